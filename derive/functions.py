@@ -1,6 +1,5 @@
 """The functions that expressions may use, beyond SymPy's own."""
 
-from collections.abc import Callable
 from typing import Any
 
 import sympy as sp
@@ -123,32 +122,3 @@ def unfold(expression: sp.Basic, primitives: bool = False) -> sp.Basic:
         return isinstance(node, Defined) and (primitives or not isinstance(node, Primitive))
 
     return expression.replace(wanted, lambda node: unfold(node.definition(), primitives))
-
-
-FUNCTIONS: dict[str, Callable[..., sp.Expr]] = {
-    **{
-        function.__name__: function
-        for function in (
-            *(sp.exp, sp.log, sp.sqrt, sp.sin, sp.cos, sp.tan, sp.asin, sp.acos, sp.atan),
-            *(sp.sinh, sp.cosh, sp.tanh, sp.sech, sp.asinh, sp.acosh, sp.atanh),
-            *(sp.erf, sp.erfc, sp.sign, sp.re, sp.im, sp.arg, sp.conjugate),
-            *(sigmoid, softplus, normal_cdf, erfcx, expm1, log1p),
-            *(relu, leaky_relu, hardtanh, elu, gelu, silu, mish),
-        )
-    },
-    "abs": sp.Abs,
-    "max": sp.Max,
-    "min": sp.Min,
-    "heaviside": lambda x: sp.Heaviside(x),
-    "step": lambda x: sp.Heaviside(x),
-    "linear": lambda x: x,
-    "normal_pdf": lambda x: sp.exp(-(x**2) / 2) / sp.sqrt(2 * sp.pi),
-    "ln": sp.log,
-    "arcsin": sp.asin,
-    "arccos": sp.acos,
-    "arctan": sp.atan,
-    "arcsinh": sp.asinh,
-    "arccosh": sp.acosh,
-    "arctanh": sp.atanh,
-    "swish": silu,
-}

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from resolvent.derive.errors import InputError
-from resolvent.derive.functions import FUNCTIONS, erfcx, normal_cdf, sigmoid, softplus, unfold
+from resolvent.derive.functions import erfcx, normal_cdf, sigmoid, softplus, unfold
 from resolvent.derive.precise.balls import compile_balls, rigour, to_ball
+from resolvent.derive.records import FUNCTIONS
 
 x, y = sp.symbols("x y")
 REAL_ONLY = {"relu", "leaky_relu", "hardtanh", "elu", "heaviside", "step"}

@@ -8,18 +8,11 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from resolvent.derive import records
 from resolvent.derive.asymptotics.series import LOG, Series, constant
 from resolvent.derive.claims.sign_algebra import factored
-from resolvent.derive.functions import Defined, normal_cdf, sigmoid, softplus
+from resolvent.derive.functions import Defined, softplus
 from resolvent.derive.precise.values import Values
-
-_ANALYTIC = (sp.exp, sp.sin, sp.cos, sp.sinh, sp.cosh, sp.tanh, sp.sech, sp.atan, sp.asinh, sp.erf, sp.erfc)
-_ANALYTIC += (sigmoid, softplus, normal_cdf)  # type: ignore[assignment]
-_INSIDE = (sp.asin, sp.acos, sp.atanh)
-# The values at -∞ and +∞ of functions that near them faster than any power.
-_LEVELS: dict[type, tuple[int | None, int | None]]
-_LEVELS = {sp.tanh: (-1, 1), sp.erf: (-1, 1), sp.erfc: (2, 0), sp.sech: (0, 0)}
-_LEVELS |= {sigmoid: (0, 1), normal_cdf: (0, 1), sp.exp: (0, None)}
 
 
 class NoExpansionError(Exception):
@@ -199,28 +192,34 @@ class Expansion:
         f, inner = node.func, self(node.args[0])
         if f in (sp.exp, sp.log, sp.Abs):
             return {sp.exp: self._exp, sp.log: self._log, sp.Abs: self._abs}[f](inner)
-        if f in (sp.sign, sp.Heaviside):
+        if f in records.STEPS:
             return constant(f(self.side(inner), *node.args[1:]))
-        if f is sp.tan:
-            return self(sp.Mul(sp.sin(*node.args), 1 / sp.cos(*node.args), evaluate=False))
-        if f not in _ANALYTIC + _INSIDE:
-            if isinstance(node, Defined):
-                return self(node.definition())
-            raise NoExpansionError
+        record = records.BY_CLASS.get(f)
+        if record is None or not record.is_holomorphic or (record.has_poles and not record.branch_points):
+            return self(self._spelled_out(node))
         start, rest = self._split(inner)
         if start.is_infinite:
             return self._at_infinity(node, start is sp.oo)
-        if start.has(LOG) or (f in _INSIDE and self.side(constant(1 - start**2)) <= 0):
+        if start.has(LOG):
             raise NoExpansionError
+        if any(self.side(constant(bound.gts - bound.lts)) <= 0 for bound in record.real_on.bounds(start)):
+            return self(self._spelled_out(node))
         x = sp.Dummy(real=True)
         return rest.into(lambda k: f(x).diff(x, k).subs(x, start) / sp.factorial(k), self.depth)
+
+    def _spelled_out(self, node: sp.Function) -> sp.Expr:
+        if isinstance(node, Defined):
+            return node.definition()
+        if (record := records.BY_CLASS.get(node.func)) is None or record.elementary is None:
+            raise NoExpansionError
+        return record.elementary(*node.args)
 
     def _at_infinity(self, node: sp.Function, above: bool) -> Series:
         (x,) = node.args
         if node.func is sp.atan:
             return constant((1 if above else -1) * sp.pi / 2) - self(sp.atan(1 / x))
-        if node.func is softplus:
-            return Series({}, self.depth) + self(x if above else sp.S.Zero)
-        if (level := _LEVELS.get(node.func, (None, None))[above]) is None:
-            raise NoExpansionError
+        if node.func is softplus and above:
+            return Series({}, self.depth) + self(x)
+        if (level := records.BY_CLASS[node.func].levels[above]) is None:
+            return self(self._spelled_out(node))
         return Series.of({0: level}, self.depth)

@@ -8,6 +8,7 @@ from itertools import pairwise
 import sympy as sp
 from sympy.polys.polyerrors import BasePolynomialError
 
+from resolvent.derive import records
 from resolvent.derive.claims import inequalities
 from resolvent.derive.claims.finding import Finding
 from resolvent.derive.claims.identities import Facts, vanishes
@@ -142,7 +143,7 @@ def _proof(question: Question) -> Finding | None:
             facts = replace(facts, positive=(*facts.positive, stage.symbols[0]))
             reason = "A Stieltjes transform increases along the real axis, which rules out the negative root."
             steps.append(Step(reason, (sp.Gt(stage.symbols[0], 0, evaluate=False),)))
-    if gap.has(sp.Abs, sp.re, sp.im, sp.conjugate) and not facts.zero:
+    if gap.has(*records.NOT_HOLOMORPHIC) and not facts.zero:
         for z in (p.symbol for p in question.parameters if p.domain.is_complex):
             gap = gap.xreplace({z: sp.Dummy(real=True) + sp.I * sp.Dummy(real=True)})
     if gap.has(Expectation):

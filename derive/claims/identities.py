@@ -8,8 +8,8 @@ import sympy as sp
 
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import unfold
+from resolvent.derive.records import KINKED
 
-_KINKS = (sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min)
 _WAVES = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sinh, sp.cosh, sp.tanh, sp.coth, sp.sech)
 MAX_SPLITS = 7
 
@@ -75,7 +75,7 @@ def _separated(x: sp.Expr, facts: Facts) -> sp.Expr:
     if x.is_Pow and not x.exp.is_integer:
         found, rest = _split_factors(x.base, facts, not x.exp.is_Rational)
         return sp.Mul(*(base ** (k * x.exp) for base, k in found)) * rest**x.exp
-    if isinstance(x, sp.Function) and len(x.args) == 1 and not isinstance(x, _KINKS):
+    if isinstance(x, sp.Function) and len(x.args) == 1 and not isinstance(x, KINKED):
         return x.func(sp.expand(x.args[0]))
     return x
 
@@ -126,7 +126,7 @@ def _cases(x: sp.Expr) -> tuple[sp.Expr, list[sp.Expr]] | None:
             if (gap := test.lhs - test.rhs).is_extended_real:
                 return gap, [x.xreplace({test: test.func(s, 0)}) for s in (-1, 0, 1)]
         return None
-    for node in reversed(_outer(x, lambda n: isinstance(n, _KINKS))):
+    for node in reversed(_outer(x, lambda n: isinstance(n, KINKED))):
         gap, *others = node.args
         if isinstance(node, sp.Max | sp.Min):
             other = node.func(*others)

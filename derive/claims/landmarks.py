@@ -8,6 +8,7 @@ from itertools import combinations, pairwise
 import sympy as sp
 from flint import acb, ctx
 
+from resolvent.derive import records
 from resolvent.derive.claims.question import Question
 from resolvent.derive.kernel import Assignment, formulas
 from resolvent.derive.model import Point
@@ -15,7 +16,6 @@ from resolvent.derive.points import admits, sample_points
 from resolvent.derive.precise.balls import compile_balls
 
 _GRID = sorted({0.0, *(s * 10 ** (k / 2) for s in (1, -1) for k in range(-24, 25))})
-_NOT_SMOOTH = (sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min, sp.Piecewise, sp.floor, sp.ceiling)
 
 
 def decimal(number: float, digits: int = 15) -> sp.Rational:
@@ -81,7 +81,7 @@ class Landmarks:
         found = [part for node in sp.preorder_traversal(whole) for part in self._critical(node)]
         self.gap = (question.rhs - question.lhs).xreplace(inlined)
         if question.operator != "=":
-            smooth = self._is_explicit(self.gap) and not self.gap.has(*_NOT_SMOOTH)
+            smooth = self._is_explicit(self.gap) and not self.gap.has(*records.KINKED, sp.Piecewise)
             real = [p.symbol for p in self.parameters if smooth and not p.domain.is_complex]
             slopes = [self.gap.diff(symbol) for symbol in real]
             found = [self.gap, *found, *(slope for slope in slopes if not slope.has(sp.Derivative))]
@@ -97,17 +97,17 @@ class Landmarks:
 
     @staticmethod
     def _critical(node: sp.Basic) -> list[sp.Expr]:
-        if node.is_Relational:
-            return [node.lhs - node.rhs]
-        if isinstance(node, sp.Max | sp.Min):
-            return [a - b for a, b in combinations(node.args, 2)]
+        if found := records.switches(node):
+            return list(found)
+        if isinstance(node, records.PARTLY_REAL):
+            return [node.args[0] - end for end in (0, *records.BY_CLASS[type(node)].branch_points)]
         if isinstance(node, sp.exp):
             power = node.args[0]
             return [
                 power,
                 *(power.diff(s) for s in sorted(power.free_symbols, key=str) if power.is_polynomial()),
             ]
-        if isinstance(node, sp.sin | sp.cos | sp.tan):
+        if isinstance(node, records.PERIODIC):
             return [node.args[0] - k * sp.pi / 2 for k in (0, 1, 2, 3, 4, 5, -1, -2)]
         if isinstance(node, sp.Function) and not isinstance(node, sp.Piecewise):
             return [node.args[0]]

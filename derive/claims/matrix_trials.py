@@ -10,6 +10,7 @@ from dataclasses import replace
 import sympy as sp
 from flint import acb, ctx, fmpq
 
+from resolvent.derive import records
 from resolvent.derive.claims.statement import Link
 from resolvent.derive.errors import ResolventError, TimeLimitError, UndefinedError
 from resolvent.derive.matrices import expressions as m
@@ -81,7 +82,9 @@ class MatrixTrials(Search):
             self.reach = min(self.reach, 32)
         magnitudes = [max(abs(x), 1 / abs(x)) for x in stated.atoms(sp.Rational) if x]
         # Whether the claim could first fail at a size that the trials do not reach.
-        has_threshold = link.operator != "=" or stated.has(sp.Min, sp.Max, sp.Abs, sp.Piecewise, sp.Heaviside)
+        has_threshold = link.operator != "=" or stated.has(
+            *records.having(lambda r: r.is_piecewise), sp.Piecewise
+        )
         self.falls_short = has_threshold and max(magnitudes, default=0) >= self.reach
         equations = [c.canonical for c in given if c.rel_op == "=="]
         self.fixed = {

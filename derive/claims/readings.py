@@ -7,10 +7,10 @@ from typing import Literal
 import sympy as sp
 from flint import acb, arb, ctx
 
+from resolvent.derive import records
 from resolvent.derive.claims.question import Question
 from resolvent.derive.errors import ResolventError, RootError, TimeLimitError
 from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.functions import relu
 from resolvent.derive.kernel import Assignment, BlockEquation, System, formulas
 from resolvent.derive.model import Point
 from resolvent.derive.precise.balls import rigour
@@ -91,14 +91,9 @@ def _switches(question: Question) -> list[sp.Expr]:
     pending = [question.lhs, question.rhs, *(s.value for s in kernel.stages if isinstance(s, Assignment))]
     while pending:
         node = pending.pop(0)
-        if isinstance(node, sp.Max | sp.Min):
-            found.append(node.args[0] - node.args[1])
-        elif node.is_Relational:
-            found.append(node.lhs - node.rhs)
-        elif isinstance(node, sp.Abs | sp.sign | sp.Heaviside | relu) or (
-            node.is_Pow and node.exp.is_positive and node.base.is_Add and question.operator != "="
-        ):
-            found.append(node.args[0])
+        found += records.switches(node)
+        if node.is_Pow and node.exp.is_positive and node.base.is_Add and question.operator != "=":
+            found.append(node.base)
         pending += () if isinstance(node, Expectation) else node.args
     symbols = {p.symbol for p in question.parameters}
     return [x for x in dict.fromkeys(found) if x.has(Expectation) or x.free_symbols - symbols][:6]

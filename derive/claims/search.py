@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import sympy as sp
 
+from resolvent.derive import records
 from resolvent.derive.claims.finding import Finding
 from resolvent.derive.claims.landmarks import Landmarks, decimal, rounded
 from resolvent.derive.claims.question import Question
@@ -24,7 +25,6 @@ from resolvent.derive.precise.values import settle
 from resolvent.time_limit import time_limit
 
 _SIMPLE = tuple(map(sp.Rational, ("1", "2", "0", "-1", "0.5", "3", "-2", "0.1", "10", "-0.5")))
-_JUMPS = (sp.sign, sp.Heaviside, sp.Piecewise, sp.floor, sp.ceiling, sp.arg)
 # Fewer points than this confirm nothing, unless the domain has no more.
 LEAST_POINTS = 4
 
@@ -247,7 +247,7 @@ class _Search:
             else:
                 if high.gap - low.gap < 1e-20 * start:
                     evidence = f"The difference of the sides changes sign at {describe(low.point)}"
-                    if sp.Tuple(*formulas(self.question.kernel)).has(*_JUMPS):
+                    if sp.Tuple(*formulas(self.question.kernel)).has(*records.JUMPING, sp.Piecewise):
                         doubt = Finding("undecided", f"{evidence}, where it may vanish or jump.")
                         continue
                     found = self.refuted(replace(low, slack=0.0))

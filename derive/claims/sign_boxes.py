@@ -5,11 +5,12 @@ from collections import deque
 import sympy as sp
 from flint import acb, arb, ctx
 
-from resolvent.derive.claims.sign_rules import KINKED, Region
+from resolvent.derive.claims.sign_rules import Region
 from resolvent.derive.errors import InputError, PrecisionError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.precise.balls import compile_balls, rigour, to_ball
 from resolvent.derive.precise.elementary import union
+from resolvent.derive.records import KINKED
 
 
 def _is_real(ball: acb) -> bool:

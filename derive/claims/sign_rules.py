@@ -1,13 +1,12 @@
 """A set of real points, and the signs that the form of an expression allows on it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import sympy as sp
 from flint import ctx
 
-from resolvent.derive import functions as fn
+from resolvent.derive import records
 from resolvent.derive.domains import NONNEGATIVE, REAL, Domain
 from resolvent.derive.errors import PrecisionError
 from resolvent.derive.expectations.expectation import Expectation
@@ -16,10 +15,9 @@ from resolvent.derive.precise.balls import rigour, to_ball
 
 Signs = frozenset[int]
 ANY, PLUS, NOT_MINUS = frozenset({-1, 0, 1}), frozenset({1}), frozenset({0, 1})
-POSITIVE = (sp.exp, sp.cosh, sp.sech, sp.erfc, fn.sigmoid, fn.softplus, fn.normal_cdf, fn.erfcx)
-SIGN_KEEPING = (sp.tanh, sp.sinh, sp.atan, sp.asinh, sp.erf, fn.expm1)
-ENTIRE = (*POSITIVE, *SIGN_KEEPING, sp.sin, sp.cos)
-KINKED = (sp.Abs, sp.Max, sp.Min, sp.sign, sp.Heaviside)
+POSITIVE = records.having(lambda r: r.values.symbol("y").is_positive)
+NONNEGATIVE_VALUED = records.having(lambda r: r.values.low.is_extended_nonnegative)
+SIGN_KEEPING = records.having(lambda r: r.keeps_sign)
 
 
 @dataclass(frozen=True)
@@ -137,26 +135,19 @@ def _by_form(e: sp.Expr, region: Region) -> Signs:
             else:
                 found = frozenset(int(e.func(a, b)) for a, b in pairs)
         return found
-    if isinstance(e, (*SIGN_KEEPING, sp.sign, sp.asin, sp.atanh)):
+    if isinstance(e, SIGN_KEEPING):
         return signs(e.args[0], region)
     if isinstance(e, sp.Abs):
         return frozenset(map(abs, signs(e.args[0], region)))
     if isinstance(e, sp.log):
         return signs(e.args[0] - 1, region)
-    return NOT_MINUS if isinstance(e, sp.acos | sp.acosh) else ANY
+    return NOT_MINUS if isinstance(e, NONNEGATIVE_VALUED) else ANY
 
 
 def value_range(atom: sp.Expr, region: Region) -> Domain:
     """An interval that holds the values of a function."""
     one, zero, found = sp.S.One, sp.S.Zero, signs(atom, region)
-    caps: Mapping[type, tuple[sp.Expr, bool]] = {
-        **dict.fromkeys((sp.tanh, sp.erf, fn.sigmoid, fn.normal_cdf), (one, False)),
-        **dict.fromkeys((sp.sin, sp.cos, sp.sech, sp.sign), (one, True)),
-        sp.erfc: (2 * one, False),
-        sp.atan: (sp.pi / 2, False),
-    }
-    cap, closed = caps.get(type(atom), (sp.oo, False))
-    d = Domain("real", -cap, cap, closed, closed)
+    d = records.BY_CLASS[type(atom)].values if type(atom) in records.BY_CLASS else REAL
     if found <= NOT_MINUS:
         d = replace(d, low=zero, low_closed=0 in found)
     elif 1 not in found:
@@ -176,13 +167,13 @@ def requirements(node: sp.Basic) -> list[sp.Expr] | None:
     """What must be nonnegative for this node to be real, and positive for it to be smooth."""
     if node.is_Atom:
         return [] if node.is_real else None
-    if node.is_Add or node.is_Mul or isinstance(node, ENTIRE + KINKED):
+    if node.is_Add or node.is_Mul or isinstance(node, records.SMOOTH + records.KINKED):
         return []
     u = node.args[0]
     if node.is_Pow:
         return [u] if not node.exp.is_Integer else [u**2] if node.exp < 0 else []
-    if isinstance(node, sp.asin | sp.acos | sp.atanh):
-        return [1 - u, 1 + u]
-    if isinstance(node, sp.tan):
-        return [sp.cos(u) ** 2]
-    return [u] if isinstance(node, sp.log) else [u - 1] if isinstance(node, sp.acosh) else None
+    record = records.BY_CLASS.get(type(node))
+    if record is None or not record.is_holomorphic:
+        return None
+    ends = [bound.gts - bound.lts for bound in record.real_on.bounds(u)]
+    return ends or [pole**2 for pole in record.poles(u)]

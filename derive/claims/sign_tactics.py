@@ -8,11 +8,12 @@ import sympy as sp
 
 from resolvent.derive.claims.sign_algebra import atoms, coefficients, hidden
 from resolvent.derive.claims.sign_prover import Goal, Prover, Reductions
-from resolvent.derive.claims.sign_rules import KINKED, PLUS, Region, is_broken, requirements, signs
+from resolvent.derive.claims.sign_rules import PLUS, Region, is_broken, requirements, signs
 from resolvent.derive.domains import Domain
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import unfold
 from resolvent.derive.printing import text
+from resolvent.derive.records import KINKED, PERIODIC
 
 
 def variables(e: sp.Basic) -> list[sp.Symbol]:
@@ -159,7 +160,7 @@ def logarithms(prover: Prover, goal: Goal) -> Reductions:
 def _at(prover: Prover, e: sp.Expr, x: sp.Symbol, point: sp.Expr, region: Region) -> sp.Expr:
     """The limit at a point of the closure of an interval on which e is smooth, or nan if it is not found."""
     if point.is_infinite:
-        if e.free_symbols != {x} or e.has(sp.sin, sp.cos, sp.tan) or sp.count_ops(e) > 25:
+        if e.free_symbols != {x} or e.has(*PERIODIC) or sp.count_ops(e) > 25:
             return sp.nan
         try:
             return sp.limit(unfold(e, True), x, point)

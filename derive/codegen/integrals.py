@@ -1,11 +1,12 @@
 """An expectation as source: its integrand, the places that quadrature must not miss, and the call."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations, islice, product
+from itertools import islice, product
 from typing import TYPE_CHECKING
 
 import sympy as sp
 
+from resolvent.derive import records
 from resolvent.derive.codegen.expressions import ONE, PI, as_complex
 from resolvent.derive.codegen.layout import bracketed
 from resolvent.derive.codegen.names import LocalNames
@@ -23,11 +24,6 @@ Landmark = tuple[sp.Expr, sp.Expr]
 
 _MEANS = {StandardNormal(): "_normal_mean", Semicircle(): "_semicircle_mean", Uniform(): "_uniform_mean"}
 _SYMMETRIC = (StandardNormal(), Semicircle())
-_KINKS = (sp.Abs, sp.sign, sp.Heaviside)
-_SINGULAR_AT = {
-    **{sp.log: (0,), log1p: (-1,), sp.acosh: (1,)},
-    **dict.fromkeys((sp.asin, sp.acos, sp.atanh), (-1, 1)),
-}
 
 
 def print_expectation(
@@ -146,18 +142,14 @@ def _critical_levels(integrand: sp.Expr, x: sp.Symbol) -> Iterator[tuple[sp.Expr
         if isinstance(node, Expectation):
             walk.skip()
             yield from _swept_levels(node, x)
-        elif isinstance(node, _KINKS):
-            yield node.args[0], False
-        elif isinstance(node, sp.Max | sp.Min):
-            yield from ((a - b, False) for a, b in combinations(node.args, 2))
-        elif node.is_Relational:
-            yield node.lhs - node.rhs, False
+        elif switches := records.switches(node):
+            yield from ((switch, False) for switch in switches)
         elif node.is_Pow and node.exp.has(x):
             yield node.exp * sp.log(node.base), True
         elif node.is_Pow and not (node.exp.is_Integer and node.exp > 0):
             yield node.base, False
-        elif node.func in _SINGULAR_AT:
-            yield from ((node.args[0] - value, False) for value in _SINGULAR_AT[node.func])
+        elif isinstance(node, records.PARTLY_REAL):
+            yield from ((node.args[0] - value, False) for value in records.BY_CLASS[node.func].branch_points)
         elif node.is_Function and not isinstance(
             node, sp.sin | sp.cos | sp.Piecewise | sp.And | sp.Or | sp.Not
         ):
@@ -189,7 +181,7 @@ def _branches(level: sp.Expr, x: sp.Symbol) -> Iterator[sp.Expr]:
     elif isinstance(level, sp.Abs) and level.args[0].is_real:
         for branch in _branches(level.args[0], x):
             yield from (branch, -branch)
-    elif isinstance(level, sp.sign | sp.Heaviside):
+    elif isinstance(level, records.STEPS):
         yield from (level.func(1), level.func(-1))
     elif level.is_Add or level.is_Mul or (level.is_Pow and level.exp.is_positive):
         yield from (

@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy as sp
 
+from resolvent.derive import records
 from resolvent.derive.codegen.expressions import ONE, PI, ExpressionPrinter, as_complex
 from resolvent.derive.codegen.layout import WIDTH, bracketed, docstring
 from resolvent.derive.codegen.names import LocalNames
@@ -49,7 +50,7 @@ def _on_principal_branch(expression: sp.Basic) -> sp.Basic:
             return not node.exp.is_integer and not node.base.is_nonnegative
         if isinstance(node, sp.log | log1p):
             return not node.args[0].is_nonnegative
-        return isinstance(node, sp.asin | sp.acos | sp.acosh | sp.atanh | sp.arg)
+        return isinstance(node, (*records.PARTLY_REAL, sp.arg))
 
     return expression.replace(crosses_cut, lambda node: node.func(as_complex(node.args[0]), *node.args[1:]))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy as sp
 
+from resolvent.derive import records
 from resolvent.derive.expectations.cholesky import cholesky, standardised, substituted
 from resolvent.derive.expectations.laws import Law, StandardNormal
 from resolvent.derive.expectations.linear import linear_forms, moments
@@ -173,8 +174,8 @@ def _is_rough(f: sp.Expr, x: sp.Symbol, twice: bool) -> bool:
         base = node.args[0]
         if base.has(x) and not (smooth or base.is_positive or isinstance(base, Expectation | sp.cosh)):
             return True
-    jumps = (sp.Heaviside, sp.sign, sp.DiracDelta, sp.Piecewise)
-    kinks = [node for node in f.atoms(*jumps, sp.Max, sp.Min, sp.Abs) if node.has(x)]
+    jumps = (*records.STEPS, sp.DiracDelta, sp.Piecewise)
+    kinks = [node for node in f.atoms(*jumps, *records.KINKED) if node.has(x)]
     if not twice or not any(isinstance(node, jumps) for node in kinks):
         return False
     mark = sp.Dummy()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from resolvent.derive import records
 from resolvent.derive.errors import UndefinedError
 from resolvent.derive.expectations.cases import Case, Undecided
 from resolvent.derive.expectations.forms import (
@@ -15,22 +16,9 @@ from resolvent.derive.expectations.forms import (
     tidy,
 )
 from resolvent.derive.expectations.kinks import KINKS, sign_changes
-from resolvent.derive.functions import Defined, expm1, log1p, normal_cdf, sigmoid, softplus
+from resolvent.derive.functions import Defined, expm1, log1p, sigmoid, softplus
 
-BOUNDED = (
-    sp.tanh,
-    sp.sech,
-    sp.sin,
-    sp.cos,
-    sp.erf,
-    sp.erfc,
-    sp.atan,
-    sp.sign,
-    sp.Heaviside,
-    sigmoid,
-    normal_cdf,
-)
-LIPSCHITZ = (sp.Abs, sp.Max, sp.Min, sp.asinh, softplus)
+LIPSCHITZ = records.having(lambda r: r.growth == "linear")
 # Stands for growth that is faster than any power, but slower than exp(ε·z²) for every ε.
 EXPONENTIAL = sp.oo
 
@@ -59,9 +47,9 @@ def _growth(f: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
         return sp.S.Zero if f.exp.is_negative and _is_away_from_zero(f.base, z) else None
     if isinstance(f, sp.Function) and any(may_be_complex(arg) for arg in f.args if isinstance(arg, sp.Expr)):
         return None
-    if isinstance(f, BOUNDED) or (isinstance(f, sp.exp | expm1) and f.args[0].is_nonpositive):
+    if isinstance(f, records.BOUNDED) or (isinstance(f, sp.exp | expm1) and f.args[0].is_nonpositive):
         return sp.S.Zero
-    if isinstance(f, sp.exp | sp.sinh | sp.cosh | expm1):
+    if isinstance(f, records.EXPONENTIALS):
         inner = _growth(f.args[0], z)
         return None if inner is None or inner >= 2 else EXPONENTIAL if inner else sp.S.Zero
     if isinstance(f, sp.log | log1p):
@@ -150,7 +138,7 @@ def _refuse_towers(f: sp.Expr, z: sp.Symbol) -> None:
     """Refuse a product with exp(g), where g grows exponentially in one tail."""
     exponentials, others = sp.sift(sp.Mul.make_args(f), lambda x: isinstance(x, sp.exp), binary=True)
     exponent = sp.Add(*(factor.exp for factor in exponentials))
-    if not exponent.has(sp.exp, sp.sinh, sp.cosh) or not all(_is_moderate(x, z) for x in others):
+    if not exponent.has(*records.EXPONENTIALS) or not all(_is_moderate(x, z) for x in others):
         return
     inner = (node.args[0] for node in exponent.atoms(sp.Function))
     if exponent.free_symbols != {z} or not all(x.is_polynomial(z) and x.is_real for x in inner):
@@ -167,6 +155,6 @@ def is_jointly_integrable(f: sp.Expr, variables: Sequence[sp.Symbol]) -> bool:
     """Like `is_integrable`, for a normal vector. exp(z·w) is integrable in each variable, but not in both."""
     if not all(is_integrable(f, z) for z in variables):
         return False
-    exponents = (node.args[0] for node in f.atoms(sp.exp, sp.sinh, sp.cosh, expm1))
+    exponents = (node.args[0] for node in f.atoms(*records.EXPONENTIALS))
     mixed = (x for x in exponents if len(x.free_symbols & set(variables)) > 1)
     return not any(x.diff(z).has(*variables) for x in mixed for z in variables)

@@ -5,6 +5,7 @@ from functools import reduce
 
 import sympy as sp
 
+from resolvent.derive import records
 from resolvent.derive.errors import UndefinedError
 from resolvent.derive.expectations.cases import Case, known_sign
 from resolvent.derive.expectations.expectation import Bound
@@ -17,20 +18,10 @@ from resolvent.derive.expectations.forms import (
     split_constant,
     tidy,
 )
-from resolvent.derive.functions import expm1, log1p, sigmoid
 
-STEPS = (sp.Heaviside, sp.sign, sp.Piecewise)
-KINKS = (sp.Max, sp.Min, sp.Abs, *STEPS)
-# These have the sign of their argument.
-SIGN_PRESERVING = (sp.tanh, sp.sinh, sp.erf, sp.atan, sp.asinh, expm1)
-# Increasing functions: the ends of the range, and the inverse.
-INVERSES: dict[type, tuple[sp.Expr, sp.Expr, Callable[[sp.Expr], sp.Expr]]] = {
-    sp.exp: (sp.S.Zero, sp.oo, sp.log),
-    expm1: (-sp.S.One, sp.oo, log1p),
-    sp.tanh: (-sp.S.One, sp.S.One, sp.atanh),
-    sp.sinh: (-sp.oo, sp.oo, sp.asinh),
-    sigmoid: (sp.S.Zero, sp.S.One, lambda y: sp.log(y / (1 - y))),
-}
+STEPS = (*records.STEPS, sp.Piecewise)
+KINKS = (*records.KINKED, sp.Piecewise)
+SIGN_PRESERVING = records.having(lambda r: r.is_smooth and r.keeps_sign)
 
 Piece = tuple[sp.Expr, sp.Expr, sp.Expr]
 
@@ -102,11 +93,12 @@ def _invert(g: sp.Expr, z: sp.Symbol, case: Case) -> tuple[int, list[sp.Expr]]:
     """The sign changes of scale·F(x) + shift, for an increasing F."""
     shift, term = g.as_independent(z, as_Add=True)
     scale, function = split_constant(term, z)
-    if function.func not in INVERSES:
+    record = records.BY_CLASS.get(function.func)
+    if record is None or record.inverse is None:
         raise NoClosedForm
     if not (direction := case.sign(scale)):
         return case.sign(shift), []
-    low, high, inverse = INVERSES[function.func]
+    low, high, inverse = record.values.low, record.values.high, record.inverse
     level = -shift / scale
     if _compare(level, low, case) <= 0:
         return direction, []

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import sympy as sp
 from sympy.utilities.iterables import connected_components
 
+from resolvent.derive import records
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.cholesky import cholesky, standardised
 from resolvent.derive.expectations.expectation import Expectation
@@ -117,7 +118,7 @@ def _written_out(value: sp.Expr, meanings: dict[sp.Expr, sp.Expr], law: Normal) 
     """The value with the entries of L, less their guards against a zero pivot if the divisions cancel."""
     if not meanings or value.has(Expectation, sp.Piecewise):
         return value.xreplace(meanings)
-    if not law.has(sp.Piecewise) and not value.has(sp.sign, sp.Heaviside):
+    if not law.has(sp.Piecewise) and not value.has(*records.STEPS):
         bare = {x: entry.replace(sp.Piecewise, lambda *cases: cases[0][0]) for x, entry in meanings.items()}
         generic = tidy(value.xreplace(bare).replace(sp.exp, lambda x: sp.exp(sp.expand(x))))
         if all(x.exp.is_positive or x.base.is_zero is False for x in generic.atoms(sp.Pow)):

@@ -6,6 +6,7 @@ from typing import Any, Self
 import sympy as sp
 from sympy.core.symbol import Str
 
+from resolvent.derive import records
 from resolvent.derive.errors import InputError
 
 Shape = tuple[sp.Expr, sp.Expr]
@@ -223,7 +224,7 @@ class Functional(sp.Expr):
             return None
         # A root or a logarithm of a real number need not be real.
         roots = (power.base for power in self.atoms(sp.Pow) if not power.exp.is_integer)
-        cut = self.atoms(sp.log, sp.asin, sp.acos, sp.acosh, sp.atanh, sp.LambertW)
+        cut = self.atoms(*records.PARTLY_REAL)
         return True if all(base.is_nonnegative for base in roots) and all(f.is_real for f in cut) else None
 
     def _sympystr(self, printer: Any) -> str:

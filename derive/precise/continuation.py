@@ -13,7 +13,7 @@ import sympy as sp
 from flint import acb, arb
 from sympy.logic.boolalg import Boolean
 
-from resolvent.derive import functions
+from resolvent.derive import functions, records
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.precise import elementary
 from resolvent.derive.precise.elementary import NAN, ZERO, Ball
@@ -25,13 +25,13 @@ Operation = Callable[..., Any]
 # These are not finite on any box where they fail to be holomorphic.
 MEROMORPHIC = frozenset(
     {
-        *(sp.Add, sp.Mul, sp.exp, sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc, sp.gamma),
-        *(sp.sinh, sp.cosh, sp.tanh, sp.coth, sp.sech, sp.csch, sp.erf, sp.erfc, sp.erfi),
-        *(functions.sigmoid, functions.normal_cdf, functions.erfcx, functions.expm1, elementary.LogCdf),
+        *(sp.Add, sp.Mul, sp.gamma, sp.erfi, elementary.LogCdf),
+        *records.RECIPROCALS,
+        *records.having(lambda r: r.is_holomorphic and r.cut is None),
     }
 )
 
-_SELECTING = (sp.Piecewise, sp.Max, sp.Min, sp.Heaviside, sp.sign, Centred)
+_SELECTING = (sp.Piecewise, sp.Max, sp.Min, *records.STEPS, Centred)
 
 _OFF_CUT: dict[type, Callable[[Ball], bool]] = {
     sp.asin: lambda x: x.imag != 0 or abs(x.real) < 1,
@@ -158,7 +158,7 @@ def _continued(step: Step, line: Sequence[Any], moving: set[int]) -> Operation:
         return (lambda x: x) if first >= 0 else (lambda x: -x) if first <= 0 else _undecided
     if kind is sp.sign and not _is_real(first):
         return lambda x: x / _modulus(x)
-    if kind in (sp.sign, sp.Heaviside):
+    if kind in records.STEPS:
         return (lambda *_: result) if first != 0 or first.is_zero() else _undecided
     if kind in (sp.Max, sp.Min):
         return _extremum(operands, 1 if kind is sp.Max else -1)

@@ -2,16 +2,16 @@
 
 import sympy as sp
 
+from resolvent.derive import records
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import log1p, normal_cdf, sigmoid, softplus
 from resolvent.derive.precise.elementary import LogCdf
 from resolvent.derive.precise.enclosures import Centred, Midpoint
 
-KINKS = (sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min, sp.core.relational.Relational)
+KINKS = (*records.KINKED, sp.core.relational.Relational)
 # The mean value theorem needs a continuous function, and its derivative.
 _NOT_CENTRED = (sp.Piecewise, sp.arg, sp.atan2, Centred)
-_SPANNING = (sp.exp, sigmoid, sp.cosh, sp.sech, sp.tanh, normal_cdf, sp.erf, sp.erfc)
-_SINGULAR = (log1p, sp.atanh, sp.tan, sp.cot, sp.sec, sp.csc, sp.coth, sp.csch, sp.gamma, sp.arg, sp.atan2)
+_SINGULAR = (*records.having(lambda r: r.has_poles), *records.RECIPROCALS, sp.gamma, sp.atan2)
 
 
 def _logarithm(value: sp.Expr) -> sp.Expr | None:
@@ -20,7 +20,7 @@ def _logarithm(value: sp.Expr) -> sp.Expr | None:
     if rest.is_Add and scale < 0:
         scale, rest = -scale, -rest
     sign, function = (rest - 1).as_coeff_Mul() if rest.is_Add else (None, rest)
-    if not (scale > 0 and isinstance(function, _SPANNING) and function.args[0].is_extended_real):
+    if not (scale > 0 and isinstance(function, records.SMOOTH) and function.args[0].is_extended_real):
         return None
     x = function.args[0]
     forms = {

@@ -8,6 +8,7 @@ from functools import lru_cache
 import sympy as sp
 from flint import acb, acb_mat, arb, ctx
 
+from resolvent.derive import records
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.kernel import System
 from resolvent.derive.precise.values import Values, compiled, settle
@@ -21,7 +22,7 @@ def _parts(system: System) -> tuple[tuple[sp.Expr, ...], tuple[sp.Expr, ...], bo
     residuals = tuple(equation.residual for equation in system.equations)
     whole = sp.Tuple(*residuals)
     jacobian = tuple(entry for row in system.jacobian for entry in row)
-    return residuals, jacobian, whole.has(Expectation), whole.has(sp.Heaviside, sp.sign, sp.Piecewise)
+    return residuals, jacobian, whole.has(Expectation), whole.has(*records.STEPS, sp.Piecewise)
 
 
 class Residual:

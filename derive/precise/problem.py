@@ -10,11 +10,11 @@ from resolvent.derive.functions import unfold
 from resolvent.derive.kernel import System
 from resolvent.derive.precise.newton import Residual, Root, Vector, krawczyk, polish, power, size
 from resolvent.derive.precise.values import Values, settle
+from resolvent.derive.records import NOT_HOLOMORPHIC
 
 # A root that this precision cannot tell from an end of its domain, nor algebra, is taken to lie on it.
 END_BITS = 2**15
 COSTLY_END_BITS = 256
-NOT_HOLOMORPHIC = (sp.Abs, sp.re, sp.im, sp.arg, sp.conjugate, sp.sign)
 
 
 class Problem:

@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from resolvent.derive import records
+from resolvent.derive.domains import REAL
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.laws import StandardNormal
-from resolvent.derive.functions import erfcx, normal_cdf, sigmoid
 from resolvent.derive.precise.integrands import KINKS
 
 # Of a steep argument, these make a step or a peak that point values could miss.
-_LOCAL = (sp.exp, sp.tanh, sp.sech, sp.cosh, sp.erf, sp.erfc, sp.atan, sigmoid, normal_cdf, erfcx)
+_LOCAL = records.having(
+    lambda r: r.is_smooth and not r.is_periodic and r.values != REAL and r.growth != "linear"
+)
 HEIGHT = sp.Dummy("y", real=True)
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 import sympy as sp
 from flint import ctx, fmpq, fmpq_poly
 
+from resolvent.derive import records
 from resolvent.derive.kernel import Assignment, Kernel, System
 from resolvent.derive.model import Point
 from resolvent.derive.points import admits
@@ -71,7 +72,7 @@ def _is_smooth(node: sp.Expr, x: sp.Symbol) -> bool:
     elif isinstance(node, sp.log):
         regular = node.args[0].is_positive
     else:
-        regular = isinstance(node, sp.Add | sp.Mul | sp.exp | sp.tanh | sp.erf | sp.erfc | sp.atan | sp.sinh)
+        regular = isinstance(node, (sp.Add, sp.Mul, *records.SMOOTH))
     return bool(regular) and all(_is_smooth(arg, x) for arg in node.args)
 
 

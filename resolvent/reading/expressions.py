@@ -1,6 +1,5 @@
 """A syntax tree to a scalar SymPy expression."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -8,9 +7,10 @@ import sympy as sp
 
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.functions import FUNCTIONS, unfold
+from resolvent.derive.functions import unfold
 from resolvent.derive.matrices.expressions import Size
 from resolvent.derive.model import Equation, Total
+from resolvent.derive.records import BY_NAME, FUNCTIONS
 from resolvent.reading import growth, limits, matrices, syntax
 from resolvent.reading.laws import read_law
 from resolvent.reading.names import fresh_name, suggestion
@@ -196,8 +196,7 @@ def _call(tree: syntax.Call, scope: Scope) -> sp.Expr:
     elif name == "diff":
         return _derivative(tree, scope)
     elif name in FUNCTIONS:
-        function = FUNCTIONS[name]
-        fewest, most = _arity(function)
+        function, (fewest, most) = FUNCTIONS[name], BY_NAME[name].arity
     elif name in matrices.FUNCTIONALS:
         return matrices.functional(tree, scope)
     else:
@@ -217,15 +216,6 @@ def _call(tree: syntax.Call, scope: Scope) -> sp.Expr:
         wanted = "1 argument" if most == 1 else f"{fewest} to {most} arguments"
         raise tree.place.error(f"{name} takes {wanted}, but is given {count}")
     return _guarded(tree, growth.apply, function, [scalar(operand, scope) for operand in tree.operands])
-
-
-def _arity(function: Callable[..., sp.Expr]) -> tuple[int, int]:
-    if function in (sp.Max, sp.Min):
-        return 2, limits.EXTREMUM_ARGUMENTS
-    if isinstance(function, sp.FunctionClass):
-        return int(min(function.nargs)), int(max(function.nargs))
-    # The second argument of SymPy's sqrt is a switch, not a number.
-    return (1, 1) if function is sp.sqrt else (1, len(inspect.signature(function).parameters))
 
 
 def derivative_variables(tree: syntax.Call, scope: Scope) -> list[sp.Symbol]:

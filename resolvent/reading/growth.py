@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from resolvent.derive import records
 from resolvent.derive.errors import InputError
-from resolvent.derive.functions import Defined, erfcx, expm1
+from resolvent.derive.functions import Defined, erfcx
 from resolvent.reading import limits
 
-_EXPONENTIALS = (sp.exp, sp.sinh, sp.cosh, expm1)
 _TOO_HIGH = f"a power with an exponent beyond {limits.EXPONENT:,}"
 _TOO_LONG = f"an exact number of more than {limits.EXACT_DIGITS:,} digits"
 
@@ -32,7 +32,7 @@ def _digits(number: sp.Rational) -> float:
 
 
 def _height(node: sp.Basic, parts: Sequence[Extent]) -> int:
-    if isinstance(node, _EXPONENTIALS):
+    if isinstance(node, records.EXPONENTIALS):
         return parts[0].height + 1
     if node.is_Pow and not node.exp.is_Number:
         return max(parts[0].height, parts[1].height + 1)
@@ -79,7 +79,7 @@ def _exceeds(constant: sp.Expr, bound: sp.Expr | int) -> bool:
 
 def _moderate(result: sp.Expr) -> sp.Expr:
     extent(result)
-    can_grow = result.is_number and result.has(sp.Pow, sp.erfc, erfcx, *_EXPONENTIALS)
+    can_grow = result.is_number and result.has(sp.Pow, sp.erfc, erfcx, *records.EXPONENTIALS)
     if can_grow and _exceeds(result, sp.Float(10) ** limits.MAGNITUDE_DIGITS):
         raise InputError(f"a number beyond 1e{limits.MAGNITUDE_DIGITS}")
     return result

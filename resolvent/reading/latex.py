@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from fractions import Fraction
 
-from resolvent.derive.functions import FUNCTIONS
+from resolvent.derive.records import FUNCTIONS
 from resolvent.reading import syntax as s
 from resolvent.reading.names import canonical
 

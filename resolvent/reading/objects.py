@@ -13,19 +13,17 @@ from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.laws import StandardNormal
 from resolvent.derive.expectations.normal import Normal
-from resolvent.derive.functions import FUNCTIONS
 from resolvent.derive.model import Equation, Total
+from resolvent.derive.records import FUNCTIONS, RECIPROCALS
 from resolvent.reading import growth, limits, syntax
 from resolvent.reading.names import canonical, quoted
 
 _NOWHERE = syntax.Place()
 _HEADS = {
     *FUNCTIONS.values(),
-    *(sp.Heaviside, sp.Piecewise, sp.functions.elementary.piecewise.ExprCondPair),
+    *(sp.Piecewise, sp.functions.elementary.piecewise.ExprCondPair),
     *(sp.And, sp.Or, sp.Not, sp.Lt, sp.Le, sp.Gt, sp.Ge, sp.Eq, sp.Ne),
 }
-# Reciprocals that SymPy's simplification brings in.
-_RECIPROCALS = {sp.cot: sp.tan, sp.sec: sp.cos, sp.csc: sp.sin, sp.coth: sp.tanh, sp.csch: sp.sinh}
 
 
 @dataclass(frozen=True)
@@ -118,8 +116,8 @@ def _from_sympy(node: sp.Basic, bound: Mapping[sp.Symbol, str]) -> syntax.Node:
         elif not isinstance(node.law, StandardNormal):
             keywords = (("law", syntax.Call(_NOWHERE, trees(*node.law.args), node.law.keyword)),)
         return syntax.Call(_NOWHERE, (_from_sympy(node.integrand, inner), variables), "E", keywords)
-    if node.func in _RECIPROCALS:
-        return _from_sympy(1 / _RECIPROCALS[node.func](*node.args), bound)
+    if node.func in RECIPROCALS:
+        return _from_sympy(1 / RECIPROCALS[node.func](*node.args), bound)
     if node.func in _HEADS:
         return Applied(_NOWHERE, trees(*node.args), node.func)
     raise InputError(f"SymPy's {type(node).__name__} is not supported, in {quoted(str(node))}.")
