@@ -1,0 +1,90 @@
+"""Verdicts on the claims, and their tally against the truth."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import resolvent
+
+from .compose import KINDS, Claim
+from .notation import toml
+
+BATCH = 40
+VERDICTS = ("proved", "confirmed", "refuted", "undecided")
+DECIDED_TARGET = 0.85
+
+
+class Record(NamedTuple):
+    index: int
+    kind: str
+    document: dict[str, Any]
+    truth: bool
+    verdict: str
+    signed: bool
+    seconds: float
+    evidence: str
+
+    @property
+    def decided(self) -> bool:
+        return self.verdict != "undecided"
+
+    @property
+    def wrong(self) -> bool:
+        return self.decided and self.truth == (self.verdict == "refuted")
+
+
+def shown(claim: Claim | Record) -> str:
+    return f"# {claim.index}: {claim.kind}, {str(claim.truth).lower()}\n{toml(claim.document)}"
+
+
+def verified(claims: Sequence[Claim], timeout: float, seed: int) -> Iterator[Record]:
+    for start in range(0, len(claims), BATCH):
+        batch = claims[start : start + BATCH]
+        try:
+            results = resolvent.verify([claim.document for claim in batch], timeout=timeout, seed=seed)
+        except resolvent.InputError as error:
+            error.add_note(f"The generator wrote a claim that is refused:\n{refused(batch)}")
+            raise
+        for claim in batch:
+            found = results[claim.name]
+            yield Record(*claim[:4], str(found.verdict), found.signed, found.seconds, found.evidence)
+
+
+def refused(batch: Sequence[Claim]) -> str:
+    """The first claim that cannot be read, or all of them if the error came later."""
+    for claim in batch:
+        try:
+            resolvent.load(claim.document)
+        except resolvent.InputError:
+            return shown(claim)
+    return "\n".join(map(shown, batch))
+
+
+def passes(records: Sequence[Record]) -> bool:
+    return not any(r.wrong for r in records) and sum(r.decided for r in records) >= DECIDED_TARGET * len(
+        records
+    )
+
+
+def share(flags: Sequence[bool]) -> str:
+    return f"{sum(flags)} of {len(flags)}" + (f", {sum(flags) / len(flags):.1%}" if flags else "")
+
+
+def summary(records: Sequence[Record]) -> str:
+    lines = [
+        "| Kind | Claims | Proved | Confirmed | Refuted | Undecided | Wrong | Signed |",
+        "|---" * 8 + "|",
+    ]
+    for kind in (*KINDS, "all"):
+        if group := [r for r in records if kind in (r.kind, "all")]:
+            counts = [sum(r.verdict == verdict for r in group) for verdict in VERDICTS]
+            cells = kind, len(group), *counts, sum(r.wrong for r in group), sum(r.signed for r in group)
+            lines.append(f"| {' | '.join(map(str, cells))} |")
+    firm = [r.signed for r in records if r.verdict in ("proved", "refuted")]
+    lines += [
+        "",
+        f"Decided: {share([r.decided for r in records])} (target: at least {DECIDED_TARGET:.0%})",
+        f"Wrong verdicts: {sum(r.wrong for r in records)} (target: 0)",
+        f"Signed, of those proved or refuted: {share(firm)} (aim: 90%)",
+        f"Signed, of those decided: {share([r.signed for r in records if r.decided])}",
+    ]
+    return "\n".join(lines)
