@@ -17,13 +17,15 @@ import numpy as np
 import sympy as sp
 
 import resolvent
-from resolvent.checks.arrays import Arrays
-from resolvent.checks.written import carried_out
+from resolvent.checks.statement import Written
+from resolvent.derive.conditions import with_partials
 from resolvent.derive.derivation import derive
 from resolvent.derive.errors import ResolventError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import unfold
 from resolvent.derive.model import Model
+from resolvent.numerics.statements.evaluation import Statement
+from resolvent.numerics.statements.matrices import Setting
 
 ACTIVATIONS = ("relu", "leaky_relu", "abs", "sign", "hardtanh", "elu", "erf", "gelu", "sin", "exp", "tanh")
 KERNELS = ("relu", "step", "erf", "sin")
@@ -69,7 +71,7 @@ def by_sympy(model: Model) -> sp.Expr:
     if len(z) == 2:
         rho = model.parameters[0].symbol
         placed[1] = rho * z[0] + sp.sqrt(1 - rho**2) * z[1]
-    f = unfold(carried_out(node.integrand), primitives=True).xreplace(
+    f = unfold(with_partials(unfold(node.integrand)), primitives=True).xreplace(
         dict(zip(node.variables, placed, strict=True))
     )
     # The forms that SymPy integrates best: erf for erfc, and pieces for max and min.
@@ -83,14 +85,11 @@ def verdict(problem: Problem, model: Model, answer: sp.Expr) -> str:
         return "unsolved"
     if problem.diverges:
         return "solved" if answer.has(sp.oo, sp.zoo) else "wrong"
-    arrays = Arrays()
-    arrays.level = 1
     for point in POINTS:
         exact = {p.symbol: sp.Rational(point[p.name]) for p in model.parameters}
-        with np.errstate(all="ignore"):
-            wanted = arrays.formula(model.outputs["value"])(
-                {x: np.asarray(float(y)) for x, y in exact.items()}
-            )
+        wanted = Setting(Statement(), {x.name: float(y) for x, y in exact.items()}).number(
+            Written(model).outputs()["value"]
+        )
         if not np.isclose(complex(answer.subs(exact).evalf(20)), wanted, rtol=1e-8, atol=1e-10):
             return "wrong"
     return "solved"

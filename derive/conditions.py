@@ -1,16 +1,19 @@
-"""The conditions that a model's laws put on a point, beyond its declared domains."""
+"""The conditions that a model puts on a point, beyond its declared domains."""
 
 from dataclasses import replace
 
 import sympy as sp
 
+from resolvent.derive import definedness
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.calculus import reduce_expectations
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.validity import Condition, conditions_in
 from resolvent.derive.functions import unfold
 from resolvent.derive.implicit import partial
-from resolvent.derive.model import Model, Parameter, Total, Unknown
+from resolvent.derive.model import Model, Parameter, Unknown
+from resolvent.derive.operators import Total
+from resolvent.derive.printing import text
 
 
 def statement(model: Model) -> sp.Tuple:
@@ -36,6 +39,20 @@ def law_conditions(model: Model) -> tuple[Condition, ...]:
         if not _is_implied(condition, model):
             found.append(condition)
     return tuple(dict.fromkeys(found))
+
+
+def cancelled_conditions(model: Model) -> tuple[Condition, ...]:
+    """An output has no value where it divides by 0 as written, though the divisor may have cancelled."""
+    symbols = {parameter.symbol for parameter in model.parameters}
+    names = symbols | {unknown.symbol for unknown in model.unknowns}
+    found = {
+        x: Condition(unfold(x), sp.Ne, f"{name} divides by {text(x)} as it is written, and that is 0")
+        for name, tree in model.output_trees().items()
+        if ("outputs", name) in model.written
+        for x in definedness.cancelled_divisors(tree, model.outputs[name], symbols, model.bound)
+        if definedness.is_explicit(x, names)
+    }
+    return tuple(found.values())
 
 
 def _is_implied(condition: Condition, model: Model) -> bool:
@@ -67,7 +84,7 @@ def restricted(parameters: tuple[Parameter, ...], conditions: tuple[Condition, .
     """Each explicit condition is added to the last parameter that it mentions, so that sampling obeys it."""
     result = list(parameters)
     for condition in conditions:
-        if is_explicit(condition, parameters):
+        if is_explicit(condition, parameters) and not condition.is_shortcut:
             last = max(i for i, p in enumerate(parameters) if p.symbol in condition.margin.free_symbols)
             result[last] = replace(result[last], given=(*result[last].given, condition.formula))
     return tuple(result)

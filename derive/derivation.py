@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from resolvent.derive.claims.statement import BigO, Limit
 from resolvent.derive.errors import InputError, TimeLimitError
 from resolvent.derive.expectations.calculus import reduce_expectations
-from resolvent.derive.expectations.expectation import Expectation
+from resolvent.derive.expectations.expectation import Bound, Expectation
+from resolvent.derive.expectations.validity import Condition
 from resolvent.derive.functions import unfold
 from resolvent.derive.implicit import ImplicitDifferentiation, jacobian, partial
 from resolvent.derive.kernel import Stage, System, inputs
 from resolvent.derive.matrices.abbreviations import abbreviated
 from resolvent.derive.matrices.limits import Limits
-from resolvent.derive.model import Equation, Model, Total
+from resolvent.derive.model import Equation, Model
+from resolvent.derive.one_sided import OneSided
+from resolvent.derive.operators import BigO, Limit, Total
 from resolvent.derive.stationary import fixed_point_form
 from resolvent.derive.steps import Step, equal, in_terms_of_earlier
 
@@ -30,6 +32,8 @@ class Derivation:
     equations: tuple[Equation, ...]
     stages: tuple[Stage, ...]
     outputs: Mapping[str, sp.Expr]
+    # Where the steps hold: away from a kink that has no derivative, and where a dropped term cannot matter.
+    conditions: tuple[Condition, ...] = ()
 
 
 def rewritten(model: Model, rewrite: Callable[[sp.Expr], sp.Expr]) -> Model:
@@ -51,13 +55,12 @@ def bind_functions(model: Model, functions: Mapping[str, sp.Lambda]) -> Model:
         if function is None:
             raise InputError(f"The function {name} has no value. Give one, for example {name}=tanh.")
 
-    def substituted(expression: sp.Expr) -> sp.Expr:
-        for name, function in bound.items():
-            expression = expression.replace(sp.Function(name), function)
-        return expression
-
+    substituted = replace(model, functions=bound).bound
     feed = model.feed and bind_functions(model.feed, functions)
-    return replace(rewritten(model, substituted), functions=bound, feed=feed)
+    written = {
+        place: replace(tree, meaning=substituted(tree.meaning)) for place, tree in model.written.items()
+    }
+    return replace(rewritten(model, substituted), functions=bound, feed=feed, written=written)
 
 
 def _carried_out(expression: sp.Expr, differentiate: Callable[[sp.Expr, sp.Symbol], sp.Expr]) -> sp.Expr:
@@ -148,7 +151,21 @@ def derive(model: Model) -> Derivation:
         implicit.follow(system.symbols, residuals, stationary=model.potential is not None)
     parameters = {parameter.symbol for parameter in model.parameters}
 
+    domains = {p.symbol: p.domain for p in model.parameters} | {u.symbol: u.domain for u in model.unknowns}
+    conditions: list[Condition] = []
+
     def differentiate(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+        if (
+            any(isinstance(x, Bound) for x in {symbol, *expression.free_symbols})
+            or domains[symbol].is_complex
+        ):
+            return chain_rule(expression, symbol)
+        fixed = (parameters if symbol in parameters else set(domains)) - {symbol}
+        sides = OneSided(symbol, domains[symbol], lambda f: chain_rule(f, symbol), fixed, conditions)
+        follows = symbol in parameters and not expression.free_symbols <= parameters and model.unknowns
+        return sides.derivative(expression, sides.switches(unfold(sp.Tuple(*residuals))) if follows else ())
+
+    def chain_rule(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
         if symbol in parameters:
             return implicit.total(expression, symbol)
         if implicit.depends_indirectly(expression, symbol):
@@ -164,4 +181,14 @@ def derive(model: Model) -> Derivation:
     steps.append(Step("The outputs.", in_terms_of_earlier(outputs)))
     steps = [replace(step, reason=abbreviated(step.reason, model.matrices)) for step in steps]
     solved = (equation for stage in stages if isinstance(stage, System) for equation in stage.equations)
-    return Derivation(model, tuple(dict.fromkeys(steps)), (*solved, *limits.shown), tuple(stages), outputs)
+    needs = (
+        c._replace(margin=unfold(reduce_expectations(c.margin))) for c in (*limits.conditions, *conditions)
+    )
+    return Derivation(
+        model,
+        tuple(dict.fromkeys(steps)),
+        (*solved, *limits.shown),
+        tuple(stages),
+        outputs,
+        tuple(dict.fromkeys(needs)),
+    )

@@ -27,12 +27,18 @@ class Domain:
         """A symbol that carries what SymPy can know of this domain."""
         if self.is_complex:
             return sp.Symbol(name, complex=True)
-        facts: dict[str, bool] = {self.kind: True}
+        facts: list[str] = ["real" if self.infinite_values else self.kind]
         if self.low.is_extended_nonnegative:
-            facts["positive" if self.low.is_positive or not self.low_closed else "nonnegative"] = True
+            facts.append("positive" if self.low.is_positive or not self.low_closed else "nonnegative")
         elif self.high.is_extended_nonpositive:
-            facts["negative" if self.high.is_negative or not self.high_closed else "nonpositive"] = True
-        return sp.Symbol(name, **facts)
+            facts.append("negative" if self.high.is_negative or not self.high_closed else "nonpositive")
+        # SymPy takes what is real, positive or whole to be finite.
+        return sp.Symbol(name, **{"extended_" * bool(self.infinite_values) + fact: True for fact in facts})
+
+    @property
+    def infinite_values(self) -> list[sp.Expr]:
+        ends = ((self.low, self.low_closed), (self.high, self.high_closed))
+        return [end for end, is_closed in ends if is_closed and end.is_infinite]
 
     def bounds(self, symbol: sp.Expr) -> list[sp.Rel]:
         """The finite ends, as unevaluated inequalities."""

@@ -23,3 +23,7 @@ class TimeLimitError(InputError):
 
 class PrecisionError(ResolventError, ArithmeticError):
     """The digits asked for could not be established. The command line exits with 1."""
+
+
+class WorkLimitError(TimeLimitError):
+    """An attempt used up the work that it was allowed."""

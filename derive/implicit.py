@@ -7,6 +7,8 @@ import sympy as sp
 
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.calculus import reduce_expectations
+from resolvent.derive.expectations.expectation import Bound
+from resolvent.derive.expectations.jumps import hidden_jumps, with_steps
 from resolvent.derive.kernel import Assignment, LinearSystem, Stage, System, inputs
 from resolvent.derive.printing import text
 from resolvent.derive.stationary import is_stationary
@@ -27,6 +29,14 @@ def partial(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
     def jump(node: sp.Derivative) -> sp.Expr:
         return 2 * sp.DiracDelta(node.expr.args[0]) * node.expr.args[0].diff(symbol)
 
+    if bound := [x for x in expression.free_symbols if isinstance(x, Bound)]:
+        expression = with_steps(expression)
+        for g in hidden_jumps(expression, bound):
+            if g.has(symbol) and g.is_polynomial(*bound) and sp.Poly(g, *bound).total_degree() == 1:
+                raise InputError(
+                    f"{text(expression)} may jump where {text(g)} = 0, and under a mean its derivative would "
+                    "hold a delta there. Write the jump with step or sign, or put diff outside the mean."
+                )
     derivative = expression.diff(symbol)
     if expression.has(sp.Eq):
         derivative = derivative.replace(lambda node: isinstance(node, sp.Piecewise), on_open_sets)

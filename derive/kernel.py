@@ -1,6 +1,6 @@
 """What has to be computed, in order. Every back end prints or runs the same Kernel."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import sympy as sp
@@ -189,3 +189,10 @@ def coefficient_means(system: System) -> dict[sp.Expr, sp.Symbol]:
             if moving.isdisjoint(node.free_symbols):
                 found.setdefault(node, sp.Dummy(f"mean{len(found) + 1}", real=node.is_real))
     return found
+
+
+def is_costly(kernels: Sequence[Kernel]) -> bool:
+    """Whether a value takes a quadrature or a block equation."""
+    return any(f.has(Expectation) for kernel in kernels for f in formulas(kernel)) or any(
+        isinstance(stage, BlockEquation) for kernel in kernels for stage in kernel.stages
+    )

@@ -1,12 +1,12 @@
 """From a Derivation to the Kernel that computes it."""
 
-from resolvent.derive.conditions import law_conditions, restricted
+from resolvent.derive.conditions import cancelled_conditions, law_conditions, restricted
 from resolvent.derive.derivation import Derivation
 from resolvent.derive.expectations.calculus import reduce_expectations
 from resolvent.derive.functions import unfold
 from resolvent.derive.kernel import Kernel, rewritten
 from resolvent.derive.matrices.expressions import Functional, Size
-from resolvent.derive.model import Total
+from resolvent.derive.operators import Total
 
 
 def lower(derivation: Derivation) -> Kernel:
@@ -16,7 +16,7 @@ def lower(derivation: Derivation) -> Kernel:
         for name, value in model.definitions.items()
         if not value.has(Total, Functional, Size)
     }
-    conditions = law_conditions(model)
+    conditions = (*law_conditions(model), *cancelled_conditions(model), *derivation.conditions)
     parameters = restricted(model.parameters, conditions)
     kernel = Kernel(
         model.name,

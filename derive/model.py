@@ -1,4 +1,4 @@
-"""The statement of a problem, as its author wrote it. Nothing in a Model is derived."""
+"""The statement of a problem. Nothing in a Model is derived."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,30 +10,10 @@ from resolvent.derive.claims.statement import Claim
 from resolvent.derive.domains import Domain
 from resolvent.derive.matrices.expressions import Matrix
 from resolvent.derive.steps import Step
+from resolvent.derive.written import Tree, tree_of_formula
 
 # Exact values of the parameters, by name: rationals, Gaussian rationals, constants such as pi, or ±oo.
 Point = Mapping[str, sp.Expr]
-
-
-class Total(sp.Expr):
-    """`diff(expression, variable)`, not yet carried out.
-
-    In a parameter it goes through the fixed point. In an unknown or the variable of an expectation, and
-    anywhere inside the system itself, it is the partial derivative.
-    """
-
-    is_commutative = True
-
-    def __new__(cls, expression: sp.Expr, variable: sp.Symbol) -> "Total":
-        node: Total = super().__new__(cls, sp.S(expression), variable)
-        return node
-
-    def _sympystr(self, printer: Any) -> str:
-        return f"diff({printer._print(self.args[0])}, {printer._print(self.args[1])})"
-
-    def _latex(self, printer: Any) -> str:
-        expression, variable = map(printer._print, self.args)
-        return rf"\frac{{d}}{{d {variable}}}\left[{expression}\right]"
 
 
 class Equation(NamedTuple):
@@ -98,3 +78,28 @@ class Model:
     lemmas: Callable[[], tuple[Step, ...]] = tuple
     # What error messages call it: the file's name, if it came from one.
     origin: str = ""
+    # The formulas as written, under the place of each, such as ("outputs", "risk") or ("equations", 0, 1).
+    written: Mapping[tuple[Any, ...], Tree] = field(default_factory=dict, compare=False)
+
+    def bound(self, formula: sp.Basic) -> sp.Basic:
+        """With each function parameter that has a value replaced by it."""
+        for name, function in self.functions.items():
+            formula = formula if function is None else formula.replace(sp.Function(name), function)
+        return formula
+
+    def tree(self, formula: sp.Basic, *place: object) -> Tree:
+        """The formula at this place as it was written, unless another has since been put there."""
+        tree = self.written.get(place)
+        return tree if tree and tree.meaning == formula else tree_of_formula(formula)
+
+    def output_trees(self) -> dict[str, Tree]:
+        return {name: self.tree(value, "outputs", name) for name, value in self.outputs.items()}
+
+    def system_trees(self) -> list[Tree]:
+        """Both sides of each equation in turn, or else the potential."""
+        sides = [
+            self.tree(side, "equations", i, k)
+            for i, e in enumerate(self.equations)
+            for k, side in enumerate(e)
+        ]
+        return sides or ([] if self.potential is None else [self.tree(self.potential, "potential")])

@@ -12,7 +12,7 @@ from scipy import special
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import unfold
-from resolvent.derive.model import Total
+from resolvent.derive.operators import Total
 from resolvent.derive.printing import text
 from resolvent.reading.expressions import Scope, read_function
 

@@ -1,4 +1,4 @@
-"""High precision at a point, after making sure that every law is a law there."""
+"""High precision at a point, after making sure that the statement has a meaning there."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -10,46 +10,64 @@ from resolvent.derive.errors import InputError, PrecisionError, RootError, Undef
 from resolvent.derive.expectations.calculus import reduce_expectations
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.validity import Condition
-from resolvent.derive.kernel import Kernel, System
+from resolvent.derive.kernel import Kernel, System, computing
 from resolvent.derive.model import Point
 from resolvent.derive.points import describe
-from resolvent.derive.precise.digits import PreciseValue, precise_outputs
+from resolvent.derive.precise.digits import PreciseValue, outputs_of, precise_outputs
+from resolvent.derive.precise.stages import Evaluation
 from resolvent.derive.printing import text
+from resolvent.signature import Signature
 from resolvent.sources import Derived
 
 
-def checked_outputs(problem: Derived, point: Point, digits: int) -> dict[str, PreciseValue]:
+class ShortcutError(InputError):
+    """A term of lower order in the size was dropped, and it matters at this point."""
+
+
+def checked_outputs(
+    problem: Derived, point: Point, digits: int, signature: Signature | None = None
+) -> dict[str, PreciseValue]:
     """The outputs, or an error that names the law that is invalid or the expectation that diverges."""
     kernels = problem.kernels
     for index, kernel in enumerate(kernels):
         # Those on the parameters come first: where they fail there may be no root.
         for condition in sorted(kernel.conditions, key=lambda c: not is_explicit(c, kernel.parameters)):
-            _require(condition, kernels[: index + 1], point)
+            require(condition, kernels[: index + 1], point)
     try:
-        return precise_outputs(kernels, point, digits)
+        outputs = outputs_of(evaluation := Evaluation(kernels, point), digits)
     except (UndefinedError, RootError, PrecisionError):
         for derivation, kernel in zip(problem.derivations, kernels, strict=True):
             for node in _outermost(statement(derivation.model)):
                 _refuse_divergent(node, kernel, point)
         raise
+    if signature:
+        signature.check(point, outputs, evaluation.root())
+    return outputs
 
 
 def _where(kernel: Kernel, point: Point) -> str:
     return f"{kernel.origin}: " * bool(kernel.origin) + f"at {describe(point)}, " * bool(point)
 
 
-def _require(condition: Condition, kernels: tuple[Kernel, ...], point: Point) -> None:
+def require(condition: Condition, kernels: tuple[Kernel, ...], point: Point) -> None:
     *earlier, kernel = kernels
-    symbols = condition.margin.free_symbols
-    systems = tuple(s for s in kernel.stages if isinstance(s, System) and not symbols.isdisjoint(s.symbols))
-    probe = replace(kernel, stages=systems, outputs={"a law's parameter": condition.margin})
-    *_, margin = precise_outputs([*earlier, probe], point, 3).values()
-    sign = 0 if margin.text == "0" else -1 if margin.text.startswith("-") else 1
-    if margin.text.endswith("j"):
+    probe = computing(replace(kernel, conditions=()), {"a condition": condition.margin})
+    try:
+        *_, margin = precise_outputs([*earlier, probe], point, 3).values()
+    except UndefinedError:
+        if not condition.is_shortcut:
+            raise
+        margin = None
+    if margin and margin.text.endswith("j") and condition.relation is not sp.Ne:
         raise InputError(f"{_where(kernel, point)}the parameters of a law must be real.")
+    sign = 0 if not margin or margin.text == "0" else -1 if margin.text.startswith("-") else 1
     if not condition.relation(sign, 0):
-        advice = " at the root. Narrow the unknowns' domains" if systems else ". Choose another point"
-        raise InputError(f"{_where(kernel, point)}{condition.breach}{advice}.")
+        if condition.is_shortcut:
+            raise ShortcutError(f"{_where(kernel, point)}{condition.breach}. Scale them to one order.")
+        is_solved = any(isinstance(stage, System) for stage in probe.stages)
+        advice = " at the root. Narrow the unknowns' domains" if is_solved else ". Choose another point"
+        kind = UndefinedError if condition.relation is sp.Ne else InputError
+        raise kind(f"{_where(kernel, point)}{condition.breach}{advice}.")
 
 
 def _outermost(expression: sp.Basic) -> list[Expectation]:

@@ -367,7 +367,7 @@ def compare(
     if not isinstance(tolerance, float) or not 0 < tolerance < 1:
         raise InputError(f"tolerance must be a number between 0 and 1, not {tolerance!r}.")
     with time_limit(timeout, "Reading the problem"):
-        model = _with_only(load(source, assume), output)
+        model = _with_only(load(source, assume, valued=[*(values or ()), *named]), output)
         functions = [*model.functions, *(model.feed.functions if model.feed else ())]
         slots = _slots(function, [p.name for p in _free_parameters(model)], functions)
         model = _without_defaults(model, slots)

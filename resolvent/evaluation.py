@@ -5,24 +5,32 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import sympy as sp
 
-from resolvent.admissible import checked_outputs
+from resolvent.admissible import ShortcutError, checked_outputs
 from resolvent.defaults import TIMEOUT
-from resolvent.derive.claims.statement import BigO, Limit
 from resolvent.derive.errors import InputError
+from resolvent.derive.matrices.scaling import UnboundedError
+from resolvent.derive.matrices.two_scales import SMALL, in_two_steps, needs_two_steps
 from resolvent.derive.model import Model, Point
+from resolvent.derive.operators import BigO, Limit
 from resolvent.derive.points import describe
 from resolvent.derive.precise.digits import PreciseValue
 from resolvent.floating import float_outputs
 from resolvent.reading.names import canonical
 from resolvent.reading.values import Sweep
 from resolvent.results import Values
+from resolvent.signature import Signature
 from resolvent.sources import Source, derived, load, posed
 from resolvent.time_limit import time_limit
 
 
 def _precise(
-    outputs: Callable[[Point, int], dict[str, PreciseValue]], sweep: Sweep, digits: int, timeout: float
+    outputs: Callable[[Point, int], dict[str, PreciseValue]],
+    sweep: Sweep,
+    digits: int,
+    timeout: float,
+    signature: Signature,
 ) -> Values:
     rows: list[dict[str, PreciseValue]] = []
     for i in range(len(sweep)):
@@ -41,18 +49,35 @@ def _precise(
             for name, column in columns.items()
             if any(v.bound for v in column)
         },
+        unsigned=signature.unsigned,
     )
 
 
-def _limits(model: Model, given: Mapping[str, object], digits: int | None, timeout: float) -> Values:
+def _values(model: Model, given: Mapping[str, object], digits: int | None, timeout: float) -> Values:
+    _, sweep = posed(model, given, None, timeout)
+    problem = derived(model, sweep.functions, timeout)
+    if digits is not None:
+        signature = Signature(problem.model)
+        found = _precise(
+            partial(checked_outputs, problem, signature=signature), sweep, digits, timeout, signature
+        )
+        return replace(found, notes=problem.notes)
+    columns, notes = float_outputs(problem, sweep, timeout)
+    return Values(sweep.arrays(), sweep.swept, None, columns, notes=(*problem.notes, *notes))
+
+
+def _limits(
+    model: Model, given: Mapping[str, object], digits: int | None, timeout: float, stated: Model | None = None
+) -> Values:
+    """`stated` is the model as written, if this one was made from it."""
     from resolvent.limiting import Limits, bound_values
 
     bound = bound_values(model)
     for name in bound.keys() & map(canonical, given):
         raise InputError(f"{name} tends to a limit, so it takes no value.")
     _, sweep = posed(model, {**bound, **given}, None, timeout)
-    limits = Limits(model, sweep.functions, timeout)
-    found = _precise(limits.outputs, sweep, digits or 17, timeout)
+    limits = Limits(model, sweep.functions, timeout, stated or model)
+    found = _precise(limits.outputs, sweep, digits or 17, timeout, limits.signature)
     parameters = {name: column for name, column in found.parameters.items() if name not in bound}
     if digits:
         return replace(found, parameters=parameters, notes=tuple(limits.notes))
@@ -78,17 +103,20 @@ def evaluate(
     """
     given = {**(values or {}), **named}
     with time_limit(timeout, "Reading the problem"):
-        model = load(source, assume)
+        model = load(source, assume, valued=[*given, *(limit or ())])
     if limit:
         from resolvent.limiting import in_the_limit
 
         model = in_the_limit(model, limit)
     if any(value.has(Limit, BigO) for value in model.outputs.values()):
         return _limits(model, given, digits, timeout)
-    _, sweep = posed(model, given, None, timeout)
-    problem = derived(model, sweep.functions, timeout)
-    if digits is not None:
-        found = _precise(partial(checked_outputs, problem), sweep, digits, timeout)
-        return replace(found, notes=problem.notes)
-    columns, notes = float_outputs(problem, sweep, timeout)
-    return Values(sweep.arrays(), sweep.swept, None, columns, notes=(*problem.notes, *notes))
+    try:
+        return _values(model, given, digits, timeout)
+    except (ShortcutError, UnboundedError):
+        with time_limit(timeout, "Deriving the limit"):
+            if model.functions or not needs_two_steps(sp.Tuple(*model.outputs.values()), model.sizes):
+                raise
+    outputs = {name: in_two_steps(value, model.sizes) for name, value in model.outputs.items()}
+    rescaled = replace(model, parameters=(*model.parameters, SMALL), outputs=outputs)
+    found = _limits(rescaled, given, digits, timeout, model)
+    return replace(found, notes=("Terms of lower order in the size matter here, and were kept.",))

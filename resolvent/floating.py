@@ -1,6 +1,6 @@
 """A sweep in float64: the generated evaluator answers, and ball arithmetic watches over it."""
 
-import time
+import math
 from collections.abc import Iterator
 from importlib import import_module
 from types import ModuleType
@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 
 from resolvent.admissible import checked_outputs
-from resolvent.derive import models
+from resolvent.derive import models, work
 from resolvent.derive.codegen.loading import load_module
 from resolvent.derive.codegen.module import module_text
 from resolvent.derive.codegen.names import python_name
-from resolvent.derive.errors import PrecisionError, TimeLimitError
+from resolvent.derive.errors import PrecisionError, WorkLimitError
 from resolvent.derive.kernel import Kernel, System
 from resolvent.derive.points import describe
 from resolvent.derive.precise.roots import check_branch
 from resolvent.derive.precise.uniqueness import proof_of_uniqueness
 from resolvent.reading.values import Sweep
+from resolvent.signature import DisagreementError, Signature
 from resolvent.sources import Derived
-from resolvent.time_limit import time_limit
+from resolvent.time_limit import time_limit, work_limit
 
-# Seconds spent on comparing with high precision, where that only confirms and where it picks the branch.
-SPOT_SECONDS = 0.3
-BRANCH_SECONDS = 30.0
+# The work spent on comparing with high precision, where that only confirms. Where it picks the root, it
+# goes to every point.
+SPOT_WORK, POINT_WORK = 0.1, 20
 # A larger relative difference is no rounding error: it is another root, or the other side of a jump.
 DISAGREEMENT = 1e-7
 
@@ -76,11 +77,11 @@ def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> tuple[dict[
     """A column for each output, and notes for the user."""
     columns, failed = _run(problem, sweep, timeout)
 
-    def settle(i: int) -> bool:
+    def settle(i: int, signature: Signature | None = None) -> bool:
         """Compare point i with high precision, which wins. True if they disagreed."""
         point, disagreed = sweep.point(i), False
         with time_limit(timeout, "Checking the result" + f" at {describe(point)}" * bool(point)):
-            exact = checked_outputs(problem, point, 17)
+            exact = checked_outputs(problem, point, 17, signature)
         for name, precise in exact.items():
             value = complex(precise.text)
             difference = (
@@ -105,25 +106,18 @@ def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> tuple[dict[
         open_branch = any(
             s.spectral is None and s.approach is None and proof_of_uniqueness(s) is None for s in systems
         )
-        deadline = time.monotonic() + (BRANCH_SECONDS if open_branch else SPOT_SECONDS)
-        checked = 0
-        for i in _coarse_to_fine(len(sweep)):
-            if time.monotonic() > deadline:
+        end = math.inf if open_branch else work.done() + SPOT_WORK
+        for count, i in enumerate(_coarse_to_fine(len(sweep))):
+            if count and work.done() > end:
                 break
             try:
-                if not failed[i] and settle(i):
-                    deadline = float("inf")
-            except (PrecisionError, TimeLimitError):
-                if open_branch:
+                with work_limit(math.inf if open_branch else POINT_WORK):
+                    if not failed[i] and settle(i, None if count else Signature(problem.model, simulated=0)):
+                        end = math.inf
+            except (PrecisionError, WorkLimitError) as error:
+                if open_branch or isinstance(error, DisagreementError):
                     raise
-            checked += 1
     if not any(p.domain.is_complex for p in problem.model.parameters):
         # Complex poles of a real integrand leave no imaginary part.
         columns = {name: c if np.any(c.imag) else c.real for name, c in columns.items()}
-    notes = _other_roots(problem, sweep) if any(system.has_start for system in systems) else []
-    if open_branch and checked < len(sweep):
-        notes.append(
-            f"The choice of root was checked at {checked:,} of the {len(sweep):,} points, spread over "
-            "the sweep. With --digits it is checked at every one."
-        )
-    return columns, notes
+    return columns, _other_roots(problem, sweep) if any(system.has_start for system in systems) else []

@@ -1,29 +1,32 @@
 """Outputs that hold limits, at a point. Each is derived as a formula if it can be, and else estimated."""
 
-import time
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import sympy as sp
-from flint import ctx
+from flint import acb
 
+from resolvent.admissible import require
 from resolvent.derive.asymptotics.approach import Approach, Path
-from resolvent.derive.asymptotics.limits import GUIDE_BITS, LimitFormula, derive_limit, guide_at
+from resolvent.derive.asymptotics.limits import Formulas
 from resolvent.derive.asymptotics.marks import Marked, exact_middle, mark_limits
-from resolvent.derive.asymptotics.trend import heading, slow_limit
-from resolvent.derive.claims.readings import meets
-from resolvent.derive.claims.statement import Limit
-from resolvent.derive.errors import InputError, PrecisionError, TimeLimitError, UndefinedError
+from resolvent.derive.asymptotics.trend import heading
+from resolvent.derive.conditions import is_explicit
+from resolvent.derive.derivation import bind_functions
+from resolvent.derive.errors import InputError, PrecisionError, UndefinedError
 from resolvent.derive.kernel import Kernel, computing
 from resolvent.derive.model import Model, Point
+from resolvent.derive.operators import Limit
 from resolvent.derive.points import describe, sample_points
 from resolvent.derive.precise.digits import PreciseValue, precise_outputs
 from resolvent.derive.printing import text
 from resolvent.reading.expressions import Scope, read_expression
 from resolvent.reading.names import canonical, located, shown, suggestion
+from resolvent.signature import Signature
 from resolvent.sources import derived
-from resolvent.time_limit import time_limit
+
+# The work that one expansion may take, and the values along one approach.
+EXPANSION_WORK, TREND_WORK = 8, 15
 
 
 def in_the_limit(model: Model, limit: Mapping[str, object]) -> Model:
@@ -55,44 +58,25 @@ def bound_values(model: Model) -> dict[str, sp.Expr]:
 
 
 class Limits:
-    def __init__(self, model: Model, functions: Mapping[str, sp.Lambda], timeout: float) -> None:
-        self.timeout, self.names = timeout, list(model.outputs)
+    def __init__(
+        self, model: Model, functions: Mapping[str, sp.Lambda], timeout: float, stated: Model
+    ) -> None:
+        self.signature, self.root = Signature(bind_functions(stated, functions)), dict[str, acb]()
+        self.names = list(model.outputs)
         with located(model.origin):
             self.marked: Marked = mark_limits(model, sp.Tuple(*model.outputs.values()))
         outputs = dict(zip(self.names, self.marked.formulas, strict=True)) | self.marked.inner
         self.problem = derived(replace(self.marked.model, outputs=outputs), functions, timeout)
         *self.feed, kernel = self.problem.kernels
         self.kernel: Kernel = replace(kernel, parameters=model.parameters)
-        self.found: dict[tuple[str, Approach], list[LimitFormula]] = defaultdict(list)
+        self.formulas = Formulas(EXPANSION_WORK)
         self.notes: dict[str, None] = dict.fromkeys(self.problem.notes)
-
-    def _formula(self, name: str, path: Path) -> LimitFormula | None:
-        known, guide = self.found[name, path.approach], guide_at(path)
-
-        def fits(formula: LimitFormula | None) -> bool:
-            with ctx.workprec(GUIDE_BITS):
-                return formula is not None and all(meets(guide, *need) for need in formula.needs)
-
-        if formula := next(filter(fits, known), None):
-            return formula
-        for at_point in (False, True):
-            try:
-                with time_limit(self.timeout / 6, "Deriving the limit"):
-                    formula = derive_limit(path, at_point)
-            except TimeLimitError:
-                continue
-            if formula and fits(formula):
-                known.append(formula)
-                return formula
-        return None
 
     def _estimate(self, node: Limit, path: Path, digits: int) -> sp.Expr:
         for wanted in (2 * digits + 10, 4 * digits + 20):
-            samples = path.samples(wanted, time.monotonic() + self.timeout / 3)
-            ball = heading(samples)
-            ball = slow_limit(path, samples) if ball is None else ball
-            if ball is not None and not ball.real.is_nan():
-                if not ball.is_finite() or ball.rel_accuracy_bits() > 3.33 * digits + 8:
+            samples = path.samples(wanted, TREND_WORK)
+            if (ball := heading(samples)) is not None:
+                if ball.rel_accuracy_bits() > 3.33 * digits + 8:
                     return exact_middle(ball)
                 if ball.contains(0) and ball.abs_upper() * 10**digits < min(1, samples[0].value.abs_upper()):
                     return sp.S.Zero
@@ -107,7 +91,13 @@ class Limits:
         paths = [path for way in ways if (path := Path(kernels, way, point)).moved(60)]
         if not paths:
             raise InputError(f"{text(node)} cannot be approached inside the domain{_at(point, self)}.")
-        formulas = [self._formula(name, path) for path in paths]
+        self.root |= paths[0].root() if self.marked.model.unknowns else {}
+        for condition in self.kernel.conditions:
+            if not condition.margin.has(*(way.parameter.symbol for way in ways)) and is_explicit(
+                condition, self.kernel.parameters
+            ):
+                require(condition, (*self.feed, self.kernel), point)
+        formulas = list(map(self.formulas, paths))
         values = [
             f.value if f else self._estimate(node, p, digits) for f, p in zip(formulas, paths, strict=True)
         ]
@@ -136,6 +126,7 @@ class Limits:
         outputs = {name: self.kernel.outputs[name] for name in self.names}
         kernel = computing(self.kernel, {name: f.xreplace(values) for name, f in outputs.items()})
         found = precise_outputs([*self.feed, kernel], point, digits)
+        self.signature.check(point, found, self.root)
         return {
             name: replace(value, certified=False)
             if name in outputs and outputs[name].has(*estimated)

@@ -26,6 +26,8 @@ class Values(Mapping[str, Any]):
     # With `digits`: for each output, the bound at each point where it cannot be told from zero.
     bounds: Mapping[str, list[str | None]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    # With `digits`: the outputs that a second route did not bear out at every point, and why.
+    unsigned: Mapping[str, str] = field(default_factory=dict)
 
     def text(self, name: str) -> list[str]:
         """An output at each point, as decimal strings."""

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -26,15 +26,16 @@ from resolvent.time_limit import time_limit
 Source: TypeAlias = str | PathLike[str] | Mapping[str, Any] | sp.Basic | Model
 
 
-def load(source: Source, assume: Mapping[str, str] | None = None) -> Model:
+def load(source: Source, assume: Mapping[str, str] | None = None, *, valued: Collection[str] = ()) -> Model:
     """The model that `source` states.
 
     It is a built-in name, the path of a .toml file, a dictionary with the structure of such a file, or one
-    expression as text or in SymPy. `assume` gives the domains of an expression's free names.
+    expression as text or in SymPy. `assume` gives the domains of an expression's free names, and LaTeX takes
+    the names in `valued` for numbers.
     """
     if isinstance(source, str) and source not in models.NAMES and not source.lower().endswith(".toml"):
         _refuse_misspelt(source)
-        return one_liner(source, assume or {})
+        return one_liner(source, assume or {}, [str(name) for name in valued])
     if isinstance(source, sp.Basic):
         return one_liner(source, assume or {})
     if assume:
@@ -79,7 +80,7 @@ def posed(
 ) -> tuple[Model, Sweep]:
     """The model and the points. Reading builds SymPy expressions, so it can run away too."""
     with time_limit(timeout, "Reading the problem"):
-        model = load(source, assume)
+        model = load(source, assume, valued=values)
         return model, read_values(model, values, complete=complete)
 
 

@@ -13,6 +13,7 @@ from resolvent.derive.expectations.normal import Normal
 from resolvent.derive.expectations.validity import open_conditions
 from resolvent.reading import syntax
 from resolvent.reading.expressions import CONSTANTS, Scope, scalar
+from resolvent.reading.latex import declaring
 from resolvent.reading.laws import read_law
 from resolvent.reading.names import canonical
 from resolvent.reading.objects import Constant, tree_of
@@ -58,7 +59,8 @@ def _read(tree: syntax.Node, symbols: Iterable[sp.Symbol]) -> sp.Expr:
 
 def expression(text: str, *symbols: sp.Symbol) -> sp.Expr:
     """A formula in the syntax of files. A name means the given symbol of that name, or else a plain one."""
-    return _read(tree_of(text), symbols)
+    with declaring([symbol.name for symbol in symbols], ()):
+        return _read(tree_of(text), symbols)
 
 
 def _tree(value: object) -> syntax.Node:
@@ -89,7 +91,7 @@ def E(
     listed: list[sp.Symbol] = list(variables) if isinstance(variables, list | tuple) else [variables]
     if not listed or not all(isinstance(v, sp.Symbol) for v in listed) or len(set(listed)) < len(listed):
         raise InputError("The variables of E must be distinct SymPy symbols.")
-    integrand = f if isinstance(f, sp.Expr) else _read(tree_of(f), listed)
+    integrand = f if isinstance(f, sp.Expr) else expression(f, *listed)
     names = {variable.name: variable for variable in listed if not variable.is_Dummy}
     integrand = integrand.xreplace({s: names[s.name] for s in integrand.free_symbols if s.name in names})
     if not isinstance(law, Law):

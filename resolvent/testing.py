@@ -10,7 +10,9 @@ def pytest_cases(source: Claims, **options: Any) -> Callable[[str], None]:
     """`test_claims = pytest_cases("paper.toml")` makes one test of each claim. Options go to `verify`."""
     import pytest
 
-    @pytest.mark.parametrize("name", [entry.name for entry in gather(source, options.get("assume")).entries])
+    entries = gather(source, options.get("assume"), options).entries
+
+    @pytest.mark.parametrize("name", [entry.name for entry in entries])
     def test_claim(name: str) -> None:
         found = verify(source, claims=name, **options)[name]
         if not found.passed:

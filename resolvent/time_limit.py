@@ -8,7 +8,10 @@ import threading
 import time
 from types import FrameType, TracebackType
 
-from resolvent.derive.errors import InputError, TimeLimitError
+from sympy.core.cache import clear_cache
+
+from resolvent.derive import work
+from resolvent.derive.errors import InputError, TimeLimitError, WorkLimitError
 
 # SymPy swallows some exceptions, so the interruption comes again until it gets through.
 _REPEAT_SECONDS = 0.05
@@ -48,7 +51,7 @@ class time_limit:
         self.limits = _active.limits
         self.limits.append(self)
         # The system's timers overflow somewhere past a few days on Windows, and years elsewhere.
-        delay = min(self.seconds, 1e6)
+        delay = min(self._first_look(), 1e6)
         self.by_signal = _HAS_ALARM and threading.current_thread() is threading.main_thread()
         if self.by_signal:
             self.handler = signal.signal(signal.SIGALRM, self._on_alarm)
@@ -77,6 +80,15 @@ class time_limit:
             return
         if any(outer.fired for outer in self.limits):
             raise _Expired
+        self._finish()
+
+    def _first_look(self) -> float:
+        return self.seconds
+
+    def _is_over(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+    def _finish(self) -> None:
         # Even if the block ended by itself: what it made of a swallowed interruption cannot be trusted.
         if self.fired:
             raise TimeLimitError(
@@ -86,10 +98,13 @@ class time_limit:
 
     def _is_due(self, frame: FrameType | None) -> bool:
         """Past the deadline, and not in the middle of an import or of this module's bookkeeping."""
-        if time.monotonic() < self.deadline:
+        if not self._is_over():
             return False
         while frame is not None and frame is not self.caller:
-            if frame.f_globals is globals() or frame.f_code.co_filename.startswith("<frozen importlib"):
+            if frame.f_globals.get("__name__") in (
+                __name__,
+                work.__name__,
+            ) or frame.f_code.co_filename.startswith("<frozen importlib"):
                 return False
             frame = frame.f_back
         self.fired = True
@@ -107,3 +122,27 @@ class time_limit:
                         ctypes.c_ulong(thread), ctypes.py_object(_Expired)
                     )
             delay = _REPEAT_SECONDS
+
+
+class work_limit(time_limit):
+    """`with work_limit(amount):` raises WorkLimitError if the block takes more work than that.
+
+    The timer only tells when to look. A block that ends by itself beyond its allowance fails all the same,
+    and one that fails is charged exactly its allowance, so what follows does not depend on the machine.
+    """
+
+    def __init__(self, amount: float) -> None:
+        super().__init__(None, "An attempt")
+        self.end = work.done() + amount
+
+    def _first_look(self) -> float:
+        return _REPEAT_SECONDS
+
+    def _is_over(self) -> bool:
+        return work.done() > self.end
+
+    def _finish(self) -> None:
+        if self._is_over():
+            clear_cache()
+            work.spend(self.end - work.done())
+            raise WorkLimitError("It takes more work than an attempt is allowed.") from None

@@ -1,7 +1,7 @@
 """A verdict and its evidence for every claim of a source."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike, fspath
@@ -28,21 +28,21 @@ MAX_PINNED = 1000
 THOROUGH = 4
 
 
-def gather(source: Claims, assume: Mapping[str, str] | None = None) -> Audit:
+def gather(source: Claims, assume: Mapping[str, str] | None = None, valued: Collection[str] = ()) -> Audit:
     """The claims of a source, not yet decided."""
     if isinstance(source, str) and source in papers.NAMES:
         return papers.audit(source)
     if isinstance(source, PythonClaim):
         return Audit(source.name, [source])
     if isinstance(source, list | tuple):
-        entries = [entry for part in source for entry in gather(part, assume).entries]
+        entries = [entry for part in source for entry in gather(part, assume, valued).entries]
         if not entries:
             raise InputError("The list has no claims.")
         for name, count in Counter(entry.name for entry in entries).items():
             if count > 1:
                 raise InputError(f"{count} claims are named {shown(name)}. Give each a name of its own.")
         return Audit("Claims", entries)
-    model = load(source, assume)
+    model = load(source, assume, valued=valued)
     if not model.claims:
         if model.origin:
             raise InputError(f'{model.origin}, [claims]: there are none. Add a line such as step = "a = b".')
@@ -117,7 +117,7 @@ def verify(
     """
     scale = THOROUGH if thorough else 1
     with time_limit(max(timeout, 10), "Reading the claims"):
-        audit = gather(source, assume)
+        audit = gather(source, assume, [*(values or ()), *named])
         entries = _chosen(audit, [claims] if isinstance(claims, str) else claims)
         efforts = _efforts(entries, {**(values or {}), **named}, Effort(seed, scale=scale, simulate=simulate))
     command = ["resolvent", "verify", fspath(source).strip()] if isinstance(source, str | PathLike) else []

@@ -33,9 +33,9 @@ equations = ["1/m = lam + 1/(1 + phi*m)"]
         ("limit(m, lam, inf) < limit(m, phi, 0)", "proved"),
         ("m = 1/lam - 1/lam^2 + (1 + phi)/lam^3 + O(1/lam^4)", "proved"),
         ("m = 1/lam - 1/lam^2 + (1 + phi + 1e-25)/lam^3 + O(1/lam^4)", "refuted"),
-        ("E(tanh(lam*z)^2, z) = lam^2 - 2*lam^4 + O(lam^6)", "confirmed"),
+        ("E(tanh(lam*z)^2, z) = lam^2 - 2*lam^4 + O(lam^6)", "proved"),
         ("E(tanh(lam*z)^2, z) = lam^2 - 3*lam^4 + O(lam^6)", "refuted"),
-        ("limit(1/log(lam), lam, inf) = 0", "confirmed"),
+        ("limit(1/log(lam), lam, inf) = 0", "proved"),
         # These fail only on a threshold, far down the approach, or off the round numbers.
         ("limit(x/(x + phi - 1), x, 0) = 0", "refuted"),
         ("limit(tanh(exp(-1000)/lam), lam, 0) = 0", "refuted"),
@@ -69,7 +69,7 @@ def test_limits_are_evaluated_in_each_regime():
 def test_a_derived_limit_is_certified_and_an_estimated_one_is_not():
     derived = resolvent.evaluate("limit((1 - cos(a*x))/x^2, x, 0)", a=3, digits=30)
     assert derived["value"] == 4.5 and derived.certified["value"]
-    estimated = resolvent.evaluate("limit(E(tanh(v*z)^2, z)/v^2, v, 0)", digits=12)
+    estimated = resolvent.evaluate("limit(E(tanh(v*z)^2, z), v, inf)", digits=12)
     assert estimated["value"] == 1 and not estimated.certified["value"]
 
 

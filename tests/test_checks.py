@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import sympy as sp
-from mpmath import mp
+from flint import arb
+from second_route import as_written
 
 from resolvent.checks.route import check_route
 from resolvent.checks.run import run_checks
-from resolvent.checks.statement import Statement
 from resolvent.derive.kernel import Assignment, Kernel
 from resolvent.reading.files import build_model, one_liner
 
@@ -85,9 +85,7 @@ def test_only_the_branch_from_infinity_passes(sign):
     ],
 )
 def test_expectations_are_integrated_as_written(source, expected):
-    with mp.workdps(16):
-        value = Statement(one_liner(source, {})).outputs["value"]({})
-        assert abs(value / mp.mpf(expected) - 1) < 1e-14
+    assert abs(as_written(one_liner(source, {}), 1) / arb(expected) - 1) < 1e-14
 
 
 def float_check(source, function, pinned=(), domain="positive"):

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import sympy as sp
 from mpmath import mp
+from second_route import as_written, sampled
 
 from resolvent.checks.route import check_route
-from resolvent.checks.sampling import check_sampling, estimate
-from resolvent.checks.statement import Statement
+from resolvent.checks.sampling import check_sampling
 from resolvent.derive.kernel import Assignment, Kernel
+from resolvent.numerics.statements.quadratures import to_mp
 from resolvent.reading.files import build_model, one_liner
 
 # Each statement with its closed form, worked by hand.
@@ -80,9 +81,9 @@ def test_a_sample_that_cannot_judge_says_why(source, closed_form, reason):
 
 
 def test_the_standard_error_is_calibrated():
-    quantity = one_liner("E(relu(z), z)/E(x, x, law=uniform(0, 1))", {}).outputs["value"]
+    model = one_liner("E(relu(z), z)/E(x, x, law=uniform(0, 1))", {})
     rng = np.random.default_rng(0)
-    values, errors = np.transpose([estimate(quantity, {}, rng) for _ in range(100)])
+    values, errors = np.transpose([sampled(model, rng) for _ in range(100)])
     assert 0.75 < np.std((values - np.sqrt(2 / np.pi)) / errors) < 1.25
 
 
@@ -108,5 +109,5 @@ def test_a_wrong_root_of_a_system_with_an_expectation_is_caught_by_each(factor, 
 
 def test_one_variable_keeps_its_full_precision_under_any_law():
     with mp.workdps(25):
-        value = Statement(one_liner("E(exp(x), x, law=semicircle())", {})).outputs["value"]({})
+        value = to_mp(as_written(one_liner("E(exp(x), x, law=semicircle())", {}), 2))
         assert abs(value / mp.besseli(1, 2) - 1) < 1e-23

@@ -14,7 +14,7 @@ from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.laws import MarchenkoPastur
 from resolvent.derive.functions import relu
-from resolvent.derive.model import Total
+from resolvent.derive.operators import Total
 from resolvent.derive.records import FUNCTIONS
 from resolvent.reading import syntax
 from resolvent.reading.files import one_liner

@@ -5,7 +5,8 @@ import sympy as sp
 
 from resolvent.derive.domains import Domain
 from resolvent.derive.errors import InputError
-from resolvent.derive.model import Equation, Total
+from resolvent.derive.model import Equation
+from resolvent.derive.operators import Total
 from resolvent.reading.files import build_model, module_name, read_model
 
 RIDGE = """title = "Ridge"

@@ -22,8 +22,8 @@ from resolvent.derive.matrices.identities import (
     refute_identity,
     try_identity,
 )
-from resolvent.derive.model import Total
 from resolvent.derive.models import two_layer, two_layer_identities
+from resolvent.derive.operators import Total
 from resolvent.derive.steps import as_latex, as_text
 from resolvent.reading import matrices, syntax
 from resolvent.reading.expressions import Scope

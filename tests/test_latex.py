@@ -12,7 +12,7 @@ from resolvent.reading.files import one_liner
 @pytest.mark.parametrize(
     ("latex", "plain"),
     [
-        (r"\frac{1}{\lambda + \gamma (1 + \lambda)}", "1/(lambda + gamma*(1 + lambda))"),
+        (r"\frac{1}{\lambda + \gamma \cdot (1 + \lambda)}", "1/(lambda + gamma*(1 + lambda))"),
         (r"\frac{1}{1+q} {m}_{1} + \frac{q}{3}", "m_1/(1+q) + q/3"),
         (r"\frac12 e^{-x^2} \left|x\right| \sqrt[3]{y}.", "exp(-x^2)*abs(x)*y^(1/3)/2"),
         (r"\mathbb{E}_z[\tanh^2 z] \sigma_x^2", "E(tanh(z)^2, z)*sigma_x^2"),

@@ -5,11 +5,10 @@ import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mpmath import mp
+from second_route import as_written, sampled
 
 import resolvent
 from resolvent.checks.accuracy import kernel_values
-from resolvent.checks.arrays import Arrays
-from resolvent.checks.sampling import estimate
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.kernel import Kernel
 from resolvent.numerics.monte_carlo import standard_errors_allowed
@@ -30,19 +29,15 @@ def agree(integrand, v):
     """Compares every route to the mean, and returns the derived formula."""
     model = resolvent.load(f"E({integrand}, z)")
     derived = resolvent.derivation(model, v=v, check=False)
-    written, values = model.outputs["value"], {model.parameters[0].symbol: np.asarray(float(v))}
     with mp.workdps(30):
         precise = mp.mpf(str(resolvent.evaluate(model, v=v, digits=20)["value"]))
         # Ball arithmetic on the integrand as written, without the calculus.
         unreduced = Kernel("unreduced", "", model.parameters, (), model.outputs)
         assert abs(kernel_values(unreduced, {"v": v})["value"] - precise) <= 1e-18 * abs(precise)
-    arrays = Arrays()
-    arrays.level = 2
-    with np.errstate(all="ignore"):
-        np.testing.assert_allclose(arrays.formula(written)(values), float(precise), rtol=1e-11)
-        sampled, error = estimate(written, values, np.random.default_rng(0))
+    np.testing.assert_allclose(float(as_written(model, 0, v=v)), float(precise), rtol=1e-11)
+    mean, error = sampled(model, np.random.default_rng(0), v=float(v))
     np.testing.assert_allclose(derived.evaluator.evaluate(v=float(v)).value, float(precise), rtol=1e-12)
-    assert abs(sampled - precise) < standard_errors_allowed(2 * EXAMPLES) * error
+    assert abs(mean - precise) < standard_errors_allowed(2 * EXAMPLES) * error
     return derived.outputs["value"]
 
 

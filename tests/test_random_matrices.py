@@ -5,10 +5,10 @@ from fractions import Fraction as F
 from math import comb
 
 import pytest
+import second_route
 import sympy as sp
 from random_expressions import HEADER, KINDS, letters, polynomial, rational
 
-from resolvent.checks.finite import simulate_outputs
 from resolvent.numerics.pairings import moment
 from resolvent.reading.files import read_model
 
@@ -56,7 +56,7 @@ def test_a_random_rational_expression_agrees_with_simulation(cli, toml, kind):
     got = complex(limit(cli, path, values, "--digits", 20))
     assert complex(limit(cli, path, values)) == pytest.approx(got, rel=1e-11, abs=0), text
     model, point = read_model(path), {"phi": sp.S(phi), "t": sp.S(t), "z": sp.S.Half + sp.I}
-    simulated = simulate_outputs(model, [model.outputs["value"]], point, seed=0, effort=0.3)
+    simulated = second_route.simulated(model, point, 0.3)
     assert simulated.admits(got).all(), text
     assert simulated.margin[0] < 0.1 * max(abs(got), 0.1), text
 

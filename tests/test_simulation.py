@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import sympy as sp
+from second_route import simulated
 
-from resolvent.checks.finite import sample_matrix, simulate_outputs
 from resolvent.checks.simulation import SHARP, check_simulation
-from resolvent.checks.written import UnsupportedError
+from resolvent.checks.statement import Written
 from resolvent.derive.kernel import Kernel
 from resolvent.numerics.ensembles import dither
+from resolvent.numerics.errors import UnsupportedError
 from resolvent.reading.files import read_model
 
 FILE = """[parameters]
@@ -56,7 +57,9 @@ def test_random_rounding_has_the_right_mean_and_one_variance(x):
 
 def test_a_sampled_matrix_is_built_as_written(model):
     stated = model(value="1")
-    drawn = sample_matrix(stated, stated.matrices["K"], at(1, "1/4"), 40, np.random.default_rng(0))
+    written = Written(stated)
+    matrix = written.node(stated.written["definitions", "K"])
+    (drawn,) = written.simulation([matrix], at(1, "1/4"), {}).draw(40, np.random.default_rng(0))
     assert drawn.shape == (200, 200)
     np.testing.assert_array_equal(drawn[:40, :40], np.diag([2] * 10 + [1] * 30))
     np.testing.assert_array_equal(drawn[40:, :40], np.abs(drawn[:40, 40:].T))
@@ -81,7 +84,7 @@ def test_a_sampled_matrix_is_built_as_written(model):
 def test_simulation_meets_known_limits(model, expression, formula, point):
     stated = model(value=expression, formula=formula)
     exact = complex(stated.outputs["formula"].xreplace({p.symbol: point[p.name] for p in stated.parameters}))
-    limit = simulate_outputs(stated, [stated.outputs["value"]], point, seed=0, effort=0.25)
+    limit = simulated(stated, point, 0.25)
     assert limit.admits(exact).all()
     assert limit.margin[0] < SHARP * abs(exact)
 
@@ -89,17 +92,15 @@ def test_simulation_meets_known_limits(model, expression, formula, point):
 def test_a_derivative_follows_the_unknowns(model):
     system = '[unknowns]\nu = "real"\n[system]\nequations = ["u^3 = t"]\n'
     stated = model(system, value="diff(tr(u*W @ W)/d, t)")
-    limit = simulate_outputs(stated, [stated.outputs["value"]], at(8, 1), seed=0, effort=0.6)
+    limit = simulated(stated, at(8, 1), 0.6, root={"u": 2.1})
     assert abs(limit.value[0] - 1 / 12) < limit.margin[0] < 0.005
 
 
 def test_what_small_matrices_cannot_show_is_not_judged(model):
     stated = model(value="tr(R)/d", slope="diff(tr(R)/d, phi)")
-    assert (
-        simulate_outputs(stated, [stated.outputs["value"]], at(0, 1), seed=0, effort=0.1).margin[0] == np.inf
-    )
+    assert simulated(stated, at(0, 1), 0.1).margin[0] == np.inf
     with pytest.raises(UnsupportedError, match="phi sets a size"):
-        simulate_outputs(stated, [stated.outputs["slope"]], at(1, 2), seed=0)
+        simulated(stated, at(1, 2), 1, "slope")
 
 
 @pytest.mark.parametrize(
@@ -113,7 +114,7 @@ def test_what_small_matrices_cannot_show_is_not_judged(model):
     ids=["ratio", "commuted", "branch", "inside the disc"],
 )
 def test_the_check_catches_a_planted_fault(model, monkeypatch, expression, right, wrong, point):
-    monkeypatch.setattr("resolvent.checks.finite.BUDGET", 0.1)
+    monkeypatch.setattr("resolvent.numerics.statements.simulation.BUDGET", 0.1)
     monkeypatch.setattr("resolvent.checks.simulation.MAX_RUNS", 0)
     both = model(value=expression, right=right, wrong=wrong)
     stated = replace(both, outputs={"value": both.outputs["value"]})

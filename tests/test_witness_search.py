@@ -1,18 +1,16 @@
 """The witness search alone, with no prover to help it."""
 
-import time
-
 import pytest
 
 from resolvent.derive.claims.question import pose
-from resolvent.derive.claims.search import search
+from resolvent.derive.claims.search import Search
 from resolvent.sources import load
 
 
 def searched(text):
     model = load(text, {name: "real" for name in "xy" if name in text.replace("exp", "").replace("max", "")})
     (claim,) = model.claims
-    return search(pose(model, claim.links[0], claim.given), 0, (), 1, time.monotonic() + 20)
+    return Search(pose(model, claim.links[0], claim.given), 0, ()).hunt(20)
 
 
 @pytest.mark.parametrize(

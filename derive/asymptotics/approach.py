@@ -2,7 +2,6 @@
 
 import math
 import random
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,14 +9,14 @@ from typing import NamedTuple
 import sympy as sp
 from flint import acb, ctx
 
-from resolvent.derive.errors import ResolventError, TimeLimitError
-from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.kernel import BlockEquation, Kernel, formulas
+from resolvent.derive.claims.readings import Status, status_of
+from resolvent.derive.errors import ResolventError, TimeLimitError, WorkLimitError
+from resolvent.derive.kernel import Kernel, formulas, is_costly
 from resolvent.derive.model import Parameter, Point
 from resolvent.derive.points import admits, digits_of
 from resolvent.derive.precise.stages import Evaluation, sharp
 from resolvent.derive.precise.values import Values
-from resolvent.time_limit import time_limit
+from resolvent.time_limit import work_limit
 
 
 @dataclass(frozen=True)
@@ -53,25 +52,21 @@ class Sample(NamedTuple):
     values: Values
 
 
-def is_costly(kernels: Sequence[Kernel]) -> bool:
-    return any(f.has(Expectation) for kernel in kernels for f in formulas(kernel)) or any(
-        isinstance(stage, BlockEquation) for kernel in kernels for stage in kernel.stages
-    )
-
-
 class Path:
     """The last kernel's only output, along an approach from a point."""
 
     def __init__(self, kernels: Sequence[Kernel], approach: Approach, point: Point) -> None:
         self.kernels, self.approach, self.point = kernels, approach, point
         self.is_costly = is_costly(kernels[-1:])
+        # Why a sample is missing, and what that makes of a claim.
         self.cause = ""
+        self.status: Status = "unknown"
         self._samples: dict[tuple[int, int], Sample | None] = {}
 
     def _distance(self, depth: int) -> sp.Rational:
         """About 10^-depth. It is not round, since sin(π/x) and (-1)^n are constant on round numbers."""
         rng = random.Random(depth)
-        whole = 60 * (rng.randrange(10**depth, 2 * 10**depth) // 60) + depth.bit_length()
+        whole = max(2, 60 * (rng.randrange(10**depth, 2 * 10**depth) // 60) + depth.bit_length())
         is_integer = self.approach.parameter.domain.kind == "integer"
         return 1 / (whole + sp.Rational(0 if is_integer else rng.randrange(1, 997), 997))
 
@@ -87,6 +82,20 @@ class Path:
             replace(p, given=tuple(c for c in p.given if c.free_symbols <= set(exact))) for p in parameters
         ]
         return point if admits(known, point) else None
+
+    def root(self) -> dict[str, acb]:
+        """The unknowns near the start of the approach, from which another solver can follow them."""
+        for depth in (0, 1, 2):
+            if (point := self.moved(depth)) is not None:
+                evaluation = Evaluation(self.kernels, point)
+                try:
+                    evaluation.values(len(self.kernels) - 1, 64)
+                except TimeLimitError:
+                    raise
+                except (ResolventError, ArithmeticError):
+                    continue
+                return evaluation.root()
+        return {}
 
     def sample(self, depth: int, bits: int) -> Sample | None:
         """The value at that depth, to `bits` of relative or of absolute accuracy."""
@@ -107,14 +116,14 @@ class Path:
                     if value.is_finite() and (value.rel_accuracy_bits() >= bits or value.rad() * 2**bits < 1):
                         return Sample(depth, self._distance(depth), value, values)
                 prec *= 2
-            self.cause = "Too few digits survive on the way to the limit."
+            self.cause, self.status = "Too few digits survive on the way to the limit.", "blurred"
         except TimeLimitError:
             raise
         except (ResolventError, ArithmeticError) as error:
-            self.cause = str(error)
+            self.cause, self.status = str(error).partition("\n")[0], status_of(error)
         return None
 
-    def samples(self, digits: int, deadline: float) -> list[Sample]:
+    def samples(self, digits: int, allowance: float) -> list[Sample]:
         """At depths that double, the last of them well beyond every scale in the point and the formulas."""
         whole = sp.Tuple(*self.point.values(), *formulas(self.kernels[-1]))
         scale = max(
@@ -124,7 +133,7 @@ class Path:
         bits = int(3.33 * digits) + 24
         found: list[Sample] = []
         try:
-            with time_limit(max(0.05, min(deadline - time.monotonic(), 1e6)), "The approach to the limit"):
+            with work_limit(allowance):
                 for step in range(5 + (digits > 40) if self.is_costly else 4):
                     if sample := self.sample(least << step, bits):
                         found.append(sample)
@@ -132,7 +141,7 @@ class Path:
                         found = []
                     else:
                         break
-        except TimeLimitError:
-            self.cause = "The time ran out on the way to the limit."
+        except WorkLimitError:
+            self.cause, self.status = "The values on the way to the limit take too much work.", "blurred"
         is_deep = len(found) >= 3 and found[-1].depth >= 2 * scale
         return found if is_deep else []

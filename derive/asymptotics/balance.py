@@ -1,8 +1,7 @@
 """The root of a system as a series in t, by dominant balance and the implicit function theorem.
 
 With each unknown scaled by its power of t, the equations tend to a limiting system. A simple root of that
-continues to a root for small t. If that lies in the unknowns' domains it is the model's root, since the model
-is defined only where they hold just one.
+continues to a root for small t. If that is the only root in the unknowns' domains, it is the model's.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,8 @@ import sympy as sp
 from flint import acb
 from sympy.polys.groebnertools import groebner
 
-from resolvent.derive.asymptotics.expansion import Expansion, NoExpansionError, TooShallowError, is_zero, tidy
+from resolvent.derive.asymptotics.expansion import Expansion
+from resolvent.derive.asymptotics.ledger import Ledger, NoExpansionError, TooShallowError, is_zero, tidy
 from resolvent.derive.asymptotics.series import LOG, Series, T, constant
 from resolvent.derive.kernel import System
 from resolvent.derive.precise.values import Values
@@ -22,20 +22,17 @@ Scales = Mapping[sp.Symbol, tuple[sp.Rational, acb]]
 
 
 def _residuals(system: System, outer: Expansion, root: Mapping[sp.Symbol, Series]) -> list[Series]:
-    inner = Expansion(outer.guide, outer.depth)
-    inner.known = {s: series for s, series in outer.known.items() if s.is_Symbol} | dict(root)
-    inner.roots = outer.roots
-    found = [inner(equation.residual) for equation in system.equations]
-    outer.needs |= inner.needs
-    return found
+    inner = Expansion(outer.ledger, outer.depth)
+    inner.known = outer.known | dict(root)
+    return [inner(equation.residual) for equation in system.equations]
 
 
 def _limiting(
     system: System, outer: Expansion, scales: Scales, scaled: Mapping[sp.Symbol, sp.Symbol]
 ) -> tuple[list[sp.Expr], list[sp.Expr], Expansion]:
     """The first term of each residual and its power, with the scaled unknowns left as symbols."""
-    balls = {**outer.guide.balls, **{scaled[u]: factor for u, (_, factor) in scales.items()}}
-    inner = Expansion(Values(balls), outer.depth)
+    balls = {**outer.ledger.guide.balls, **{scaled[u]: factor for u, (_, factor) in scales.items()}}
+    inner = Expansion(Ledger(Values(balls)), outer.depth)
     start = {u: Series.of({power: scaled[u]}) for u, (power, _) in scales.items()}
     inner.known = dict(outer.known)
     forms, powers = [], []
@@ -45,7 +42,7 @@ def _limiting(
             raise TooShallowError
         powers.append(terms[0][0])
         forms.append(terms[0][1])
-    if sp.Tuple(*forms).has(LOG) or any(need.relation == "==" for need in inner.needs):
+    if sp.Tuple(*forms).has(LOG) or any(need.relation == "==" for need in inner.ledger.needs):
         raise NoExpansionError
     return forms, powers, inner
 
@@ -84,7 +81,7 @@ def _solved(forms: list[sp.Expr], symbols: list[sp.Symbol], near: Expansion) -> 
                     radical = _either_root(middle**2 - a / c)
                     candidates += [sp.factor_terms(middle + side * radical) for side in (1, -1)]
         values = [candidate.xreplace(root) for candidate in candidates]
-        errors = [abs(near.guide.enclose([value / u - 1])[0]) for value in values]
+        errors = [abs(near.ledger.guide.enclose([value / u - 1])[0]) for value in values]
         close = [value for value, error in zip(values, errors, strict=True) if error < 1e-4]
         if not close:
             raise NoExpansionError
@@ -121,16 +118,14 @@ def _on_root(value: sp.Expr, forms: Sequence[sp.Expr]) -> sp.Expr:
 def _defined(value: sp.Expr, expansion: Expansion) -> None:
     for power in value.atoms(sp.Pow):
         if not power.exp.is_Integer or power.exp < 0:
-            if not expansion.sign(power.base):
+            if not expansion.ledger.sign(power.base):
                 raise NoExpansionError
-            expansion.need(power.base, "!=" if power.exp.is_Integer else ">")
+            expansion.ledger.need(power.base, "!=" if power.exp.is_Integer else ">")
 
 
 def expand_root(system: System, outer: Expansion, scales: Scales) -> list[Step]:
     """Make the series of the unknowns known to `outer`."""
     unknowns = list(system.symbols)
-    if system.has_start or system.approach or any(u.domain.is_complex for u in system.unknowns):
-        raise NoExpansionError
     signs = {
         u: {"positive": True} if factor.real > 0 else {"negative": True} for u, (_, factor) in scales.items()
     }
@@ -146,24 +141,26 @@ def expand_root(system: System, outer: Expansion, scales: Scales) -> list[Step]:
         if outer.side(constant(value)) != (1 if symbol.is_positive else -1):
             raise NoExpansionError
     # With the signs of the scaled unknowns established, what is obvious from those signs needs no record.
-    outer.guide.balls |= dict(zip(start, outer.guide.enclose(list(start.values())), strict=True))
-    outer.roots |= {symbol: value.xreplace(outer.roots) for symbol, value in start.items()}
+    outer.ledger.guide.balls |= dict(
+        zip(start, outer.ledger.guide.enclose(list(start.values())), strict=True)
+    )
+    outer.ledger.roots |= {symbol: value.xreplace(outer.ledger.roots) for symbol, value in start.items()}
     slopes = sp.Matrix([_slopes(form, symbols) for form in forms])
     # SymPy would simplify each minor, slowly, so it is given bare symbols.
     bare = slopes.applyfunc(lambda entry: sp.Dummy())
     entries = dict(zip(bare, slopes, strict=True))
     determinant = tidy(bare.det(method="berkowitz").xreplace(entries))
-    for formula, relation in [*inner.needs, (_on_root(determinant, forms), "!=")]:
-        if relation != ">=" and not outer.sign(formula):
+    for formula, relation in [*inner.ledger.needs, (_on_root(determinant, forms), "!=")]:
+        if relation != ">=" and not outer.ledger.sign(formula):
             raise NoExpansionError
-        outer.need(formula, relation)
+        outer.ledger.need(formula, relation)
     inverse = bare.adjugate().xreplace(entries) / determinant
     root = {u: Series.of({scales[u][0]: scaled[u]}) for u in unknowns}
     reached = _refine(system, outer, root, powers, inverse, scales)
     outer.known |= {u: Series.of(root[u].terms, scales[u][0] + reached) for u in unknowns}
     for u in system.unknowns:
         for bound in u.domain.bounds(u.symbol):
-            if outer.side(outer(bound.gts) - outer(bound.lts)) <= 0:
+            if u.domain.is_complex or outer.side(outer(bound.gts) - outer(bound.lts)) <= 0:
                 raise NoExpansionError
     return [
         Step(

@@ -1,134 +1,178 @@
-"""Formulas expanded in t, together with the conditions on the other parameters under which that is right.
+"""Formulas expanded as t falls to 0, with the conditions on the other parameters under which that is right.
 
-One point, the guide, settles each sign. Every sign so settled is recorded, so the result holds wherever the
-record does.
+This is Gruntz's method (On Computing Limits in a Symbolic Manipulation System, 1996). A formula is expanded
+in powers of its fastest exponential ω, or else of t. The coefficients vary more slowly, and are expanded in
+turn.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from copy import copy
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import sympy as sp
+from flint import ctx
+from sympy.polys.polyerrors import BasePolynomialError
 
-from resolvent.derive import records
-from resolvent.derive.asymptotics.series import LOG, Series, constant
-from resolvent.derive.claims.sign_algebra import factored
-from resolvent.derive.functions import Defined, softplus
+from resolvent.derive.asymptotics.functions import expanded_function, expanded_mean
+from resolvent.derive.asymptotics.ledger import Ledger, NoExpansionError, TooShallowError, is_zero, tidy
+from resolvent.derive.asymptotics.series import LOG, Series, T, constant
+from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.precise.values import Values
 
-
-class NoExpansionError(Exception):
-    """The formula is not one that these rules expand."""
-
-
-class TooShallowError(Exception):
-    """Cancellation has used up the terms."""
+DEPTHS = tuple(map(sp.Rational, ("1/8", "1", "2", "3", "5", "8", "13")))
+_T = TypeVar("_T")
 
 
-class Need(NamedTuple):
-    """`formula relation 0`, where the relation is >, >=, != or ==."""
-
-    formula: sp.Expr
-    relation: str
-
-    def shown(self) -> sp.Rel:
-        return sp.Rel(self.formula, 0, self.relation, evaluate=False)
-
-
-def tidy(value: sp.Expr) -> sp.Expr:
-    return factored(value) if sp.count_ops(value) < 2000 else value
-
-
-def is_zero(value: sp.Expr) -> bool:
-    return bool(sp.expand(sp.numer(sp.together(value))) == 0)
+class FasterError(NoExpansionError):
+    """The exponential of this argument outruns every power of ω."""
 
 
 class Expansion:
-    def __init__(self, guide: Values, depth: sp.Expr) -> None:
-        self.guide, self.depth = guide, depth
-        self.known: dict[sp.Basic, Series] = {}
-        self.needs: dict[Need, None] = {}
-        # Symbols that stand for radicals. They keep the algebra rational, and their signs are established.
-        self.roots: dict[sp.Symbol, sp.Expr] = {}
+    """One that is not `is_fine` neglects decaying exponentials and knows only rational powers.
 
-    def need(self, formula: sp.Expr, relation: str) -> None:
-        if relation != ">=" and formula.is_Mul:
-            formula = sp.Mul(*(factor for factor in formula.args if not factor.is_positive))
-        obvious = {">": formula.is_positive, "!=": formula.is_nonzero, ">=": formula.is_nonnegative}
-        if not obvious.get(relation):
-            self.needs[Need(formula.xreplace(self.roots), relation)] = None
+    That is quicker, and splits the domain less. It notes in `missed` when a fine one could do better.
+    """
 
-    def sign(self, value: sp.Expr) -> int:
-        """At the guide."""
-        (ball,) = self.guide.enclose([value.xreplace({LOG: -sp.pi})])
-        if not ball.is_finite() or not ball.imag.contains(0):
-            raise NoExpansionError
-        return int(ball.real > 0) - int(ball.real < 0)
+    def __init__(self, ledger: Ledger, depth: sp.Expr, is_fine: bool = False) -> None:
+        self.ledger, self.depth, self.is_fine, self.missed = ledger, depth, is_fine, False
+        # The series in t of the symbols that move.
+        self.known: dict[sp.Basic, Series] = {T: Series.of({1: 1})}
+        # The expansion in powers of t, and log ω.
+        self.base, self.log = self, LOG
+        self._series: dict[sp.Basic, Series] = {}
+        self._dominant: dict[sp.Expr, sp.Expr] = {}
+
+    def moves(self, formula: sp.Basic) -> bool:
+        return not formula.free_symbols.isdisjoint([LOG, *self.known])
+
+    def _in_own_scale(self, formula: sp.Expr) -> tuple["Expansion", Series]:
+        """A coefficient that holds log t holds no t, so t can stand for -1/log t."""
+        formula, scale = formula.xreplace({LOG: -1 / T}), self.base
+        while True:
+            try:
+                return scale, scale(formula)
+            except FasterError as error:
+                (argument,) = error.args
+                scale = copy(self.base)
+                scale.log, scale._series = -self.side(constant(argument)) * argument, {}
+
+    def limit(self, formula: sp.Expr) -> sp.Expr:
+        while self.moves(formula):
+            scale, series = self._in_own_scale(formula)
+            formula, _ = scale.split(series)
+        return formula
+
+    def dominant(self, formula: sp.Expr) -> sp.Expr:
+        """The constant factor of the leading term, which gives the sign for small t."""
+        if not self.moves(formula):
+            return formula
+        if formula not in self._dominant:
+            scale, series = self._in_own_scale(formula)
+            series = scale.pruned(series)
+            if not series.terms and series.order is not sp.oo and not is_zero(formula):
+                raise TooShallowError
+            self._dominant[formula] = self.dominant(next(iter(series.terms.values()), sp.S.Zero))
+        return self._dominant[formula]
 
     def pruned(self, series: Series, below: sp.Expr = sp.oo) -> Series:
-        """Without those of its first terms, short of t^below, that vanish."""
+        """Without those of its first terms, short of ω^below, that vanish."""
         terms = dict(series.terms)
         for p, c in series.terms.items():
             if p >= below:
                 break
             terms[p] = c = tidy(c)
-            if self.sign(c):
+            if self.ledger.sign(c := self.dominant(c)):
                 break
-            if c != 0 and not is_zero(c.xreplace(self.roots)):
-                if c.has(LOG):
-                    raise NoExpansionError
-                self.need(c, "==")
+            if c != 0 and not is_zero(c.xreplace(self.ledger.roots)):
+                self.ledger.need(c, "==")
             del terms[p]
         return Series(terms, series.order)
 
-    def leading(self, series: Series, signed: bool = True) -> tuple[sp.Expr, sp.Expr, Series]:
-        """c, p and r, with the series equal to c·tᵖ·(1 + r) and c not zero."""
+    def leading(self, series: Series, signed: bool = True) -> tuple[sp.Expr, Any, Series]:
+        """c, p and r, with the series equal to c·ωᵖ·(1 + r) and c not zero."""
         series = self.pruned(series)
         if not series.terms:
             raise NoExpansionError if series.order is sp.oo else TooShallowError
         (p, c), *rest = series.terms.items()
-        if c.has(LOG):
-            raise NoExpansionError
-        self.need(*((self.sign(c) * c, ">") if signed else (c, "!=")))
+        factor = self.dominant(c)
+        self.ledger.need(*((self.ledger.sign(factor) * factor, ">") if signed else (factor, "!=")))
         return c, p, Series(dict(rest), series.order).scaled(1 / c, -p)
 
     def side(self, series: Series) -> int:
         """The sign for small t."""
         series = self.pruned(series)
-        return 0 if series == Series({}) else self.sign(self.leading(series)[0])
+        if not series.terms and series.order is sp.oo:
+            return 0
+        return self.ledger.sign(self.dominant(self.leading(series)[0]))
+
+    def split(self, series: Series) -> tuple[sp.Expr, Series]:
+        """The coefficient of ω⁰ and the rest, or ±∞ if there is a negative power."""
+        series = self.pruned(series, sp.S.Zero)
+        if series.terms and series.valuation < 0:
+            return self.side(series) * sp.oo, series
+        if series.order <= 0:
+            raise TooShallowError
+        start = sp.Add(*(c for p, c in series.terms.items() if not p > 0))
+        return tidy(start), Series({p: c for p, c in series.terms.items() if p > 0}, series.order)
+
+    def negligible(self) -> Series | None:
+        """For what decays faster than any power of ω."""
+        self.base.missed |= not self.is_fine
+        return None if self.is_fine else Series({}, self.depth)
 
     def __call__(self, node: sp.Basic) -> Series:
-        if node not in self.known:
-            self.known[node] = self._expanded(node)
-        return self.known[node]
+        if node not in self._series:
+            self._series[node] = self._expanded(node)
+        return self._series[node]
 
     def _expanded(self, node: sp.Basic) -> Series:
-        if node.free_symbols.isdisjoint(self.known):
-            if node.has(sp.I, sp.oo, -sp.oo, sp.nan):
+        if node in self.known:
+            return self.known[node] if self is self.base else constant(node)
+        if not self.moves(node):
+            if node.has(sp.I, sp.oo, -sp.oo, sp.zoo, sp.nan):
                 raise NoExpansionError
-            if not node.is_real:
-                self.need(sp.Pow(node, 2, evaluate=False), ">=")  # that is, the node is real
+            if not node.is_extended_real:
+                self.ledger.need(sp.Pow(node, 2, evaluate=False), ">=")  # that is, the node is real
             return constant(node)
         if node.is_Add or node.is_Mul:
             total, *rest = map(self, node.args)
             for part in rest:
                 total = total + part if node.is_Add else total.times(part, self.depth)
             return total
+        if node.is_Pow and node.exp.is_Rational:
+            return self._power(self(node.base), node.exp)
         if node.is_Pow:
-            if node.exp.is_Rational:
-                return self._power(self(node.base), node.exp)
-            return self._exp(self(node.exp).times(self._log(self(node.base)), self.depth))
-        if isinstance(node, sp.Piecewise):
-            for value, condition in node.args:
-                if self._holds(condition):
-                    return self(value)
-        elif isinstance(node, sp.Max | sp.Min):
-            best, *rest = map(self, node.args)
-            for part in rest:
-                best = (best + part + self._abs(best - part).scaled(1 if node.func is sp.Max else -1)).scaled(
-                    sp.S.Half
-                )
-            return best
-        elif isinstance(node, sp.Function):
-            return self._function(node)
+            self._positive(self(node.base))
+            return self._exp(node.exp * sp.log(node.base))
+        return self._applied(node)
+
+    def _applied(self, node: sp.Basic) -> Series:
+        match node:
+            case sp.Piecewise():
+                for value, condition in node.args:
+                    if self._holds(condition):
+                        return self(value)
+            case sp.Max() | sp.Min():
+                best, *rest = map(self, node.args)
+                for part in rest:
+                    gap = self.pruned(best - part)
+                    way = self.side(gap) * (1 if node.func is sp.Max else -1) if gap.terms else 0
+                    best = best if way > 0 else part if way < 0 else part + gap
+                return best
+            case sp.exp():
+                return self._exp(node.args[0])
+            case sp.log():
+                c, p, rest = self._positive(self(node.args[0]))
+                start = sp.log(c) + getattr(p, "formula", p) * self.log
+                return rest.into(lambda k: -sp.Rational((-1) ** k, k) if k else start, self.depth)
+            case sp.Abs():
+                series = self.pruned(self(node.args[0]))
+                return series.scaled(self.side(series)) if series.terms else series
+            case Expectation():
+                return expanded_mean(self, node)
+            case sp.Function():
+                return expanded_function(self, node)
         raise NoExpansionError
 
     def _holds(self, condition: sp.Basic) -> bool:
@@ -138,9 +182,10 @@ class Expansion:
             return bool(condition.func(*map(self._holds, condition.args)))
         return bool(condition)
 
-    def _abs(self, series: Series) -> Series:
-        series = self.pruned(series)
-        return series.scaled(self.side(series)) if series.terms else series
+    def _positive(self, series: Series) -> tuple[sp.Expr, Any, Series]:
+        if self.side(series) <= 0:
+            raise NoExpansionError
+        return self.leading(series)
 
     def _power(self, base: Series, exponent: sp.Rational) -> Series:
         if exponent.is_Integer and 0 < exponent <= 12:
@@ -148,78 +193,58 @@ class Expansion:
             for _ in range(exponent - 1):
                 total = total.times(base, self.depth)
             return total
-        c, p, rest = self.leading(base, signed=not exponent.is_Integer)
-        if not exponent.is_Integer and self.sign(c) < 0:
-            raise NoExpansionError
-        return rest.into(lambda k: sp.binomial(exponent, k), self.depth).scaled(
-            self._root(c, exponent), p * exponent
-        )
-
-    def _root(self, c: sp.Expr, exponent: sp.Rational) -> sp.Expr:
-        """c^exponent, with the sign of each square factor settled."""
+        base = self.pruned(base)
+        if not base.terms and base.order is sp.oo and exponent > 0:
+            return base
+        c, p, rest = self.leading(base, signed=False) if exponent.is_Integer else self._positive(base)
 
         def plain(node: sp.Abs) -> sp.Expr:
             return self.side(constant(node.args[0])) * node.args[0]
 
-        return (c**exponent).replace(lambda node: isinstance(node, sp.Abs), plain)
+        factor = (c**exponent).replace(lambda node: isinstance(node, sp.Abs), plain)
+        return rest.into(lambda k: sp.binomial(exponent, k), self.depth).scaled(factor, p * exponent)
 
-    def _log(self, series: Series) -> Series:
-        c, p, rest = self.leading(series)
-        if self.sign(c) < 0:
-            raise NoExpansionError
-        return rest.into(lambda k: -sp.Rational((-1) ** k, k) if k else sp.log(c) + p * LOG, self.depth)
-
-    def _split(self, series: Series) -> tuple[sp.Expr, Series]:
-        """The limit and the rest. The limit may be infinite, or hold log t."""
-        series = self.pruned(series, sp.S.Zero)
-        if series.terms and series.valuation < 0:
-            return self.side(series) * sp.oo, series
-        if series.order <= 0:
+    def _exp(self, argument: sp.Expr) -> Series:
+        start, rest = self.split(self(argument))
+        power = (
+            -start if start.is_infinite else self.limit(start / self.log) if self.moves(start) else sp.S.Zero
+        )
+        if power is sp.oo and (small := self.negligible()):
+            return small
+        if power in (sp.oo, -sp.oo):
+            raise FasterError(argument)
+        if not power.is_Rational and not self.is_fine:
+            self.base.missed = True
             raise TooShallowError
-        rest = {p: c for p, c in series.terms.items() if p > 0}
-        return tidy(series.terms.get(0, sp.S.Zero)), Series(rest, series.order)
+        factor = sp.exp(tidy(start - power * self.log))
+        return rest.into(lambda k: 1 / sp.factorial(k), self.depth).scaled(
+            factor, self.ledger.exponent(power)
+        )
 
-    def _exp(self, series: Series) -> Series:
-        start, rest = self._split(series)
-        if start is -sp.oo:
-            return Series({}, self.depth)
-        if start is sp.oo or not (power := sp.expand(start.diff(LOG))).is_Rational:
-            raise NoExpansionError
-        factor = sp.exp(start.xreplace({LOG: sp.S.Zero}))
-        return rest.into(lambda k: 1 / sp.factorial(k), self.depth).scaled(factor, power)
 
-    def _function(self, node: sp.Function) -> Series:
-        f, inner = node.func, self(node.args[0])
-        if f in (sp.exp, sp.log, sp.Abs):
-            return {sp.exp: self._exp, sp.log: self._log, sp.Abs: self._abs}[f](inner)
-        if f in records.STEPS:
-            return constant(f(self.side(inner), *node.args[1:]))
-        record = records.BY_CLASS.get(f)
-        if record is None or not record.is_holomorphic or (record.has_poles and not record.branch_points):
-            return self(self._spelled_out(node))
-        start, rest = self._split(inner)
-        if start.is_infinite:
-            return self._at_infinity(node, start is sp.oo)
-        if start.has(LOG):
-            raise NoExpansionError
-        if any(self.side(constant(bound.gts - bound.lts)) <= 0 for bound in record.real_on.bounds(start)):
-            return self(self._spelled_out(node))
-        x = sp.Dummy(real=True)
-        return rest.into(lambda k: f(x).diff(x, k).subs(x, start) / sp.factorial(k), self.depth)
+def deepened(attempt: Callable[[Expansion], _T], guide: Values, deepest: int = 13) -> _T | None:
+    """The result with the cheapest expansion that is deep enough, if there is one."""
+    for depth in (depth for depth in DEPTHS if depth <= deepest):
+        for is_fine in (False, True):
+            expansion = Expansion(Ledger(guide), depth, is_fine)
+            try:
+                return attempt(expansion)
+            except TooShallowError:
+                if not expansion.missed:
+                    break
+            except (NoExpansionError, BasePolynomialError, NotImplementedError, RecursionError):
+                return None
+    return None
 
-    def _spelled_out(self, node: sp.Function) -> sp.Expr:
-        if isinstance(node, Defined):
-            return node.definition()
-        if (record := records.BY_CLASS.get(node.func)) is None or record.elementary is None:
-            raise NoExpansionError
-        return record.elementary(*node.args)
 
-    def _at_infinity(self, node: sp.Function, above: bool) -> Series:
-        (x,) = node.args
-        if node.func is sp.atan:
-            return constant((1 if above else -1) * sp.pi / 2) - self(sp.atan(1 / x))
-        if node.func is softplus and above:
-            return Series({}, self.depth) + self(x)
-        if (level := records.BY_CLASS[node.func].levels[above]) is None:
-            return self(self._spelled_out(node))
-        return Series.of({0: level}, self.depth)
+@lru_cache(maxsize=1024)
+def limit_at_infinity(formula: sp.Expr, x: sp.Symbol, side: int) -> sp.Expr | None:
+    """Of a formula in x alone."""
+
+    def attempt(expansion: Expansion) -> sp.Expr | None:
+        expansion.known[x] = expansion(side / T)
+        value = expansion.limit(formula)
+        return None if expansion.ledger.needs else value
+
+    with ctx.workprec(512):
+        return deepened(attempt, Values(), 3)

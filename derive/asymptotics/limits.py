@@ -1,25 +1,31 @@
 """The limit of a kernel's output as a formula in the other parameters."""
 
+from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import sympy as sp
 from flint import acb, arb, ctx
-from sympy.polys.polyerrors import BasePolynomialError
 
-from resolvent.derive.asymptotics.approach import Path
+from resolvent.derive.asymptotics.approach import Approach, Path
 from resolvent.derive.asymptotics.balance import Scales, expand_root
-from resolvent.derive.asymptotics.expansion import Expansion, Need, NoExpansionError, TooShallowError, tidy
-from resolvent.derive.asymptotics.series import LOG, Series, T
+from resolvent.derive.asymptotics.expansion import Expansion, deepened
+from resolvent.derive.asymptotics.ledger import Need, NoExpansionError, tidy
+from resolvent.derive.asymptotics.series import T
+from resolvent.derive.claims.readings import meets
+from resolvent.derive.errors import WorkLimitError
 from resolvent.derive.kernel import Assignment, Kernel, LinearSystem, System, inputs, rewritten
+from resolvent.derive.model import Equation
 from resolvent.derive.points import digits_of
 from resolvent.derive.precise.balls import to_ball
 from resolvent.derive.precise.stages import Evaluation
 from resolvent.derive.precise.values import Values
 from resolvent.derive.printing import text
 from resolvent.derive.steps import Step, equal
+from resolvent.time_limit import work_limit
 
 GUIDE_BITS = 512
-_DEPTHS = tuple(map(sp.Rational, ("1/8", "1", "2", "3", "5", "8", "13")))
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ def _scales(path: Path, system: System) -> Scales:
     scales = {}
     for u in system.symbols:
         a, b = (sample.values.balls[u].real for sample in (near, far))
-        if not a * b > 0:
+        if not a * b > 0 or not near.values.balls[u].imag.contains(0):
             raise NoExpansionError
         slope = float((a / b).log() / to_ball(near.distance / far.distance).real.log())
         power = sp.Rational(slope).limit_denominator(6)
@@ -61,79 +67,104 @@ def _scales(path: Path, system: System) -> Scales:
     return scales
 
 
-def _expanded(path: Path, kernel: Kernel, guide: Values, depth: sp.Rational) -> LimitFormula:
-    x, moving = path.approach.parameter.symbol, path.approach.at(T)
-    expansion = Expansion(guide, depth)
-    expansion.known[T] = Series.of({1: 1})
+def _expanded(path: Path, kernel: Kernel, expansion: Expansion) -> LimitFormula:
+    x, moving, ledger = path.approach.parameter.symbol, path.approach.at(T), expansion.ledger
     expansion.known[x] = expansion(moving)
     steps = [Step(f"Let t fall to 0, where {x.name} is this.", (equal(x, moving),))]
+    values: dict[sp.Symbol, sp.Expr] = {}
     for stage in kernel.stages:
-        bounds = (
-            [b for u in stage.unknowns for b in u.domain.bounds(u.symbol)]
-            if isinstance(stage, System)
-            else []
-        )
-        if inputs(stage).union(*(bound.rhs.free_symbols for bound in bounds)).isdisjoint(expansion.known):
+        unknowns = stage.unknowns if isinstance(stage, System) else ()
+        ends = sp.Tuple(*(bound.rhs for u in unknowns for bound in u.domain.bounds(u.symbol)))
+        if (inputs(stage) | ends.free_symbols).isdisjoint([*expansion.known, *values]):
             continue
         if isinstance(stage, Assignment):
-            expansion.known[stage.symbol] = expansion(stage.value)
+            values[stage.symbol] = stage.value.xreplace(values)
         elif isinstance(stage, LinearSystem) and len(stage.symbols) <= 3:
             matrix = sp.Matrix(stage.matrix)
             solution = matrix.adjugate() * sp.Matrix(stage.rhs) / matrix.det(method="berkowitz")
-            expansion.known |= dict(zip(stage.symbols, map(expansion, solution), strict=True))
+            values |= dict(zip(stage.symbols, solution.xreplace(values), strict=True))
         elif isinstance(stage, System):
-            steps += expand_root(stage, expansion, _scales(path, stage))
+            equations = tuple(Equation(*(side.xreplace(values) for side in e)) for e in stage.equations)
+            steps += expand_root(replace(stage, equations=equations), expansion, _scales(path, stage))
         else:
             raise NoExpansionError
     (output,) = kernel.outputs.values()
-    series = expansion.pruned(expansion(output), sp.S.Zero)
-    if series.terms and series.valuation < 0:
-        value = expansion.side(series) * sp.oo
-    elif series.order <= 0:
-        raise TooShallowError
-    elif (value := tidy(series.terms.get(0, sp.S.Zero))).has(LOG):
-        if (slope := tidy(value.diff(LOG))).has(LOG) or not expansion.sign(slope):
-            raise NoExpansionError
-        value = -expansion.side(Series.of({0: slope})) * sp.oo
-    steps.append(Step("Expand in powers of t. The terms that do not vanish with t give the limit.", (value,)))
-    whole = tidy(value.xreplace(expansion.roots))
-    roots = [equal(symbol, root) for symbol, root in expansion.roots.items() if value.has(symbol)]
+    value = expansion.limit(output.xreplace(values))
+    reason = "Expand in t, its logarithms and its exponentials. What does not vanish with t is the limit."
+    steps.append(Step(reason, (value,)))
+    whole = tidy(value.xreplace(ledger.roots))
+    roots = [equal(symbol, root) for symbol, root in ledger.roots.items() if value.has(symbol)]
     parts = (value, *roots) if sp.count_ops(whole) > 25 else ()
-    return LimitFormula(whole, tuple(expansion.needs), tuple(steps), parts)
+    return LimitFormula(whole, tuple(ledger.needs), tuple(steps), parts)
 
 
-def _limit(path: Path, kernel: Kernel, guide: Values) -> LimitFormula | None:
-    for depth in _DEPTHS:
-        try:
-            return _expanded(path, kernel, guide, depth)
-        except TooShallowError:
-            continue
-        except (NoExpansionError, BasePolynomialError, NotImplementedError):
-            break
-    return None
+def _bits(path: Path) -> int:
+    return GUIDE_BITS // 4 if path.is_costly else GUIDE_BITS + 16 * _depth(path)
 
 
-def guide_at(path: Path) -> Values:
+def _guide_at(path: Path) -> Values | None:
     """The values of all that does not move along the path."""
-    bits = GUIDE_BITS // (4 if path.is_costly else 1)
-    if path.kernels[-1].stages and (sample := path.sample(_depth(path), bits)):
-        return sample.values
-    return Evaluation(path.kernels, path.point).values(len(path.kernels) - 1, GUIDE_BITS, 0)
+    kernel = path.kernels[-1]
+    if kernel.stages:
+        sample = path.sample(_depth(path), GUIDE_BITS // (4 if path.is_costly else 1))
+        guide = sample and sample.values
+    else:
+        guide = Evaluation(path.kernels, path.point).values(len(path.kernels) - 1, _bits(path), 0)
+    moving = path.approach.parameter
+    is_real = guide and all(
+        not p.domain.is_complex and (p == moving or guide.balls[p.symbol].is_finite())
+        for p in kernel.parameters
+    )
+    return guide if is_real else None
 
 
-def derive_limit(path: Path, at_point: bool = False) -> LimitFormula | None:
-    """The formula that holds at the path's point. With `at_point`, it need hold nowhere else."""
-    kernel, guide = path.kernels[-1], guide_at(path)
-    if any(p.domain.is_complex or not guide.balls[p.symbol].is_finite() for p in kernel.parameters):
-        return None
-    if any(stage.symbols[0] not in guide.balls for stage in kernel.stages):
-        return None
-    if not at_point:
-        with ctx.workprec(GUIDE_BITS):
-            return _limit(path, kernel, guide)
+def is_local(kernel: Kernel) -> bool:
+    """Whether a start or a path picks a root, so that an expansion at one point says nothing of another."""
+    return any(isinstance(s, System) and (s.has_start or s.approach) for s in kernel.stages)
+
+
+def _at_point(path: Path, guide: Values, deepest: int) -> LimitFormula | None:
+    kernel = path.kernels[-1]
     exact = {p.symbol: guide.exact[p.symbol] for p in kernel.parameters if p.symbol in guide.exact}
     exact.pop(path.approach.parameter.symbol, None)
-    with ctx.workprec(GUIDE_BITS):
-        found = _limit(path, rewritten(kernel, lambda f: f.xreplace(exact)), guide)
+    found = deepened(partial(_expanded, path, rewritten(kernel, lambda f: f.xreplace(exact))), guide, deepest)
     fixed = (Need(symbol - value, "==") for symbol, value in exact.items())
     return found and replace(found, needs=(*fixed, *found.needs))
+
+
+class Formulas:
+    """Limits by expansion. Each may take `allowance` of work, and then serves wherever its needs are met."""
+
+    def __init__(self, allowance: float, deepest: int = 13) -> None:
+        self.allowance, self.deepest = allowance, deepest
+        self._found: dict[tuple[sp.Expr, Approach], list[LimitFormula]] = defaultdict(list)
+        self._exhausted: Counter[tuple[object, ...]] = Counter()
+
+    def __call__(self, path: Path, only_here: bool = False) -> LimitFormula | None:
+        if (guide := _guide_at(path)) is None:
+            return None
+        kernel = path.kernels[-1]
+        key = (*kernel.outputs.values(), path.approach)
+
+        def fits(formula: LimitFormula | None) -> bool:
+            return formula is not None and all(meets(guide, *need) for need in formula.needs)
+
+        with ctx.workprec(_bits(path)):
+            if formula := next(filter(fits, self._found[key]), None):
+                return formula
+            for at_point in (True,) if only_here or is_local(kernel) else (False, True):
+                if self._exhausted[key, at_point] > at_point:
+                    continue
+                self._exhausted[key, at_point] += 1
+                with suppress(WorkLimitError):
+                    with work_limit(self.allowance):
+                        formula = (
+                            _at_point(path, guide, self.deepest)
+                            if at_point
+                            else deepened(partial(_expanded, path, kernel), guide, self.deepest)
+                        )
+                    self._exhausted[key, at_point] -= 1
+                    if formula and fits(formula):
+                        self._found[key].append(formula)
+                        return formula
+        return None

@@ -6,11 +6,11 @@ import sympy as sp
 from flint import acb, arb
 
 from resolvent.derive.asymptotics.approach import Approach, approaches
-from resolvent.derive.claims.statement import BigO, Limit
 from resolvent.derive.domains import Domain
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.model import Model, Parameter, Total
+from resolvent.derive.model import Model, Parameter
+from resolvent.derive.operators import BigO, Limit, Total
 
 
 @dataclass(frozen=True)
@@ -58,4 +58,4 @@ def exact_middle(ball: acb) -> sp.Expr:
         mantissa, exponent = map(int, x.mid().man_exp())
         return mantissa * sp.Integer(2) ** exponent if abs(exponent) < 20000 else sp.S.Zero
 
-    return part(ball.real) + sp.I * part(ball.imag) if ball.is_finite() else sp.S(float(ball.real))
+    return part(ball.real) + sp.I * part(ball.imag)

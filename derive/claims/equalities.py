@@ -30,8 +30,8 @@ def _facts(question: Question, values: Values) -> Facts:
     for condition in conditions:
         ordered = condition.reversed if condition.rel_op in ("<", "<=") else condition
         known[ordered.rel_op].append(ordered.lhs - ordered.rhs)
-    for name, operator in question.margins:
-        known[operator].append(question.kernel.outputs[name])
+    for margin, operator in question.conditions:
+        known[operator].append(margin)
     known["=="] += [equation.residual for system in systems for equation in system.equations]
     symbols = {p.symbol for p in question.parameters}
 
@@ -41,7 +41,8 @@ def _facts(question: Question, values: Values) -> Facts:
 
     positive, nonnegative, zero = (tuple(x.xreplace(values) for x in known[k]) for k in (">", ">=", "=="))
     # Reducing modulo a Piecewise would take all its branches to be defined.
-    return Facts(positive, nonnegative, tuple(x for x in zero if not x.has(sp.Piecewise)), judge)
+    zero = tuple(x for x in zero if not x.has(sp.Piecewise))
+    return Facts(positive, nonnegative, zero, judge, tuple(x.xreplace(values) for x in known["!="]))
 
 
 def _only_positive_root(residual: sp.Expr, u: sp.Symbol, facts: Facts) -> sp.Poly | None:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from math import lcm
 
 import sympy as sp
+from sympy.polys.orderings import ReversedGradedLexOrder
 
+from resolvent.derive import work
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import unfold
 from resolvent.derive.records import KINKED
@@ -14,14 +16,23 @@ _WAVES = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sinh, sp.cosh, sp.tanh, sp.coth, sp
 MAX_SPLITS = 7
 
 
+class _Counted(ReversedGradedLexOrder):
+    """The usual order. A Gröbner basis touches none of SymPy's caches, so its work is counted here."""
+
+    def __call__(self, monomial: tuple[int, ...]) -> object:
+        work.spend(2e-6)
+        return super().__call__(monomial)
+
+
 @dataclass(frozen=True)
 class Facts:
-    """Formulas known to be positive, nonnegative or zero, and a judge of signs on the whole domain."""
+    """Formulas known to be positive, nonnegative, zero or not, and a judge of signs on the whole domain."""
 
     positive: tuple[sp.Expr, ...]
     nonnegative: tuple[sp.Expr, ...]
     zero: tuple[sp.Expr, ...]
     judge: Callable[[sp.Expr, bool], bool]
+    nonzero: tuple[sp.Expr, ...] = ()
 
     def above_zero(self, x: sp.Expr, strict: bool = True) -> bool:
         known = x.is_positive if strict else x.is_nonnegative
@@ -104,7 +115,7 @@ def _in_ideal(x: sp.Expr, facts: Facts) -> bool:
     parts = [part.xreplace({sp.I: unit}) for part in parts] + [unit**2 + 1]
     # No parameter is inverted, so the reduction also holds at special values.
     (target, *ideal), options = sp.parallel_poly_from_expr(parts, domain=sp.QQ)
-    basis = sp.groebner([p for p in ideal if not p.is_zero], *options.gens, order="grevlex", domain=sp.QQ)
+    basis = sp.groebner([p for p in ideal if not p.is_zero], *options.gens, order=_Counted(), domain=sp.QQ)
     return bool(basis.contains(target.as_expr()))
 
 
@@ -158,6 +169,8 @@ def vanishes(x: sp.Expr, facts: Facts, splits: int = MAX_SPLITS) -> bool:
         if not facts.above_zero(-signed, strict=False) and not vanishes(value, inside, splits - 1):
             return False
     if facts.above_zero(gap) or facts.above_zero(-gap):
+        return True
+    if any(sp.cancel(gap / fact).is_nonzero for fact in facts.nonzero):
         return True
     edge = replace(facts, zero=(*facts.zero, gap), nonnegative=(*facts.nonnegative, gap, -gap))
     return vanishes(at.subs(gap, 0) if gap.is_Symbol else at, edge, splits - 1)

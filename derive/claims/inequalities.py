@@ -57,8 +57,8 @@ class _Setting:
         for condition in (c for p in question.parameters for c in p.given):
             ordered = condition.reversed if condition.rel_op in ("<", "<=") else condition
             self._note(ordered.lhs - ordered.rhs, ordered.rel_op)
-        for name, operator in question.margins:
-            self._note(question.kernel.outputs[name], operator)
+        for margin, operator in question.conditions:
+            self._note(margin, operator)
         for equation in (e for stage in stages if isinstance(stage, System) for e in stage.equations):
             self._note(equation.residual, "==")
 

@@ -3,18 +3,22 @@
 import random
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 
 import sympy as sp
 from flint import acb, ctx
 
-from resolvent.derive import records
+from resolvent.derive import definedness, records
 from resolvent.derive.claims.question import Question
+from resolvent.derive.functions import unfold
 from resolvent.derive.kernel import Assignment, formulas
 from resolvent.derive.model import Point
 from resolvent.derive.points import admits, sample_points
 from resolvent.derive.precise.balls import compile_balls
+from resolvent.derive.precise.stages import sharp
+from resolvent.derive.precise.values import Values
 
+SMALL_INTEGERS = 200
 _GRID = sorted({0.0, *(s * 10 ** (k / 2) for s in (1, -1) for k in range(-24, 25))})
 
 
@@ -75,25 +79,48 @@ class Landmarks:
             if isinstance(stage, Assignment) and sp.count_ops(value := stage.value.xreplace(inlined)) < 80:
                 inlined[stage.symbol] = value
         self.given = [r for p in self.parameters for r in (*p.domain.bounds(p.symbol), *p.given)]
-        self.given += [condition.formula for condition in question.kernel.conditions]
-        self.given = [r for r in self.given if r.is_Relational and self._is_explicit(r)]
+        self.given += [c.formula for c in question.kernel.conditions if not c.is_shortcut]
+        self.given = [r for r in self.given if r.is_Relational and self.is_explicit(r)]
         whole = sp.Tuple(*formulas(question.kernel), *self.given).xreplace(inlined)
-        found = [part for node in sp.preorder_traversal(whole) for part in self._critical(node)]
-        self.gap = (question.rhs - question.lhs).xreplace(inlined)
+        # A derivative can lose the kinks of what it acts on.
+        nodes = sp.preorder_traversal(sp.Tuple(unfold(question.stated.sides), whole))
+        kinks = [part for node in nodes for part in records.switches(node) if self.is_explicit(part)]
+        kinks += [
+            c.margin for c in question.kernel.conditions if c.is_shortcut and self.is_explicit(c.margin)
+        ]
+        self.kinks = list(dict.fromkeys(kinks))[:20]
+        found = [
+            *self.kinks,
+            *(part for node in sp.preorder_traversal(whole) for part in self._critical(node)),
+        ]
+        self.compared = sp.Tuple(question.lhs, question.rhs).xreplace(inlined)
+        self.gap = self.compared[1] - self.compared[0]
         if question.operator != "=":
-            smooth = self._is_explicit(self.gap) and not self.gap.has(*records.KINKED, sp.Piecewise)
+            smooth = self.is_explicit(self.gap) and not self.gap.has(*records.KINKED, sp.Piecewise)
             real = [p.symbol for p in self.parameters if smooth and not p.domain.is_complex]
             slopes = [self.gap.diff(symbol) for symbol in real]
             found = [self.gap, *found, *(slope for slope in slopes if not slope.has(sp.Derivative))]
         found += [a - b for a, b in combinations((p.symbol for p in self.parameters), 2)]
-        self.critical = [part for part in dict.fromkeys(found) if self._is_explicit(part)][:60]
+        self.critical = [part for part in dict.fromkeys(found) if self.is_explicit(part)][:60]
         constants = sorted({abs(n) for n in whole.atoms(sp.Rational)} - {0, 1})
         self.constants = [c for c in constants if 1e-300 < c < 1e300]
 
-    def _is_explicit(self, formula: sp.Basic) -> bool:
-        is_closed = not any(type(n).__name__ == "Expectation" for n in sp.preorder_traversal(formula))
-        symbols = formula.free_symbols
-        return bool(symbols) and symbols <= self.symbols and is_closed and sp.count_ops(formula) < 120
+    def is_explicit(self, formula: sp.Basic) -> bool:
+        is_closed = definedness.is_explicit(formula, self.symbols)
+        return bool(formula.free_symbols) and is_closed and sp.count_ops(formula) < 120
+
+    def at_end(self, point: Point) -> bool:
+        return any(point[p.name] in p.domain.infinite_values for p in self.parameters)
+
+    def sides(self, point: Point) -> list[int]:
+        """Of the kinks and of 0, and whether each parameter is at an end of its domain."""
+        values = Values()
+        with ctx.workprec(128):
+            for p in self.parameters:
+                values.know(p.symbol, point[p.name])
+            balls = sharp(values, [*self.kinks, *(p.symbol for p in self.parameters)])
+        ends = (point[p.name] in (p.domain.low, p.domain.high) for p in self.parameters)
+        return [*(int(x.real > 0) - int(x.real < 0) for x in balls), *ends]
 
     @staticmethod
     def _critical(node: sp.Basic) -> list[sp.Expr]:
@@ -193,6 +220,38 @@ class Landmarks:
         for move in moves:
             if found := self.repaired({**base, **move}, {**pin, **move}):
                 yield found
+
+    def edges(self, base: Point, pin: Point) -> Iterator[Point]:
+        """Where a formula is likeliest to change its form: at 0, at closed ends, on kinks and beside them."""
+        moves: list[Point] = []
+        for p in (p for p in self.parameters if p.name not in pin):
+            ends = ((p.domain.low, p.domain.low_closed), (p.domain.high, p.domain.high_closed))
+            values = [end for end, is_closed in ends if is_closed and end.is_number]
+            moves += [{p.name: value} for value in (*values, sp.S.Zero, -base[p.name])]
+        for kink in self.kinks:
+            name, roots = self._crossings(kink, base, pin)
+            moves += [{name: x} for root in roots[:3] for x in (root, *self._beside(name, root, 1))]
+        return (found for move in moves if (found := self.repaired({**base, **move}, {**pin, **move})))
+
+    def extremes(self, base: Point, pin: Point, decades: int) -> Iterator[Point]:
+        """Each parameter in turn, very near each end of its domain."""
+        far = sp.Integer(10) ** decades
+        for p, side in product(self.parameters, (1, -1)):
+            end = (p.domain.low if side > 0 else p.domain.high).xreplace(
+                {q.symbol: base[q.name] for q in self.parameters}
+            )
+            value = -side * far if end.is_infinite else end + side / far
+            if p.name not in pin and not p.domain.is_complex and (p.domain.kind == "real" or end.is_infinite):
+                yield from filter(None, [self.repaired({**base, p.name: value}, {**pin, p.name: value})])
+
+    def integers(self, base: Point, pin: Point) -> Iterator[Point]:
+        """Every small value of each integer parameter."""
+        whole = [p for p in self.parameters if p.domain.kind == "integer" and p.name not in pin]
+        for k, sign, p in product(range(SMALL_INTEGERS), (1, -1), whole):
+            start = p.domain.low if sign > 0 else p.domain.high
+            start = start if start.is_Integer and sign * start > 0 else sp.S.Zero
+            if admits(self.parameters, point := {**base, p.name: start + sign * k}):
+                yield point
 
     def far(self, base: Point, pin: Point) -> Iterator[Point]:
         """Magnitudes at which a logarithm or a small power first passes a constant."""

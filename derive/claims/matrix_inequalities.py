@@ -28,12 +28,18 @@ def _signed(scalar: sp.Expr) -> sp.Expr:
     return scalar.xreplace({node: symbol(node) for node in scalar.atoms(m.Functional)})
 
 
-def _certificates(gap: sp.Expr) -> Iterator[tuple[str, sp.Expr]]:
-    """Nonnegative quantities, built from the pieces of the claim."""
+def _certificates(gap: sp.Expr, strict: bool) -> Iterator[tuple[str, sp.Expr]]:
+    """Nonnegative or else positive quantities, built from the pieces of the claim."""
     for inverse in sp.ordered(gap.atoms(m.Inverse)):
         for term in inverse.matrix.args if isinstance(inverse.matrix, m.MatrixSum) else ():
-            if has_nonnegative_spectrum(pair := m.MatrixProduct(inverse, term)):
-                yield "the trace of a product of two semidefinite matrices", m.Trace(pair)
+            is_shift = isinstance(term, m.Scaled) and isinstance(term.matrix, m.Identity)
+            is_definite = isinstance(term, m.Identity) or (is_shift and term.scalar.is_positive)
+            if has_nonnegative_spectrum(pair := m.MatrixProduct(inverse, term)) and (
+                is_definite or not strict
+            ):
+                yield f"the trace of a product of two {'semi' * (not strict)}definite matrices", m.Trace(pair)
+    if strict:
+        return
     found = [piece for piece in sp.ordered(gap.atoms(m.Named, m.Inverse)) if m.Trace(piece).is_real]
     pieces = [*found, *(piece.T for piece in found)][:MAX_PIECES]
     pieces += [m.Identity(n) for n in dict.fromkeys(p.shape[0] for p in found if p.shape[0] == p.shape[1])]
@@ -58,14 +64,13 @@ def prove_nonnegative(gap: sp.Expr, strict: bool, instances: Sequence[Instance])
     if signed.is_positive if strict else signed.is_nonnegative:
         reason = "A semidefinite matrix has a nonnegative trace and determinant, which gives the sign."
         return (Step(reason, ((sp.Gt if strict else sp.Ge)(gap, 0, evaluate=False),)),)
-    if strict:
-        return None
     numerator, denominator = gap.as_numer_denom()
     gap = numerator if _signed(denominator).is_positive else gap
     values = [evaluate_exactly(gap, instance) for instance in instances]
-    if all(value == 0 for value in values) and (proof := deduce(gap, 0)) and not proof.real_part_only:
+    is_level = not strict and all(value == 0 for value in values)
+    if is_level and (proof := deduce(gap, 0)) and not proof.real_part_only:
         return proof.steps
-    for name, certificate in _certificates(gap):
+    for name, certificate in _certificates(gap, strict):
         try:
             pairs = [(v, evaluate_exactly(certificate, i)) for v, i in zip(values, instances, strict=True)]
         except UndefinedError:

@@ -2,7 +2,6 @@
 
 import math
 import random
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ from dataclasses import replace
 import sympy as sp
 from flint import acb, ctx, fmpq
 
-from resolvent.derive import records
+from resolvent.derive import records, work
 from resolvent.derive.claims.statement import Link
 from resolvent.derive.errors import ResolventError, TimeLimitError, UndefinedError
 from resolvent.derive.matrices import expressions as m
@@ -22,6 +21,8 @@ from resolvent.derive.model import Point
 # The first trials are generic and small, for a witness that is easy to read.
 GENERIC = 12
 MAX_SIZE = 128
+# Kinds of entries.
+_DENSE, _IDENTITY, _RANK_ONE = 0, 1, 3
 _SIGNS = {"<": {1}, "<=": {0, 1}, ">": {-1}, ">=": {0, -1}, "==": {0}, "!=": {1, -1}}
 
 
@@ -35,8 +36,8 @@ def _sign(lhs: Value, rhs: Value) -> int | None:
     return 1 if gap > 0 else -1 if gap < 0 else 0 if gap == 0 else None
 
 
-def _entries(rng: random.Random, rows: int, columns: int, generic: bool) -> list[list[int]]:
-    """Dense, or of a kind at which inequalities are tight."""
+def _entries(rng: random.Random, rows: int, columns: int, kind: int | None) -> list[list[int]]:
+    """Dense, or of a kind at which inequalities are tight. With no kind, of any."""
     u, v = ([rng.randint(-3, 3) for _ in range(k)] for k in (rows, columns))
     side = max(rows, columns)
     a = [rng.choices(range(-4, 5), k=side) for _ in range(side)]
@@ -52,8 +53,8 @@ def _entries(rng: random.Random, rows: int, columns: int, generic: bool) -> list
         lambda i, j: int(i == j == 0),
         lambda i, j: 0,
     ]
-    kind = kinds[0] if generic else rng.choices(kinds, (4, 4, *[1] * 8))[0]
-    return [[kind(i, j) for j in range(columns)] for i in range(rows)]
+    entry = rng.choices(kinds, (4, 4, *[1] * 8))[0] if kind is None else kinds[kind]
+    return [[entry(i, j) for j in range(columns)] for i in range(rows)]
 
 
 class MatrixTrials(Search):
@@ -76,6 +77,7 @@ class MatrixTrials(Search):
         degree = max((len(node.args) for node in stated.atoms(m.MatrixProduct)), default=1)
         constants = [max(abs(x.p), x.q) for x in stated.atoms(sp.Rational)]
         self.reach = min(max(12, degree + 2, 2 * max(constants, default=0)), MAX_SIZE)
+        self.farthest = min(4 * self.reach, MAX_SIZE)
         if stated.has(m.LogDeterminant, m.SquareRoot, m.Entrywise):
             self.reach = min(self.reach, 12)
         elif stated.has(m.Inverse, m.Determinant):
@@ -104,6 +106,10 @@ class MatrixTrials(Search):
         generic, large = trial < GENERIC or trial % 8 == 0, trial > GENERIC and trial % 6 == 4
         point = self.points[trial % len(self.points)]
         span = (self.reach // 2 + 1, self.reach) if large else (2, 4) if trial < GENERIC else (1, 5)
+        kind = _DENSE if generic else _RANK_ONE if trial % 3 == 2 else None
+        # Multiples of the identity stay cheap at any size.
+        if is_huge := self.operator != "=" and trial % 24 == 22:
+            kind, span = _IDENTITY, (self.farthest, self.farthest)
         sizes = {
             name: self.units[name] * -(-generator.randint(*span) // self.units[name]) for name in self.sizes
         }
@@ -118,14 +124,16 @@ class MatrixTrials(Search):
             step = math.lcm(*(share.q for share in shares.values()))
             step *= max(1, int(generator.randint(*span) / (step * max(shares.values()))))
             sizes |= {name: int(share * step) * self.units[name] for name, share in shares.items()}
-            if max(sizes.values()) > (MAX_SIZE if trial < 2 else max(self.reach, 16)):
+            if max(sizes.values()) > (MAX_SIZE if trial < 2 or is_huge else max(self.reach, 16)):
                 return None
         matrices: dict[str, sp.ImmutableMatrix] = {}
         scale = sp.Integer(10) ** generator.choice((0, 0, 0, 0, -1, 1, -3, 3, -9, 9))
         for leaf in self.leaves:
             rows, columns = self._shape(leaf, sizes)
-            matrix = sp.ImmutableMatrix(_entries(generator, rows, columns, generic))
-            if not generic:
+            matrix = sp.ImmutableMatrix(_entries(generator, rows, columns, kind))
+            if kind in (_IDENTITY, _RANK_ONE):
+                matrix *= sp.Integer(10) ** generator.randint(-1, 1)
+            elif not generic:
                 alike = [x for y in matrices.values() for x in (y, y.T) if x.shape == matrix.shape]
                 own = generator.choice((scale, scale, 1, 1 / scale)) * generator.choice((1, 1, -1, 2))
                 copies = alike and generator.random() < 0.3
@@ -170,7 +178,7 @@ class MatrixTrials(Search):
 
     def _tried(self, instance: Instance | None, deadline: float) -> Counterexample | None:
         self.slack = math.inf
-        if time.monotonic() > deadline:
+        if work.done() > deadline:
             self.outcomes["late"] += 1
         elif instance:
             try:
@@ -188,7 +196,7 @@ class MatrixTrials(Search):
         rng, starts = random.Random(seed), []
         with ctx.workprec(BITS):
             for trial in range(count):
-                instance = self.draw(rng, trial) if time.monotonic() < deadline else None
+                instance = self.draw(rng, trial) if work.done() < deadline else None
                 if found := self._tried(instance, deadline):
                     return found
                 if instance and 0 < self.slack < math.inf and max(instance.sizes.values(), default=1) <= 6:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import sympy as sp
 
@@ -11,7 +12,8 @@ from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.kernel import Kernel
 from resolvent.derive.lowering import lower
 from resolvent.derive.matrices.expressions import Functional, Size
-from resolvent.derive.model import Model, Parameter, Total
+from resolvent.derive.model import Model, Parameter
+from resolvent.derive.operators import Exists, Total
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,20 @@ class Question:
     def parameters(self) -> tuple[Parameter, ...]:
         return self.kernel.parameters
 
-    @property
+    @cached_property
     def lhs(self) -> sp.Expr:
-        return self.kernel.outputs["lhs"]
+        """Without the terms that only tell where it is defined."""
+        return self.kernel.outputs["lhs"].replace(Exists, lambda _: sp.S.Zero)
+
+    @cached_property
+    def rhs(self) -> sp.Expr:
+        return self.kernel.outputs["rhs"].replace(Exists, lambda _: sp.S.Zero)
 
     @property
-    def rhs(self) -> sp.Expr:
-        return self.kernel.outputs["rhs"]
+    def conditions(self) -> list[tuple[sp.Expr, str]]:
+        """Each formula that the claim or its definedness compares with 0, and how."""
+        needed = [(c.margin, c.formula.rel_op) for c in self.kernel.conditions if not c.is_shortcut]
+        return [*needed, *((self.kernel.outputs[name], relation) for name, relation in self.margins)]
 
     @property
     def is_swapped(self) -> bool:

@@ -1,26 +1,30 @@
 """The two sides of a comparison at one point, in balls, and what they show."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, get_args
 
 import sympy as sp
 from flint import acb, arb, ctx
 
 from resolvent.derive import records
+from resolvent.derive.claims.finding import Checkpoint
 from resolvent.derive.claims.question import Question
 from resolvent.derive.errors import ResolventError, RootError, TimeLimitError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.kernel import Assignment, BlockEquation, System, formulas
 from resolvent.derive.model import Point
+from resolvent.derive.precise.approach import NoLimitError
 from resolvent.derive.precise.balls import rigour
-from resolvent.derive.precise.branch import NoRootError
+from resolvent.derive.precise.branch import NoRootError, UnfoundRootError
 from resolvent.derive.precise.digits import decimal_text
 from resolvent.derive.precise.stages import Evaluation, sharp
 from resolvent.derive.precise.values import Values
 
-# `tied`: a strict comparison whose sides cannot be told apart. `unknown`: the evaluation failed.
-Status = Literal["holds", "fails", "tied", "outside", "undefined", "unknown"]
+# The worst comes first. `underived`: the engine's formulas do not cover the point. `unknown`: the evaluation
+# failed. `blurred`: it has too few digits. `tied`: a strict comparison whose sides cannot be told apart.
+Status = Literal["fails", "underived", "unknown", "blurred", "tied", "holds", "undefined", "outside"]
 # An estimated radius counts this many times over.
 MARGIN = 10**8
 # Agreement to fewer digits is no evidence.
@@ -34,7 +38,7 @@ class Reading:
     point: Point
     status: Status
     sides: tuple[acb, ...] = ()
-    certified: bool = True
+    certified: bool = False
     # To how many digits the sides are known.
     digits: int = 0
     # rhs - lhs, and its ratio to |lhs| + |rhs|.
@@ -44,16 +48,38 @@ class Reading:
     cause: str = ""
     # The signs of the Reader's switches, with 0 for one that is not known.
     switches: tuple[int, ...] = ()
+    # The unknowns, and how many admissible roots the point has. The reading is that of the worst.
+    root: Mapping[str, acb] = field(default_factory=dict)
+    roots: int = 1
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("underived", "unknown") or (
+            self.status == "blurred" and is_moderate(self.point)
+        )
+
+    def checkpoint(self, question: Question) -> Checkpoint:
+        sides = self.sides[:: -1 if question.is_swapped else 1] if self.status in ("holds", "fails") else ()
+        return Checkpoint(self.point, sides, self.root, self.cause, self.is_open)
+
+    def told_root(self) -> str:
+        return ", ".join(f"{name} = {shown(value, 10)}" for name, value in self.root.items())
 
     def texts(self) -> tuple[str, str]:
         """The sides, with enough digits to show a difference."""
         hidden = -math.log10(abs(self.slack)) if 0 < abs(self.slack) < 1 else 0
         with ctx.workprec(8192):
-            lhs, rhs = (_text(side, max(10, int(hidden) + 4)) for side in self.sides)
+            lhs, rhs = (shown(side, max(10, int(hidden) + 4)) for side in self.sides)
         return lhs, rhs
 
 
-def _text(side: acb, digits: int) -> str:
+def is_moderate(point: Point, reach: float = 20) -> bool:
+    """Neither very large or small, nor within a hair of a simple number."""
+    is_short = all(x.q < 10**12 for v in point.values() for x in v.atoms(sp.Rational))
+    return is_short and all(v == 0 or 1 / reach <= abs(v) <= reach for v in point.values())
+
+
+def shown(side: acb, digits: int) -> str:
     if not side.is_finite():
         return "inf" if side.real > 0 else "-inf"
     text = decimal_text(side, digits)
@@ -87,7 +113,7 @@ def meets(values: Values, margin: sp.Expr, relation: str) -> bool | None:
 def _switches(question: Question) -> list[sp.Expr]:
     """Formulas in unknowns or expectations, at whose zeros the claim or its conditions change form."""
     kernel = question.kernel
-    found = [kernel.outputs[name] for name, _ in question.margins]
+    found = [margin for margin, _ in question.conditions]
     pending = [question.lhs, question.rhs, *(s.value for s in kernel.stages if isinstance(s, Assignment))]
     while pending:
         node = pending.pop(0)
@@ -99,6 +125,15 @@ def _switches(question: Question) -> list[sp.Expr]:
     return [x for x in dict.fromkeys(found) if x.has(Expectation) or x.free_symbols - symbols][:6]
 
 
+def status_of(error: Exception) -> Status:
+    if isinstance(error, NoLimitError):
+        return "underived"
+    if isinstance(error, RootError):
+        is_sure = isinstance(error, NoRootError) and not isinstance(error, UnfoundRootError)
+        return "undefined" if is_sure else "unknown"
+    return "undefined" if isinstance(error, ValueError) else "blurred"
+
+
 class Reader:
     def __init__(self, question: Question) -> None:
         self.question, kernel = question, question.kernel
@@ -106,42 +141,49 @@ class Reader:
             isinstance(stage, BlockEquation) for stage in kernel.stages
         )
         self.has_system = any(isinstance(stage, System) for stage in kernel.stages)
+        self.has_approach = any(
+            isinstance(stage, BlockEquation) or (isinstance(stage, System) and stage.approach)
+            for stage in kernel.stages
+        )
         self.precisions = (128, 192) if self.has_quadrature else (512, 2048)
-        self.conditions = [(c.margin, c.formula.rel_op) for c in kernel.conditions]
-        self.conditions += [(kernel.outputs[name], relation) for name, relation in question.margins]
+        self.conditions = question.conditions
         self.switches = _switches(question)
+        self.sides = kernel.outputs["lhs"], kernel.outputs["rhs"]
+        # A derivative is NaN on a kink that its formulas do not settle.
+        self.has_gaps = any(formula.has(sp.nan) for formula in formulas(kernel))
 
     def read(self, point: Point, deep: bool = False) -> Reading:
-        evaluation = Evaluation([self.question.kernel], point)
+        precisions = (DEEP,) if deep else self.precisions
         try:
-            for prec in (DEEP,) if deep else self.precisions:
-                reading = self._at(evaluation, prec)
-                if reading.status == "fails" and not reading.certified:
-                    return self._seconded(reading, self._at(evaluation, prec + 64))
-                is_sharp = reading.digits >= prec // 4 or self.question.operator != "="
-                if reading.status in ("fails", "outside") or (reading.status == "holds" and is_sharp):
-                    break
-            if self.switches and not deep:
-                values = evaluation.values(0, prec)
-                with ctx.workprec(prec), rigour():
-                    signs = (int(x.real > 0) - int(x.real < 0) for x in values.enclose(self.switches))
-                    reading = replace(reading, switches=tuple(signs))
+            branches = list(Evaluation([self.question.kernel], point).branches(precisions[0]))
+            found = [replace(self._on_branch(b, precisions), root=b.root()) for b in branches]
         except TimeLimitError:
             raise
-        except RootError as error:
-            status: Status = "undefined" if isinstance(error, NoRootError) else "unknown"
-            return Reading(point, status, cause=str(error))
         except (ResolventError, ArithmeticError) as error:
-            return Reading(
-                point, "undefined" if isinstance(error, ValueError) else "unknown", cause=str(error)
-            )
-        return reading
+            return Reading(point, status_of(error), cause=str(error).partition("\n")[0])
+        worst = min(found, key=lambda r: (get_args(Status).index(r.status), abs(r.slack)))
+        return replace(worst, roots=len(found))
+
+    def _on_branch(self, evaluation: Evaluation, precisions: tuple[int, ...]) -> Reading:
+        for prec in precisions:
+            reading = self._at(evaluation, prec)
+            if reading.status == "fails" and not reading.certified:
+                return self._seconded(reading, self._at(evaluation, prec + 64))
+            is_sharp = reading.digits >= prec // 4 or self.question.operator != "="
+            if reading.status in ("fails", "outside") or (reading.status == "holds" and is_sharp):
+                break
+        if not self.switches or prec == DEEP:
+            return reading
+        values = evaluation.values(0, prec)
+        with ctx.workprec(prec):
+            signs = (int(x.real > 0) - int(x.real < 0) for x in values.enclose(self.switches))
+            return replace(reading, switches=tuple(signs))
 
     @staticmethod
     def _seconded(first: Reading, second: Reading) -> Reading:
         if second.status == "fails" and abs(first.slack - second.slack) <= 1e-6 * abs(second.slack):
             return second
-        return Reading(first.point, "unknown", cause="Two precisions disagree.")
+        return Reading(first.point, "blurred", cause="Two precisions disagree.")
 
     def _at(self, evaluation: Evaluation, prec: int) -> Reading:
         point = evaluation.point
@@ -149,10 +191,13 @@ class Reader:
         with ctx.workprec(prec), rigour() as record:
             for margin, relation in self.conditions:
                 if (met := meets(values, margin, relation)) is None:
-                    return Reading(point, "unknown", cause="A condition could not be decided.")
+                    return Reading(point, "blurred", cause="A condition could not be decided.")
                 if not met:
                     return Reading(point, "outside")
-            sides = sharp(values, [self.question.lhs, self.question.rhs])
+            for c in (c for c in self.question.kernel.conditions if c.is_shortcut):
+                if not meets(values, c.margin, c.formula.rel_op):
+                    return Reading(point, "underived", cause=f"{c.breach}.")
+            sides = sharp(values, self.sides)
             certified = record.certified and evaluation.certified(prec)
             reading = Reading(point, "holds", tuple(sides), certified)
             if self.question.operator in ("<", "<=") and any(
@@ -165,9 +210,11 @@ class Reader:
 
     def _infinite(self, reading: Reading, values: Values) -> Reading:
         sides, ranks = list(reading.sides), [0, 0]
-        for i, formula in enumerate((self.question.lhs, self.question.rhs)):
+        for i, formula in enumerate(self.sides):
             if not sides[i].is_finite():
                 if (exact := values.settle(formula)) not in (sp.oo, -sp.oo):
+                    if self.has_gaps:
+                        return Reading(reading.point, "underived", cause="A derivative is not settled here.")
                     return Reading(reading.point, "undefined", cause="A side has no finite value.")
                 sides[i], ranks[i] = acb(arb(str(float(exact)))), 1 if exact == sp.oo else -1
         a, b = ranks
@@ -191,13 +238,13 @@ class Reader:
             # An estimate can miss a tail or a spike that is far below the terms it does see.
             if fails and not reading.certified and not abs(gap) > doubt + arb((1, -ctx.prec)):
                 if digits - 8 < LEAST_DIGITS:
-                    return replace(reading, status="unknown", cause="The error estimates are too wide.")
+                    return replace(reading, status="blurred", cause="The error estimates are too wide.")
                 return replace(reading, digits=digits - 8)
             return replace(reading, status="fails" if fails else "holds")
         if operator in ("=", "<="):
             if digits >= LEAST_DIGITS:
                 return reading
-            return replace(reading, status="unknown", cause="Too few digits survive cancellation.")
+            return replace(reading, status="blurred", cause="Too few digits survive cancellation.")
         is_last = ctx.prec >= self.precisions[-1]
         if gap.is_zero() or (is_last and _is_zero(values, self.question.rhs - self.question.lhs)):
             return replace(reading, status="fails", slack=0.0, gap=0.0, is_equal=True)

@@ -6,6 +6,7 @@ import sympy as sp
 
 from resolvent.derive.claims.sign_rules import Region, allows, signs, value_range
 from resolvent.derive.domains import NONNEGATIVE, POSITIVE, Domain
+from resolvent.derive.points import digits_of
 
 
 def atoms(e: sp.Expr) -> list[sp.Expr]:
@@ -35,7 +36,9 @@ def coefficients(e: sp.Expr, x: sp.Expr) -> list[sp.Expr]:
 def factored(e: sp.Expr) -> sp.Expr:
     # SymPy would read exp(10¹²) as a polynomial of that degree in e.
     names = {atom: sp.Dummy() for atom in (*atoms(e), *(x for x in e.atoms(sp.exp) if x.is_number))}
-    return sp.factor(hidden(e, names)).xreplace({name: atom for atom, name in names.items()})
+    # It factors modulo a prime above the coefficients, which takes very long to find if they are long.
+    factor = sp.factor if digits_of(plain := hidden(e, names)) <= 40 else sp.together
+    return factor(plain).xreplace({name: atom for atom, name in names.items()})
 
 
 def _charts(d: Domain) -> list[tuple[sp.Expr, sp.Symbol, Domain]]:

@@ -3,12 +3,12 @@
 Each tactic offers reductions: a reason, and goals that together imply the one at hand.
 """
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import sympy as sp
 
+from resolvent.derive import work
 from resolvent.derive.claims.sign_algebra import by_coefficients, by_roots, factored
 from resolvent.derive.claims.sign_boxes import boxes_needed
 from resolvent.derive.claims.sign_rules import Region, allows, is_broken, requirements, signs
@@ -32,10 +32,10 @@ Reductions = Iterator[tuple[str, Sequence[Goal]]]
 
 class Prover:
     def __init__(
-        self, tactics: Sequence[Callable[["Prover", Goal], Reductions]], seconds: float, boxes: bool = False
+        self, tactics: Sequence[Callable[["Prover", Goal], Reductions]], allowance: float, boxes: bool = False
     ) -> None:
         self.tactics, self.boxes = tactics, boxes
-        self.deadline = time.monotonic() + seconds
+        self.deadline = work.done() + allowance
         self._proved: dict[Goal, Proof] = {}
         self._failed: dict[Goal, int] = {}
 
@@ -60,7 +60,7 @@ class Prover:
     def prove(self, goal: Goal, depth: int) -> Proof | None:
         if goal in self._proved:
             return self._proved[goal]
-        if is_broken(goal.e) or self._failed.get(goal, -1) >= depth or time.monotonic() > self.deadline:
+        if is_broken(goal.e) or self._failed.get(goal, -1) >= depth or work.done() > self.deadline:
             return None
         is_new, self._failed[goal] = goal not in self._failed, depth
         proof = (self._directly(goal) if is_new else None) or self._reduced(goal, depth)
@@ -101,7 +101,7 @@ class Prover:
                     steps += proof
                 else:
                     return (*steps, goal.step(reason))
-                if time.monotonic() > self.deadline:
+                if work.done() > self.deadline:
                     return None
         return None
 

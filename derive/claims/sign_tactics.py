@@ -6,14 +6,14 @@ from itertools import combinations
 
 import sympy as sp
 
+from resolvent.derive.asymptotics.expansion import limit_at_infinity
 from resolvent.derive.claims.sign_algebra import atoms, coefficients, hidden
 from resolvent.derive.claims.sign_prover import Goal, Prover, Reductions
 from resolvent.derive.claims.sign_rules import PLUS, Region, is_broken, requirements, signs
 from resolvent.derive.domains import Domain
 from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.functions import unfold
 from resolvent.derive.printing import text
-from resolvent.derive.records import KINKED, PERIODIC
+from resolvent.derive.records import KINKED
 
 
 def variables(e: sp.Basic) -> list[sp.Symbol]:
@@ -160,12 +160,9 @@ def logarithms(prover: Prover, goal: Goal) -> Reductions:
 def _at(prover: Prover, e: sp.Expr, x: sp.Symbol, point: sp.Expr, region: Region) -> sp.Expr:
     """The limit at a point of the closure of an interval on which e is smooth, or nan if it is not found."""
     if point.is_infinite:
-        if e.free_symbols != {x} or e.has(*PERIODIC) or sp.count_ops(e) > 25:
-            return sp.nan
-        try:
-            return sp.limit(unfold(e, True), x, point)
-        except (NotImplementedError, sp.PoleError):
-            return sp.nan
+        is_plain = e.free_symbols == {x} and sp.count_ops(e) <= 40
+        value = limit_at_infinity(e, x, int(sp.sign(point))) if is_plain else None
+        return sp.nan if value is None else value
     for node in sp.postorder_traversal(e):
         for need in (requirements(node) or ()) if node.has(x) else ():
             is_root = node.is_Pow and prover.plainly(node.exp.xreplace({x: point}), region, True)

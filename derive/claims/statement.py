@@ -1,56 +1,21 @@
 """A claim, as its author wrote it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import sympy as sp
 
-from resolvent.derive.printing import latex, text
+from resolvent.derive.notation import as_latex, as_text
+from resolvent.derive.printing import text
+from resolvent.derive.written import Tree, tree_of_formula
 
 Expected = Literal["holds", "proved", "refuted"]
-RELATIONS = {"=": sp.Eq, "!=": sp.Ne, "<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge}
 _LATEX = {"!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
 
 
-class Limit(sp.Expr):
-    """`limit(expression, parameter, point)`, not yet taken. `side` is 1, -1, or 0 for every side."""
-
-    is_commutative = True
-
-    def __new__(cls, expression: sp.Expr, parameter: sp.Symbol, point: sp.Expr, side: int = 0) -> "Limit":
-        node: Limit = super().__new__(cls, sp.S(expression), parameter, sp.S(point), sp.Integer(side))
-        return node
-
-    def _sympystr(self, printer: Any) -> str:
-        side = f", side={self.args[3]}" if self.args[3] else ""
-        return f"limit({', '.join(map(printer._print, self.args[:3]))}{side})"
-
-    def _latex(self, printer: Any) -> str:
-        expression, parameter, point = map(printer._print, self.args[:3])
-        side = ("", "^{+}", "^{-}")[self.args[3]]
-        return rf"\lim_{{{parameter} \to {point}{side}}}\left[{expression}\right]"
-
-
-class BigO(sp.Expr):
-    """`O(gauge)`: a remainder at most a constant times `gauge`, as `parameter` tends to `point`."""
-
-    is_commutative = True
-
-    def __new__(cls, gauge: sp.Expr, parameter: sp.Symbol, point: sp.Expr) -> "BigO":
-        node: BigO = super().__new__(cls, sp.S(gauge), parameter, sp.S(point))
-        return node
-
-    def _sympystr(self, printer: Any) -> str:
-        return f"O({', '.join(map(printer._print, self.args))})"
-
-    def _latex(self, printer: Any) -> str:
-        gauge, parameter, point = map(printer._print, self.args)
-        return rf"O_{{{parameter} \to {point}}}\left({gauge}\right)"
-
-
 class Link(NamedTuple):
-    """One comparison. The sides are scalars, or matrices of one shape."""
+    """One comparison as the engine reads it. The sides are scalars, or matrices of one shape."""
 
     lhs: sp.Basic
     operator: str
@@ -68,24 +33,60 @@ class Link(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """A link with its sides and conditions as they were written."""
+
+    link: Link
+    sides: tuple[Tree, Tree] = field(compare=False)
+    given: tuple[Tree, ...] = field(default=(), compare=False)
+
+    @staticmethod
+    def of(link: Link, given: tuple[Tree, ...] = ()) -> "Comparison":
+        """For a link that was built, and so never written."""
+        return Comparison(link, (tree_of_formula(link.lhs), tree_of_formula(link.rhs)), given)
+
+    def __str__(self) -> str:
+        return f" {self.link.operator} ".join(map(as_text, self.sides))
+
+
+@dataclass(frozen=True)
 class Claim:
     """A chain of links, each starting where the last ended. It is about the points that meet `given`."""
 
     name: str
-    links: tuple[Link, ...]
-    given: tuple[sp.Rel, ...] = ()
+    comparisons: tuple[Comparison, ...]
+    typed: str = field(compare=False)
     expect: Expected = "holds"
     note: str = ""
-    # The links with definitions left under their names, to show what was read.
-    shown: tuple[Link, ...] = ()
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        return tuple(comparison.link for comparison in self.comparisons)
+
+    @property
+    def given(self) -> tuple[sp.Rel, ...]:
+        return tuple(tree.meaning for tree in self.comparisons[0].given)
 
     def text(self) -> str:
-        links = self.shown or self.links
-        chain = " ".join([text(links[0].lhs), *(f"{link.operator} {text(link.rhs)}" for link in links)])
-        return chain + f", given {', '.join(map(text, self.given))}" * bool(self.given)
+        first = self.comparisons[0]
+        rest = (f"{c.link.operator} {as_text(c.sides[1])}" for c in self.comparisons)
+        given = ", ".join(map(as_text, first.given))
+        return " ".join([as_text(first.sides[0]), *rest]) + f", given {given}" * bool(given)
 
     def latex(self) -> str:
-        links = self.shown or self.links
-        rest = (f"{_LATEX.get(link.operator, link.operator)} {latex(link.rhs)}" for link in links)
-        given = r",\ ".join(map(latex, self.given))
-        return " ".join([latex(links[0].lhs), *rest]) + rf"\qquad \left({given}\right)" * bool(given)
+        first = self.comparisons[0]
+        rest = (
+            f"{_LATEX.get(c.link.operator, c.link.operator)} {as_latex(c.sides[1])}" for c in self.comparisons
+        )
+        given = r",\ ".join(map(as_latex, first.given))
+        return " ".join([as_latex(first.sides[0]), *rest]) + rf"\qquad \left({given}\right)" * bool(given)
+
+
+def plainly(condition: sp.Rel) -> str:
+    """A condition as one would write it: phi < 1, and not 1 - phi > 0."""
+    if condition.rhs != 0:
+        return text(condition)
+    terms = sp.Add.make_args(condition.lhs)
+    left = sp.Add(*(term for term in terms if not term.could_extract_minus_sign()))
+    relation = condition.func(left, left - condition.lhs, evaluate=False)
+    return text(relation.reversed if left.is_number else relation)

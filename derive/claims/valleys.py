@@ -9,9 +9,10 @@ from typing import NamedTuple
 import sympy as sp
 
 from resolvent.derive.claims.readings import Reading
-from resolvent.derive.errors import TimeLimitError
+from resolvent.derive.errors import WorkLimitError
 from resolvent.derive.model import Point
-from resolvent.time_limit import time_limit
+from resolvent.derive.records import PERIODIC
+from resolvent.time_limit import work_limit
 
 # The reading at a point, or None outside the declared domain.
 Probe = Callable[[Point], Reading | None]
@@ -109,8 +110,8 @@ def rim(reading: Reading, name: str, probe: Probe) -> list[Reading]:
 def exact_floors(gap: sp.Expr, symbol: sp.Symbol, near: sp.Expr) -> list[sp.Expr]:
     """Short decimals near a minimum, and stationary points of the gap there that a user can type."""
     found = [sp.Rational(round(near * 10**12), 10**12), _short(near, 12)]
-    if gap.free_symbols == {symbol} and sp.count_ops(gap) < 40:
-        with suppress(TimeLimitError, NotImplementedError, TypeError), time_limit(1, "Solving"):
+    if gap.free_symbols == {symbol} and not gap.has(*PERIODIC) and sp.count_ops(gap) < 40:
+        with suppress(WorkLimitError, NotImplementedError, TypeError), work_limit(1):
             for root in sp.solve(gap.diff(symbol), symbol):
                 is_plain = all(isinstance(f, sp.exp | sp.log | sp.atan) for f in root.atoms(sp.Function))
                 if is_plain and not root.has(sp.I, sp.CRootOf) and abs(root - near) < 1e-9 * abs(near):

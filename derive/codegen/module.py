@@ -52,14 +52,14 @@ def _is_real(value: sp.Expr) -> bool:
 def _within_rounding(condition: Condition) -> sp.Basic:
     """The test in float64, where 0.1 + 0.2 + 0.7 is not 1 and a singular covariance is not quite singular."""
     margin = condition.margin
-    if condition.relation is sp.Gt or not margin.is_Add:
+    if condition.relation in (sp.Gt, sp.Ne) or not margin.is_Add:
         return condition.formula
     slack = sp.Add(*map(sp.Abs, margin.args)) / 2**51
     return sp.Ge(slack + (margin if condition.relation is sp.Ge else -sp.Abs(margin)), 0, evaluate=False)
 
 
 def _refusing(kernel: Kernel) -> Kernel:
-    """The kernel whose outputs are undefined where a law is invalid at the root."""
+    """The kernel whose outputs are undefined where a condition fails at the root."""
     late = [c for c in kernel.conditions if not is_explicit(c, kernel.parameters)]
     outputs = dict(kernel.outputs)
     for condition in late:
@@ -91,7 +91,7 @@ def _header(kernel: Kernel, established: Sequence[str]) -> str:
             linear += [symbol.name for symbol in stage.symbols]
     paragraphs += _listing("Outputs:", [text(formula) for formula in in_terms_of_earlier(kernel.outputs)])
     late = [text(c.formula) for c in kernel.conditions if not is_explicit(c, kernel.parameters)]
-    paragraphs += _listing("The laws are valid, and the outputs defined, only where:", late)
+    paragraphs += _listing("The outputs are defined only where:", late)
     if linear:
         paragraphs.append(
             f"Derivatives and further traces, from linear equations at the root: {', '.join(linear)}."

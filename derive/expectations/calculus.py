@@ -18,6 +18,7 @@ from resolvent.derive.expectations.forms import (
 )
 from resolvent.derive.expectations.gaussian import closed_form
 from resolvent.derive.expectations.growth import convergence, is_integrable
+from resolvent.derive.expectations.jumps import hidden_jumps, with_steps
 from resolvent.derive.expectations.kinks import KINKS, sift, split_deltas
 from resolvent.derive.expectations.laws import MarchenkoPastur, StandardNormal
 from resolvent.derive.expectations.normal import Normal
@@ -58,7 +59,7 @@ def reduce_expectations(expression: sp.Expr, steps: list[Step] | None = None) ->
 def _reduce(node: Expectation) -> Reduction:
     steps: list[Step] = []
     law = reduce_expectations(node.law, steps)
-    node = Expectation(reduce_expectations(node.integrand, steps), node.variables, law)
+    node = Expectation(with_steps(reduce_expectations(node.integrand, steps)), node.variables, law)
     constant, f = split_constant(node.integrand, *node.variables)
     variables = [z for z in node.variables if z in f.free_symbols]
     if variables and (
@@ -220,7 +221,7 @@ def _stein(f: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
     if not polynomial or not others or g.has(sp.Piecewise) or not is_integrable(unfold(g), z):
         return None
     p = sp.Poly(sp.Mul(*polynomial), z)
-    if not 0 < p.degree() <= MAX_STEIN_ORDER:
+    if not 0 < p.degree() <= MAX_STEIN_ORDER or hidden_jumps(unfold(g), [z]):
         return None
     # The coefficient of Heₖ in p is E p⁽ᵏ⁾/k!.
     weights = {k: closed_form(p.as_expr().diff(z, k), z) / sp.factorial(k) for k in range(p.degree() + 1)}

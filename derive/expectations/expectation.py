@@ -8,6 +8,7 @@ import sympy as sp
 
 from resolvent.derive import records
 from resolvent.derive.expectations.cholesky import cholesky, standardised, substituted
+from resolvent.derive.expectations.jumps import hidden_jumps, with_steps
 from resolvent.derive.expectations.laws import Law, StandardNormal
 from resolvent.derive.expectations.linear import linear_forms, moments
 from resolvent.derive.expectations.normal import Normal
@@ -95,12 +96,15 @@ class Expectation(sp.Expr):
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         if symbol not in self.free_symbols:
             return sp.S.Zero
-        f, variables, law = self.integrand, self.variables, self.law
+        f, variables, law = with_steps(self.integrand), self.variables, self.law
+        jumps = hidden_jumps(f, variables)
         if isinstance(law, Normal):
-            if (slope := _price(f, variables, law, symbol)) is not None:
+            if not jumps and (slope := _price(f, variables, law, symbol)) is not None:
                 return Expectation(slope, variables, law)
             return Expectation(*standardised(f, variables, law.mean, cholesky(law.covariance))).diff(symbol)
-        if isinstance(law, StandardNormal) and _has_radical(f, symbol):
+        if moving := [g for g in jumps if g.has(symbol) or law.has(symbol)]:
+            return self._across_jumps(f, symbol, jumps, moving)
+        if isinstance(law, StandardNormal) and _has_radical(f, symbol) and not jumps:
             # A scale √q has no derivative at 0, but the variance q has.
             g, forms = linear_forms(f, variables)
             size = len(variables)
@@ -109,9 +113,37 @@ class Expectation(sp.Expr):
             slope = _price(g, list(forms), Normal(mean, covariance.tolist()), symbol) if helps else None
             if slope is not None:
                 return Expectation(substituted(slope, forms), variables)
-        slope = _derivative(f, symbol, variables)
-        slope += self.law.sensitivity(self.integrand, self.variables[0], symbol)
+        return self._under_the_mean(f, symbol)
+
+    def _under_the_mean(self, f: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+        slope = _derivative(f, symbol, self.variables) + self.law.sensitivity(f, self.variables[0], symbol)
         return Expectation(slope, self.variables, self.law)
+
+    def _across_jumps(
+        self, f: sp.Expr, symbol: sp.Symbol, jumps: list[sp.Expr], moving: list[sp.Expr]
+    ) -> sp.Expr:
+        """The derivative where the integrand may jump at the zeros of the `moving` formulas."""
+        z, rate = self.variables[0], jumps[0].diff(self.variables[0])
+        if (
+            isinstance(self.law, StandardNormal)
+            and len(jumps) == 1
+            and rate.is_nonzero
+            and not rate.has(*self.variables)
+        ):
+            # Measured from the jump, z has a density that moves and an integrand whose jump stays put.
+            speed = -jumps[0].diff(symbol) / rate
+            if not speed.has(*self.variables[1:]):
+                carried = speed * (_derivative(f, z, self.variables) - z * f) + speed.diff(z) * f
+                return Expectation(
+                    sp.factor_terms(_derivative(f, symbol, self.variables) + carried), self.variables
+                )
+        shares = (
+            sp.Mul(*(Expectation(sp.Heaviside(s * g), self.variables, self.law) for s in (1, -1)))
+            for g in moving
+        )
+        return sp.Piecewise(
+            (self._under_the_mean(f, symbol), sp.Eq(sp.Add(*shares), 0, evaluate=False)), (sp.nan, True)
+        )
 
     def _eval_is_real(self) -> bool | None:
         return self.integrand.is_real or None

@@ -10,6 +10,7 @@ from resolvent.derive.expectations.cholesky import cholesky, standardised, subst
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.forms import multiply_out, split_constant
 from resolvent.derive.expectations.growth import is_jointly_integrable
+from resolvent.derive.expectations.jumps import hidden_jumps
 from resolvent.derive.expectations.laws import StandardNormal
 from resolvent.derive.expectations.normal import Normal, as_normal
 from resolvent.derive.expectations.vectors import marginal, projected
@@ -67,7 +68,7 @@ def _without_powers(f: sp.Expr, variables: Sequence[sp.Symbol], law: Normal) -> 
         slopes = [_canonical(g.diff(x)) for x in variables]
         factors = (x for slope in slopes for term in sp.Add.make_args(slope) for x in sp.Mul.make_args(term))
         regular = not g.has(sp.Piecewise) and all(is_jointly_integrable(x, variables) for x in slopes)
-        return regular and not any(map(is_power, factors))
+        return regular and not any(map(is_power, factors)) and not hidden_jumps(g, variables)
 
     total, rest = sp.S.Zero, sp.S.Zero
     for term in sp.Add.make_args(f):

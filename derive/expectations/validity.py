@@ -19,6 +19,8 @@ class Condition(NamedTuple):
     margin: sp.Expr
     relation: type[sp.Rel]
     breach: str
+    # Whether only the derivation needs it. The statement then has a meaning where it fails.
+    is_shortcut: bool = False
 
     @property
     def formula(self) -> sp.Rel:
@@ -28,6 +30,7 @@ class Condition(NamedTuple):
         """Whether it holds, if the signs of the symbols tell."""
         for margin in (self.margin, factored(self.margin)):
             holds = {sp.Ge: margin.is_nonnegative, sp.Gt: margin.is_positive, sp.Eq: margin.is_zero}
+            holds[sp.Ne] = None if margin.is_zero is None else not margin.is_zero
             if (answer := holds[self.relation]) is not None:
                 return bool(answer)
         return None

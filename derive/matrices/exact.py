@@ -9,6 +9,7 @@ from typing import Any
 import sympy as sp
 from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 
+from resolvent.derive import work
 from resolvent.derive.errors import InputError, PrecisionError, UndefinedError
 from resolvent.derive.functions import unfold
 from resolvent.derive.matrices import expressions as m
@@ -58,7 +59,11 @@ class Evaluation:
 
     def __call__(self, node: sp.Basic) -> Value:
         if node not in self._known:
-            self._known[node] = self._matrix(node) if isinstance(node, m.Matrix) else self._scalar(node)
+            self._known[node] = value = (
+                self._matrix(node) if isinstance(node, m.Matrix) else self._scalar(node)
+            )
+            order = value.nrows() if isinstance(value, fmpq_mat | acb_mat) else 1
+            work.spend(2e-5 + 1e-6 * order**2)
         return self._known[node]
 
     def _given(self, name: str, *tables: Mapping[str, Any]) -> Any:

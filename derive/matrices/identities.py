@@ -15,7 +15,8 @@ from resolvent.derive.matrices.determinants import equal_logarithms, equal_produ
 from resolvent.derive.matrices.exact import Instance, evaluate_exactly
 from resolvent.derive.matrices.normal_form import ROUNDS, equation, pinned_symbols, rewrite_to_zero
 from resolvent.derive.matrices.variation import differentiated
-from resolvent.derive.model import Point, Total
+from resolvent.derive.model import Point
+from resolvent.derive.operators import Total
 from resolvent.derive.printing import text
 from resolvent.derive.steps import Step
 

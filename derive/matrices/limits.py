@@ -8,20 +8,25 @@ from typing import TYPE_CHECKING
 import sympy as sp
 
 from resolvent.derive.errors import InputError
+from resolvent.derive.expectations.validity import Condition
 from resolvent.derive.implicit import partial
 from resolvent.derive.kernel import BlockEquation, Stage
 from resolvent.derive.matrices.expressions import (
     Determinant,
     Functional,
+    Gaussian,
     Inverse,
     LogDeterminant,
+    Matrix,
     Size,
     Slope,
     Trace,
+    Wigner,
 )
 from resolvent.derive.matrices.pencil import Pencil
-from resolvent.derive.matrices.scaling import LOG_SCALE, Growth, finite, leading
-from resolvent.derive.model import Equation, Total
+from resolvent.derive.matrices.scaling import LOG_SCALE, Growth, UnboundedError, finite, leading
+from resolvent.derive.model import Equation
+from resolvent.derive.operators import Total
 from resolvent.derive.printing import text
 from resolvent.derive.steps import Step, equal
 
@@ -45,6 +50,11 @@ class Limits:
         self._sizes, self._stages, self._steps, self._upper = sizes, stages, steps, upper
         self._known: dict[Functional, Growth] = {}
         self._by_blocks: dict[sp.Symbol, tuple[Functional, Pencil, sp.Rational]] = {}
+        # The sums that lost terms of lower order, and what must hold for that to be right.
+        self.dropped: set[sp.Basic] = set()
+        self.conditions: list[Condition] = []
+        # Whether a random matrix is left in any of them.
+        self.is_random = False
 
     @cached_property
     def _reduction(self) -> "Reduction":
@@ -61,7 +71,7 @@ class Limits:
         """A formula in the stages' symbols, free of matrices and sizes."""
         if not expression.has(Size, Functional):
             return expression
-        limit = finite(expression, self._leading(expression))
+        limit = finite(expression, self.leading(expression))
         return limit.replace(Total, self._envelope) if expression.has(LogDeterminant) else limit
 
     def _envelope(self, expression: sp.Expr, parameter: sp.Symbol) -> sp.Expr:
@@ -77,19 +87,20 @@ class Limits:
         self._steps.append(Step(reason, tuple(shown)))
         return partial(expression, parameter) + sum(partial(expression, s) * v for s, v in slopes.items())
 
-    def _leading(self, expression: sp.Expr) -> Growth:
-        return leading(expression, self._sizes, self._functional)
+    def leading(self, expression: sp.Expr) -> Growth:
+        return leading(expression, self._sizes, self._functional, self.dropped)
 
     def _functional(self, node: Functional) -> Growth:
         if node in self._known:
             return self._known[node]
         if isinstance(node, Determinant):
-            raise InputError(
+            raise UnboundedError(
                 f"{text(node)} grows exponentially with the size. Use logdet, divided by a size."
             )
         from resolvent.derive.matrices.linearisation import linearise
 
-        pencil, order = linearise(node, self._leading, self._steps)
+        pencil, order = linearise(node, self.leading, self._steps, self.dropped)
+        self.is_random |= bool(pencil.entries)
         if isinstance(node, LogDeterminant):
             value = self._potential(node, pencil)
         else:
@@ -101,12 +112,29 @@ class Limits:
             self._by_blocks[value] = node, pencil, order
         if isinstance(node, LogDeterminant):
             growth = Growth(
-                value + order * self._leading(node.matrix.shape[0]).coefficient * LOG_SCALE, sp.S.One
+                value + order * self.leading(node.matrix.shape[0]).coefficient * LOG_SCALE, sp.S.One
             )
         else:
             growth = Growth(value, order + 1)
         self._known[node] = growth
+        inverted = [inverse.matrix for inverse in sp.ordered(node.atoms(Inverse))]
+        for matrix in [*inverted, *[node.matrix] * isinstance(node, LogDeterminant)]:
+            if matrix.has(*self.dropped):
+                self._require_inverse(matrix)
         return growth
+
+    def _require_inverse(self, matrix: Matrix) -> None:
+        """A term of lower order may be dropped only from a matrix that is invertible without it."""
+        inverse = Inverse(matrix)
+        is_random = matrix.has(Gaussian, Wigner)
+        trace = self._functional(Trace(inverse if is_random else inverse @ inverse.T)).coefficient
+        breach = f"{text(matrix)} is singular without its terms of lower order in the size, so they matter"
+        solved = {symbol for stage in self._stages for symbol in stage.symbols}
+        found = [Condition(sp.factor(sp.denom(sp.together(trace))), sp.Ne, breach, True)]
+        if trace.free_symbols & solved:
+            # This holds wherever the trace has a value, and keeps the equations that tell.
+            found = [Condition(sp.Add(1, sp.Abs(trace), evaluate=False), sp.Ne, breach, True)]
+        self.conditions += [c for c in found if c.margin.free_symbols & solved or not c.decided()]
 
     def _potential(self, node: LogDeterminant, pencil: Pencil) -> sp.Expr | None:
         """The branch is read off the pencil of the inverse, which is symmetric."""
@@ -115,7 +143,7 @@ class Limits:
 
         own = pencil.inversions[0]
         if pencil.entries and own.shift is not None and not own.nested:
-            inverse, _ = linearise(Trace(Inverse(node.matrix)), self._leading, [])
+            inverse, _ = linearise(Trace(Inverse(node.matrix)), self.leading, [])
             pencil = replace(inverse, trace=(), is_logdet=True)
         is_definite = own.shift == 0 and has_nonnegative_spectrum(node.matrix)
         return self._reduction.limit(pencil, is_definite)

@@ -28,11 +28,19 @@ class Scaled(NamedTuple):
 
 
 def linearise(
-    node: m.Trace | m.LogDeterminant, leading: Leading, steps: list[Step]
+    node: m.Trace | m.LogDeterminant,
+    leading: Leading,
+    steps: list[Step],
+    dropped: set[sp.Basic] | None = None,
 ) -> tuple[Pencil, sp.Rational]:
-    """The pencil of a matrix of order one, and the power of D by which the node's matrix exceeds that one."""
+    """The pencil of a matrix of order one, and the power of D by which the node's matrix exceeds that one.
+
+    The matrices from which terms of lower order drop out are added to `dropped`.
+    """
     scaling = _Scaling(node.matrix, leading, steps)
     matrix, order = scaling.of(node.matrix)
+    if dropped is not None:
+        dropped |= scaling.truncated
     cuts = w.agreed([matrix.rows, matrix.columns]) or (node.matrix.shape[0],)
     assembly = Assembly(scaling.layouts)
     if isinstance(node, m.LogDeterminant):
@@ -68,7 +76,7 @@ class _Scaling:
     def __init__(self, root: m.Matrix, leading: Leading, steps: list[Step]) -> None:
         self._leading, self._steps = leading, steps
         self._known: dict[m.Matrix, Scaled] = {}
-        self._truncated: set[m.Matrix] = set()
+        self.truncated: set[m.Matrix] = set()
         by_size = defaultdict(list)
         for part in sorted(
             (part for part in _parts(root) if isinstance(part, m.Named | m.Identity | m.Zero)), key=str
@@ -168,7 +176,7 @@ class _Scaling:
         """The parts, with those of lower order set to zero but for their means, which are larger."""
         order = max(part.order for part in parts)
         if any(part.matrix.terms and part.order < order for part in parts):
-            self._truncated.add(node)
+            self.truncated.add(node)
             self._steps.append(
                 Step("Terms of lower order in the size than the rest drop out of this matrix.", (node,))
             )
@@ -203,7 +211,7 @@ class _Scaling:
         matrix, gram = w.without_means(matrix), gram_factor(matrix)
         if matrix.holds(w.Random, w.Inverted):
             # A refusal must not call a matrix singular whose regulariser is merely too small to count.
-            name = text(node) + " without its terms of lower order in the size" * (node in self._truncated)
+            name = text(node) + " without its terms of lower order in the size" * (node in self.truncated)
             return w.single(w.Inverted(matrix, cuts, name, gram))
         return self._function(deterministic.inverse, matrix, node)
 

@@ -8,11 +8,15 @@ import sympy as sp
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.matrices.expressions import Functional, Size
-from resolvent.derive.model import Total
+from resolvent.derive.operators import Total
 from resolvent.derive.printing import text
 
 # log D, which must cancel in the end.
 LOG_SCALE = sp.Dummy("log_D", positive=True)
+
+
+class UnboundedError(InputError):
+    """The terms of a scalar grow with the sizes."""
 
 
 class Growth(NamedTuple):
@@ -23,9 +27,15 @@ class Growth(NamedTuple):
 
 
 def leading(
-    expression: sp.Expr, sizes: Mapping[sp.Symbol, sp.Expr], functional: Callable[[Functional], Growth]
+    expression: sp.Expr,
+    sizes: Mapping[sp.Symbol, sp.Expr],
+    functional: Callable[[Functional], Growth],
+    dropped: set[sp.Basic] | None = None,
 ) -> Growth:
-    """The leading term. Terms that cancel keep their order, so what they hide is refused and not guessed."""
+    """The leading term. Terms that cancel keep their order, so what they hide is refused and not guessed.
+
+    The sums that lose a term of lower order are added to `dropped`.
+    """
 
     def growth(node: sp.Expr) -> Growth:
         if not node.has(Size, Functional):
@@ -48,6 +58,8 @@ def leading(
             if node.is_Mul:
                 return Growth(sp.Mul(*(p.coefficient for p in parts)), sp.Add(*(p.order for p in parts)))
             order = max(part.order for part in parts)
+            if dropped is not None:
+                dropped.update(node for part in parts if part.order < order)
             return Growth(sp.Add(*(part.coefficient for part in parts if part.order == order)), order)
         if node.is_Pow and node.exp.is_Rational:
             base = growth(node.base)
@@ -73,6 +85,10 @@ def finite(expression: sp.Expr, growth: Growth) -> sp.Expr:
     coefficient = growth.coefficient
     if coefficient.has(LOG_SCALE) and sp.cancel(coefficient.diff(LOG_SCALE)) == 0:
         coefficient = coefficient.xreplace({LOG_SCALE: sp.S.Zero})
+    if growth.order == 0 and coefficient.has(LOG_SCALE) and coefficient.is_rational_function(LOG_SCALE):
+        top, bottom = (sp.Poly(part, LOG_SCALE) for part in sp.together(coefficient).as_numer_denom())
+        if top.degree() <= bottom.degree() and bottom.LC().is_nonzero:
+            coefficient = top.nth(bottom.degree()) / bottom.LC()
     if coefficient.has(sp.zoo, sp.nan):
         raise InputError(f"{text(expression)} divides by a quantity whose limit is 0.")
     if growth.order > 0 or (growth.order == 0 and coefficient.has(LOG_SCALE)):
@@ -81,7 +97,7 @@ def finite(expression: sp.Expr, growth: Growth) -> sp.Expr:
             if growth.order == 0
             else "the size" + f" to the power {growth.order}" * (growth.order != 1)
         )
-        raise InputError(
+        raise UnboundedError(
             f"{text(expression)} is not normalised: its terms grow like {rate}, so it has no limit. "
             "Divide a trace by a size, and give entries a variance such as 1/n."
         )

@@ -6,7 +6,7 @@ import sympy as sp
 
 from resolvent.derive.matrices import expressions as m
 from resolvent.derive.matrices.coefficients import Undecided
-from resolvent.derive.model import Total
+from resolvent.derive.operators import Total
 
 
 def with_stand_ins(scalar: sp.Expr) -> tuple[sp.Expr, dict[sp.Expr, sp.Expr]]:

@@ -13,8 +13,8 @@ from resolvent.derive.errors import ResolventError
 from resolvent.derive.expectations.calculus import reduce_expectations
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.matrices.expressions import Arbitrary, Identity, Size, tr
-from resolvent.derive.model import Total
 from resolvent.derive.models.proofs import proved
+from resolvent.derive.operators import Total
 from resolvent.derive.steps import Step, equal
 
 step, s, n = sp.symbols("step s n", positive=True)

@@ -22,7 +22,7 @@ from resolvent.derive.precise.panels import Unresolved
 from resolvent.derive.precise.program import Program, at_points, run
 from resolvent.derive.precise.quadrature import GUARD_BITS, Quadrature
 from resolvent.derive.precise.ridges import NotRidge, nested
-from resolvent.derive.precise.rigour import note_estimate, rigour
+from resolvent.derive.precise.rigour import Step, approximation, rigour
 from resolvent.derive.precise.smoothing import DoubleIntegral
 
 _CACHE_SIZE = 512
@@ -148,8 +148,8 @@ class Average:
         key = (ctx.prec, *map(_fingerprint, parameters))
         if key not in self.cache:
             try:
-                with rigour() as record:
-                    value = self._integrate(parameters)
+                with rigour() as record, approximation() as step:
+                    value = self._integrate(parameters, step)
             except UndefinedError as error:
                 if not self.raises:
                     return NAN
@@ -159,15 +159,15 @@ class Average:
             if len(self.cache) >= _CACHE_SIZE:
                 del self.cache[next(iter(self.cache))]
             self.cache[key] = (value, record.certified)
-        value, certified = self.cache[key]
-        if not certified:
-            note_estimate()
+        with approximation() as step:
+            value, step.is_proved = self.cache[key]
         return value
 
-    def _integrate(self, parameters: Sequence[Ball]) -> Ball:
+    def _integrate(self, parameters: Sequence[Ball], step: Step) -> Ball:
         bits = ctx.prec
         sharp = all(p.is_exact() or p.rel_accuracy_bits() > max(32, 3 * bits // 4) for p in parameters)
         if not all(narrowed(value).imag == 0 and value.real > 0 for value in self.positive(parameters)):
+            step.is_proved = True  # It claims no value.
             return NAN
         with ctx.workprec(bits + GUARD_BITS):
             if self.double is not None:
@@ -188,7 +188,9 @@ class Average:
                     if sharp and weight != 0 and not total.is_finite() and not self.regular:
                         raise UndefinedError("its integrand is undefined at an atom of the law")
             quadrature = Quadrature(_Integrand(self.program, parameters), bits, sharp, self.regular)
-            return total + quadrature.integrate(self.points, 20_000 + 40 * bits if sharp else 500 + 12 * bits)
+            total += quadrature.integrate(self.points, 20_000 + 40 * bits if sharp else 500 + 12 * bits)
+            step.is_proved = all(quadrature.bounds)
+            return total
 
     def continued(self, line: Sequence[Ball], boxes: Sequence[Ball], varying: Sequence[int]) -> Ball:
         """A rough enclosure for complex `boxes`, finite only if the expectation is holomorphic on them."""

@@ -16,7 +16,7 @@ from resolvent.derive.precise.ideals import InfinitelyMany
 from resolvent.derive.precise.newton import Root, Vector, finite, is_costly
 from resolvent.derive.precise.paths import continue_down, far_height, reach, roots_far_up, starts
 from resolvent.derive.precise.problem import Problem
-from resolvent.derive.precise.search import search
+from resolvent.derive.precise.search import SCANNED, search
 from resolvent.derive.precise.uniqueness import proof_of_uniqueness
 
 SEARCH_BITS = 128
@@ -29,6 +29,15 @@ NUMBER_WORDS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six"}
 
 class NoRootError(RootError):
     """The rule finds no root at this point, as opposed to several."""
+
+
+class UnfoundRootError(NoRootError):
+    """No root was found, by a search that could have missed one."""
+
+
+class SeveralRootsError(RootError):
+    system: System
+    roots: Sequence[Root]
 
 
 @dataclass(frozen=True)
@@ -98,14 +107,18 @@ def choose(problem: Problem, earlier: Sequence[Stage], place: Place, guess: Mapp
     if len(roots) == 1:
         return Choice(roots[0], ONLY_ROOT, method)
     if not roots:
-        message = f"no {_described(system, 'root')}{place.at} ({method}).\n"
+        is_counted = method.startswith("counted")
+        message = f"no {_described(system, 'root')}{' was found' * (not is_counted)}{place.at} ({method}).\n"
         advice = "Check the equations and the values, or widen the domain"
-        advice += "." if method.startswith("counted") else ", or give a start."
-        raise NoRootError(place.says(system, message + advice))
+        advice += "." if is_counted else ", or give a start."
+        is_exhaustive = is_counted or method.startswith(SCANNED)
+        raise (NoRootError if is_exhaustive else UnfoundRootError)(place.says(system, message + advice))
     many = NUMBER_WORDS.get(len(roots), str(len(roots)))
     many = many if method.startswith("counted") or len(roots) <= ROOTS_LISTED else f"at least {many}"
     message = f"{many} {_described(system, 'roots')}{place.at} ({listed([r.balls for r in roots])}).\n"
-    raise RootError(place.says(system, message + _narrowing(problem, roots)))
+    several = SeveralRootsError(place.says(system, message + _narrowing(problem, roots)))
+    several.system, several.roots = system, roots
+    raise several
 
 
 def _described(system: System, noun: str) -> str:
@@ -175,7 +188,8 @@ def _from_start(problem: Problem, place: Place) -> Choice:
         message += f"Give a start nearer to the root you want: {listed([root.balls for root in roots])}."
     else:
         message += "None was found elsewhere in the domain. Check the equations and the values."
-    raise NoRootError(place.says(problem.system, message))
+    is_exhaustive = not roots and len(problem.system.unknowns) == 1
+    raise (NoRootError if is_exhaustive else UnfoundRootError)(place.says(problem.system, message))
 
 
 def other_roots(problem: Problem, chosen: Root | None) -> list[Root]:
@@ -226,7 +240,7 @@ def _from_infinity(problem: Problem, earlier: tuple[Stage, ...], place: Place) -
                 f"{count} in the domain found to decay like -c/{z} as {z} goes to i∞{place.at}.\n"
                 f"Check the signs in the equations and the domains, or declare {z} complex and give a start."
             )
-            raise (RootError if far else NoRootError)(place.says(system, message))
+            raise (RootError if far else UnfoundRootError)(place.says(system, message))
         x = continue_down(f, far[0], height)
     root = None if x is None else problem.root_near(x[: len(system.unknowns)], bits)
     if root is None:

@@ -8,8 +8,7 @@ import sympy as sp
 from flint import acb, arb, ctx, fmpz
 
 from resolvent.derive.errors import InputError, PrecisionError, UndefinedError
-from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.kernel import BlockEquation, Kernel, formulas
+from resolvent.derive.kernel import Kernel, is_costly
 from resolvent.derive.model import Point
 from resolvent.derive.precise.balls import rigour
 from resolvent.derive.precise.stages import Evaluation, sharp
@@ -47,14 +46,17 @@ def precise_outputs(
     kernels: Sequence[Kernel], point: Point, digits: int, guess: Mapping[str, complex] | None = None
 ) -> dict[str, PreciseValue]:
     """The outputs of all the kernels, each with `digits` correct significant digits."""
+    return outputs_of(Evaluation(kernels, point, guess), digits)
+
+
+def outputs_of(evaluation: Evaluation, digits: int) -> dict[str, PreciseValue]:
     if not 1 <= digits <= MAX_DIGITS:
         raise InputError(f"The number of digits must be from 1 to {MAX_DIGITS:,}, not {digits}.")
-    evaluation = Evaluation(kernels, point, guess)
+    kernels = evaluation.kernels
     owners = {name: index for index, kernel in enumerate(kernels) for name in kernel.outputs}
     needed = math.ceil(digits * math.log2(10)) + 6
     prec = 32 * math.ceil((needed + GUARD_BITS) / 32)
-    costly = any(formula.has(Expectation) for kernel in kernels for formula in formulas(kernel))
-    costly |= any(isinstance(stage, BlockEquation) for kernel in kernels for stage in kernel.stages)
+    costly = is_costly(kernels)
     limit = 2 * prec + (COSTLY_CANCELLED_BITS if costly else CANCELLED_BITS)
     # Up to here, a real or imaginary part far below the modulus is given all its digits too.
     patience = prec if costly else min(4 * prec, limit)
@@ -74,6 +76,8 @@ def precise_outputs(
                     if exact in (sp.oo, -sp.oo):
                         text = str(float(exact))
                         results[name] = PreciseValue(text, acb(arb(text)), certified)
+                    elif record.guesses and prec < limit and not costly:
+                        pass
                     elif _has_bits([ball.real, ball.imag] if prec < patience else [ball], needed):
                         results[name] = PreciseValue(decimal_text(ball, digits), ball, certified)
                     elif prec >= limit and _vanishes(ball, earlier[name], needed):
@@ -103,6 +107,11 @@ def _failure(
 ) -> Exception:
     place = evaluation.place(index)
     subject = f"{place.origin}, [outputs] {name}"
+    if is_pole and evaluation.kernels[index].outputs[name].has(sp.nan):
+        return UndefinedError(
+            f"{subject}: no value was found{place.at}. It is undefined there, or has a derivative on a kink "
+            "whose two sides could not be shown to agree. Choose another point."
+        )
     if is_pole:
         return UndefinedError(f"{subject}: undefined{place.at}, as at a pole or 0/0. Choose another point.")
     if not ball.is_finite():

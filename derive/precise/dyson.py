@@ -7,15 +7,16 @@ import numpy as np
 import sympy as sp
 from flint import acb, acb_mat, arb, ctx
 
+from resolvent.derive import work
 from resolvent.derive.codegen.block_equation import laid_out
 from resolvent.derive.codegen.runtime.blocks import _NO_LIMIT, _UNDEFINED
 from resolvent.derive.codegen.runtime.descent import _NoValueError
 from resolvent.derive.codegen.runtime.dyson import _pencil_limit
 from resolvent.derive.codegen.runtime.pencils import _Arithmetic
-from resolvent.derive.errors import PrecisionError, UndefinedError
+from resolvent.derive.errors import PrecisionError
 from resolvent.derive.kernel import BlockEquation
+from resolvent.derive.precise.approach import NoLimitError
 from resolvent.derive.precise.branch import Place
-from resolvent.derive.precise.rigour import note_estimate
 
 # The radius is the estimate of the rounding error, times this power of two.
 SAFETY_BITS = 12
@@ -26,6 +27,7 @@ _midpoints = np.frompyfunc(lambda x: acb(x).mid(), 1, 1)
 
 
 def _array(values: Any) -> Any:
+    work.spend(5e-5 + 1e-5 * np.size(values))
     return _midpoints(np.asarray(values, object))
 
 
@@ -49,7 +51,6 @@ def _log_determinant(a: Any) -> acb:
 
 def block_limit(stage: BlockEquation, enclose: Callable[[Sequence[sp.Expr]], list[acb]], place: Place) -> acb:
     """The limit, with an estimated radius. `enclose` gives the balls of formulas at the point."""
-    note_estimate()
     layout, coefficients = laid_out(stage.pencil)
     balls = enclose(coefficients)
     # A coefficient that cannot be told from zero leaves the value unknown at this precision.
@@ -79,7 +80,5 @@ def block_limit(stage: BlockEquation, enclose: Callable[[Sequence[sp.Expr]], lis
     subject = " or ".join(dict.fromkeys(inversion.text for inversion in named)) or "the expression"
     message = f"{place.origin}: {subject} {refusal.reason}{place.at}"
     if refusal.status in (_NO_LIMIT, _UNDEFINED):
-        raise UndefinedError(
-            f"{message}, so there is no limit to give. Move the point, or add a regulariser."
-        )
+        raise NoLimitError(f"{message}, so there is no limit to give. Move the point, or add a regulariser.")
     raise PrecisionError(f"{message}. Move the point slightly.")

@@ -12,6 +12,8 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 from resolvent.derive import functions
+from resolvent.derive.operators import Exists
+from resolvent.derive.precise.rigour import guess
 
 Ball = Any  # arb or acb
 Truth = bool | None
@@ -47,10 +49,14 @@ def union(x: Ball, y: Ball) -> Ball:
 
 
 def _real(x: Ball) -> Ball:
-    """An argument that has to be real for the function to be defined."""
+    """An argument that has to be real. A ball that holds 0 is not 0, so taking it to be certifies nothing."""
     if type(x) is arb:
         return x
-    return x.real if x.imag.contains(0) else NAN
+    if not x.imag.contains(0):
+        return NAN
+    if not x.imag.is_zero():
+        guess()
+    return x.real
 
 
 def add(x: Ball, y: Ball) -> Ball:
@@ -365,6 +371,7 @@ OPERATIONS: dict[type, Callable[..., Any]] = {
     LogCdf: _guarded(_with_limits(_monotone(log_cdf), -INF, ZERO), log_cdf),
     sp.Heaviside: heaviside,
     sp.DiracDelta: dirac_delta,
+    Exists: lambda x: ZERO if x.is_finite() else NAN,
     sp.Max: maximum,
     sp.Min: minimum,
     sp.Lt: _ordering(lambda x, y: x < y, lambda x, y: x >= y),

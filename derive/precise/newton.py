@@ -8,7 +8,7 @@ from functools import lru_cache
 import sympy as sp
 from flint import acb, acb_mat, arb, ctx
 
-from resolvent.derive import records
+from resolvent.derive import records, work
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.kernel import System
 from resolvent.derive.precise.values import Values, compiled, settle
@@ -56,6 +56,7 @@ class Residual:
         return other
 
     def _run(self, part: int, x: Vector) -> Vector:
+        work.spend(7e-5)
         self.balls.update(zip(self.symbols, x, strict=True))
         symbols, function = self._compiled[part]
         return function([self.balls[symbol] for symbol in symbols])

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 import sympy as sp
-from flint import acb, arb, fmpq
+from flint import acb, arb, ctx, fmpq
 
+from resolvent.derive import work
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import Defined
@@ -15,6 +16,7 @@ from resolvent.derive.precise import elementary
 from resolvent.derive.precise.elementary import INF, NAN, Ball, narrowed
 from resolvent.derive.precise.enclosures import ENCLOSURES
 
+STEP_WORK = 1e-6
 _OPERATIONS = elementary.OPERATIONS | ENCLOSURES
 _PLAIN: dict[type, Callable[..., Any]] = {
     sp.Add: operator.add,
@@ -46,6 +48,7 @@ class Step(NamedTuple):
 
 
 def run(steps: Sequence[Step], values: list[Any]) -> list[Any]:
+    work.spend((len(steps) + 4) * STEP_WORK * (1 + ctx.prec / 500) ** 1.5)
     for slot, operation, operands, _ in steps:
         if len(operands) == 2:
             value = operation(values[operands[0]], values[operands[1]])

@@ -14,7 +14,6 @@ from flint import acb, arb, ctx
 
 from resolvent.derive.errors import PrecisionError, UndefinedError
 from resolvent.derive.precise.elementary import INF, NAN, ZERO, Ball, narrowed, union
-from resolvent.derive.precise.rigour import note_estimate
 
 GUARD_BITS = 24
 # Beyond this point the decay of an integrand is taken to have shown itself.
@@ -70,6 +69,8 @@ class Quadrature:
         self.tolerance = ZERO
         self.ends = (-INF, INF)
         self.proved_tail: dict[bool, bool] = {}
+        # For each tail and each singular cell, whether its mass was bounded or only estimated.
+        self.bounds: list[bool] = []
         self.crowds: Counter[int] = Counter()
         self.octaves: dict[tuple[int, int], Ball] = {}
 
@@ -219,7 +220,7 @@ class Quadrature:
                     raise UndefinedError("its integrand has a singularity that is not integrable")
                 raise PrecisionError("its integrand has a singularity that is barely integrable, if at all")
             total += _around_zero(4 * inner.abs_upper() / order.min(arb(1)), inner)
-        note_estimate()
+        self.bounds.append(False)
         return total
 
     def _mass(self, origin: arb, distance: arb) -> Ball:
@@ -245,9 +246,9 @@ class Quadrature:
             self.proved_tail[right] = self.f.tail(start.sgn() * _HORIZON).is_finite()
             if not self.proved_tail[right]:
                 self._require_decay(start.sgn() * _HORIZON)
+        self.bounds.append(self.proved_tail[right])
         if self.proved_tail[right]:
             return self.f.tail(start)
-        note_estimate()
         return sum((self._octave(start * 2**k) for k in range(6)), ZERO)
 
     def _require_decay(self, far: arb) -> None:

@@ -9,10 +9,12 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 from resolvent.derive.kernel import System
-from resolvent.derive.model import Equation
-from resolvent.derive.precise.newton import Residual, Root, Vector, is_costly, power, relative, size
+from resolvent.derive.model import Equation, Unknown
+from resolvent.derive.precise.newton import Residual, Root, Vector, finite, is_costly, power, relative, size
 from resolvent.derive.precise.paths import centre, descend, iterate
 from resolvent.derive.precise.problem import Problem
+from resolvent.derive.precise.values import Values
+from resolvent.derive.records import KINKED
 
 # Distances from an end or from 0, as powers of two: dense near 1, and far past the range of floats.
 OCTAVES = [
@@ -39,6 +41,7 @@ COSTLY_OCTAVES = [0, 1, 2, 4, 7, 12, 24, 44]
 SUBDIVISIONS = 300
 POLE_SUBDIVISIONS = 600
 MAX_CLEARED_OPERATIONS = 400
+SCANNED = "searched by a scan of the domain"
 
 
 @dataclass(frozen=True)
@@ -221,9 +224,47 @@ def _from_starts(problem: Problem, hint: Vector | None) -> Iterator[Root | None]
             yield problem.root_near(x, ctx.prec)
 
 
+@lru_cache(maxsize=64)
+def _in_one_unknown(system: System) -> tuple[System, tuple[sp.Expr, ...]] | None:
+    """The one equation that is left when the others are solved for the unknowns in which they are linear.
+
+    With it come all the unknowns, in terms of that one. A scan misses far less than Newton's method does.
+    """
+    if is_costly(system) or any(unknown.domain.is_complex for unknown in system.unknowns):
+        return None
+
+    def reduced(residuals: sp.Tuple, left: list[Unknown], values: sp.Tuple) -> tuple[System, sp.Tuple] | None:
+        if len(left) == 1:
+            slope, ends = residuals[0].diff(left[0].symbol), sp.Tuple(left[0].domain.low, left[0].domain.high)
+            if slope == 0 or slope.has(sp.Derivative) or ends.has(*system.symbols):
+                return None
+            return System(tuple(left), (Equation(residuals[0], sp.S.Zero),), ((slope,),)), values
+        for (i, residual), unknown in product(enumerate(residuals), left):
+            slope = residual.diff(unknown.symbol)
+            if slope.is_nonzero and not slope.has(unknown.symbol) and not residual.has(*KINKED, sp.Piecewise):
+                rule = {unknown.symbol: -residual.xreplace({unknown.symbol: sp.S.Zero}) / slope}
+                rest = sp.Tuple(*residuals[:i], *residuals[i + 1 :]).xreplace(rule)
+                if sp.count_ops(rest) <= MAX_CLEARED_OPERATIONS:
+                    return reduced(rest, [u for u in left if u != unknown], values.xreplace(rule))
+        return None
+
+    found = reduced(
+        sp.Tuple(*(e.residual for e in system.equations)), list(system.unknowns), sp.Tuple(*system.symbols)
+    )
+    return found and (found[0], tuple(found[1]))
+
+
 def search(problem: Problem, hint: Vector | None) -> tuple[list[Root], str]:
     """The roots found in the domains, and how they were looked for. A hint is one more start."""
     if problem.residual().real == [True]:
         roots = [*_scan(problem), None if hint is None else problem.root_near(hint, ctx.prec)]
-        return problem.admitted(roots), "searched by a scan of the domain"
-    return problem.admitted(_from_starts(problem, hint)), "searched from many starts"
+        return problem.admitted(roots), SCANNED
+    if (reduced := _in_one_unknown(problem.system)) is None:
+        return problem.admitted(list(_from_starts(problem, hint))), "searched from many starts"
+    roots = [None if hint is None else problem.root_near(hint, ctx.prec)]
+    for root in filter(None, _scan(Problem(reduced[0], problem.values_at))):
+        with ctx.workprec(root.prec):
+            known = problem.residual().values.balls | dict(zip(reduced[0].symbols, root.balls, strict=True))
+            whole = Values(known).enclose(reduced[1])
+        roots.append(problem.root_near(whole, root.prec) if finite(whole) else None)
+    return problem.admitted(roots), f"{SCANNED} of {reduced[0].unknowns[0].name}"

@@ -19,7 +19,6 @@ from resolvent.derive.precise.integrands import stable
 from resolvent.derive.precise.panels import Feature, Unresolved, blurred, hermite, panels
 from resolvent.derive.precise.program import Program, at_points, run
 from resolvent.derive.precise.ridges import HEIGHT, Ridge, features, separate
-from resolvent.derive.precise.rigour import note_estimate
 
 Averaging = Callable[[Expectation], Any]
 
@@ -174,6 +173,5 @@ class DoubleIntegral:
         cells, error = panels(
             lambda z: f(z, *(mean(z) for mean in means)) * (-z * z / 2).exp(), marks, bits, 256
         )
-        note_estimate()
         total = sum((term for cell in cells for term in cell.terms), ZERO)
         return blurred(total, error) / (2 * arb.pi()).sqrt()

@@ -1,20 +1,21 @@
 """The stages of a chain of kernels, run in balls at one point."""
 
 import decimal
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import sympy as sp
 from flint import acb, acb_mat, ctx
 
 from resolvent.derive.errors import InputError, PrecisionError, UndefinedError
-from resolvent.derive.kernel import Assignment, BlockEquation, Kernel, LinearSystem, System
+from resolvent.derive.kernel import Assignment, BlockEquation, Kernel, LinearSystem, Stage, System
 from resolvent.derive.model import Point
 from resolvent.derive.precise.balls import rigour
-from resolvent.derive.precise.branch import Choice, Place, choose
-from resolvent.derive.precise.newton import finite
+from resolvent.derive.precise.branch import Choice, Place, SeveralRootsError, choose
+from resolvent.derive.precise.newton import Root, finite
 from resolvent.derive.precise.problem import Problem
+from resolvent.derive.precise.rigour import approximation, guess
 from resolvent.derive.precise.values import Values
 
 # The inputs of a system are recomputed with this many times the bits when cancellation has eaten them.
@@ -39,7 +40,12 @@ def written(value: sp.Expr) -> str:
 class _Progress:
     values: Values
     done: int = 0
-    certified: bool = True
+    # Whether the parameters, and then each stage so far, came out as proved enclosures.
+    proofs: list[bool] = field(default_factory=list)
+
+    @property
+    def certified(self) -> bool:
+        return len(self.proofs) > self.done and all(self.proofs)
 
 
 class Evaluation:
@@ -55,6 +61,7 @@ class Evaluation:
         self.point = {name: sp.S(value) for name, value in point.items()}
         self.choices: dict[tuple[int, int], tuple[Problem, Choice]] = {}
         self._progress: dict[tuple[int, int], _Progress] = {}
+        self._picked: dict[System, Root] = {}
 
     def place(self, index: int) -> Place:
         kernel = self.kernels[index]
@@ -63,32 +70,61 @@ class Evaluation:
 
     def certified(self, prec: int) -> bool:
         """Whether every ball computed at this precision is a proved enclosure."""
-        return all(progress.certified for (_, bits), progress in self._progress.items() if bits == prec)
+        found = [progress.certified for (_, bits), progress in self._progress.items() if bits == prec]
+        return bool(found) and all(found)
+
+    def branches(self, prec: int) -> Iterator["Evaluation"]:
+        """This one, or where the domains hold several roots and nothing picks one, an evaluation for each."""
+        try:
+            self.values(len(self.kernels) - 1, prec)
+        except SeveralRootsError as error:
+            for root in error.roots:
+                branch = Evaluation(self.kernels, self.point)
+                branch._picked = {**self._picked, error.system: root}
+                yield from branch.branches(prec)
+        else:
+            yield self
+
+    def root(self) -> dict[str, acb]:
+        """The declared unknowns, to the highest precision so far."""
+        found: dict[str, acb] = {}
+        for (index, _), progress in sorted(self._progress.items()):
+            systems = (s for s in self.kernels[index].stages[: progress.done] if isinstance(s, System))
+            found |= {u.name: progress.values.balls[u] for s in systems if not s.approach for u in s.symbols}
+        return found
 
     def values(self, index: int, prec: int, stop: int | None = None) -> Values:
         """The balls of the parameters of kernels[index] and of the symbols of its stages before `stop`."""
         stages = self.kernels[index].stages[:stop]
-        with ctx.workprec(prec), rigour() as record:
+        with ctx.workprec(prec):
             if (index, prec) not in self._progress:
-                self._progress[index, prec] = _Progress(self._parameters(index))
+                with rigour() as record:
+                    parameters = self._parameters(index)
+                self._progress[index, prec] = _Progress(parameters, proofs=[record.certified])
             progress = self._progress[index, prec]
             while progress.done < len(stages):
-                stage = stages[progress.done]
-                if isinstance(stage, Assignment):
-                    progress.values.balls[stage.symbol] = sharp(progress.values, [stage.value])[0]
-                    progress.values.formulas[stage.symbol] = stage.value
-                elif isinstance(stage, LinearSystem):
-                    _solve_linear(stage, progress.values)
-                elif isinstance(stage, BlockEquation):
-                    from resolvent.derive.precise.dyson import block_limit
-
-                    enclose = partial(sharp, progress.values)
-                    progress.values.balls[stage.symbol] = block_limit(stage, enclose, self.place(index))
-                else:
-                    self._solve(stage, index, progress)
+                with rigour() as record, approximation() as step:
+                    step.is_proved = self._run(stages[progress.done], index, progress)
+                progress.proofs.append(record.certified)
                 progress.done += 1
-            progress.certified &= record.certified
         return progress.values
+
+    def _run(self, stage: Stage, index: int, progress: _Progress) -> bool:
+        """Whether the stage's own method proves its radii."""
+        values = progress.values
+        if isinstance(stage, Assignment):
+            values.balls[stage.symbol] = sharp(values, [stage.value])[0]
+            values.formulas[stage.symbol] = stage.value
+            return True
+        if isinstance(stage, LinearSystem):
+            _solve_linear(stage, values)
+            return True
+        if isinstance(stage, BlockEquation):
+            from resolvent.derive.precise.dyson import block_limit
+
+            values.balls[stage.symbol] = block_limit(stage, partial(sharp, values), self.place(index))
+            return False
+        return self._solve(stage, index, progress)
 
     def _parameters(self, index: int) -> Values:
         values, defaults = Values(), []
@@ -127,7 +163,7 @@ class Evaluation:
             place = self.place(index)
             raise UndefinedError(place.says(system, f"the equations are undefined{place.at}."))
         if not self._progress[index, prec * boost].certified:
-            self._progress[index, prec].certified = False
+            self._progress[index, prec].proofs.append(False)
         # Later stages go on writing to `values`, and the system must not see its own solution.
         stages = self.kernels[index].stages[position:]
         later = {s for stage in stages for s in stage.symbols}
@@ -140,11 +176,14 @@ class Evaluation:
             system = stages[position]
             assert isinstance(system, System)
             problem = Problem(system, partial(self._inputs, index, position))
-            choice = choose(problem, stages[:position], self.place(index), self.guess)
+            if system in self._picked:
+                choice = Choice(self._picked[system], "one of several roots", "as each is taken in turn")
+            else:
+                choice = choose(problem, stages[:position], self.place(index), self.guess)
             self.choices[index, position] = problem, choice
         return self.choices[index, position]
 
-    def _solve(self, system: System, index: int, progress: _Progress) -> None:
+    def _solve(self, system: System, index: int, progress: _Progress) -> bool:
         problem, choice = self.choice(index, progress.done)
         root = problem.refine(choice.root, ctx.prec)
         if root is None:
@@ -154,14 +193,17 @@ class Evaluation:
                 "The point is within rounding of one where roots meet; move it slightly."
             )
             raise PrecisionError(place.says(system, message))
-        progress.certified &= root.certified
         progress.values.balls.update(zip(system.symbols, root.balls, strict=True))
         for symbol, value in root.exact.items():
             progress.values.know(symbol, value)
+        return root.certified
 
 
 def _real(ball: acb) -> acb:
-    return acb(ball.real) if ball.imag.contains(0) else ball
+    if not ball.imag.contains(0) or ball.imag.is_zero():
+        return ball
+    guess()
+    return acb(ball.real)
 
 
 def sharp(values: Values, expressions: Sequence[sp.Expr]) -> list[acb]:

@@ -13,13 +13,13 @@ from resolvent.checks.least_squares import least_squares_checks
 from resolvent.checks.route import POINTS, check_route
 from resolvent.checks.sampling import check_sampling
 from resolvent.checks.simulation import check_simulation
-from resolvent.checks.statement import system
+from resolvent.checks.statement import Written, holds_matrices
 from resolvent.checks.two_layer import log_determinant_checks, two_layer_checks
-from resolvent.checks.written import dimension, holds_matrices
-from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.kernel import Assignment, BlockEquation, Kernel, System
+from resolvent.derive.kernel import BlockEquation, Kernel, System, is_costly
 from resolvent.derive.model import Model, Point
 from resolvent.derive.points import admits, sample_points
+from resolvent.numerics.statements.integrands import depth
+from resolvent.numerics.statements.nodes import Node
 
 BUILT_IN_CHECKS = {
     "two-layer": two_layer_checks,
@@ -32,13 +32,7 @@ def _point_count(kernel: Kernel) -> int:
     """Fewer points when each one costs a quadrature, a block equation or a path at high precision."""
     if any(isinstance(stage, BlockEquation) for stage in kernel.stages):
         return 6
-    expressions = list(kernel.outputs.values())
-    for stage in kernel.stages:
-        if isinstance(stage, Assignment):
-            expressions.append(stage.value)
-        elif isinstance(stage, System):
-            expressions += [equation.residual for equation in stage.equations]
-    if any(expression.has(Expectation) for expression in expressions):
+    if is_costly([kernel]):
         return 8
     unknowns = sum(len(s.unknowns) for s in kernel.stages if isinstance(s, System) and s.approach)
     return max(8, 32 // max(1, unknowns))
@@ -62,6 +56,11 @@ def _fed(kernel: Kernel, module: ModuleType, point: Point) -> Point:
     return {**point, **rounded({name: sp.S(x) for name, x in outputs.items()})} if status == "ok" else point
 
 
+def _formulas(model: Model) -> list[Node]:
+    written = Written(model)
+    return [*written.statement.residuals, *written.outputs().values()]
+
+
 def _with_sampling(
     route: Check,
     model: Model,
@@ -71,27 +70,26 @@ def _with_sampling(
     progress: Callable[[str], None],
 ) -> list[Check]:
     """Sampling that can compare nothing is no evidence, so it leaves only its reason."""
-    formulas = sp.Tuple(*system(model), *model.outputs.values())
-    if not formulas.has(Expectation):
+    formulas = _formulas(model)
+    if not any("mean" in formula.heads for formula in formulas):
         return [route]
     progress(name := f"{model.name}: expectations against sampling")
     sampling = check_sampling(name, model, kernel, points, seed)
     if not sampling.points:
         return [replace(route, detail=f"{route.detail}; not sampled: {sampling.detail}")]
-    if not route.points and dimension(formulas) > 2:
+    if not route.points and max(map(depth, formulas)) > 2:
         return [replace(sampling, detail=f"{sampling.detail}; too many variables for quadrature")]
     return [route, sampling]
 
 
 def _without_matrices(model: Model, kernel: Kernel) -> tuple[Model, Kernel] | None:
     """The part of the statement that has values without simulation, if there is one."""
-    if not holds_matrices(sp.Tuple(*system(model), *model.outputs.values())):
-        return model, kernel
-    outputs = {name: value for name, value in model.outputs.items() if not holds_matrices(value)}
-    if holds_matrices(system(model)):
-        unknowns = [unknown.symbol for unknown in model.unknowns]
-        outputs = {name: value for name, value in outputs.items() if not value.has(*unknowns)}
+    written = Written(model)
+    nodes = {name: node for name, node in written.outputs().items() if not holds_matrices(node, model)}
+    if any(holds_matrices(residual, model) for residual in written.statement.residuals):
+        nodes = {name: node for name, node in nodes.items() if "unknown" not in node.heads}
         model = replace(model, unknowns=(), potential=None, equations=())
+    outputs = {name: model.outputs[name] for name in nodes}
     if not outputs and not model.unknowns:
         return None
     kept = {name: kernel.outputs[name] for name in outputs}
@@ -124,7 +122,7 @@ def run_checks(
             progress(name := f"{part.name}: derivation against the statement, solved numerically")
             route = check_route(name, *scalar, points, max(POINTS, len(pinned)))
             checks += _with_sampling(route, *scalar, points, seed, progress)
-        if holds_matrices(sp.Tuple(*system(part), *part.outputs.values())):
+        if any(holds_matrices(formula, part) for formula in _formulas(part)):
             progress(name := f"{part.name}: limits against finite matrices")
             finite = check_simulation(name, part, kernel, pinned, seed)
             if finite.points:

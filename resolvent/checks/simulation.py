@@ -1,7 +1,7 @@
 """The Kernel's limits against finite matrices, drawn as the statement describes them."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,14 +10,15 @@ import sympy as sp
 
 from resolvent.checks.accuracy import Tally, kernel_values, located
 from resolvent.checks.check import STATEMENT, Check
-from resolvent.checks.finite import Simulated, simulate_outputs
-from resolvent.checks.written import UnsupportedError, holds_matrices
+from resolvent.checks.route import root_of, showing_root
+from resolvent.checks.statement import Written, holds_matrices
 from resolvent.derive.errors import InputError, PrecisionError
 from resolvent.derive.kernel import Kernel
-from resolvent.derive.matrices.expressions import Diagonal, Size, Slope
-from resolvent.derive.model import Model, Point, Total
+from resolvent.derive.model import Model, Point
 from resolvent.derive.points import admits, sample_points
-from resolvent.numerics.errors import ConvergenceError
+from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
+from resolvent.numerics.statements.nodes import Node
+from resolvent.numerics.statements.simulation import Simulated, Simulation
 
 PINNED_POINTS, OWN_POINTS = 3, 2
 # Points that are simulated, and that are looked at, before giving up.
@@ -32,20 +33,6 @@ MODERATE = (1e-4, 1e4)
 # None is 1, where a wrong power or ratio would not show.
 _SMALL = [sp.Rational(text) for text in ("1/2", "2/3", "3/2", "2", "3/4", "1/3", "3", "2/5", "5/2")]
 _RATIOS = [sp.Rational(text) for text in ("1/2", "2", "1/3", "3", "2/3", "3/2", "1/4")]
-
-
-def _quantities(model: Model) -> dict[str, sp.Expr]:
-    """The outputs that hold matrices, and such residuals as do."""
-    found = {f"the residual of equation {i + 1}": eq.residual for i, eq in enumerate(model.equations)}
-    if model.potential is not None and not model.equations:
-        found = {f"the slope in {u.name}": Total(model.potential, u.symbol) for u in model.unknowns}
-    return {name: value for name, value in {**found, **model.outputs}.items() if holds_matrices(value)}
-
-
-def _setters(model: Model, formula: sp.Basic) -> set[sp.Symbol]:
-    """The parameters that settle a dimension."""
-    sizes = [model.sizes.get(size, 1) for size in formula.atoms(Size)]
-    return set(sp.Tuple(*sizes, *(matrix.weights for matrix in formula.atoms(Diagonal))).free_symbols)
 
 
 def moderate_points(model: Model, fixed: Point, seed: int) -> Iterator[Point]:
@@ -75,23 +62,31 @@ def moderate_points(model: Model, fixed: Point, seed: int) -> Iterator[Point]:
         yield point
 
 
+def moderately(
+    written: Written, formulas: Sequence[Node], point: Point, root: Mapping[str, Any]
+) -> Simulation:
+    if any(x and not MODERATE[0] <= abs(x) <= MODERATE[1] for x in point.values()):
+        raise UnsupportedError("the point is too extreme for small matrices")
+    return written.simulation(formulas, point, root)
+
+
 def _number(value: Any) -> str:
     return f"{value if value.imag else value.real:.5g}".strip("()")
 
 
 class _Comparison:
     def __init__(self, model: Model, kernel: Kernel, seed: int) -> None:
-        self.model, self.kernel, self.seed = model, kernel, seed
+        self.model, self.kernel, self.seed = model, showing_root(model, kernel), seed
+        self.written = written = Written(model)
         self.tally, self.runs, self.sharp = Tally(), 0, 0
         self.evidence: list[str] = []
         self.left_out: dict[str, str] = {}
         self.quantities = {}
-        for name, value in _quantities(model).items():
-            moved = {d.args[1] for d in value.atoms(Total) if holds_matrices(d)} | {
-                d.symbol for d in value.atoms(Slope)
-            }
-            if setters := moved & _setters(model, value):
-                self.left_out[name] = f"it is a derivative in {min(map(str, setters))}, which sets a size"
+        for name, value in (written.equations() | written.outputs()).items():
+            if not holds_matrices(value, model):
+                continue
+            if setters := written.moved_setters(value):
+                self.left_out[name] = f"it is a derivative in {min(setters)}, which sets a size"
             else:
                 self.quantities[name] = value
         self.unseen = set(self.quantities)
@@ -101,18 +96,20 @@ class _Comparison:
             self._compare(point, effort)
         except InputError:
             self.tally.refused += 1
-        except (UnsupportedError, PrecisionError, ConvergenceError) as reason:
+        except (UnsupportedError, NoValueError, PrecisionError, ConvergenceError) as reason:
             self.tally.skipped.append(f"at {located(point)}: {reason}")
 
     def _compare(self, point: Point, effort: float) -> None:
-        if any(x and not MODERATE[0] <= abs(x) <= MODERATE[1] for x in point.values()):
-            raise UnsupportedError("too extreme for small matrices")
         exact = kernel_values(self.kernel, point, 8)
         names = list(self.quantities)
         claimed = np.array([complex(exact.get(name, 0)) for name in names])
 
+        simulation = moderately(
+            self.written, list(self.quantities.values()), point, root_of(self.model, exact)
+        )
+
         def simulated(seed: int, effort: float) -> tuple[Simulated, Any, Any]:
-            limit = simulate_outputs(self.model, list(self.quantities.values()), point, seed, effort)
+            limit = simulation.limits(seed, effort)
             judged = np.isfinite(limit.margin) & np.isfinite(claimed)
             # What is exactly zero is left with rounding errors only.
             return limit, judged, judged & ~limit.admits(claimed) & (np.abs(claimed - limit.value) > 1e-12)

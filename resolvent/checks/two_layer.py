@@ -1,5 +1,6 @@
 """The built-in two-layer and log-determinant models against references and simulated matrices."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import ModuleType
@@ -7,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from flint import ctx
 from mpmath import mp
 
-from resolvent.activations import jumps, vectorised
 from resolvent.checks.accuracy import (
     Reference,
     check_accuracy,
@@ -17,14 +18,20 @@ from resolvent.checks.accuracy import (
 )
 from resolvent.checks.check import DERIVATION, Check
 from resolvent.checks.limits import Progress, asked_point, exact_point, judge, moved, refusal
-from resolvent.checks.statement import NORMAL_GRID, Statement, number
-from resolvent.checks.written import switches
+from resolvent.checks.statement import Written
 from resolvent.derive.kernel import Kernel
 from resolvent.derive.model import Model, Point
+from resolvent.derive.written import Tree
 from resolvent.numerics import two_layer_reference as references
 from resolvent.numerics import two_layer_simulation as matrices
 from resolvent.numerics.monte_carlo import ROUNDING, simulate_limit
+from resolvent.numerics.panels import zeros
 from resolvent.numerics.quadrature import sign_changes
+from resolvent.numerics.statements.arrays import GRIDS, Arrays, edges_of
+from resolvent.numerics.statements.evaluation import Evaluation, Statement
+from resolvent.numerics.statements.integrands import switches
+from resolvent.numerics.statements.nodes import Node
+from resolvent.numerics.statements.quadratures import from_mp, to_mp
 
 # No two ratios are equal or reciprocal and no scale is 1, so that a slip in any of them shows.
 NETWORK = {"beta1": 1.5, "gamma0": 2, "noise_var": 0.15, "alpha": 1.7, "alpha2": 0.6, "sigma_x": 1.3}
@@ -35,7 +42,9 @@ PENCIL_REPEATS = {16: 800, 32: 1400, 64: 600}
 
 
 def _reference(function: Callable[..., Mapping[str, Any]]) -> Reference:
-    return lambda point: function(**{name: number(value) for name, value in point.items()})
+    return lambda point: function(
+        **{name: value._to_mpmath(mp.prec, allow_ints=False) for name, value in point.items()}
+    )
 
 
 def _simulable_ratios(at: Mapping[str, Any]) -> dict[str, float]:
@@ -44,19 +53,45 @@ def _simulable_ratios(at: Mapping[str, Any]) -> dict[str, float]:
     return {"beta1": beta1, "gamma0": 1 / psi}
 
 
-def _moments(activation: sp.Lambda) -> Reference:
-    (x,), body = activation.variables, activation.expr
-    statement = Statement(Model("activation"))
+def _applied(activation: sp.Lambda) -> Node:
+    """The activation at the name x."""
+    return Written(Model("activation", functions={"f": activation})).node(
+        Tree("apply", "f", (Tree("name", "x"),))
+    )
 
-    def function(expression: sp.Expr) -> Callable[[Any], Any]:
-        formula = statement.formula(expression)
-        return lambda value: formula({x: value})
+
+def _vectorised(activation: sp.Lambda) -> Callable[[Any], Any]:
+    formula = Arrays().formula(_applied(activation))
+    return np.errstate(all="ignore")(lambda x: np.broadcast_to(formula({"x": x}) + 0.0, x.shape))
+
+
+def _jumps(activation: sp.Lambda) -> bool:
+    body, f = _applied(activation), _vectorised(activation)
+    with np.errstate(all="ignore"):
+        formulas = [Arrays().formula(switch) for switch in switches(body, steep=False)]
+        found = [zeros(lambda x: g({"x": x}), GRIDS["normal"] + 0.01, ()) for g in formulas]  # noqa: B023
+    kinks = np.concatenate([[], *found])
+    # Across a jump the change stays as the step shrinks.
+    wide, narrow = (np.abs(f(kinks + h) - f(kinks - h)) for h in (1e-6, 1e-12))
+    return bool(np.any((narrow > wide / 2) & (narrow > 1e-14 * np.abs(f(kinks)))))
+
+
+def _moments(activation: sp.Lambda) -> Reference:
+    body, evaluation = _applied(activation), Evaluation(Statement(), 0, math.inf)
+
+    def function(node: Node) -> Callable[[Any], Any]:
+        def value(x: Any) -> Any:
+            with ctx.workprec(mp.prec + 64):
+                return to_mp(evaluation(node, {"x": from_mp(x)}))
+
+        return value
 
     def moments(**parameters: Any) -> Mapping[str, Any]:
-        kinks = [kink for switch in switches(body) for kink in sign_changes(function(switch), NORMAL_GRID)]
+        grid = [-150, *GRIDS["normal"], 150]
+        kinks = [kink for edge in edges_of(body, "x") for kink in sign_changes(function(edge), grid)]
         values = references.moments(function(body), kinks, **parameters)
         # Quadrature sees the slope between the jumps, and not the square of the delta at each.
-        return {**values, "eta1": mp.inf} if jumps(activation) else values
+        return {**values, "eta1": mp.inf} if _jumps(activation) else values
 
     return _reference(moments)
 
@@ -87,9 +122,9 @@ def _simulate_bounds(
         at["noise_var"] = min(max(at["noise_var"], low), high)
     rest = {name: value for name, value in at.items() if name not in scales}
     status, claimed = module_outputs(modules[1], ("B1", "B2"), exact_point(moments | rest))
-    network = matrices.Network(vectorised(activation), **at)
+    network = matrices.Network(_vectorised(activation), **at)
     for output, equation, sample in (("B1", 16, network.first_bound), ("B2", 40, network.second_bound)):
-        if output == "B1" and jumps(activation):
+        if output == "B1" and _jumps(activation):
             continue  # The Fisher matrix of (16) is infinite, so there is nothing to simulate.
         progress(name := f"two-layer: {output} against the finite matrices of ({equation})")
         if status != "ok":

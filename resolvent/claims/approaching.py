@@ -1,33 +1,36 @@
-"""A comparison with limits or a remainder, judged by values on the way to the limit."""
+"""A comparison with limits or a remainder, read point by point: by expansion, or else by its trend."""
 
 import itertools
 import math
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import sympy as sp
 from flint import acb, arb, ctx
 
 from resolvent.claims.effort import Effort
-from resolvent.derive.asymptotics.approach import Approach, Path, is_costly
+from resolvent.derive import work
+from resolvent.derive.asymptotics.approach import Approach, Path
+from resolvent.derive.asymptotics.ledger import Need
+from resolvent.derive.asymptotics.limits import Formulas, LimitFormula, is_local
 from resolvent.derive.asymptotics.marks import exact_middle, mark_limits
-from resolvent.derive.asymptotics.trend import heading, slow_limit
-from resolvent.derive.claims.finding import Finding
+from resolvent.derive.asymptotics.trend import heading
+from resolvent.derive.claims.finding import Checkpoint
 from resolvent.derive.claims.landmarks import Landmarks
-from resolvent.derive.claims.question import pose
-from resolvent.derive.claims.readings import LEAST_DIGITS, Reader, Reading
-from resolvent.derive.claims.search import LEAST_POINTS, typed
-from resolvent.derive.claims.statement import BigO, Limit, Link
+from resolvent.derive.claims.question import Question, pose
+from resolvent.derive.claims.readings import LEAST_DIGITS, Reader, Reading, is_moderate
+from resolvent.derive.claims.statement import Link
+from resolvent.derive.conditions import restricted
 from resolvent.derive.errors import InputError
-from resolvent.derive.kernel import computing, formulas
-from resolvent.derive.model import Model, Point
+from resolvent.derive.expectations.validity import Condition
+from resolvent.derive.kernel import Kernel, System, computing, formulas, is_costly
+from resolvent.derive.model import Model, Parameter, Point
+from resolvent.derive.operators import BigO, Limit
 from resolvent.derive.points import digits_of
-from resolvent.derive.precise.stages import written
 
 Choice = tuple[Approach, ...]
-# Fewer than this confirm nothing, unless no other point is left to try.
-FEWEST_APPROACHES = 12
+# After this many points that cannot be settled, the search for a witness is given up.
+MOST_OPEN = 4
 
 
 def _as_limit(link: Link) -> tuple[Link, bool]:
@@ -43,10 +46,26 @@ def _as_limit(link: Link) -> tuple[Link, bool]:
     return Link(Limit(ratio, x, point), "=", sp.S.Zero), True
 
 
+def _ties(parameters: Sequence[Parameter]) -> list[set[sp.Symbol]]:
+    return [sp.Tuple(p.symbol, p.domain.low, p.domain.high, *p.given).free_symbols for p in parameters]
+
+
+def _trimmed(kernel: Kernel, approach: Sequence[sp.Expr]) -> Kernel:
+    """With only the parameters that it uses, and those that their domains tie them to."""
+    unknowns = (u for stage in kernel.stages if isinstance(stage, System) for u in stage.unknowns)
+    ends = (end for u in unknowns for end in (u.domain.low, u.domain.high, u.start or 0))
+    used = set(sp.Tuple(*approach, *formulas(kernel), *ends).free_symbols)
+    for _ in (ties := _ties(kernel.parameters)):
+        used.update(*(tie for tie in ties if tie & used))
+    return replace(kernel, parameters=tuple(p for p in kernel.parameters if p.symbol in used))
+
+
 @dataclass(frozen=True)
 class Seen:
     reading: Reading
     choice: Choice
+    # The limits' formulas, or else how far their trends were followed.
+    limits: tuple[LimitFormula, ...] = ()
     depth: int = 0
 
 
@@ -65,7 +84,10 @@ class Trials:
         self.whole = whole = pose(marked.model, Link(lhs, link.operator, rhs), given, more)
         parameters = tuple(p for p in whole.parameters if p not in self.marks)
         kernel = replace(whole.kernel, parameters=parameters)
-        self.inner = [computing(kernel, {"value": kernel.outputs[mark.name]}) for mark in self.marks]
+        self.parameters = parameters
+        inner = (computing(kernel, {"value": kernel.outputs[mark.name]}) for mark in self.marks)
+        self.inner = [_trimmed(k, node.args[1:3]) for k, node in zip(inner, self.nodes, strict=True)]
+        self._paths: dict[tuple[object, ...], Path] = {}
         self.rest = {n: value for n, value in kernel.outputs.items() if n not in more}
         self.reader = Reader(replace(whole, kernel=computing(whole.kernel, self.rest)))
         self.landmarks = Landmarks(replace(whole, kernel=kernel), effort.seed)
@@ -81,52 +103,102 @@ class Trials:
             and all(isinstance(f, sp.Abs | sp.Piecewise | sp.sign) for f in inside.atoms(sp.Function))
             and not self.is_costly
         )
-        self.is_doubtful = self.is_thin = False
-        # Where formulas for the limits are known to hold, and have been searched for a witness.
-        self.regions: list[tuple[Choice, Reader]] = []
+        self.formulas = Formulas(min(0.25 * effort.left, 8 * effort.scale))
         self.seen: dict[tuple[object, ...], Seen] = {}
 
-    def having(self, status: str) -> list[Seen]:
-        return [seen for seen in self.seen.values() if seen.reading.status == status]
+    def having(self, *statuses: str) -> list[Seen]:
+        return [seen for seen in self.seen.values() if seen.reading.status in statuses]
+
+    def open(self) -> list[Reading]:
+        """Unknown is not agreement. Far out, a reading may lack the digits to tell the sides apart."""
+        blurred = (
+            seen for seen in self.having("tied", "blurred") if is_moderate(self.free(seen.reading.point))
+        )
+        underived = (seen for seen in self.having("underived") if not seen.limits)
+        return [seen.reading for seen in (*self.having("unknown"), *underived, *blurred)]
 
     def paths(self, choice: Choice, point: Point) -> list[Path]:
-        return [Path([kernel], way, point) for kernel, way in zip(self.inner, choice, strict=True)]
+        """Points that differ only in what a limit does not use share its path."""
+        found = []
+        for index, (kernel, way) in enumerate(zip(self.inner, choice, strict=True)):
+            own = {p.name: point[p.name] for p in kernel.parameters}
+            key = (index, way, *(value for name, value in own.items() if name != way.parameter.name))
+            found.append(self._paths.setdefault(key, Path([kernel], way, own)))
+        return found
+
+    def free(self, point: Point) -> Point:
+        return {name: value for name, value in point.items() if name not in self.bound}
+
+    def reduced(self, sides: Mapping[str, sp.Expr], operator: str, needs: Sequence[Need] = ()) -> Question:
+        """A question in the parameters that do not move, about the region where the needs are met."""
+        conditions = tuple(Condition(need.formula, type(need.shown()), "") for need in needs)
+        kernel = replace(self.whole.kernel, conditions=(*self.whole.kernel.conditions, *conditions))
+        kernel = computing(kernel, {**self.rest, **sides})
+        parameters = restricted(self.parameters, conditions)
+        used = sp.Tuple(*formulas(kernel), *(c.margin for c in kernel.conditions)).free_symbols
+        used = used.union(*(tie for tie in _ties(parameters) if len(tie) > 1))
+        kept = tuple(p for p in parameters if p.name not in self.bound or p.symbol in used)
+        return replace(self.whole, operator=operator, kernel=replace(kernel, parameters=kept))
+
+    def sides(self, limits: Sequence[LimitFormula]) -> dict[str, sp.Expr]:
+        named = {mark.symbol: limit.value for mark, limit in zip(self.marks, limits, strict=True)}
+        return {name: self.rest[name].xreplace(named) for name in ("lhs", "rhs")}
 
     def read(self, point: Point, choice: Choice) -> Seen:
+        key = (choice, *sorted(self.free(point).items()))
+        if key not in self.seen:
+            paths = self.paths(choice, point)
+            if any(path.moved(60) is None for path in paths):
+                seen = Seen(Reading(point, "outside"), choice)
+            else:
+                # A formula that serves just one point is worth deriving only if the trend does not settle.
+                ways = (self._by_formulas, self._by_trend)[:: -1 if any(map(is_local, self.inner)) else 1]
+                seen = ways[0](paths, point, choice)
+                if not seen.reading.sides and not seen.limits:
+                    other = ways[1](paths, point, choice)
+                    seen = other if other.limits or not seen.reading.cause else seen
+            self.seen[key] = seen
+        return self.seen[key]
+
+    def _by_formulas(self, paths: Sequence[Path], point: Point, choice: Choice) -> Seen:
+        limits = tuple(itertools.takewhile(bool, map(self.formulas, paths)))
+        if len(limits) < len(paths):
+            return Seen(Reading(point, "unknown"), choice)
+        reading = Reader(self.reduced(self.sides(limits), self.whole.operator)).read(point)
+        if self.is_remainder and reading.sides:
+            reading = replace(reading, status="holds" if reading.sides[0].is_finite() else "fails")
+        return Seen(reading, choice, limits)
+
+    def _by_trend(self, paths: Sequence[Path], point: Point, choice: Choice) -> Seen:
         balls, depth = [], 0
-        is_coupled = any(len(stage.symbols) > 1 for kernel in self.inner for stage in kernel.stages)
+        is_coupled = any(is_local(k) or any(len(stage.symbols) > 1 for stage in k.stages) for k in self.inner)
         digits = 30 if self.is_costly else (12 if is_coupled else 45) + digits_of(self.whole.stated.sides)
-        for path in self.paths(choice, point):
-            if path.moved(60) is None:
-                return Seen(Reading(point, "outside"), choice)
-            samples = path.samples(digits, min(self.effort.share(0.3).deadline, time.monotonic() + 8))
-            ball = heading(samples)
-            if ball is None:
-                ball = self.effort.attempt(lambda: slow_limit(path, samples), 0.2, 2)  # noqa: B023
-            if ball is None or (ball.real.is_nan() and not self.is_remainder):
-                cause = path.cause or "The values on the way to the limit do not settle."
-                return Seen(Reading(point, "unknown", cause=cause), choice)
+        for path in paths:
+            samples = path.samples(digits, min(0.4 * self.effort.left, 8 * self.effort.scale))
+            if (ball := heading(samples)) is None:
+                cause = path.cause or "No expansion was found, and the values on the way do not settle."
+                return Seen(Reading(point, path.status, cause=cause), choice)
             balls.append(ball)
             depth = max(depth, samples[-1].depth)
         if self.is_remainder:
-            reading = Reading(point, "holds" if balls[0].is_finite() else "fails", (balls[0], acb(0)))
-        else:
-            reading = self._compared(point, balls)
+            return Seen(Reading(point, "holds", (balls[0], acb(0))), choice, depth=depth)
+        reading = self._compared(point, balls)
         # A parameter in an exponent can put off the true trend beyond any depth that is tried.
-        is_moderate = all(v == 0 or 0.05 <= abs(v) <= 20 for n, v in point.items() if n not in self.bound)
-        if reading.status == "fails" and not is_moderate and not self.is_algebraic:
+        is_plain = self.is_algebraic or all(is_moderate(self.free(path.point)) for path in paths)
+        if reading.status == "fails" and not is_plain:
             reading = replace(reading, status="unknown", cause="The trend may not have set in.")
-            self.is_doubtful = True
-        return Seen(reading, choice, depth)
+        return Seen(reading, choice, depth=depth)
+
+    def checkpoint(self, seen: Seen) -> Checkpoint:
+        found = seen.reading.checkpoint(self.whole)
+        root = self.paths(seen.choice, found.point)[0].root() if self.whole.derivation.model.unknowns else {}
+        side = seen.choice[0].side if len(self.marks) == 1 else 0
+        return replace(found, values=found.values[: 2 - self.is_remainder], root=root, side=side)
 
     def _compared(self, point: Point, balls: Sequence[acb]) -> Reading:
         """The sides at the limits' estimates, widened by their change over each estimate's radius."""
         middle = {mark.name: exact_middle(ball) for mark, ball in zip(self.marks, balls, strict=True)}
-        radii = {
-            m.name: exact_middle(acb(b.rad()))
-            for m, b in zip(self.marks, balls, strict=True)
-            if b.is_finite()
-        }
+        radii = {m.name: exact_middle(acb(b.rad())) for m, b in zip(self.marks, balls, strict=True)}
         moves = [{}, *({name: middle[name] + s * r} for name, r in radii.items() if r for s in (2, -2))]
         first, *others = (self.reader.read({**point, **middle, **move}) for move in moves)
         first = replace(first, point=point, certified=False)
@@ -155,26 +227,32 @@ class Trials:
             and reading.digits >= LEAST_DIGITS - 5 * self.is_costly
         ):
             return replace(reading, status="holds")
-        return replace(reading, status="unknown", cause="The limit cannot be told from the other side.")
+        return replace(
+            reading,
+            status="tied" if operator in ("<", "!=") else "blurred",
+            cause="The limit cannot be told from the other side.",
+        )
 
-    def sweep(self, points: Iterable[Point], seconds: float, enough: float = math.inf) -> None:
-        end = time.process_time() + seconds * self.effort.scale
+    def sweep(self, points: Iterable[Point], allowance: float, enough: float = math.inf) -> bool:
+        """Read points until one fails or `enough` hold. True if the points ran out first."""
+        end = min(work.done() + allowance * self.effort.scale, self.effort.deadline - 0.5)
         points = iter(points)
-        while not self.having("fails") and self.effort.left > 1 and time.process_time() < end and enough > 0:
+        while (
+            not self.having("fails")
+            and len(self.open()) < MOST_OPEN
+            and enough > 0
+            and (work.done() < end or not self.seen)
+        ):
             if (point := next(points, None)) is None:
-                return
+                return True
+            before = len(self.having("holds"))
             for choice in self.choices:
-                if any(
-                    own == choice and region.read(point).status == "holds" for own, region in self.regions
-                ):
-                    continue
-                key = (choice, *(value for name, value in sorted(point.items()) if name not in self.bound))
-                if key not in self.seen:
-                    self.seen[key] = self.read(point, choice)
-                    enough -= (self.seen[key].reading.status == "holds") / len(self.choices)
+                self.read(point, choice)
+            enough -= (len(self.having("holds")) - before) / len(self.choices)
+        return False
 
     def pins(self) -> list[Point]:
-        names = {p.name for p in self.inner[0].parameters} - self.bound
+        names = {p.name for p in self.parameters} - self.bound
         return [{n: sp.S(v) for n, v in pin.items() if n in names} for pin in self.effort.pinned] or [{}]
 
     def further(self, pin: Point) -> Iterator[Point]:
@@ -182,54 +260,10 @@ class Trials:
         marks, bases = self.landmarks, [seen.reading.point for seen in self.seen.values()]
         bases = [base for base in bases if all(base[name] == value for name, value in pin.items())][:1]
         sources = [marks.drawn(24 * self.effort.scale, pin, 2, 2)]
-        sources += [marks.plain(base, pin) for base in bases]
+        sources += [way(base, pin) for base in bases for way in (marks.edges, marks.plain)]
         if not self.is_costly:
             sources += [
                 marks.drawn(24 * self.effort.scale, pin, 8, 3),
                 *(marks.special(b, pin) for b in bases),
             ]
         return (point for points in itertools.zip_longest(*sources) for point in points if point)
-
-    def refuted(self, seen: Seen) -> Finding:
-        point = {name: value for name, value in seen.reading.point.items() if name not in self.bound}
-        pins = {name: written(value) for name, value in point.items()}
-        where = "At " + ", ".join(f"{n} = {v}" for n, v in pins.items()) + " the" if pins else "The"
-        sides = None
-        if self.is_remainder:
-            told = "remainder over its gauge grows without bound"
-        else:
-            lhs, rhs = seen.reading.texts()[:: -1 if self.whole.is_swapped else 1]
-            told, sides = f"left side is {lhs} and the right side is {rhs}", (lhs, rhs)
-        if len(self.choices) > 1:
-            told += f", from {' and '.join('above' if way.side > 0 else 'below' for way in seen.choice)}"
-        evidence = (
-            f"{where} {told}. The trend is steady down to a distance of 1e-{seen.depth} from the limit."
-        )
-        at = {name: typed(value) for name, value in point.items()}
-        return Finding("refuted", evidence, counterexample=at, sides=sides, pins=pins)
-
-    def summary(self) -> Finding:
-        held, unknown = self.having("holds"), self.having("unknown")
-        if not held and not unknown:
-            return Finding("undecided", "No point was found from which the limit can be approached.")
-        # One side of a limit that cannot be judged is as bad as all of it.
-        doubted = {s.choice for s in unknown} - {s.choice for s in held}
-        if doubted or self.is_doubtful or len(unknown) > len(held) or (unknown and len(held) < LEAST_POINTS):
-            found = f"The limit was found along {len(held)} of {len(held) + len(unknown)} approaches."
-            return Finding("undecided", f"{found} {unknown[0].reading.cause}")
-        if self.is_thin:
-            return Finding("undecided", f"The time ran out after only {len(held)} approaches to the limit.")
-        depth = min(seen.depth for seen in held)
-        digits = sorted(seen.reading.digits for seen in held)[len(held) // 2]
-        if (
-            self.whole.operator == "="
-            and not self.is_remainder
-            and digits < digits_of(self.whole.stated.sides) + 3
-        ):
-            return Finding("undecided", f"The sides agree to {digits} digits, too few to see every constant.")
-        told = "The remainder over its gauge settles" if self.is_remainder else f"It holds to {digits} digits"
-        count = f"{len(held)} approach{'es' * (len(held) > 1)}"
-        evidence = f"{told} along {count}, each followed to a distance of 1e-{depth} or less."
-        if count_of := len(self.regions):
-            evidence += f" Its formula was derived and searched in {count_of} region{'s' * (count_of > 1)}."
-        return Finding("confirmed", evidence + f" Another {len(unknown)} did not settle." * bool(unknown))

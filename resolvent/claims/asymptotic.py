@@ -1,148 +1,176 @@
 """The verdict on a comparison with limits or a remainder.
 
-Values along the approach come first, at a few points. Then the limits are derived, and if their formulas hold
-on the whole domain the claim becomes one about scalars. Failing that, more points are tried.
+The limits are derived at one point, and hold in a region round it, where the claim becomes one about scalars.
+The rest of the domain is then covered likewise. Where that fails, more points are read one by one.
 """
 
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import sympy as sp
 
-from resolvent.claims.approaching import FEWEST_APPROACHES, Seen, Trials
+from resolvent.claims.approaching import Seen, Trials
 from resolvent.claims.effort import Effort
-from resolvent.claims.scalar import decide_question
-from resolvent.derive.asymptotics.expansion import Need
-from resolvent.derive.asymptotics.limits import LimitFormula, derive_limit
+from resolvent.claims.scalar import decide_question, needed
+from resolvent.derive.asymptotics.ledger import Need
+from resolvent.derive.asymptotics.limits import is_local
 from resolvent.derive.claims import equalities, inequalities
+from resolvent.derive.claims.conclusions import LEAST_POINTS, pinned, typed
 from resolvent.derive.claims.finding import Finding
-from resolvent.derive.claims.question import Question
-from resolvent.derive.claims.readings import Reader
-from resolvent.derive.claims.search import search
-from resolvent.derive.claims.statement import Link
-from resolvent.derive.kernel import computing, formulas
+from resolvent.derive.claims.readings import is_moderate
+from resolvent.derive.claims.search import Search
+from resolvent.derive.claims.statement import Link, plainly
+from resolvent.derive.kernel import System
 from resolvent.derive.model import Model, Point
+from resolvent.derive.points import describe, digits_of
+from resolvent.derive.precise.uniqueness import proof_of_uniqueness
 from resolvent.derive.printing import text
+from resolvent.derive.steps import Step
 
-MAX_REGIONS = 4
+MAX_REGIONS = 12
+# Fewer than this confirm nothing, unless no other point is left to try.
+FEWEST_APPROACHES = 12
 
 
 class _Limits(Trials):
-    def reduced(self, outputs: Mapping[str, sp.Expr], operator: str, more: Sequence[Need] = ()) -> Question:
-        """A question in the parameters that do not move. Each need in `more` becomes a condition."""
-        margins = {f"need {k}": need for k, need in enumerate(more)}
-        values = {**self.rest, **outputs, **{name: need.formula for name, need in margins.items()}}
-        kernel = computing(self.inner[0], {}), computing(self.whole.kernel, values)
-        parameters = kernel[0].parameters
-        ties = [sp.Tuple(p.symbol, p.domain.low, p.domain.high, *p.given).free_symbols for p in parameters]
-        used = sp.Tuple(*formulas(kernel[1]), *(c.margin for c in kernel[1].conditions)).free_symbols
-        used = used.union(*(tie for tie in ties if len(tie) > 1))
-        kept = tuple(p for p in parameters if p.name not in self.bound or p.symbol in used)
-        conditions = (*self.whole.margins, *((name, need.relation) for name, need in margins.items()))
-        return replace(
-            self.whole, operator=operator, kernel=replace(kernel[1], parameters=kept), margins=conditions
-        )
+    def told(self, seen: Seen) -> str:
+        values = " and ".join(text(limit.value) for limit in seen.limits)
+        what = "the remainder over its gauge tends to" if self.is_remainder else "the limit is"
+        return f"{what} {values if len(values) < 160 else 'as in the steps'}"
 
-    def is_proved(self, need: Need) -> bool:
+    def steps(self, seen: Seen) -> tuple[Step, ...]:
+        return (*self.whole.derivation.steps[:-1], *(step for limit in seen.limits for step in limit.steps))
+
+    def _breach(self, need: Need, region: Sequence[Need]) -> Point | bool:
+        """A point of the region at which the need is not met, or else whether it is proved to be met."""
         operator = {">": "<", ">=": "<=", "!=": "!=", "==": "="}[need.relation]
-        question = self.reduced({"lhs": sp.S.Zero, "rhs": need.formula}, operator)
-        if search(question, self.effort.seed, (), 1, time.monotonic() + 0.3).verdict == "refuted":
-            return False
-        return bool((equalities if operator == "=" else inequalities).prove(question))
+        question = self.reduced({"lhs": sp.S.Zero, "rhs": need.formula}, operator, region)
+        question = replace(question, stated=Link(sp.S.Zero, operator, need.formula))
+        search = Search(question, self.effort.seed, self.effort.pinned)
+        prove = (equalities if operator == "=" else inequalities).prove
+        found = search.hunt(0.15)
+        if found.verdict != "refuted" and self.effort.attempt(lambda: prove(question), 0.3, 6):
+            return True
+        found = found if found.verdict == "refuted" else search.hunt(min(1, 0.1 * self.effort.left))
+        return dict(found.checkpoints[0].point) if found.verdict == "refuted" else False
 
-    def by_formulas(self, seen: Seen) -> Finding | None:
-        """What follows from the formulas that hold at this point."""
-        paths = self.paths(seen.choice, seen.reading.point)
-        found = self.effort.attempt(lambda: [derive_limit(path) for path in paths], 0.3, 10) or [None]
-        limits = [limit for limit in found if isinstance(limit, LimitFormula)]
-        if len(limits) < len(paths):
-            return None
-        needs = list(dict.fromkeys(need for limit in limits for need in limit.needs))
-        needs.sort(key=lambda need: need.relation != ">")  # these are the quickest to fail
-        is_global = self.effort.attempt(lambda: all(map(self.is_proved, needs)), 0.3, 10)
-        steps = (*self.whole.derivation.steps[:-1], *(step for limit in limits for step in limit.steps))
-        values = " and ".join(text(limit.value) for limit in limits)
-        what = "The remainder over its gauge tends to" if self.is_remainder else "The limit is"
-        told = f"By expansion, {what.lower()} {values if len(values) < 160 else 'as in the steps'}"
-        told += "." if is_global else " in the region of this point."
-        if self.is_remainder:
-            is_finite = not limits[0].value.is_infinite
-            if is_finite and is_global:
-                return Finding("proved", told, steps)
-            if is_finite:
-                self.regions.append((seen.choice, Reader(self.reduced({"lhs": sp.S.Zero}, "=", needs))))
-                return Finding("undecided", told)
-            return replace(self.refuted(seen), evidence=told, steps=steps)
-        named = {mark.symbol: limit.value for mark, limit in zip(self.marks, limits, strict=True)}
-        sides = {name: self.rest[name].xreplace(named) for name in ("lhs", "rhs")}
-        is_infinite = sp.Tuple(*sides.values()).has(sp.oo, -sp.oo, sp.nan)
-        if (
-            is_global
-            and sides["lhs"] == sides["rhs"] in (sp.oo, -sp.oo)
-            and self.whole.operator in ("=", "<=")
-        ):
-            return Finding("proved", told, steps)
-        question = self.reduced(sides, self.whole.operator, () if is_global else needs)
-        if is_global and not is_infinite:
-            finding = decide_question(question, self.effort.share(0.8))
+    def _within(self, seen: Seen, region: Sequence[Need]) -> Finding:
+        """Where the formulas of this point hold."""
+        sides = self.sides(seen.limits)
+        infinite = any(p.domain.infinite_values for p in self.parameters)
+        is_plain = self.is_remainder or (not infinite and {sp.oo, -sp.oo} & {*sides.values()})
+        if is_plain and not any(c.is_shortcut for c in self.whole.kernel.conditions):
+            found = Finding("proved" if seen.reading.status == "holds" else "undecided", seen.reading.cause)
         else:
-            finding = search(
-                question, self.effort.seed, self.effort.pinned, 1, self.effort.share(0.2).deadline
-            )
-        if finding.verdict != "refuted" and not is_global:
-            self.regions += [(seen.choice, Reader(question))] * (finding.verdict != "undecided")
-            return None if finding.verdict == "undecided" else Finding("undecided", told)
-        return replace(finding, evidence=f"{told} {finding.evidence}", steps=(*steps, *finding.steps))
+            sides = {"lhs": sp.S.Zero} if self.is_remainder else sides
+            question = self.reduced(sides, self.whole.operator, region)
+            found = decide_question(question, self.effort.share(0.5), [seen.reading.point])
+        for checkpoint in found.checkpoints:
+            if found.verdict == "refuted" or checkpoint.is_open:
+                self.read({**seen.reading.point, **checkpoint.point}, seen.choice)
+        return found
 
-    def explore(self, pin: Point) -> Finding | None:
-        """Further points. Each region that a new one opens is searched whole, through its formulas."""
-        points = self.further(pin)
-        for _ in range(MAX_REGIONS if self.regions else 0):
-            before, known = len(self.having("holds")), len(self.regions)
-            self.sweep(points, 3, 1)
-            for seen in self.having("holds")[before:]:
-                if (finding := self.by_formulas(seen)) and finding.verdict == "refuted":
-                    return finding
-            if len(self.regions) == known:
-                break
-        self.sweep(points, 6 if self.is_costly else 3)
-        self.sweep(points, 20, FEWEST_APPROACHES - len(self.having("holds")))
-        self.is_thin |= len(self.having("holds")) < FEWEST_APPROACHES and next(points, None) is not None
-        return None
+    def regions(self, seen: Seen, assumed: Sequence[Need] = ()) -> Iterator[Finding | None]:
+        """A finding for each region within the assumptions, and None for a part that is not covered."""
+        if not seen.limits or len(self.seen) > MAX_REGIONS * len(self.choices) or self.effort.left < 1:
+            yield None
+            return
+        needs = [
+            n for n in dict.fromkeys(n for limit in seen.limits for n in limit.needs) if n not in assumed
+        ]
+        region, others = list(assumed), []
+        for need in needs:
+            if (breach := self._breach(need, region)) is not True:
+                others.append((breach, [*region, need.negated()]))
+                region.append(need)
+        found = self._within(seen, region)
+        where = f" where {' and '.join(plainly(need.shown()) for need in region)}" * bool(region)
+        told = f"By expansion, {self.told(seen)}{where if len(where) < 100 else ' in one region'}."
+        steps = (*self.steps(seen), *found.steps)
+        yield replace(found, evidence=f"{told} {found.evidence}".strip(), steps=steps)
+        for breach, outside in others:
+            if breach is False or self.having("fails"):
+                yield None
+            else:
+                yield from self.regions(self.read({**seen.reading.point, **breach}, seen.choice), outside)
 
-    def is_borne_out(self, seen: Seen) -> bool:
-        """Whether the limits' formulas at this point fail the claim, as their values did."""
-        point = seen.reading.point
-        limits = [derive_limit(path) for path in self.paths(seen.choice, point)]
-        named = {m.symbol: limit.value for m, limit in zip(self.marks, limits, strict=True) if limit}
-        question = self.reduced(
-            {name: self.rest[name].xreplace(named) for name in ("lhs", "rhs")}, self.whole.operator
+    def refuted(self, seen: Seen) -> Finding:
+        point = self.free(seen.reading.point)
+        pins = {name: pinned(value) for name, value in point.items()}
+        where = "At " + ", ".join(f"{n} = {v}" for n, v in pins.items()) + " the" if pins else "The"
+        sides = None
+        if self.is_remainder:
+            told = "remainder over its gauge grows without bound"
+        else:
+            lhs, rhs = seen.reading.texts()[:: -1 if self.whole.is_swapped else 1]
+            told, sides = f"left side is {lhs} and the right side is {rhs}", (lhs, rhs)
+        if len(self.choices) > 1:
+            told += f", from {' and '.join('above' if way.side > 0 else 'below' for way in seen.choice)}"
+        how = f"The values converge steadily, down to a distance of 1e-{seen.depth} from the limit."
+        evidence = f"{where} {told}. {f'By expansion, {self.told(seen)}.' if seen.limits else how}"
+        at = {name: typed(value) for name, value in point.items()}
+        return Finding(
+            "refuted", evidence, self.steps(seen), at, sides, pins, checkpoints=(self.checkpoint(seen),)
         )
-        return not self.is_remainder and Reader(question).read(point).status == "fails"
+
+    def doubt(self) -> str:
+        for reading in self.open():
+            point = self.free(reading.point)
+            return f"It could not be settled{f' at {describe(point)}' * bool(point)}. {reading.cause}"
+        if not self.having("holds"):
+            causes = [seen.reading.cause for seen in self.seen.values() if seen.reading.cause]
+            return causes[0] if causes else "No point was found from which the limit can be approached."
+        return ""
+
+    def summary(self, is_complete: bool) -> Finding:
+        held = self.having("holds")
+        if not is_complete and len(held) < (LEAST_POINTS if self.is_slow else FEWEST_APPROACHES):
+            reason = f"The work ran out after only {len(held)} approaches to the limit. Raise --timeout."
+            return Finding("undecided", reason)
+        digits = sorted(seen.reading.digits for seen in held)[len(held) // 2]
+        is_equality = self.whole.operator == "=" and not self.is_remainder
+        if is_equality and digits < digits_of(self.whole.stated.sides) + 3:
+            return Finding("undecided", f"The sides agree to {digits} digits, too few to see every constant.")
+        told = "The remainder over its gauge settles" if self.is_remainder else f"It holds to {digits} digits"
+        evidence = f"{told} along {len(held)} approach{'es' * (len(held) > 1)}"
+        if depths := [seen.depth for seen in held if not seen.limits]:
+            return Finding("confirmed", f"{evidence}, followed to a distance of 1e-{min(depths)} or less.")
+        return Finding("confirmed", f"{evidence}, each by an exact expansion.")
+
+    @property
+    def is_slow(self) -> bool:
+        return self.is_costly or any(map(is_local, self.inner))
+
+    def decided(self) -> Finding:
+        for pin in self.pins():
+            self.sweep(self.landmarks.drawn(24, pin, 1, 2), 6, 1)
+        firsts = {seen.choice: seen for seen in reversed(self.having("holds"))}
+        starts = [] if any(map(is_local, self.inner)) or self.having("fails") else list(firsts.values())
+        found = [finding for seen in starts for finding in self.regions(seen)]
+        covered = [f for f in found if f and f.verdict in ("proved", "confirmed")]
+        is_covered = len(covered) == len(found) and len(starts) == len(self.choices)
+        systems = (stage for kernel in self.inner for stage in kernel.stages if isinstance(stage, System))
+        is_complete = True
+        if not is_covered or not all(map(proof_of_uniqueness, systems)):
+            for pin in self.pins():
+                points = self.further(pin)
+                is_done = self.sweep(points, 0.5 if is_covered else 6 if self.is_slow else 2)
+                wanted = 0 if is_covered else FEWEST_APPROACHES - len(self.having("holds"))
+                is_complete &= is_done or self.sweep(points, 20, wanted)
+        if failures := self.having("fails"):
+            return self.refuted(failures[0])
+        if doubt := self.doubt() or next((f.evidence for f in found if f and f not in covered), ""):
+            return Finding("undecided", doubt)
+        finding = self.summary(is_complete)
+        if is_covered:
+            evidence = " ".join(dict.fromkeys(f.evidence for f in covered))
+            steps = tuple(dict.fromkeys(step for f in covered for step in f.steps))
+            finding = Finding(min(f.verdict for f in covered), evidence, steps)
+        held = [seen for seen in self.having("holds") if is_moderate(self.free(seen.reading.point), 1e4)]
+        chosen = [*(held or self.having("holds"))[:4], *self.having("underived")]
+        return replace(finding, checkpoints=tuple(map(self.checkpoint, chosen)))
 
 
 def decide_asymptotic(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
     limits = _Limits(model, link, given, effort)
-    for pin in limits.pins():
-        limits.sweep(limits.landmarks.drawn(24, pin, 1, 2), 6, 2)
-    if not limits.having("fails"):
-        firsts = {seen.choice: seen for seen in reversed(limits.having("holds") or limits.having("unknown"))}
-        found = [limits.by_formulas(seen) for seen in firsts.values()]
-        if refuted := [finding for finding in found if finding and finding.verdict == "refuted"]:
-            return refuted[0]
-        if len(found) == len(limits.choices) and limits.having("holds"):
-            settled = [finding for finding in found if finding and finding.verdict != "undecided"]
-            if len(settled) == len(found):
-                return min(settled, key=lambda finding: finding.verdict)
-        for pin in limits.pins():
-            if found_elsewhere := limits.explore(pin):
-                return found_elsewhere
-    for seen in limits.having("fails"):
-        exact = limits.by_formulas(seen)
-        if exact is None or exact.verdict == "refuted":
-            return exact or limits.refuted(seen)
-        if limits.is_borne_out(seen):
-            return limits.refuted(seen)
-        return Finding("undecided", "The expansion and the values on the way to the limit disagree.")
-    return limits.summary()
+    return replace(limits.decided(), where=needed(limits.whole))

@@ -3,17 +3,32 @@
 import shlex
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
+
+import sympy as sp
 
 from resolvent.claims.effort import Effort
 from resolvent.claims.formula import decide_chain
 from resolvent.claims.python import PythonClaim, decide_python
 from resolvent.claims.repair import suggest
 from resolvent.claims.verdict import ShownStep, Verdict
-from resolvent.derive.claims.statement import Claim
+from resolvent.derive import work
+from resolvent.derive.claims.sign_algebra import factored
+from resolvent.derive.claims.statement import Claim, Link
+from resolvent.derive.errors import TimeLimitError
+from resolvent.derive.matrices.expressions import Matrix
 from resolvent.derive.model import Model
+from resolvent.derive.operators import BigO, Limit
 from resolvent.derive.printing import latex, text
+from resolvent.time_limit import time_limit
+
+# The work that a claim may take for each second of its time limit. It leaves room for the second route.
+WORK_PER_SECOND = 0.65
+# A longer left - right is not shown.
+SHORT = 60
 
 
 class ModelClaim(NamedTuple):
@@ -45,22 +60,37 @@ def pending(entry: Entry) -> Verdict:
     """The claim, with nothing decided."""
     if isinstance(entry, ModelClaim):
         claim = entry.claim
-        return Verdict(claim.name, claim.text(), claim.latex(), claim.expect, claim.note)
-    return Verdict(entry.name, entry.statement, entry.latex, entry.expect, entry.note)
+        return Verdict(claim.name, claim.text(), claim.latex(), claim.expect, claim.note, typed=claim.typed)
+    return Verdict(entry.name, entry.statement, entry.latex, entry.expect, entry.note, typed=entry.statement)
+
+
+def _difference(link: Link) -> str:
+    """left - right, if it is short and says more than the sides do."""
+    if isinstance(link.lhs, Matrix) or 0 in link.sides or link.sides.has(Limit, BigO, sp.oo):
+        return ""
+    gap = link.lhs - link.rhs
+    shortest = min(map(text, (gap, factored(gap), sp.expand_mul(gap))), key=len)
+    return shortest if len(shortest) <= SHORT else ""
 
 
 def judge(entry: Entry, effort: Effort, seconds: float, command: Sequence[str]) -> Verdict:
     """`command` is the start of the command line that verifies the same source, if there is one."""
     start = time.monotonic()
-    effort = replace(effort, deadline=start + 0.85 * seconds)
-    broken, suggestion = None, ""
+    effort = replace(effort, deadline=work.done() + WORK_PER_SECOND * seconds)
+    broken, suggestion, difference = None, "", ""
     if isinstance(entry, ModelClaim):
         model, claim = entry
         finding, broken = decide_chain(model, claim, effort)
-        if broken is not None and claim.links[broken].operator == "=":
-            most = 2 if claim.expect == "refuted" else 10
-            index, short = broken, replace(effort, deadline=min(effort.deadline, time.monotonic() + most))
-            suggestion = effort.attempt(lambda: suggest(model, claim, index, short), 0.95, 11) or ""
+        if broken is not None:
+            # The verdict stands, so these extras must not carry it past its time limit.
+            with (
+                suppress(TimeLimitError),
+                time_limit(max(0.9 * seconds + start - time.monotonic(), 1e-3), "A repair"),
+            ):
+                difference = effort.attempt(partial(_difference, claim.links[broken]), 1, 0.3) or ""
+                most = 2 if claim.expect == "refuted" else min(10, effort.left / 3)
+                short = replace(effort, deadline=min(effort.deadline, work.done() + most))
+                suggestion = effort.attempt(partial(suggest, model, claim, broken, short), 0.95, 11) or ""
         broken = broken + 1 if broken is not None and len(claim.links) > 1 else None
     else:
         finding = decide_python(entry, effort)
@@ -81,5 +111,9 @@ def judge(entry: Entry, effort: Effort, seconds: float, command: Sequence[str]) 
         suggestion=suggestion,
         rerun=shlex.join(words) if command and finding.verdict == "refuted" else "",
         convergence=finding.convergence,
+        reading=finding.reading,
+        where=finding.where,
+        signed=finding.signed,
+        difference=difference,
         seconds=time.monotonic() - start,
     )

@@ -1,15 +1,15 @@
 """How hard to try."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import sympy as sp
 
-from resolvent.derive.errors import TimeLimitError
+from resolvent.derive import work
+from resolvent.derive.errors import WorkLimitError
 from resolvent.derive.model import Point
-from resolvent.time_limit import time_limit
+from resolvent.time_limit import work_limit
 
 _T = TypeVar("_T")
 
@@ -23,25 +23,25 @@ class Effort:
     functions: Mapping[str, sp.Lambda] = field(default_factory=dict)
     # Multiplies the points, samples and sizes: 1, or more with --thorough.
     scale: int = 1
-    # When to stop and say what has been found, on the clock of time.monotonic.
+    # When to stop and say what has been found, as a value of `work.done`.
     deadline: float = float("inf")
     # Whether to simulate a random-matrix claim even when the engine has decided it.
     simulate: bool = False
 
     @property
     def left(self) -> float:
-        return self.deadline - time.monotonic()
+        return self.deadline - work.done()
 
     def share(self, fraction: float) -> "Effort":
-        return replace(self, deadline=time.monotonic() + fraction * self.left)
+        return replace(self, deadline=work.done() + fraction * self.left)
 
-    def attempt(self, work: Callable[[], _T], fraction: float, most: float) -> _T | None:
-        """The result, or None after that fraction of the time left, or `most` seconds times the scale."""
-        seconds = min(fraction * self.left, most * self.scale)
-        if seconds <= 0:
+    def attempt(self, job: Callable[[], _T], fraction: float, most: float) -> _T | None:
+        """The result, or None after that fraction of the work left, or `most` times the scale."""
+        allowance = min(fraction * self.left, most * self.scale)
+        if allowance <= 0:
             return None
         try:
-            with time_limit(seconds, "An attempt"):
-                return work()
-        except TimeLimitError:
+            with work_limit(allowance):
+                return job()
+        except WorkLimitError:
             return None

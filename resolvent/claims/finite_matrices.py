@@ -1,16 +1,18 @@
 """The verdict on a claim about finite matrices, which is to hold exactly at every size."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import Any
 
 import sympy as sp
-from flint import acb, acb_mat, fmpq, fmpq_mat
+from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 
 from resolvent.checks.simulation import moderate_points
 from resolvent.claims.effort import Effort
-from resolvent.claims.simulated import pins_for, typed
-from resolvent.derive.claims.finding import Finding
+from resolvent.claims.simulated import pins_for
+from resolvent.derive.claims.conclusions import pinned as exactly
+from resolvent.derive.claims.finding import Checkpoint, Finding
 from resolvent.derive.claims.matrix_inequalities import prove_nonnegative
 from resolvent.derive.claims.matrix_trials import GENERIC, MatrixTrials
 from resolvent.derive.claims.question import needed_part, with_conditions
@@ -18,9 +20,10 @@ from resolvent.derive.claims.statement import Link
 from resolvent.derive.matrices import expressions as m
 from resolvent.derive.matrices.coefficients import Undecided
 from resolvent.derive.matrices.counterexamples import Counterexample
-from resolvent.derive.matrices.exact import Value
+from resolvent.derive.matrices.exact import BITS, Evaluation, Instance, Value
 from resolvent.derive.matrices.identities import deduce
-from resolvent.derive.model import Model, Point, Total
+from resolvent.derive.model import Model, Point
+from resolvent.derive.operators import BigO, Limit, Total
 from resolvent.derive.points import admits, sample_points
 from resolvent.derive.printing import text
 
@@ -86,8 +89,22 @@ def _shown(value: Value) -> str:
     return str((ball.real if ball.imag.contains(0) else ball).str(30, radius=False))
 
 
+def _checkpoint(instance: Instance, *sides: Value) -> Checkpoint:
+    entries = (
+        x for side in sides for x in (side.entries() if isinstance(side, fmpq_mat | acb_mat) else [side])
+    )
+    with ctx.workprec(BITS):
+        values = tuple(map(acb, entries))
+    return Checkpoint(instance.scalars, values, sizes=instance.sizes, matrices=instance.matrices)
+
+
+def _checkpoints(trials: MatrixTrials) -> tuple[Checkpoint, ...]:
+    with ctx.workprec(BITS):
+        return tuple(_checkpoint(x, *map(Evaluation(x), (trials.lhs, trials.rhs))) for x in trials.held[:3])
+
+
 def _refutation(found: Counterexample, pinned: Point) -> Finding:
-    witness: dict[str, Any] = {name: typed(sp.S(x)) for name, x in {**found.sizes, **found.scalars}.items()}
+    witness: dict[str, Any] = {name: exactly(x) for name, x in {**found.sizes, **found.scalars}.items()}
     where = ", ".join(f"{name} = {value}" for name, value in witness.items())
     witness |= {name: [list(map(str, row)) for row in x.tolist()] for name, x in found.matrices.items()}
     exact = all(isinstance(side, fmpq | fmpq_mat) for side in (found.lhs, found.rhs))
@@ -98,7 +115,8 @@ def _refutation(found: Counterexample, pinned: Point) -> Finding:
         counterexample=witness,
         sides=(_shown(found.lhs), _shown(found.rhs)),
         # The seed fixes the trials, so pinning more than the user did would change them.
-        pins={name: typed(value) for name, value in pinned.items()},
+        pins={name: exactly(value) for name, value in pinned.items()},
+        checkpoints=(_checkpoint(found, found.lhs, found.rhs),),
     )
 
 
@@ -131,6 +149,8 @@ def decide_finite(
 ) -> Finding:
     """With `proof_only`, any verdict but `proved` comes from a short look and is not to be reported."""
     formulas = sp.Tuple(*link.sides, *given)
+    if formulas.has(Limit, BigO):
+        return Finding("undecided", "A limit in a parameter cannot stand in a claim about finite matrices.")
     if _hidden_slope(model, formulas):
         return Finding("undecided", "A diff acts through an unknown, a size or a variance. Write it out.")
     conditioned, rest = with_conditions(model, given)
@@ -156,7 +176,7 @@ def decide_finite(
             if trials.held and not proof and (count == GENERIC or len(trials.held) < count // 2):
                 proof = effort.attempt(lambda t=trials: _proof(model, link, t), 0.4, 3 if proof_only else 12)  # type: ignore[misc]
             if proof and not proof[1]:
-                return proof[0]
+                return replace(proof[0], checkpoints=_checkpoints(trials))
         held.append(len(trials.held))
         largest = max([largest, *(size for instance in trials.held for size in instance.sizes.values())])
         branch, late = branch + trials.outcomes["branch"], late + trials.outcomes["late"]
@@ -173,10 +193,11 @@ def decide_finite(
             steps,
         )
     if min(held) < ENOUGH or late:
-        cause = "time ran out" if late else "too few trials had both sides defined and met the conditions"
+        cause = "the work ran out" if late else "too few trials had both sides defined and met the conditions"
         return Finding("undecided", f"No proof was found, and {cause}; {sum(held)} held.")
     if link.operator in ("<", ">", "!="):
         return Finding("undecided", f"{tried} Trials cannot rule out equality, and no proof was found.")
     if trials.falls_short and len(trials.fixed) < len(trials.sizes):
         return Finding("undecided", f"{tried} Its constants are so large that it could fail at larger sizes.")
-    return Finding("confirmed", tried + " It is proved up to a multiple of 2*pi*i." * bool(proof), steps)
+    tried += " It is proved up to a multiple of 2*pi*i." * bool(proof)
+    return Finding("confirmed", tried, steps, checkpoints=_checkpoints(trials))

@@ -1,25 +1,28 @@
-"""The verdict on a claim with a function parameter: about the pinned function, or else about every one."""
+"""The verdict on a claim with a function parameter that has no value: it is about every function."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import sympy as sp
 from sympy.core.function import AppliedUndef, UndefinedFunction
 
 from resolvent.claims.effort import Effort
-from resolvent.claims.formula import decide_link
+from resolvent.claims.formula import decide_unsigned
+from resolvent.claims.posing import posed
+from resolvent.derive import work
 from resolvent.derive.claims.finding import Finding
-from resolvent.derive.claims.question import needed_part
-from resolvent.derive.claims.statement import BigO, Limit, Link
-from resolvent.derive.derivation import rewritten
+from resolvent.derive.claims.statement import Comparison, Link
 from resolvent.derive.errors import InputError, TimeLimitError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.laws import StandardNormal
 from resolvent.derive.expectations.stein import stein_normal_form
 from resolvent.derive.implicit import partial
 from resolvent.derive.matrices.expressions import Matrix, Size
-from resolvent.derive.model import Model, Total
+from resolvent.derive.model import Model
+from resolvent.derive.operators import BigO, Limit, Total
 from resolvent.derive.printing import text
 from resolvent.derive.steps import Step, equal
 from resolvent.reading.expressions import Scope, read_function
@@ -31,23 +34,11 @@ FAMILY = (
 )
 # An inequality is also tried at the extremes: zero, huge, tiny, far in the tail, and fast.
 EXTREMES = ("0", "10**12*(1+x)", "-10**12*(1+x)", "(1+x)/10**12", "relu(x-8)", "relu(-x-8)", "cos(1000*x)")
+# In u, the distance from a centre.
+ROUGH = ("sign(u)", "sqrt(abs(u))", "max(0,1-1000*abs(u))")
 # With a proof in hand, this many are tried all the same.
 AFTER_PROOF = 2
 _REGULARITY = "real and smooth, with derivatives of at most polynomial growth"
-
-
-def _bound(
-    model: Model, link: Link, given: Sequence[sp.Rel], functions: Mapping[str, sp.Lambda]
-) -> tuple[Model, Link, list[sp.Rel]]:
-    def bind(formula: sp.Basic) -> sp.Basic:
-        for name, function in functions.items():
-            formula = formula.replace(sp.Function(name), function)
-        return formula
-
-    rest = {name: default for name, default in model.functions.items() if name not in functions}
-    conditions = [c.func(bind(c.lhs), bind(c.rhs), evaluate=False) for c in given]
-    bare = replace(model, definitions={}, outputs={}, matrices={}, functions=rest)
-    return rewritten(bare, bind), link.rewritten(bind), conditions
 
 
 @functools.cache
@@ -103,53 +94,72 @@ def _prove_for_all(model: Model, link: Link) -> Step | None:
     return None
 
 
-def _named(finding: Finding, choice: Mapping[str, str]) -> Finding:
-    words = ", ".join(f"{name} = {function}" for name, function in choice.items())
-    finding = replace(finding, evidence=f"With {words}: {finding.evidence}")
-    if finding.verdict != "refuted":
-        return finding
-    return replace(
-        finding, counterexample={**choice, **(finding.counterexample or {})}, pins={**choice, **finding.pins}
-    )
+def _rough(link: Link) -> list[str]:
+    """Jumps, cusps and narrow bumps: first at the numbers that a function is applied to."""
+    numbers = [
+        call.args[0] for call in sp.ordered(link.sides.atoms(AppliedUndef)) if call.args[0].is_Rational
+    ]
+    centres = dict.fromkeys([*numbers, *map(sp.S, (0, 1, -1)), sp.S.Half])
+    return [
+        shape.replace("(u)", f"({text(sp.Symbol('x') - c)})".replace(" ", ""))
+        for c in centres
+        for shape in ROUGH
+    ]
 
 
-def decide_for_functions(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
-    names = list(needed_part(model, sp.Tuple(*link.sides, *given)).functions)
-    if pinned := {name: effort.functions[name] for name in names if name in effort.functions}:
-        finding = decide_link(*_bound(model, link, given, pinned), effort)
-        return _named(finding, {name: text(f(sp.Symbol("x"))) for name, f in pinned.items()})
-    proof = effort.attempt(lambda: _prove_for_all(model, link), 0.2, 5)
-    held: list[str] = []
+def decide_for_functions(
+    model: Model, comparison: Comparison, names: Sequence[str], effort: Effort
+) -> Finding:
+    def tried(texts: Sequence[str], fraction: float, most: float) -> Finding:
+        choice = dict(zip(names, texts, strict=False))
+        functions = {name: read_function(f, Scope()) for name, f in choice.items()}
+        share = replace(effort.share(fraction), functions={**effort.functions, **functions})
+        share = replace(share, deadline=min(share.deadline, work.done() + most * effort.scale))
+        found = effort.attempt(lambda: decide_unsigned(model, comparison, share), 0.6, 3 * share.left + 0.3)
+        found = found or Finding("undecided", "It takes too much work.")
+        points = tuple(replace(c, functions=functions) for c in found.checkpoints)
+        return replace(found, checkpoints=points).naming(choice)
+
+    bound, link, _ = posed(model, comparison, effort.functions)
+    proof = effort.attempt(lambda: _prove_for_all(bound, link), 0.2, 5)
+    held: dict[str, Finding] = {}
     left: list[str] = []
     for index in range(len(FAMILY)):
         # Different parameters get different functions.
-        choice = {name: FAMILY[(index + k) % len(FAMILY)] for k, name in enumerate(names)}
-        bound = _bound(model, link, given, {name: read_function(f, Scope()) for name, f in choice.items()})
-        share = replace(
-            effort.share(min(0.9, 2.5 / (len(FAMILY) - index))), simulate=effort.simulate and not index
-        )
-        found = effort.attempt(functools.partial(decide_link, *bound, share), 0.6, share.left + 2)
-        if found and found.verdict == "refuted":
-            return _named(found, choice)
-        label = " with ".join(choice.values())
-        (held if found and found.verdict != "undecided" else left).append(label)
+        texts = [FAMILY[(index + k) % len(FAMILY)] for k in range(len(names))]
+        found = tried(texts, min(0.9, 2.5 / (len(FAMILY) + 4 - index)), math.inf)
+        if found.verdict == "refuted":
+            return found
+        if found.verdict == "undecided":
+            left.append(" with ".join(texts))
+        else:
+            held[" with ".join(texts)] = found
         if proof and len(held) == AFTER_PROOF:
             break
-    for extreme in EXTREMES if link.operator != "=" and not proof else ():
-        choice = {name: FAMILY[k % len(FAMILY)] if k else extreme for k, name in enumerate(names)}
-        bound = _bound(model, link, given, {name: read_function(f, Scope()) for name, f in choice.items()})
-        share = replace(effort.share(0.25), simulate=False)
-        found = effort.attempt(functools.partial(decide_link, *bound, share), 0.3, 4)
-        if found and found.verdict == "refuted":
-            return _named(found, choice)
-    subject = " and ".join(names)
+        # These come early, as they are quick to fail.
+        odd = [*_rough(link), *EXTREMES * (link.operator != "=")] if index == 1 and not proof else []
+        each = 0.4 * min(effort.left, 30) / max(1, len(odd) * len(names))
+        for k, function in itertools.product(range(len(names)), odd):
+            found = tried([*FAMILY[1 : k + 1], function, *FAMILY[k + 1 :]], 0.5, each)
+            if found.verdict == "refuted":
+                return found
+    subject, findings = " and ".join(names), list(held.values())
+    finding = Finding(
+        "confirmed",
+        f"It holds for {subject} = {', '.join(held)}. " * bool(held)
+        + f"It is undecided for {', '.join(left)}. " * bool(left),
+        reading=findings[0].reading if held else "exact",
+        where=tuple(c for c in findings[0].where if all(c in f.where for f in findings)) if held else (),
+        checkpoints=tuple(c for found in findings[:4] for c in found.checkpoints[:2]),
+    )
     if proof and held:
-        return Finding(
-            "proved", f"{proof.reason} It holds for every {subject} that is {_REGULARITY}.", (proof,)
-        )
-    tried = f"It holds for {subject} = {', '.join(held)}. " * bool(held)
-    tried += f"It is undecided for {', '.join(left)}. " * bool(left)
+        evidence = f"{proof.reason} It holds for every {subject} that is {_REGULARITY}."
+        where = (*finding.where, *(f"{name} is smooth" for name in names))
+        return replace(finding, verdict="proved", evidence=evidence, steps=(proof,), where=where)
     # The first two have no symmetry that could hide an error.
     if len(left) <= len(FAMILY) // 3 and any(label.startswith(FAMILY[:2]) for label in held):
-        return Finding("confirmed", f"{tried}No proof for every function was found.")
-    return Finding("undecided", f"{tried}To ask about one function, pin it, as in {names[0]}=tanh.")
+        ending = "No jump, cusp or narrow bump broke it, and no proof for every function was found."
+        return replace(finding, evidence=finding.evidence + ending)
+    return Finding(
+        "undecided", f"{finding.evidence}To ask about one function, pin it, as in {names[0]}=tanh."
+    )

@@ -2,74 +2,171 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import sympy as sp
 
+from resolvent.claims.asymptotic import decide_asymptotic
 from resolvent.claims.effort import Effort
 from resolvent.claims.finite_matrices import decide_finite
+from resolvent.claims.proportions import averaged, is_about_finite_sizes, is_random, limit_conditions
 from resolvent.claims.scalar import decide_scalar
-from resolvent.claims.simulated import cross_checked, decide_by_simulation
+from resolvent.claims.simulated import decide_by_simulation, mean_gap
 from resolvent.derive.claims.finding import Finding
-from resolvent.derive.claims.statement import Link
+from resolvent.derive.claims.readings import is_moderate
+from resolvent.derive.claims.statement import Link, plainly
 from resolvent.derive.errors import InputError, TimeLimitError
 from resolvent.derive.matrices import expressions as m
+from resolvent.derive.matrices.limits import Limits
+from resolvent.derive.matrices.scaling import LOG_SCALE, UnboundedError
+from resolvent.derive.matrices.two_scales import SMALL, in_two_steps, needs_two_steps
 from resolvent.derive.model import Model
+from resolvent.derive.operators import BigO, Limit
+
+_WEAK = {"<": "<=", ">": ">="}
+_STRICT = {"<=": "<", ">=": ">"}
 
 
-def _in_the_limit(model: Model, given: Sequence[sp.Rel]) -> list[sp.Rel]:
-    """With each condition on sizes, such as n > d, as one on their proportions."""
-    scale, conditions = sp.Dummy(positive=True), []
-    for condition in given:
-        if condition.has(m.Size) and not condition.has(m.Functional):
-            gap = (condition.lhs - condition.rhs).xreplace({n: scale * x for n, x in model.sizes.items()})
-            numerator, denominator = sp.together(gap).as_numer_denom()
-            if numerator.is_polynomial(scale) and denominator.is_positive:
-                leading, *lower = sp.Poly(numerator, scale).coeffs()
-                # Where the leading term vanishes the lower ones decide, so those points are left out.
-                operator = condition.rel_op[0] if lower and condition.rel_op[0] in "<>" else condition.rel_op
-                if (condition := sp.Rel(leading, 0, operator)) is sp.true:
-                    continue
-                if condition is sp.false:
-                    raise InputError("a condition on the sizes fails in the proportions of [sizes].")
-        conditions.append(condition)
-    return conditions
+def _told(finding: Finding, before: str = "", after: str = "") -> Finding:
+    return replace(finding, evidence=" ".join(filter(None, (before, finding.evidence, after))))
 
 
-def _averaged(link: Link) -> Link:
-    """With u.T @ A @ u as variance*tr(A), on which it concentrates for a Gaussian u independent of A."""
-    means = {}
-    for node in link.sides.atoms(m.Trace):
-        if isinstance(node.matrix, m.MatrixProduct):
-            first, *middle, u = node.matrix.args
-            inside = m.product(middle or [m.Identity(u.shape[0])])
-            if isinstance(u, m.Gaussian) and u.shape[1] == 1 and first == u.T and not inside.has(u):
-                means[node] = m.Trace(inside), u.variance
-    traces = {trace for trace, _ in means.values()}
-    # Means that cancel could leave a magnified fluctuation, as in sqrt(n)*(u.T @ A @ u - tr(A)/n).
-    if len(traces) < len(means) or any(side.has(*traces) and side.has(*means) for side in link.sides):
-        return link
-    return link.rewritten(lambda side: side.xreplace({node: t * v for node, (t, v) in means.items()}))
+def _holds(finding: Finding) -> bool:
+    return finding.verdict in ("proved", "confirmed") and not any(c.is_open for c in finding.checkpoints)
 
 
-def _unnormalised(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
-    """A side grows with the size, so the claim is exact. With unknowns, only its leading order is known."""
-    if not any(link.sides.has(unknown.symbol) for unknown in model.unknowns):
-        found = decide_finite(model, link, given, effort)
-        if found.verdict == "refuted" and link.sides.has(m.Gaussian, m.Wigner):
-            advice = (
-                "A side grows with the size, so the claim is read as exact. For a limit, divide by a size."
-            )
-            return replace(found, evidence=f"{found.evidence} {advice}")
+class _Readings:
+    """Of a comparison of scalars whose sizes all have proportions."""
+
+    def __init__(self, model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> None:
+        self.model, self.stated, self.given, self.effort = model, link, given, effort
+        self.link, self.conditions = averaged(link), limit_conditions(model, link, given)
+
+    def exact(self, why: str, effort: Effort | None = None) -> Finding:
+        found = decide_finite(self.model, self.stated, self.given, effort or self.effort)
+        return _told(found, f"{why}, so the claim is read as exact.")
+
+    def _as_limit(self, found: Finding, how: str) -> Finding:
+        how += ", by Gaussian equivalence" * self.link.sides.has(m.Entrywise)
+        how += ", with each quadratic form in a Gaussian vector at its mean" * (self.link != self.stated)
+        needed = [plainly(c) for c in self.conditions if c not in self.given]
+        found = replace(found, reading="limit", where=(*needed, *found.where))
+        return found if found.verdict == "undecided" else _told(found, f"{how}.")
+
+    def limit(self, link: Link, share: float = 0.7) -> Finding:
+        decide = decide_asymptotic if link.sides.has(Limit, BigO) else decide_scalar
+        found = decide(self.model, link, self.conditions, self.effort.share(share))
+        return self._as_limit(found, "The limit of large sizes is derived")
+
+    def in_two_steps(self, link: Link) -> Finding:
+        model = replace(self.model, parameters=(*self.model.parameters, SMALL))
+        link = link.rewritten(lambda side: in_two_steps(side, model.sizes))
+        found = decide_asymptotic(model, link, self.conditions, self.effort.share(0.8))
+        return self._as_limit(found, "The limit of large sizes is derived with its terms of lower order")
+
+    def bounded(self, link: Link) -> Finding:
+        """Raises UnboundedError if a side may grow with the sizes."""
+        is_rescaled = not link.sides.has(Limit, BigO) and needs_two_steps(link.sides, self.model.sizes)
+        if is_rescaled:
+            return self.in_two_steps(link)
+        found = self.limit(link)
+        left = [c.point for c in found.checkpoints if c.is_open and is_moderate(c.point, 4)]
+        if left and found.verdict != "refuted":
+            effort = replace(self.effort, pinned=sorted(left, key=lambda p: sum(map(abs, p.values())))[:2])
+            simulated = decide_by_simulation(self.model, self.stated, self.conditions, effort)
+            return simulated if simulated.verdict == "refuted" else found
         return found
-    size = min(link.sides.atoms(m.Size), key=str)
-    weak = link._replace(operator={"<": "<=", ">": ">="}.get(link.operator, link.operator))
-    found = decide_scalar(
-        model, weak.rewritten(lambda side: side / size), _in_the_limit(model, given), effort
-    )
-    if found.verdict == "refuted" and link.operator != "!=":
-        return replace(found, evidence=f"It fails at leading order, divided by {size}. {found.evidence}")
-    advice = f"The sides grow with the size. Divided by {size}, as a limit needs, it is {found.verdict}."
-    return Finding("undecided", advice)
+
+    def strict(self, found: Finding) -> Finding:
+        """Where the limit of a strict inequality reaches equality, it says nothing of finite sizes."""
+        witness = found.checkpoints[0] if found.verdict == "refuted" and found.checkpoints else None
+        if _holds(found) or (found.verdict == "refuted" and not (witness and witness.is_level)):
+            return found
+        # What holds for all matrices holds in the limit too, at least weakly.
+        proof = self.effort.attempt(
+            partial(decide_finite, self.model, self.stated, self.given, self.effort, True), 0.3, 4
+        )
+        if proof and proof.verdict == "proved":
+            return proof
+        weak = self.bounded(self.link._replace(operator=_WEAK[self.link.operator]))
+        if not _holds(weak):
+            return weak if weak.verdict == "refuted" or witness else found
+        why = "The limits of the sides meet"
+        exact = self.exact(why)
+        if exact.verdict == "refuted" and witness:
+            return self.exact(why, replace(self.effort, pinned=[witness.point]))
+        return found if exact.verdict == "refuted" else exact
+
+    def _growth(self, side: sp.Expr, size: sp.Symbol) -> sp.Expr:
+        """What the side must be divided by to stay bounded."""
+        growth = Limits(self.model.sizes, [], []).leading(side)
+        is_logarithmic = sp.cancel(growth.coefficient.diff(LOG_SCALE)) != 0
+        return size ** max(growth.order, 0) * (sp.log(size) if is_logarithmic and growth.order >= 0 else 1)
+
+    def _against_finite(self, per: sp.Expr) -> Finding | None:
+        """A side that tends to ±∞ has that value. None if it may not grow as fast as its terms."""
+        link, operator = self.link.rewritten(lambda side: side / per), self.link.operator
+        found = self.limit(link._replace(operator=_WEAK.get(operator, operator)), 0.4)
+        if operator == "!=" and not _holds(found):
+            return None
+        if operator != "!=" and found.verdict != "refuted":
+            if operator == "=":
+                return None
+            found = self.limit(link._replace(operator=_STRICT.get(operator, operator)))
+            if not _holds(found):
+                return None
+        found = replace(found, checkpoints=tuple(replace(c, per=per) for c in found.checkpoints))
+        return _told(found, f"One side tends to infinity, so both are divided by {per}.")
+
+    def unbounded(self) -> Finding:
+        link, why = self.link, "A side grows with the size"
+        size = min(link.sides.atoms(m.Size), key=str)
+        if link.sides.has(m.Determinant):
+            return self.exact(why)
+        rates = [self._growth(side, size) for side in link.sides]
+        if rates == [sp.log(size)] * 2 and self._growth(link.lhs - link.rhs, size) == 1:
+            return self.decided(Link(link.lhs - link.rhs, link.operator, sp.S.Zero))
+        if 1 in rates and (found := self._against_finite(sp.prod(rates))):
+            return found
+        if not any(link.sides.has(unknown.symbol) for unknown in self.model.unknowns):
+            found = self.exact("Both sides grow with the size" if 1 not in rates else "A side has no limit")
+            is_slip = found.verdict == "refuted" and is_random(link.sides)
+            return _told(found, after="For a limit, divide by a size." * is_slip)
+        # Of an unknown, only the leading order is known.
+        weak = link._replace(operator=_WEAK.get(link.operator, link.operator))
+        found = self.limit(weak.rewritten(lambda side: side / size))
+        if found.verdict == "refuted" and link.operator != "!=":
+            found = replace(found, checkpoints=tuple(replace(c, per=size) for c in found.checkpoints))
+            return _told(found, f"It fails at leading order, divided by {size}.")
+        advice = f"The sides grow with the size. Divided by {size}, as a limit needs, it is {found.verdict}."
+        return Finding("undecided", advice)
+
+    def at_finite_sizes(self) -> Finding:
+        """The limit holds, but a side says more than a limit can show."""
+        why = "A side holds a term of lower order in the size, which a limit cannot bear out"
+        found = self.exact(why)
+        if found.verdict != "refuted" or not is_random(self.stated.sides):
+            return found
+        if self.stated.operator == "=" and (
+            told := mean_gap(self.model, self.stated, self.conditions, self.effort)
+        ):
+            return _told(found, after=f"Nor does it hold on average: {told}")
+        advice = (
+            "It does not hold for every matrix, but may on average. Drop that term to ask about the limit."
+        )
+        return Finding("undecided", f"The limits agree with the claim. {why}. {advice}")
+
+    def decided(self, link: Link) -> Finding:
+        self.link = link
+        try:
+            found = self.bounded(link)
+            found = self.strict(found) if link.operator in _WEAK else found
+        except UnboundedError:
+            found = self.unbounded()
+        is_finite = any(is_about_finite_sizes(self.model, side) for side in self.stated.sides)
+        if is_finite and found.reading == "limit" and found.verdict in ("proved", "confirmed"):
+            return self.at_finite_sizes()
+        return found
 
 
 def decide_matrices(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
@@ -78,27 +175,18 @@ def decide_matrices(model: Model, link: Link, given: Sequence[sp.Rel], effort: E
     has_limit = sizes and sizes <= set(model.sizes) and not formulas.has(m.Arbitrary)
     if isinstance(link.lhs, m.Matrix) or not has_limit:
         return decide_finite(model, link, given, effort)
-    # A strict inequality at every size need not be strict in the limit.
-    if link.operator in ("=", "<=", ">="):
+    if link.operator in ("=", "<=", ">=") and not formulas.has(Limit, BigO):
         exact = effort.attempt(lambda: decide_finite(model, link, given, effort, proof_only=True), 0.2, 4)
         if exact and exact.verdict == "proved":
             return exact
-    conditions, averaged = _in_the_limit(model, given), _averaged(link)
+    readings = _Readings(model, link, given, effort)
     try:
-        found = decide_scalar(model, averaged, conditions, effort.share(0.6 if effort.simulate else 1))
+        return readings.decided(readings.link)
     except TimeLimitError:
         raise
     except InputError as error:
-        if "grow like its logarithm" in str(error) and 0 not in link.sides:
-            return decide_matrices(model, Link(link.lhs - link.rhs, link.operator, sp.S.Zero), given, effort)
-        if "is not normalised" in str(error) or "grows exponentially" in str(error):
-            return _unnormalised(model, link, given, effort)
-        found = decide_by_simulation(model, link, conditions, effort)
         cause = str(error).removeprefix("[outputs] lhs: ").removeprefix("[outputs] rhs: ")
-        return replace(found, evidence=f"{found.evidence} The limit was not derived: {cause}")
-    if found.verdict == "undecided":
-        return found
-    assumed = ", by Gaussian equivalence" * formulas.has(m.Entrywise)
-    assumed += ", with each quadratic form in a Gaussian vector at its mean" * (averaged != link)
-    found = replace(found, evidence=f"The limit of large sizes is derived{assumed}. {found.evidence}")
-    return cross_checked(model, averaged, conditions, effort, found) if effort.simulate else found
+        found = decide_by_simulation(model, link, readings.conditions, effort)
+        if found.verdict == "confirmed" and any(is_about_finite_sizes(model, side) for side in link.sides):
+            return readings.at_finite_sizes()
+        return _told(found, after=f"The limit was not derived: {cause}")

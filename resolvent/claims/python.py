@@ -112,8 +112,6 @@ def decide_python(claim: PythonClaim, effort: Effort) -> Finding:
     held = failed = skipped = unclear = 0
     witness = Finding("refuted", "")
     for index in range(total):
-        if effort.left <= 0:
-            break
         drawn = index - listed
         where = f"the draw from default_rng([{effort.seed}, {drawn}])"
         try:

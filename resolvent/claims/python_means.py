@@ -33,8 +33,6 @@ def _sides(claim: "PythonClaim", effort: Effort, *size: int) -> Array:
     spans = [range(k * count // PIECES, (k + 1) * count // PIECES) for k in range(PIECES)]
     calls = [{"claim": claim, "seed": effort.seed, "draws": span, "size": size} for span in spans]
     for index, part in as_completed(_pairs, calls):
-        if effort.left <= 0:
-            raise TimeoutError("the time ran out")
         parts[index] = part
     pairs = [pair for index in sorted(parts) for pair in parts[index]]
     if len(pairs) < FEWEST_DRAWS or not np.isfinite(pairs).all():

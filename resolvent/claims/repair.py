@@ -7,13 +7,14 @@ from itertools import chain, islice, permutations
 import sympy as sp
 
 from resolvent.claims.effort import Effort
-from resolvent.claims.formula import decide_link
+from resolvent.claims.formula import decide_unsigned
 from resolvent.derive.claims.question import pose
-from resolvent.derive.claims.statement import BigO, Claim, Limit, Link
+from resolvent.derive.claims.statement import Claim, Comparison, Link
 from resolvent.derive.errors import ResolventError, TimeLimitError
 from resolvent.derive.expectations.laws import Law
 from resolvent.derive.matrices import expressions as m
-from resolvent.derive.model import Model, Total
+from resolvent.derive.model import Model
+from resolvent.derive.operators import BigO, Limit, Total
 from resolvent.derive.points import sample_points
 from resolvent.derive.precise.digits import precise_outputs
 from resolvent.derive.printing import text
@@ -38,9 +39,9 @@ def _edits(x: sp.Basic, symbols: Sequence[sp.Symbol]) -> Iterator[tuple[str, sp.
     elif isinstance(x, sp.Rational):
         yield from (("A constant", other) for other in (-x, x + 1, x - 1, 2 * x, x / 2) if other != 0)
     parts = x.args
-    for i, part in enumerate(
-        () if isinstance(x, BigO) else parts[:1] if isinstance(x, Total | Limit) else parts
-    ):
+    for i, part in enumerate(parts):
+        if isinstance(x, BigO) or (isinstance(x, Total | Limit | m.Slope) and i != isinstance(x, m.Slope)):
+            continue
         if isinstance(x, sp.Add | m.MatrixSum):
             for name, factor in (("A sign", -1), ("A coefficient", 2), ("A coefficient", sp.S.Half)):
                 scaled = m.Trace(factor * part.matrix) if isinstance(part, m.Trace) else factor * part
@@ -109,6 +110,8 @@ def _fitted(link: Link, at: dict[sp.Expr, sp.Expr], sides: dict[sp.Expr, sp.Expr
 def suggest(model: Model, claim: Claim, index: int, effort: Effort) -> str:
     """A sentence with a repaired link that was proved or confirmed, or nothing."""
     link = claim.links[index]
+    if link.operator != "=":
+        return ""
     scalar = not link.sides.has(m.Matrix, Limit, BigO) and not model.functions
     samples = _samples(model, link, claim, effort.seed) if scalar else []
     symbols = [v.symbol for v in model.parameters] + [u.symbol for u in model.unknowns]
@@ -125,7 +128,9 @@ def suggest(model: Model, claim: Claim, index: int, effort: Effort) -> str:
         seen.add(repaired)
         if any(_misses(repaired, *sample) for sample in samples):
             continue
-        verdict = decide_link(model, repaired, claim.given, unpinned).verdict
+        verdict = decide_unsigned(
+            model, Comparison.of(repaired, claim.comparisons[index].given), unpinned
+        ).verdict
         if verdict in ("proved", "confirmed"):
             return f"{name} makes the difference: {repaired} is {verdict}."
     return ""

@@ -2,40 +2,67 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import sympy as sp
 
 from resolvent.claims.effort import Effort
 from resolvent.derive.claims import equalities, inequalities
+from resolvent.derive.claims.ends import failure_at_an_end
 from resolvent.derive.claims.finding import Finding
 from resolvent.derive.claims.question import Question, pose
-from resolvent.derive.claims.search import search
-from resolvent.derive.claims.statement import Link
-from resolvent.derive.model import Model
-from resolvent.derive.printing import text
+from resolvent.derive.claims.search import Search
+from resolvent.derive.claims.statement import Link, plainly
+from resolvent.derive.model import Model, Point
 
 
 def decide_scalar(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
     question = pose(model, link, given)
     finding = decide_question(question, effort)
-    if finding.verdict in ("proved", "confirmed") and question.kernel.conditions:
-        needs = " and ".join(dict.fromkeys(text(c.formula) for c in question.kernel.conditions))
-        finding = replace(finding, evidence=f"{finding.evidence} It is checked only where {needs}.")
-    return replace(finding, steps=(*question.derivation.steps[:-1], *finding.steps))
+    return replace(finding, steps=(*question.derivation.steps[:-1], *finding.steps), where=needed(question))
 
 
-def decide_question(question: Question, effort: Effort) -> Finding:
+def needed(question: Question) -> tuple[str, ...]:
+    """What the laws and derivatives of the statement require for it to be defined."""
+    return tuple(plainly(c.formula) for c in question.kernel.conditions if not c.is_shortcut)
+
+
+def _proved(proof: Finding, search: Search, effort: Effort) -> Finding:
+    """A proof is about formulas, which may not reach a kink, a closed end or every region."""
+    found = search.tour(0.3 * effort.left)
+    return found if found.verdict == "refuted" else replace(proof, checkpoints=search.checkpoints(True))
+
+
+def _at_an_end(search: Search, effort: Effort) -> Finding | None:
+    for pin in search.pins[:4]:
+        for base in search.bases(pin)[:1]:
+            if found := effort.attempt(
+                partial(failure_at_an_end, search.question, base, pin, effort.scale), 0.5, 1
+            ):
+                return found
+    return None
+
+
+def decide_question(question: Question, effort: Effort, known: Sequence[Point] = ()) -> Finding:
     """A proof counts only once a point is known at which the claim is defined and holds."""
-    look = search(question, effort.seed, effort.pinned, 0, effort.share(0.2).deadline)
+    search = Search(question, effort.seed, effort.pinned, effort.scale)
+    for point in known:
+        search.read({p.name: point[p.name] for p in question.parameters})
+    look = search.look(0.2 * effort.left)
     if look.verdict == "refuted":
         return look
-    prove = equalities.prove if question.operator == "=" else inequalities.prove
-    proof = effort.attempt(lambda: prove(question), 0.35, 12)
-    if proof and look.verdict == "confirmed":
-        return proof
-    found = search(question, effort.seed, effort.pinned, effort.scale, effort.share(0.7).deadline)
-    if found.verdict == "refuted" or "confirmed" not in (look.verdict, found.verdict):
-        return found
-    if not proof and question.operator != "=":
-        proof = effort.attempt(lambda: inequalities.prove_on_box(question), 0.8, 8)
-    return proof or found
+    # What a shortcut takes for granted is only ever checked point by point.
+    is_provable = not any(condition.is_shortcut for condition in question.kernel.conditions)
+    prove = partial(equalities.prove if question.operator == "=" else inequalities.prove, question)
+    far = _at_an_end(search, effort) if question.operator != "=" else None
+    proof = effort.attempt(prove, 0.3, 12) if is_provable and not far else None
+    if proof and search.having("holds"):
+        return _proved(proof, search, effort)
+    far = _at_an_end(search, effort) if question.operator == "=" else far
+    # A point is a better witness than a limit.
+    found = search.hunt(min(2, 0.5 * effort.left) if far else 0.8 * effort.left)
+    if found.verdict == "refuted" or far or not search.having("holds"):
+        return found if found.verdict == "refuted" else far or found
+    if not proof and question.operator != "=" and is_provable:
+        proof = effort.attempt(lambda: inequalities.prove_on_box(question), 0.6, 8)
+    return _proved(proof, search, effort) if proof else found

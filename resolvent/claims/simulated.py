@@ -7,30 +7,32 @@ from itertools import islice
 import numpy as np
 import sympy as sp
 
-from resolvent.checks.accuracy import kernel_values
-from resolvent.checks.finite import Simulated, simulate_outputs
-from resolvent.checks.simulation import MODERATE, SECOND_LOOK, moderate_points
-from resolvent.checks.written import UnsupportedError
+from resolvent.checks.simulation import SECOND_LOOK, moderate_points, moderately
+from resolvent.checks.statement import Written
+from resolvent.claims.as_written import AsWritten
 from resolvent.claims.effort import Effort
+from resolvent.claims.signing import unsigned, withheld
+from resolvent.derive import work
+from resolvent.derive.claims.conclusions import pinned
 from resolvent.derive.claims.finding import Convergence, Finding
-from resolvent.derive.claims.question import needed_part, pose, with_conditions
-from resolvent.derive.claims.statement import Link
+from resolvent.derive.claims.question import needed_part, with_conditions
+from resolvent.derive.claims.readings import is_moderate
+from resolvent.derive.claims.statement import Comparison, Link
+from resolvent.derive.derivation import derive
 from resolvent.derive.errors import ResolventError, TimeLimitError
-from resolvent.derive.matrices.expressions import Functional
+from resolvent.derive.lowering import lower
 from resolvent.derive.model import Model, Point
+from resolvent.derive.precise.digits import precise_outputs
 from resolvent.derive.printing import text
-from resolvent.reading.expressions import Scope, read_expression
+from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
+from resolvent.numerics.statements.simulation import BUDGET, FAR, LIGHT, VISIBLE, Simulated, Simulation
 
 POINTS = 3
 # A confirmation must have been able to see an error of this share of the sides.
 SHARP = 0.02
-# A refutation lies this many margins away, in two independent runs.
-FAR = 2.0
-
-
-def typed(value: sp.Expr) -> str:
-    """A number as the command line reads it."""
-    return str(value.xreplace({sp.I: sp.Symbol("1j")})).replace(" ", "")
+# Draws at each of two small sizes, and the standard errors by which their means must both miss 0.
+DRAWS, ERRORS = 300, 6
+_UNSIMULATED = (UnsupportedError, NoValueError, ConvergenceError)
 
 
 def pins_for(part: Model, effort: Effort) -> list[Point]:
@@ -45,18 +47,27 @@ def _number(value: complex) -> str:
 
 
 def _at(point: Point) -> str:
-    return "At " + (", ".join(f"{name} = {typed(x)}" for name, x in point.items()) or "large sizes")
+    return "At " + (", ".join(f"{name} = {pinned(x)}" for name, x in point.items()) or "large sizes")
 
 
-def _run(part: Model, sides: Sequence[sp.Expr], point: Point, seed: int, work: float) -> Simulated | None:
-    if any(x and not MODERATE[0] <= abs(x) <= MODERATE[1] for x in point.values()):
-        return None
+def _built(part: Model, sides: Sequence[sp.Expr], point: Point) -> Simulation:
+    """Of formulas that the engine holds, with its root if they need one."""
+    written, root = Written(part), {}
+    if part.unknowns:
+        outputs = {unknown.name: unknown.symbol for unknown in part.unknowns}
+        kernel = lower(derive(replace(part, outputs=outputs)))
+        root = {name: value.ball for name, value in precise_outputs([kernel], point, 17).items()}
+    return moderately(written, list(map(written.formula, sides)), point, root)
+
+
+def _run(part: Model, sides: Sequence[sp.Expr], point: Point, seed: int, effort: float) -> Simulated | None:
     try:
-        limit = simulate_outputs(part, sides, point, seed, work)
+        limit = _built(part, sides, point).limits(seed, effort)
     except TimeLimitError:
         raise
-    except (UnsupportedError, ResolventError):
+    except (*_UNSIMULATED, ResolventError):
         return None
+    work.spend(BUDGET * effort)
     return limit if np.isfinite(limit.margin[-1]) else None
 
 
@@ -100,66 +111,80 @@ def decide_by_simulation(model: Model, link: Link, given: Sequence[sp.Rel], effo
         points += islice(distinct.values(), wanted)
     said, plots, passed = [], [], 0
     for point in points:
-        if effort.left < 4 or not (limit := _run(part, sides, point, effort.seed, effort.scale)):
+        if effort.left < BUDGET or not (limit := _run(part, sides, point, effort.seed, effort.scale)):
             continue
         first, size = _excess(limit, link.operator), np.abs(limit.value[:2]).max()
-        if (first > 1 or (limit.margin[2] > SHARP * size and limit.margin[2] < 4 * SHARP * size)) and (
-            effort.left > 12 * effort.scale
-        ):
-            limit = _run(part, sides, point, effort.seed + 1, SECOND_LOOK * effort.scale) or limit
+        if (first > 1 or SHARP * size < limit.margin[2] < 4 * SHARP * size) and effort.left > BUDGET:
+            longer = min(SECOND_LOOK * effort.scale, 0.6 * effort.left / BUDGET)
+            limit = _run(part, sides, point, effort.seed + 1, longer) or limit
         excess = _excess(limit, link.operator)
         said.append(f"{_at(point)}, left minus right tends to {_measured(limit, 2)}.")
         plots.append(_plot(limit, 2, f"{_at(point)}: left minus right", 0))
         if first > FAR and excess > FAR and excess != first:
-            at = {name: typed(value) for name, value in point.items()}
+            at = {name: pinned(value) for name, value in point.items()}
             left, right = map(_number, limit.value[:2])
             evidence = f"{said[-1]} Two independent simulations show this."
-            return Finding("refuted", evidence, (), at, (left, right), at, (plots[-1],))
+            return Finding("refuted", evidence, (), at, (left, right), at, (plots[-1],), "limit")
         passed += excess <= 1 and limit.margin[2] <= SHARP * size if link.operator == "=" else excess < -1
     if not said:
         return Finding("undecided", "Matrices small enough to simulate did not settle to a limit.")
     if link.operator != "=" and any(len(pin) < len(part.parameters) for pin in pins):
         said.append("A few points cannot confirm an inequality. Pin every parameter to check one point.")
     elif passed == len(points):
-        return Finding("confirmed", " ".join(said), convergence=tuple(plots))
+        return Finding("confirmed", " ".join(said), convergence=tuple(plots), reading="limit")
     else:
         said.append(f"That does not settle it to {SHARP:.0%} at every point. Try --thorough.")
-    return Finding("undecided", " ".join(said), convergence=tuple(plots))
+    return Finding("undecided", " ".join(said), convergence=tuple(plots), reading="limit")
 
 
-def cross_checked(
-    model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, found: Finding
-) -> Finding:
-    """The finding, with its limits compared with finite matrices at its witness or a moderate point."""
-    question = pose(model, link, given)
+def mean_gap(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> str:
+    """In words, a mean of left - right at small sizes that is certainly not 0, if one is seen."""
     part = needed_part(with_conditions(model, given)[0], sp.Tuple(*link.sides, *given))
-    names = ("rhs", "lhs") if question.is_swapped else ("lhs", "rhs")
-    sides = {name: side for name, side in zip(names, link.sides, strict=True) if side.has(Functional)}
-    witness = {name: read_expression(x, Scope(admits_infinity=True)) for name, x in found.pins.items()}
-    starts = [witness] * bool(witness) + pins_for(part, effort)[:1]
-    for point in (p for pin in starts for p in islice(moderate_points(part, pin, effort.seed), POINTS)):
-        if not sides or effort.left < 4:
-            break
+    point = next(moderate_points(part, pins_for(part, effort)[0], effort.seed), None)
+    rng, found = np.random.default_rng(effort.seed), []
+    try:
+        for scale in (8, 12) if point is not None else ():
+            simulation = _built(part, [link.lhs - link.rhs], point)
+            gaps = np.array([simulation.draw(scale, rng)[0] for _ in range(DRAWS)])
+            found.append((gaps.mean(), gaps.std(ddof=1) / DRAWS**0.5))
+    except (*_UNSIMULATED, np.linalg.LinAlgError):
+        return ""
+    if not found or not all(abs(mean) > ERRORS * error + 1e-9 for mean, error in found):
+        return ""
+    return (
+        f"with the least size near 12, left - right has the mean {_number(found[1][0])} ± {found[1][1]:.1g}."
+    )
+
+
+def signed_by_simulation(model: Model, comparison: Comparison, found: Finding, effort: Effort) -> Finding:
+    """The finding, with its limits compared with finite matrices at its witness or at a moderate point."""
+    points = [c for c in found.checkpoints if c.values and not c.end and all(x.is_finite() for x in c.values)]
+    points.sort(key=lambda c: not is_moderate(c.point, 4))
+    cause = "finite matrices do not reach that limit"
+    for checkpoint in points[: POINTS if effort.simulate else 2]:
         try:
-            values = kernel_values(question.kernel, point, 8)
-        except TimeLimitError:
-            raise
-        except ResolventError:
+            claim = AsWritten(model, comparison, {**effort.functions, **checkpoint.functions})
+            sides, derived = claim.sides(checkpoint), np.array(list(map(complex, checkpoint.values)))
+            simulation = moderately(claim.written, sides, claim.whole(checkpoint.point), checkpoint.root)
+            share = effort.scale * (1 if effort.simulate else LIGHT)
+            limit, is_far = simulation.against(derived, effort.seed, share, SECOND_LOOK)
+        except _UNSIMULATED as error:
+            cause = str(error)
             continue
-        derived = np.array([complex(values[name]) for name in sides])
-        for seed, work in ((effort.seed, 1.0), (effort.seed + 1, SECOND_LOOK)):
-            limit = _run(part, list(sides.values()), point, seed, work)
-            if agrees := not limit or bool((np.abs(derived - limit.value) <= limit.margin + 1e-12).all()):
-                break
-        if not limit:
-            continue
-        labels = [f"{_at(point)}, {text(side)}" for side in sides.values()]
-        plots = tuple(_plot(limit, i, label, derived[i]) for i, label in enumerate(labels))
+        random = [i for i, side in enumerate(sides) if "matrix" in side.heads]
+        labels = {i: f"{_at(checkpoint.point)}, the {('left', 'right')[i]} side" for i in random}
+        plots = tuple(_plot(limit, i, label, derived[i]) for i, label in labels.items() if effort.simulate)
         said = " ".join(
             f"{label} is {_number(derived[i])} as derived and {_measured(limit, i)}."
-            for i, label in enumerate(labels)
+            for i, label in labels.items()
         )
-        if agrees:
-            return replace(found, evidence=f"{found.evidence} {said}", convergence=plots)
-        return Finding("undecided", f"The derived limit and simulation disagree. {said}", convergence=plots)
-    return replace(found, evidence=f"{found.evidence} No simulation settled, so none was compared.")
+        if is_far.any():
+            reason = f"The derived limit and a simulation disagree, so the answer is withheld. {said}"
+            return replace(withheld(found, reason), convergence=plots)
+        gap = abs(derived[0] - derived[-1]) if found.verdict == "refuted" else np.inf
+        sharp = min(VISIBLE * max(np.abs(derived).max(), 0.2), gap)
+        if (np.abs(derived - limit.value) <= limit.margin + 1e-9).all() and limit.margin.sum() <= sharp:
+            said = said if effort.simulate else f"A simulation agrees to within {limit.margin.max():.1g}."
+            return replace(found, evidence=f"{found.evidence} {said}", convergence=plots, signed=True)
+        found, cause = replace(found, convergence=plots), "the simulation is too coarse to tell"
+    return unsigned(found, cause)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 from resolvent.derive.claims.finding import Convergence, Outcome
 from resolvent.derive.claims.statement import Expected
@@ -41,6 +41,16 @@ class Verdict:
     rerun: str = ""
     convergence: tuple[Convergence, ...] = ()
     seconds: float = 0.0
+    # The claim as its author typed it.
+    typed: str = ""
+    # `limit` if it was read as one about large sizes.
+    reading: Literal["exact", "limit"] = "exact"
+    # The conditions that narrow it, beyond the declared domains.
+    where: tuple[str, ...] = ()
+    # Whether a second route, which evaluates the claim as it was written, agrees.
+    signed: bool = False
+    # left - right of the link that breaks, as a formula, if that is short.
+    difference: str = ""
 
     @property
     def passed(self) -> bool:

@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
             timeout=arguments.timeout,
             progress=report,
         )
-    show_reading(arguments.source, assignments(arguments.assume))
+    show_reading(arguments.source, assignments(arguments.assume), assignments(arguments.values))
     if arguments.backend == "numba" and "import numba" not in result.code:
         note(NOT_COMPILED)
     if arguments.json:

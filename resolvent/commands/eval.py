@@ -19,6 +19,7 @@ def _document(values: Values) -> dict[str, Any]:
     document = {"outputs": shaped(outputs), "parameters": shaped(parameters), "notes": values.notes}
     if values.digits:
         document |= {"certified": values.certified, "bounds": shaped(values.bounds)}
+        document["signed"] = {name: name not in values.unsigned for name in values}
     return document
 
 
@@ -32,6 +33,9 @@ def _remarks(values: Values) -> list[str]:
         remarks.append(f"The digits of {', '.join(estimated)} are estimated, not proved.")
     elif values.digits:
         remarks.append("All digits are certified by ball arithmetic.")
+    for cause in dict.fromkeys(values.unsigned.values()):
+        names = ", ".join(name for name, why in values.unsigned.items() if why == cause)
+        remarks.append(f"No second route signs {names}: {cause}.")
     return remarks
 
 
@@ -50,7 +54,9 @@ def _values(arguments: Namespace) -> Values:
         assume=assignments(arguments.assume),
         timeout=arguments.timeout,
     )
-    show_reading(arguments.source, assignments(arguments.assume))
+    show_reading(
+        arguments.source, assignments(arguments.assume), assignments([*arguments.values, *arguments.limit])
+    )
     return values
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from resolvent import experiments
-from resolvent.checks.written import UnsupportedError
 from resolvent.commands import simulate
 from resolvent.commands.console import assignments, note, print_json
 from resolvent.derive.errors import InputError
 from resolvent.derive.model import Model
 from resolvent.derive.points import describe
 from resolvent.evaluation import evaluate
+from resolvent.numerics.errors import UnsupportedError
 from resolvent.plotting.curves import check_sweep, draw_outputs
 from resolvent.plotting.density import draw_spectrum
 from resolvent.plotting.saving import check_figure_name, new_figure, save_figure

@@ -1,22 +1,21 @@
 """How LaTeX in a source was read."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from os.path import isfile
 from pathlib import Path
 
 from resolvent.commands.console import note
-from resolvent.derive.printing import text
+from resolvent.derive.notation import as_text
 from resolvent.reading.files import one_liner, read_model
 
 
-def show_reading(source: str, assume: Mapping[str, str]) -> None:
+def show_reading(source: str, assume: Mapping[str, str], valued: Collection[str]) -> None:
     is_file = isfile(source)
     if not (b"$" in Path(source).read_bytes() if is_file else "$" in source):
         return
-    model = read_model(Path(source)) if is_file else one_liner(source, assume)
-    for equation in model.equations:
-        note(f"Read as: {text(equation.lhs)} = {text(equation.rhs)}")
-    if model.potential is not None:
-        note(f"Read as: potential = {text(model.potential)}")
-    for name, value in model.outputs.items():
-        note(f"Read as: {name} = {text(value)}")
+    model = read_model(Path(source)) if is_file else one_liner(source, assume, valued)
+    sides = list(map(as_text, model.system_trees()))
+    lines = [f"{lhs} = {rhs}" for lhs, rhs in zip(sides[::2], sides[1::2], strict=False)]
+    lines = lines or [f"potential = {potential}" for potential in sides]
+    for line in [*lines, *(f"{name} = {as_text(tree)}" for name, tree in model.output_trees().items())]:
+        note(f"Read as: {line}")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import sympy as sp
 
-from resolvent.derive.claims.statement import BigO, Limit
+from resolvent.derive.operators import BigO, Limit
 from resolvent.reading import syntax
 from resolvent.reading.expressions import Scope, scalar
 

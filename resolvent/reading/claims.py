@@ -1,17 +1,20 @@
 """An entry of [claims] to a Claim."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import sympy as sp
 
-from resolvent.derive.claims.statement import Claim, Link
+from resolvent.derive.claims.statement import Claim, Comparison, Link
 from resolvent.derive.errors import InputError
 from resolvent.derive.matrices import expressions as m
+from resolvent.derive.written import Tree
 from resolvent.reading import matrices, syntax
 from resolvent.reading.declarations import WrittenClaim
 from resolvent.reading.domains import holds
 from resolvent.reading.expressions import Scope, conditions, equation
 from resolvent.reading.names import located
+from resolvent.reading.resolving import Resolver
 
 
 def _link(place: syntax.Place, lhs: sp.Basic, operator: str, rhs: sp.Basic) -> Link:
@@ -58,24 +61,15 @@ def _given(tree: syntax.Node, scope: Scope) -> tuple[sp.Rel, ...]:
     return found
 
 
-def _by_names(scope: Scope) -> Scope:
-    """A scope in which each definition stands for itself."""
-
-    def named(name: str, value: sp.Basic) -> sp.Basic:
-        if isinstance(value, m.Matrix):
-            return value if isinstance(value, m.Named) else m.Arbitrary(name, *value.shape)
-        return value if value.is_Symbol else sp.Symbol(name)
-
-    return replace(scope, values={name: named(name, value) for name, value in scope.values.items()})
-
-
-def read_claim(name: str, written: WrittenClaim, scope: Scope) -> Claim:
+def read_claim(name: str, written: WrittenClaim, resolved: Resolver) -> Claim:
+    given = []
     with located(written.place):
-        links = _links(written.tree, scope)
-        with located("given"):
-            given = tuple(link for tree in written.given for link in _given(tree, scope))
-    try:
-        shown = _links(written.tree, _by_names(scope))
-    except InputError:  # as for a definition that stands for a size or an exponent
-        shown = links
-    return Claim(name, links, given, written.expect, written.note, shown)
+        links = _links(written.tree, resolved.scope)
+        for tree in written.given:
+            with located("given"):
+                relations = _given(tree, resolved.scope)
+            for relation, pair in zip(relations, pairwise(map(resolved, tree.children)), strict=True):
+                given.append(Tree("relation", relation.rel_op, pair, relation))
+    sides = pairwise(map(resolved, written.tree.children))
+    comparisons = tuple(Comparison(link, pair, tuple(given)) for link, pair in zip(links, sides, strict=True))
+    return Claim(name, comparisons, written.typed, written.expect, written.note)

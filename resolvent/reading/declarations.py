@@ -48,6 +48,7 @@ class WrittenClaim(Formula):
     given: tuple[syntax.Node, ...]
     expect: Expected
     note: str
+    typed: str
 
 
 @dataclass
@@ -121,7 +122,9 @@ def _claim(place: str, entry: object) -> WrittenClaim:
         raise InputError(f"note: expected text in quotes, not {kind_of(note)}.")
     with located("given"):
         given = tuple(map(tree_of, _listed(table.get("given", []))))
-    return WrittenClaim(place, tree_of(table["claim"]), given, _EXPECTED[expect], note)
+    source = table["claim"]
+    typed = source.strip() if isinstance(source, str) else ""
+    return WrittenClaim(place, tree_of(source), given, _EXPECTED[expect], note, typed)
 
 
 def _check_sections(document: Mapping[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """A syntax tree to a scalar SymPy expression."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import sympy as sp
@@ -8,10 +8,12 @@ import sympy as sp
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import unfold
-from resolvent.derive.matrices.expressions import Size
-from resolvent.derive.model import Equation, Total
+from resolvent.derive.matrices.expressions import Matrix, Size
+from resolvent.derive.model import Equation
+from resolvent.derive.operators import Total
 from resolvent.derive.records import BY_NAME, FUNCTIONS
 from resolvent.reading import growth, limits, matrices, syntax
+from resolvent.reading.latex import declaring
 from resolvent.reading.laws import read_law
 from resolvent.reading.names import fresh_name, suggestion
 from resolvent.reading.objects import Applied, Constant, tree_of
@@ -35,6 +37,10 @@ class Scope:
     admits_infinity: bool = False
     # Inside the value of a function parameter there is no fixed point, so diff is carried out at once.
     in_function: bool = False
+    # By the id of each node that has been read: what it came to; and the variables of a diff, a mean or an
+    # entrywise, with the parts that it acts on. The statement as written is put together from these.
+    meanings: dict[int, sp.Basic] = field(default_factory=dict)
+    binders: dict[int, tuple[Sequence[sp.Symbol], Sequence[syntax.Node]]] = field(default_factory=dict)
 
     @property
     def names(self) -> set[str]:
@@ -91,7 +97,8 @@ def read_function(source: object, scope: Scope) -> sp.Lambda:
         if not known:
             raise InputError("a Python function cannot be derived. Give a name, or an expression in x.")
         source = known[0]
-    tree = tree_of(source)
+    with declaring([argument, *scope.names], ()):
+        tree = tree_of(source)
     x = sp.Symbol(fresh_name("x", scope.names), real=True)
     if isinstance(tree, syntax.Name) and tree.name in FUNCTIONS:
         return sp.Lambda(x, FUNCTIONS[tree.name](x))
@@ -106,6 +113,11 @@ def scalar(tree: syntax.Node, scope: Scope) -> sp.Expr:
     """The scalar that a tree stands for."""
     if matrices.is_matrix(tree, scope):
         return matrices.as_scalar(tree, matrices.value(tree, scope))
+    scope.meanings[id(tree)] = value = _scalar(tree, scope)
+    return value
+
+
+def _scalar(tree: syntax.Node, scope: Scope) -> sp.Expr:
     match tree:
         case syntax.Number():
             value = sp.Rational(tree.value.numerator, tree.value.denominator)
@@ -236,6 +248,7 @@ def derivative_variables(tree: syntax.Call, scope: Scope) -> list[sp.Symbol]:
         repeatable = is_name
     if len(variables) > limits.DERIVATIVE_ORDER:
         raise tree.place.error(f"a derivative of order above {limits.DERIVATIVE_ORDER}")
+    scope.binders[id(tree)] = variables, tree.operands[:1]
     return variables
 
 
@@ -250,6 +263,30 @@ def _derivative(tree: syntax.Call, scope: Scope) -> sp.Expr:
     return result
 
 
+def _refuse_two_readings(body: syntax.Node, variables: list[str], scope: Scope) -> None:
+    """A mean over a name that is also declared may be meant to reach what is declared."""
+    used = list(syntax.free_names(body))
+    for variable in variables:
+        declared = scope.values.get(variable)
+        if isinstance(declared, Matrix) and variable in used:
+            raise body.place.error(
+                f"the mean over {variable} has two readings, over the matrix {variable} or over one standard "
+                "normal number of that name,",
+                "For the first, write a normalised trace, with entrywise for a function of the entries. "
+                "For the second, give the variable a name of its own.",
+            )
+        if not isinstance(declared, sp.Symbol) or declared.is_Dummy or declared.name != variable:
+            continue
+        for name in used:
+            if name not in variables and name in scope.values and declared in scope.values[name].free_symbols:
+                raise body.place.error(
+                    f"{name} holds the declared {variable}, so its mean over {variable} has two readings: "
+                    f"{name} is averaged, or {name} is a constant,",
+                    f"For the first, write {name} out inside E(...). For the second, give the variable of E "
+                    "a name of its own.",
+                )
+
+
 def _expectation(tree: syntax.Call, scope: Scope) -> sp.Expr:
     usage = "Write E(f, z) for the mean of f over a standard normal z."
     if len(tree.operands) != 2:
@@ -262,7 +299,9 @@ def _expectation(tree: syntax.Call, scope: Scope) -> sp.Expr:
     if not variables or len(variables) != len(listed):
         raise over.place.error("the variables of E must be distinct names", usage)
     law = read_law(tree.keywords, len(variables), lambda part: scalar(part, scope))
+    _refuse_two_readings(body, list(variables), scope)
     integrand = scalar(body, scope.binding(variables))
+    scope.binders[id(tree)] = list(variables.values()), [body]
     # A function is later applied inside other expectations, whose variables its own must not capture.
     if scope.in_function:
         return _guarded(tree, Expectation, integrand, list(variables.values()), law)

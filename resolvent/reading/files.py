@@ -11,11 +11,15 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from resolvent.derive.conditions import with_partials
 from resolvent.derive.domains import Domain
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.matrices.expressions import Functional, Matrix, Size, dimension
-from resolvent.derive.model import Equation, Model, Parameter, Total, Unknown
+from resolvent.derive.model import Equation, Model, Parameter, Unknown
+from resolvent.derive.operators import Total
+from resolvent.derive.printing import text as printed
+from resolvent.derive.written import Tree
 from resolvent.reading import matrices, syntax
 from resolvent.reading.claims import read_claim
 from resolvent.reading.declarations import Declarations, Formula, Variable, declarations
@@ -32,6 +36,7 @@ from resolvent.reading.expressions import (
 from resolvent.reading.latex import declaring
 from resolvent.reading.names import canonical, in_dependency_order, located, shown, suggestion
 from resolvent.reading.objects import tree_of
+from resolvent.reading.resolving import Resolver
 from resolvent.reading.toml_text import read_document
 
 
@@ -57,12 +62,12 @@ def build_model(document: Mapping[str, Any], name: str, origin: str = "") -> Mod
         return replace(_Reader(declarations(document)).model(name), origin=origin)
 
 
-def one_liner(source: str | sp.Expr, assume: Mapping[str, str]) -> Model:
+def one_liner(source: str | sp.Expr, assume: Mapping[str, str], valued: Collection[str] = ()) -> Model:
     """The model whose output `value` is one expression, or that has one claim.
 
-    Its free names are real unless assumed otherwise.
+    Its free names are real unless assumed otherwise. Those in `valued` have been given values.
     """
-    with declaring(assume, [name for name, text in assume.items() if text == "function"]):
+    with declaring([*assume, *valued], [name for name, text in assume.items() if text == "function"]):
         tree = tree_of(source)
     domains: dict[str, Domain | str] = {}
     if isinstance(source, sp.Basic):
@@ -129,6 +134,7 @@ class _Reader:
         for name in in_dependency_order(needs, {name: f.place for name, f in formulas.items()}, "size"):
             with located(formulas[name].place):
                 written = scalar(formulas[name].tree, scope)
+                _refuse_finite_size(name, written)
                 proportion = written.xreplace(self.proportions)
                 if proportion.is_positive is False or proportion.has(Size, Functional, Total, Expectation):
                     raise InputError("a size is a positive proportion, such as 1 or 1/phi.")
@@ -251,6 +257,7 @@ class _Reader:
         for formula in found.equations:
             with located(formula.place):
                 equations.append(equation(formula.tree, self.scope))
+                _refuse_idle_derivative(equations[-1], unknowns, self.symbols.values())
                 if unknowns and not unknowns & equations[-1].residual.free_symbols:
                     raise InputError("the equation does not depend on any unknown.")
         if potential is None and len(equations) != len(unknowns):
@@ -282,6 +289,8 @@ class _Reader:
         parameters, functions, unknowns = self.parameters(), self.functions(), self.unknowns()
         potential, equations = self.system()
         named = {key: self.scope.values[key] for key in self.found.definitions}
+        outputs = self.outputs()
+        resolved = Resolver(self.scope, {name: formula.tree for name, formula in self.formulas.items()})
         return Model(
             name=name,
             title=self.found.title,
@@ -293,9 +302,51 @@ class _Reader:
             definitions={key: value for key, value in named.items() if not isinstance(value, Matrix)},
             sizes=self.proportions,
             matrices={key: value for key, value in named.items() if isinstance(value, Matrix)},
-            outputs=self.outputs(),
-            claims=tuple(read_claim(*pair, self.scope) for pair in self.found.claims.items()),
+            outputs=outputs,
+            claims=tuple(read_claim(*pair, resolved) for pair in self.found.claims.items()),
+            written=self.written(resolved),
         )
+
+    def written(self, resolved: Resolver) -> dict[tuple[Any, ...], Tree]:
+        found = self.found
+        trees: dict[tuple[Any, ...], Tree] = {
+            ("outputs", n): resolved(f.tree) for n, f in found.outputs.items()
+        }
+        trees |= {("definitions", name): resolved.definition(name) for name in found.definitions}
+        if found.potential:
+            trees["potential",] = resolved(found.potential.tree)
+        for i, formula in enumerate(found.equations):
+            sides = formula.tree.children if isinstance(formula.tree, syntax.Comparison) else [formula.tree]
+            trees |= {("equations", i, k): resolved(side) for k, side in enumerate(sides)}
+        return trees
+
+
+def _refuse_finite_size(name: str, written: sp.Expr) -> None:
+    """A size in other sizes must grow as they do, which n - 1 and n^2 do not."""
+    if not written.has(Size):
+        return
+    scale = sp.Dummy(positive=True)
+    grown = written.xreplace({size: scale * size for size in written.atoms(Size)})
+    if sp.simplify(grown - scale * written) != 0:
+        raise InputError(
+            f"{printed(written)} has two readings: as a count, or as a formula in the sizes' proportions. "
+            "Sizes are proportions that grow together. For a count, keep only the term that grows like a "
+            f'size, as in {name} = "n" for n - 1. For a proportion, write it in the parameters.'
+        )
+
+
+def _refuse_idle_derivative(
+    stated: Equation, unknowns: set[sp.Symbol], declared: Collection[sp.Symbol]
+) -> None:
+    for node in sp.ordered(sp.Tuple(*stated).atoms(Total)):
+        body, variable = node.args
+        is_held = body.free_symbols & unknowns - {variable} and not body.has(Size)
+        if is_held and variable in declared and with_partials(node) == 0:
+            raise InputError(
+                f"{printed(node)} has two readings. In [system] a diff holds the unknowns fixed, which makes "
+                "it 0: for that, leave it out. For the derivative along the solution, use diff in [outputs] "
+                "or [claims], or give the slope a name in [unknowns] and an equation of its own."
+            )
 
 
 def _read(formula: Formula, scope: Scope) -> sp.Expr:

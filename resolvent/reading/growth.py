@@ -14,10 +14,14 @@ import sympy as sp
 from resolvent.derive import records
 from resolvent.derive.errors import InputError
 from resolvent.derive.functions import Defined, erfcx
+from resolvent.derive.precise.constants import take_signs_from_balls
 from resolvent.reading import limits
 
 _TOO_HIGH = f"a power with an exponent beyond {limits.EXPONENT:,}"
 _TOO_LONG = f"an exact number of more than {limits.EXACT_DIGITS:,} digits"
+
+# Before any constant is built.
+take_signs_from_balls()
 
 
 class Extent(NamedTuple):
@@ -152,4 +156,8 @@ def apply(function: Callable[..., sp.Expr], arguments: Sequence[sp.Expr]) -> sp.
         return power(arguments[0], sp.S.Half)
     if function is sp.exp:
         _size_exponential(arguments[0])
+    if function in records.STEPS and any(
+        x.is_finite is None and x.is_extended_real for x in arguments[0].free_symbols
+    ):
+        return function(*arguments, evaluate=False)  # SymPy takes exp(-x) to be positive even at inf.
     return _moderate(function(*arguments))

@@ -35,6 +35,8 @@ _BRACKETS = {"(": ")", "[": "]", "{": "}", r"\{": r"\}"}
 _RELATIONS = ("=", "!=", "<", "<=", ">", ">=")
 _ENDS = {"", "+", "-", "*", "/", ",", *_RELATIONS, *_BRACKETS.values()}
 _ACCENTS = (r"\hat", r"\bar", r"\tilde")
+_OPERATORS = ("tr", "trace", "det", "logdet", "diag", "rank", "vec", "var", "cov")
+_AS_MATRICES = "For matrices, declare them in [matrices] of a file and write plain text, such as tr(X.T @ X)."
 
 
 @contextmanager
@@ -45,6 +47,10 @@ def declaring(names: Iterable[str], functions: Iterable[str]) -> Iterator[None]:
         yield
     finally:
         _DECLARED.reset(token)
+
+
+def _as_numbers(name: str) -> str:
+    return f"For a number, declare it: give it a value, or add --assume {name}=real."
 
 
 def _key(name: str) -> str:
@@ -90,7 +96,23 @@ class _Latex(s._Parser):
                 raise self.next.place.error("a mixed number is ambiguous", r"Use + or \cdot.")
             between.append(token.text if token else "*")
             factors.append(self.signed())
+        self.refuse_matrices([f for f, op in zip(factors, ["*", *between], strict=True) if op == "*"])
         return s.Product(factors[0].place, tuple(factors), tuple(between)) if between else factors[0]
+
+    def undeclared(self, node: s.Node) -> set[str]:
+        return set(s.free_names(node)) - self.names
+
+    def refuse_matrices(self, factors: list[s.Node]) -> None:
+        """Capitals that nothing declares need not commute."""
+        if len(factors) < 2:
+            return
+        capitals = [{name for name in self.undeclared(factor) if name[0].isupper()} for factor in factors]
+        names = sorted(set().union(*capitals))
+        if len(names) > 1 and sum(map(bool, capitals)) > 1:
+            raise factors[0].place.error(
+                f"{' and '.join(names)} are ambiguous: they may be numbers, or matrices that do not commute,",
+                f"{_as_numbers(names[0])} {_AS_MATRICES}",
+            )
 
     def mixed_number(self, before: s.Node) -> bool:
         ahead = "".join(token.text for token in self.tokens[self.index + 1 :][:6])
@@ -114,8 +136,22 @@ class _Latex(s._Parser):
     def power(self) -> s.Node:
         node = self.atom()
         if caret := self.accept("^"):
-            return s.Operation(caret.place, (node, self.group()), "power")
+            exponent = self.group()
+            for mark in self.undeclared(exponent) & {"T", "H"}:
+                if isinstance(exponent, s.Name | s.Operation):
+                    raise caret.place.error(
+                        f"^{mark} is ambiguous: it may be a power or a transpose,",
+                        f"{_as_numbers(mark)} {_AS_MATRICES}",
+                    )
+            return s.Operation(caret.place, (node, exponent), "power")
         return node
+
+    @contextmanager
+    def binding(self, variable: s.Node) -> Iterator[None]:
+        """The variable of a mean, a limit or a derivative is a number."""
+        outer, self.names = self.names, self.names | set(s.free_names(variable))
+        yield
+        self.names = outer
 
     def enclosed(self, closing: str) -> list[s.Node]:
         outer, self.bars = self.bars, int(closing == "|")
@@ -207,7 +243,8 @@ class _Latex(s._Parser):
             return node
         if text == r"\partial" and self.accept("_"):
             variable = self.group()
-            return s.Call(place, (self.operand(text), variable), "diff")
+            with self.binding(variable):
+                return s.Call(place, (self.operand(text), variable), "diff")
         if text == r"\lim":
             self.close("_")
             self.close("{")
@@ -216,7 +253,8 @@ class _Latex(s._Parser):
                 self.close(r"\to")
             side = self.side(place)
             point = self.one("}")
-            body = self.product()
+            with self.binding(variable):
+                body = self.product()
             if self.next.text in ("+", "-"):
                 raise self.next.place.error("the reach of the limit is ambiguous", "Use brackets.")
             return s.Call(place, (body, variable, point), "limit", side)
@@ -241,12 +279,19 @@ class _Latex(s._Parser):
             over = self.group()
             if self.next.text not in ("[", "("):
                 raise self.next.place.error("an expectation needs brackets", r"Write \mathbb{E}_z[...].")
-            return s.Call(place, (self.atom(), over), "E")
+            with self.binding(over):
+                return s.Call(place, (self.atom(), over), "E")
         if text in _ACCENTS:
             return self.named(f"{self.label()}_{word}", place, bare)
         if text != word and word in FUNCTIONS and word not in _GREEK:
             return self.applied(word, place)
         if token.kind == "word" or word.removeprefix("var") in _GREEK or (len(text) == 1 and text.isalpha()):
+            is_operator = place.text.startswith(r"\operatorname", place.offset) or word.lower() in _OPERATORS
+            if is_operator and word not in self.names and first != "_":
+                raise place.error(
+                    f"{word} is ambiguous: it may be a number or an operator,",
+                    f"{_as_numbers(word)} {_AS_MATRICES}",
+                )
             return self.named(word, place, bare)
         raise place.error(f"cannot read '{text}' in LaTeX" if text else "the formula stops short")
 
@@ -276,12 +321,11 @@ class _Latex(s._Parser):
             if not bare and self.accept("^"):
                 return s.Call(place, (self.group(),), "exp")
             return s.Call(place, (s.Number(place, Fraction(1)),), "exp")
-        if not found and not bare and self.next.text == "(" and name != "pi":
-            ahead = "".join(token.text for token in self.tokens[self.index :]).partition(")")[0]
-            if name in ("f", "g", "O", "o", "Gamma") or not re.search("[-+]", ahead):
-                raise place.error(
-                    f"{name}(...) may be a product or a call", rf"Declare {name}, or use \cdot."
-                )
+        if not found and not bare and self.next.text in ("(", "[", r"\{") and name != "pi":
+            raise place.error(
+                f"{name}(...) is ambiguous: it may be a product or a call,",
+                rf"{_as_numbers(name)} Or write \cdot. For a call, add --assume {name}=function.",
+            )
         return s.Name(place, name)
 
     def applied(self, name: str, place: s.Place) -> s.Node:

@@ -9,7 +9,7 @@ import sympy as sp
 
 from resolvent.derive.errors import InputError
 from resolvent.derive.matrices import expressions as m
-from resolvent.derive.model import Total
+from resolvent.derive.operators import Total
 from resolvent.reading import expressions, syntax
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def value(tree: syntax.Node, scope: Scope) -> Value:
     """The scalar or the matrix that a tree stands for."""
     if not is_matrix(tree, scope):
         return expressions.scalar(tree, scope)
-    result = _value(tree, scope)
+    scope.meanings[id(tree)] = result = _value(tree, scope)
     if _size(result, {}) > MAX_NODES:
         raise tree.place.error(f"found a matrix expression of more than {MAX_NODES:,} parts")
     return result
@@ -204,7 +204,7 @@ def _call(tree: syntax.Call, scope: Scope) -> Value:
         return _at(tree, m.stack, [[_block(entry, scope) for entry in row] for row in rows])
     if tree.name == "entrywise":
         found = _arguments(tree, ("function", "matrix"), 2)
-        return m.Entrywise(_function(found["function"], scope), matrix(found["matrix"], scope))
+        return _entrywise(tree, found["function"], found["matrix"], scope)
     argument = value(_arguments(tree, ("matrix",), 1)["matrix"], scope)
     if tree.name == "sqrt":
         return _power(tree, argument, sp.S.Half)
@@ -216,14 +216,15 @@ def _block(tree: syntax.Node, scope: Scope) -> m.Matrix | None:
     return result if isinstance(result, m.Matrix) else None if result == 0 else result * m.Identity(m.ANY)
 
 
-def _function(tree: syntax.Node, scope: Scope) -> sp.Lambda:
-    """A function's name, or an expression in x."""
+def _entrywise(tree: syntax.Call, function: syntax.Node, argument: syntax.Node, scope: Scope) -> m.Matrix:
+    """`function` is a function's name, or an expression in x."""
     x = sp.Dummy("x", real=True)
-    if isinstance(tree, syntax.Name) and tree.name != "x":
-        tree = syntax.Call(tree.place, (syntax.Name(tree.place, "x"),), tree.name)
-    body = expressions.scalar(tree, scope.binding({"x": x}))
+    if isinstance(function, syntax.Name) and function.name != "x":
+        function = syntax.Call(function.place, (syntax.Name(function.place, "x"),), function.name)
+    body = expressions.scalar(function, scope.binding({"x": x}))
+    scope.binders[id(tree)] = [x], [function, argument]
     # One variable for all, so that the same function of the same matrix is one matrix wherever it is written.
-    return sp.Lambda(_ENTRY, body.xreplace({x: _ENTRY}))
+    return m.Entrywise(sp.Lambda(_ENTRY, body.xreplace({x: _ENTRY})), matrix(argument, scope))
 
 
 def declared(name: str, tree: syntax.Node, scope: Scope) -> Value:

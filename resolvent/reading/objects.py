@@ -13,7 +13,8 @@ from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.laws import StandardNormal
 from resolvent.derive.expectations.normal import Normal
-from resolvent.derive.model import Equation, Total
+from resolvent.derive.model import Equation
+from resolvent.derive.operators import Total
 from resolvent.derive.records import FUNCTIONS, RECIPROCALS
 from resolvent.reading import growth, limits, syntax
 from resolvent.reading.names import canonical, quoted

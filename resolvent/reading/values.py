@@ -10,7 +10,8 @@ import sympy as sp
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import unfold
-from resolvent.derive.model import Model, Parameter, Point, Total
+from resolvent.derive.model import Model, Parameter, Point
+from resolvent.derive.operators import Total
 from resolvent.reading import limits
 from resolvent.reading.axes import Axis, Floats, LinearRange, Listed, LogRange, Run
 from resolvent.reading.domains import contains, holds

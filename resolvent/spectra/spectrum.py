@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sympy.core.function import AppliedUndef
 
-from resolvent.checks.finite import sample_matrix
+from resolvent.checks.statement import Written
 from resolvent.defaults import TIMEOUT
 from resolvent.derive.codegen.loading import load_module
 from resolvent.derive.codegen.module import module_text
@@ -73,11 +73,10 @@ class Spectrum:
         if scale * min(sizes.values()) < LEAST_SIDE:
             raise InputError("the sizes are too far apart to sample the matrix.")
         count = int(np.clip(SAMPLE_SIDE / (scale * float(self._matrix.shape[0].xreplace(sizes))), 1, 20))
-        draws = (
-            sample_matrix(self._model, self._matrix, self.point, max(1, round(scale)), rng)
-            for _ in range(count)
-        )
-        rows = [np.linalg.eigvalsh(matrix) for matrix in draws]
+        written = Written(self._model)
+        simulation = written.simulation([written.formula(self._matrix)], self.point, {})
+        least = max(1, round(round(scale) * min(sizes.values())))
+        rows = [np.linalg.eigvalsh(*simulation.draw(least, rng)) for _ in range(count)]
         return np.concatenate(rows)
 
     def __repr__(self) -> str:

@@ -1,0 +1,184 @@
+"""The checkers' table of functions: each in balls, in float64, and with its slope."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import acb, arb, fmpq
+
+from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
+from resolvent.numerics.statements.nodes import PI, Node, as_node, call, sqrt
+
+# An exact fmpq, an arb if it is known to be real, or else an acb.
+Ball = Any
+
+
+class Entry(NamedTuple):
+    ball: Callable[..., Ball]
+    array: Callable[..., Any]
+    # Of a function of one argument. A function that jumps has none.
+    slope: Callable[[Node], Node] | None = None
+    # Whether it has a kink or a jump where its argument, or the gap between its two, vanishes.
+    switches: bool = False
+
+
+def inexact(x: Ball) -> Ball:
+    return arb(x) if type(x) is fmpq else x
+
+
+def real(x: Ball) -> Ball:
+    """An argument that must be real."""
+    if type(x) is not acb:
+        return x
+    if not x.imag.contains(0):
+        raise NoValueError("an argument that must be real is not")
+    if x.imag.rad() > 1e-9 * x.real.abs_upper():
+        raise ConvergenceError("an argument cannot be told to be real")
+    return x.real
+
+
+def _analytic(name: str, *poles: int) -> Callable[[Ball], Ball]:
+    def value(x: Ball) -> Ball:
+        if any(x == pole for pole in poles):
+            raise NoValueError(f"{name} meets a pole")
+        x = inexact(x)
+        found = getattr(x, name)()
+        return getattr(acb(x), name)() if type(x) is arb and x.is_finite() and found.is_nan() else found
+
+    return value
+
+
+def _special(name: str) -> Callable[[Any], Any]:
+    def value(x: Any) -> Any:
+        from scipy import special  # Slow to import, and most statements need none.
+
+        return getattr(special, name)(x)
+
+    return value
+
+
+def _on_reals(on_line: Callable[[Any], Any], otherwise: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda x: otherwise(x) if np.iscomplexobj(x) else on_line(x)
+
+
+def _sign(x: Ball) -> Ball:
+    if type(x) is acb:
+        return x / abs(x)
+    return fmpq(int(x > 0) - int(x < 0)) if x > 0 or x < 0 or x == 0 else arb(0, 1)
+
+
+def _maximum(x: Ball, y: Ball) -> Ball:
+    x, y = real(x), real(y)
+    if type(x) is not type(y):
+        return (
+            x if inexact(x) >= inexact(y) else y if inexact(y) >= inexact(x) else inexact(x).max(inexact(y))
+        )
+    return x if x >= y else y if y >= x else x.max(y)
+
+
+def _argument(x: Ball) -> Ball:
+    if x == 0:
+        raise NoValueError("0 has no argument")
+    return acb(inexact(x)).arg()
+
+
+def _softplus(x: Ball) -> Ball:
+    x = inexact(x)
+    return x + (-x).exp().log1p() if type(x) is arb and x > 0 else x.exp().log1p()
+
+
+def _delta(x: Ball) -> Ball:
+    return fmpq(0) if x != 0 else arb("nan")
+
+
+def _no_values(_: Any) -> Any:
+    raise UnsupportedError("the derivative of a jump is a delta, which has no values")
+
+
+PRIMITIVES = {
+    "exp": Entry(_analytic("exp"), np.exp, lambda u: call("exp", u)),
+    "expm1": Entry(_analytic("expm1"), np.expm1, lambda u: call("exp", u)),
+    "log": Entry(_analytic("log", 0), np.emath.log, lambda u: 1 / u),
+    "log1p": Entry(_analytic("log1p", -1), np.log1p, lambda u: 1 / (1 + u)),
+    "sin": Entry(_analytic("sin"), np.sin, lambda u: call("cos", u)),
+    "cos": Entry(_analytic("cos"), np.cos, lambda u: -call("sin", u)),
+    "tan": Entry(_analytic("tan"), np.tan, lambda u: call("cos", u) ** -2),
+    "asin": Entry(_analytic("asin"), np.arcsin, lambda u: 1 / sqrt(1 - u * u)),
+    "acos": Entry(_analytic("acos"), np.arccos, lambda u: -1 / sqrt(1 - u * u)),
+    "atan": Entry(_analytic("atan"), np.arctan, lambda u: 1 / (1 + u * u)),
+    "sinh": Entry(_analytic("sinh"), np.sinh, lambda u: call("cosh", u)),
+    "cosh": Entry(_analytic("cosh"), np.cosh, lambda u: call("sinh", u)),
+    "tanh": Entry(_analytic("tanh"), np.tanh, lambda u: call("sech", u) ** 2),
+    "sech": Entry(_analytic("sech"), lambda x: 1 / np.cosh(x), lambda u: -call("sech", u) * call("tanh", u)),
+    "asinh": Entry(_analytic("asinh"), np.arcsinh, lambda u: 1 / sqrt(u * u + 1)),
+    "acosh": Entry(_analytic("acosh"), np.arccosh, lambda u: 1 / (sqrt(u - 1) * sqrt(u + 1))),
+    "atanh": Entry(_analytic("atanh", 1, -1), np.arctanh, lambda u: 1 / (1 - u * u)),
+    "erf": Entry(_analytic("erf"), _special("erf"), lambda u: 2 * call("exp", -u * u) / sqrt(PI)),
+    "erfc": Entry(_analytic("erfc"), _special("erfc"), lambda u: -2 * call("exp", -u * u) / sqrt(PI)),
+    "erfcx": Entry(
+        lambda x: inexact(x * x).exp() * inexact(x).erfc(),
+        _special("erfcx"),
+        lambda u: 2 * (u * call("erfcx", u) - 1 / sqrt(PI)),
+    ),
+    "sigmoid": Entry(
+        lambda x: 1 / (1 + inexact(-x).exp()),
+        lambda x: 1 / (1 + np.exp(-x)),
+        lambda u: call("sech", u / 2) ** 2 / 4,
+    ),
+    "softplus": Entry(
+        _softplus,
+        _on_reals(lambda x: np.logaddexp(0, x), lambda x: np.log1p(np.exp(x))),
+        lambda u: call("sigmoid", u),
+    ),
+    "abs": Entry(abs, np.abs, lambda u: call("sign", u), switches=True),
+    "sign": Entry(_sign, np.sign, switches=True),
+    "heaviside": Entry(lambda x: (_sign(real(x)) + 1) / 2, lambda x: np.heaviside(x, 0.5), switches=True),
+    "max": Entry(_maximum, np.maximum, switches=True),
+    "re": Entry(lambda x: x.real if type(x) is acb else x, np.real),
+    "im": Entry(lambda x: x.imag if type(x) is acb else fmpq(0), np.imag),
+    "conjugate": Entry(lambda x: x.conjugate() if type(x) is acb else x, np.conjugate),
+    "arg": Entry(_argument, np.angle, switches=True),
+    # What SymPy leaves of the derivative of a jump, in a function given from Python.
+    "delta": Entry(_delta, _no_values, switches=True),
+}
+
+
+def _largest(*arguments: Node) -> Node:
+    return reduce(lambda a, b: call("max", a, b), arguments)
+
+
+def _least(*arguments: Node) -> Node:
+    return -_largest(*(-a for a in arguments))
+
+
+def _normal_cdf(u: Node) -> Node:
+    return call("erfc", -u / sqrt(2)) / 2
+
+
+# The other functions, in terms of those.
+FORMULAS: dict[str, Callable[..., Node]] = {
+    "log": lambda u, *base: call("log", u) / call("log", *base) if base else call("log", u),
+    "sqrt": sqrt,
+    "max": _largest,
+    "min": _least,
+    "normal_cdf": _normal_cdf,
+    "normal_pdf": lambda u: call("exp", -u * u / 2) / sqrt(2 * PI),
+    "linear": lambda u: u,
+    "relu": lambda u: call("max", u, 0),
+    "leaky_relu": lambda u, slope=Fraction(1, 100): call("max", u, 0) + slope * _least(u, as_node(0)),
+    "hardtanh": lambda u: _least(call("max", u, -1), as_node(1)),
+    "elu": lambda u: call("max", u, 0) + call("expm1", _least(u, as_node(0))),
+    "gelu": lambda u: u * _normal_cdf(u),
+    "silu": lambda u: u * call("sigmoid", u),
+    "mish": lambda u: u * call("tanh", call("softplus", u)),
+}
+
+
+def applied(name: str, *arguments: Node) -> Node:
+    if name in FORMULAS:
+        return FORMULAS[name](*arguments)
+    if name not in PRIMITIVES:
+        raise UnsupportedError(f"the checkers know no function {name}")
+    return call(name, *arguments)

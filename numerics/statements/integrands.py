@@ -1,0 +1,165 @@
+"""A mean made ready for quadrature: its integrand's derivatives carried out, and its law made standard."""
+
+from collections.abc import Iterator, Set
+from contextlib import suppress
+from functools import lru_cache, reduce
+from operator import add, mul
+
+from resolvent.numerics.errors import UnsupportedError
+from resolvent.numerics.statements.functions import PRIMITIVES
+from resolvent.numerics.statements.laws import law_of
+from resolvent.numerics.statements.nodes import Node, as_node, call, fresh, where
+
+_ZERO, _ONE = as_node(0), as_node(1)
+
+
+class DeltaError(UnsupportedError):
+    def __init__(self) -> None:
+        super().__init__("the derivative of a jump is a delta, which has no values")
+
+
+def slope(node: Node, x: str, bound: Set[str]) -> Node:
+    """The derivative in x, by the table's slopes. A part free of the `bound` variables keeps its diff."""
+    done: dict[Node, Node] = {}
+
+    def total(terms: list[Node]) -> Node:
+        return reduce(add, [term for term in terms if term is not _ZERO] or [_ZERO])
+
+    def times(factor: Node, change: Node) -> Node:
+        return _ZERO if change is _ZERO else factor * change
+
+    def of(node: Node) -> Node:
+        if node not in done:
+            moves = x in node.free or (x not in bound and "unknown" in node.heads)
+            is_inside = x in bound or node.head == "name" or not node.free.isdisjoint(bound)
+            done[node] = _ZERO if not moves else rule(node) if is_inside else Node("diff", x, (node,))
+        return done[node]
+
+    def rule(node: Node) -> Node:
+        parts = node.parts
+        match node.head:
+            case "name" | "unknown":
+                return _ONE if node.data == x else _ZERO
+            case "add":
+                return total([of(part) for part in parts])
+            case "mul":
+                others = (reduce(mul, (*parts[:i], *parts[i + 1 :]), _ONE) for i in range(len(parts)))
+                return total([times(rest, of(part)) for rest, part in zip(others, parts, strict=True)])
+            case "inverse":
+                return times(-node * node, of(parts[0]))
+            case "power":
+                base, power = parts
+                lower = as_node(power.data - 1) if power.head == "number" else power - 1
+                return total(
+                    [times(power * base**lower, of(base)), times(node * call("log", base), of(power))]
+                )
+            case "call" if node.data == "max":
+                return where(parts[0], ">", parts[1], of(parts[0]), of(parts[1]))
+            case "call" if node.data in ("re", "im", "conjugate"):
+                return call(node.data, of(parts[0]))
+            case "call" if node.data == "abs":
+                return call("re", call("conjugate", call("sign", parts[0])) * of(parts[0]))
+            case "call" if rate := PRIMITIVES[node.data].slope:
+                return times(rate(parts[0]), of(parts[0]))
+            case "piecewise" if not any(test.free & bound for test in parts[1::2]):
+                return Node(
+                    node.head, None, tuple(part if i % 2 else of(part) for i, part in enumerate(parts))
+                )
+            case "call" | "piecewise":
+                raise DeltaError
+            case "integral":
+                return Node(node.head, node.data, (slope(parts[0], x, {*bound, *node.data[0]}),))
+        raise UnsupportedError(f"{node.head} cannot be differentiated under a mean")
+
+    return of(node)
+
+
+def carried_out(node: Node, bound: Set[str]) -> Node:
+    """With no mean and no diff left in the parts that hold the `bound` variables."""
+
+    def rule(part: Node) -> Node | None:
+        if part.free.isdisjoint(bound):
+            return _ZERO if part.head == "diff" and part.data in bound else part
+        if part.head == "diff":
+            return slope(carried_out(part.parts[0], bound), part.data, bound)
+        return _standard(part, bound) if part.head == "mean" else None
+
+    return node.rewritten(rule)
+
+
+def gradient(potential: Node, x: str) -> Node:
+    """By the table's slopes, which spares Newton's method the differences; a mean keeps its differences."""
+    whole = Node("diff", x, (potential,))
+    with suppress(UnsupportedError):
+        return whole if "mean" in potential.heads else carried_out(whole, {x})
+    return whole
+
+
+def _standard(mean: Node, outer: Set[str]) -> Node:
+    (variables,), (integrand, law) = mean.data, mean.parts
+    body = carried_out(integrand, {*outer, *variables})
+    return law_of(mean).mean(
+        lambda *values: body.substituted(dict(zip(variables, values, strict=True))),
+        len(variables),
+        [carried_out(argument, outer) for argument in law.parts],
+    )
+
+
+def _flattened(node: Node, head: str) -> list[Node]:
+    return [leaf for part in node.parts for leaf in _flattened(part, head)] if node.head == head else [node]
+
+
+def _lifted(term: Node, mean: Node) -> Node:
+    """E g·∂f is the derivative of E g(z)·f(z + ε) at ε = 0, and that sees a jump in f."""
+    bound, factors = set(mean.data[0]), _flattened(term, "mul")
+    for i, factor in enumerate(factors):
+        try:
+            carried_out(factor, bound)
+        except DeltaError:
+            rest = factors[:i] + factors[i + 1 :]
+            if factor.head == "add":
+                return reduce(add, (_lifted(reduce(mul, rest, part), mean) for part in factor.parts))
+            order = []
+            while factor.head == "diff":
+                order, factor = [*order, factor.data], factor.parts[0]
+            if not order or ("unknown" in factor.heads and not bound.issuperset(order)):
+                raise
+            shifts = {x: fresh("shift") for x in order}
+            moved = carried_out(factor, bound).substituted(
+                {x: Node("name", x) + e for x, e in shifts.items()}
+            )
+            whole = _standard(Node("mean", mean.data, (reduce(mul, rest, moved), mean.parts[1])), set())
+            whole = reduce(lambda body, x: Node("diff", shifts[x].data, (body,)), order, whole)
+            return Node("origin", (tuple(shift.data for shift in shifts.values()),), (whole,))
+    return _standard(Node("mean", mean.data, (term, mean.parts[1])), set())
+
+
+@lru_cache(maxsize=1024)
+def standardised(mean: Node) -> Node:
+    """The mean in terms of integrals over a standard normal or over [0, 1]."""
+    try:
+        return _standard(mean, set())
+    except DeltaError:
+        return _lifted(mean.parts[0], mean)
+
+
+def depth(node: Node, bound: Set[str] = frozenset()) -> int:
+    """How many quadratures must run inside one another."""
+    if node.head == "mean":
+        return depth(standardised(node))
+    if node.heads.isdisjoint(("mean", "integral")):
+        return 0
+    if node.head != "integral":
+        return max(depth(part, bound) for part in node.parts)
+    inner = {*(bound if node.free & bound else ()), *node.data[0]}
+    return max(len(inner), depth(node.parts[0], inner))
+
+
+def switches(node: Node, steep: bool) -> Iterator[Node]:
+    """Formulas at whose zeros this one has a kink or a jump or, with `steep`, may peak or turn fast."""
+    for part in node.walk(lambda part: part.head in ("integral", "mean")):
+        is_kink = part.head == "call" and PRIMITIVES[part.data].switches
+        if len(part.parts) == 2 and (is_kink or (part.head == "relation" and part.data not in ("and", "or"))):
+            yield part.parts[0] - part.parts[1]
+        elif is_kink or (steep and part.head in ("call", "power", "inverse")):
+            yield part.parts[0]

@@ -1,0 +1,111 @@
+"""The checkers' table of laws: each as standard integrals for quadrature, and as draws for sampling."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from resolvent.numerics.errors import UnsupportedError
+from resolvent.numerics.statements.nodes import NAN, PI, Node, as_node, call, fresh, sqrt, where
+
+# The integrand at given values of its variables.
+Integrand = Callable[..., Node]
+
+
+class Law(NamedTuple):
+    # From the integrand, the number of its variables and the law's arguments.
+    mean: Callable[[Integrand, int, Sequence[Node]], Node]
+    # From a generator, the shape (variables, draws) and the arguments as numbers.
+    draw: Callable[[np.random.Generator, tuple[int, int], Sequence[Any]], Any]
+
+
+def _over(kind: str, t: Node, body: Node) -> Node:
+    return Node("integral", ((t.data,), kind), (body,))
+
+
+def _deviation(variance: Node) -> Node:
+    return where(variance, ">=", 0, sqrt(variance), NAN)
+
+
+def _normal(f: Integrand, size: int, given: Sequence[Node]) -> Node:
+    """With the covariance as L·D·Lᵀ, which needs no root before the end and so keeps a zero pivot zero."""
+    draws = [fresh("t") for _ in range(size)]
+    values = list(given[:size] or draws)
+    rest = [list(given[size * (i + 1) :][:size]) for i in range(size)]
+    for j in range(size if given else 0):
+        pivot = rest[j][j]
+        for i in range(j, size):
+            weight = as_node(1) if i == j else where(pivot, ">", 0, rest[i][j] / pivot, 0)
+            values[i] += weight * _deviation(pivot) * draws[j]
+            if i > j:
+                rest[i] = [entry - weight * above for entry, above in zip(rest[i], rest[j], strict=True)]
+    return reduce(lambda body, t: _over("normal", t, body), reversed(draws), f(*values))
+
+
+def _draw_normal(rng: np.random.Generator, shape: tuple[int, int], given: Sequence[Any]) -> Any:
+    size, count = shape
+    if not given:
+        return rng.standard_normal(shape)
+    covariance = np.reshape(given[size:], (size, size))
+    return rng.multivariate_normal(given[:size], covariance, count, "ignore", method="eigh").T
+
+
+def _atom(f: Integrand, place: Node, weight: Node) -> Node:
+    return where(weight, ">", 0, weight * f(place), 0)
+
+
+def _discrete(f: Integrand, _: int, given: Sequence[Node]) -> Node:
+    half = len(given) // 2
+    return reduce(add, (_atom(f, *pair) for pair in zip(given[:half], given[half:], strict=True)))
+
+
+def _draw_discrete(rng: np.random.Generator, shape: tuple[int, int], given: Sequence[Any]) -> Any:
+    weights = np.array(given[len(given) // 2 :], dtype=float)
+    return rng.choice(given[: len(weights)], shape, p=weights / weights.sum())
+
+
+def _uniform(f: Integrand, _: int, given: Sequence[Node]) -> Node:
+    (low, high), t = given, fresh("t")
+    return _over("unit", t, f(low + (high - low) * t))
+
+
+def _semicircle(f: Integrand, _: int, given: Sequence[Node]) -> Node:
+    t = fresh("t")
+    return _over("unit", t, 2 * call("sin", PI * t) ** 2 * f(-2 * _deviation(given[0]) * call("cos", PI * t)))
+
+
+def _marchenko_pastur(f: Integrand, _: int, given: Sequence[Node]) -> Node:
+    # With s = low + width·sin²(πt/2) the bulk has the density 2·sin²(πt)/s.
+    (ratio,), t = given, fresh("t")
+    root = _deviation(ratio)
+    s = ((1 - ratio) / (1 + root)) ** 2 + 4 * root * call("sin", PI * t * Fraction(1, 2)) ** 2
+    return _over("unit", t, 2 * call("sin", PI * t) ** 2 / s * f(s)) + _atom(f, as_node(0), 1 - 1 / ratio)
+
+
+def _draw_marchenko_pastur(rng: np.random.Generator, shape: tuple[int, int], given: Sequence[Any]) -> Any:
+    c, angles = given[0], np.linspace(0, np.pi, 200_001)
+    middles = (angles[1:] + angles[:-1]) / 2
+    low, width = (1 - np.sqrt(c)) ** 2, 4 * np.sqrt(c)
+    mass = np.cumsum(np.sin(middles) ** 2 / (low + width * np.sin(middles / 2) ** 2))
+    drawn = np.interp(rng.random(shape), np.append(0, mass / mass[-1]), angles)
+    return (low + width * np.sin(drawn / 2) ** 2) * (rng.random(shape) * c < 1)
+
+
+LAWS = {
+    "normal": Law(_normal, _draw_normal),
+    "discrete": Law(_discrete, _draw_discrete),
+    "uniform": Law(_uniform, lambda rng, shape, given: given[0] + (given[1] - given[0]) * rng.random(shape)),
+    "semicircle": Law(
+        _semicircle, lambda rng, shape, given: np.sqrt(given[0]) * (4 * rng.beta(1.5, 1.5, shape) - 2)
+    ),
+    "marchenko_pastur": Law(_marchenko_pastur, _draw_marchenko_pastur),
+}
+
+
+def law_of(mean: Node) -> Law:
+    if (name := mean.parts[1].data) not in LAWS:
+        raise UnsupportedError(f"the checkers know no law {name}")
+    return LAWS[name]

@@ -1,0 +1,133 @@
+"""Formulas as the second route holds them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from itertools import count
+from typing import Any, TypeAlias
+
+Operand: TypeAlias = "Node | int | Fraction"
+
+_BINDERS = ("mean", "integral", "entrywise", "origin")
+_MATRICES = ("matrix", "identity", "zero", "stack", "entrywise")
+FUNCTIONALS = ("tr", "det", "logdet")
+_serial = count()
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """The heads are those of a written tree, but for arithmetic, which is add, mul, inverse and power.
+
+    `unknown` is the name of one. An `integral` is a mean over a standard normal or over [0, 1], and `origin`
+    sets its variables to 0. What binds variables has their names first in its data.
+    """
+
+    head: str
+    data: Any = None
+    parts: tuple["Node", ...] = ()
+
+    @cached_property
+    def free(self) -> frozenset[str]:
+        if self.head in ("name", "unknown"):
+            return frozenset([self.data])
+        inside = frozenset[str]().union(*(part.free for part in self.parts))
+        return inside.difference(self.data[0]) if self.head in _BINDERS else inside
+
+    @cached_property
+    def heads(self) -> frozenset[str]:
+        return frozenset([self.head]).union(*(part.heads for part in self.parts))
+
+    @cached_property
+    def is_matrix(self) -> bool:
+        return self.head in _MATRICES or (
+            self.head not in FUNCTIONALS and any(p.is_matrix for p in self.parts)
+        )
+
+    def walk(self, skip: Callable[["Node"], bool] = lambda _: False) -> Iterator["Node"]:
+        """Each distinct node once, parents first, and nothing below those to skip."""
+        seen, pending = set(), [self]
+        while pending:
+            if (node := pending.pop()) not in seen:
+                seen.add(node)
+                yield node
+                pending += () if skip(node) else reversed(node.parts)
+
+    def rewritten(self, rule: Callable[["Node"], "Node | None"]) -> "Node":
+        """From the top down. Where the rule gives None, the node's parts are rewritten."""
+        done: dict[Node, Node] = {}
+
+        def visit(node: Node) -> Node:
+            if node not in done:
+                parts = () if (new := rule(node)) else tuple(map(visit, node.parts))
+                done[node] = new or (node if parts == node.parts else Node(node.head, node.data, parts))
+            return done[node]
+
+        return visit(self)
+
+    def substituted(self, values: Mapping[str, "Node"]) -> "Node":
+        def rule(node: Node) -> Node | None:
+            if node.free.isdisjoint(values):
+                return node
+            return values[node.data] if node.head in ("name", "unknown") else None
+
+        return self.rewritten(rule)
+
+    def __add__(self, other: Operand) -> "Node":
+        return Node("add", None, (self, as_node(other)))
+
+    def __mul__(self, other: Operand) -> "Node":
+        return Node("mul", None, (self, as_node(other)))
+
+    def __neg__(self) -> "Node":
+        return as_node(-1) * self
+
+    def __sub__(self, other: Operand) -> "Node":
+        return self + -as_node(other)
+
+    def __rsub__(self, other: Operand) -> "Node":
+        return as_node(other) - self
+
+    def __truediv__(self, other: Operand) -> "Node":
+        return self * Node("inverse", None, (as_node(other),))
+
+    def __rtruediv__(self, other: Operand) -> "Node":
+        return as_node(other) / self
+
+    def __pow__(self, other: Operand) -> "Node":
+        return Node("power", None, (self, as_node(other)))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def as_node(value: Operand) -> Node:
+    return value if isinstance(value, Node) else Node("number", Fraction(value))
+
+
+def call(name: str, *arguments: Operand) -> Node:
+    return Node("call", name, tuple(map(as_node, arguments)))
+
+
+def sqrt(x: Operand) -> Node:
+    return as_node(x) ** Fraction(1, 2)
+
+
+def where(left: Operand, operator: str, right: Operand, value: Operand, otherwise: Operand) -> Node:
+    test = Node("relation", operator, (as_node(left), as_node(right)))
+    return Node("piecewise", None, (as_node(value), test, as_node(otherwise), Node("relation", "and")))
+
+
+def fresh(stem: str) -> Node:
+    """A variable that nothing else is called, so that no substitution can capture it."""
+    return Node("name", f"{stem.partition('#')[0]}#{next(_serial)}")
+
+
+def peeled(node: Node) -> tuple[Node, int]:
+    """What the derivatives in this one's variable act on, and their number."""
+    body, order = node, 0
+    while body.head == "diff" and body.data == node.data:
+        body, order = body.parts[0], order + 1
+    return body, order
+
+
+PI, NAN = Node("constant", "pi"), Node("constant", "nan")

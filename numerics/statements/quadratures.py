@@ -1,0 +1,111 @@
+"""One standard integral as a ball whose radius is an estimate: in float64, or at any precision."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from flint import acb, arb, ctx
+from mpmath import mp
+
+from resolvent.numerics.errors import ConvergenceError, NoValueError
+from resolvent.numerics.quadrature import integrate, normal_mean, sign_changes
+from resolvent.numerics.statements.arrays import GRIDS, LEVELS, Arrays, edges_of, hoisted
+from resolvent.numerics.statements.functions import Ball, inexact
+from resolvent.numerics.statements.integrands import depth
+from resolvent.numerics.statements.nodes import Node
+
+# The value of a node that is free of the integral's variables, or of any node at given values of names.
+Evaluate = Callable[[Node, Mapping[str, Ball]], Ball]
+
+
+def to_mp(x: Ball) -> Any:
+    if type(x) is acb:
+        return mp.mpc(to_mp(x.real), to_mp(x.imag))
+    mantissa, exponent = inexact(x).mid().man_exp()
+    return mp.ldexp(int(mantissa), int(exponent))
+
+
+def from_mp(x: Any, error: Any = 0) -> Ball:
+    if isinstance(x, mp.mpc):
+        return acb(from_mp(x.real, error), from_mp(x.imag, error))
+    sign, mantissa, exponent, _ = mp.mpf(x)._mpf_ if not isinstance(x, mp.mpf) else x._mpf_
+    middle = arb((-int(mantissa) if sign else int(mantissa), int(exponent)))
+    return middle + arb(0, from_mp(error)) if error else middle
+
+
+def to_float(x: Ball) -> float | complex:
+    return complex(x) if type(x) is acb else float(inexact(x))
+
+
+class Integral:
+    """An integral with its constant parts set apart, to be taken at many values of those."""
+
+    def __init__(self, node: Node) -> None:
+        (self.t,), self.kind = node.data
+        self.node, self.constants = hoisted(node, frozenset())
+        self.depth = depth(self.node)
+        self.arrays = Arrays(self.depth)
+        self.formula = self.arrays.formula(self.node)
+
+    def in_float64(self, constants: Mapping[str, Any], level: int) -> tuple[Ball, int]:
+        """The value, and how many times the integrand was evaluated."""
+        arrays, values, others = self.arrays, {}, {}
+        for k, (name, x) in enumerate(constants.items()):
+            values[name] = others[name] = x if isinstance(x, bool) else np.asarray(to_float(x))
+            if not isinstance(x, bool) and (radius := float(inexact(x).rad())) > 1e-16 * abs(values[name]):
+                others[name] = values[name] + (-1) ** k * radius
+        last = LEVELS - 1 if self.depth == 1 else min(1 + level, LEVELS - 1)
+        arrays.work = 0
+        with np.errstate(all="ignore"):
+            for arrays.level in range(1 if self.depth == 1 else last, last + 1):
+                arrays.level, arrays.jitter = arrays.level - 1, 2e-16
+                coarse = self.formula(others)
+                arrays.level, arrays.jitter = arrays.level + 1, 0.0
+                value = self.formula(values)
+                if abs(value - coarse) <= 1e-13 * arrays.mass:
+                    break
+        error = 4 * abs(value - coarse) + 2e-15 * arrays.mass + 1e-280
+        if not np.isfinite(error) or (not arrays.mass and any(_is_extreme(x) for x in constants.values())):
+            raise ConvergenceError("the integrand is beyond float64")
+        radius = arb(0, float(error))
+        return acb(complex(value)) + acb(radius, radius) if value.imag else float(
+            value.real
+        ) + radius, arrays.work
+
+    def precisely(self, constants: Mapping[str, Ball], evaluate: Evaluate, bits: int) -> Ball:
+        """For an integral with none inside it."""
+        (integrand,), rounding = self.node.parts, []
+
+        def at(node: Node, t: Any) -> Ball:
+            return inexact(evaluate(node, {**constants, self.t: from_mp(t)}))
+
+        def f(t: Any) -> Any:
+            value = at(integrand, t)
+            weight = (-(from_mp(t) ** 2) / 2).exp() if self.kind == "normal" else 1
+            rounding.append((value.rad() * weight).upper())
+            return to_mp(value)
+
+        def edge(node: Node, t: Any) -> Any:
+            try:
+                return to_mp(at(node, t))
+            except (NoValueError, ConvergenceError):
+                return mp.zero
+
+        grid = [-150, *GRIDS["normal"], 150] if self.kind == "normal" else GRIDS["unit"]
+        with mp.workprec(bits), ctx.workprec(max(ctx.prec, 3 * bits + 128)):
+            cuts = [t for e in edges_of(integrand, self.t) for t in sign_changes(lambda t: edge(e, t), grid)]  # noqa: B023
+            try:
+                found = normal_mean(f, cuts) if self.kind == "normal" else integrate(f, [0, *cuts, 1])
+            except NoValueError:
+                raise ConvergenceError("the integrand has no value at a node") from None
+            # A node that falls on a jump has a wide ball and next to no weight.
+            usual = sorted(rounding)[9 * len(rounding) // 10]
+            return from_mp(found.value, 4 * found.error + 40 * to_mp(usual))
+
+
+def _is_extreme(x: Ball) -> bool:
+    return not isinstance(x, bool) and x != 0 and not 1e-30 < abs(inexact(x)) < 1e30
+
+
+prepared = lru_cache(maxsize=512)(Integral)

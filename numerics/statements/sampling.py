@@ -1,0 +1,71 @@
+"""Plain Monte Carlo of the integrands as written, with the jackknife's standard error."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from resolvent.numerics.errors import UnsupportedError
+from resolvent.numerics.monte_carlo import BATCHES, jackknife_error, jackknife_means
+from resolvent.numerics.statements.arrays import Arrays, hoisted
+from resolvent.numerics.statements.integrands import carried_out, depth, slope
+from resolvent.numerics.statements.laws import law_of
+from resolvent.numerics.statements.nodes import Node, fresh
+
+# The value of a formula at the point.
+Number = Callable[[Node], Any]
+
+DRAWS = 2**17
+# When each draw needs a quadrature of its own.
+NESTED_DRAWS = 2**12
+
+
+def _draws(mean: Node, number: Number, rng: np.random.Generator) -> Any:
+    """Independent values of the integrand. Means directly inside one another are drawn together."""
+    layers, bound = [mean], set(mean.data[0])
+    while (inner := layers[-1].parts[0]).head == "mean" and inner.parts[1].free.isdisjoint(bound):
+        layers.append(inner)
+        bound.update(inner.data[0])
+    body, constants = hoisted(carried_out(inner, bound), bound)
+    count = NESTED_DRAWS if depth(body) else DRAWS
+    values = {name: np.asarray(number(part)) for name, part in constants.items()}
+    for layer in layers:
+        (variables,), given = layer.data, list(map(number, layer.parts[1].parts))
+        values |= zip(variables, law_of(layer).draw(rng, (len(variables), count), given), strict=True)
+    return np.broadcast_to(Arrays().formula(body)(values) + 0.0, count)
+
+
+def _under_the_means(node: Node) -> Node | None:
+    """A derivative of means, as means of derivatives."""
+    if node.head != "diff" or "mean" not in node.heads:
+        return None
+    body, x = node.parts[0].rewritten(_under_the_means), node.data
+    names = {
+        part: fresh("mean") for part in body.walk(lambda part: part.head == "mean") if part.head == "mean"
+    }
+    plain = body.rewritten(names.get)
+    total = slope(plain, x, plain.free | {x})
+    for mean, name in names.items():
+        if x in mean.parts[1].free:
+            raise UnsupportedError("the derivative moves a law")
+        change = slope(carried_out(mean.parts[0], {*mean.data[0], x}), x, mean.parts[0].free | {x})
+        total += slope(plain, name.data, plain.free) * Node("mean", mean.data, (change, mean.parts[1]))
+    return total.substituted({name.data: mean for mean, name in names.items()})
+
+
+def estimate(quantity: Node, number: Number, rng: np.random.Generator) -> tuple[Any, float]:
+    """The value of `quantity` from samples, and its standard error. Its derivatives are partial ones."""
+    quantity = quantity.rewritten(_under_the_means)
+    names = {
+        part: fresh("mean") for part in quantity.walk(lambda part: part.head == "mean") if part.head == "mean"
+    }
+    means = {name.data: jackknife_means(_draws(mean, number, rng)) for mean, name in names.items()}
+    if any(mean is None for mean in means.values()):
+        raise UnsupportedError("an integrand's variance is zero, infinite or due to a few rare draws")
+    outer, constants = hoisted(quantity.rewritten(names.get), set(means))
+    estimates = np.atleast_1d(
+        Arrays().formula(outer)(means | {n: number(part) for n, part in constants.items()})
+    )
+    if not np.isfinite(estimates).all() or len(np.unique(estimates)) < BATCHES / 4:
+        raise UnsupportedError("float64 cannot resolve the sampling error")
+    return estimates[0], jackknife_error(estimates)

@@ -1,0 +1,55 @@
+"""Roots of residuals that are given in balls."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from flint import acb, acb_mat, arb, ctx, fmpq
+from mpmath import mp
+
+from resolvent.numerics.errors import ConvergenceError, NoValueError
+from resolvent.numerics.roots import polish
+from resolvent.numerics.statements.functions import Ball, inexact
+from resolvent.numerics.statements.quadratures import from_mp, to_mp
+from resolvent.numerics.statements.slopes import widened
+
+Residuals = Callable[[Sequence[Ball]], Sequence[Ball]]
+
+# Newton's last correction is this small, when the residuals hold float64 quadratures.
+FLOAT_ROOT_BITS = 30
+
+
+def in_mpmath(residuals: Residuals) -> Callable[[Sequence[Any]], list[Any]]:
+    def values(x: Sequence[Any]) -> list[Any]:
+        try:
+            return [to_mp(r) for r in residuals([from_mp(part) for part in x])]
+        except NoValueError as error:
+            raise ConvergenceError(f"Newton's method left the equations' domain: {error}") from None
+
+    return values
+
+
+def root_bits(is_coarse: bool) -> int:
+    return FLOAT_ROOT_BITS if is_coarse else 7 * ctx.prec // 8 - 32
+
+
+def refined(residuals: Residuals, near: Sequence[Ball], is_coarse: bool) -> list[Ball]:
+    """The root next to `near`. Its radius is the Newton step that the residuals' own errors allow."""
+    near = [fmpq(0) if inexact(x).contains(0) else x if type(x) is fmpq else x.mid() for x in near]
+    if all(r == 0 for r in residuals(near)):
+        return near
+    with mp.workprec(ctx.prec):
+        start = list(map(to_mp, near))
+    with mp.workprec(root_bits(is_coarse)):
+        root = [from_mp(x) for x in polish(in_mpmath(residuals), start)]
+    size, share = len(root), arb(2) ** -(20 if is_coarse else ctx.prec // 3)
+    here, columns = residuals(root), []
+    for j, x in enumerate(root):
+        step = (share * (abs(x) if abs(x) > 1e-300 else 1)).mid()
+        there = residuals([*root[:j], x + step, *root[j + 1 :]])
+        columns.append([(acb(b - a) / step).mid() for a, b in zip(here, there, strict=True)])
+    try:
+        inverse = acb_mat(columns).transpose().inv()
+    except ZeroDivisionError:
+        raise ConvergenceError("the root is not simple") from None
+    errors = [sum(abs(inverse[i, j]) * abs(inexact(here[j])) for j in range(size)) for i in range(size)]
+    return [widened(x, 4 * error) for x, error in zip(root, errors, strict=True)]
