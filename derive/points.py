@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import sympy as sp
 
+from resolvent.derive import work
 from resolvent.derive.domains import Domain
 from resolvent.derive.model import Parameter, Point
 
@@ -13,7 +14,8 @@ from resolvent.derive.model import Parameter, Point
 _NEAR = (0.0, 0.0, 1e-9, -1e-9, 1e-4, -1e-4)
 
 
-def _holds(relation: sp.Basic, values: dict[sp.Symbol, sp.Expr]) -> bool:
+def meets(relation: sp.Basic, values: dict[sp.Symbol, sp.Expr]) -> bool:
+    work.spend(2e-5)
     try:
         if relation.is_Relational:
             return relation.func(relation.lhs.xreplace(values), relation.rhs.xreplace(values)) is sp.true
@@ -26,7 +28,7 @@ def admits(parameters: Sequence[Parameter], point: Point) -> bool:
     """Whether the point meets every bound and condition."""
     values = {parameter.symbol: point[parameter.name] for parameter in parameters}
     return all(
-        _holds(relation, values) for p in parameters for relation in (*p.domain.bounds(p.symbol), *p.given)
+        meets(relation, values) for p in parameters for relation in (*p.domain.bounds(p.symbol), *p.given)
     )
 
 

@@ -11,6 +11,7 @@ from resolvent import papers
 from resolvent.claims.audit import Audit, Entry, ModelClaim, entries_of, judge, pending
 from resolvent.claims.effort import Effort
 from resolvent.claims.isolation import Lost, isolated
+from resolvent.claims.problems import problems_of
 from resolvent.claims.python import PythonClaim
 from resolvent.claims.verdict import Verdict, Verification
 from resolvent.defaults import TIMEOUT
@@ -146,6 +147,7 @@ def verify(
         done.get(index) or replace(pending(entry), evidence="The run was interrupted before its verdict.")
         for index, entry in enumerate(entries)
     )
+    unchecked = {} if claims else audit.unchecked
     return Verification(
-        audit.title, verdicts, seed, audit.preface, {} if claims else audit.unchecked, interrupted
+        audit.title, verdicts, seed, audit.preface, unchecked, interrupted, problems_of(entries)
     )

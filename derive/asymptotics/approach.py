@@ -14,6 +14,7 @@ from resolvent.derive.errors import ResolventError, TimeLimitError, WorkLimitErr
 from resolvent.derive.kernel import Kernel, formulas, is_costly
 from resolvent.derive.model import Parameter, Point
 from resolvent.derive.points import admits, digits_of
+from resolvent.derive.precise.branch import SeveralRootsError
 from resolvent.derive.precise.stages import Evaluation, sharp
 from resolvent.derive.precise.values import Values
 from resolvent.time_limit import work_limit
@@ -61,6 +62,7 @@ class Path:
         # Why a sample is missing, and what that makes of a claim.
         self.cause = ""
         self.status: Status = "unknown"
+        self.has_several_roots = False
         self._samples: dict[tuple[int, int], Sample | None] = {}
 
     def _distance(self, depth: int) -> sp.Rational:
@@ -121,6 +123,7 @@ class Path:
             raise
         except (ResolventError, ArithmeticError) as error:
             self.cause, self.status = str(error).partition("\n")[0], status_of(error)
+            self.has_several_roots |= isinstance(error, SeveralRootsError)
         return None
 
     def samples(self, digits: int, allowance: float) -> list[Sample]:

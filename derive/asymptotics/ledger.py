@@ -1,12 +1,16 @@
 """Signs read at one point, the guide. Each is recorded, so what follows holds wherever the record does."""
 
+from contextlib import suppress
 from functools import total_ordering
 from typing import NamedTuple
 
 import sympy as sp
+from sympy.polys.polyerrors import BasePolynomialError
 
+from resolvent.derive.claims.identities import Facts, vanishes
 from resolvent.derive.claims.sign_algebra import factored
 from resolvent.derive.precise.values import Values
+from resolvent.derive.records import PERIODIC
 
 
 class NoExpansionError(Exception):
@@ -36,7 +40,11 @@ def tidy(value: sp.Expr) -> sp.Expr:
 
 
 def is_zero(value: sp.Expr) -> bool:
-    return bool(sp.expand(sp.numer(sp.together(value))) == 0)
+    if sp.expand(sp.numer(sp.together(value))) == 0:
+        return True
+    with suppress(BasePolynomialError, NotImplementedError):
+        return value.has(*PERIODIC, sp.log) and vanishes(value, Facts((), (), (), lambda *_: False), 0)
+    return False
 
 
 class Ledger:
@@ -51,6 +59,11 @@ class Ledger:
     def need(self, formula: sp.Expr, relation: str) -> None:
         if relation != ">=" and formula.is_Mul:
             formula = sp.Mul(*(factor for factor in formula.args if not factor.is_positive))
+        is_square = formula.is_Pow and formula.exp.is_even and formula.base.is_real
+        if (relation == ">" and is_square) or (
+            relation in ("==", "!=") and formula.is_Pow and formula.exp.is_positive
+        ):
+            formula, relation = formula.base, relation.replace(">", "!=")
         obvious = {">": formula.is_positive, "!=": formula.is_nonzero, ">=": formula.is_nonnegative}
         if not obvious.get(relation, formula == 0):
             self.needs[Need(formula.xreplace(self.roots), relation)] = None

@@ -37,6 +37,8 @@ class LimitFormula:
     steps: tuple[Step, ...]
     # The value in terms of the scaled unknowns, and then those.
     parts: tuple[sp.Basic, ...] = ()
+    # Whether it was derived for the numbers of one point.
+    is_pointwise: bool = False
 
     def told(self) -> str:
         value, *roots = map(text, self.parts or (self.value,))
@@ -129,7 +131,7 @@ def _at_point(path: Path, guide: Values, deepest: int) -> LimitFormula | None:
     exact.pop(path.approach.parameter.symbol, None)
     found = deepened(partial(_expanded, path, rewritten(kernel, lambda f: f.xreplace(exact))), guide, deepest)
     fixed = (Need(symbol - value, "==") for symbol, value in exact.items())
-    return found and replace(found, needs=(*fixed, *found.needs))
+    return found and replace(found, needs=(*fixed, *found.needs), is_pointwise=bool(exact))
 
 
 class Formulas:

@@ -13,7 +13,7 @@ from resolvent.derive.claims.question import Question
 from resolvent.derive.functions import unfold
 from resolvent.derive.kernel import Assignment, formulas
 from resolvent.derive.model import Point
-from resolvent.derive.points import admits, sample_points
+from resolvent.derive.points import admits, meets, sample_points
 from resolvent.derive.precise.balls import compile_balls
 from resolvent.derive.precise.stages import sharp
 from resolvent.derive.precise.values import Values
@@ -173,25 +173,21 @@ class Landmarks:
                     point[p.name].is_Integer for p in self.parameters if p.domain.kind == "integer"
                 )
                 return point if is_whole else None
-            broken = [r for r in self.given if not self._meets(r, point)]
-            if not broken:
+            values = {p.symbol: point[p.name] for p in self.parameters}
+            broken = [r for r in self.given if not meets(r, values)]
+            if not broken or any(all(x.name in pin for x in r.free_symbols) for r in broken):
                 return None
             relation = self.rng.choice(broken)
             name, roots = self._crossings(relation.lhs - relation.rhs, point, pin)
-            values = list(roots)
             if roots and relation.rel_op != "==":
-                values = [v for r in roots for k in (0, 1, 3, 7, 13, 30) for v in self._beside(name, r, k)]
-            moves = [{**point, name: value} for value in self.rng.sample(values, len(values))]
+                roots = [v for r in roots for k in (0, 1, 3, 7, 13, 30) for v in self._beside(name, r, k)]
+            moves = [{**point, name: value} for value in self.rng.sample(roots, len(roots))]
             moves = [move for move in moves if self._meets(relation, move)]
             point = next((m for m in moves if admits(self.parameters, m)), moves[0] if moves else point)
         return None
 
     def _meets(self, relation: sp.Rel, point: Point) -> bool:
-        values = {p.symbol: point[p.name] for p in self.parameters}
-        try:
-            return relation.func(relation.lhs.xreplace(values), relation.rhs.xreplace(values)) is sp.true
-        except TypeError:
-            return False
+        return meets(relation, {p.symbol: point[p.name] for p in self.parameters})
 
     def drawn(self, count: int, pin: Point, decades: int, digits: int = 10) -> Iterator[Point]:
         """Random points, those of order one first."""

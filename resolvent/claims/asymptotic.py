@@ -4,6 +4,7 @@ The limits are derived at one point, and hold in a region round it, where the cl
 The rest of the domain is then covered likewise. Where that fails, more points are read one by one.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ import sympy as sp
 from resolvent.claims.approaching import Seen, Trials
 from resolvent.claims.effort import Effort
 from resolvent.claims.scalar import decide_question, needed
+from resolvent.derive import work
 from resolvent.derive.asymptotics.ledger import Need
 from resolvent.derive.asymptotics.limits import is_local
 from resolvent.derive.claims import equalities, inequalities
@@ -33,6 +35,11 @@ FEWEST_APPROACHES = 12
 
 
 class _Limits(Trials):
+    def __init__(self, model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> None:
+        super().__init__(model, link, given, effort)
+        self.count = itertools.count(1)
+        self.expansions: dict[str, None] = {}
+
     def told(self, seen: Seen) -> str:
         values = " and ".join(text(limit.value) for limit in seen.limits)
         what = "the remainder over its gauge tends to" if self.is_remainder else "the limit is"
@@ -72,7 +79,8 @@ class _Limits(Trials):
 
     def regions(self, seen: Seen, assumed: Sequence[Need] = ()) -> Iterator[Finding | None]:
         """A finding for each region within the assumptions, and None for a part that is not covered."""
-        if not seen.limits or len(self.seen) > MAX_REGIONS * len(self.choices) or self.effort.left < 1:
+        is_general = seen.limits and not any(limit.is_pointwise for limit in seen.limits)
+        if not is_general or next(self.count) > MAX_REGIONS * len(self.choices) or self.effort.left < 1:
             yield None
             return
         needs = [
@@ -84,10 +92,13 @@ class _Limits(Trials):
                 others.append((breach, [*region, need.negated()]))
                 region.append(need)
         found = self._within(seen, region)
-        where = f" where {' and '.join(plainly(need.shown()) for need in region)}" * bool(region)
-        told = f"By expansion, {self.told(seen)}{where if len(where) < 100 else ' in one region'}."
-        steps = (*self.steps(seen), *found.steps)
-        yield replace(found, evidence=f"{told} {found.evidence}".strip(), steps=steps)
+        signed = {sign * need.formula for need in region if need.relation == ">" for sign in (1, -1)}
+        told = [
+            plainly(need.shown()) for need in region if need.relation != "!=" or need.formula not in signed
+        ]
+        where = f" where {' and '.join(told)}" * bool(told)
+        self.expansions[self.told(seen) + (where if len(where) < 100 else " in one region")] = None
+        yield replace(found, steps=(*self.steps(seen), *found.steps))
         for breach, outside in others:
             if breach is False or self.having("fails"):
                 yield None
@@ -100,7 +111,7 @@ class _Limits(Trials):
         where = "At " + ", ".join(f"{n} = {v}" for n, v in pins.items()) + " the" if pins else "The"
         sides = None
         if self.is_remainder:
-            told = "remainder over its gauge grows without bound"
+            told = "remainder is of a larger order than is claimed"
         else:
             lhs, rhs = seen.reading.texts()[:: -1 if self.whole.is_swapped else 1]
             told, sides = f"left side is {lhs} and the right side is {rhs}", (lhs, rhs)
@@ -141,6 +152,17 @@ class _Limits(Trials):
     def is_slow(self) -> bool:
         return self.is_costly or any(map(is_local, self.inner))
 
+    def seek_other_roots(self, pin: Point) -> None:
+        """An expansion follows one root, and the claim is about all."""
+        systems = (stage for kernel in self.inner for stage in kernel.stages if isinstance(stage, System))
+        end = work.done() + 0.4 * self.effort.scale
+        for point in () if all(map(proof_of_uniqueness, systems)) else self.landmarks.drawn(24, pin, 3, 2):
+            for choice in self.choices:
+                if any(not p.sample(6, 16) and p.has_several_roots for p in self.paths(choice, point)):
+                    self.read(point, choice)
+            if self.open() or work.done() > end:
+                return
+
     def decided(self) -> Finding:
         for pin in self.pins():
             self.sweep(self.landmarks.drawn(24, pin, 1, 2), 6, 1)
@@ -149,21 +171,24 @@ class _Limits(Trials):
         found = [finding for seen in starts for finding in self.regions(seen)]
         covered = [f for f in found if f and f.verdict in ("proved", "confirmed")]
         is_covered = len(covered) == len(found) and len(starts) == len(self.choices)
-        systems = (stage for kernel in self.inner for stage in kernel.stages if isinstance(stage, System))
         is_complete = True
-        if not is_covered or not all(map(proof_of_uniqueness, systems)):
-            for pin in self.pins():
+        for pin in self.pins():
+            if is_covered:
+                self.seek_other_roots(pin)
+            else:
                 points = self.further(pin)
-                is_done = self.sweep(points, 0.5 if is_covered else 6 if self.is_slow else 2)
-                wanted = 0 if is_covered else FEWEST_APPROACHES - len(self.having("holds"))
-                is_complete &= is_done or self.sweep(points, 20, wanted)
+                is_done = self.sweep(points, 6 if self.is_slow else 2)
+                is_complete &= is_done or self.sweep(
+                    points, 20, FEWEST_APPROACHES - len(self.having("holds"))
+                )
         if failures := self.having("fails"):
             return self.refuted(failures[0])
         if doubt := self.doubt() or next((f.evidence for f in found if f and f not in covered), ""):
             return Finding("undecided", doubt)
         finding = self.summary(is_complete)
         if is_covered:
-            evidence = " ".join(dict.fromkeys(f.evidence for f in covered))
+            said = {f.verdict: f.evidence for f in reversed(covered) if f.evidence}.values()
+            evidence = " ".join([f"By expansion, {'; '.join(self.expansions)}.", *said])
             steps = tuple(dict.fromkeys(step for f in covered for step in f.steps))
             finding = Finding(min(f.verdict for f in covered), evidence, steps)
         held = [seen for seen in self.having("holds") if is_moderate(self.free(seen.reading.point), 1e4)]

@@ -67,6 +67,15 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class Problem:
+    """What some claims are about. Under each heading are lines, as text and as LaTeX."""
+
+    title: str
+    claims: tuple[str, ...]
+    sections: Mapping[str, tuple[tuple[str, str], ...]]
+
+
+@dataclass(frozen=True)
 class Verification(Mapping[str, Verdict]):
     """The verdicts by name, in the order of the source."""
 
@@ -78,6 +87,7 @@ class Verification(Mapping[str, Verdict]):
     unchecked: Mapping[str, str] = field(default_factory=dict)
     # After Ctrl-C, the claims that had not finished are undecided.
     interrupted: bool = False
+    problems: tuple[Problem, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -98,9 +108,12 @@ class Verification(Mapping[str, Verdict]):
         return "\n".join([*(f"{v.name}: {label(v)}" for v in self.verdicts), summary(self)])
 
     def _repr_html_(self) -> str:
+        from resolvent.reports.page import problems
         from resolvent.reports.wording import summary
 
-        return f"<p><b>{summary(self)}</b></p>" + "".join(v._repr_html_() for v in self.verdicts)
+        return f"<p><b>{summary(self)}</b></p>{problems(self)}" + "".join(
+            v._repr_html_() for v in self.verdicts
+        )
 
     def report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page, or a Markdown table if the name ends in .md."""

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from resolvent.claims.verdict import Verdict, Verification
 from resolvent.commands.console import assignments, note, print_json, print_table, progress
 from resolvent.reports.page import check_report
-from resolvent.reports.wording import facts, label, summary
+from resolvent.reports.wording import facts, label, problem_heading, readings, summary
 from resolvent.verification import verify
 
 
@@ -21,18 +21,32 @@ def _decimal(value: object) -> object:
 
 def _print_details(verdict: Verdict, steps: bool) -> None:
     print(f"{verdict.name}: {label(verdict)}")
-    for heading, text in {"As read": verdict.statement, "Note": verdict.note, **facts(verdict)}.items():
+    for heading, text in {**readings(verdict), "Note": verdict.note, **facts(verdict)}.items():
         if text:
-            print(f"  {heading + ':':<12}{text}")
+            print(f"  {heading + ':':<14}{text}")
     for number, step in enumerate(verdict.steps if steps else (), 1):
         print(f"  {number}. {step.reason}", *step.text, sep="\n       ")
     print()
 
 
+def _evidence(verdict: Verdict) -> str:
+    told = readings(verdict)
+    if told.get("As typed", "").replace(" ", "") == verdict.statement.replace(" ", ""):
+        del told["As typed"]
+    return "\n".join(
+        [*(f"{heading}: {text}" for heading, text in told.items() if verdict.latex), verdict.evidence]
+    )
+
+
 def _print(result: Verification, steps: bool) -> None:
     if result.preface:
         print(result.title, result.preface, sep="\n\n")
-    print_table(("Claim", "Verdict", "Evidence"), [(v.name, label(v), v.evidence) for v in result.verdicts])
+    for problem in result.problems:
+        print("\n" * bool(result.preface) + problem_heading(result, problem))
+        for heading, lines in problem.sections.items():
+            texts = [text for text, _ in lines]
+            print(f"  {heading + ':':<14}" + (", " if heading == "Domains" else "\n" + " " * 16).join(texts))
+    print_table(("Claim", "Verdict", "Evidence"), [(v.name, label(v), _evidence(v)) for v in result.verdicts])
     for verdict in result.verdicts:
         if not verdict.passed or verdict.verdict == "refuted" or (steps and verdict.steps):
             _print_details(verdict, steps)
@@ -59,7 +73,16 @@ def run(arguments: Namespace) -> int:
         )
     if arguments.json:
         claims = [{**asdict(verdict), "passed": verdict.passed} for verdict in result.verdicts]
-        rest = {"unchecked": dict(result.unchecked), "interrupted": result.interrupted}
+        rest: dict[str, object] = {"unchecked": dict(result.unchecked), "interrupted": result.interrupted}
+        rest["problems"] = [
+            {
+                **asdict(problem),
+                "sections": {
+                    key.lower(): [text for text, _ in lines] for key, lines in problem.sections.items()
+                },
+            }
+            for problem in result.problems
+        ]
         print_json({"claims": _decimal(claims), "passed": result.passed, "seed": result.seed, **rest})
     else:
         _print(result, arguments.steps)

@@ -4,7 +4,7 @@ import re
 from textwrap import fill
 
 from resolvent.claims.verdict import Verdict, Verification
-from resolvent.reports.wording import facts, label, summary
+from resolvent.reports.wording import facts, label, problem_heading, readings, summary
 
 
 def _text(text: str) -> str:
@@ -17,7 +17,14 @@ def errata_table(result: Verification) -> str:
     for verdict in result.verdicts:
         found = "; ".join(f"{key}: {text}" for key, text in facts(verdict).items() if key != "Rerun")
         evidence = found if verdict.counterexample else f"{verdict.evidence} {found}"
-        cells = verdict.name, verdict.statement, label(verdict), evidence, verdict.note
+        read = "; ".join(f"{key}: {text}" for key, text in readings(verdict).items())
+        cells = (
+            verdict.name,
+            read if verdict.latex else verdict.statement,
+            label(verdict),
+            evidence,
+            verdict.note,
+        )
         lines.append(f"| {' | '.join(map(_text, cells))} |")
     if result.unchecked:
         lines += ["", "Not checked:", ""]
@@ -26,7 +33,14 @@ def errata_table(result: Verification) -> str:
 
 
 def document(result: Verification) -> str:
-    blocks = f"# {_text(result.title)}", summary(result), _text(result.preface), errata_table(result)
+    blocks = [f"# {_text(result.title)}", summary(result), _text(result.preface)]
+    for problem in result.problems:
+        lines = (
+            f"- {key}: {_text('; '.join(text for text, _ in found))}"
+            for key, found in problem.sections.items()
+        )
+        blocks += [f"## {_text(problem_heading(result, problem))}", "\n".join(lines)]
+    blocks += ["## Verdicts" * bool(result.problems), errata_table(result)]
     return "\n\n".join(filter(None, blocks))
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from resolvent.claims.verdict import Verdict, Verification
+from resolvent.claims.verdict import Problem, Verdict, Verification
 
 
 def label(verdict: Verdict) -> str:
@@ -24,6 +24,21 @@ def written(value: object) -> str:
     return f"[{', '.join(map(written, value))}]" if isinstance(value, list | tuple) else str(value)
 
 
+def readings(verdict: Verdict) -> dict[str, str]:
+    """The claim as it was typed and as it was read, by heading."""
+    found = {
+        "As typed": verdict.typed if verdict.latex else "",
+        "As read": verdict.statement,
+        "About": "the limit of large sizes" * (verdict.reading == "limit"),
+        "Where": ", ".join(verdict.where),
+    }
+    return {heading: text for heading, text in found.items() if text}
+
+
+def problem_heading(result: Verification, problem: Problem) -> str:
+    return "The problem" + f": {problem.title}" * (len(result.problems) > 1)
+
+
 def facts(verdict: Verdict) -> dict[str, str]:
     """Where a claim fails and what to do about it, by heading."""
     left, right = verdict.sides or ("", "")
@@ -32,6 +47,7 @@ def facts(verdict: Verdict) -> dict[str, str]:
         "Witness": ", ".join(f"{k} = {written(v)}" for k, v in (verdict.counterexample or {}).items()),
         "Left side": left,
         "Right side": right,
+        "Left - right": verdict.difference,
         "Suggestion": verdict.suggestion,
         "Rerun": verdict.rerun,
     }
