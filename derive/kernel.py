@@ -1,6 +1,6 @@
 """What has to be computed, in order. Every back end prints or runs the same Kernel."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import sympy as sp
@@ -196,3 +196,14 @@ def is_costly(kernels: Sequence[Kernel]) -> bool:
     return any(f.has(Expectation) for kernel in kernels for f in formulas(kernel)) or any(
         isinstance(stage, BlockEquation) for kernel in kernels for stage in kernel.stages
     )
+
+
+def moving_stages(kernel: Kernel, x: sp.Symbol) -> Iterator[Stage]:
+    """Those that depend on x."""
+    moving = {x}
+    for stage in kernel.stages:
+        unknowns = stage.unknowns if isinstance(stage, System) else ()
+        ends = sp.Tuple(*(end for u in unknowns for end in (u.domain.low, u.domain.high, u.start or 0)))
+        if not moving.isdisjoint(inputs(stage) | ends.free_symbols):
+            moving.update(stage.symbols)
+            yield stage

@@ -7,6 +7,7 @@ kink, which is NaN where the formulas do not settle it.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import sympy as sp
 
@@ -35,6 +36,7 @@ def outer_nodes(f: sp.Basic) -> Iterator[sp.Basic]:
     yield f
 
 
+@lru_cache(maxsize=4096)
 def _ratio_sign(switch: sp.Expr, s: sp.Expr) -> int:
     if switch.free_symbols.isdisjoint(s.free_symbols):
         return 0

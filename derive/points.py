@@ -15,7 +15,7 @@ _NEAR = (0.0, 0.0, 1e-9, -1e-9, 1e-4, -1e-4)
 
 
 def meets(relation: sp.Basic, values: dict[sp.Symbol, sp.Expr]) -> bool:
-    work.spend(2e-5)
+    work.spend(5e-5)
     try:
         if relation.is_Relational:
             return relation.func(relation.lhs.xreplace(values), relation.rhs.xreplace(values)) is sp.true

@@ -9,7 +9,6 @@ from sympy.core.cache import CACHE
 PER_LOOKUP = 1.2e-5
 
 _spent = 0.0
-_lookups = 0
 
 
 def spend(amount: float) -> None:
@@ -18,8 +17,5 @@ def spend(amount: float) -> None:
 
 
 def done() -> float:
-    global _lookups
-    before, _lookups = _lookups, sum(sum(cached.cache_info()[:2]) for cached in CACHE)
-    # The caches' counters start again when they are cleared.
-    spend(PER_LOOKUP * max(0, _lookups - before))
-    return _spent
+    """Only differences mean anything. It changes nothing, so a timer may look at any moment."""
+    return _spent + PER_LOOKUP * float(sum(sum(cached.cache_info()[:2]) for cached in CACHE))

@@ -101,10 +101,9 @@ class time_limit:
         if not self._is_over():
             return False
         while frame is not None and frame is not self.caller:
-            if frame.f_globals.get("__name__") in (
-                __name__,
-                work.__name__,
-            ) or frame.f_code.co_filename.startswith("<frozen importlib"):
+            if frame.f_globals.get("__name__") == __name__ or frame.f_code.co_filename.startswith(
+                "<frozen importlib"
+            ):
                 return False
             frame = frame.f_back
         self.fired = True

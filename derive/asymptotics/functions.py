@@ -73,7 +73,9 @@ def expanded_function(expansion: "Expansion", node: sp.Function) -> Series:
             return expansion(1 / node.args[0]).into(_tail, expansion.depth)
     elif any(expansion.side(constant(bound.gts - bound.lts)) <= 0 for bound in record.real_on.bounds(end)):
         return expansion(_spelled_out(node))
-    return rest.into(lambda k: _derivative(f(_Y), _Y, k).xreplace({_Y: start}), expansion.depth)
+    # SymPy does not know that expm1(0) is 0.
+    taylor = unfold(f(_Y), primitives=True) if start == 0 else f(_Y)
+    return rest.into(lambda k: _derivative(taylor, _Y, k).xreplace({_Y: start}), expansion.depth)
 
 
 def _inputs(expansion: "Expansion", node: sp.Basic, variables: Sequence[sp.Symbol]) -> Iterator[sp.Expr]:

@@ -9,6 +9,7 @@ from sympy.polys.polyerrors import BasePolynomialError
 
 from resolvent.derive.claims.identities import Facts, vanishes
 from resolvent.derive.claims.sign_algebra import factored
+from resolvent.derive.functions import unfold
 from resolvent.derive.precise.values import Values
 from resolvent.derive.records import PERIODIC
 
@@ -40,7 +41,7 @@ def tidy(value: sp.Expr) -> sp.Expr:
 
 
 def is_zero(value: sp.Expr) -> bool:
-    if sp.expand(sp.numer(sp.together(value))) == 0:
+    if sp.expand(sp.numer(sp.together(value := unfold(value, primitives=True)))) == 0:
         return True
     with suppress(BasePolynomialError, NotImplementedError):
         return value.has(*PERIODIC, sp.log) and vanishes(value, Facts((), (), (), lambda *_: False), 0)

@@ -15,7 +15,14 @@ from resolvent.derive.asymptotics.ledger import Need, NoExpansionError, tidy
 from resolvent.derive.asymptotics.series import T
 from resolvent.derive.claims.readings import meets
 from resolvent.derive.errors import WorkLimitError
-from resolvent.derive.kernel import Assignment, Kernel, LinearSystem, System, inputs, rewritten
+from resolvent.derive.kernel import (
+    Assignment,
+    Kernel,
+    LinearSystem,
+    System,
+    moving_stages,
+    rewritten,
+)
 from resolvent.derive.model import Equation
 from resolvent.derive.points import digits_of
 from resolvent.derive.precise.balls import to_ball
@@ -74,11 +81,7 @@ def _expanded(path: Path, kernel: Kernel, expansion: Expansion) -> LimitFormula:
     expansion.known[x] = expansion(moving)
     steps = [Step(f"Let t fall to 0, where {x.name} is this.", (equal(x, moving),))]
     values: dict[sp.Symbol, sp.Expr] = {}
-    for stage in kernel.stages:
-        unknowns = stage.unknowns if isinstance(stage, System) else ()
-        ends = sp.Tuple(*(bound.rhs for u in unknowns for bound in u.domain.bounds(u.symbol)))
-        if (inputs(stage) | ends.free_symbols).isdisjoint([*expansion.known, *values]):
-            continue
+    for stage in moving_stages(kernel, x):
         if isinstance(stage, Assignment):
             values[stage.symbol] = stage.value.xreplace(values)
         elif isinstance(stage, LinearSystem) and len(stage.symbols) <= 3:
@@ -120,9 +123,9 @@ def _guide_at(path: Path) -> Values | None:
     return guide if is_real else None
 
 
-def is_local(kernel: Kernel) -> bool:
-    """Whether a start or a path picks a root, so that an expansion at one point says nothing of another."""
-    return any(isinstance(s, System) and (s.has_start or s.approach) for s in kernel.stages)
+def is_local(kernel: Kernel, x: sp.Symbol) -> bool:
+    """Whether a start or a path picks a root that moves, so that an expansion serves just one point."""
+    return any(isinstance(s, System) and (s.has_start or s.approach) for s in moving_stages(kernel, x))
 
 
 def _at_point(path: Path, guide: Values, deepest: int) -> LimitFormula | None:
@@ -154,7 +157,9 @@ class Formulas:
         with ctx.workprec(_bits(path)):
             if formula := next(filter(fits, self._found[key]), None):
                 return formula
-            for at_point in (True,) if only_here or is_local(kernel) else (False, True):
+            for at_point in (
+                (True,) if only_here or is_local(kernel, path.approach.parameter.symbol) else (False, True)
+            ):
                 if self._exhausted[key, at_point] > at_point:
                     continue
                 self._exhausted[key, at_point] += 1

@@ -6,11 +6,11 @@ import sympy as sp
 from flint import acb
 
 from resolvent.derive.asymptotics.approach import Approach, Path
-from resolvent.derive.asymptotics.limits import Formulas, is_local
+from resolvent.derive.asymptotics.limits import Formulas
 from resolvent.derive.claims.conclusions import pinned, typed
 from resolvent.derive.claims.finding import Checkpoint, End, Finding
 from resolvent.derive.claims.question import Question
-from resolvent.derive.kernel import computing
+from resolvent.derive.kernel import computing, moving_stages
 from resolvent.derive.model import Parameter, Point
 from resolvent.derive.printing import text
 
@@ -39,10 +39,11 @@ def _eventual_sign(question: Question) -> sp.Expr:
 def failure_at_an_end(question: Question, base: Point, pin: Point, scale: int) -> Finding | None:
     """Along each free parameter in turn, with the others as in `base`."""
     kernel = question.kernel
-    if question.operator == "!=" or is_local(kernel) or any(p.domain.is_complex for p in kernel.parameters):
+    if question.operator == "!=" or any(p.domain.is_complex for p in kernel.parameters):
         return None
     formulas, gap = Formulas(ALLOWANCE * scale, DEEPEST), _eventual_sign(question)
-    for way in (way for p in kernel.parameters if p.name not in pin for way in _ways(p)):
+    cheapest_first = sorted(kernel.parameters, key=lambda p: len(list(moving_stages(kernel, p.symbol))))
+    for way in (way for p in cheapest_first if p.name not in pin for way in _ways(p)):
         path = Path([computing(kernel, {"value": gap})], way, base)
         found = formulas(path, only_here=True) if path.moved(60) else None
         if not found or found.value not in ((1, -1) if question.operator == "=" else (-1,)):

@@ -14,6 +14,8 @@ from resolvent.derive.records import KINKED
 
 _WAVES = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sinh, sp.cosh, sp.tanh, sp.coth, sp.sech)
 MAX_SPLITS = 7
+# A power beyond this, or a root, is a new symbol.
+MAX_DEGREE = 1000
 
 
 class _Counted(ReversedGradedLexOrder):
@@ -98,7 +100,11 @@ def _in_ideal(x: sp.Expr, facts: Facts) -> bool:
 
     def terms(node: sp.Expr) -> list[tuple[sp.Expr, sp.Expr, sp.Expr]]:
         base, power = node.as_base_exp()
-        return [(base, *term.as_coeff_Mul(rational=True)) for term in sp.Add.make_args(sp.expand(power))]
+        parts = (term.as_coeff_Mul(rational=True) for term in sp.Add.make_args(sp.expand(power)))
+        return [
+            (base, c, t) if max(abs(c.p), c.q) <= MAX_DEGREE else (base, sp.sign(c), abs(c) * t)
+            for c, t in parts
+        ]
 
     powers = _outer(whole, lambda n: isinstance(n, sp.exp) or (n.is_Pow and not n.exp.is_Integer))
     powers = [n for n in powers if isinstance(n, sp.exp) or n.exp.is_Rational or facts.above_zero(n.base)]

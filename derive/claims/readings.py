@@ -59,7 +59,11 @@ class Reading:
         )
 
     def checkpoint(self, question: Question) -> Checkpoint:
-        sides = self.sides[:: -1 if question.is_swapped else 1] if self.status in ("holds", "fails") else ()
+        sides = (
+            self.sides[:: -1 if question.is_swapped else 1]
+            if self.status in ("holds", "fails", "tied")
+            else ()
+        )
         return Checkpoint(self.point, sides, self.root, self.cause, self.is_open)
 
     def told_root(self) -> str:

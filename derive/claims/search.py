@@ -18,7 +18,8 @@ from resolvent.derive.claims.scan import scan
 from resolvent.derive.claims.survey import Survey
 from resolvent.derive.claims.valleys import across_thresholds, exact_floors, floor_of, rim, valleys
 from resolvent.derive.errors import WorkLimitError
-from resolvent.derive.kernel import formulas
+from resolvent.derive.expectations.expectation import Expectation
+from resolvent.derive.kernel import Assignment, formulas, moving_stages
 from resolvent.derive.model import Point
 from resolvent.derive.points import describe
 from resolvent.derive.precise.stages import Evaluation, written
@@ -63,7 +64,7 @@ class Search(Survey):
             if failures := self.having("fails"):
                 return refutation(self.question, self.simplified(failures[0], pin))
             if found:
-                return found
+                return found if found.checkpoints else replace(found, checkpoints=self.checkpoints())
         return summary(self, any(self.pins), is_final)
 
     def bases(self, pin: Point) -> list[Point]:
@@ -96,7 +97,9 @@ class Search(Survey):
         if not self.is_costly:
             self.sweep((p for base in bases[:1] for p in self.scanned(base, pin)), 1)
             self.sweep(marks.drawn(24 * scale, pin, 40), 0.15)
-            self.sweep((p for base in bases[:1] for p in marks.far(base, pin)), 0.3)
+        self.sweep(
+            (p for base in bases[:1] for p in marks.far(base, {**self.solved_for(base), **pin})), 0.3 * slow
+        )
         self.sweep(across_thresholds(self.agreeing(pin), self.probe), 1.5 * slow)
         if operator in ("<", "<="):
             self.sweep(self.descents(pin), 0.7 * slow)
@@ -108,6 +111,17 @@ class Search(Survey):
         if touch := self.touching(pin):
             self.doubt = f"The sides meet, or nearly, at {describe(touch.point)}."
         return Finding("undecided", self.doubt) if self.doubt else None
+
+    def solved_for(self, base: Point) -> Point:
+        """The values of the parameters on which a root or a quadrature depends."""
+        kernel = self.question.kernel
+        means = sp.Tuple(*sp.Tuple(*formulas(kernel)).atoms(Expectation)).free_symbols
+        return {
+            p.name: base[p.name]
+            for p in kernel.parameters
+            if p.symbol in means
+            or not all(isinstance(s, Assignment) for s in moving_stages(kernel, p.symbol))
+        }
 
     def scanned(self, base: Point, pin: Point) -> Iterator[Point]:
         for p in (p for p in self.question.parameters if p.name not in pin):

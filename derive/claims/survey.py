@@ -15,6 +15,8 @@ from resolvent.derive.errors import WorkLimitError
 from resolvent.derive.model import Point
 from resolvent.time_limit import work_limit
 
+# What drawing and keeping a point takes, besides its evaluation.
+POINT_WORK = 7e-4
 # How many points with values go to the second route.
 CHECKPOINTS = 10
 # After this many points of which the formulas say nothing, little more is spent on finding a witness.
@@ -52,6 +54,7 @@ class Survey:
     def read(self, point: Point) -> Reading:
         if reading := self.readings.get(self.key(point)):
             return reading
+        work.spend(POINT_WORK)
         is_first = not any(r.status == "holds" for r in self.readings.values())
         patience = 20 if is_first else 3 if self.is_costly else 1
         try:
@@ -97,6 +100,7 @@ class Survey:
         left = self.having("underived") if is_proved else [r for r in self.readings.values() if r.is_open]
         held = self.having("holds")
         chosen = self._varied(held, CHECKPOINTS) or held[:1]
+        chosen += [] if is_proved else [r for r in self.having("tied") if is_moderate(r.point)][:1]
         undefined = [] if is_proved else self.having("undefined")
         undefined = list({id(r): r for r in (*self._varied(undefined, CHECKPOINTS), *undefined)}.values())
         return tuple(r.checkpoint(self.question) for r in (*chosen, *left, *undefined))

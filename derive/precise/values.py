@@ -10,7 +10,7 @@ from flint import acb
 from resolvent.derive.precise.balls import compile_balls, to_ball
 
 # An exact power is not expanded past this size.
-EXACT_BITS = 50_000
+EXACT_BITS, FACTORED_BITS = 50_000, 600
 NOT_FINITE = (sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds)
 FUNCTIONS = (sp.Function, sp.Max, sp.Min)
 
@@ -39,8 +39,11 @@ def settle(node: sp.Basic, exact: Mapping[sp.Symbol, sp.Expr]) -> sp.Basic:
     if sp.nan in args:
         return sp.nan
     if node.is_Pow and args[1].is_Rational and args[0] not in (0, 1, -1):
-        sizes = (max(abs(n.p), n.q).bit_length() for n in args[0].atoms(sp.Rational))
-        if max(sizes, default=0) * max(abs(args[1].p), args[1].q) > EXACT_BITS:
+        numbers = [abs(part) for n in args[0].atoms(sp.Rational) for part in (n.p, n.q)]
+        if max(numbers, default=0).bit_length() * max(abs(args[1].p), args[1].q) > EXACT_BITS:
+            return node
+        # SymPy tries to factor what stands under a root.
+        if not all(n.bit_length() < FACTORED_BITS or sp.integer_nthroot(n, args[1].q)[1] for n in numbers):
             return node
     # Signs of transcendental numbers are left to balls: SymPy guesses them, and hangs on exp(exp(exp(10))).
     nested = isinstance(node, FUNCTIONS) and any(a.has(sp.Function) for a in args)

@@ -87,6 +87,7 @@ class Trials:
         self.parameters = parameters
         inner = (computing(kernel, {"value": kernel.outputs[mark.name]}) for mark in self.marks)
         self.inner = [_trimmed(k, node.args[1:3]) for k, node in zip(inner, self.nodes, strict=True)]
+        self.is_local = any(map(is_local, self.inner, (node.args[1] for node in self.nodes)))
         self._paths: dict[tuple[object, ...], Path] = {}
         self.rest = {n: value for n, value in kernel.outputs.items() if n not in more}
         self.reader = Reader(replace(whole, kernel=computing(whole.kernel, self.rest)))
@@ -152,7 +153,7 @@ class Trials:
                 seen = Seen(Reading(point, "outside"), choice)
             else:
                 # A formula that serves just one point is worth deriving only if the trend does not settle.
-                ways = (self._by_formulas, self._by_trend)[:: -1 if any(map(is_local, self.inner)) else 1]
+                ways = (self._by_formulas, self._by_trend)[:: -1 if self.is_local else 1]
                 seen = ways[0](paths, point, choice)
                 if not seen.reading.sides and not seen.limits:
                     other = ways[1](paths, point, choice)
@@ -171,7 +172,7 @@ class Trials:
 
     def _by_trend(self, paths: Sequence[Path], point: Point, choice: Choice) -> Seen:
         balls, depth = [], 0
-        is_coupled = any(is_local(k) or any(len(stage.symbols) > 1 for stage in k.stages) for k in self.inner)
+        is_coupled = self.is_local or any(len(stage.symbols) > 1 for k in self.inner for stage in k.stages)
         digits = 30 if self.is_costly else (12 if is_coupled else 45) + digits_of(self.whole.stated.sides)
         for path in paths:
             samples = path.samples(digits, min(0.4 * self.effort.left, 8 * self.effort.scale))

@@ -15,7 +15,6 @@ from resolvent.claims.effort import Effort
 from resolvent.claims.scalar import decide_question, needed
 from resolvent.derive import work
 from resolvent.derive.asymptotics.ledger import Need
-from resolvent.derive.asymptotics.limits import is_local
 from resolvent.derive.claims import equalities, inequalities
 from resolvent.derive.claims.conclusions import LEAST_POINTS, pinned, typed
 from resolvent.derive.claims.finding import Finding
@@ -150,7 +149,7 @@ class _Limits(Trials):
 
     @property
     def is_slow(self) -> bool:
-        return self.is_costly or any(map(is_local, self.inner))
+        return self.is_costly or self.is_local
 
     def seek_other_roots(self, pin: Point) -> None:
         """An expansion follows one root, and the claim is about all."""
@@ -167,7 +166,7 @@ class _Limits(Trials):
         for pin in self.pins():
             self.sweep(self.landmarks.drawn(24, pin, 1, 2), 6, 1)
         firsts = {seen.choice: seen for seen in reversed(self.having("holds"))}
-        starts = [] if any(map(is_local, self.inner)) or self.having("fails") else list(firsts.values())
+        starts = [] if self.is_local or self.having("fails") else list(firsts.values())
         found = [finding for seen in starts for finding in self.regions(seen)]
         covered = [f for f in found if f and f.verdict in ("proved", "confirmed")]
         is_covered = len(covered) == len(found) and len(starts) == len(self.choices)
@@ -184,7 +183,9 @@ class _Limits(Trials):
         if failures := self.having("fails"):
             return self.refuted(failures[0])
         if doubt := self.doubt() or next((f.evidence for f in found if f and f not in covered), ""):
-            return Finding("undecided", doubt)
+            return Finding(
+                "undecided", doubt, checkpoints=tuple(map(self.checkpoint, self.having("tied")[:1]))
+            )
         finding = self.summary(is_complete)
         if is_covered:
             said = {f.verdict: f.evidence for f in reversed(covered) if f.evidence}.values()

@@ -26,7 +26,7 @@ from resolvent.derive.printing import latex, text
 from resolvent.time_limit import time_limit
 
 # The work that a claim may take for each second of its time limit. It leaves room for the second route.
-WORK_PER_SECOND = 0.65
+WORK_PER_SECOND = 0.55
 # A longer left - right is not shown.
 SHORT = 60
 

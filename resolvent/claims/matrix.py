@@ -79,8 +79,8 @@ class _Readings:
 
     def strict(self, found: Finding) -> Finding:
         """Where the limit of a strict inequality reaches equality, it says nothing of finite sizes."""
-        witness = found.checkpoints[0] if found.verdict == "refuted" and found.checkpoints else None
-        if _holds(found) or (found.verdict == "refuted" and not (witness and witness.is_level)):
+        witness = next((c for c in found.checkpoints if c.is_level), None)
+        if _holds(found) or (found.verdict == "refuted" and not witness):
             return found
         # What holds for all matrices holds in the limit too, at least weakly.
         proof = self.effort.attempt(

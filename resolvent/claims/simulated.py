@@ -25,11 +25,13 @@ from resolvent.derive.model import Model, Point
 from resolvent.derive.precise.digits import precise_outputs
 from resolvent.derive.printing import text
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
-from resolvent.numerics.statements.simulation import BUDGET, FAR, LIGHT, VISIBLE, Simulated, Simulation
+from resolvent.numerics.statements.simulation import FAR, LIGHT, VISIBLE, Simulated, Simulation
 
 POINTS = 3
 # A confirmation must have been able to see an error of this share of the sides.
 SHARP = 0.02
+# The work of a full simulation.
+RUN_WORK = 2.2
 # Draws at each of two small sizes, and the standard errors by which their means must both miss 0.
 DRAWS, ERRORS = 300, 6
 _UNSIMULATED = (UnsupportedError, NoValueError, ConvergenceError)
@@ -67,7 +69,7 @@ def _run(part: Model, sides: Sequence[sp.Expr], point: Point, seed: int, effort:
         raise
     except (*_UNSIMULATED, ResolventError):
         return None
-    work.spend(BUDGET * effort)
+    work.spend(RUN_WORK * effort)
     return limit if np.isfinite(limit.margin[-1]) else None
 
 
@@ -111,11 +113,13 @@ def decide_by_simulation(model: Model, link: Link, given: Sequence[sp.Rel], effo
         points += islice(distinct.values(), wanted)
     said, plots, passed = [], [], 0
     for point in points:
-        if effort.left < BUDGET or not (limit := _run(part, sides, point, effort.seed, effort.scale)):
+        if effort.left < RUN_WORK * effort.scale or not (
+            limit := _run(part, sides, point, effort.seed, effort.scale)
+        ):
             continue
         first, size = _excess(limit, link.operator), np.abs(limit.value[:2]).max()
-        if (first > 1 or SHARP * size < limit.margin[2] < 4 * SHARP * size) and effort.left > BUDGET:
-            longer = min(SECOND_LOOK * effort.scale, 0.6 * effort.left / BUDGET)
+        if (first > 1 or SHARP * size < limit.margin[2] < 4 * SHARP * size) and effort.left > RUN_WORK:
+            longer = min(SECOND_LOOK * effort.scale, 0.6 * effort.left / RUN_WORK)
             limit = _run(part, sides, point, effort.seed + 1, longer) or limit
         excess = _excess(limit, link.operator)
         said.append(f"{_at(point)}, left minus right tends to {_measured(limit, 2)}.")
@@ -159,6 +163,8 @@ def mean_gap(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) 
 def signed_by_simulation(model: Model, comparison: Comparison, found: Finding, effort: Effort) -> Finding:
     """The finding, with its limits compared with finite matrices at its witness or at a moderate point."""
     points = [c for c in found.checkpoints if c.values and not c.end and all(x.is_finite() for x in c.values)]
+    # Nothing that falls like 1/log(n) can be extrapolated.
+    points = [c for c in points if not c.per.has(sp.log)]
     points.sort(key=lambda c: not is_moderate(c.point, 4))
     cause = "finite matrices do not reach that limit"
     for checkpoint in points[: POINTS if effort.simulate else 2]:
