@@ -65,7 +65,7 @@ class Integral:
                 value = self.formula(values)
                 if abs(value - coarse) <= 1e-13 * arrays.mass:
                     break
-        error = 4 * abs(value - coarse) + 2e-15 * arrays.mass + 1e-280
+            error = 4 * abs(value - coarse) + 2e-15 * arrays.mass + 1e-280
         if not np.isfinite(error) or (not arrays.mass and any(_is_extreme(x) for x in constants.values())):
             raise ConvergenceError("the integrand is beyond float64")
         radius = arb(0, float(error))

@@ -23,7 +23,7 @@ def _print_details(verdict: Verdict, steps: bool) -> None:
     print(f"{verdict.name}: {label(verdict)}")
     for heading, text in {**readings(verdict), "Note": verdict.note, **facts(verdict)}.items():
         if text:
-            print(f"  {heading + ':':<14}{text}")
+            print(f"  {heading + ':':<12}{text}")
     for number, step in enumerate(verdict.steps if steps else (), 1):
         print(f"  {number}. {step.reason}", *step.text, sep="\n       ")
     print()

@@ -47,7 +47,7 @@ def facts(verdict: Verdict) -> dict[str, str]:
         "Witness": ", ".join(f"{k} = {written(v)}" for k, v in (verdict.counterexample or {}).items()),
         "Left side": left,
         "Right side": right,
-        "Left - right": verdict.difference,
+        "Difference": f"left - right = {verdict.difference}" * bool(verdict.difference),
         "Suggestion": verdict.suggestion,
         "Rerun": verdict.rerun,
     }
