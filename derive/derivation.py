@@ -182,7 +182,8 @@ def derive(model: Model) -> Derivation:
     steps = [replace(step, reason=abbreviated(step.reason, model.matrices)) for step in steps]
     solved = (equation for stage in stages if isinstance(stage, System) for equation in stage.equations)
     needs = (
-        c._replace(margin=unfold(reduce_expectations(c.margin))) for c in (*limits.conditions, *conditions)
+        c._replace(margin=unfold(reduce_expectations(c.margin)))
+        for c in (*limits.conditions, *limits.jumps, *conditions)
     )
     return Derivation(
         model,

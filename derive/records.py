@@ -266,7 +266,7 @@ BY_CLASS: dict[type, Record] = {r.build: r for r in RECORDS if isinstance(r.buil
 FUNCTIONS = {name: record.build for name, record in BY_NAME.items()}
 
 
-def having(test: Callable[[Record], object]) -> tuple[type, ...]:
+def having(test: Callable[[Record], object]) -> tuple[type[sp.Function], ...]:
     """The classes whose records pass the test."""
     return tuple(kind for kind, record in BY_CLASS.items() if test(record))
 

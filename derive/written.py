@@ -74,7 +74,8 @@ def tree_of_formula(
     known: Mapping[sp.Basic, Tree] | None = None,
 ) -> Tree:
     """The tree of a formula that was built in SymPy. `known` has the trees of parts that were written."""
-    bound, found = bound or {}, dict(known or {})
+    bound = bound or {}
+    found: dict[sp.Basic, Tree] = dict(known or {})
 
     def tree(node: sp.Basic) -> Tree:
         if node not in found:

@@ -9,7 +9,7 @@ import sympy as sp
 
 from resolvent.admissible import ShortcutError, checked_outputs
 from resolvent.defaults import TIMEOUT
-from resolvent.derive.errors import InputError
+from resolvent.derive.errors import InputError, PrecisionError
 from resolvent.derive.matrices.scaling import UnboundedError
 from resolvent.derive.matrices.two_scales import SMALL, in_two_steps, needs_two_steps
 from resolvent.derive.model import Model, Point
@@ -20,7 +20,7 @@ from resolvent.floating import float_outputs
 from resolvent.reading.names import canonical
 from resolvent.reading.values import Sweep
 from resolvent.results import Values
-from resolvent.signature import Signature
+from resolvent.signature import DisagreementError, Signature
 from resolvent.sources import Source, derived, load, posed
 from resolvent.time_limit import time_limit
 
@@ -112,11 +112,17 @@ def evaluate(
         return _limits(model, given, digits, timeout)
     try:
         return _values(model, given, digits, timeout)
-    except (ShortcutError, UnboundedError):
+    except (ShortcutError, UnboundedError) as error:
+        refusal = error
         with time_limit(timeout, "Deriving the limit"):
             if model.functions or not needs_two_steps(sp.Tuple(*model.outputs.values()), model.sizes):
                 raise
     outputs = {name: in_two_steps(value, model.sizes) for name, value in model.outputs.items()}
     rescaled = replace(model, parameters=(*model.parameters, SMALL), outputs=outputs)
-    found = _limits(rescaled, given, digits, timeout, model)
+    try:
+        found = _limits(rescaled, given, digits, timeout, model)
+    except DisagreementError:
+        raise
+    except PrecisionError:
+        raise refusal from None
     return replace(found, notes=("Terms of lower order in the size matter here, and were kept.",))

@@ -47,7 +47,9 @@ def _run(problem: Derived, sweep: Sweep, timeout: float) -> tuple[dict[str, Any]
     known, columns, failed = sweep.arrays(), {}, np.zeros(len(sweep), bool)
     for kernel in problem.kernels:
         arguments = {python_name(p.name): known[p.name] for p in kernel.parameters}
-        result = evaluator(kernel, timeout).evaluate(on_error="nan", **arguments)
+        module = evaluator(kernel, timeout)
+        with time_limit(timeout * len(sweep), "The evaluation in float64"):
+            result = module.evaluate(on_error="nan", **arguments)
         failed |= result.status != "ok"
         for name in kernel.outputs:
             columns[name] = np.array(np.broadcast_to(getattr(result, python_name(name)), len(sweep)))

@@ -75,7 +75,7 @@ class Limits:
     def _estimate(self, node: Limit, path: Path, digits: int) -> sp.Expr:
         for wanted in (2 * digits + 10, 4 * digits + 20):
             samples = path.samples(wanted, TREND_WORK)
-            if (ball := heading(samples)) is not None:
+            if (ball := heading(path, samples)) is not None:
                 if ball.rel_accuracy_bits() > 3.33 * digits + 8:
                     return exact_middle(ball)
                 if ball.contains(0) and ball.abs_upper() * 10**digits < min(1, samples[0].value.abs_upper()):

@@ -1,6 +1,7 @@
 """The second route's word on values: it evaluates the outputs as they were written, and must agree."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from flint import acb
@@ -14,7 +15,7 @@ from resolvent.derive.model import Model, Point
 from resolvent.derive.points import describe
 from resolvent.derive.precise.digits import PreciseValue
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
-from resolvent.numerics.statements.functions import inexact
+from resolvent.numerics.statements.functions import Ball, inexact
 from resolvent.numerics.statements.nodes import Node
 from resolvent.numerics.statements.opinions import Opinion, opinion
 from resolvent.numerics.statements.simulation import LIGHT, VISIBLE
@@ -25,6 +26,10 @@ WORK, SIMULATED = 60_000, 2
 
 class DisagreementError(PrecisionError):
     """The two routes give different values."""
+
+
+def _exactly(point: Point) -> dict[str, Ball]:
+    return {name: exact(x) for name, x in point.items()}
 
 
 class Signature:
@@ -81,9 +86,7 @@ class Signature:
             found = self._simulated(written, random, own, root, balls) if random else {}
             for name in (name for name in finite if name not in random):
                 route = written.route(WORK, own, [model.output_trees()[name]])
-                looks = route.looks(
-                    [finite[name]], lambda own=own: {n: exact(x) for n, x in own.items()}, root
-                )
+                looks = route.looks([finite[name]], partial(_exactly, own), root)
                 found[name] = opinion(looks, [balls[name]])
             for name in outputs:
                 self._note(

@@ -77,6 +77,7 @@ def test_what_has_no_value_as_written_is_refused_by_eval_and_by_the_module(sourc
         "$A^T B$",
         r"$\operatorname{tr}[A]$",
         "$g(1 + x)$",
+        r"$\mathbb{E}_z(z + 1)^2$",
         {"sizes": {"n": "1", "rows": "n - 1"}, "outputs": {"y": "rows/n"}},
         {"sizes": {"n": "1", "rows": "n^2"}, "outputs": {"y": "rows/n"}},
         {

@@ -34,7 +34,7 @@ def test_page_in_a_browser(tmp_path):
 def test_only_a_report_is_overwritten(tmp_path):
     RESULT.report(path := tmp_path / "a.md")
     RESULT.report(path)
-    assert r"| \<img src=x\> a\|b | refuted, as expected |" in path.read_text()
+    assert r"| As read: \<img src=x\> a\|b | refuted, as expected |" in path.read_text()
     path.write_text("mine")
     with pytest.raises(resolvent.InputError, match="left alone"):
         RESULT.report(path)

@@ -68,7 +68,7 @@ def test_a_known_case(case, cli, toml):
         # Limits.
         ("limit(exp(t)*(exp(1/t + exp(-t) + exp(-t^2)) - exp(1/t - exp(-exp(t)))), t, inf) = 1", "proved"),
         ("limit(t*exp(t^2)*erfc(t), t, inf) = 1/sqrt(pi)", "proved"),
-        ("limit(t^a/(1 + t^a), t, inf) = heaviside(a)", "proved"),
+        ("limit(t^a/(1 + t^a), t, inf) = heaviside(a)", "holds"),
         ("limit(log(t)/t^s, t, inf) = 0", "refuted"),
         ("limit((t^p + t)/t^p, t, inf) = 1", "refuted"),
         ("limit(t*sin(pi*t/(1 + t)), t, inf) = pi", "proved"),
@@ -147,3 +147,56 @@ def test_an_answer_that_no_second_route_reaches_says_so():
     found = verdict("tr(S^2)/d = 1 + phi + 1e-9", WISHART)
     assert found.verdict == "refuted" and not found.signed
     assert "No second route signs this: the simulation is too coarse" in found.evidence
+
+
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [
+        ("heaviside(tr(inv(H))/d)/100 + tr(S)/d = 1.01", "holds"),
+        ("sign(tr(S)/d - 2) = -1", "holds"),
+        # The left side is ±1 at every size.
+        ("sign(tr(S)/d - 1) = 0", "undecided"),
+        ("im(log(-1 - 1j*tr(S)/d^2)) = pi", "undecided"),
+        # True, with an error of 1/log(d) at phi = 1.
+        ("logdet(H + I)/(d*log(d)) = min(1, 1/phi)", "undecided"),
+    ],
+)
+def test_a_limit_of_matrices_passes_no_jump_and_no_slow_simulation(claim, expected):
+    found = verdict(claim, WISHART)
+    assert found.verdict in (HOLDS if expected == "holds" else [expected]), found.evidence
+
+
+def test_a_dropped_term_may_not_choose_the_side_of_a_cut():
+    with pytest.raises(resolvent.InputError, match="branch cut"):
+        resolvent.evaluate({**WISHART, "outputs": {"y": "im(logdet(-S - 1j*I/d))/d"}}, phi=0.5, lam=1)
+
+
+@pytest.mark.parametrize(
+    ("claim", "cause"),
+    [
+        ("limit(tan(t)/t, t, inf) = 0", "a wave"),
+        ("limit(1/(1 + t*sin(t)^2), t, inf) = 0", "a wave"),
+        ("limit(E(tanh(t*z)^2, z)*tanh(1000 - log(t)), t, inf) = -1", "near its own limit"),
+        ("limit(cos(t*normal_cdf(-50)), t, inf) = 1", "near its own limit"),
+        ("sign(x - cos(x))^2 = 1", "on the jump"),
+    ],
+)
+def test_values_that_only_seem_to_settle_decide_nothing(claim, cause):
+    found = verdict(claim)
+    assert found.verdict == "undecided" and cause in found.evidence
+
+
+def test_a_wave_that_is_harmless_at_every_phase_leaves_a_trend_alone():
+    assert verdict("limit(1/(t*(2 + sin(t))), t, inf) = 0").verdict in HOLDS
+
+
+def test_the_search_finds_a_kink_beside_a_matrix_and_a_common_zero_of_squares():
+    problem = {"parameters": {"x": "real", "y": "real"}, "matrices": {"A": "matrix(n, n)"}}
+    assert verdict("A*relu(1 - abs(x - 40)) = 0*A", problem).verdict == "refuted"
+    assert verdict("(x - y^2 - exp(1))^2 + (y - log(3))^2 > 0", problem).verdict == "refuted"
+
+
+def test_a_multiple_root_is_not_passed_over():
+    system = {"equations": ["(m - t)*(m - 7*t - 3)^2 = 0"]}
+    problem = {"parameters": {"t": "positive"}, "unknowns": {"m": "real"}, "system": system}
+    assert verdict("diff(m, t) = 1", problem).verdict not in HOLDS

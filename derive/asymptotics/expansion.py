@@ -154,8 +154,8 @@ class Expansion:
                     if self._holds(condition):
                         return self(value)
             case sp.Max() | sp.Min():
-                best, *rest = map(self, node.args)
-                for part in rest:
+                best, *others = map(self, node.args)
+                for part in others:
                     gap = self.pruned(best - part)
                     way = self.side(gap) * (1 if node.func is sp.Max else -1) if gap.terms else 0
                     best = best if way > 0 else part if way < 0 else part + gap
@@ -198,10 +198,10 @@ class Expansion:
             return base
         c, p, rest = self.leading(base, signed=False) if exponent.is_Integer else self._positive(base)
 
-        def plain(node: sp.Abs) -> sp.Expr:
-            return self.side(constant(node.args[0])) * node.args[0]
-
-        factor = (c**exponent).replace(lambda node: isinstance(node, sp.Abs), plain)
+        factor = c**exponent
+        # A root of a square brings in an absolute value. One under a mean has no side.
+        brought = sorted(factor.atoms(sp.Abs) - c.atoms(sp.Abs), key=sp.default_sort_key)
+        factor = factor.xreplace({u: self.side(constant(u.args[0])) * u.args[0] for u in brought})
         return rest.into(lambda k: sp.binomial(exponent, k), self.depth).scaled(factor, p * exponent)
 
     def _exp(self, argument: sp.Expr) -> Series:

@@ -8,7 +8,7 @@ from functools import partial
 import sympy as sp
 from flint import acb, arb, ctx
 
-from resolvent.derive.asymptotics.approach import Approach, Path
+from resolvent.derive.asymptotics.approach import Path
 from resolvent.derive.asymptotics.balance import Scales, expand_root
 from resolvent.derive.asymptotics.expansion import Expansion, deepened
 from resolvent.derive.asymptotics.ledger import Need, NoExpansionError, tidy
@@ -142,7 +142,7 @@ class Formulas:
 
     def __init__(self, allowance: float, deepest: int = 13) -> None:
         self.allowance, self.deepest = allowance, deepest
-        self._found: dict[tuple[sp.Expr, Approach], list[LimitFormula]] = defaultdict(list)
+        self._found: dict[tuple[object, ...], list[LimitFormula]] = defaultdict(list)
         self._exhausted: Counter[tuple[object, ...]] = Counter()
 
     def __call__(self, path: Path, only_here: bool = False) -> LimitFormula | None:
@@ -155,7 +155,7 @@ class Formulas:
             return formula is not None and all(meets(guide, *need) for need in formula.needs)
 
         with ctx.workprec(_bits(path)):
-            if formula := next(filter(fits, self._found[key]), None):
+            if formula := next((known for known in self._found[key] if fits(known)), None):
                 return formula
             for at_point in (
                 (True,) if only_here or is_local(kernel, path.approach.parameter.symbol) else (False, True)

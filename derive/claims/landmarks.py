@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, pairwise, product
 
@@ -10,6 +11,7 @@ from flint import acb, ctx
 
 from resolvent.derive import definedness, records
 from resolvent.derive.claims.question import Question
+from resolvent.derive.errors import WorkLimitError
 from resolvent.derive.functions import unfold
 from resolvent.derive.kernel import Assignment, formulas
 from resolvent.derive.model import Point
@@ -17,8 +19,10 @@ from resolvent.derive.points import admits, meets, sample_points
 from resolvent.derive.precise.balls import compile_balls
 from resolvent.derive.precise.stages import sharp
 from resolvent.derive.precise.values import Values
+from resolvent.time_limit import work_limit
 
 SMALL_INTEGERS = 200
+_COMPLEX = [sp.I, -sp.I, sp.I - 1, -sp.I - 1, sp.I * sp.pi, -sp.I * sp.pi]
 _GRID = sorted({0.0, *(s * 10 ** (k / 2) for s in (1, -1) for k in range(-24, 25))})
 
 
@@ -66,6 +70,12 @@ def zeros(expression: sp.Expr, symbol: sp.Symbol) -> list[sp.Expr]:
                 a, b = ((a + b) / 2, b) if sign((a + b) / 2) == left else (a, (a + b) / 2)
             found.append(decimal(a, 14))
     return found
+
+
+def is_typeable(value: sp.Expr) -> bool:
+    """Whether the command line can take this real number exactly."""
+    is_plain = all(isinstance(f, sp.exp | sp.log | sp.atan) for f in value.atoms(sp.Function))
+    return is_plain and value.is_number and not value.has(sp.I, sp.CRootOf)
 
 
 class Landmarks:
@@ -205,7 +215,7 @@ class Landmarks:
         for p in free:
             ends = ((p.domain.low, p.domain.low_closed), (p.domain.high, p.domain.high_closed))
             values = [end for end, is_closed in ends if is_closed and end.is_number] + small[:3]
-            values += [sp.I, -sp.I, sp.I - 1, -sp.I - 1] if p.domain.is_complex else []
+            values += _COMPLEX if p.domain.is_complex else []
             values += [
                 v for end, _ in ends if end.is_number and end.is_finite for v in self._beside(p.name, end, 30)
             ]
@@ -259,6 +269,36 @@ class Landmarks:
                 point = {**base, p.name: sign * sp.Integer(10) ** k}
                 if admits(self.parameters, point) and (k > 0 or p.domain.kind != "integer"):
                     yield point
+
+    def common_zeros(self, base: Point, pin: Point) -> Iterator[Point]:
+        """Where all the squares and absolute values in the gap vanish at once."""
+        squares = [p.base for p in self.gap.atoms(sp.Pow) if p.exp.is_even and p.exp > 0 and p.base.is_Add]
+        parts = {*squares, *(node.args[0] for node in self.gap.atoms(sp.Abs))}
+        held = {p.symbol: base[p.name] for p in self.parameters if p.name in pin}
+        free = [p.symbol for p in self.parameters if p.name not in pin]
+        if not 1 < len(parts) <= len(free) or not all(map(self.is_explicit, parts)):
+            return
+        roots = []
+        with suppress(WorkLimitError, NotImplementedError, TypeError), work_limit(0.5):
+            roots = sp.solve([part.xreplace(held) for part in sp.ordered(parts)], free, dict=True)
+        for root in roots:
+            rest = {x: base[x.name] for x in free if x not in root}
+            point = {**base, **{x.name: value.xreplace(rest) for x, value in root.items()}}
+            if all(map(is_typeable, point.values())) and self.repaired(point, point):
+                yield point
+
+    def on_jumps(self, base: Point, pin: Point) -> Iterator[tuple[Point, complex]]:
+        """Points next to a jump that no exact number names, each with the gap on that jump."""
+        for step in sp.ordered(self.gap.atoms(*records.STEPS) if self.is_explicit(self.gap) else ()):
+            name, roots = self._crossings(switch := step.args[0], base, pin)
+            for point in filter(None, (self.repaired({**base, name: x}, base) for x in roots)):
+                values = Values()
+                with ctx.workprec(128):
+                    for p in self.parameters:
+                        values.know(p.symbol, point[p.name])
+                    beside, on = (values.decide(x) for x in (switch, self.gap.xreplace({switch: sp.S.Zero})))
+                if 0 < abs(beside) < 1e-10 and on.is_finite():
+                    yield point, complex(on)
 
     def special(self, base: Point, pin: Point) -> Iterator[Point]:
         """Points on, beside and between the zeros of each critical formula, and then on several at once."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 import sympy as sp
-from flint import acb, arb, ctx
+from flint import acb, acb_mat, arb, ctx
 
 from resolvent.derive import records
 from resolvent.derive.claims.finding import Checkpoint
@@ -15,6 +15,7 @@ from resolvent.derive.errors import ResolventError, RootError, TimeLimitError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.kernel import Assignment, BlockEquation, System, formulas
 from resolvent.derive.model import Point
+from resolvent.derive.operators import Total
 from resolvent.derive.precise.approach import NoLimitError
 from resolvent.derive.precise.balls import rigour
 from resolvent.derive.precise.branch import NoRootError, UnfoundRootError
@@ -153,7 +154,7 @@ class Reader:
         self.conditions = question.conditions
         self.switches = _switches(question)
         self.sides = kernel.outputs["lhs"], kernel.outputs["rhs"]
-        # A derivative is NaN on a kink that its formulas do not settle.
+        # A derivative is NaN on a kink that its formulas do not settle, and a mean where it may diverge.
         self.has_gaps = any(formula.has(sp.nan) for formula in formulas(kernel))
 
     def read(self, point: Point, deep: bool = False) -> Reading:
@@ -165,8 +166,21 @@ class Reader:
             raise
         except (ResolventError, ArithmeticError) as error:
             return Reading(point, status_of(error), cause=str(error).partition("\n")[0])
+        if self.question.stated.sides.has(Total) and len(found) > 1:
+            for branch, reading in zip(branches, found, strict=True):
+                if reading.status == "undefined" and self._is_multiple(branch, precisions[0]):
+                    cause = f"A derivative is not settled at the multiple root {reading.told_root()}."
+                    found.append(replace(reading, status="underived", cause=cause))
+                    break
         worst = min(found, key=lambda r: (get_args(Status).index(r.status), abs(r.slack)))
-        return replace(worst, roots=len(found))
+        return replace(worst, roots=len(branches))
+
+    def _is_multiple(self, evaluation: Evaluation, prec: int) -> bool:
+        """Implicit differentiation says nothing of such a root, which may yet have a slope."""
+        values, stages = evaluation.values(0, prec), self.question.kernel.stages
+        with ctx.workprec(prec):
+            jacobians = ([values.enclose(row) for row in s.jacobian] for s in stages if isinstance(s, System))
+            return any(acb_mat(jacobian).det().contains(0) for jacobian in jacobians)
 
     def _on_branch(self, evaluation: Evaluation, precisions: tuple[int, ...]) -> Reading:
         for prec in precisions:
@@ -218,7 +232,8 @@ class Reader:
             if not sides[i].is_finite():
                 if (exact := values.settle(formula)) not in (sp.oo, -sp.oo):
                     if self.has_gaps:
-                        return Reading(reading.point, "underived", cause="A derivative is not settled here.")
+                        cause = "A derivative is not settled here, or a mean diverges."
+                        return Reading(reading.point, "underived", cause=cause)
                     return Reading(reading.point, "undefined", cause="A side has no finite value.")
                 sides[i], ranks[i] = acb(arb(str(float(exact)))), 1 if exact == sp.oo else -1
         a, b = ranks

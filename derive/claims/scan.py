@@ -23,7 +23,7 @@ class Scan(NamedTuple):
     is_tight: bool = False
 
 
-def _grids(parameter: Parameter, count: int) -> Iterator[NDArray[np.float64]]:
+def _grids(parameter: Parameter, count: int) -> Iterator[NDArray[np.floating]]:
     if parameter.domain.kind == "integer":
         yield np.arange(-count, count, dtype=float)
         return
@@ -33,7 +33,7 @@ def _grids(parameter: Parameter, count: int) -> Iterator[NDArray[np.float64]]:
         yield np.arange(-count, count) * 0.01237
 
 
-def _slack(sides: sp.Tuple, x: sp.Symbol, grid: NDArray[np.float64]) -> NDArray[np.float64]:
+def _slack(sides: sp.Tuple, x: sp.Symbol, grid: NDArray[np.floating]) -> NDArray[np.float64]:
     with np.errstate(all="ignore"):
         lhs, rhs = sp.lambdify([x], list(sides), ["scipy", "numpy"], dummify=True)(grid)
         work.spend(2e-8 * len(grid) * sp.count_ops(sides))
@@ -47,7 +47,8 @@ def scan(landmarks: Landmarks, parameter: Parameter, base: Point, is_equality: b
     if not landmarks.is_explicit(landmarks.compared) or not landmarks.compared.has(x) or domain.is_complex:
         return Scan([])
     has_waves = any(node.has(x) for node in landmarks.compared.atoms(*records.PERIODIC))
-    hints, is_tight = [], False
+    hints: list[Point] = []
+    is_tight = False
     for grid in _grids(parameter, WAVE_POINTS if has_waves else POINTS):
         try:
             low, high = (float(end.xreplace(others)) for end in (domain.low, domain.high))
@@ -60,5 +61,5 @@ def scan(landmarks: Landmarks, parameter: Parameter, base: Point, is_equality: b
         for value in [*failing[np.argsort(abs(failing))[:1]], *grid[np.argsort(slack)[:HINTS]]]:
             hints.append({**base, parameter.name: decimal(value, 9)})
         near = slack[abs(grid) < 20].min(initial=1)
-        is_tight |= bool(has_waves and 1e-13 < slack.min(initial=1) < min(1e-3, near / 10))
+        is_tight |= bool(has_waves and 1e-13 < slack.min(initial=1) < min(1e-2, near / 10))
     return Scan(hints, is_tight)

@@ -91,6 +91,7 @@ class Search(Survey):
                 )
             self.sweep(marks.plain(base, pin), 0.4 * slow)
             self.sweep(marks.integers(base, pin), 0.4 * slow)
+            self.sweep(marks.common_zeros(base, pin) if operator != "=" else (), 1)
         self.sweep((p for base in bases[: 3 * scale] for p in marks.special(base, pin)), 0.7 * slow)
         self.sweep(marks.drawn(40 * scale, pin, 3, 6), 0.3 * slow)
         self.sweep(marks.drawn(60 * scale, pin, 12), 0.3 * slow)
@@ -104,7 +105,13 @@ class Search(Survey):
         if operator in ("<", "<="):
             self.sweep(self.descents(pin), 0.7 * slow)
         self.deepen(pin)
-        if self.has_failed or operator == "=":
+        if self.has_failed:
+            return None
+        for point, gap in marks.on_jumps(bases[0], pin) if bases else ():
+            is_level = abs(gap) < 1e-9
+            if not {"=": is_level, "!=": not is_level, "<": gap.real > 1e-9}.get(operator, gap.real > -1e-9):
+                return Finding("undecided", f"It seems to fail on the jump next to {describe(point)}.")
+        if operator == "=":
             return None
         if operator == "!=" and (found := self.crossing(pin)):
             return found
@@ -251,9 +258,11 @@ class Search(Survey):
         real = [r for r in self.having("holds") if all(side.imag.contains(0) for side in r.sides)]
         real = [r for r in real if all(v.is_Rational for v in r.point.values())]
         real.sort(key=lambda r: max((abs(v) for v in r.point.values()), default=0))
-        if any(p.domain.kind == "integer" and p.name not in pin for p in self.question.parameters):
-            return None
         below, above = ([r for r in real if sign * r.slack > 0][:3] for sign in (-1, 1))
+        free = [p for p in self.question.parameters if p.name not in pin]
+        if any(p.domain.kind == "integer" for p in free):
+            cause = "The sides come in both orders, and may meet at integers that were not tried."
+            return Finding("undecided", cause) if below and above and len(free) > 1 else None
         doubt = None
         for low, high in ((a, b) for a in below for b in above):
             start = min(-low.gap, high.gap)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from resolvent.derive.claims.landmarks import is_typeable
 from resolvent.derive.claims.readings import Reading
 from resolvent.derive.errors import WorkLimitError
 from resolvent.derive.model import Point
@@ -113,7 +114,6 @@ def exact_floors(gap: sp.Expr, symbol: sp.Symbol, near: sp.Expr) -> list[sp.Expr
     if gap.free_symbols == {symbol} and not gap.has(*PERIODIC) and sp.count_ops(gap) < 40:
         with suppress(WorkLimitError, NotImplementedError, TypeError), work_limit(1):
             for root in sp.solve(gap.diff(symbol), symbol):
-                is_plain = all(isinstance(f, sp.exp | sp.log | sp.atan) for f in root.atoms(sp.Function))
-                if is_plain and not root.has(sp.I, sp.CRootOf) and abs(root - near) < 1e-9 * abs(near):
+                if is_typeable(root) and abs(root - near) < 1e-9 * abs(near):
                     found.append(root)
     return found

@@ -56,7 +56,7 @@ def _growth(f: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
         argument = f.args[0] + (1 if isinstance(f, log1p) else 0)
         known = _is_away_from_zero(argument, z) and is_integrable(argument, z)
         return sp.Integer(2) if known else None
-    if isinstance(f, (sp.Add, sp.Mul, sp.Piecewise, *LIPSCHITZ)):
+    if f.is_Add or f.is_Mul or f.is_Piecewise or isinstance(f, LIPSCHITZ):
         parts = [_growth(arg.expr if isinstance(f, sp.Piecewise) else arg, z) for arg in f.args]
         return None if None in parts else sp.Add(*parts) if f.is_Mul else sp.Max(*parts)
     return _growth(f.definition(), z) if isinstance(f, Defined) else None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import sympy as sp
 
 from resolvent.derive.errors import InputError
+from resolvent.derive.expectations.forms import may_be_complex
 from resolvent.derive.expectations.validity import Condition
 from resolvent.derive.implicit import partial
 from resolvent.derive.kernel import BlockEquation, Stage
@@ -20,6 +21,7 @@ from resolvent.derive.matrices.expressions import (
     Matrix,
     Size,
     Slope,
+    SquareRoot,
     Trace,
     Wigner,
 )
@@ -53,6 +55,8 @@ class Limits:
         # The sums that lost terms of lower order, and what must hold for that to be right.
         self.dropped: set[sp.Basic] = set()
         self.conditions: list[Condition] = []
+        # What keeps the limits off the jumps of the functions that are applied to them.
+        self.jumps: list[Condition] = []
         # Whether a random matrix is left in any of them.
         self.is_random = False
 
@@ -88,7 +92,7 @@ class Limits:
         return partial(expression, parameter) + sum(partial(expression, s) * v for s, v in slopes.items())
 
     def leading(self, expression: sp.Expr) -> Growth:
-        return leading(expression, self._sizes, self._functional, self.dropped)
+        return leading(expression, self._sizes, self._functional, self.dropped, self.jumps)
 
     def _functional(self, node: Functional) -> Growth:
         if node in self._known:
@@ -101,6 +105,11 @@ class Limits:
 
         pencil, order = linearise(node, self.leading, self._steps, self.dropped)
         self.is_random |= bool(pencil.entries)
+        for part in sp.ordered(node.atoms(SquareRoot, LogDeterminant)):
+            if any(part.has(total) and may_be_complex(total) for total in self.dropped):
+                raise InputError(
+                    f"in {text(part)}, a term of lower order in the size may choose the side of a branch cut."
+                )
         if isinstance(node, LogDeterminant):
             value = self._potential(node, pencil)
         else:

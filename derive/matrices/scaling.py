@@ -1,12 +1,16 @@
 """How a scalar grows with the common scale D of the sizes."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 import sympy as sp
 
+from resolvent.derive import records
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
+from resolvent.derive.expectations.forms import may_be_complex
+from resolvent.derive.expectations.validity import Condition
 from resolvent.derive.matrices.expressions import Functional, Size
 from resolvent.derive.operators import Total
 from resolvent.derive.printing import text
@@ -31,12 +35,38 @@ def leading(
     sizes: Mapping[sp.Symbol, sp.Expr],
     functional: Callable[[Functional], Growth],
     dropped: set[sp.Basic] | None = None,
+    jumps: list[Condition] | None = None,
 ) -> Growth:
     """The leading term. Terms that cancel keep their order, so what they hide is refused and not guessed.
 
-    The sums that lose a term of lower order are added to `dropped`.
+    The sums that lose a term of lower order are added to `dropped`. A limit passes through a function only
+    where that is continuous, and the conditions for this are added to `jumps`.
     """
+    dropped = set() if dropped is None else dropped
 
+    def keep_off(jump: sp.Expr, node: sp.Basic) -> None:
+        if jumps is not None and (node.has(Functional) or node.has(*dropped)):
+            breach = f"The limit lands on a jump of {text(node)}, so terms of lower order in the size matter"
+            if not (condition := Condition(jump, sp.Ne, breach, True)).decided():
+                jumps.append(condition)
+
+    def signed(switch: sp.Expr, node: sp.Basic) -> sp.Expr:
+        """What has the sign of the switch at large sizes."""
+        found = growth(switch)
+        value = finite(switch, found._replace(order=sp.S.Zero))
+        keep_off(value, node)
+        return value
+
+    def keep_off_cuts(node: sp.Expr, inner: Growth) -> None:
+        record, value = records.BY_CLASS.get(type(node)), inner.coefficient
+        if not may_be_complex(node.args[0]) or (node.is_Pow and node.exp.is_integer):
+            return
+        if isinstance(node, sp.Pow | sp.log | sp.arg):
+            keep_off(sp.Abs(sp.im(value)) + sp.Max(sp.re(value), 0), node)
+        elif record and record.cut and inner.order == 0:
+            keep_off(record.cut(value), node)
+
+    @cache
     def growth(node: sp.Expr) -> Growth:
         if not node.has(Size, Functional):
             return Growth(node, sp.S.Zero)
@@ -58,14 +88,19 @@ def leading(
             if node.is_Mul:
                 return Growth(sp.Mul(*(p.coefficient for p in parts)), sp.Add(*(p.order for p in parts)))
             order = max(part.order for part in parts)
-            if dropped is not None:
-                dropped.update(node for part in parts if part.order < order)
+            dropped.update(node for part in parts if part.order < order)
             return Growth(sp.Add(*(part.coefficient for part in parts if part.order == order)), order)
+        if isinstance(node, records.STEPS):
+            return Growth(node.func(signed(node.args[0], node), *node.args[1:]), sp.S.Zero)
+        if isinstance(node, sp.Pow | sp.Function) and not node.is_Piecewise:
+            keep_off_cuts(node, growth(node.args[0]))
         if node.is_Pow and node.exp.is_Rational:
             base = growth(node.base)
             return Growth(base.coefficient**node.exp, base.order * node.exp)
-        if isinstance(node, sp.log | sp.Abs | sp.re | sp.im | sp.conjugate):
+        if isinstance(node, sp.log | sp.arg | sp.Abs | sp.re | sp.im | sp.conjugate):
             inner = growth(node.args[0])
+            if isinstance(node, sp.arg):
+                return Growth(sp.arg(inner.coefficient), sp.S.Zero)
             if isinstance(node, sp.log):
                 return Growth(sp.log(inner.coefficient) + inner.order * LOG_SCALE, sp.S.Zero)
             return Growth(node.func(inner.coefficient), inner.order)
@@ -75,6 +110,8 @@ def leading(
         """A function of arguments that each have a limit."""
         if not node.has(Size, Functional):
             return node
+        if node.is_Relational:
+            return node.func(signed(node.lhs - node.rhs, node), 0)
         return node.func(*(finite(a, growth(a)) if isinstance(a, sp.Expr) else rebuilt(a) for a in node.args))
 
     return growth(expression)

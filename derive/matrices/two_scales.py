@@ -15,8 +15,8 @@ from resolvent.derive.matrices.scaling import LOG_SCALE
 from resolvent.derive.model import Parameter
 from resolvent.derive.operators import Limit
 
-# No declared name has a space.
-SMALL = Parameter(POSITIVE.symbol("1 over the size"), POSITIVE)
+# No declared name has brackets.
+SMALL = Parameter(POSITIVE.symbol("(1/size)"), POSITIVE)
 
 
 def at_fixed_scale(formula: sp.Basic, sizes: Mapping[sp.Symbol, sp.Expr]) -> sp.Basic:
@@ -67,6 +67,8 @@ def needs_two_steps(formulas: sp.Tuple, sizes: Mapping[sp.Symbol, sp.Expr]) -> b
         growth = limits.leading(formula.replace(m.Determinant, lambda _: sp.Dummy()))
         is_cancelled = growth.order == 1 and growth.coefficient == 0 and not limits.is_random
         if growth.coefficient.has(LOG_SCALE) or (growth.order > 0 and not (is_cancelled and limits.dropped)):
+            return False
+        if limits.jumps and limits.is_random:
             return False
         is_needed |= bool(limits.conditions or is_cancelled or formula.has(m.Determinant))
     return is_needed

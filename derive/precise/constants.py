@@ -55,4 +55,4 @@ def take_signs_from_balls() -> None:
         if kind not in (sp.exp, sp.sin, sp.cos, sp.atan, sp.Max, sp.Min):  # It bounds the errors of these.
             evalf.evalf_table[kind] = _by_balls
             # SymPy asks this of a constant that has no digits, without checking that it can answer.
-            kind._eval_is_algebraic = getattr(kind, "_eval_is_algebraic", lambda _: None)  # type: ignore[attr-defined]
+            kind._eval_is_algebraic = getattr(kind, "_eval_is_algebraic", lambda _: None)

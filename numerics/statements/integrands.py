@@ -119,7 +119,7 @@ def _lifted(term: Node, mean: Node) -> Node:
             rest = factors[:i] + factors[i + 1 :]
             if factor.head == "add":
                 return reduce(add, (_lifted(reduce(mul, rest, part), mean) for part in factor.parts))
-            order = []
+            order: list[str] = []
             while factor.head == "diff":
                 order, factor = [*order, factor.data], factor.parts[0]
             if not order or ("unknown" in factor.heads and not bound.issuperset(order)):

@@ -53,7 +53,7 @@ class Integral:
         arrays, values, others = self.arrays, {}, {}
         for k, (name, x) in enumerate(constants.items()):
             values[name] = others[name] = x if isinstance(x, bool) else np.asarray(to_float(x))
-            if not isinstance(x, bool) and (radius := float(inexact(x).rad())) > 1e-16 * abs(values[name]):
+            if not isinstance(x, bool) and (radius := float(inexact(x).rad())) > 1e-16 * abs(to_float(x)):
                 others[name] = values[name] + (-1) ** k * radius
         last = LEVELS - 1 if self.depth == 1 else min(1 + level, LEVELS - 1)
         arrays.work = 0

@@ -162,7 +162,7 @@ class Trials:
         return self.seen[key]
 
     def _by_formulas(self, paths: Sequence[Path], point: Point, choice: Choice) -> Seen:
-        limits = tuple(itertools.takewhile(bool, map(self.formulas, paths)))
+        limits = tuple(filter(None, itertools.takewhile(bool, map(self.formulas, paths))))
         if len(limits) < len(paths):
             return Seen(Reading(point, "unknown"), choice)
         reading = Reader(self.reduced(self.sides(limits), self.whole.operator)).read(point)
@@ -176,7 +176,7 @@ class Trials:
         digits = 30 if self.is_costly else (12 if is_coupled else 45) + digits_of(self.whole.stated.sides)
         for path in paths:
             samples = path.samples(digits, min(0.4 * self.effort.left, 8 * self.effort.scale))
-            if (ball := heading(samples)) is None:
+            if (ball := heading(path, samples)) is None:
                 cause = path.cause or "No expansion was found, and the values on the way do not settle."
                 return Seen(Reading(point, path.status, cause=cause), choice)
             balls.append(ball)

@@ -11,12 +11,16 @@ from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 from resolvent.checks.simulation import moderate_points
 from resolvent.claims.effort import Effort
 from resolvent.claims.simulated import pins_for
+from resolvent.derive import records
 from resolvent.derive.claims.conclusions import pinned as exactly
 from resolvent.derive.claims.finding import Checkpoint, Finding
+from resolvent.derive.claims.landmarks import rounded, zeros
 from resolvent.derive.claims.matrix_inequalities import prove_nonnegative
 from resolvent.derive.claims.matrix_trials import GENERIC, MatrixTrials
 from resolvent.derive.claims.question import needed_part, with_conditions
 from resolvent.derive.claims.statement import Link
+from resolvent.derive.definedness import is_explicit
+from resolvent.derive.functions import unfold
 from resolvent.derive.matrices import expressions as m
 from resolvent.derive.matrices.coefficients import Undecided
 from resolvent.derive.matrices.counterexamples import Counterexample
@@ -121,12 +125,20 @@ def _refutation(found: Counterexample, pinned: Point) -> Finding:
 
 
 def _probes(part: Model, start: Point, pinned: Point, formulas: sp.Basic) -> list[Point]:
-    """One parameter at a time, at the extremes and on either side of each constant of the claim."""
+    """One parameter at a time: at the extremes, on either side of each constant, and on and beside kinks."""
     constants = {abs(x) * k for x in formulas.atoms(sp.Rational) for k in (sp.S.Half, 2) if abs(x) != 1}
     values = sorted({sp.Integer(10) ** 9, sp.Integer(10) ** -9, sp.S.Zero, *constants})
     free = [parameter.name for parameter in part.parameters if parameter.name not in pinned]
     whole = {parameter.name for parameter in part.parameters if parameter.domain.kind == "integer"}
     moves = [(name, sign * x) for name in free for x in values for sign in (1, -1) if name not in whole]
+    at = {parameter.symbol: start[parameter.name] for parameter in part.parameters}
+    kinks = (kink for node in sp.preorder_traversal(unfold(formulas)) for kink in records.switches(node))
+    for kink in (kink for kink in dict.fromkeys(kinks) if is_explicit(kink, set(at))):
+        for x in sp.ordered(symbol for symbol in kink.free_symbols if symbol.name in free):
+            roots = zeros(kink.xreplace({y: value for y, value in at.items() if y != x}), x)[:4]
+            steps = (0, 1, -1) if x.name in whole else (0, sp.Rational(1, 100), sp.Rational(-1, 100))
+            near = (root if root.is_Rational else rounded(root, 15) for root in roots)
+            moves += [(x.name, (r.round() if x.name in whole else r) + k) for r in near for k in steps]
     return [point for name, x in moves if admits(part.parameters, point := {**start, name: x})]
 
 

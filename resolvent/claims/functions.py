@@ -23,6 +23,7 @@ from resolvent.derive.implicit import partial
 from resolvent.derive.matrices.expressions import Matrix, Size
 from resolvent.derive.model import Model
 from resolvent.derive.operators import BigO, Limit, Total
+from resolvent.derive.points import digits_of
 from resolvent.derive.printing import text
 from resolvent.derive.steps import Step, equal
 from resolvent.reading.expressions import Scope, read_function
@@ -33,7 +34,9 @@ FAMILY = (
     *("exp(-x/2)", "sin(3*x)", "tanh"),
 )
 # An inequality is also tried at the extremes: zero, huge, tiny, far in the tail, and fast.
-EXTREMES = ("0", "10**12*(1+x)", "-10**12*(1+x)", "(1+x)/10**12", "relu(x-8)", "relu(-x-8)", "cos(1000*x)")
+EXTREMES = ("0", "10**K*(1+x)", "-10**K*(1+x)", "(1+x)/10**K", "relu(x-8)", "relu(-x-8)", "cos(1000*x)")
+# A limit is also tried with a gap at one point, a pole that has a value, and fast growth.
+WILD = ("sign(x)**2", "x/(x**2+1-sign(x)**2)**2", "exp(exp(x))")
 # In u, the distance from a centre.
 ROUGH = ("sign(u)", "sqrt(abs(u))", "max(0,1-1000*abs(u))")
 # With a proof in hand, this many are tried all the same.
@@ -107,6 +110,11 @@ def _rough(link: Link) -> list[str]:
     ]
 
 
+def _odd(link: Link) -> list[str]:
+    extremes = [f.replace("K", str(min(12 + digits_of(link.sides), 999))) for f in EXTREMES]
+    return [*WILD * link.sides.has(Limit, BigO), *_rough(link), *extremes * (link.operator != "=")]
+
+
 def decide_for_functions(
     model: Model, comparison: Comparison, names: Sequence[str], effort: Effort
 ) -> Finding:
@@ -137,7 +145,7 @@ def decide_for_functions(
         if proof and len(held) == AFTER_PROOF:
             break
         # These come early, as they are quick to fail.
-        odd = [*_rough(link), *EXTREMES * (link.operator != "=")] if index == 1 and not proof else []
+        odd = _odd(link) if index == 1 and not proof else []
         each = 0.4 * min(effort.left, 30) / max(1, len(odd) * len(names))
         for k, function in itertools.product(range(len(names)), odd):
             found = tried([*FAMILY[1 : k + 1], function, *FAMILY[k + 1 :]], 0.5, each)

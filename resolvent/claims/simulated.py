@@ -12,7 +12,7 @@ from resolvent.checks.statement import Written
 from resolvent.claims.as_written import AsWritten
 from resolvent.claims.effort import Effort
 from resolvent.claims.signing import unsigned, withheld
-from resolvent.derive import work
+from resolvent.derive import records, work
 from resolvent.derive.claims.conclusions import pinned
 from resolvent.derive.claims.finding import Convergence, Finding
 from resolvent.derive.claims.question import needed_part, with_conditions
@@ -21,6 +21,7 @@ from resolvent.derive.claims.statement import Comparison, Link
 from resolvent.derive.derivation import derive
 from resolvent.derive.errors import ResolventError, TimeLimitError
 from resolvent.derive.lowering import lower
+from resolvent.derive.matrices.expressions import Entrywise, LogDeterminant, Matrix, Size
 from resolvent.derive.model import Model, Point
 from resolvent.derive.precise.digits import precise_outputs
 from resolvent.derive.printing import text
@@ -100,7 +101,24 @@ def _excess(limit: Simulated, operator: str) -> float:
     return float(wrong / (limit.margin[2] + 1e-10 * np.abs(limit.value).max() + 1e-300))
 
 
+def _beyond_extrapolation(sides: sp.Tuple) -> sp.Basic | None:
+    """A part that may near its limit more slowly than 1/√n, or whose mean may hide that it has no limit."""
+    scaled = [node for node in sp.preorder_traversal(sides) if node.has(Size, Matrix)]
+    entrywise = [node for f in sides.atoms(Entrywise) for node in sp.preorder_traversal(f)]
+    for node in (*scaled, *entrywise):
+        if node.is_Pow and not node.base.is_number and not (2 * node.exp).is_Integer:
+            return node
+    for node in scaled:
+        if node.is_Pow and node.exp.is_negative and node.base.has(sp.log, LogDeterminant):
+            return node
+        if isinstance(node, (sp.Piecewise, *records.JUMPING)):
+            return node
+    return None
+
+
 def decide_by_simulation(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
+    if (slow := _beyond_extrapolation(link.sides)) is not None:
+        return Finding("undecided", f"A simulation cannot be extrapolated through {text(slow)}.")
     conditioned, rest = with_conditions(model, given)
     if rest:
         return Finding("undecided", f"A simulation cannot keep to the condition {text(rest[0])}.")
@@ -145,9 +163,11 @@ def mean_gap(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) 
     """In words, a mean of left - right at small sizes that is certainly not 0, if one is seen."""
     part = needed_part(with_conditions(model, given)[0], sp.Tuple(*link.sides, *given))
     point = next(moderate_points(part, pins_for(part, effort)[0], effort.seed), None)
+    if point is None:
+        return ""
     rng, found = np.random.default_rng(effort.seed), []
     try:
-        for scale in (8, 12) if point is not None else ():
+        for scale in (8, 12):
             simulation = _built(part, [link.lhs - link.rhs], point)
             gaps = np.array([simulation.draw(scale, rng)[0] for _ in range(DRAWS)])
             found.append((gaps.mean(), gaps.std(ddof=1) / DRAWS**0.5))

@@ -279,8 +279,15 @@ class _Latex(s._Parser):
             over = self.group()
             if self.next.text not in ("[", "("):
                 raise self.next.place.error("an expectation needs brackets", r"Write \mathbb{E}_z[...].")
+            is_round = self.next.text == "("
             with self.binding(over):
-                return s.Call(place, (self.atom(), over), "E")
+                mean = s.Call(place, (self.atom(), over), "E")
+            if is_round and self.next.text in ("^", "("):
+                raise self.next.place.error(
+                    "the reach of the mean is ambiguous: what follows its brackets may be inside it or not,",
+                    r"Write \mathbb{E}_z[(...)^2] or (\mathbb{E}_z[...])^2.",
+                )
+            return mean
         if text in _ACCENTS:
             return self.named(f"{self.label()}_{word}", place, bare)
         if text != word and word in FUNCTIONS and word not in _GREEK:

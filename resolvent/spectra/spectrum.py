@@ -76,7 +76,7 @@ class Spectrum:
         written = Written(self._model)
         simulation = written.simulation([written.formula(self._matrix)], self.point, {})
         least = max(1, round(round(scale) * min(sizes.values())))
-        rows = [np.linalg.eigvalsh(*simulation.draw(least, rng)) for _ in range(count)]
+        rows = [np.linalg.eigvalsh(simulation.draw(least, rng)[0]) for _ in range(count)]
         return np.concatenate(rows)
 
     def __repr__(self) -> str:
