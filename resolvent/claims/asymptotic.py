@@ -33,6 +33,15 @@ MAX_REGIONS = 12
 FEWEST_APPROACHES = 12
 
 
+def _where(region: Sequence[Need]) -> str:
+    """In words, with `x != 0 and x >= 0` as `x > 0`."""
+    apart = {sign * need.formula for need in region if need.relation == "!=" for sign in (1, -1)}
+    needs = [Need(f, ">") if relation == ">=" and f in apart else Need(f, relation) for f, relation in region]
+    signed = {sign * need.formula for need in needs if need.relation == ">" for sign in (1, -1)}
+    told = [plainly(need.shown()) for need in needs if need.relation != "!=" or need.formula not in signed]
+    return f" where {' and '.join(told)}" * bool(told)
+
+
 class _Limits(Trials):
     def __init__(self, model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> None:
         super().__init__(model, link, given, effort)
@@ -91,11 +100,7 @@ class _Limits(Trials):
                 others.append((breach, [*region, need.negated()]))
                 region.append(need)
         found = self._within(seen, region)
-        signed = {sign * need.formula for need in region if need.relation == ">" for sign in (1, -1)}
-        told = [
-            plainly(need.shown()) for need in region if need.relation != "!=" or need.formula not in signed
-        ]
-        where = f" where {' and '.join(told)}" * bool(told)
+        where = _where(region)
         self.expansions[self.told(seen) + (where if len(where) < 100 else " in one region")] = None
         yield replace(found, steps=(*self.steps(seen), *found.steps))
         for breach, outside in others:
@@ -103,6 +108,20 @@ class _Limits(Trials):
                 yield None
             else:
                 yield from self.regions(self.read({**seen.reading.point, **breach}, seen.choice), outside)
+
+    def simplified(self, seen: Seen) -> Seen:
+        """The same failure, at small whole numbers where it can be had there."""
+        end, pinned_names = work.done() + self.effort.scale, {name for pin in self.pins() for name in pin}
+        for name in (name for name in self.free(seen.reading.point) if name not in pinned_names):
+            for value in map(sp.Integer, (1, 2, 0, -1)):
+                point = {**seen.reading.point, name: value}
+                if value == seen.reading.point[name] or work.done() > min(end, self.effort.deadline - 2):
+                    break
+                trial = self.read(point, seen.choice) if self.landmarks.repaired(point, point) else None
+                if trial and trial.reading.status == "fails":
+                    seen = trial
+                    break
+        return seen
 
     def refuted(self, seen: Seen) -> Finding:
         point = self.free(seen.reading.point)
@@ -181,7 +200,7 @@ class _Limits(Trials):
                     points, 20, FEWEST_APPROACHES - len(self.having("holds"))
                 )
         if failures := self.having("fails"):
-            return self.refuted(failures[0])
+            return self.refuted(self.simplified(failures[0]))
         if doubt := self.doubt() or next((f.evidence for f in found if f and f not in covered), ""):
             return Finding(
                 "undecided", doubt, checkpoints=tuple(map(self.checkpoint, self.having("tied")[:1]))

@@ -48,7 +48,7 @@ def _witness(verdict: Verdict) -> str:
     values = verdict.counterexample or {}
     plain = ", ".join(f"{name} = {value}" for name, value in values.items() if isinstance(value, str))
     if verdict.convergence or not verdict.sides or max(map(len, verdict.sides)) > 30:
-        return f"{plain}. {verdict.evidence}" if plain and verdict.steps else verdict.evidence
+        return verdict.evidence
     shown = plain if len(values) == sum(isinstance(value, str) for value in values.values()) else ""
     return f"{shown or verdict.evidence.rstrip('.')}: {verdict.sides[0]} against {verdict.sides[1]}"
 
@@ -59,7 +59,7 @@ def errata(result: Verification) -> str:
     rest = dict(result)
 
     def told(verdict: Verdict) -> str:
-        is_short = verdict.latex and len(verdict.statement) < 70
+        is_short = verdict.latex and len(verdict.statement) < 90
         statement = (
             f"`{verdict.statement}`" if is_short else "" if verdict.latex else _text(verdict.statement)
         )
