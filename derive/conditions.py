@@ -12,7 +12,7 @@ from resolvent.derive.expectations.validity import Condition, conditions_in
 from resolvent.derive.functions import unfold
 from resolvent.derive.implicit import partial
 from resolvent.derive.model import Model, Parameter, Unknown
-from resolvent.derive.operators import Total
+from resolvent.derive.operators import Total, carried_out
 from resolvent.derive.printing import text
 
 
@@ -23,7 +23,7 @@ def statement(model: Model) -> sp.Tuple:
 
 
 def with_partials(expression: sp.Expr) -> sp.Expr:
-    return expression.replace(lambda node: isinstance(node, Total), lambda node: partial(*node.args))
+    return carried_out(expression, partial)
 
 
 def law_conditions(model: Model) -> tuple[Condition, ...]:

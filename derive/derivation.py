@@ -17,7 +17,7 @@ from resolvent.derive.matrices.abbreviations import abbreviated
 from resolvent.derive.matrices.limits import Limits
 from resolvent.derive.model import Equation, Model
 from resolvent.derive.one_sided import OneSided
-from resolvent.derive.operators import BigO, Limit, Total
+from resolvent.derive.operators import BigO, Limit, carried_out
 from resolvent.derive.stationary import fixed_point_form
 from resolvent.derive.steps import Step, equal, in_terms_of_earlier
 
@@ -63,24 +63,19 @@ def bind_functions(model: Model, functions: Mapping[str, sp.Lambda]) -> Model:
     return replace(rewritten(model, substituted), functions=bound, feed=feed, written=written)
 
 
-def _carried_out(expression: sp.Expr, differentiate: Callable[[sp.Expr, sp.Symbol], sp.Expr]) -> sp.Expr:
-    """With each `diff` done, innermost first. Closed forms come after, as they can hide a slope at a kink."""
-    return expression.replace(lambda node: isinstance(node, Total), lambda node: differentiate(*node.args))
-
-
 def _system(model: Model, steps: list[Step]) -> tuple[tuple[Equation, ...], list[sp.Expr]]:
     """The equations to solve, and the residuals to differentiate."""
     unknowns = [unknown.symbol for unknown in model.unknowns]
     if model.potential is None or not unknowns:
         if model.equations and not model.preamble:
             steps.append(Step("The system.", tuple(equal(*equation) for equation in model.equations)))
-        stated = [Equation(*(_carried_out(side, partial) for side in e)) for e in model.equations]
+        stated = [Equation(*(carried_out(side, partial) for side in e)) for e in model.equations]
         equations = tuple(Equation(*(reduce_expectations(side, steps) for side in e)) for e in stated)
         if equations != model.equations:
             steps.append(Step("The system, reduced.", tuple(equal(*equation) for equation in equations)))
         return equations, [equation.residual for equation in stated]
     steps.append(Step("The potential.", (equal("potential", model.potential),)))
-    gradient = [partial(_carried_out(model.potential, partial), unknown) for unknown in unknowns]
+    gradient = [partial(carried_out(model.potential, partial), unknown) for unknown in unknowns]
     reduced = [reduce_expectations(entry, steps) for entry in gradient]
     names = ", ".join(unknown.name for unknown in unknowns)
     steps.append(Step(f"It is stationary in {names}.", tuple(equal(entry, sp.S.Zero) for entry in reduced)))
@@ -177,7 +172,8 @@ def derive(model: Model) -> Derivation:
     outputs = {}
     for name, value in model.outputs.items():
         with _naming(model, f"[outputs] {name}"):
-            outputs[name] = reduce_expectations(_carried_out(limits.of(value), differentiate), steps)
+            # Closed forms come after the derivatives, as they can hide a slope at a kink.
+            outputs[name] = reduce_expectations(carried_out(limits.of(value), differentiate), steps)
     steps.append(Step("The outputs.", in_terms_of_earlier(outputs)))
     steps = [replace(step, reason=abbreviated(step.reason, model.matrices)) for step in steps]
     solved = (equation for stage in stages if isinstance(stage, System) for equation in stage.equations)

@@ -1,5 +1,6 @@
 """Operations that a statement asks for and that are not yet carried out."""
 
+from collections.abc import Callable
 from typing import Any
 
 import sympy as sp
@@ -74,3 +75,9 @@ class Exists(sp.Function):
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return sp.S.Zero
+
+
+def carried_out(expression: sp.Basic, differentiate: Callable[[sp.Expr, sp.Symbol], sp.Expr]) -> sp.Expr:
+    """With each `diff` done, innermost first."""
+    # By default SymPy skips a node that has come to equal its old argument, as diff(exp(x), x, 2) does.
+    return expression.replace(Total, differentiate, simultaneous=False)

@@ -12,7 +12,7 @@ from scipy import special
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import unfold
-from resolvent.derive.operators import Total
+from resolvent.derive.operators import carried_out
 from resolvent.derive.printing import text
 from resolvent.reading.expressions import Scope, read_function
 
@@ -31,7 +31,7 @@ _STABLE = {
 def vectorised(function: sp.Lambda) -> Callable[[Array], Array]:
     # The only symbol is a Dummy, so none of the user's text reaches lambdify.
     x = sp.Dummy(real=True)
-    body = unfold(function(x)).replace(Total, sp.diff).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
+    body = carried_out(unfold(function(x)), sp.diff).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
     body = body.replace(sp.Heaviside, lambda q, at_zero=sp.S.Half: sp.Function("step")(q, at_zero))
     compiled = sp.lambdify(x, body, [_STABLE, "scipy", "numpy"], cse=True)
     return lambda q: np.broadcast_to(np.asarray(compiled(q), dtype=float), q.shape)
@@ -64,7 +64,7 @@ def read_activation(source: object) -> Activation:
     if function.has(Expectation):
         raise InputError("a simulated activation cannot hold an expectation.")
     (x,) = function.variables
-    body = unfold(function.expr).replace(Total, sp.diff)
+    body = carried_out(unfold(function.expr), sp.diff)
     if jumps(sp.Lambda(x, body)):
         raise InputError(f"{name} jumps, so a network with it has no gradient. Give a continuous function.")
     value = vectorised(function)

@@ -38,6 +38,7 @@ slip = '$(t + 1)^2 = t^2 + t + 1$'
     [
         ("diff(E(relu(v*z)^2, z), v, 2)", {"v": 0}, 1),
         ("diff(E(arg(z - a), z), a)/(pi*normal_pdf(a))", {"a": "0.3"}, 1),
+        ("diff(exp(x), x, 2)", {"x": 0}, 1),
         ("abs(expm1(1e-5))/(exp(1e-5) - 1)", {}, 1),
         ("limit(log(x)^20/exp(sqrt(log(x))), x, inf)", {}, 0),
         (

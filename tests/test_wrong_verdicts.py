@@ -200,3 +200,8 @@ def test_a_multiple_root_is_not_passed_over():
     system = {"equations": ["(m - t)*(m - 7*t - 3)^2 = 0"]}
     problem = {"parameters": {"t": "positive"}, "unknowns": {"m": "real"}, "system": system}
     assert verdict("diff(m, t) = 1", problem).verdict not in HOLDS
+
+
+def test_the_search_goes_to_where_a_root_is_born():
+    problem = {**MAGNET, "unknowns": {"m": "positive"}, "system": {"equations": ["m = tanh(beta*m/pi)"]}}
+    assert verdict("m > 1e-6", problem).verdict == "refuted"

@@ -16,7 +16,14 @@ from resolvent.derive.claims.question import Question
 from resolvent.derive.claims.readings import Reading
 from resolvent.derive.claims.scan import scan
 from resolvent.derive.claims.survey import Survey
-from resolvent.derive.claims.valleys import across_thresholds, exact_floors, floor_of, rim, valleys
+from resolvent.derive.claims.valleys import (
+    across_thresholds,
+    exact_floors,
+    floor_of,
+    rim,
+    toward_the_edge,
+    valleys,
+)
 from resolvent.derive.errors import WorkLimitError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.kernel import Assignment, formulas, moving_stages
@@ -93,6 +100,7 @@ class Search(Survey):
             self.sweep(marks.integers(base, pin), 0.4 * slow)
             self.sweep(marks.common_zeros(base, pin) if operator != "=" else (), 1)
         self.sweep((p for base in bases[: 3 * scale] for p in marks.special(base, pin)), 0.7 * slow)
+        self.sweep(self.births(pin), 0.6 * slow)
         self.sweep(marks.drawn(40 * scale, pin, 3, 6), 0.3 * slow)
         self.sweep(marks.drawn(60 * scale, pin, 12), 0.3 * slow)
         if not self.is_costly:
@@ -129,6 +137,25 @@ class Search(Survey):
             if p.symbol in means
             or not all(isinstance(s, Assignment) for s in moving_stages(kernel, p.symbol))
         }
+
+    def births(self, pin: Point) -> Iterator[Point]:
+        """The way to the edge of the region that has a root, for as long as the gap keeps closing."""
+        real = [r for r in self.agreeing(pin) if all(v.is_Rational for v in r.point.values())]
+        held, rootless = ([r for r in real if r.status == status] for status in ("holds", "undefined"))
+        if not (self.reader.has_system and held and rootless) or self.question.operator == "=":
+            return
+        whole = {p.name for p in self.question.parameters if p.domain.kind == "integer"}
+        outside = {**rootless[0].point, **{name: held[0].point[name] for name in whole}}
+        # The doubt stays only if the work runs out on the way.
+        gaps, doubt = [abs(held[0].gap)], self.doubt
+        for reading in toward_the_edge(held[0], outside, self.probe):
+            gaps.append(abs(reading.gap))
+            if len(gaps) > 8 and gaps[-1] > 0.9 * gaps[-4]:
+                break
+            if gaps[-1] < 0.1 * gaps[0] and 0 not in self.question.stated.sides:
+                self.doubt = f"The gap between the sides closes towards {describe(reading.point)}."
+            yield reading.point
+        self.doubt = doubt
 
     def scanned(self, base: Point, pin: Point) -> Iterator[Point]:
         for p in (p for p in self.question.parameters if p.name not in pin):

@@ -17,6 +17,7 @@ from resolvent.time_limit import work_limit
 
 # The reading at a point, or None outside the declared domain.
 Probe = Callable[[Point], Reading | None]
+EDGE_STEPS = 80
 
 
 class Valley(NamedTuple):
@@ -32,12 +33,11 @@ def _short(value: sp.Expr, digits: int) -> sp.Rational:
     return sp.Rational(str(value.evalf(digits)))
 
 
-def _between(a: sp.Expr, b: sp.Expr) -> sp.Expr:
+def _between(a: sp.Expr, b: sp.Expr, digits: int = 15) -> sp.Expr:
     if a == b:
         return a
-    return _short(
-        sp.sign(a) * sp.sqrt(sp.Float(a * b)) if a * b > 0 and not 0.25 < a / b < 4 else (a + b) / 2, 15
-    )
+    is_wide = a * b > 0 and not 0.25 < a / b < 4
+    return _short(sp.sign(a) * sp.sqrt(sp.Float(a * b)) if is_wide else (a + b) / 2, digits)
 
 
 def across_thresholds(readings: Sequence[Reading], probe: Probe) -> Iterator[Point]:
@@ -56,6 +56,19 @@ def across_thresholds(readings: Sequence[Reading], probe: Probe) -> Iterator[Poi
             if not reading.switches or not reading.switches[i]:
                 break
             low, high = (middle, high) if reading.switches[i] < 0 else (low, middle)
+
+
+def toward_the_edge(inside: Reading, outside: Point, probe: Probe) -> Iterator[Reading]:
+    """Readings ever nearer to where the claim ceases to be defined, as it does where a root is born."""
+    for _ in range(EDGE_STEPS):
+        middle = {name: _between(value, outside[name], 30) for name, value in inside.point.items()}
+        reading = probe(middle)
+        if reading and reading.status in ("holds", "fails"):
+            yield (inside := reading)
+        elif reading is None or reading.status in ("undefined", "outside"):
+            outside = middle
+        else:
+            return
 
 
 def valleys(held: Sequence[Reading], names: Sequence[str]) -> list[Valley]:

@@ -89,4 +89,4 @@ def differentiated(node: sp.Basic) -> sp.Basic:
         variation = Variation({symbol: sp.S.One})
         return variation.matrix(derivative.matrix) if is_matrix else variation.scalar(derivative.args[0])
 
-    return node.replace(lambda part: isinstance(part, m.Slope | Total), carried_out)
+    return node.replace(lambda part: isinstance(part, m.Slope | Total), carried_out, simultaneous=False)

@@ -234,6 +234,8 @@ class Evaluation:
     def solved(self, values: Values, near: Sequence[Ball] | None = None) -> Values:
         """The values with the unknowns at the root next to `near`, or to where they are."""
         names = self.statement.unknowns
+        if near is None and not all(name in values for name in names):
+            raise UnsupportedError("no root is known to start from")
         self.is_estimate = True
         root = refined(
             lambda x: self.residuals({**values, **dict(zip(names, x, strict=True))}),

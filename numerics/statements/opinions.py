@@ -55,8 +55,6 @@ class SecondRoute:
                 with evaluation.precision():
                     values = {**point(), **root}
                     if any("unknown" in formula.heads for formula in formulas):
-                        if not root:
-                            raise UnsupportedError("no root is known to start from")
                         values = dict(evaluation.solved(values))
                     found = tuple(evaluation(formula, values) for formula in formulas)
                 look = Look(found, evaluation.is_estimate, evaluation.has_trend)

@@ -22,7 +22,7 @@ from resolvent.derive.expectations.stein import stein_normal_form
 from resolvent.derive.implicit import partial
 from resolvent.derive.matrices.expressions import Matrix, Size
 from resolvent.derive.model import Model
-from resolvent.derive.operators import BigO, Limit, Total
+from resolvent.derive.operators import BigO, Limit, Total, carried_out
 from resolvent.derive.points import digits_of
 from resolvent.derive.printing import text
 from resolvent.derive.steps import Step, equal
@@ -85,7 +85,7 @@ def _prove_for_all(model: Model, link: Link) -> Step | None:
             gap = gap.replace(sp.Function(name), _smooth(name))
         if not all(call.args[0].is_real for call in gap.atoms(AppliedUndef)):
             return None
-        gap = gap.replace(lambda node: isinstance(node, Total), lambda node: partial(*node.args))
+        gap = carried_out(gap, partial)
         for reason, slack in [("", sp.S.Zero), *(_slacks(gap) if link.operator != "=" else ())]:
             if sp.cancel(stein_normal_form(gap - slack)) == 0:
                 reason = reason or "Linearity, parity and Stein's identity reduce the difference to 0"
