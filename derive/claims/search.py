@@ -99,12 +99,13 @@ class Search(Survey):
             self.sweep(marks.plain(base, pin), 0.4 * slow)
             self.sweep(marks.integers(base, pin), 0.4 * slow)
             self.sweep(marks.common_zeros(base, pin) if operator != "=" else (), 1)
+        if not self.is_costly:
+            self.sweep((p for base in bases[:1] for p in self.scanned(base, pin)), 1)
         self.sweep((p for base in bases[: 3 * scale] for p in marks.special(base, pin)), 0.7 * slow)
         self.sweep(self.births(pin), 0.6 * slow)
         self.sweep(marks.drawn(40 * scale, pin, 3, 6), 0.3 * slow)
         self.sweep(marks.drawn(60 * scale, pin, 12), 0.3 * slow)
         if not self.is_costly:
-            self.sweep((p for base in bases[:1] for p in self.scanned(base, pin)), 1)
             self.sweep(marks.drawn(24 * scale, pin, 40), 0.15)
         self.sweep(
             (p for base in bases[:1] for p in marks.far(base, {**self.solved_for(base), **pin})), 0.3 * slow

@@ -48,9 +48,16 @@ def at_fixed_scale(formula: sp.Basic, sizes: Mapping[sp.Symbol, sp.Expr]) -> sp.
     return held(formula)
 
 
+def _is_sized(formula: sp.Basic) -> bool:
+    return bool(formula.has(m.Size))
+
+
 def in_two_steps(formula: sp.Expr, sizes: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
     """As a limit in the parameter SMALL."""
-    return Limit(at_fixed_scale(formula, sizes), SMALL.symbol, 0) if formula.has(m.Size) else formula
+    if not formula.has(m.Size):
+        return formula
+    moving, rest = (sp.Add(*terms) for terms in sp.sift(sp.Add.make_args(formula), _is_sized, binary=True))
+    return rest + Limit(at_fixed_scale(moving, sizes), SMALL.symbol, 0)
 
 
 def needs_two_steps(formulas: sp.Tuple, sizes: Mapping[sp.Symbol, sp.Expr]) -> bool:

@@ -5,6 +5,7 @@ table of numerical rules gets an entry for each function that has a record, whic
 and says so when there are none.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import sympy as sp
@@ -49,8 +50,18 @@ def _by_balls(node: sp.Expr, bits: int, options: dict[str, Any]) -> tuple[Any, .
     return real, imaginary, real_bits, imaginary_bits
 
 
+def _sum(node: sp.Add, bits: int, options: dict[str, Any]) -> Any:
+    """SymPy gives up on a sum once a hundred digits have cancelled."""
+    found = evalf.evalf_add(node, bits, options)
+    if isinstance(found, tuple) and found[0] and found[2] < 2 and not options.get("subs"):
+        with suppress(NotImplementedError):
+            return _by_balls(node, bits, options)
+    return found
+
+
 def take_signs_from_balls() -> None:
     evalf.evalf(sp.S.One, 2, {})  # SymPy fills its table on first use.
+    evalf.evalf_table[sp.Add] = _sum
     for kind in records.having(lambda r: r.is_holomorphic or r.takes_only_reals):
         if kind not in (sp.exp, sp.sin, sp.cos, sp.atan, sp.Max, sp.Min):  # It bounds the errors of these.
             evalf.evalf_table[kind] = _by_balls

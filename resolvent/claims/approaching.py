@@ -67,6 +67,7 @@ class Seen:
     # The limits' formulas, or else how far their trends were followed.
     limits: tuple[LimitFormula, ...] = ()
     depth: int = 0
+    estimates: tuple[sp.Expr, ...] = ()
 
 
 class Trials:
@@ -141,8 +142,8 @@ class Trials:
         kept = tuple(p for p in parameters if p.name not in self.bound or p.symbol in used)
         return replace(self.whole, operator=operator, kernel=replace(kernel, parameters=kept))
 
-    def sides(self, limits: Sequence[LimitFormula]) -> dict[str, sp.Expr]:
-        named = {mark.symbol: limit.value for mark, limit in zip(self.marks, limits, strict=True)}
+    def sides(self, values: Iterable[sp.Expr]) -> dict[str, sp.Expr]:
+        named = {mark.symbol: value for mark, value in zip(self.marks, values, strict=True)}
         return {name: self.rest[name].xreplace(named) for name in ("lhs", "rhs")}
 
     def read(self, point: Point, choice: Choice) -> Seen:
@@ -165,7 +166,9 @@ class Trials:
         limits = tuple(filter(None, itertools.takewhile(bool, map(self.formulas, paths))))
         if len(limits) < len(paths):
             return Seen(Reading(point, "unknown"), choice)
-        reading = Reader(self.reduced(self.sides(limits), self.whole.operator)).read(point)
+        reading = Reader(self.reduced(self.sides(limit.value for limit in limits), self.whole.operator)).read(
+            point
+        )
         if self.is_remainder and reading.sides:
             reading = replace(reading, status="holds" if reading.sides[0].is_finite() else "fails")
         return Seen(reading, choice, limits)
@@ -188,7 +191,7 @@ class Trials:
         is_plain = self.is_algebraic or all(is_moderate(self.free(path.point)) for path in paths)
         if reading.status == "fails" and not is_plain:
             reading = replace(reading, status="unknown", cause="The trend may not have set in.")
-        return Seen(reading, choice, depth=depth)
+        return Seen(reading, choice, depth=depth, estimates=tuple(map(exact_middle, balls)))
 
     def checkpoint(self, seen: Seen) -> Checkpoint:
         found = seen.reading.checkpoint(self.whole)

@@ -16,6 +16,7 @@ from resolvent.claims.scalar import decide_question, needed
 from resolvent.derive import work
 from resolvent.derive.asymptotics.ledger import Need
 from resolvent.derive.claims import equalities, inequalities
+from resolvent.derive.claims.closed_part import loosened, short
 from resolvent.derive.claims.conclusions import LEAST_POINTS, pinned, typed
 from resolvent.derive.claims.finding import Finding
 from resolvent.derive.claims.readings import is_moderate
@@ -71,7 +72,7 @@ class _Limits(Trials):
 
     def _within(self, seen: Seen, region: Sequence[Need]) -> Finding:
         """Where the formulas of this point hold."""
-        sides = self.sides(seen.limits)
+        sides = self.sides(limit.value for limit in seen.limits)
         infinite = any(p.domain.infinite_values for p in self.parameters)
         is_plain = self.is_remainder or (not infinite and {sp.oo, -sp.oo} & {*sides.values()})
         if is_plain and not any(c.is_shortcut for c in self.whole.kernel.conditions):
@@ -173,13 +174,39 @@ class _Limits(Trials):
     def seek_other_roots(self, pin: Point) -> None:
         """An expansion follows one root, and the claim is about all."""
         systems = (stage for kernel in self.inner for stage in kernel.stages if isinstance(stage, System))
-        end = work.done() + 0.4 * self.effort.scale
-        for point in () if all(map(proof_of_uniqueness, systems)) else self.landmarks.drawn(24, pin, 3, 2):
+        if all(s.approach or s.spectral or s.has_start or proof_of_uniqueness(s) for s in systems):
+            return
+        marks, end = self.landmarks, work.done() + self.effort.scale
+        bases = [{**seen.reading.point, **pin} for seen in self.having("holds")[:1]]
+        ends = (p for base in bases for p in (*marks.edges(base, pin), *marks.extremes(base, pin, 9)))
+        for point in itertools.chain(ends, marks.drawn(24, pin, 3, 2)):
             for choice in self.choices:
                 if any(not p.sample(6, 16) and p.has_several_roots for p in self.paths(choice, point)):
                     self.read(point, choice)
             if self.open() or work.done() > end:
                 return
+
+    def outside_the_limits(self, pin: Point) -> str:
+        """Search among the parameters that no limit holds. Any doubt that this leaves is returned."""
+        held = {*pin, *self.bound, *(p.name for kernel in self.inner for p in kernel.parameters)}
+        agreeing = (s for s in self.having("holds") if all(s.reading.point[n] == x for n, x in pin.items()))
+        if self.is_remainder or self.having("fails") or (seen := next(agreeing, None)) is None:
+            return ""
+        point, operator = seen.reading.point, self.whole.operator
+        values = [short(x) for x in seen.estimates] or [limit.value for limit in seen.limits]
+        if operator == "!=" or held >= set(point) or any(value.is_infinite for value in values):
+            return ""
+        sides = self.sides(values)
+        if seen.estimates:
+            sides, operator = loosened(sides["lhs"], sides["rhs"], operator, values), "<="
+        effort = replace(self.effort.share(0.4), pinned=[{name: point[name] for name in held}])
+        found = decide_question(self.reduced(sides, operator), effort, [point])
+        if found.verdict != "refuted":
+            return found.evidence if found.verdict == "undecided" else ""
+        if end := found.checkpoints[0].end:
+            return f"It seems to fail as {end.name} tends to {text(end.point)}."
+        self.read({**point, **found.checkpoints[0].point}, seen.choice)
+        return ""
 
     def decided(self) -> Finding:
         for pin in self.pins():
@@ -189,11 +216,11 @@ class _Limits(Trials):
         found = [finding for seen in starts for finding in self.regions(seen)]
         covered = [f for f in found if f and f.verdict in ("proved", "confirmed")]
         is_covered = len(covered) == len(found) and len(starts) == len(self.choices)
-        is_complete = True
+        is_complete, doubts = True, [f.evidence for f in found if f and f not in covered]
         for pin in self.pins():
-            if is_covered:
-                self.seek_other_roots(pin)
-            else:
+            self.seek_other_roots(pin)
+            if not is_covered:
+                doubts.append(self.outside_the_limits(pin))
                 points = self.further(pin)
                 is_done = self.sweep(points, 6 if self.is_slow else 2)
                 is_complete &= is_done or self.sweep(
@@ -201,7 +228,7 @@ class _Limits(Trials):
                 )
         if failures := self.having("fails"):
             return self.refuted(self.simplified(failures[0]))
-        if doubt := self.doubt() or next((f.evidence for f in found if f and f not in covered), ""):
+        if doubt := self.doubt() or next(filter(None, doubts), ""):
             return Finding(
                 "undecided", doubt, checkpoints=tuple(map(self.checkpoint, self.having("tied")[:1]))
             )

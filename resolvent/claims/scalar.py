@@ -8,6 +8,7 @@ import sympy as sp
 
 from resolvent.claims.effort import Effort
 from resolvent.derive.claims import equalities, inequalities
+from resolvent.derive.claims.closed_part import hint
 from resolvent.derive.claims.ends import failure_at_an_end
 from resolvent.derive.claims.finding import Finding
 from resolvent.derive.claims.question import Question, pose
@@ -43,6 +44,18 @@ def _at_an_end(search: Search, effort: Effort) -> Finding | None:
     return None
 
 
+def _closed_part(search: Search, effort: Effort) -> str:
+    """Read any point that the part in closed form hints at, and return any doubt that it leaves."""
+    for pin in () if search.landmarks.is_explicit(search.landmarks.compared) else search.pins[:2]:
+        for base in search.bases(pin)[:1]:
+            job = partial(hint, search.question, base, pin, effort.seed, effort.scale)
+            if isinstance(seen := effort.attempt(job, 0.4, 3), dict):
+                search.read(seen)
+            elif seen:
+                return str(seen)
+    return ""
+
+
 def decide_question(question: Question, effort: Effort, known: Sequence[Point] = ()) -> Finding:
     """A proof counts only once a point is known at which the claim is defined and holds."""
     search = Search(question, effort.seed, effort.pinned, effort.scale)
@@ -59,10 +72,13 @@ def decide_question(question: Question, effort: Effort, known: Sequence[Point] =
     if proof and search.having("holds"):
         return _proved(proof, search, effort)
     far = _at_an_end(search, effort) if question.operator == "=" else far
+    doubt = "" if far else _closed_part(search, effort)
     # A point is a better witness than a limit.
     found = search.hunt(min(2, 0.5 * effort.left) if far else 0.8 * effort.left)
     if found.verdict == "refuted" or far or not search.having("holds"):
         return found if found.verdict == "refuted" else far or found
     if not proof and question.operator != "=" and is_provable:
         proof = effort.attempt(lambda: inequalities.prove_on_box(question), 0.6, 8)
-    return _proved(proof, search, effort) if proof else found
+    if proof:
+        return _proved(proof, search, effort)
+    return Finding("undecided", doubt) if doubt and found.verdict == "confirmed" else found
