@@ -205,8 +205,8 @@ class _Limits(Trials):
             return found.evidence if found.verdict == "undecided" else ""
         if end := found.checkpoints[0].end:
             return f"It seems to fail as {end.name} tends to {text(end.point)}."
-        self.read({**point, **found.checkpoints[0].point}, seen.choice)
-        return ""
+        self.read(point := {**point, **found.checkpoints[0].point}, seen.choice)
+        return f"It seems to fail at {describe(self.free(point))}."
 
     def decided(self) -> Finding:
         for pin in self.pins():

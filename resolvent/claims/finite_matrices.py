@@ -1,7 +1,9 @@
 """The verdict on a claim about finite matrices, which is to hold exactly at every size."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -9,6 +11,7 @@ import sympy as sp
 from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 
 from resolvent.checks.simulation import moderate_points
+from resolvent.claims.beside_matrices import in_the_scalars
 from resolvent.claims.effort import Effort
 from resolvent.claims.simulated import pins_for
 from resolvent.derive import records
@@ -20,6 +23,7 @@ from resolvent.derive.claims.matrix_trials import GENERIC, MatrixTrials
 from resolvent.derive.claims.question import needed_part, with_conditions
 from resolvent.derive.claims.statement import Link
 from resolvent.derive.definedness import is_explicit
+from resolvent.derive.errors import InputError, UndefinedError
 from resolvent.derive.functions import unfold
 from resolvent.derive.matrices import expressions as m
 from resolvent.derive.matrices.coefficients import Undecided
@@ -34,6 +38,7 @@ from resolvent.derive.printing import text
 TRIALS = {"=": 72, "inequality": 160}
 # Fewer trials than this at which both sides are defined confirm nothing.
 ENOUGH = 24
+_BESIDE = (0, *(sp.Rational(side, 10**places) for places in (2, 12) for side in (1, -1)))
 
 
 def _hidden_slope(model: Model, formulas: sp.Basic) -> bool:
@@ -124,6 +129,16 @@ def _refutation(found: Counterexample, pinned: Point) -> Finding:
     )
 
 
+def _hinted(seen: Finding, trials: MatrixTrials, pinned: Point) -> Finding:
+    """The verdict of exact arithmetic where the scalar search saw a failure."""
+    first, witness = trials.held[0], seen.checkpoints[0]
+    with suppress(UndefinedError, InputError), ctx.workprec(BITS):
+        if found := trials.compare(replace(first, scalars={**first.scalars, **witness.point})):
+            return _refutation(trials.simplest(found), pinned)
+    place = ", ".join(f"{name} = {value}" for name, value in (seen.counterexample or {}).items())
+    return Finding("undecided", f"It seems to fail at {place}.")
+
+
 def _probes(part: Model, start: Point, pinned: Point, formulas: sp.Basic) -> list[Point]:
     """One parameter at a time: at the extremes, on either side of each constant, and on and beside kinks."""
     constants = {abs(x) * k for x in formulas.atoms(sp.Rational) for k in (sp.S.Half, 2) if abs(x) != 1}
@@ -136,7 +151,7 @@ def _probes(part: Model, start: Point, pinned: Point, formulas: sp.Basic) -> lis
     for kink in (kink for kink in dict.fromkeys(kinks) if is_explicit(kink, set(at))):
         for x in sp.ordered(symbol for symbol in kink.free_symbols if symbol.name in free):
             roots = zeros(kink.xreplace({y: value for y, value in at.items() if y != x}), x)[:4]
-            steps = (0, 1, -1) if x.name in whole else (0, sp.Rational(1, 100), sp.Rational(-1, 100))
+            steps = (0, 1, -1) if x.name in whole else _BESIDE
             near = (root if root.is_Rational else rounded(root, 15) for root in roots)
             moves += [(x.name, (r.round() if x.name in whole else r) + k) for r in near for k in steps]
     return [point for name, x in moves if admits(part.parameters, point := {**start, name: x})]
@@ -171,7 +186,7 @@ def decide_finite(
         part = Model(part.name, parameters=part.parameters)
     unknowns = [unknown.name for unknown in model.unknowns if formulas.has(unknown.symbol)]
     full = TRIALS.get(link.operator, TRIALS["inequality"]) * effort.scale
-    proof, held, largest, branch, late = None, [], 1, 0, 0
+    proof, doubt, held, largest, branch, late = None, None, [], 1, 0, 0
     for pinned in pins_for(part, effort):
         if not (points := _points(part, pinned, effort.seed, formulas)):
             return Finding("undecided", "No point was found that meets the conditions and the pinned values.")
@@ -189,6 +204,11 @@ def decide_finite(
                 proof = effort.attempt(lambda t=trials: _proof(model, link, t), 0.4, 3 if proof_only else 12)  # type: ignore[misc]
             if proof and not proof[1]:
                 return replace(proof[0], checkpoints=_checkpoints(trials))
+        if trials.held and not (proof_only or unknowns or rest or formulas.has(Total)):
+            job = partial(in_the_scalars, part, link, trials.held[0], pinned, effort.share(0.5))
+            if (seen := effort.attempt(job, 0.7, 6)) and seen.verdict == "refuted":
+                return _hinted(seen, trials, pinned)
+            doubt = seen if seen and seen.verdict == "undecided" else doubt
         held.append(len(trials.held))
         largest = max([largest, *(size for instance in trials.held for size in instance.sizes.values())])
         branch, late = branch + trials.outcomes["branch"], late + trials.outcomes["late"]
@@ -211,5 +231,7 @@ def decide_finite(
         return Finding("undecided", f"{tried} Trials cannot rule out equality, and no proof was found.")
     if trials.falls_short and len(trials.fixed) < len(trials.sizes):
         return Finding("undecided", f"{tried} Its constants are so large that it could fail at larger sizes.")
+    if doubt:
+        return Finding("undecided", f"{tried} {doubt.evidence}")
     tried += " It is proved up to a multiple of 2*pi*i." * bool(proof)
     return Finding("confirmed", tried, steps, checkpoints=_checkpoints(trials))
