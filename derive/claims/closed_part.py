@@ -12,7 +12,9 @@ from flint import ctx
 
 from resolvent.derive.asymptotics.marks import exact_middle
 from resolvent.derive.claims.ends import failure_at_an_end
+from resolvent.derive.claims.landmarks import SMALL_INTEGERS
 from resolvent.derive.claims.question import Question
+from resolvent.derive.claims.readings import is_moderate
 from resolvent.derive.claims.search import Search
 from resolvent.derive.definedness import is_explicit
 from resolvent.derive.errors import ResolventError, TimeLimitError
@@ -33,11 +35,11 @@ def short(value: sp.Expr) -> sp.Expr:
 
 
 def loosened(lhs: sp.Expr, rhs: sp.Expr, operator: str, numbers: Iterable[sp.Expr]) -> dict[str, sp.Expr]:
-    """The sides of a `<=` that the rounding of these numbers does not break, for an equality or an order."""
+    """The sides of a `<=` that allows for the rounding of these numbers. For `<`, a touch fails."""
     margin = VISIBLE * (1 + sum(abs(x) for x in numbers if x.is_Rational))
     if operator == "=":
         return {"lhs": sp.Abs(lhs - rhs, evaluate=False), "rhs": margin * (1 + sp.Abs(rhs, evaluate=False))}
-    return {"lhs": lhs, "rhs": rhs + margin}
+    return {"lhs": lhs, "rhs": rhs - margin if operator == "<" else rhs + margin}
 
 
 def _closed(question: Question, base: Point, held: Collection[str]) -> tuple[Question, Point] | None:
@@ -69,15 +71,18 @@ def _closed(question: Question, base: Point, held: Collection[str]) -> tuple[Que
     if not all(ball.is_finite() for ball in balls):
         return None
     numbers = {node: short(exact_middle(ball)) for node, ball in zip(fixed, balls, strict=True)}
-    outputs = loosened(*sides.xreplace(numbers), question.operator, numbers.values())
+    lhs, rhs = sides.xreplace(numbers)
+    outputs = loosened(lhs, rhs, "=" if question.operator == "=" else "<=", numbers.values())
     explicit = tuple(c for c in kernel.conditions if is_explicit(c.margin, symbols))
     closed = replace(kernel, stages=(), outputs=outputs, conditions=explicit)
     pin = {p.name: base[p.name] for p in kernel.parameters if p.symbol not in free}
     return replace(question, operator="<=", kernel=closed, margins=()), pin
 
 
-def hint(question: Question, base: Point, held: Collection[str], seed: int, scale: int) -> Point | str:
-    """A point at which the comparison seems to fail, or else in words any doubt that is left."""
+def hints(
+    question: Question, base: Point, held: Collection[str], seed: int, scale: int
+) -> tuple[list[Point], str]:
+    """Points at which the comparison seems to fail or its sides to touch, and any doubt that is left."""
     try:
         found = _closed(question, base, held) if question.operator != "!=" else None
     except TimeLimitError:
@@ -85,14 +90,15 @@ def hint(question: Question, base: Point, held: Collection[str], seed: int, scal
     except (ResolventError, ArithmeticError):
         found = None
     if found is None:
-        return ""
+        return [], ""
     closed, pin = found
     search = Search(closed, seed, [pin], scale)
     search.read(base)
     search.sweep(search.scanned(base, pin), 1)
     if (finding := search.hunt(ALLOWANCE * scale)).verdict == "refuted":
-        return dict(finding.checkpoints[0].point)
-    if far := failure_at_an_end(closed, base, pin, scale):
-        end = far.checkpoints[0].end
-        return f"It seems to fail as {end.name} tends to {text(end.point)}." if end else far.evidence
-    return search.doubt
+        return [dict(finding.checkpoints[0].point)], ""
+    if (far := failure_at_an_end(closed, base, pin, scale)) and (end := far.checkpoints[0].end):
+        return [], f"It seems to fail as {end.name} tends to {text(end.point)}."
+    level = (r for r in search.having("holds") if question.operator == "<" and abs(r.gap) < 100 * VISIBLE)
+    touches = [r.point for r in level if is_moderate(r.point, SMALL_INTEGERS)]
+    return sorted(touches, key=lambda point: sum(map(abs, point.values())))[:3], search.doubt

@@ -63,7 +63,8 @@ def _doubt(survey: Survey, is_pinned: bool, is_final: bool) -> str:
         which = "agrees with the pinned values and meets" if is_pinned else "meets"
         return f"No point was found that {which} the claim's conditions."
     for tie in survey.having("tied"):
-        if all(v == 0 or 0.1 <= abs(v) <= 4 for v in tie.point.values()):
+        reach = 10 if survey.landmarks.at_end(tie.point) else 4
+        if all(v == 0 or v.is_infinite or 0.1 <= abs(v) <= reach for v in tie.point.values()):
             where = f" at {describe(tie.point)}" if tie.point else ""
             return f"The sides agree to {tie.digits} digits{where}, and may be equal."
     is_thin = (unsettled and len(held) < LEAST_POINTS) or len(unsettled) > len(held)

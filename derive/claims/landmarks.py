@@ -237,6 +237,10 @@ class Landmarks:
         for kink in self.kinks:
             name, roots = self._crossings(kink, base, pin)
             moves += [{name: x} for root in roots[:3] for x in (root, *self._beside(name, root, 1))]
+            # The domain may end just past the kink.
+            near = (end for p in self.parameters if p.name == name for end in (p.domain.low, p.domain.high))
+            pairs = product([end for end in near if end.is_Rational], roots[:3])
+            moves += [{name: (end + root) / 2} for end, root in pairs if abs(end - root) < abs(root) / 5]
         return (found for move in moves if (found := self.repaired({**base, **move}, {**pin, **move})))
 
     def extremes(self, base: Point, pin: Point, decades: int) -> Iterator[Point]:

@@ -92,6 +92,7 @@ class Search(Survey):
         for base in bases[:1]:
             self.sweep(marks.edges(base, pin), 0.3 * slow)
             self.sweep(marks.extremes(base, pin, 6 if self.reader.has_quadrature else 18), 2 * slow)
+            self.sweep(self.births(pin), 0.6 * slow)
             if self.left <= 0:
                 return Finding(
                     "undecided", "The work ran out before the whole domain was seen. Raise --timeout."
@@ -102,7 +103,6 @@ class Search(Survey):
         if not self.is_costly:
             self.sweep((p for base in bases[:1] for p in self.scanned(base, pin)), 1)
         self.sweep((p for base in bases[: 3 * scale] for p in marks.special(base, pin)), 0.7 * slow)
-        self.sweep(self.births(pin), 0.6 * slow)
         self.sweep(marks.drawn(40 * scale, pin, 3, 6), 0.3 * slow)
         self.sweep(marks.drawn(60 * scale, pin, 12), 0.3 * slow)
         if not self.is_costly:
@@ -184,8 +184,11 @@ class Search(Survey):
         }
         readings = self.agreeing(pin)
         ties = [r for r in readings if r.status == "tied"]
+        whole = [p.name for p in self.question.parameters if p.name not in pin and p.domain.kind == "integer"]
         for tie in sorted(ties, key=lambda r: max(map(abs, r.point.values()), default=0))[:4]:
-            if any(abs(r.slack) > 1e-20 for name in free for r in rim(tie, name, self.probe)):
+            near = [self.probe({**tie.point, n: tie.point[n] + k}) for n in whole for k in (1, -1, 2, -2)]
+            near += [r for name in free for r in rim(tie, name, self.probe)]
+            if any(r and r.status == "holds" and abs(r.slack) > 1e-20 for r in near):
                 return tie
         for valley in valleys([r for r in readings if r.status == "holds"], list(free))[: 3 * self.scale]:
             if self.left < 0:

@@ -48,16 +48,16 @@ def at_fixed_scale(formula: sp.Basic, sizes: Mapping[sp.Symbol, sp.Expr]) -> sp.
     return held(formula)
 
 
-def _is_sized(formula: sp.Basic) -> bool:
-    return bool(formula.has(m.Size))
-
-
 def in_two_steps(formula: sp.Expr, sizes: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
     """As a limit in the parameter SMALL."""
     if not formula.has(m.Size):
         return formula
-    moving, rest = (sp.Add(*terms) for terms in sp.sift(sp.Add.make_args(formula), _is_sized, binary=True))
-    return rest + Limit(at_fixed_scale(moving, sizes), SMALL.symbol, 0)
+    if formula.is_Add or formula.is_Mul:
+        # What holds no size stays outside, where it can be searched in closed form.
+        moving, rest = sp.sift(formula.args, lambda part: part.has(m.Size), binary=True)
+        if rest:
+            return formula.func(*rest, in_two_steps(formula.func(*moving), sizes))
+    return Limit(at_fixed_scale(formula, sizes), SMALL.symbol, 0)
 
 
 def needs_two_steps(formulas: sp.Tuple, sizes: Mapping[sp.Symbol, sp.Expr]) -> bool:

@@ -196,6 +196,7 @@ class _Limits(Trials):
         values = [short(x) for x in seen.estimates] or [limit.value for limit in seen.limits]
         if operator == "!=" or held >= set(point) or any(value.is_infinite for value in values):
             return ""
+        self.sweep(self.landmarks.edges(point, {name: point[name] for name in held}), 1)
         sides = self.sides(values)
         if seen.estimates:
             sides, operator = loosened(sides["lhs"], sides["rhs"], operator, values), "<="

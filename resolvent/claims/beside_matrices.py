@@ -20,7 +20,7 @@ def in_the_scalars(
     model: Model, link: Link, instance: Instance, pin: Point, effort: Effort
 ) -> Finding | None:
     """Of the parameters that stand outside every matrix. Its numbers are rounded, so it is only a hint."""
-    if isinstance(link.lhs, m.Matrix) or link.operator == "!=":
+    if isinstance(link.lhs, m.Matrix) or link.operator not in ("=", "<=", ">="):
         return None
     fixed = []
     for node in (nodes := sp.preorder_traversal(link.sides)):

@@ -132,6 +132,7 @@ def decide_for_functions(
     proof = effort.attempt(lambda: _prove_for_all(bound, link), 0.2, 5)
     held: dict[str, Finding] = {}
     left: list[str] = []
+    unsettled: list[list[str]] = []
     for index in range(len(FAMILY)):
         # Different parameters get different functions.
         texts = [FAMILY[(index + k) % len(FAMILY)] for k in range(len(names))]
@@ -148,9 +149,18 @@ def decide_for_functions(
         odd = _odd(link) if index == 1 and not proof else []
         each = 0.4 * min(effort.left, 30) / max(1, len(odd) * len(names))
         for k, function in itertools.product(range(len(names)), odd):
-            found = tried([*FAMILY[1 : k + 1], function, *FAMILY[k + 1 :]], 0.5, each)
+            found = tried(texts := [*FAMILY[1 : k + 1], function, *FAMILY[k + 1 :]], 0.5, each)
             if found.verdict == "refuted":
                 return found
+            if found.verdict == "undecided" and function in _rough(link)[: len(ROUGH)]:
+                unsettled.append(texts[: len(names)])
+    # The likeliest of the rough ones get what work is left.
+    for texts in list(unsettled):
+        if (found := tried(texts, 0.9 / len(unsettled), math.inf)).verdict == "refuted":
+            return found
+        if found.verdict != "undecided":
+            unsettled.remove(texts)
+    left += [" with ".join(texts) for texts in unsettled]
     subject, findings = " and ".join(names), list(held.values())
     finding = Finding(
         "confirmed",
@@ -165,7 +175,8 @@ def decide_for_functions(
         where = (*finding.where, *(f"{name} is smooth" for name in names))
         return replace(finding, verdict="proved", evidence=evidence, steps=(proof,), where=where)
     # The first two have no symmetry that could hide an error.
-    if len(left) <= len(FAMILY) // 3 and any(label.startswith(FAMILY[:2]) for label in held):
+    is_thorough = len(left) <= len(FAMILY) // 3 and not unsettled
+    if is_thorough and any(label.startswith(FAMILY[:2]) for label in held):
         ending = "No jump, cusp or narrow bump broke it, and no proof for every function was found."
         return replace(finding, evidence=finding.evidence + ending)
     return Finding(

@@ -8,7 +8,7 @@ import sympy as sp
 
 from resolvent.claims.effort import Effort
 from resolvent.derive.claims import equalities, inequalities
-from resolvent.derive.claims.closed_part import hint
+from resolvent.derive.claims.closed_part import hints
 from resolvent.derive.claims.ends import failure_at_an_end
 from resolvent.derive.claims.finding import Finding
 from resolvent.derive.claims.question import Question, pose
@@ -46,13 +46,15 @@ def _at_an_end(search: Search, effort: Effort) -> Finding | None:
 
 def _closed_part(search: Search, effort: Effort) -> str:
     """Read any point that the part in closed form hints at, and return any doubt that it leaves."""
-    for pin in () if search.landmarks.is_explicit(search.landmarks.compared) else search.pins[:2]:
+    is_closed = not search.is_costly and search.landmarks.is_explicit(search.landmarks.compared)
+    for pin in () if is_closed else search.pins[:2]:
         for base in search.bases(pin)[:1]:
-            job = partial(hint, search.question, base, pin, effort.seed, effort.scale)
-            if isinstance(seen := effort.attempt(job, 0.4, 3), dict):
-                search.read(seen)
-            elif seen:
-                return str(seen)
+            job = partial(hints, search.question, base, pin, effort.seed, effort.scale)
+            points, doubt = effort.attempt(job, 0.6, 4) or ([], "The work ran out. Raise --timeout.")
+            for point in points:
+                search.read(point)
+            if doubt:
+                return doubt
     return ""
 
 
