@@ -205,3 +205,42 @@ def test_a_multiple_root_is_not_passed_over():
 def test_the_search_goes_to_where_a_root_is_born():
     problem = {**MAGNET, "unknowns": {"m": "positive"}, "system": {"equations": ["m = tanh(beta*m/pi)"]}}
     assert verdict("m > 1e-6", problem).verdict == "refuted"
+
+
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [
+        # False at s = 0, from the only side that there is.
+        ("diff(expm1(s)*heaviside(expm1(s)), s) + tr(A) = exp(s)*sign(s) + tr(A)", ["undecided"]),
+        ("diff(E(arg(z - x), z), x)*tr(A) = 0", ["undecided"]),
+        ("diff(abs(x)*A, x) = A", ["refuted"]),
+        ({"claim": "diff(abs(x)*tr(A), x) = sign(x)*tr(A)", "given": ["x != 0"]}, HOLDS),
+        ("diff(sqrt(1 + x^2)*A, x) = x/sqrt(1 + x^2)*A", HOLDS),
+        ("diff(t^x*A, t) = x*t^(x - 1)*A", HOLDS),
+        ("sin(x) + sin(sqrt(2)*x) + tr(A) <= 1.999 + tr(A.T)", ["refuted"]),
+    ],
+)
+def test_scalars_beside_finite_matrices_get_the_same_care(claim, expected):
+    found = verdict(claim, {"parameters": DOMAINS, "matrices": {"A": "matrix(n, n)"}})
+    assert found.verdict in expected and "crashed" not in found.evidence, found.evidence
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "sin(2*k) + E(tanh(x + z)^2, z) <= 0.999999 + E(tanh(x - z)^2, z)",
+        "sin(2*k) + limit(atan(t)/t, t, inf) <= 0.999999",
+        "(k - 37)^2*log(3) > 0",
+        "acos(cos(t))/sqrt(1 + relu(-sinh(((2*s + 1)^2 - 1)/(2*s) - 2))^2) = t",
+    ],
+)
+def test_the_part_in_closed_form_is_searched_whatever_stands_beside_it(claim):
+    found = verdict(claim)
+    assert found.verdict == "refuted", found.evidence
+
+
+def test_a_search_that_is_cut_short_confirms_nothing():
+    problem = {**WISHART, "parameters": {**WISHART["parameters"], "k": "positive integer"}}
+    assert (
+        verdict("sin(2*k) + lam <= 0.999999 + logdet(I + lam*S/d)", problem, timeout=15).verdict not in HOLDS
+    )

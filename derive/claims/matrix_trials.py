@@ -36,6 +36,10 @@ def _sign(lhs: Value, rhs: Value) -> int | None:
     return 1 if gap > 0 else -1 if gap < 0 else 0 if gap == 0 else None
 
 
+def _is_generic(trial: int) -> bool:
+    return trial < GENERIC or trial % 8 == 0
+
+
 def _entries(rng: random.Random, rows: int, columns: int, kind: int | None) -> list[list[int]]:
     """Dense, or of a kind at which inequalities are tight. With no kind, of any."""
     u, v = ([rng.randint(-3, 3) for _ in range(k)] for k in (rows, columns))
@@ -103,7 +107,7 @@ class MatrixTrials(Search):
         }
 
     def draw(self, generator: random.Random, trial: int) -> Instance | None:
-        generic, large = trial < GENERIC or trial % 8 == 0, trial > GENERIC and trial % 6 == 4
+        generic, large = _is_generic(trial), trial > GENERIC and trial % 6 == 4
         point = self.points[trial % len(self.points)]
         span = (self.reach // 2 + 1, self.reach) if large else (2, 4) if trial < GENERIC else (1, 5)
         kind = _DENSE if generic else _RANK_ONE if trial % 3 == 2 else None
@@ -199,6 +203,7 @@ class MatrixTrials(Search):
                 instance = self.draw(rng, trial) if work.done() < deadline else None
                 if found := self._tried(instance, deadline):
                     return found
+                self.outcomes["dense"] += _is_generic(trial) and self.held[-1:] == [instance]
                 if instance and 0 < self.slack < math.inf and max(instance.sizes.values(), default=1) <= 6:
                     starts.append((self.slack, instance))
             starts.sort(key=lambda start: start[0])

@@ -34,6 +34,7 @@ from resolvent.derive.precise.values import settle
 from resolvent.time_limit import work_limit
 
 _SIMPLE = tuple(map(sp.Rational, ("1", "2", "0", "-1", "0.5", "3", "-2", "0.1", "10", "-0.5")))
+_CUT_SHORT = Finding("undecided", "The work ran out before the whole domain was seen. Raise --timeout.")
 
 
 class Search(Survey):
@@ -94,14 +95,14 @@ class Search(Survey):
             self.sweep(marks.extremes(base, pin, 6 if self.reader.has_quadrature else 18), 2 * slow)
             self.sweep(self.births(pin), 0.6 * slow)
             if self.left <= 0:
-                return Finding(
-                    "undecided", "The work ran out before the whole domain was seen. Raise --timeout."
-                )
+                return _CUT_SHORT
             self.sweep(marks.plain(base, pin), 0.4 * slow)
             self.sweep(marks.integers(base, pin), 0.4 * slow)
             self.sweep(marks.common_zeros(base, pin) if operator != "=" else (), 1)
         if not self.is_costly:
             self.sweep((p for base in bases[:1] for p in self.scanned(base, pin)), 1)
+            if self.left <= 0:
+                return _CUT_SHORT
         self.sweep((p for base in bases[: 3 * scale] for p in marks.special(base, pin)), 0.7 * slow)
         self.sweep(marks.drawn(40 * scale, pin, 3, 6), 0.3 * slow)
         self.sweep(marks.drawn(60 * scale, pin, 12), 0.3 * slow)

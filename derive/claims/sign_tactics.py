@@ -220,16 +220,20 @@ def closed_ends(prover: Prover, goal: Goal) -> Reductions:
             if closed and not p.is_infinite
         ]
         if ends and any(a.is_Pow and a.base.has(x) for a in atoms(e)):
+            try:
+                values = [e.xreplace({x: p}) for p in ends]
+            except ValueError:  # It has no value at an end, and stands in a max or a min.
+                continue
             goals = [
                 Goal(
-                    e.xreplace({x: p}).replace(
+                    value.replace(
                         lambda n: n.is_Pow and n.base == 0 and signs(n.exp, region) == PLUS,
                         lambda _: sp.S.Zero,
                     ),
                     region.substituting(x, p),
                     strict,
                 )
-                for p in ends
+                for p, value in zip(ends, values, strict=True)
             ]
             inner = region.within(x, replace(d, low_closed=False, high_closed=False))
             yield f"Take the ends of the range of {x.name} apart.", [*goals, Goal(e, inner, strict)]

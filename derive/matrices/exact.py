@@ -16,6 +16,7 @@ from resolvent.derive.matrices import expressions as m
 from resolvent.derive.matrices.coefficients import Undecided
 from resolvent.derive.matrices.variation import differentiated, with_stand_ins
 from resolvent.derive.precise.balls import compile_balls
+from resolvent.derive.precise.values import settle
 
 BITS = 320
 # An fmpq or fmpq_mat, which is exact, or an acb or acb_mat, which encloses the value.
@@ -81,12 +82,10 @@ class Evaluation:
     def _formula(self, formula: sp.Expr, values: Mapping[sp.Basic, Value]) -> Value:
         if all(isinstance(value, fmpq) for value in values.values()):
             rationals = {symbol: sp.Rational(int(v.p), int(v.q)) for symbol, v in values.items()}
-            # Part by part, since SymPy takes 1/(1/0) for 0.
-            parts = [part.xreplace(rationals) for part in sp.preorder_traversal(formula)]
-            if any(part in (sp.nan, sp.zoo) for part in parts):
+            if (exact := settle(formula, rationals)) is sp.nan:
                 raise UndefinedError("A scalar is undefined at these values. Choose others.")
-            if parts[0].is_Rational:
-                return fmpq(parts[0].p, parts[0].q)
+            if exact.is_Rational:
+                return fmpq(exact.p, exact.q)
         ball = compile_balls([unfold(formula)], list(values))([acb(value) for value in values.values()])[0]
         if not ball.is_finite():
             raise UndefinedError("A scalar may be undefined at these values. Choose others.")

@@ -52,6 +52,8 @@ def settle(node: sp.Basic, exact: Mapping[sp.Symbol, sp.Expr]) -> sp.Basic:
         value = node.func(*args, evaluate=False) if nested else node.func(*args)
     except (TypeError, ValueError):  # An order between values that are not real.
         return sp.nan
+    except (MemoryError, OverflowError):  # SymPy tried to write out a tower of exponentials.
+        return node
     if (value.is_Mul or value.is_Pow) and value.is_number and value.has(sp.I) and not value.has(sp.Function):
         value = value.expand() if all(abs(p.exp) <= 64 for p in value.atoms(sp.Pow)) else value
     diverges = value.is_Atom and value.is_infinite and not any(a.has(sp.oo, -sp.oo) for a in args)

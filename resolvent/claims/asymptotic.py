@@ -200,7 +200,8 @@ class _Limits(Trials):
         sides = self.sides(values)
         if seen.estimates:
             sides, operator = loosened(sides["lhs"], sides["rhs"], operator, values), "<="
-        effort = replace(self.effort.share(0.4), pinned=[{name: point[name] for name in held}])
+        deadline = work.done() + max(0.4 * self.effort.left, 2 * self.effort.scale)
+        effort = replace(self.effort, pinned=[{name: point[name] for name in held}], deadline=deadline)
         found = decide_question(self.reduced(sides, operator), effort, [point])
         if found.verdict != "refuted":
             return found.evidence if found.verdict == "undecided" else ""

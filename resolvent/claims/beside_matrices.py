@@ -1,19 +1,53 @@
-"""The scalar search, on a comparison of finite matrices with the matrices held at one instance."""
+"""What a comparison of finite matrices asks of the means for scalars: a search, and where its kinks lie."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import sympy as sp
 from flint import acb, ctx
 
 from resolvent.claims.effort import Effort
 from resolvent.claims.scalar import decide_scalar
+from resolvent.derive import records
 from resolvent.derive.asymptotics.marks import exact_middle
 from resolvent.derive.claims.closed_part import loosened, short
 from resolvent.derive.claims.finding import Finding
 from resolvent.derive.claims.statement import Link
+from resolvent.derive.functions import unfold
 from resolvent.derive.matrices import expressions as m
 from resolvent.derive.matrices.exact import BITS, Evaluation, Instance
 from resolvent.derive.model import Model, Point
+from resolvent.derive.operators import Total
+
+
+def diffs(formulas: sp.Basic) -> list[tuple[sp.Basic, sp.Symbol]]:
+    """The body and the variable of each `diff`, of a scalar or of a matrix."""
+    nodes = sp.ordered(formulas.atoms(Total, m.Slope))
+    return [node.args if isinstance(node, Total) else node.args[::-1] for node in nodes]
+
+
+def _kinks(body: sp.Basic, symbol: sp.Symbol) -> Iterator[sp.Expr]:
+    for node in sp.preorder_traversal(unfold(body)):
+        yield from (switch for switch in records.switches(node) if switch.has(symbol))
+        # A root of a double zero, such as sqrt(t^2), is a kink too.
+        is_root = node.is_Pow and not node.exp.is_integer and not node.base.has(m.Functional, m.Size)
+        if is_root and node.base.diff(symbol).has(symbol):
+            yield node.base
+
+
+def off_the_kinks(model: Model, formulas: sp.Basic, given: Sequence[sp.Rel], effort: Effort) -> list[sp.Rel]:
+    """What the chain rule needs for each `diff`, unless the domains and conditions give it."""
+    scalar = [condition for condition in given if not condition.has(m.Functional, m.Size)]
+    needs = []
+    for kink in dict.fromkeys(kink for body, symbol in diffs(formulas) for kink in _kinks(body, symbol)):
+        if (need := sp.Ne(kink, 0, evaluate=False)) in given:
+            continue
+        job = partial(decide_scalar, model, Link(kink, "!=", sp.S.Zero), scalar, effort.share(0.2))
+        found = None if kink.has(m.Functional, m.Size) else effort.attempt(job, 0.3, 2)
+        if not found or found.verdict != "proved":
+            needs.append(need)
+    return needs
 
 
 def in_the_scalars(

@@ -11,7 +11,7 @@ import sympy as sp
 from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 
 from resolvent.checks.simulation import moderate_points
-from resolvent.claims.beside_matrices import in_the_scalars
+from resolvent.claims.beside_matrices import diffs, in_the_scalars, off_the_kinks
 from resolvent.claims.effort import Effort
 from resolvent.claims.simulated import pins_for
 from resolvent.derive import records
@@ -21,9 +21,10 @@ from resolvent.derive.claims.landmarks import rounded, zeros
 from resolvent.derive.claims.matrix_inequalities import prove_nonnegative
 from resolvent.derive.claims.matrix_trials import GENERIC, MatrixTrials
 from resolvent.derive.claims.question import needed_part, with_conditions
-from resolvent.derive.claims.statement import Link
+from resolvent.derive.claims.statement import Link, plainly
 from resolvent.derive.definedness import is_explicit
 from resolvent.derive.errors import InputError, UndefinedError
+from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import unfold
 from resolvent.derive.matrices import expressions as m
 from resolvent.derive.matrices.coefficients import Undecided
@@ -42,13 +43,17 @@ _BESIDE = (0, *(sp.Rational(side, 10**places) for places in (2, 12) for side in 
 
 
 def _hidden_slope(model: Model, formulas: sp.Basic) -> bool:
-    """Whether a `diff` acts through an unknown, a size or a variance, which exact algebra holds fixed."""
+    """Whether a `diff` acts through what exact algebra holds fixed, or through a mean that has a kink."""
     unknowns = [unknown.symbol for unknown in model.unknowns]
-    for node in formulas.atoms(Total, m.Slope):
-        body, symbol = node.args if isinstance(node, Total) else node.args[::-1]
+    for body, symbol in diffs(formulas):
         held = [model.sizes.get(size, 1) for size in body.atoms(m.Size)]
         held += [x.variance for x in body.atoms(m.Gaussian, m.Wigner)]
         held += [x.weights for x in body.atoms(m.Diagonal)]
+        integrands = sp.Tuple(
+            *(unfold(mean.integrand) for mean in body.atoms(Expectation) if mean.has(symbol))
+        )
+        if not all(isinstance(f, records.SMOOTH) for f in integrands.atoms(sp.Function, sp.Max, sp.Min)):
+            return True
         if sp.Tuple(*held).has(symbol) or (symbol not in unknowns and body.has(*unknowns)):
             return True
     return False
@@ -171,15 +176,10 @@ def _points(part: Model, pinned: Point, seed: int, formulas: sp.Basic) -> list[P
     return list({tuple(point.items()): point for point in finite}.values())
 
 
-def decide_finite(
-    model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, proof_only: bool = False
+def _by_trials(
+    model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, proof_only: bool
 ) -> Finding:
-    """With `proof_only`, any verdict but `proved` comes from a short look and is not to be reported."""
     formulas = sp.Tuple(*link.sides, *given)
-    if formulas.has(Limit, BigO):
-        return Finding("undecided", "A limit in a parameter cannot stand in a claim about finite matrices.")
-    if _hidden_slope(model, formulas):
-        return Finding("undecided", "A diff acts through an unknown, a size or a variance. Write it out.")
     conditioned, rest = with_conditions(model, given)
     part = needed_part(conditioned, formulas)
     if not formulas.has(m.Size):
@@ -209,7 +209,8 @@ def decide_finite(
             if (seen := effort.attempt(job, 0.7, 6)) and seen.verdict == "refuted":
                 return _hinted(seen, trials, pinned)
             doubt = seen if seen and seen.verdict == "undecided" else doubt
-        held.append(len(trials.held))
+        # What holds only at special matrices may have a factor that vanishes there, and no value elsewhere.
+        held.append(len(trials.held) if rest or trials.outcomes["dense"] else 0)
         largest = max([largest, *(size for instance in trials.held for size in instance.sizes.values())])
         branch, late = branch + trials.outcomes["branch"], late + trials.outcomes["late"]
     tried = (
@@ -235,3 +236,21 @@ def decide_finite(
         return Finding("undecided", f"{tried} {doubt.evidence}")
     tried += " It is proved up to a multiple of 2*pi*i." * bool(proof)
     return Finding("confirmed", tried, steps, checkpoints=_checkpoints(trials))
+
+
+def decide_finite(
+    model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, proof_only: bool = False
+) -> Finding:
+    """With `proof_only`, any verdict but `proved` comes from a short look and is not to be reported."""
+    formulas = sp.Tuple(*link.sides, *given)
+    if formulas.has(Limit, BigO):
+        return Finding("undecided", "A limit in a parameter cannot stand in a claim about finite matrices.")
+    if _hidden_slope(model, formulas):
+        cause = "an unknown, a size, a variance or a mean that is not smooth"
+        return Finding("undecided", f"A diff acts through {cause}. Write it out.")
+    needs = off_the_kinks(model, formulas, given, effort)
+    found = _by_trials(model, link, (*given, *needs), effort, proof_only)
+    if needs and found.verdict in ("proved", "confirmed"):
+        advice = "Beside finite matrices a diff is not taken on a kink. Leave it out with `given`."
+        return Finding("undecided", f"It holds where {' and '.join(map(plainly, needs))}. {advice}")
+    return found
