@@ -239,6 +239,13 @@ def test_the_part_in_closed_form_is_searched_whatever_stands_beside_it(claim):
     assert found.verdict == "refuted", found.evidence
 
 
+@pytest.mark.parametrize("outer", ["asinh({})", "abs({})", "sqrt(2 + {})"])
+def test_a_few_approaches_to_a_limit_do_not_bound_a_wave(outer):
+    problem = {**WISHART, "parameters": {**WISHART["parameters"], "k": "positive integer"}}
+    claim = f"{outer.format('cos(k + 9) - tr(inv(H + lam*I))/d')} <= {outer.format(0.9999)}"
+    assert verdict({"claim": claim, "given": ["phi < 1"]}, problem).verdict not in HOLDS
+
+
 def test_a_search_that_is_cut_short_confirms_nothing():
     problem = {**WISHART, "parameters": {**WISHART["parameters"], "k": "positive integer"}}
     assert (

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import sympy as sp
 
+from resolvent.derive import records
 from resolvent.derive.domains import POSITIVE
 from resolvent.derive.matrices import expressions as m
 from resolvent.derive.matrices.limits import Limits
@@ -57,6 +58,10 @@ def in_two_steps(formula: sp.Expr, sizes: Mapping[sp.Symbol, sp.Expr]) -> sp.Exp
         moving, rest = sp.sift(formula.args, lambda part: part.has(m.Size), binary=True)
         if rest:
             return formula.func(*rest, in_two_steps(formula.func(*moving), sizes))
+    if isinstance(formula, records.SMOOTH) and len(formula.args) == 1:
+        inner = in_two_steps(formula.args[0], sizes)
+        if not isinstance(inner, Limit):
+            return formula.func(inner)
     return Limit(at_fixed_scale(formula, sizes), SMALL.symbol, 0)
 
 

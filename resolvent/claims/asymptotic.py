@@ -13,7 +13,7 @@ import sympy as sp
 from resolvent.claims.approaching import Seen, Trials
 from resolvent.claims.effort import Effort
 from resolvent.claims.scalar import decide_question, needed
-from resolvent.derive import work
+from resolvent.derive import records, work
 from resolvent.derive.asymptotics.ledger import Need
 from resolvent.derive.claims import equalities, inequalities
 from resolvent.derive.claims.closed_part import loosened, short
@@ -22,7 +22,7 @@ from resolvent.derive.claims.finding import Finding
 from resolvent.derive.claims.readings import is_moderate
 from resolvent.derive.claims.search import Search
 from resolvent.derive.claims.statement import Link, plainly
-from resolvent.derive.kernel import System
+from resolvent.derive.kernel import System, formulas
 from resolvent.derive.model import Model, Point
 from resolvent.derive.points import describe, digits_of
 from resolvent.derive.precise.uniqueness import proof_of_uniqueness
@@ -157,6 +157,13 @@ class _Limits(Trials):
         if not is_complete and len(held) < (LEAST_POINTS if self.is_slow else FEWEST_APPROACHES):
             reason = f"The work ran out after only {len(held)} approaches to the limit. Raise --timeout."
             return Finding("undecided", reason)
+        inside = sp.Tuple(*(formula for kernel in self.inner for formula in formulas(kernel)))
+        waves = sp.Tuple(*inside.atoms(*records.PERIODIC)).free_symbols
+        unpinned = {p.symbol for p in self.parameters if not all(p.name in pin for pin in self.pins())}
+        if self.whole.operator != "=" and waves & unpinned - {node.args[1] for node in self.nodes}:
+            return Finding(
+                "undecided", f"It holds along {len(held)} approaches, too few to find a wave's crest."
+            )
         digits = sorted(seen.reading.digits for seen in held)[len(held) // 2]
         is_equality = self.whole.operator == "=" and not self.is_remainder
         if is_equality and digits < digits_of(self.whole.stated.sides) + 3:
