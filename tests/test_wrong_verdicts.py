@@ -231,6 +231,7 @@ def test_scalars_beside_finite_matrices_get_the_same_care(claim, expected):
         "sin(2*k) + E(tanh(x + z)^2, z) <= 0.999999 + E(tanh(x - z)^2, z)",
         "sin(2*k) + limit(atan(t)/t, t, inf) <= 0.999999",
         "(k - 37)^2*log(3) > 0",
+        "limit(exp(-relu(a)*t), t, inf) = 0",
         "acos(cos(t))/sqrt(1 + relu(-sinh(((2*s + 1)^2 - 1)/(2*s) - 2))^2) = t",
     ],
 )

@@ -38,25 +38,24 @@ def shown(claim: Claim | Record) -> str:
 
 def verified(claims: Sequence[Claim], timeout: float, seed: int) -> Iterator[Record]:
     for start in range(0, len(claims), BATCH):
-        batch = claims[start : start + BATCH]
-        try:
-            results = resolvent.verify([claim.document for claim in batch], timeout=timeout, seed=seed)
-        except resolvent.InputError as error:
-            error.add_note(f"The generator wrote a claim that is refused:\n{refused(batch)}")
-            raise
-        for claim in batch:
-            found = results[claim.name]
-            yield Record(*claim[:4], str(found.verdict), found.signed, found.seconds, found.evidence)
+        batch = [(claim, refusal(claim)) for claim in claims[start : start + BATCH]]
+        documents = [claim.document for claim, cause in batch if not cause]
+        results = resolvent.verify(documents, timeout=timeout, seed=seed) if documents else None
+        for claim, cause in batch:
+            if cause or results is None:
+                yield Record(*claim[:4], "undecided", False, 0, f"It is refused: {cause}")
+            else:
+                found = results[claim.name]
+                yield Record(*claim[:4], str(found.verdict), found.signed, found.seconds, found.evidence)
 
 
-def refused(batch: Sequence[Claim]) -> str:
-    """The first claim that cannot be read, or all of them if the error came later."""
-    for claim in batch:
-        try:
-            resolvent.load(claim.document)
-        except resolvent.InputError:
-            return shown(claim)
-    return "\n".join(map(shown, batch))
+def refusal(claim: Claim) -> str:
+    """Why the claim cannot be read, if so. It then counts as undecided."""
+    try:
+        resolvent.load(claim.document)
+    except resolvent.InputError as error:
+        return str(error)
+    return ""
 
 
 def passes(records: Sequence[Record]) -> bool:

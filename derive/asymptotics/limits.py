@@ -132,7 +132,11 @@ def _at_point(path: Path, guide: Values, deepest: int) -> LimitFormula | None:
     kernel = path.kernels[-1]
     exact = {p.symbol: guide.exact[p.symbol] for p in kernel.parameters if p.symbol in guide.exact}
     exact.pop(path.approach.parameter.symbol, None)
-    found = deepened(partial(_expanded, path, rewritten(kernel, lambda f: f.xreplace(exact))), guide, deepest)
+    try:
+        kernel = rewritten(kernel, lambda f: f.xreplace(exact))
+    except ValueError:  # A pole stands in a max or a min.
+        return None
+    found = deepened(partial(_expanded, path, kernel), guide, deepest)
     fixed = (Need(symbol - value, "==") for symbol, value in exact.items())
     return found and replace(found, needs=(*fixed, *found.needs), is_pointwise=bool(exact))
 

@@ -82,9 +82,9 @@ def judge(entry: Entry, effort: Effort, seconds: float, command: Sequence[str]) 
         model, claim = entry
         finding, broken = decide_chain(model, claim, effort)
         if broken is not None:
-            # The verdict stands, so these extras must not carry it past its time limit.
+            # The verdict stands, so these extras must neither carry it past its time limit nor fail it.
             with (
-                suppress(TimeLimitError),
+                suppress(TimeLimitError, ValueError, ArithmeticError),
                 time_limit(max(0.9 * seconds + start - time.monotonic(), 1e-3), "A repair"),
             ):
                 difference = effort.attempt(partial(_difference, claim.links[broken]), 1, 0.3) or ""
