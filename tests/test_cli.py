@@ -24,7 +24,9 @@ equations = ["m = tanh(beta*(m + h))"]
 
 
 @pytest.mark.slow
-def test_the_main_job(cli):
+def test_the_main_job(cli, monkeypatch):
+    # As on a slow machine, where the simulations go to other processes.
+    monkeypatch.setattr("resolvent.numerics.executor.WORTH_SHARING", 0)
     run = cli("derive", "two-layer")
     assert run.status == 0, run.out
     for phrase in ("Stein", "Envelope", "Rotate", "Stieltjes", "finite", "quadrature"):

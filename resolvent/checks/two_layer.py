@@ -62,7 +62,13 @@ def _applied(activation: sp.Lambda) -> Node:
 
 def _vectorised(activation: sp.Lambda) -> Callable[[Any], Any]:
     formula = Arrays().formula(_applied(activation))
-    return np.errstate(all="ignore")(lambda x: np.broadcast_to(formula({"x": x}) + 0.0, x.shape))
+
+    def f(x: Any) -> Any:
+        # As a decorator, errstate could not be sent to another process.
+        with np.errstate(all="ignore"):
+            return np.broadcast_to(formula({"x": x}) + 0.0, x.shape)
+
+    return f
 
 
 def _jumps(activation: sp.Lambda) -> bool:
