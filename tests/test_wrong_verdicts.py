@@ -213,6 +213,12 @@ def test_the_search_goes_to_where_a_root_is_born():
         # False at s = 0, from the only side that there is.
         ("diff(expm1(s)*heaviside(expm1(s)), s) + tr(A) = exp(s)*sign(s) + tr(A)", ["undecided"]),
         ("diff(E(arg(z - x), z), x)*tr(A) = 0", ["undecided"]),
+        ("diff(acos(cos(s))*tr(A), s) = sign(sin(s))*tr(A)", ["undecided"]),
+        ("diff(acos(1/(1 + s^2))*A, s) = 2*sign(s)/((1 + s^2)*sqrt(2 + s^2))*A", ["undecided"]),
+        ("diff(log(1 + x^2)*A, x) = 2*x/(1 + x^2)*A", HOLDS),
+        ("relu(sin(x) + sin(sqrt(2)*x) - 1.999)*A = 0*A", ["undecided"]),
+        ("sin(x) + sin(sqrt(2)*x) + diff(t*tr(A), t) <= 1.999 + tr(A)", ["undecided"]),
+        ("sin(x) + sin(sqrt(2)*x) + tr(A) <= 2 + tr(A.T)", HOLDS),
         ("diff(abs(x)*A, x) = A", ["refuted"]),
         ({"claim": "diff(abs(x)*tr(A), x) = sign(x)*tr(A)", "given": ["x != 0"]}, HOLDS),
         ("diff(sqrt(1 + x^2)*A, x) = x/sqrt(1 + x^2)*A", HOLDS),

@@ -87,11 +87,11 @@ class MatrixTrials(Search):
         elif stated.has(m.Inverse, m.Determinant):
             self.reach = min(self.reach, 32)
         magnitudes = [max(abs(x), 1 / abs(x)) for x in stated.atoms(sp.Rational) if x]
-        # Whether the claim could first fail at a size that the trials do not reach.
-        has_threshold = link.operator != "=" or stated.has(
+        self.has_threshold = link.operator != "=" or stated.has(
             *records.having(lambda r: r.is_piecewise), sp.Piecewise
         )
-        self.falls_short = has_threshold and max(magnitudes, default=0) >= self.reach
+        # Whether the claim could first fail at a size that the trials do not reach.
+        self.falls_short = self.has_threshold and max(magnitudes, default=0) >= self.reach
         equations = [c.canonical for c in given if c.rel_op == "=="]
         self.fixed = {
             c.lhs.name: int(c.rhs) for c in equations if isinstance(c.lhs, m.Size) and c.rhs.is_Integer

@@ -30,10 +30,11 @@ def diffs(formulas: sp.Basic) -> list[tuple[sp.Basic, sp.Symbol]]:
 def _kinks(body: sp.Basic, symbol: sp.Symbol) -> Iterator[sp.Expr]:
     for node in sp.preorder_traversal(unfold(body)):
         yield from (switch for switch in records.switches(node) if switch.has(symbol))
-        # A root of a double zero, such as sqrt(t^2), is a kink too.
-        is_root = node.is_Pow and not node.exp.is_integer and not node.base.has(m.Functional, m.Size)
-        if is_root and node.base.diff(symbol).has(symbol):
-            yield node.base
+        # An argument that touches a branch point and turns back makes a kink too: sqrt(t^2), acos(cos(t)).
+        ends = [0] if node.is_Pow and not node.exp.is_integer else []
+        ends += records.BY_CLASS[type(node)].branch_points if isinstance(node, records.PARTLY_REAL) else []
+        if ends and not (u := node.args[0]).has(m.Functional, m.Size) and u.diff(symbol).has(symbol):
+            yield from (u - end for end in ends)
 
 
 def off_the_kinks(model: Model, formulas: sp.Basic, given: Sequence[sp.Rel], effort: Effort) -> list[sp.Rel]:
@@ -48,6 +49,14 @@ def off_the_kinks(model: Model, formulas: sp.Basic, given: Sequence[sp.Rel], eff
         if not found or found.verdict != "proved":
             needs.append(need)
     return needs
+
+
+def unscanned_waves(formulas: sp.Basic, pin: Point, is_searched: bool) -> list[str]:
+    """The parameters under a sine that `in_the_scalars`, if it ran, has held fixed."""
+    waves = sp.Tuple(*formulas.atoms(*records.PERIODIC)).free_symbols & formulas.free_symbols
+    if is_searched:
+        waves &= sp.Tuple(*formulas.atoms(m.Functional, m.Size)).free_symbols
+    return sorted(x.name for x in waves if x.name not in pin and not isinstance(x, m.Size))
 
 
 def in_the_scalars(

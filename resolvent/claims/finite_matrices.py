@@ -11,7 +11,7 @@ import sympy as sp
 from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 
 from resolvent.checks.simulation import moderate_points
-from resolvent.claims.beside_matrices import diffs, in_the_scalars, off_the_kinks
+from resolvent.claims.beside_matrices import diffs, in_the_scalars, off_the_kinks, unscanned_waves
 from resolvent.claims.effort import Effort
 from resolvent.claims.simulated import pins_for
 from resolvent.derive import records
@@ -23,7 +23,7 @@ from resolvent.derive.claims.matrix_trials import GENERIC, MatrixTrials
 from resolvent.derive.claims.question import needed_part, with_conditions
 from resolvent.derive.claims.statement import Link, plainly
 from resolvent.derive.definedness import is_explicit
-from resolvent.derive.errors import InputError, UndefinedError
+from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import unfold
 from resolvent.derive.matrices import expressions as m
@@ -137,7 +137,7 @@ def _refutation(found: Counterexample, pinned: Point) -> Finding:
 def _hinted(seen: Finding, trials: MatrixTrials, pinned: Point) -> Finding:
     """The verdict of exact arithmetic where the scalar search saw a failure."""
     first, witness = trials.held[0], seen.checkpoints[0]
-    with suppress(UndefinedError, InputError), ctx.workprec(BITS):
+    with suppress(InputError), ctx.workprec(BITS):
         if found := trials.compare(replace(first, scalars={**first.scalars, **witness.point})):
             return _refutation(trials.simplest(found), pinned)
     place = ", ".join(f"{name} = {value}" for name, value in (seen.counterexample or {}).items())
@@ -204,11 +204,14 @@ def _by_trials(
                 proof = effort.attempt(lambda t=trials: _proof(model, link, t), 0.4, 3 if proof_only else 12)  # type: ignore[misc]
             if proof and not proof[1]:
                 return replace(proof[0], checkpoints=_checkpoints(trials))
+        seen = None
         if trials.held and not (proof_only or unknowns or rest or formulas.has(Total)):
             job = partial(in_the_scalars, part, link, trials.held[0], pinned, effort.share(0.5))
             if (seen := effort.attempt(job, 0.7, 6)) and seen.verdict == "refuted":
                 return _hinted(seen, trials, pinned)
             doubt = seen if seen and seen.verdict == "undecided" else doubt
+        if trials.has_threshold and (waves := unscanned_waves(formulas, pinned, seen is not None)):
+            doubt = Finding("undecided", f"They are too few to find the crest of a wave in {waves[0]}.")
         # What holds only at special matrices may have a factor that vanishes there, and no value elsewhere.
         held.append(len(trials.held) if rest or trials.outcomes["dense"] else 0)
         largest = max([largest, *(size for instance in trials.held for size in instance.sizes.values())])
