@@ -64,7 +64,10 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'resolvent' has no attribute {name!r}")
-    return getattr(import_module(f"resolvent.{_HOMES[name]}"), name)
+    found = getattr(import_module(f"resolvent.{_HOMES[name]}"), name)
+    if not isinstance(found, type):
+        found = import_module("resolvent.entry").entry_point(found)
+    return globals().setdefault(name, found)
 
 
 def __dir__() -> list[str]:

@@ -37,10 +37,9 @@ class Values(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if not self.digits:
             return self._columns[name] if self.swept else self._columns[name][0].item()
-        from mpmath import mp
+        from resolvent.long_numbers import number
 
-        with mp.workdps(self.digits + 3):
-            numbers = [mp.mpmathify(text) for text in self._columns[name]]
+        numbers = [number(text, self.digits) for text in self._columns[name]]
         return np.array(numbers, dtype=object) if self.swept else numbers[0]
 
     def __iter__(self) -> Iterator[str]:

@@ -11,6 +11,7 @@ from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.laws import Law, StandardNormal
 from resolvent.derive.expectations.normal import Normal
 from resolvent.derive.expectations.validity import open_conditions
+from resolvent.precision import exclusive
 from resolvent.reading import syntax
 from resolvent.reading.expressions import CONSTANTS, Scope, scalar
 from resolvent.reading.latex import declaring
@@ -22,11 +23,13 @@ from resolvent.reading.objects import Constant, tree_of
 class Mean(Expectation):
     """An expectation in a user's hands: it has `doit`, and takes a plain symbol to be real."""
 
+    @exclusive
     def doit(self, **_: object) -> sp.Expr:
         real = _as_real(self)
         value = reduce_expectations(_recast(self, Expectation).xreplace(real))
         return _recast(value.xreplace({twin: symbol for symbol, twin in real.items()}), Mean)
 
+    @exclusive
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         real = _as_real(self)
         slope = _recast(self, Expectation).xreplace(real).diff(real.get(symbol, symbol))

@@ -12,6 +12,7 @@ from sympy.core.cache import clear_cache
 
 from resolvent.derive import work
 from resolvent.derive.errors import InputError, TimeLimitError, WorkLimitError
+from resolvent.watching import Deadline, announce
 
 # SymPy swallows some exceptions, so the interruption comes again until it gets through.
 _REPEAT_SECONDS = 0.05
@@ -34,8 +35,8 @@ class time_limit:
     """`with time_limit(seconds, what):` raises TimeLimitError once the block has run that long.
 
     None sets no limit. Limits nest, and the error names the one that ran out. In the main thread of a Unix
-    process a signal does the work. Elsewhere a watching thread does, which interrupts Python code but has to
-    wait for a long call into C to return.
+    process a signal does the work, and elsewhere a thread. Both wait for a long call into C to return, so the
+    deadline is also announced to the process that watches this one, if there is one.
     """
 
     def __init__(self, seconds: float | None, what: str) -> None:
@@ -50,6 +51,7 @@ class time_limit:
         self.deadline = time.monotonic() + self.seconds
         self.limits = _active.limits
         self.limits.append(self)
+        self._announce()
         # The system's timers overflow somewhere past a few days on Windows, and years elsewhere.
         delay = min(self._first_look(), 1e6)
         self.by_signal = _HAS_ALARM and threading.current_thread() is threading.main_thread()
@@ -76,11 +78,21 @@ class time_limit:
             with self.lock:
                 self.done.set()
         self.limits.remove(self)
+        self._announce()
         if isinstance(error, KeyboardInterrupt | SystemExit):
             return
         if any(outer.fired for outer in self.limits):
             raise _Expired
         self._finish()
+
+    def _announce(self) -> None:
+        announce(min((Deadline(x.deadline, x._message()) for x in self.limits), default=Deadline()))
+
+    def _message(self) -> str:
+        return (
+            f"{self.what} ran past the time limit of {self.seconds:g} s. "
+            "Raise it with --timeout, or simplify the problem."
+        )
 
     def _first_look(self) -> float:
         return self.seconds
@@ -91,10 +103,7 @@ class time_limit:
     def _finish(self) -> None:
         # Even if the block ended by itself: what it made of a swallowed interruption cannot be trusted.
         if self.fired:
-            raise TimeLimitError(
-                f"{self.what} ran past the time limit of {self.seconds:g} s. "
-                "Raise it with --timeout, or simplify the problem."
-            ) from None
+            raise TimeLimitError(self._message()) from None
 
     def _is_due(self, frame: FrameType | None) -> bool:
         """Past the deadline, and not in the middle of an import or of this module's bookkeeping."""

@@ -1,14 +1,19 @@
 """The time limit stops what would not stop, in the main thread and off it."""
 
 import contextlib
+import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sympy as sp
 
-from resolvent.derive.errors import InputError, TimeLimitError
+import resolvent
+from resolvent.derive.errors import InputError, RootError, TimeLimitError
 from resolvent.time_limit import time_limit
+from resolvent.watching import CAN_WATCH, Child
+
+watched = pytest.mark.skipif(not CAN_WATCH, reason="no process watches on this system")
 
 
 def spin():
@@ -79,3 +84,31 @@ def test_nothing_is_left_behind(seconds):
 def test_a_limit_must_be_positive(seconds):
     with pytest.raises(InputError, match="positive"):
         time_limit(seconds, "Nothing")
+
+
+@watched
+def test_a_call_that_hears_no_signal_is_ended(run):
+    def deaf():
+        with time_limit(0.05, "Summing"):
+            return sum(range(10**18))
+
+    with pytest.raises(TimeLimitError, match=r"Summing ran past the time limit of 0\.05 s"):
+        run(lambda: Child().result(deaf))
+
+
+@watched
+def test_a_quadrature_at_many_digits_is_ended(run):
+    with pytest.raises(TimeLimitError, match="Computing 10000 digits ran past the time limit of 2 s"):
+        run(lambda: resolvent.evaluate("E(tanh(z)^2,z)", digits=10_000, timeout=2))
+
+
+@watched
+def test_a_child_that_dies_is_an_error():
+    with pytest.raises(resolvent.ResolventError, match="ended with status 3"):
+        Child().result(lambda: os._exit(3))
+
+
+def test_a_refusal_at_many_digits_keeps_its_kind():
+    model = {"unknowns": {"m": "real"}, "system": {"equations": ["m^2 = 2"]}, "outputs": {"value": "m"}}
+    with pytest.raises(RootError, match="two real roots"):
+        resolvent.evaluate(model, digits=1000)

@@ -16,6 +16,7 @@ from sympy.core import evalf
 from resolvent.derive import records
 from resolvent.derive.errors import InputError, PrecisionError
 from resolvent.derive.precise.balls import compile_balls
+from resolvent.precision import exclusive
 
 MAX_BITS = 2**13
 
@@ -30,6 +31,7 @@ def _part(x: arb, bits: int) -> tuple[Any, int | None]:
     return from_man_exp(*map(int, x.mid().man_exp())), max(1, min(bits, x.rel_accuracy_bits()))
 
 
+@exclusive
 def _by_balls(node: sp.Expr, bits: int, options: dict[str, Any]) -> tuple[Any, ...]:
     if node.free_symbols or node.has(sp.Float):
         raise NotImplementedError  # SymPy's signal to go its usual way

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
 import sympy as sp
 from flint import acb, arb, ctx, fmpz
@@ -50,7 +51,7 @@ def precise_outputs(
 
 
 def outputs_of(evaluation: Evaluation, digits: int) -> dict[str, PreciseValue]:
-    if not 1 <= digits <= MAX_DIGITS:
+    if not (isinstance(digits, Integral) and 1 <= digits <= MAX_DIGITS):
         raise InputError(f"The number of digits must be from 1 to {MAX_DIGITS:,}, not {digits}.")
     kernels = evaluation.kernels
     owners = {name: index for index, kernel in enumerate(kernels) for name in kernel.outputs}
@@ -140,7 +141,9 @@ def _real_text(value: arb, digits: int) -> str:
     sign = "-" if middle < 0 else ""
     if -5 <= exponent < 0:
         return f"{sign}0.{'0' * (-exponent - 1)}{figures}"
-    point, suffix = (exponent + 1, "") if 0 <= exponent < digits else (1, f"e{exponent:+d}")
+    point, suffix = (
+        (exponent + 1, "") if 0 <= exponent < digits else (1, f"e{'+' * (exponent >= 0)}{fmpz(exponent)}")
+    )
     return f"{sign}{figures[:point]}{'.' if figures[point:] else ''}{figures[point:]}{suffix}"
 
 

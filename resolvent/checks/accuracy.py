@@ -22,6 +22,7 @@ from resolvent.derive.model import Point
 from resolvent.derive.points import admits
 from resolvent.derive.precise.digits import precise_outputs
 from resolvent.numerics.errors import ConvergenceError
+from resolvent.time_limit import time_limit
 
 # Raises InputError where no value exists, and PrecisionError or ConvergenceError where it cannot tell.
 Reference = Callable[[Point], Mapping[str, Any]]
@@ -49,6 +50,10 @@ def rounded(point: Point) -> Point:
 def located(point: Point) -> str:
     """The point as the command line takes it, with every digit needed to rerun it."""
     return " ".join(f"{name}={str(as_float(x)).strip('()')}" for name, x in point.items()) or "the only point"
+
+
+def in_time(timeout: float | None, point: Point) -> time_limit:
+    return time_limit(timeout, f"The check at {located(point)}")
 
 
 def module_outputs(module: ModuleType, names: Iterable[str], point: Point) -> tuple[str, dict[str, Any]]:
@@ -209,12 +214,14 @@ def check_accuracy(
     kernel: Kernel,
     reference: Reference,
     points: Iterable[Point],
+    timeout: float | None = None,
 ) -> Check:
     """Compare every output that `reference` gives, at each of the points."""
     tally = Tally()
     with mp.workdps(DIGITS):
         for point in points:
-            _compare(tally, module, kernel, reference, rounded(point))
+            with in_time(timeout, point):
+                _compare(tally, module, kernel, reference, rounded(point))
     return tally.check(name, catches, f"errors at most {tally.worst:.1g} of the allowance")
 
 

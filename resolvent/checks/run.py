@@ -20,6 +20,7 @@ from resolvent.derive.model import Model, Point
 from resolvent.derive.points import admits, sample_points
 from resolvent.numerics.statements.integrands import depth
 from resolvent.numerics.statements.nodes import Node
+from resolvent.time_limit import time_limit
 
 BUILT_IN_CHECKS = {
     "two-layer": two_layer_checks,
@@ -104,12 +105,17 @@ def run_checks(
     pinned: Sequence[Point] = (),
     seed: int = 0,
     progress: Callable[[str], None],
+    timeout: float | None = None,
 ) -> list[Check]:
     """Check each module against its Kernel, each Kernel against its statement, and built-in models further.
 
     `kernels` and `modules` are in order of evaluation, the feed's first. Function parameters must already
-    be substituted. Without `pinned` points, the whole domain is sampled.
+    be substituted. Without `pinned` points, the whole domain is sampled. `timeout` is for each point.
     """
+
+    def limit(name: str, points: int) -> time_limit:
+        return time_limit(timeout and timeout * points, f"The check of {name}, at {points} points,")
+
     models = [model] if model.feed is None else [model.feed, model]
     checks, all_points = [], []
     for part, kernel, module in zip(models, kernels, modules, strict=True):
@@ -117,14 +123,16 @@ def run_checks(
         all_points.append(points)
         progress(name := f"{part.name}: float64 against {DIGITS} digits")
         exact = partial(kernel_values, kernel)
-        checks.append(check_accuracy(name, ROUNDING, module, kernel, exact, points))
+        checks.append(check_accuracy(name, ROUNDING, module, kernel, exact, points, timeout))
         if scalar := _without_matrices(part, kernel):
             progress(name := f"{part.name}: derivation against the statement, solved numerically")
-            route = check_route(name, *scalar, points, max(POINTS, len(pinned)))
-            checks += _with_sampling(route, *scalar, points, seed, progress)
+            with limit(name, wanted := max(POINTS, len(pinned))):
+                route = check_route(name, *scalar, points, wanted)
+                checks += _with_sampling(route, *scalar, points, seed, progress)
         if any(holds_matrices(formula, part) for formula in _formulas(part)):
             progress(name := f"{part.name}: limits against finite matrices")
-            finite = check_simulation(name, part, kernel, pinned, seed)
+            with limit(name, max(POINTS, len(pinned))):
+                finite = check_simulation(name, part, kernel, pinned, seed)
             if finite.points:
                 checks.append(finite)
             else:  # No evidence either way, so it leaves only its reason.
@@ -134,5 +142,6 @@ def run_checks(
         if part is model.feed:
             pinned = [_fed(kernel, module, point) for point in pinned]
     if not model.origin and model.name in BUILT_IN_CHECKS:
-        checks += BUILT_IN_CHECKS[model.name](model, kernels, modules, all_points, pinned, seed, progress)
+        with limit(model.name, len(points)):
+            checks += BUILT_IN_CHECKS[model.name](model, kernels, modules, all_points, pinned, seed, progress)
     return checks

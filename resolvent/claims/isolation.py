@@ -1,6 +1,5 @@
 """Running jobs so that one that hangs or crashes costs only itself."""
 
-import ctypes
 import multiprocessing
 import os
 import signal
@@ -9,14 +8,16 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from resolvent.derive.errors import TimeLimitError
+from resolvent.derive.errors import ResolventError, TimeLimitError
 from resolvent.time_limit import time_limit
+from resolvent.watching import CAN_WATCH, Child, end_with
 
 _T = TypeVar("_T")
 
@@ -42,11 +43,19 @@ def _guarded(job: Callable[[], _T], seconds: float) -> _T | Lost:
         return Lost(f"Its check crashed with {type(error).__name__}: {str(error)[:300]}")
 
 
+def _alone(job: Callable[[], _T], seconds: float) -> _T | Lost:
+    """Where multiprocessing starts no process."""
+    guarded = partial(_guarded, job, seconds)
+    try:
+        return Child().result(guarded) if CAN_WATCH else guarded()
+    except TimeLimitError:
+        return _timed_out(seconds)
+    except ResolventError as error:
+        return Lost(f"Its check crashed. {error}")
+
+
 def _child(job: Callable[[], object], seconds: float, pipe: Connection, parent: int) -> None:
-    # PR_SET_PDEATHSIG: the kernel ends this process with its parent, even one that was killed.
-    ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))
-    if os.getppid() != parent:
-        return
+    end_with(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.setitimer(signal.ITIMER_REAL, 0)
     # What a user's function prints must not get into the JSON.
@@ -60,10 +69,10 @@ def isolated(
     jobs: Sequence[Callable[[], _T]], seconds: float, started: Callable[[int], None]
 ) -> Iterator[tuple[int, _T | Lost]]:
     """Each job's index and result, as it finishes. On Linux each has a process, and the cores share them."""
-    if sys.platform != "linux" or multiprocessing.current_process().daemon:
+    if not CAN_WATCH or multiprocessing.current_process().daemon:
         for index, job in enumerate(jobs):
             started(index)
-            yield index, _guarded(job, seconds)
+            yield index, _alone(job, seconds)
         return
     context = multiprocessing.get_context("fork")
     waiting = list(enumerate(jobs))

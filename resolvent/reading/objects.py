@@ -7,6 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 import sympy as sp
+from mpmath import libmp, mp
 from sympy.core.function import AppliedUndef
 
 from resolvent.derive.errors import InputError
@@ -60,6 +61,8 @@ def tree_of(source: object) -> syntax.Node:
         raise InputError(f"expected a number or an expression in quotes, not {kind_of(source)}.")
     if isinstance(source, numbers.Rational):
         return syntax.Number(_NOWHERE, Fraction(int(source.numerator), int(source.denominator)))
+    if isinstance(source, mp.mpf) and mp.isnormal(source):
+        return _of_mpmath(source._mpf_)
     if isinstance(source, numbers.Real | Decimal):
         # The shortest text that gives this float: 0.1 is one tenth.
         text = str(source).lower()
@@ -68,6 +71,19 @@ def tree_of(source: object) -> syntax.Node:
         return syntax.parse(text.replace("infinity", "inf"))
     imaginary = syntax.Product(_NOWHERE, (tree_of(source.imag), Constant(_NOWHERE, sp.I)), ("*",))
     return syntax.Sum(_NOWHERE, (tree_of(source.real), imaginary), ("+",))
+
+
+def _of_mpmath(value: tuple[int, int, int, int]) -> syntax.Node:
+    """A short decimal that rounds to it, or else its exact value. `str` would cut it at `mp.dps`."""
+    *_, exponent, bits = value
+    if abs(exponent + bits) < 1000 and bits <= 53:
+        return syntax.parse(repr(libmp.to_float(value)))
+    text = libmp.to_str(value, max(libmp.prec_to_dps(bits) - 5, 15))
+    if len(text) <= limits.LITERAL_DIGITS and libmp.from_str(text, max(bits, 53), "n") == value:
+        return syntax.parse(text)
+    if libmp.prec_to_dps(max(bits, bits + exponent, -exponent)) >= limits.EXACT_DIGITS:
+        raise InputError(f"found a number of more than {limits.EXACT_DIGITS:,} digits. Round it.")
+    return syntax.Number(_NOWHERE, Fraction(*map(int, libmp.to_rational(value))))
 
 
 def kind_of(value: object) -> str:
