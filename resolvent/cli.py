@@ -112,6 +112,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     for name in ("derive", "verify", "simulate", "plot"):
         help_ = "run the simulations on this Dask scheduler (default: the local cores)"
         commands.choices[name].add_argument("--scheduler", metavar="ADDRESS", help=help_)
+    for name in ("derive", "eval", "verify", "simulate", "data", "plot", "regenerate"):
+        help_ = "also replace files that were edited, or came from elsewhere; never an input"
+        commands.choices[name].add_argument("--force", action="store_true", help=help_)
     return parser, dict(commands.choices)
 
 

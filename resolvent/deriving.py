@@ -9,12 +9,12 @@ from types import ModuleType
 
 import sympy as sp
 
+from resolvent import targets
 from resolvent.checks.check import Check
 from resolvent.checks.run import run_checks
 from resolvent.defaults import TIMEOUT
 from resolvent.derive import models
 from resolvent.derive.codegen.loading import load_module
-from resolvent.derive.codegen.module import is_generated
 from resolvent.derive.errors import InputError
 from resolvent.derive.model import Point
 from resolvent.derive.points import sample_points
@@ -23,7 +23,6 @@ from resolvent.floating import evaluator
 from resolvent.generation import generate
 from resolvent.scheduling import require, scheduled
 from resolvent.sources import Derived, Source, derived, posed
-from resolvent.storage import write_generated
 from resolvent.time_limit import time_limit
 
 MAX_PINNED = 1000
@@ -72,6 +71,10 @@ class DerivationResult:
         return as_latex(self.steps)
 
 
+def file_name(model: str) -> str:
+    return f"{model.replace('-', '_')}.py"
+
+
 def _modules(
     problem: Derived, pinned: Sequence[Point], timeout: float, backend: str
 ) -> tuple[list[str], list[ModuleType]]:
@@ -99,6 +102,7 @@ def derivation(
     /,
     *,
     out: str | PathLike[str] | None = None,
+    force: object = False,
     check: bool = True,
     backend: str = "numpy",
     assume: Mapping[str, str] | None = None,
@@ -111,12 +115,13 @@ def derivation(
     """What `resolvent derive` does. Files are written only if `out` names a folder.
 
     Values, in the mapping or as keywords, choose the functions and pin the points to check.
+    `force=True` is `--force`. Anything but True or False there is the value of a parameter of that name.
     """
     if backend not in ("numpy", "numba"):
         raise InputError(f"The back end is numpy or numba, not {backend!r}.")
     if backend == "numba" and find_spec("numba") is None:
         raise InputError('The Numba back end needs the extra "fast": pip install numba')
-    given = {**(values or {}), **named}
+    given = {**(values or {}), **named} | ({} if isinstance(force, bool) else {"force": force})
     model, sweep = posed(source, given, assume, timeout, complete=False)
     if len(sweep) > MAX_PINNED:
         raise InputError(f"At most {MAX_PINNED:,} points can be pinned for checking, not {len(sweep):,}.")
@@ -125,6 +130,9 @@ def derivation(
         if len(given) > len(given.keys() & sweep.functions)
         else []
     )
+    paths = [Path(out, file_name(part.name)) for part in (model.feed, model) if part and out is not None]
+    files = [targets.unnamed(path, targets.identified(source), force is True) for path in paths]
+    targets.check(files, [source])
     require(scheduler)
     progress("deriving")
     problem = derived(model, sweep.functions, timeout)
@@ -132,11 +140,7 @@ def derivation(
         steps = tuple(step for part in problem.derivations for step in (*part.model.lemmas(), *part.steps))
     progress("surveying the branch and generating the evaluator")
     texts, modules = _modules(problem, pinned, timeout, backend)
-    files = [
-        Path(out, f"{kernel.name.replace('-', '_')}.py") for kernel in problem.kernels if out is not None
-    ]
-    for path, text in reversed(list(zip(files, texts, strict=False))):
-        write_generated(path, text, is_generated)
+    targets.write({file: text.encode() for file, text in zip(files, texts, strict=False)})
     checks: list[Check] = []
     if check:
         with scheduled(scheduler):
@@ -148,8 +152,8 @@ def derivation(
         steps=steps,
         equations=tuple(equal(*equation) for part in problem.derivations for equation in part.equations),
         outputs={name: value for part in problem.derivations for name, value in part.outputs.items()},
-        code=texts[-1],
+        code=files[-1].text(texts[-1]) if files else texts[-1],
         evaluator=modules[-1],
-        files=tuple(files),
+        files=tuple(paths),
         checks=tuple(checks),
     )

@@ -6,13 +6,15 @@ from pathlib import Path
 import sympy as sp
 
 from resolvent.derive import models
-from resolvent.derive.codegen.module import MARKER, is_generated, module_text
+from resolvent.derive.codegen.module import MARKER, module_text
 from resolvent.derive.derivation import bind_functions, derive
 from resolvent.derive.lowering import lower
 from resolvent.derive.models import activation_moments
+from resolvent.deriving import file_name
 from resolvent.generation import generate
 from resolvent.reading.expressions import Scope, read_function
-from resolvent.storage import write_generated
+from resolvent.receipts import plain
+from resolvent.targets import Target, check, unnamed, write
 
 # In a checkout this is a link to the top-level folder, which may be missing.
 FOLDER = (Path(__file__).parent / "generated").resolve()
@@ -32,27 +34,40 @@ def _moments() -> str:
 def expected_files() -> dict[str, str]:
     files = {"__init__.py": f'{MARKER}\n"""Evaluators of the built-in models."""\n'}
     for name in models.NAMES:
-        files[f"{name.replace('-', '_')}.py"] = generate(lower(derive(models.built_in(name))))
+        files[file_name(name)] = generate(lower(derive(models.built_in(name))))
     return files | {"_moments.py": _moments()}
+
+
+def _target(path: Path, force: bool = False) -> Target:
+    """As `derive` writes the built-in model of that name."""
+    return unnamed(path, path.stem.replace("_", "-"), force)
+
+
+def check_folder(folder: Path, force: bool = False) -> None:
+    """Refuse edited files before the models are derived."""
+    check(
+        _target(folder / name, force)
+        for name in ("__init__.py", "_moments.py", *map(file_name, models.NAMES))
+    )
 
 
 def differences(folder: Path, expected: dict[str, str]) -> dict[str, str]:
     """Each file that is missing, stale or orphaned."""
-    present = {path.name: path.read_bytes() for path in folder.glob("*.py")}
+    present = {path.name: plain(path.read_bytes()) for path in folder.glob("*.py")}
     states = dict.fromkeys(sorted(present.keys() - expected.keys()), "orphaned")
     for name, text in expected.items():
-        if present.get(name) != text.encode():
+        if present.get(name) != _target(folder / name).text(text).encode():
             states[name] = "stale" if name in present else "missing"
     return states
 
 
-def regenerate(folder: Path, expected: dict[str, str]) -> dict[str, str]:
-    """Repair the folder, and return what is still wrong: orphans that Resolvent did not write."""
-    for name, state in differences(folder, expected).items():
-        path = folder / name
-        if state != "orphaned":
-            # These names in this folder are ours even when the file is damaged past recognition.
-            write_generated(path, expected[name], lambda _: True)
-        elif is_generated(path.read_text(encoding="utf-8", errors="replace")):
-            path.unlink()
+def regenerate(folder: Path, expected: dict[str, str], force: bool = False) -> dict[str, str]:
+    """Repair the folder, and return what is still wrong: orphans that were edited, or never built in."""
+    wrong = differences(folder, expected)
+    files = {_target(folder / name, force): expected[name].encode() for name in wrong if name in expected}
+    check(files)
+    write(files)
+    for name in wrong.keys() - expected.keys():
+        if not _target(folder / name).objection():
+            (folder / name).unlink()
     return differences(folder, expected)

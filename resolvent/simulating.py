@@ -7,7 +7,7 @@ from pathlib import Path
 from resolvent import experiments
 from resolvent.derive.errors import InputError
 from resolvent.experiments.experiment import Results, Run
-from resolvent.experiments.journal import Journal
+from resolvent.experiments.journal import Journal, run_name
 from resolvent.experiments.settings import read_settings
 from resolvent.reading.names import located
 from resolvent.scheduling import require, scheduled
@@ -21,6 +21,7 @@ def simulate(
     seed: int = 0,
     scheduler: str | None = None,
     journal: str | PathLike[str] | None = None,
+    force: bool = False,
     progress: Callable[[str], None] = lambda _: None,
     **named: object,
 ) -> Results:
@@ -30,7 +31,8 @@ def simulate(
         raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     with located(experiment):
         settings = read_settings(found.settings, {**(values or {}), **named})
-        run = Run(seed, progress, Journal(None if journal is None else Path(journal)))
+        path = None if journal is None else Path(journal)
+        run = Run(seed, progress, Journal(path, run_name(experiment, settings, seed), force))
         try:
             with scheduled(scheduler):
                 require(scheduler)

@@ -1,72 +1,89 @@
-"""Writing a file whole or not at all, and never over someone else's."""
+"""Writing a file whole or not at all, and one run at a time."""
 
 import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from resolvent.derive.errors import InputError
 
 
 @contextlib.contextmanager
-def _writing(path: Path) -> Iterator[Path]:
+def writing(path: Path) -> Iterator[Path]:
     """The file behind `path`, so that a link survives. The system's errors become advice."""
     try:
         yield Path(os.path.realpath(path))
-    except FileExistsError as error:
-        raise InputError(f"cannot write {path}: {error.filename} is not a folder.") from None
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
 
 
-def check_replaceable(path: Path, is_ours: Callable[[bytes], bool]) -> None:
-    """Raises if there is a file at `path`, unless `is_ours(its content)`."""
-    with _writing(path) as target:
-        if not target.exists():
-            return
-        if not target.is_file():
+def check_place(path: Path) -> None:
+    """Raises if no file can be written at `path`."""
+    with writing(path) as real:
+        if os.path.lexists(real) and not real.is_file():
             raise InputError(f"cannot write {path}: it is a folder or a device. Choose a file name.")
-        if not is_ours(target.read_bytes()):
-            raise InputError(
-                f"{path} exists and is not a file that Resolvent generated, so it was left alone. "
-                "Move it, or choose another place."
-            )
+        folder = next(parent for parent in real.parents if parent.exists())
+        if not folder.is_dir():
+            raise InputError(f"cannot write {path}: {folder} is not a folder.")
+        if not os.access(folder, os.W_OK):
+            raise InputError(f"cannot write {path}: {folder} is not a writable folder. Choose another place.")
 
 
-def write_bytes(path: Path, content: bytes, is_ours: Callable[[bytes], bool]) -> None:
-    """Write `content` to `path` in one step. A file already there is replaced only if `is_ours`."""
-    check_replaceable(path, is_ours)
-    with _writing(path) as target:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        _replace(target, content)
+@contextlib.contextmanager
+def locked(*paths: Path) -> Iterator[None]:
+    """No other run of Resolvent writes in the folders of these files meanwhile."""
+    folders = {Path(os.path.realpath(path)).parent: path for path in paths}
+    with contextlib.ExitStack() as stack:
+        for folder in sorted(folders):
+            with writing(folders[folder]):
+                folder.mkdir(parents=True, exist_ok=True)
+                if sys.platform != "win32":
+                    stack.enter_context(_lock(folder / ".resolvent.lock"))
+        yield
 
 
-def write_generated(path: Path, text: str, is_ours: Callable[[str], bool]) -> None:
-    """The same for text, whichever line ends the old file has."""
-    write_bytes(path, text.encode(), lambda old: is_ours(old.decode(errors="replace").replace("\r\n", "\n")))
+@contextlib.contextmanager
+def _lock(path: Path) -> Iterator[None]:
+    import fcntl
+
+    while True:
+        with path.open("ab") as file:
+            # Some cluster file systems have no locks.
+            with contextlib.suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_EX)
+            # The run that held the lock has removed its file, so only a file that is still there counts.
+            if _is_at(file.fileno(), path):
+                try:
+                    yield
+                finally:
+                    path.unlink(missing_ok=True)
+                    # A process that was forked meanwhile would keep the lock.
+                    with contextlib.suppress(OSError):
+                        fcntl.flock(file, fcntl.LOCK_UN)
+                return
 
 
-def append_bytes(path: Path, content: bytes, header: bytes) -> None:
-    """Add to a file that `check_replaceable` has passed, starting it with `header`."""
-    with _writing(path) as target:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("ab") as file:
-            file.write(header[file.tell() :] + content)
+def _is_at(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False
 
 
-def _replace(target: Path, content: bytes) -> None:
+def replace(path: Path, content: bytes) -> None:
     # Not tempfile, whose files only their owner can read.
-    draft = target.with_name(f".resolvent-{secrets.token_hex(8)}.tmp")
+    draft = path.with_name(f".resolvent-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

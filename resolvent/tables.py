@@ -1,19 +1,16 @@
 """A sweep as text, CSV or JSON. Numbers arrive as decimal strings, and keep every digit."""
 
 import csv
-import hashlib
 import io
 import json
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import SupportsComplex, SupportsFloat
 
 from resolvent.derive.errors import InputError
-from resolvent.storage import write_generated
+from resolvent.targets import Target
 
 Columns = Mapping[str, Sequence[str]]
-_RECEIPT = "Resolvent may replace the table of this name while its SHA-256 is:\n"
 
 
 def float_text(value: SupportsFloat | SupportsComplex) -> str:
@@ -36,10 +33,10 @@ def text_table(parameters: Columns, outputs: Columns) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def check_table_name(path: Path) -> None:
-    """Refuse a format that cannot be written, before the work of filling the table is done."""
-    if path.suffix.lower() not in (".csv", ".json"):
-        raise InputError(f"cannot tell the format of the table {path}. End its name in .csv or .json.")
+def table_target(name: str | Path, force: bool = False) -> Target:
+    if Path(name).suffix.lower() not in (".csv", ".json"):
+        raise InputError(f"cannot tell the format of the table {name}. End its name in .csv or .json.")
+    return Target(Path(name), force)
 
 
 def _inert(cell: str) -> str:
@@ -53,29 +50,11 @@ def _inert(cell: str) -> str:
     return cell
 
 
-def save_table(path: Path, parameters: Columns, outputs: Columns) -> None:
-    """Write CSV or JSON, by the suffix. Only an earlier table of Resolvent's is replaced."""
-    check_table_name(path)
-    if path.suffix.lower() == ".json":
+def table_file(target: Target, parameters: Columns, outputs: Columns) -> dict[Target, bytes]:
+    """CSV or JSON, by the suffix."""
+    if target.path.suffix.lower() == ".json":
         table = {"generator": "resolvent", "parameters": dict(parameters), "outputs": dict(outputs)}
-        text = json.dumps(table, indent=2, ensure_ascii=False) + "\n"
-        write_generated(path, text, lambda old: bool(re.match(r'\{\s*"generator": "resolvent",', old)))
-        return
+        return {target: f"{json.dumps(table, indent=2, ensure_ascii=False)}\n".encode()}
     buffer = io.StringIO()
     csv.writer(buffer, lineterminator="\n").writerows(map(_inert, row) for row in _rows(parameters, outputs))
-    _save_with_receipt(path, buffer.getvalue())
-
-
-def _receipt(text: str) -> str:
-    return f"{_RECEIPT}{hashlib.sha256(text.encode()).hexdigest()}\n"
-
-
-def _save_with_receipt(path: Path, text: str) -> None:
-    """Plain CSV has no room for a mark, so a hidden file beside it records what was written."""
-    receipt = path.with_name(f".{path.name}.resolvent")
-
-    def is_ours(old: str) -> bool:
-        return old == text or (receipt.is_file() and receipt.read_bytes() == _receipt(old).encode())
-
-    write_generated(path, text, is_ours)
-    write_generated(receipt, _receipt(text), lambda old: old.startswith(_RECEIPT))
+    return {target: buffer.getvalue().encode()}

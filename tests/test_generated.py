@@ -12,12 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from resolvent.checks.accuracy import check_accuracy, kernel_values
-from resolvent.derive.codegen.module import MARKER
 from resolvent.derive.derivation import derive
 from resolvent.derive.lowering import lower
 from resolvent.derive.models import built_in
 from resolvent.generated import log_determinant, two_layer
-from resolvent.regeneration import FOLDER, differences, expected_files, regenerate
+from resolvent.regeneration import FOLDER, differences, expected_files
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)
 
@@ -40,18 +39,6 @@ NETWORKS = st.fixed_dictionaries(
 
 def test_no_file_is_stale_or_orphaned():
     assert differences(FOLDER, expected_files()) == {}, "run `resolvent regenerate`"
-
-
-def test_regeneration_repairs_a_folder_and_keeps_foreign_files(tmp_path):
-    folder, expected = tmp_path / "generated", {"a.py": f"{MARKER}\na = 1\n", "b.py": f"{MARKER}\n"}
-    assert differences(folder, expected) == {"a.py": "missing", "b.py": "missing"}
-    assert regenerate(folder, expected) == {}
-    (folder / "a.py").write_bytes(b"\xff broken (")
-    (folder / "old.py").write_text(MARKER)
-    (folder / "mine.py").write_text("x = 1")
-    assert differences(folder, expected) == {"a.py": "stale", "old.py": "orphaned", "mine.py": "orphaned"}
-    assert regenerate(folder, expected) == {"mine.py": "orphaned"}
-    assert (folder / "mine.py").read_text() == "x = 1"
 
 
 @pytest.mark.parametrize("name", ["two_layer", "log_determinant", "least_squares"])

@@ -8,12 +8,17 @@ import numpy as np
 import pytest
 
 from resolvent.derive.errors import InputError
-from resolvent.storage import write_generated
-from resolvent.tables import float_text, save_table, text_table
+from resolvent.tables import float_text, table_file, table_target, text_table
+from resolvent.targets import check, write
 
 LONG = "0." + "3" * 300
 PARAMETERS, OUTPUTS = {"σ": ["1", "2"]}, {"m": [LONG, "1.0-2.0j"]}
 ROWS = [["σ", "m"], ["1", LONG], ["2", "1.0-2.0j"]]
+
+
+def save_table(path, parameters, outputs):
+    check([target := table_target(path)])
+    write(table_file(target, parameters, outputs))
 
 
 @pytest.mark.parametrize("value", [0.1, np.float64(1) / 3, 5e-324, -np.inf, 1e22 - 1e-7j, np.complex128(2j)])
@@ -62,16 +67,17 @@ def test_bad_places(tmp_path):
 
 def test_permissions_are_those_of_any_new_file(tmp_path):
     (tmp_path / "plain").touch()
-    write_generated(tmp_path / "ours", "text", bool)
-    assert (tmp_path / "ours").stat().st_mode == (tmp_path / "plain").stat().st_mode
+    save_table(tmp_path / "t.csv", PARAMETERS, OUTPUTS)
+    assert (tmp_path / "t.csv").stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(28, "No space left on device")
 
-    write_generated(tmp_path / "ours", "old", bool)
+    save_table(tmp_path / "t.json", PARAMETERS, OUTPUTS)
+    old = (tmp_path / "t.json").read_bytes()
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(InputError, match="No space"):
-        write_generated(tmp_path / "ours", "new", bool)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+        save_table(tmp_path / "t.json", {}, OUTPUTS)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]

@@ -115,8 +115,10 @@ class Verification(Mapping[str, Verdict]):
             v._repr_html_() for v in self.verdicts
         )
 
-    def report(self, path: str | PathLike[str]) -> None:
+    def report(self, path: str | PathLike[str], *, force: bool = False) -> None:
         """Write one self-contained HTML page, or a Markdown table if the name ends in .md."""
-        from resolvent.reports.page import write_report
+        from resolvent.reports.page import report_file, report_target
+        from resolvent.targets import check, write
 
-        write_report(self, path)
+        check([target := report_target(path, force)])
+        write(report_file(target, self))

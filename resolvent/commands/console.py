@@ -2,10 +2,11 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from resolvent.derive.errors import InputError
+from resolvent.targets import Target, write
 
 
 def assignments(words: Sequence[str]) -> dict[str, str]:
@@ -28,6 +29,25 @@ def print_json(document: object) -> None:
 
 def note(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def deliver(files: Mapping[Target, bytes], result: Mapping[str, object] | Callable[[], None]) -> bool:
+    """Write the files, then print the result, which is a JSON object or prints itself.
+
+    A closed pipe then costs no file, and a failed write no result. Returns whether the files were written.
+    """
+    failure = {}
+    try:
+        write(files)
+    except InputError as error:
+        failure = {"error": str(error)}
+    if callable(result):
+        result()
+    else:
+        print_json({**result, **failure})
+    if files:
+        note(failure.get("error") or f"Wrote {' and '.join(str(target.path) for target in files)}.")
+    return not failure
 
 
 @contextmanager

@@ -16,6 +16,7 @@ def run(arguments: Namespace) -> int:
             arguments.source,
             assignments(arguments.values),
             out=arguments.out,
+            force=arguments.force,
             backend=arguments.backend,
             check=not arguments.no_check,
             assume=assignments(arguments.assume),

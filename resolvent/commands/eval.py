@@ -2,13 +2,13 @@
 
 from argparse import Namespace
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
-from resolvent.commands.console import assignments, note, print_json
+from resolvent.commands.console import assignments, deliver, note
 from resolvent.precompiled import shortcut
 from resolvent.results import Values
-from resolvent.tables import check_table_name, save_table
+from resolvent.tables import table_file, table_target
+from resolvent.targets import check
 
 
 def _document(values: Values) -> dict[str, Any]:
@@ -61,16 +61,14 @@ def _values(arguments: Namespace) -> Values:
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.table:
-        check_table_name(Path(arguments.table))
+    target = table_target(arguments.table, arguments.force) if arguments.table else None
+    if target:
+        check([target], [arguments.source])
     values = _values(arguments)
-    if arguments.json:
-        print_json(_document(values))
-    else:
-        print(values, *_remarks(values), sep="\n")
+    files = table_file(target, *values.table(every_parameter=not values.swept)) if target else {}
+    is_saved = deliver(
+        files, _document(values) if arguments.json else lambda: print(values, *_remarks(values), sep="\n")
+    )
     for message in values.notes:
         note(message)
-    if arguments.table:
-        save_table(Path(arguments.table), *values.table(every_parameter=not values.swept))
-        note(f"Wrote {arguments.table}.")
-    return 0
+    return 0 if is_saved else 2

@@ -2,14 +2,13 @@
 
 from argparse import Namespace
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from resolvent import experiments
 from resolvent.commands import simulate
-from resolvent.commands.console import assignments, note, print_json
+from resolvent.commands.console import assignments, deliver, note
 from resolvent.derive.errors import InputError
 from resolvent.derive.model import Model
 from resolvent.derive.points import describe
@@ -17,15 +16,19 @@ from resolvent.evaluation import evaluate
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.plotting.curves import check_sweep, draw_outputs
 from resolvent.plotting.density import draw_spectrum
-from resolvent.plotting.saving import check_figure_name, new_figure, save_figure
+from resolvent.plotting.saving import FigureTargets, figure_files, figure_targets, new_figure
 from resolvent.reading.names import canonical, shown, suggestion
 from resolvent.reading.values import Sweep
 from resolvent.sources import posed
 from resolvent.spectra.spectrum import spectrum
 from resolvent.tables import float_text
+from resolvent.targets import Target, check, identified
+
+# The files, the JSON object, and the text to print in its place.
+Drawn = tuple[dict[Target, bytes], dict[str, Any], str]
 
 
-def _spectrum(model: Model, arguments: Namespace) -> dict[str, Any]:
+def _spectrum(model: Model, targets: FigureTargets, arguments: Namespace) -> Drawn:
     if arguments.output:
         raise InputError("--output needs a swept parameter, such as phi=0.1:10:100:log, and no --spectrum.")
     found = spectrum(model, arguments.spectrum, assignments(arguments.values), timeout=arguments.timeout)
@@ -35,20 +38,18 @@ def _spectrum(model: Model, arguments: Namespace) -> dict[str, Any]:
         eigenvalues = np.empty(0)
         note(f"There is no histogram: {error}")
     with new_figure() as figure:
-        files = save_figure(figure, Path(arguments.out), draw_spectrum(figure, found, eigenvalues))
-    if not arguments.json:
-        print(found)
-    return {
+        files = figure_files(targets, figure, draw_spectrum(figure, found, eigenvalues))
+    document = {
         "matrix": found.name,
         "atoms": [{"position": float_text(x), "mass": float_text(mass)} for x, mass in found.atoms],
         "edges": [[float_text(left), float_text(right)] for left, right in found.edges],
         "mass": float_text(found.mass),
         "passed": found.passed,
-        "files": [*map(str, files)],
     }
+    return files, document, f"{found}\n"
 
 
-def _outputs(model: Model, sweep: Sweep, arguments: Namespace) -> dict[str, Any]:
+def _outputs(model: Model, sweep: Sweep, targets: FigureTargets, arguments: Namespace) -> Drawn:
     check_sweep(sweep)
     known = [*(model.feed.outputs if model.feed else ()), *model.outputs]
     wanted = [canonical(name.strip()) for name in arguments.output] or list(model.outputs)
@@ -67,8 +68,8 @@ def _outputs(model: Model, sweep: Sweep, arguments: Namespace) -> dict[str, Any]
         draw_outputs(
             figure, sweep, {name: values[name] for name in wanted}, f"{model.title}\n{fixed}".strip()
         )
-        files = save_figure(figure, Path(arguments.out), parameters | outputs)
-    return {"parameters": parameters, "outputs": outputs, "files": [*map(str, files)]}
+        files = figure_files(targets, figure, parameters | outputs)
+    return files, {"parameters": parameters, "outputs": outputs}, ""
 
 
 def run(arguments: Namespace) -> int:
@@ -76,16 +77,17 @@ def run(arguments: Namespace) -> int:
         if arguments.spectrum or arguments.output or arguments.assume:
             raise InputError("--spectrum, --output and --assume are for models, not for experiments.")
         return simulate.run(Namespace(**{**vars(arguments), "table": None, "timeout": None}))
-    check_figure_name(Path(arguments.out))
     given, assumed = assignments(arguments.values), assignments(arguments.assume)
     model, sweep = posed(arguments.source, given, assumed, arguments.timeout, complete=False)
+    targets = figure_targets(arguments.out, identified(arguments.source), arguments.force)
+    check(targets, [arguments.source])
     if arguments.spectrum is not None or (model.matrices and not sweep.swept):
-        document = _spectrum(model, arguments)
+        files, document, text = _spectrum(model, targets, arguments)
     elif sweep.swept:
-        document = _outputs(model, sweep, arguments)
+        files, document, text = _outputs(model, sweep, targets, arguments)
     else:
         raise InputError("there is nothing to plot against. Give a parameter a range, such as x=0:1:101.")
-    if arguments.json:
-        print_json(document)
-    note(f"Wrote {' and '.join(document['files'])}.")
+    document["files"] = [str(target.path) for target in files]
+    if not deliver(files, document if arguments.json else lambda: print(text, end="")):
+        return 2
     return 0 if document.get("passed", True) else 1

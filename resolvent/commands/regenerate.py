@@ -3,11 +3,15 @@
 from argparse import Namespace
 
 from resolvent.commands.console import print_json
-from resolvent.regeneration import FOLDER, differences, expected_files, regenerate
+from resolvent.regeneration import FOLDER, check_folder, differences, expected_files, regenerate
 
 
 def run(arguments: Namespace) -> int:
-    wrong = (differences if arguments.check else regenerate)(FOLDER, expected_files())
+    if arguments.check:
+        wrong = differences(FOLDER, expected_files())
+    else:
+        check_folder(FOLDER, arguments.force)
+        wrong = regenerate(FOLDER, expected_files(), arguments.force)
     if arguments.json:
         print_json({"folder": str(FOLDER), "differences": wrong})
     else:

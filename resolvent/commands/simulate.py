@@ -2,75 +2,81 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from resolvent import experiments
-from resolvent.commands.console import assignments, note, print_json, progress
+from resolvent.commands.console import assignments, deliver, note, progress
 from resolvent.derive.errors import InputError, TimeLimitError
 from resolvent.experiments.experiment import Results, cell
-from resolvent.plotting.saving import check_figure_name
+from resolvent.experiments.journal import close, run_name
+from resolvent.plotting.saving import FigureTargets, figure_files, figure_targets, new_figure
 from resolvent.simulating import simulate
-from resolvent.tables import check_table_name, save_table
+from resolvent.tables import table_file, table_target
+from resolvent.targets import Target, check, is_same_file
 from resolvent.time_limit import time_limit
 
 
-def check_targets(arguments: Namespace) -> list[str]:
-    """The files asked for, refused now if they cannot be written later."""
-    if arguments.out:
-        check_figure_name(Path(arguments.out))
-    if arguments.table:
-        check_table_name(Path(arguments.table))
-    return [name for name in (arguments.out, arguments.table) if name]
+class Output:
+    """The figure and the table that were asked for. They are refused now if they cannot be written later."""
 
+    def __init__(self, arguments: Namespace, source: str | Path) -> None:
+        self.arguments = arguments
+        self.figure = figure_targets(arguments.out, source, arguments.force) if arguments.out else None
+        self.table = table_target(arguments.table, arguments.force) if arguments.table else None
+        if self.figure and self.table and self.table.path.suffix.lower() == ".csv":
+            image, beside = self.figure
+            if is_same_file(beside.path, self.table.path):
+                self.figure, self.table = FigureTargets(image, replace(beside, is_named=True)), None
+        inputs = [source, *assignments(arguments.values).values()]
+        check([*(self.figure or ()), *filter(None, [self.table])], inputs)
 
-def save(results: Results, arguments: Namespace) -> list[Path]:
-    files = results.plot(arguments.out) if arguments.out else []
-    if arguments.table:
-        save_table(Path(arguments.table), {}, results.text())
-        files.append(Path(arguments.table))
-    if files:
-        note(f"Wrote {' and '.join(map(str, files))}.")
-    return files
+    def _files(self, results: Results) -> dict[Target, bytes]:
+        files = {}
+        if self.figure and results._draw:
+            with new_figure() as figure:
+                results._draw(figure, results)
+                files = figure_files(self.figure, figure, results.text())
+        return files | (table_file(self.table, {}, results.text()) if self.table else {})
 
-
-def document(results: Results, files: Sequence[Path]) -> dict[str, object]:
-    return {
-        "settings": {name: cell(value) for name, value in results.settings.items() if value is not None},
-        "seed": results.seed,
-        "outputs": {name: cell(value) for name, value in results.facts.items()}
-        | {name: c[0] if len(c) == 1 else c for name, c in results.text().items()},
-        "notes": results.notes,
-        "files": [*map(str, files)],
-    }
+    def deliver(self, results: Results, **keys: str) -> bool:
+        files = self._files(results)
+        if not self.arguments.json:
+            return deliver(files, lambda: None if self.arguments.command == "plot" else print(results))
+        document = {
+            "settings": {name: cell(value) for name, value in results.settings.items() if value is not None},
+            "seed": results.seed,
+            "outputs": {name: cell(value) for name, value in results.facts.items()}
+            | {name: c[0] if len(c) == 1 else c for name, c in results.text().items()},
+            "notes": results.notes,
+            "files": [str(target.path) for target in files],
+        }
+        return deliver(files, keys | document)
 
 
 def run(arguments: Namespace) -> int:
     name = arguments.source.strip()
     if arguments.out and not experiments.named(name).draw:
         raise InputError(f"{name} has no figure. Use: resolvent simulate {name} --table FILE")
-    targets = check_targets(arguments)
-    journal = Path(f"{targets[0] if targets else name}.partial")
-    kept = journal if targets or os.access(".", os.W_OK) else None
+    output, first = Output(arguments, name), arguments.out or arguments.table
+    journal = Path(f"{first or name}.partial") if first or os.access(".", os.W_OK) else None
     try:
         with progress() as report, time_limit(arguments.timeout or 1e8, name):
-            values = assignments(arguments.values)
             results = simulate(
                 name,
-                values,
+                assignments(arguments.values),
                 seed=arguments.seed,
                 scheduler=arguments.scheduler,
-                journal=kept,
+                journal=journal,
+                force=arguments.force,
                 progress=report,
             )
     except (KeyboardInterrupt, TimeLimitError):
-        if journal.exists():
+        if journal and journal.exists():
             note(f"The finished pieces are in {journal}. The same command resumes from them.")
         raise
-    if not arguments.json and arguments.command == "simulate":
-        print(results)
-    files = save(results, arguments)
-    if arguments.json:
-        print_json({"experiment": name, **document(results, files)})
-    journal.unlink(missing_ok=True)
+    if not output.deliver(results, experiment=name):
+        return 2
+    if journal and not close(journal, run_name(name, results.settings, results.seed)):
+        note(f"{journal} stays, since it holds pieces that another run may need.")
     return 0

@@ -4,9 +4,10 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from resolvent.claims.verdict import Verdict, Verification
-from resolvent.commands.console import assignments, note, print_json, print_table, progress
-from resolvent.reports.page import check_report
+from resolvent.commands.console import assignments, deliver, print_table, progress
+from resolvent.reports.page import report_file, report_target
 from resolvent.reports.wording import facts, label, problem_heading, readings, summary
+from resolvent.targets import check
 from resolvent.verification import verify
 
 
@@ -55,9 +56,29 @@ def _print(result: Verification, steps: bool) -> None:
     print(summary(result))
 
 
+def _document(result: Verification) -> dict[str, object]:
+    claims = [{**asdict(verdict), "passed": verdict.passed} for verdict in result.verdicts]
+    problems = [
+        {
+            **asdict(problem),
+            "sections": {key.lower(): [text for text, _ in lines] for key, lines in problem.sections.items()},
+        }
+        for problem in result.problems
+    ]
+    return {
+        "claims": _decimal(claims),
+        "passed": result.passed,
+        "seed": result.seed,
+        "unchecked": dict(result.unchecked),
+        "interrupted": result.interrupted,
+        "problems": problems,
+    }
+
+
 def run(arguments: Namespace) -> int:
-    if arguments.report is not None:
-        check_report(arguments.report)
+    target = None if arguments.report is None else report_target(arguments.report, arguments.force)
+    if target:
+        check([target], [arguments.source])
     with progress() as report:
         result = verify(
             arguments.source,
@@ -71,22 +92,7 @@ def run(arguments: Namespace) -> int:
             simulate=arguments.simulate or bool(arguments.report),
             progress=report,
         )
-    if arguments.json:
-        claims = [{**asdict(verdict), "passed": verdict.passed} for verdict in result.verdicts]
-        rest: dict[str, object] = {"unchecked": dict(result.unchecked), "interrupted": result.interrupted}
-        rest["problems"] = [
-            {
-                **asdict(problem),
-                "sections": {
-                    key.lower(): [text for text, _ in lines] for key, lines in problem.sections.items()
-                },
-            }
-            for problem in result.problems
-        ]
-        print_json({"claims": _decimal(claims), "passed": result.passed, "seed": result.seed, **rest})
-    else:
-        _print(result, arguments.steps)
-    if arguments.report:
-        result.report(arguments.report)
-        note(f"Wrote {arguments.report}")
+    files = report_file(target, result) if target else {}
+    if not deliver(files, _document(result) if arguments.json else lambda: _print(result, arguments.steps)):
+        return 2
     return 130 if result.interrupted else 0 if result.passed else 1

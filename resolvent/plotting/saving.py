@@ -4,38 +4,34 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from resolvent.derive.errors import InputError
-from resolvent.storage import check_replaceable, write_bytes
-from resolvent.tables import Columns, save_table
+from resolvent.tables import Columns, table_file
+from resolvent.targets import Target, check, unnamed, write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MARK = "Drawn by Resolvent"
-# For each format: the metadata, with no date so that the bytes repeat, and how the mark appears in the file.
-_FORMATS: dict[str, tuple[dict[str, str | None], str]] = {
-    "png": ({"Software": _MARK}, f"tEXtSoftware\0{_MARK}"),
-    "svg": ({"Creator": _MARK, "Date": None}, f"<dc:title>{_MARK}</dc:title>"),
-    "pdf": ({"Creator": _MARK, "CreationDate": None}, f"/Creator ({_MARK})"),
+# With no date, so that the bytes repeat.
+_METADATA: dict[str, dict[str, str | None]] = {
+    ".png": {"Software": _MARK},
+    ".svg": {"Creator": _MARK, "Date": None},
+    ".pdf": {"Creator": _MARK, "CreationDate": None},
 }
 
 
-def _format(path: Path) -> str:
-    if (kind := path.suffix.lower().lstrip(".")) not in _FORMATS:
+class FigureTargets(NamedTuple):
+    image: Target
+    table: Target
+
+
+def figure_targets(name: str | Path, source: object, force: bool = False) -> FigureTargets:
+    path = Path(name)
+    if path.suffix.lower() not in _METADATA:
         raise InputError(f"cannot tell the format of the figure {path}. End its name in .png, .svg or .pdf.")
-    return kind
-
-
-def _is_ours(content: bytes) -> bool:
-    return any(mark.encode() in content for _, mark in _FORMATS.values())
-
-
-def check_figure_name(path: Path) -> None:
-    """Refuse a file that cannot be written, before the work of drawing it is done."""
-    _format(path)
-    check_replaceable(path, _is_ours)
+    return FigureTargets(Target(path, force), unnamed(path.with_suffix(".csv"), source, force))
 
 
 @contextmanager
@@ -54,11 +50,13 @@ def new_figure() -> Iterator["Figure"]:
         yield Figure(figsize=(6.4, 4.2), layout="constrained")
 
 
+def figure_files(targets: FigureTargets, figure: "Figure", data: Columns) -> dict[Target, bytes]:
+    image, suffix = io.BytesIO(), targets.image.path.suffix.lower()
+    figure.savefig(image, format=suffix[1:], dpi=130, metadata=_METADATA[suffix])
+    return {targets.image: image.getvalue()} | table_file(targets.table, {}, data)
+
+
 def save_figure(figure: "Figure", path: Path, data: Columns) -> list[Path]:
-    """Write the figure and its data, and return both paths. Only Resolvent's own are replaced."""
-    check_figure_name(path)
-    image, table = io.BytesIO(), path.with_suffix(".csv")
-    figure.savefig(image, format=_format(path), dpi=130, metadata=_FORMATS[_format(path)][0])
-    save_table(table, {}, data)
-    write_bytes(path, image.getvalue(), _is_ours)
-    return [path, table]
+    """Write the figure and its data, and return both paths. The data themselves count as the source."""
+    check(targets := figure_targets(path, data))
+    return write(figure_files(targets, figure, data))

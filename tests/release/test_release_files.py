@@ -52,15 +52,30 @@ def test_the_module_gives_its_values(monkeypatch):
     assert result.density[0] == pytest.approx(0.2756644475517411, rel=1e-12)
 
 
-def test_derive_replaces_the_module(cli, toml, monkeypatch):
+def test_derive_replaces_the_module_if_forced(cli, toml, monkeypatch):
     source = toml('[parameters]\nx = "real"\n[outputs]\ntriple = "3*x"', "semicircle.toml")
-    assert cli("derive", source, "--no-check").status == 0
+    assert "--force" in cli("derive", source, "--no-check").err
+    assert Path("evaluators/semicircle.py").read_bytes() == (WRITTEN / "semicircle.py.txt").read_bytes()
+    assert cli("derive", source, "--no-check", "--force").status == 0
     assert imported("evaluators/semicircle.py", monkeypatch).evaluate(x=2).triple == 6
 
 
-@pytest.mark.parametrize("name", REPLACING)
-def test_a_file_of_the_release_is_replaced(cli, name):
-    run = cli(*shlex.split(REPLACING[name]))
+@pytest.mark.parametrize("name", ["table.csv", "figure.csv"])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_a_table_with_a_receipt_is_replaced(cli, name, line_end):
+    for path in (Path(name), Path(f".{name}.resolvent")):
+        path.write_bytes(path.read_bytes().replace(b"\n", line_end))
+    assert cli("eval", "3*x", "x=1,2", "--table", name).status == 0
+    assert csv_columns(name)["value"] == ["3.0", "6.0"]
+
+
+@pytest.mark.parametrize("name", [name for name in REPLACING if name != "table.csv"])
+def test_a_file_that_may_have_been_edited_is_replaced_if_forced(cli, name):
+    """The release kept a checksum of its CSV files alone."""
+    refused = cli(*shlex.split(REPLACING[name]))
+    assert refused.status == 2 and "--force" in refused.err
+    assert Path(name).read_bytes() == (WRITTEN / name).read_bytes()
+    run = cli(*shlex.split(REPLACING[name]), "--force")
     assert run.status == 0, run.err
     assert Path(name).read_bytes() != (WRITTEN / name).read_bytes()
 
@@ -116,6 +131,11 @@ def test_finished_pieces_are_not_run_again(cli, journal):
     run = cli(*shlex.split(expected["command"]), "--json")
     assert run.status == 0, run.err
     assert_columns(run.json["outputs"], expected["outputs_if_doubled"], 1e-9)
+
+
+def test_a_run_with_other_settings_leaves_the_journal(cli):
+    assert cli("simulate", "fisher-rank", "widths=2,2,1", "draws=1").status == 0
+    assert Path("fisher-rank.partial").read_bytes() == (WRITTEN / "fisher-rank.partial").read_bytes()
 
 
 def test_python_resumes_from_the_same_journal():
