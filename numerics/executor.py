@@ -45,16 +45,30 @@ def _piece(task: Callable[..., _T], index: int, call: Call) -> tuple[int, _T]:
         _scheduler.reset(token)
 
 
+def _workers() -> Any:
+    """The caller's `joblib.parallel_config` sets their number. Inside one of joblib's, there is one."""
+    from joblib.parallel import Parallel, SequentialBackend, get_active_backend
+
+    backend, count = get_active_backend(prefer=None, require=None)
+    if backend.nesting_level or isinstance(backend, SequentialBackend):
+        count = 1
+    # Threads would wait for each other, and "multiprocessing" can neither send closures nor report early.
+    is_fit = backend.supports_return_generator and not getattr(backend, "uses_threads", False)
+    return Parallel(
+        count or -1, backend if is_fit else "loky", "generator_unordered", prefer=None, require=None
+    )
+
+
 def _on_local_cores(task: Callable[..., _T], calls: Sequence[Call]) -> Iterator[tuple[int, _T]]:
     start, done = time.monotonic(), 0
     is_worker = multiprocessing.parent_process() is not None
     while done < len(calls):
         left = len(calls) - done
         if done and left > 1 and not is_worker and (time.monotonic() - start) / done * left > WORTH_SHARING:
-            from joblib import Parallel, delayed
+            from joblib import delayed
 
             pieces = (delayed(_piece)(task, index, calls[index]) for index in range(done, len(calls)))
-            yield from Parallel(-1, return_as="generator_unordered")(pieces)
+            yield from _workers()(pieces)
             return
         yield _piece(task, done, calls[done])
         done += 1
