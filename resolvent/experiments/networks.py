@@ -41,7 +41,8 @@ def architecture(at: Settings, sizes: Sequence[int]) -> Architecture:
 def limits(at: Settings, **values: object) -> Values:
     """The outputs of the model two-layer for this activation and these priors."""
     priors = {name: at[name] for name in PRIORS}
-    return evaluate("two-layer", {"activation": at["activation"].name, **priors, **values})
+    activation = at["activation"].formula or at["activation"].name
+    return evaluate("two-layer", {"activation": activation, **priors, **values})
 
 
 def estimate(name: str, draws: ArrayLike) -> dict[str, float]:

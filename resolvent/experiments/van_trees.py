@@ -35,6 +35,12 @@ def bounds(
     points: Sequence[tuple[Architecture, int, float]], draws: int, inner: int, run: Run
 ) -> list[Array]:
     """For each network, number of samples and noise: the estimates by draw, layer and kind."""
+    for net, _, _ in points:
+        if net.depth > 1 and (cusp := getattr(net.activation, "cusp", None)) is not None:
+            raise InputError(
+                f"{net.activation} is so steep at x = {cusp:g} that the Fisher information is infinite. "
+                "Give a function whose slope has a finite mean square."
+            )
     parts = shares(draws, max(1, 10 // len(points)))
     calls = [
         {
