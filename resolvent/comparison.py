@@ -20,6 +20,7 @@ from resolvent.defaults import TIMEOUT
 from resolvent.derive.errors import InputError, PrecisionError, TimeLimitError
 from resolvent.derive.model import Model, Parameter, Point
 from resolvent.derive.points import admits, sample_points
+from resolvent.reading.arrays import array_of, is_masked
 from resolvent.reading.expressions import substituted
 from resolvent.reading.names import canonical, suggestion
 from resolvent.reading.sweep import Sweep, in_float64
@@ -197,8 +198,7 @@ class _Subject:
                 result = self.call(arrays)
             except Exception:
                 return f"raised {type(error).__name__}: {error}"
-        value = self.number(result)
-        return value if value == value else "gave NaN"
+        return self.number(result)
 
     def call(self, given: Mapping[str, Any]) -> Any:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
@@ -207,18 +207,22 @@ class _Subject:
                 **{keyword: given[name] for name, keyword in self.slots.items() if keyword},
             )
 
-    def number(self, result: Any) -> float | complex:
-        if isinstance(result, Mapping):
+    def number(self, result: Any) -> float | complex | str:
+        if isinstance(result, Mapping) or hasattr(result, "iloc"):
             result = result.get(self.output, result)
         elif not isinstance(result, np.ndarray | np.generic | float | complex):
             result = getattr(result, self.output, result)
+        if is_masked(result):
+            return "gave a masked value"
         try:
-            value = complex(np.asarray(result).item())
-        except (TypeError, ValueError):
+            value = complex(array_of(result).item())
+        except OverflowError:
+            return "gave a number beyond the range of float64"
+        except (InputError, TypeError, ValueError):
             raise InputError(
                 f"The function must return one number for one point, not {repr(result)[:60]}."
             ) from None
-        return value if value.imag else value.real
+        return "gave NaN" if value != value else value if value.imag else value.real
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def test_csv_as_people_save_it(tmp_path, kind, encoding):
         ("1.5,2,3\n3,4\n6,7,8\n", "row 2, column 3 is empty"),
         ("1,5;2,5\n1.234,5;2\n", "row 2, column 1"),
         ("1,234\t5\n7\t2,500\n", "row 1, column 1.*thousands"),
-        (text(numbered()), "row 1, column 1.*index=yes"),
+        (text(numbered()), "column 1 counts the rows.*index=yes"),
         ("0,1,2\n5,7,1\n3,1,2\n", "row 1, column 1.*header=yes"),
         ("x\n1,5\n2,25\n", "row 2, column 1.*decimal=comma"),
         ("a,b\n", "no row of numbers"),

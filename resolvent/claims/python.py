@@ -10,6 +10,7 @@ from resolvent.claims.effort import Effort
 from resolvent.derive.claims.finding import Finding
 from resolvent.derive.claims.statement import Expected
 from resolvent.derive.errors import InputError
+from resolvent.reading.names import located
 
 RELATIONS = {"=": operator.eq, "<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 # The chance that a binomial interval misses the true probability.
@@ -69,6 +70,11 @@ def _holds(claim: PythonClaim, left: Any, right: Any) -> bool | None:
     """None where a side is not finite, or rounding could account for the answer."""
     import numpy as np
 
+    from resolvent.reading.arrays import array_of, same_indexes
+
+    same_indexes({"the left side": left, "the right side": right}, ("index", "columns"))
+    with located("a side"):
+        left, right = array_of(left), array_of(right)
     if np.ndim(left) and np.ndim(right) and np.shape(left) != np.shape(right):
         raise ValueError(f"the sides have the shapes {np.shape(left)} and {np.shape(right)}")
     if claim.relation != "=" and (np.iscomplexobj(left) or np.iscomplexobj(right)):
@@ -92,7 +98,7 @@ def _holds(claim: PythonClaim, left: Any, right: Any) -> bool | None:
 def _shown(value: Any) -> Any:
     import numpy as np
 
-    array = np.asarray(value)
+    array = value if np.ma.isMaskedArray(value) else np.asarray(value)
     if array.size > 36:
         return f"an array of shape {array.shape}"
     return array.astype(str).tolist()

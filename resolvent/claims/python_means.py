@@ -11,6 +11,8 @@ from resolvent.claims.trend import vanishes
 from resolvent.derive.claims.finding import Convergence, Finding, Outcome
 from resolvent.numerics.executor import as_completed
 from resolvent.numerics.monte_carlo import PIECES, Array, extrapolate
+from resolvent.reading.arrays import reals
+from resolvent.reading.names import located
 
 if TYPE_CHECKING:
     from resolvent.claims.python import PythonClaim
@@ -24,7 +26,8 @@ def _pairs(claim: "PythonClaim", seed: int, draws: range, size: tuple[int, ...])
     assert claim.sample
     instances = (claim.sample(np.random.default_rng([seed, index, *size]), *size) for index in draws)
     admitted = (x for x in instances if all(np.all(test(**x)) for test in claim.hypotheses.values()))
-    return [[float(side) for side in claim.sides(**instance)] for instance in admitted]
+    with located("a side"):
+        return [[reals(side).item() for side in claim.sides(**instance)] for instance in admitted]
 
 
 def _sides(claim: "PythonClaim", effort: Effort, *size: int) -> Array:

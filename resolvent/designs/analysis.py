@@ -1,14 +1,15 @@
 """Gradient descent on a user's design: its exact risk against the number of steps, beside the bounds."""
 
+import csv
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from resolvent.derive.errors import InputError
-from resolvent.designs.delimited import Layout
+from resolvent.designs.columns import Design, Layout, counts, require_known
 from resolvent.designs.files import read_design
 from resolvent.designs.modes import Spectrum, modes, reduced, spectrum_of
 from resolvent.experiments.experiment import Results, Row
@@ -16,7 +17,7 @@ from resolvent.experiments.panels import curve, panels
 from resolvent.experiments.settings import POSITIVES, Setting, Settings, choices, numbers, one, read_settings
 from resolvent.numerics.gradient_descent import Array, Modes
 from resolvent.papers.kuzborskij.bounds import Situation, is_vacuous, radius
-from resolvent.reading.names import located
+from resolvent.reading.names import located, shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,6 +36,12 @@ def _switch(yes: str, no: str, meaning: str) -> Setting:
         return value if isinstance(value, bool) else one(choices(yes, no))(value) == yes
 
     return Setting(None, read, f"{meaning}: {yes} or {no}; found from the file by default")
+
+
+def _names(value: object) -> tuple[str, ...]:
+    if isinstance(value, str):
+        value = next(csv.reader([" ".join(value.splitlines())], skipinitialspace=True))
+    return tuple(str(name).strip() for name in (value if isinstance(value, Iterable) else [value]))
 
 
 SETTINGS = {
@@ -57,30 +64,68 @@ SETTINGS = {
     "header": _switch("yes", "no", "whether a CSV has a header"),
     "index": _switch("yes", "no", "whether its first column is an index"),
     "decimal": _switch("comma", "point", "its decimal mark"),
+    "drop": Setting(None, _names, "columns to leave out, by name or by number from 1"),
+    "keep": Setting(None, _names, "the features, or columns that count although they were refused"),
 }
 
 
-def _target(at: Settings, d: int) -> tuple[float | Array, str]:
+def _require_order(labels: Sequence[str], names: Sequence[str], what: str, source: object) -> None:
+    """Entries are paired by their places, so their labels must not say otherwise."""
+    if not labels or len(labels) != len(names) or (counts(labels) and counts(names)):
+        return
+    is_framed = hasattr(source, "iloc") and not counts(labels) and not counts(names)
+    if is_framed or set(labels) & set(names):
+        for label, name in zip(labels, names, strict=True):
+            if label != name:
+                raise InputError(
+                    f"it has {shown(label)} where {what} have {shown(name)}. Give the same names in the same "
+                    "order, or no names."
+                )
+
+
+def _read(source: Any, at: Settings) -> tuple[Design, dict[str, Design]]:
+    """The matrix, and the other tables by their settings."""
+    if at["target"] is not None and at["distance2"] is not None:
+        raise InputError("Give target or distance2, not both.")
+    if at["test"] is not None and at["covariance"] is not None:
+        raise InputError("Give test or covariance, not both.")
+    given = {key: at[key] for key in ("target", "test", "covariance") if at[key] is not None}
+    if isinstance(at["test"], str) and at["test"] in COVARIANCES:
+        del given["test"]
+    layout = Layout(at["header"], at["index"], at["decimal"], at["drop"] or (), at["keep"] or ())
+    design, others = read_design(source, layout, at["array"], is_alone=not given), {}
+    chosen = Layout(drop=layout.drop, keep=layout.keep)
+    for key, value in given.items():
+        with located(f"test ({', '.join(COVARIANCES)} or a file)" if key == "test" else key):
+            others[key] = other = read_design(
+                value, chosen, vector=key == "target", is_alone=False, main=design
+            )
+            _require_order(
+                other.labels if key == "target" else other.names, design.names, "the features", value
+            )
+            if key == "covariance":
+                _require_order(other.labels, other.names, "its columns", value)
+    require_known(layout, design.columns, *(other.columns for other in others.values()))
+    return design, others
+
+
+def _target(at: Settings, others: Mapping[str, Design], d: int) -> tuple[float | Array, str]:
     if at["target"] is None:
         length = 1.0 if at["distance2"] is None else at["distance2"]
         return length, f"|w*|² = {length:g}, averaged over all directions"
-    if at["distance2"] is not None:
-        raise InputError("Give target or distance2, not both.")
     with located("target"):
-        vector = np.asarray(read_design(at["target"], vector=True).values[:, 0], dtype=float)
+        vector = np.asarray(others["target"].values[:, 0], dtype=float)
         if len(vector) != d:
             raise InputError(f"it has {len(vector)} entries, but the matrix has {d} columns.")
     return vector, f"the given w*, with |w*|² = {vector @ vector:.6g}"
 
 
-def _test(at: Settings, d: int) -> tuple[str | Array, str]:
-    if at["test"] is not None and at["covariance"] is not None:
-        raise InputError("Give test or covariance, not both.")
+def _test(at: Settings, others: Mapping[str, Design], d: int) -> tuple[str | Array, str]:
     key = "test" if at["covariance"] is None else "covariance"
-    if key == "test" and (at[key] is None or (isinstance(at[key], str) and at[key] in COVARIANCES)):
+    if key not in others:
         return at[key] or "isotropic", COVARIANCES[at[key] or "isotropic"]
-    with located(f"test ({', '.join(COVARIANCES)} or a file)" if key == "test" else key):
-        values = read_design(at[key]).values
+    with located(key):
+        values = others[key].values
         if values.shape[1] != d:
             raise InputError(f"it has {values.shape[1]} columns, but the matrix has {d}.")
         if key == "test":
@@ -156,7 +201,7 @@ def _draw(figure: "Figure", results: Results) -> None:
     labels = ("steps", "expected excess risk")
     for axes, table in panels(figure, results, (), f"Gradient descent on {results.name}", labels, "xy"):
         steps, best = table["steps"].astype(float), results.facts["best_steps"]
-        shown = (steps > 0) & np.isfinite(steps)
+        drawn = (steps > 0) & np.isfinite(steps)
         styles: dict[str, dict[str, Any]] = {
             "risk": {"color": "black", "linewidth": 2, "label": "exact risk"}
         }
@@ -164,20 +209,20 @@ def _draw(figure: "Figure", results: Results) -> None:
         styles |= {name: {"linestyle": ":", "label": label} for name, label in BOUNDS.items()}
         styles["bound"] |= {"linestyle": "-", "linewidth": 5, "alpha": 0.3}
         for name, style in styles.items():
-            if np.any(table[name][shown] > 0):
-                curve(axes, steps[shown], table[name][shown], marker="." if shown.sum() < 4 else "", **style)
+            if np.any(table[name][drawn] > 0):
+                curve(axes, steps[drawn], table[name][drawn], marker="." if drawn.sum() < 4 else "", **style)
         if 0 < best < math.inf:
             axes.plot(best, results.facts["best_risk"], "o", color="tab:red", label=f"best: {best:g} steps")
-        if (least := table["risk"][shown].min(initial=math.inf)) < math.inf and table["risk"].max() > 0:
+        if (least := table["risk"][drawn].min(initial=math.inf)) < math.inf and table["risk"].max() > 0:
             axes.set_ylim(bottom=max(least / 100, table["risk"].max() * 1e-12))
 
 
 def data(source: Any, values: Mapping[str, object] | None = None, /, **named: object) -> Results:
     """What `resolvent data` does. The source is a path or an array, with a row for each sample."""
     at = read_settings(SETTINGS, {**(values or {}), **named})
-    design = read_design(source, Layout(at["header"], at["index"], at["decimal"]), at["array"])
+    design, others = _read(source, at)
     n, d = design.values.shape
-    (target, of_target), (test, of_test) = _target(at, d), _test(at, d)
+    (target, of_target), (test, of_test) = _target(at, others, d), _test(at, others, d)
     with located(design.name):
         spectrum = spectrum_of(
             design.values, not isinstance(target, float) or not isinstance(test, str), at["cutoff"]
@@ -224,6 +269,7 @@ def data(source: Any, values: Mapping[str, object] | None = None, /, **named: ob
     )
     notes = [
         *design.notes,
+        *(f"{key}: {' '.join(other.notes)}" for key, other in others.items() if other.notes),
         f"Assumed: labels x·w* plus independent noise of variance {noise_var:g}; a start at 0; {of_target}; "
         f"and as the test covariance {of_test}. Eigenvalues are those of DᵀD/n, uncentred.",
         *_hypotheses(spectrum, problem, situation, scale),
@@ -233,8 +279,8 @@ def data(source: Any, values: Mapping[str, object] | None = None, /, **named: ob
             f"Singular values below {spectrum.cutoff:.2g} of the largest count as 0; the first is "
             f"{spectrum.dropped:.2g}."
         )
-    shown = {name: value for name, value in at.items() if isinstance(value, str | float | tuple | PathLike)}
-    return Results(design.name, shown, 0, rows, tuple(notes), _draw, {**facts[0], **facts[1]})
+    told = {name: value for name, value in at.items() if isinstance(value, str | float | tuple | PathLike)}
+    return Results(design.name, told, 0, rows, tuple(notes), _draw, {**facts[0], **facts[1]})
 
 
 def _count(steps: float) -> float:

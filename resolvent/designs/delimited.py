@@ -4,7 +4,6 @@ import codecs
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -13,21 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resolvent.derive.errors import InputError
+from resolvent.designs.columns import (
+    SAMPLED_ROWS,
+    Chooser,
+    Column,
+    Design,
+    Layout,
+    counts,
+    is_index_name,
+    is_telling,
+)
 
-SAMPLED_ROWS = 200
+# Only a vector or a covariance needs the labels of its rows, and has one for each feature.
+MOST_LABELS = 1_000_000
 _NUMBER = re.compile(r"[-+−]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?")
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "inf", "-inf", "infinity"}
-_INDEX_NAMES = {"", "id", "index", "idx", "row", "#", "no", "no.", "nr", "unnamed: 0"}
 _DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas", " ": "spaces"}
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What the user has said of the file. None leaves it to be found."""
-
-    header: bool | None = None
-    index: bool | None = None
-    decimal_comma: bool | None = None
 
 
 class _Row(NamedTuple):
@@ -45,7 +45,7 @@ def _lines(path: Path) -> Iterator[str]:
     encoding = "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     if encoding != "utf-16" and b"\0" in start:
         raise InputError("it is not text. Save the matrix as .npy, .npz or CSV in UTF-8.")
-    # Only labels can hold other encodings' letters, and labels are not used.
+    # Only labels can hold other encodings' letters.
     with path.open(encoding=encoding, errors="replace") as file:
         yield from file
 
@@ -87,25 +87,36 @@ def _is_text(cell: str) -> bool:
     return bool(cell.strip()) and not _is_number(cell) and cell.strip().lower() not in _MISSING
 
 
-def _counts(cells: list[str], starts: tuple[int, ...]) -> bool:
-    return any([cell.strip() for cell in cells] == [*map(str, range(k, k + len(cells)))] for k in starts)
-
-
 def _is_numbered_header(first: _Row, others: list[_Row]) -> bool:
-    """Whether a first row of numbers names the columns, as pandas' 0, 1, 2 does."""
+    """Whether a first row with numbers names the columns, as pandas' 0, 1, 2 does."""
     cells = [cell.strip() for cell in first.cells]
-    is_labelled = cells[0].lower() in _INDEX_NAMES and len(cells) > 1
-    if is_labelled and _counts(cells[1:], (0, 1)) and others:
-        labels = [row.cells[0] for row in others]
-        if cells[0] or _counts(labels, (0, 1)) or all(map(_is_text, labels)) or _counts(cells[1:], (0,)):
-            return True
-    names = cells[1:] if _is_text(cells[0]) else cells
-    rest = [cell for row in others for cell in row.cells[len(cells) - len(names) :] if cell.strip()]
-    has_points = bool(rest) and not any(re.fullmatch(r"\s*[-+]?\d+\s*", cell) for cell in rest)
-    if has_points and _counts(names, (0,)):
+    # From the right, because the header may be one cell short.
+    below = [[row.cells[k] for row in others if len(row.cells) >= -k] for k in range(-len(cells), 0)]
+    named = [
+        cell
+        for cell, column in zip(cells, below, strict=True)
+        if (_is_text(cell) or cell == "#") and column and all(map(_is_number, column))
+    ]
+    numbers = [cell for cell in cells if _is_number(cell)]
+    if any(map(is_telling, named)) or (named and len(numbers) > 1 and counts(numbers)):
         return True
-    is_rising = all(map(str.isdecimal, names)) and all(int(a) < int(b) for a, b in pairwise(names))
-    if len(names) >= 3 and others and (_counts(names, (0,)) or (is_rising and has_points)):
+    is_labelled = (not cells[0] or is_index_name(cells[0])) and len(cells) > 1
+    if is_labelled and counts(numbers) and others:
+        labels = [row.cells[0] for row in others]
+        if cells[0] or counts(labels) or all(map(_is_text, labels)) or counts(numbers, (0,)):
+            return True
+    rest = [
+        cell
+        for name, column in zip(cells, below, strict=True)
+        if _is_number(name)
+        for cell in column
+        if cell.strip()
+    ]
+    has_points = bool(rest) and not any(re.fullmatch(r"\s*[-+]?\d+\s*", cell) for cell in rest)
+    if has_points and counts(numbers, (0,)):
+        return True
+    is_rising = all(map(str.isdecimal, numbers)) and all(int(a) < int(b) for a, b in pairwise(numbers))
+    if len(numbers) >= 3 and others and (counts(numbers, (0,)) or (is_rising and has_points)):
         raise first.error(0, "may begin a header or the data. Say header=yes or header=no.")
     return False
 
@@ -129,23 +140,43 @@ def _split(rows: list[_Row], header: bool | None) -> tuple[list[_Row], list[_Row
     return rows[:start], rows[start:]
 
 
-def _has_index(header: _Row | None, data: list[_Row], first: int, end: int) -> bool:
-    labels = [row.cells[first] for row in data if len(row.cells) > first]
-    if end - first < 2:
-        return False
-    if all(map(_is_text, labels)):
-        return True
-    if header and sum(map(bool, map(str.strip, header.cells))) >= end - first - 1:
-        is_short = len(header.cells) == end - 1 and not first
-        if is_short or (len(header.cells) > first and header.cells[first].strip().lower() in _INDEX_NAMES):
-            return len(header.cells) > 1 or len(data) < 2 or _counts(labels, (0, 1))
-    if len(data) >= 3 and _counts(labels, (0, 1)):
-        raise data[0].error(first, "counts the rows, so it may be an index. Say index=yes or index=no.")
-    return False
+def _commented_header(path: Path, delimiter: str, row: _Row) -> list[_Row]:
+    """The header as np.savetxt writes it: a comment above the first row, with a name for each cell."""
+    above = [line.strip() for line in islice(_lines(path), row.number - 1) if line.startswith("# ")]
+    found = (
+        [*csv.reader([line[2:][: 10**5].strip()], delimiter=sign, skipinitialspace=True)]
+        for line in above[-1:]
+        for sign in (delimiter, ",", " ")
+    )
+    return [_Row(0, cells) for rows in found for cells in rows if len(cells) == len(row.cells)][:1]
 
 
-def _has_decimal_commas(data: list[_Row], columns: slice, delimiter: str) -> bool:
-    cells = [(row, k, cell.strip()) for row in data for k, cell in list(enumerate(row.cells))[columns]]
+def _columns(above: list[_Row], data: list[_Row], first: int, end: int) -> list[Column]:
+    """A header may have several rows, such as one of units."""
+    heads = []
+    for row in above:
+        cells = [cell.strip() for cell in row.cells]
+        cells[0] = cells[0].removeprefix("#") or cells[0]
+        # R gives its row names no cell.
+        if len(cells) == end - 1 and not first and all(cells) and row is above[-1]:
+            labels = [other.cells[0] for other in data]
+            if len(cells) > 1 or len(data) < 2 or counts(labels) or all(map(_is_text, labels)):
+                cells.insert(0, "row names")
+        if len(cells) >= end and 2 * sum(map(bool, cells)) >= end - first:
+            heads.append(cells)
+    columns = []
+    for k in range(first, end):
+        names = [cells[k] for cells in heads]
+        name = next(filter(is_telling, names), next(filter(None, names[::-1]), "")) if names else None
+        cells = [row.cells[k].strip() if k < len(row.cells) else "" for row in data]
+        columns.append(
+            Column(k + 1, name, cells, any(map(_is_text, cells)) and not any(map(_is_number, cells)))
+        )
+    return columns
+
+
+def _has_decimal_commas(data: list[_Row], columns: list[int], delimiter: str) -> bool:
+    cells = [(row, k, row.cells[k].strip()) for row in data for k in columns if k < len(row.cells)]
     commas = [(row, k, cell) for row, k, cell in cells if "," in cell and _is_number(cell)]
     if not commas:
         return delimiter == ";" and not any("." in cell for *_, cell in cells)
@@ -159,11 +190,12 @@ def _has_decimal_commas(data: list[_Row], columns: slice, delimiter: str) -> boo
     return len(commas) >= sum("." in cell for *_, cell in cells)
 
 
-def _fault(row: _Row, columns: slice, decimal_comma: bool) -> InputError:
-    for k, cell in enumerate(map(str.strip, row.cells + [""] * (columns.stop - len(row.cells)))):
-        if k >= columns.stop and cell:
-            return row.error(k, f"is beyond the {columns.stop} columns of the other rows.")
-        if not columns.start <= k < columns.stop:
+def _fault(row: _Row, columns: list[int], end: int, decimal_comma: bool) -> InputError:
+    wanted = set(columns)
+    for k, cell in enumerate(map(str.strip, row.cells + [""] * (end - len(row.cells)))):
+        if k >= end and cell:
+            return row.error(k, f"is beyond the {end} columns of the other rows.")
+        if k not in wanted:
             continue
         if not cell:
             return row.error(k, "is empty. Fill it, or remove the row.")
@@ -176,25 +208,25 @@ def _fault(row: _Row, columns: slice, decimal_comma: bool) -> InputError:
             )
         plain = cell.replace(",", ".").replace("−", "-")
         if not _is_number(cell) or plain.count(".") > 1 or not np.isfinite(float(plain)):
-            return row.error(k, f"is {cell[:40]!r}, which is not a finite number.")
-    return row.error(columns.start, "begins a row that cannot be read as numbers.")
+            offer = " If the column is no feature, leave it out with drop=, or list the features with keep=."
+            return row.error(k, f"is {cell[:40]!r}, which is not a finite number.{offer * _is_text(cell)}")
+    return row.error(columns[0], "begins a row that cannot be read as numbers.")
 
 
-def _numbers(row: _Row, columns: slice, decimal_comma: bool) -> NDArray[np.float64]:
-    joined = "\0".join(row.cells[columns])
-    is_clean = "_" not in joined and not (decimal_comma and "." in joined)
-    if is_clean and len(row.cells) >= columns.stop and not any(map(str.strip, row.cells[columns.stop :])):
+def _numbers(row: _Row, columns: list[int], end: int, decimal_comma: bool) -> NDArray[np.float64]:
+    is_full = len(row.cells) > columns[-1] and not any(map(str.strip, row.cells[end:]))
+    joined = "\0".join(map(row.cells.__getitem__, columns)) if is_full else ""
+    if is_full and "_" not in joined and not (decimal_comma and "." in joined):
         try:
             plain = (joined.replace(",", ".") if decimal_comma else joined).replace("−", "-")
             if np.isfinite(values := np.array(plain.split("\0"), dtype=float)).all():
                 return values
         except ValueError:
             pass
-    raise _fault(row, columns, decimal_comma)
+    raise _fault(row, columns, end, decimal_comma)
 
 
-def read_delimited(path: Path, layout: Layout) -> tuple[NDArray[np.float64], tuple[str, ...]]:
-    """The matrix, and a sentence on how it was read."""
+def read_delimited(path: Path, layout: Layout, chooser: Chooser) -> Design:
     delimiter = _delimiter(path)
     sample = list(islice(_rows(path, delimiter), SAMPLED_ROWS))
     above, data = _split(sample, layout.header) if sample else ([], [])
@@ -220,19 +252,25 @@ def read_delimited(path: Path, layout: Layout) -> tuple[NDArray[np.float64], tup
     end = max(end, sorted(ends)[len(ends) // 2])
     if header and len(header.cells) == len(data[0].cells) and all(map(_is_text, header.cells[1:])):
         first, end = (0 if header.cells[0].strip() and len(header.cells) > 1 else first), len(header.cells)
-    has_index = _has_index(header, data, first, end) if layout.index is None else layout.index
-    columns = slice(first + has_index, end)
-    if columns.start >= end:
-        raise InputError("it has no column of numbers beside its index.")
+    if not above and layout.header is not False:
+        above = _commented_header(path, delimiter, data[0])
+    found = _columns(above, data, first, end)
+    choice = chooser(found)
+    columns = [column.number - 1 for column in choice.features]
     comma = (
         _has_decimal_commas(data, columns, delimiter)
         if layout.decimal_comma is None
         else layout.decimal_comma
     )
-    values, count = np.empty((sum(1 for _ in _lines(path)), end - columns.start)), 0
+    values, count = np.empty((sum(1 for _ in _lines(path)), len(columns))), 0
+    labels = []
     for row in _rows(path, delimiter):
         if row.number >= data[0].number:
-            values[count], count = _numbers(row, columns, comma), count + 1
+            if len(row.cells) < len(data[0].cells) and len(row.cells) < end and columns[-1] < len(row.cells):
+                raise row.error(len(row.cells), "is missing, so the row's cells may be out of place.")
+            values[count], count = _numbers(row, columns, end, comma), count + 1
+            if choice.indexes and count <= MOST_LABELS:
+                labels += [cell.strip() for cell in row.cells[choice.indexes[-1].number - 1 :][:1]]
     told = f"Read as text separated by {_DELIMITERS[delimiter]}" + ", with decimal commas" * comma
-    told += f", from row {data[0].number}" + f"; column {first + 1} is taken for an index" * has_index
-    return values[:count], (f"{told}.",)
+    notes = (f"{told}, from row {data[0].number}.", *choice.notes)
+    return Design(values[:count], notes, found, choice.features, labels if len(labels) == count else ())

@@ -2,8 +2,8 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tokenize import TokenError
@@ -13,26 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resolvent.derive.errors import InputError
-from resolvent.designs.delimited import Layout, read_delimited
+from resolvent.designs.columns import Choice, Chooser, Column, Design, Layout, choose, require_known
+from resolvent.designs.delimited import read_delimited
+from resolvent.designs.frames import read_object
+from resolvent.reading.arrays import reals
 from resolvent.reading.names import located, shown
 
 BLOCK_CELLS = 4_000_000
-
-
-@dataclass(frozen=True)
-class Design:
-    """Real numbers of any type, perhaps still on disk. `notes` say how they were read."""
-
-    values: NDArray[Any]
-    name: str
-    notes: tuple[str, ...] = ()
 
 
 def blocks(values: NDArray[Any]) -> Iterator[NDArray[np.float64]]:
     """The rows, a few at a time, in float64."""
     size = max(BLOCK_CELLS // values.shape[1], 2 * min(values.shape) if values.shape[1] <= len(values) else 1)
     for start in range(0, len(values), size):
-        yield np.asarray(values[start : start + size], dtype=float)
+        yield reals(values[start : start + size])
 
 
 def _member(archive: Any, array: str | None) -> tuple[Any, tuple[str, ...]]:
@@ -49,7 +43,8 @@ def _member(archive: Any, array: str | None) -> tuple[Any, tuple[str, ...]]:
                 read = (
                     np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
                 )
-                return len(read(file)[0])
+                shape, _, dtype = read(file)
+                return len(shape) + bool(dtype.names)
 
         if len(matrices := [name for name in names if dimensions(name) == 2]) != 1:
             listed = ", ".join(map(shown, names)) or "no array"
@@ -76,48 +71,75 @@ def _binary(path: Path, array: str | None) -> tuple[Any, tuple[str, ...]]:
         raise InputError("the file is damaged or cut short. Save it again.") from None
 
 
-def _file(path: Path, layout: Layout, array: str | None) -> tuple[Any, tuple[str, ...]]:
+def _file(path: Path, layout: Layout, array: str | None, chooser: Chooser) -> Design:
     try:
         with path.open("rb") as file:
             magic = file.read(6)
         if magic == b"\x93NUMPY" or (
             magic.startswith(b"PK") and path.suffix.lower() not in (".xlsx", ".ods")
         ):
-            return _binary(path, array)
+            values, notes = _binary(path, array)
+            design = read_object(values, chooser)
+            return replace(design, notes=(*notes, *design.notes))
         if path.suffix.lower() in (".npy", ".npz"):
             raise InputError("it is not a NumPy file, and pickles are never read. Save it with np.save.")
         if magic.startswith((b"PK", b"\x80", b"\x1f\x8b", b"\xd0\xcf", b"\x89", b"PAR1", b"MATLAB")):
             raise InputError("this format is not read. Save the matrix as .npy, .npz or plain CSV.")
-        return read_delimited(path, layout)
+        return read_delimited(path, layout, chooser)
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}.") from None
 
 
+def name_of(source: object) -> str:
+    return shown(Path(source).name) if isinstance(source, str | PathLike) else "the matrix"
+
+
 def read_design(
-    source: Any, layout: Layout | None = None, array: str | None = None, vector: bool = False
+    source: Any,
+    layout: Layout | None = None,
+    array: str | None = None,
+    vector: bool = False,
+    is_alone: bool = True,
+    main: Design | None = None,
 ) -> Design:
-    """With `vector`, one row or one column is wanted, and comes back as a column."""
-    is_file = isinstance(source, str | PathLike)
-    name = shown(Path(source).name) if is_file else "the matrix"
-    with located(name):
-        try:
-            values, notes = (
-                _file(Path(source), layout or Layout(), array) if is_file else (np.asarray(source), ())
-            )
-        except ValueError as error:
-            if isinstance(error, InputError):
-                raise
-            raise InputError("its rows differ in length, or are not numbers.") from None
-        if values.dtype.kind not in "biuf" or np.ma.is_masked(source):
-            raise InputError(f"it must hold plain real numbers, with none masked, not {values.dtype}.")
+    """With `vector`, one row or one column is wanted, and comes back as a column.
+
+    Unless it `is_alone`, `drop` and `keep` may name columns of other tables. A number that counts the
+    columns of the `main` table holds here only if this one is as wide.
+    """
+    layout, is_file = layout or Layout(), isinstance(source, str | PathLike)
+
+    def chooser(columns: Sequence[Column]) -> Choice:
+        if (
+            not is_file
+            and columns[0].name is None
+            and not main
+            and any(map(str.isdecimal, layout.drop + layout.keep))
+        ):
+            raise InputError("its columns have no names for drop or keep. Slice the array instead.")
+        if is_alone:
+            require_known(layout, columns)
+        if not main or len(main.columns) == len(columns):
+            return choose(columns, layout, vector)
+        foreign = {str(column.number) for column in main.columns} - {column.name for column in columns}
+        drop, keep = (tuple(w for w in words if w not in foreign) for words in (layout.drop, layout.keep))
+        return choose(columns, Layout(drop=drop, keep=keep), vector)
+
+    with located(name_of(source)):
+        design = _file(Path(source), layout, array, chooser) if is_file else read_object(source, chooser)
+        values = design.values
         if vector and values.ndim <= 2 and values.size in (*values.shape, 1):
-            values = values.reshape(-1, 1)
+            labels = design.names if values.ndim == 2 and values.shape[1] > 1 else design.labels
+            design = replace(design, values=values.reshape(-1, 1), labels=labels)
         elif vector or values.ndim != 2 or not values.size:
             wanted = "one row or one column" if vector else "a matrix with a row for each sample"
             raise InputError(f"it has the shape {values.shape}. Give {wanted}.")
         start = 0
-        for block in blocks(values):
-            for row, column in np.argwhere(~np.isfinite(block))[:1]:
-                raise InputError(f"row {start + row + 1}, column {column + 1} is {block[row, column]}.")
+        for block in blocks(design.values):
+            for row, k in np.argwhere(~np.isfinite(block))[:1]:
+                column = design.features[k] if design.features and not vector else f"column {k + 1}"
+                raise InputError(
+                    f"row {start + row + 1}, {column} is {block[row, k]}. Fill it, or remove the row."
+                )
             start += len(block)
-    return Design(values, name, notes)
+    return replace(design, name=name_of(source))

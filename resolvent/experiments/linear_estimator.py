@@ -1,5 +1,7 @@
 """resolvent simulate linear-estimator, and the estimator itself"""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,23 +13,28 @@ from resolvent.experiments.settings import COUNTS, POSITIVES, Setting, Settings,
 from resolvent.numerics.executor import stream
 from resolvent.numerics.linear_estimator import coefficients, risk
 from resolvent.numerics.networks import Architecture, Array
+from resolvent.reading.arrays import reals, same_indexes
+from resolvent.reading.names import located
 
 
 def linear_estimator(
     inputs: ArrayLike, labels: ArrayLike, *, noise_var: float, alpha: float = 1, alpha2: float = 1
 ) -> Array:
     """The vector w for which x @ w is the estimator (9) of Seroussi and Zeitouni. Samples are rows."""
-    try:
-        x, y = np.asarray(inputs, dtype=float), np.asarray(labels, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError("The inputs and the labels must be arrays of real numbers.") from None
+    given = {"inputs": inputs, "labels": labels, "noise_var": noise_var, "alpha": alpha, "alpha2": alpha2}
+    arrays = []
+    for name, value in given.items():
+        with located(name):
+            arrays.append(reals(value))
+    x, y, *scales = arrays
     if x.ndim != 2 or y.shape != x.shape[:1] or not x.size:
         raise InputError(f"Give one row of inputs for each label, not the shapes {x.shape} and {y.shape}.")
+    same_indexes(given)
     if not (np.isfinite(x).all() and np.isfinite(y).all()):
-        raise InputError("The inputs and the labels must be finite.")
-    if not all(0 < value < np.inf for value in (noise_var, alpha, alpha2)):
-        raise InputError("noise_var, alpha and alpha2 must be positive and finite.")
-    return coefficients(x, y, noise_var * alpha * alpha2 * x.shape[1])
+        raise InputError("The inputs and the labels must be finite, with no value missing.")
+    if not all(scale.size == 1 and 0 < scale < np.inf for scale in scales):
+        raise InputError("noise_var, alpha and alpha2 must each be one positive, finite number.")
+    return coefficients(x, y, math.prod(scale.item() for scale in scales) * x.shape[1])
 
 
 def _risks(net: Architecture, samples: int, noise_var: float, draws: int, seed: int) -> list[float]:

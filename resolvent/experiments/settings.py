@@ -8,6 +8,7 @@ from typing import Any
 
 from resolvent.activations import read_activation
 from resolvent.derive.errors import InputError
+from resolvent.reading.arrays import same_indexes
 from resolvent.reading.names import located, shown, suggestion
 from resolvent.reading.syntax import split_outside_brackets
 from resolvent.reading.values import read_axis
@@ -69,7 +70,7 @@ def _items(value: object) -> list[Any]:
 def choices(*names: str) -> Reader:
     def read(value: object) -> tuple[str, ...]:
         for item in (items := _items(value)):
-            if item not in names:
+            if not isinstance(item, str) or item not in names:
                 raise InputError(f"expected one of {', '.join(names)}, not {shown(item)}.")
         return tuple(items)
 
@@ -105,6 +106,7 @@ def read_settings(declared: Mapping[str, Setting], values: Mapping[str, object])
         value = values.get(name, setting.default)
         with located(name):
             settings[name] = None if value is None else setting.read(value)
+    same_indexes({name: value for name, value in values.items() if isinstance(settings[name], tuple)})
     return settings
 
 

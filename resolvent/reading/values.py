@@ -13,6 +13,7 @@ from resolvent.derive.functions import unfold
 from resolvent.derive.model import Model, Parameter, Point
 from resolvent.derive.operators import Total
 from resolvent.reading import limits
+from resolvent.reading.arrays import refuse_masks, refuse_non_number, same_indexes
 from resolvent.reading.axes import Axis, Floats, LinearRange, Listed, LogRange, Run
 from resolvent.reading.domains import contains, holds
 from resolvent.reading.expressions import Scope, read_expression, read_function, substituted
@@ -32,6 +33,7 @@ def read_values(model: Model, values: Mapping[str, object], *, complete: bool = 
         order = tuple(dict.fromkeys(parameter.name for parameter in parameters))
         owners = {name: owner for owner in _chain(model) for name in owner.functions}
         given = _by_declared_name(model, values, [*order, *owners])
+        same_indexes(given)
         defaults = {p.name: p.default for p in parameters if p.default is not None and p.name not in given}
         functions = _functions(owners, given)
         missing = [name for name in (*order, *owners) if name not in {*given, *defaults, *functions}]
@@ -113,6 +115,8 @@ def _functions(owners: Mapping[str, Model], given: Mapping[str, object]) -> dict
 
 
 def _number(source: object) -> sp.Expr:
+    if not isinstance(source, str):
+        refuse_non_number(source)
     value = read_expression(source, Scope(admits_infinity=True))
     if value.has(Expectation, Total):
         raise InputError("a value cannot use E or diff. Give a number.")
@@ -154,12 +158,13 @@ def read_axis(value: object) -> Axis:
             raise InputError(f"commas separate values, so {quoted(text)} is unclear. Write 1000 or 0.05.")
         is_swept = bracketed or len(items) > 1 or ":" in text
         return Axis(tuple(map(_run, items[:-1] if len(items) > 1 and not items[-1] else items)), is_swept)
+    refuse_masks(value)
     if hasattr(value, "__array__") and not isinstance(value, sp.Expr):
         array = np.asarray(value)
         if array.ndim > 1:
             raise InputError(f"expected a one-dimensional array, not one of shape {array.shape}.")
         return _sequence(array) if array.ndim else Axis((Listed([_number(array[()])]),), is_swept=False)
-    if isinstance(value, Sequence) and not isinstance(value, bytes):
+    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
         return _sequence(value)
     return Axis((Listed([_number(value)]),), is_swept=False)
 
@@ -168,13 +173,13 @@ def _sequence(values: Sequence[object] | np.ndarray) -> Axis:
     if not 0 < len(values) <= limits.GRID_POINTS:
         raise InputError(f"a list needs from 1 to {limits.GRID_POINTS:,} values, not {len(values):,}.")
     kinds = {values.dtype.type} if isinstance(values, np.ndarray) else set(map(type, values))
-    whole = {kind for kind in kinds if kind is int or issubclass(kind, np.integer)}
+    whole = {kind for kind in kinds if kind is int or issubclass(kind, np.integer)} - {np.timedelta64}
     if kinds - whole <= {float, complex, np.float64, np.complex128}:
         array = np.array(values)
         # Beyond 2**53 a float would not hold a whole number exactly.
         if not whole or (array.dtype != object and np.abs(array * 1.0).max() < 2**53):
             if np.isnan(array).any():
-                raise InputError("nan is not a number.")
+                raise InputError("nan is not a number. Remove missing values, or fill them in.")
             if np.iscomplexobj(array) and np.isinf(array).any():
                 raise InputError("a complex value must be finite.")
             return Axis((Floats(array * 1.0),), is_swept=True)

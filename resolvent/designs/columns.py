@@ -1,0 +1,247 @@
+"""Which columns of a table are features. An index is left out, and what may be no feature is refused."""
+
+import re
+import shlex
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from resolvent.derive.errors import InputError
+from resolvent.reading.names import shown, suggestion
+
+SAMPLED_ROWS = 200
+# Headers are matched as words, in lower case with one space between them.
+_WRITTEN_INDEX = re.compile(r"unnamed 0( \d+| level \d+)*|row ?names?( \d+)?|index level \d|row (id|num\w*)")
+_INDEX = re.compile(r"id|index|idx|rowid")
+_LEADING_INDEX = re.compile(r"row|no|nr|rn|level \d|unnamed \d+( level \d+)?")
+_SAMPLE = re.compile(
+    r"((sample|subject|patient|participant|obs|observation|record) ?(id|name|no|nr|number|index)?"
+    r"|name|.+ id)s?"
+)
+_BESIDE = r"true|train|training|test|val|valid|obs|observed|noisy|pred|class|target|response|outcome|label"
+_RESPONSE = re.compile(
+    rf"(({_BESIDE}) ?)?(y|(target|label|response|outcome|output)s?|class(es)?|ground ?truth|dependent)"
+    rf"( ?({_BESIDE}|\d+|y|values?|var|variable|id|name|code|encoded))?"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user has said of the table. None leaves it to be found."""
+
+    header: bool | None = None
+    index: bool | None = None
+    decimal_comma: bool | None = None
+    drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+
+
+class Column(NamedTuple):
+    # As a spreadsheet counts them.
+    number: int
+    # None if the table has no header.
+    name: str | None = None
+    # The first few.
+    cells: Sequence[str] = ()
+    is_text: bool = False
+
+    def __str__(self) -> str:
+        return f"column {self.number}" + f" ({shown(self.name)})" * bool(self.name)
+
+    @property
+    def is_whole(self) -> bool:
+        try:
+            return all(float(cell.replace(",", ".")).is_integer() for cell in self.cells)
+        except ValueError:
+            return False
+
+
+class Choice(NamedTuple):
+    features: list[Column]
+    # Those that were found to be an index.
+    indexes: list[Column]
+    notes: tuple[str, ...]
+
+
+Chooser = Callable[[Sequence[Column]], Choice]
+
+
+@dataclass(frozen=True)
+class Design:
+    """Real numbers of any type, perhaps still on disk. `notes` say how they were read."""
+
+    values: NDArray[Any]
+    notes: tuple[str, ...] = ()
+    # All of the table's, and those in `values`.
+    columns: Sequence[Column] = ()
+    features: Sequence[Column] = ()
+    # Of the rows.
+    labels: Sequence[str] = ()
+    name: str = ""
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.features if column.name]
+
+
+def counts(cells: Sequence[str], starts: tuple[int, ...] = (0, 1)) -> bool:
+    return any([cell.strip() for cell in cells] == [*map(str, range(k, k + len(cells)))] for k in starts)
+
+
+def _words(name: str | None) -> str:
+    """Without a unit in brackets."""
+    bare = re.sub(r"(?<=\w)\s*[(\[].*", "", name or "")
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-zD])", " ", bare).lower()))
+
+
+def is_telling(name: str) -> bool:
+    """Whether this header says that its column may be no feature."""
+    patterns = (_WRITTEN_INDEX, _INDEX, _LEADING_INDEX, _SAMPLE, _RESPONSE)
+    return name == "#" or any(pattern.fullmatch(_words(name)) for pattern in patterns)
+
+
+def _responses(columns: Sequence[Column]) -> set[int]:
+    words = [_words(column.name) for column in columns]
+    found = {k for k, word in enumerate(words) if _RESPONSE.fullmatch(word)}
+    # Features may be numbered under any name, as the outputs of a layer are.
+    numbered = [word for word in words if word[-1:].isdigit() and not is_index_name(word)]
+    if len(numbered) > 1 and len({word.rstrip("0123456789") for word in numbered}) == 1:
+        others = [word for word in words if word and word not in numbered and not is_telling(word)]
+        found -= {k for k in found if words[k] in numbered and not others}
+
+    def is_coordinate(k: int) -> bool:
+        """As in x, y, z and in x1, y1, x2, y2."""
+        if not (match := re.fullmatch(r"y( ?\d*)", words[k])):
+            return False
+        x, z = f"x{match[1]}", f"z{match[1]}"
+        return {x, z} <= set(words) or (bool(match[1]) and len(numbered) > 3 and words[k - 1] == x)
+
+    return {columns[k].number for k in found if not is_coordinate(k)}
+
+
+def is_index_name(name: str) -> bool:
+    patterns = (_WRITTEN_INDEX, _INDEX, _LEADING_INDEX)
+    return name == "#" or any(pattern.fullmatch(_words(name)) for pattern in patterns)
+
+
+def _is_index(column: Column, before: int | None) -> bool:
+    """`before` is the number of index columns before it, or None if anything else stands there."""
+    name, words, cells = column.name or "", _words(column.name), column.cells
+    is_label = column.is_text or column.is_whole
+    if (_WRITTEN_INDEX.fullmatch(words) and is_label) or (words.startswith("unnamed") and not any(cells)):
+        return True
+    if before is None:
+        return bool(_INDEX.fullmatch(words)) and counts(cells)
+    if column.name == "" or (is_label and (_INDEX.fullmatch(words) or words.startswith("unnamed"))):
+        return True
+    if is_index_name(name):
+        return is_label and len(set(cells)) == len(cells)
+    # What readr and read.csv call a column that had no name.
+    if re.fullmatch(r"\.\.\.\d+", name) or (before and re.fullmatch(r"X(\.\d+)?", name)):
+        return counts(cells) or (name[0] == "." and is_label)
+    return not before and column.is_text and 2 * len(set(cells)) > len(cells)
+
+
+def _doubt(column: Column, before: int | None) -> str:
+    name, words = column.name or "", _words(column.name)
+    if column.is_text:
+        return f"holds text, such as {next(filter(None, column.cells))[:30]!r}"
+    if _WRITTEN_INDEX.fullmatch(words) or (
+        is_index_name(name) and (before == 0 or (before and column.is_whole))
+    ):
+        return f"is headed as an index, but {'repeats itself' if column.is_whole else 'holds fractions'}"
+    if column.is_whole and (_SAMPLE.fullmatch(words) or _INDEX.fullmatch(words)):
+        return "may number the samples"
+    if before == 0 and len(column.cells) >= 3 and counts(column.cells):
+        return "counts the rows, so it may be an index"
+    if before is not None and re.fullmatch(r"X(\.\d+)?", name) and column.is_whole:
+        return "may be the row names of R" * (len(set(column.cells)) == len(column.cells) > 3)
+    return ""
+
+
+def meant(word: str, columns: Sequence[Column]) -> list[Column]:
+    """The columns of this name, or else the one of this number."""
+    for spelled in (str, str.casefold):
+        if found := [c for c in columns if c.name and spelled(c.name) == spelled(word)]:
+            return found
+    if any((column.name or "").isdecimal() for column in columns):
+        return []
+    return [column for column in columns if str(column.number) == word]
+
+
+def require_known(layout: Layout, *tables: Sequence[Column]) -> None:
+    names = [column.name for table in tables for column in table if column.name]
+    for setting, words in (("drop", layout.drop), ("keep", layout.keep)):
+        for word in words:
+            if not any(meant(word, table) for table in tables):
+                usual = f"The columns are {_listed(names)}." if names else "Give its number, from 1."
+                raise InputError(
+                    f"{setting}: there is no column {shown(word)}. {suggestion(word, names, usual)}"
+                )
+
+
+def _listed(items: Collection[object], most: int = 12) -> str:
+    parts = [shown(item) if isinstance(item, str) else str(item) for item in items]
+    return ", ".join(parts if len(parts) <= most else [*parts[: most - 2], "…", parts[-1]])
+
+
+def _setting(key: str, given: Sequence[str], columns: Sequence[Column]) -> str:
+    words = [*given, *(shown(column.name or column.number) for column in columns)]
+    return f"{key}={shlex.quote(','.join(f'{chr(34)}{w}{chr(34)}' if ',' in w else w for w in words))}"
+
+
+def _refusal(doubts: Sequence[tuple[Column, str]], layout: Layout, first: Column) -> InputError:
+    columns = [column for column, _ in doubts]
+    causes = "; ".join(f"{column} {cause}" for column, cause in doubts[:5])
+    causes += f"; and {len(doubts) - 5} more" * (len(doubts) > 5)
+    keep = "list the features with keep="
+    if not any(column.is_text for column in columns):
+        keep = f"count {'it as a feature' if len(columns) == 1 else 'them as features'} with "
+        keep += _setting("keep", layout.keep, columns)
+    advice = (
+        f"Leave {'it' if len(columns) == 1 else 'them'} out with {_setting('drop', layout.drop, columns)}"
+    )
+    index = " Or say index=yes or index=no." * (columns == [first] and "index" in causes)
+    return InputError(f"{causes}. {advice}, or {keep}.{index}")
+
+
+def choose(columns: Sequence[Column], layout: Layout, vector: bool = False) -> Choice:
+    """With `vector`, the table holds one row or one column of numbers, which may have any name."""
+    dropped, kept = (
+        {c.number for w in words for c in meant(w, columns)} for words in (layout.drop, layout.keep)
+    )
+    if vector and len(columns[-1].cells) > 1:
+        dropped -= {columns[-1].number}
+    for column in (c for c in columns if c.number in dropped & kept):
+        raise InputError(f"{column} is in both drop and keep. Choose one.")
+    responses = set() if vector else _responses(columns)
+    indexes, doubts, before = [], [], 0 if len(columns) > 1 else None
+    for column in columns:
+        told = layout.index if column is columns[0] else None
+        leading = None if column is columns[-1] and before else before
+        if told or (told is None and column.number not in responses and _is_index(column, leading)):
+            indexes.append(column)
+            before = None if before is None else before + 1
+            continue
+        if column.number in responses:
+            doubts.append((column, "names a response, and only the inputs are analysed"))
+        elif told is None and not (vector and len(columns) == 1) and (cause := _doubt(column, leading)):
+            doubts.append((column, cause))
+        before = None
+    # To name a column that would count anyway is to list the features.
+    if kept - {column.number for column in (*indexes, *(c for c, _ in doubts))}:
+        dropped = {column.number for column in columns} - kept
+    if doubts := [(c, cause) for c, cause in doubts if c.number not in dropped | kept]:
+        raise _refusal(doubts, layout, columns[0])
+    indexes = [column for column in indexes if column.number not in kept]
+    out = dropped | {column.number for column in indexes}
+    if not (features := [column for column in columns if column.number not in out]):
+        raise InputError("it has no column of numbers, beside those that are left out.")
+    asked = [column for column in columns if column.number in dropped and column not in indexes]
+    notes = [f"Left out as an index: {_listed(indexes)}."] * bool(indexes)
+    notes += [f"Left out as asked: {_listed(asked)}."] * bool(asked)
+    if not vector and all(column.name for column in features):
+        notes.append(f"The features are {_listed([column.name for column in features])}.")
+    return Choice(features, indexes, tuple(notes))
