@@ -1,7 +1,7 @@
 """The main job: derive a model, write its evaluator, and check it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,7 @@ from resolvent.defaults import TIMEOUT
 from resolvent.derive import models
 from resolvent.derive.codegen.loading import load_module
 from resolvent.derive.errors import InputError
-from resolvent.derive.model import Point
+from resolvent.derive.model import Model, Point
 from resolvent.derive.points import sample_points
 from resolvent.derive.steps import Step, as_latex, as_text, equal
 from resolvent.floating import evaluator
@@ -75,6 +75,15 @@ def file_name(model: str) -> str:
     return f"{model.replace('-', '_')}.py"
 
 
+def _identity(source: Source) -> object:
+    if not isinstance(source, Model):
+        return targets.identified(source)
+    if source.name in models.NAMES and source == models.built_in(source.name):
+        return source.name
+    # A function prints with its address.
+    return replace(source, lemmas=tuple)
+
+
 def _modules(
     problem: Derived, pinned: Sequence[Point], timeout: float, backend: str
 ) -> tuple[list[str], list[ModuleType]]:
@@ -131,7 +140,7 @@ def derivation(
         else []
     )
     paths = [Path(out, file_name(part.name)) for part in (model.feed, model) if part and out is not None]
-    files = [targets.unnamed(path, targets.identified(source), force is True) for path in paths]
+    files = [targets.unnamed(path, _identity(source), force is True) for path in paths]
     targets.check(files, [source])
     require(scheduler)
     progress("deriving")

@@ -41,7 +41,7 @@ class Target:
         if marks is None:
             return f"{self.path} has been changed, or has no receipt to show that Resolvent wrote it"
         if not self.is_named and not set(marks) & set(self.marks):
-            return f"{self.path} would be written too, but it came from another command or source"
+            return f"{self.path} is in the way, and came from another command or source"
         return ""
 
     def text(self, text: str) -> str:
@@ -75,9 +75,11 @@ def check(targets: Iterable[Target], inputs: Iterable[object] = ()) -> None:
         for other in targets[:index]:
             if is_same_file(target.path, other.path):
                 raise InputError(f"{other.path} and {target.path} are one file. Choose another name.")
-    for target in targets:
-        if objection := target.objection():
-            raise InputError(f"{objection}, so it was left alone. {OFFER}")
+    for target in filter(Target.objection, targets):
+        # Another run may have written between the reading of the file and of its receipt.
+        with locked(target.path):
+            if objection := target.objection():
+                raise InputError(f"{objection}, so it was left alone. {OFFER}")
 
 
 def _store(target: Target, content: bytes) -> Path:

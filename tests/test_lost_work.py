@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -16,7 +17,7 @@ import resolvent
 from resolvent import receipts, regeneration
 from resolvent.commands import eval as eval_command
 from resolvent.experiments.journal import Journal, close
-from resolvent.targets import Target, write
+from resolvent.targets import Target, check, write
 
 MODEL = '[parameters]\nx = "real"\n[outputs]\ny = "{}*x"\n'
 RISKS = "simulate linear-estimator d=4 width=4 draws=2"
@@ -198,8 +199,12 @@ def test_a_closed_pipe_costs_no_table(tmp_path):
 
 
 def test_writers_at_once_keep_a_table_with_its_receipt(run):
+    def save(number):
+        check([target := Target(Path("t.csv"))])
+        write({target: b"x\n%d\n" % number})
+
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda n: write({Target(Path("t.csv")): b"x\n%d\n" % n}), range(40)))
+        list(pool.map(save, range(40)))
     run("eval m.toml x=1 --table t.csv")
     assert sorted(path.name for path in Path().glob("*[tk]*.*")) == [".t.csv.resolvent", "t.csv"]
 
@@ -248,6 +253,14 @@ def test_python_writes_by_the_same_rule(run):
         call(force=True)
         call()
     assert not any(b"mine = 1" in content or content == b"mine" for content in snapshot().values())
+
+
+def test_a_loaded_model_is_its_source(run):
+    run("derive least-squares --no-check")
+    model = resolvent.load("least-squares")
+    assert resolvent.derivation(model, out="evaluators", check=False).files
+    with pytest.raises(resolvent.InputError, match="another command or source"):
+        resolvent.derivation(replace(model, outputs={"risk": model.outputs["bias"]}), out="evaluators")
 
 
 def test_a_number_given_as_force_is_the_parameter(run):
