@@ -14,6 +14,8 @@ from resolvent.derive.implicit import partial
 from resolvent.derive.model import Model, Parameter, Unknown
 from resolvent.derive.operators import Total, carried_out
 from resolvent.derive.printing import text
+from resolvent.derive.shared import Shared, with_values
+from resolvent.derive.written import Tree
 
 
 def statement(model: Model) -> sp.Tuple:
@@ -30,7 +32,7 @@ def law_conditions(model: Model) -> tuple[Condition, ...]:
     """Those that the domains do not imply. Raises InputError if one never holds."""
     parameters = {parameter.symbol for parameter in model.parameters}
     found = []
-    for stated in conditions_in(statement(model)):
+    for stated in conditions_in(with_values(statement(model))):
         if model.unknowns and any(total.args[1] in parameters for total in stated.margin.atoms(Total)):
             raise InputError("A law cannot take a derivative through the fixed point as its parameter.")
         condition = stated._replace(margin=unfold(reduce_expectations(with_partials(stated.margin))))
@@ -45,11 +47,15 @@ def cancelled_conditions(model: Model) -> tuple[Condition, ...]:
     """An output has no value where it divides by 0 as written, though the divisor may have cancelled."""
     symbols = {parameter.symbol for parameter in model.parameters}
     names = symbols | {unknown.symbol for unknown in model.unknowns}
+    trees = {name: tree for name, tree in model.output_trees().items() if ("outputs", name) in model.written}
+    # Outputs that are links of chains are searched together, so that each link is seen once.
+    if len(links := [name for name in trees if isinstance(model.outputs[name], Shared)]) > 1:
+        parts = tuple(map(trees.pop, links))
+        trees["an output"] = Tree("sum", ("+",) * len(parts), parts, sp.Add(*(x.meaning for x in parts)))
     found = {
         x: Condition(unfold(x), sp.Ne, f"{name} divides by {text(x)} as it is written, and that is 0")
-        for name, tree in model.output_trees().items()
-        if ("outputs", name) in model.written
-        for x in definedness.cancelled_divisors(tree, model.outputs[name], symbols, model.bound)
+        for name, tree in trees.items()
+        for x in definedness.cancelled_divisors(tree, tree.meaning, symbols, model.bound)
         if definedness.is_explicit(x, names)
     }
     return tuple(found.values())
@@ -59,7 +65,7 @@ def _is_implied(condition: Condition, model: Model) -> bool:
     margin = condition.margin
     if condition.decided():
         return True
-    if not margin.is_polynomial():
+    if margin.has(Shared) or not margin.is_polynomial():
         return False
     # Each interval is the image of t > 0. A polynomial that is not negative inside is not so at the ends.
     variables: list[Unknown | Parameter] = [*model.unknowns, *reversed(model.parameters)]

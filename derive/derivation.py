@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
+from resolvent.derive.conditions import cancelled_conditions, law_conditions
 from resolvent.derive.errors import InputError, TimeLimitError
 from resolvent.derive.expectations.calculus import reduce_expectations
 from resolvent.derive.expectations.expectation import Bound, Expectation
@@ -13,11 +14,13 @@ from resolvent.derive.expectations.validity import Condition
 from resolvent.derive.functions import unfold
 from resolvent.derive.implicit import ImplicitDifferentiation, jacobian, partial
 from resolvent.derive.kernel import Stage, System, inputs
+from resolvent.derive.links import Links
 from resolvent.derive.matrices.abbreviations import abbreviated
 from resolvent.derive.matrices.limits import Limits
 from resolvent.derive.model import Equation, Model
 from resolvent.derive.one_sided import OneSided
 from resolvent.derive.operators import BigO, Limit, carried_out
+from resolvent.derive.shared import PASTED_DEPTH, PASTED_SIZE, Shared, pasted
 from resolvent.derive.stationary import fixed_point_form
 from resolvent.derive.steps import Step, equal, in_terms_of_earlier
 
@@ -32,7 +35,8 @@ class Derivation:
     equations: tuple[Equation, ...]
     stages: tuple[Stage, ...]
     outputs: Mapping[str, sp.Expr]
-    # Where the steps hold: away from a kink that has no derivative, and where a dropped term cannot matter.
+    # Where the statement has a meaning: its laws are valid, and no cancelled divisor is 0. And where the
+    # steps hold: away from a kink that has no derivative, and where a dropped term cannot matter.
     conditions: tuple[Condition, ...] = ()
 
 
@@ -63,19 +67,19 @@ def bind_functions(model: Model, functions: Mapping[str, sp.Lambda]) -> Model:
     return replace(rewritten(model, substituted), functions=bound, feed=feed, written=written)
 
 
-def _system(model: Model, steps: list[Step]) -> tuple[tuple[Equation, ...], list[sp.Expr]]:
+def _system(model: Model, steps: list[Step], links: Links) -> tuple[tuple[Equation, ...], list[sp.Expr]]:
     """The equations to solve, and the residuals to differentiate."""
     unknowns = [unknown.symbol for unknown in model.unknowns]
     if model.potential is None or not unknowns:
         if model.equations and not model.preamble:
             steps.append(Step("The system.", tuple(equal(*equation) for equation in model.equations)))
-        stated = [Equation(*(carried_out(side, partial) for side in e)) for e in model.equations]
+        stated = [Equation(*(carried_out(side, links.partial) for side in e)) for e in model.equations]
         equations = tuple(Equation(*(reduce_expectations(side, steps) for side in e)) for e in stated)
         if equations != model.equations:
             steps.append(Step("The system, reduced.", tuple(equal(*equation) for equation in equations)))
         return equations, [equation.residual for equation in stated]
     steps.append(Step("The potential.", (equal("potential", model.potential),)))
-    gradient = [partial(carried_out(model.potential, partial), unknown) for unknown in unknowns]
+    gradient = [partial(carried_out(model.potential, links.partial), unknown) for unknown in unknowns]
     reduced = [reduce_expectations(entry, steps) for entry in gradient]
     names = ", ".join(unknown.name for unknown in unknowns)
     steps.append(Step(f"It is stationary in {names}.", tuple(equal(entry, sp.S.Zero) for entry in reduced)))
@@ -108,6 +112,18 @@ def _with_branch_rule(model: Model, equations: tuple[Equation, ...], stated: lis
     return replace(system, spectral=upper[0]) if continued else system
 
 
+def _solvable(formula: sp.Expr, moving: set[sp.Symbol]) -> sp.Expr:
+    """With the shared formulas written out that move while the root is sought."""
+    found = pasted(formula, lambda node: not moving.isdisjoint(node.free_symbols))
+    if found is None:
+        raise InputError(
+            "definitions that hold an unknown or an upper parameter are written out in the system, and these "
+            f"have more than {PASTED_SIZE:,} terms or {PASTED_DEPTH} levels. Shorten the chain, or make some "
+            "of its links unknowns, each with its equation."
+        )
+    return found
+
+
 @contextmanager
 def _naming(model: Model, place: str) -> Iterator[None]:
     """Errors say which key of which file they are about."""
@@ -134,46 +150,68 @@ def derive(model: Model) -> Derivation:
     stages: list[Stage] = []
     upper = [parameter.symbol for parameter in model.parameters if parameter.domain.kind == "upper"]
     limits = Limits(model.sizes, stages, steps, upper, taken=[*model.outputs, *model.definitions])
-    implicit = ImplicitDifferentiation(stages, steps, limits.slope)
-    if model.unknowns:
-        with _naming(model, "[system]"):
-            scalar = rewritten(replace(model, definitions={}, outputs={}, matrices={}), limits.of)
-            if any(unknown.symbol in inputs(stage) for stage in stages for unknown in model.unknowns):
-                raise InputError("a random matrix in the system cannot hold an unknown. Use it in an output.")
-            equations, residuals = _system(scalar, steps)
-            system = _with_branch_rule(scalar, equations, residuals)
-        stages.append(system)
-        implicit.follow(system.symbols, residuals, stationary=model.potential is not None)
+    implicit = ImplicitDifferentiation(
+        stages, steps, lambda s, x: links.slope(s, x) if s in links.inputs else limits.slope(s, x)
+    )
     parameters = {parameter.symbol for parameter in model.parameters}
-
     domains = {p.symbol: p.domain for p in model.parameters} | {u.symbol: u.domain for u in model.unknowns}
     conditions: list[Condition] = []
+    residuals: list[sp.Expr] = []
 
-    def differentiate(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+    def differentiate(expression: sp.Expr, symbol: sp.Symbol, needs: list[Condition] = conditions) -> sp.Expr:
         if (
             any(isinstance(x, Bound) for x in {symbol, *expression.free_symbols})
             or domains[symbol].is_complex
         ):
             return chain_rule(expression, symbol)
         fixed = (parameters if symbol in parameters else set(domains)) - {symbol}
-        sides = OneSided(symbol, domains[symbol], lambda f: chain_rule(f, symbol), fixed, conditions)
-        follows = symbol in parameters and not expression.free_symbols <= parameters and model.unknowns
+        fixed |= {x for x in links.among(sp.Tuple(expression, *residuals)) if links.inputs[x] <= fixed}
+        sides = OneSided(symbol, domains[symbol], lambda f: chain_rule(f, symbol), fixed, needs)
+        direct = expression.free_symbols.difference(links.among(expression))
+        follows = symbol in parameters and not direct <= parameters and model.unknowns
         return sides.derivative(expression, sides.switches(unfold(sp.Tuple(*residuals))) if follows else ())
+
+    def differentiate_link(value: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+        """A later link may smooth this one's kink. So its slope has no value there, which is no condition."""
+        needs: list[Condition] = []
+        slope = differentiate(value, symbol, needs)
+        return sp.Piecewise((sp.nan, sp.Or(*(sp.Eq(c.margin, 0) for c in needs))), (slope, True))
 
     def chain_rule(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
         if symbol in parameters:
             return implicit.total(expression, symbol)
-        if implicit.depends_indirectly(expression, symbol):
+        if implicit.depends_indirectly(links.sources(expression.free_symbols), symbol):
             raise InputError(
                 f"a trace of random matrices cannot be differentiated in the unknown {symbol.name}."
             )
-        return partial(expression, symbol)
+        return links.partial(expression, symbol)
+
+    links = Links(stages, steps, differentiate_link, implicit.defer)
+    if model.unknowns:
+        with _naming(model, "[system]"):
+            moving = {*upper, *(unknown.symbol for unknown in model.unknowns)}
+            scalar = rewritten(
+                replace(model, definitions={}, outputs={}, matrices={}),
+                lambda formula: limits.of(links.of(_solvable(formula, moving))),
+            )
+            if any(unknown.symbol in inputs(stage) for stage in stages for unknown in model.unknowns):
+                raise InputError("a random matrix in the system cannot hold an unknown. Use it in an output.")
+            equations, residuals = _system(scalar, steps, links)
+            system = _with_branch_rule(scalar, equations, residuals)
+        stages.append(system)
+        implicit.follow(system.symbols, residuals, stationary=model.potential is not None)
 
     outputs = {}
     for name, value in model.outputs.items():
         with _naming(model, f"[outputs] {name}"):
             # Closed forms come after the derivatives, as they can hide a slope at a kink.
-            outputs[name] = reduce_expectations(carried_out(limits.of(value), differentiate), steps)
+            outputs[name] = reduce_expectations(carried_out(limits.of(links.of(value)), differentiate), steps)
+    stated = [
+        c._replace(margin=unfold(reduce_expectations(carried_out(links.of(c.margin), differentiate))))
+        if c.margin.has(Shared)
+        else c
+        for c in (*law_conditions(model), *cancelled_conditions(model))
+    ]
     steps.append(Step("The outputs.", in_terms_of_earlier(outputs)))
     steps = [replace(step, reason=abbreviated(step.reason, model.matrices)) for step in steps]
     solved = (equation for stage in stages if isinstance(stage, System) for equation in stage.equations)
@@ -187,5 +225,5 @@ def derive(model: Model) -> Derivation:
         (*solved, *limits.shown),
         tuple(stages),
         outputs,
-        tuple(dict.fromkeys(needs)),
+        (*stated, *dict.fromkeys(needs)),
     )

@@ -1,16 +1,19 @@
 """Total derivatives through a fixed point."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import sympy as sp
 
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.calculus import reduce_expectations
-from resolvent.derive.expectations.expectation import Bound
+from resolvent.derive.expectations.expectation import Bound, Expectation
 from resolvent.derive.expectations.jumps import hidden_jumps, with_steps
 from resolvent.derive.kernel import Assignment, LinearSystem, Stage, System, inputs
 from resolvent.derive.printing import text
+from resolvent.derive.shared import stand_ins
 from resolvent.derive.stationary import is_stationary
 from resolvent.derive.steps import Step, equal
 
@@ -53,6 +56,19 @@ def partial(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
     return derivative
 
 
+_cached_partial = lru_cache(maxsize=1024)(partial)
+
+
+def partial_alike(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+    """`partial`, worked out once for the means that differ only in the links of a chain that they hold."""
+    names = stand_ins(expression) if expression.has(Expectation) else {}
+    with suppress(InputError):  # The message is to be in the author's names.
+        if names:
+            found = _cached_partial(expression.xreplace(names), names.get(symbol, symbol))
+            return found.xreplace({stand_in: x for x, stand_in in names.items()})
+    return partial(expression, symbol)
+
+
 def jacobian(residuals: Sequence[sp.Expr], unknowns: Sequence[sp.Symbol]) -> tuple[tuple[sp.Expr, ...], ...]:
     return tuple(tuple(reduce_expectations(partial(r, unknown)) for unknown in unknowns) for r in residuals)
 
@@ -86,6 +102,10 @@ class ImplicitDifferentiation:
         if stationary:
             self._gradient = residuals, unknowns
 
+    def defer(self, symbol: sp.Symbol, direct: set[sp.Symbol]) -> None:
+        """Leave the derivatives of this symbol, which depends on those, to `slope`."""
+        self._add((symbol,), [], direct)
+
     def _add(self, symbols: tuple[sp.Symbol, ...], residuals: list[sp.Expr], direct: set[sp.Symbol]) -> None:
         earlier = [self._place(symbol) for symbol in direct - set(symbols)]
         block = _Block(
@@ -100,10 +120,10 @@ class ImplicitDifferentiation:
                     self._add(stage.symbols, _residuals(stage), inputs(stage))
         return self._places.get(symbol)
 
-    def depends_indirectly(self, expression: sp.Expr, unknown: sp.Symbol) -> bool:
-        """Whether the unknown acts on the expression through a later stage."""
+    def depends_indirectly(self, symbols: set[sp.Symbol], unknown: sp.Symbol) -> bool:
+        """Whether the unknown acts on any of the symbols through a later stage."""
         own = self._place(unknown)
-        places = filter(None, map(self._place, expression.free_symbols))
+        places = filter(None, map(self._place, symbols))
         return own is not None and any(block is not own[0] and unknown in block.inputs for block, _ in places)
 
     def total(self, expression: sp.Expr, parameter: sp.Symbol) -> sp.Expr:
@@ -124,7 +144,7 @@ class ImplicitDifferentiation:
         return self._chain_rule(expression, parameter)
 
     def _chain_rule(self, expression: sp.Expr, parameter: sp.Symbol) -> sp.Expr:
-        terms = [partial(expression, parameter)]
+        terms = [partial_alike(expression, parameter)]
         for symbol in sorted(expression.free_symbols, key=sp.default_sort_key):
             block, index = self._place(symbol) or (None, ())
             if block and parameter in block.inputs:
@@ -132,7 +152,7 @@ class ImplicitDifferentiation:
                     slope = self._derivatives(block, index, parameter)[block.symbols[index].index(symbol)]
                 else:
                     slope = self._slope(symbol, parameter)
-                terms.append(partial(expression, symbol) * slope)
+                terms.append(partial_alike(expression, symbol) * slope)
         return sp.Add(*terms)
 
     def _derivatives(self, block: _Block, lower: Index, parameter: sp.Symbol) -> tuple[sp.Symbol, ...]:

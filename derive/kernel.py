@@ -15,6 +15,8 @@ from resolvent.derive.model import Equation, Parameter, Unknown
 class Assignment:
     symbol: sp.Symbol
     value: sp.Expr
+    # Whether it belongs to a chain of definitions, which may be far too long to write out.
+    is_link: bool = False
 
     @property
     def symbols(self) -> tuple[sp.Symbol, ...]:
@@ -114,7 +116,7 @@ def _staged(stage: Stage, rewrite: Callable[[sp.Expr], sp.Expr]) -> Stage:
         return tuple(map(rewrite, entries))
 
     if isinstance(stage, Assignment):
-        return Assignment(stage.symbol, rewrite(stage.value))
+        return replace(stage, value=rewrite(stage.value))
     if isinstance(stage, LinearSystem):
         return LinearSystem(stage.symbols, tuple(map(row, stage.matrix)), row(stage.rhs))
     if isinstance(stage, BlockEquation):
@@ -196,6 +198,10 @@ def is_costly(kernels: Sequence[Kernel]) -> bool:
     return any(f.has(Expectation) for kernel in kernels for f in formulas(kernel)) or any(
         isinstance(stage, BlockEquation) for kernel in kernels for stage in kernel.stages
     )
+
+
+def has_links(kernel: Kernel) -> bool:
+    return any(isinstance(stage, Assignment) and stage.is_link for stage in kernel.stages)
 
 
 def moving_stages(kernel: Kernel, x: sp.Symbol) -> Iterator[Stage]:

@@ -1,12 +1,13 @@
 """From a Derivation to the Kernel that computes it."""
 
-from resolvent.derive.conditions import cancelled_conditions, law_conditions, restricted
+from resolvent.derive.conditions import restricted
 from resolvent.derive.derivation import Derivation
 from resolvent.derive.expectations.calculus import reduce_expectations
 from resolvent.derive.functions import unfold
 from resolvent.derive.kernel import Kernel, rewritten
 from resolvent.derive.matrices.expressions import Functional, Size
 from resolvent.derive.operators import Total
+from resolvent.derive.shared import Shared
 
 
 def lower(derivation: Derivation) -> Kernel:
@@ -14,9 +15,9 @@ def lower(derivation: Derivation) -> Kernel:
     names = {
         unfold(reduce_expectations(value)): name
         for name, value in model.definitions.items()
-        if not value.has(Total, Functional, Size)
+        if not value.has(Total, Functional, Size, Shared)
     }
-    conditions = (*law_conditions(model), *cancelled_conditions(model), *derivation.conditions)
+    conditions = derivation.conditions
     parameters = restricted(model.parameters, conditions)
     kernel = Kernel(
         model.name,

@@ -35,6 +35,7 @@ from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.laws import Law
 from resolvent.derive.matrices import expressions as m
 from resolvent.derive.operators import BigO, Exists, Limit, Total
+from resolvent.derive.shared import Shared, reached
 
 _CONSTANTS = {sp.pi: "pi", sp.I: "i", sp.oo: "inf", sp.nan: "nan", sp.zoo: "nan"}
 _LOGIC = {sp.And: "and", sp.Or: "or", sp.Not: "not"}
@@ -74,10 +75,23 @@ def tree_of_formula(
     known: Mapping[sp.Basic, Tree] | None = None,
 ) -> Tree:
     """The tree of a formula that was built in SymPy. `known` has the trees of parts that were written."""
-    bound = bound or {}
-    found: dict[sp.Basic, Tree] = dict(known or {})
+    formula, shared = sp.S(formula), dict[sp.Basic, Tree]()
+    for node in reached(formula, known or ()):
+        shared[node] = Tree("defined", node.name, (_tree(node.value, {}, {}, shared, known or {}),), node)
+    return _tree(formula, bound or {}, dict(known or {}), shared, known or {})
+
+
+def _tree(
+    formula: sp.Basic,
+    bound: Mapping[sp.Basic, str],
+    found: dict[sp.Basic, Tree],
+    shared: Mapping[sp.Basic, Tree],
+    known: Mapping[sp.Basic, Tree],
+) -> Tree:
 
     def tree(node: sp.Basic) -> Tree:
+        if isinstance(node, Shared):
+            return shared.get(node) or known[node]
         if node not in found:
             head, data, parts = described(node)
             found[node] = Tree(head, data, tuple(p if isinstance(p, Tree) else tree(p) for p in parts), node)
@@ -85,7 +99,7 @@ def tree_of_formula(
 
     def binding(body: sp.Basic, variables: tuple[sp.Symbol, ...]) -> tuple[tuple[str, ...], Tree]:
         names = {x: f"{x.name}#s{len(bound) + k}" for k, x in enumerate(variables)}
-        return tuple(names.values()), tree_of_formula(body, {**bound, **names})
+        return tuple(names.values()), _tree(body, {**bound, **names}, {}, shared, known)
 
     def described(node: Any) -> tuple[str, Any, Any]:
         if node.is_Rational or node.is_Float:
@@ -159,4 +173,4 @@ def tree_of_formula(
                 return "stack", (len(node.heights), len(node.widths)), [*blocks, *node.heights, *node.widths]
         raise InputError(f"{type(node).__name__} cannot stand in a statement.")
 
-    return tree(sp.S(formula))
+    return tree(formula)

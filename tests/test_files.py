@@ -141,7 +141,7 @@ DOUBLING = "".join(f'd{i + 1} = "sin(d{i}) + cos(d{i})"\n' for i in range(60))
         (ONE + 'b = { default = "c" }\nc = { default = "b" }', "circular default"),
         (ONE + 'b = { default = 3, given = "0 < b < 2" }', "against the given b < 2"),
         (ONE, "nothing to compute"),
-        (ONE + '[definitions]\nd0 = "a"\n' + DOUBLING, "definitions written out"),
+        (ONE + 'b = { default = "d60" }\n[definitions]\nd0 = "a"\n' + DOUBLING, "definitions written out"),
         (RIDGE.encode("utf-16"), "UTF-8"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("a = " + "9" * 5000, "too long"),

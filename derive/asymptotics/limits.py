@@ -24,6 +24,7 @@ from resolvent.derive.kernel import (
     rewritten,
 )
 from resolvent.derive.model import Equation
+from resolvent.derive.pasting import paste
 from resolvent.derive.points import digits_of
 from resolvent.derive.precise.balls import to_ball
 from resolvent.derive.precise.stages import Evaluation
@@ -83,7 +84,8 @@ def _expanded(path: Path, kernel: Kernel, expansion: Expansion) -> LimitFormula:
     values: dict[sp.Symbol, sp.Expr] = {}
     for stage in moving_stages(kernel, x):
         if isinstance(stage, Assignment):
-            values[stage.symbol] = stage.value.xreplace(values)
+            if not paste(stage, values, {}):
+                raise NoExpansionError
         elif isinstance(stage, LinearSystem) and len(stage.symbols) <= 3:
             matrix = sp.Matrix(stage.matrix)
             solution = matrix.adjugate() * sp.Matrix(stage.rhs) / matrix.det(method="berkowitz")

@@ -12,7 +12,8 @@ from resolvent.derive.asymptotics.approach import Path, Sample
 from resolvent.derive.asymptotics.expansion import limit_at_infinity
 from resolvent.derive.definedness import is_explicit
 from resolvent.derive.errors import WorkLimitError
-from resolvent.derive.kernel import Assignment, System, formulas
+from resolvent.derive.kernel import Assignment, System, formulas, moving_stages
+from resolvent.derive.pasting import paste
 from resolvent.derive.precise.values import Values, settle
 from resolvent.derive.printing import text
 from resolvent.time_limit import work_limit
@@ -41,12 +42,13 @@ def _settling(samples: Sequence[Sample]) -> acb | None:
         return acb(values[-1].real + width) if is_real else values[-1] + acb(width, width)
 
 
-def _inlined(path: Path) -> sp.Tuple:
+def _inlined(path: Path) -> sp.Tuple | None:
     """The formulas of the last kernel, with its output last and its assignments written out."""
     kernel, known = path.kernels[-1], dict[sp.Symbol, sp.Expr]()
+    moving = {x for stage in moving_stages(kernel, path.approach.parameter.symbol) for x in stage.symbols}
     for stage in kernel.stages:
-        if isinstance(stage, Assignment):
-            known[stage.symbol] = stage.value.xreplace(known)
+        if isinstance(stage, Assignment) and not paste(stage, known, {}) and stage.symbol in moving:
+            return None
     return sp.Tuple(*formulas(kernel)).xreplace(known)
 
 
@@ -99,6 +101,9 @@ def heading(path: Path, samples: Sequence[Sample]) -> acb | None:
     if (ball := _settling(samples)) is None:
         return None
     whole, last = _inlined(path), samples[-1]
+    if whole is None:
+        path.cause = "Its chain of definitions is too long to write out, and could hide a wave or a plateau."
+        return None
     with ctx.workprec(max(128, last.value.bits())):
         if (part := _lagging(path, whole, last)) is not None:
             path.cause = f"The values settle before {text(part)} is near its own limit."

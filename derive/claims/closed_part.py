@@ -21,6 +21,7 @@ from resolvent.derive.errors import ResolventError, TimeLimitError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.kernel import Assignment, moving_stages
 from resolvent.derive.model import Point
+from resolvent.derive.pasting import paste
 from resolvent.derive.precise.stages import Evaluation, sharp
 from resolvent.derive.printing import text
 
@@ -48,9 +49,10 @@ def _closed(question: Question, base: Point, held: Collection[str]) -> tuple[Que
     moving = {
         p.symbol: list(moving_stages(kernel, p.symbol)) for p in kernel.parameters if p.name not in held
     }
+    moved = {x for stages in moving.values() for stage in stages for x in stage.symbols}
     for stage in kernel.stages:
-        if isinstance(stage, Assignment) and any(stage in stages for stages in moving.values()):
-            inlined[stage.symbol] = stage.value.xreplace(inlined)
+        if isinstance(stage, Assignment) and stage.symbol in moved and not paste(stage, inlined, {}):
+            return None
     sides = sp.Tuple(question.lhs, question.rhs).xreplace(inlined)
     symbols = {p.symbol for p in kernel.parameters}
     opaque = sp.Tuple(*sides.atoms(Expectation))

@@ -16,6 +16,7 @@ from resolvent.derive.claims.question import Question
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.stein import stein_normal_form
 from resolvent.derive.kernel import Assignment, LinearSystem, System
+from resolvent.derive.pasting import paste
 from resolvent.derive.printing import text
 from resolvent.derive.steps import Step, equal
 
@@ -129,7 +130,7 @@ def _proof(question: Question) -> Finding | None:
     steps, remarks = [], []
     for stage in question.kernel.stages:
         if isinstance(stage, Assignment):
-            values[stage.symbol] = stage.value.xreplace(values)
+            paste(stage, values, question.kernel.outputs)
         elif isinstance(stage, LinearSystem):
             matrix, rhs = (sp.Matrix(part).xreplace(values) for part in (stage.matrix, stage.rhs))
             solution = matrix.adjugate() * rhs / matrix.det(method="berkowitz")

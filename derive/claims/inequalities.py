@@ -15,6 +15,7 @@ from resolvent.derive.claims.sign_tactics import TACTICS, assuming, pieces, vari
 from resolvent.derive.domains import POSITIVE, REAL
 from resolvent.derive.functions import log1p, unfold
 from resolvent.derive.kernel import Assignment, LinearSystem, System
+from resolvent.derive.pasting import paste
 from resolvent.derive.steps import Step, equal
 
 
@@ -43,7 +44,7 @@ class _Setting:
                 self.values[x] = sp.Dummy(x.name, real=True)
         for stage in stages:
             if isinstance(stage, Assignment):
-                self.values[stage.symbol] = stage.value.xreplace(self.values)
+                paste(stage, self.values, question.kernel.outputs)
             elif isinstance(stage, LinearSystem) and len(stage.symbols) <= 3:
                 matrix = sp.Matrix(stage.matrix)
                 solution = matrix.adjugate() * sp.Matrix(stage.rhs) / matrix.det(method="berkowitz")

@@ -15,6 +15,7 @@ from resolvent.derive.errors import WorkLimitError
 from resolvent.derive.functions import unfold
 from resolvent.derive.kernel import Assignment, formulas
 from resolvent.derive.model import Point
+from resolvent.derive.pasting import paste
 from resolvent.derive.points import admits, meets, sample_points
 from resolvent.derive.precise.balls import compile_balls
 from resolvent.derive.precise.stages import sharp
@@ -86,7 +87,9 @@ class Landmarks:
         self.symbols = {p.symbol for p in self.parameters}
         inlined: dict[sp.Symbol, sp.Expr] = {}
         for stage in question.kernel.stages:
-            if isinstance(stage, Assignment) and sp.count_ops(value := stage.value.xreplace(inlined)) < 80:
+            if isinstance(stage, Assignment) and stage.is_link:
+                paste(stage, inlined, {})
+            elif isinstance(stage, Assignment) and sp.count_ops(value := stage.value.xreplace(inlined)) < 80:
                 inlined[stage.symbol] = value
         self.given = [r for p in self.parameters for r in (*p.domain.bounds(p.symbol), *p.given)]
         self.given += [c.formula for c in question.kernel.conditions if not c.is_shortcut]

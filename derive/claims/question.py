@@ -14,6 +14,7 @@ from resolvent.derive.lowering import lower
 from resolvent.derive.matrices.expressions import Functional, Size
 from resolvent.derive.model import Model, Parameter
 from resolvent.derive.operators import Exists, Total
+from resolvent.derive.shared import Shared
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def with_conditions(model: Model, given: Sequence[sp.Rel]) -> tuple[Model, tuple
         if (
             used
             and len(used) == len(condition.free_symbols)
-            and not condition.has(Total, Expectation, Functional)
+            and not condition.has(Total, Expectation, Functional, Shared)
         ):
             last = parameters[used[-1]]
             parameters[used[-1]] = replace(last, given=(*last.given, condition))

@@ -12,7 +12,7 @@ import sympy as sp
 from resolvent.derive.codegen.elimination import reduced_outputs
 from resolvent.derive.codegen.stable import stable_form
 from resolvent.derive.functions import expm1, log1p, sigmoid, softplus
-from resolvent.derive.kernel import Assignment, Kernel, LinearSystem, System, formulas
+from resolvent.derive.kernel import Assignment, Kernel, LinearSystem, System, formulas, has_links
 
 # The relative error that passes, in roundings: 3e-14.
 LIMIT = 270
@@ -163,7 +163,7 @@ class Screen(NamedTuple):
 
 
 def screened(kernel: Kernel) -> Screen | None:
-    if sp.count_ops([*kernel.outputs.values(), *formulas(kernel)]) > MAX_OPERATIONS:
+    if has_links(kernel) or sp.count_ops([*kernel.outputs.values(), *formulas(kernel)]) > MAX_OPERATIONS:
         return None
     bounds, degrees = _Bounds(), dict[sp.Basic, float]()
     systems = [stage for stage in kernel.stages if isinstance(stage, System)]

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.statements.functions import applied
-from resolvent.numerics.statements.nodes import FUNCTIONALS, Node, fresh
+from resolvent.numerics.statements.nodes import FUNCTIONALS, Memo, Node, fresh
 
 _KEPT = ("number", "constant", "power", "transpose", "law", "relation", "piecewise", "limit", "O")
 _KEPT += ("matrix", "identity", "zero", "stack", *FUNCTIONALS)  # type: ignore[assignment]
@@ -26,14 +26,12 @@ class Converter:
 
     def __init__(self, unknowns: Collection[str], functions: Mapping[str, tuple[str, Written]]) -> None:
         self.unknowns, self.functions = unknowns, functions
-        self._closed: dict[Written, Node] = {}
+        self._closed = Memo[Written, Node](lambda tree: self._node(tree, {}))
 
     def __call__(self, tree: Written, bound: Mapping[str, Node] | None = None) -> Node:
         if bound and tree.head != "defined":
             return self._node(tree, bound)
-        if tree not in self._closed:
-            self._closed[tree] = self._node(tree, {})
-        return self._closed[tree]
+        return self._closed(tree)
 
     def _node(self, tree: Written, bound: Mapping[str, Node]) -> Node:
         head, data = tree.head, tree.data

@@ -8,7 +8,7 @@ from operator import add, mul
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.statements.functions import PRIMITIVES
 from resolvent.numerics.statements.laws import law_of
-from resolvent.numerics.statements.nodes import Node, as_node, call, fresh, where
+from resolvent.numerics.statements.nodes import Memo, Node, as_node, call, fresh, where
 
 _ZERO, _ONE = as_node(0), as_node(1)
 
@@ -20,7 +20,6 @@ class DeltaError(UnsupportedError):
 
 def slope(node: Node, x: str, bound: Set[str]) -> Node:
     """The derivative in x, by the table's slopes. A part free of the `bound` variables keeps its diff."""
-    done: dict[Node, Node] = {}
 
     def total(terms: list[Node]) -> Node:
         return reduce(add, [term for term in terms if term is not _ZERO] or [_ZERO])
@@ -28,12 +27,11 @@ def slope(node: Node, x: str, bound: Set[str]) -> Node:
     def times(factor: Node, change: Node) -> Node:
         return _ZERO if change is _ZERO else factor * change
 
+    @Memo
     def of(node: Node) -> Node:
-        if node not in done:
-            moves = x in node.free or (x not in bound and "unknown" in node.heads)
-            is_inside = x in bound or node.head == "name" or not node.free.isdisjoint(bound)
-            done[node] = _ZERO if not moves else rule(node) if is_inside else Node("diff", x, (node,))
-        return done[node]
+        moves = x in node.free or (x not in bound and "unknown" in node.heads)
+        is_inside = x in bound or node.head == "name" or not node.free.isdisjoint(bound)
+        return _ZERO if not moves else rule(node) if is_inside else Node("diff", x, (node,))
 
     def rule(node: Node) -> Node:
         parts = node.parts
@@ -143,16 +141,22 @@ def standardised(mean: Node) -> Node:
         return _lifted(mean.parts[0], mean)
 
 
-def depth(node: Node, bound: Set[str] = frozenset()) -> int:
+def depth(whole: Node) -> int:
     """How many quadratures must run inside one another."""
-    if node.head == "mean":
-        return depth(standardised(node))
-    if node.heads.isdisjoint(("mean", "integral")):
-        return 0
-    if node.head != "integral":
-        return max(depth(part, bound) for part in node.parts)
-    inner = {*(bound if node.free & bound else ()), *node.data[0]}
-    return max(len(inner), depth(node.parts[0], inner))
+
+    @Memo
+    def within(pair: tuple[Node, frozenset[str]]) -> int:
+        node, bound = pair
+        if node.head == "mean":
+            return within((standardised(node), frozenset()))
+        if node.heads.isdisjoint(("mean", "integral")):
+            return 0
+        if node.head != "integral":
+            return max(within((part, bound if part.free & bound else frozenset())) for part in node.parts)
+        inner = frozenset({*(bound if node.free & bound else ()), *node.data[0]})
+        return max(len(inner), within((node.parts[0], inner)))
+
+    return within((whole, frozenset()))
 
 
 def switches(node: Node, steep: bool) -> Iterator[Node]:

@@ -1,11 +1,11 @@
 """Formulas as the second route holds them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 Operand: TypeAlias = "Node | int | Fraction"
 
@@ -13,6 +13,55 @@ _BINDERS = ("mean", "integral", "entrywise", "origin")
 _MATRICES = ("matrix", "identity", "zero", "stack", "entrywise")
 FUNCTIONALS = ("tr", "det", "logdet")
 _serial = count()
+_K, _V = TypeVar("_K", bound=Hashable), TypeVar("_V")
+
+
+class _TooDeep(BaseException):
+    """Carries the key that must be worked out first."""
+
+
+class Memo(Generic[_K, _V]):
+    """A recursive function that keeps its values. It follows a chain of any length on a short stack."""
+
+    LEVELS = 24
+
+    def __init__(self, function: Callable[[_K], _V]) -> None:
+        self._function, self._depth = function, 0
+        self.known: dict[_K, _V] = {}
+        self._failed: dict[_K, Exception] = {}
+
+    def __call__(self, key: _K) -> _V:
+        if key in self.known:
+            return self.known[key]
+        if key in self._failed:
+            raise self._failed[key]
+        if self._depth >= self.LEVELS:
+            raise _TooDeep(self, key)
+        if self._depth:
+            return self._worked_out(key)
+        pending = [key]
+        while pending:
+            try:
+                self._worked_out(pending[-1])
+                pending.pop()
+            except _TooDeep as deep:
+                if deep.args[0] is not self:
+                    raise
+                pending.append(deep.args[1])
+            except Exception as error:
+                if len(pending) == 1:
+                    raise
+                # Whatever asked for it asks again, and may handle this.
+                self._failed[pending.pop()] = error
+        return self.known[key]
+
+    def _worked_out(self, key: _K) -> _V:
+        self._depth += 1
+        try:
+            self.known[key] = value = self._function(key)
+        finally:
+            self._depth -= 1
+        return value
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +75,10 @@ class Node:
     head: str
     data: Any = None
     parts: tuple["Node", ...] = ()
+
+    def __post_init__(self) -> None:
+        # Now, while the parts already know theirs: later it would take a recursion as deep as the formula.
+        _ = self.free, self.heads, self.is_matrix
 
     @cached_property
     def free(self) -> frozenset[str]:
@@ -55,13 +108,11 @@ class Node:
 
     def rewritten(self, rule: Callable[["Node"], "Node | None"]) -> "Node":
         """From the top down. Where the rule gives None, the node's parts are rewritten."""
-        done: dict[Node, Node] = {}
 
+        @Memo
         def visit(node: Node) -> Node:
-            if node not in done:
-                parts = () if (new := rule(node)) else tuple(map(visit, node.parts))
-                done[node] = new or (node if parts == node.parts else Node(node.head, node.data, parts))
-            return done[node]
+            parts = () if (new := rule(node)) else tuple(map(visit, node.parts))
+            return new or (node if parts == node.parts else Node(node.head, node.data, parts))
 
         return visit(self)
 

@@ -19,8 +19,9 @@ from resolvent.derive.matrices.expressions import Functional, Matrix, Size, dime
 from resolvent.derive.model import Equation, Model, Parameter, Unknown
 from resolvent.derive.operators import Total
 from resolvent.derive.printing import text as printed
+from resolvent.derive.shared import Shared
 from resolvent.derive.written import Tree
-from resolvent.reading import matrices, syntax
+from resolvent.reading import chains, matrices, syntax
 from resolvent.reading.claims import read_claim
 from resolvent.reading.declarations import Declarations, Formula, Variable, declarations
 from resolvent.reading.domains import assumed_domain, contains, holds
@@ -124,7 +125,7 @@ class _Reader:
         self.order = in_dependency_order(self.needs, places, "definition")
         self.domains, self.symbols = self.settle_domains()
         self.settle_sizes()
-        self.scope = self.scope_of(self.symbols, self.formulas)
+        self.scope = self.whole_scope()
 
     def settle_sizes(self) -> None:
         """Sizes of equal proportion become one size, so that a matrix between them is square."""
@@ -146,20 +147,61 @@ class _Reader:
                 self.proportions[self.sizes[name]] = proportion
             scope = replace(scope, values={**scope.values, name: self.sizes[name]})
 
-    def scope_of(self, symbols: Mapping[str, sp.Symbol], wanted: Collection[str]) -> Scope:
-        """A scope with the symbols, the wanted formulas, and the formulas that those need."""
-        needed = set(wanted)
-        for name in reversed(self.order):
-            if name in needed:
-                needed.update(self.needs[name])
+    def scope_of(
+        self,
+        symbols: Mapping[str, sp.Symbol],
+        wanted: Collection[str],
+        shared: Collection[str] = (),
+        long: set[str] | None = None,
+    ) -> Scope:
+        """A scope with the symbols, the wanted formulas, and the formulas that those need.
+
+        If `long` is given, a formula that pasting makes long joins it unread, as do those that use it.
+        """
+        needed = chains.upstream(wanted, self.needs)
         values = {**symbols, **self.sizes}
         outputs = frozenset(self.formulas) - self.declared
         scope = Scope(values, frozenset(self.found.functions), self.declared, outputs)
         for name in self.order:
-            if name in needed:
+            if long and not long.isdisjoint(self.needs[name]):
+                long.add(name)
+            elif name in needed:
                 with located(self.formulas[name].place):
-                    values[name] = matrices.declared(name, self.formulas[name].tree, scope)
+                    value = matrices.declared(name, self.formulas[name].tree, scope)
+                    values[name] = chains.shared(name, value) if name in shared else value
+                    if any(other in self.formulas for other in self.needs[name]):
+                        if long is not None and chains.is_long(value):
+                            long.add(name)
+                        else:
+                            chains.require_short(values[name])
         return scope
+
+    def whole_scope(self) -> Scope:
+        """Every formula, with long chains shared. The calculus of matrices must see all of a formula."""
+        long: set[str] = set()
+        scope = self.scope_of(self.symbols, self.formulas, long=long)
+        if not long:
+            return scope
+        found = self.found
+        trees = [formula.tree for formula in (*self.formulas.values(), *found.equations)]
+        claims = [(claim.tree, *claim.given) for claim in found.claims.values()]
+        matrix_like = {
+            *self.sizes,
+            *(n for n, f in self.formulas.items() if matrices.is_matrix(f.tree, scope)),
+        }
+        matrix_like = chains.downstream(matrix_like, self.needs, self.order)
+        uses = (
+            {name for tree in group for name in syntax.free_names(tree)} for group in (*zip(trees), *claims)
+        )
+        beside = {name for names in uses if names & matrix_like for name in names}
+        shared = chains.upstream(long, self.needs) - chains.upstream(beside, self.needs) - matrix_like
+        return self.scope_of(
+            self.symbols, self.formulas, shared - {"potential"} if found.potential else shared
+        )
+
+    def pasted_scope(self, tree: syntax.Node) -> Scope:
+        """For what is settled before any stage has run, and so cannot refer to one."""
+        return self.scope_of(self.symbols, list(syntax.free_names(tree)))
 
     def settle_domains(self) -> tuple[dict[str, Domain], dict[str, sp.Symbol]]:
         """A symbol knows its sign from its domain, whose ends hold symbols: repeat until settled."""
@@ -198,7 +240,7 @@ class _Reader:
         if variable.value is None:
             return None
         with located(what):
-            value = scalar(variable.value, replace(self.scope, admits_infinity=True))
+            value = scalar(variable.value, replace(self.pasted_scope(variable.value), admits_infinity=True))
         self.check_in_parameters(value, f"a {what}")
         if contains(domain, value) is False:
             raise InputError(f"the {what} {value} is outside the domain, {domain}.")
@@ -210,7 +252,9 @@ class _Reader:
             with located(variable.place):
                 default = self.value_of(name, variable, "default")
                 with located("given"):
-                    given = tuple(link for tree in variable.given for link in conditions(tree, self.scope))
+                    given = tuple(
+                        x for tree in variable.given for x in conditions(tree, self.pasted_scope(tree))
+                    )
                 at_default = {} if default is None else {name: default}
                 for link in given:
                     self.check_in_parameters(link, "a given")
@@ -291,6 +335,8 @@ class _Reader:
         named = {key: self.scope.values[key] for key in self.found.definitions}
         outputs = self.outputs()
         resolved = Resolver(self.scope, {name: formula.tree for name, formula in self.formulas.items()})
+        for key in self.order:  # In order, so that a long chain needs no deep recursion.
+            resolved.definition(key)
         return Model(
             name=name,
             title=self.found.title,
@@ -308,11 +354,15 @@ class _Reader:
         )
 
     def written(self, resolved: Resolver) -> dict[tuple[Any, ...], Tree]:
+        def named(name: str, formula: Formula) -> Tree:
+            if self.formulas.get(name) is not formula:
+                return resolved(formula.tree)
+            tree, value = resolved.definition(name), self.scope.values[name]
+            return replace(tree, meaning=value) if isinstance(value, Shared) else tree
+
         found = self.found
-        trees: dict[tuple[Any, ...], Tree] = {
-            ("outputs", n): resolved(f.tree) for n, f in found.outputs.items()
-        }
-        trees |= {("definitions", name): resolved.definition(name) for name in found.definitions}
+        trees: dict[tuple[Any, ...], Tree] = {("outputs", n): named(n, f) for n, f in found.outputs.items()}
+        trees |= {("definitions", name): named(name, f) for name, f in found.definitions.items()}
         if found.potential:
             trees["potential",] = resolved(found.potential.tree)
         for i, formula in enumerate(found.equations):

@@ -13,7 +13,9 @@ MAGNITUDE_DIGITS = 10_000
 EXPONENT = 10**6
 TOWER_HEIGHT = 4
 DERIVATIVE_ORDER = 20
-# With every definition written out.
+# A formula that uses others ends a long chain past this many terms, levels, or levels of a constant.
+CHAIN_SIZE, CHAIN_DEPTH, CHAIN_CONSTANT = 500, 32, 9
+# With the definitions that are not shared written out.
 EXPANDED_SIZE = 50_000
 EXPANDED_DEPTH = 100
 CONSTANT_DEPTH = 14

@@ -1,0 +1,40 @@
+"""Assignments written out in one another, for algebra that must see a formula whole."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+import sympy as sp
+
+from resolvent.derive.kernel import Assignment
+
+# The terms that a link of a chain may have when written out, and one that the algebra is about.
+LINK_SIZE, WANTED_SIZE = 60, 400
+
+
+def _size(formula: sp.Basic) -> int:
+    return sum(1 for _ in sp.preorder_traversal(formula))
+
+
+@lru_cache(maxsize=4096)
+def _shortened(value: sp.Expr) -> sp.Expr:
+    """Equal to the value wherever that is defined."""
+    is_small = all(abs(x.exp) <= 8 for x in value.atoms(sp.Pow) if x.exp.is_Integer)
+    if not (is_small and len(value.free_symbols) <= 4 and not value.atoms(sp.Function, sp.Max, sp.Min)):
+        return value
+    return min(value, sp.cancel(value), key=_size) if value.is_rational_function() else value
+
+
+def paste(stage: Assignment, values: dict[sp.Symbol, sp.Expr], wanted: Mapping[str, sp.Expr]) -> bool:
+    """Add the stage's value, in terms of `values`, to them.
+
+    A link that would be long is left out, and then this is False. Its symbol still depends on the parameters:
+    algebra may take it for one more variable, but never for a constant.
+    """
+    value = stage.value.xreplace(values)
+    if stage.is_link:
+        value = _shortened(value) if _size(value) <= 2 * LINK_SIZE else value
+        size = _size(value)
+        if size > LINK_SIZE and (size > WANTED_SIZE or not any(f.has(stage.symbol) for f in wanted.values())):
+            return False
+    values[stage.symbol] = value
+    return True

@@ -1,0 +1,57 @@
+"""Which named formulas are shared, and which are pasted where they are used.
+
+Pasting lets terms cancel and closed forms appear, so it is the rule. But a chain that uses each link twice
+doubles with each, so a chain that grows long is shared from its first link to its last.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+
+import sympy as sp
+
+from resolvent.derive.errors import InputError
+from resolvent.derive.matrices.expressions import Matrix, Size
+from resolvent.derive.operators import BigO, Limit
+from resolvent.derive.shared import PASTED_SIZE, Shared, in_order
+from resolvent.reading import growth, limits
+
+
+def upstream(names: Iterable[str], needs: Mapping[str, list[str]]) -> set[str]:
+    """The names, and all that their formulas use."""
+    return set(in_order(names, lambda name: needs.get(name, ())))
+
+
+def downstream(names: Collection[str], needs: Mapping[str, list[str]], order: Iterable[str]) -> set[str]:
+    """The names, and the formulas that use them."""
+    found = set(names)
+    for name in order:
+        if not found.isdisjoint(needs[name]):
+            found.add(name)
+    return found
+
+
+def is_long(value: sp.Basic) -> bool:
+    if isinstance(value, Matrix) or value.has(Matrix, Size):
+        return False
+    size, depth, _ = growth.extent(value)
+    return size > limits.CHAIN_SIZE or depth > (
+        limits.CHAIN_CONSTANT if value.is_number else limits.CHAIN_DEPTH
+    )
+
+
+def shared(name: str, value: sp.Expr) -> sp.Expr:
+    """The value under its name, unless it is as short as that or must stay in view."""
+    is_short = (
+        value.is_Atom or isinstance(value, Shared) or (value.is_number and growth.extent(value).depth < 4)
+    )
+    return value if is_short or value.has(Matrix, Size, Limit, BigO) else Shared.of(name, value)
+
+
+def require_short(value: sp.Basic) -> None:
+    """For a formula into which others have been pasted."""
+    if not isinstance(value, Matrix) and growth.extent(value).size > PASTED_SIZE:
+        raise InputError(
+            f"it has more than {PASTED_SIZE:,} terms with the definitions written out. A chain is not shared "
+            "if it holds a matrix, a size or a limit, if it stands beside a matrix or a size, or in a "
+            "domain, a default, a start or a parameter's given. Shorten the chain, or compute that part "
+            "first and give its value as a parameter."
+        )
