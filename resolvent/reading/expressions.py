@@ -8,7 +8,7 @@ import sympy as sp
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import unfold
-from resolvent.derive.matrices.expressions import Matrix, Size
+from resolvent.derive.matrices.expressions import Size
 from resolvent.derive.model import Equation
 from resolvent.derive.operators import Total
 from resolvent.derive.records import BY_NAME, FUNCTIONS
@@ -17,6 +17,7 @@ from resolvent.reading.latex import declaring
 from resolvent.reading.laws import read_law
 from resolvent.reading.names import fresh_name, suggestion
 from resolvent.reading.objects import Applied, Constant, tree_of
+from resolvent.reading.readings import refuse_hidden_variable
 
 CONSTANTS = {"pi": sp.pi, "π": sp.pi}
 _RELATIONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "!=": sp.Ne}
@@ -34,6 +35,11 @@ class Scope:
     declared: frozenset[str] = frozenset()
     # Outputs hide nothing, so that max = "max(a, b)" can be written.
     outputs: frozenset[str] = frozenset()
+    # The names that each formula, default or unknown depends on as written, and the names of matrices.
+    uses: Mapping[str, list[str]] = field(default_factory=dict)
+    matrices: frozenset[str] = frozenset()
+    # The sizes that have a proportion.
+    proportional: frozenset[sp.Symbol] = frozenset()
     admits_infinity: bool = False
     # Inside the value of a function parameter there is no fixed point, so diff is carried out at once.
     in_function: bool = False
@@ -47,7 +53,13 @@ class Scope:
         return {*self.values, *self.functions, *self.declared, *self.outputs}
 
     def binding(self, variables: Mapping[str, sp.Symbol]) -> "Scope":
-        return replace(self, values={**self.values, **variables}, declared=self.declared | set(variables))
+        return replace(
+            self,
+            values={**self.values, **variables},
+            declared=self.declared | set(variables),
+            uses={name: used for name, used in self.uses.items() if name not in variables},
+            matrices=self.matrices - set(variables),
+        )
 
 
 def read_expression(source: object, scope: Scope) -> sp.Expr:
@@ -263,30 +275,6 @@ def _derivative(tree: syntax.Call, scope: Scope) -> sp.Expr:
     return result
 
 
-def _refuse_two_readings(body: syntax.Node, variables: list[str], scope: Scope) -> None:
-    """A mean over a name that is also declared may be meant to reach what is declared."""
-    used = list(syntax.free_names(body))
-    for variable in variables:
-        declared = scope.values.get(variable)
-        if isinstance(declared, Matrix) and variable in used:
-            raise body.place.error(
-                f"the mean over {variable} has two readings, over the matrix {variable} or over one standard "
-                "normal number of that name,",
-                "For the first, write a normalised trace, with entrywise for a function of the entries. "
-                "For the second, give the variable a name of its own.",
-            )
-        if not isinstance(declared, sp.Symbol) or declared.is_Dummy or declared.name != variable:
-            continue
-        for name in used:
-            if name not in variables and name in scope.values and declared in scope.values[name].free_symbols:
-                raise body.place.error(
-                    f"{name} holds the declared {variable}, so its mean over {variable} has two readings: "
-                    f"{name} is averaged, or {name} is a constant,",
-                    f"For the first, write {name} out inside E(...). For the second, give the variable of E "
-                    "a name of its own.",
-                )
-
-
 def _expectation(tree: syntax.Call, scope: Scope) -> sp.Expr:
     usage = "Write E(f, z) for the mean of f over a standard normal z."
     if len(tree.operands) != 2:
@@ -299,7 +287,7 @@ def _expectation(tree: syntax.Call, scope: Scope) -> sp.Expr:
     if not variables or len(variables) != len(listed):
         raise over.place.error("the variables of E must be distinct names", usage)
     law = read_law(tree.keywords, len(variables), lambda part: scalar(part, scope))
-    _refuse_two_readings(body, list(variables), scope)
+    refuse_hidden_variable(body, list(variables), scope)
     integrand = scalar(body, scope.binding(variables))
     scope.binders[id(tree)] = list(variables.values()), [body]
     # A function is later applied inside other expectations, whose variables its own must not capture.

@@ -11,14 +11,12 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from resolvent.derive.conditions import with_partials
 from resolvent.derive.domains import Domain
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.matrices.expressions import Functional, Matrix, Size, dimension
+from resolvent.derive.matrices.expressions import ANY, Functional, Identity, Matrix, Size, dimension
 from resolvent.derive.model import Equation, Model, Parameter, Unknown
 from resolvent.derive.operators import Total
-from resolvent.derive.printing import text as printed
 from resolvent.derive.shared import Shared
 from resolvent.derive.written import Tree
 from resolvent.reading import chains, matrices, syntax
@@ -37,6 +35,7 @@ from resolvent.reading.expressions import (
 from resolvent.reading.latex import declaring
 from resolvent.reading.names import canonical, in_dependency_order, located, shown, suggestion
 from resolvent.reading.objects import tree_of
+from resolvent.reading.readings import refuse_finite_size, refuse_idle_derivative
 from resolvent.reading.resolving import Resolver
 from resolvent.reading.toml_text import read_document
 
@@ -123,9 +122,28 @@ class _Reader:
         self.needs = {name: list(syntax.free_names(f.tree)) for name, f in self.formulas.items()}
         places = {name: formula.place for name, formula in self.formulas.items()}
         self.order = in_dependency_order(self.needs, places, "definition")
+        self.uses, self.matrices = self.all_uses(), self.matrix_names()
         self.domains, self.symbols = self.settle_domains()
         self.settle_sizes()
         self.scope = self.whole_scope()
+
+    def all_uses(self) -> dict[str, list[str]]:
+        """What each formula uses, what each default does, and for an unknown, what the system does."""
+        found = self.found
+        system = [*found.equations, *filter(None, [found.potential])]
+        in_system = [name for formula in system for name in syntax.free_names(formula.tree)]
+        uses = dict.fromkeys(found.unknowns, in_system)
+        defaults = {name: p.value for name, p in found.parameters.items() if p.value is not None}
+        return self.needs | uses | {name: list(syntax.free_names(tree)) for name, tree in defaults.items()}
+
+    def matrix_names(self) -> frozenset[str]:
+        """Told from the text, since a mean may be read before the matrix whose name its variable has."""
+        kinds: dict[str, sp.Expr] = {}
+        scope = Scope(kinds, frozenset(self.found.functions), self.declared, frozenset(self.formulas))
+        for name in self.order:
+            if matrices.is_matrix(self.formulas[name].tree, scope):
+                kinds[name] = Identity(ANY)
+        return frozenset(kinds)
 
     def settle_sizes(self) -> None:
         """Sizes of equal proportion become one size, so that a matrix between them is square."""
@@ -135,7 +153,7 @@ class _Reader:
         for name in in_dependency_order(needs, {name: f.place for name, f in formulas.items()}, "size"):
             with located(formulas[name].place):
                 written = scalar(formulas[name].tree, scope)
-                _refuse_finite_size(name, written)
+                refuse_finite_size(written)
                 proportion = written.xreplace(self.proportions)
                 if proportion.is_positive is False or proportion.has(Size, Functional, Total, Expectation):
                     raise InputError("a size is a positive proportion, such as 1 or 1/phi.")
@@ -161,7 +179,8 @@ class _Reader:
         needed = chains.upstream(wanted, self.needs)
         values = {**symbols, **self.sizes}
         outputs = frozenset(self.formulas) - self.declared
-        scope = Scope(values, frozenset(self.found.functions), self.declared, outputs)
+        functions, proportional = frozenset(self.found.functions), frozenset(self.proportions)
+        scope = Scope(values, functions, self.declared, outputs, self.uses, self.matrices, proportional)
         for name in self.order:
             if long and not long.isdisjoint(self.needs[name]):
                 long.add(name)
@@ -185,11 +204,7 @@ class _Reader:
         found = self.found
         trees = [formula.tree for formula in (*self.formulas.values(), *found.equations)]
         claims = [(claim.tree, *claim.given) for claim in found.claims.values()]
-        matrix_like = {
-            *self.sizes,
-            *(n for n, f in self.formulas.items() if matrices.is_matrix(f.tree, scope)),
-        }
-        matrix_like = chains.downstream(matrix_like, self.needs, self.order)
+        matrix_like = chains.downstream({*self.sizes, *self.matrices}, self.needs, self.order)
         uses = (
             {name for tree in group for name in syntax.free_names(tree)} for group in (*zip(trees), *claims)
         )
@@ -297,11 +312,15 @@ class _Reader:
             raise InputError(
                 "[system] potential: 'potential' is also declared as something else. Rename that."
             )
+        declared = list(self.symbols.values())
+        if found.potential:
+            with located(found.potential.place):
+                refuse_idle_derivative(potential, unknowns, declared, self.proportions)
         equations = []
         for formula in found.equations:
             with located(formula.place):
                 equations.append(equation(formula.tree, self.scope))
-                _refuse_idle_derivative(equations[-1], unknowns, self.symbols.values())
+                refuse_idle_derivative(sp.Tuple(*equations[-1]), unknowns, declared, self.proportions)
                 if unknowns and not unknowns & equations[-1].residual.free_symbols:
                     raise InputError("the equation does not depend on any unknown.")
         if potential is None and len(equations) != len(unknowns):
@@ -369,34 +388,6 @@ class _Reader:
             sides = formula.tree.children if isinstance(formula.tree, syntax.Comparison) else [formula.tree]
             trees |= {("equations", i, k): resolved(side) for k, side in enumerate(sides)}
         return trees
-
-
-def _refuse_finite_size(name: str, written: sp.Expr) -> None:
-    """A size in other sizes must grow as they do, which n - 1 and n^2 do not."""
-    if not written.has(Size):
-        return
-    scale = sp.Dummy(positive=True)
-    grown = written.xreplace({size: scale * size for size in written.atoms(Size)})
-    if sp.simplify(grown - scale * written) != 0:
-        raise InputError(
-            f"{printed(written)} has two readings: as a count, or as a formula in the sizes' proportions. "
-            "Sizes are proportions that grow together. For a count, keep only the term that grows like a "
-            f'size, as in {name} = "n" for n - 1. For a proportion, write it in the parameters.'
-        )
-
-
-def _refuse_idle_derivative(
-    stated: Equation, unknowns: set[sp.Symbol], declared: Collection[sp.Symbol]
-) -> None:
-    for node in sp.ordered(sp.Tuple(*stated).atoms(Total)):
-        body, variable = node.args
-        is_held = body.free_symbols & unknowns - {variable} and not body.has(Size)
-        if is_held and variable in declared and with_partials(node) == 0:
-            raise InputError(
-                f"{printed(node)} has two readings. In [system] a diff holds the unknowns fixed, which makes "
-                "it 0: for that, leave it out. For the derivative along the solution, use diff in [outputs] "
-                "or [claims], or give the slope a name in [unknowns] and an equation of its own."
-            )
 
 
 def _read(formula: Formula, scope: Scope) -> sp.Expr:

@@ -11,6 +11,7 @@ from resolvent.derive.errors import InputError
 from resolvent.derive.matrices import expressions as m
 from resolvent.derive.operators import Total
 from resolvent.reading import expressions, syntax
+from resolvent.reading.readings import refuse_finite_size
 
 if TYPE_CHECKING:
     from resolvent.reading.expressions import Scope
@@ -232,7 +233,11 @@ def declared(name: str, tree: syntax.Node, scope: Scope) -> Value:
     if not (isinstance(tree, syntax.Call) and tree.name in KINDS and is_matrix(tree, scope)):
         return value(tree, scope)
     found = _arguments(tree, *KINDS[tree.name])
-    shape = [_dimension(found.get(key) or found["n"], scope) for key in ("rows", "columns")]
+    sides = [found.get(key) or found["n"] for key in ("rows", "columns")]
+    for size in (expressions.scalar(side, scope) for side in sides if tree.name != "matrix"):
+        if size.atoms(m.Size) <= scope.proportional:
+            refuse_finite_size(size)
+    shape = [_dimension(side, scope) for side in sides]
 
     def scalars(node: syntax.Node) -> sp.Tuple:
         return sp.Tuple(*(expressions.scalar(item, scope) for item in _items(node)))
