@@ -4,6 +4,8 @@ from typing import Any
 
 import sympy as sp
 
+from resolvent.derive.naming import is_taken
+
 
 class Defined(sp.Function):
     """A function of one argument that prints under its name and is defined by a formula."""
@@ -62,7 +64,8 @@ class normal_cdf(PositivePrimitive):
         return {sp.S.Zero: sp.S.Half, sp.oo: sp.S.One, -sp.oo: sp.S.Zero}.get(x)
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
-        text = rf"\Phi\left({printer._print(self.args[0])}\right)"
+        head = r"\operatorname{normal\_cdf}" if is_taken("Phi", "Φ") else r"\Phi"
+        text = rf"{head}\left({printer._print(self.args[0])}\right)"
         return text if exp is None else f"{text}^{{{exp}}}"
 
 

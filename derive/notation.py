@@ -4,16 +4,12 @@ from collections.abc import Iterable
 from decimal import Decimal
 from fractions import Fraction
 
-import sympy as sp
-
-from resolvent.derive import printing
+from resolvent.derive import naming, printing
 from resolvent.derive.matrices.expressions import Matrix
 from resolvent.derive.written import Tree
 
 _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
 _CONSTANTS = {
-    "pi": ("pi", r"\pi"),
-    "i": ("1j", "i"),
     "inf": ("inf", r"\infty"),
     "nan": ("nan", r"\text{NaN}"),
 }
@@ -32,6 +28,21 @@ def _number(value: Fraction) -> str:
     )
 
 
+def _stem(name: str) -> str:
+    return name.partition("#")[0]
+
+
+def names_in(tree: Tree) -> set[str]:
+    """Every name, also inside definitions. Those of bound variables are without their marks."""
+    names = set()
+    for node in tree.walk():
+        if node.head in ("name", "defined", "apply", "diff", "O", "entrywise"):
+            names.add(node.data)
+        elif node.head in ("mean", "limit", "matrix"):
+            names.update({"mean": node.data, "limit": node.data[:1], "matrix": node.data[1:]}[node.head])
+    return set(map(_stem, names))
+
+
 class _Notation:
     def __init__(self, latex: bool) -> None:
         self.latex = latex
@@ -44,24 +55,26 @@ class _Notation:
         return rf"\left({text}\right)" if self.latex else f"({text})"
 
     def _name(self, name: str) -> str:
-        name = name.partition("#")[0]
-        return printing.latex(sp.Symbol(name)) if self.latex else name
+        name = _stem(name)
+        return naming.typeset(name) if self.latex else name
 
     def _call(self, name: str, arguments: Iterable[str]) -> str:
-        head = r"\operatorname{" + name.replace("_", r"\_") + "}" if self.latex else name
+        head = printing.operator_name(name) if self.latex else name
         return head + self._bracketed(", ".join(arguments))
 
     def _printed(self, tree: Tree) -> tuple[str, int]:
         parts, data = tree.parts, tree.data
         match tree.head:
             case "number" if isinstance(tree.meaning, Matrix):
-                return "I", _ATOM
+                return naming.constant("I", self.latex), _ATOM
             case "number":
                 text = _number(data)
                 level = _PRODUCT if "/" in text or (self.latex and "e" in text) else _ATOM
                 if self.latex and "e" in text:
                     text = (text.replace("e", r" \cdot 10^{") + "}").removeprefix(r"1 \cdot ")
                 return text, min(level, _SIGNED if data < 0 else _ATOM)
+            case "constant" if data in ("pi", "i"):
+                return naming.constant(data, self.latex), _ATOM
             case "constant":
                 return _CONSTANTS[data][self.latex], _ATOM
             case "name" | "defined":
@@ -138,9 +151,14 @@ class _Notation:
         return printing.latex(tree.meaning) if latex else printing.text(tree.meaning)
 
 
+def _written(tree: Tree, latex: bool) -> str:
+    with naming.among(names=names_in(tree)):
+        return _Notation(latex)(tree)
+
+
 def as_text(tree: Tree) -> str:
-    return _Notation(latex=False)(tree)
+    return _written(tree, latex=False)
 
 
 def as_latex(tree: Tree) -> str:
-    return _Notation(latex=True)(tree)
+    return _written(tree, latex=True)

@@ -2,10 +2,13 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 import sympy as sp
-from sympy.printing.latex import LatexPrinter
+from sympy.printing.latex import LatexPrinter, accepted_latex_functions
 from sympy.printing.str import StrPrinter
+
+from resolvent.derive.naming import among, constant, is_taken, name_of, typeset
 
 _MATHEMATICAL = {
     **{"\\": r"\backslash", "^": r"\wedge", "~": r"\sim", "<": "<", ">": ">", "|": "|", "−": "-", "′": "'"},
@@ -21,7 +24,10 @@ class _TextPrinter(StrPrinter):
         return f"{self._print(relation.lhs)} {sign} {self._print(relation.rhs)}"
 
     def _print_Dummy(self, symbol: sp.Dummy) -> str:
-        return str(symbol.name)
+        return name_of(symbol)
+
+    def _print_Pi(self, _: sp.Expr) -> str:
+        return constant("pi", latex=False)
 
     def _print_ImaginaryUnit(self, _: sp.Expr) -> str:
         return "1j"
@@ -48,29 +54,52 @@ class _TextPrinter(StrPrinter):
 
 
 class _LatexPrinter(LatexPrinter):
-    def _print_Dummy(self, symbol: sp.Dummy) -> str:
-        return str(self._print_Symbol(symbol))
-
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
-        head = symbol.name.partition("_")[0]
-        text = str(super()._print_Symbol(sp.Symbol(symbol.name), style))
-        # A word is one name, not a product of letters.
-        if (
-            len(head.rstrip("0123456789")) > 1
-            and head.isascii()
-            and head.isalnum()
-            and not text.startswith("\\")
-        ):
-            return r"\mathrm{" + str(symbol.name).replace("_", r"\_") + "}"
-        return text
+        return typeset(name_of(symbol))
+
+    _print_Dummy = _print_Symbol
+
+    def _call(self, head: str, arguments: Iterable[sp.Basic], exp: str | None) -> str:
+        listed = ",".join(map(self._print, arguments))
+        return head + f"^{{{exp}}}" * (exp is not None) + rf"{{\left({listed} \right)}}"
+
+    def _print_AppliedUndef(self, node: sp.Function, exp: str | None = None) -> str:
+        return self._call(typeset(node.name), node.args, exp)
+
+    def _hprint_Function(self, func: str) -> str:
+        """SymPy would take the 1 of expm1 for a subscript."""
+        return rf"\{func}" if func in accepted_latex_functions else operator_name(func)
+
+    def _print_Heaviside(self, step: sp.Heaviside, exp: str | None = None) -> str:
+        head = operator_name("heaviside") if is_taken("theta", "θ") else r"\theta"
+        return self._call(head, step.args[:1], exp)
+
+    def _print_DiracDelta(self, delta: sp.DiracDelta, exp: str | None = None) -> str:
+        text = str(super()._print_DiracDelta(delta, exp))
+        return text.replace(r"\delta", operator_name("DiracDelta"), 1) if is_taken("delta", "δ") else text
+
+    def _print(self, expr: object, **options: object) -> str:
+        """These two print themselves, so no method of a printer is asked."""
+        if expr is sp.E or expr is sp.I:
+            return constant("e" if expr is sp.E else "i", latex=True)
+        return str(super()._print(expr, **options))
+
+    def _print_ExpBase(self, node: sp.exp, exp: str | None = None) -> str:
+        return str(self._do_exponent(f"{constant('e', latex=True)}^{{{self._print(node.args[0])}}}", exp))
+
+
+def operator_name(name: str) -> str:
+    return r"\operatorname{" + name.replace("_", r"\_") + "}"
 
 
 def text(formula: sp.Basic) -> str:
-    return str(_TextPrinter().doprint(formula))
+    with among([formula]):
+        return str(_TextPrinter().doprint(formula))
 
 
 def latex(formula: sp.Basic) -> str:
-    return str(_LatexPrinter().doprint(formula))
+    with among([formula]):
+        return str(_LatexPrinter().doprint(formula))
 
 
 def latex_prose(sentence: str) -> str:

@@ -5,6 +5,14 @@ from typing import Any
 import sympy as sp
 
 from resolvent.derive.matrices import expressions as m
+from resolvent.derive.naming import constant
+
+
+class _Verbatim(sp.Symbol):
+    """LaTeX that stands as an argument."""
+
+    def _latex(self, printer: Any) -> str:
+        return str(self.name)
 
 
 def written(node: m.Matrix, printer: Any, latex: bool) -> str:
@@ -17,7 +25,7 @@ def written(node: m.Matrix, printer: Any, latex: bool) -> str:
         case m.Named():
             return show(sp.Symbol(node.name))
         case m.Identity():
-            return "I"
+            return constant("I", latex)
         case m.Zero():
             return "0"
         case m.MatrixSum():
@@ -41,7 +49,7 @@ def written(node: m.Matrix, printer: Any, latex: bool) -> str:
             body = node.function.expr
             named = body.is_Function and body.args == node.function.variables
             if latex and named:
-                return show(body.func(sp.Symbol("X"), evaluate=False)).replace("X", show(node.matrix), 1)
+                return show(body.func(_Verbatim(show(node.matrix)), evaluate=False))
             function = type(body).__name__ if named else show(body)
             return (
                 rf"\left[{function}\right]\left({show(node.matrix)}\right)"

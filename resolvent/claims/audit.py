@@ -21,6 +21,8 @@ from resolvent.derive.claims.statement import Claim, Link
 from resolvent.derive.errors import TimeLimitError
 from resolvent.derive.matrices.expressions import Matrix
 from resolvent.derive.model import Model
+from resolvent.derive.naming import among
+from resolvent.derive.notation import names_in
 from resolvent.derive.operators import BigO, Limit
 from resolvent.derive.printing import latex, text
 from resolvent.time_limit import time_limit
@@ -56,11 +58,23 @@ class Audit:
     unchecked: Mapping[str, str] = field(default_factory=dict)
 
 
+def names_of(model: Model) -> set[str]:
+    """Those that a report on its claims may print."""
+    sides = (side for claim in model.claims for c in claim.comparisons for side in (*c.sides, *c.given))
+    declared = (x.name for x in (*model.parameters, *model.unknowns, *model.sizes))
+    return {*declared, *model.functions, *model.definitions, *model.outputs, *model.matrices}.union(
+        *map(names_in, sides)
+    )
+
+
 def pending(entry: Entry) -> Verdict:
     """The claim, with nothing decided."""
     if isinstance(entry, ModelClaim):
         claim = entry.claim
-        return Verdict(claim.name, claim.text(), claim.latex(), claim.expect, claim.note, typed=claim.typed)
+        with among(names=names_of(entry.model)):
+            return Verdict(
+                claim.name, claim.text(), claim.latex(), claim.expect, claim.note, typed=claim.typed
+            )
     return Verdict(entry.name, entry.statement, entry.latex, entry.expect, entry.note, typed=entry.statement)
 
 
@@ -97,14 +111,16 @@ def judge(entry: Entry, effort: Effort, seconds: float, command: Sequence[str]) 
     words = [*command, *(f"{name}={value}" for name, value in finding.pins.items())]
     words += [f"--claim={entry.name}"] if entry.name.startswith("-") else ["--claim", entry.name]
     words += ["--seed", str(effort.seed)] * bool(effort.seed) + ["--thorough"] * (effort.scale > 1)
+    with among(names=names_of(entry.model) if isinstance(entry, ModelClaim) else ()):
+        steps = tuple(
+            ShownStep(step.reason, tuple(map(text, step.formulas)), tuple(map(latex, step.formulas)))
+            for step in finding.steps
+        )
     return replace(
         pending(entry),
         verdict=finding.verdict,
         evidence=finding.evidence,
-        steps=tuple(
-            ShownStep(step.reason, tuple(map(text, step.formulas)), tuple(map(latex, step.formulas)))
-            for step in finding.steps
-        ),
+        steps=steps,
         counterexample=finding.counterexample,
         sides=finding.sides,
         link=broken,

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import sympy as sp
 
-from resolvent.claims.audit import Entry, ModelClaim
+from resolvent.claims.audit import Entry, ModelClaim, names_of
 from resolvent.claims.verdict import Problem
 from resolvent.derive.matrices import expressions as m
 from resolvent.derive.model import Model, Parameter, Unknown
+from resolvent.derive.naming import among
 from resolvent.derive.notation import as_latex, as_text
 from resolvent.derive.printing import latex, text
 from resolvent.derive.written import Tree
@@ -123,12 +124,16 @@ def _sections(model: Model) -> dict[str, tuple[Line, ...]]:
 
 
 def problems_of(entries: Sequence[Entry]) -> tuple[Problem, ...]:
+    def sections(model: Model) -> dict[str, tuple[Line, ...]]:
+        with among(names=names_of(model)):
+            return _sections(model)
+
     claims = [entry for entry in entries if isinstance(entry, ModelClaim)]
     found = (
         Problem(
             model.title or model.origin or model.name,
             tuple(claim.name for claim in claims if claim.model is model),
-            _sections(model),
+            sections(model),
         )
         for model in {id(claim.model): claim.model for claim in claims}.values()
     )

@@ -1,0 +1,142 @@
+"""How names are printed, so that different ones never look alike.
+
+`x1` and `x_1` are both x₁ in a paper. Where they meet, one is set in typewriter type, as it was typed.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+from typing import Any, NamedTuple
+
+import sympy as sp
+
+_SMALL = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon"
+_CAPITAL = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+_GREEK = dict(
+    zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", f"{_SMALL} phi chi psi omega {_CAPITAL}".split(), strict=True)
+)
+_COMMANDS = {*_GREEK.values(), "ell", "varepsilon", "varphi", "vartheta", "varrho", "varsigma", "varkappa"}
+_ACCENTS = ("hat", "bar", "tilde")
+# \pi alone is the number.
+_NAMESAKES = {"pi": r"\mathrm{pi}", "π": r"\boldsymbol{\pi}"}
+
+
+def _literal(name: str) -> str:
+    def spelled(letter: str) -> str:
+        if letter in _GREEK:
+            return rf"{{\{_GREEK[letter]}}}"
+        return rf"\{letter}" if letter in "_#$%&{}" else letter if letter.isascii() else rf"\text{{{letter}}}"
+
+    return "".join(map(spelled, name))
+
+
+def _letter(word: str) -> str | None:
+    """The word as one symbol, if it is one."""
+    word = _GREEK.get(word, word)
+    return rf"\{word}" if word in _COMMANDS else word if re.fullmatch("[A-Za-z]", word) else None
+
+
+def _customary(name: str) -> str:
+    """As a paper would set it. A word stays whole, whatever it ends in."""
+    head, *rest = name.split("_")
+    stem = head.rstrip("0123456789")
+    if name in _NAMESAKES or not (base := _letter(stem)) or not all(rest):
+        return _NAMESAKES.get(name) or rf"\mathrm{{{_literal(name)}}}"
+    for accent in [part for part in rest if part in _ACCENTS][:1]:
+        base = rf"\{accent}{{{base}}}"
+        rest.remove(accent)
+    below = [
+        part if re.fullmatch("[0-9]+", part) else _letter(part) or rf"\mathrm{{{_literal(part)}}}"
+        for part in filter(None, [head[len(stem) :], *rest])
+    ]
+    return base + f"_{{{','.join(below)}}}" * bool(below)
+
+
+class _Spellings(NamedTuple):
+    latex: Mapping[str, str]
+    # The engine's symbols that would have shared a name with another.
+    renamed: Mapping[sp.Symbol, str]
+
+
+_NONE = _Spellings({}, {})
+_current: ContextVar[_Spellings] = ContextVar("spellings", default=_NONE)
+
+
+def _nodes(formula: Any) -> set[sp.Basic]:
+    seen, pending = set(), [formula]
+    while pending:
+        if isinstance(node := pending.pop(), list | tuple):
+            pending += node
+        elif isinstance(node, sp.Basic) and node not in seen:
+            seen.add(node)
+            pending += node.args
+    return seen
+
+
+def _namesakes(formula: Any, nodes: set[sp.Basic], declared: set[str]) -> Iterator[sp.Symbol]:
+    """The dummies that stand within reach of another symbol of their name."""
+    free = getattr(formula, "free_symbols", set())
+    binders = (node for node in nodes if getattr(node, "bound_symbols", None))
+    for scope in (free, *({*node.free_symbols, *node.bound_symbols} for node in binders)):
+        seen = {symbol.name for symbol in scope if not symbol.is_Dummy}
+        for dummy in sorted((symbol for symbol in scope if symbol.is_Dummy), key=lambda d: d.dummy_index):
+            if dummy.name in seen or (dummy in free and dummy.name in declared):
+                yield dummy
+            seen.add(dummy.name)
+
+
+@contextmanager
+def among(formulas: Iterable[Any] = (), names: Iterable[str] = ()) -> Iterator[None]:
+    """Within the block these are printed as parts of one document, where each name has one spelling."""
+    latex, renamed = map(dict, _current.get())
+    parts = [(formula, _nodes(formula)) for formula in formulas]
+    named = {node for _, nodes in parts for node in nodes if isinstance(getattr(node, "name", None), str)}
+    wanted = {*names, *(node.name for node in named)}
+    if any(node.is_Dummy for node in named):
+        # A symbol with no assumptions only labels a formula.
+        declared = {node.name for node in named if not node.is_Dummy and node != sp.Symbol(node.name)}
+        for dummy in (d for part in parts for d in _namesakes(*part, declared) if d not in renamed):
+            fresh = (f"{dummy.name}_{k}" for k in count(1))
+            renamed[dummy] = next(name for name in fresh if name not in wanted and name not in latex)
+            wanted.add(renamed[dummy])
+    used = set(latex.values())
+    # A Greek letter comes first, because it looks the same in any type.
+    for name in sorted(wanted - set(latex), key=lambda n: (-sum(not c.isascii() for c in n), -len(n), n)):
+        latex[name] = _customary(name)
+        if latex[name] in used:
+            latex[name] = (
+                rf"\mathtt{{{_literal(name)}}}" if len(name) > 1 else rf"\boldsymbol{{{latex[name]}}}"
+            )
+        used.add(latex[name])
+    token = _current.set(_Spellings(latex, renamed))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def name_of(symbol: sp.Symbol) -> str:
+    return str(_current.get().renamed.get(symbol, symbol.name))
+
+
+def typeset(name: str) -> str:
+    return _current.get().latex.get(name) or _customary(name)
+
+
+def is_taken(*names: str) -> bool:
+    """Whether the document has one of these names, which a constant or a function must then avoid."""
+    return any(name in _current.get().latex for name in names)
+
+
+def constant(name: str, latex: bool) -> str:
+    """The number pi, the imaginary unit i, Euler's e or the identity I, told apart from any namesake."""
+    if name == "pi":
+        return r"\pi" if latex else next((n for n in ("pi", "π") if not is_taken(n)), "acos(-1)")
+    if name == "I":
+        return name if not is_taken(name) else r"\mathbb{I}" if latex else "𝟙"
+    if latex:
+        # Without the inner braces, MathML would get an italic letter.
+        return r"\mathrm{{" + name + "}}" if is_taken(name) else name
+    return {"i": "1j", "e": "exp(1)"}[name]
