@@ -108,10 +108,7 @@ def test_constants_and_functions_give_way_to_names():
 
 def test_an_invented_symbol_takes_another_name():
     z, invented = sp.Symbol("z", real=True), sp.Dummy("z", real=True)
-    assert (text(z - invented), latex(z - invented)) in (
-        ("z - z_1", "z - z_{1}"),
-        ("-z_1 + z", "- z_{1} + z"),
-    )
+    assert (text(z**invented), latex(z**invented)) == ("z**z_1", "z^{z_{1}}")
     assert text(sp.Lambda(invented, z * invented)).startswith("Lambda(z_1, ")
     assert text(sp.Tuple(z, sp.Lambda(invented, invented**2))) == "(z, Lambda(z, z**2))"
     with among([z, invented]):

@@ -61,7 +61,11 @@ class Audit:
 def names_of(model: Model) -> set[str]:
     """Those that a report on its claims may print."""
     sides = (side for claim in model.claims for c in claim.comparisons for side in (*c.sides, *c.given))
-    declared = (x.name for x in (*model.parameters, *model.unknowns, *model.sizes))
+    declared = [
+        *(p.name for p in model.parameters),
+        *(u.name for u in model.unknowns),
+        *map(str, model.sizes),
+    ]
     return {*declared, *model.functions, *model.definitions, *model.outputs, *model.matrices}.union(
         *map(names_in, sides)
     )

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -52,10 +53,12 @@ class Column(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        try:
-            return all(float(cell.replace(",", ".")).is_integer() for cell in self.cells)
-        except ValueError:
-            return False
+        """Of the cells that are numbers."""
+        found = []
+        for cell in self.cells:
+            with suppress(ValueError):
+                found.append(float(cell.replace(",", ".")).is_integer())
+        return bool(found) and all(found)
 
 
 class Choice(NamedTuple):
