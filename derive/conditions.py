@@ -14,7 +14,7 @@ from resolvent.derive.implicit import partial
 from resolvent.derive.model import Model, Parameter, Unknown
 from resolvent.derive.operators import Total, carried_out
 from resolvent.derive.printing import text
-from resolvent.derive.shared import Shared, with_values
+from resolvent.derive.shared import Shared, reached, with_values
 from resolvent.derive.written import Tree
 
 
@@ -58,7 +58,8 @@ def cancelled_conditions(model: Model) -> tuple[Condition, ...]:
         for x in definedness.cancelled_divisors(tree, tree.meaning, symbols, model.bound)
         if definedness.is_explicit(x, names)
     }
-    return tuple(found.values())
+    # Along a chain the first divisor that vanishes leaves the later ones undefined.
+    return tuple(sorted(found.values(), key=lambda condition: len(reached(condition.margin))))
 
 
 def _is_implied(condition: Condition, model: Model) -> bool:

@@ -18,9 +18,11 @@ from resolvent.derive.links import Links
 from resolvent.derive.matrices.abbreviations import abbreviated
 from resolvent.derive.matrices.limits import Limits
 from resolvent.derive.model import Equation, Model
+from resolvent.derive.nested import in_system
 from resolvent.derive.one_sided import OneSided
 from resolvent.derive.operators import BigO, Limit, carried_out
-from resolvent.derive.shared import PASTED_DEPTH, PASTED_SIZE, Shared, pasted
+from resolvent.derive.pasting import written_out
+from resolvent.derive.shared import Shared
 from resolvent.derive.stationary import fixed_point_form
 from resolvent.derive.steps import Step, equal, in_terms_of_earlier
 
@@ -38,6 +40,12 @@ class Derivation:
     # Where the statement has a meaning: its laws are valid, and no cancelled divisor is 0. And where the
     # steps hold: away from a kink that has no derivative, and where a dropped term cannot matter.
     conditions: tuple[Condition, ...] = ()
+
+    def written_out(self) -> "Derivation":
+        """For the user: with chains pasted into the equations and outputs, unless they would be long."""
+        sides = written_out([side for equation in self.equations for side in equation], self.stages)
+        outputs = zip(self.outputs, written_out(list(self.outputs.values()), self.stages), strict=True)
+        return replace(self, equations=tuple(map(Equation, sides[::2], sides[1::2])), outputs=dict(outputs))
 
 
 def rewritten(model: Model, rewrite: Callable[[sp.Expr], sp.Expr]) -> Model:
@@ -112,18 +120,6 @@ def _with_branch_rule(model: Model, equations: tuple[Equation, ...], stated: lis
     return replace(system, spectral=upper[0]) if continued else system
 
 
-def _solvable(formula: sp.Expr, moving: set[sp.Symbol]) -> sp.Expr:
-    """With the shared formulas written out that move while the root is sought."""
-    found = pasted(formula, lambda node: not moving.isdisjoint(node.free_symbols))
-    if found is None:
-        raise InputError(
-            "definitions that hold an unknown or an upper parameter are written out in the system, and these "
-            f"have more than {PASTED_SIZE:,} terms or {PASTED_DEPTH} levels. Shorten the chain, or make some "
-            "of its links unknowns, each with its equation."
-        )
-    return found
-
-
 @contextmanager
 def _naming(model: Model, place: str) -> Iterator[None]:
     """Errors say which key of which file they are about."""
@@ -189,10 +185,10 @@ def derive(model: Model) -> Derivation:
     links = Links(stages, steps, differentiate_link, implicit.defer)
     if model.unknowns:
         with _naming(model, "[system]"):
-            moving = {*upper, *(unknown.symbol for unknown in model.unknowns)}
+            prepared = in_system({*upper, *(unknown.symbol for unknown in model.unknowns)}, links, steps)
             scalar = rewritten(
                 replace(model, definitions={}, outputs={}, matrices={}),
-                lambda formula: limits.of(links.of(_solvable(formula, moving))),
+                lambda formula: limits.of(prepared(formula)),
             )
             if any(unknown.symbol in inputs(stage) for stage in stages for unknown in model.unknowns):
                 raise InputError("a random matrix in the system cannot hold an unknown. Use it in an output.")

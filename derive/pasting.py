@@ -1,14 +1,17 @@
 """Assignments written out in one another, for algebra that must see a formula whole."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import sympy as sp
 
-from resolvent.derive.kernel import Assignment
+from resolvent.derive.kernel import Assignment, Stage
+from resolvent.derive.shared import PASTED_DEPTH, reached
 
 # The terms that a link of a chain may have when written out, and one that the algebra is about.
 LINK_SIZE, WANTED_SIZE = 60, 400
+# The terms of a formula that is handed to the user.
+SHOWN_SIZE = 5_000
 
 
 def _size(formula: sp.Basic) -> int:
@@ -38,3 +41,26 @@ def paste(stage: Assignment, values: dict[sp.Symbol, sp.Expr], wanted: Mapping[s
             return False
     values[stage.symbol] = value
     return True
+
+
+def written_out(formulas: Sequence[sp.Basic], stages: Sequence[Stage]) -> list[sp.Basic]:
+    """Each formula with the links of chains pasted in, unsimplified, unless that would make it long."""
+    links = {s.symbol: s.value for s in stages if isinstance(s, Assignment) and s.is_link}
+    links |= {node: node.value for node in reached(sp.Tuple(*formulas))}
+    found: dict[sp.Basic, tuple[sp.Basic, int, int]] = {}
+
+    def whole(node: sp.Basic) -> tuple[sp.Basic, int, int]:
+        """With its terms and its levels."""
+        if node in found:
+            return found[node]
+        parts, sizes, depths = zip(*map(whole, node.args), strict=True) if node.args else ((), (), ())
+        size, depth = 1 + sum(sizes), 1 + max(depths, default=0)
+        if parts == node.args or size > SHOWN_SIZE or depth > PASTED_DEPTH:
+            return node, size, depth
+        is_plain = node.is_Add or node.is_Mul or node.is_Pow or node.is_Relational
+        return node.func(*parts, **{"evaluate": False} if is_plain else {}), size, depth
+
+    for link, value in links.items():
+        found[link] = whole(value)
+    pasted = zip(formulas, map(whole, formulas), strict=True)
+    return [x if size <= SHOWN_SIZE and depth <= PASTED_DEPTH else f for f, (x, size, depth) in pasted]

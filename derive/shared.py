@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from functools import cache, lru_cache
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -12,7 +13,7 @@ from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.operators import Total
 
 # How many terms and levels a formula may have once named formulas that cannot be shared are pasted into it.
-PASTED_SIZE, PASTED_DEPTH = 5_000, 100
+PASTED_SIZE, PASTED_DEPTH = 600, 100
 _FACTS = ("real", "extended_real", "integer", "positive", "negative", "nonnegative", "nonpositive")
 _ARGUMENT = sp.Symbol("x#", real=True)
 _T = TypeVar("_T", bound=Hashable)
@@ -44,7 +45,7 @@ def stand_ins(formula: sp.Basic) -> dict[sp.Expr, sp.Dummy]:
     """Symbols for the links in a formula. With them the levels of a chain are equal, and so cached."""
     symbols = sorted((x for x in formula.free_symbols if x.is_Dummy), key=lambda x: x.dummy_index)
     facts = {x: x.assumptions0 for x in symbols}
-    facts |= {node: {} if node.is_moved else node.args[0].facts for node in _held(formula)}
+    facts |= {node: node.facts for node in held(formula)}
     return {x: _stand_in(k, frozenset(known.items())) for k, (x, known) in enumerate(facts.items())}
 
 
@@ -59,46 +60,24 @@ def _facts(formula: sp.Expr) -> dict[str, bool]:
     return facts | {"real": True} if _is_real(formula) else facts
 
 
-class _Definition(sp.Atom):
-    """Equal to another if the names and the formulas are, which is told without walking the chain."""
-
-    name: str
-    formula: sp.Expr
-    digest: str
-    symbols: tuple[sp.Symbol, ...]
-    functions: tuple[str, ...]
-    facts: dict[str, bool]
-
-    def __new__(cls, name: str, formula: sp.Expr) -> "_Definition":
-        made: _Definition = super().__new__(cls)
-        made.name, made.formula, made.facts = name, formula, facts_of(formula)
-        made.digest = hashlib.sha256(f"{name} {sp.srepr(formula, order='none')}".encode()).hexdigest()
-        made.symbols = tuple(sorted(formula.free_symbols, key=sp.default_sort_key))
-        made.functions = tuple(sorted({call.name for call in formula.atoms(AppliedUndef)}))
-        return made
-
-    def __getnewargs__(self) -> tuple[str, sp.Expr]:
-        return self.name, self.formula
-
-    def _hashable_content(self) -> tuple[str, str]:
-        return self.name, self.digest
-
-    def _sympystr(self, _: Any) -> str:
-        return self.name
-
-    def _sympyrepr(self, _: Any) -> str:
-        return self.digest
-
-
 def _known(fact: str) -> Callable[["Shared"], bool | None]:
-    return lambda node: None if node.is_moved else node.args[0].facts.get(fact)
+    return lambda node: node.facts.get(fact)
 
 
 class Shared(sp.Expr):
     """A named formula, as a function of all the symbols and function parameters that it holds.
 
-    So it is never taken for a constant, and substitution reaches it. `derive` makes a stage of each.
+    So it is never taken for a constant, and substitution reaches it. Each formula has a subclass of its own,
+    as each of SymPy's undefined functions has. `derive` makes a stage of each.
     """
+
+    name: str
+    _formula: sp.Expr
+    # Equal formulas have equal digests, which is told without walking the chain.
+    _digest: str
+    _symbols: tuple[sp.Symbol, ...]
+    _functions: tuple[str, ...]
+    _facts: dict[str, bool]
 
     is_commutative = True
     is_number = False
@@ -107,42 +86,62 @@ class Shared(sp.Expr):
 
     @classmethod
     def of(cls, name: str, formula: sp.Expr) -> "Shared":
-        made = _Definition(name, formula)
-        return cls(
-            made, *made.symbols, *(sp.Lambda(_ARGUMENT, sp.Function(f)(_ARGUMENT)) for f in made.functions)
-        )
+        digest = hashlib.sha256(f"{cls.__name__} {name} {sp.srepr(formula)}".encode()).hexdigest()
+        symbols = tuple(sorted(formula.free_symbols, key=sp.default_sort_key))
+        functions = tuple(sorted({call.name for call in formula.atoms(AppliedUndef)}))
+        if (kind := _kinds.get(digest)) is None:
+            fields = {"name": name, "_formula": formula, "_digest": digest, "_facts": facts_of(formula)}
+            kind = _kinds[digest] = type(
+                f"Shared {name}", (cls,), fields | {"_symbols": symbols, "_functions": functions}
+            )
+        node: Shared = kind(*symbols, *(sp.Lambda(_ARGUMENT, sp.Function(f)(_ARGUMENT)) for f in functions))
+        return node
 
     @property
-    def name(self) -> str:
-        return str(self.args[0].name)
+    def moved(self) -> dict[sp.Symbol, sp.Expr]:
+        """What has been substituted for its symbols."""
+        return {x: y for x, y in zip(self._symbols, self.args, strict=False) if x != y}
 
     @property
-    def is_moved(self) -> bool:
-        """Whether something has been substituted for one of its symbols."""
-        return any(x != y for x, y in zip(self.args[0].symbols, self.args[1:], strict=False))
+    def facts(self) -> dict[str, bool]:
+        return {} if self.moved else self._facts
 
     @property
     def value(self) -> sp.Expr:
         """Its own formula, in which earlier ones are still shared."""
         return _value(self)
 
+    def _hashable_content(self) -> tuple[Any, ...]:
+        return self._digest, *self.args
+
+    def __reduce_ex__(self, _: object) -> tuple[Any, ...]:
+        return _rebuilt, (type(self).__base__, self.name, self._formula, self.args)
+
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         return Total(self, symbol)
 
     def _sympystr(self, printer: Any) -> str:
-        moved = zip(self.args[0].symbols, self.args[1:], strict=False)
-        at = ", ".join(f"{printer._print(x)}={printer._print(y)}" for x, y in moved if x != y)
+        at = ", ".join(f"{printer._print(x)}={printer._print(y)}" for x, y in self.moved.items())
         return f"{self.name}({at})" if at else self.name
+
+    def _sympyrepr(self, printer: Any) -> str:
+        return f"{self._digest}({', '.join(map(printer._print, self.args))})"
 
     def _latex(self, printer: Any) -> str:
         return str(printer._print(sp.Symbol(self._sympystr(printer))))
 
 
+_kinds: WeakValueDictionary[str, type] = WeakValueDictionary()
+
+
+def _rebuilt(kind: type[Shared], name: str, formula: sp.Expr, arguments: tuple[sp.Basic, ...]) -> sp.Expr:
+    return kind.of(name, formula).func(*arguments)
+
+
 @lru_cache(maxsize=8192)
 def _value(node: Shared) -> sp.Expr:
-    made, *arguments = node.args
-    value = made.formula.xreplace({x: y for x, y in zip(made.symbols, arguments, strict=False) if x != y})
-    for name, function in zip(made.functions, arguments[len(made.symbols) :], strict=True):
+    value = node._formula.xreplace(node.moved)
+    for name, function in zip(node._functions, node.args[len(node._symbols) :], strict=True):
         value = value.replace(sp.Function(name), function)
     return value
 
@@ -162,13 +161,14 @@ def in_order(
             yield finished
 
 
-def _held(formula: sp.Basic) -> list[Shared]:
+def held(formula: sp.Basic) -> list[Shared]:
+    """The shared formulas that stand in this one itself."""
     return sorted(formula.atoms(Shared), key=lambda node: node.name)
 
 
 def reached(formula: sp.Basic, done: Container[Shared] = ()) -> list[Shared]:
     """The shared formulas in this one, and in those, each after the ones that it holds."""
-    return list(in_order(_held(formula), lambda node: _held(node.value), done))
+    return list(in_order(held(formula), lambda node: held(node.value), done))
 
 
 def with_values(formula: sp.Basic) -> sp.Tuple:
@@ -178,21 +178,20 @@ def with_values(formula: sp.Basic) -> sp.Tuple:
 
 def pasted(formula: sp.Basic, wanted: Callable[[Shared], bool] = lambda _: True) -> sp.Basic | None:
     """With the wanted shared formulas written out, or None if that is past the limits."""
+    chain = [node for node in reached(formula) if wanted(node)]
     extents: dict[sp.Basic, tuple[int, int]] = {}
 
     def extent(node: sp.Basic) -> tuple[int, int]:
-        if node not in extents:
-            parts = [] if isinstance(node, Shared) else list(map(extent, node.args))
-            extents[node] = (
-                1 + sum(size for size, _ in parts),
-                1 + max((depth for _, depth in parts), default=0),
-            )
-        return extents[node]
+        if node in extents or isinstance(node, Shared):
+            return extents.get(node, (1, 1))
+        parts = [extent(part) for part in node.args]
+        return 1 + sum(size for size, _ in parts), 1 + max((depth for _, depth in parts), default=0)
 
-    values: dict[Shared, sp.Expr] = {}
-    for node in filter(wanted, reached(formula)):
-        values[node] = node.value.xreplace({inner: values.get(inner, inner) for inner in _held(node.value)})
-        size, depth = extent(values[node])
+    for node in chain:
+        extents[node] = size, depth = extent(node.value)
         if size > PASTED_SIZE or depth > PASTED_DEPTH:
             return None
+    values: dict[Shared, sp.Expr] = {}
+    for node in chain:
+        values[node] = node.value.xreplace({x: values[x] for x in held(node.value) if x in values})
     return formula.xreplace(values) if values else formula

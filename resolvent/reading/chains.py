@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 import sympy as sp
 
 from resolvent.derive.errors import InputError
+from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.matrices.expressions import Matrix, Size
 from resolvent.derive.operators import BigO, Limit
 from resolvent.derive.shared import PASTED_SIZE, Shared, in_order
@@ -29,10 +30,23 @@ def downstream(names: Collection[str], needs: Mapping[str, list[str]], order: It
     return found
 
 
+def _repeats(value: sp.Basic, most: int) -> bool:
+    """Whether it has more terms than that, and most of them are copies."""
+    size = growth.extent(value).size
+    return size > most and size > limits.DOUBLING_RATIO * len(list(in_order([value], lambda x: x.args)))
+
+
+def _means(value: sp.Basic) -> int:
+    """How many means stand inside one another."""
+    return isinstance(value, Expectation) + max(map(_means, value.args), default=0)
+
+
 def is_long(value: sp.Basic) -> bool:
     if isinstance(value, Matrix) or value.has(Matrix, Size):
         return False
     size, depth, _ = growth.extent(value)
+    if _repeats(value, limits.DOUBLING_SIZE) or _means(value) > limits.CHAIN_MEANS:
+        return True
     return size > limits.CHAIN_SIZE or depth > (
         limits.CHAIN_CONSTANT if value.is_number else limits.CHAIN_DEPTH
     )
@@ -48,9 +62,10 @@ def shared(name: str, value: sp.Expr) -> sp.Expr:
 
 def require_short(value: sp.Basic) -> None:
     """For a formula into which others have been pasted."""
-    if not isinstance(value, Matrix) and growth.extent(value).size > PASTED_SIZE:
+    most = limits.MATRIX_CHAIN_SIZE if value.has(Matrix, Size) else PASTED_SIZE
+    if not isinstance(value, Matrix) and _repeats(value, most):
         raise InputError(
-            f"it has more than {PASTED_SIZE:,} terms with the definitions written out. A chain is not shared "
+            f"it has more than {most:,} terms with the definitions written out. A chain is not shared "
             "if it holds a matrix, a size or a limit, if it stands beside a matrix or a size, or in a "
             "domain, a default, a start or a parameter's given. Shorten the chain, or compute that part "
             "first and give its value as a parameter."

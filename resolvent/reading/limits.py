@@ -13,8 +13,13 @@ MAGNITUDE_DIGITS = 10_000
 EXPONENT = 10**6
 TOWER_HEIGHT = 4
 DERIVATIVE_ORDER = 20
-# A formula that uses others ends a long chain past this many terms, levels, or levels of a constant.
-CHAIN_SIZE, CHAIN_DEPTH, CHAIN_CONSTANT = 500, 32, 9
+# A formula that uses others ends a long chain past this many terms, levels, levels of a constant, or
+# means in one another.
+CHAIN_SIZE, CHAIN_DEPTH, CHAIN_CONSTANT, CHAIN_MEANS = 500, 32, 9, 3
+# Or past this many terms, if that is so many times the number of distinct ones.
+DOUBLING_SIZE, DOUBLING_RATIO = 80, 5
+# A formula that holds a matrix or a size, and into which others are pasted.
+MATRIX_CHAIN_SIZE = 5_000
 # With the definitions that are not shared written out.
 EXPANDED_SIZE = 50_000
 EXPANDED_DEPTH = 100
