@@ -214,7 +214,7 @@ def test_a_divergent_branch_that_is_not_taken_does_no_harm():
     [
         (normal(sp.exp(z**2 / 2) / (1 + z**2) ** Q(3, 4)), "too slowly"),
         (normal(abs(z) ** -Q(99, 100)), "barely integrable"),
-        (normal(Expectation(relu(z * w - 1), w) ** 2), "two variables"),
+        (normal(Expectation(relu(z * sp.sin(w) - 1), w) ** 2), "two variables"),
         (normal(sp.sin(1 / z)), "oscillates"),
     ],
     ids=["tail", "singularity", "kink", "oscillation"],

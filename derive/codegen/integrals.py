@@ -12,6 +12,7 @@ from resolvent.derive.codegen.layout import bracketed
 from resolvent.derive.codegen.names import LocalNames
 from resolvent.derive.codegen.nesting import anchors, inner_expectations, iterated, vanishing_root
 from resolvent.derive.errors import InputError
+from resolvent.derive.expectations.atoms import divisors, value_on_atom
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.laws import MarchenkoPastur, Semicircle, StandardNormal, Uniform
 from resolvent.derive.functions import log1p, normal_cdf, sigmoid, softplus, unfold
@@ -67,6 +68,11 @@ def print_expectation(
     opening = f"return {mean}("
     if isinstance(law, MarchenkoPastur):
         call.append(names[law.ratio] if law.ratio.is_Symbol else auxiliary("ratio", law.ratio))
+        if divisors(integrand, x):
+            sources.append(
+                printer.function(f"{name}_atom", inner, unfold(value_on_atom(integrand, x, sp.S.Zero)))
+            )
+            call.append(f"atom={name}_atom")
     elif law in _SYMMETRIC:
         marks += _moved_mass(integrand, x) if normal and not nested else []
         if _has_parity(integrand, [x], 1):

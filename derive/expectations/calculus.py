@@ -7,6 +7,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from resolvent.derive.errors import InputError, UndefinedError
+from resolvent.derive.expectations.atoms import is_singular
 from resolvent.derive.expectations.cases import by_cases
 from resolvent.derive.expectations.expectation import Bound, Expectation
 from resolvent.derive.expectations.forms import (
@@ -20,7 +21,7 @@ from resolvent.derive.expectations.gaussian import closed_form
 from resolvent.derive.expectations.growth import convergence, is_integrable
 from resolvent.derive.expectations.jumps import hidden_jumps, with_steps
 from resolvent.derive.expectations.kinks import KINKS, sift, split_deltas
-from resolvent.derive.expectations.laws import MarchenkoPastur, StandardNormal
+from resolvent.derive.expectations.laws import Discrete, MarchenkoPastur, StandardNormal
 from resolvent.derive.expectations.normal import Normal
 from resolvent.derive.expectations.stieltjes import rational_mean
 from resolvent.derive.expectations.vectors import marginal, reduce_vector
@@ -59,7 +60,12 @@ def reduce_expectations(expression: sp.Expr, steps: list[Step] | None = None) ->
 def _reduce(node: Expectation) -> Reduction:
     steps: list[Step] = []
     law = reduce_expectations(node.law, steps)
-    node = Expectation(with_steps(reduce_expectations(node.integrand, steps)), node.variables, law)
+    f = reduce_expectations(node.integrand, steps)
+    # Written as a step, u/|u| would have a value on an atom at u = 0.
+    on_atom = isinstance(law, Discrete) or (
+        isinstance(law, MarchenkoPastur) and is_singular(f, node.variables[0], sp.S.Zero)
+    )
+    node = Expectation(f if on_atom else with_steps(f), node.variables, law)
     constant, f = split_constant(node.integrand, *node.variables)
     variables = [z for z in node.variables if z in f.free_symbols]
     if variables and (

@@ -72,9 +72,14 @@ class MarchenkoPastur(Law):
         if not c.has(parameter):
             return sp.S.Zero
         weight = c.diff(parameter) * (s - 1 + c) / (2 * c)
-        at_atom = integrand.subs(s, 0)
+        # An expectation holds a law, so those modules import this one.
+        from resolvent.derive.expectations.atoms import value_on_atom
+
+        at_atom = value_on_atom(integrand, s, sp.S.Zero)
         if at_atom.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
-            return weight * (integrand.diff(s) - integrand / s)  # The mean exists only without an atom.
+            if not at_atom.has(sp.Piecewise):
+                return weight * (integrand.diff(s) - integrand / s)  # The mean exists only without an atom.
+            at_atom = sp.Piecewise((at_atom, c > 1), (0, True))  # Without one, any constant serves.
         slope = integrand.diff(s) - (integrand - at_atom) / s
         if integrand.is_rational_function(s):
             return weight * sp.factor(slope)
@@ -160,10 +165,21 @@ class Discrete(Law):
         total = sp.S.Zero
         for value, weight in zip(self.values, self.weights, strict=True):
             if weight.has(parameter):
-                total += weight.diff(parameter) * integrand.subs(variable, value)
+                total += weight.diff(parameter) * _on_value(integrand, variable, value)
             if value.has(parameter):
-                total += weight * value.diff(parameter) * _slope(integrand, variable).subs(variable, value)
+                slope = _on_value(_slope(integrand, variable), variable, value)
+                total += weight * value.diff(parameter) * slope
         return total
+
+
+def _on_value(integrand: sp.Expr, variable: sp.Symbol, value: sp.Expr) -> sp.Expr:
+    """What may need a limit stays a mean, since a formula in cases cannot be differentiated again."""
+    from resolvent.derive.expectations.atoms import divisors
+    from resolvent.derive.expectations.expectation import Expectation
+
+    if divisors(integrand, variable) and not integrand.has(sp.DiracDelta):
+        return Expectation(integrand, variable, Discrete([value], [sp.S.One]))
+    return integrand.subs(variable, value)
 
 
 def _slope(integrand: sp.Expr, variable: sp.Symbol) -> sp.Expr:

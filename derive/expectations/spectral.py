@@ -3,11 +3,11 @@
 import sympy as sp
 
 from resolvent.derive.errors import InputError, UndefinedError
+from resolvent.derive.expectations.atoms import value_on_atom
 from resolvent.derive.expectations.cases import Case, by_cases
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.forms import (
     NoClosedForm,
-    at_zeros,
     defined_where,
     is_undefined,
     split_constant,
@@ -79,13 +79,17 @@ def _weighted(f: sp.Expr, x: sp.Symbol, value: sp.Expr, weight: sp.Expr) -> sp.E
     """One term of the sum. A value of weight 0 does not count, even if f has a pole there."""
     if weight.is_zero:
         return sp.S.Zero
-    term = at_zeros(f.subs(x, value))
+    term = value_on_atom(f, x, value)
     on_jump = any(delta.args[0].is_zero for delta in term.atoms(sp.DiracDelta))
     # A Piecewise may hold NaN for other values of the parameters.
     if not on_jump and (term.has(sp.Piecewise) or not is_undefined(term)):
-        return weight * term
+        may_vanish = term.has(sp.nan) and weight.is_zero is None
+        return sp.Piecewise((0, sp.Eq(weight, 0)), (weight * term, True)) if may_vanish else weight * term
     if weight.is_number or weight.is_positive:
-        raise UndefinedError(f"The expectation of {f} diverges: it is not finite at the value {x} = {value}.")
+        raise UndefinedError(
+            f"The expectation of {f} diverges or is undefined: at the value {x} = {value} it is not finite, "
+            "and no finite limit was found."
+        )
     return defined_where(sp.S.Zero, sp.Eq(weight, 0))
 
 

@@ -3,20 +3,24 @@
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from copy import copy
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import sympy as sp
 from flint import acb, arb, ctx
+from sympy.polys.polyerrors import BasePolynomialError
 
-from resolvent.derive.errors import PrecisionError, UndefinedError
+from resolvent.derive.errors import PrecisionError, UndefinedError, WorkLimitError
+from resolvent.derive.expectations.atoms import divisors, value_on_atom
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.laws import StandardNormal
 from resolvent.derive.functions import unfold
 from resolvent.derive.precise.continuation import MEROMORPHIC, continue_steps, is_decided
+from resolvent.derive.precise.cuts import Unlocated
 from resolvent.derive.precise.elementary import NAN, ZERO, Ball, is_undefined, narrowed
 from resolvent.derive.precise.growth import gaussian_tail
 from resolvent.derive.precise.integrands import KINKS, centre_kinks, is_regular, one_exponential, stable
+from resolvent.derive.precise.iterated import Iterated
 from resolvent.derive.precise.measures import measure
 from resolvent.derive.precise.panels import Unresolved
 from resolvent.derive.precise.program import Program, at_points, run
@@ -24,8 +28,11 @@ from resolvent.derive.precise.quadrature import GUARD_BITS, Quadrature
 from resolvent.derive.precise.ridges import NotRidge, nested
 from resolvent.derive.precise.rigour import Step, approximation, rigour
 from resolvent.derive.precise.smoothing import DoubleIntegral
+from resolvent.time_limit import work_limit
 
 _CACHE_SIZE = 512
+# The work spent on proving a nested mean, before it is estimated.
+PROOF_WORK = 0.3
 
 
 def _fingerprint(ball: Ball) -> Hashable:
@@ -114,6 +121,7 @@ class Average:
         if inner and isinstance(node.law, StandardNormal):
             with suppress(NotRidge):
                 self.double = DoubleIntegral(node, self.symbols, average)
+        self._nested = node if inner else None
         x = sp.Dummy(real=True)
         law = measure(node.law, x)
         integrand, density = stable(centre_kinks(unfold(node.integrand), variable)), law.density
@@ -127,14 +135,20 @@ class Average:
         weighted = one_exponential(integrand * density, x)
         self.program = Program([weighted], [*self.symbols, x], average, definitions)
         self.positive = Program(law.positive, self.symbols, average)
-        self.atoms = [
-            (
-                Program([mass], self.symbols, average),
-                Program([mass * integrand], [*self.symbols, sp.Dummy()], average, {variable: place}),
-            )
-            for place, mass in law.atoms
-        ]
+        self.atoms = []
+        for place, mass in law.atoms:
+            f = unfold(node.integrand)
+            f = unfold(value_on_atom(f, variable, place)) if divisors(f, variable) else integrand
+            on_atom = Program([mass * f], [*self.symbols, sp.Dummy()], average, {variable: place})
+            self.atoms.append((Program([mass], self.symbols, average), on_atom))
         self.cache: dict[Hashable, tuple[Ball, bool]] = {}
+
+    @cached_property
+    def iterated(self) -> Iterated | None:
+        if self._nested is not None:
+            with suppress(Unlocated, BasePolynomialError):
+                return Iterated(self._nested, self.symbols, average)
+        return None
 
     def tolerant(self) -> "Average":
         """The same, but not finite where this one raises for a divergence."""
@@ -176,21 +190,39 @@ class Average:
                 except Unresolved:
                     if not sharp:
                         return NAN
-                    if self.moving_kink:
+                    if self.moving_kink and self.iterated is None:
                         raise
-            if self.moving_kink:
-                raise PrecisionError("it has a kink that moves with two variables along a curve")
             total = ZERO
             for mass, atom in self.atoms:
                 weight = mass(parameters)[0]
                 if not weight.is_zero():
                     total += narrowed(atom([*parameters, ZERO])[0])
                     if sharp and weight != 0 and not total.is_finite() and not self.regular:
-                        raise UndefinedError("its integrand is undefined at an atom of the law")
-            quadrature = Quadrature(_Integrand(self.program, parameters), bits, sharp, self.regular)
-            total += quadrature.integrate(self.points, 20_000 + 40 * bits if sharp else 500 + 12 * bits)
-            step.is_proved = all(quadrature.bounds)
-            return total
+                        raise UndefinedError(
+                            "its integrand is undefined at an atom of the law, and has no limit there"
+                        )
+            if sharp and self.iterated is not None:
+                if self.iterated.is_bounded and not self.moving_kink:
+                    # Away from cusps, enclosures are quick and prove their digits.
+                    with suppress(WorkLimitError), work_limit(PROOF_WORK * (bits / 96) ** 2):
+                        return total + self._enclosed(parameters, bits, sharp, step)
+                step.is_proved = False
+                try:
+                    return total + self.iterated(parameters, bits)
+                except Unresolved:
+                    if self.moving_kink:
+                        raise
+            if self.moving_kink:
+                if self.iterated is not None:
+                    return NAN
+                raise PrecisionError("it has a kink that moves with two variables along a curve")
+            return total + self._enclosed(parameters, bits, sharp, step)
+
+    def _enclosed(self, parameters: Sequence[Ball], bits: int, sharp: bool, step: Step) -> Ball:
+        quadrature = Quadrature(_Integrand(self.program, parameters), bits, sharp, self.regular)
+        value = quadrature.integrate(self.points, 20_000 + 40 * bits if sharp else 500 + 12 * bits)
+        step.is_proved = all(quadrature.bounds)
+        return value
 
     def continued(self, line: Sequence[Ball], boxes: Sequence[Ball], varying: Sequence[int]) -> Ball:
         """A rough enclosure for complex `boxes`, finite only if the expectation is holomorphic on them."""

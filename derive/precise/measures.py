@@ -38,3 +38,25 @@ def measure(law: Law, x: sp.Symbol) -> Measure:
     if isinstance(law, Uniform):
         return Measure(law.low + (law.high - law.low) * x, sp.S.One, (0, 1), positive=(law.high - law.low,))
     raise InputError(f"Expectations over {law} cannot be evaluated to high precision.")
+
+
+@dataclass(frozen=True)
+class Bulk:
+    """A law without its atoms, in its own variable."""
+
+    low: sp.Expr
+    high: sp.Expr
+    density: sp.Expr
+
+
+def bulk(law: Law, x: sp.Symbol) -> Bulk:
+    if isinstance(law, MarchenkoPastur):
+        c = law.ratio
+        low, high = (1 - c) ** 2 / (1 + sp.sqrt(c)) ** 2, (1 + sp.sqrt(c)) ** 2
+        return Bulk(low, high, sp.sqrt(abs((high - x) * (x - low))) / (2 * sp.pi * c * x))
+    if isinstance(law, Semicircle):
+        edge = 2 * sp.sqrt(law.variance)
+        return Bulk(-edge, edge, sp.sqrt(abs((edge - x) * (edge + x))) / (2 * sp.pi * law.variance))
+    if isinstance(law, Uniform):
+        return Bulk(law.low, law.high, 1 / (law.high - law.low))
+    return Bulk(-sp.oo, sp.oo, measure(law, x).density)

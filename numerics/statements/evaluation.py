@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -12,7 +13,8 @@ from resolvent.numerics.errors import ConvergenceError, NoValueError, Unsupporte
 from resolvent.numerics.statements.approaches import trend
 from resolvent.numerics.statements.functions import PRIMITIVES, Ball, inexact, real
 from resolvent.numerics.statements.integrands import standardised
-from resolvent.numerics.statements.nodes import Node, peeled
+from resolvent.numerics.statements.laws import Atom, atoms_outside
+from resolvent.numerics.statements.nodes import Node, fresh, peeled
 from resolvent.numerics.statements.quadratures import prepared
 from resolvent.numerics.statements.slopes import derivative, widened
 from resolvent.numerics.statements.solving import refined
@@ -147,6 +149,13 @@ class Evaluation:
                 return fmpq(node.data.numerator, node.data.denominator)
             case "name" | "unknown" if node.data in values:
                 return values[node.data]
+            case "add" if isinstance(node.data, Atom):
+                try:
+                    return value(parts[0])
+                except (NoValueError, ConvergenceError):
+                    if (limit := self._on_atom(parts[0], node.data, values)) is None:
+                        raise
+                    return limit
             case "add" | "mul":
                 operands = list(map(value, parts))
                 total = reduce(operator.add if node.head == "add" else operator.mul, operands)
@@ -173,7 +182,7 @@ class Evaluation:
             case "relation":
                 return self._relation(node, value)
             case "mean":
-                return value(standardised(node))
+                return value(standardised(atoms_outside(node)))
             case "integral":
                 return self._integral(node, value)
             case "origin":
@@ -185,6 +194,23 @@ class Evaluation:
         raise UnsupportedError(
             f"{node.data if node.head in ('name', 'unknown') else node.head} has no value as a number"
         )
+
+    def _on_atom(self, body: Node, atom: Atom, values: Values) -> Ball | None:
+        """The limit of an integrand that has no value there, or None at a pole or a jump."""
+        name, bits, found = fresh("offset"), ctx.prec, []
+        body = body.rewritten(lambda part: name if part is atom.offset else None)
+        for side in atom.sides:
+            with suppress(NoValueError), ctx.workprec(12 * bits):
+                steps = (arb((side, -depth)) for depth in (bits // 2, bits, 2 * bits))
+                far, middle, near = (inexact(self(body, {**values, name.data: step})) for step in steps)
+                gap = abs(near - middle)
+                if gap > abs(middle - far) * 0.6 or gap > (1 + abs(near)) / 8:
+                    return None
+                found.append(widened(near, 2 * gap.upper()))
+        if not found or not all(acb(x).overlaps(acb(found[0])) for x in found):
+            return None
+        self.is_estimate = True
+        return min(found, key=lambda x: type(x) is acb)
 
     def _relation(self, node: Node, value: Callable[[Node], Ball]) -> bool:
         if node.data in ("and", "or", "not"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import add
 from typing import Any, NamedTuple
 
@@ -53,8 +53,16 @@ def _draw_normal(rng: np.random.Generator, shape: tuple[int, int], given: Sequen
     return rng.multivariate_normal(given[:size], covariance, count, "ignore", method="eigh").T
 
 
-def _atom(f: Integrand, place: Node, weight: Node) -> Node:
-    return where(weight, ">", 0, weight * f(place), 0)
+class Atom(NamedTuple):
+    """Marks a sum of one term, the integrand on an atom. `offset` is a 0 in it, to be moved for a limit."""
+
+    offset: Node
+    sides: tuple[int, ...]
+
+
+def _atom(f: Integrand, place: Node, weight: Node, sides: tuple[int, ...] = (1, -1)) -> Node:
+    atom = Atom(as_node(0), sides)
+    return where(weight, ">", 0, weight * Node("add", atom, (f(place + atom.offset),)), 0)
 
 
 def _discrete(f: Integrand, _: int, given: Sequence[Node]) -> Node:
@@ -82,7 +90,8 @@ def _marchenko_pastur(f: Integrand, _: int, given: Sequence[Node]) -> Node:
     (ratio,), t = given, fresh("t")
     root = _deviation(ratio)
     s = ((1 - ratio) / (1 + root)) ** 2 + 4 * root * call("sin", PI * t * Fraction(1, 2)) ** 2
-    return _over("unit", t, 2 * call("sin", PI * t) ** 2 / s * f(s)) + _atom(f, as_node(0), 1 - 1 / ratio)
+    bulk = _over("unit", t, 2 * call("sin", PI * t) ** 2 / s * f(s))
+    return bulk + _atom(f, as_node(0), 1 - 1 / ratio, (1,))
 
 
 def _draw_marchenko_pastur(rng: np.random.Generator, shape: tuple[int, int], given: Sequence[Any]) -> Any:
@@ -103,6 +112,20 @@ LAWS = {
     ),
     "marchenko_pastur": Law(_marchenko_pastur, _draw_marchenko_pastur),
 }
+_WITH_ATOMS = ("discrete", "marchenko_pastur")
+
+
+@lru_cache(maxsize=1024)
+def atoms_outside(mean: Node) -> Node:
+    """Two means in the other order, if the inner one may need a limit on an atom. Arrays take no limits."""
+    inner, law = mean.parts
+    if inner.head != "mean" or law.data in _WITH_ATOMS or inner.parts[1].data not in _WITH_ATOMS:
+        return mean
+    body, inner_law = inner.parts
+    singular = (n for n in body.walk() if n.head == "inverse" or (n.head, n.data) == ("call", "log"))
+    if inner_law.free.isdisjoint(mean.data[0]) and any(n.free == set(inner.data[0]) for n in singular):
+        return Node("mean", inner.data, (Node("mean", mean.data, (body, law)), inner_law))
+    return mean
 
 
 def law_of(mean: Node) -> Law:

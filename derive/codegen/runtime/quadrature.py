@@ -18,6 +18,9 @@ from resolvent.derive.codegen.runtime.panels import _adaptive, _cast, _totals
 from resolvent.derive.codegen.runtime.tracked import _roundoff, _track, _Tracked
 from resolvent.derive.codegen.runtime.wide import _narrow, _OutOfReachError, _Wide
 
+# The most decimal digits that a quadrature is run with.
+_MOST_DIGITS = 128
+
 
 def _normal_mean(
     integrand: Callable[..., Array],
@@ -46,8 +49,12 @@ def _marchenko_pastur_mean(
     arguments: list[Array],
     ratio: Array,
     levels: Callable[..., Any] | None = None,
+    atom: Callable[..., Array] | None = None,
 ) -> Array:
-    """The mean over the law with this ratio c, with s = (1 - √c)² + 4√c·sin²(πt/2) for t in [0, 1]."""
+    """The mean over the law with this ratio c, with s = (1 - √c)² + 4√c·sin²(πt/2) for t in [0, 1].
+
+    `atom(*arguments)` is the value at s = 0, for an integrand that may need a limit there.
+    """
 
     ratio = np.maximum(ratio, 0 * arguments[0])  # as the type of the other numbers, unrounded
 
@@ -76,8 +83,8 @@ def _marchenko_pastur_mean(
 
     bulk = _integral(weighted, places, zeros, [*arguments, ratio], lambda wide: [0, 1], False)
     with np.errstate(all="ignore"):
-        atom = integrand(0 * arguments[0], *arguments) * (ratio - 1) / ratio
-    return bulk + np.where(ratio > 1, atom, 0)
+        height = atom(*arguments) if atom else integrand(0 * arguments[0], *arguments)
+        return bulk + np.where(ratio > 1, height * (ratio - 1) / ratio, 0)
 
 
 def _semicircle_mean(
@@ -191,7 +198,7 @@ def _integrate(f: Any, landmarks: Any, levels: Any, grid: Any, tails: bool, argu
     wide, count = isinstance(like, _Wide), max(np.shape(like), default=1)
     dtype = _parts(like)[0].dtype
     digits = getcontext().prec if wide else np.finfo(dtype).precision + 1
-    if digits > 128:
+    if wide and digits > _MOST_DIGITS:
         raise _OutOfReachError
     number: Any = _Wide if wide else np.asarray
     bounded, complex_valued = tracked or wide, False
