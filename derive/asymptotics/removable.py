@@ -26,7 +26,7 @@ def _is_real(expansion: Expansion, formula: sp.Expr) -> bool:
 
 
 def _agreed(ways: Sequence[Sequence[sp.Expr]], expansion: Expansion) -> tuple[sp.Expr, list[Need]]:
-    limits = []
+    limits: list[sp.Expr] = []
     for sides in ways:
         real = [side for side in sides if not side.has(sp.I) and _is_real(expansion, side)]
         if not real:

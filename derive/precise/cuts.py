@@ -7,12 +7,9 @@ import sympy as sp
 
 from resolvent.derive import records
 from resolvent.derive.expectations.expectation import Expectation
+from resolvent.derive.precise.ridges import LOCAL
 
 MAX_DEGREE, MAX_LEVELS = 8, 12
-# Of a steep argument, these make a step or a peak that point values could miss.
-LOCAL = records.having(
-    lambda r: r.is_smooth and not r.is_periodic and r.values != records.REAL and r.growth != "linear"
-)
 
 
 class Unlocated(Exception):
@@ -69,7 +66,10 @@ def _edges(node: sp.Basic) -> list[sp.Expr]:
         return [] if node.exp.is_Integer and node.exp > 0 else [node.base]
     if isinstance(node, sp.Rel):
         return [node.lhs - node.rhs]
-    if isinstance(node, (sp.arg, sp.atan2, sp.DiracDelta, *records.RECIPROCALS)) and node.func is not sp.sech:
+    if (
+        isinstance(node, (sp.arg, sp.atan2, sp.DiracDelta, *records.RECIPROCALS))
+        and type(node) is not sp.sech
+    ):
         raise Unlocated
     if (record := records.BY_CLASS.get(type(node))) is None:
         return []

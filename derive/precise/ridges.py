@@ -12,7 +12,7 @@ from resolvent.derive.expectations.laws import StandardNormal
 from resolvent.derive.precise.integrands import KINKS
 
 # Of a steep argument, these make a step or a peak that point values could miss.
-_LOCAL = records.having(
+LOCAL = records.having(
     lambda r: r.is_smooth and not r.is_periodic and r.values != REAL and r.growth != "linear"
 )
 HEIGHT = sp.Dummy("y", real=True)
@@ -129,13 +129,13 @@ def features(f: sp.Expr, x: sp.Symbol, means: frozenset[sp.Symbol]) -> Iterator[
         elif isinstance(node, sp.Function) and not isinstance(node, sp.Piecewise):
             g = node.args[0]
             if g.free_symbols & means or not g.is_polynomial(x):
-                if isinstance(node, _LOCAL):
+                if isinstance(node, LOCAL):
                     raise NotRidge
             elif line := _affine(g, x):
                 yield -line[1] / line[0], 1 / abs(line[0])
             elif line := _affine(g.diff(x), x):
                 yield -line[1] / line[0], 1 / sp.sqrt(abs(line[0]))
-                if not isinstance(node, sp.exp) and isinstance(node, _LOCAL):
+                if not isinstance(node, sp.exp) and isinstance(node, LOCAL):
                     raise NotRidge
-            elif isinstance(node, _LOCAL):
+            elif isinstance(node, LOCAL):
                 raise NotRidge
