@@ -9,7 +9,7 @@ import sympy as sp
 
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.calculus import reduce_expectations
-from resolvent.derive.expectations.expectation import Bound, Expectation
+from resolvent.derive.expectations.expectation import Bound
 from resolvent.derive.expectations.jumps import hidden_jumps, with_steps
 from resolvent.derive.kernel import Assignment, LinearSystem, Stage, System, inputs
 from resolvent.derive.printing import text
@@ -60,12 +60,11 @@ _cached_partial = lru_cache(maxsize=1024)(partial)
 
 
 def partial_alike(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
-    """`partial`, worked out once for the means that differ only in the links of a chain that they hold."""
-    names = stand_ins(expression) if expression.has(Expectation) else {}
+    """`partial`, worked out once for the formulas that differ only in the links of a chain that they hold."""
+    names = stand_ins(expression)
     with suppress(InputError):  # The message is to be in the author's names.
-        if names:
-            found = _cached_partial(expression.xreplace(names), names.get(symbol, symbol))
-            return found.xreplace({stand_in: x for x, stand_in in names.items()})
+        found = _cached_partial(expression.xreplace(names), names.get(symbol, symbol))
+        return found.xreplace({stand_in: x for x, stand_in in names.items()})
     return partial(expression, symbol)
 
 
@@ -94,6 +93,7 @@ class ImplicitDifferentiation:
     ) -> None:
         self._stages, self._steps, self._slope = stages, steps, slope
         self._places: dict[sp.Symbol, tuple[_Block, Index]] = {}
+        self._deferred: set[sp.Symbol] = set()
         self._gradient: tuple[list[sp.Expr], tuple[sp.Symbol, ...]] = [], ()
 
     def follow(self, unknowns: tuple[sp.Symbol, ...], residuals: list[sp.Expr], stationary: bool) -> None:
@@ -105,6 +105,7 @@ class ImplicitDifferentiation:
     def defer(self, symbol: sp.Symbol, direct: set[sp.Symbol]) -> None:
         """Leave the derivatives of this symbol, which depends on those, to `slope`."""
         self._add((symbol,), [], direct)
+        self._deferred.add(symbol)
 
     def _add(self, symbols: tuple[sp.Symbol, ...], residuals: list[sp.Expr], direct: set[sp.Symbol]) -> None:
         earlier = [self._place(symbol) for symbol in direct - set(symbols)]
@@ -144,7 +145,8 @@ class ImplicitDifferentiation:
         return self._chain_rule(expression, parameter)
 
     def _chain_rule(self, expression: sp.Expr, parameter: sp.Symbol) -> sp.Expr:
-        terms = [partial_alike(expression, parameter)]
+        slope_in = partial if self._deferred.isdisjoint(expression.free_symbols) else partial_alike
+        terms = [slope_in(expression, parameter)]
         for symbol in sorted(expression.free_symbols, key=sp.default_sort_key):
             block, index = self._place(symbol) or (None, ())
             if block and parameter in block.inputs:
@@ -152,7 +154,7 @@ class ImplicitDifferentiation:
                     slope = self._derivatives(block, index, parameter)[block.symbols[index].index(symbol)]
                 else:
                     slope = self._slope(symbol, parameter)
-                terms.append(partial_alike(expression, symbol) * slope)
+                terms.append(slope_in(expression, symbol) * slope)
         return sp.Add(*terms)
 
     def _derivatives(self, block: _Block, lower: Index, parameter: sp.Symbol) -> tuple[sp.Symbol, ...]:

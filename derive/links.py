@@ -6,7 +6,7 @@ import sympy as sp
 
 from resolvent.derive.expectations.calculus import reduce_expectations
 from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.implicit import partial
+from resolvent.derive.implicit import partial, partial_alike
 from resolvent.derive.kernel import Assignment, Stage
 from resolvent.derive.operators import carried_out
 from resolvent.derive.shared import Shared, facts_of, in_order, reached, stand_ins
@@ -92,4 +92,4 @@ class Links:
     def partial(self, formula: sp.Expr, x: sp.Symbol) -> sp.Expr:
         """∂formula/∂x through the links. If x is a parameter, none of them may hold an unknown."""
         moving = (link for link in self.among(formula) if x in self.inputs[link])
-        return sp.Add(partial(formula, x), *(partial(formula, s) * self.slope(s, x) for s in moving))
+        return sp.Add(partial(formula, x), *(partial_alike(formula, s) * self.slope(s, x) for s in moving))

@@ -13,7 +13,8 @@ _BINDERS = ("mean", "integral", "entrywise", "origin")
 _MATRICES = ("matrix", "identity", "zero", "stack", "entrywise")
 FUNCTIONALS = ("tr", "det", "logdet")
 _serial = count()
-_K, _V = TypeVar("_K", bound=Hashable), TypeVar("_V")
+_K = TypeVar("_K", bound=Hashable)
+_V = TypeVar("_V")
 
 
 class _TooDeep(BaseException):
