@@ -16,7 +16,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from resolvent.derive.errors import ResolventError, TimeLimitError
 
@@ -103,8 +103,7 @@ class Child:
         value, error = outcome or (None, ResolventError(f"The computation ended with status {status}."))
         if error is not None:
             raise error
-        found: _T = value
-        return found
+        return cast("_T", value)
 
 
 def _outcome(job: Callable[[], _T]) -> tuple[_T | None, Exception | None]:
