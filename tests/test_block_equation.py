@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 import sympy as sp
 
+from resolvent.derive.codegen import library
 from resolvent.derive.codegen.loading import load_module
 from resolvent.derive.codegen.module import module_text
+from resolvent.derive.codegen.runtime import dyson, pencils
 from resolvent.derive.derivation import derive
 from resolvent.derive.errors import UndefinedError
 from resolvent.derive.lowering import lower
@@ -139,3 +141,42 @@ def test_agrees_with_finite_matrices():
 def test_zero_by_symmetry_is_told_from_a_value_lost_in_rounding():
     assert evaluate("tr(inv(W + a*(S - 2*I)))", 10).v == 0
     assert evaluate("tr(inv(W + 10*(S - 2*I) + a*I))", 1e-30).status == "inaccurate"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        # The last Newton steps start beside the other root.
+        ("x = start[dyson.read] /", "x = 10 * start[dyson.read] /"),
+        ("(i, j, a * b * self.sizes[p], p, q)", "(i, j, a * b * self.sizes[p] * 1.000001, p, q)"),
+    ],
+    ids=["branch", "formula"],
+)
+def test_a_fault_in_the_solver_of_modules_is_caught_and_changes_no_digit(cli, toml, monkeypatch, old, new):
+    definitions, imports = library._runtime()
+    [faulty] = (d._replace(source=d.source.replace(old, new)) for d in definitions if old in d.source)
+    planted = [faulty if d.names == faulty.names else d for d in definitions]
+    monkeypatch.setattr(library, "_runtime", lambda: (planted, imports))
+    [name] = faulty.names
+    scope = dict(vars(pencils) | vars(dyson))
+    exec(faulty.source, scope)
+    monkeypatch.setattr(dyson, name, scope[name])
+    source = toml(
+        '[parameters]\na = "positive"\n[sizes]\nd = "1"\n[matrices]\nW = "wigner(d, variance=1/d)"\n'
+        'V = "wigner(d, variance=1/d)"\n[outputs]\nv = "tr(inv(a*I - W - 0.5j*V))/d"\n'
+    )
+    run = cli("derive", source, "a=3", "--json")
+    failed = [check["name"] for check in run.json["checks"] if not check["passed"]]
+    assert run.status == 1 and len(failed) == 1 and "float64" in failed[0]
+    # Outside its ellipse, W + iV/2 has the transform of a semicircle of variance 1 - 1/4.
+    text = cli("eval", source, "a=3", "--digits", "30", "--json").json["outputs"]["v"]
+    with mp.workdps(40):
+        assert abs(mp.mpf(text) - (3 - mp.sqrt(6)) / 1.5) < 1e-30
+
+
+def test_digits_next_to_an_edge_and_far_from_one():
+    for a, phi in [(-4 - sp.Rational(1, 10**20), 1), (sp.Rational(1, 10**60), 2), (10**60, 3)]:
+        with mp.workdps(300):
+            x = mp.mpf(sp.numer(a)) / int(sp.denom(a))
+            root = mp.sign(x) * mp.sqrt((x + 1 + phi) ** 2 - 4 * phi)
+            assert abs(mp.mpf(digits(RIDGE, a, phi).text) * 2 * x * phi / (root - x - 1 + phi) - 1) < 1e-39
