@@ -4,11 +4,13 @@ import csv
 from pathlib import Path
 from xml.etree import ElementTree
 
+import mpmath as mp
 import numpy as np
 import pytest
 
 import resolvent
-from resolvent.spectra import inversion
+from resolvent.derive.errors import PrecisionError
+from resolvent.spectra.singularities import Axis
 
 MODEL = """
 title = 'Costs $5 and $\\nonsense{ <b>'
@@ -28,27 +30,90 @@ ratio = "lambda/phi"
 """
 
 
-def semicircle(z, centre, radius):
-    return -2 / (z - centre + np.sqrt(z - centre - radius) * np.sqrt(z - centre + radius))
+def layers(depth, share, suffix=""):
+    """J·Jᵀ for J = D W ⋯ D W, where D keeps this share of the coordinates."""
+    matrices = {f"W{k}": "gaussian(d, d, variance=1/d)" for k in range(depth)}
+    product = " @ ".join(f"D @ {name}" for name in matrices)
+    kept = f"diagonal(d, values=[1, 0], weights=[{share}, 1 - {share}])" if share != "1" else "I(d)"
+    return {"sizes": {"d": "1"}, "matrices": {**matrices, "D": kept, "J": product, "H": f"J @ J.T{suffix}"}}
 
 
-def test_narrow_bands_and_an_atom_inside_a_band():
-    def g(z):
-        narrow = 1e-4 * semicircle(z, 700, 1e-5)
-        return (0.75 - 1e-4) * semicircle(z, 0, 2) + narrow + 0.25 / (0.3 - z)
-
-    measure = inversion.invert(g)
-    np.testing.assert_allclose(measure.bands, [(-2, 2), (700 - 1e-5, 700 + 1e-5)], rtol=1e-13)
-    np.testing.assert_allclose(measure.atoms, [(0.3, 0.25)], rtol=1e-8)
-    assert measure.mass == pytest.approx(1, abs=1e-7)
+def top_of_layers(depth, share):
+    """By the S-transform z = (1 + y)(share + y)^depth/y, whose critical point y > 0 gives the edge."""
+    with mp.workdps(40):
+        y = (1 - depth + mp.sqrt((depth - 1) ** 2 + 4 * depth * share)) / (2 * depth)
+        return (1 + y) * (share + y) ** depth / y
 
 
-@pytest.mark.parametrize("phi", [1e-6, 0.3, 1, 1.001, 4])
+def test_the_atom_beside_a_divergent_density_is_exact_everywhere(cli, toml):
+    sections = layers(3, "1/2")
+    text = "".join(f"[{k}]\n" + "".join(f'{n} = "{v}"\n' for n, v in s.items()) for k, s in sections.items())
+    run = cli("plot", toml(text), "--spectrum", "H", "--out", "a.svg", "--json")
+    assert run.json["atoms"] == [{"position": "0.0", "mass": "0.5"}] and run.json["mass"] == "1.0"
+    assert run.json["edges"] == [["0.0", repr(float(top_of_layers(3, 0.5)))]]
+    assert "atom,0.0,0.5\n" in Path("a.csv").read_text() and "mass 0.5 at 0 " in Path("a.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("share", "shift", "atoms"), [("9/10", "3/10", [(0.3, 0.1)]), ("1", "1", [])], ids=["atom", "no atom"]
+)
+def test_a_divergent_density_away_from_zero(share, shift, atoms):
+    found = resolvent.spectrum(layers(2, share, f" + {shift}*I"), "H")
+    with mp.workdps(40):
+        low = mp.mpmathify(shift)
+        edges = float(low), float(low + top_of_layers(2, mp.mpmathify(share)))
+    assert list(found.atoms) == atoms and found.edges == (edges,) and found.mass == 1
+    assert ("atom at 0.3 of mass 0.1\n" in repr(found)) == bool(atoms)
+
+
+def test_an_atom_inside_a_band_opens_no_gap(toml):
+    # Half of W is kept, which is a semicircle of variance 1/2.
+    found = resolvent.spectrum(toml(MODEL), "(S + I) @ W @ (S + I)/4")
+    assert found.atoms == ((0, 0.5),) and found.edges == ((-np.sqrt(2), np.sqrt(2)),)
+
+
+def test_a_fold_of_a_semicircle_diverges_without_an_atom(toml):
+    found = resolvent.spectrum(toml(MODEL), "W @ W - 2*W")
+    assert found.edges == ((-1, 8),) and not found.atoms and found.passed
+
+
+def test_a_cusp_is_no_edge(toml):
+    assert resolvent.spectrum(toml(MODEL), "W + S").edges == ((-np.sqrt(6.75), np.sqrt(6.75)),)
+
+
+def test_a_gap_that_has_just_opened(toml):
+    # With s = 1 + e, the edges are the critical values of z = w + w/(w² - s²).
+    with mp.workdps(60):
+        s = 1 + mp.mpf("1e-10")
+        w = mp.sqrt(s**2 + (1 - mp.sqrt(1 + 8 * s**2)) / 2)
+        inner = float(abs(w + w / (w**2 - s**2)))
+    (_, left), (right, _) = resolvent.spectrum(toml(MODEL), "W + (1 + 1/10^10)*S").edges
+    assert (left, right) == (-inner, inner)
+
+
+def test_atoms_too_close_for_float64_are_not_merged(toml):
+    with pytest.raises(PrecisionError, match="too narrow"):
+        resolvent.spectrum(toml(MODEL), "I + S/10^14")
+
+
+def test_a_narrow_band_is_a_band(toml):
+    found = resolvent.spectrum(toml(MODEL), "W/10^5 + 700*I")
+    assert found.edges == ((699.99998, 700.00002),) and not found.atoms and found.passed
+
+
+@pytest.mark.parametrize("width", ["1e-13", "1e-40"])
+def test_a_band_too_narrow_for_float64_is_not_taken_for_an_atom(toml, width):
+    with pytest.raises(PrecisionError, match="at -1 that is too narrow"):
+        resolvent.spectrum(toml(MODEL), "lambda*W + S", {"lambda": width})
+
+
+@pytest.mark.parametrize("phi", ["1e-6", "0.3", "1", "1.000001", "4"])
 def test_marchenko_pastur(toml, phi):
     found = resolvent.spectrum(toml(MODEL), phi=phi)
-    low, high = (1 - np.sqrt(phi)) ** 2, (1 + np.sqrt(phi)) ** 2
-    np.testing.assert_allclose(found.edges, [(low, high)], rtol=1e-11)
-    np.testing.assert_allclose(np.ravel(found.atoms), [0, 1 - 1 / phi] if phi > 1 else [], rtol=1e-9)
+    with mp.workdps(40):
+        ratio = mp.mpf(phi)
+        low, high, phi = (float(x) for x in ((1 - mp.sqrt(ratio)) ** 2, (1 + mp.sqrt(ratio)) ** 2, ratio))
+        assert found.edges == ((low, high),) and found.atoms == ((0, float(1 - 1 / ratio)),) * (phi > 1)
     x = np.linspace(low, high, 7)[1:-1]
     expected = np.sqrt((high - x) * (x - low)) / (2 * np.pi * phi * x)
     np.testing.assert_allclose(found.density([*x, high + 1]), [*expected, 0], rtol=1e-10)
@@ -71,6 +136,8 @@ def test_two_bands(toml):
         (["--spectrum", "d*W"], "grow like the size"),
         (["--spectrum", "X.T @ X", "phi=1,2"], "one point"),
         ([], "no value for phi"),
+        (["phi=1e10"], "could be missed"),
+        (["--spectrum", "inv(X.T @ X)", "phi=2"], "Add a regulariser"),
         (["phi=1,2", "lambda=1", "--output", "trac"], "Did you mean"),
     ],
 )
@@ -91,14 +158,15 @@ def test_the_histogram_follows_the_density(cli, toml):
 
 
 def test_lost_mass_fails(cli, toml, monkeypatch):
-    monkeypatch.setattr(inversion, "LEAST_ATOM", 1)
+    points = Axis.points
+    monkeypatch.setattr(Axis, "points", lambda *given: points(*given)[1:])
     run = cli("plot", toml(MODEL), "phi=2", "--out", "a.png")
     assert run.status == 1 and "FAILED" in run.out
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.svg", "a.pdf"])
 def test_only_our_own_figures_are_replaced(cli, name):
-    assert cli("plot", "x^2", "x=0:1:3", "--out", name).status == 0
+    assert cli("plot", "x^3", "x=0:2:3", "--out", name).status == 0
     assert cli("plot", "x^3", "x=0:1:3", "--out", name).status == 0
     assert Path("a.csv").read_text() == "x,value\n0.0,0.0\n0.5,0.125\n1.0,1.0\n"
     Path(name).write_bytes(b"mine")

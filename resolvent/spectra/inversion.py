@@ -2,7 +2,8 @@
 
 g continues analytically across the axis except at atoms, edges and cusps. The axis is cut into cells until a
 polynomial fits g on each, which closes in on those points. A narrow band looks like a pole from afar, so it
-is found even if no sample falls in it.
+is found even if no sample falls in it. That survey is in float64, and each point that it finds is then
+settled in higher precision.
 """
 
 from collections.abc import Callable
@@ -14,13 +15,13 @@ from numpy.polynomial import chebyshev, legendre
 from numpy.typing import NDArray
 
 from resolvent.derive.errors import InputError, PrecisionError
+from resolvent.spectra.singularities import Axis
 
 Array = NDArray[Any]
 # NaN where it cannot be computed.
 Transform = Callable[[Array], Array]
 
 NODES, PARTS, FIT = 16, 8, 1e-8
-EDGE_PARTS = 64
 MAX_CELLS = 4000
 # The least cell, against its distance from 0 and against the root mean square of the spectrum.
 FINEST, FINEST_AT_ZERO = 1e-12, 1e-18
@@ -28,7 +29,8 @@ FINEST, FINEST_AT_ZERO = 1e-12, 1e-18
 REACH = 1e5
 # Heights above the axis, against the length of the piece of it that is being looked at.
 LOW = 1e-10
-LEAST_ATOM = 1e-12
+# The decimals to which the density is integrated.
+MASS_DIGITS = 6
 
 
 class Atom(NamedTuple):
@@ -46,9 +48,10 @@ class Measure:
 
 
 class _Spot(NamedTuple):
-    """A point at which g is not analytic, and a radius within which there is no other."""
+    """A stretch in which g is not analytic, and a radius within which there is no other."""
 
     centre: float
+    width: float
     radius: float
 
 
@@ -71,9 +74,12 @@ def _cells(g: Transform, scale: float) -> tuple[Array, Array]:
     parents, smooth, rough = REACH * scale * np.array([[-1.0137, 1.0291]]), [], []
     while len(parents):
         if len(parents) * PARTS > MAX_CELLS:
-            raise PrecisionError(
-                "the Stieltjes transform is too noisy near the real axis to find the spectrum."
-            )
+            if np.diff(parents).sum() > 1e-3 * scale:
+                raise PrecisionError(
+                    "the Stieltjes transform is too noisy near the real axis to find the spectrum."
+                )
+            rough.append(parents)
+            break
         cuts = np.linspace(parents[:, 0], parents[:, 1], PARTS + 1, axis=1)
         cells = np.stack([cuts[:, :-1].ravel(), cuts[:, 1:].ravel()], axis=1)
         middle, width = cells.mean(axis=1), cells[:, 1] - cells[:, 0]
@@ -83,6 +89,7 @@ def _cells(g: Transform, scale: float) -> tuple[Array, Array]:
         fits = np.abs(values @ last_coefficients).max(axis=1) <= tolerance * np.abs(values).max(axis=1)
         # Where no part of a small cell fits, the cause is rounding, which cutting does not cure.
         noisy = np.repeat(~fits.reshape(-1, PARTS).any(axis=1), PARTS) & (width < 1e-7 * scale)
+        noisy |= np.isnan(values).any(axis=1) & (width < 1e-3 * scale)
         final = noisy | (width < FINEST * np.abs(middle) + FINEST_AT_ZERO * scale)
         smooth.append(cells[fits])
         rough.append(cells[~fits & final])
@@ -101,67 +108,27 @@ def _spots(rough: Array) -> list[_Spot]:
     gaps = np.diff([-np.inf, *centres, np.inf])
     room = np.minimum(gaps[:-1], gaps[1:]) / 3
     return [
-        _Spot(float(centre), float(min(1e4 * (right - left), most)))
+        _Spot(float(centre), float(right - left), float(min(1e4 * (right - left), most)))
         for centre, (left, right), most in zip(centres, runs, room, strict=True)
     ]
 
 
-def _atom(g: Transform, spot: _Spot) -> Atom | None:
-    """Next to an atom g is mass/(position - z). At a hard edge y·Im g(x + iy) dies out with y instead."""
-    position, heights = spot.centre, spot.radius * np.array([1e-1, 1e-2])
-    for height in heights[1:] * [1, 1e-2] if position else ():
-        near = g(np.array([position + 1j * height]))[0]
-        position += np.nan_to_num(height * near.real / near.imag)
-    higher, lower = heights * g(position + 1j * heights).imag
-    if abs(position - spot.centre) < spot.radius and lower > LEAST_ATOM and abs(lower / higher - 1) < 0.01:
-        return Atom(float(position), float(lower))
-    return None
-
-
-def _inside(g: Transform, x: Array, height: Array) -> Array:
-    """1 in a band, 0 outside, or NaN. Im g goes like height^0, height^1, or at an edge √height."""
-    low, high = g(np.stack([x + 1j * height, x + 10j * height]))
-    inside = (low.imag > high.imag / np.sqrt(10)) & (low.imag > 1e-13 * np.abs(low))
-    return np.where(np.isnan(low + high), np.nan, inside)
-
-
-def _edges(g: Transform, brackets: Array, before: Array, scale: float) -> Array:
-    """The point in each bracket where `_inside` stops being `before`."""
-    brackets, rows, places = brackets.copy(), np.arange(len(brackets)), np.arange(EDGE_PARTS + 1)
-    while rows.size:
-        left, right = brackets[rows].T
-        x, was = np.linspace(left, right, len(places), axis=1), before[rows, None]
-        state = _inside(g, x, 1e-6 * (right - left)[:, None])
-        state[:, :1], state[:, -1:] = was, 1 - was
-        after = np.argmax(state == 1 - was, axis=1)
-        last = np.where((state == was) & (places < after[:, None]), places, 0).max(axis=1)
-        brackets[rows] = np.take_along_axis(x, np.stack([last, after], axis=1), axis=1)
-        wide = np.diff(brackets[rows])[:, 0] > 1e-15 * np.abs(left) + FINEST_AT_ZERO * scale
-        # Points where g is unknown lie within rounding of the edge, so no more can be learnt there.
-        rows = rows[wide & (after - last < 4)]
-    return np.asarray(brackets.mean(axis=1))
-
-
-def _bands(g: Transform, smooth: Array, spots: list[_Spot], atoms: list[Atom], scale: float) -> Array:
+def _soft_edges(g: Transform, smooth: Array, spots: list[_Spot]) -> list[_Spot]:
+    """Where Im g starts or stops falling with the height. g is so mild there that the cells may all fit."""
     x, width = smooth.mean(axis=1), smooth[:, 1] - smooth[:, 0]
-    state = _inside(g, x, LOW * width)
-    known = ~np.isnan(state)
-    for spot in spots:
-        known &= np.abs(x - spot.centre) > spot.radius
-    x, state = x[known], state[known]
-    if not state.size or state[0] or state[-1]:
+    low, high = g(x + 1j * LOW * width * [[1], [10]])
+    known = ~np.isnan(low + high)
+    x, inside = x[known], ((low.imag > high.imag / np.sqrt(10)) & (low.imag > 1e-13 * np.abs(low)))[known]
+    if not inside.size or inside[0] or inside[-1]:
         raise InputError(
             "the spectrum is unbounded, as when a singular matrix is inverted. Add a regulariser."
         )
-    turns = np.flatnonzero(np.diff(state))
-    if not turns.size:
-        return np.empty((0, 2))
-    brackets = np.stack([x[turns], x[turns + 1]], axis=1)
-    edges = _edges(g, brackets, state[turns], scale)
-    # An atom hides an edge that it sits on, and rounding one at 0.
-    for exact in (*(atom.position for atom in atoms), *(s.centre for s in spots if not s.centre)):
-        edges[(brackets[:, 0] < exact) & (exact < brackets[:, 1])] = exact
-    return edges.reshape(-1, 2)
+    turns = np.flatnonzero(np.diff(inside))
+    return [
+        _Spot((left + right) / 2, right - left, 4 * (right - left))
+        for left, right in zip(x[turns].tolist(), x[turns + 1].tolist(), strict=True)
+        if not any(left - spot.width <= spot.centre <= right + spot.width for spot in spots)
+    ]
 
 
 def _continuous_mass(
@@ -187,14 +154,19 @@ def _continuous_mass(
 
 
 @np.errstate(all="ignore")
-def invert(g: Transform) -> Measure:
+def invert(g: Transform, axis: Axis) -> Measure:
+    """`axis` holds the same transform in any precision."""
     scale = _scale(g)
     smooth, rough = _cells(g, scale)
     spots = _spots(rough)
-    atoms = [atom for spot in spots if (atom := _atom(g, spot))]
-    bands = _bands(g, smooth, spots, atoms, scale)
+    points = axis.points([*spots, *_soft_edges(g, smooth, spots)], REACH * scale)
+    atoms = [Atom(float(point.position), point.mass) for point in points if point.mass]
+    edges = [float(point.position) for point in points if point.before != point.after]
+    bands = np.reshape(edges, (-1, 2))
     mass = sum(atom.mass for atom in atoms) + _continuous_mass(g, bands, smooth, spots, atoms)
-    return Measure(tuple(atoms), tuple((left, right) for left, right in bands.tolist()), mass)
+    return Measure(
+        tuple(atoms), tuple((left, right) for left, right in bands.tolist()), round(mass, MASS_DIGITS)
+    )
 
 
 def density(g: Transform, measure: Measure, x: Array) -> Array:

@@ -9,9 +9,12 @@ from resolvent.derive.domains import UPPER
 from resolvent.derive.errors import InputError
 from resolvent.derive.matrices import expressions as m
 from resolvent.derive.matrices.abbreviations import abbreviated
+from resolvent.derive.matrices.limits import Limits
 from resolvent.derive.matrices.linearisation import linearise
+from resolvent.derive.matrices.pencil import Pencil
 from resolvent.derive.matrices.scaling import Growth, leading
 from resolvent.derive.model import Model, Parameter
+from resolvent.derive.precise.block_system import coefficients
 from resolvent.derive.printing import text
 from resolvent.reading import matrices, syntax
 from resolvent.reading.expressions import Scope
@@ -117,3 +120,21 @@ def stieltjes_model(model: Model, matrix: m.Matrix) -> Model:
     z, size = UPPER.symbol(z_name), matrix.shape[0]
     transform = m.tr(m.inv(matrix - z * m.Identity(size))) / size
     return replace(model, parameters=(*model.parameters, Parameter(z, UPPER)), outputs={g_name: transform})
+
+
+def pencil_model(model: Model, matrix: m.Matrix) -> tuple[Pencil, Model]:
+    """The pencil of H - i·I, and the model whose outputs are its `coefficients`."""
+    limits, traces = Limits(model.sizes, [], []), {}
+    size = min(matrix.shape[0].atoms(m.Size), key=str)
+
+    def growth(scalar: sp.Expr) -> Growth:
+        found = limits.leading(scalar)
+        if not scalar.has(m.Functional) or found.coefficient == 0:
+            return found
+        symbol = sp.Dummy(real=scalar.is_real)
+        traces[symbol] = scalar * (model.sizes[size] / size) ** found.order
+        return Growth(symbol, found.order)
+
+    pencil, _ = linearise(m.logdet(matrix - sp.I * m.Identity(matrix.shape[0])), growth, [])
+    outputs = {f"coefficient{k}": c.xreplace(traces) for k, c in enumerate(coefficients(pencil))}
+    return pencil, replace(model, outputs=outputs)

@@ -20,11 +20,19 @@ from resolvent.reading.names import located
 from resolvent.reading.values import Sweep, read_values
 from resolvent.sources import Source, derived, posed
 from resolvent.spectra import inversion
-from resolvent.spectra.inversion import Array, Atom, Measure, Transform
-from resolvent.spectra.matrix import about, obvious_matrix, read_matrix, require_symmetric, stieltjes_model
+from resolvent.spectra.inversion import MASS_DIGITS, Array, Atom, Measure, Transform
+from resolvent.spectra.matrix import (
+    about,
+    obvious_matrix,
+    pencil_model,
+    read_matrix,
+    require_symmetric,
+    stieltjes_model,
+)
+from resolvent.spectra.singularities import Axis
+from resolvent.spectra.transform import PreciseTransform
 from resolvent.time_limit import time_limit
 
-MASS_TOLERANCE = 1e-6
 # No side of a sampled matrix is longer than this.
 SAMPLE_SIDE = 1200
 LEAST_SIDE = 8
@@ -53,12 +61,12 @@ class Spectrum:
 
     @property
     def mass(self) -> float:
-        """The atoms' masses plus the integral of the density. Nothing is normalised to make it 1."""
+        """The atoms' masses plus the integral of the density, to six decimals. Nothing is normalised."""
         return self._measure.mass
 
     @property
     def passed(self) -> bool:
-        return abs(self.mass - 1) <= MASS_TOLERANCE
+        return self.mass == 1
 
     def density(self, x: ArrayLike) -> Array:
         """The density of the part that is not atoms."""
@@ -81,10 +89,13 @@ class Spectrum:
 
     def __repr__(self) -> str:
         lines = [f"Spectrum of {self.name}"]
-        lines += [f"  density on [{left:.12g}, {right:.12g}]" for left, right in self.edges]
-        lines += [f"  atom at {atom.position:.12g} of mass {atom.mass:.9g}" for atom in self.atoms]
+        places = {*np.ravel(self.edges), *(atom.position for atom in self.atoms)}
+        # As many digits as tell the places apart.
+        n = next(n for n in range(12, 18) if len({f"{x:.{n}g}" for x in places}) == len(places))
+        lines += [f"  density on [{left:.{n}g}, {right:.{n}g}]" for left, right in self.edges]
+        lines += [f"  atom at {atom.position:.{n}g} of mass {atom.mass:.12g}" for atom in self.atoms]
         verdict = "" if self.passed else ", which is not 1: the check FAILED"
-        return "\n".join([*lines, f"  total mass {self.mass:.9f}{verdict}"])
+        return "\n".join([*lines, f"  total mass {self.mass:.{MASS_DIGITS}f}{verdict}"])
 
 
 def _transform(model: Model, matrix: Matrix, sweep: Sweep, timeout: float) -> Transform:
@@ -143,7 +154,9 @@ def spectrum(
     transform = _transform(model, chosen, sweep, timeout)
     with time_limit(timeout, f"Finding the spectrum of {name}"), located(model.origin):
         try:
-            measure = inversion.invert(transform)
+            pencil, numbers = pencil_model(model, chosen)
+            precise = PreciseTransform(pencil, derived(numbers, {}, timeout).kernels[-1], point)
+            measure = inversion.invert(transform, Axis(precise))
         except PrecisionError as error:
             raise PrecisionError(f"For {name}, {error}") from None
     return Spectrum(name, point, measure, transform, model, chosen)
