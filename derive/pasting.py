@@ -12,6 +12,7 @@ from resolvent.derive.shared import PASTED_DEPTH, reached
 LINK_SIZE, WANTED_SIZE = 60, 400
 # The terms of a formula that is handed to the user.
 SHOWN_SIZE = 5_000
+_CALLS = (sp.Function, sp.Max, sp.Min)
 
 
 def _size(formula: sp.Basic) -> int:
@@ -57,8 +58,9 @@ def written_out(formulas: Sequence[sp.Basic], stages: Sequence[Stage]) -> list[s
         size, depth = 1 + sum(sizes), 1 + max(depths, default=0)
         if parts == node.args or size > SHOWN_SIZE or depth > PASTED_DEPTH:
             return node, size, depth
-        is_plain = node.is_Add or node.is_Mul or node.is_Pow or node.is_Relational
-        return node.func(*parts, **{"evaluate": False} if is_plain else {}), size, depth
+        if not (node.is_Add or node.is_Mul or node.is_Pow or isinstance(node, _CALLS)) or node.is_Piecewise:
+            return node, SHOWN_SIZE + 1, depth  # A mean or cases would be rebuilt at each level.
+        return node.func(*parts, evaluate=False), size, depth
 
     for link, value in links.items():
         found[link] = whole(value)

@@ -54,10 +54,11 @@ def is_long(value: sp.Basic) -> bool:
 
 def shared(name: str, value: sp.Expr) -> sp.Expr:
     """The value under its name, unless it is as short as that or must stay in view."""
-    is_short = (
-        value.is_Atom or isinstance(value, Shared) or (value.is_number and growth.extent(value).depth < 4)
-    )
-    return value if is_short or value.has(Matrix, Size, Limit, BigO) else Shared.of(name, value)
+    if value.has(Matrix, Size, Limit, BigO):
+        return value
+    size, depth, _ = growth.extent(value)
+    is_short = depth < 4 if value.is_number else size <= limits.SHORT_SIZE and not value.has(Shared)
+    return value if is_short or isinstance(value, Shared) else Shared.of(name, value)
 
 
 def require_short(value: sp.Basic) -> None:

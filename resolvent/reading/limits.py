@@ -18,6 +18,8 @@ DERIVATIVE_ORDER = 20
 CHAIN_SIZE, CHAIN_DEPTH, CHAIN_CONSTANT, CHAIN_MEANS = 500, 32, 9, 3
 # Or past this many terms, if that is so many times the number of distinct ones.
 DOUBLING_SIZE, DOUBLING_RATIO = 80, 5
+# A first link with no more terms than this is pasted all the same.
+SHORT_SIZE = 6
 # A formula that holds a matrix or a size, and into which others are pasted.
 MATRIX_CHAIN_SIZE = 5_000
 # With the definitions that are not shared written out.
