@@ -1,6 +1,7 @@
 """From a Derivation to the Kernel that computes it."""
 
 from resolvent.derive.conditions import restricted
+from resolvent.derive.dead_branches import switched_off
 from resolvent.derive.derivation import Derivation
 from resolvent.derive.expectations.calculus import reduce_expectations
 from resolvent.derive.functions import unfold
@@ -29,4 +30,4 @@ def lower(derivation: Derivation) -> Kernel:
         model.origin,
         conditions,
     )
-    return rewritten(kernel, unfold)
+    return rewritten(kernel, lambda formula: switched_off(unfold(formula)))

@@ -44,7 +44,7 @@ def _ratio_sign(switch: sp.Expr, s: sp.Expr) -> int:
     return 1 if ratio.is_positive else -1 if ratio.is_negative else 0
 
 
-def _resolved(f: sp.Basic, s: sp.Expr, sign: int) -> sp.Basic:
+def resolved(f: sp.Basic, s: sp.Expr, sign: int) -> sp.Basic:
     """f where s has this sign, with no kink left whose switch is a multiple of s."""
     if f.is_Atom or isinstance(f, Expectation):
         return f
@@ -53,12 +53,12 @@ def _resolved(f: sp.Basic, s: sp.Expr, sign: int) -> sp.Basic:
         for a in f.args:
             for b in f.args:
                 if a != b and (side := _ratio_sign(a - b, s)) and side * way >= 0:
-                    return _resolved(f.func(*(x for x in f.args if x != b)), s, sign)
+                    return resolved(f.func(*(x for x in f.args if x != b)), s, sign)
     elif (found := records.switches(f)) and (side := _ratio_sign(found[0], s)):
         if isinstance(f, sp.Abs):
-            return side * sign * _resolved(f.args[0], s, sign)
+            return side * sign * resolved(f.args[0], s, sign)
         return f.func(side * sign, 0) if f.is_Relational else f.func(side * sign, *f.args[1:])
-    parts = [_resolved(part, s, sign) for part in f.args]
+    parts = [resolved(part, s, sign) for part in f.args]
     return f if parts == list(f.args) else f.func(*parts)
 
 
@@ -198,7 +198,7 @@ class OneSided:
         locus = _locus(s, self.x)
         signs, is_crossed = self._sides(s, locus)
         within = [_at(sign * earlier, locus) for earlier, sign in branch]
-        pieces = {sign: _resolved(f, s, sign) for sign in signs}
+        pieces = {sign: resolved(f, s, sign) for sign in signs}
         found = {sign: self._by_cases(piece, (*branch, (s, sign))) for sign, piece in pieces.items()}
         slopes = {sign: slope for sign, (slope, _) in found.items()}
         first, last = slopes[signs[0]], slopes[signs[-1]]
@@ -211,7 +211,7 @@ class OneSided:
         on_kink = first
         if not any(x.is_nonpositive for x in within):
             jumps = any(isinstance(node, (*records.STEPS, sp.Piecewise)) for node in outer_nodes(f))
-            gaps = [piece - _resolved(f, s, 0) for piece in pieces.values() if jumps] + [first - last]
+            gaps = [piece - resolved(f, s, 0) for piece in pieces.values() if jumps] + [first - last]
             values = [_at(gap, locus) for gap in gaps]
             if is_crossed and any(x.is_nonzero for x in values) and all(x.is_positive for x in within):
                 breach = f"{text(f)} has no derivative in {self.x.name} where {text(s)} = 0"

@@ -157,7 +157,12 @@ class Evaluation:
                         raise
                     return limit
             case "add" | "mul":
-                operands = list(map(value, parts))
+                try:
+                    operands = list(map(value, parts))
+                except NoValueError:
+                    if node.head == "mul" and any(self._is_off(part, values) for part in parts):
+                        return fmpq(0)
+                    raise
                 total = reduce(operator.add if node.head == "add" else operator.mul, operands)
                 if (
                     any(map(is_infinite, operands))
@@ -211,6 +216,17 @@ class Evaluation:
             return None
         self.is_estimate = True
         return min(found, key=lambda x: type(x) is acb)
+
+    def _is_off(self, factor: Node, values: Values) -> bool:
+        """Whether a switch makes it 0 here and on every side, so that the other factors need no value."""
+        if not any(node.head == "call" and PRIMITIVES[node.data].switches for node in factor.walk()):
+            return False
+        steps = [fmpq(side, 2 ** (ctx.prec // 2)) for side in (1, -1)]
+        beside = ({**values, name: values[name] + h} for name in factor.free & values.keys() for h in steps)
+        try:
+            return all(self(factor, point) == 0 for point in (values, *beside))
+        except NoValueError:
+            return False
 
     def _relation(self, node: Node, value: Callable[[Node], Ball]) -> bool:
         if node.data in ("and", "or", "not"):
