@@ -65,6 +65,8 @@ class Record:
     keeps_sign: bool = False
     growth: Literal["bounded", "linear", "exponential"] | None = None
     is_periodic: bool = False
+    # Odd, and for u > 0 increasing and strictly concave.
+    saturates: bool = False
     # Its values at -∞ and +∞, where it nears them faster than any power.
     levels: tuple[int | None, int | None] = (None, None)
     # Given only if it increases.
@@ -148,6 +150,7 @@ _ELEMENTARY = (
         values=_open(-_PI / 2, _PI / 2),
         keeps_sign=True,
         growth="bounded",
+        saturates=True,
     ),
     Record(
         ("sinh",),
@@ -171,6 +174,7 @@ _ELEMENTARY = (
         keeps_sign=True,
         growth="bounded",
         levels=(-1, 1),
+        saturates=True,
         inverse=sp.atanh,
         elementary=lambda u: 1 - 2 / (1 + sp.exp(2 * u)),
     ),
@@ -188,6 +192,7 @@ _ELEMENTARY = (
         cut=sp.re,
         keeps_sign=True,
         growth="linear",
+        saturates=True,
         elementary=lambda u: sp.log(u + sp.sqrt(1 + u**2)),
     ),
     Record(
@@ -210,7 +215,15 @@ _ELEMENTARY = (
 )
 
 _GAUSSIAN = (
-    Record(("erf",), sp.erf, values=_open(-1, 1), keeps_sign=True, growth="bounded", levels=(-1, 1)),
+    Record(
+        ("erf",),
+        sp.erf,
+        values=_open(-1, 1),
+        keeps_sign=True,
+        growth="bounded",
+        levels=(-1, 1),
+        saturates=True,
+    ),
     Record(("erfc",), sp.erfc, values=_open(0, 2), growth="bounded", levels=(2, 0)),
     Record(("erfcx",), fn.erfcx, values=POSITIVE),
     Record(("normal_cdf",), fn.normal_cdf, values=_open(0, 1), growth="bounded", levels=(0, 1)),

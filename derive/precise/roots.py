@@ -152,10 +152,8 @@ def _survey(kernel: Kernel, position: int, system: System, points: Sequence[Poin
     elif system.has_start:
         rule, finding = "The root is the one reached from the start.", "it was reached"
     else:
-        rule, finding = (
-            "The root is taken to be the only one in the domain, which is not proved for all parameters.",
-            "exactly one was found",
-        )
+        rule = "It is not proved that the root is unique, so the domain is searched at each point."
+        finding = "exactly one was found"
     where = f"{total} {'given' if pinned else 'sampled'} point{'s' * (total != 1)}"
     where += f" ({len(placed)} placed between the zeros of the discriminant)" if placed else ""
     parts = [f"{finding} at {methods.total()}"]

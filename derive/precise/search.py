@@ -206,9 +206,13 @@ def _without_denominators(system: System) -> System | None:
     return System(system.unknowns, tuple(Equation(top, sp.S.Zero) for top in tops), jacobian)
 
 
+def number_of_starts(system: System) -> int:
+    return 6 if is_costly(system) else 16 * min(len(system.unknowns) + 1, 6)
+
+
 def _from_starts(problem: Problem, hint: Vector | None) -> Iterator[Root | None]:
     f = problem.residual()
-    points = list(_spread(f, 6 if f.costly else 16 * min(f.size + 1, 6)))
+    points = list(_spread(f, number_of_starts(problem.system)))
     points += [*iterate(f, points[0], 16 if f.costly else 64), *([] if hint is None else [f.middle(hint)])]
     seen: list[Vector] = []
     cleared = _without_denominators(problem.system)
@@ -225,7 +229,7 @@ def _from_starts(problem: Problem, hint: Vector | None) -> Iterator[Root | None]
 
 
 @lru_cache(maxsize=64)
-def _in_one_unknown(system: System) -> tuple[System, tuple[sp.Expr, ...]] | None:
+def in_one_unknown(system: System) -> tuple[System, tuple[sp.Expr, ...]] | None:
     """The one equation that is left when the others are solved for the unknowns in which they are linear.
 
     With it come all the unknowns, in terms of that one. A scan misses far less than Newton's method does.
@@ -259,7 +263,7 @@ def search(problem: Problem, hint: Vector | None) -> tuple[list[Root], str]:
     if problem.residual().real == [True]:
         roots = [*_scan(problem), None if hint is None else problem.root_near(hint, ctx.prec)]
         return problem.admitted(roots), SCANNED
-    if (reduced := _in_one_unknown(problem.system)) is None:
+    if (reduced := in_one_unknown(problem.system)) is None:
         return problem.admitted(list(_from_starts(problem, hint))), "searched from many starts"
     roots = [None if hint is None else problem.root_near(hint, ctx.prec)]
     for root in filter(None, _scan(Problem(reduced[0], problem.values_at))):

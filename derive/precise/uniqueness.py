@@ -1,4 +1,4 @@
-"""What can be said about the number of roots of one equation for all values of the parameters."""
+"""What can be said about the number of roots for all values of the parameters."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -12,6 +12,7 @@ from resolvent.derive.kernel import Assignment, Kernel, System
 from resolvent.derive.model import Point
 from resolvent.derive.points import admits
 from resolvent.derive.precise.counting import Fractions, auxiliaries
+from resolvent.derive.precise.elasticity import contracts
 from resolvent.derive.precise.ideals import TooLarge, substitute
 from resolvent.derive.precise.newton import is_costly
 from resolvent.derive.precise.values import settle
@@ -27,6 +28,16 @@ def proof_of_uniqueness(system: System) -> str | None:
 
     It uses only the signs that the symbols carry.
     """
+    return _of_one_equation(system) or ("contraction in log variables" if contracts(system) else None)
+
+
+def needs_search(system: System) -> bool:
+    """Whether only the domains pick the root, and it is not proved that they hold at most one."""
+    is_picked = system.has_start or system.spectral is not None or system.approach is not None
+    return not is_picked and proof_of_uniqueness(system) is None
+
+
+def _of_one_equation(system: System) -> str | None:
     unknown, residual = system.unknowns[0], system.equations[0].residual
     if len(system.unknowns) > 1 or unknown.domain.is_complex or is_costly(system):
         return None
