@@ -1,6 +1,6 @@
-"""The module for a Kernel: its branch surveyed, and a guard added unless plain float64 is seen to do."""
+"""The module for a Kernel: its branch surveyed, and its guard rested where plain float64 is seen to do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from types import ModuleType
 
@@ -11,57 +11,83 @@ from resolvent.checks.accuracy import as_float, kernel_values, meets_rule
 from resolvent.derive.codegen.loading import load_module
 from resolvent.derive.codegen.module import module_text
 from resolvent.derive.codegen.names import python_name
-from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.kernel import BlockEquation, Kernel, System, formulas
+from resolvent.derive.codegen.runtime.arrays import Array
+from resolvent.derive.codegen.screen import plain_reach
+from resolvent.derive.kernel import BlockEquation, Kernel, System, is_costly
 from resolvent.derive.model import Point
 from resolvent.derive.points import sample_points
 from resolvent.derive.precise.roots import survey
+from resolvent.derive.precise.uniqueness import needs_search
 
 SAMPLE = 160
 CLOUD = 10_000
 SUSPECTS = 6
+# The search for the worst points closes in by these relative distances.
+SPREADS = (1, 1e-2, 1e-4, 1e-7)
+REACH = 1e12
 # Plain float64 may use this share of the allowed error at the sampled points.
 MARGIN = 0.1
 
 RULE = "The relative error allowed is 1e-13 * max(1, sum of |d log f/d log p| over the parameters p)."
-PLAIN = "Plain float64 stayed within a tenth of that at {count} points with magnitudes from 1e-12 to 1e12."
+PLAIN = (
+    "Plain float64 stayed within a tenth of that in a search for its worst points, and is used where the "
+    "parameters and the root have magnitudes from {least:g} to {reach:g}. Elsewhere:"
+)
 GUARDED = (
     "Rounding errors are bounded as the formulas run. Points that lose too many digits are computed again "
     "in decimal arithmetic, which is much slower."
 )
 
 
+def _gaps(kernel: Kernel, modules: Sequence[ModuleType], cloud: Mapping[str, Array]) -> list[Array]:
+    """For each output, how far the first module is from the second."""
+    arguments = {python_name(name, cloud): values for name, values in cloud.items()}
+    results = [module.evaluate(on_error="nan", **arguments) for module in modules]
+    gaps = []
+    for name in kernel.outputs:
+        got, better = (getattr(result, python_name(name, kernel.outputs)) for result in results)
+        with np.errstate(all="ignore"):
+            gap = np.where(np.isfinite(better) & (got != better), np.abs(got - better) / np.abs(better), 0)
+        gaps.append(np.nan_to_num(gap, nan=np.inf))
+    return gaps
+
+
 def _suspects(kernel: Kernel, plain: ModuleType, bases: Sequence[Point]) -> list[Point]:
     """Where plain and guarded results differ most in a large cloud: narrow zones of cancellation."""
-    guarded = load_module(module_text(kernel, guarded=True), kernel.name)
-    rng = np.random.default_rng(0)
-    cloud = {}
-    for parameter in kernel.parameters:
-        values = rng.choice([as_float(point[parameter.name]) for point in bases], CLOUD)
-        spread = rng.uniform(0.2, 1, CLOUD) ** rng.choice([-2, -1, 1, 2], CLOUD)
-        cloud[parameter.name] = values if parameter.domain.kind == "integer" else values * spread
-    arguments = {python_name(name): values for name, values in cloud.items()}
-    results = [module.evaluate(on_error="nan", **arguments) for module in (plain, guarded)]
-    indices: list[int] = []
-    for name in map(python_name, kernel.outputs):
-        got, better = (getattr(result, name) for result in results)
-        with np.errstate(all="ignore"):
-            error = np.where(np.isfinite(better) & (got != better), np.abs(got - better) / np.abs(better), 0)
-        indices += [i for i in np.argsort(error, kind="stable")[-SUSPECTS:] if not error[i] < 1e-14]
-    return [{name: sp.S(values[i].item()) for name, values in cloud.items()} for i in dict.fromkeys(indices)]
+    modules = plain, load_module(module_text(kernel, guarded=True), kernel.name)
+    rng, found = np.random.default_rng(0), list[Point]()
+    centres = {p.name: np.array([as_float(point[p.name]) for point in bases]) for p in kernel.parameters}
+    for spread in SPREADS:
+        cloud, picks = {}, rng.integers(len(next(iter(centres.values()))), size=CLOUD)
+        for parameter in kernel.parameters:
+            values = centres[parameter.name][picks if spread < 1 else rng.permutation(picks)]
+            moved = values * np.exp(spread * rng.normal(size=CLOUD))
+            cloud[parameter.name] = values if parameter.domain.kind == "integer" else moved
+        gaps = _gaps(kernel, modules, cloud)
+        worst = [i for gap in gaps for i in np.argsort(gap, kind="stable")[-SUSPECTS:] if gap[i] > 1e-14]
+        if not worst:
+            break
+        centres = {name: values[np.unique(worst)] for name, values in cloud.items()}
+        found += [
+            dict(zip(centres, map(sp.S, row), strict=True)) for row in zip(*centres.values(), strict=True)
+        ]
+    return found
 
 
-def _plain_suffices(kernel: Kernel, points: Sequence[Point]) -> bool:
+def _plain_reach(kernel: Kernel, points: Sequence[Point]) -> float:
+    """Only the guard of a root is dear enough to be spared on the evidence of a trial."""
+    systems = [stage for stage in kernel.stages if isinstance(stage, System | BlockEquation)]
     # The equations of a random matrix cancel next to the edges of its spectrum, which a sample would miss.
-    of_matrices = any(
-        isinstance(s, BlockEquation) or (isinstance(s, System) and s.approach) for s in kernel.stages
-    )
-    if of_matrices or sp.Tuple(*formulas(kernel)).has(Expectation):
-        return False
+    of_matrices = any(isinstance(stage, BlockEquation) or stage.approach for stage in systems)
+    if not (systems and points and kernel.parameters) or of_matrices or is_costly([kernel]):
+        return 0
+    if any(needs_search(stage) for stage in systems if isinstance(stage, System)):
+        return 0
+    if (reach := min(REACH, plain_reach(kernel))) < 1e4:
+        return 0
     plain = load_module(module_text(kernel), kernel.name)
     accurate = partial(meets_rule, plain, kernel, partial(kernel_values, kernel), share=MARGIN)
-    moderate = points[: len(points) // 4]
-    return accurate(points) and (not moderate or accurate(_suspects(kernel, plain, moderate)))
+    return reach if accurate(points) and accurate(_suspects(kernel, plain, points)) else 0
 
 
 def generate(kernel: Kernel, pinned: Sequence[Point] = (), backend: str = "numpy") -> str:
@@ -70,6 +96,6 @@ def generate(kernel: Kernel, pinned: Sequence[Point] = (), backend: str = "numpy
     if pinned:
         survey(kernel, pinned, pinned=True)
     branch = survey(kernel, points or pinned)
-    if points and _plain_suffices(kernel, points):
-        return module_text(kernel, False, [branch, f"{RULE} {PLAIN.format(count=len(points))}"], backend)
-    return module_text(kernel, True, [branch, f"{RULE} {GUARDED}"], backend)
+    reach = _plain_reach(kernel, points)
+    accuracy = [RULE, *([PLAIN.format(least=1 / reach, reach=reach)] if reach else []), GUARDED]
+    return module_text(kernel, True, [branch, " ".join(accuracy)], backend, reach)

@@ -82,7 +82,7 @@ def test_zeros_poles_jumps_and_undefined_points():
         return [np.sin(pi * x), 1 / (x - 2), np.log(1 - x), np.exp(1000 * x), np.heaviside(x * x - 4, 0.5), 7]
 
     values, unsettled = _guarded(compute, [np.array([2.0])])
-    np.testing.assert_array_equal(np.ravel(values), [0, np.inf, np.nan, np.inf, 0.5, 7])
+    np.testing.assert_array_equal(np.ravel(values), [0, np.nan, np.nan, np.inf, 0.5, 7])
     assert not unsettled.any()
 
 
@@ -104,7 +104,7 @@ def test_a_comparison_that_rounding_decides_is_redone():
 )
 def test_a_value_beyond_every_precision_is_not_settled(formula, x):
     (value,), unsettled = _guarded(lambda one, pi, x: [formula(x) / (x * x - 9)], [np.array([x, 3.0])])
-    np.testing.assert_array_equal(np.abs(value), [np.nan, np.inf])
+    assert np.isnan(value).all()
     np.testing.assert_array_equal(unsettled, [True, False])
 
 

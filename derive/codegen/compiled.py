@@ -13,6 +13,7 @@ from resolvent.derive.codegen.stable import stable_form
 from resolvent.derive.codegen.stages import is_complex
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.kernel import Assignment, Kernel, System, formulas
+from resolvent.derive.precise.uniqueness import needs_search
 
 MAX_UNKNOWNS = 4
 _SUPPORTED = re.compile(
@@ -137,21 +138,22 @@ def _scalar(
 ) -> str:
     source = Printer(single=single).function(name, arguments, tuple(values), statements)
     source = source.replace("np.where(", "_where(")
-    if "special." in source or any(
+    if re.search(r"\b_(erf|expit|ndtr)", source) or any(
         not _SUPPORTED.fullmatch(call) for call in re.findall(r"\bnp\.\w+", source)
     ):
         raise NoScreenError
     return f"@_{'loose' if single else 'exact'}\n{source}"
 
 
-def print_compiled(kernel: Kernel, guarded: bool, tests: Sequence[sp.Basic]) -> list[str]:
+def print_compiled(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> list[str]:
     """The functions up to `_compiled`, or none if the kernel is not of a kind that compiles.
 
-    `tests` are the conditions on the parameters, in plain symbols of their names.
+    `tests` are the conditions on the parameters, in plain symbols of their names. With a `reach`, plain
+    float64 answers within that factor of 1.
     """
     systems = [stage for stage in kernel.stages if isinstance(stage, System)]
     form = linearised(systems[0]) if len(systems) == 1 and len(systems[0].symbols) <= MAX_UNKNOWNS else None
-    if not kernel.parameters or is_complex(kernel) or (systems and not form):
+    if not kernel.parameters or is_complex(kernel) or (systems and (not form or needs_search(systems[0]))):
         return []
     if sp.Tuple(*formulas(kernel), *tests).has(Expectation):
         return []
@@ -168,7 +170,7 @@ def print_compiled(kernel: Kernel, guarded: bool, tests: Sequence[sp.Basic]) -> 
         )
         errors: list[sp.Expr] = []
         found, finishing = unknowns, statements
-        if guarded:
+        if not reach:
             if (screen := screened(kernel)) is None:
                 return []
             found, finishing, outputs, errors = screen
@@ -182,10 +184,12 @@ def print_compiled(kernel: Kernel, guarded: bool, tests: Sequence[sp.Basic]) -> 
         return []
     finish = bracketed("good, _ = _scalar_conditions(", [*map(work, parameters)], ")", 8)
     finish += [f"        good &= {work(x)} > 0" for x in unknowns]
+    for x in [*parameters, *unknowns] if reach else ():
+        finish.append(f"        good &= _within({work(x)}, {reach:g})")
     finish += [f"        good &= {work(length)} < _LAST_STEP"] * bool(form)
     finish += _applied("_scalar_outputs", [*map(work, [*unknowns, *parameters])], [*map(work, results)])
     for k, doubt in enumerate(doubts):
-        passes = f"values[{len(doubts) + k}] <= {LIMIT}" if guarded else f"abs(values[{k}]) < np.inf"
+        passes = f"abs(values[{k}]) < np.inf" if reach else f"values[{len(doubts) + k}] <= {LIMIT}"
         finish.append(f"        {work(doubt)} = 0.0 if good & ({passes}) else 1.0")
     loop = _LOOP.format(
         rows=len(work.symbols),

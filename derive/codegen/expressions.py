@@ -22,14 +22,14 @@ class as_complex(sp.Function):
 _CALLS = {
     **{name: f"np.{name}" for name in "exp expm1 log log1p sin cos tan sinh cosh tanh sign floor".split()},  # noqa: SIM905
     **{name: f"np.arc{name[1:]}" for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh", "atan2")},
-    **{name: f"special.{name}" for name in ("erf", "erfc", "erfcx")},
+    **{name: f"_{name}" for name in ("erf", "erfc", "erfcx")},
     "Abs": "np.abs",
     "re": "np.real",
     "im": "np.imag",
     "arg": "np.angle",
     "conjugate": "np.conj",
-    "sigmoid": "special.expit",
-    "normal_cdf": "special.ndtr",
+    "sigmoid": "_expit",
+    "normal_cdf": "_ndtr",
 }
 _RECIPROCALS = {
     "sech": "np.cosh",
@@ -163,12 +163,17 @@ class ExpressionPrinter:
 
     def _whole(self, number: int) -> Code:
         """An integer of any size, in pieces that float64 holds."""
-        if number < 2**53:
-            return self._narrowed(Code(str(number), Binding.NAME))
-        high, low = divmod(number, 10**15)
-        code = self._binary(self._whole(high), "*", self._code(ONE), Binding.PRODUCT)
-        code = self._binary(code, "*", Code("1e15", Binding.NAME), Binding.PRODUCT)
-        return self._binary(code, "+", self._whole(low), Binding.SUM) if low else code
+        pieces = []
+        while number >= 2**53:
+            number, low = divmod(number, 10**15)
+            pieces.append(low)
+        code = self._narrowed(Code(str(number), Binding.NAME))
+        if pieces:
+            code = self._binary(code, "*", self._code(ONE), Binding.PRODUCT)
+        for low in reversed(pieces):
+            code = self._binary(code, "*", Code("1e15", Binding.NAME), Binding.PRODUCT)
+            code = self._binary(code, "+", self._whole(low), Binding.SUM) if low else code
+        return code
 
     def _sum(self, node: sp.Add) -> Code:
         terms = sorted(node.as_ordered_terms(), key=lambda term: term.as_coeff_Mul()[0].is_negative is True)
@@ -250,7 +255,7 @@ class ExpressionPrinter:
             )
         if name == "log1p" and self._complex_valued:
             # NumPy's loses the real part of a small complex argument.
-            return self._fitted(lambda a: _call("special.log1p", a), parts[0])
+            return self._fitted(lambda a: _call("_log1p", a), parts[0])
         if isinstance(node, AppliedUndef) or name in _CALLS:
             function = name if isinstance(node, AppliedUndef) else _CALLS[name]
             return self._fitted(lambda *a: _call(function, *a), *parts)

@@ -40,7 +40,6 @@ def _runtime() -> tuple[list[_Definition], dict[str, tuple[str, str]]]:
     """Every top-level definition, each file after those it imports; and the source of each import."""
     definitions: list[_Definition] = []
     imports = {"dataclass": ("dataclasses", "dataclass"), "Literal": ("typing", "Literal")}
-    imports["special"] = ("scipy", "special")
     package = f"{__package__}.runtime"
     seen = set()
 

@@ -9,6 +9,7 @@ import sympy as sp
 
 from resolvent.derive.codegen.branches import with_positive_roots
 from resolvent.derive.codegen.compiled import print_compiled
+from resolvent.derive.codegen.defaults import follows_others, print_defaults
 from resolvent.derive.codegen.layout import bracketed, docstring
 from resolvent.derive.codegen.library import support_for
 from resolvent.derive.codegen.names import python_name
@@ -19,7 +20,7 @@ from resolvent.derive.expectations.calculus import reduce_expectations
 from resolvent.derive.expectations.forms import defined_where
 from resolvent.derive.expectations.validity import Condition
 from resolvent.derive.functions import unfold
-from resolvent.derive.kernel import BlockEquation, Kernel, System
+from resolvent.derive.kernel import BlockEquation, Kernel, System, rewritten
 from resolvent.derive.model import Parameter
 from resolvent.derive.printing import text
 from resolvent.derive.steps import equal, in_terms_of_earlier
@@ -30,12 +31,9 @@ COMPILED = (
 )
 NOT_COMPILED = (
     "Nothing here is compiled: the Numba back end takes real closed forms, and smooth systems of up to four "
-    "positive unknowns, or two if an output differentiates them. This is the NumPy code."
+    "positive unknowns, or two if an output differentiates them, whose root is proved unique. "
+    "This is the NumPy code."
 )
-
-
-def is_generated(source: str) -> bool:
-    return source.startswith(MARKER)
 
 
 def _is_real(value: sp.Expr) -> bool:
@@ -67,16 +65,21 @@ def _refusing(kernel: Kernel) -> Kernel:
     return replace(kernel, outputs=outputs)
 
 
+def _keyword(parameter: Parameter, kernel: Kernel) -> str:
+    return python_name(parameter.name, {other.name for other in kernel.parameters})
+
+
 def _listing(title: str, lines: Sequence[str]) -> list[str]:
     return [title, "\n".join(f"    {line}" for line in lines)] if lines else []
 
 
 def _header(kernel: Kernel, established: Sequence[str]) -> str:
     def domain(parameter: Parameter) -> str:
-        return ", ".join([str(parameter.domain), *map(text, parameter.given)])
+        default = [f"by default {text(parameter.default)}"] if follows_others(parameter) else []
+        return ", ".join([str(parameter.domain), *map(text, parameter.given), *default])
 
     paragraphs = [kernel.title.strip() or kernel.name.strip()]
-    paragraphs += _listing("Parameters:", [f"{python_name(p.name)}: {domain(p)}" for p in kernel.parameters])
+    paragraphs += _listing("Parameters:", [f"{_keyword(p, kernel)}: {domain(p)}" for p in kernel.parameters])
     linear = []
     for stage in kernel.stages:
         if isinstance(stage, System):
@@ -125,7 +128,7 @@ def _requirements(kernel: Kernel) -> dict[str, sp.Basic]:
                 (sp.Le if domain.high_closed else sp.Lt)(x, high),
             ]
             parts += [sp.Eq(sp.floor(x), x)] if domain.kind == "integer" else []
-        tests[f"{python_name(parameter.name)} must be {'in ' * (str(domain)[0] in '([')}{domain}"] = sp.And(
+        tests[f"{_keyword(parameter, kernel)} must be {'in ' * (str(domain)[0] in '([')}{domain}"] = sp.And(
             *parts
         )
         for relation in parameter.given:
@@ -146,7 +149,7 @@ def _interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: b
         "complex" if complex_valued and not _is_real(value) else "float" for value in kernel.outputs.values()
     ]
     fields = [
-        f"    {python_name(name)}: _{'Complexes' if kind == 'complex' else 'Reals'}"
+        f"    {python_name(name, kernel.outputs)}: _{'Complexes' if kind == 'complex' else 'Reals'}"
         for name, kind in zip(kernel.outputs, kinds, strict=True)
     ]
     summary = '    """One array for each output, and the status of each point."""'
@@ -158,15 +161,17 @@ def _interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: b
             None if default is None or not default.is_number or not default.is_finite else complex(default)
         )
         value = "" if number is None else f" = {number.real!r}" + f" + {number.imag!r}j" * bool(number.imag)
-        signature.append(f"{python_name(parameter.name)}: ArrayLike{value}")
-    names = [python_name(parameter.name) for parameter in kernel.parameters]
+        value = " | None = None" if follows_others(parameter) else value
+        signature.append(f"{_keyword(parameter, kernel)}: ArrayLike{value}")
+    names = [_keyword(parameter, kernel) for parameter in kernel.parameters]
     doc = [
         "The outputs at each point of the broadcast parameters.",
         "A point outside the domain, or one without an answer, raises ValueError. With on_error='nan' it "
-        "gives NaN instead, and `status` names the cause: outside_domain, no_convergence, no_limit, "
-        "undefined or inaccurate.",
+        "gives NaN instead, and `status` names the cause: outside_domain, no_convergence, several_roots, "
+        "no_limit, undefined or inaccurate.",
         "If `outputs` names some, only those are computed, and the others are NaN.",
     ]
+    defaults, defaulting = print_defaults(kernel)
     evaluate = [
         *bracketed(
             "def evaluate(",
@@ -180,6 +185,7 @@ def _interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: b
             0,
         ),
         *docstring(doc, 4),
+        *defaulting,
         *bracketed(
             "_arrays = _evaluate(",
             ["_SIGNATURE", "_RUN" if is_compiled else "_in_numpy", names, "outputs", "on_error"],
@@ -190,7 +196,8 @@ def _interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: b
     plain = [sp.Symbol(parameter.name) for parameter in kernel.parameters]
     conditions = Printer().function("_conditions", plain, list(requirements.values()))
     outputs = [
-        f"{_literal(python_name(name))}: {kind}" for name, kind in zip(kernel.outputs, kinds, strict=True)
+        f"{_literal(python_name(name, kernel.outputs))}: {kind}"
+        for name, kind in zip(kernel.outputs, kinds, strict=True)
     ]
     dtypes = [
         f"{_literal(n)}: {'complex' if p.domain.is_complex else 'float'}"
@@ -207,22 +214,29 @@ def _interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: b
         *["_RUN = partial(_in_threads, _compiled)"] * is_compiled,
     ]
     packed = "def _result(arrays: list[Array]) -> Result:\n    return Result(*arrays)"
-    return ["\n".join(result), "\n".join(evaluate), packed, conditions, "\n".join(described)]
+    return ["\n".join(result), "\n".join(evaluate), packed, *defaults, conditions, "\n".join(described)]
 
 
 def module_text(
-    kernel: Kernel, guarded: bool = False, established: Sequence[str] = (), backend: str = "numpy"
+    kernel: Kernel,
+    guarded: bool = False,
+    established: Sequence[str] = (),
+    backend: str = "numpy",
+    reach: float = 0,
 ) -> str:
     """The module. A `guarded` one bounds its rounding errors, and redoes the bad points with more digits.
 
+    With a `reach` it does so only at magnitudes beyond that factor of 1.
     `established` holds sentences for the docstring on what is known of the branch and the accuracy.
     """
     requirements, computed, compiled = _requirements(kernel), _refusing(with_positive_roots(kernel)), []
+    # SymPy cannot sort a formula that holds nan, and both print alike.
+    computed = rewritten(computed, lambda formula: formula.xreplace({sp.nan: sp.zoo}))
     if backend == "numba":
-        compiled = print_compiled(computed, guarded, list(requirements.values()))
+        compiled = print_compiled(computed, list(requirements.values()), reach)
         established = [*established, COMPILED if compiled else NOT_COMPILED]
     *interface, signature = _interface(kernel, requirements, bool(compiled))
-    own = [*interface, *print_stages(computed, guarded)]
+    own = [*interface, *print_stages(computed, guarded, reach)]
     imports, runtime = support_for("\n".join([*own, *compiled, signature]))
     aliases = [source for source in runtime if ": TypeAlias = " in source and "def " not in source]
     rest = [source for source in runtime if source not in aliases]

@@ -3,6 +3,7 @@
 import builtins
 import keyword
 import unicodedata
+from collections.abc import Container
 
 import sympy as sp
 
@@ -14,12 +15,16 @@ _INTERFACE = frozenset({"on_error", "outputs", "status"})
 _MODULE = frozenset({"np", "special", "partial", "Array", "Result", "evaluate", *dir(builtins)})
 
 
-def python_name(name: str) -> str:
-    """The keyword or attribute under which a generated module offers `name`."""
+def python_name(name: str, among: Container[str] = ()) -> str:
+    """The keyword or attribute under which a generated module offers `name`, beside the names `among`."""
     name = unicodedata.normalize("NFKC", name)
     if not name.isidentifier() or name.startswith("_"):
         raise InputError(f"{name!r} cannot be a name: begin with a letter, then use letters, digits and _.")
-    return f"{name}_" if keyword.iskeyword(name) or name in _INTERFACE else name
+    if keyword.iskeyword(name) or name in _INTERFACE:
+        name += "_"
+        while name in among:
+            name += "_"
+    return name
 
 
 class LocalNames:

@@ -9,6 +9,7 @@ from resolvent.derive.codegen.stable import balanced, stable_form
 from resolvent.derive.domains import POSITIVE
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.kernel import System
+from resolvent.derive.points import digits_of
 
 MAX_OPERATIONS = 400
 _SMOOTH = (sp.exp, sp.log, sp.tanh, sp.atan, sp.erf, sp.erfc, sp.sinh, sp.cosh)
@@ -92,7 +93,7 @@ def linearised(system: System) -> Linearised | None:
         return None
     if residuals.has(Expectation, sp.I) or not all(isinstance(f, _SMOOTH) for f in moving):
         return None
-    if sp.count_ops(residuals) > MAX_OPERATIONS:
+    if sp.count_ops(residuals) > MAX_OPERATIONS or digits_of(residuals) > 100:
         return None
     sides = []
     for residual in residuals:

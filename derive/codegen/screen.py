@@ -4,24 +4,37 @@ Most points of a guarded module lose no digits. These bounds show that at little
 terms with mixed signs, or a function of an inexact argument, adds anything that is not a constant.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import sympy as sp
 
+from resolvent.derive import records
 from resolvent.derive.codegen.elimination import reduced_outputs
+from resolvent.derive.codegen.runtime.arrays import Array
 from resolvent.derive.codegen.stable import stable_form
-from resolvent.derive.functions import expm1, log1p, sigmoid, softplus
-from resolvent.derive.kernel import Assignment, Kernel, LinearSystem, System, formulas, has_links
+from resolvent.derive.functions import erfcx
+from resolvent.derive.kernel import (
+    Assignment,
+    Kernel,
+    LinearSystem,
+    System,
+    formulas,
+    has_links,
+    stage_formulas,
+)
 
 # The relative error that passes, in roundings: 3e-14.
 LIMIT = 270
 MAX_OPERATIONS = 600
-_SMOOTH = (sp.exp, sp.log, log1p, expm1, sp.tanh, sp.atan, sp.erf, sp.sinh, sp.cosh, sigmoid, softplus)
+_SMOOTH = records.having(lambda record: record.is_holomorphic)
+# Those that can overflow or underflow at a moderate argument.
+_STEEP = (*records.having(lambda record: record.growth == "exponential" or 0 in record.levels), erfcx)
 
 
 class NoScreenError(Exception):
-    """A formula has a jump, a complex value or an integral."""
+    """A formula has a complex value or an integral."""
 
 
 def cramer(
@@ -92,6 +105,12 @@ class _Bounds:
         if node.is_Pow and node.exp.is_Rational:
             rounded = sp.Abs(node.exp * sp.log(node.base)) if node.exp.q > 2 else 0
             return abs(node.exp) * self(node.base) + sp.ceiling(abs(node.exp)) + rounded
+        if node.is_Pow:
+            # Under a negative base, the exponent must also keep its last digit.
+            growth = _size(sp.log(_size(node.base))) + (0 if node.base.is_nonnegative else sp.S.One / 2**30)
+            return 2 + _size(node.exp) * (self(node.base) + growth * self(node.exp))
+        if isinstance(node, records.STEPS):
+            return self(node.args[0]) / 2**30
         if isinstance(node, sp.Abs):
             return self(node.args[0])
         if isinstance(node, sp.Max | sp.Min):
@@ -143,14 +162,49 @@ def _size(node: sp.Expr) -> sp.Expr:
     return node if node.is_nonnegative else -node if node.is_nonpositive else sp.Abs(node, evaluate=False)
 
 
-def _degree(node: sp.Basic, degrees: Mapping[sp.Basic, float]) -> float:
-    """If every input is within 10^±k, no part of the formula is beyond about 10^±(k·degree)."""
-    if node.is_Atom:
-        return degrees.get(node, 1) if node.is_Symbol else len(str(abs(node))) // 8 if node.is_Rational else 0
-    parts = [_degree(part, degrees) for part in node.args]
-    if node.is_Pow and node.exp.is_Rational:
-        return max(1, float(abs(node.exp))) * parts[0]
-    return sum(parts) if node.is_Mul else max(parts)
+def _is_steep(node: sp.Basic) -> bool:
+    return isinstance(node, _STEEP) or bool(node.is_Pow and not node.exp.is_Rational)
+
+
+def _safe_octaves(statements: Sequence[Assignment], others: Sequence[sp.Expr]) -> int:
+    """Nothing overflows or underflows while the inputs and the steep parts are within 2 to ± this power."""
+    known: dict[sp.Basic, Array] = {}
+
+    def octaves(node: sp.Basic) -> Array:
+        """(a, b): no part of the formula is beyond about 2^±(a + b·k) if the inputs are within 2^±k."""
+        if node not in known:
+            parts = np.array([np.zeros(2), *map(octaves, node.args)])
+            if node.is_Rational:
+                known[node] = np.array([abs(node.p.bit_length() - node.q.bit_length()), 0.0])
+            elif node.is_Symbol or _is_steep(node):
+                known[node] = np.maximum(parts.max(axis=0), [0, 1])
+            elif node.is_Pow:
+                known[node] = max(1, float(abs(node.exp))) * parts[1]
+            else:
+                known[node] = parts.sum(axis=0) if node.is_Mul else parts.max(axis=0)
+        return known[node]
+
+    for statement in statements:
+        known[statement.symbol] = octaves(statement.value)
+    fixed, growth = np.max([[0, 1], *map(octaves, [*(s.symbol for s in statements), *others])], axis=0)
+    return int((800 - fixed) / growth) if fixed < 800 else 0
+
+
+def plain_reach(kernel: Kernel) -> float:
+    """The factor of 1 within which the parameters and roots make nothing overflow or underflow, or 0."""
+    if sp.Tuple(*formulas(kernel)).find(_is_steep):
+        return 0
+    statements = []
+    for stage in kernel.stages:
+        if isinstance(stage, Assignment):
+            statements.append(stage)
+        elif isinstance(stage, LinearSystem):
+            # By Cramer's rule, a quotient of two determinants.
+            largest = sp.Add(*stage_formulas(stage), evaluate=False)
+            bound = sp.Pow(largest, 2 * len(stage.rhs), evaluate=False)
+            statements += [Assignment(symbol, bound) for symbol in stage.symbols]
+    residuals = [e.residual for s in kernel.stages if isinstance(s, System) for e in s.equations]
+    return 2.0 ** _safe_octaves(statements, [*map(stable_form, [*kernel.outputs.values(), *residuals])])
 
 
 class Screen(NamedTuple):
@@ -165,34 +219,37 @@ class Screen(NamedTuple):
 def screened(kernel: Kernel) -> Screen | None:
     if has_links(kernel) or sp.count_ops([*kernel.outputs.values(), *formulas(kernel)]) > MAX_OPERATIONS:
         return None
-    bounds, degrees = _Bounds(), dict[sp.Basic, float]()
+    bounds = _Bounds()
     systems = [stage for stage in kernel.stages if isinstance(stage, System)]
     outputs = [stable_form(value) for value in reduced_outputs(kernel)]
     roots: list[sp.Symbol] = []
     polished: list[Assignment] = []
     try:
         statements = plain_statements(kernel)
+        waiting = iter(statements)
         for stage in kernel.stages:
             if isinstance(stage, System):
                 found = [sp.Dummy(f"{x.name}_found", **x.assumptions0) for x in stage.symbols]
                 roots += found
                 polished += bounds.of_root(stage, found)
                 continue
-            while stage.symbols[-1] not in degrees:
-                statement = statements[len(degrees)]
+            while stage.symbols[-1] not in bounds.known:
+                statement = next(waiting)
                 bounds.known[statement.symbol] = bounds(statement.value)
-                degrees[statement.symbol] = _degree(statement.value, degrees)
         errors = [bounds(value) for value in outputs]
     except NoScreenError:
         return None
     # Within this range nothing overflows or underflows on the way, which the bounds would not see.
     whole = [*outputs, *(s.value for s in statements), *(e.residual for s in systems for e in s.equations)]
-    reach = int(500 / max(1, *(_degree(value, degrees) for value in whole)))
+    if not (reach := _safe_octaves(statements, whole)):
+        return None
     sizes = [
         _size(x) for x in (*(p.symbol for p in kernel.parameters), *(x for s in systems for x in s.symbols))
     ]
-    spread = sp.Add(*(x + 1 / x for x in sizes))
-    extreme = bounds.named(sp.Piecewise((0, spread < 2 ** min(reach, 52)), (sp.oo, True)))
+    steep = [_size(node) for node in sp.ordered(sp.Tuple(*whole).find(_is_steep))]
+    spread, growth = (sp.Add(*(x + sp.Pow(x, -1, evaluate=False) for x in group)) for group in (sizes, steep))
+    is_moderate = sp.And(spread < 2 ** min(reach, 52), growth < sp.Float(2.0**reach))
+    extreme = bounds.named(sp.Piecewise((0, is_moderate), (sp.oo, True)))
     return Screen(
         roots, [*polished, *statements, *bounds.statements], outputs, [error + extreme for error in errors]
     )

@@ -9,9 +9,11 @@ from resolvent.derive.codegen.herglotz import contraction
 from resolvent.derive.codegen.layout import bracketed
 from resolvent.derive.codegen.positive import linearised
 from resolvent.derive.codegen.printer import Printer
+from resolvent.derive.codegen.sole import print_search
 from resolvent.derive.codegen.stable import newton_form, stable_form
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.kernel import Assignment, System
+from resolvent.derive.precise.uniqueness import needs_search
 
 # A root that is inside the half-plane by less than rounding cannot be told from one outside.
 _ROUNDING = sp.Rational(1, 2**40)
@@ -73,6 +75,17 @@ def print_solver(
     system: System, given: Sequence[sp.Symbol], values: str, suffix: str, printer: Printer
 ) -> Solver:
     """`values` names the list that holds the values of the symbols `given`."""
+    solver = _some_root(system, given, values, suffix, printer)
+    if not needs_search(system):
+        return solver
+    functions, lines = print_search(system, given, values, suffix, printer)
+    failure = f"np.where(several{suffix}, _SEVERAL_ROOTS, _NO_CONVERGENCE)"
+    return Solver([*solver.functions, *functions], [*solver.lines, *lines], failure)
+
+
+def _some_root(
+    system: System, given: Sequence[sp.Symbol], values: str, suffix: str, printer: Printer
+) -> Solver:
     both = [*system.symbols, *given]
     functions = [print_equations(system, given, suffix, printer)]
     options = []

@@ -49,9 +49,26 @@ def _solver(
     return print_solver(stage, given, values, suffix, printer)
 
 
-def print_stages(kernel: Kernel, guarded: bool) -> list[str]:
-    """Every function from `_equations` to `_compute`, which finds the roots and then calls `_outputs`."""
-    printer = Printer(guarded, is_complex(kernel), {stable_form(v): name for v, name in kernel.names.items()})
+def _printer(kernel: Kernel, guarded: bool) -> Printer:
+    return Printer(guarded, is_complex(kernel), {stable_form(v): name for v, name in kernel.names.items()})
+
+
+def _plain_outputs(kernel: Kernel) -> str:
+    roots = [symbol for stage in kernel.stages if isinstance(stage, System) for symbol in stage.symbols]
+    return _printer(kernel, False).function(
+        "_plain_outputs",
+        [*roots, *(parameter.symbol for parameter in kernel.parameters)],
+        [stable_form(value) for value in kernel.outputs.values()],
+        [_statement(stage) for stage in kernel.stages if isinstance(stage, Assignment | LinearSystem)],
+    )
+
+
+def print_stages(kernel: Kernel, guarded: bool, reach: float = 0) -> list[str]:
+    """Every function from `_equations` to `_compute`, which finds the roots and then calls `_outputs`.
+
+    With a `reach`, the guard rests while the parameters and the roots lie within that factor of 1.
+    """
+    printer = _printer(kernel, guarded)
     parameters = [parameter.symbol for parameter in kernel.parameters]
     constants = ["*constants"] * guarded
     functions: list[str] = []
@@ -60,7 +77,7 @@ def print_stages(kernel: Kernel, guarded: bool) -> list[str]:
     # The symbols of the roots so far, the lists that hold them, and the status that the loss of each gives.
     roots: list[sp.Symbol] = []
     lists: list[str] = []
-    failures: list[str] = []
+    failures: list[list[str]] = []
     for stage in kernel.stages:
         if isinstance(stage, Assignment | LinearSystem):
             statements.append(_statement(stage))
@@ -79,7 +96,9 @@ def print_stages(kernel: Kernel, guarded: bool) -> list[str]:
         functions += solver.functions
         lines += solver.lines
         lists.append(f"*root{suffix}")
-        failures.append(f"status = np.where(np.isnan(root{suffix}[0]), {solver.failure}, status)")
+        failures.append(
+            bracketed("status = np.where(", [f"np.isnan(root{suffix}[0])", solver.failure, "status"], ")")
+        )
         if guarded and isinstance(stage, System):
             rounded = [sp.Dummy(f"{symbol.name}_float") for symbol in stage.symbols]
             statements.append(Unpacking(stage.symbols, "_refine", [f"_equations{suffix}", rounded, given]))
@@ -93,13 +112,16 @@ def print_stages(kernel: Kernel, guarded: bool) -> list[str]:
     if guarded:
         lines = ["    constants = [np.float64(1), np.float64(np.pi)]"] * bool(lists) + lines
         careful = "partial(_outputs, wanted)"
-        if not is_complex(kernel) and (screen := screened(kernel)):
+        both = ["partial(_plain_outputs, wanted)", careful]
+        if reach:
+            functions.append(selecting(_plain_outputs(kernel), len(outputs)))
+            lines += bracketed("values, unsettled = _trusted(", [*both, inputs_listed, f"{reach:g}"], ")")
+        elif not is_complex(kernel) and (screen := screened(kernel)):
             arguments = [*printer.constants, *screen.roots, *parameters]
             source = Printer(guarded=True).function(
                 "_plain_outputs", arguments, screen.outputs + screen.errors, screen.statements
             )
             functions.append(selecting(source, len(outputs)))
-            both = ["partial(_plain_outputs, wanted)", careful]
             lines += bracketed("values, unsettled = _screened(", [*both, inputs_listed, str(LIMIT)], ")")
         else:
             lines += bracketed("values, unsettled = _guarded(", [careful, inputs_listed], ")")
@@ -113,6 +135,6 @@ def print_stages(kernel: Kernel, guarded: bool) -> list[str]:
             ),
             "    status: Array = _OK",
         ]
-    lines += [f"    {failure}" for failure in reversed(failures)]
+    lines += [line for failure in reversed(failures) for line in failure]
     header = "def _compute(parameters: list[Array], wanted: list[bool]) -> tuple[list[Array], Array]:"
     return [*printer.integrals, *functions, "\n".join([header, *lines, "    return values, status"])]

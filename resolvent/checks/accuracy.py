@@ -4,7 +4,7 @@ The relative error may be 1e-13 × max(1, Σ|∂ log f/∂ log p|), summed over 
 """
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import combinations
@@ -56,14 +56,14 @@ def in_time(timeout: float | None, point: Point) -> time_limit:
     return time_limit(timeout, f"The check at {located(point)}")
 
 
-def module_outputs(module: ModuleType, names: Iterable[str], point: Point) -> tuple[str, dict[str, Any]]:
+def module_outputs(module: ModuleType, names: Collection[str], point: Point) -> tuple[str, dict[str, Any]]:
     """The module's status at the point, and the outputs of these names."""
-    arguments = {python_name(name): as_float(x) for name, x in point.items()}
+    arguments = {python_name(name, point): as_float(x) for name, x in point.items()}
     try:
         result = module.evaluate(on_error="nan", **arguments)
     except Exception as error:  # asked for NaN, a module has no reason to raise at all
         return f"{RAISES} {type(error).__name__}: {error}", {}
-    return str(result.status), {name: getattr(result, python_name(name)).item() for name in names}
+    return str(result.status), {name: getattr(result, python_name(name, names)).item() for name in names}
 
 
 def kernel_values(kernel: Kernel, point: Point, digits: int = DIGITS) -> dict[str, Any]:

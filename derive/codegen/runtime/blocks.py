@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
+from itertools import combinations
+from numbers import Number
 from operator import and_
 from typing import NamedTuple
 
@@ -13,14 +15,15 @@ from resolvent.derive.codegen.runtime.arrays import Array
 # Points at a time: the temporaries of a block stay in cache.
 _BLOCK = 16384
 
-_OK, _OUTSIDE_DOMAIN, _NO_CONVERGENCE, _UNDEFINED, _INACCURATE, _NO_LIMIT = range(6)
+_OK, _OUTSIDE_DOMAIN, _NO_CONVERGENCE, _UNDEFINED, _INACCURATE, _NO_LIMIT, _SEVERAL_ROOTS = range(7)
 _STATUS = {
     "ok": "",
     "outside_domain": "outside the domain",
     "no_convergence": "no root was found in the unknowns' domains",
     "undefined": "an output is undefined or not real, or its integral does not converge",
-    "inaccurate": "cancellation left too few correct digits",
+    "inaccurate": "cancellation or overflow left too few correct digits",
     "no_limit": "an inverse has no limit: its matrix is singular, or the point is inside its spectrum",
+    "several_roots": "the unknowns' domains hold several roots. Narrow them, or give a start",
 }
 _STATUS_NAMES = np.array(list(_STATUS), dtype=object)
 
@@ -36,10 +39,50 @@ class _Signature(NamedTuple):
 
 
 def _numbers(name: str, value: ArrayLike, dtype: type) -> Array:
+    if _is_masked(value):
+        raise ValueError(f"{name} has masked entries. Leave those points out, or fill them with NaN.")
     array = np.asarray(value)
-    if array.dtype.kind in "USMm" or (array.dtype.kind == "c" and dtype is float):
-        raise TypeError(f"{name} must hold {'real ' * (dtype is float)}numbers, not {array.dtype}")
-    return array.astype(dtype) if array.dtype.hasobject else array
+    kind, cause = array.dtype.kind, f"{name} must hold {'real ' * (dtype is float)}numbers"
+    if kind in "USMmV" or (kind == "c" and dtype is float):
+        raise TypeError(f"{cause}, not {array.dtype}")
+    if kind == "O":
+        for x in array.flat:
+            if not isinstance(x, Number) or (dtype is float and isinstance(x, complex | np.complexfloating)):
+                raise TypeError(f"{cause}, not {x!r}")
+    if kind == "O" or array.dtype.char in "gG":
+        return _rounded(name, array, dtype)
+    # A list of whole numbers and floats has been rounded already.
+    if (kind in "iu" or isinstance(value, list | tuple)) and np.any(np.abs(array * 1.0) >= 2**53):
+        return _rounded(name, np.array(value, object), dtype)
+    return array
+
+
+def _is_masked(value: Array) -> bool:
+    if isinstance(value, list | tuple):
+        return not set(map(type, value)) <= {float, int} and any(map(_is_masked, value))
+    return type(value) not in (float, np.ndarray) and bool(np.ma.is_masked(value))
+
+
+def _rounded(name: str, exact: Array, dtype: type) -> Array:
+    """Rounding must not make a number whole, change a whole number, or leave the range of float64."""
+    try:
+        with np.errstate(all="ignore"):
+            array = exact.astype(dtype)
+    except OverflowError:
+        raise ValueError(f"{name} holds a number beyond the range of float64.") from None
+    for i in np.flatnonzero((array == np.round(array)) | (np.abs(array) < 2.3e-308)):
+        given, near = exact.flat[i], array.flat[i].item()
+        if (int(given) if isinstance(given, np.integer) else given) != near:
+            raise ValueError(f"{name} holds a number that float64 would change to {near!r}.")
+    return array
+
+
+def _check_alignment(names: Iterable[str], values: list[Array]) -> None:
+    """Points are paired by position, which is not what tables with different labels mean."""
+    labelled = [(name, x.axes) for name, x in zip(names, values, strict=True) if hasattr(x, "iloc")]
+    for (first, axes), (second, others) in combinations(labelled, 2):
+        if not all(a.equals(b) for a, b in zip(axes[::-1], others[::-1], strict=False)):
+            raise ValueError(f"{first} and {second} have different indexes. Align them, or use to_numpy().")
 
 
 def _unboxed(arrays: list[Array]) -> list[Array]:
@@ -125,6 +168,7 @@ def _evaluate(
     wanted = {outputs} if isinstance(outputs, str) else set(signature.outputs if outputs is None else outputs)
     if not wanted or not wanted <= set(signature.outputs):
         raise ValueError(f"outputs must be some of {', '.join(signature.outputs)}, not {outputs!r}")
+    _check_alignment(signature.parameters, values)
     arrays = [_numbers(name, v, t) for (name, t), v in zip(signature.parameters.items(), values, strict=True)]
     shape = np.broadcast_shapes(*{array.shape for array in arrays})
     codes = np.zeros(shape, np.uint8).ravel()

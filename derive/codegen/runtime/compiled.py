@@ -33,6 +33,11 @@ def _where(condition: Array, yes: Array, no: Array) -> Array:
     return yes if condition else no
 
 
+@_exact
+def _within(x: Array, reach: float) -> Array:
+    return (abs(x) < reach) & ((abs(x) * reach > 1) | (x == 0))
+
+
 @_loose
 def _rough_log(x: Array) -> Array:
     """log x in float32, to a relative 2e-4, from its exponent and a short series."""

@@ -6,14 +6,21 @@ from functools import partial, reduce
 import numpy as np
 
 from resolvent.derive.codegen.runtime.arrays import Array
-from resolvent.derive.codegen.runtime.linear import _solve_linear
-from resolvent.derive.codegen.runtime.newton import _at, _Equations, _largest, _point_count, _retry, _settled
+from resolvent.derive.codegen.runtime.newton import (
+    _at,
+    _Equations,
+    _largest,
+    _point_count,
+    _retry,
+    _settled,
+    _step,
+)
 
 
 def _newton_step(equations: _Equations, x: list[Array], p: list[Array]) -> tuple[list[Array], Array]:
     """The next iterate, and the relative size of the step to it."""
     residuals, jacobian = equations(*x, *p)
-    dx = _solve_linear(jacobian, residuals)
+    dx = _step(residuals, jacobian)
     return [xi - d for xi, d in zip(x, dx, strict=True)], _largest(dx, x)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from resolvent.derive.codegen.runtime.arrays import Array
+from resolvent.derive.codegen.runtime.blocks import _numbers, _unboxed
 from resolvent.derive.codegen.runtime.linear import _solve_linear
 from resolvent.derive.codegen.runtime.tracked import _track, _Tracked
 from resolvent.derive.codegen.runtime.wide import (
@@ -77,11 +78,41 @@ def _screened(
             points = np.arange(shape[0])[points][doubtful]
         if not points.size:
             return values, np.False_
-    unsettled = np.zeros(shape, bool)
+    return _redone(compute, inputs, values, points)
+
+
+def _trusted(
+    plain: Callable[..., list[Array]], compute: Callable[..., Any], inputs: list[Array], reach: float
+) -> tuple[list[Array], Array]:
+    """As `_guarded`, which is called only beyond the magnitudes at which plain float64 was tried."""
+    values, sizes = plain(*_unboxed(inputs)), np.abs(inputs)
+    is_finite = np.isfinite(sum(values))
+    if sizes.max() < reach and (sizes.min() * reach > 1 or (sizes[sizes * reach <= 1] == 0).all()):
+        is_tried = np.True_
+    else:
+        is_tried = ((sizes < reach) & ((sizes * reach > 1) | (sizes == 0))).all(axis=0)
+    if np.all(is_finite & is_tried):
+        return values, np.False_
+    room = np.zeros(len(inputs[0]), np.result_type(*inputs))
+    points = np.flatnonzero(~(is_finite & is_tried & (room == 0)))
+    return _redone(compute, inputs, [value + room for value in values], points)
+
+
+def _redone(
+    compute: Callable[..., Any], inputs: list[Array], values: list[Array], points: Array
+) -> tuple[list[Array], Array]:
+    unsettled = np.zeros(len(values[0]), bool)
     better, unsettled[points] = _guarded(compute, [x[points] for x in inputs])
     for value, new in zip(values, better, strict=True):
         value[points] = new
     return values, unsettled
+
+
+def _default(formula: Callable[..., Any], given: dict[str, Array]) -> Array:
+    """The value of a parameter that follows from the others."""
+    kinds = {name: complex if np.iscomplexobj(value) else float for name, value in given.items()}
+    arrays = np.broadcast_arrays(*(_numbers(name, given[name], t).astype(t) for name, t in kinds.items()))
+    return _narrow(_guarded(formula, [x.ravel() for x in arrays])[0][0]).reshape(arrays[0].shape)
 
 
 def _in_floats(
@@ -105,7 +136,8 @@ def _in_decimals(compute: Callable[..., Any], inputs: list[Array], digits: int) 
         for x in _track(one, *compute(one, pi, *(_Tracked(_widen(x)) for x in inputs)))[1:]:
             zero = np.abs(x.value) + x.error < _Wide(Decimal("2e-324"))
             values.append(np.where(zero, 0, _narrow(x.value)))
-            bounded.append(zero | np.isfinite(x.value) & (x.error <= 1e-17 * np.abs(x.value)))
+            relative = np.where(np.isfinite(x.value), 1e-17 * np.abs(x.value), 0)
+            bounded.append(zero | (x.error <= relative) & (x.value == x.value))
         return values, bounded, context.flags[Overflow] or context.flags[Underflow]
 
 

@@ -49,6 +49,12 @@ def _moved(x: Array, step: Array, low: Array, high: Array) -> Array:
     return x + unit * growth / (1 + growth * unit / (high - x))
 
 
+def _step(residuals: list[Array], jacobian: list[list[Array]]) -> list[Array]:
+    """Newton's step. Where a slope is infinite there is none, and it must not pass for one of length 0."""
+    lost = 0 * sum(entry for row in jacobian for entry in row)
+    return [d + lost for d in _solve_linear(jacobian, residuals)]
+
+
 def _newton(
     equations: _Equations, intervals: _Intervals, x: list[Array], p: list[Array], reach: float, descend: bool
 ) -> list[Array]:
@@ -58,7 +64,7 @@ def _newton(
     previous: Array = np.inf
     for _ in range(int(30 + 80 / reach)):
         residuals, jacobian = equations(*x, *p)
-        dx, ends = _solve_linear(jacobian, residuals), intervals(*p)
+        dx, ends = _step(residuals, jacobian), intervals(*p)
         units = [_unit(xi, *end) for xi, end in zip(x, ends, strict=True)]
         length = _largest(dx, units)
         relative = _largest(dx, x)
@@ -99,7 +105,7 @@ def _newton_to_an_end(
     for _ in range(60):
         residuals, jacobian = equations(*x, *p)
         exact = reduce(np.logical_and, (residual == 0 for residual in residuals))
-        dx = [np.where(exact, 0, d) for d in _solve_linear(jacobian, residuals)]
+        dx = [np.where(exact, 0, d) for d in _step(residuals, jacobian)]
         x = [np.clip(xi - d, *end) for xi, d, end in zip(x, dx, ends, strict=True)]
     good = _largest(dx, x) < 1e-15
     for xi, end, is_closed in zip(x, ends, closed, strict=True):
@@ -107,6 +113,17 @@ def _newton_to_an_end(
             # Floats are dense near 0, so a root that reaches an open end there is not inside.
             good &= allowed | (value != 0) | (np.abs(xi) > 1e-300)
     return [np.where(good, xi, np.nan) for xi in x]
+
+
+def _off_ends(
+    root: list[Array], ends: list[list[Array]], closed: list[list[bool]], margin: float
+) -> list[Array]:
+    """NaN within a relative margin of an open end: rounding can pass a root on it for one just inside."""
+    is_on = np.False_
+    for x, pair, flags in zip(root, ends, closed, strict=True):
+        for end in (end for end, is_closed in zip(pair, flags, strict=True) if not is_closed):
+            is_on = is_on | (np.abs(x - end) < margin * np.abs(end))
+    return [np.where(is_on, np.nan, x) for x in root]
 
 
 def _middle(low: Array, high: Array) -> Array:

@@ -47,7 +47,12 @@ class _Tracked(NDArrayOperatorsMixin):
             return _Tracked(value, np.where((x.error == 0) | (np.abs(x.value) > x.error), 0.0, 2.0))
         if isinstance(value, _Wide) and getcontext().prec > 700 and _absorbs(name, value, tracked):
             getcontext().flags[Underflow] = True  # the guard must not trust what follows without a bound
-        return _Tracked(value, _rounding_error(function, value, tracked))
+        if _is_wide(value) and name in _POLES:
+            value = np.where(_POLES[name](x.value, y.value), np.nan, value)
+        error = _rounding_error(function, value, tracked)
+        if _is_wide(value) and not np.iscomplexobj(value):
+            error = _beyond_decimals(name, value, error, tracked)
+        return _Tracked(value, error)
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
         if function is np.where:
@@ -118,6 +123,27 @@ def _rounding_error(function: Any, value: Array, operands: list[_Tracked]) -> Ar
     return error
 
 
+def _beyond_decimals(name: str, value: Array, error: Array, operands: list[_Tracked]) -> Array:
+    """The error where even decimals overflow. An infinity with no error is a number too large to matter."""
+    if np.all((np.abs(value) < np.inf) & (value != 0) & np.isfinite(error)):
+        return error
+    large, least = _Wide(Decimal("1e1000000000000")), _Wide(Decimal("1e-100000000000000"))
+    overflows, is_sure = np.abs(value) == np.inf, np.isfinite(value) | (np.abs(value) == np.inf)
+    for k, x in enumerate(operands):
+        size = np.abs(x.value)
+        margin = np.minimum(size, np.abs(size - 1)) if name == "power" and k == 0 else size
+        is_clear = (2 * x.error < margin) & (size * (1000 if name == "power" and k else large) > 1)
+        is_moderate = (size + x.error < large) & (is_clear | (name in ("add", "subtract")))
+        overflows = overflows | (size == np.inf)
+        is_sure = is_sure & np.where(size == np.inf, x.error == 0, is_moderate)
+    if name in ("log", "log1p", "arcsinh", "arccosh"):  # these would bring it back into range
+        is_sure = np.False_
+    bound = np.where(np.isfinite(value), least + _roundoff(value) * np.abs(value), 0)
+    # Only an operand that is 0 makes a product or a power exactly 0.
+    fades = (value == 0) & (operands[0].value != 0) & (operands[-1].value != 0) & (name in _FADING)
+    return np.where(overflows, np.where(is_sure, bound, np.nan), np.where(fades, error + least, error))
+
+
 def _inherited(function: Any, value: Array, operands: list[_Tracked], k: int) -> Array:
     """How far the error of operand k can move the value."""
     name, values = function.__name__, [x.value for x in operands]
@@ -131,6 +157,8 @@ def _inherited(function: Any, value: Array, operands: list[_Tracked], k: int) ->
                 moved = moved + np.where(
                     large, np.abs(function(*values[:k], end, *values[k + 1 :]) - value), 0
                 )
+    if name == "power" and k == 1:  # the sign of (-1)**n is lost with the last digit of n
+        return np.where((np.real(values[0]) < 0) & (4 * error > 1), np.nan, moved)
     if name == "arctan2" and k == 0:
         return np.where((values[1] < 0) & (np.abs(x) < error), np.nan, moved)
     if k or not np.iscomplexobj(x) or (name == "power" and not np.any(_fraction(values[1]))):
@@ -165,6 +193,16 @@ def _fraction(x: Array) -> Array:
     x = _narrow(x)
     return x - np.round(x)
 
+
+_FADING = ("multiply", "divide", "power", "exp", "expit", "erfc", "ndtr", "logaddexp")
+# Where a function has no value, although arithmetic gives it an infinite one.
+_POLES: dict[str, Callable[[Array, Array], Array]] = {
+    "divide": lambda x, y: y == 0,
+    "power": lambda x, y: (x == 0) & (np.real(y) < 0),
+    "log": lambda x, y: x == 0,
+    "log1p": lambda x, y: x == -1,
+    "arctanh": lambda x, y: x * x == 1,
+}
 
 # A bound on the derivative of f with respect to each operand, from f and the operands.
 _SLOPES: dict[str, list[Callable[..., Array]]] = {

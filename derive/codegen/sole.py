@@ -1,0 +1,95 @@
+"""The functions of a generated module that make sure, at each point, that its root is the only one."""
+
+from collections.abc import Sequence
+
+import sympy as sp
+
+from resolvent.derive import records
+from resolvent.derive.codegen.layout import bracketed
+from resolvent.derive.codegen.printer import Printer
+from resolvent.derive.codegen.stable import stable_form
+from resolvent.derive.kernel import System
+from resolvent.derive.precise.newton import is_costly
+from resolvent.derive.precise.search import in_one_unknown, number_of_starts
+from resolvent.derive.precise.values import settle
+from resolvent.derive.stationary import additive_terms
+
+_NO_INTERVALS = (sp.re, sp.im, sp.arg, sp.conjugate, sp.atan2)
+
+
+def _holding_ends(system: System) -> list[list[str]]:
+    """Whether a root that float64 finds on each end counts.
+
+    One next to an open end can round to it, unless the end is 0 or solves an equation exactly. A mean does
+    so too often, as at a correlation of 1, for its ends to count.
+    """
+
+    def counts(x: sp.Symbol, end: sp.Expr, is_closed: bool) -> bool:
+        if is_closed or end.is_infinite or end == 0 or is_costly(system):
+            return is_closed
+        return all(settle(equation.residual, {x: end}) != 0 for equation in system.equations)
+
+    return [
+        [str(counts(u.symbol, *end)) for end in ((d.low, d.low_closed), (d.high, d.high_closed))]
+        for u, d in ((unknown, unknown.domain) for unknown in system.unknowns)
+    ]
+
+
+def is_enclosed(system: System) -> bool:
+    """Whether the search is one by intervals, along one unknown."""
+    formulas = sp.Tuple(*(equation.residual for equation in system.equations))
+    is_real = all(x.is_extended_real for x in formulas.free_symbols) and not formulas.has(
+        sp.I, *_NO_INTERVALS
+    )
+    return is_real and not is_costly(system) and (len(system.symbols) == 1 or bool(in_one_unknown(system)))
+
+
+def _line(system: System, given: Sequence[sp.Symbol], suffix: str, printer: Printer) -> tuple[list[str], str]:
+    """The functions of a `_Line` and the call that makes it, if the system comes down to one unknown."""
+    reduced = (system, system.symbols) if len(system.symbols) == 1 else in_one_unknown(system)
+    if reduced is None or printer.complex_valued:
+        return [], ""
+    line, whole = reduced
+    (x,), residual = line.symbols, line.equations[0].residual
+    takes_intervals = is_enclosed(system)
+    slope = line.jacobian[0][0].replace(sp.DiracDelta, lambda *_: sp.S.Zero)
+    if takes_intervals:
+        jumps = sp.ordered(residual.atoms(*records.STEPS, sp.Rel))
+        more = [s for node in jumps for s in records.switches(node) if s.has(x)]
+        doc = "The residual in one unknown, its slope, and what vanishes at its jumps."
+    else:
+        more = [sp.Add(*(sp.Abs(term, evaluate=False) for term in additive_terms(residual, [x])))]
+        doc = "The residual in one unknown, its slope, and the size of its terms."
+    functions = [
+        printer.function(
+            f"_residual{suffix}", [x, *given], [*map(stable_form, (residual, slope, *more))], doc=doc
+        ),
+        printer.function(f"_unknowns{suffix}", [x, *given], [*map(stable_form, whole)]),
+    ]
+    return (
+        functions,
+        f"_Line(_residual{suffix}, {takes_intervals}, {system.symbols.index(x)}, _unknowns{suffix})",
+    )
+
+
+def print_search(
+    system: System, given: Sequence[sp.Symbol], values: str, suffix: str, printer: Printer
+) -> tuple[list[str], list[str]]:
+    """Functions, and lines of `_compute` that set `several<suffix>`, and there make `root<suffix>` NaN."""
+    targets, starts, last = (
+        f"root{suffix}, several{suffix}",
+        str(number_of_starts(system)),
+        [values, f"root{suffix}"],
+    )
+    if any(unknown.domain.is_complex for unknown in system.unknowns):
+        upper = [str(unknown.domain.kind == "upper") for unknown in system.unknowns]
+        functions = [f"_equations{suffix}", f"_admissible{suffix}"]
+        return [], bracketed(f"{targets} = _sole_complex(", [*functions, upper, starts, *last], ")")
+    functions, line = _line(system, given, suffix, printer)
+    lines = bracketed("ends = [", _holding_ends(system), "]")
+    if line:
+        call = bracketed(f"{targets} = _sole_on_line(", [line, f"_intervals{suffix}", "ends", *last], ")")
+    else:
+        arguments = [f"_equations{suffix}", f"_intervals{suffix}", "ends", starts, *last]
+        call = bracketed(f"{targets} = _sole_real(", arguments, ")")
+    return functions, [*lines, *call]
