@@ -17,6 +17,7 @@ from resolvent.derive.operators import BigO, Limit
 from resolvent.derive.points import describe
 from resolvent.derive.precise.digits import PreciseValue
 from resolvent.floating import float_outputs
+from resolvent.other_roots import other_roots
 from resolvent.reading.names import canonical
 from resolvent.reading.values import Sweep
 from resolvent.results import Values
@@ -61,9 +62,9 @@ def _values(model: Model, given: Mapping[str, object], digits: int | None, timeo
         found = _precise(
             partial(checked_outputs, problem, signature=signature), sweep, digits, timeout, signature
         )
-        return replace(found, notes=problem.notes)
-    columns, notes = float_outputs(problem, sweep, timeout)
-    return Values(sweep.arrays(), sweep.swept, None, columns, notes=(*problem.notes, *notes))
+    else:
+        found = Values(sweep.arrays(), sweep.swept, None, float_outputs(problem, sweep, timeout))
+    return replace(found, notes=(*problem.notes, *other_roots(problem, sweep, timeout)))
 
 
 def _limits(

@@ -1,23 +1,25 @@
 """A sweep in float64: the generated evaluator answers, and ball arithmetic watches over it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from resolvent.admissible import checked_outputs
-from resolvent.derive import models, work
+from resolvent.derive import models, records, work
+from resolvent.derive.codegen.defaults import with_defaults
 from resolvent.derive.codegen.loading import load_module
 from resolvent.derive.codegen.module import module_text
 from resolvent.derive.codegen.names import python_name
+from resolvent.derive.codegen.sole import is_enclosed
 from resolvent.derive.errors import PrecisionError, WorkLimitError
-from resolvent.derive.kernel import Kernel, System
+from resolvent.derive.kernel import Kernel, System, formulas, is_costly
 from resolvent.derive.points import describe
-from resolvent.derive.precise.roots import check_branch
-from resolvent.derive.precise.uniqueness import proof_of_uniqueness
+from resolvent.derive.precise.uniqueness import needs_search, proof_of_uniqueness
 from resolvent.reading.values import Sweep
 from resolvent.signature import DisagreementError, Signature
 from resolvent.sources import Derived
@@ -28,6 +30,8 @@ from resolvent.time_limit import time_limit, work_limit
 SPOT_WORK, POINT_WORK = 0.1, 20
 # A larger relative difference is no rounding error: it is another root, or the other side of a jump.
 DISAGREEMENT = 1e-7
+
+Columns = dict[str, Any]
 
 
 def _is_committed(kernel: Kernel) -> bool:
@@ -42,19 +46,63 @@ def evaluator(kernel: Kernel, timeout: float) -> ModuleType:
         return load_module(module_text(kernel, guarded=True), kernel.name)
 
 
-def _run(problem: Derived, sweep: Sweep, timeout: float) -> tuple[dict[str, Any], Any]:
-    """The outputs, and which points have none."""
-    known, columns, failed = sweep.arrays(), {}, np.zeros(len(sweep), bool)
-    for kernel in problem.kernels:
-        arguments = {python_name(p.name): known[p.name] for p in kernel.parameters}
-        module = evaluator(kernel, timeout)
-        with time_limit(timeout * len(sweep), "The evaluation in float64"):
-            result = module.evaluate(on_error="nan", **arguments)
-        failed |= result.status != "ok"
+def run_modules(problem: Derived, known: Columns, sweep: Sweep, timeout: float) -> tuple[Columns, Any]:
+    """The outputs at the sweep's points, whose parameters are `known`, and the status of each point."""
+    return _run(_modules(problem, sweep, timeout), known, len(sweep), timeout)
+
+
+def _modules(problem: Derived, sweep: Sweep, timeout: float) -> list[tuple[Kernel, ModuleType]]:
+    kernels = (k if _is_committed(k) else with_defaults(k, sweep.dependent) for k in problem.kernels)
+    return [(kernel, evaluator(kernel, timeout)) for kernel in kernels]
+
+
+def _run(
+    modules: Sequence[tuple[Kernel, ModuleType]], known: Columns, count: int, timeout: float
+) -> tuple[Columns, Any]:
+    columns, status = {}, np.full(count, "ok", object)
+    for kernel, module in modules:
+        names = [parameter.name for parameter in kernel.parameters]
+        with time_limit(timeout * count, "The evaluation in float64"):
+            result = module.evaluate(on_error="nan", **{python_name(n, names): known[n] for n in names})
+        status = np.where(status == "ok", result.status, status)
         for name in kernel.outputs:
-            columns[name] = np.array(np.broadcast_to(getattr(result, python_name(name)), len(sweep)))
+            columns[name] = np.array(
+                np.broadcast_to(getattr(result, python_name(name, kernel.outputs)), count)
+            )
         known = {**known, **columns}
-    return columns, failed
+    return columns, status
+
+
+def _is_sensitive(kernel: Kernel) -> bool:
+    """Whether rounding the parameters alone can decide a jump, a pole or a phase."""
+    parameters = {parameter.symbol for parameter in kernel.parameters}
+    whole = sp.Tuple(*formulas(kernel), *(condition.margin for condition in kernel.conditions))
+    sums = (
+        node for node in whole.atoms(sp.Add) if node.free_symbols <= parameters or not is_costly([kernel])
+    )
+    return whole.has(*records.PERIODIC, sp.Rel) or any(
+        not (x.is_nonnegative or x.is_nonpositive) for x in sums
+    )
+
+
+def _misrounded(
+    modules: Sequence[tuple[Kernel, ModuleType]], known: Columns, columns: Columns, timeout: float
+) -> Any:
+    """The points whose outputs hang on a parameter's rounding: x = 0.3 in 1/(x - 0.3), or a long integer."""
+    count, kernels = len(next(iter(columns.values()))), [kernel for kernel, _ in modules]
+    doubtful = np.zeros(count, bool)
+    for power in sp.Tuple(*(f for kernel in kernels for f in formulas(kernel))).atoms(sp.Pow):
+        for name in () if power.base.is_nonnegative else known.keys() & map(str, power.exp.free_symbols):
+            doubtful |= np.isfinite(known[name]) & (np.abs(known[name]) >= 2**53)
+    # Short binary fractions, such as the ends of most domains, were not rounded.
+    rounded = {name: np.frexp(np.real(x))[0] * 2**24 % 1 > 0 for name, x in known.items()}
+    if any(map(_is_sensitive, kernels)) and any(map(np.any, rounded.values())):
+        for way in (1, -1):
+            steps = (way * (-1) ** k * (k + 2) * 2.0**-52 * moves for k, moves in enumerate(rounded.values()))
+            moved = {name: x * (1 + step) for (name, x), step in zip(known.items(), steps, strict=True)}
+            for name, nearby in _run(modules, moved, count, timeout)[0].items():
+                doubtful |= ~np.isclose(nearby, columns[name], rtol=DISAGREEMENT, atol=1e-300)
+    return doubtful
 
 
 def _coarse_to_fine(count: int) -> Iterator[int]:
@@ -66,18 +114,18 @@ def _coarse_to_fine(count: int) -> Iterator[int]:
         stride //= 2
 
 
-def _other_roots(problem: Derived, sweep: Sweep) -> list[str]:
-    branch = check_branch(problem.kernels, sweep.point(0))
-    if not branch.others:
-        return []
-    where = f"At {describe(sweep.point(0))} the" if sweep.point(0) else "The"
-    others = "; ".join(describe(root) for root in branch.others[:4])
-    return [f"{where} start leads to {describe(branch.root)}. The domain also holds {others}."]
+def _is_open(system: System) -> bool:
+    """Whether float64 could pick another root than balls do."""
+    if needs_search(system):
+        return not is_enclosed(system)
+    return system.has_start and proof_of_uniqueness(system) is None
 
 
-def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> tuple[dict[str, Any], list[str]]:
-    """A column for each output, and notes for the user."""
-    columns, failed = _run(problem, sweep, timeout)
+def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> Columns:
+    """A column for each output."""
+    modules, known = _modules(problem, sweep, timeout), sweep.arrays()
+    columns, status = _run(modules, known, len(sweep), timeout)
+    failed = status != "ok"
 
     def settle(i: int, signature: Signature | None = None) -> bool:
         """Compare point i with high precision, which wins. True if they disagreed."""
@@ -97,17 +145,17 @@ def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> tuple[dict[
         return disagreed
 
     with np.errstate(all="ignore"):
+        if len(sweep) > 1 or _is_committed(problem.kernels[-1]):
+            failed |= _misrounded(modules, known, columns, timeout)
         # High precision either finds the value or raises with the reason why there is none.
         for i in np.flatnonzero(failed).tolist():
             settle(i)
         if _is_committed(problem.kernels[-1]):
-            return columns, []
+            return columns
         systems = [
             stage for kernel in problem.kernels for stage in kernel.stages if isinstance(stage, System)
         ]
-        open_branch = any(
-            s.spectral is None and s.approach is None and proof_of_uniqueness(s) is None for s in systems
-        )
+        open_branch = any(map(_is_open, systems))
         end = math.inf if open_branch else work.done() + SPOT_WORK
         for count, i in enumerate(_coarse_to_fine(len(sweep))):
             if count and work.done() > end:
@@ -122,4 +170,4 @@ def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> tuple[dict[
     if not any(p.domain.is_complex for p in problem.model.parameters):
         # Complex poles of a real integrand leave no imaginary part.
         columns = {name: c if np.any(c.imag) else c.real for name, c in columns.items()}
-    return columns, _other_roots(problem, sweep) if any(system.has_start for system in systems) else []
+    return columns

@@ -111,6 +111,9 @@ def _with_infinities(feed: Model, needed: set[str]) -> tuple[Model, tuple[str, .
 
 def derived(model: Model, functions: Mapping[str, sp.Lambda], timeout: float) -> Derived:
     with time_limit(timeout, f"Deriving {model.origin or model.name}"):
+        if models.is_edited(model):
+            # With an origin it is a user's model, for which no committed module or special check stands.
+            model = replace(model, origin=f"the edited {model.name}")
         model = bind_functions(model, functions)
         if not model.outputs and not model.origin:
             raise InputError("A comparison has no value. To decide it, use resolvent verify.")

@@ -1,8 +1,9 @@
 """Built-in models, one module each."""
 
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from resolvent.derive.model import Model
@@ -15,6 +16,23 @@ ACTIVATIONS = ("tanh", "linear", "relu", "sigmoid", "erf", "gelu", "softplus", "
 
 
 @cache
-def built_in(name: str) -> "Model":
+def _stated(name: str) -> "Model":
     model: Model = import_module(f"{__name__}.{name.replace('-', '_')}").model()
     return model
+
+
+def _copied(model: "Model") -> "Model":
+    mappings: dict[str, Any] = {
+        key: dict(value) for key, value in vars(model).items() if isinstance(value, dict)
+    }
+    return replace(model, feed=model.feed and _copied(model.feed), **mappings)
+
+
+def built_in(name: str) -> "Model":
+    """A copy, which its holder may edit."""
+    return _copied(_stated(name))
+
+
+def is_edited(model: "Model") -> bool:
+    """Whether it bears the name of a built-in model, and states something else."""
+    return not model.origin and model.name in NAMES and model != _stated(model.name)

@@ -7,21 +7,34 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import sympy as sp
 
+from resolvent.derive.codegen.loading import load_module
+from resolvent.derive.codegen.module import module_text
+from resolvent.derive.codegen.names import python_name
+from resolvent.derive.dead_branches import switched_off
+from resolvent.derive.domains import NAMED_DOMAINS, Domain
 from resolvent.derive.functions import unfold
-from resolvent.derive.model import Point
+from resolvent.derive.kernel import Kernel
+from resolvent.derive.model import Parameter, Point
 from resolvent.reading.axes import Array, Axis, nearest
 from resolvent.reading.expressions import substituted
 from resolvent.reading.names import located
 
 # Up to this many points, formulas in the parameters are worked out exactly at each.
 EXACT_POINTS = 200
+_ANY = Domain(low_closed=True, high_closed=True)
 
 
 def in_float64(expression: sp.Expr, arrays: Mapping[str, Array]) -> Array:
+    """By a guarded module, as a definition would be. NaN where that has no answer."""
     symbols = sorted(expression.free_symbols, key=str)
-    function = sp.lambdify(symbols, unfold(expression, primitives=True), ["scipy", "numpy"], dummify=True)
-    with np.errstate(all="ignore"):
-        return np.asarray(function(*(arrays[symbol.name] for symbol in symbols)))
+    if expression.is_Symbol:
+        return arrays[expression.name]
+    domains = (NAMED_DOMAINS["complex"] if np.iscomplexobj(arrays[x.name]) else _ANY for x in symbols)
+    formula = switched_off(unfold(expression))
+    kernel = Kernel("formula", "", tuple(map(Parameter, symbols, domains)), (), {"value": formula})
+    names = {x.name: arrays[x.name] for x in symbols}
+    evaluate = load_module(module_text(kernel, guarded=True), kernel.name).evaluate
+    return np.array(evaluate(on_error="nan", **{python_name(n, names): x for n, x in names.items()}).value)
 
 
 @dataclass(frozen=True)
@@ -79,10 +92,11 @@ class Sweep:
         for name, formula in self.dependent.items():
             grid = self.over(formula)
             with located(f"the default of {name}"):
-                if len(grid) <= EXACT_POINTS:
-                    column = np.array([nearest(substituted(formula, point)) for point in grid.points()])
-                else:
-                    column = in_float64(formula, grid.arrays())
+                column = np.full(len(grid), np.nan, complex)
+                if len(grid) > EXACT_POINTS:
+                    column[:] = in_float64(formula, grid.arrays())
+                for i in np.flatnonzero(~np.isfinite(column)).tolist():
+                    column[i] = nearest(substituted(formula, grid.point(i)))
             values[name] = along(grid.swept, column)
         columns = {
             name: np.broadcast_to(values[name], shape).flatten() for name in self.order if name in values
