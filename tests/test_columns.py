@@ -217,3 +217,21 @@ def test_a_short_row_is_not_hidden_by_a_dropped_column(tmp_path):
     (tmp_path / "m.csv").write_text("a,b,y\n1.5,2.5,3\n0.5,7\n2.5,1.5,4\n")
     with pytest.raises(resolvent.InputError, match="row 3, column 3 is missing"):
         resolvent.data(tmp_path / "m.csv", drop="y")
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        ("400,410,class\n5,1,a\n7,2,b\n", {"drop": "class"}),
+        ("name,a,b,c,d,e\nu,,,,,5\nv,1,1,1,1,7\n", {"keep": "e"}),
+    ],
+)
+def test_dropping_columns_neither_adds_nor_loses_a_row(tmp_path, content, settings):
+    (tmp_path / "m.csv").write_text(content)
+    assert resolvent.data(tmp_path / "m.csv", **settings).facts["rows"] == 2
+
+
+def test_a_stray_word_makes_no_header(tmp_path):
+    (tmp_path / "m.csv").write_text("1.5,0,no\n0.2,1,3\n1,1,4\n")
+    with pytest.raises(resolvent.InputError, match="row 1, column 3 is 'no'"):
+        resolvent.data(tmp_path / "m.csv")

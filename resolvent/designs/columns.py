@@ -2,9 +2,11 @@
 
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -54,11 +56,12 @@ class Column(NamedTuple):
     @property
     def is_whole(self) -> bool:
         """Of the cells that are numbers."""
-        found = []
+        found = False
         for cell in self.cells:
             with suppress(ValueError):
-                found.append(float(cell.replace(",", ".")).is_integer())
-        return bool(found) and all(found)
+                if not (found := float(cell.replace(",", ".")).is_integer()):
+                    break
+        return found
 
 
 class Choice(NamedTuple):
@@ -93,6 +96,7 @@ def counts(cells: Sequence[str], starts: tuple[int, ...] = (0, 1)) -> bool:
     return any([cell.strip() for cell in cells] == [*map(str, range(k, k + len(cells)))] for k in starts)
 
 
+@lru_cache(maxsize=2**16)
 def _words(name: str | None) -> str:
     """Without a unit in brackets."""
     bare = re.sub(r"(?<=\w)\s*[(\[].*", "", name or "")
@@ -101,25 +105,26 @@ def _words(name: str | None) -> str:
 
 def is_telling(name: str) -> bool:
     """Whether this header says that its column may be no feature."""
-    patterns = (_WRITTEN_INDEX, _INDEX, _LEADING_INDEX, _SAMPLE, _RESPONSE)
-    return name == "#" or any(pattern.fullmatch(_words(name)) for pattern in patterns)
+    words = _words(name)
+    return any(pattern.fullmatch(words) for pattern in (_WRITTEN_INDEX, _INDEX, _SAMPLE, _RESPONSE))
 
 
 def _responses(columns: Sequence[Column]) -> set[int]:
     words = [_words(column.name) for column in columns]
     found = {k for k, word in enumerate(words) if _RESPONSE.fullmatch(word)}
-    # Features may be numbered under any name, as the outputs of a layer are.
-    numbered = [word for word in words if word[-1:].isdigit() and not is_index_name(word)]
-    if len(numbered) > 1 and len({word.rstrip("0123456789") for word in numbered}) == 1:
-        others = [word for word in words if word and word not in numbered and not is_telling(word)]
-        found -= {k for k in found if words[k] in numbered and not others}
+    numbered = {word for word in words if word[-1:].isdigit() and not is_index_name(word)}
+    # All the features may be numbered under such a name, as the outputs of a layer are.
+    stems = {word.rstrip(" 0123456789") for word in words if word in numbered or not is_telling(word)} - {""}
+    if len(numbered) > 1 and stems in ({"y"}, {"output"}):
+        found = {k for k in found if words[k] not in numbered}
+    present = set(words)
 
     def is_coordinate(k: int) -> bool:
         """As in x, y, z and in x1, y1, x2, y2."""
         if not (match := re.fullmatch(r"y( ?\d*)", words[k])):
             return False
         x, z = f"x{match[1]}", f"z{match[1]}"
-        return {x, z} <= set(words) or (bool(match[1]) and len(numbered) > 3 and words[k - 1] == x)
+        return {x, z} <= present or (bool(match[1]) and len(numbered) > 3 and words[k - 1] == x)
 
     return {columns[k].number for k in found if not is_coordinate(k)}
 
@@ -164,21 +169,23 @@ def _doubt(column: Column, before: int | None) -> str:
     return ""
 
 
-def meant(word: str, columns: Sequence[Column]) -> list[Column]:
-    """The columns of this name, or else the one of this number."""
-    for spelled in (str, str.casefold):
-        if found := [c for c in columns if c.name and spelled(c.name) == spelled(word)]:
-            return found
-    if any((column.name or "").isdecimal() for column in columns):
-        return []
-    return [column for column in columns if str(column.number) == word]
+def _finder(columns: Sequence[Column]) -> Callable[[str], list[int]]:
+    """From a word to the columns of that name, or else to the one of that number."""
+    exact, folded = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
+    for column in columns:
+        if column.name:
+            exact[column.name].append(column.number)
+            folded[column.name.casefold()].append(column.number)
+    numbers = {} if any(map(str.isdecimal, exact)) else {str(c.number): [c.number] for c in columns}
+    return lambda word: exact.get(word) or folded.get(word.casefold()) or numbers.get(word, [])
 
 
 def require_known(layout: Layout, *tables: Sequence[Column]) -> None:
     names = [column.name for table in tables for column in table if column.name]
+    finders = list(map(_finder, tables))
     for setting, words in (("drop", layout.drop), ("keep", layout.keep)):
         for word in words:
-            if not any(meant(word, table) for table in tables):
+            if not any(find(word) for find in finders):
                 usual = f"The columns are {_listed(names)}." if names else "Give its number, from 1."
                 raise InputError(
                     f"{setting}: there is no column {shown(word)}. {suggestion(word, names, usual)}"
@@ -212,12 +219,11 @@ def _refusal(doubts: Sequence[tuple[Column, str]], layout: Layout, first: Column
 
 def choose(columns: Sequence[Column], layout: Layout, vector: bool = False) -> Choice:
     """With `vector`, the table holds one row or one column of numbers, which may have any name."""
-    dropped, kept = (
-        {c.number for w in words for c in meant(w, columns)} for words in (layout.drop, layout.keep)
-    )
+    find = _finder(columns)
+    dropped, kept = ({k for word in words for k in find(word)} for words in (layout.drop, layout.keep))
     if vector and len(columns[-1].cells) > 1:
         dropped -= {columns[-1].number}
-    for column in (c for c in columns if c.number in dropped & kept):
+    for column in (c for c in columns if c.number in dropped and c.number in kept):
         raise InputError(f"{column} is in both drop and keep. Choose one.")
     responses = set() if vector else _responses(columns)
     indexes, doubts, before = [], [], 0 if len(columns) > 1 else None
@@ -236,7 +242,7 @@ def choose(columns: Sequence[Column], layout: Layout, vector: bool = False) -> C
     # To name a column that would count anyway is to list the features.
     if kept - {column.number for column in (*indexes, *(c for c, _ in doubts))}:
         dropped = {column.number for column in columns} - kept
-    if doubts := [(c, cause) for c, cause in doubts if c.number not in dropped | kept]:
+    if doubts := [(c, cause) for c, cause in doubts if c.number not in dropped and c.number not in kept]:
         raise _refusal(doubts, layout, columns[0])
     indexes = [column for column in indexes if column.number not in kept]
     out = dropped | {column.number for column in indexes}

@@ -61,7 +61,7 @@ def _delimiter(path: Path) -> str:
     for sign in ";\t|,":
         if 2 * sum(sign in line for line in bare) > len(bare):
             is_decimal = sign == "," and all(
-                re.fullmatch(r"\S*\d,\d\S*( +[^\s,]*\d,\d\S*)+", line) for line in bare
+                " " in line and re.fullmatch(r"\S*\d,\d\S*( +[^\s,]*\d,\d\S*)+", line) for line in bare
             )
             return " " if is_decimal else sign
     return " " if any(" " in line for line in bare) else ","
@@ -98,7 +98,12 @@ def _is_numbered_header(first: _Row, others: list[_Row]) -> bool:
         if (_is_text(cell) or cell == "#") and column and all(map(_is_number, column))
     ]
     numbers = [cell for cell in cells if _is_number(cell)]
-    if any(map(is_telling, named)) or (named and len(numbers) > 1 and counts(numbers)):
+    # A y above other letters may be a yes.
+    is_told = any(
+        is_telling(cell) and cell not in column and (len(cell) > 1 or cell in named)
+        for cell, column in zip(cells, below, strict=True)
+    )
+    if (is_told and others) or (named and len(numbers) > 1 and counts(numbers)):
         return True
     is_labelled = (not cells[0] or is_index_name(cells[0])) and len(cells) > 1
     if is_labelled and counts(numbers) and others:
@@ -128,6 +133,9 @@ def _split(rows: list[_Row], header: bool | None) -> tuple[list[_Row], list[_Row
     for row in rows:
         filled = [cell for cell in row.cells if cell.strip()]
         is_title = _is_text(filled[0]) and 2 * len(filled) <= width and len(filled) < 3
+        # Below a full header, a row with a number is data, however many of its cells are empty.
+        if start and sum(map(_is_text, rows[start - 1].cells)) >= width and any(map(_is_number, filled)):
+            break
         is_named = any(map(_is_text, filled)) and not any(map(_is_number, filled))
         if not (is_named or (is_title and (len(filled) == 1 or width > 4))) or (
             header is False and len(filled) == width
