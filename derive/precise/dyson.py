@@ -32,6 +32,8 @@ from resolvent.derive.precise.branch import Place
 
 # The radius is the estimate of the error, times this power of two.
 SAFETY_BITS = 12
+# The branch is found with at most this many bits, and only the last Newton steps take more.
+BRANCH_BITS = 256
 MOST_HERMITIAN_UNKNOWNS = 600
 INSIDE, UNRESOLVED = "has 0 inside its spectrum", "is too close to singular to be resolved"
 
@@ -171,6 +173,12 @@ class Limit:
 
     def root(self) -> Solution | None:
         """The root for the whole pencil, or None if an inverse is unbounded."""
+        if self.bits > BRANCH_BITS:
+            rough = Limit(self.pencil, self.values, BRANCH_BITS)
+            with ctx.workprec(rough.working):
+                root = rough.root()
+            self.known = rough.known
+            return root and self._found(self._polished(self.system, self.known, {}))
         unbounded: list[set[int]] = []
         for inversion in sorted(self.pencil.inversions, key=lambda inversion: len(inversion.blocks)):
             try:
