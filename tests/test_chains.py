@@ -71,6 +71,8 @@ def test_the_kernel_grows_linearly(output):
         (model("d12", first="1/2 + 0*x"), 1 / 14),
         (model("d12 + b", parameters={"b": {"default": "d2"}}), 1 / 13 + 1 / 3),
         (model("d12", first="f(x)", parameters={"f": {"domain": "function", "default": "2*x"}}), 2 / 25),
+        # The semicircle's mean of 1/(s² + a) is (√(1 + 4/a) - 1)/2.
+        (model("tr(inv(X @ X + d12*I))/n", **WIGNER), (53**0.5 - 1) / 2),
         # m = 1/d12 = 12 + 1/x
         (model("diff(m, x)", **solving("m*d12 = 1")), -1),
         (model("m", **solving("m = diff(d12, x)")), 1 / 13**2),
@@ -165,7 +167,7 @@ def test_claims(link, claim, verdicts):
 @pytest.mark.parametrize(
     "document",
     [
-        model("tr(inv(X @ X + d12*I))/n", link="sin({a}) + cos({a})", **WIGNER),
+        model("diff(tr(inv(X @ X + d12*I))/n, x)", link="sin({a}) + cos({a})", **WIGNER),
         model(first="tr(X @ X)/n", link="sin({a}) + cos({a})", **WIGNER),
         model("b", link="sin({a}) + cos({a})", parameters={"b": {"default": "d12"}}),
         model("m", link="abs({a} - 1) + {a}/2", first="m", **solving("m + d12 = x")),

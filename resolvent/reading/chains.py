@@ -67,7 +67,7 @@ def require_short(value: sp.Basic) -> None:
     if not isinstance(value, Matrix) and _repeats(value, most):
         raise InputError(
             f"it has more than {most:,} terms with the definitions written out. A chain is not shared "
-            "if it holds a matrix, a size or a limit, if it stands beside a matrix or a size, or in a "
-            "domain, a default, a start or a parameter's given. Shorten the chain, or compute that part "
-            "first and give its value as a parameter."
+            "if it holds a matrix, a size or a limit; beside matrices, in a claim or a file with a diff or a "
+            "complex value; or in a domain, a default, a start or a parameter's given. Shorten the chain, or "
+            "compute that part first and give its value as a parameter."
         )

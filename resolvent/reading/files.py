@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -196,7 +196,11 @@ class _Reader:
         return scope
 
     def whole_scope(self) -> Scope:
-        """Every formula, with long chains shared. The calculus of matrices must see all of a formula."""
+        """Every formula, with long chains shared.
+
+        The calculus of matrices can take a link for a real coefficient. It cannot follow one in a derivative,
+        off the real axis or in an exact claim, so there the chains beside matrices are pasted.
+        """
         long: set[str] = set()
         scope = self.scope_of(self.symbols, self.formulas, long=long)
         if not long:
@@ -205,14 +209,23 @@ class _Reader:
         trees = [formula.tree for formula in (*self.formulas.values(), *found.equations)]
         claims = [(claim.tree, *claim.given) for claim in found.claims.values()]
         matrix_like = chains.downstream({*self.sizes, *self.matrices}, self.needs, self.order)
-        uses = (
-            {name for tree in group for name in syntax.free_names(tree)} for group in (*zip(trees), *claims)
+        chained = (
+            chains.upstream(long, self.needs) - matrix_like - ({"potential"} if found.potential else set())
         )
-        beside = {name for names in uses if names & matrix_like for name in names}
-        shared = chains.upstream(long, self.needs) - chains.upstream(beside, self.needs) - matrix_like
-        return self.scope_of(
-            self.symbols, self.formulas, shared - {"potential"} if found.potential else shared
-        )
+
+        def sharing(groups: Sequence[Sequence[syntax.Node]]) -> Scope:
+            uses = ({name for tree in group for name in syntax.free_names(tree)} for group in groups)
+            beside = (name for names in uses if names & matrix_like for name in names)
+            return self.scope_of(self.symbols, self.formulas, chained - chains.upstream(beside, self.needs))
+
+        scope = sharing(claims)
+        links = (value for value in scope.values.values() if isinstance(value, Shared))
+        if matrix_like and (
+            any("diff" in syntax.called_names(tree) for group in (trees, *claims) for tree in group)
+            or not all(x.is_real for x in (*links, *self.symbols.values()))
+        ):
+            return sharing([*zip(trees), *claims])
+        return scope
 
     def pasted_scope(self, tree: syntax.Node) -> Scope:
         """For what is settled before any stage has run, and so cannot refer to one."""
