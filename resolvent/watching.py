@@ -69,7 +69,8 @@ class Child:
         word = Deadline()
         while isinstance(word, Deadline):
             left = word.time + GRACE_SECONDS - time.monotonic()
-            if self.reader.poll(min(max(left, 0), 1e6)):
+            # A short wait lets this process's own time limit through, which off the main thread is no signal.
+            if self.reader.poll(min(max(left, 0), 0.1)):
                 try:
                     word = self.reader.recv()
                 except EOFError:

@@ -12,9 +12,11 @@ MP = "s, law=marchenko_pastur(c)"
 
 
 def spectral(f, at_zero, c):
-    """By the density in s, which neither route uses."""
-    low, high = (1 - mp.sqrt(c)) ** 2, (1 + mp.sqrt(c)) ** 2
-    bulk = mp.quad(lambda s: f(s) * mp.sqrt(abs((high - s) * (s - low))) / (2 * mp.pi * c * s), [low, high])
+    """By the density in √s, which neither route uses."""
+    low, high = abs(1 - mp.sqrt(c)), 1 + mp.sqrt(c)
+    bulk = mp.quad(
+        lambda r: f(r * r) * mp.sqrt(abs((high**2 - r * r) * (r * r - low**2))) / (mp.pi * c * r), [low, high]
+    )
     return bulk + max(0, 1 - mp.one / c) * at_zero
 
 
@@ -29,6 +31,7 @@ CASES = [
     (f"diff(E((1 - exp(-3*s))/s, {MP}), c)", {"c": 2}, lambda: mp.diff(flow, 2)),
     (f"E(s*log(s), {MP})", {"c": 2}, lambda: mp.log(2) + 0.25),
     (f"E(sin(s)/s, {MP})", {"c": 4}, lambda: spectral(mp.sinc, 1, 4)),
+    (f"E((1 - cos(s))/s^2, {MP})", {"c": 1}, lambda: spectral(lambda s: mp.sinc(s / 2) ** 2 / 2, 0, 1)),
     (f"E((a - exp(-s))/s, {MP})", {"c": 2, "a": 1}, lambda: flow(2, 1)),
     ("E(sin(x)/x, x, law=discrete([a, 1], [1/4, 3/4]))", {"a": 0}, lambda: (1 + 3 * mp.sin(1)) / 4),
     ("E(sin(x)/x, x, law=discrete([a - b, a*b, 1 - a^2]))", {"a": 1, "b": 1}, lambda: (2 + mp.sin(1)) / 3),

@@ -7,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sympy as sp
+from flint import ctx, fmpq_poly
 
 import resolvent
 from resolvent.derive.errors import InputError, RootError, TimeLimitError
+from resolvent.derive.precise.isolating import complex_roots
 from resolvent.time_limit import time_limit
 from resolvent.watching import CAN_WATCH, Child
 
@@ -106,6 +108,16 @@ def test_a_quadrature_at_many_digits_is_ended(run):
 def test_a_child_that_dies_is_an_error():
     with pytest.raises(resolvent.ResolventError, match="ended with status 3"):
         Child().result(lambda: os._exit(3))
+
+
+def test_roots_from_a_child_are_arbs_own():
+    polynomial = fmpq_poly([-2, 0, 1]) ** 2 * fmpq_poly([3, 10**9, *[0] * 40, 1])
+    with ctx.workprec(200):
+        pairs = list(zip(complex_roots(polynomial), polynomial.complex_roots(), strict=True))
+    for (root, count), (own, own_count) in pairs:
+        assert root.contains(own)
+        assert root.rel_accuracy_bits() >= 200
+        assert (count, root.imag.is_zero()) == (own_count, own.imag.is_zero())
 
 
 def test_a_refusal_at_many_digits_keeps_its_kind():

@@ -62,6 +62,15 @@ def centre_kinks(integrand: sp.Expr, variable: sp.Symbol) -> sp.Expr:
     return rebuilt.xreplace({mask: inner for inner, mask in masks.items()})
 
 
+def _half_angle(total: sp.Add) -> sp.Expr:
+    """1 - cos x = 2 sin²(x/2). Arb's cosine is as wide as x, which swamps the difference beside 0."""
+    constant, rest = total.as_coeff_Add()
+    wave = -rest / constant if constant else None
+    if isinstance(wave, sp.cos):
+        return 2 * constant * sp.sin(wave.args[0] / 2) ** 2
+    return -2 * constant * sp.sinh(wave.args[0] / 2) ** 2 if isinstance(wave, sp.cosh) else total
+
+
 def stable(integrand: sp.Expr) -> sp.Expr:
     """One ball cannot hold e^x over a wide range and exclude 0, so keep such values out of log and 1/·."""
 
@@ -74,7 +83,7 @@ def stable(integrand: sp.Expr) -> sp.Expr:
         logarithm = _logarithm(node.base)
         return node if logarithm is None else sp.exp(node.exp * logarithm)
 
-    return integrand.replace(
+    return integrand.replace(lambda node: node.is_Add, _half_angle).replace(
         lambda node: isinstance(node, sp.log | log1p) or (node.is_Pow and node.exp.is_negative), rewrite
     )
 
