@@ -77,7 +77,7 @@ def _nodes(formula: Any) -> set[sp.Basic]:
 
 def _namesakes(formula: Any, nodes: set[sp.Basic], declared: set[str]) -> Iterator[sp.Symbol]:
     """The dummies that stand within reach of another symbol of their name."""
-    free = getattr(formula, "free_symbols", set())
+    free: set[sp.Symbol] = getattr(formula, "free_symbols", set())
     binders = (node for node in nodes if getattr(node, "bound_symbols", None))
     for scope in (free, *({*node.free_symbols, *node.bound_symbols} for node in binders)):
         seen = {symbol.name for symbol in scope if not symbol.is_Dummy}
