@@ -1,6 +1,6 @@
 """Formulas as the second route holds them."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -13,7 +13,7 @@ _BINDERS = ("mean", "integral", "entrywise", "origin")
 _MATRICES = ("matrix", "identity", "zero", "stack", "entrywise")
 FUNCTIONALS = ("tr", "det", "logdet")
 _serial = count()
-_K = TypeVar("_K", bound=Hashable)
+_K = TypeVar("_K")
 _V = TypeVar("_V")
 
 
