@@ -1,6 +1,7 @@
 """Spectra against closed forms, and the figures that `plot` writes."""
 
 import csv
+from importlib import import_module
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -64,6 +65,15 @@ def test_a_divergent_density_away_from_zero(share, shift, atoms):
         edges = float(low), float(low + top_of_layers(2, mp.mpmathify(share)))
     assert list(found.atoms) == atoms and found.edges == (edges,) and found.mass == 1
     assert ("atom at 0.3 of mass 0.1\n" in repr(found)) == bool(atoms)
+
+
+def test_a_shift_costs_the_density_no_digits():
+    # With y = -z·g - 1 the S-transform gives z·y = (1 + y)(1/2 + y)³.
+    found, x = resolvent.spectrum(layers(3, "1/2", " - I/10"), "H"), 1.5
+    roots = (np.poly1d([1, 1]) * np.poly1d([1, 0.5]) ** 3 - np.poly1d([x, 0])).roots
+    y = roots[roots.real.argmax()]
+    assert found.density(x - 0.1) == pytest.approx(abs(y.imag) / (np.pi * x), rel=1e-12)
+    assert found.atoms == ((-0.1, 0.5),)
 
 
 def test_an_atom_inside_a_band_opens_no_gap(toml):
@@ -193,3 +203,15 @@ def test_an_outlier_is_listed_and_left_off_the_axis(cli):
     outliers = [float(x) for kind, x, _ in rows if kind == "outlier"]
     assert outliers == pytest.approx([600 / (2 * np.pi)] * 2, rel=0.1)
     assert max(float(x) for kind, x, _ in rows if kind == "histogram") < 3
+
+
+def test_a_transform_that_rounding_spoils_is_not_used_for_the_density(toml, monkeypatch):
+    module = import_module("resolvent.spectra.spectrum")
+    exact = module._transform
+
+    def spoilt(*given, guarded=False):
+        g = exact(*given, guarded=guarded)
+        return g if guarded else lambda z: g(z) * (1 + 3e-11)
+
+    monkeypatch.setattr(module, "_transform", spoilt)
+    assert resolvent.spectrum(toml(MODEL), "W").density(1) == pytest.approx(3**0.5 / (2 * np.pi), abs=1e-14)

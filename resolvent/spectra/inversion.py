@@ -169,6 +169,16 @@ def invert(g: Transform, axis: Axis) -> Measure:
     )
 
 
+def is_accurate(g: Transform, axis: Axis, measure: Measure) -> bool:
+    """Whether rounding spares g across the bands. Its slope counts, since z itself is rounded."""
+    for left, right in measure.bands:
+        z = left + (right - left) * (np.array([0.05, 0.95]) + 0.01j)
+        tolerance = 1e-12 + 1e-14 * np.abs(z) / (right - left)
+        if not (np.abs(g(z) / [*map(axis.value, z.tolist())] - 1) < tolerance).all():
+            return False
+    return True
+
+
 def density(g: Transform, measure: Measure, x: Array) -> Array:
     """The density at each x, without the atoms. It is 0 at the edges themselves."""
     result = np.where(np.isnan(x), np.nan, 0.0)

@@ -1,5 +1,6 @@
 """Which matrix is meant, and the model of its Stieltjes transform."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -65,6 +66,19 @@ def _unshifted(matrix: m.Matrix) -> m.Matrix | None:
     if len(rest) == 1 and isinstance(rest[0], m.Scaled) and rest[0].scalar.could_extract_minus_sign():
         return -rest[0]
     return m.total(rest)
+
+
+def centred(matrix: m.Matrix, values: Mapping[sp.Symbol, sp.Expr]) -> tuple[m.Matrix, float]:
+    """H and c, for H + c·I. Beside a shift the formula of the transform can lose all its digits."""
+    rest, shift = [], 0.0
+    for term in matrix.args if isinstance(matrix, m.MatrixSum) else ():
+        scalar, factor = (term.scalar, term.matrix) if isinstance(term, m.Scaled) else (sp.S.One, term)
+        value = scalar.xreplace(values)
+        if isinstance(factor, m.Identity) and value.is_algebraic and value.is_comparable:
+            shift += float(value)
+        else:
+            rest.append(term)
+    return (m.total(rest), shift) if rest and shift else (matrix, 0.0)
 
 
 def obvious_matrix(model: Model) -> tuple[m.Matrix, str]:

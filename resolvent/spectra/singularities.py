@@ -62,6 +62,11 @@ class Axis:
         manager: AbstractContextManager[None] = ctx.workprec(320 + 4 * self._depth(distance))
         return manager
 
+    def value(self, z: complex) -> complex:
+        with self._precision(arb(z.imag)):
+            there = self._g.moved(self._g.far, acb(z))
+            return complex(self._g.value(there, there.z, BITS)[0])
+
     def _is_inside(self, start: Visit, x: arb, distance: arb) -> bool:
         """Whether there is a density at x, which is about so far from any singularity."""
         bits = 2 * (BITS + self._depth(distance))

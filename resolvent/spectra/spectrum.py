@@ -23,6 +23,7 @@ from resolvent.spectra import inversion
 from resolvent.spectra.inversion import MASS_DIGITS, Array, Atom, Measure, Transform
 from resolvent.spectra.matrix import (
     about,
+    centred,
     obvious_matrix,
     pencil_model,
     read_matrix,
@@ -98,15 +99,19 @@ class Spectrum:
         return "\n".join([*lines, f"  total mass {self.mass:.{MASS_DIGITS}f}{verdict}"])
 
 
-def _transform(model: Model, matrix: Matrix, sweep: Sweep, timeout: float) -> Transform:
+def _transform(
+    model: Model, matrix: Matrix, sweep: Sweep, timeout: float, guarded: bool = False
+) -> Transform:
+    point = sweep.point(0)
+    matrix, shift = centred(matrix, {p.symbol: point[p.name] for p in model.parameters})
     kernel = derived(stieltjes_model(model, matrix), {}, timeout).kernels[-1]
     with time_limit(timeout, "Generating the Stieltjes transform"):
-        evaluate = load_module(module_text(kernel), kernel.name).evaluate
+        evaluate = load_module(module_text(kernel, guarded), kernel.name).evaluate
     fixed = {python_name(name): column[0] for name, column in sweep.arrays().items()}
     [output] = kernel.outputs
 
     def transform(z: Array) -> Array:
-        result = evaluate(on_error="nan", **fixed, **{kernel.parameters[-1].name: z})
+        result = evaluate(on_error="nan", **fixed, **{kernel.parameters[-1].name: z - shift})
         return np.asarray(getattr(result, output), complex)
 
     return transform
@@ -156,7 +161,10 @@ def spectrum(
         try:
             pencil, numbers = pencil_model(model, chosen)
             precise = PreciseTransform(pencil, derived(numbers, {}, timeout).kernels[-1], point)
-            measure = inversion.invert(transform, Axis(precise))
+            axis = Axis(precise)
+            measure = inversion.invert(transform, axis)
+            if not inversion.is_accurate(transform, axis, measure):
+                transform = _transform(model, chosen, sweep, timeout, guarded=True)
         except PrecisionError as error:
             raise PrecisionError(f"For {name}, {error}") from None
     return Spectrum(name, point, measure, transform, model, chosen)
