@@ -1,6 +1,7 @@
 """The functions of a generated module that make sure, at each point, that its root is the only one."""
 
 from collections.abc import Sequence
+from itertools import combinations
 
 import sympy as sp
 
@@ -20,14 +21,15 @@ _NO_INTERVALS = (sp.re, sp.im, sp.arg, sp.conjugate, sp.atan2)
 def _holding_ends(system: System) -> list[list[str]]:
     """Whether a root that float64 finds on each end counts.
 
-    One next to an open end can round to it, unless the end is 0 or solves an equation exactly. A mean does
-    so too often, as at a correlation of 1, for its ends to count.
+    One next to an open end can round to it, unless the end is 0 or makes an equation hold by itself, as a
+    correlation of 1 does. Under a mean that cannot be seen, and is taken to be so.
     """
 
     def counts(x: sp.Symbol, end: sp.Expr, is_closed: bool) -> bool:
         if is_closed or end.is_infinite or end == 0 or is_costly(system):
             return is_closed
-        return all(settle(equation.residual, {x: end}) != 0 for equation in system.equations)
+        residuals = [sp.expand(settle(equation.residual, {x: end})) for equation in system.equations]
+        return 0 not in residuals and not any(a in (b, -b) for a, b in combinations(residuals, 2))
 
     return [
         [str(counts(u.symbol, *end)) for end in ((d.low, d.low_closed), (d.high, d.high_closed))]

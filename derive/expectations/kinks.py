@@ -132,6 +132,8 @@ def _smooth(f: sp.Basic, z: sp.Symbol, case: Case, side: Callable[[sp.Expr], int
         if hasattr(node, "bound_symbols") or isinstance(node, sp.Derivative):
             raise NoClosedForm
         args = [visit(arg) for arg in node.args]
+        if node.is_Mul and 0 in args:  # Switched off, whatever the other factors are.
+            return sp.S.Zero
         if isinstance(node, KINKS) and not any(arg.has(z) for arg in args):
             return node.func(*args)
         if isinstance(node, sp.Max | sp.Min):

@@ -40,6 +40,7 @@ COSTLY_OCTAVES = [0, 1, 2, 4, 7, 12, 24, 44]
 # Cells next to a pole have a budget of their own, since a root may lie very close to it.
 SUBDIVISIONS = 300
 POLE_SUBDIVISIONS = 600
+COSTLY_SAMPLES = 120
 MAX_CLEARED_OPERATIONS = 400
 SCANNED = "searched by a scan of the domain"
 
@@ -136,6 +137,20 @@ def _cell(problem: Problem, a: Sample, b: Sample, depth: int) -> Iterator[Root |
             yield problem.root_near([acb(x)], ctx.prec if f.costly else 4 * ctx.prec)
 
 
+def _is_bent(a: Sample, b: Sample) -> bool:
+    """Whether the tangents stray so far from the chord that the cell may hold roots that its ends hide."""
+    rise, width = b.value - a.value, b.x - a.x
+    bend = abs(a.slope * width - rise).max(abs(b.slope * width - rise))
+    if not (bend > abs(rise) / 8 and a.x * b.x > 0):
+        return False
+    if _sign(a.value) != _sign(b.value):
+        return True
+    # A power of x is straight in logarithms.
+    span, growth = (b.x / a.x).log(), (b.value / a.value).log()
+    is_power = all(abs(s.x * s.slope / s.value * span - growth) < 0.3 for s in (a, b))
+    return not is_power and abs(a.value).min(abs(b.value)) < 2 * bend
+
+
 def _scan(problem: Problem) -> Iterator[Root | None]:
     f = problem.residual()
     samples = [_sample(f, x) for x in _grid(f)]
@@ -143,7 +158,12 @@ def _scan(problem: Problem) -> Iterator[Root | None]:
     cells.sort(key=lambda cell: abs(abs(cell[0].x + cell[1].x).log()).mid())
     # Cells are split, the widest first, until balls show that f has no zero or is monotone in them.
     for a, b in cells:
-        if not f.costly:
+        if f.costly:
+            if len(samples) < COSTLY_SAMPLES and _is_bent(a, b):
+                samples.append(middle := _sample(f, _between(a.x, b.x)))
+                cells += [(a, middle), (middle, b)]
+                continue
+        else:
             whole = [acb(a.x.union(b.x))]
             enclosure = f(whole)[0]
             if _sign(enclosure.real) and (a.value + b.value).is_finite():

@@ -106,7 +106,9 @@ def _newton_to_an_end(
         residuals, jacobian = equations(*x, *p)
         exact = reduce(np.logical_and, (residual == 0 for residual in residuals))
         dx = [np.where(exact, 0, d) for d in _step(residuals, jacobian)]
-        x = [np.clip(xi - d, *end) for xi, d, end in zip(x, dx, ends, strict=True)]
+        before, x = x, [np.clip(xi - d, *end) for xi, d, end in zip(x, dx, ends, strict=True)]
+        if not np.any(_largest([*map(np.subtract, x, before)], x) > 2e-16):
+            break
     good = _largest(dx, x) < 1e-15
     for xi, end, is_closed in zip(x, ends, closed, strict=True):
         for value, allowed in zip(end, is_closed, strict=True):
@@ -196,6 +198,8 @@ def _real_root(
         x = iterated if start else x
         if _retry(root, descend, iterated, p):
             return root
+    if not start and any(map(any, closed)) and _retry(root, to_an_end, x, p):
+        return root
     if start or not any(_retry(root, descend, other, p) for other in _spread(x, ends)):
         _retry(root, to_an_end, x, p)
     return root

@@ -60,13 +60,14 @@ def _between(a: Array, b: Array) -> Array:
 def _is_suspect(line: _Line, left: Array, right: Array) -> Array:
     """Whether the ends of a cell hint at more roots than their signs show."""
     (a, fa, da, sa), (b, fb, db, sb) = left, right
-    dips = (sa * da < 0) & (sb * db > 0)
-    reach = (b - a) / 2
-    clear = (sa * (fa + reach * da) > 0) & (sb * (fb - reach * db) > 0)
-    is_narrow = (np.abs(np.log2(a / b)) <= 3) & (not line.takes_intervals)
-    ratios = np.array([da, db]) * (b - a) / (fb - fa)
-    is_straight = ((ratios > 0.5) & (ratios < 2)).all(axis=0) | (a * b == 0) & (ratios >= 0).all(axis=0)
-    return np.where(sa == sb, (sa != 0) & (dips | is_narrow) & ~clear, ~is_straight & np.isfinite(sa + sb))
+    if line.takes_intervals:
+        return (sa == sb) & (sa * da < 0) & (sb * db > 0)
+    # How far the tangents stray from the chord, as the residual is and in logarithms.
+    slopes, values = np.array([da, db]), np.array([fa, fb])
+    bend = np.abs(slopes * (b - a) - (fb - fa)).max(axis=0)
+    log_bend = np.abs(slopes * [a, b] / values * np.log(b / a) - np.log(fb / fa)).max(axis=0)
+    is_clear = (sa == sb) & ((sa == 0) | (np.abs(values).min(axis=0) > 2 * bend) | (log_bend < 0.3))
+    return np.isfinite(bend + sa + sb) & (a * b != 0) & ~(is_clear | (bend < np.abs(fb - fa) / 8))
 
 
 def _grid(line: _Line, low: Array, high: Array) -> tuple[Array, Array]:
