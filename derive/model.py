@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -80,6 +81,8 @@ class Model:
     origin: str = ""
     # The formulas as written, under the place of each, such as ("outputs", "risk") or ("equations", 0, 1).
     written: Mapping[tuple[Any, ...], Tree] = field(default_factory=dict, compare=False)
+    # The file that it was read from.
+    path: Path | None = field(default=None, compare=False, repr=False)
 
     def bound(self, formula: sp.Basic) -> sp.Basic:
         """With each function parameter that has a value replaced by it."""

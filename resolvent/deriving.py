@@ -81,7 +81,7 @@ def _identity(source: Source) -> object:
     if source.name in models.NAMES and source == models.built_in(source.name):
         return source.name
     # A function prints with its address.
-    return replace(source, lemmas=tuple)
+    return source.path or replace(source, lemmas=tuple)
 
 
 def _modules(
@@ -141,7 +141,7 @@ def derivation(
     )
     paths = [Path(out, file_name(part.name)) for part in (model.feed, model) if part and out is not None]
     files = [targets.unnamed(path, _identity(source), force is True) for path in paths]
-    targets.check(files, [source])
+    targets.check(files, [model.path])
     require(scheduler)
     progress("deriving")
     problem = derived(model, sweep.functions, timeout)

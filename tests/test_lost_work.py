@@ -263,6 +263,25 @@ def test_a_loaded_model_is_its_source(run):
         resolvent.derivation(replace(model, outputs={"risk": model.outputs["bias"]}), out="evaluators")
 
 
+def test_a_loaded_file_is_that_file(run):
+    run("derive m.toml --no-check")
+    Path("m.toml").write_text(MODEL.format(5))
+    resolvent.derivation(resolvent.load("m.toml"), out="evaluators", check=False)
+    assert slope() == 5
+
+
+def test_a_table_plots_itself_by_the_same_rule(run):
+    run("data design.csv --out d.svg")
+    found = resolvent.data("design.csv", noise_var=2)
+    found.plot("d.svg")
+    with pytest.raises(resolvent.InputError, match="is an input"):
+        found.plot("design.svg", force=True)
+    other = resolvent.data([[0.1, 0.2], [0.4, 0.1]])
+    with pytest.raises(resolvent.InputError, match="another command or source"):
+        other.plot("d.svg")
+    other.plot("d.svg", force=True)
+
+
 def test_a_number_given_as_force_is_the_parameter(run):
     Path("expression.py").write_text("mine")
     with pytest.raises(resolvent.InputError, match="left alone"):

@@ -4,8 +4,10 @@ import csv
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import joblib
 import numpy as np
 
 from resolvent.derive.errors import InputError
@@ -280,7 +282,8 @@ def data(source: Any, values: Mapping[str, object] | None = None, /, **named: ob
             f"{spectrum.dropped:.2g}."
         )
     told = {name: value for name, value in at.items() if isinstance(value, str | float | tuple | PathLike)}
-    return Results(design.name, told, 0, rows, tuple(notes), _draw, {**facts[0], **facts[1]})
+    known_by = Path(source).absolute() if isinstance(source, str | PathLike) else joblib.hash(design.values)
+    return Results(design.name, told, 0, rows, tuple(notes), _draw, {**facts[0], **facts[1]}, known_by)
 
 
 def _count(steps: float) -> float:

@@ -13,8 +13,9 @@ from resolvent.derive.errors import InputError
 from resolvent.experiments.journal import Journal, key
 from resolvent.experiments.settings import Setting, Settings
 from resolvent.numerics.executor import Call, as_completed
-from resolvent.plotting.saving import new_figure, save_figure
+from resolvent.plotting.saving import figure_files, figure_targets, new_figure
 from resolvent.tables import float_text, text_table
+from resolvent.targets import check, write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,6 +66,8 @@ class Results(Mapping[str, Any]):
     _draw: Callable[["Figure", "Results"], None] | None = None
     # Single numbers that go with the table.
     facts: Mapping[str, float] = field(default_factory=dict)
+    # What tells the matrix of `data` from others.
+    source: object = None
 
     def __getitem__(self, name: str) -> Any:
         if name not in list(self):
@@ -100,13 +103,15 @@ class Results(Mapping[str, Any]):
         facts = table(["", "value"], [(n, _short(v)) for n, v in self.facts.items()]) if self.facts else ""
         return facts + table(list(self), rows) + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
 
-    def plot(self, path: str | PathLike[str]) -> list[Path]:
+    def plot(self, path: str | PathLike[str], *, force: bool = False) -> list[Path]:
         """Write the figure as .png, .svg or .pdf, and the table beside it as .csv."""
         if self._draw is None:
             raise InputError(f"{self.name} has no figure. Use: resolvent simulate {self.name}")
+        targets = figure_targets(Path(path), self.source or self.name, force)
+        check(targets, [self.source, *self.settings.values()])
         with new_figure() as figure:
             self._draw(figure, self)
-            return save_figure(figure, Path(path), self.text())
+            return write(figure_files(targets, figure, self.text()))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from resolvent.derive.errors import InputError
 from resolvent.tables import Columns, table_file
-from resolvent.targets import Target, check, unnamed, write
+from resolvent.targets import Target, unnamed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,9 +54,3 @@ def figure_files(targets: FigureTargets, figure: "Figure", data: Columns) -> dic
     image, suffix = io.BytesIO(), targets.image.path.suffix.lower()
     figure.savefig(image, format=suffix[1:], dpi=130, metadata=_METADATA[suffix])
     return {targets.image: image.getvalue()} | table_file(targets.table, {}, data)
-
-
-def save_figure(figure: "Figure", path: Path, data: Columns) -> list[Path]:
-    """Write the figure and its data, and return both paths. The data themselves count as the source."""
-    check(targets := figure_targets(path, data))
-    return write(figure_files(targets, figure, data))

@@ -43,7 +43,7 @@ from resolvent.reading.toml_text import read_document
 def read_model(path: Path) -> Model:
     with located(shown(path.name)):
         document = read_document(path)
-    return build_model(document, module_name(path.stem), shown(path.name))
+    return replace(build_model(document, module_name(path.stem), shown(path.name)), path=path.absolute())
 
 
 def module_name(stem: str) -> str:
