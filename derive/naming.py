@@ -117,6 +117,13 @@ def among(formulas: Iterable[Any] = (), names: Iterable[str] = ()) -> Iterator[N
         _current.reset(token)
 
 
+def unused(stems: str, formula: sp.Basic) -> list[sp.Symbol]:
+    """A symbol for each stem, with a name that the formula does not have."""
+    taken = {symbol.name for symbol in formula.atoms(sp.Symbol)}
+    choices = ((f"{stem}_{k}" if k else stem for k in count()) for stem in stems.split())
+    return [sp.Symbol(next(name for name in names if name not in taken)) for names in choices]
+
+
 def name_of(symbol: sp.Symbol) -> str:
     return str(_current.get().renamed.get(symbol, symbol.name))
 

@@ -1,6 +1,7 @@
 """The main job: derive a model, write its evaluator, and check it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from os import PathLike
@@ -17,6 +18,7 @@ from resolvent.derive import models
 from resolvent.derive.codegen.loading import load_module
 from resolvent.derive.errors import InputError
 from resolvent.derive.model import Model, Point
+from resolvent.derive.naming import among
 from resolvent.derive.points import sample_points
 from resolvent.derive.steps import Step, as_latex, as_text, equal
 from resolvent.floating import evaluator
@@ -49,8 +51,14 @@ class DerivationResult:
     def passed(self) -> bool:
         return all(check.passed for check in self.checks)
 
+    def naming(self) -> AbstractContextManager[None]:
+        """Within the block, each name has one spelling in all the formulas."""
+        formulas = (formula for step in self.steps for formula in step.formulas)
+        return among([*formulas, *self.equations, *self.outputs.values()], self.outputs)
+
     def __str__(self) -> str:
-        return as_text(self.steps)
+        with self.naming():
+            return as_text(self.steps)
 
     def __repr__(self) -> str:
         checks = f"{sum(check.passed for check in self.checks)} of {len(self.checks)} checks passed"
@@ -65,10 +73,13 @@ class DerivationResult:
         steps = (
             escape(s.reason) + "".join(formula(latex(f), text(f)) for f in s.formulas) for s in self.steps
         )
-        return f"<ol>{''.join(f'<li>{step}</li>' for step in steps)}</ol><p>{escape(repr(self)[1:-1])}</p>"
+        with self.naming():
+            items = "".join(f"<li>{step}</li>" for step in steps)
+        return f"<ol>{items}</ol><p>{escape(repr(self)[1:-1])}</p>"
 
     def latex(self) -> str:
-        return as_latex(self.steps)
+        with self.naming():
+            return as_latex(self.steps)
 
 
 def file_name(model: str) -> str:

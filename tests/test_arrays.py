@@ -159,3 +159,10 @@ def test_sides_that_would_be_misread_decide_nothing(left, right, options, cause)
 def test_long_integers_in_a_claim_stay_exact():
     assert decided([2**63 + 1, -1], [2**63, -1]).verdict == "refuted"
     assert decided(np.ma.array([1.0, 2]), pd.Series([1, 2])).verdict == "confirmed"
+
+
+def test_the_points_of_a_density():
+    density = resolvent.spectrum(RIDGE.with_name("marchenko_pastur.toml"), phi=0.5).density
+    for value, cause in (BAD[kind] for kind in BAD if kind != "NA"):
+        with pytest.raises(InputError, match=cause):
+            density(value)

@@ -128,3 +128,22 @@ def test_a_report_spells_a_name_in_one_way(toml):
     assert [verdict.latex for verdict in found.verdicts] == [r"\mathtt{x1} > 0", "x_{1} > 0"]
     domains = [typeset for _, typeset in found.problems[0].sections["Domains"]]
     assert r"\mathtt{x1}" in domains[0] and "x_{1}" in domains[1]
+
+
+def test_a_derivation_spells_a_name_in_one_way(cli, toml):
+    source = toml(
+        '[parameters]\nx1 = "positive"\nx_1 = "positive"\ndm_dx1 = "positive"\n[unknowns]\nm = "positive"\n'
+        '[system]\nequations = ["m^3 + m = x1"]\n'
+        '[outputs]\na = "x1"\nb = "x_1"\nc = "dm_dx1"\nd = "diff(m, x1)"\n'
+    )
+    for flags in ([], ["--latex"]):
+        outputs = cli("derive", source, "--json", "--no-check", *flags).json["outputs"]
+        assert len(set(outputs.values())) == 4
+    result = resolvent.derivation(source, check=False)
+    assert r"a = \mathtt{x1}" in result.latex() and "b = x_{1}" in result.latex()
+    assert "d = dm_dx1_1" in str(result) and "monospace" in result._repr_html_()
+
+
+def test_the_stieltjes_transform_takes_unused_names():
+    result = resolvent.derivation("E(1/(1 + s), s, law=uniform(0, m))", assume={"m": "positive"}, check=False)
+    assert "m_1 = log(-(m - z)/z)/m" in str(result)

@@ -30,16 +30,14 @@ def run(arguments: Namespace) -> int:
         note(NOT_COMPILED)
     if arguments.json:
         show = latex if arguments.latex else text
-        print_json(
-            {
-                "file": str(result.files[-1]),
-                "files": [str(path) for path in result.files],
+        with result.naming():
+            formulas = {
                 "equations": [show(equation) for equation in result.equations],
                 "outputs": {name: show(value) for name, value in result.outputs.items()},
                 "steps": [{"reason": s.reason, "formulas": [*map(show, s.formulas)]} for s in result.steps],
-                "checks": [asdict(check) for check in result.checks],
             }
-        )
+        files = {"file": str(result.files[-1]), "files": [str(path) for path in result.files]}
+        print_json({**files, **formulas, "checks": [asdict(check) for check in result.checks]})
     else:
         print(result.latex() if arguments.latex else result)
         print(f"\nWrote {' and '.join(map(str, reversed(result.files)))}.")

@@ -16,6 +16,7 @@ from resolvent.derive.derivation import bind_functions
 from resolvent.derive.errors import InputError, PrecisionError
 from resolvent.derive.matrices.expressions import Matrix, Size
 from resolvent.derive.model import Model, Point
+from resolvent.reading.arrays import reals
 from resolvent.reading.names import located
 from resolvent.reading.values import Sweep, read_values
 from resolvent.sources import Source, derived, posed
@@ -71,7 +72,8 @@ class Spectrum:
 
     def density(self, x: ArrayLike) -> Array:
         """The density of the part that is not atoms."""
-        x = np.asarray(x, float)
+        with located("x"):
+            x = reals(x)
         return inversion.density(self._transform, self._measure, x.ravel()).reshape(x.shape)
 
     def sample(self, seed: int = 0) -> Array:
