@@ -8,6 +8,7 @@ from resolvent.derive.expectations.expectation import Bound, Expectation
 from resolvent.derive.matrices.expressions import Functional, Matrix
 from resolvent.derive.operators import BigO, Exists, Limit, Total
 from resolvent.derive.records import BY_NAME
+from resolvent.derive.shared import with_values
 from resolvent.derive.written import Tree, tree_of_formula
 
 Binding = Callable[[sp.Basic], sp.Basic]
@@ -83,6 +84,7 @@ def cancelled_terms(tree: Tree, formula: sp.Basic, parameters: set[sp.Symbol], b
         for x in cancelled_divisors(tree, formula, parameters, bind)
         if not is_explicit(x, parameters) and not x.has(Functional)
     ]
+    formula = with_values(formula)
     for node, moving in _free_nodes(tree, frozenset()):
         if node.head in ("mean", "limit", "diff") and (term := _scalar(node)) is not None:
             term = bind(term)

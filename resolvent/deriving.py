@@ -168,10 +168,11 @@ def derivation(
                 base = derived(models.built_in(BUILT_ON[model.name]), {}, timeout)
                 checks += _checks(base, [evaluator(base.kernels[0], timeout)], (), seed, progress)
             checks += _checks(problem, modules, pinned, seed, progress)
+    parts = [part.written_out() for part in problem.derivations]
     return DerivationResult(
         steps=steps,
-        equations=tuple(equal(*equation) for part in problem.derivations for equation in part.equations),
-        outputs={name: value for part in problem.derivations for name, value in part.outputs.items()},
+        equations=tuple(equal(*equation) for part in parts for equation in part.equations),
+        outputs={name: value for part in parts for name, value in part.outputs.items()},
         code=files[-1].text(texts[-1]) if files else texts[-1],
         evaluator=modules[-1],
         files=tuple(paths),

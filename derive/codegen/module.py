@@ -20,7 +20,7 @@ from resolvent.derive.expectations.calculus import reduce_expectations
 from resolvent.derive.expectations.forms import defined_where
 from resolvent.derive.expectations.validity import Condition
 from resolvent.derive.functions import unfold
-from resolvent.derive.kernel import BlockEquation, Kernel, System, rewritten
+from resolvent.derive.kernel import Assignment, BlockEquation, Kernel, System, rewritten
 from resolvent.derive.model import Parameter
 from resolvent.derive.printing import text
 from resolvent.derive.steps import equal, in_terms_of_earlier
@@ -90,7 +90,7 @@ def _header(kernel: Kernel, established: Sequence[str]) -> str:
             paragraphs.append(
                 f"{stage.symbol.name} comes from the block equation G = E[inv(L - eta(G))] of {inverted}."
             )
-        else:
+        elif not (isinstance(stage, Assignment) and stage.is_link):
             linear += [symbol.name for symbol in stage.symbols]
     paragraphs += _listing("Outputs:", [text(formula) for formula in in_terms_of_earlier(kernel.outputs)])
     late = [text(c.formula) for c in kernel.conditions if not is_explicit(c, kernel.parameters)]

@@ -10,12 +10,16 @@ from resolvent.derive import records
 from resolvent.derive.codegen.expressions import ONE, PI, ExpressionPrinter, as_complex
 from resolvent.derive.codegen.layout import WIDTH, bracketed, docstring
 from resolvent.derive.codegen.names import LocalNames
+from resolvent.derive.codegen.stable import stable_form
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.functions import log1p
 from resolvent.derive.kernel import Assignment
+from resolvent.derive.shared import Shared, facts_of, held, reached, stand_ins
 
 # An expression, literal Python text, or a list of these to any depth.
 Nested = Any
+# More statements than this may form a chain.
+CHAIN = 40
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,8 @@ class Printer:
         self.integrals: list[str] = []
         self._names = {value: sp.Dummy(name) for value, name in (names or {}).items() if not value.is_Atom}
         self._calls: dict[Expectation, sp.Expr] = {}
+        self._links: dict[Shared, sp.Symbol] = {}
+        self._forms: dict[tuple[sp.Expr, tuple[sp.Symbol, ...]], str] = {}
 
     def function(
         self,
@@ -108,7 +114,11 @@ class Printer:
 
     def _prepared(self, expression: sp.Basic, sources: dict[sp.Symbol, Statement]) -> sp.Basic:
         """With calls for expectations, and the author's names, which join `sources`, for their values."""
-        found: dict[sp.Basic, sp.Basic] = {}
+        for link in (x for x in reached(expression) if self._links.get(x) not in sources):
+            symbol = self._links.setdefault(link, sp.Dummy(link.name, **facts_of(link)))
+            value = stable_form(link.value.xreplace({x: self._links[x] for x in held(link.value)}))
+            sources[symbol] = Assignment(symbol, self._prepared(value, sources))
+        found: dict[sp.Basic, sp.Basic] = {node: self._links[node] for node in held(expression)}
         walk = sp.preorder_traversal(expression)
         for node in walk:
             if isinstance(node, Expectation):
@@ -143,11 +153,16 @@ class Printer:
             values = [self._integral(node) for node in inner]
             plain = expectation.xreplace(inner)
             free = sorted(plain.free_symbols - set(inner.values()), key=lambda symbol: symbol.name)
-            name = f"_expectation_{len(self._calls) + 1}"
+            # The levels of a chain differ only in the links that they hold, and call one function.
+            names = stand_ins(expectation)
+            form = plain.xreplace(names), tuple(names.get(symbol, symbol) for symbol in free)
+            is_new = form not in self._forms
+            name = self._forms.setdefault(form, f"_expectation_{len(self._forms) + 1}")
             self._calls[expectation] = sp.Function(name)(*self.constants, *free, *values)
-            self.integrals.append(
-                print_expectation(name, plain, [*self.constants, *free, *inner.values()], self)
-            )
+            if is_new:
+                self.integrals.append(
+                    print_expectation(name, plain, [*self.constants, *free, *inner.values()], self)
+                )
         return self._calls[expectation]
 
 
@@ -187,6 +202,10 @@ class _Body:
 
     def lines(self, returns: Nested, as_tuple: bool) -> list[str]:
         self._share(list(_leaves(returns)))
+        if len(self._used) > CHAIN:
+            # Each link before the next, since asking for the last would recurse through them all.
+            for symbol in filter(self._used.__contains__, self._sources):
+                self._name(symbol)
         items = _mapped(self._text, returns)
         if isinstance(items, str):
             return [*self._lines, f"    return {items}"]

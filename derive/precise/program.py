@@ -15,6 +15,7 @@ from resolvent.derive.functions import Defined
 from resolvent.derive.precise import elementary
 from resolvent.derive.precise.elementary import INF, NAN, Ball, narrowed
 from resolvent.derive.precise.enclosures import ENCLOSURES
+from resolvent.derive.shared import Shared, reached
 
 STEP_WORK = 1e-6
 _OPERATIONS = elementary.OPERATIONS | ENCLOSURES
@@ -148,6 +149,10 @@ class Program:
             return self._emit(node, average, *map(self._slot, average.symbols))
         if type(node) in _OPERATIONS:
             return self._emit(node, _OPERATIONS[type(node)], *map(self._slot, node.args))
+        if isinstance(node, Shared):
+            for link in reached(node, self._slots):
+                self._slots[link] = self._slot(link.value)
+            return self._slots[node]
         if isinstance(node, Defined):
             return self._slot(node.definition())
         if node.is_Symbol:

@@ -97,6 +97,8 @@ def between_critical_values(kernel: Kernel, position: int, bases: Sequence[Point
     assert isinstance(system, System)
     if len(system.unknowns) > 1 or system.unknowns[0].domain.is_complex or auxiliaries(system) != ():
         return
+    if any(isinstance(stage, Assignment) and stage.is_link for stage in kernel.stages[:position]):
+        return
     unknown = system.unknowns[0]
     formulas = {s.symbol: s.value for s in reversed(kernel.stages[:position]) if isinstance(s, Assignment)}
     ends = [unknown.symbol - e for e in (unknown.domain.low, unknown.domain.high) if not e.is_infinite]

@@ -76,7 +76,9 @@ class Values:
         """Every exact value, those of earlier assignments included."""
         for symbol, formula in self.formulas.items():
             value = settle(formula, self.exact)
-            if value.is_number and sp.count_ops(value) < 200:
+            bits = (max(abs(n.p), n.q).bit_length() for n in value.atoms(sp.Rational))
+            # Along a chain the digits can double at each level.
+            if value.is_number and max(bits, default=0) <= EXACT_BITS and sp.count_ops(value) < 200:
                 self.exact[symbol] = value
         self.formulas.clear()
         return self.exact

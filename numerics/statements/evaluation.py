@@ -14,7 +14,7 @@ from resolvent.numerics.statements.approaches import trend
 from resolvent.numerics.statements.functions import PRIMITIVES, Ball, inexact, real
 from resolvent.numerics.statements.integrands import standardised
 from resolvent.numerics.statements.laws import Atom, atoms_outside
-from resolvent.numerics.statements.nodes import Node, fresh, peeled
+from resolvent.numerics.statements.nodes import Memo, Node, fresh, peeled
 from resolvent.numerics.statements.quadratures import prepared
 from resolvent.numerics.statements.slopes import derivative, widened
 from resolvent.numerics.statements.solving import refined
@@ -122,17 +122,14 @@ class Evaluation:
             raise ConvergenceError("it is too costly")
 
     def __call__(self, node: Node, values: Values) -> Ball:
-        known: dict[Node, Ball] = {}
-
+        @Memo
         def value(node: Node) -> Ball:
-            if node not in known:
-                known[node] = self._tidied(self._value(node, value, values))
-            return known[node]
+            return self._tidied(self._value(node, value, values))
 
         try:
             return value(node)
         finally:
-            self.spend(len(known) * (1 + ctx.prec / 1000))
+            self.spend(len(value.known) * (1 + ctx.prec / 1000))
 
     @staticmethod
     def _tidied(x: Ball) -> Ball:
