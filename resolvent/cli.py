@@ -11,6 +11,7 @@ from importlib import import_module
 from resolvent import __version__
 from resolvent.defaults import TIMEOUT
 from resolvent.derive.errors import InputError, ResolventError
+from resolvent.watching import watch_the_command
 
 VALUES = (
     "A value is a number (0.1, 1/3, 1e-9, 0.3+0.5j, inf), a list (1,2,5), a range (0:1:11, 1e-3:1e3:61:log), "
@@ -133,6 +134,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
+        if argv is None:
+            watch_the_command()
         status: int = import_module(f"resolvent.commands.{arguments.command}").run(arguments)
         sys.stdout.flush()
     except ResolventError as error:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -23,6 +24,7 @@ from resolvent.derive.points import sample_points
 from resolvent.derive.steps import Step, as_latex, as_text, equal
 from resolvent.floating import evaluator
 from resolvent.generation import generate
+from resolvent.precision import exclusive
 from resolvent.scheduling import require, scheduled
 from resolvent.sources import Derived, Source, derived, posed
 from resolvent.time_limit import time_limit
@@ -56,6 +58,7 @@ class DerivationResult:
         formulas = (formula for step in self.steps for formula in step.formulas)
         return among([*formulas, *self.equations, *self.outputs.values()], self.outputs)
 
+    @exclusive
     def __str__(self) -> str:
         with self.naming():
             return as_text(self.steps)
@@ -64,6 +67,7 @@ class DerivationResult:
         checks = f"{sum(check.passed for check in self.checks)} of {len(self.checks)} checks passed"
         return f"<Derivation of {', '.join(self.outputs)}: {len(self.steps)} steps, {checks}>"
 
+    @exclusive
     def _repr_html_(self) -> str:
         from html import escape
 
@@ -77,6 +81,7 @@ class DerivationResult:
             items = "".join(f"<li>{step}</li>" for step in steps)
         return f"<ol>{items}</ol><p>{escape(repr(self)[1:-1])}</p>"
 
+    @exclusive
     def latex(self) -> str:
         with self.naming():
             return as_latex(self.steps)
@@ -108,12 +113,6 @@ def _modules(
     return texts, [
         load_module(text, kernel.name) for text, kernel in zip(texts, problem.kernels, strict=True)
     ]
-
-
-def _checks(
-    problem: Derived, modules: list[ModuleType], pinned: Sequence[Point], seed: int, progress: Progress
-) -> list[Check]:
-    return run_checks(problem.model, problem.kernels, modules, pinned=pinned, seed=seed, progress=progress)
 
 
 def derivation(
@@ -163,11 +162,12 @@ def derivation(
     targets.write({file: text.encode() for file, text in zip(files, texts, strict=False)})
     checks: list[Check] = []
     if check:
+        run = partial(run_checks, seed=seed, progress=progress, timeout=timeout)
         with scheduled(scheduler):
             if not model.origin and model.name in BUILT_ON:
                 base = derived(models.built_in(BUILT_ON[model.name]), {}, timeout)
-                checks += _checks(base, [evaluator(base.kernels[0], timeout)], (), seed, progress)
-            checks += _checks(problem, modules, pinned, seed, progress)
+                checks += run(base.model, base.kernels, [evaluator(base.kernels[0], timeout)])
+            checks += run(problem.model, problem.kernels, modules, pinned=pinned)
     parts = [part.written_out() for part in problem.derivations]
     return DerivationResult(
         steps=steps,

@@ -17,6 +17,7 @@ from resolvent.derive.codegen.module import module_text
 from resolvent.derive.codegen.names import python_name
 from resolvent.derive.codegen.sole import is_enclosed
 from resolvent.derive.errors import PrecisionError, WorkLimitError
+from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.kernel import Kernel, System, formulas, is_costly
 from resolvent.derive.points import describe
 from resolvent.derive.precise.uniqueness import needs_search, proof_of_uniqueness
@@ -43,7 +44,12 @@ def evaluator(kernel: Kernel, timeout: float) -> ModuleType:
     if _is_committed(kernel):
         return import_module(f"resolvent.generated.{kernel.name.replace('-', '_')}")
     with time_limit(timeout, f"Generating the evaluator of {kernel.origin or kernel.name}"):
-        return load_module(module_text(kernel, guarded=True), kernel.name)
+        module = load_module(module_text(kernel, guarded=True), kernel.name)
+    means = sp.Tuple(*formulas(kernel)).atoms(Expectation)
+    if any(len(mean.variables) > 1 or mean.integrand.has(Expectation) for mean in means):
+        # Two levels of quadrature take minutes in decimals, and seconds in balls.
+        vars(module)["_MOST_DIGITS"] = 0
+    return module
 
 
 def run_modules(problem: Derived, known: Columns, sweep: Sweep, timeout: float) -> tuple[Columns, Any]:

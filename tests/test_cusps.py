@@ -65,6 +65,11 @@ def test_a_kink_that_runs_off_to_infinity():
         assert abs(found / want - 1) < 1e-16
 
 
+def test_a_singular_one_in_float64():
+    found = evaluate(nested("1/sqrt(u^2 + w^2)", SQUARE, SQUARE))["value"]
+    assert found == pytest.approx(float(mp.asinh(1)), rel=1e-13)
+
+
 def test_a_smooth_mean_is_still_certified():
     assert evaluate(nested("log(1 + u + w)", UNIT, UNIT), digits=17).certified["value"]
 

@@ -3,6 +3,8 @@
 import contextlib
 import os
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -105,6 +107,19 @@ def test_a_quadrature_at_many_digits_is_ended(run):
 
 
 @watched
+def test_the_command_is_ended_in_a_long_call():
+    words = ["eval", "E(tanh(z)^2,z)", "--digits", "10000", "--timeout", "2", "--json"]
+    done = subprocess.run([sys.executable, "-m", "resolvent", *words], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "ran past the time limit of 2 s" in done.stdout
+
+
+def test_the_checks_of_a_derivation_have_the_limit():
+    with pytest.raises(TimeLimitError, match="The check"):
+        resolvent.derivation("E(sin(t*s^2), s, law=marchenko_pastur(2))", t=10**6, timeout=2)
+
+
+@watched
 def test_a_child_that_dies_is_an_error():
     with pytest.raises(resolvent.ResolventError, match="ended with status 3"):
         Child().result(lambda: os._exit(3))
@@ -118,6 +133,14 @@ def test_roots_from_a_child_are_arbs_own():
         assert root.contains(own)
         assert root.rel_accuracy_bits() >= 200
         assert (count, root.imag.is_zero()) == (own_count, own.imag.is_zero())
+
+
+@watched
+def test_the_isolation_of_close_roots_is_ended(run):
+    system = {"equations": ["m^60 = 2*(10^40*m - 1)^2"]}
+    with pytest.raises(TimeLimitError):
+        model = {"unknowns": {"m": "real"}, "system": system, "outputs": {"value": "m"}}
+        run(lambda: resolvent.evaluate(model, digits=20, timeout=2))
 
 
 def test_a_refusal_at_many_digits_keeps_its_kind():

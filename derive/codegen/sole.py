@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import sympy as sp
+from flint import acb, arb
 
 from resolvent.derive import records
 from resolvent.derive.codegen.layout import bracketed
@@ -12,7 +13,7 @@ from resolvent.derive.codegen.stable import stable_form
 from resolvent.derive.kernel import System
 from resolvent.derive.precise.newton import is_costly
 from resolvent.derive.precise.search import in_one_unknown, number_of_starts
-from resolvent.derive.precise.values import settle
+from resolvent.derive.precise.values import Values, settle
 from resolvent.derive.stationary import additive_terms
 
 _NO_INTERVALS = (sp.re, sp.im, sp.arg, sp.conjugate, sp.atan2)
@@ -28,8 +29,10 @@ def _holding_ends(system: System) -> list[list[str]]:
     def counts(x: sp.Symbol, end: sp.Expr, is_closed: bool) -> bool:
         if is_closed or end.is_infinite or end == 0 or is_costly(system):
             return is_closed
-        residuals = [sp.expand(settle(equation.residual, {x: end})) for equation in system.equations]
-        return 0 not in residuals and not any(a in (b, -b) for a, b in combinations(residuals, 2))
+        on_end = sp.Tuple(*(settle(equation.residual, {x: end}) for equation in system.equations))
+        anywhere = {y: acb(k + 2).log() / (k + 2) for k, y in enumerate(sp.ordered(on_end.free_symbols))}
+        sizes = [abs(ball) for ball in Values(anywhere).enclose(on_end) if ball.is_finite()]
+        return not any(a.overlaps(b) for a, b in combinations([*sizes, arb(0)], 2))
 
     return [
         [str(counts(u.symbol, *end)) for end in ((d.low, d.low_closed), (d.high, d.high_closed))]

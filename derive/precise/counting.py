@@ -19,6 +19,7 @@ from resolvent.derive.precise.ideals import (
     squarefree,
     substitute,
 )
+from resolvent.derive.precise.isolating import complex_roots
 from resolvent.derive.precise.newton import Residual, Root, Vector, power, size
 from resolvent.derive.precise.problem import Problem
 
@@ -205,7 +206,7 @@ def _is_real(coordinate: fmpq_poly, factor: fmpq_poly, ball: acb) -> bool | None
     n = factor.degree()
     products = [coordinate.left_shift(k) % factor for k in range(n)]
     own = squarefree(fmpq_mat([[p[k] for k in range(n)] for p in products]).charpoly())
-    matches = [root for root, _ in own.complex_roots() if root.overlaps(ball)]
+    matches = [root for root, _ in complex_roots(own) if root.overlaps(ball)]
     return bool(matches[0].imag.is_zero()) if len(matches) == 1 else None
 
 
@@ -220,7 +221,7 @@ def _isolate(
         if any((substitute(d, coordinates) % factor).is_zero() for d in system.denominators):
             continue
         nonzero = [p for p in gaps if not (substitute(p, coordinates) % factor).is_zero()]
-        for u, _ in factor.complex_roots():
+        for u, _ in complex_roots(factor):
             if all_real and not u.imag.is_zero():
                 continue
             x = [_at(c, u) for c in coordinates]

@@ -14,6 +14,7 @@ from resolvent.derive.points import admits
 from resolvent.derive.precise.counting import Fractions, auxiliaries
 from resolvent.derive.precise.elasticity import contracts
 from resolvent.derive.precise.ideals import TooLarge, substitute
+from resolvent.derive.precise.isolating import complex_roots
 from resolvent.derive.precise.newton import is_costly
 from resolvent.derive.precise.values import settle
 
@@ -143,7 +144,7 @@ def _stretches(
     cuts = {sp.Rational(end.evalf(30)) for end in limits if end.is_number and end.is_finite}
     with ctx.workprec(192):
         for polynomial in critical:
-            for root, _ in substitute(polynomial, [fmpq_poly([0]), fmpq_poly([0, 1])]).complex_roots():
+            for root, _ in complex_roots(substitute(polynomial, [fmpq_poly([0]), fmpq_poly([0, 1])])):
                 if root.imag.is_zero():
                     cuts.add(sp.Rational(root.real.mid().str(45, radius=False)))
     edges = sorted(cuts)

@@ -16,6 +16,7 @@ from resolvent.derive.derivation import bind_functions
 from resolvent.derive.errors import InputError, PrecisionError
 from resolvent.derive.matrices.expressions import Matrix, Size
 from resolvent.derive.model import Model, Point
+from resolvent.precision import exclusive
 from resolvent.reading.arrays import reals
 from resolvent.reading.names import located
 from resolvent.reading.values import Sweep, read_values
@@ -70,12 +71,14 @@ class Spectrum:
     def passed(self) -> bool:
         return self.mass == 1
 
+    @exclusive
     def density(self, x: ArrayLike) -> Array:
         """The density of the part that is not atoms."""
         with located("x"):
             x = reals(x)
         return inversion.density(self._transform, self._measure, x.ravel()).reshape(x.shape)
 
+    @exclusive
     def sample(self, seed: int = 0) -> Array:
         """The eigenvalues of finite matrices, pooled over as many as give about a thousand."""
         exact = {p.symbol: self.point[p.name] for p in self._model.parameters}
