@@ -12,7 +12,7 @@ def _is_fragile(factor: sp.Expr) -> bool:
         if node.is_Pow and not (node.base.is_positive or (node.exp.is_integer and node.exp.is_nonnegative)):
             if not (node.base.is_nonnegative and node.exp.is_nonnegative):
                 return True
-        elif isinstance(node, (*records.PARTLY_REAL, sp.tan)) and not node.is_real:
+        elif not node.is_real and isinstance(node, (*records.PARTLY_REAL, sp.tan)):
             return True
     return False
 

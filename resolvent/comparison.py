@@ -375,7 +375,7 @@ def compare(
         functions = [*model.functions, *(model.feed.functions if model.feed else ())]
         slots = _slots(function, [p.name for p in _free_parameters(model)], functions)
         model = _without_defaults(model, slots)
-        sweep = read_values(model, {**(values or {}), **named}, complete=False)
+        sweep = read_values(model, {**({} if values is None else values), **named}, complete=False)
     if len(sweep) > MAX_POINTS:
         raise InputError(f"At most {MAX_POINTS:,} points can be pinned, not {len(sweep):,}.")
     for name in set(functions) - set(sweep.functions):

@@ -140,7 +140,9 @@ def derivation(
         raise InputError(f"The back end is numpy or numba, not {backend!r}.")
     if backend == "numba" and find_spec("numba") is None:
         raise InputError('The Numba back end needs the extra "fast": pip install numba')
-    given = {**(values or {}), **named} | ({} if isinstance(force, bool) else {"force": force})
+    given = {**({} if values is None else values), **named} | (
+        {} if isinstance(force, bool) else {"force": force}
+    )
     model, sweep = posed(source, given, assume, timeout, complete=False)
     if len(sweep) > MAX_PINNED:
         raise InputError(f"At most {MAX_PINNED:,} points can be pinned for checking, not {len(sweep):,}.")

@@ -102,7 +102,7 @@ def evaluate(
 
     With `limit={"beta1": "inf"}`, the outputs are their limits as that parameter tends to that point.
     """
-    given = {**(values or {}), **named}
+    given = {**({} if values is None else values), **named}
     with time_limit(timeout, "Reading the problem"):
         model = load(source, assume, valued=[*given, *(limit or ())])
     if limit:

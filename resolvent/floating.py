@@ -127,6 +127,13 @@ def _is_open(system: System) -> bool:
     return system.has_start and proof_of_uniqueness(system) is None
 
 
+def _real_where_possible(problem: Derived, columns: Columns) -> Columns:
+    """Complex poles of a real integrand leave no imaginary part."""
+    if any(p.domain.is_complex for p in problem.model.parameters):
+        return columns
+    return {name: c if np.any(c.imag) else c.real for name, c in columns.items()}
+
+
 def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> Columns:
     """A column for each output."""
     modules, known = _modules(problem, sweep, timeout), sweep.arrays()
@@ -157,7 +164,7 @@ def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> Columns:
         for i in np.flatnonzero(failed).tolist():
             settle(i)
         if _is_committed(problem.kernels[-1]):
-            return columns
+            return _real_where_possible(problem, columns)
         systems = [
             stage for kernel in problem.kernels for stage in kernel.stages if isinstance(stage, System)
         ]
@@ -173,7 +180,4 @@ def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> Columns:
             except (PrecisionError, WorkLimitError) as error:
                 if open_branch or isinstance(error, DisagreementError):
                     raise
-    if not any(p.domain.is_complex for p in problem.model.parameters):
-        # Complex poles of a real integrand leave no imaginary part.
-        columns = {name: c if np.any(c.imag) else c.real for name, c in columns.items()}
-    return columns
+    return _real_where_possible(problem, columns)

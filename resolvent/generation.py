@@ -20,7 +20,7 @@ from resolvent.derive.precise.roots import survey
 from resolvent.derive.precise.uniqueness import needs_search
 
 SAMPLE = 160
-CLOUD = 10_000
+CLOUD = 5_000
 SUSPECTS = 6
 # The search for the worst points closes in by these relative distances.
 SPREADS = (1, 1e-2, 1e-4, 1e-7)
@@ -31,7 +31,7 @@ MARGIN = 0.1
 RULE = "The relative error allowed is 1e-13 * max(1, sum of |d log f/d log p| over the parameters p)."
 PLAIN = (
     "Plain float64 stayed within a tenth of that in a search for its worst points, and is used where the "
-    "parameters and the root have magnitudes from {least:g} to {reach:g}. Elsewhere:"
+    "parameters and the root have magnitudes from {least:g} to {reach:g}. The rest is guarded."
 )
 GUARDED = (
     "Rounding errors are bounded as the formulas run. Points that lose too many digits are computed again "
@@ -39,22 +39,29 @@ GUARDED = (
 )
 
 
-def _gaps(kernel: Kernel, modules: Sequence[ModuleType], cloud: Mapping[str, Array]) -> list[Array]:
-    """For each output, how far the first module is from the second."""
-    arguments = {python_name(name, cloud): values for name, values in cloud.items()}
-    results = [module.evaluate(on_error="nan", **arguments) for module in modules]
-    gaps = []
+def _noise(kernel: Kernel, plain: ModuleType, cloud: Mapping[str, Array]) -> list[Array]:
+    """For each output, its change over a few roundings of the parameters, against what the rule allows."""
+    ways = np.random.default_rng(0).choice([-1, -0.6, 0.7, 1], (len(cloud), CLOUD))
+    ways *= [[parameter.domain.kind != "integer"] for parameter in kernel.parameters]
+    results = [
+        plain.evaluate(
+            on_error="nan",
+            **{
+                python_name(n, cloud): cloud[n] * (1 + step * way) for n, way in zip(cloud, ways, strict=True)
+            },
+        )
+        for step in (0, 1e-15, 1e-7)
+    ]
+    found = []
     for name in kernel.outputs:
-        got, better = (getattr(result, python_name(name, kernel.outputs)) for result in results)
+        here, near, far = (getattr(result, python_name(name, kernel.outputs)) for result in results)
         with np.errstate(all="ignore"):
-            gap = np.where(np.isfinite(better) & (got != better), np.abs(got - better) / np.abs(better), 0)
-        gaps.append(np.nan_to_num(gap, nan=np.inf))
-    return gaps
+            found.append(np.nan_to_num(np.abs(near - here) / (np.abs(here) + 1e7 * np.abs(far - here))))
+    return found
 
 
 def _suspects(kernel: Kernel, plain: ModuleType, bases: Sequence[Point]) -> list[Point]:
-    """Where plain and guarded results differ most in a large cloud: narrow zones of cancellation."""
-    modules = plain, load_module(module_text(kernel, guarded=True), kernel.name)
+    """Where plain float64 is noisiest in a large cloud: narrow zones of cancellation."""
     rng, found = np.random.default_rng(0), list[Point]()
     centres = {p.name: np.array([as_float(point[p.name]) for point in bases]) for p in kernel.parameters}
     for spread in SPREADS:
@@ -63,7 +70,7 @@ def _suspects(kernel: Kernel, plain: ModuleType, bases: Sequence[Point]) -> list
             values = centres[parameter.name][picks if spread < 1 else rng.permutation(picks)]
             moved = values * np.exp(spread * rng.normal(size=CLOUD))
             cloud[parameter.name] = values if parameter.domain.kind == "integer" else moved
-        gaps = _gaps(kernel, modules, cloud)
+        gaps = _noise(kernel, plain, cloud)
         worst = [i for gap in gaps for i in np.argsort(gap, kind="stable")[-SUSPECTS:] if gap[i] > 1e-14]
         if not worst:
             break

@@ -30,7 +30,7 @@ def simulate(
     if not isinstance(seed, int) or seed < 0:
         raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     with located(experiment):
-        settings = read_settings(found.settings, {**(values or {}), **named})
+        settings = read_settings(found.settings, {**({} if values is None else values), **named})
         path = None if journal is None else Path(journal)
         run = Run(seed, progress, Journal(path, run_name(experiment, settings, seed), force))
         try:

@@ -120,7 +120,11 @@ def verify(
     with time_limit(max(timeout, 10), "Reading the claims"):
         audit = gather(source, assume, [*(values or ()), *named])
         entries = _chosen(audit, [claims] if isinstance(claims, str) else claims)
-        efforts = _efforts(entries, {**(values or {}), **named}, Effort(seed, scale=scale, simulate=simulate))
+        efforts = _efforts(
+            entries,
+            {**({} if values is None else values), **named},
+            Effort(seed, scale=scale, simulate=simulate),
+        )
     command = ["resolvent", "verify", fspath(source).strip()] if isinstance(source, str | PathLike) else []
     command += [
         word for name in assume or {} if command and assume for word in ("--assume", f"{name}={assume[name]}")

@@ -221,7 +221,7 @@ def _draw(figure: "Figure", results: Results) -> None:
 
 def data(source: Any, values: Mapping[str, object] | None = None, /, **named: object) -> Results:
     """What `resolvent data` does. The source is a path or an array, with a row for each sample."""
-    at = read_settings(SETTINGS, {**(values or {}), **named})
+    at = read_settings(SETTINGS, {**({} if values is None else values), **named})
     design, others = _read(source, at)
     n, d = design.values.shape
     (target, of_target), (test, of_test) = _target(at, others, d), _test(at, others, d)

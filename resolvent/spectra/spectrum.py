@@ -136,7 +136,7 @@ def spectrum(
     It may be left out if the source has one resolvent, or one symmetric random matrix. Only the parameters
     that the matrix depends on need values.
     """
-    given = {**(values or {}), **named}
+    given = {**({} if values is None else values), **named}
     model, sweep = posed(source, given, None, timeout, complete=False)
     if sweep.swept:
         raise InputError(
