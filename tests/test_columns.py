@@ -113,7 +113,7 @@ def test_a_response_is_refused_until_the_user_decides(given, name, place):
         lambda path: beside(3, **{"Target (kg, net)": Y}).to_csv(path),
         lambda path: beside(3, y1=Y, y2=-Y).to_csv(path),
         lambda path: beside(3, classLabel=["cat", "dog"] * 6).to_csv(path),
-        lambda path: beside(0, treated=[True, False] * 6).to_csv(path, index=False),
+        lambda path: beside(0, treated=["yes", "no"] * 6).to_csv(path, index=False),
         lambda path: beside(0, name=NAMES).to_csv(path),
         lambda path: beside(0, patient_id=SHUFFLED).to_csv(path, index=False),
         lambda path: beside(0, X=SHUFFLED).to_csv(path),

@@ -3,6 +3,7 @@
 import csv
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -67,7 +68,7 @@ SETTINGS = {
     "index": _switch("yes", "no", "whether its first column is an index"),
     "decimal": _switch("comma", "point", "its decimal mark"),
     "drop": Setting(None, _names, "columns to leave out, by name or by number from 1"),
-    "keep": Setting(None, _names, "the features, or columns that count although they were refused"),
+    "keep": Setting(None, _names, "the features in order, or columns that count although they were refused"),
 }
 
 
@@ -85,6 +86,15 @@ def _require_order(labels: Sequence[str], names: Sequence[str], what: str, sourc
                 )
 
 
+def _rows_like_columns(square: Design) -> Design:
+    """`keep` may have put the columns in another order."""
+    order = np.argsort(np.argsort([column.number for column in square.features]))
+    if len(order) != len(square.values):
+        return square
+    labels = [square.labels[k] for k in order] if square.labels else ()
+    return replace(square, values=square.values[order], labels=labels)
+
+
 def _read(source: Any, at: Settings) -> tuple[Design, dict[str, Design]]:
     """The matrix, and the other tables by their settings."""
     if at["target"] is not None and at["distance2"] is not None:
@@ -96,7 +106,8 @@ def _read(source: Any, at: Settings) -> tuple[Design, dict[str, Design]]:
         del given["test"]
     layout = Layout(at["header"], at["index"], at["decimal"], at["drop"] or (), at["keep"] or ())
     design, others = read_design(source, layout, at["array"], is_alone=not given), {}
-    chosen = Layout(drop=layout.drop, keep=layout.keep)
+    names = tuple(column.name or "" for column in design.columns)
+    chosen = Layout(drop=layout.drop, keep=layout.keep, main_header=layout.header, main_names=names)
     for key, value in given.items():
         with located(f"test ({', '.join(COVARIANCES)} or a file)" if key == "test" else key):
             others[key] = other = read_design(
@@ -106,6 +117,7 @@ def _read(source: Any, at: Settings) -> tuple[Design, dict[str, Design]]:
                 other.labels if key == "target" else other.names, design.names, "the features", value
             )
             if key == "covariance":
+                others[key] = other = _rows_like_columns(other)
                 _require_order(other.labels, other.names, "its columns", value)
     require_known(layout, design.columns, *(other.columns for other in others.values()))
     return design, others

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from statistics import median
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -15,18 +16,27 @@ from resolvent.derive.errors import InputError
 from resolvent.reading.names import shown, suggestion
 
 SAMPLED_ROWS = 200
+# In fewer rows a feature often looks like an identifier.
+TELLING_ROWS = 6
+COUNTS_ROWS = "counts the rows, so it may be an index"
 # Headers are matched as words, in lower case with one space between them.
 _WRITTEN_INDEX = re.compile(r"unnamed 0( \d+| level \d+)*|row ?names?( \d+)?|index level \d|row (id|num\w*)")
 _INDEX = re.compile(r"id|index|idx|rowid")
 _LEADING_INDEX = re.compile(r"row|no|nr|rn|level \d|unnamed \d+( level \d+)?")
 _SAMPLE = re.compile(
     r"((sample|subject|patient|participant|obs|observation|record) ?(id|name|no|nr|number|index)?"
-    r"|name|.+ id)s?"
+    r"|name|.+ id|id .+)s?"
 )
 _BESIDE = r"true|train|training|test|val|valid|obs|observed|noisy|pred|class|target|response|outcome|label"
 _RESPONSE = re.compile(
     rf"(({_BESIDE}) ?)?(y|(target|label|response|outcome|output)s?|class(es)?|ground ?truth|dependent)"
     rf"( ?({_BESIDE}|\d+|y|values?|var|variable|id|name|code|encoded))?"
+)
+_DIGITS = r"\d+(?:[.,'’_\s]\d+)*\.?(?:[eEdD][-+]?\d+)?"
+# With a currency, a wrapper such as tensor(…), a second part, or a unit. A date with points is not one.
+_FORMATTED = re.compile(
+    rf"(?!\d\d?\.\d\d?\.\d\d)(?:[\w.]+[('$]|[A-Z]{{3}} )?\W*{_DIGITS}"
+    rf"(?:\s?[-+]\s?{_DIGITS}(?:[ij]|im)|\s?(?:[±/(]|\+/-)\s?{_DIGITS})?(?:[\s°]*[^\W\d_]+(?:/\w+)?)?\W*"
 )
 
 
@@ -39,6 +49,9 @@ class Layout:
     decimal_comma: bool | None = None
     drop: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
+    # What was said of the main table's header, and its names. They settle a first row of numbers here.
+    main_header: bool | None = None
+    main_names: tuple[str, ...] = ()
 
 
 class Column(NamedTuple):
@@ -62,6 +75,20 @@ class Column(NamedTuple):
                 if not (found := float(cell.replace(",", ".")).is_integer()):
                     break
         return found
+
+    @property
+    def numbers(self) -> list[float]:
+        found = []
+        for cell in self.cells:
+            with suppress(ValueError):
+                found.append(float(cell.replace(",", ".").replace("−", "-")))
+        return found
+
+    @property
+    def is_formatted(self) -> bool:
+        """Whether its text is numbers such as 10% or $1,200, and so no names."""
+        cells = [cell[:80] for cell in self.cells if cell]
+        return self.is_text and 2 * sum(bool(_FORMATTED.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 class Choice(NamedTuple):
@@ -149,13 +176,30 @@ def _is_index(column: Column, before: int | None) -> bool:
     # What readr and read.csv call a column that had no name.
     if re.fullmatch(r"\.\.\.\d+", name) or (before and re.fullmatch(r"X(\.\d+)?", name)):
         return counts(cells) or (name[0] == "." and is_label)
-    return not before and column.is_text and 2 * len(set(cells)) > len(cells)
+    return not before and column.is_text and 2 * len(set(cells)) > len(cells) and not column.is_formatted
+
+
+def _is_identifier(column: Column, others: Sequence[Column]) -> bool:
+    """Distinct whole numbers that are far larger than the others, or unlike them sorted or without gaps."""
+
+    def is_key(column: Column) -> bool:
+        return column.is_whole and len(set(column.numbers)) == len(column.cells) >= TELLING_ROWS
+
+    if not is_key(column) or not (others := [c for c in others[:SAMPLED_ROWS] if c.numbers]):
+        return False
+    own = column.numbers
+    sizes = [median(map(abs, filter(None, c.numbers))) for c in (column, *others) if any(c.numbers)]
+    is_serial = sorted(own) in (own, own[::-1]) or max(own) - min(own) < len(own)
+    return sizes[0] > 100 * median(sizes[1:] or sizes) or (is_serial and not all(map(is_key, others)))
 
 
 def _doubt(column: Column, before: int | None) -> str:
     name, words = column.name or "", _words(column.name)
     if column.is_text:
-        return f"holds text, such as {next(filter(None, column.cells))[:30]!r}"
+        example = f"such as {next(filter(None, column.cells))[:30]!r}"
+        if column.is_formatted:
+            return f"holds numbers as text, {example}, which count only if converted to plain numbers"
+        return f"holds text, {example}"
     if _WRITTEN_INDEX.fullmatch(words) or (
         is_index_name(name) and (before == 0 or (before and column.is_whole))
     ):
@@ -163,7 +207,7 @@ def _doubt(column: Column, before: int | None) -> str:
     if column.is_whole and (_SAMPLE.fullmatch(words) or _INDEX.fullmatch(words)):
         return "may number the samples"
     if before == 0 and len(column.cells) >= 3 and counts(column.cells):
-        return "counts the rows, so it may be an index"
+        return COUNTS_ROWS
     if before is not None and re.fullmatch(r"X(\.\d+)?", name) and column.is_whole:
         return "may be the row names of R" * (len(set(column.cells)) == len(column.cells) > 3)
     return ""
@@ -217,14 +261,10 @@ def _refusal(doubts: Sequence[tuple[Column, str]], layout: Layout, first: Column
     return InputError(f"{causes}. {advice}, or {keep}.{index}")
 
 
-def choose(columns: Sequence[Column], layout: Layout, vector: bool = False) -> Choice:
-    """With `vector`, the table holds one row or one column of numbers, which may have any name."""
-    find = _finder(columns)
-    dropped, kept = ({k for word in words for k in find(word)} for words in (layout.drop, layout.keep))
-    if vector and len(columns[-1].cells) > 1:
-        dropped -= {columns[-1].number}
-    for column in (c for c in columns if c.number in dropped and c.number in kept):
-        raise InputError(f"{column} is in both drop and keep. Choose one.")
+def survey(
+    columns: Sequence[Column], layout: Layout, vector: bool = False, is_main: bool = True
+) -> tuple[list[Column], list[tuple[Column, str]]]:
+    """The indexes, and the columns that may be no features, each with the cause."""
     responses = set() if vector else _responses(columns)
     indexes, doubts, before = [], [], 0 if len(columns) > 1 else None
     for column in columns:
@@ -238,16 +278,45 @@ def choose(columns: Sequence[Column], layout: Layout, vector: bool = False) -> C
             doubts.append((column, "names a response, and only the inputs are analysed"))
         elif told is None and not (vector and len(columns) == 1) and (cause := _doubt(column, leading)):
             doubts.append((column, cause))
+        elif (
+            told is None
+            and is_main
+            and leading is not None
+            and _is_identifier(column, columns[leading + 1 :])
+        ):
+            doubts.append((column, "holds distinct whole numbers, which may identify the samples"))
         before = None
+    return indexes, doubts
+
+
+def choose(
+    columns: Sequence[Column], layout: Layout, vector: bool = False, main: Design | None = None
+) -> Choice:
+    """With `vector`, the table holds one row or one column of numbers, which may have any name."""
+    find = _finder(columns)
+    dropped = {k for word in layout.drop for k in find(word)}
+    kept = {k: place for place, k in enumerate(dict.fromkeys(k for w in layout.keep for k in find(w)))}
+    if vector and len(columns[-1].cells) > 1:
+        dropped -= {columns[-1].number}
+    for column in (c for c in columns if c.number in dropped and c.number in kept):
+        raise InputError(f"{column} is in both drop and keep. Choose one.")
+    indexes, doubts = survey(columns, layout, vector, is_main=main is None)
     # To name a column that would count anyway is to list the features.
-    if kept - {column.number for column in (*indexes, *(c for c, _ in doubts))}:
-        dropped = {column.number for column in columns} - kept
+    is_list = bool(kept.keys() - {column.number for column in (*indexes, *(c for c, _ in doubts))})
+    if main and any(in_main := list(map(_finder(main.columns), layout.keep))):
+        is_list &= sum(map(len, in_main)) >= len(main.features)
+    if is_list:
+        dropped = {column.number for column in columns} - kept.keys()
     if doubts := [(c, cause) for c, cause in doubts if c.number not in dropped and c.number not in kept]:
         raise _refusal(doubts, layout, columns[0])
     indexes = [column for column in indexes if column.number not in kept]
     out = dropped | {column.number for column in indexes}
     if not (features := [column for column in columns if column.number not in out]):
         raise InputError("it has no column of numbers, beside those that are left out.")
+    # A bare vector with an entry for each feature is in their order already.
+    is_bare = vector and not out and not features[0].name
+    if not is_bare and all(column.number in kept for column in features):
+        features.sort(key=lambda column: kept[column.number])
     asked = [column for column in columns if column.number in dropped and column not in indexes]
     notes = [f"Left out as an index: {_listed(indexes)}."] * bool(indexes)
     notes += [f"Left out as asked: {_listed(asked)}."] * bool(asked)

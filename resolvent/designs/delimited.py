@@ -3,9 +3,10 @@
 import codecs
 import csv
 import re
-from collections.abc import Iterator
-from itertools import islice, pairwise
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +26,10 @@ from resolvent.designs.columns import (
 
 # Only a vector or a covariance needs the labels of its rows, and has one for each feature.
 MOST_LABELS = 1_000_000
-_NUMBER = re.compile(r"[-+−]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?")
+# A date with points is none.
+_NUMBER = re.compile(r"(?!\d\d?\.\d\d?\.(?:\d\d){1,2}$)[-+−]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?")
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "inf", "-inf", "infinity"}
+_TRUTHS = {"true": "1", "false": "0"}
 _DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas", " ": "spaces"}
 
 
@@ -87,7 +90,37 @@ def _is_text(cell: str) -> bool:
     return bool(cell.strip()) and not _is_number(cell) and cell.strip().lower() not in _MISSING
 
 
-def _is_numbered_header(first: _Row, others: list[_Row]) -> bool:
+def _is_flag(cells: Sequence[str]) -> bool:
+    return {cell.strip().lower() for cell in cells} - {"", *_MISSING} <= _TRUTHS.keys() and any(
+        map(_is_text, cells)
+    )
+
+
+def _is_whole(cell: str) -> bool:
+    return bool(re.fullmatch(r"\s*[-+]?\d+\s*", cell))
+
+
+def _stands_apart(columns: list[list[str]]) -> bool:
+    """Whether the first cells are numbers of another kind than those below, as wavelengths above spectra."""
+    pairs = [(cells, Column(0, cells=cells).numbers) for cells in columns[:SAMPLED_ROWS]]
+    pairs = [(cells, values) for cells, values in pairs if len(values) == len(cells) > 3]
+    if len(pairs) < 2 or len({values[0] for _, values in pairs}) < len(pairs):
+        return False
+    odd = sum(
+        (_is_whole(cells[0]) and not any(map(_is_whole, cells[1:])))
+        or len(cells[0]) + 6 < median(map(len, cells[1:]))
+        or 0 < 10 * (max(rest) - min(rest)) < abs(top - rest[0])
+        for cells, (top, *rest) in pairs
+    )
+    with np.errstate(all="ignore"):
+        steps = np.diff([*zip(*(values for _, values in pairs), strict=False)])
+        is_even = np.ptp(steps, axis=1) < 0.05 * np.abs(steps[:, 0])
+    return 2 * odd >= max(len(pairs), 4) or bool(
+        len(pairs) > 3 and is_even[0] and 10 * is_even[1:].mean() < 1
+    )
+
+
+def _is_numbered_header(first: _Row, others: list[_Row], layout: Layout) -> bool:
     """Whether a first row with numbers names the columns, as pandas' 0, 1, 2 does."""
     cells = [cell.strip() for cell in first.cells]
     # From the right, because the header may be one cell short.
@@ -98,6 +131,8 @@ def _is_numbered_header(first: _Row, others: list[_Row]) -> bool:
         if (_is_text(cell) or cell == "#") and column and all(map(_is_number, column))
     ]
     numbers = [cell for cell in cells if _is_number(cell)]
+    if layout.main_header and numbers == [*filter(_is_number, layout.main_names)]:
+        return True
     # A y above other letters may be a yes.
     is_told = any(
         is_telling(cell) and cell not in column and (len(cell) > 1 or cell in named)
@@ -117,19 +152,29 @@ def _is_numbered_header(first: _Row, others: list[_Row]) -> bool:
         for cell in column
         if cell.strip()
     ]
-    has_points = bool(rest) and not any(re.fullmatch(r"\s*[-+]?\d+\s*", cell) for cell in rest)
+    has_points = bool(rest) and not any(map(_is_whole, rest))
     if has_points and counts(numbers, (0,)):
         return True
-    is_rising = all(map(str.isdecimal, numbers)) and all(int(a) < int(b) for a, b in pairwise(numbers))
-    if len(numbers) >= 3 and others and (counts(numbers, (0,)) or (is_rising and has_points)):
+    is_distinct = all(map(str.isdecimal, numbers)) and len(set(numbers)) == len(numbers)
+    if (
+        len(numbers) >= 3 and others and (counts(numbers, (0,)) or (is_distinct and has_points))
+    ) or _stands_apart(
+        [
+            [name, *filter(_is_number, column)]
+            for name, column in zip(cells, below, strict=True)
+            if _is_number(name)
+        ]
+    ):
+        if layout.main_header is not None:
+            return layout.main_header
         raise first.error(0, "may begin a header or the data. Say header=yes or header=no.")
     return False
 
 
-def _split(rows: list[_Row], header: bool | None) -> tuple[list[_Row], list[_Row]]:
+def _split(rows: list[_Row], layout: Layout) -> tuple[list[_Row], list[_Row]]:
     """The titles and the header, and then the data."""
     width = max(sum(map(bool, map(str.strip, row.cells))) for row in rows)
-    start = 0
+    start, header = 0, layout.header
     for row in rows:
         filled = [cell for cell in row.cells if cell.strip()]
         is_title = _is_text(filled[0]) and 2 * len(filled) <= width and len(filled) < 3
@@ -144,7 +189,7 @@ def _split(rows: list[_Row], header: bool | None) -> tuple[list[_Row], list[_Row
         start += 1
     has_names = start > 0 and 2 * sum(map(_is_text, rows[start - 1].cells)) > width - (width > 2)
     if start < len(rows) and not has_names and header is not False:
-        start += bool(header or _is_numbered_header(rows[start], rows[start + 1 :]))
+        start += bool(header or _is_numbered_header(rows[start], rows[start + 1 :], layout))
     return rows[:start], rows[start:]
 
 
@@ -177,9 +222,8 @@ def _columns(above: list[_Row], data: list[_Row], first: int, end: int) -> list[
         names = [cells[k] for cells in heads]
         name = next(filter(is_telling, names), next(filter(None, names[::-1]), "")) if names else None
         cells = [row.cells[k].strip() if k < len(row.cells) else "" for row in data]
-        columns.append(
-            Column(k + 1, name, cells, any(map(_is_text, cells)) and not any(map(_is_number, cells)))
-        )
+        is_text = any(map(_is_text, cells)) and not any(map(_is_number, cells)) and not _is_flag(cells)
+        columns.append(Column(k + 1, name, cells, is_text))
     return columns
 
 
@@ -206,7 +250,8 @@ def _fault(row: _Row, columns: list[int], end: int, decimal_comma: bool) -> Inpu
         if k not in wanted:
             continue
         if not cell:
-            return row.error(k, "is empty. Fill it, or remove the row.")
+            offer = " If the row is a header, say header=yes." * (row.number == 1)
+            return row.error(k, f"is empty. Fill it, or remove the row.{offer}")
         if _is_number(cell) and ("." if decimal_comma else ",") in cell:
             mark = "comma" if decimal_comma else "point"
             return row.error(
@@ -237,7 +282,7 @@ def _numbers(row: _Row, columns: list[int], end: int, decimal_comma: bool) -> ND
 def read_delimited(path: Path, layout: Layout, chooser: Chooser) -> Design:
     delimiter = _delimiter(path)
     sample = list(islice(_rows(path, delimiter), SAMPLED_ROWS))
-    above, data = _split(sample, layout.header) if sample else ([], [])
+    above, data = _split(sample, layout) if sample else ([], [])
     if not data:
         raise InputError("it has no row of numbers.")
     header = above[-1] if above else None
@@ -264,7 +309,9 @@ def read_delimited(path: Path, layout: Layout, chooser: Chooser) -> Design:
         above = _commented_header(path, delimiter, data[0])
     found = _columns(above, data, first, end)
     choice = chooser(found)
-    columns = [column.number - 1 for column in choice.features]
+    columns = sorted(column.number - 1 for column in choice.features)
+    places = np.argsort([column.number for column in choice.features])
+    flags = [column.number - 1 for column in choice.features if _is_flag(column.cells)]
     comma = (
         _has_decimal_commas(data, columns, delimiter)
         if layout.decimal_comma is None
@@ -276,7 +323,9 @@ def read_delimited(path: Path, layout: Layout, chooser: Chooser) -> Design:
         if row.number >= data[0].number:
             if len(row.cells) < len(data[0].cells) and len(row.cells) < end and columns[-1] < len(row.cells):
                 raise row.error(len(row.cells), "is missing, so the row's cells may be out of place.")
-            values[count], count = _numbers(row, columns, end, comma), count + 1
+            for k in (k for k in flags if k < len(row.cells)):
+                row.cells[k] = _TRUTHS.get(row.cells[k].strip().lower(), row.cells[k])
+            values[count, places], count = _numbers(row, columns, end, comma), count + 1
             if choice.indexes and count <= MOST_LABELS:
                 labels += [cell.strip() for cell in row.cells[choice.indexes[-1].number - 1 :][:1]]
     told = f"Read as text separated by {_DELIMITERS[delimiter]}" + ", with decimal commas" * comma

@@ -120,10 +120,10 @@ def read_design(
         if is_alone:
             require_known(layout, columns)
         if not main or len(main.columns) == len(columns):
-            return choose(columns, layout, vector)
+            return choose(columns, layout, vector, main)
         foreign = {str(column.number) for column in main.columns} - {column.name for column in columns}
         drop, keep = (tuple(w for w in words if w not in foreign) for words in (layout.drop, layout.keep))
-        return choose(columns, Layout(drop=drop, keep=keep), vector)
+        return choose(columns, Layout(drop=drop, keep=keep), vector, main)
 
     with located(name_of(source)):
         design = _file(Path(source), layout, array, chooser) if is_file else read_object(source, chooser)

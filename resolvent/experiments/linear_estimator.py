@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from resolvent.activations import read_activation
 from resolvent.derive.errors import InputError
+from resolvent.designs.frames import require_features
 from resolvent.experiments.experiment import Experiment, Row, Run
 from resolvent.experiments.networks import PRIORS, architecture, estimate, limits
 from resolvent.experiments.settings import COUNTS, POSITIVES, Setting, Settings, grid, numbers, one
@@ -34,6 +35,8 @@ def linear_estimator(
         raise InputError("The inputs and the labels must be finite, with no value missing.")
     if not all(scale.size == 1 and 0 < scale < np.inf for scale in scales):
         raise InputError("noise_var, alpha and alpha2 must each be one positive, finite number.")
+    with located("inputs"):
+        require_features(inputs, x, y, getattr(labels, "name", None))
     return coefficients(x, y, math.prod(scale.item() for scale in scales) * x.shape[1])
 
 

@@ -3,7 +3,7 @@
 import datetime
 import numbers
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,7 @@ def refuse_non_number(entry: object) -> None:
 def array_of(value: Any) -> Array:
     """The numbers as they were given: as objects, where no type of NumPy's holds them all."""
     refuse_masks(value)
+    same_rows(value)
     try:
         array = np.asarray(value)
     except ValueError:
@@ -87,6 +88,16 @@ def reals(value: object) -> NDArray[np.float64]:
         )
     with np.errstate(over="ignore"):
         return np.asarray(array.real, dtype=float)
+
+
+def same_rows(value: object) -> list[Any]:
+    """The pandas objects in a list, which must have one index."""
+    if not isinstance(value, Sequence) or not any(hasattr(kind, "iloc") for kind in set(map(type, value))):
+        return []
+    rows = {f"row {k}": row for k, row in enumerate(value, 1) if hasattr(row, "iloc")}
+    for pair in pairwise(rows.items()):
+        same_indexes(dict(pair), ("index", "columns"))
+    return [*rows.values()]
 
 
 def same_indexes(values: Mapping[str, Any], axes: Sequence[str] = ("index",)) -> None:
