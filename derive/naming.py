@@ -54,6 +54,14 @@ def _customary(name: str) -> str:
     return base + f"_{{{','.join(below)}}}" * bool(below)
 
 
+class Label(sp.Dummy):
+    """A quantity that one step introduces for the reader. It gives way to every other name."""
+
+    def sort_key(self, order: object = None) -> Any:
+        """In a sum it stands where a symbol of its name would."""
+        return sp.Symbol(self.name).sort_key(order)
+
+
 class _Spellings(NamedTuple):
     latex: Mapping[str, str]
     # The engine's symbols that would have shared a name with another.
@@ -93,14 +101,22 @@ def among(formulas: Iterable[Any] = (), names: Iterable[str] = ()) -> Iterator[N
     latex, renamed = map(dict, _current.get())
     parts = [(formula, _nodes(formula)) for formula in formulas]
     named = {node for _, nodes in parts for node in nodes if isinstance(getattr(node, "name", None), str)}
-    wanted = {*names, *(node.name for node in named)}
+    wanted = {*names, *(node.name for node in named if not isinstance(node, Label))}
+
+    def rename(dummy: sp.Dummy, first: int) -> None:
+        if dummy not in renamed:
+            fresh = (f"{dummy.name}_{k}" if k else dummy.name for k in count(first))
+            renamed[dummy] = next(name for name in fresh if name not in wanted and name not in latex)
+            wanted.add(renamed[dummy])
+
+    for _, nodes in parts:
+        for label in sorted((node for node in nodes if isinstance(node, Label)), key=lambda d: d.dummy_index):
+            rename(label, 0)
     if any(node.is_Dummy for node in named):
         # A symbol with no assumptions only labels a formula.
         declared = {node.name for node in named if not node.is_Dummy and node != sp.Symbol(node.name)}
-        for dummy in (d for part in parts for d in _namesakes(*part, declared) if d not in renamed):
-            fresh = (f"{dummy.name}_{k}" for k in count(1))
-            renamed[dummy] = next(name for name in fresh if name not in wanted and name not in latex)
-            wanted.add(renamed[dummy])
+        for dummy in (d for part in parts for d in _namesakes(*part, declared)):
+            rename(dummy, 1)
     used = set(latex.values())
     # A Greek letter comes first, because it looks the same in any type.
     for name in sorted(wanted - set(latex), key=lambda n: (-sum(not c.isascii() for c in n), -len(n), n)):
@@ -117,13 +133,6 @@ def among(formulas: Iterable[Any] = (), names: Iterable[str] = ()) -> Iterator[N
         _current.reset(token)
 
 
-def unused(stems: str, formula: sp.Basic) -> list[sp.Symbol]:
-    """A symbol for each stem, with a name that the formula does not have."""
-    taken = {symbol.name for symbol in formula.atoms(sp.Symbol)}
-    choices = ((f"{stem}_{k}" if k else stem for k in count()) for stem in stems.split())
-    return [sp.Symbol(next(name for name in names if name not in taken)) for names in choices]
-
-
 def name_of(symbol: sp.Symbol) -> str:
     return str(_current.get().renamed.get(symbol, symbol.name))
 
@@ -137,8 +146,15 @@ def is_taken(*names: str) -> bool:
     return any(name in _current.get().latex for name in names)
 
 
+def derivative(variable: str) -> str:
+    """d/dx in LaTeX, for a variable that is typeset already."""
+    d = constant("d", latex=True)
+    gap = r" \, " if d != "d" or variable.startswith(r"\math") else " "
+    return rf"\frac{{{d}}}{{{d}{gap}{variable}}}"
+
+
 def constant(name: str, latex: bool) -> str:
-    """The number pi, the imaginary unit i, Euler's e or the identity I, told apart from any namesake."""
+    """The number pi, the unit i, Euler's e, the identity I or the d of d/dx, told from any namesake."""
     if name == "pi":
         return r"\pi" if latex else next((n for n in ("pi", "π") if not is_taken(n)), "acos(-1)")
     if name == "I":

@@ -126,7 +126,7 @@ class _Notation:
             case "inv" | "tr" | "det" | "logdet":
                 return self._call(tree.head, parts)
             case "diff" if latex:
-                return rf"\frac{{d}}{{d {self._name(data)}}}\left[{parts[0]}\right]"
+                return rf"{naming.derivative(self._name(data))}\left[{parts[0]}\right]"
             case "diff":
                 return self._call("diff", [parts[0], self._name(data)])
             case "mean":

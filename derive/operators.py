@@ -5,6 +5,8 @@ from typing import Any
 
 import sympy as sp
 
+from resolvent.derive.naming import derivative
+
 
 class Total(sp.Expr):
     """`diff(expression, variable)`, not yet carried out.
@@ -24,7 +26,7 @@ class Total(sp.Expr):
 
     def _latex(self, printer: Any) -> str:
         expression, variable = map(printer._print, self.args)
-        return rf"\frac{{d}}{{d {variable}}}\left[{expression}\right]"
+        return rf"{derivative(variable)}\left[{expression}\right]"
 
 
 class Limit(sp.Expr):

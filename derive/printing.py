@@ -17,6 +17,10 @@ _MATHEMATICAL = {
     **{"⁻": "^-", "¹": "^1", "₀": "_0", "₁": "_1", "₂": "_2", "ᵢ": "_i", "ⱼ": "_j", "ⁿ": "^n", "ᵏ": "^k"},
 }
 
+# Stands between factors until it is known whether one is a word, which TeX would run into the other.
+_BESIDE = "\v"
+_BESIDE_A_WORD = re.compile(r"(\\math(?:rm|tt)\{(?:[^{}]|\{[^{}]*\})*\})\v|\v(?=\\math(?:rm|tt))")
+
 
 class _TextPrinter(StrPrinter):
     def _print_Relational(self, relation: sp.Rel) -> str:
@@ -54,6 +58,10 @@ class _TextPrinter(StrPrinter):
 
 
 class _LatexPrinter(LatexPrinter):
+    def __init__(self) -> None:
+        super().__init__({"diff_operator": r"\partial" if is_taken("d") else "d"})
+        self._settings["mul_symbol_latex"] = _BESIDE
+
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
         return typeset(name_of(symbol))
 
@@ -99,7 +107,8 @@ def text(formula: sp.Basic) -> str:
 
 def latex(formula: sp.Basic) -> str:
     with among([formula]):
-        return str(_LatexPrinter().doprint(formula))
+        printed = _LatexPrinter().doprint(formula)
+    return _BESIDE_A_WORD.sub(r"\1 \\, ", printed).replace(_BESIDE, " ")
 
 
 def latex_prose(sentence: str) -> str:

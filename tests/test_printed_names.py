@@ -11,6 +11,7 @@ import resolvent
 from resolvent.derive.functions import expm1, normal_cdf
 from resolvent.derive.matrices import expressions as m
 from resolvent.derive.naming import among
+from resolvent.derive.operators import Total
 from resolvent.derive.printing import latex, text
 from resolvent.reports.mathml import formula
 
@@ -97,7 +98,7 @@ def test_no_two_names_look_alike(seed):
 
 def test_constants_and_functions_give_way_to_names():
     e, i, pi, theta, phi, delta, one = sp.symbols("e i pi theta Phi delta I", real=True)
-    assert latex(e * sp.exp(x)) == r"e \mathrm{{e}}^{x}" and latex(sp.exp(x)) == "e^{x}"
+    assert latex(e * sp.exp(x)) == r"e \, \mathrm{{e}}^{x}" and latex(sp.exp(x)) == "e^{x}"
     assert latex(i + sp.I) == r"i + \mathrm{{i}}"
     assert (latex(pi + sp.pi), text(pi + sp.pi)) == (r"\mathrm{pi} + \pi", "pi + π")
     for name, call in ((theta, sp.Heaviside), (phi, normal_cdf), (delta, sp.DiracDelta)):
@@ -147,3 +148,60 @@ def test_a_derivation_spells_a_name_in_one_way(cli, toml):
 def test_the_stieltjes_transform_takes_unused_names():
     result = resolvent.derivation("E(1/(1 + s), s, law=uniform(0, m))", assume={"m": "positive"}, check=False)
     assert "m_1 = log(-(m - z)/z)/m" in str(result)
+
+
+def features(penalty, output="tau", scale="1", second="relu"):
+    gram = " + ".join(f"entrywise({f}, W@X).T @ entrywise({f}, W@X)" for f in ("relu", second))
+    return {
+        "parameters": {name: "positive" for name in (penalty, scale) if name != "1"},
+        "sizes": {"d": "1", "n": "2", "p": "3"},
+        "matrices": {"X": "gaussian(d, n)", "W": "gaussian(p, d, variance=1/d)"},
+        "outputs": {output: f"{scale}*tr(inv(({gram})/p + {penalty}*I))/n"},
+    }
+
+
+@pytest.mark.parametrize(("penalty", "output"), [("nu", "variance"), ("slope", "mean")])
+def test_gaussian_equivalence_gives_way_to_names(penalty, output):
+    result = resolvent.derivation(features(penalty, output), check=False)
+    shown, typeset = str(result), result.latex()
+    assert f" {penalty}_1 = " in shown and f" {penalty} = " not in shown
+    assert rf"\[ {latex(sp.Symbol(penalty))} = " not in typeset
+    assert shown.count(f" {output} = ") == typeset.count(rf"\[ \mathrm{{{output}}} = ") == 1
+
+
+def test_two_activations_have_their_own_labels():
+    shown = str(resolvent.derivation(features("a", second="x^3"), check=False))
+    assert shown.count(" nu = ") == shown.count(" nu_1 = ") == 1 and re.search(r" nu(_1)? = 6\n", shown)
+
+
+def test_the_unknowns_of_a_trace_avoid_every_parameter():
+    shown = str(resolvent.derivation(features("a", scale="m1"), check=False))
+    assert "m1_1" not in shown and " m1 = " not in shown and "m1 is" not in shown
+
+
+def test_a_transform_gives_way_to_names_outside_its_law():
+    source, names = "m + z + E(1/(1 + s), s, law=uniform(0, 2))", {"m": "positive", "z": "positive"}
+    assert "m_1 = E(1/(x - z_1), x, " in str(resolvent.derivation(source, assume=names, check=False))
+
+
+def test_words_in_a_product_stand_apart():
+    snr, gain, alpha, noise, local = sp.symbols("snr gain alpha noise_var m_local")
+    assert latex(snr * gain) == r"\mathrm{gain} \, \mathrm{snr}"
+    assert latex(x / (alpha * noise)) == r"\frac{x}{\alpha \, \mathrm{noise\_var}}"
+    assert latex(snr * x * alpha) == r"\alpha \, \mathrm{snr} \, x"
+    assert latex(2 * local * x) == r"2 m_{\mathrm{local}} x"
+    a, b = (m.Arbitrary(sp.core.symbol.Str(name), x, x) for name in ("train", "test"))
+    assert latex(m.MatrixProduct(a, b)) == r"\mathrm{train} \, \mathrm{test}"
+
+
+def test_a_derivative_is_told_from_the_name_d():
+    d, upright = sp.Symbol("d", real=True), r"\frac{\mathrm{{d}}}{\mathrm{{d}} \, d}"
+    assert latex(Total(d**2, d)).startswith(upright) and latex(Total(x**2, x)).startswith(r"\frac{d}{d x}")
+    assert latex(sp.Derivative(d**2, d)).startswith(r"\frac{\partial}{\partial d}")
+    assert resolvent.verify("diff(d^2, d) = 2*d").verdicts[0].latex.startswith(upright)
+
+
+def test_latex_is_alone_on_stdout(cli):
+    run = cli("derive", "snr*gain", "--latex")
+    assert run.out.startswith(r"\begin{enumerate}") and run.out.endswith("\\end{enumerate}\n")
+    assert "Wrote" in run.err and "Evidence" in run.err

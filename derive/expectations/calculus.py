@@ -26,7 +26,7 @@ from resolvent.derive.expectations.normal import Normal
 from resolvent.derive.expectations.stieltjes import rational_mean
 from resolvent.derive.expectations.vectors import marginal, reduce_vector
 from resolvent.derive.functions import normal_cdf, sigmoid, softplus, unfold
-from resolvent.derive.naming import unused
+from resolvent.derive.naming import Label
 from resolvent.derive.steps import Step, equal
 
 Reduction = tuple[sp.Expr, tuple[Step, ...]]
@@ -122,14 +122,15 @@ def _spectral(node: Expectation, law: MarchenkoPastur, steps: list[Step]) -> sp.
                 Expectation(sp.Add(*rest), s, law), steps
             )
         return _left(f, node, steps)
-    z, m = unused("z m", law)
+    z, m = Label("z"), Label("m")
     a, b, c = law.stieltjes_quadratic(z)
+    transform = equal(m, Expectation(1 / (s - z), s, law))
     reason = (
-        f"The Stieltjes transform {m}({z}) = E 1/(s - {z}), atom included, is the root of this quadratic "
-        f"that decays like -1/{z}. Its series gives the moments."
+        "The Stieltjes transform, atom included, is the root of this quadratic that decays at infinity. "
+        "Its series gives the moments."
     )
-    steps.append(Step(reason, (equal(a * m**2 + b * m + c, sp.S.Zero),)))
-    steps.append(Step(f"Partial fractions leave moments and values of {m}.", (equal(node, value),)))
+    steps.append(Step(reason, (transform, equal(a * m**2 + b * m + c, sp.S.Zero))))
+    steps.append(Step("Partial fractions leave moments and its values.", (equal(node, value),)))
     return value
 
 

@@ -17,7 +17,7 @@ from resolvent.derive.expectations.kinks import sift, split_deltas
 from resolvent.derive.expectations.laws import Discrete, Semicircle, Uniform
 from resolvent.derive.expectations.stieltjes import rational_mean
 from resolvent.derive.functions import unfold
-from resolvent.derive.naming import unused
+from resolvent.derive.naming import Label
 from resolvent.derive.steps import Step, equal
 
 
@@ -65,16 +65,16 @@ def _closed(f: sp.Expr, x: sp.Symbol, law: Semicircle | Uniform) -> tuple[sp.Exp
     if isinstance(law, Uniform) and not f.is_rational_function(x):
         return interval_mean(f, x, law), [Step("Split the interval at the kinks, and integrate by parts.")]
     value = rational_mean(f, x, law)
-    z, m = unused("z m", law)
+    z, m = Label("z"), Label("m")
     if isinstance(law, Uniform):
-        reason = f"The Stieltjes transform {m}({z}) = E 1/(x - {z}) is a logarithm, cut along the support."
+        reason = "The Stieltjes transform is a logarithm, cut along the support."
         formula = equal(m, sp.log((law.high - z) / (law.low - z)) / (law.high - law.low))
     else:
-        reason = f"The Stieltjes transform {m}({z}) = E 1/(x - {z}) is the root of this that decays "
-        reason += f"like -1/{z}."
+        reason = "The Stieltjes transform is the root of this quadratic that decays at infinity."
         a, b, c = law.stieltjes_quadratic(z)
         formula = equal(a * m**2 + b * m + c, sp.S.Zero)
-    return value, [Step(reason, (formula,)), Step(f"Partial fractions leave moments and values of {m}.")]
+    shown = equal(m, Expectation(1 / (x - z), x, law)), formula
+    return value, [Step(reason, shown), Step("Partial fractions leave moments and its values.")]
 
 
 def _weighted(f: sp.Expr, x: sp.Symbol, value: sp.Expr, weight: sp.Expr) -> sp.Expr:

@@ -13,14 +13,15 @@ from resolvent.derive.matrices import expressions as m
 from resolvent.derive.matrices import words as w
 from resolvent.derive.matrices.deterministic import Layout
 from resolvent.derive.matrices.scaling import Growth
+from resolvent.derive.naming import Label
 from resolvent.derive.printing import text
 from resolvent.derive.steps import Step, equal
 
 _ASSUMED = (
     "Gaussian equivalence. Each entry of the argument tends to a normal variable of one variance. The "
-    "function of it is split into its mean, its best linear fit, and a residual of variance nu, which is "
-    "replaced by a Gaussian matrix independent of the argument. This assumes that the sizes grow in "
-    "proportion, and that the function is fixed and grows no faster than a polynomial."
+    "function of it is split into its mean, its best linear fit, and a residual, which is replaced by a "
+    "Gaussian matrix independent of the argument. The last line is the residual's variance. This assumes "
+    "that the sizes grow in proportion, and that the function is fixed and grows no faster than a polynomial."
 )
 _DROPPED = (
     " The mean adds a matrix of rank one. It is dropped, as it changes a bounded inverse by a bounded "
@@ -143,7 +144,7 @@ class Equivalence:
         terms.append((mean, (w.Mean(text(node), argument.rows, argument.columns),)))
         facts = {"variance": (c * scale) ** 2, "mean": mean, "slope": slope / (c * scale), "nu": nu}
         reason = _ASSUMED + _DROPPED * (mean != 0)
-        self._steps.append(Step(reason, (node, *(equal(*fact) for fact in facts.items()))))
+        self._steps.append(Step(reason, (node, *(equal(Label(name), x) for name, x in facts.items()))))
         # As one factor, so that scalars stay outside it.
         matrix = w.added(terms)
         return w.single(matrix) if len(matrix.terms) > 1 else matrix

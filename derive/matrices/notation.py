@@ -32,7 +32,8 @@ def written(node: m.Matrix, printer: Any, latex: bool) -> str:
             first, *terms = map(show, node.args)
             return first + "".join(f" - {t[1:].lstrip()}" if t.startswith("-") else f" + {t}" for t in terms)
         case m.MatrixProduct():
-            return (" " if latex else " @ ").join(show(factor, m.MatrixSum, m.Scaled) for factor in node.args)
+            beside = printer._settings["mul_symbol_latex"] if latex else " @ "
+            return str(beside).join(show(factor, m.MatrixSum, m.Scaled) for factor in node.args)
         case m.Scaled():
             negative = node.scalar.could_extract_minus_sign() and not node.scalar.is_Add
             scalar = -node.scalar if negative else node.scalar

@@ -1,6 +1,8 @@
 """resolvent derive"""
 
+import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 from dataclasses import asdict
 
 from resolvent.commands.console import assignments, note, print_json, print_table, progress
@@ -40,10 +42,11 @@ def run(arguments: Namespace) -> int:
         print_json({**files, **formulas, "checks": [asdict(check) for check in result.checks]})
     else:
         print(result.latex() if arguments.latex else result)
-        print(f"\nWrote {' and '.join(map(str, reversed(result.files)))}.")
-        if result.checks:
-            rows = [(c.name, "pass" if c.passed else "FAIL", c.catches, c.detail) for c in result.checks]
-            print_table(("Check", "Result", "Catches", "Evidence"), rows)
+        with redirect_stdout(sys.stderr if arguments.latex else sys.stdout):
+            print(f"\nWrote {' and '.join(map(str, reversed(result.files)))}.")
+            if result.checks:
+                rows = [(c.name, "pass" if c.passed else "FAIL", c.catches, c.detail) for c in result.checks]
+                print_table(("Check", "Result", "Catches", "Evidence"), rows)
     if not result.passed:
         note(f"A check failed, so do not rely on {result.files[-1]}.")
     return 0 if result.passed else 1
