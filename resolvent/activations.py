@@ -1,16 +1,17 @@
 """An activation as NumPy functions, for simulations."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Any
 
 import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 from scipy import special
+from sympy.logic.boolalg import Boolean
 
-from resolvent.continuity import roughest
+from resolvent.continuity import continued, holes, roughest
 from resolvent.derive import records
 from resolvent.derive.errors import InputError
 from resolvent.derive.expectations.expectation import Expectation
@@ -32,6 +33,10 @@ _STABLE = {
 }
 # A function that changes like a lower power of the distance than this counts as jumping.
 _LEAST_POWER = 0.02
+# Within this distance of a division by zero, float64 would lose the digits of a slope.
+_BESIDE_A_HOLE = 1e-3
+# The only symbol that is compiled, so none of the user's text reaches lambdify.
+_X = sp.Dummy(real=True)
 
 
 def _without_deltas(body: sp.Expr) -> sp.Expr:
@@ -52,20 +57,45 @@ def _switched_off(body: sp.Expr) -> sp.Expr:
 
 
 @lru_cache(maxsize=64)
-def _compiled(function: sp.Lambda) -> tuple[Callable[[Array], Array], dict[str, Any]]:
-    """The function, and the floating-point errors to ignore: NumPy computes the cases not taken too."""
-    # The only symbol is a Dummy, so none of the user's text reaches lambdify.
-    x = sp.Dummy(real=True)
-    body = _switched_off(_without_deltas(function(x)))
-    errors = {"invalid": "ignore", "divide": "ignore"} if body.has(sp.Piecewise) else {}
-    body = body.replace(sp.Heaviside, lambda q, at_zero=sp.S.Half: sp.Function("step")(q, at_zero))
-    return sp.lambdify(x, body, [_STABLE, "scipy", "numpy"], cse=True), errors
+def _compiled(
+    function: sp.Lambda,
+) -> tuple[Callable[[Array], Array], Callable[[Array], list[Array]], sp.Expr]:
+    """The function, all its intermediate values, and its formula in _X."""
+    formula = _switched_off(_without_deltas(function(_X)))
+    body = formula.replace(sp.Heaviside, lambda q, at_zero=sp.S.Half: sp.Function("step")(q, at_zero))
+    parts = list(body.atoms(sp.Add, sp.Mul, sp.Pow, sp.Function) - body.atoms(Boolean))
+    compiled = partial(sp.lambdify, _X, modules=[_STABLE, "scipy", "numpy"], cse=True)
+    return compiled(body), compiled(parts), formula
 
 
-def _vectorised(function: sp.Lambda, q: Array) -> Array:
-    compiled, errors = _compiled(function)
-    with np.errstate(**errors):
-        return np.broadcast_to(np.asarray(compiled(q), dtype=float), q.shape)
+def _in_floats(function: sp.Lambda, q: Array) -> tuple[Array, NDArray[np.bool_] | bool]:
+    """The values, and which are in doubt. An error in a case that is not taken is harmless."""
+    compiled, intermediates, _ = _compiled(function)
+    errors: list[str] = []
+    with np.errstate(all="call", under="ignore", call=lambda kind, _: errors.append(kind)):
+        values = np.broadcast_to(np.asarray(compiled(q), dtype=float), q.shape)
+        if "overflow" in errors and q.dtype.type is not np.longdouble:
+            with suppress(TypeError):  # Most of SciPy has no long doubles.
+                return _in_floats(function, q.astype(np.longdouble))
+        doubtful = ~np.isfinite(values) if errors else False
+        for part in intermediates(q) if "overflow" in errors else ():
+            doubtful = doubtful | np.isinf(part)
+    return values, doubtful
+
+
+def _vectorised(function: sp.Lambda, cancels_at: set[float], q: Array) -> Array:
+    """In floats, except where they overflow on the way, cancel or have no value."""
+    values, doubtful = _in_floats(function, q)
+    for point in cancels_at:
+        doubtful = doubtful | (np.abs(q - point) < _BESIDE_A_HOLE)
+    if not np.any(doubtful):
+        return values
+    compiled, _, formula = _compiled(function)
+    values, doubtful = values.copy(), doubtful & np.isfinite(q)
+    values[doubtful] = continued(formula, _X, q[doubtful].tolist())
+    # What is still not finite is an error, of which the caller hears as NumPy would tell it.
+    compiled(q[doubtful & ~np.isfinite(values)])
+    return values
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,10 +144,14 @@ def read_activation(source: object) -> Activation:
             "function."
         )
     body = with_steps(_without_deltas(body))
-    value, slope = (partial(_vectorised, sp.Lambda(x, f)) for f in (body, body.diff(x)))
+    cancels_at = holes(body, x)
+    value, slope = (partial(_vectorised, sp.Lambda(x, f), cancels_at) for f in (body, body.diff(x)))
+    probes = np.array(sorted(np.linspace(-8, 8, 65), key=abs))
     with np.errstate(all="ignore"):
-        if not np.isfinite(value(np.linspace(-8, 8, 65))).all():
-            raise not_real
+        for at, found in zip(probes, value(probes), strict=True):
+            if not np.isfinite(found):
+                cause = "is too large for float64" if np.isinf(found) else "has no value that can be computed"
+                raise InputError(f"{name} {cause} at x = {at:g}.")
     cases = _by_cases(body, x)
     formula = None if cases == body and isinstance(source, str) else sp.Lambda(x, cases)
     return Activation(name, value, slope, formula, rough.at if rough and rough.power <= 0.5 else None)

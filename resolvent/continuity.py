@@ -1,6 +1,6 @@
 """Where a function of one real variable jumps, or is too steep. The records say where to look."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -77,18 +77,50 @@ def _power(value: Callable[[arb], acb], point: arb) -> float:
     return min(1, float((wide / narrow).log_base(2)) / (_NARROW - _WIDE))
 
 
+def _special_points(f: sp.Expr, x: sp.Symbol) -> list[arb]:
+    grid, points = [arb(point) for point in _GRID], list[arb]()
+    for g in (g for g in dict.fromkeys(_marks(f)) if g.has(x)):
+        # Between two zeros, however close, the slope changes its sign. So it does at a double zero.
+        slope = g.diff(x).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
+        for formula in (slope, g):
+            points += _sign_changes(formula, x, grid + points)
+    return points
+
+
+def holes(f: sp.Expr, x: sp.Symbol) -> set[float]:
+    """Where f divides by zero. If f is continuous, its formula cancels there."""
+    divisors = {power.base for power in f.atoms(sp.Pow) if power.exp.is_negative and power.base.has(x)}
+    with ctx.workprec(_BITS):
+        return {
+            round(float(point), 12)
+            for g in divisors
+            for point in _special_points(1 / g, x)
+            if abs(_in_balls(g, x)(point)) < arb(2) ** -_WIDE
+        }
+
+
+def continued(f: sp.Expr, x: sp.Symbol, points: Iterable[float]) -> list[float]:
+    """f with no overflow on the way, or its limit where it has no value. NaN where it has neither."""
+    value = _in_balls(f, x)
+
+    def at(point: float) -> float:
+        for bits in (_BITS // 8, _BITS):
+            with ctx.workprec(bits):
+                if (ball := value(arb(point))).is_finite() and ball.rad() < 2.0**-60 * (1 + abs(ball)):
+                    return float(ball.real)
+        with ctx.workprec(2 * _BITS):
+            far, near = (value(point - h) + value(point + h) for h in (arb(2) ** -_WIDE, arb(2) ** -_NARROW))
+            return float(near.real) / 2 if abs(far - near) < 2.0**-40 else np.nan
+
+    return list(map(at, points))
+
+
 def roughest(f: sp.Expr, x: sp.Symbol) -> Roughness | None:
     """The worst point of f, unless its slope is bounded near each. Its power is NaN where f is not real."""
-    marks = [g for g in dict.fromkeys(_marks(f)) if g.has(x)]
-    if not marks:
+    if not any(g.has(x) for g in _marks(f)):
         return None
     with ctx.workprec(_BITS):
-        grid, points = [arb(point) for point in _GRID], list[arb]()
-        for g in marks:
-            # Between two zeros, however close, the slope changes its sign. So it does at a double zero.
-            slope = g.diff(x).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
-            for formula in (slope, g):
-                points += _sign_changes(formula, x, grid + points)
+        grid, points = [arb(point) for point in _GRID], _special_points(f, x)
         value = _in_balls(f, x)
         beside = [point + way * arb(2) ** -_WIDE for point in points for way in (-1, 1)]
         for point in sorted(beside + grid, key=abs):

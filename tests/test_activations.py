@@ -1,5 +1,6 @@
 """Which activations a simulation takes."""
 
+import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
@@ -115,3 +116,63 @@ def test_every_experiment_refuses_a_jump(cli):
     for name in names:
         run = cli("simulate", name, "activation=cos(x)*(x + step(x))")
         assert run.status == 2 and "jumps at x = 0" in run.err
+
+
+@pytest.mark.parametrize(
+    ("source", "exact"),
+    [
+        ("log(1 + exp(100*x))/100", lambda q: mp.log1p(mp.exp(100 * q)) / 100),
+        ("log(1 + exp(5000*x))/5000", lambda q: mp.log1p(mp.exp(5000 * q)) / 5000),
+        ("erf(x)*exp(400*x)/sqrt(1 + exp(800*x))", lambda q: mp.erf(q) / mp.sqrt(1 + mp.exp(-800 * q))),
+        ("sin(x)/x", mp.sinc),
+        ("sin(x - 0.5)/(x - 0.5)", lambda q: mp.sinc(q - 0.5)),
+        ("x/(1 - exp(-x))", lambda q: -q / mp.expm1(-q) if q else 1),
+        ("x^2*log(abs(x))", lambda q: q**2 * mp.log(abs(q)) if q else 0),
+        ("exp(-1/x^2)", lambda q: mp.exp(-1 / q**2) if q else 0),
+    ],
+    ids=lambda case: "" if callable(case) else case,
+)
+def test_an_overflow_on_the_way_or_a_hole_spoils_no_value(source, exact):
+    q, activation = np.array([[-9, -0.7, -1e-9, 0, 1e-17], [1e-5, 0.5, 1.2, 8, 200]]), read_activation(source)
+    with mp.workdps(60):
+        values = [float(exact(mp.mpf(point))) for point in q.flat]
+        slopes = [float(mp.diff(exact, mp.mpf(point))) for point in q.flat]
+    with np.errstate(over="raise", invalid="raise", divide="raise"):
+        np.testing.assert_allclose(activation.value(q).ravel(), values, rtol=1e-12, atol=1e-15)
+        np.testing.assert_allclose(activation.slope(q).ravel(), slopes, rtol=1e-12, atol=1e-15)
+
+
+def test_a_true_overflow_is_named():
+    with pytest.raises(resolvent.InputError, match=r"too large for float64 at x = 7\.25"):
+        read_activation("exp(100*x)")
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        read_activation("exp(x)").value(np.array([1.0, 800]))
+
+
+@pytest.mark.parametrize("source", ["log(1 + exp(100*x))/100", "x*log(abs(x))"])
+def test_the_rank_needs_no_value_in_float64(source):
+    assert resolvent.simulate("fisher-rank", activation=source, widths="3,1,1", draws=1)["rank"] == [4]
+
+
+@pytest.mark.parametrize(
+    ("source", "exact"),
+    [
+        ("sqrt(abs(x))", lambda q: mp.sqrt(q)),
+        ("exp(-1/x^2)", lambda q: mp.exp(-1 / q**2)),
+        pytest.param("acos(cos(x))", lambda q: mp.acos(mp.cos(q)), marks=pytest.mark.slow),
+        pytest.param("sin(x)*sign(sin(x))", lambda q: abs(mp.sin(q)), marks=pytest.mark.slow),
+    ],
+    ids=lambda case: "" if callable(case) else case,
+)
+def test_the_limits_need_no_moment_of_the_slope(source, exact):
+    """Nothing of an even activation is learned, so the Bayes error is its variance over alpha2."""
+    sizes = {"d": 3, "width": 3, "student": 3, "gamma0": 1, "epochs": 1, "teachers": 2, "tests": 5}
+    found = resolvent.simulate("sgd", activation=source, alpha2=2, **sizes)
+    cuts = [k * mp.pi / 2 for k in range(8)]
+    first, second = (2 * mp.quad(lambda q, k=k: exact(q) ** k * mp.npdf(q), cuts) for k in (1, 2))
+    assert found["bayes"][0] == pytest.approx(float(second - first**2) / 2, rel=1e-10)
+
+
+def test_moments_that_fail_are_told_of_the_activation():
+    with pytest.raises(resolvent.InputError, match=r"mean and the variance of exp\(x\^2\) at a normal input"):
+        resolvent.simulate("sgd", activation="exp(x^2)")

@@ -2,11 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from resolvent.derive.errors import InputError
+from resolvent.activations import Activation
+from resolvent.derive import models
+from resolvent.derive.errors import InputError, ResolventError
+from resolvent.derive.models import activation_moments
 from resolvent.evaluation import evaluate
 from resolvent.experiments.settings import COUNTS, POSITIVES, Setting, Settings, activations, one
 from resolvent.numerics.networks import Architecture
@@ -38,11 +43,30 @@ def architecture(at: Settings, sizes: Sequence[int]) -> Architecture:
     return Architecture(tuple(sizes), at["activation"], at["alpha"], at["alpha2"], at["sigma_x"])
 
 
+@lru_cache(maxsize=64)
+def _moments(activation: Activation, alpha: float, sigma_x: float) -> dict[str, float]:
+    """Only those that the bounds need. The mean square of the slope is harder, and may not exist."""
+    model = activation_moments.model()
+    model = replace(model, outputs={name: model.outputs[name] for name in ("xi", "nu")})
+    try:
+        found = evaluate(
+            model, activation=activation.formula or activation.name, alpha=alpha, sigma_x=sigma_x
+        )
+    except ResolventError as error:
+        raise InputError(
+            f"The limits of the bounds need the mean and the variance of {activation} at a normal input, "
+            "and these could not be computed. Give a function that grows more slowly, or has plainer kinks."
+        ) from error
+    return {name: float(found[name]) for name in found}
+
+
 def limits(at: Settings, **values: object) -> Values:
-    """The outputs of the model two-layer for this activation and these priors."""
-    priors = {name: at[name] for name in PRIORS}
-    activation = at["activation"].formula or at["activation"].name
-    return evaluate("two-layer", {"activation": activation, **priors, **values})
+    """The bounds of the model two-layer for this activation and these priors."""
+    activation = at["activation"]
+    if activation.name in models.ACTIVATIONS:
+        return evaluate("two-layer", {"activation": activation.name, **{k: at[k] for k in PRIORS}, **values})
+    moments = _moments(activation, at["alpha"], at["sigma_x"])
+    return evaluate(replace(models.built_in("two-layer"), feed=None), values, alpha2=at["alpha2"], **moments)
 
 
 def estimate(name: str, draws: ArrayLike) -> dict[str, float]:

@@ -67,10 +67,12 @@ def rows(settings: Settings, run: Run) -> list[Row]:
         for samples in sizes
         for group in groups
     ]
+    # First, so that a refusal costs no training.
+    limiting = [list(_with_limits(at, [d / samples for samples in sizes])) for at in cases]
     found = iter(run.map(_errors, calls, "SGD runs"))
     table: list[Row] = []
-    for at in cases:
-        for samples, row in zip(sizes, _with_limits(at, [d / samples for samples in sizes]), strict=True):
+    for at, bounds in zip(cases, limiting, strict=True):
+        for samples, row in zip(sizes, bounds, strict=True):
             measured = dict(zip(MEASURED, np.concatenate([next(found) for _ in groups]).T, strict=True))
             if not measured["sgd"].max() < 1e4 * measured["mean_label"].max():
                 run.notes.append(f"SGD diverged for {at['activation']} at {samples} samples; lower rate.")
