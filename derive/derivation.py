@@ -145,7 +145,7 @@ def derive(model: Model) -> Derivation:
     steps = list(model.preamble)
     stages: list[Stage] = []
     upper = [parameter.symbol for parameter in model.parameters if parameter.domain.kind == "upper"]
-    names = [x.name for x in (*model.parameters, *model.unknowns)]
+    names = [p.name for p in model.parameters] + [u.name for u in model.unknowns]
     limits = Limits(model.sizes, stages, steps, upper, taken=[*names, *model.outputs, *model.definitions])
     implicit = ImplicitDifferentiation(
         stages, steps, lambda s, x: links.slope(s, x) if s in links.inputs else limits.slope(s, x)

@@ -173,6 +173,17 @@ def test_the_limits_need_no_moment_of_the_slope(source, exact):
     assert found["bayes"][0] == pytest.approx(float(second - first**2) / 2, rel=1e-10)
 
 
+@pytest.mark.slow
+def test_a_kink_where_the_branches_touch():
+    """B1 sees only xi, the square of the mean slope, so a line of that slope has the same."""
+    slope = 0.5 + mp.quad(lambda q: mp.sech(q) ** 2 * mp.npdf(q), [0, 2, 12])
+    found, line = (
+        resolvent.simulate("van-trees", activation=name, widths="3,3,1", **SMALL)["limit"][0]
+        for name in ("max(x, tanh(x))", f"{float(slope)!r}*x")
+    )
+    assert found == pytest.approx(line, rel=1e-10)
+
+
 def test_moments_that_fail_are_told_of_the_activation():
     with pytest.raises(resolvent.InputError, match=r"mean and the variance of exp\(x\^2\) at a normal input"):
         resolvent.simulate("sgd", activation="exp(x^2)")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -11,7 +12,6 @@ from numpy.typing import ArrayLike
 from resolvent.activations import Activation
 from resolvent.derive import models
 from resolvent.derive.errors import InputError, ResolventError
-from resolvent.derive.models import activation_moments
 from resolvent.evaluation import evaluate
 from resolvent.experiments.settings import COUNTS, POSITIVES, Setting, Settings, activations, one
 from resolvent.numerics.networks import Architecture
@@ -46,18 +46,18 @@ def architecture(at: Settings, sizes: Sequence[int]) -> Architecture:
 @lru_cache(maxsize=64)
 def _moments(activation: Activation, alpha: float, sigma_x: float) -> dict[str, float]:
     """Only those that the bounds need. The mean square of the slope is harder, and may not exist."""
-    model = activation_moments.model()
-    model = replace(model, outputs={name: model.outputs[name] for name in ("xi", "nu")})
-    try:
-        found = evaluate(
-            model, activation=activation.formula or activation.name, alpha=alpha, sigma_x=sigma_x
-        )
-    except ResolventError as error:
-        raise InputError(
-            f"The limits of the bounds need the mean and the variance of {activation} at a normal input, "
-            "and these could not be computed. Give a function that grows more slowly, or has plainer kinks."
-        ) from error
-    return {name: float(found[name]) for name in found}
+    stated = {"parameters": {"f": "function", "alpha": "positive", "sigma_x": "positive"}}
+    stated["definitions"] = {"v": "sigma_x/sqrt(alpha)", "a": "E(f(v*z), z)", "b": "E(z*f(v*z), z)"}
+    given = {"f": activation.formula or activation.name, "alpha": alpha, "sigma_x": sigma_x}
+    # Each form has kinks that only it resolves.
+    for nu in ("E((f(v*w) - a - b*w)^2, w)", "E(f(v*z)^2, z) - a^2 - b^2"):
+        with suppress(ResolventError):
+            found = evaluate(stated | {"outputs": {"xi": "b^2", "nu": nu}}, given)
+            return {name: float(found[name]) for name in found}
+    raise InputError(
+        f"The limits of the bounds need the mean and the variance of {activation} at a normal input, "
+        "and these could not be computed. Give a function that grows more slowly, or has plainer kinks."
+    )
 
 
 def limits(at: Settings, **values: object) -> Values:
@@ -66,7 +66,8 @@ def limits(at: Settings, **values: object) -> Values:
     if activation.name in models.ACTIVATIONS:
         return evaluate("two-layer", {"activation": activation.name, **{k: at[k] for k in PRIORS}, **values})
     moments = _moments(activation, at["alpha"], at["sigma_x"])
-    return evaluate(replace(models.built_in("two-layer"), feed=None), values, alpha2=at["alpha2"], **moments)
+    model = replace(models.built_in("two-layer"), feed=None)
+    return evaluate(model, {**moments, "alpha2": at["alpha2"], **values})
 
 
 def estimate(name: str, draws: ArrayLike) -> dict[str, float]:
