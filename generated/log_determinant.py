@@ -273,7 +273,7 @@ def _compute(parameters: list[Array], wanted: list[bool]) -> tuple[list[Array], 
         partial(_plain_outputs, wanted),
         partial(_outputs, wanted),
         [*root, *parameters],
-        1e+12,
+        1e12,
     )
     status: Array = np.where(unsettled, _INACCURATE, _OK)
     status = np.where(np.isnan(root[0]), _NO_CONVERGENCE, status)

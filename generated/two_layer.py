@@ -248,7 +248,9 @@ def _outputs(
         t7 = np.sqrt(4 * t1 * gamma0**2 * xi + t4**2)
         t8 = np.where(t4 <= 0, t6 * (t7 - t4), 2 * t3 * noise_var / (t4 + t7))
     if _wanted[1] or _wanted[2]:
-        a1, a2 = _refine(_equations, [a1_float, a2_float], [one, pi, xi, nu, beta1, gamma0, noise_var, alpha2])
+        a1, a2 = _refine(
+            _equations, [a1_float, a2_float], [one, pi, xi, nu, beta1, gamma0, noise_var, alpha2]
+        )
         t9 = a1 * xi
         t10 = np.sqrt(noise_var) * (t9 / (t9 * a2 + 1) + a1 * nu) / (np.sqrt(alpha2) * np.sqrt(beta1))
     if _wanted[0]:
@@ -316,7 +318,7 @@ def _compute(parameters: list[Array], wanted: list[bool]) -> tuple[list[Array], 
         partial(_plain_outputs, wanted),
         partial(_outputs, wanted),
         [*root, *parameters],
-        1e+12,
+        1e12,
     )
     status: Array = np.where(unsettled, _INACCURATE, _OK)
     status = np.where(np.isnan(root[0]), _NO_CONVERGENCE, status)

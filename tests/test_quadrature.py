@@ -9,7 +9,7 @@ import sympy as sp
 from scipy import special
 
 from resolvent.derive.codegen.printer import Printer
-from resolvent.derive.codegen.runtime import quadrature
+from resolvent.derive.codegen.runtime import functions, quadrature
 from resolvent.derive.codegen.runtime.guard import _guarded
 from resolvent.derive.expectations.expectation import Expectation
 from resolvent.derive.expectations.laws import MarchenkoPastur
@@ -24,7 +24,7 @@ t = sp.Symbol("t")
 def compiled(expression, symbols=(v, b)):
     printer = Printer(guarded=True)
     source = printer.function("compute", [*printer.constants, *symbols], [expression])
-    namespace = {**vars(quadrature), "special": special}
+    namespace = vars(quadrature) | vars(functions)
     exec("\n".join([*printer.integrals, source]), namespace)
     return namespace["compute"]
 

@@ -246,7 +246,7 @@ def screened(kernel: Kernel) -> Screen | None:
     sizes = [
         _size(x) for x in (*(p.symbol for p in kernel.parameters), *(x for s in systems for x in s.symbols))
     ]
-    steep = [_size(node) for node in sp.ordered(sp.Tuple(*whole).find(_is_steep))]
+    steep = [_size(node) for node in sp.ordered(sp.Tuple(*whole).find(_is_steep)) if not node.is_zero]
     spread, growth = (sp.Add(*(x + sp.Pow(x, -1, evaluate=False) for x in group)) for group in (sizes, steep))
     is_moderate = sp.And(spread < 2 ** min(reach, 52), growth < sp.Float(2.0**reach))
     extreme = bounds.named(sp.Piecewise((0, is_moderate), (sp.oo, True)))

@@ -115,7 +115,7 @@ def page(result: Verification) -> str:
 def report_target(name: str | PathLike[str], force: bool = False) -> Target:
     if Path(name).suffix.lower() not in (".html", ".htm", ".md"):
         raise InputError(f"cannot write {Path(name)}: a report's name must end in .html or .md.")
-    return Target(Path(name), force)
+    return Target(Path(name), force is True)
 
 
 def report_file(target: Target, result: Verification) -> dict[Target, bytes]:
