@@ -52,6 +52,12 @@ SYSTEMS = [
     (PAIR, ["a = tanh(1.02*b + h)", "b = tanh(a)"], {0.001: 2, 0.003: 1}),
     (PAIR, ["a^3 - a + b^3/10 = h", "b^3 + b = a^3/10"], {0.38: 2, 0.39: 1}),
     (dict.fromkeys("ab", "nonnegative"), ["a = tanh(h*(a + b))", "b = erf(h*(a + b/2))"], {0.3: 1, 0.8: 2}),
+    (
+        dict.fromkeys("ab", "(-1, 1)"),
+        ["a = tanh(30*(a/2 + b/2 + h - 77))", "b = tanh(30*(0.6*a + 0.4*b + h - 77))"],
+        {76.3: 2},
+    ),
+    ({"m": "real"}, ["m = 3 + E(tanh(1.05*(m - 3) + h + z/10), z)"], {0.003: 2, 0.02: 1}),
     ({"m": "upper"}, ["m^4 + h*m^2 + m + 1 = 0"], {-3.6: 0, -2.7: 1, 2: 2}),
 ]
 
@@ -116,6 +122,7 @@ EVERYWHERE = [5e-324, *10.0 ** np.arange(-320, 309, 17), 27, 150, 400, 710, 746,
         ("(1e90*x + 1)^5/(1e90*x + 2)^5", lambda x: (1 - 1 / (10**90 * x + 2)) ** 5),
         ("sqrt(x + 1e15) - sqrt(x)", lambda x: 10**15 / (mp.sqrt(x + 10**15) + mp.sqrt(x))),
         ("atan(x^3)/x^2", lambda x: mp.atan(x**3) / x**2),
+        ("(x/(x + 1))^x", lambda x: mp.exp(-x * mp.log1p(1 / x))),
         ("asinh(x^2)", lambda x: mp.asinh(x**2)),
     ],
 )
@@ -159,6 +166,49 @@ def test_a_narrow_zone_of_cancellation_beside_a_root():
     }
     evaluate = resolvent.derivation(model, check=False).evaluator.evaluate
     assert evaluate(x=31370 + 1e-10).value == pytest.approx(1 / 31370, rel=1e-13, abs=0)
+
+
+def test_polishing_keeps_a_root_in_its_domain():
+    model = {
+        "parameters": {"a": "positive", "phi": "positive"},
+        "unknowns": {"k": "positive"},
+        "system": {"equations": ["k = a + phi*k/(1 + k)"]},
+    }
+    a = 10.0 ** -np.arange(30, 120, 7)
+    found = resolvent.derivation(model, check=False).evaluator.evaluate(a=a, phi=1, on_error="nan")
+    answered = found.status == "ok"
+    assert answered.sum() > 8
+    np.testing.assert_allclose(found.k[answered], np.sqrt(a[answered]), rtol=1e-13)
+
+
+def by_laplace(g, peaks, weight, n):
+    cuts = sorted(peak + k / mp.sqrt(n) for peak in peaks for k in (-60, -12, -3, 0, 3, 12, 60))
+    return mp.quad(lambda x: mp.exp(n * g(x)) * weight(x), cuts)
+
+
+@pytest.mark.parametrize(
+    ("formula", "reference"),
+    [
+        (
+            "E(1 + exp(n*(log(s) - s + 1)), s, law=uniform(0, 3))",
+            lambda n: 1 + by_laplace(lambda s: mp.log(s) - s + 1, [1], lambda s: 1, n) / 3,
+        ),
+        (
+            "E(1 + (27/4*s^2*(1 - s))^n, s, law=uniform(0, 1))",
+            lambda n: 1 + (mp.mpf(27) / 4) ** n * mp.beta(2 * n + 1, n + 1),
+        ),
+        (
+            "E(exp(-n*(z^3 - 2*z - 1/2)^2), z)",
+            lambda n: by_laplace(
+                lambda z: -((z**3 - 2 * z - 0.5) ** 2), mp.polyroots([2, 0, -4, -1]), mp.npdf, n
+            ),
+        ),
+    ],
+)
+def test_a_narrow_peak_where_a_level_turns(formula, reference):
+    with mp.workdps(30):
+        want = [float(reference(mp.mpf(n))) for n in (10**4, 10**6)]
+    np.testing.assert_allclose(evaluator(formula, n="positive")(n=[1e4, 1e6]).value, want, rtol=1e-12)
 
 
 ODD = 2**53 + 1

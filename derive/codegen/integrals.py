@@ -132,11 +132,19 @@ def find_landmarks(integrand: sp.Expr, x: sp.Symbol) -> tuple[list[Landmark], li
                 if discriminant != 0:
                     width = 1 / abs(root) if steep else sp.S.Zero
                     marks += [(vertex + sign * root / (2 * a), width) for sign in (1, -1)]
-            elif not (branch.is_positive or branch.is_negative or level.has(Expectation)):
-                levels.append(level)
+            elif not level.has(Expectation):
+                levels += [] if branch.is_positive or branch.is_negative else [level]
+                levels += _turning_level(branch, x)
     wide = {place for place, width in marks if width != 0}
     marks = [(place, width) for place, width in marks if width != 0 or place != 0 or place not in wide]
     return list(dict.fromkeys(marks)), list(dict.fromkeys(levels))
+
+
+def _turning_level(branch: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
+    """A peak can stand where a level turns, without reaching 0: that of exp(n·g) is at the maximum of g."""
+    slope = branch.as_independent(x, as_Add=False)[1].diff(x)
+    is_usable = slope.has(x) and not slope.has(sp.Derivative, sp.DiracDelta, sp.I)
+    return [slope] if is_usable and not (slope.is_nonnegative or slope.is_nonpositive) else []
 
 
 def _critical_levels(integrand: sp.Expr, x: sp.Symbol) -> Iterator[tuple[sp.Expr, bool]]:
@@ -152,7 +160,7 @@ def _critical_levels(integrand: sp.Expr, x: sp.Symbol) -> Iterator[tuple[sp.Expr
             yield from ((switch, False) for switch in switches)
         elif node.is_Pow and node.exp.has(x):
             yield node.exp * sp.log(node.base), True
-        elif node.is_Pow and not (node.exp.is_Integer and node.exp > 0):
+        elif node.is_Pow and not (node.exp.is_Integer and 0 < node.exp < 100):
             yield node.base, False
         elif isinstance(node, records.PARTLY_REAL):
             yield from ((node.args[0] - value, False) for value in records.BY_CLASS[node.func].branch_points)

@@ -16,6 +16,8 @@ from resolvent.derive.precise.search import in_one_unknown, number_of_starts
 from resolvent.derive.precise.values import Values, settle
 from resolvent.derive.stationary import additive_terms
 
+# These come closer to a constant than any precision can tell.
+_LEVELLING = records.having(lambda record: record.levels != (None, None))
 _NO_INTERVALS = (sp.re, sp.im, sp.arg, sp.conjugate, sp.atan2)
 
 
@@ -30,6 +32,8 @@ def _holding_ends(system: System) -> list[list[str]]:
         if is_closed or end.is_infinite or end == 0 or is_costly(system):
             return is_closed
         on_end = sp.Tuple(*(settle(equation.residual, {x: end}) for equation in system.equations))
+        if 0 in on_end or any(f.has(x) for f in sp.Tuple(*system.equations).atoms(*_LEVELLING)):
+            return 0 not in on_end
         anywhere = {y: acb(k + 2).log() / (k + 2) for k, y in enumerate(sp.ordered(on_end.free_symbols))}
         sizes = [abs(ball) for ball in Values(anywhere).enclose(on_end) if ball.is_finite()]
         return not any(a.overlaps(b) for a, b in combinations([*sizes, arb(0)], 2))

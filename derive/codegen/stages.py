@@ -101,7 +101,12 @@ def print_stages(kernel: Kernel, guarded: bool, reach: float = 0) -> list[str]:
         )
         if guarded and isinstance(stage, System):
             rounded = [sp.Dummy(f"{symbol.name}_float") for symbol in stage.symbols]
-            statements.append(Unpacking(stage.symbols, "_refine", [f"_equations{suffix}", rounded, given]))
+            is_real = not stage.approach and not any(u.domain.is_complex for u in stage.unknowns)
+            ends = [end for u in stage.unknowns for end in (u.domain.low, u.domain.high)]
+            bounds = [f"_intervals{suffix}"] * (is_real and not all(end.is_infinite for end in ends))
+            statements.append(
+                Unpacking(stage.symbols, "_refine", [f"_equations{suffix}", rounded, given, *bounds])
+            )
             roots += rounded
         else:
             roots += stage.symbols

@@ -141,8 +141,16 @@ def _in_decimals(compute: Callable[..., Any], inputs: list[Array], digits: int) 
         return values, bounded, context.flags[Overflow] or context.flags[Underflow]
 
 
-def _refine(equations: Callable[..., Any], root: list[Array], parameters: list[Array]) -> list[Array]:
-    """A float64 root, with a bound on its error. In more digits it is first polished by Newton's method."""
+def _refine(
+    equations: Callable[..., Any],
+    root: list[Array],
+    parameters: list[Array],
+    intervals: Callable[..., Any] | None = None,
+) -> list[Array]:
+    """A float64 root, with a bound on its error. In more digits it is first polished by Newton's method.
+
+    A step is reflected at the ends of the intervals, beyond which float64 may have hidden another root.
+    """
     tracked = any(isinstance(x, _Tracked) for x in root)
 
     def linearise(root: list[Array]) -> tuple[list[Array], list[Array], Array]:
@@ -170,6 +178,10 @@ def _refine(equations: Callable[..., Any], root: list[Array], parameters: list[A
             if np.all(solved | ~np.isfinite(step[0])):
                 break
             root = [np.where(solved, x, x - s) for x, s in zip(root, step, strict=True)]
+            for k, ends in enumerate(intervals(*_track(*parameters)) if intervals else ()):
+                low, high = (end.value for end in _track(root[k], *ends)[1:])
+                root[k] = np.where(root[k] < low, 2 * low - root[k], root[k])
+                root[k] = np.where(root[k] > high, 2 * high - root[k], root[k])
             root = [np.where(np.abs(x) * 1e200 < 1e-200, 0, x) for x in root]
             step, error, solved = linearise(root)
         # An unknown that cannot be told from 0 is 0, if that solves its equations exactly.

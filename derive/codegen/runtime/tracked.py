@@ -152,7 +152,8 @@ def _inherited(function: Any, value: Array, operands: list[_Tracked], k: int) ->
     if np.any(inexact := error != 0):
         moved = np.where(inexact, np.abs(_SLOPES[name][k](value, *values)) * error, 0)
         # First order is no guide to a large error, so there the function is tried at both ends.
-        if np.any(large := 1e6 * error > np.minimum(np.abs(x), 1)):
+        power = np.maximum(np.abs(values[1]), 1) if name == "power" and k == 0 else 1
+        if np.any(large := 1e6 * error * power > np.minimum(np.abs(x), 1)):
             for end in (x - error, x + error):
                 moved = moved + np.where(
                     large, np.abs(function(*values[:k], end, *values[k + 1 :]) - value), 0
