@@ -8,6 +8,7 @@ import numpy as np
 import sympy as sp
 
 from resolvent.checks.accuracy import as_float, kernel_values, meets_rule
+from resolvent.derive.codegen.defaults import follows_others
 from resolvent.derive.codegen.loading import load_module
 from resolvent.derive.codegen.module import module_text
 from resolvent.derive.codegen.names import python_name
@@ -87,6 +88,8 @@ def _plain_reach(kernel: Kernel, points: Sequence[Point]) -> float:
     # The equations of a random matrix cancel next to the edges of its spectrum, which a sample would miss.
     of_matrices = any(isinstance(stage, BlockEquation) or stage.approach for stage in systems)
     if not (systems and points and kernel.parameters) or of_matrices or is_costly([kernel]):
+        return 0
+    if any(map(follows_others, kernel.parameters)):  # The trial gives them values.
         return 0
     if any(needs_search(stage) for stage in systems if isinstance(stage, System)):
         return 0

@@ -77,6 +77,21 @@ def test_a_default_is_reported_with_its_digits_and_reaches_the_module():
     assert evaluate(x=2, g=4).value == 0.5
 
 
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_a_module_does_not_round_a_default(backend):
+    model = with_default("1 + x", "log(g)*m") | {
+        "unknowns": {"m": "positive"},
+        "system": {"equations": ["m*(1 + m) = 2*g"]},
+    }
+    result = resolvent.derivation(model, backend=backend)
+    evaluate = result.evaluator.evaluate
+    assert result.passed
+    np.testing.assert_allclose(evaluate(x=[1e-20, 2]).value, [1e-20, 2 * np.log(3)], rtol=1e-13)
+    assert evaluate(x=1e-20, g=1).value == 0
+    with pytest.raises(ValueError, match=r"At x=-1\.0, g=0\.0: outside"):
+        evaluate(x=-1)
+
+
 def test_the_rounding_of_a_swept_value_decides_nothing():
     steps = resolvent.evaluate("heaviside(x - 0.337)", x="0:1:10001")["value"]
     assert steps[3369:3372].tolist() == [0, 0.5, 1]
@@ -156,7 +171,11 @@ def test_a_factor_that_only_vanishes_at_a_pole_switches_nothing_off(formula):
 
 def test_a_dead_branch_under_a_mean():
     want = float(mp.quad(lambda t: 2 * t * t * mp.npdf(t * t - 1), [0, 1, 6]))
-    for formula, value in [("E(heaviside(z + u)*sqrt(z + u), z)", want)]:
+    slope = float(mp.quad(lambda t: mp.npdf(t * t - 1), [0, 1, 6]))
+    for formula, value in [
+        ("E(heaviside(z + u)*sqrt(z + u), z)", want),
+        ("E(diff(sqrt(relu(z + u)), u), z)", slope),
+    ]:
         assert resolvent.evaluate(formula, u=1)["value"] == pytest.approx(value, rel=1e-13)
         evaluate = resolvent.derivation(formula, check=False).evaluator.evaluate
         assert evaluate(u=1).value == pytest.approx(value, rel=1e-13)

@@ -9,7 +9,7 @@ import sympy as sp
 
 from resolvent.derive.codegen.branches import with_positive_roots
 from resolvent.derive.codegen.compiled import print_compiled
-from resolvent.derive.codegen.defaults import follows_others, print_defaults
+from resolvent.derive.codegen.defaults import follows_others, print_defaults, switches, with_switches
 from resolvent.derive.codegen.layout import bracketed, docstring
 from resolvent.derive.codegen.library import support_for
 from resolvent.derive.codegen.names import python_name
@@ -163,7 +163,8 @@ def _interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: b
         value = "" if number is None else f" = {number.real!r}" + f" + {number.imag!r}j" * bool(number.imag)
         value = " | None = None" if follows_others(parameter) else value
         signature.append(f"{_keyword(parameter, kernel)}: ArrayLike{value}")
-    names = [_keyword(parameter, kernel) for parameter in kernel.parameters]
+    hidden = [*switches(kernel).values()]
+    names = [*(_keyword(parameter, kernel) for parameter in kernel.parameters), *(p.name for p in hidden)]
     doc = [
         "The outputs at each point of the broadcast parameters.",
         "A point outside the domain, or one without an answer, raises ValueError. With on_error='nan' it "
@@ -193,7 +194,7 @@ def _interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: b
         ),
         "    return _result(_arrays)",
     ]
-    plain = [sp.Symbol(parameter.name) for parameter in kernel.parameters]
+    plain = [sp.Symbol(parameter.name) for parameter in (*kernel.parameters, *hidden)]
     conditions = Printer().function("_conditions", plain, list(requirements.values()))
     outputs = [
         f"{_literal(python_name(name, kernel.outputs))}: {kind}"
@@ -201,7 +202,7 @@ def _interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: b
     ]
     dtypes = [
         f"{_literal(n)}: {'complex' if p.domain.is_complex else 'float'}"
-        for n, p in zip(names, kernel.parameters, strict=True)
+        for n, p in zip(names, (*kernel.parameters, *hidden), strict=True)
     ]
     described = [
         "_SIGNATURE = _Signature(",
@@ -231,7 +232,7 @@ def module_text(
     """
     requirements, computed, compiled = _requirements(kernel), _refusing(with_positive_roots(kernel)), []
     # SymPy cannot sort a formula that holds nan, and both print alike.
-    computed = rewritten(computed, lambda formula: formula.xreplace({sp.nan: sp.zoo}))
+    computed = rewritten(with_switches(computed), lambda formula: formula.xreplace({sp.nan: sp.zoo}))
     if backend == "numba":
         compiled = print_compiled(computed, list(requirements.values()), reach)
         established = [*established, COMPILED if compiled else NOT_COMPILED]

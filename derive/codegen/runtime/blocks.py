@@ -148,7 +148,7 @@ def _refusal(signature: _Signature, arrays: list[Array], codes: Array) -> ValueE
     i, kinds = np.flatnonzero(codes)[0], signature.parameters
     whole = zip(np.broadcast_arrays(*arrays), kinds.values(), strict=True)
     at: list[Array] = [np.array([x.flat[i]], t) for x, t in whole]
-    point = ", ".join(f"{name}={x.item()!r}" for name, x in zip(kinds, at, strict=True))
+    point = ", ".join(f"{name}={x.item()!r}" for name, x in zip(kinds, at, strict=True) if name[0] != "_")
     with np.errstate(all="ignore"):
         met = zip(signature.requirements, signature.conditions(*at), strict=True)
     cause = list(_STATUS.values())[codes[i]] + "".join(f"; {text}" for text, ok in met if not np.all(ok))
