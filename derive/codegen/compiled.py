@@ -185,7 +185,7 @@ def print_compiled(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> l
     finish = bracketed("good, _ = _scalar_conditions(", [*map(work, parameters)], ")", 8)
     finish += [f"        good &= {work(x)} > 0" for x in unknowns]
     for x in [*parameters, *unknowns] if reach else ():
-        finish.append(f"        good &= _within({work(x)}, {reach:g})")
+        finish.append(f"        good &= _within({work(x)}, {reach:g})".replace("e+", "e"))
     finish += [f"        good &= {work(length)} < _LAST_STEP"] * bool(form)
     finish += _applied("_scalar_outputs", [*map(work, [*unknowns, *parameters])], [*map(work, results)])
     for k, doubt in enumerate(doubts):

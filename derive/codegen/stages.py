@@ -120,7 +120,9 @@ def print_stages(kernel: Kernel, guarded: bool, reach: float = 0) -> list[str]:
         both = ["partial(_plain_outputs, wanted)", careful]
         if reach:
             functions.append(selecting(_plain_outputs(kernel), len(outputs)))
-            lines += bracketed("values, unsettled = _trusted(", [*both, inputs_listed, f"{reach:g}"], ")")
+            lines += bracketed(
+                "values, unsettled = _trusted(", [*both, inputs_listed, f"{reach:g}".replace("e+", "e")], ")"
+            )
         elif not is_complex(kernel) and (screen := screened(kernel)):
             arguments = [*printer.constants, *screen.roots, *parameters]
             source = Printer(guarded=True).function(
