@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -11,7 +12,6 @@ import sympy as sp
 
 from resolvent.admissible import checked_outputs
 from resolvent.derive import models, records, work
-from resolvent.derive.codegen.defaults import with_defaults
 from resolvent.derive.codegen.loading import load_module
 from resolvent.derive.codegen.module import module_text
 from resolvent.derive.codegen.names import python_name
@@ -52,14 +52,18 @@ def evaluator(kernel: Kernel, timeout: float) -> ModuleType:
     return module
 
 
-def run_modules(problem: Derived, known: Columns, sweep: Sweep, timeout: float) -> tuple[Columns, Any]:
-    """The outputs at the sweep's points, whose parameters are `known`, and the status of each point."""
-    return _run(_modules(problem, sweep, timeout), known, len(sweep), timeout)
+def statuses(problem: Derived, sweep: Sweep, timeout: float) -> Any:
+    """What the modules say of each point."""
+    return _run(_modules(problem, timeout), _arguments(sweep), len(sweep), timeout)[1]
 
 
-def _modules(problem: Derived, sweep: Sweep, timeout: float) -> list[tuple[Kernel, ModuleType]]:
-    kernels = (k if _is_committed(k) else with_defaults(k, sweep.dependent) for k in problem.kernels)
-    return [(kernel, evaluator(kernel, timeout)) for kernel in kernels]
+def _modules(problem: Derived, timeout: float) -> list[tuple[Kernel, ModuleType]]:
+    return [(kernel, evaluator(kernel, timeout)) for kernel in problem.kernels]
+
+
+def _arguments(sweep: Sweep) -> Columns:
+    """Without the defaults that follow other parameters, which a module takes unrounded."""
+    return replace(sweep, dependent={}).arrays()
 
 
 def _run(
@@ -68,8 +72,9 @@ def _run(
     columns, status = {}, np.full(count, "ok", object)
     for kernel, module in modules:
         names = [parameter.name for parameter in kernel.parameters]
+        arguments = {python_name(name, names): known[name] for name in names if name in known}
         with time_limit(timeout * count, "The evaluation in float64"):
-            result = module.evaluate(on_error="nan", **{python_name(n, names): known[n] for n in names})
+            result = module.evaluate(on_error="nan", **arguments)
         status = np.where(status == "ok", result.status, status)
         for name in kernel.outputs:
             columns[name] = np.array(
@@ -98,7 +103,9 @@ def _misrounded(
     count, kernels = len(next(iter(columns.values()))), [kernel for kernel, _ in modules]
     doubtful = np.zeros(count, bool)
     for power in sp.Tuple(*(f for kernel in kernels for f in formulas(kernel))).atoms(sp.Pow):
-        for name in () if power.base.is_nonnegative else known.keys() & map(str, power.exp.free_symbols):
+        names = set() if power.base.is_nonnegative else set(map(str, power.exp.free_symbols))
+        # A default or a stage in the exponent may hold any parameter.
+        for name in names if names <= known.keys() else known:
             doubtful |= np.isfinite(known[name]) & (np.abs(known[name]) >= 2**53)
     # Short binary fractions, such as the ends of most domains, were not rounded.
     rounded = {name: np.frexp(np.real(x))[0] * 2**24 % 1 > 0 for name, x in known.items()}
@@ -136,7 +143,7 @@ def _real_where_possible(problem: Derived, columns: Columns) -> Columns:
 
 def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> Columns:
     """A column for each output."""
-    modules, known = _modules(problem, sweep, timeout), sweep.arrays()
+    modules, known = _modules(problem, timeout), _arguments(sweep)
     columns, status = _run(modules, known, len(sweep), timeout)
     failed = status != "ok"
 

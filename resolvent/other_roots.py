@@ -9,7 +9,7 @@ from resolvent.derive.kernel import System, computing
 from resolvent.derive.points import describe
 from resolvent.derive.precise.roots import check_branch
 from resolvent.derive.precise.uniqueness import proof_of_uniqueness
-from resolvent.floating import run_modules
+from resolvent.floating import statuses
 from resolvent.reading.values import Sweep
 from resolvent.sources import Derived
 from resolvent.time_limit import time_limit
@@ -31,7 +31,7 @@ def _crowded(problem: Derived, sweep: Sweep, timeout: float) -> list[int]:
     free = replace(system, unknowns=tuple(replace(unknown, start=None) for unknown in system.unknowns))
     stages = tuple(free if stage is system else stage for stage in kernel.stages)
     probe = computing(replace(kernel, stages=stages, conditions=()), {"root": system.symbols[0]})
-    _, status = run_modules(replace(problem, kernels=(*earlier, probe)), sweep.arrays(), sweep, timeout)
+    status = statuses(replace(problem, kernels=(*earlier, probe)), sweep, timeout)
     return [*map(int, np.flatnonzero(status == "several_roots"))]
 
 

@@ -99,6 +99,9 @@ def test_the_rounding_of_a_swept_value_decides_nothing():
         resolvent.evaluate("1/(x - 0.337)", x="0:1:10001")
     n = [2**53 + k for k in range(1500)]
     assert resolvent.evaluate("(-1)^n", n=n, assume={"n": "integer"})["value"].tolist() == [1, -1] * 750
+    parameters = {"k": "integer", "n": {"domain": "integer", "default": "k + 2"}}
+    model = {"parameters": parameters, "outputs": {"value": "(-1)^n"}}
+    assert resolvent.evaluate(model, k=n)["value"].tolist() == [1, -1] * 750
 
 
 POINT = {"beta1": 1, "gamma0": 2, "noise_var": 0.1}

@@ -1,6 +1,5 @@
 """Defaults that are formulas in other parameters, computed as definitions are."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
@@ -65,27 +64,3 @@ def with_switches(kernel: Kernel) -> Kernel:
             first.append(Assignment(exact[x], value))
     kernel = rewritten(kernel, lambda formula: formula.xreplace(exact)) if exact else kernel
     return replace(kernel, parameters=(*kernel.parameters, *hidden.values()), stages=(*first, *kernel.stages))
-
-
-def with_defaults(kernel: Kernel, formulas: Mapping[str, sp.Expr]) -> Kernel:
-    """These parameters become its first stages, so that the guard follows rounding errors through them."""
-    own = {p.name: p.symbol for p in kernel.parameters}
-    values = {
-        own[name]: switched_off(unfold(formula.xreplace({x: own[x.name] for x in formula.free_symbols})))
-        for name, formula in formulas.items()
-        if name in own and {x.name for x in formula.free_symbols} <= own.keys()
-    }
-
-    def freed(parameter: Parameter) -> Parameter:
-        low, high = (end.xreplace(values) for end in (parameter.domain.low, parameter.domain.high))
-        given = tuple(relation for relation in parameter.given if not relation.has(*values))
-        return replace(
-            parameter, domain=replace(parameter.domain, low=low, high=high), default=None, given=given
-        )
-
-    if not values:
-        return kernel
-    parameters = tuple(freed(parameter) for parameter in kernel.parameters if parameter.symbol not in values)
-    return replace(
-        kernel, parameters=parameters, stages=(*map(Assignment, values, values.values()), *kernel.stages)
-    )
