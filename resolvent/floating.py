@@ -84,16 +84,16 @@ def _run(
     return columns, status
 
 
-def _is_sensitive(kernel: Kernel) -> bool:
-    """Whether rounding the parameters alone can decide a jump, a pole or a phase."""
+def _is_worth_nudging(kernel: Kernel) -> bool:
+    """Two more runs are cheap. With a quadrature they are made only if rounding can decide something."""
+    if not is_costly([kernel]):
+        return True
     parameters = {parameter.symbol for parameter in kernel.parameters}
     whole = sp.Tuple(*formulas(kernel), *(condition.margin for condition in kernel.conditions))
-    sums = (
-        node for node in whole.atoms(sp.Add) if node.free_symbols <= parameters or not is_costly([kernel])
-    )
-    return whole.has(*records.PERIODIC, sp.Rel) or any(
-        not (x.is_nonnegative or x.is_nonpositive) for x in sums
-    )
+    sums = (node for node in whole.atoms(sp.Add) if node.free_symbols <= parameters)
+    calls = (node for node in whole.atoms(*records.PARTLY_REAL) if node.free_symbols <= parameters)
+    can_cancel = any(not (x.is_nonnegative or x.is_nonpositive) for x in sums)
+    return can_cancel or any(node.free_symbols for node in calls) or whole.has(*records.PERIODIC, sp.Rel)
 
 
 def _misrounded(
@@ -109,7 +109,7 @@ def _misrounded(
             doubtful |= np.isfinite(known[name]) & (np.abs(known[name]) >= 2**53)
     # Short binary fractions, such as the ends of most domains, were not rounded.
     rounded = {name: np.frexp(np.real(x))[0] * 2**24 % 1 > 0 for name, x in known.items()}
-    if any(map(_is_sensitive, kernels)) and any(map(np.any, rounded.values())):
+    if any(map(_is_worth_nudging, kernels)) and any(map(np.any, rounded.values())):
         for way in (1, -1):
             steps = (way * (-1) ** k * (k + 2) * 2.0**-52 * moves for k, moves in enumerate(rounded.values()))
             moved = {name: x * (1 + step) for (name, x), step in zip(known.items(), steps, strict=True)}

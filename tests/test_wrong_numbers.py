@@ -104,6 +104,14 @@ def test_the_rounding_of_a_swept_value_decides_nothing():
     assert resolvent.evaluate(model, k=n)["value"].tolist() == [1, -1] * 750
 
 
+@pytest.mark.parametrize("factor", ["1", "E(tanh(z)^2, z)"])
+def test_rounding_decides_nothing_in_a_formula_with_no_sum(factor):
+    x = np.linspace(0.001, 0.3, 3000)
+    x[1237] = 0.337
+    signs = resolvent.evaluate(f"sign(log(x/0.337))*{factor}", x=x, assume={"x": "positive"})["value"]
+    assert np.sign(signs[1236:1239]).tolist() == [-1, 0, -1]
+
+
 POINT = {"beta1": 1, "gamma0": 2, "noise_var": 0.1}
 
 
