@@ -18,12 +18,12 @@ import sympy as sp
 
 import resolvent
 from resolvent.checks.statement import Written
-from resolvent.derive.conditions import with_partials
-from resolvent.derive.derivation import derive
-from resolvent.derive.errors import ResolventError
-from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.functions import unfold
-from resolvent.derive.model import Model
+from resolvent.derive.calculus.conditions import with_partials
+from resolvent.derive.calculus.derivation import derive
+from resolvent.derive.language.errors import ResolventError
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.model import Model
 from resolvent.numerics.statements.evaluation import Statement
 from resolvent.numerics.statements.matrices import Setting
 

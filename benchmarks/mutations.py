@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 from plain_reading import Reading, calls, parse, written
 
 import resolvent
-from resolvent.derive.errors import InputError
+from resolvent.derive.language.errors import InputError
 
 CLAIMS = Path(__file__).parent / "claims"
 FACTORS = ("2", "1/2", "1 + 1e-3", "1 - 1e-12", "1 + 1e-25")

@@ -14,8 +14,8 @@ from pathlib import Path
 import sympy as sp
 
 from resolvent import ResolventError, load
-from resolvent.derive.derivation import derive
-from resolvent.derive.kernel import BlockEquation
+from resolvent.derive.calculus.derivation import derive
+from resolvent.derive.kernel.stages import BlockEquation
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 NAMES = (
@@ -49,7 +49,7 @@ def timed(path: Path) -> str:
 
 def main() -> None:
     for module in ("linearisation", "reduction"):
-        import_module(f"resolvent.derive.matrices.{module}")
+        import_module(f"resolvent.derive.calculus.matrices.{module}")
     for name in NAMES:
         print(f"{name:18}{timed(EXAMPLES / f'{name}.toml'):>10}", flush=True)
     print(f"\n{'factors':8}", *(f"{name:>12}" for name in families(2)))

@@ -3,7 +3,7 @@ from typing import NamedTuple
 
 import pytest
 
-from resolvent.cli import main
+from resolvent.cli.main import main
 
 
 class Run(NamedTuple):

@@ -2,9 +2,9 @@
 
 import sympy as sp
 
-from resolvent.derive.domains import POSITIVE, REAL
-from resolvent.derive.kernel import Kernel, System
-from resolvent.derive.model import Equation, Parameter, Unknown
+from resolvent.derive.kernel.stages import Kernel, System
+from resolvent.derive.language.domains import POSITIVE, REAL
+from resolvent.derive.language.model import Equation, Parameter, Unknown
 
 
 def system(equations, domains, starts=None, spectral=None):

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from resolvent.derive.model import Model
+    from resolvent.derive.language.model import Model
 
 NAMES = ("log-determinant", "two-layer", "least-squares")
 # The models that begin with the moments of an activation, and the activations, the default first, whose

@@ -2,10 +2,10 @@
 
 import sympy as sp
 
-from resolvent.derive.domains import POSITIVE
-from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.model import Model, Parameter
-from resolvent.derive.operators import Total
+from resolvent.derive.language.domains import POSITIVE
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.model import Model, Parameter
+from resolvent.derive.language.operators import Total
 
 alpha, sigma_x = map(POSITIVE.symbol, ("alpha", "sigma_x"))
 x, z = sp.symbols("x z", real=True)

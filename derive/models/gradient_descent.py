@@ -9,13 +9,13 @@ from functools import cache
 
 import sympy as sp
 
-from resolvent.derive.errors import ResolventError
-from resolvent.derive.expectations.calculus import reduce_expectations
-from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.matrices.expressions import Arbitrary, Identity, Size, tr
+from resolvent.derive.calculus.expectations.calculus import reduce_expectations
+from resolvent.derive.language.errors import ResolventError
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.matrices import Arbitrary, Identity, Size, tr
+from resolvent.derive.language.operators import Total
+from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.models.proofs import proved
-from resolvent.derive.operators import Total
-from resolvent.derive.steps import Step, equal
 
 step, s, n = sp.symbols("step s n", positive=True)
 noise_var = sp.Symbol("noise_var", nonnegative=True)

@@ -2,13 +2,13 @@
 
 import sympy as sp
 
-from resolvent.derive.domains import NONNEGATIVE, POSITIVE, Domain
-from resolvent.derive.expectations.calculus import reduce_expectations
-from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.expectations.laws import MarchenkoPastur, Semicircle
-from resolvent.derive.model import Model, Parameter
+from resolvent.derive.calculus.expectations.calculus import reduce_expectations
+from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, Domain
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.laws import MarchenkoPastur, Semicircle
+from resolvent.derive.language.model import Model, Parameter
+from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.models import gradient_descent as gd
-from resolvent.derive.steps import Step, equal
 
 gamma = POSITIVE.symbol("gamma")
 distance2 = NONNEGATIVE.symbol("distance2")

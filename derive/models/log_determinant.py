@@ -6,10 +6,10 @@ beta1 = N/d and gamma0 = d/M; xi and nu are the linear and the nonlinear part of
 
 import sympy as sp
 
-from resolvent.derive.domains import NONNEGATIVE, POSITIVE, REAL, UPPER
-from resolvent.derive.model import Model, Parameter, Unknown
-from resolvent.derive.operators import Total
-from resolvent.derive.steps import Step
+from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, REAL, UPPER
+from resolvent.derive.language.model import Model, Parameter, Unknown
+from resolvent.derive.language.operators import Total
+from resolvent.derive.language.steps import Step
 
 t, m1, m2 = map(UPPER.symbol, ("t", "m1", "m2"))
 s1, s2 = map(REAL.symbol, ("s1", "s2"))

@@ -2,15 +2,15 @@
 
 import sympy as sp
 
-from resolvent.derive.derivation import derive
-from resolvent.derive.domains import POSITIVE
-from resolvent.derive.errors import ResolventError
-from resolvent.derive.kernel import Assignment, System
-from resolvent.derive.matrices.expressions import Entrywise, Gaussian, Identity, Size, logdet, stack
-from resolvent.derive.model import Model, Parameter
+from resolvent.derive.calculus.derivation import derive
+from resolvent.derive.kernel.stages import Assignment, System
+from resolvent.derive.language.domains import POSITIVE
+from resolvent.derive.language.errors import ResolventError
+from resolvent.derive.language.matrices import Entrywise, Gaussian, Identity, Size, logdet, stack
+from resolvent.derive.language.model import Model, Parameter
+from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.models import log_determinant
 from resolvent.derive.models.log_determinant import beta1, gamma0, nu, s1, s2, t, xi
-from resolvent.derive.steps import Step, equal
 
 
 def model() -> Model:

@@ -6,15 +6,15 @@ precision of the second layer.
 
 import sympy as sp
 
-from resolvent.derive.derivation import derive
-from resolvent.derive.domains import NONNEGATIVE, POSITIVE
-from resolvent.derive.expectations.expectation import Expectation
-from resolvent.derive.expectations.laws import MarchenkoPastur
-from resolvent.derive.model import Equation, Model, Parameter, Unknown
+from resolvent.derive.calculus.derivation import derive
+from resolvent.derive.calculus.rotation import rotate, rotate_equation
+from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.laws import MarchenkoPastur
+from resolvent.derive.language.model import Equation, Model, Parameter, Unknown
+from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.models import activation_moments, log_determinant
 from resolvent.derive.models.log_determinant import beta1, gamma0, m1, m2, nu, s1, s2, t, xi
-from resolvent.derive.rotation import rotate, rotate_equation
-from resolvent.derive.steps import Step, equal
 
 noise_var, alpha2, u, a1, a2 = map(POSITIVE.symbol, ("noise_var", "alpha2", "u", "a1", "a2"))
 

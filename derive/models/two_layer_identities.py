@@ -2,13 +2,13 @@
 
 import sympy as sp
 
-from resolvent.derive.domains import POSITIVE
-from resolvent.derive.matrices.expressions import Arbitrary, Identity, Size, inv, logdet, stack, tr
+from resolvent.derive.language.domains import POSITIVE
+from resolvent.derive.language.matrices import Arbitrary, Identity, Size, inv, logdet, stack, tr
+from resolvent.derive.language.operators import Total
+from resolvent.derive.language.steps import Step
 from resolvent.derive.models.log_determinant import nu, s1, s2, t, xi
 from resolvent.derive.models.proofs import proved
 from resolvent.derive.models.two_layer import noise_var, second_layer_bound, u
-from resolvent.derive.operators import Total
-from resolvent.derive.steps import Step
 
 
 def steps() -> tuple[Step, ...]:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from flint import acb, arb, ctx, fmpq
 
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
-from resolvent.numerics.statements.approaches import trend
 from resolvent.numerics.statements.functions import PRIMITIVES, Ball, inexact, real
 from resolvent.numerics.statements.integrands import standardised
 from resolvent.numerics.statements.laws import Atom, atoms_outside
@@ -18,6 +17,7 @@ from resolvent.numerics.statements.nodes import Memo, Node, fresh, peeled
 from resolvent.numerics.statements.quadratures import prepared
 from resolvent.numerics.statements.slopes import derivative, widened
 from resolvent.numerics.statements.solving import refined
+from resolvent.numerics.statements.trends import trend
 
 Values = Mapping[str, Ball]
 

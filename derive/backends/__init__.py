@@ -1,0 +1,1 @@
+"""Each back end prints or runs the same Kernel."""

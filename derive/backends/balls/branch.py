@@ -1,0 +1,258 @@
+"""The rule that picks one root of a system at a point, or refuses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import sympy as sp
+from flint import acb, ctx
+
+from resolvent.derive.backends.balls.counting import count_roots
+from resolvent.derive.backends.balls.ideals import InfinitelyMany
+from resolvent.derive.backends.balls.newton import Root, Vector, finite, is_costly
+from resolvent.derive.backends.balls.paths import continue_down, far_height, reach, roots_far_up, starts
+from resolvent.derive.backends.balls.problem import Problem
+from resolvent.derive.backends.balls.regulator_limit import NoLimitError, approached_root
+from resolvent.derive.backends.balls.search import SCANNED, search
+from resolvent.derive.backends.balls.uniqueness import proof_of_uniqueness
+from resolvent.derive.kernel.stages import Assignment, Stage, System
+from resolvent.derive.language.errors import PrecisionError, RootError
+from resolvent.derive.language.model import Equation
+
+SEARCH_BITS = 128
+COSTLY_SEARCH_BITS = 64
+MAX_EXTRA_BITS = 1024
+ROOTS_LISTED = 6
+ONLY_ROOT = "the only root in the domain"
+NUMBER_WORDS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six"}
+
+
+class NoRootError(RootError):
+    """The rule finds no root at this point, as opposed to several."""
+
+
+class UnfoundRootError(NoRootError):
+    """No root was found, by a search that could have missed one."""
+
+
+class SeveralRootsError(RootError):
+    system: System
+    roots: Sequence[Root]
+
+
+@dataclass(frozen=True)
+class Choice:
+    root: Root
+    rule: str
+    how: str
+
+    @property
+    def method(self) -> str:
+        return f"{self.rule}, {self.how}"
+
+
+@dataclass(frozen=True)
+class Place:
+    """What a refusal names: the file, and the point as ' at a=1, b=2'."""
+
+    origin: str
+    at: str
+
+    def says(self, system: System, message: str) -> str:
+        names = ", ".join(unknown.name for unknown in system.unknowns)
+        return f"{self.origin}, [unknowns] {names}: {message}"
+
+
+def search_bits(system: System) -> int:
+    return COSTLY_SEARCH_BITS if is_costly(system) else SEARCH_BITS
+
+
+def all_roots(problem: Problem, hint: Vector | None = None) -> tuple[list[Root], str]:
+    """Every root in the domains that can be found, and how."""
+    with ctx.workprec(search_bits(problem.system)):
+        counted = count_roots(problem)
+        if not isinstance(counted, str):
+            return counted
+        f = problem.residual()
+    # An input such as 1 + 1e-50 can lie that close to a threshold.
+    numbers = sp.Tuple(*f.values.exact.values(), *f.expressions).atoms(sp.Rational)
+    extra = 0 if f.costly else max((number.q.bit_length() for number in numbers), default=0) // 64 * 128
+    with ctx.workprec(search_bits(problem.system) + min(extra, MAX_EXTRA_BITS)):
+        roots, method = search(problem, hint)
+    return roots, f"{method}, as {counted}"
+
+
+def choose(problem: Problem, earlier: Sequence[Stage], place: Place, guess: Mapping[str, complex]) -> Choice:
+    system = problem.system
+    with ctx.workprec(search_bits(system)):
+        if system.approach is not None:
+            return _from_off_axis(problem, place)
+        if system.spectral is not None:
+            return _from_infinity(problem, tuple(earlier), place)
+        if system.has_start:
+            return _from_start(problem, place)
+        hint = [acb(complex(guess.get(unknown.name, "nan"))) for unknown in system.unknowns]
+        if finite(hint) and (proof := proof_of_uniqueness(system)) is not None:
+            near = problem.root_near(hint, ctx.prec)
+            if near is not None and near.certified and (inside := problem.admit(near)) is not None:
+                return Choice(inside, ONLY_ROOT, f"by {proof}")
+        try:
+            roots, method = all_roots(problem, hint if finite(hint) else None)
+        except InfinitelyMany:
+            message = (
+                f"the equations have infinitely many roots{place.at}, counting complex ones, so they do not "
+                "determine the unknowns.\nCheck that no equation follows from the others."
+            )
+            raise RootError(place.says(system, message)) from None
+    if len(roots) == 1:
+        return Choice(roots[0], ONLY_ROOT, method)
+    if not roots:
+        is_counted = method.startswith("counted")
+        message = f"no {_described(system, 'root')}{' was found' * (not is_counted)}{place.at} ({method}).\n"
+        advice = "Check the equations and the values, or widen the domain"
+        advice += "." if is_counted else ", or give a start."
+        is_exhaustive = is_counted or method.startswith(SCANNED)
+        raise (NoRootError if is_exhaustive else UnfoundRootError)(place.says(system, message + advice))
+    many = NUMBER_WORDS.get(len(roots), str(len(roots)))
+    many = many if method.startswith("counted") or len(roots) <= ROOTS_LISTED else f"at least {many}"
+    message = f"{many} {_described(system, 'roots')}{place.at} ({listed([r.balls for r in roots])}).\n"
+    several = SeveralRootsError(place.says(system, message + _narrowing(problem, roots)))
+    several.system, several.roots = system, roots
+    raise several
+
+
+def _described(system: System, noun: str) -> str:
+    domains = [str(unknown.domain) for unknown in system.unknowns]
+    if len(set(domains)) == 1 and domains[0].isalpha() and domains[0] != "upper":
+        return f"{domains[0]} {noun}"
+    if set(domains) == {"upper"}:
+        return f"{noun} in the upper half-plane"
+    return f"{noun} in {domains[0] if len(domains) == 1 else 'the domains'}"
+
+
+def _number(ball: acb, digits: int) -> str:
+    real, imag = (
+        sp.sstr(sp.Float(part.mid().str(digits, radius=False), digits), full_prec=False).removesuffix(".0")
+        if not part.contains(0)
+        else "0"
+        for part in (ball.real, ball.imag)
+    )
+    return real if imag == "0" else f"{real}{'' if imag[0] == '-' else '+'}{imag}j"
+
+
+def listed(roots: Sequence[Vector]) -> str:
+    """The roots, with as many digits as tell them apart."""
+    for digits in (3, 6, 12, 24, 48):
+        texts = [", ".join(_number(ball, digits) for ball in root) for root in roots[:ROOTS_LISTED]]
+        if len(set(texts)) == len(texts):
+            break
+    texts = [f"({text})" if len(roots[0]) > 1 else text for text in texts]
+    texts += ["more"] if len(roots) > ROOTS_LISTED else []
+    return texts[0] if len(texts) == 1 else f"{', '.join(texts[:-1])} and {texts[-1]}"
+
+
+def _narrowing(problem: Problem, roots: Sequence[Root]) -> str:
+    """Advice, with a domain that would keep only the largest root."""
+    for index, unknown in enumerate(problem.system.unknowns):
+        below, top = sorted(root.balls[index].real.mid() for root in roots)[-2:]
+        for digits in range(1, 16):
+            cut = f"{float((below + top) / 2):.{digits}g}"
+            if not unknown.domain.is_complex and below < float(cut) < top:
+                high = unknown.domain.high
+                end = "inf" if high is sp.oo else sp.sstr(high)
+                domain = f"({cut}, {end}{']' if unknown.domain.high_closed else ')'}"
+                return f'Narrow the domain, for example {unknown.name} = "{domain}", or give a start.'
+    return "Narrow the domain, or give a start."
+
+
+def _from_off_axis(problem: Problem, place: Place) -> Choice:
+    where = f"{place.origin}:{place.at}{',' * bool(place.at)}"
+    try:
+        root = approached_root(problem)
+    except NoLimitError as error:
+        raise NoLimitError(f"{where} {error}") from None
+    except PrecisionError as error:
+        raise PrecisionError(f"{where} {error}. Move the point slightly.") from None
+    return Choice(root, "the physical root", "followed from far off the real axis")
+
+
+def _from_start(problem: Problem, place: Place) -> Choice:
+    reached = reach(problem)
+    if reached is not None:
+        return Choice(reached[0], "the root reached from the start", f"by {reached[1]}")
+    roots = other_roots(problem, None)
+    start = starts(problem.residual())
+    message = f"no {_described(problem.system, 'root')} is reached from the start"
+    message += f" {listed([start]) if finite(start) else '(undefined here)'}{place.at}.\n"
+    if roots:
+        message += f"Give a start nearer to the root you want: {listed([root.balls for root in roots])}."
+    else:
+        message += "None was found elsewhere in the domain. Check the equations and the values."
+    is_exhaustive = not roots and len(problem.system.unknowns) == 1
+    raise (NoRootError if is_exhaustive else UnfoundRootError)(place.says(problem.system, message))
+
+
+def other_roots(problem: Problem, chosen: Root | None) -> list[Root]:
+    try:
+        roots, _ = all_roots(problem)
+    except InfinitelyMany:
+        with ctx.workprec(search_bits(problem.system)):
+            roots, _ = search(problem, None)
+    return [root for root in roots if chosen is None or not root.overlaps(chosen)]
+
+
+@lru_cache(maxsize=64)
+def _with_all_of_z(system: System, earlier: tuple[Stage, ...]) -> System:
+    """The system with the earlier stages that depend on z folded in, since they move along the path."""
+    unknowns, equations = list(system.unknowns), list(system.equations)
+    moving: set[sp.Symbol] = {system.spectral}
+    formulas: dict[sp.Symbol, sp.Expr] = {}
+    for stage in earlier:
+        if isinstance(stage, Assignment) and stage.value.free_symbols & moving:
+            formulas[stage.symbol] = stage.value.xreplace(formulas)
+            moving.add(stage.symbol)
+        elif isinstance(stage, System) and any(e.residual.free_symbols & moving for e in stage.equations):
+            unknowns += stage.unknowns
+            equations += stage.equations
+            moving.update(stage.symbols)
+    if len(moving) == 1:
+        return system
+    equations = [Equation(e.lhs.xreplace(formulas), e.rhs.xreplace(formulas)) for e in equations]
+    jacobian = tuple(tuple(e.residual.diff(u.symbol) for u in unknowns) for e in equations)
+    return System(tuple(unknowns), tuple(equations), jacobian, system.spectral)
+
+
+def _from_infinity(problem: Problem, earlier: tuple[Stage, ...], place: Place) -> Choice:
+    system, z = problem.system, problem.system.spectral
+    whole = Problem(_with_all_of_z(system, earlier), problem.values_at)
+    f = whole.residual()
+    if not f.balls[z].imag > 0:
+        raise NoRootError(place.says(system, f"{z} must lie above the real axis{place.at}."))
+    height = far_height(f)
+    # Terms of the size of the height cancel far up, and near an edge those of the size of 1/Im z.
+    bits = ctx.prec + (0 if f.costly else 64 * (int(float((height / f.balls[z].imag).log())) // 16 + 1))
+    with ctx.workprec(bits):
+        f = whole.residual()
+        far, decaying = roots_far_up(f, acb(f.balls[z].real, height))
+        if len(far) != 1:
+            count = f"{NUMBER_WORDS.get(len(far), len(far))} roots" if far else "no root"
+            message = (
+                f"{count} in the domain found to decay like -c/{z} as {z} goes to i∞{place.at}.\n"
+                f"Check the signs in the equations and the domains, or declare {z} complex and give a start."
+            )
+            raise (RootError if far else UnfoundRootError)(place.says(system, message))
+        x = continue_down(f, far[0], height)
+    root = None if x is None else problem.root_near(x[: len(system.unknowns)], bits)
+    if root is None:
+        message = f"the root could not be followed from i∞ down to {z}{place.at}: it meets another."
+        raise PrecisionError(place.says(system, message))
+    if (inside := problem.admit(root)) is None:
+        message = (
+            f"the root continued from i∞ ends outside the domain{place.at} ({listed([root.balls])}).\n"
+            'Check the signs in the equations, or declare the unknown "complex".'
+        )
+        raise NoRootError(place.says(system, message))
+    rule = (
+        f"the root that decays like -c/{z} at i∞" if decaying else "the only root found in the domain at i∞"
+    )
+    return Choice(inside, rule, "continued from there")

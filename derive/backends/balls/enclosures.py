@@ -1,0 +1,40 @@
+"""Nodes that exist only to keep an integrand's enclosures tight."""
+
+from collections.abc import Callable
+
+import sympy as sp
+from flint import acb, arb
+
+from resolvent.derive.backends.balls.elementary import ONE, UNIT, Ball, union
+
+
+class Share(sp.Function):
+    """x/(x + rest) for nonnegative arguments: it stays in [0, 1] where both vanish."""
+
+
+class Midpoint(sp.Function):
+    """The centre of a ball."""
+
+
+class Centred(sp.Function):
+    """Of g(x), g(centre), g'(x) and x: g(x), narrowed by the mean value theorem."""
+
+
+def _share(x: Ball, rest: Ball) -> Ball:
+    if rest.is_zero():
+        return ONE
+    ratio = x / (x + rest)
+    return ratio if ratio.is_finite() or type(ratio) is acb else UNIT
+
+
+def _centred(*balls: Ball) -> Ball:
+    value, centre, slope, x = balls
+    if not all(type(ball) is arb and ball.is_finite() for ball in balls):
+        return value
+    other = centre + slope * arb(0, x.rad())
+    if not other.rad() < value.rad() / 2:
+        return value
+    return union(max(value.lower(), other.lower()), min(value.upper(), other.upper()))
+
+
+ENCLOSURES: dict[type, Callable[..., Ball]] = {Share: _share, Midpoint: lambda x: x.mid(), Centred: _centred}

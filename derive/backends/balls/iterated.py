@@ -1,0 +1,238 @@
+"""One mean inside another, from point values between the cuts of each, with estimated errors.
+
+Beside a cusp such as √(u² + w²) each inner integral is nearly singular, and enclosing them all takes minutes.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from itertools import pairwise, repeat
+from typing import Any
+
+import sympy as sp
+from flint import acb, acb_poly, arb, ctx
+
+from resolvent.derive.backends.balls.cuts import Unlocated, irreducible, levels, swept
+from resolvent.derive.backends.balls.elementary import INF, ZERO, Ball
+from resolvent.derive.backends.balls.integrands import stable
+from resolvent.derive.backends.balls.measures import Bulk, bulk
+from resolvent.derive.backends.balls.panels import Unresolved
+from resolvent.derive.backends.balls.program import STEP_WORK, Program, Step, at_points, run
+from resolvent.derive.backends.balls.tanh_sinh import NEGLIGIBLE, integrate
+from resolvent.derive.calculus.expectations.atoms import value_on_atom
+from resolvent.derive.language import work
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.laws import MarchenkoPastur, Uniform
+
+Averaging = Callable[[Expectation], Any]
+
+# Of the bits that guard a result, the rules leave these uncomputed.
+SPARED_BITS = 24
+# The fewest bits of an inner integral, however little it matters.
+LEAST_BITS = 20
+# Where a Gaussian integrand must have died away.
+_FAR = [arb(side * 2**k) for k in (6, 8, 10, 22) for side in (1, -1)]
+
+
+def _quick(step: Step, values: Sequence[Any]) -> tuple[Callable[..., Any], list[Any]]:
+    """An operation of Arb's own and its operands, where that agrees with the careful one or is NaN."""
+    operands = [values[i] for i in step.operands]
+    if step.kind is sp.Abs:
+        return abs, operands
+    if step.kind is sp.Pow and type(power := operands[1]) is arb and power.is_exact():
+        if power == 2:
+            return operator.mul, [operands[0], operands[0]]
+        if power == 0.5 and type(operands[0][0]) is arb:
+            return arb.sqrt, operands[:1]
+        return operator.pow, operands
+    return step.operation, operands
+
+
+class _Line:
+    """An integrand times its density, at many values of its variable at once. `symbols` stay fixed."""
+
+    def __init__(
+        self,
+        f: sp.Expr,
+        law: Bulk,
+        polynomials: Sequence[sp.Expr],
+        symbols: Sequence[sp.Symbol],
+        moving: Sequence[sp.Symbol],
+        average: Averaging,
+    ) -> None:
+        self.program = Program([stable(f) * law.density], [*symbols, *moving], average)
+        self.slots = range(len(symbols), self.program.arity)
+        self.steps = self.program.depending_on(self.slots)
+        self.fixed = [step for step in self.program.steps if step not in self.steps]
+        self.plain, self.result = at_points(self.steps), self.program.results[0]
+        self.support = Program([law.low, law.high], symbols, average)
+        self.polynomials = [
+            Program(sp.Poly(p, moving[0]).all_coeffs(), symbols, average) for p in polynomials
+        ]
+
+    def load(self, fixed: Sequence[Ball]) -> list[Any]:
+        return run(self.fixed, self.program.load([*fixed, *(ZERO for _ in self.slots)]))
+
+    def __call__(self, loaded: list[Any], *columns: list[Ball]) -> list[Ball]:
+        values, count = list(loaded), len(columns[0])
+        values[self.slots.start : self.slots.stop] = columns
+        work.spend(count * (len(self.steps) + 4) * STEP_WORK / 3)
+        try:
+            for step in self.plain:
+                operation, operands = _quick(step, values)
+                values[step.slot] = list(
+                    map(operation, *(x if type(x) is list else repeat(x) for x in operands))
+                )
+            found: list[Ball] = values[self.result]
+            found = found if type(found) is list else [found] * count
+        except TypeError:  # Some of the values are not real.
+            found = [arb.nan()] * count
+        if not sum(found, ZERO).is_finite():
+            for i in (i for i in range(count) if not found[i].is_finite()):
+                loaded[self.slots.start : self.slots.stop] = [column[i] for column in columns]
+                found[i] = run(self.steps, loaded)[self.result]
+        return found
+
+    def cuts(self, fixed: Sequence[Ball]) -> list[arb]:
+        """The ends of the support, and between them the real parts of the zeros that lie near it."""
+        low, high = (end.real.mid() for end in self.support(fixed))
+        near = (high - low) / 8 if high.is_finite() else arb(1)
+        roots = [root for p in self.polynomials for root in _roots(p(fixed))]
+        inside = [root.real.mid() for root in roots if not abs(root.imag) > near and low < root.real < high]
+        if high == INF:
+            # A long piece would have few nodes where the mass is.
+            far = [12 * x.sgn() for x in inside if abs(x) > 16]
+            inside += far if any(abs(x) < 1 for x in inside) else [ZERO, *far]
+        points = sorted([low, *inside, high])
+        tiny = arb(2) ** (16 - ctx.prec)
+        return points[:1] + [b for a, b in pairwise(points) if not b - a <= abs(a).min(abs(b)) * tiny]
+
+
+def _roots(coefficients: list[acb]) -> list[acb]:
+    """Of the polynomial with these coefficients, the leading one first."""
+    if not all(c.is_finite() for c in coefficients):
+        return []
+    while coefficients and coefficients[0].contains(0):
+        coefficients = coefficients[1:]
+    match [c.mid() for c in coefficients]:
+        case [] | [_]:
+            return []
+        case [a, b]:
+            return [(-b / a).mid()]
+        case [a, b, c]:
+            gap = (b * b - 4 * a * c).mid().sqrt()
+            return [((sign * gap - b) / (2 * a)).mid() for sign in (1, -1)]
+        case middles:
+            # Arb's iteration is slow to separate a cluster, unless that is centred and spread out.
+            centre, degree = (-middles[1] / middles[0] / (len(middles) - 1)).mid(), len(middles) - 1
+            moved = (acb_poly(middles[::-1])(acb_poly([centre, 1])) * (1 / middles[0])).coeffs()
+            size = max(c.mid().abs_upper().root(degree - k).upper() for k, c in enumerate(moved[:-1]))
+            if size.is_zero():
+                return [centre]
+            spread = acb_poly([(c.mid() / size ** (degree - k)).mid() for k, c in enumerate(moved)])
+            try:
+                return [(centre + size * x).mid() for x in spread.roots(tol=arb(2) ** (32 - ctx.prec))]
+            except ValueError:
+                raise Unresolved("two kinks could not be told apart") from None
+
+
+class Iterated:
+    """The part of a mean over means that is not on its atoms. Raises Unlocated if it cannot be cut."""
+
+    def __init__(self, node: Expectation, symbols: Sequence[sp.Symbol], average: Averaging) -> None:
+        w = sp.Dummy("w", **node.law.facts)
+        f, law = unfold(node.integrand).xreplace({node.variables[0]: w}), bulk(node.law, w)
+        self.node = node
+        self.inner: list[_Line] = []
+        means: dict[Expectation, sp.Expr] = {}
+        slots: list[sp.Symbol] = []
+        found: list[sp.Expr] = []
+        self.is_bounded = law.high is not sp.oo
+        for mean in sp.ordered(e for e in f.atoms(Expectation) if w in e.free_symbols):
+            if len(mean.variables) > 1 or mean.law.has(w):
+                raise Unlocated
+            u = sp.Dummy("u", **mean.law.facts)
+            g, inner_law = mean.integrand.xreplace({mean.variables[0]: u}), bulk(mean.law, u)
+            if any(e.free_symbols & {u, w} for e in g.atoms(Expectation)) or not g.has(u):
+                raise Unlocated
+            both = levels(g, u, w)
+            curves = irreducible((level for level in both if level.has(u)), u)
+            marks = [sp.S.Zero] if inner_law.high is sp.oo else [inner_law.low, inner_law.high]
+            found += [*(level for level in both if not level.has(u)), *swept(curves, u, w, marks)]
+            self.is_bounded &= inner_law.high is not sp.oo
+            self.inner.append(_Line(g, inner_law, curves, [*symbols, w], [u], average))
+            slots.append(sp.Dummy(real=mean.is_real))
+            means[mean] = slots[-1] + _atom(mean, g, u)
+            found += levels(_atom(mean, g, u), w)
+        found += levels(f, w)
+        self.outer = _Line(f.xreplace(means), law, irreducible(found, w), symbols, [w, *slots], average)
+        self.density = _Line(sp.S.One, law, [], symbols, [w], average)
+
+    def __call__(self, parameters: Sequence[Ball], bits: int) -> Ball:
+        bits = max(bits - SPARED_BITS, 3 * bits // 4)
+        with ctx.workprec(2 * bits + 96):
+            value = self._integral(parameters, bits, LEAST_BITS)
+            # The integrand may be large where the weights are small.
+            is_sharp = value.rel_accuracy_bits() > bits - 16 or value.contains(0)
+            if value.contains(0) and _is_odd(self.node):
+                return ZERO
+            return value if is_sharp else self._integral(parameters, bits, bits)
+
+    def _integral(self, parameters: Sequence[Ball], bits: int, least: int) -> Ball:
+        """An inner integral gets the bits that its weight calls for, and `least` or more if it has one."""
+        loaded, weighing = self.outer.load(parameters), self.density.load(parameters)
+
+        def f(nodes: list[arb], weights: list[arb]) -> list[Ball]:
+            shares = map(operator.mul, weights, self.density(weighing, nodes))
+            needs = [-8 if x.is_zero() else max(least, min(bits, bits + 4 + _log2(x))) + 2 for x in shares]
+            columns = [
+                [_mean(line, [*parameters, w], need, bits) for w, need in zip(nodes, needs, strict=True)]
+                for line in self.inner
+            ]
+            return self.outer(loaded, nodes, *columns)
+
+        return _checked(f, self.outer.cuts(parameters), bits, bits)
+
+
+def _atom(mean: Expectation, g: sp.Expr, u: sp.Symbol) -> sp.Expr:
+    if not isinstance(mean.law, MarchenkoPastur):
+        return sp.S.Zero
+    c = mean.law.ratio
+    return sp.Piecewise(((1 - 1 / c) * unfold(value_on_atom(g, u, sp.S.Zero)), c > 1), (0, True))
+
+
+def _is_odd(node: Expectation) -> bool:
+    """Whether a reflection of its laws changes the integrand's sign. No digits could show a mean of 0."""
+    factor, inner = node.integrand.as_independent(Expectation, as_Add=False)
+    if not isinstance(inner, Expectation):
+        return False
+    f = unfold(factor * inner.integrand)
+    mirrors = [
+        {
+            mean.variables[0]: (sp.Add(*mean.law.args) if isinstance(mean.law, Uniform) else 0)
+            - mean.variables[0]
+        }
+        for mean in (node, inner)
+        if not isinstance(mean.law, MarchenkoPastur)
+    ]
+    both = {x: image for mirror in mirrors for x, image in mirror.items()}
+    return any(sp.expand(f + f.xreplace(mirror)) == 0 for mirror in (*mirrors, both))
+
+
+def _log2(x: Ball) -> int:
+    return int(math.log2(min(max(float(x.abs_upper()), 1e-300), 1.0))) if x.is_finite() else 0
+
+
+def _mean(line: _Line, fixed: Sequence[Ball], bits: int, depth: int) -> Ball:
+    loaded = line.load(fixed)
+    return _checked(lambda nodes, _: line(loaded, nodes), line.cuts(fixed), bits, depth)
+
+
+def _checked(f: Callable[[list[arb], list[arb]], list[Ball]], cuts: list[arb], bits: int, depth: int) -> Ball:
+    value = integrate(f, cuts, bits, depth)
+    if cuts[-1] == INF:
+        far = [x for x in _FAR if not 2 * cuts[1].min(ZERO) <= x <= 2 * cuts[-2].max(ZERO)]
+        if far and any(abs(y) > value.rad() + NEGLIGIBLE for y in f(far, [ZERO] * len(far))):
+            raise Unresolved("its integrand does not decay like a Gaussian")
+    return value

@@ -1,0 +1,167 @@
+"""Which root is meant: checked at one point for `eval`, and over the parameters' domains for `derive`."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import sympy as sp
+
+from resolvent.derive.backends.balls.branch import NoRootError, other_roots
+from resolvent.derive.backends.balls.newton import Root, is_costly
+from resolvent.derive.backends.balls.regulator_limit import NoLimitError
+from resolvent.derive.backends.balls.stages import Evaluation
+from resolvent.derive.backends.balls.uniqueness import between_critical_values, proof_of_uniqueness
+from resolvent.derive.kernel.stages import Kernel, System
+from resolvent.derive.language.errors import PrecisionError, RootError, UndefinedError
+from resolvent.derive.language.model import Point
+
+# A survey takes at most this many of the sampled points, divided by the square of the number of unknowns.
+SURVEY_POINTS = 192
+SPECTRAL_SURVEY_POINTS = 24
+COSTLY_SURVEY_POINTS = 4
+APPROACH_SURVEY_POINTS = 4
+# And no more points than this over the number of operations in the equations.
+SURVEY_OPERATIONS = 2000
+LINE_BASES = 6
+LINE_POINTS = 120
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The unknowns by name, and how their root was picked. `others` is filled for systems with starts."""
+
+    root: dict[str, complex]
+    method: str
+    others: tuple[dict[str, complex], ...] = ()
+
+
+def _systems(kernels: Sequence[Kernel]) -> Iterator[tuple[int, int, System]]:
+    for index, kernel in enumerate(kernels):
+        for position, stage in enumerate(kernel.stages):
+            if isinstance(stage, System):
+                yield index, position, stage
+
+
+def _by_name(system: System, root: Root) -> dict[str, complex]:
+    return {unknown.name: complex(ball) for unknown, ball in zip(system.unknowns, root.balls, strict=True)}
+
+
+def check_branch(
+    kernels: Sequence[Kernel], point: Point, guess: Mapping[str, complex] | None = None
+) -> Branch:
+    """Apply the branch rule to every system at a point. Raises RootError for no root or several."""
+    evaluation = Evaluation(kernels, point, guess)
+    root: dict[str, complex] = {}
+    methods, others = [], []
+    for index, position, system in _systems(kernels):
+        problem, choice = evaluation.choice(index, position)
+        root |= _by_name(system, choice.root)
+        methods.append(choice.method)
+        if system.has_start and system.spectral is None and proof_of_uniqueness(system) is None:
+            others += [_by_name(system, other) for other in other_roots(problem, choice.root)]
+    return Branch(root, "; ".join(methods), tuple(others))
+
+
+def survey(kernel: Kernel, points: Sequence[Point], pinned: bool = False) -> str:
+    """What is established about the branch, for a docstring. Empty if the kernel has no system.
+
+    Raises RootError if a point has several roots, or none has one. With `pinned`, all the points given
+    are looked at and no others.
+    """
+    return " ".join(
+        _survey(kernel, position, system, points, pinned) for _, position, system in _systems([kernel])
+    )
+
+
+def _survey_approach(
+    kernel: Kernel, position: int, subject: str, points: Sequence[Point], pinned: bool
+) -> str:
+    """The rule leaves no choice, so this asks only whether the limit exists anywhere."""
+    stride = 1 if pinned else -(-len(points) // APPROACH_SURVEY_POINTS) or 1
+    failures: list[Exception] = []
+    reached = 0
+    for offset in range(stride):
+        for point in points[offset::stride]:
+            try:
+                Evaluation([kernel], point).choice(0, position)
+                reached += 1
+            except (NoRootError, UndefinedError, PrecisionError) as error:
+                failures.append(error)
+        if reached or len(failures) >= SPECTRAL_SURVEY_POINTS:
+            break
+    # A sample can miss a narrow gap of the spectrum, so it refuses nothing.
+    if failures and not reached and (pinned or not kernel.parameters):
+        raise failures[0]
+    total, missing = reached + len(failures), sum(isinstance(error, NoLimitError) for error in failures)
+    parts = [f"it was followed to the end at {reached}"]
+    parts += [f"an inverse has no limit at {missing}"] * bool(missing)
+    parts += [f"nothing could be decided at {len(failures) - missing}"] * (len(failures) > missing)
+    return (
+        f"The branch for the inverse of {subject} is continued from far off the real axis. "
+        f"Of {total} {'given' if pinned else 'sampled'} point{'s' * (total != 1)}, {', and '.join(parts)}."
+    )
+
+
+def _survey(kernel: Kernel, position: int, system: System, points: Sequence[Point], pinned: bool) -> str:
+    if system.approach is not None:
+        return _survey_approach(kernel, position, system.approach.subject, points, pinned)
+    by_count = system.spectral is None and not system.has_start
+    proof = proof_of_uniqueness(system) if system.spectral is None else None
+    placed: list[Point] = []
+    if not pinned:
+        most = (
+            COSTLY_SURVEY_POINTS
+            if is_costly(system)
+            else max(8, SURVEY_POINTS // max(2, len(system.unknowns) ** 2))
+        )
+        most = most if system.spectral is None else min(most, SPECTRAL_SURVEY_POINTS)
+        length = sp.count_ops([equation.residual for equation in system.equations])
+        most = min(most, max(COSTLY_SURVEY_POINTS, SURVEY_OPERATIONS // (length + 1)))
+        points = points[:: -(-len(points) // most) or 1]
+        if by_count and proof is None:
+            bases = points[:: -(-len(points) // LINE_BASES) or 1]
+            placed = list(islice(between_critical_values(kernel, position, bases), LINE_POINTS))
+    methods: Counter[str] = Counter()
+    failures: list[Exception] = []
+    crowded, rules = 0, set()
+    for point in (*points, *placed):
+        try:
+            problem, choice = Evaluation([kernel], point).choice(0, position)
+        except (NoRootError, UndefinedError, PrecisionError) as error:
+            failures.append(error)
+            continue
+        methods[choice.how] += 1
+        rules.add(choice.rule)
+        if system.has_start and system.spectral is None and proof is None:
+            crowded += bool(other_roots(problem, choice.root))
+    total = len(points) + len(placed)
+    if not total:
+        raise ValueError("A survey needs at least one point.")
+    if not methods:
+        raise RootError(
+            f"{failures[0]}" + (f"\nNone of the {total} points tried has one." if total > 1 else "")
+        )
+
+    if system.spectral is not None:
+        rule = f"The branch is {' or '.join(sorted(rules))}, continued down to {system.spectral}."
+        finding = "it was followed down and ended in the domain"
+    elif proof is not None:
+        rule = f"There is at most one root in the domain for all parameters, proved by {proof}."
+        finding = "it exists"
+    elif system.has_start:
+        rule, finding = "The root is the one reached from the start.", "it was reached"
+    else:
+        rule = "It is not proved that the root is unique, so the domain is searched at each point."
+        finding = "exactly one was found"
+    where = f"{total} {'given' if pinned else 'sampled'} point{'s' * (total != 1)}"
+    where += f" ({len(placed)} placed between the zeros of the discriminant)" if placed else ""
+    parts = [f"{finding} at {methods.total()}"]
+    if by_count and proof is None:
+        counts = (how if len(methods) == 1 else f"{n} {how}" for how, n in sorted(methods.items()))
+        parts[0] += f" ({'; '.join(counts)})"
+    missing = sum(isinstance(error, NoRootError) for error in failures)
+    parts += [f"other roots were found in the domain at {crowded}"] * bool(crowded)
+    parts += [f"no root was found at {missing}"] * bool(missing)
+    parts += [f"nothing could be decided at {len(failures) - missing}"] * (len(failures) > missing)
+    return f"{rule} Of {where}, {', and '.join(parts)}."

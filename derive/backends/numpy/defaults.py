@@ -1,0 +1,66 @@
+"""Defaults that are formulas in other parameters, computed as definitions are."""
+
+from dataclasses import replace
+from graphlib import TopologicalSorter
+
+import sympy as sp
+
+from resolvent.derive.backends.numpy.layout import bracketed
+from resolvent.derive.backends.numpy.names import python_name
+from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.stable import stable_form
+from resolvent.derive.calculus.dead_branches import switched_off
+from resolvent.derive.kernel.stages import Assignment, Kernel, rewritten
+from resolvent.derive.language.domains import POSITIVE
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.model import Parameter
+
+
+def follows_others(parameter: Parameter) -> bool:
+    return parameter.default is not None and bool(parameter.default.free_symbols)
+
+
+def _following(kernel: Kernel) -> dict[Parameter, sp.Expr]:
+    """The parameters with such a default, each after those that it uses, and their formulas."""
+    found = {p.symbol: p for p in kernel.parameters if follows_others(p)}
+    formulas = {x: switched_off(unfold(p.default)) for x, p in found.items()}
+    order = TopologicalSorter({x: [*sp.ordered(f.free_symbols)] for x, f in formulas.items()}).static_order()
+    return {found[x]: formulas[x] for x in order if x in found}
+
+
+def switches(kernel: Kernel) -> dict[Parameter, Parameter]:
+    """For each, a hidden parameter that is 2 where the default is taken, and else 1."""
+    return {p: Parameter(POSITIVE.symbol(f"_source_of_{p.name}"), POSITIVE) for p in _following(kernel)}
+
+
+def print_defaults(kernel: Kernel) -> tuple[list[str], list[str]]:
+    """A function for each default, and the lines of `evaluate` that set its switch and its rounded value."""
+    own = {p.name: p for p in kernel.parameters}
+    functions, lines = [], []
+    for (parameter, formula), switch in zip(
+        _following(kernel).items(), switches(kernel).values(), strict=True
+    ):
+        name, needs = python_name(parameter.name, own), [*sp.ordered(formula.free_symbols)]
+        printer = Printer(True, any(own[x.name].domain.is_complex for x in (parameter.symbol, *needs)))
+        functions.append(
+            printer.function(f"_default_of_{name}", [*printer.constants, *needs], [stable_form(formula)])
+        )
+        given = ", ".join(f'"{key}": {key}' for key in (python_name(x.name, own) for x in needs))
+        lines += [f"    {switch.name} = 2 if {name} is None else 1", f"    if {name} is None:"]
+        lines += bracketed(f"{name} = _default(", [f"_default_of_{name}", f"{{{given}}}"], ")", 8)
+    return functions, lines
+
+
+def with_switches(kernel: Kernel) -> Kernel:
+    """The formulas take such a default unrounded, from a first stage. The root's path needs its parameter."""
+    hidden, exact, first = switches(kernel), dict[sp.Symbol, sp.Symbol](), []
+    for parameter, formula in _following(kernel).items():
+        if parameter.domain.kind != "upper":
+            x = parameter.symbol
+            value = sp.Piecewise(
+                (formula.xreplace(exact), hidden[parameter].symbol > sp.Rational(3, 2)), (x, True)
+            )
+            exact[x] = sp.Dummy(x.name, **x.assumptions0)
+            first.append(Assignment(exact[x], value))
+    kernel = rewritten(kernel, lambda formula: formula.xreplace(exact)) if exact else kernel
+    return replace(kernel, parameters=(*kernel.parameters, *hidden.values()), stages=(*first, *kernel.stages))

@@ -1,0 +1,255 @@
+"""Formulas that bound the rounding error of other formulas, to first order.
+
+Most points of a guarded module lose no digits. These bounds show that at little cost, since only a sum of
+terms with mixed signs, or a function of an inexact argument, adds anything that is not a constant.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from resolvent.derive.backends.numpy.elimination import reduced_outputs
+from resolvent.derive.backends.numpy.stable import stable_form
+from resolvent.derive.kernel.stages import (
+    Assignment,
+    Kernel,
+    LinearSystem,
+    System,
+    formulas,
+    has_links,
+    stage_formulas,
+)
+from resolvent.derive.language import records
+from resolvent.derive.language.functions import erfcx
+from resolvent.derive.runtime.arrays import Array
+
+# The relative error that passes, in roundings: 3e-14.
+LIMIT = 270
+MAX_OPERATIONS = 600
+_SMOOTH = records.having(lambda record: record.is_holomorphic)
+# Those that can overflow or underflow at a moderate argument.
+_STEEP = (*records.having(lambda record: record.growth == "exponential" or 0 in record.levels), erfcx)
+
+
+class NoScreenError(Exception):
+    """A formula has a complex value or an integral."""
+
+
+def cramer(
+    symbols: Sequence[sp.Symbol], matrix: Sequence[Sequence[sp.Expr]], rhs: Sequence[sp.Expr]
+) -> list[Assignment]:
+    """A small linear system as plain assignments."""
+    named = sp.Matrix(len(rhs), len(rhs) + 1, lambda i, j: sp.Dummy(f"row{i + 1}_{j + 1}", real=True))
+    entries = [value for row, last in zip(matrix, rhs, strict=True) for value in (*row, last)]
+    square, determinant = named[:, :-1], sp.Dummy("determinant", real=True)
+    solution = square.adjugate() * named[:, -1] / determinant
+    values = [*zip(named, entries, strict=True), (determinant, square.det(method="berkowitz"))]
+    return [Assignment(*pair) for pair in (*values, *zip(symbols, solution, strict=True))]
+
+
+def plain_statements(kernel: Kernel) -> list[Assignment]:
+    """Every stage but the systems. Beyond two unknowns a linear stage needs pivoting, and is refused."""
+    found = []
+    for stage in kernel.stages:
+        if isinstance(stage, Assignment):
+            found.append(stage)
+        elif isinstance(stage, LinearSystem) and len(stage.symbols) <= 2:
+            found += cramer(stage.symbols, stage.matrix, stage.rhs)
+        elif not isinstance(stage, System):
+            raise NoScreenError
+    return [Assignment(statement.symbol, stable_form(statement.value)) for statement in found]
+
+
+class _Bounds:
+    """Relative errors, in roundings. A symbol with no entry in `known` is exact."""
+
+    def __init__(self) -> None:
+        self.known: dict[sp.Basic, sp.Expr] = {}
+        self.statements: list[Assignment] = []
+
+    def named(self, bound: sp.Expr) -> sp.Expr:
+        if all(term.as_coeff_Mul()[1].is_Atom for term in sp.Add.make_args(bound)):
+            return bound
+        self.statements.append(Assignment(sp.Dummy(f"error{len(self.statements) + 1}", positive=True), bound))
+        return self.statements[-1].symbol
+
+    def __call__(self, node: sp.Basic) -> sp.Expr:
+        if node not in self.known:
+            self.known[node] = self.named(self._bound(node))
+        return self.known[node]
+
+    def absolute(self, node: sp.Expr) -> sp.Expr:
+        terms = sp.Add.make_args(node)
+        return sp.Add(*(_size(term) * (self(term) + len(terms) - 1) for term in terms))
+
+    def _bound(self, node: sp.Basic) -> sp.Expr:
+        if node.is_Atom:
+            if node is sp.I:
+                raise NoScreenError
+            return sp.Integer(not (node.is_Symbol or (node.is_Integer and abs(node) < 2**53)))
+        if node.is_Mul:
+            return sp.Add(*map(self, node.args), len(node.args) - 1)
+        if node.is_Add:
+            bounds = [self(term) for term in node.args]
+            is_one_signed = all(t.is_nonnegative for t in node.args) or all(
+                t.is_nonpositive for t in node.args
+            )
+            if is_one_signed:
+                # The largest of the bounds is at most the one that takes the largest of each coefficient.
+                parts = [sp.S(bound).as_coefficients_dict() for bound in bounds]
+                keys = {key for part in parts for key in part}
+                return sp.Add(*(key * max(part[key] for part in parts) for key in keys), len(bounds) - 1)
+            return self.absolute(node) / _size(node)
+        if node.is_Pow and node.exp.is_Rational:
+            rounded = sp.Abs(node.exp * sp.log(node.base)) if node.exp.q > 2 else 0
+            return abs(node.exp) * self(node.base) + sp.ceiling(abs(node.exp)) + rounded
+        if node.is_Pow:
+            # Under a negative base, the exponent must also keep its last digit.
+            growth = _size(sp.log(_size(node.base))) + (0 if node.base.is_nonnegative else sp.S.One / 2**30)
+            return 2 + _size(node.exp) * (self(node.base) + growth * self(node.exp))
+        if isinstance(node, records.STEPS):
+            return self(node.args[0]) / 2**30
+        if isinstance(node, sp.Abs):
+            return self(node.args[0])
+        if isinstance(node, sp.Max | sp.Min):
+            return sp.Add(*(self(part) for part in node.args))
+        if isinstance(node, _SMOOTH):
+            x, y = node.args[0], sp.Dummy(real=True)
+            slope = node.func(y).diff(y).xreplace({y: x})
+            return 4 + _size(x * slope / node) * (self(x) + 1)
+        if isinstance(node, sp.Piecewise):
+            # A condition is taken as computed, so its sides must differ by more than their errors.
+            tests = [
+                self._test(relation) for _, condition in node.args for relation in condition.atoms(sp.Rel)
+            ]
+            return sp.Piecewise(*((self(value), condition) for value, condition in node.args)) + sp.Add(
+                *tests
+            )
+        raise NoScreenError
+
+    def _test(self, relation: sp.Rel) -> sp.Expr:
+        return self(relation.lhs - relation.rhs) / 2**30
+
+    def of_root(self, system: System, found: Sequence[sp.Symbol]) -> list[Assignment]:
+        """One Newton step from the root as `found`, in the working precision, and the error after it."""
+        if len(found) > 2:
+            raise NoScreenError
+        at = dict(zip(system.symbols, found, strict=True))
+        residuals = [stable_form(equation.residual).xreplace(at) for equation in system.equations]
+        jacobian = [[stable_form(entry).xreplace(at) for entry in row] for row in system.jacobian]
+        (a, *rest), *others = jacobian
+        determinant, adjugate = a, [[sp.S.One]]
+        if others:
+            (b,), ((c, d),) = rest, others
+            determinant, adjugate = a * d - b * c, [[d, -b], [-c, a]]
+        steps = [sp.Add(*map(sp.Mul, row, residuals)) / determinant for row in adjugate]
+        # What the step leaves is of second order, and more where the determinant cancels.
+        left = sp.Add(*((step / x) ** 2 for step, x in zip(steps, found, strict=True)))
+        doubt = self.named((self.named(left * 2**48) * 2**48 + 1) * self(determinant) / 2**30)
+        slack = [self.named(self.absolute(residual)) for residual in residuals]
+        for symbol, x, row in zip(system.symbols, found, adjugate, strict=True):
+            moved = sp.Add(*(_size(entry) * error for entry, error in zip(row, slack, strict=True)))
+            self.known[symbol] = self.named(moved / _size(determinant * x) + doubt + 1)
+        return [
+            Assignment(*pair)
+            for pair in zip(system.symbols, map(sp.Add, found, (-s for s in steps)), strict=True)
+        ]
+
+
+def _size(node: sp.Expr) -> sp.Expr:
+    return node if node.is_nonnegative else -node if node.is_nonpositive else sp.Abs(node, evaluate=False)
+
+
+def _is_steep(node: sp.Basic) -> bool:
+    return isinstance(node, _STEEP) or bool(node.is_Pow and not node.exp.is_Rational)
+
+
+def _safe_octaves(statements: Sequence[Assignment], others: Sequence[sp.Expr]) -> int:
+    """Nothing overflows or underflows while the inputs and the steep parts are within 2 to ± this power."""
+    known: dict[sp.Basic, Array] = {}
+
+    def octaves(node: sp.Basic) -> Array:
+        """(a, b): no part of the formula is beyond about 2^±(a + b·k) if the inputs are within 2^±k."""
+        if node not in known:
+            parts = np.array([np.zeros(2), *map(octaves, node.args)])
+            if node.is_Rational:
+                known[node] = np.array([abs(node.p.bit_length() - node.q.bit_length()), 0.0])
+            elif node.is_Symbol or _is_steep(node):
+                known[node] = np.maximum(parts.max(axis=0), [0, 1])
+            elif node.is_Pow:
+                known[node] = max(1, float(abs(node.exp))) * parts[1]
+            else:
+                known[node] = parts.sum(axis=0) if node.is_Mul else parts.max(axis=0)
+        return known[node]
+
+    for statement in statements:
+        known[statement.symbol] = octaves(statement.value)
+    fixed, growth = np.max([[0, 1], *map(octaves, [*(s.symbol for s in statements), *others])], axis=0)
+    return int((800 - fixed) / growth) if fixed < 800 else 0
+
+
+def plain_reach(kernel: Kernel) -> float:
+    """The factor of 1 within which the parameters and roots make nothing overflow or underflow, or 0."""
+    if sp.Tuple(*formulas(kernel)).find(_is_steep):
+        return 0
+    statements = []
+    for stage in kernel.stages:
+        if isinstance(stage, Assignment):
+            statements.append(stage)
+        elif isinstance(stage, LinearSystem):
+            # By Cramer's rule, a quotient of two determinants.
+            largest = sp.Add(*stage_formulas(stage), evaluate=False)
+            bound = sp.Pow(largest, 2 * len(stage.rhs), evaluate=False)
+            statements += [Assignment(symbol, bound) for symbol in stage.symbols]
+    residuals = [e.residual for s in kernel.stages if isinstance(s, System) for e in s.equations]
+    return 2.0 ** _safe_octaves(statements, [*map(stable_form, [*kernel.outputs.values(), *residuals])])
+
+
+class Screen(NamedTuple):
+    """The outputs, from the roots as found, each with a bound on its relative error in roundings."""
+
+    roots: list[sp.Symbol]
+    statements: list[Assignment]
+    outputs: list[sp.Expr]
+    errors: list[sp.Expr]
+
+
+def screened(kernel: Kernel) -> Screen | None:
+    if has_links(kernel) or sp.count_ops([*kernel.outputs.values(), *formulas(kernel)]) > MAX_OPERATIONS:
+        return None
+    bounds = _Bounds()
+    systems = [stage for stage in kernel.stages if isinstance(stage, System)]
+    outputs = [stable_form(value) for value in reduced_outputs(kernel)]
+    roots: list[sp.Symbol] = []
+    polished: list[Assignment] = []
+    try:
+        statements = plain_statements(kernel)
+        waiting = iter(statements)
+        for stage in kernel.stages:
+            if isinstance(stage, System):
+                found = [sp.Dummy(f"{x.name}_found", **x.assumptions0) for x in stage.symbols]
+                roots += found
+                polished += bounds.of_root(stage, found)
+                continue
+            while stage.symbols[-1] not in bounds.known:
+                statement = next(waiting)
+                bounds.known[statement.symbol] = bounds(statement.value)
+        errors = [bounds(value) for value in outputs]
+    except NoScreenError:
+        return None
+    # Within this range nothing overflows or underflows on the way, which the bounds would not see.
+    whole = [*outputs, *(s.value for s in statements), *(e.residual for s in systems for e in s.equations)]
+    if not (reach := _safe_octaves(statements, whole)):
+        return None
+    sizes = [
+        _size(x) for x in (*(p.symbol for p in kernel.parameters), *(x for s in systems for x in s.symbols))
+    ]
+    steep = [_size(node) for node in sp.ordered(sp.Tuple(*whole).find(_is_steep)) if not node.is_zero]
+    spread, growth = (sp.Add(*(x + sp.Pow(x, -1, evaluate=False) for x in group)) for group in (sizes, steep))
+    is_moderate = sp.And(spread < 2 ** min(reach, 52), growth < sp.Float(2.0**reach))
+    extreme = bounds.named(sp.Piecewise((0, is_moderate), (sp.oo, True)))
+    return Screen(
+        roots, [*polished, *statements, *bounds.statements], outputs, [error + extreme for error in errors]
+    )

@@ -1,0 +1,274 @@
+"""One SymPy expression as NumPy text."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from functools import reduce
+from typing import NamedTuple
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from resolvent.derive.language.errors import InputError
+
+# In a guarded module, constants that float64 cannot hold are built from these two arguments.
+ONE = sp.Dummy("one", positive=True)
+PI = sp.Dummy("pi", positive=True)
+
+
+class as_complex(sp.Function):
+    """Its argument as a complex number with no negative zero, so that a branch cut has its principal side."""
+
+
+_CALLS = {
+    **{name: f"np.{name}" for name in "exp expm1 log log1p sin cos tan sinh cosh tanh sign floor".split()},  # noqa: SIM905
+    **{name: f"np.arc{name[1:]}" for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh", "atan2")},
+    **{name: f"_{name}" for name in ("erf", "erfc", "erfcx")},
+    "Abs": "np.abs",
+    "re": "np.real",
+    "im": "np.imag",
+    "arg": "np.angle",
+    "conjugate": "np.conj",
+    "sigmoid": "_expit",
+    "normal_cdf": "_ndtr",
+}
+_RECIPROCALS = {
+    "sech": "np.cosh",
+    "csch": "np.sinh",
+    "coth": "np.tanh",
+    "cot": "np.tan",
+    "sec": "np.cos",
+    "csc": "np.sin",
+}
+
+
+class Binding(IntEnum):
+    COMPARISON = 0
+    LOGIC = 1
+    SUM = 2
+    PRODUCT = 3
+    POWER = 4
+    CALL = 5
+    NAME = 6
+
+
+class Code(NamedTuple):
+    text: str
+    binding: Binding
+
+    def at(self, binding: Binding) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+
+def _call(function: str, *arguments: Code | str) -> Code:
+    return Code(
+        f"{function}({', '.join(a if isinstance(a, str) else a.text for a in arguments)})", Binding.CALL
+    )
+
+
+def _is_float64(number: sp.Rational) -> bool:
+    return bool(abs(number.p) < 2**53 and number.q < 2**53 and number.q & (number.q - 1) == 0)
+
+
+class ExpressionPrinter:
+    """Prints expressions. Any part longer than `width` is handed to `hoist`, which returns a name for it."""
+
+    def __init__(
+        self,
+        name: Callable[[sp.Symbol], str],
+        hoist: Callable[[str], str],
+        width: int,
+        guarded: bool,
+        complex_valued: bool,
+        single: bool = False,
+    ) -> None:
+        self._name, self._hoist, self._width, self._guarded = name, hoist, width, guarded
+        self._complex_valued, self._single = complex_valued, single
+
+    def __call__(self, expression: sp.Basic) -> str:
+        return self._code(expression).text
+
+    def _code(self, node: sp.Basic) -> Code:
+        if node.is_Symbol:
+            return Code(self._name(node), Binding.NAME)
+        if node.is_Atom:
+            return self._narrowed(self._constant(node))
+        if node.is_Add:
+            return self._sum(node)
+        if node.is_Mul or (node.is_Pow and node.exp.is_Number and node.exp.is_negative):
+            return self._product(node)
+        if node.is_Pow:
+            return self._power(node.base, node.exp)
+        if isinstance(node, sp.Piecewise):
+            return self._cases(list(node.args))
+        return self._function(node)
+
+    def _narrowed(self, constant: Code) -> Code:
+        """In compiled code a plain number would turn float32 into float64."""
+        return _call("_single", constant) if self._single else constant
+
+    def _named(self, code: Code) -> Code:
+        return code if code.binding == Binding.NAME else Code(self._hoist(code.text), Binding.NAME)
+
+    def _fitted(self, build: Callable[..., Code], *parts: Code) -> Code:
+        """`build(*parts)`, with its longest parts named until it fits."""
+        pieces = list(parts)
+        for i in sorted(range(len(parts)), key=lambda i: -len(parts[i].text)):
+            if len(build(*pieces).text) <= self._width:
+                break
+            pieces[i] = self._named(pieces[i])
+        return build(*pieces)
+
+    def _binary(self, left: Code, operator: str, right: Code, binding: Binding) -> Code:
+        tighter = Binding(binding + 1)
+        return self._fitted(
+            lambda a, b: Code(f"{a.at(binding)} {operator} {b.at(tighter)}", binding), left, right
+        )
+
+    def _constant(self, node: sp.Basic) -> Code:
+        if node.is_Rational:
+            if node.is_negative:
+                return Code(f"-{self._constant(-node).text}", Binding.PRODUCT)
+            if node.is_Integer and _is_float64(node):
+                return Code(str(node), Binding.NAME)
+            if self._guarded and not _is_float64(node):
+                return self._product(node)
+            if max(node.p, node.q) < 1000 and sp.Rational(repr(float(node))) != node:
+                return Code(f"{node.p} / {node.q}", Binding.PRODUCT)
+            if not 0 < float(node) < float("inf"):
+                raise InputError(
+                    f"The constant {sp.N(node, 3)} is outside the range of float64. Use --digits."
+                )
+            return Code(repr(float(node)).replace("e+", "e"), Binding.NAME)
+        if self._guarded and node in (sp.pi, sp.E):
+            return self._code(PI) if node is sp.pi else _call("np.exp", self._code(ONE))
+        if node is sp.S.NegativeInfinity:
+            return Code("-np.inf", Binding.PRODUCT)
+        names = {
+            sp.pi: "np.pi",
+            sp.E: "np.e",
+            sp.I: "1j",
+            sp.oo: "np.inf",
+            sp.nan: "np.nan",
+            sp.zoo: "np.nan",
+        }
+        return Code(
+            names.get(node) or repr(bool(node) if node in (sp.true, sp.false) else float(node)), Binding.NAME
+        )
+
+    def _exact(self, node: sp.Expr) -> Code:
+        """A value that a function may be applied to without rounding it to float64."""
+        if self._guarded and node.is_Rational:
+            return self._code(ONE) if node == 1 else self._product(sp.Mul(node, ONE, evaluate=False))
+        return self._code(node)
+
+    def _whole(self, number: int) -> Code:
+        """An integer of any size, in pieces that float64 holds."""
+        pieces = []
+        while number >= 2**53:
+            number, low = divmod(number, 10**15)
+            pieces.append(low)
+        code = self._narrowed(Code(str(number), Binding.NAME))
+        if pieces:
+            code = self._binary(code, "*", self._code(ONE), Binding.PRODUCT)
+        for low in reversed(pieces):
+            code = self._binary(code, "*", Code("1e15", Binding.NAME), Binding.PRODUCT)
+            code = self._binary(code, "+", self._whole(low), Binding.SUM) if low else code
+        return code
+
+    def _sum(self, node: sp.Add) -> Code:
+        terms = sorted(node.as_ordered_terms(), key=lambda term: term.as_coeff_Mul()[0].is_negative is True)
+        total = self._code(terms[0])
+        for term in terms[1:]:
+            negative = term.as_coeff_Mul()[0].is_negative
+            total = self._binary(
+                total, "-" if negative else "+", self._code(-term if negative else term), Binding.SUM
+            )
+        return total
+
+    def _product(self, node: sp.Expr) -> Code:
+        coefficient, rest = node.as_coeff_Mul(rational=True)
+        above, below = [], []
+        for factor in rest.as_ordered_factors() if rest != 1 else ():
+            if factor.is_Pow and factor.exp.is_Number and factor.exp.is_negative:
+                below.append(self._power(factor.base, -factor.exp))
+            else:
+                above.append(self._code(factor))
+        p, q = abs(coefficient.p), coefficient.q
+        if not self._guarded and max(p, q) >= 1000:
+            above.insert(0, self._code(abs(coefficient)))
+        else:
+            if self._guarded and not above and q != 1:
+                above.append(self._code(ONE))
+            if p != 1 or not above:
+                above.insert(0, self._whole(p))
+            if q != 1:
+                below.insert(0, self._whole(q))
+        if coefficient.is_negative:
+            above[0] = self._fitted(lambda a: Code(f"-{a.at(Binding.CALL)}", Binding.PRODUCT), above[0])
+
+        def multiplied(factors: list[Code]) -> Code:
+            return reduce(lambda a, b: self._binary(a, "*", b, Binding.PRODUCT), factors)
+
+        return (
+            self._binary(multiplied(above), "/", multiplied(below), Binding.PRODUCT)
+            if below
+            else multiplied(above)
+        )
+
+    def _power(self, base: sp.Expr, exponent: sp.Expr) -> Code:
+        def raised(a: Code, b: Code) -> Code:
+            operator = "**" if a.binding == b.binding == Binding.NAME else " ** "
+            return Code(f"{a.at(Binding.CALL)}{operator}{b.at(Binding.CALL)}", Binding.POWER)
+
+        if exponent == 1:
+            return self._code(base)
+        if exponent.is_Rational and exponent.q == 2:
+            root = self._fitted(lambda a: _call("np.sqrt", a), self._exact(base))
+            return root if exponent.p == 1 else self._fitted(raised, root, self._code(sp.Integer(exponent.p)))
+        return self._fitted(raised, self._exact(base), self._code(exponent))
+
+    def _cases(self, cases: list[tuple[sp.Expr, sp.Basic]]) -> Code:
+        if not cases:
+            return self._code(sp.nan)
+        (value, condition), *others = cases
+        if condition is sp.true:
+            return self._code(value)
+        parts = self._code(condition), self._exact(value), self._cases(others)
+        return self._fitted(lambda *a: _call("np.where", *a), *parts)
+
+    def _function(self, node: sp.Basic) -> Code:
+        name = type(node).__name__
+        if node.is_Relational:
+            return self._binary(self._code(node.lhs), node.rel_op, self._code(node.rhs), Binding.COMPARISON)
+        parts = [self._exact(argument) for argument in node.args]
+        if name in ("And", "Or"):
+            operator = "&" if name == "And" else "|"
+
+            def joined(a: Code, b: Code) -> Code:
+                return Code(f"{a.at(Binding.CALL)} {operator} {b.at(Binding.CALL)}", Binding.PRODUCT)
+
+            return reduce(lambda a, b: self._fitted(joined, a, b), parts)
+        if name in ("Max", "Min"):
+            pair = [self._code(argument) for argument in node.args] if node.free_symbols else parts
+            return reduce(
+                lambda a, b: self._fitted(lambda *p: _call(f"np.{name.lower()}imum", *p), a, b), pair
+            )
+        if name == "log1p" and self._complex_valued:
+            # NumPy's loses the real part of a small complex argument.
+            return self._fitted(lambda a: _call("_log1p", a), parts[0])
+        if isinstance(node, AppliedUndef) or name in _CALLS:
+            function = name if isinstance(node, AppliedUndef) else _CALLS[name]
+            return self._fitted(lambda *a: _call(function, *a), *parts)
+        special: dict[str, Callable[[Code], Code]] = {
+            "Not": lambda a: _call("np.logical_not", a),
+            "as_complex": lambda a: Code(f"{a.at(Binding.SUM)} + 0j", Binding.SUM),
+            "softplus": lambda a: _call("np.logaddexp", "0", a),
+            "Heaviside": lambda a: _call("np.heaviside", a, str(float(node.args[1]))),
+            "DiracDelta": lambda a: _call("np.where", f"{a.text} == 0", "np.nan", "0.0"),
+            **dict.fromkeys(
+                _RECIPROCALS, lambda a: Code(f"1 / {_RECIPROCALS[name]}({a.text})", Binding.PRODUCT)
+            ),
+        }
+        if name not in special:
+            raise InputError(f"No NumPy code can be generated for the function {name}.")
+        return self._fitted(special[name], parts[0])

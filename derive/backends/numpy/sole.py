@@ -1,0 +1,104 @@
+"""The functions of a generated module that make sure, at each point, that its root is the only one."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import sympy as sp
+from flint import acb, arb
+
+from resolvent.derive.backends.balls.newton import is_costly
+from resolvent.derive.backends.balls.search import in_one_unknown, number_of_starts
+from resolvent.derive.backends.balls.values import Values, settle
+from resolvent.derive.backends.numpy.layout import bracketed
+from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.stable import stable_form
+from resolvent.derive.calculus.stationary import additive_terms
+from resolvent.derive.kernel.stages import System
+from resolvent.derive.language import records
+
+# These come closer to a constant than any precision can tell.
+_LEVELLING = records.having(lambda record: record.levels != (None, None))
+_NO_INTERVALS = (sp.re, sp.im, sp.arg, sp.conjugate, sp.atan2)
+
+
+def _holding_ends(system: System) -> list[list[str]]:
+    """Whether a root that float64 finds on each end counts.
+
+    One next to an open end can round to it, unless the end is 0 or makes an equation hold by itself, as a
+    correlation of 1 does. Under a mean that cannot be seen, and is taken to be so.
+    """
+
+    def counts(x: sp.Symbol, end: sp.Expr, is_closed: bool) -> bool:
+        if is_closed or end.is_infinite or end == 0 or is_costly(system):
+            return is_closed
+        on_end = sp.Tuple(*(settle(equation.residual, {x: end}) for equation in system.equations))
+        if 0 in on_end or any(f.has(x) for f in sp.Tuple(*system.equations).atoms(*_LEVELLING)):
+            return 0 not in on_end
+        anywhere = {y: acb(k + 2).log() / (k + 2) for k, y in enumerate(sp.ordered(on_end.free_symbols))}
+        sizes = [abs(ball) for ball in Values(anywhere).enclose(on_end) if ball.is_finite()]
+        return not any(a.overlaps(b) for a, b in combinations([*sizes, arb(0)], 2))
+
+    return [
+        [str(counts(u.symbol, *end)) for end in ((d.low, d.low_closed), (d.high, d.high_closed))]
+        for u, d in ((unknown, unknown.domain) for unknown in system.unknowns)
+    ]
+
+
+def is_enclosed(system: System) -> bool:
+    """Whether the search is one by intervals, along one unknown."""
+    formulas = sp.Tuple(*(equation.residual for equation in system.equations))
+    is_real = all(x.is_extended_real for x in formulas.free_symbols) and not formulas.has(
+        sp.I, *_NO_INTERVALS
+    )
+    return is_real and not is_costly(system) and (len(system.symbols) == 1 or bool(in_one_unknown(system)))
+
+
+def _line(system: System, given: Sequence[sp.Symbol], suffix: str, printer: Printer) -> tuple[list[str], str]:
+    """The functions of a `_Line` and the call that makes it, if the system comes down to one unknown."""
+    reduced = (system, system.symbols) if len(system.symbols) == 1 else in_one_unknown(system)
+    if reduced is None or printer.complex_valued:
+        return [], ""
+    line, whole = reduced
+    (x,), residual = line.symbols, line.equations[0].residual
+    takes_intervals = is_enclosed(system)
+    slope = line.jacobian[0][0].replace(sp.DiracDelta, lambda *_: sp.S.Zero)
+    if takes_intervals:
+        jumps = sp.ordered(residual.atoms(*records.STEPS, sp.Rel))
+        more = [s for node in jumps for s in records.switches(node) if s.has(x)]
+        doc = "The residual in one unknown, its slope, and what vanishes at its jumps."
+    else:
+        more = [sp.Add(*(sp.Abs(term, evaluate=False) for term in additive_terms(residual, [x])))]
+        doc = "The residual in one unknown, its slope, and the size of its terms."
+    functions = [
+        printer.function(
+            f"_residual{suffix}", [x, *given], [*map(stable_form, (residual, slope, *more))], doc=doc
+        ),
+        printer.function(f"_unknowns{suffix}", [x, *given], [*map(stable_form, whole)]),
+    ]
+    return (
+        functions,
+        f"_Line(_residual{suffix}, {takes_intervals}, {system.symbols.index(x)}, _unknowns{suffix})",
+    )
+
+
+def print_search(
+    system: System, given: Sequence[sp.Symbol], values: str, suffix: str, printer: Printer
+) -> tuple[list[str], list[str]]:
+    """Functions, and lines of `_compute` that set `several<suffix>`, and there make `root<suffix>` NaN."""
+    targets, starts, last = (
+        f"root{suffix}, several{suffix}",
+        str(number_of_starts(system)),
+        [values, f"root{suffix}"],
+    )
+    if any(unknown.domain.is_complex for unknown in system.unknowns):
+        upper = [str(unknown.domain.kind == "upper") for unknown in system.unknowns]
+        functions = [f"_equations{suffix}", f"_admissible{suffix}"]
+        return [], bracketed(f"{targets} = _sole_complex(", [*functions, upper, starts, *last], ")")
+    functions, line = _line(system, given, suffix, printer)
+    lines = bracketed("ends = [", _holding_ends(system), "]")
+    if line:
+        call = bracketed(f"{targets} = _sole_on_line(", [line, f"_intervals{suffix}", "ends", *last], ")")
+    else:
+        arguments = [f"_equations{suffix}", f"_intervals{suffix}", "ends", starts, *last]
+        call = bracketed(f"{targets} = _sole_real(", arguments, ")")
+    return functions, [*lines, *call]

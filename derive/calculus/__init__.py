@@ -1,0 +1,1 @@
+"""From a Model to its Kernel: derivatives, expectations, random matrices and limits."""

@@ -1,0 +1,176 @@
+"""The limit of a kernel's output as a formula in the other parameters."""
+
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import sympy as sp
+from flint import acb, arb, ctx
+
+from resolvent.derive.backends.balls.evaluation import to_ball
+from resolvent.derive.backends.balls.stages import Evaluation
+from resolvent.derive.backends.balls.values import Values
+from resolvent.derive.calculus.asymptotics.balance import Scales, expand_root
+from resolvent.derive.calculus.asymptotics.expansion import Expansion, deepened
+from resolvent.derive.calculus.asymptotics.ledger import Need, NoExpansionError, tidy
+from resolvent.derive.calculus.asymptotics.limit_path import Path
+from resolvent.derive.calculus.asymptotics.series import T
+from resolvent.derive.kernel.pasting import paste
+from resolvent.derive.kernel.stages import Assignment, Kernel, LinearSystem, System, moving_stages, rewritten
+from resolvent.derive.language.errors import WorkLimitError
+from resolvent.derive.language.model import Equation
+from resolvent.derive.language.points import digits_of
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.time_limit import work_limit
+from resolvent.derive.proofs.readings import meets
+
+GUIDE_BITS = 512
+
+
+@dataclass(frozen=True)
+class LimitFormula:
+    """`value`, which may be ±∞, is the limit wherever the needs are met."""
+
+    value: sp.Expr
+    needs: tuple[Need, ...]
+    steps: tuple[Step, ...]
+    # The value in terms of the scaled unknowns, and then those.
+    parts: tuple[sp.Basic, ...] = ()
+    # Whether it was derived for the numbers of one point.
+    is_pointwise: bool = False
+
+    def told(self) -> str:
+        value, *roots = map(text, self.parts or (self.value,))
+        plain = [text(need.shown()) for need in self.needs if sp.count_ops(need.formula) < 12]
+        return (
+            value
+            + f", with {' and '.join(roots)}" * bool(roots)
+            + f", if {' and '.join(plain)}" * bool(plain)
+        )
+
+
+def _depth(path: Path) -> int:
+    return 16 + 3 * digits_of(sp.Tuple(*path.point.values()))
+
+
+def _scales(path: Path, system: System) -> Scales:
+    near, far = (path.sample(k * _depth(path), 64) for k in (2, 1))
+    if not near or not far:
+        raise NoExpansionError
+    scales = {}
+    for u in system.symbols:
+        a, b = (sample.values.balls[u].real for sample in (near, far))
+        if not a * b > 0 or not near.values.balls[u].imag.contains(0):
+            raise NoExpansionError
+        slope = float((a / b).log() / to_ball(near.distance / far.distance).real.log())
+        power = sp.Rational(slope).limit_denominator(6)
+        scales[u] = power, acb((a / to_ball(near.distance).real ** (arb(power.p) / power.q)).mid())
+    return scales
+
+
+def _expanded(path: Path, kernel: Kernel, expansion: Expansion) -> LimitFormula:
+    x, moving, ledger = path.approach.parameter.symbol, path.approach.at(T), expansion.ledger
+    expansion.known[x] = expansion(moving)
+    steps = [Step(f"Let t fall to 0, where {x.name} is this.", (equal(x, moving),))]
+    values: dict[sp.Symbol, sp.Expr] = {}
+    for stage in moving_stages(kernel, x):
+        if isinstance(stage, Assignment):
+            if not paste(stage, values, {}):
+                raise NoExpansionError
+        elif isinstance(stage, LinearSystem) and len(stage.symbols) <= 3:
+            matrix = sp.Matrix(stage.matrix)
+            solution = matrix.adjugate() * sp.Matrix(stage.rhs) / matrix.det(method="berkowitz")
+            values |= dict(zip(stage.symbols, solution.xreplace(values), strict=True))
+        elif isinstance(stage, System):
+            equations = tuple(Equation(*(side.xreplace(values) for side in e)) for e in stage.equations)
+            steps += expand_root(replace(stage, equations=equations), expansion, _scales(path, stage))
+        else:
+            raise NoExpansionError
+    (output,) = kernel.outputs.values()
+    value = expansion.limit(output.xreplace(values))
+    reason = "Expand in t, its logarithms and its exponentials. What does not vanish with t is the limit."
+    steps.append(Step(reason, (value,)))
+    whole = tidy(value.xreplace(ledger.roots))
+    roots = [equal(symbol, root) for symbol, root in ledger.roots.items() if value.has(symbol)]
+    parts = (value, *roots) if sp.count_ops(whole) > 25 else ()
+    return LimitFormula(whole, tuple(ledger.needs), tuple(steps), parts)
+
+
+def _bits(path: Path) -> int:
+    return GUIDE_BITS // 4 if path.is_costly else GUIDE_BITS + 16 * _depth(path)
+
+
+def _guide_at(path: Path) -> Values | None:
+    """The values of all that does not move along the path."""
+    kernel = path.kernels[-1]
+    if kernel.stages:
+        sample = path.sample(_depth(path), GUIDE_BITS // (4 if path.is_costly else 1))
+        guide = sample and sample.values
+    else:
+        guide = Evaluation(path.kernels, path.point).values(len(path.kernels) - 1, _bits(path), 0)
+    moving = path.approach.parameter
+    is_real = guide and all(
+        not p.domain.is_complex and (p == moving or guide.balls[p.symbol].is_finite())
+        for p in kernel.parameters
+    )
+    return guide if is_real else None
+
+
+def is_local(kernel: Kernel, x: sp.Symbol) -> bool:
+    """Whether a start or a path picks a root that moves, so that an expansion serves just one point."""
+    return any(isinstance(s, System) and (s.has_start or s.approach) for s in moving_stages(kernel, x))
+
+
+def _at_point(path: Path, guide: Values, deepest: int) -> LimitFormula | None:
+    kernel = path.kernels[-1]
+    exact = {p.symbol: guide.exact[p.symbol] for p in kernel.parameters if p.symbol in guide.exact}
+    exact.pop(path.approach.parameter.symbol, None)
+    try:
+        kernel = rewritten(kernel, lambda f: f.xreplace(exact))
+    except ValueError:  # A pole stands in a max or a min.
+        return None
+    found = deepened(partial(_expanded, path, kernel), guide, deepest)
+    fixed = (Need(symbol - value, "==") for symbol, value in exact.items())
+    return found and replace(found, needs=(*fixed, *found.needs), is_pointwise=bool(exact))
+
+
+class Formulas:
+    """Limits by expansion. Each may take `allowance` of work, and then serves wherever its needs are met."""
+
+    def __init__(self, allowance: float, deepest: int = 13) -> None:
+        self.allowance, self.deepest = allowance, deepest
+        self._found: dict[tuple[object, ...], list[LimitFormula]] = defaultdict(list)
+        self._exhausted: Counter[tuple[object, ...]] = Counter()
+
+    def __call__(self, path: Path, only_here: bool = False) -> LimitFormula | None:
+        if (guide := _guide_at(path)) is None:
+            return None
+        kernel = path.kernels[-1]
+        key = (*kernel.outputs.values(), path.approach)
+
+        def fits(formula: LimitFormula | None) -> bool:
+            return formula is not None and all(meets(guide, *need) for need in formula.needs)
+
+        with ctx.workprec(_bits(path)):
+            if formula := next((known for known in self._found[key] if fits(known)), None):
+                return formula
+            for at_point in (
+                (True,) if only_here or is_local(kernel, path.approach.parameter.symbol) else (False, True)
+            ):
+                if self._exhausted[key, at_point] > at_point:
+                    continue
+                self._exhausted[key, at_point] += 1
+                with suppress(WorkLimitError):
+                    with work_limit(self.allowance):
+                        formula = (
+                            _at_point(path, guide, self.deepest)
+                            if at_point
+                            else deepened(partial(_expanded, path, kernel), guide, self.deepest)
+                        )
+                    self._exhausted[key, at_point] -= 1
+                    if formula and fits(formula):
+                        self._found[key].append(formula)
+                        return formula
+        return None

@@ -1,0 +1,97 @@
+"""The conditions that a model puts on a point, beyond its declared domains."""
+
+from dataclasses import replace
+
+import sympy as sp
+
+from resolvent.derive.calculus.expectations.calculus import reduce_expectations
+from resolvent.derive.calculus.implicit import partial
+from resolvent.derive.language import definedness
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.model import Model, Parameter, Unknown
+from resolvent.derive.language.operators import Total, carried_out
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.shared import Shared, reached, with_values
+from resolvent.derive.language.validity import Condition, conditions_in
+from resolvent.derive.language.written import Tree
+
+
+def statement(model: Model) -> sp.Tuple:
+    """Every formula that the author wrote and the model uses."""
+    potential = [] if model.potential is None else [model.potential]
+    return sp.Tuple(*potential, *(side for e in model.equations for side in e), *model.outputs.values())
+
+
+def with_partials(expression: sp.Expr) -> sp.Expr:
+    return carried_out(expression, partial)
+
+
+def law_conditions(model: Model) -> tuple[Condition, ...]:
+    """Those that the domains do not imply. Raises InputError if one never holds."""
+    parameters = {parameter.symbol for parameter in model.parameters}
+    found = []
+    for stated in conditions_in(with_values(statement(model))):
+        if model.unknowns and any(total.args[1] in parameters for total in stated.margin.atoms(Total)):
+            raise InputError("A law cannot take a derivative through the fixed point as its parameter.")
+        condition = stated._replace(margin=unfold(reduce_expectations(with_partials(stated.margin))))
+        if condition.decided() is False:
+            raise InputError(f"{model.origin}{': ' * bool(model.origin)}{condition.breach}.")
+        if not _is_implied(condition, model):
+            found.append(condition)
+    return tuple(dict.fromkeys(found))
+
+
+def cancelled_conditions(model: Model) -> tuple[Condition, ...]:
+    """An output has no value where it divides by 0 as written, though the divisor may have cancelled."""
+    symbols = {parameter.symbol for parameter in model.parameters}
+    names = symbols | {unknown.symbol for unknown in model.unknowns}
+    trees = {name: tree for name, tree in model.output_trees().items() if ("outputs", name) in model.written}
+    # Outputs that are links of chains are searched together, so that each link is seen once.
+    if len(links := [name for name in trees if isinstance(model.outputs[name], Shared)]) > 1:
+        parts = tuple(map(trees.pop, links))
+        trees["an output"] = Tree("sum", ("+",) * len(parts), parts, sp.Add(*(x.meaning for x in parts)))
+    found = {
+        x: Condition(unfold(x), sp.Ne, f"{name} divides by {text(x)} as it is written, and that is 0")
+        for name, tree in trees.items()
+        for x in definedness.cancelled_divisors(tree, tree.meaning, symbols, model.bound)
+        if definedness.is_explicit(x, names)
+    }
+    # Along a chain the first divisor that vanishes leaves the later ones undefined.
+    return tuple(sorted(found.values(), key=lambda condition: len(reached(condition.margin))))
+
+
+def _is_implied(condition: Condition, model: Model) -> bool:
+    margin = condition.margin
+    if condition.decided():
+        return True
+    if margin.has(Shared) or not margin.is_polynomial():
+        return False
+    # Each interval is the image of t > 0. A polynomial that is not negative inside is not so at the ends.
+    variables: list[Unknown | Parameter] = [*model.unknowns, *reversed(model.parameters)]
+    for variable in variables:
+        low, high, t = variable.domain.low, variable.domain.high, sp.Dummy(positive=True)
+        if low.is_infinite and high.is_infinite:
+            continue
+        inside = high - t if low.is_infinite else low + t if high.is_infinite else (low + high * t) / (1 + t)
+        margin = margin.xreplace({variable.symbol: inside})
+    return condition.relation is sp.Ge and bool(condition._replace(margin=margin).decided())
+
+
+def is_explicit(condition: Condition, parameters: tuple[Parameter, ...]) -> bool:
+    """True if it can be tested on the parameters alone, with no root and no quadrature."""
+    symbols = condition.margin.free_symbols
+    return (
+        bool(symbols) and symbols <= {p.symbol for p in parameters} and not condition.margin.has(Expectation)
+    )
+
+
+def restricted(parameters: tuple[Parameter, ...], conditions: tuple[Condition, ...]) -> tuple[Parameter, ...]:
+    """Each explicit condition is added to the last parameter that it mentions, so that sampling obeys it."""
+    result = list(parameters)
+    for condition in conditions:
+        if is_explicit(condition, parameters) and not condition.is_shortcut:
+            last = max(i for i, p in enumerate(parameters) if p.symbol in condition.margin.free_symbols)
+            result[last] = replace(result[last], given=(*result[last].given, condition.formula))
+    return tuple(result)

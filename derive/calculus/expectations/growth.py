@@ -1,0 +1,160 @@
+"""Whether a Gaussian expectation plainly converges, or plainly diverges."""
+
+from collections.abc import Sequence
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from resolvent.derive.calculus.expectations.cases import Case, Undecided
+from resolvent.derive.calculus.expectations.forms import (
+    NoClosedForm,
+    coefficients,
+    is_undefined,
+    may_be_complex,
+    tidy,
+)
+from resolvent.derive.calculus.expectations.kinks import KINKS, sign_changes
+from resolvent.derive.language import records
+from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.functions import Defined, expm1, log1p, sigmoid, softplus
+
+LIPSCHITZ = records.having(lambda r: r.growth == "linear")
+# Stands for growth that is faster than any power, but slower than exp(ε·z²) for every ε.
+EXPONENTIAL = sp.oo
+
+
+def is_integrable(f: sp.Expr, z: sp.Symbol) -> bool:
+    """True if f has no singularity and grows too slowly to matter. An unspecified function is assumed so."""
+    return _growth(f, z) is not None
+
+
+def _growth(f: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
+    """A power of |z| that bounds f, or EXPONENTIAL, or None if nothing is known."""
+    if z not in f.free_symbols:
+        return sp.S.Zero
+    if f == z or isinstance(f, AppliedUndef | sp.Derivative | sp.Subs):
+        return sp.S.One
+    if f.is_Pow and not f.exp.has(z):
+        if f.exp.is_nonnegative:
+            inner = _growth(f.base, z)
+            return (
+                inner
+                if inner in (None, 0, EXPONENTIAL)
+                else inner * f.exp
+                if f.exp.is_number
+                else EXPONENTIAL
+            )
+        return sp.S.Zero if f.exp.is_negative and _is_away_from_zero(f.base, z) else None
+    if isinstance(f, sp.Function) and any(may_be_complex(arg) for arg in f.args if isinstance(arg, sp.Expr)):
+        return None
+    if isinstance(f, records.BOUNDED) or (isinstance(f, sp.exp | expm1) and f.args[0].is_nonpositive):
+        return sp.S.Zero
+    if isinstance(f, records.EXPONENTIALS):
+        inner = _growth(f.args[0], z)
+        return None if inner is None or inner >= 2 else EXPONENTIAL if inner else sp.S.Zero
+    if isinstance(f, sp.log | log1p):
+        argument = f.args[0] + (1 if isinstance(f, log1p) else 0)
+        known = _is_away_from_zero(argument, z) and is_integrable(argument, z)
+        return sp.Integer(2) if known else None
+    if f.is_Add or f.is_Mul or f.is_Piecewise or isinstance(f, LIPSCHITZ):
+        parts = [_growth(arg.expr if isinstance(f, sp.Piecewise) else arg, z) for arg in f.args]
+        return None if None in parts else sp.Add(*parts) if f.is_Mul else sp.Max(*parts)
+    return _growth(f.definition(), z) if isinstance(f, Defined) else None
+
+
+def _is_away_from_zero(f: sp.Expr, z: sp.Symbol) -> bool:
+    constant, varying = f.as_independent(z, as_Add=True)
+    return isinstance(f, sp.cosh) or bool(constant.is_positive and varying.is_nonnegative)
+
+
+def convergence(f: sp.Expr, z: sp.Symbol) -> sp.Basic:
+    """A condition without which E f plainly diverges. Raises UndefinedError if it never holds."""
+    if is_integrable(f, z):
+        return sp.true
+    _refuse_poles(f, z)
+    _refuse_towers(f, z)
+    exponentials, others = sp.sift(sp.Mul.make_args(f), lambda x: isinstance(x, sp.exp), binary=True)
+    exponent = sp.Add(*(factor.exp for factor in exponentials)) - z**2 / 2
+    if not all(_is_moderate(factor, z) for factor in others) or may_be_complex(exponent):
+        return sp.true
+    try:
+        *_, quadratic, cubic, quartic = coefficients(exponent, z, 4)
+    except NoClosedForm:
+        return sp.true
+    if quartic != 0:
+        condition = quartic <= 0
+    elif cubic != 0:
+        condition = sp.Eq(cubic, 0) & (quadratic <= 0)
+    else:
+        # On the boundary, the other factors decide.
+        condition = quadratic <= 0
+    if condition == sp.false:
+        raise UndefinedError(
+            f"The expectation of {f} diverges: it grows faster than the normal density falls."
+        )
+    return condition
+
+
+def _is_moderate(f: sp.Expr, z: sp.Symbol) -> bool:
+    """True if f cannot fall as fast as a Gaussian in either tail."""
+    if f.is_rational_function(z):
+        return True
+    if f.is_Pow and not f.exp.has(z):
+        return _is_moderate(f.base, z)
+    if isinstance(f, sp.Abs | sp.sign | sp.tanh | sp.erf | sp.atan | sp.sin | sp.cos | sp.sinh | sp.cosh):
+        return _is_moderate(f.args[0], z)
+    return isinstance(f, sigmoid | softplus | sp.sech) and not f.args[0].diff(z).has(z)
+
+
+def _refuse_poles(f: sp.Expr, z: sp.Symbol) -> None:
+    numerator, denominator = f.replace(sp.tan, lambda x: sp.sin(x) / sp.cos(x)).as_numer_denom()
+    for factor in sp.Mul.make_args(denominator):
+        base, power = factor.as_base_exp()
+        if not base.has(z) or not (power - 1).is_nonnegative:
+            continue
+        base = base.args[0] if isinstance(base, sp.Abs) else base
+        try:
+            if (
+                base.is_polynomial(z)
+                and base.free_symbols == {z}
+                and sp.Poly(base, z, field=True).domain.is_QQ
+            ):
+                roots = sp.real_roots(base, z)
+            elif isinstance(base, sp.sin | sp.cos):
+                levels = [k * sp.pi + (sp.pi / 2 if isinstance(base, sp.cos) else 0) for k in (0, 1)]
+                roots = [root for x in levels for root in sign_changes(base.args[0] - x, z, Case())[1]]
+            else:
+                roots = sign_changes(base, z, Case())[1]
+        except (NoClosedForm, Undecided):
+            continue
+        for root in roots:
+            value = numerator.subs(z, root)
+            settled = not is_undefined(value) and not value.has(*KINKS)
+            if settled and (value.is_nonzero if value.is_number else tidy(value) != 0):
+                raise UndefinedError(f"The expectation of {f} diverges: it has a pole at {z} = {root}.")
+
+
+def _refuse_towers(f: sp.Expr, z: sp.Symbol) -> None:
+    """Refuse a product with exp(g), where g grows exponentially in one tail."""
+    exponentials, others = sp.sift(sp.Mul.make_args(f), lambda x: isinstance(x, sp.exp), binary=True)
+    exponent = sp.Add(*(factor.exp for factor in exponentials))
+    if not exponent.has(*records.EXPONENTIALS) or not all(_is_moderate(x, z) for x in others):
+        return
+    inner = (node.args[0] for node in exponent.atoms(sp.Function))
+    if exponent.free_symbols != {z} or not all(x.is_polynomial(z) and x.is_real for x in inner):
+        return
+    if all(isinstance(node, sp.exp | sp.sinh | sp.cosh) for node in exponent.atoms(sp.Function)):
+        for end in (sp.oo, -sp.oo):
+            if sp.limit(exponent.rewrite(sp.exp) / z**2, z, end) == sp.oo:
+                raise UndefinedError(
+                    f"The expectation of {f} diverges: it grows faster than the normal density falls."
+                )
+
+
+def is_jointly_integrable(f: sp.Expr, variables: Sequence[sp.Symbol]) -> bool:
+    """Like `is_integrable`, for a normal vector. exp(z·w) is integrable in each variable, but not in both."""
+    if not all(is_integrable(f, z) for z in variables):
+        return False
+    exponents = (node.args[0] for node in f.atoms(*records.EXPONENTIALS))
+    mixed = (x for x in exponents if len(x.free_symbols & set(variables)) > 1)
+    return not any(x.diff(z).has(*variables) for x in mixed for z in variables)

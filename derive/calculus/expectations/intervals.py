@@ -1,0 +1,65 @@
+"""Piecewise products of polynomials, exponentials and sines under a uniform law."""
+
+import sympy as sp
+
+from resolvent.derive.calculus.expectations.cases import Case, by_cases
+from resolvent.derive.calculus.expectations.forms import (
+    NoClosedForm,
+    coefficients,
+    may_be_complex,
+    multiply_out,
+    split_constant,
+    tidy,
+)
+from resolvent.derive.calculus.expectations.kinks import pieces
+from resolvent.derive.language.functions import expm1
+from resolvent.derive.language.laws import Uniform
+
+MAX_DEGREE = 40
+
+
+def interval_mean(f: sp.Expr, x: sp.Symbol, law: Uniform) -> sp.Expr:
+    """E f(x). Raises NoClosedForm if f is of another kind."""
+
+    def mean(problem: sp.Basic, case: Case) -> sp.Expr:
+        f, low, high = problem.args
+        if case.vanishes(high - low):
+            return f.xreplace({x: low})
+        parts = (_integral(smooth, x, a, b, case) for a, b, smooth in pieces(f, x, case, low, high))
+        return tidy(sp.Add(*parts) / (high - low))
+
+    if may_be_complex(f):
+        raise NoClosedForm
+    return by_cases(mean, sp.Tuple(f, law.low, law.high))
+
+
+def _integral(f: sp.Expr, x: sp.Symbol, low: sp.Expr, high: sp.Expr, case: Case) -> sp.Expr:
+    f = f.replace(expm1, lambda y: sp.exp(y) - 1)
+    f = f.replace(lambda g: isinstance(g, sp.sinh | sp.cosh) and g.has(x), lambda g: g.rewrite(sp.exp))
+    total = sp.S.Zero
+    for term in sp.Add.make_args(multiply_out(f, x)):
+        constant, varying = split_constant(term, x)
+        primitive = _primitive(varying, x, case)
+        total += constant * (primitive.xreplace({x: high}) - primitive.xreplace({x: low}))
+    return total
+
+
+def _primitive(term: sp.Expr, x: sp.Symbol, case: Case) -> sp.Expr:
+    """∫ xⁿ·g for g = exp(a·x + c)·sin(b·x + d), by parts. Such a g solves g″ = 2a·g′ - (a² + b²)·g."""
+    kinds = sp.sift(sp.Mul.make_args(term), lambda g: sp.sin if isinstance(g, sp.cos) else g.func)
+    exponentials, waves = kinds.pop(sp.exp, []), kinds.pop(sp.sin, [])
+    if len(waves) > 1:
+        raise NoClosedForm
+    power = sp.Mul(*(factor for factors in kinds.values() for factor in factors))
+    degree = coefficients(power, x, MAX_DEGREE).index(1)
+    a = coefficients(sp.Add(*(factor.exp for factor in exponentials)), x, 1)[1]
+    b = coefficients(waves[0].args[0], x, 1)[1] if waves else sp.S.Zero
+    g = sp.Mul(*exponentials, *waves)
+    if case.vanishes(a) and case.vanishes(b):
+        return g.xreplace({x: sp.S.Zero}) * x * power / (degree + 1)
+    total = sp.S.Zero
+    for _ in range(degree + 1):
+        g = multiply_out((2 * a * g - g.diff(x)) / (a**2 + b**2))
+        total += power * g
+        power = -power.diff(x)
+    return total

@@ -1,0 +1,76 @@
+"""Jumps of an integrand that no step function shows. The chain rule and Stein's identity miss them."""
+
+from collections.abc import Collection
+
+import sympy as sp
+
+from resolvent.derive.language import records
+
+# A pole inside one of these stays a singularity, where any other function may turn it into a jump.
+_TRANSPARENT = (*records.having(lambda r: r.real_on.low.is_finite and r.has_poles), sp.re, sp.im)
+
+
+def with_steps(f: sp.Expr) -> sp.Expr:
+    """With arg(u) and atan(1/u) of a real u, u/|u| and |u|/u written as the steps that they are."""
+    f = f.replace(
+        lambda node: isinstance(node, sp.arg) and node.args[0].is_extended_real,
+        lambda node: sp.pi * (1 - sp.sign(node.args[0])) / 2,
+    )
+
+    def turned(node: sp.atan) -> sp.Expr:
+        top, bottom = node.args[0].as_numer_denom()
+        if top.is_nonzero and bottom.is_real and bottom.is_zero is None:
+            return sp.pi / 2 * sp.sign(top) * sp.sign(bottom) - sp.atan(bottom / top)
+        return node
+
+    f = f.replace(lambda node: isinstance(node, sp.atan), turned)
+
+    def cancelled(product: sp.Mul) -> sp.Expr:
+        powers = product.as_powers_dict()
+        for size, k in list(powers.items()):
+            if isinstance(size, sp.Abs) and k.is_odd and size.args[0].is_extended_real:
+                u = size.args[0]
+                if any((powers.get(s * u, sp.S.Zero) * k).is_negative for s in (1, -1)):
+                    product = sp.cancel(product / size**k * u**k * (mark := sp.Dummy())).xreplace(
+                        {mark: sp.sign(u)}
+                    )
+        return product
+
+    return f.replace(lambda node: node.is_Mul and node.has(sp.Abs), cancelled)
+
+
+def hidden_jumps(f: sp.Expr, variables: Collection[sp.Symbol]) -> list[sp.Expr]:
+    """Formulas in the variables, at whose changes of sign f may jump."""
+
+    def varies(node: sp.Basic) -> bool:
+        return not node.free_symbols.isdisjoint(variables)
+
+    def poles(node: sp.Basic) -> list[sp.Expr]:
+        found = [p.base for p in node.atoms(sp.Pow) if not p.exp.is_nonnegative]
+        found += [sp.cos(*tangent.args) for tangent in node.atoms(sp.tan)]
+        return [x.args[0] if isinstance(x, sp.Abs) else x for x in found]
+
+    found = []
+    for node in filter(varies, f.atoms(sp.Function, sp.Max, sp.Min, sp.Pow)):
+        is_root = node.is_Pow and not node.exp.is_integer
+        record = records.BY_NAME["sqrt"] if is_root else records.BY_CLASS.get(type(node))
+        if record and record.cut and varies(u := node.args[0]) and not u.is_extended_real:
+            found += (
+                [record.cut(sp.expand(u))]
+                if u.has(sp.I) or not all(x.is_real for x in u.free_symbols)
+                else []
+            )
+        if isinstance(node, sp.arg):
+            found.append(sp.im(node.args[0]) or node.args[0])
+        if is_root or isinstance(node, sp.Abs):
+            # As in u/sqrt(u²): either factor can hold the pole.
+            found += [pole for pole in poles(f) if pole.free_symbols & node.free_symbols & set(variables)]
+        if not node.is_Pow and not isinstance(node, _TRANSPARENT):
+            found += poles(node)
+        elif node.is_Pow:
+            found += poles(node.exp)
+    factors = (
+        x.as_base_exp()[0] if x.is_Pow else x for g in found for x in sp.Mul.make_args(sp.factor_terms(g))
+    )
+    signed = (x for x in factors if varies(x) and not (x.is_nonnegative or x.is_nonpositive))
+    return list(sp.ordered({-x if x.could_extract_minus_sign() else x for x in signed}))

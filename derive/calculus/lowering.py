@@ -1,0 +1,33 @@
+"""From a Derivation to the Kernel that computes it."""
+
+from resolvent.derive.calculus.conditions import restricted
+from resolvent.derive.calculus.dead_branches import switched_off
+from resolvent.derive.calculus.derivation import Derivation
+from resolvent.derive.calculus.expectations.calculus import reduce_expectations
+from resolvent.derive.kernel.stages import Kernel, rewritten
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.matrices import Functional, Size
+from resolvent.derive.language.operators import Total
+from resolvent.derive.language.shared import Shared
+
+
+def lower(derivation: Derivation) -> Kernel:
+    model = derivation.model
+    names = {
+        unfold(reduce_expectations(value)): name
+        for name, value in model.definitions.items()
+        if not value.has(Total, Functional, Size, Shared)
+    }
+    conditions = derivation.conditions
+    parameters = restricted(model.parameters, conditions)
+    kernel = Kernel(
+        model.name,
+        model.title,
+        parameters,
+        derivation.stages,
+        derivation.outputs,
+        names,
+        model.origin,
+        conditions,
+    )
+    return rewritten(kernel, lambda formula: switched_off(unfold(formula)))

@@ -1,0 +1,101 @@
+"""Declared matrices written as blocks, and determinants of blocks or of low-rank updates made smaller."""
+
+import math
+from collections.abc import Collection
+from itertools import accumulate, pairwise
+
+import sympy as sp
+
+from resolvent.derive.language import matrices as m
+
+MAX_BLOCKS = 6
+MAX_RANK = 4
+
+
+def _ends(leaf: m.Named) -> list[sp.Expr]:
+    """Where each block ends, as a share of the size."""
+    if isinstance(leaf, m.Diagonal):
+        return list(accumulate(leaf.weights))
+    return [sp.Rational(i + 1, len(leaf.rows)) for i in range(len(leaf.rows))]
+
+
+def _as_blocks(node: m.Matrix, cuts: list[sp.Expr]) -> m.Matrix:
+    """`node` is a declared matrix or the root of a diagonal one. With `blocks`, the cuts are even."""
+    leaf = node.matrix if isinstance(node, m.SquareRoot) else node
+    sizes = [(end - start) * leaf.shape[0] for start, end in pairwise(cuts)]
+    owners = [sum(bool(end <= start) for end in _ends(leaf)) for start in cuts[:-1]]
+
+    def block(i: int, j: int) -> m.Matrix:
+        if isinstance(leaf, m.Diagonal):
+            value = leaf.values[owners[i]] if i == j else 0
+        else:
+            value = leaf.rows[owners[i]][owners[j]] if (i - j) % owners.count(0) == 0 else 0
+        if value == 0:
+            return m.Zero(sizes[i], sizes[j])
+        return m.scaled(value if node is leaf else sp.sqrt(value), m.Identity(sizes[i]))
+
+    return m.stack([[block(i, j) for j in range(len(sizes))] for i in range(len(sizes))])
+
+
+def with_declared_blocks(statement: sp.Basic) -> sp.Basic:
+    """Each `diagonal` and `blocks` as a stack of multiples of I, on one partition for each size."""
+    leaves = [
+        leaf for leaf in statement.atoms(m.Diagonal, m.Blocks) if all(e.is_Rational for e in _ends(leaf))
+    ]
+    roots = [root for root in statement.atoms(m.SquareRoot) if isinstance(root.matrix, m.Diagonal)]
+    stacks: dict[m.Matrix, m.Matrix] = {}
+    for shape in {leaf.shape for leaf in leaves}:
+        alike = [leaf for leaf in leaves if leaf.shape == shape]
+        cuts = sorted({sp.S.Zero, *(end for leaf in alike for end in _ends(leaf))})
+        if any(isinstance(leaf, m.Blocks) for leaf in alike):
+            count = min(math.lcm(*(cut.q for cut in cuts)), MAX_BLOCKS + 1)
+            cuts = [sp.Rational(i, count) for i in range(count + 1)]
+        if len(cuts) <= MAX_BLOCKS + 1:
+            nodes = [*alike, *(root for root in roots if root.matrix in alike)]
+            stacks |= {node: _as_blocks(node, cuts) for node in nodes}
+    return statement.xreplace(stacks)
+
+
+def _inverse(matrix: m.Matrix, invertible: Collection[sp.Basic]) -> m.Matrix | None:
+    """Only if the statement grants that it exists."""
+    bare = matrix.matrix if isinstance(matrix, m.Scaled) and matrix.scalar.is_zero is False else matrix
+    granted = isinstance(bare, m.Identity | m.Inverse) or bare in invertible or matrix in invertible
+    return m.Inverse(matrix) if granted else None
+
+
+def _outer_factors(term: m.Matrix) -> tuple[m.Matrix, m.Matrix] | None:
+    """A column and a row whose product is the term."""
+    if isinstance(term, m.Scaled) and (pair := _outer_factors(term.matrix)):
+        return m.scaled(term.scalar, pair[0]), pair[1]
+    factors = term.args if isinstance(term, m.MatrixProduct) else ()
+    cut = next((i for i in range(1, len(factors)) if factors[i].shape[0] == 1), None)
+    return (m.product(factors[:cut]), m.product(factors[cut:])) if cut else None
+
+
+def _determinant(matrix: m.Matrix, invertible: Collection[sp.Basic]) -> sp.Expr:
+    if isinstance(matrix, m.Stack) and len(matrix.args) == 2 and matrix.heights == matrix.widths:
+        (a, b), (c, d) = matrix.args
+        if isinstance(b, m.Zero) or isinstance(c, m.Zero):
+            return _determinant(a, invertible) * _determinant(d, invertible)
+        for pivot, right, below, corner in ((a, b, c, d), (d, c, b, a)):
+            if (inverse := _inverse(pivot, invertible)) is not None:
+                return _determinant(pivot, invertible) * m.Determinant(corner - below @ inverse @ right)
+    if isinstance(matrix, m.MatrixSum):
+        pairs = [pair for pair in map(_outer_factors, matrix.args) if pair]
+        rest = [term for term in matrix.args if not _outer_factors(term)]
+        inverse = _inverse(m.total(rest), invertible) if rest and 0 < len(pairs) <= MAX_RANK else None
+        if inverse is not None:
+            # det(B + U V) = det(B) det(I + V inv(B) U), the last by Leibniz's formula.
+            entries = [[m.Trace(row @ inverse @ column) for column, _ in pairs] for _, row in pairs]
+            symbols = sp.Matrix(len(pairs), len(pairs), lambda i, j: sp.Dummy())
+            small = (sp.eye(len(pairs)) + symbols).det(method="laplace")
+            traces = dict(zip(symbols, (entry for line in entries for entry in line), strict=True))
+            return m.Determinant(inverse.matrix) * small.xreplace(traces)
+    return m.Determinant(matrix)
+
+
+def with_smaller_determinants(statement: sp.Basic, invertible: Collection[sp.Basic]) -> sp.Basic:
+    """By Schur's formula and the determinant lemma, pivoting only on what is known to be invertible."""
+    exponentials = [node for node in statement.atoms(sp.exp) if isinstance(node.exp, m.LogDeterminant)]
+    statement = statement.xreplace({node: m.Determinant(node.exp.matrix) for node in exponentials})
+    return statement.xreplace({d: _determinant(d.matrix, invertible) for d in statement.atoms(m.Determinant)})

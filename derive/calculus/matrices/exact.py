@@ -1,0 +1,204 @@
+"""The value of a matrix expression at given matrices: rational where possible, and otherwise in Arb balls."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import sympy as sp
+from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
+
+from resolvent.derive.backends.balls.evaluation import compile_balls
+from resolvent.derive.backends.balls.values import settle
+from resolvent.derive.calculus.matrices.coefficients import Undecided
+from resolvent.derive.calculus.matrices.variation import differentiated, with_stand_ins
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language import work
+from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
+from resolvent.derive.language.functions import unfold
+
+BITS = 320
+# An fmpq or fmpq_mat, which is exact, or an acb or acb_mat, which encloses the value.
+Value = Any
+
+
+@dataclass(frozen=True)
+class Instance:
+    """Values by name. Diagonal and block matrices need none: their declarations fix them."""
+
+    sizes: Mapping[str, int]
+    scalars: Mapping[str, sp.Expr]
+    matrices: Mapping[str, sp.ImmutableMatrix]
+
+
+def _matrix(rows: list[list[Value]]) -> Value:
+    exact = all(isinstance(entry, int | fmpq) for row in rows for entry in row)
+    return fmpq_mat(rows) if exact else acb_mat(rows)
+
+
+def _diagonal(entries: list[Value]) -> Value:
+    return _matrix([[entry if i == j else 0 for j in range(len(entries))] for i, entry in enumerate(entries)])
+
+
+def _alike(values: list[Value]) -> list[Value]:
+    return values if all(isinstance(v, fmpq_mat) for v in values) else [acb_mat(v) for v in values]
+
+
+def _is_diagonal(value: Value) -> bool:
+    return all(entry == 0 for i, row in enumerate(value.tolist()) for j, entry in enumerate(row) if i != j)
+
+
+class Evaluation:
+    """At the current precision, of expressions that hold no `diff`."""
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance = instance
+        # Whether a logdet has met an eigenvalue that is not known to be positive.
+        self.branched = False
+        self._known: dict[sp.Basic, Value] = {}
+
+    def __call__(self, node: sp.Basic) -> Value:
+        if node not in self._known:
+            self._known[node] = value = (
+                self._matrix(node) if isinstance(node, m.Matrix) else self._scalar(node)
+            )
+            order = value.nrows() if isinstance(value, fmpq_mat | acb_mat) else 1
+            work.spend(2e-5 + 1e-6 * order**2)
+        return self._known[node]
+
+    def _given(self, name: str, *tables: Mapping[str, Any]) -> Any:
+        for table in tables:
+            if name in table:
+                return table[name]
+        raise InputError(f"{name} has no value. Give it one in the instance.")
+
+    def _count(self, size: sp.Expr) -> int:
+        value = self(size)
+        if not isinstance(value, fmpq) or value.q != 1 or value < 0:
+            raise PrecisionError(f"{size} is not a whole number here. Choose other sizes.")
+        return int(value.p)
+
+    def _formula(self, formula: sp.Expr, values: Mapping[sp.Basic, Value]) -> Value:
+        if all(isinstance(value, fmpq) for value in values.values()):
+            rationals = {symbol: sp.Rational(int(v.p), int(v.q)) for symbol, v in values.items()}
+            if (exact := settle(formula, rationals)) is sp.nan:
+                raise UndefinedError("A scalar is undefined at these values. Choose others.")
+            if exact.is_Rational:
+                return fmpq(exact.p, exact.q)
+        ball = compile_balls([unfold(formula)], list(values))([acb(value) for value in values.values()])[0]
+        if not ball.is_finite():
+            raise UndefinedError("A scalar may be undefined at these values. Choose others.")
+        return ball
+
+    def _scalar(self, node: sp.Expr) -> Value:
+        if node.is_Rational:
+            return fmpq(node.p, node.q)
+        if node.is_Symbol:
+            return self(
+                sp.S(
+                    self._given(
+                        node.name, self.instance.sizes if isinstance(node, m.Size) else self.instance.scalars
+                    )
+                )
+            )
+        if isinstance(node, m.Trace):
+            value = self(node.matrix)
+            return sum(value[i, i] for i in range(value.nrows()))
+        if isinstance(node, m.Determinant):
+            return self(node.matrix).det()
+        if isinstance(node, m.LogDeterminant):
+            return self._logdet(self(node.matrix))
+        plain, functionals = with_stand_ins(node)
+        return self._formula(plain, {s: self(functionals.get(s, s)) for s in sp.ordered(plain.free_symbols)})
+
+    def _logdet(self, value: Value) -> Value:
+        if acb(value.det()).contains(0):
+            raise UndefinedError("logdet meets a singular matrix. Choose other values.")
+        if isinstance(value, fmpq_mat):
+            spectrum = [root for root, count in value.charpoly().complex_roots() for _ in range(count)]
+        else:
+            spectrum = self._eig(value, multiple=True)
+        self.branched |= not all(root.imag == 0 and root.real > 0 for root in spectrum)
+        return sum(root.log() for root in spectrum)
+
+    def _eig(self, value: Value, **options: bool) -> Any:
+        try:
+            return acb_mat(value).eig(**options)
+        except ValueError:
+            raise PrecisionError("The eigenvalues could not be isolated. Choose other values.") from None
+
+    def _root(self, value: Value) -> Value:
+        x = sp.Symbol("x")
+        if _is_diagonal(value):
+            return _diagonal([self._formula(sp.sqrt(x), {x: value[i, i]}) for i in range(value.nrows())])
+        spectrum, vectors = self._eig(value, right=True)
+        return vectors * _diagonal([root.sqrt() for root in spectrum]) * vectors.inv()
+
+    def _matrix(self, node: m.Matrix) -> Value:
+        rows, columns = map(self._count, node.shape)
+        match node:
+            case m.Diagonal():
+                counts = [self._count(weight * rows) for weight in node.weights]
+                return _diagonal(
+                    [self(v) for v, count in zip(node.values, counts, strict=True) for _ in range(count)]
+                )
+            case m.Blocks():
+                k = self._count(sp.Rational(rows, len(node.rows)))
+                span = range(rows)
+                return _matrix(
+                    [[self(node.rows[i // k][j // k]) if (i - j) % k == 0 else 0 for j in span] for i in span]
+                )
+            case m.Named():
+                given = self._given(node.name, self.instance.matrices)
+                if given.shape != (rows, columns):
+                    raise InputError(f"{node.name} must be {rows} × {columns} at these sizes.")
+                return _matrix([[self(entry) for entry in row] for row in given.tolist()])
+            case m.Identity():
+                return _diagonal([1] * rows)
+            case m.Zero():
+                return fmpq_mat(rows, columns)
+            case m.Scaled():
+                c, value = self(node.scalar), self(node.matrix)
+                return (
+                    value * c
+                    if isinstance(c, fmpq) and isinstance(value, fmpq_mat)
+                    else acb_mat(value) * acb(c)
+                )
+            case m.Transposed():
+                return self(node.matrix).transpose()
+            case m.Inverse():
+                try:
+                    return self(node.matrix).inv()
+                except ZeroDivisionError:
+                    raise UndefinedError(
+                        f"{m.described(node.matrix)} is singular. Choose other values."
+                    ) from None
+            case m.SquareRoot():
+                return self._root(self(node.matrix))
+            case m.Entrywise():
+                (x,), body = node.function.variables, node.function.expr
+                others = {symbol: self(symbol) for symbol in node.function.free_symbols}
+                return _matrix(
+                    [
+                        [self._formula(body, {**others, x: e}) for e in row]
+                        for row in self(node.matrix).tolist()
+                    ]
+                )
+            case m.MatrixSum() | m.MatrixProduct():
+                combine = operator.add if isinstance(node, m.MatrixSum) else operator.mul
+                return reduce(combine, _alike([self(part) for part in node.args]))
+        assert isinstance(node, m.Stack)
+        bands = [zip(*(self(block).tolist() for block in row), strict=True) for row in node.args]
+        return _matrix([[entry for piece in line for entry in piece] for band in bands for line in band])
+
+
+def evaluate_exactly(expression: sp.Basic, instance: Instance) -> Value:
+    """An fmpq or fmpq_mat if the value is found to be rational, and otherwise a ball or a matrix of balls."""
+    try:
+        with ctx.workprec(BITS):
+            return Evaluation(instance)(differentiated(expression))
+    except Undecided:
+        raise InputError(
+            "This derivative or expectation of a matrix cannot be taken. Write it out."
+        ) from None

@@ -1,0 +1,149 @@
+"""Proof and refutation of exact matrix identities, which claim equality where both sides are defined."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import sympy as sp
+
+from resolvent.derive.calculus.matrices.block_forms import with_declared_blocks, with_smaller_determinants
+from resolvent.derive.calculus.matrices.coefficients import Undecided
+from resolvent.derive.calculus.matrices.counterexamples import Counterexample, Search, Trials
+from resolvent.derive.calculus.matrices.determinants import equal_logarithms, equal_products
+from resolvent.derive.calculus.matrices.exact import Instance, evaluate_exactly
+from resolvent.derive.calculus.matrices.normal_form import ROUNDS, equation, pinned_symbols, rewrite_to_zero
+from resolvent.derive.calculus.matrices.variation import differentiated
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.model import Point
+from resolvent.derive.language.operators import Total
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.steps import Step
+
+__all__ = [
+    "Counterexample",
+    "Instance",
+    "Proof",
+    "Trials",
+    "evaluate_exactly",
+    "prove_identity",
+    "refute_identity",
+    "try_identity",
+]
+
+TRIALS = 24
+_TRIALS_BEFORE_PROOF = 12
+_SHORT_SEARCH = 4
+
+
+@dataclass(frozen=True)
+class Proof:
+    """With `real_part_only`, the sides are sums of logarithms whose imaginary parts may differ."""
+
+    steps: tuple[Step, ...]
+    # What the statement itself inverts, divides by or takes the logarithm of.
+    invertible: tuple[str, ...]
+    real_part_only: bool = False
+
+
+def _comparable(lhs: sp.Basic | int, rhs: sp.Basic | int) -> sp.Tuple:
+    sides = [sp.sympify(side, strict=True) for side in (lhs, rhs)]
+    matrices = [side for side in sides if isinstance(side, m.Matrix)]
+    if len(matrices) == 2:
+        return sp.Tuple(*m.same_shape(matrices, "compare"))
+    if not matrices or matrices[0].shape == (1, 1):
+        return sp.Tuple(*(m.Trace(side) if side in matrices else side for side in sides))
+    if 0 not in sides:
+        raise InputError(f"cannot compare {m.described(matrices[0])} with a scalar; multiply the scalar by I")
+    return sp.Tuple(*(side if side in matrices else m.Zero(*matrices[0].shape) for side in sides))
+
+
+def _inverted(statement: sp.Basic) -> set[sp.Basic]:
+    found = {node.matrix for node in statement.atoms(m.Inverse, m.LogDeterminant)}
+    divisors = {node.base for node in statement.atoms(sp.Pow) if node.exp.is_negative}
+    divisors |= {node.args[0] for node in statement.atoms(sp.log)}
+    return found | {
+        d.matrix if isinstance(d, m.Determinant) else d for d in divisors if d.is_zero is not False
+    }
+
+
+def _by_algebra(sides: sp.Tuple, rounds: int) -> tuple[list[Step], bool]:
+    (lhs, rhs), pinned = sides, pinned_symbols(sides)
+    if not isinstance(lhs, m.Matrix) and sides.has(m.Determinant, m.LogDeterminant, sp.log):
+        with suppress(Undecided):
+            return rewrite_to_zero(lhs, rhs, pinned, rounds=3), False
+        with suppress(Undecided):
+            if sides.has(m.LogDeterminant, sp.log):
+                return equal_logarithms(lhs - rhs, pinned, rounds)
+            return equal_products(lhs, rhs, pinned, rounds), False
+    return rewrite_to_zero(lhs, rhs, pinned, rounds), False
+
+
+def _argument(sides: sp.Tuple, invertible: set[sp.Basic]) -> tuple[list[Step], bool]:
+    """A short search and then a long one, of the statement as it stands and in its block form."""
+    smaller = with_smaller_determinants(sides, invertible)
+    explicit = with_declared_blocks(smaller)
+    stages = [
+        (sides, smaller, "Apply Schur's formula, the determinant lemma or exp(logdet) = det."),
+        (smaller, explicit, "Write the declared matrices as blocks."),
+    ]
+    to_blocks = [Step(reason, (equation(*after),)) for before, after, reason in stages if after != before]
+    for rounds in (_SHORT_SEARCH, len(ROUNDS)):
+        for form, opening in {sides: [], explicit: to_blocks}.items():
+            with suppress(Undecided):
+                steps, real_part_only = _by_algebra(form, rounds)
+                return opening + steps, real_part_only
+    raise Undecided
+
+
+def deduce(lhs: sp.Basic | int, rhs: sp.Basic | int) -> Proof | None:
+    """The algebra of `prove_identity` alone, which does not ask whether the sides are defined anywhere."""
+    stated = _comparable(lhs, rhs)
+    invertible = _inverted(stated)
+    try:
+        sides = differentiated(stated)
+        # The derivative of det(M) is written with inv(M), which the statement must grant.
+        if any(node.matrix not in invertible for node in sides.atoms(m.Inverse)):
+            return None
+        steps, real_part_only = _argument(sides, invertible)
+    except Undecided:
+        return None
+    if stated.has(m.Slope, Total):
+        reason = "Differentiate, with d inv(M) = -inv(M) dM inv(M) and d logdet(M) = tr(inv(M) dM)."
+        steps.insert(0, Step(reason, (equation(*sides),)))
+    return Proof(tuple(steps), tuple(sorted(map(text, invertible))), real_part_only)
+
+
+def _trials(stated: sp.Tuple, seed: int, points: Sequence[Point], trials: int, shrink: bool) -> Trials:
+    try:
+        left, right = differentiated(stated)
+    except Undecided:
+        return Trials(0, 0, None)
+    return Search(left, right, stated, points).run(seed, trials, shrink)
+
+
+def prove_identity(lhs: sp.Basic | int, rhs: sp.Basic | int) -> Proof | None:
+    """A proof for all sizes and matrices, or None if none is found. The symbols are independent."""
+    # A few trials spare the search for a false claim, and keep one defined nowhere from being proved.
+    trials = _trials(_comparable(lhs, rhs), 0, (), _TRIALS_BEFORE_PROOF, shrink=False)
+    if trials.counterexample or trials.undefined == _TRIALS_BEFORE_PROOF:
+        return None
+    return deduce(lhs, rhs)
+
+
+def try_identity(
+    lhs: sp.Basic | int,
+    rhs: sp.Basic | int,
+    seed: int = 0,
+    points: Sequence[Point] = (),
+    trials: int = TRIALS,
+) -> Trials:
+    """Compare the sides at random integer matrices. Scalars come from `points`, or from their assumptions."""
+    return _trials(_comparable(lhs, rhs), seed, points, max(trials, len(points)), shrink=True)
+
+
+def refute_identity(
+    lhs: sp.Basic | int, rhs: sp.Basic | int, seed: int = 0, points: Sequence[Point] = ()
+) -> Counterexample | None:
+    """Small values at which both sides are defined and certainly differ."""
+    return try_identity(lhs, rhs, seed, points).counterexample

@@ -1,0 +1,172 @@
+"""Traces and log-determinants of random matrices, replaced by their limits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import sympy as sp
+
+from resolvent.derive.calculus.expectations.forms import may_be_complex
+from resolvent.derive.calculus.implicit import partial
+from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, Growth, UnboundedError, finite, leading
+from resolvent.derive.kernel.pencil import Pencil
+from resolvent.derive.kernel.stages import BlockEquation, Stage
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.matrices import (
+    Determinant,
+    Functional,
+    Gaussian,
+    Inverse,
+    LogDeterminant,
+    Matrix,
+    Size,
+    Slope,
+    SquareRoot,
+    Trace,
+    Wigner,
+)
+from resolvent.derive.language.model import Equation
+from resolvent.derive.language.operators import Total
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.validity import Condition
+
+if TYPE_CHECKING:
+    from resolvent.derive.calculus.matrices.reduction import Reduction
+
+
+class Limits:
+    """Takes limits, and appends to `stages` what computes them. Equal inverses share their equations."""
+
+    def __init__(
+        self,
+        sizes: Mapping[sp.Symbol, sp.Expr],
+        stages: list[Stage],
+        steps: list[Step],
+        upper: Sequence[sp.Symbol] = (),
+        taken: Sequence[str] = (),
+    ) -> None:
+        """The symbols `upper` lie in the upper half-plane. No unknown gets a name in `taken`."""
+        self._taken = taken
+        self._sizes, self._stages, self._steps, self._upper = sizes, stages, steps, upper
+        self._known: dict[Functional, Growth] = {}
+        self._by_blocks: dict[sp.Symbol, tuple[Functional, Pencil, sp.Rational]] = {}
+        # The sums that lost terms of lower order, and what must hold for that to be right.
+        self.dropped: set[sp.Basic] = set()
+        self.conditions: list[Condition] = []
+        # What keeps the limits off the jumps of the functions that are applied to them.
+        self.jumps: list[Condition] = []
+        # Whether a random matrix is left in any of them.
+        self.is_random = False
+
+    @cached_property
+    def _reduction(self) -> "Reduction":
+        from resolvent.derive.calculus.matrices.reduction import Reduction
+
+        return Reduction(self._stages, self._steps, self._upper, self._taken)
+
+    @property
+    def shown(self) -> list[Equation]:
+        """Equations that describe a limit whose numbers come from the block equation instead."""
+        return self._reduction.shown if self._known else []
+
+    def of(self, expression: sp.Expr) -> sp.Expr:
+        """A formula in the stages' symbols, free of matrices and sizes."""
+        if not expression.has(Size, Functional):
+            return expression
+        limit = finite(expression, self.leading(expression))
+        return limit.replace(Total, self._envelope) if expression.has(LogDeterminant) else limit
+
+    def _envelope(self, expression: sp.Expr, parameter: sp.Symbol) -> sp.Expr:
+        """The total derivative, carried out if the parameter acts through nothing but potentials."""
+        solved = {symbol for stage in self._stages for symbol in stage.symbols}
+        used = {s: found for s, found in self._reduction.potentials.items() if expression.has(s)}
+        others = [expression.free_symbols - set(used), *(f.free_symbols - own for f, own in used.values())]
+        if not used or expression.has(Total) or any(solved & symbols for symbols in others):
+            return Total(expression, parameter)
+        slopes = {symbol: partial(formula, parameter) for symbol, (formula, _) in used.items()}
+        reason = "Envelope theorem: a potential is stationary in its unknowns, which can be held fixed."
+        shown = (equal(sp.Derivative(symbol, parameter), slope) for symbol, slope in slopes.items())
+        self._steps.append(Step(reason, tuple(shown)))
+        return partial(expression, parameter) + sum(partial(expression, s) * v for s, v in slopes.items())
+
+    def leading(self, expression: sp.Expr) -> Growth:
+        return leading(expression, self._sizes, self._functional, self.dropped, self.jumps)
+
+    def _functional(self, node: Functional) -> Growth:
+        if node in self._known:
+            return self._known[node]
+        if isinstance(node, Determinant):
+            raise UnboundedError(
+                f"{text(node)} grows exponentially with the size. Use logdet, divided by a size."
+            )
+        from resolvent.derive.calculus.matrices.linearisation import linearise
+
+        pencil, order = linearise(node, self.leading, self._steps, self.dropped)
+        self.is_random |= bool(pencil.entries)
+        for part in sp.ordered(node.atoms(SquareRoot, LogDeterminant)):
+            if any(part.has(total) and may_be_complex(total) for total in self.dropped):
+                raise InputError(
+                    f"in {text(part)}, a term of lower order in the size may choose the side of a branch cut."
+                )
+        if isinstance(node, LogDeterminant):
+            value = self._potential(node, pencil)
+        else:
+            value = self._reduction.limit(pencil)
+        if value is None:
+            name = f"{node.label}{len(self._by_blocks) + 1}"
+            value = sp.Dummy(name, **({"real": True} if node.is_real else {"complex": True}))
+            self._stages.append(BlockEquation(value, pencil))
+            self._by_blocks[value] = node, pencil, order
+        if isinstance(node, LogDeterminant):
+            growth = Growth(
+                value + order * self.leading(node.matrix.shape[0]).coefficient * LOG_SCALE, sp.S.One
+            )
+        else:
+            growth = Growth(value, order + 1)
+        self._known[node] = growth
+        inverted = [inverse.matrix for inverse in sp.ordered(node.atoms(Inverse))]
+        for matrix in [*inverted, *[node.matrix] * isinstance(node, LogDeterminant)]:
+            if matrix.has(*self.dropped):
+                self._require_inverse(matrix)
+        return growth
+
+    def _require_inverse(self, matrix: Matrix) -> None:
+        """A term of lower order may be dropped only from a matrix that is invertible without it."""
+        inverse = Inverse(matrix)
+        is_random = matrix.has(Gaussian, Wigner)
+        trace = self._functional(Trace(inverse if is_random else inverse @ inverse.T)).coefficient
+        breach = f"{text(matrix)} is singular without its terms of lower order in the size, so they matter"
+        solved = {symbol for stage in self._stages for symbol in stage.symbols}
+        found = [Condition(sp.factor(sp.denom(sp.together(trace))), sp.Ne, breach, True)]
+        if trace.free_symbols & solved:
+            # This holds wherever the trace has a value, and keeps the equations that tell.
+            found = [Condition(sp.Add(1, sp.Abs(trace), evaluate=False), sp.Ne, breach, True)]
+        self.conditions += [c for c in found if c.margin.free_symbols & solved or not c.decided()]
+
+    def _potential(self, node: LogDeterminant, pencil: Pencil) -> sp.Expr | None:
+        """The branch is read off the pencil of the inverse, which is symmetric."""
+        from resolvent.derive.calculus.matrices.linearisation import linearise
+        from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
+
+        own = pencil.inversions[0]
+        if pencil.entries and own.shift is not None and not own.nested:
+            inverse, _ = linearise(Trace(Inverse(node.matrix)), self.leading, [])
+            pencil = replace(inverse, trace=(), is_logdet=True)
+        is_definite = own.shift == 0 and has_nonnegative_spectrum(node.matrix)
+        return self._reduction.limit(pencil, is_definite)
+
+    def slope(self, symbol: sp.Symbol, parameter: sp.Symbol) -> sp.Expr:
+        """The derivative of a block equation's value, as the limit of the derivative of its matrix."""
+        node, pencil, order = self._by_blocks[symbol]
+        moving = [space.size for space in pencil.spaces] + [a.weight for s in pencil.spaces for a in s.atoms]
+        if sp.Tuple(*moving).has(parameter) or node.matrix.has(Functional):
+            raise InputError(
+                f"{text(node)} is computed from its block equation, which cannot be differentiated in "
+                f"{parameter.name} when that sets a proportion or acts through another trace."
+            )
+        change = Slope(parameter, node.matrix)
+        is_logdet = isinstance(node, LogDeterminant)
+        growth = self._functional(Trace(Inverse(node.matrix) @ change if is_logdet else change))
+        return growth.coefficient if growth.order == (1 if is_logdet else order + 1) else sp.S.Zero

@@ -1,0 +1,268 @@
+"""From the matrix under a trace or a log-determinant to its linear pencil."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import sympy as sp
+
+from resolvent.derive.calculus.matrices import deterministic
+from resolvent.derive.calculus.matrices import words as w
+from resolvent.derive.calculus.matrices.assembly import Assembly
+from resolvent.derive.calculus.matrices.equivalence import Equivalence, gram_factor, without_bounded_means
+from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, Growth, finite
+from resolvent.derive.kernel.pencil import Pencil
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.steps import Step
+
+Leading = Callable[[sp.Expr], Growth]
+
+
+class Scaled(NamedTuple):
+    """D^order·(matrix + o(1)). Terms that cancel keep their order, and an exact zero has order -∞."""
+
+    matrix: w.Sum
+    order: sp.Rational
+
+
+def linearise(
+    node: m.Trace | m.LogDeterminant,
+    leading: Leading,
+    steps: list[Step],
+    dropped: set[sp.Basic] | None = None,
+) -> tuple[Pencil, sp.Rational]:
+    """The pencil of a matrix of order one, and the power of D by which the node's matrix exceeds that one.
+
+    The matrices from which terms of lower order drop out are added to `dropped`.
+    """
+    scaling = _Scaling(node.matrix, leading, steps)
+    matrix, order = scaling.of(node.matrix)
+    if dropped is not None:
+        dropped |= scaling.truncated
+    cuts = w.agreed([matrix.rows, matrix.columns]) or (node.matrix.shape[0],)
+    assembly = Assembly(scaling.layouts)
+    if isinstance(node, m.LogDeterminant):
+        matrix = w.without_means(matrix)
+        if not matrix.holds(w.Random, w.Inverted):
+            scaling.inverse(matrix, node.matrix)  # Refuses a singular matrix.
+        assembly.inversion(w.Inverted(matrix, cuts, text(node.matrix)), keep_determinant=True)
+    else:
+        if matrix.holds(w.Mean):
+            matrix = (
+                w.without_means(matrix) if _is_slope_of_logdet(node.matrix) else without_bounded_means(matrix)
+            )
+        assembly.trace(matrix, cuts)
+    return assembly.pencil(lambda size: leading(size).coefficient), order if order.is_finite else sp.S.Zero
+
+
+def _is_slope_of_logdet(matrix: m.Matrix) -> bool:
+    match matrix.args if isinstance(matrix, m.MatrixProduct) else ():
+        case m.Inverse() as inverse, m.Slope() as change:
+            return bool(inverse.matrix == change.matrix)
+    return False
+
+
+def _parts(node: sp.Basic) -> set[m.Matrix]:
+    """The matrices in an expression, without those under its scalars' traces."""
+    inner = (_parts(argument) for argument in node.args if isinstance(argument, m.Matrix | sp.Tuple))
+    return ({node} if isinstance(node, m.Matrix) else set()).union(*inner)
+
+
+class _Scaling:
+    """Turns the parts of one expression into words of order one."""
+
+    def __init__(self, root: m.Matrix, leading: Leading, steps: list[Step]) -> None:
+        self._leading, self._steps = leading, steps
+        self._known: dict[m.Matrix, Scaled] = {}
+        self.truncated: set[m.Matrix] = set()
+        by_size = defaultdict(list)
+        for part in sorted(
+            (part for part in _parts(root) if isinstance(part, m.Named | m.Identity | m.Zero)), key=str
+        ):
+            if isinstance(part, m.Arbitrary):
+                raise InputError(
+                    f"{part.name} is an arbitrary matrix, which has no limit. "
+                    "Declare it as gaussian, wigner, diagonal or blocks."
+                )
+            if not all(size.has(m.Size) for size in part.shape):
+                raise InputError(
+                    f"{m.described(part)} has a fixed size, and a limit needs every size to grow. "
+                    "Average a vector out: for u with entries of variance 1/n, u.T @ A @ u tends to tr(A)/n."
+                )
+            if isinstance(part, m.Diagonal | m.Blocks):
+                by_size[part.shape[0]].append(part)
+        self.layouts = {
+            size: deterministic.Layout(matrices, lambda weight: finite(weight, leading(weight)))
+            for size, matrices in by_size.items()
+        }
+        self._equivalence = Equivalence(self.layouts, self._growth, steps)
+        # Functions under an inverse come first, so that an inverse is the same in every trace that holds it.
+        parts = _parts(root)
+        inside = set().union(*(_parts(part) for part in parts if isinstance(part, m.Inverse)))
+        for part in sorted(
+            (p for p in parts if isinstance(p, m.Entrywise)), key=lambda p: (p not in inside, str(p))
+        ):
+            if any(isinstance(inner, m.Entrywise) for inner in _parts(part.matrix)):
+                raise InputError(
+                    f"Gaussian equivalence does not cover one entrywise inside another, as in {text(part)}."
+                )
+            self.of(part)
+
+    def _growth(self, scalar: sp.Expr) -> Growth:
+        growth = Growth(scalar, -sp.oo) if scalar == 0 else self._leading(scalar)
+        if growth.coefficient.has(LOG_SCALE, sp.zoo, sp.nan):
+            raise InputError(f"the factor {text(scalar)} of a matrix does not grow like a power of the size.")
+        return growth
+
+    def of(self, node: m.Matrix) -> Scaled:
+        if node not in self._known:
+            self._known[node] = self._scaled(node)
+        return self._known[node]
+
+    def _scaled(self, node: m.Matrix) -> Scaled:
+        match node:
+            case m.Identity():
+                return Scaled(w.ONE, sp.S.Zero)
+            case m.Zero():
+                return Scaled(w.ZERO, -sp.oo)
+            case m.Gaussian() | m.Wigner():
+                variance = self._growth(node.variance)
+                cuts = node.shape[:1], node.shape[1:]
+                letter = w.Random(node.name, "symmetric" if isinstance(node, m.Wigner) else "plain", *cuts)
+                return Scaled(
+                    w.single(letter).scaled(sp.sqrt(variance.coefficient)), (variance.order + 1) / 2
+                )
+            case m.Diagonal() | m.Blocks():
+                entries = (
+                    node.values if isinstance(node, m.Diagonal) else [e for row in node.rows for e in row]
+                )
+                parts = [Scaled(w.ONE.scaled(c), order) for c, order in map(self._growth, entries)]
+                kept, order = self._largest(node, parts)
+                values = [part.terms[0][0] if part.terms else sp.S.Zero for part in kept]
+                return Scaled(
+                    w.single(w.Fixed(self.layouts[node.shape[0]].values(node, values), node.shape[:1])), order
+                )
+            case m.MatrixSum():
+                kept, order = self._largest(node, [self.of(term) for term in node.args])
+                return Scaled(w.added(term for part in kept for term in part.terms), order)
+            case m.MatrixProduct():
+                parts = [self.of(factor) for factor in node.args]
+                return Scaled(
+                    w.multiplied(part.matrix for part in parts), sp.Add(*(part.order for part in parts))
+                )
+            case m.Stack():
+                return self._stack(node)
+            case m.Entrywise():
+                return Scaled(*self._equivalence.of(node, *self.of(node.matrix)))
+        assert isinstance(node, m.Unary)
+        matrix, order = self.of(node.matrix)
+        match node:
+            case m.Scaled():
+                growth = self._growth(node.scalar)
+                return Scaled(matrix.scaled(growth.coefficient), order + growth.order)
+            case m.Transposed():
+                return Scaled(matrix.T, order)
+            case m.Inverse():
+                return Scaled(self.inverse(matrix, node.matrix), -order)
+            case m.SquareRoot():
+                return Scaled(self._root(matrix, node.matrix), order / 2)
+        assert isinstance(node, m.Slope)
+        self._check_slope(node)
+        return Scaled(w.slope(matrix, node.symbol), order)
+
+    def _largest(self, node: m.Matrix, parts: Sequence[Scaled]) -> tuple[list[w.Sum], sp.Rational]:
+        """The parts, with those of lower order set to zero but for their means, which are larger."""
+        order = max(part.order for part in parts)
+        if any(part.matrix.terms and part.order < order for part in parts):
+            self.truncated.add(node)
+            self._steps.append(
+                Step("Terms of lower order in the size than the rest drop out of this matrix.", (node,))
+            )
+
+        def means(matrix: w.Sum) -> w.Sum:
+            found = (letter for letter in matrix.letters if isinstance(letter, w.Mean))
+            return w.added((sp.S.One, (w.Mean(mean.key, matrix.rows, matrix.columns),)) for mean in found)
+
+        return [part.matrix if part.order == order else means(part.matrix) for part in parts], order
+
+    def _stack(self, node: m.Stack) -> Scaled:
+        kept, order = self._largest(node, [self.of(cell) for row in node.args for cell in row])
+        width = len(node.widths)
+        cells = tuple(tuple(kept[start : start + width]) for start in range(0, len(kept), width))
+        heights = [w.agreed(cell.rows for cell in row) for row in cells]
+        widths = [w.agreed(cell.columns for cell in column) for column in zip(*cells, strict=True)]
+        # A multiple of I passes the cuts of its row to its column, and back.
+        for _ in kept:
+            for i, j in (
+                divmod(k, width) for k, cell in enumerate(kept) if any(not t[1] for t in cell.terms)
+            ):
+                heights[i] = widths[j] = w.agreed([heights[i], widths[j]])
+        grid = w.Grid(
+            cells,
+            tuple(cuts or (size,) for cuts, size in zip(heights, node.heights, strict=True)),
+            tuple(cuts or (size,) for cuts, size in zip(widths, node.widths, strict=True)),
+        )
+        return Scaled(w.single(grid), order)
+
+    def inverse(self, matrix: w.Sum, node: m.Matrix) -> w.Sum:
+        cuts = w.agreed([matrix.rows, matrix.columns])
+        matrix, gram = w.without_means(matrix), gram_factor(matrix)
+        if matrix.holds(w.Random, w.Inverted):
+            # A refusal must not call a matrix singular whose regulariser is merely too small to count.
+            name = text(node) + " without its terms of lower order in the size" * (node in self.truncated)
+            return w.single(w.Inverted(matrix, cuts, name, gram))
+        return self._function(deterministic.inverse, matrix, node)
+
+    def _root(self, matrix: w.Sum, node: m.Matrix) -> w.Sum:
+        if matrix.holds(w.Random, w.Inverted, w.Mean):
+            raise InputError(
+                f"sqrt({text(node)}) is not a rational function of its random matrices. "
+                "Only a deterministic matrix may stand under sqrt."
+            )
+        return self._function(deterministic.square_root, matrix, node)
+
+    def _function(
+        self, function: Callable[[sp.ImmutableMatrix, str], sp.ImmutableMatrix], matrix: w.Sum, node: m.Matrix
+    ) -> w.Sum:
+        """A function of a deterministic matrix, which acts on each atom of each size apart."""
+        cuts, name = w.agreed([matrix.rows, matrix.columns]), text(node)
+        if not cuts:
+            return w.ONE.scaled(function(sp.ImmutableMatrix([sum(c for c, _ in matrix.terms)]), name)[0, 0])
+        cells = w.cells(matrix, cuts, cuts)
+        result = [[w.ZERO for _ in cuts] for _ in cuts]
+        for size in set(cuts):
+            own = [k for k, each in enumerate(cuts) if each == size]
+            layout = self.layouts.get(size)
+            count, n = (len(layout.weights), layout.order) if layout else (1, 1)
+            values = []
+            for atom in range(count):
+                blocks = [[w.on_atom(cells[i][j], atom, n) for j in own] for i in own]
+                values.append(function(sp.ImmutableMatrix(sp.BlockMatrix(blocks)), name))
+            for a, i in enumerate(own):
+                for b, j in enumerate(own):
+                    pieces = tuple(value[a * n : (a + 1) * n, b * n : (b + 1) * n] for value in values)
+                    result[i][j] = w.single(w.Fixed(pieces, (size,)))
+        sides = tuple((size,) for size in cuts)
+        return result[0][0] if len(cuts) == 1 else w.single(w.Grid(tuple(map(tuple, result)), sides, sides))
+
+    def _check_slope(self, node: m.Slope) -> None:
+        """The derivative is taken of the coefficients, so the symbol must act through nothing else."""
+        parts = _parts(node.matrix)
+        obstacles = {
+            "the proportion of a size": [
+                self._leading(size).coefficient for size in node.matrix.atoms(m.Size)
+            ],
+            "the weights of a diagonal matrix": [
+                part.weights for part in parts if isinstance(part, m.Diagonal)
+            ],
+            "entrywise": [part for part in parts if isinstance(part, m.Entrywise)],
+            "a trace inside the matrix": list(node.matrix.atoms(m.Functional)),
+        }
+        for place, found in obstacles.items():
+            if any(each.has(node.symbol) for each in found):
+                raise InputError(
+                    f"{text(node.matrix)} cannot be differentiated in {node.symbol.name}, "
+                    f"which acts through {place}."
+                )

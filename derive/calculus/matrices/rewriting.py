@@ -1,0 +1,140 @@
+"""Noncommutative polynomials, and the completion of their relations to rewriting rules (Buchberger-Mora).
+
+A word is a string, one character a matrix. All the words of a polynomial have one shape, which is that of
+the identity that the empty word stands for. Every rule follows from the relations, complete or not.
+"""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from resolvent.derive.calculus.matrices.coefficients import Field, Ratio, Undecided
+
+Polynomial = dict[str, Ratio]
+MAX_WORDS = 4000
+MAX_REWRITES = 150_000
+
+
+def order(word: str) -> tuple[int, str]:
+    return len(word), word
+
+
+def collected(terms: Iterable[tuple[str, Ratio]]) -> Polynomial:
+    result: Polynomial = {}
+    for word, c in terms:
+        result[word] = result[word] + c if word in result else c
+    if len(result) > MAX_WORDS:
+        raise Undecided
+    return {word: c for word, c in result.items() if c}
+
+
+def times(c: Ratio, p: Polynomial, left: str = "", right: str = "") -> Polynomial:
+    return collected((left + word + right, c * value) for word, value in p.items())
+
+
+def minus(p: Polynomial, q: Polynomial) -> Polynomial:
+    return collected([*p.items(), *((word, -c) for word, c in q.items())])
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """lead = tail. A rule with no parents is one of the given relations."""
+
+    number: int
+    lead: str
+    tail: Polynomial
+    parents: frozenset["Rule"]
+
+
+def ancestry(rules: Iterable[Rule]) -> list[Rule]:
+    """The rules and all that they follow from, in the order in which they were found."""
+    found, waiting = set(), list(rules)
+    while waiting:
+        if (rule := waiting.pop()) not in found:
+            found.add(rule)
+            waiting += rule.parents
+    return sorted(found, key=lambda rule: rule.number)
+
+
+class Rewriting:
+    def __init__(self, field: Field) -> None:
+        self.field = field
+        self.rules: dict[str, Rule] = {}
+        # The rules behind the relations between scalars that the field has learnt.
+        self.behind_scalars: set[Rule] = set()
+        self._lengths: list[int] = []
+        self._overlaps: list[tuple[int, int, Rule, Rule, int]] = []
+        self._numbers = count()
+        self._rewrites = 0
+
+    def spend(self, rewrites: int) -> None:
+        self._rewrites += rewrites
+        if self._rewrites > MAX_REWRITES:
+            raise Undecided
+
+    def _match(self, word: str) -> tuple[int, Rule] | None:
+        for length in self._lengths:
+            for start in range(len(word) - length + 1):
+                if rule := self.rules.get(word[start : start + length]):
+                    return start, rule
+        return None
+
+    def reduced(self, p: Polynomial, used: set[Rule]) -> Polynomial:
+        """With no word that a rule can rewrite. The rules applied are added to `used`."""
+        waiting, result = dict(p), {}
+        while waiting:
+            word = max(waiting, key=order)
+            if not (c := waiting.pop(word)):
+                continue
+            if not (match := self._match(word)):
+                result[word] = c
+                continue
+            start, rule = match
+            used.add(rule)
+            self.spend(len(rule.tail) + len(waiting) // 30)
+            for middle, value in rule.tail.items():
+                new = word[:start] + middle + word[start + len(rule.lead) :]
+                waiting[new] = waiting[new] + c * value if new in waiting else c * value
+        return result
+
+    def add(self, relation: Polynomial, parents: Iterable[Rule] = ()) -> None:
+        """Take in `relation` = 0. It is dropped if its leading coefficient might vanish."""
+        waiting = [(relation, set(parents))]
+        while waiting:
+            p, used = waiting.pop()
+            p = self.reduced(p, used)
+            if not p:
+                continue
+            lead = max(p, key=order)
+            if not lead:
+                if self.field.learn(p[lead]):
+                    self.behind_scalars |= used
+            elif self.field.divides(p[lead]):
+                rule = Rule(next(self._numbers), lead, times(-(p.pop(lead) ** -1), p), frozenset(used))
+                for old in [self.rules.pop(word) for word in list(self.rules) if lead in word]:
+                    waiting.append((minus({old.lead: self.field.one}, old.tail), {old}))
+                self._insert(rule)
+
+    def _insert(self, rule: Rule) -> None:
+        self.rules[rule.lead] = rule
+        self._lengths = sorted({len(lead) for lead in self.rules})
+        for other in self.rules.values():
+            for first, second in dict.fromkeys([(rule, other), (other, rule)]):
+                for shared in range(1, min(len(first.lead), len(second.lead))):
+                    if first.lead.endswith(second.lead[:shared]):
+                        length = len(first.lead) + len(second.lead) - shared
+                        heapq.heappush(self._overlaps, (length, next(self._numbers), first, second, shared))
+
+    def _current_overlaps(self) -> Iterator[tuple[Rule, Rule, int]]:
+        while self._overlaps:
+            _, _, first, second, shared = heapq.heappop(self._overlaps)
+            if self.rules.get(first.lead) is first and self.rules.get(second.lead) is second:
+                yield first, second, shared
+
+    def complete(self, overlaps: int) -> None:
+        """Equate the two rewritings of so many words in which two rules overlap, the shortest first."""
+        one = self.field.one
+        for _, (first, second, shared) in zip(range(overlaps), self._current_overlaps(), strict=False):
+            left = times(one, first.tail, right=second.lead[shared:])
+            self.add(minus(left, times(one, second.tail, left=first.lead[:-shared])), (first, second))

@@ -1,0 +1,103 @@
+"""Whether a matrix is real symmetric, up to an imaginary multiple of I."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+import sympy as sp
+
+from resolvent.derive.calculus.matrices.words import (
+    Cuts,
+    Factor,
+    Fixed,
+    Grid,
+    Inverted,
+    Random,
+    Sum,
+    added,
+    is_real,
+)
+
+MAX_WORDS = 4000
+
+# A word alternates units and letters. A unit (cut, atom, i, j) is a matrix unit of one atom, and a letter
+# is a random matrix or a block of an inverse. Such words are linearly independent.
+Expansion = dict[tuple[Any, ...], sp.Expr]
+
+
+class _TooLong(Exception):
+    pass
+
+
+def _vanishes(scalar: sp.Expr) -> bool:
+    return bool(scalar == 0 or sp.expand(scalar) == 0)
+
+
+def shift(matrix: Sum, cuts: Cuts, units: dict[sp.Expr, tuple[int, int]]) -> sp.Expr | None:
+    """s if the matrix is real symmetric plus i·s·I. `units` has the number and order of each size's atoms."""
+    rest = added(term for term in matrix.terms if term[1])
+    if rest == rest.T and is_real(rest):
+        return sp.im(sum((c for c, word in matrix.terms if not word), sp.S.Zero))
+    if not all(is_real(letter) for letter in matrix.letters if isinstance(letter, Inverted)):
+        return None
+    try:
+        words, mirror = (_Expander(units).of(side, cuts, cuts) for side in (matrix, matrix.T))
+    except _TooLong:
+        return None
+    if not all(_vanishes(words.get(word, 0) - mirror.get(word, 0)) for word in {*words, *mirror}):
+        return None
+    diagonal = _Expander(units).identity(cuts)
+    first, *others = (sp.im(words.get(word, sp.S.Zero)) for word in diagonal)
+    real = all(_vanishes(sp.im(c)) for word, c in words.items() if word not in diagonal)
+    return first if real and all(_vanishes(other - first) for other in others) else None
+
+
+class _Expander:
+    """Keys are (row cut, column cut, (atom, i, j), letter, (atom, i, j), ...)."""
+
+    def __init__(self, units: dict[sp.Expr, tuple[int, int]]) -> None:
+        self._units = units
+
+    def _diagonal(self, size: sp.Expr) -> list[tuple[int, int, int]]:
+        count, order = self._units.get(size, (1, 1))
+        return [(atom, i, i) for atom in range(count) for i in range(order)]
+
+    def identity(self, cuts: Cuts) -> Expansion:
+        return {(k, k, unit): sp.S.One for k, size in enumerate(cuts) for unit in self._diagonal(size)}
+
+    def of(self, factor: Factor, rows: Cuts, columns: Cuts) -> Expansion:
+        result: Expansion = defaultdict(lambda: sp.S.Zero)
+        if isinstance(factor, Sum):
+            for c, word in factor.terms:
+                product = self.identity(rows)
+                for each in word:
+                    product = self._times(product, self.of(each, each.rows, each.columns))
+                for key, value in product.items():
+                    result[key] += c * value
+        elif isinstance(factor, Grid):
+            for cell, down, across in factor.placed():
+                for (i, j, *rest), value in self.of(cell, rows[down], columns[across]).items():
+                    result[i + down.start, j + across.start, *rest] = value
+        elif isinstance(factor, Fixed):
+            for atom, value in enumerate(factor.values):
+                result.update({(0, 0, (atom, i, j)): entry for (i, j), entry in value.todok().items()})
+        else:
+            assert isinstance(factor, Random | Inverted)
+            for i, _, left in self.identity(rows):
+                for j, _, right in self.identity(columns):
+                    letter: Hashable = (factor, i, j)
+                    result[i, j, left, letter, right] = sp.S.One
+        return result
+
+    @staticmethod
+    def _times(left: Expansion, right: Expansion) -> Expansion:
+        starting = defaultdict(list)
+        for (k, j, (atom, b, c), *tail), value in right.items():
+            starting[k, atom, b].append((j, c, tail, value))
+        result: Expansion = defaultdict(lambda: sp.S.Zero)
+        for (i, k, *head, (atom, a, b)), factor in left.items():
+            for j, c, tail, value in starting[k, atom, b]:
+                result[i, j, *head, (atom, a, c), *tail] += factor * value
+            if len(result) > MAX_WORDS:
+                raise _TooLong
+        return result

@@ -1,0 +1,86 @@
+"""A limit in which terms of lower order in the size matter, taken in two steps.
+
+The sizes in every factor and variance are first held at a large value 1/t, while the matrices grow. No term
+is then of lower order, and the limit is a formula in t. Then t falls to 0.
+"""
+
+from collections.abc import Mapping
+
+import sympy as sp
+
+from resolvent.derive.calculus.matrices.limits import Limits
+from resolvent.derive.calculus.matrices.scaling import LOG_SCALE
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language import records
+from resolvent.derive.language.domains import POSITIVE
+from resolvent.derive.language.model import Parameter
+from resolvent.derive.language.operators import Limit
+
+# No declared name has brackets.
+SMALL = Parameter(POSITIVE.symbol("(1/size)"), POSITIVE)
+
+
+def at_fixed_scale(formula: sp.Basic, sizes: Mapping[sp.Symbol, sp.Expr]) -> sp.Basic:
+    t = SMALL.symbol
+    if not (used := sorted(formula.atoms(m.Size), key=str)):
+        return formula
+    # The true scale over the held one, by which each matrix and trace is brought back to the held scale.
+    excess = t * used[0] / sizes[used[0]]
+
+    def held(node: sp.Basic) -> sp.Basic:
+        match node:
+            case m.Size():
+                return sizes[node] / t
+            case m.Gaussian() | m.Wigner():
+                return node.func(*node.args[:3], held(node.variance) / excess)
+            case m.Named():
+                return node.func(*node.args[:3], *map(held, node.args[3:]))
+            case m.Identity() | m.Zero():
+                return node
+            case m.Entrywise():
+                inside = held(node.matrix) * sp.sqrt(excess)
+                return m.Entrywise(held(node.function), inside) / sp.sqrt(excess)
+            case m.Determinant():
+                return sp.exp(held(m.LogDeterminant(node.matrix)))
+            case m.Functional():
+                return node.func(held(node.matrix)) / excess
+        return node.func(*map(held, node.args)) if node.has(m.Size) else node
+
+    return held(formula)
+
+
+def in_two_steps(formula: sp.Expr, sizes: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
+    """As a limit in the parameter SMALL."""
+    if not formula.has(m.Size):
+        return formula
+    if formula.is_Add or formula.is_Mul:
+        # What holds no size stays outside, where it can be searched in closed form.
+        moving, rest = sp.sift(formula.args, lambda part: part.has(m.Size), binary=True)
+        if rest:
+            return formula.func(*rest, in_two_steps(formula.func(*moving), sizes))
+    if isinstance(formula, records.SMOOTH) and len(formula.args) == 1:
+        inner = in_two_steps(formula.args[0], sizes)
+        if not isinstance(inner, Limit):
+            return formula.func(inner)
+    return Limit(at_fixed_scale(formula, sizes), SMALL.symbol, 0)
+
+
+def needs_two_steps(formulas: sp.Tuple, sizes: Mapping[sp.Symbol, sp.Expr]) -> bool:
+    """Whether a term of lower order may keep a matrix invertible, or be all that is left of a side.
+
+    A side that grows like the size is left with fluctuations too, unless no random matrix leads it.
+    """
+    is_needed = False
+    for formula in formulas:
+        limits = Limits(sizes, [], [])
+        for node in sp.ordered(formula.atoms(m.Determinant)):
+            if limits.leading(m.LogDeterminant(node.matrix)).coefficient != 0 or limits.is_random:
+                return False
+        growth = limits.leading(formula.replace(m.Determinant, lambda _: sp.Dummy()))
+        is_cancelled = growth.order == 1 and growth.coefficient == 0 and not limits.is_random
+        if growth.coefficient.has(LOG_SCALE) or (growth.order > 0 and not (is_cancelled and limits.dropped)):
+            return False
+        if limits.jumps and limits.is_random:
+            return False
+        is_needed |= bool(limits.conditions or is_cancelled or formula.has(m.Determinant))
+    return is_needed

@@ -1,0 +1,92 @@
+"""Derivatives of exact matrix expressions, in a scalar or in the direction of other matrices."""
+
+from collections.abc import Mapping
+
+import sympy as sp
+
+from resolvent.derive.calculus.matrices.coefficients import Undecided
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language.operators import Total
+
+
+def with_stand_ins(scalar: sp.Expr) -> tuple[sp.Expr, dict[sp.Expr, sp.Expr]]:
+    """The scalar with a symbol for each outermost tr, det and logdet, and what each symbol stands for."""
+    symbols = {node: sp.Dummy() for node in sp.ordered(scalar.atoms(m.Functional))}
+    plain = scalar.xreplace(symbols)
+    return plain, {symbol: node for node, symbol in symbols.items() if plain.has(symbol)}
+
+
+class Variation:
+    """The derivative when each key of `rates`, a symbol or a named matrix, moves at its rate."""
+
+    def __init__(self, rates: Mapping[sp.Basic, sp.Basic]) -> None:
+        self.rates = rates
+
+    def scalar(self, node: sp.Expr) -> sp.Expr:
+        plain, functionals = with_stand_ins(node)
+        rates = {symbol: self._functional(functional) for symbol, functional in functionals.items()}
+        rates |= {symbol: rate for symbol, rate in self.rates.items() if symbol.is_Symbol}
+        slopes = {symbol: plain.diff(symbol) for symbol, rate in rates.items() if rate != 0}
+        if any(slope.has(sp.Derivative, sp.Subs) for slope in slopes.values()):
+            raise Undecided
+        return sp.Add(*(slope.xreplace(functionals) * rates[symbol] for symbol, slope in slopes.items()))
+
+    def _functional(self, node: m.Functional) -> sp.Expr:
+        rate = self.matrix(node.matrix)
+        if isinstance(rate, m.Zero):
+            return sp.S.Zero
+        if isinstance(node, m.Trace):
+            return m.Trace(rate)
+        logarithmic = m.Trace(m.Inverse(node.matrix) @ rate)
+        return logarithmic if isinstance(node, m.LogDeterminant) else node * logarithmic
+
+    def matrix(self, node: m.Matrix) -> m.Matrix:
+        terms = self._terms(node) if node.has(*self.rates) else []
+        return m.total(terms) if terms else m.Zero(*node.shape)
+
+    def _terms(self, node: m.Matrix) -> list[m.Matrix]:
+        if node in self.rates:
+            return [self.rates[node]]
+        moving = [i for i, part in enumerate(node.args) if part.has(*self.rates)]
+        match node:
+            case m.Scaled():
+                terms = {
+                    0: lambda: self.scalar(node.scalar) * node.matrix,
+                    1: lambda: node.scalar * self.matrix(node.matrix),
+                }
+                return [terms[i]() for i in moving]
+            case m.Transposed():
+                return [self.matrix(node.matrix).T]
+            case m.Inverse():
+                return [-(node @ self.matrix(node.matrix) @ node)]
+            case m.MatrixSum():
+                return [self.matrix(node.args[i]) for i in moving]
+            case m.MatrixProduct():
+                return [
+                    m.product([*node.args[:i], self.matrix(node.args[i]), *node.args[i + 1 :]])
+                    for i in moving
+                ]
+            case m.Stack():
+                return [m.Stack(*(sp.Tuple(*map(self.matrix, row)) for row in node.args))]
+            case m.Diagonal() if moving == [3]:
+                values = sp.Tuple(*map(self.scalar, node.values))
+                name = f"diff({node.name}, {', '.join(map(str, self.rates))})"
+                return [m.Diagonal(name, *node.shape, values, node.weights)]
+        raise Undecided
+
+
+def differentiated(node: sp.Basic) -> sp.Basic:
+    """With each `diff` carried out, innermost first. That of det(M) brings in inv(M)."""
+    # A trace that holds the variable of an expectation cannot be taken out of it as one number.
+    if any(functional.free_symbols - node.free_symbols for functional in node.atoms(m.Functional)):
+        raise Undecided
+
+    def carried_out(derivative: sp.Basic) -> sp.Basic:
+        is_matrix = isinstance(derivative, m.Slope)
+        symbol = derivative.args[0 if is_matrix else 1]
+        if isinstance(symbol, m.Size):
+            raise Undecided
+        variation = Variation({symbol: sp.S.One})
+        return variation.matrix(derivative.matrix) if is_matrix else variation.scalar(derivative.args[0])
+
+    return node.replace(lambda part: isinstance(part, m.Slope | Total), carried_out, simultaneous=False)

@@ -1,0 +1,1 @@
+"""The Kernel: the stages that every back end prints or runs, and the passes over them."""

@@ -1,0 +1,215 @@
+"""What has to be computed, in order. Every back end prints or runs the same Kernel."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import sympy as sp
+
+from resolvent.derive.kernel.pencil import Pencil
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.model import Equation, Parameter, Unknown
+from resolvent.derive.language.validity import Condition
+
+
+@dataclass(frozen=True)
+class Assignment:
+    symbol: sp.Symbol
+    value: sp.Expr
+    # Whether it belongs to a chain of definitions, which may be far too long to write out.
+    is_link: bool = False
+
+    @property
+    def symbols(self) -> tuple[sp.Symbol, ...]:
+        return (self.symbol,)
+
+
+@dataclass(frozen=True)
+class Approach:
+    """The physical root for an inverse of P = S + i·shift, S real symmetric: the end of a path.
+
+    The residuals are those for P moved a distance `regulator` further from the real axis. The root starts
+    near `far` when that is large, and is followed until it is 0. There the inverse exists only if
+    `resolvent`, its normalised trace, stays finite, and with no shift only if that also ends real.
+    """
+
+    regulator: sp.Symbol
+    residuals: tuple[sp.Expr, ...]
+    jacobian: tuple[tuple[sp.Expr, ...], ...]
+    far: tuple[sp.Expr, ...]
+    resolvent: sp.Expr
+    shift: sp.Expr
+    # P, for messages.
+    subject: str
+
+
+@dataclass(frozen=True)
+class System:
+    """A root of `equations`, and the rule that picks it.
+
+    With a `spectral` parameter z, it is the root that decays like -c/z at i∞, continued from there. With
+    starts, it is the root reached from them. With an `approach`, it is the end of that path. Otherwise it
+    is the only root in the unknowns' domains.
+    """
+
+    unknowns: tuple[Unknown, ...]
+    equations: tuple[Equation, ...]
+    # jacobian[i][j] is the derivative of equations[i].residual in unknowns[j].
+    jacobian: tuple[tuple[sp.Expr, ...], ...]
+    spectral: sp.Symbol | None = None
+    approach: Approach | None = None
+
+    @property
+    def symbols(self) -> tuple[sp.Symbol, ...]:
+        return tuple(unknown.symbol for unknown in self.unknowns)
+
+    @property
+    def has_start(self) -> bool:
+        return any(unknown.start is not None for unknown in self.unknowns)
+
+
+@dataclass(frozen=True)
+class LinearSystem:
+    """matrix · symbols = rhs."""
+
+    symbols: tuple[sp.Symbol, ...]
+    matrix: tuple[tuple[sp.Expr, ...], ...]
+    rhs: tuple[sp.Expr, ...]
+
+
+@dataclass(frozen=True)
+class BlockEquation:
+    """`symbol` is the limit that the pencil stands for, computed from its block equation as it is."""
+
+    symbol: sp.Symbol
+    pencil: Pencil
+
+    @property
+    def symbols(self) -> tuple[sp.Symbol, ...]:
+        return (self.symbol,)
+
+
+Stage = Assignment | System | LinearSystem | BlockEquation
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Each stage may use the parameters and the symbols of earlier stages; the outputs may use them all.
+
+    Expressions hold SymPy's elementary functions, Abs, sign, Heaviside, Max, Min, Piecewise, erf, erfc,
+    the `Primitive` functions, and those expectations that have no closed form.
+    """
+
+    name: str
+    title: str
+    parameters: tuple[Parameter, ...]
+    stages: tuple[Stage, ...]
+    outputs: Mapping[str, sp.Expr]
+    # Names that the author gave to subexpressions, for the generated code to reuse.
+    names: Mapping[sp.Expr, str] = field(default_factory=dict)
+    origin: str = ""
+    # What the laws require of the parameters and the root. The formulas need not notice a breach.
+    conditions: tuple[Condition, ...] = ()
+
+
+def _staged(stage: Stage, rewrite: Callable[[sp.Expr], sp.Expr]) -> Stage:
+    def row(entries: tuple[sp.Expr, ...]) -> tuple[sp.Expr, ...]:
+        return tuple(map(rewrite, entries))
+
+    if isinstance(stage, Assignment):
+        return replace(stage, value=rewrite(stage.value))
+    if isinstance(stage, LinearSystem):
+        return LinearSystem(stage.symbols, tuple(map(row, stage.matrix)), row(stage.rhs))
+    if isinstance(stage, BlockEquation):
+        return BlockEquation(stage.symbol, stage.pencil.rewritten(rewrite))
+    if path := stage.approach:
+        path = replace(path, residuals=row(path.residuals), jacobian=tuple(map(row, path.jacobian)))
+        path = replace(path, far=row(path.far), resolvent=rewrite(path.resolvent), shift=rewrite(path.shift))
+    equations = tuple(Equation(*row(equation)) for equation in stage.equations)
+    return replace(stage, equations=equations, jacobian=tuple(map(row, stage.jacobian)), approach=path)
+
+
+def rewritten(kernel: Kernel, rewrite: Callable[[sp.Expr], sp.Expr]) -> Kernel:
+    """The kernel with each formula replaced by an equal one."""
+    return replace(
+        kernel,
+        stages=tuple(_staged(stage, rewrite) for stage in kernel.stages),
+        outputs={name: rewrite(value) for name, value in kernel.outputs.items()},
+        names={rewrite(value): name for value, name in kernel.names.items()},
+    )
+
+
+def stage_formulas(stage: Stage) -> list[sp.Expr]:
+    found: list[sp.Expr] = []
+
+    def noted(formula: sp.Expr) -> sp.Expr:
+        found.append(formula)
+        return formula
+
+    _staged(stage, noted)
+    return found
+
+
+def formulas(kernel: Kernel) -> list[sp.Expr]:
+    """Every formula that the kernel evaluates."""
+    return [
+        *(formula for stage in kernel.stages for formula in stage_formulas(stage)),
+        *kernel.outputs.values(),
+    ]
+
+
+def inputs(stage: Stage) -> set[sp.Symbol]:
+    """The parameters and earlier symbols that a stage's formulas use."""
+    own = {
+        *stage.symbols,
+        *([stage.approach.regulator] if isinstance(stage, System) and stage.approach else []),
+    }
+    return set(sp.Tuple(*stage_formulas(stage)).free_symbols) - own
+
+
+def computing(kernel: Kernel, outputs: Mapping[str, sp.Expr]) -> Kernel:
+    """The kernel with these outputs, and only the stages that they and its conditions need."""
+    needed = set(sp.Tuple(*outputs.values(), *(c.margin for c in kernel.conditions)).free_symbols)
+    stages: list[Stage] = []
+    for stage in reversed(kernel.stages):
+        if needed.intersection(stage.symbols):
+            stages.insert(0, stage)
+            needed |= inputs(stage)
+            if isinstance(stage, System):
+                ends = [end for u in stage.unknowns for end in (u.domain.low, u.domain.high, u.start or 0)]
+                needed |= sp.Tuple(*ends).free_symbols
+    return replace(kernel, stages=tuple(stages), outputs=dict(outputs))
+
+
+def coefficient_means(system: System) -> dict[sp.Expr, sp.Symbol]:
+    """A symbol for each expectation that stays fixed along the system's approach."""
+    moving = {*system.symbols, *([system.approach.regulator] if system.approach else [])}
+    found: dict[sp.Expr, sp.Symbol] = {}
+    walk = sp.preorder_traversal(sp.Tuple(*stage_formulas(system)), keys=True)
+    for node in walk:
+        if isinstance(node, Expectation):
+            walk.skip()
+            if moving.isdisjoint(node.free_symbols):
+                found.setdefault(node, sp.Dummy(f"mean{len(found) + 1}", real=node.is_real))
+    return found
+
+
+def is_costly(kernels: Sequence[Kernel]) -> bool:
+    """Whether a value takes a quadrature or a block equation."""
+    return any(f.has(Expectation) for kernel in kernels for f in formulas(kernel)) or any(
+        isinstance(stage, BlockEquation) for kernel in kernels for stage in kernel.stages
+    )
+
+
+def has_links(kernel: Kernel) -> bool:
+    return any(isinstance(stage, Assignment) and stage.is_link for stage in kernel.stages)
+
+
+def moving_stages(kernel: Kernel, x: sp.Symbol) -> Iterator[Stage]:
+    """Those that depend on x."""
+    moving = {x}
+    for stage in kernel.stages:
+        unknowns = stage.unknowns if isinstance(stage, System) else ()
+        ends = sp.Tuple(*(end for u in unknowns for end in (u.domain.low, u.domain.high, u.start or 0)))
+        if not moving.isdisjoint(inputs(stage) | ends.free_symbols):
+            moving.update(stage.symbols)
+            yield stage

@@ -1,0 +1,164 @@
+"""A written formula as text in the file syntax, and as LaTeX. The order of its terms is the author's."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from fractions import Fraction
+
+from resolvent.derive.language import naming, printing
+from resolvent.derive.language.matrices import Matrix
+from resolvent.derive.language.written import Tree
+
+_SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
+_CONSTANTS = {
+    "inf": ("inf", r"\infty"),
+    "nan": ("nan", r"\text{NaN}"),
+}
+_RELATIONS = {"==": "=", "!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
+
+
+def _number(value: Fraction) -> str:
+    """A decimal, or a quotient if that is shorter or the decimal does not end."""
+    places = value.denominator.bit_length()
+    if (scaled := value * 10**places).denominator > 1:
+        return str(value)
+    digits = str(scaled.numerator)
+    number = Decimal(f"{digits.rstrip('0') or 0}e{len(digits) - len(digits.rstrip('0')) - places}")
+    return (
+        "0" if not value else f"{number:f}" if -5 < number.adjusted() < 7 else f"{number:e}".replace("+", "")
+    )
+
+
+def _stem(name: str) -> str:
+    return name.partition("#")[0]
+
+
+def names_in(tree: Tree) -> set[str]:
+    """Every name, also inside definitions. Those of bound variables are without their marks."""
+    names = set()
+    for node in tree.walk():
+        if node.head in ("name", "defined", "apply", "diff", "O", "entrywise"):
+            names.add(node.data)
+        elif node.head in ("mean", "limit", "matrix"):
+            names.update({"mean": node.data, "limit": node.data[:1], "matrix": node.data[1:]}[node.head])
+    return set(map(_stem, names))
+
+
+class _Notation:
+    def __init__(self, latex: bool) -> None:
+        self.latex = latex
+
+    def __call__(self, tree: Tree, least: int = _SUM) -> str:
+        text, level = self._printed(tree)
+        return text if level >= least else self._bracketed(text)
+
+    def _bracketed(self, text: str) -> str:
+        return rf"\left({text}\right)" if self.latex else f"({text})"
+
+    def _name(self, name: str) -> str:
+        name = _stem(name)
+        return naming.typeset(name) if self.latex else name
+
+    def _call(self, name: str, arguments: Iterable[str]) -> str:
+        head = printing.operator_name(name) if self.latex else name
+        return head + self._bracketed(", ".join(arguments))
+
+    def _printed(self, tree: Tree) -> tuple[str, int]:
+        parts, data = tree.parts, tree.data
+        match tree.head:
+            case "number" if isinstance(tree.meaning, Matrix):
+                return naming.constant("I", self.latex), _ATOM
+            case "number":
+                text = _number(data)
+                level = _PRODUCT if "/" in text or (self.latex and "e" in text) else _ATOM
+                if self.latex and "e" in text:
+                    text = (text.replace("e", r" \cdot 10^{") + "}").removeprefix(r"1 \cdot ")
+                return text, min(level, _SIGNED if data < 0 else _ATOM)
+            case "constant" if data in ("pi", "i"):
+                return naming.constant(data, self.latex), _ATOM
+            case "constant":
+                return _CONSTANTS[data][self.latex], _ATOM
+            case "name" | "defined":
+                return self._name(data), _ATOM
+            case "sum":
+                terms = (f" {sign} {self(part, _PRODUCT)}" for sign, part in zip(data, parts, strict=True))
+                return "".join(terms).removeprefix(" + ").replace("+ -", "- ").strip(), _SUM
+            case "product":
+                return self._product(tree), _PRODUCT
+            case "negate":
+                return f"-{self(parts[0], _PRODUCT)}", _SIGNED if parts[0].head != "product" else _PRODUCT
+            case "power" if self.latex:
+                return f"{{{self(parts[0], _ATOM)}}}^{{{self(parts[1])}}}", _POWER
+            case "power":
+                return f"{self(parts[0], _ATOM)}^{self(parts[1], _ATOM)}", _POWER
+            case "transpose":
+                base = self(parts[0], _ATOM)
+                return (rf"{{{base}}}^{{\top}}", _POWER) if self.latex else (f"{base}.T", _ATOM)
+            case "inv" if self.latex:
+                return f"{{{self(parts[0], _ATOM)}}}^{{-1}}", _POWER
+            case "tr" if getattr(parts[0].meaning, "shape", None) == (1, 1) and parts[0].head != "stack":
+                return self._printed(parts[0])
+            case "relation" if data in ("<", ">", *_RELATIONS):
+                sign = _RELATIONS.get(data, data) if self.latex else data.replace("==", "=")
+                return f"{self(parts[0])} {sign} {self(parts[1])}", _SUM
+        return self._operation(tree), _POWER if self.latex and tree.head in ("diff", "limit") else _ATOM
+
+    def _product(self, tree: Tree) -> str:
+        text, before = self(tree.parts[0], _PRODUCT), tree.parts[0]
+        for operator, part in zip(tree.data[1:], tree.parts[1:], strict=True):
+            if self.latex and operator == "/":
+                text = rf"\frac{{{self(before) if text == self(before, _PRODUCT) else text}}}{{{self(part)}}}"
+            elif self.latex:
+                factor = self(part, _POWER)
+                text += (r" \cdot " if factor.lstrip("{")[0].isdigit() else r"\, ") + factor
+            else:
+                text += (" @ " if operator == "@" else operator) + self(part, _POWER)
+        return text
+
+    def _operation(self, tree: Tree) -> str:
+        parts, data, latex = [self(part) for part in tree.parts], tree.data, self.latex
+        match tree.head:
+            case "call" if latex and data in ("sqrt", "abs"):
+                return rf"\sqrt{{{parts[0]}}}" if data == "sqrt" else rf"\left|{parts[0]}\right|"
+            case "call":
+                return self._call(data, parts)
+            case "apply":
+                return self._name(data) + self._bracketed(parts[0])
+            case "inv" | "tr" | "det" | "logdet":
+                return self._call(tree.head, parts)
+            case "diff" if latex:
+                return rf"{naming.derivative(self._name(data))}\left[{parts[0]}\right]"
+            case "diff":
+                return self._call("diff", [parts[0], self._name(data)])
+            case "mean":
+                over, law = ", ".join(map(self._name, data)), parts[1] * bool(tree.parts[1].parts)
+                if latex:
+                    over += rf" \sim {law}" * bool(law)
+                    return rf"\mathbb{{E}}_{{{over}}}\left[{parts[0]}\right]"
+                return f"E({parts[0]}, {over if len(data) == 1 else f'[{over}]'}{', law=' * bool(law)}{law})"
+            case "limit" if latex:
+                side = ("", "^{+}", "^{-}")[data[1]]
+                return rf"\lim_{{{self._name(data[0])} \to {parts[1]}{side}}}\left[{parts[0]}\right]"
+            case "limit":
+                return self._call(
+                    "limit", [parts[0], data[0], parts[1], *[f"side={data[1]}"] * bool(data[1])]
+                )
+            case "O" if latex:
+                return rf"O_{{{self._name(data)} \to {parts[1]}}}{self._bracketed(parts[0])}"
+            case "O":
+                return self._call("O", [parts[0], data, parts[1]])
+            case "entrywise" if not latex:
+                return self._call("entrywise", parts)
+        return printing.latex(tree.meaning) if latex else printing.text(tree.meaning)
+
+
+def _written(tree: Tree, latex: bool) -> str:
+    with naming.among(names=names_in(tree)):
+        return _Notation(latex)(tree)
+
+
+def as_text(tree: Tree) -> str:
+    return _written(tree, latex=False)
+
+
+def as_latex(tree: Tree) -> str:
+    return _written(tree, latex=True)

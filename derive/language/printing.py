@@ -1,0 +1,126 @@
+"""Formulas as text in the file syntax, and as LaTeX."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import sympy as sp
+from sympy.printing.latex import LatexPrinter, accepted_latex_functions
+from sympy.printing.str import StrPrinter
+
+from resolvent.derive.language.naming import among, constant, is_taken, name_of, typeset
+
+_MATHEMATICAL = {
+    **{"\\": r"\backslash", "^": r"\wedge", "~": r"\sim", "<": "<", ">": ">", "|": "|", "−": "-", "′": "'"},
+    **{"·": r"\cdot", "×": r"\times", "∞": r"\infty", "∂": r"\partial", "√": r"\surd", "→": r"\to"},
+    **{"≤": r"\le", "≥": r"\ge", "≠": r"\ne", "±": r"\pm", "²": "^2", "³": "^3", "ᵀ": "^T", "″": "''"},
+    **{"⁻": "^-", "¹": "^1", "₀": "_0", "₁": "_1", "₂": "_2", "ᵢ": "_i", "ⱼ": "_j", "ⁿ": "^n", "ᵏ": "^k"},
+}
+
+# Stands between factors until it is known whether one is a word, which TeX would run into the other.
+_BESIDE = "\v"
+_BESIDE_A_WORD = re.compile(r"(\\math(?:rm|tt)\{(?:[^{}]|\{[^{}]*\})*\})\v|\v(?=\\math(?:rm|tt))")
+
+
+class _TextPrinter(StrPrinter):
+    def _print_Relational(self, relation: sp.Rel) -> str:
+        sign = "=" if relation.rel_op == "==" else relation.rel_op
+        return f"{self._print(relation.lhs)} {sign} {self._print(relation.rhs)}"
+
+    def _print_Dummy(self, symbol: sp.Dummy) -> str:
+        return name_of(symbol)
+
+    def _print_Pi(self, _: sp.Expr) -> str:
+        return constant("pi", latex=False)
+
+    def _print_ImaginaryUnit(self, _: sp.Expr) -> str:
+        return "1j"
+
+    def _print_Exp1(self, _: sp.Expr) -> str:
+        return "exp(1)"
+
+    def _print_Infinity(self, _: sp.Expr) -> str:
+        return "inf"
+
+    def _print_NegativeInfinity(self, _: sp.Expr) -> str:
+        return "-inf"
+
+    def _print_Heaviside(self, step: sp.Heaviside) -> str:
+        return f"heaviside({self._print(step.args[0])})"
+
+    def _print_Abs(self, node: sp.Expr) -> str:
+        return f"{type(node).__name__.lower()}({self.stringify(node.args, ', ')})"
+
+    _print_Max = _print_Min = _print_Abs
+
+    def _print_Derivative(self, node: sp.Derivative) -> str:
+        return f"diff({self.stringify([node.expr, *node.variables], ', ')})"
+
+
+class _LatexPrinter(LatexPrinter):
+    def __init__(self) -> None:
+        super().__init__({"diff_operator": r"\partial" if is_taken("d") else "d"})
+        self._settings["mul_symbol_latex"] = _BESIDE
+
+    def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
+        return typeset(name_of(symbol))
+
+    _print_Dummy = _print_Symbol
+
+    def _call(self, head: str, arguments: Iterable[sp.Basic], exp: str | None) -> str:
+        listed = ",".join(map(self._print, arguments))
+        return head + f"^{{{exp}}}" * (exp is not None) + rf"{{\left({listed} \right)}}"
+
+    def _print_AppliedUndef(self, node: sp.Function, exp: str | None = None) -> str:
+        return self._call(typeset(node.name), node.args, exp)
+
+    def _hprint_Function(self, func: str) -> str:
+        """SymPy would take the 1 of expm1 for a subscript."""
+        return rf"\{func}" if func in accepted_latex_functions else operator_name(func)
+
+    def _print_Heaviside(self, step: sp.Heaviside, exp: str | None = None) -> str:
+        head = operator_name("heaviside") if is_taken("theta", "θ") else r"\theta"
+        return self._call(head, step.args[:1], exp)
+
+    def _print_DiracDelta(self, delta: sp.DiracDelta, exp: str | None = None) -> str:
+        text = str(super()._print_DiracDelta(delta, exp))
+        return text.replace(r"\delta", operator_name("DiracDelta"), 1) if is_taken("delta", "δ") else text
+
+    def _print(self, expr: object, **options: object) -> str:
+        """These two print themselves, so no method of a printer is asked."""
+        if expr is sp.E or expr is sp.I:
+            return constant("e" if expr is sp.E else "i", latex=True)
+        return str(super()._print(expr, **options))
+
+    def _print_ExpBase(self, node: sp.exp, exp: str | None = None) -> str:
+        return str(self._do_exponent(f"{constant('e', latex=True)}^{{{self._print(node.args[0])}}}", exp))
+
+
+def operator_name(name: str) -> str:
+    return r"\operatorname{" + name.replace("_", r"\_") + "}"
+
+
+def text(formula: sp.Basic) -> str:
+    with among([formula]):
+        return str(_TextPrinter().doprint(formula))
+
+
+def latex(formula: sp.Basic) -> str:
+    with among([formula]):
+        printed = _LatexPrinter().doprint(formula)
+    return _BESIDE_A_WORD.sub(r"\1 \\, ", printed).replace(_BESIDE, " ")
+
+
+def latex_prose(sentence: str) -> str:
+    """A sentence that pdfLaTeX sets as it reads."""
+
+    def escaped(character: str) -> str:
+        greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(character, ""))
+        if greek:
+            name = greek[2].lower().replace("lamda", "lambda")
+            return f"${sp.latex(sp.Symbol(name if greek[1] == 'SMALL' else name.capitalize()))}$"
+        if character in _MATHEMATICAL:
+            return f"${_MATHEMATICAL[character]}$"
+        return f"\\{character}" if character in "&%$#_{}" else character
+
+    return "".join(map(escaped, sentence))

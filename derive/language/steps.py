@@ -1,0 +1,52 @@
+"""One step of a derivation, as it is shown to the reader."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import sympy as sp
+
+from resolvent.derive.language.printing import latex, latex_prose, text
+
+
+@dataclass(frozen=True)
+class Step:
+    """A sentence that gives the rule used, and the formulas that result."""
+
+    reason: str
+    formulas: tuple[sp.Basic, ...] = ()
+
+
+def equal(lhs: sp.Expr | str, rhs: sp.Expr) -> sp.Eq:
+    """An equation for display, which SymPy will not decide."""
+    return sp.Eq(sp.Symbol(lhs) if isinstance(lhs, str) else lhs, rhs, evaluate=False)
+
+
+def in_terms_of_earlier(values: Mapping[str, sp.Expr]) -> tuple[sp.Eq, ...]:
+    """`name = value` for each, with earlier values written by their names."""
+    names: dict[sp.Expr, sp.Symbol] = {}
+    formulas = []
+    for name, value in values.items():
+        formulas.append(equal(name, value.xreplace(names)))
+        if not value.is_Atom:
+            names.setdefault(value, sp.Symbol(name, real=value.is_real or None))
+    return tuple(formulas)
+
+
+def as_text(steps: Sequence[Step]) -> str:
+    blocks = []
+    for number, step in enumerate(steps, 1):
+        reason = textwrap.fill(f"{number:>2}. {step.reason}", 110, subsequent_indent="    ")
+        blocks.append("\n".join([reason, *(f"      {text(formula)}" for formula in step.formulas)]))
+    return "\n\n".join(blocks)
+
+
+def as_latex(steps: Sequence[Step]) -> str:
+    """A fragment for a document that loads amsmath and amssymb."""
+    lines = [r"\begin{enumerate}"]
+    for step in steps:
+        lines += [
+            rf"\item {latex_prose(step.reason)}",
+            *(rf"\[ {latex(formula)} \]" for formula in step.formulas),
+        ]
+    return "\n".join([*lines, r"\end{enumerate}"])

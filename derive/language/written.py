@@ -1,0 +1,176 @@
+"""A formula as it was written: its names resolved, and nothing evaluated or simplified.
+
+| head | data | parts |
+|---|---|---|
+| number, constant, name | a Fraction; pi, i, inf or nan; the name | |
+| defined | the name of a definition | its formula |
+| sum, product | the operator before each part | the terms or factors |
+| negate, power, transpose | | the operands |
+| call, apply | the name of a built-in function; of a function parameter | the arguments |
+| diff | the variable | the formula |
+| mean, law | the variables; the law's name | the integrand and the law; its arguments, flattened |
+| limit, O | the variable and the side; the variable | the formula or the gauge, and the point |
+| relation, piecewise | the operator, or and, or, not | the operands; each value and its condition |
+| matrix | the kind and the name | the rows, the columns and the arguments, flattened |
+| identity, zero | | the order; the rows and the columns |
+| inv, tr, det, logdet | | the matrix |
+| entrywise | the variable | the formula and the matrix |
+| stack | the numbers of rows and columns | the blocks row by row, then the heights and the widths |
+
+A bound variable's name holds a #, which no declared name does. A bare `I` is the number 1, and a 1 × 1
+matrix stands under `tr`. The checkers read `head`, `data` and `parts`, and never `meaning`.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language import records
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.laws import Law
+from resolvent.derive.language.operators import BigO, Exists, Limit, Total
+from resolvent.derive.language.shared import Shared, reached
+
+_CONSTANTS = {sp.pi: "pi", sp.I: "i", sp.oo: "inf", sp.nan: "nan", sp.zoo: "nan"}
+_LOGIC = {sp.And: "and", sp.Or: "or", sp.Not: "not"}
+_KINDS = {m.Arbitrary: "matrix", m.Gaussian: "gaussian", m.Wigner: "wigner"}
+_KINDS |= {m.Diagonal: "diagonal", m.Blocks: "blocks"}
+_PLAIN = {
+    sp.Pow: "power",
+    m.Transposed: "transpose",
+    m.Inverse: "inv",
+    m.Identity: "identity",
+    m.Zero: "zero",
+}
+_PLAIN |= {m.Trace: "tr", m.Determinant: "det", m.LogDeterminant: "logdet"}
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    head: str
+    data: Any = None
+    parts: tuple["Tree", ...] = ()
+    # What the engine makes of it.
+    meaning: Any = None
+
+    def walk(self) -> Iterator["Tree"]:
+        """Each distinct node once, parents first."""
+        seen, pending = set(), [self]
+        while pending:
+            if (node := pending.pop()) not in seen:
+                seen.add(node)
+                yield node
+                pending += reversed(node.parts)
+
+
+def tree_of_formula(
+    formula: sp.Basic,
+    bound: Mapping[sp.Basic, str] | None = None,
+    known: Mapping[sp.Basic, Tree] | None = None,
+) -> Tree:
+    """The tree of a formula that was built in SymPy. `known` has the trees of parts that were written."""
+    formula, shared = sp.S(formula), dict[sp.Basic, Tree]()
+    for node in reached(formula, known or ()):
+        shared[node] = Tree("defined", node.name, (_tree(node.value, {}, {}, shared, known or {}),), node)
+    return _tree(formula, bound or {}, dict(known or {}), shared, known or {})
+
+
+def _tree(
+    formula: sp.Basic,
+    bound: Mapping[sp.Basic, str],
+    found: dict[sp.Basic, Tree],
+    shared: Mapping[sp.Basic, Tree],
+    known: Mapping[sp.Basic, Tree],
+) -> Tree:
+
+    def tree(node: sp.Basic) -> Tree:
+        if isinstance(node, Shared):
+            return shared.get(node) or known[node]
+        if node not in found:
+            head, data, parts = described(node)
+            found[node] = Tree(head, data, tuple(p if isinstance(p, Tree) else tree(p) for p in parts), node)
+        return found[node]
+
+    def binding(body: sp.Basic, variables: tuple[sp.Symbol, ...]) -> tuple[tuple[str, ...], Tree]:
+        names = {x: f"{x.name}#s{len(bound) + k}" for k, x in enumerate(variables)}
+        return tuple(names.values()), _tree(body, {**bound, **names}, {}, shared, known)
+
+    def described(node: Any) -> tuple[str, Any, Any]:
+        if node.is_Rational or node.is_Float:
+            return "number", Fraction(*map(int, sp.fraction(sp.Rational(node)))), ()
+        if node in _CONSTANTS:
+            return "constant", _CONSTANTS[node], ()
+        if node is sp.E:
+            return "call", "exp", [sp.S.One]
+        if node is -sp.oo:
+            return "negate", None, [sp.oo]
+        if node.is_Symbol:
+            return "name", bound.get(node, node.name), ()
+        if node.is_Add or isinstance(node, m.MatrixSum):
+            return "sum", ("+",) * len(node.args), node.args
+        if node.is_Mul or isinstance(node, m.MatrixProduct | m.Scaled):
+            between = "@" if isinstance(node, m.MatrixProduct) else "*"
+            return "product", ("*", *[between] * (len(node.args) - 1)), node.args
+        if type(node) in _PLAIN:
+            return _PLAIN[type(node)], None, node.args
+        if type(node) in records.BY_CLASS:
+            record = records.BY_CLASS[type(node)]
+            return "call", record.names[0], node.args[: 1 if record.arity[1] == 1 else None]
+        if type(node) in records.RECIPROCALS:
+            return "power", None, [records.RECIPROCALS[type(node)](*node.args), -sp.S.One]
+        if isinstance(node, m.Matrix):
+            return of_matrix(node)
+        return of_operator(node)
+
+    def of_operator(node: Any) -> tuple[str, Any, Any]:
+        match node:
+            case AppliedUndef():
+                return "apply", node.name, node.args
+            case Total():
+                return "diff", tree(node.args[1]).data, node.args[:1]
+            case sp.DiracDelta() if len(node.args) == 1:
+                return "call", "delta", node.args
+            case Expectation():
+                names, body = binding(node.integrand, node.variables)
+                return "mean", names, [body, node.law]
+            case Law():
+                return "law", node.keyword, sp.flatten(node.args)
+            case Limit():
+                return "limit", (node.args[1].name, int(node.args[3])), node.args[0:3:2]
+            case BigO():
+                return "O", node.args[1].name, node.args[0:3:2]
+            case Exists():
+                return "product", ("*", "*"), [sp.S.Zero, *node.args]
+            case sp.Piecewise():
+                return "piecewise", None, [part for piece in node.args for part in piece.args]
+            case sp.Rel():
+                return "relation", node.rel_op, node.args
+            case sp.logic.boolalg.BooleanAtom():
+                return "relation", "and" if node else "or", ()
+            case sp.And() | sp.Or() | sp.Not():
+                return "relation", _LOGIC[type(node)], node.args
+        raise InputError(f"{type(node).__name__} cannot stand in a statement.")
+
+    def of_matrix(node: Any) -> tuple[str, Any, Any]:
+        match node:
+            case m.Named():
+                return "matrix", (_KINDS[type(node)], node.name), sp.flatten(node.args[1:])
+            case m.SquareRoot():
+                return "call", "sqrt", node.args
+            case m.Slope():
+                return "diff", node.symbol.name, [node.matrix]
+            case m.Entrywise():
+                (name,), body = binding(node.function.expr, node.function.variables)
+                return "entrywise", name, [body, node.matrix]
+            case m.Stack():
+                blocks = [block for row in node.args for block in row]
+                return "stack", (len(node.heights), len(node.widths)), [*blocks, *node.heights, *node.widths]
+        raise InputError(f"{type(node).__name__} cannot stand in a statement.")
+
+    return tree(formula)

@@ -1,0 +1,177 @@
+"""Exact proofs of scalar equalities, modulo the equations that define the unknowns."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+
+import sympy as sp
+from sympy.polys.polyerrors import BasePolynomialError
+
+from resolvent.derive.calculus.expectations.stein import stein_normal_form
+from resolvent.derive.kernel.pasting import paste
+from resolvent.derive.kernel.stages import Assignment, LinearSystem, System
+from resolvent.derive.language import records
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.proofs import inequalities
+from resolvent.derive.proofs.finding import Finding
+from resolvent.derive.proofs.identities import Facts, vanishes
+from resolvent.derive.proofs.question import Question
+
+Values = dict[sp.Symbol, sp.Expr]
+
+
+def _facts(question: Question, values: Values) -> Facts:
+    known: dict[str, list[sp.Expr]] = {">": [], ">=": [], "==": [], "!=": []}
+    systems = [stage for stage in question.kernel.stages if isinstance(stage, System)]
+    conditions = [c for p in question.parameters for c in (*p.domain.bounds(p.symbol), *p.given)]
+    conditions += [c for s in systems for u in s.unknowns for c in u.domain.bounds(u.symbol)]
+    for condition in conditions:
+        ordered = condition.reversed if condition.rel_op in ("<", "<=") else condition
+        known[ordered.rel_op].append(ordered.lhs - ordered.rhs)
+    for margin, operator in question.conditions:
+        known[operator].append(margin)
+    known["=="] += [equation.residual for system in systems for equation in system.equations]
+    symbols = {p.symbol for p in question.parameters}
+
+    @cache
+    def judge(x: sp.Expr, strict: bool) -> bool:
+        return bool(x.free_symbols <= symbols and inequalities.is_nonnegative(question, x, strict))
+
+    positive, nonnegative, zero = (tuple(x.xreplace(values) for x in known[k]) for k in (">", ">=", "=="))
+    # Reducing modulo a Piecewise would take all its branches to be defined.
+    zero = tuple(x for x in zero if not x.has(sp.Piecewise))
+    return Facts(positive, nonnegative, zero, judge, tuple(x.xreplace(values) for x in known["!="]))
+
+
+def _only_positive_root(residual: sp.Expr, u: sp.Symbol, facts: Facts) -> sp.Poly | None:
+    """The numerator, if Descartes' rule of signs leaves it at most one positive root."""
+    polynomial = sp.cancel(residual).as_numer_denom()[0].as_poly(u)
+    if polynomial is None or polynomial.degree() < 1:
+        return None
+    signs = []
+    for c in polynomial.coeffs():
+        signs.append(1 if facts.above_zero(c) else -1 if facts.above_zero(-c) else 0)
+    if signs[0] * signs[-1] != -1 or not all(c.is_real for c in polynomial.coeffs()):
+        return None
+    # One coefficient of unknown sign does no harm, if either sign leaves a single change.
+    choices = ([s or guess for s in signs] for guess in (1, -1))
+    single = signs.count(0) <= 1 and all(sum(a != b for a, b in pairwise(c)) == 1 for c in choices)
+    return polynomial if single else None
+
+
+def ends_positive(stage: System, values: Values, facts: Facts) -> bool:
+    """Whether the path ends at the positive root of a quadratic whose roots have opposite signs.
+
+    A Stieltjes transform u(z) keeps Im u > 0 above the axis, so it cannot end at a root with du/dz < 0.
+    """
+    path, u, z = stage.approach, stage.symbols[0], sp.Dummy(real=True)
+    if path is None or len(stage.unknowns) != 1 or path.resolvent != u or path.shift != 0:
+        return False
+    t = sp.Dummy(positive=True)
+    if sp.cancel(path.far[0].xreplace(values).subs(path.regulator, 1 / t) / t).subs(t, 0) != sp.I:
+        return False
+    moved = path.residuals[0].xreplace(values).subs(path.regulator, -sp.I * z)
+    curve = sp.cancel(moved).as_numer_denom()[0]
+    for f in (curve, -curve):
+        end, rate = f.subs(z, 0).as_poly(u), sp.expand(-f.diff(z).subs(z, 0))
+        if end is None or end.degree() != 2 or not end.nth(1).is_real or not rate.is_polynomial(u):
+            continue
+        if facts.above_zero(end.LC()) and facts.above_zero(-end.nth(0)):
+            # du/dz = rate/f′, and f′ < 0 at the negative root. The norm has the sign of rate(u₊)·rate(u₋).
+            norm = sp.factor(sp.resultant(end.as_expr(), rate, u))
+            return facts.above_zero(rate.subs(u, t)) and facts.above_zero(norm)
+    return False
+
+
+def _roots(question: Question, gap: sp.Expr, values: Values, facts: Facts) -> Iterator[tuple[Values, Step]]:
+    """Other expressions for the positive unknowns that their own equation determines."""
+    for stage in question.kernel.stages:
+        if not isinstance(stage, System) or len(stage.unknowns) != 1:
+            continue
+        u = stage.symbols[0]
+        polynomial = _only_positive_root(stage.equations[0].residual.xreplace(values), u, facts)
+        if polynomial is None or not gap.has(u) or not facts.above_zero(u):
+            continue
+        reason = f"By Descartes' rule of signs, the equation of {text(u)} has one positive root."
+        for other in (v for s in question.kernel.stages if isinstance(s, System) for v in s.symbols):
+            if (
+                other != u
+                and facts.above_zero(other)
+                and vanishes(polynomial.as_expr().subs(u, other), facts)
+            ):
+                yield {u: other}, Step(reason, (equal(u, other),))
+        line = gap.as_numer_denom()[0].as_poly(u)
+        if line is not None and line.degree() == 1:
+            root = sp.cancel(-line.nth(0) / line.nth(1))
+            defined = facts.above_zero(line.nth(1)) or facts.above_zero(-line.nth(1))
+            if defined and facts.above_zero(root) and vanishes(polynomial.as_expr().subs(u, root), facts):
+                yield {u: root}, Step(reason, (equal(u, root),))
+        if polynomial.degree() == 2:
+            a, b, c = (polynomial if facts.above_zero(polynomial.LC()) else -polynomial).all_coeffs()
+            root = (sp.sqrt(b**2 - 4 * a * c) - b) / (2 * a)
+            yield {u: root}, Step(reason, (equal(u, root),))
+
+
+def _squeezed(question: Question, gap: sp.Expr) -> Finding | None:
+    """Inverse functions obey no polynomial relation, but their derivatives do."""
+    if gap.has(sp.atan, sp.asin, sp.acos, sp.acosh) and all(
+        inequalities.is_nonnegative(question, sign * (question.lhs - question.rhs)) for sign in (1, -1)
+    ):
+        reason = "The difference of the sides is proved to be at least 0 and at most 0."
+        return Finding("proved", reason, (Step(reason, (equal(gap, sp.S.Zero),)),))
+    return None
+
+
+def _proof(question: Question) -> Finding | None:
+    values: Values = {}
+    steps, remarks = [], []
+    for stage in question.kernel.stages:
+        if isinstance(stage, Assignment):
+            paste(stage, values, question.kernel.outputs)
+        elif isinstance(stage, LinearSystem):
+            matrix, rhs = (sp.Matrix(part).xreplace(values) for part in (stage.matrix, stage.rhs))
+            solution = matrix.adjugate() * rhs / matrix.det(method="berkowitz")
+            values.update(zip(stage.symbols, solution, strict=True))
+            remarks = ["The Jacobian of the system is taken to be invertible."]
+            steps.append(
+                Step("Solve for the derivatives.", tuple(equal(s, values[s]) for s in stage.symbols))
+            )
+    facts, gap = _facts(question, values), (question.lhs - question.rhs).xreplace(values)
+    for stage in question.kernel.stages:
+        if isinstance(stage, System) and ends_positive(stage, values, facts):
+            facts = replace(facts, positive=(*facts.positive, stage.symbols[0]))
+            reason = "A Stieltjes transform increases along the real axis, which rules out the negative root."
+            steps.append(Step(reason, (sp.Gt(stage.symbols[0], 0, evaluate=False),)))
+    if gap.has(*records.NOT_HOLOMORPHIC) and not facts.zero:
+        for z in (p.symbol for p in question.parameters if p.domain.is_complex):
+            gap = gap.xreplace({z: sp.Dummy(real=True) + sp.I * sp.Dummy(real=True)})
+    if gap.has(Expectation):
+        gap = stein_normal_form(gap)
+        steps.append(Step("Reduce the difference by linearity, parity and Stein's lemma.", (gap,)))
+    if not vanishes(gap, replace(facts, zero=())) and not (facts.zero and vanishes(gap, facts)):
+        for root, step in _roots(question, gap, values, facts):
+            if vanishes(gap.xreplace(root), facts):
+                steps.append(step)
+                remarks.append(step.reason)
+                break
+        else:
+            return _squeezed(question, gap)
+    if facts.zero:
+        steps.append(Step("These equations hold.", tuple(equal(zero, sp.S.Zero) for zero in facts.zero)))
+    reason = "The difference of the sides reduces exactly to 0" + ", by the equations" * bool(facts.zero)
+    steps.append(Step(f"{reason}, in every case of sign.", (equal(question.lhs - question.rhs, sp.S.Zero),)))
+    powers = sp.Tuple(question.stated.sides, question.lhs, question.rhs).atoms(sp.Pow)
+    divisors = sorted({text(x.base) for x in powers if x.exp.is_negative and not x.base.is_nonzero})
+    divisors = divisors if sum(map(len, divisors)) < 200 else ["the denominators in the steps"]
+    remarks += [f"Taken to be nonzero: {', '.join(divisors)}."] * bool(divisors)
+    return Finding("proved", " ".join([f"{reason}.", *remarks]), tuple(steps))
+
+
+def prove(question: Question) -> Finding | None:
+    try:
+        return _proof(question)
+    except (BasePolynomialError, NotImplementedError):  # outside what polynomial algebra can express
+        return None

@@ -1,0 +1,132 @@
+"""Closer looks between the points already read: across thresholds, and down the valleys of a gap."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import sympy as sp
+
+from resolvent.derive.language.errors import WorkLimitError
+from resolvent.derive.language.model import Point
+from resolvent.derive.language.records import PERIODIC
+from resolvent.derive.language.time_limit import work_limit
+from resolvent.derive.proofs.readings import Reading
+from resolvent.derive.proofs.special_points import is_typeable
+
+# The reading at a point, or None outside the declared domain.
+Probe = Callable[[Point], Reading | None]
+EDGE_STEPS = 80
+
+
+class Valley(NamedTuple):
+    """Three readings along one parameter, the middle one with the least gap."""
+
+    name: str
+    left: Reading
+    bottom: Reading
+    right: Reading
+
+
+def _short(value: sp.Expr, digits: int) -> sp.Rational:
+    return sp.Rational(str(value.evalf(digits)))
+
+
+def _between(a: sp.Expr, b: sp.Expr, digits: int = 15) -> sp.Expr:
+    if a == b:
+        return a
+    is_wide = a * b > 0 and not 0.25 < a / b < 4
+    return _short(sp.sign(a) * sp.sqrt(sp.Float(a * b)) if is_wide else (a + b) / 2, digits)
+
+
+def across_thresholds(readings: Sequence[Reading], probe: Probe) -> Iterator[Point]:
+    """Bisect between points at which a switch, such as the argument of a kink, has opposite signs."""
+    plain = [r for r in readings if r.switches and all(v.is_Rational for v in r.point.values())]
+    plain.sort(key=lambda r: sum(abs(sp.log(abs(v) or 1).evalf(3)) for v in r.point.values()))
+    for i in range(len(plain[0].switches) if plain else 0):
+        low, high = (next((r.point for r in plain if r.switches[i] == s), None) for s in (-1, 1))
+        for _ in range(48):
+            if low is None or high is None:
+                break
+            middle = {name: _between(value, high[name]) for name, value in low.items()}
+            if not (reading := probe(middle)):
+                break
+            yield middle
+            if not reading.switches or not reading.switches[i]:
+                break
+            low, high = (middle, high) if reading.switches[i] < 0 else (low, middle)
+
+
+def toward_the_edge(inside: Reading, outside: Point, probe: Probe) -> Iterator[Reading]:
+    """Readings ever nearer to where the claim ceases to be defined, as it does where a root is born."""
+    for _ in range(EDGE_STEPS):
+        middle = {name: _between(value, outside[name], 30) for name, value in inside.point.items()}
+        reading = probe(middle)
+        if reading and reading.status in ("holds", "fails"):
+            yield (inside := reading)
+        elif reading is None or reading.status in ("undefined", "outside"):
+            outside = middle
+        else:
+            return
+
+
+def valleys(held: Sequence[Reading], names: Sequence[str]) -> list[Valley]:
+    """Local minima of the gap along each parameter, the deepest first."""
+    found = []
+    for name in names:
+        lines = defaultdict(list)
+        for r in held:
+            if (
+                r.point[name].is_Rational
+                and 0 < abs(r.gap) < math.inf
+                and abs(r.slack) > 10.0 ** (6 - min(r.digits, 300))
+            ):
+                lines[tuple(v for other, v in r.point.items() if other != name)].append(r)
+        for line in lines.values():
+            line.sort(key=lambda r, name=name: r.point[name])  # type: ignore[misc]
+            gaps = [abs(r.gap) for r in line]
+            for i in range(1, len(line) - 1):
+                if gaps[i - 1] > gaps[i] <= gaps[i + 1]:
+                    depth = gaps[i] / min(max(gaps[max(0, i - 6) : i]), max(gaps[i + 1 : i + 7]))
+                    found.append((depth, Valley(name, *line[i - 1 : i + 2])))
+    return [valley for depth, valley in sorted(found, key=lambda pair: pair[0]) if depth < 0.5]
+
+
+def floor_of(valley: Valley, probe: Probe) -> tuple[Reading, bool]:
+    """By golden section: the least gap or a failure, and whether the gap levelled out away from 0."""
+    name, left, bottom, right = valley
+    for _ in range(130):
+        if max(abs(left.gap), abs(right.gap)) < 1.01 * abs(bottom.gap):
+            return bottom, True
+        a, b, c = (r.point[name] for r in (left, bottom, right))
+        x = _short(b + sp.Rational(382, 1000) * ((a if b - a > c - b else c) - b), 50)
+        trial = probe({**bottom.point, name: x})
+        if trial is None or trial.status in ("outside", "undefined"):
+            return bottom, True
+        if trial.status != "holds":
+            return trial if trial.status == "fails" else bottom, False
+        if abs(trial.gap) < abs(bottom.gap):
+            left, bottom, right = (left, trial, bottom) if x < b else (bottom, trial, right)
+        else:
+            left, right = (trial, right) if x < b else (left, trial)
+    return bottom, False
+
+
+def rim(reading: Reading, name: str, probe: Probe) -> list[Reading]:
+    """The readings that hold, one per cent away along a parameter."""
+    x = reading.point[name]
+    step = _short(abs(x), 2) / 100 if 1e-20 < abs(x) < sp.oo else sp.Rational(int(bool(abs(x) <= 1e-25)), 100)
+    near = (probe({**reading.point, name: x + side * step}) for side in (1, -1))
+    return [r for r in near if r and r.status == "holds"]
+
+
+def exact_floors(gap: sp.Expr, symbol: sp.Symbol, near: sp.Expr) -> list[sp.Expr]:
+    """Short decimals near a minimum, and stationary points of the gap there that a user can type."""
+    found = [sp.Rational(round(near * 10**12), 10**12), _short(near, 12)]
+    if gap.free_symbols == {symbol} and not gap.has(*PERIODIC) and sp.count_ops(gap) < 40:
+        with suppress(WorkLimitError, NotImplementedError, TypeError), work_limit(1):
+            for root in sp.solve(gap.diff(symbol), symbol):
+                if is_typeable(root) and abs(root - near) < 1e-9 * abs(near):
+                    found.append(root)
+    return found

@@ -1,0 +1,89 @@
+"""Proofs that a scalar made of traces is nonnegative for all real matrices."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, product
+
+import sympy as sp
+from flint import fmpq
+
+from resolvent.derive.calculus.matrices.exact import Instance, evaluate_exactly
+from resolvent.derive.calculus.matrices.identities import deduce
+from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.steps import Step, equal
+
+MAX_PIECES = 14
+
+
+def _signed(scalar: sp.Expr) -> sp.Expr:
+    """With a symbol of known sign for each trace and determinant."""
+
+    def symbol(node: m.Functional) -> sp.Dummy:
+        if isinstance(node, m.LogDeterminant) or not has_nonnegative_spectrum(node.matrix):
+            return sp.Dummy(real=node.is_real)
+        is_definite = isinstance(node.matrix, m.Inverse)
+        return sp.Dummy(positive=True) if is_definite else sp.Dummy(nonnegative=True)
+
+    return scalar.xreplace({node: symbol(node) for node in scalar.atoms(m.Functional)})
+
+
+def _certificates(gap: sp.Expr, strict: bool) -> Iterator[tuple[str, sp.Expr]]:
+    """Nonnegative or else positive quantities, built from the pieces of the claim."""
+    for inverse in sp.ordered(gap.atoms(m.Inverse)):
+        for term in inverse.matrix.args if isinstance(inverse.matrix, m.MatrixSum) else ():
+            is_shift = isinstance(term, m.Scaled) and isinstance(term.matrix, m.Identity)
+            is_definite = isinstance(term, m.Identity) or (is_shift and term.scalar.is_positive)
+            if has_nonnegative_spectrum(pair := m.MatrixProduct(inverse, term)) and (
+                is_definite or not strict
+            ):
+                yield f"the trace of a product of two {'semi' * (not strict)}definite matrices", m.Trace(pair)
+    if strict:
+        return
+    found = [piece for piece in sp.ordered(gap.atoms(m.Named, m.Inverse)) if m.Trace(piece).is_real]
+    pieces = [*found, *(piece.T for piece in found)][:MAX_PIECES]
+    pieces += [m.Identity(n) for n in dict.fromkeys(p.shape[0] for p in found if p.shape[0] == p.shape[1])]
+
+    def square(matrix: m.Matrix) -> sp.Expr:
+        return m.Trace(matrix.T @ matrix)
+
+    for p, q in combinations(pieces, 2):
+        if p.shape == q.shape:
+            yield "a squared Frobenius norm", square(p - q)
+            yield "a squared Frobenius norm", square(p + q)
+            yield "the slack of Cauchy-Schwarz", square(p) * square(q) - m.Trace(p.T @ q) ** 2
+    for p, q in product(pieces, repeat=2):
+        if p.shape[1] == q.shape[0]:
+            yield "a squared Frobenius norm", square(p @ q)
+            yield "the slack of |PQ| <= |P| |Q| in the Frobenius norm", square(p) * square(q) - square(p @ q)
+
+
+def prove_nonnegative(gap: sp.Expr, strict: bool, instances: Sequence[Instance]) -> tuple[Step, ...] | None:
+    """The instances only suggest which multiple of which certificate the gap is; algebra then proves it."""
+    signed = _signed(gap)
+    if signed.is_positive if strict else signed.is_nonnegative:
+        reason = "A semidefinite matrix has a nonnegative trace and determinant, which gives the sign."
+        return (Step(reason, ((sp.Gt if strict else sp.Ge)(gap, 0, evaluate=False),)),)
+    numerator, denominator = gap.as_numer_denom()
+    gap = numerator if _signed(denominator).is_positive else gap
+    values = [evaluate_exactly(gap, instance) for instance in instances]
+    is_level = not strict and all(value == 0 for value in values)
+    if is_level and (proof := deduce(gap, 0)) and not proof.real_part_only:
+        return proof.steps
+    for name, certificate in _certificates(gap, strict):
+        try:
+            pairs = [(v, evaluate_exactly(certificate, i)) for v, i in zip(values, instances, strict=True)]
+        except UndefinedError:
+            continue
+        if not all(isinstance(x, fmpq) for pair in pairs for x in pair):
+            continue
+        ratios = {sp.Rational(str(value / own)) for value, own in pairs if own != 0}
+        if (
+            len(ratios) == 1
+            and (ratio := ratios.pop()) > 0
+            and (proof := deduce(gap, ratio * certificate))
+            and not proof.real_part_only
+        ):
+            reason = f"The gap is a positive multiple of {name}."
+            return (Step(reason, (equal(gap, ratio * certificate),)), *proof.steps)
+    return None

@@ -1,0 +1,221 @@
+"""Exact trials of a comparison of finite matrices, over many sizes, scales and structures."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import sympy as sp
+from flint import acb, ctx, fmpq
+
+from resolvent.derive.calculus.matrices.counterexamples import Counterexample, Search
+from resolvent.derive.calculus.matrices.exact import BITS, Evaluation, Instance, Value
+from resolvent.derive.calculus.matrices.variation import differentiated
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language import records, work
+from resolvent.derive.language.claims import Link
+from resolvent.derive.language.errors import ResolventError, TimeLimitError, UndefinedError
+from resolvent.derive.language.model import Point
+
+# The first trials are generic and small, for a witness that is easy to read.
+GENERIC = 12
+MAX_SIZE = 128
+# Kinds of entries.
+_DENSE, _IDENTITY, _RANK_ONE = 0, 1, 3
+_SIGNS = {"<": {1}, "<=": {0, 1}, ">": {-1}, ">=": {0, -1}, "==": {0}, "!=": {1, -1}}
+
+
+def _sign(lhs: Value, rhs: Value) -> int | None:
+    """Of rhs - lhs, or None if balls cannot tell it from 0."""
+    if isinstance(lhs, fmpq) and isinstance(rhs, fmpq):
+        return int(rhs > lhs) - int(rhs < lhs)
+    if not all(side.is_finite() and side.imag.contains(0) for side in (acb(lhs), acb(rhs))):
+        raise UndefinedError("A side is not a real number.")
+    gap = (acb(rhs) - acb(lhs)).real
+    return 1 if gap > 0 else -1 if gap < 0 else 0 if gap == 0 else None
+
+
+def _is_generic(trial: int) -> bool:
+    return trial < GENERIC or trial % 8 == 0
+
+
+def _entries(rng: random.Random, rows: int, columns: int, kind: int | None) -> list[list[int]]:
+    """Dense, or of a kind at which inequalities are tight. With no kind, of any."""
+    u, v = ([rng.randint(-3, 3) for _ in range(k)] for k in (rows, columns))
+    side = max(rows, columns)
+    a = [rng.choices(range(-4, 5), k=side) for _ in range(side)]
+    kinds: list[Callable[[int, int], int]] = [
+        lambda i, j: a[i][j],
+        lambda i, j: int(i == j),
+        lambda i, j: 1,
+        lambda i, j: u[i] * v[j],
+        lambda i, j: u[i] * (i == j),
+        lambda i, j: a[i][j] + a[j][i],
+        lambda i, j: a[i][j] - a[j][i],
+        lambda i, j: a[i][j] * (i < j),
+        lambda i, j: int(i == j == 0),
+        lambda i, j: 0,
+    ]
+    entry = rng.choices(kinds, (4, 4, *[1] * 8))[0] if kind is None else kinds[kind]
+    return [[entry(i, j) for j in range(columns)] for i in range(rows)]
+
+
+class MatrixTrials(Search):
+    """Instances meet `given`, and keep those sizes in proportion that have one. A seed fixes the trials."""
+
+    def __init__(
+        self, link: Link, given: Sequence[sp.Rel], sizes: Mapping[sp.Symbol, sp.Expr], points: Sequence[Point]
+    ) -> None:
+        stated = sp.Tuple(*link.sides, *given)
+        lhs, rhs = differentiated(link.sides)
+        super().__init__(lhs, rhs, stated, points)
+        self.operator, self.given = (
+            link.operator,
+            [(c.rel_op, differentiated(sp.Tuple(*c.args))) for c in given],
+        )
+        self.proportions = {
+            size.name: sizes[size] for size in sp.ordered(stated.atoms(m.Size)) if size in sizes
+        }
+        # An identity of degree k can hold at every size below k, and a constant c can stand in for a size.
+        degree = max((len(node.args) for node in stated.atoms(m.MatrixProduct)), default=1)
+        constants = [max(abs(x.p), x.q) for x in stated.atoms(sp.Rational)]
+        self.reach = min(max(12, degree + 2, 2 * max(constants, default=0)), MAX_SIZE)
+        self.farthest = min(4 * self.reach, MAX_SIZE)
+        if stated.has(m.LogDeterminant, m.SquareRoot, m.Entrywise):
+            self.reach = min(self.reach, 12)
+        elif stated.has(m.Inverse, m.Determinant):
+            self.reach = min(self.reach, 32)
+        magnitudes = [max(abs(x), 1 / abs(x)) for x in stated.atoms(sp.Rational) if x]
+        self.has_threshold = link.operator != "=" or stated.has(
+            *records.having(lambda r: r.is_piecewise), sp.Piecewise
+        )
+        # Whether the claim could first fail at a size that the trials do not reach.
+        self.falls_short = self.has_threshold and max(magnitudes, default=0) >= self.reach
+        equations = [c.canonical for c in given if c.rel_op == "=="]
+        self.fixed = {
+            c.lhs.name: int(c.rhs) for c in equations if isinstance(c.lhs, m.Size) and c.rhs.is_Integer
+        }
+        self.held: list[Instance] = []
+        self.outcomes: Counter[str] = Counter()
+        self.slack = math.inf
+
+    def _ratios(self, point: Point) -> dict[str, sp.Expr]:
+        return {
+            name: share.xreplace({s: point[s.name] for s in share.free_symbols})
+            for name, share in self.proportions.items()
+        }
+
+    def draw(self, generator: random.Random, trial: int) -> Instance | None:
+        generic, large = _is_generic(trial), trial > GENERIC and trial % 6 == 4
+        point = self.points[trial % len(self.points)]
+        span = (self.reach // 2 + 1, self.reach) if large else (2, 4) if trial < GENERIC else (1, 5)
+        kind = _DENSE if generic else _RANK_ONE if trial % 3 == 2 else None
+        # Multiples of the identity stay cheap at any size.
+        if is_huge := self.operator != "=" and trial % 24 == 22:
+            kind, span = _IDENTITY, (self.farthest, self.farthest)
+        sizes = {
+            name: self.units[name] * -(-generator.randint(*span) // self.units[name]) for name in self.sizes
+        }
+        if not large:
+            sizes = {name: self.units[name] * generator.randint(*span) for name in self.sizes}
+        sizes |= {name: size for name, size in self.fixed.items() if 0 < size <= MAX_SIZE}
+        if ratios := self._ratios(point):
+            first = next(iter(ratios.values()))
+            shares = {name: ratio / first / self.units[name] for name, ratio in ratios.items()}
+            if not all(share.is_Rational and share > 0 for share in shares.values()):
+                return None
+            step = math.lcm(*(share.q for share in shares.values()))
+            step *= max(1, int(generator.randint(*span) / (step * max(shares.values()))))
+            sizes |= {name: int(share * step) * self.units[name] for name, share in shares.items()}
+            if max(sizes.values()) > (MAX_SIZE if trial < 2 or is_huge else max(self.reach, 16)):
+                return None
+        matrices: dict[str, sp.ImmutableMatrix] = {}
+        scale = sp.Integer(10) ** generator.choice((0, 0, 0, 0, -1, 1, -3, 3, -9, 9))
+        for leaf in self.leaves:
+            rows, columns = self._shape(leaf, sizes)
+            matrix = sp.ImmutableMatrix(_entries(generator, rows, columns, kind))
+            if kind in (_IDENTITY, _RANK_ONE):
+                matrix *= sp.Integer(10) ** generator.randint(-1, 1)
+            elif not generic:
+                alike = [x for y in matrices.values() for x in (y, y.T) if x.shape == matrix.shape]
+                own = generator.choice((scale, scale, 1, 1 / scale)) * generator.choice((1, 1, -1, 2))
+                copies = alike and generator.random() < 0.3
+                matrix = generator.choice(alike) * generator.choice((1, -1, 2)) if copies else matrix * own
+            symmetrise = isinstance(leaf, m.Wigner) and matrix != matrix.T
+            matrices[leaf.name] = matrix + matrix.T if symmetrise else matrix
+        free = {s.name: generator.choice(self.choices[s]) for s in self.scalars if s.name not in point}
+        return Instance(sizes, {**point, **free}, matrices)
+
+    def compare(self, instance: Instance) -> Counterexample | None:
+        evaluation = Evaluation(instance)
+        scales = {instance.sizes[name] / ratio for name, ratio in self._ratios(instance.scalars).items()}
+        if len(scales) > 1 or any(_sign(*map(evaluation, c)) not in _SIGNS[op] for op, c in self.given):
+            raise UndefinedError("The conditions are not met.")
+        if self.operator == "=":
+            return super().compare(instance)
+        lhs, rhs = evaluation(self.lhs), evaluation(self.rhs)
+        if (sign := _sign(lhs, rhs)) is not None and sign not in _SIGNS[self.operator]:
+            return Counterexample(instance.sizes, instance.scalars, instance.matrices, lhs, rhs)
+        self.slack = (
+            float((abs(acb(lhs) - acb(rhs)) / (abs(acb(lhs)) + abs(acb(rhs)))).mid()) if sign else 0.0
+        )
+        return None
+
+    def _beyond_branches(self, difference: acb, evaluation: Evaluation) -> bool:
+        beyond = super()._beyond_branches(difference, evaluation)
+        self.outcomes["branch"] += not beyond
+        return beyond
+
+    def _nudged(self, instance: Instance, rng: random.Random) -> Instance:
+        leaf = rng.choice(self.leaves)
+        matrix = instance.matrices[leaf.name].as_mutable()
+        step = sp.Rational(rng.choice((1, -1)), 2 ** rng.randint(0, 6))
+        if rng.random() < 0.25:
+            matrix *= 1 + step
+        else:
+            i, j = rng.randrange(matrix.rows), rng.randrange(matrix.cols)
+            matrix[i, j] += step * 2 ** sp.Integer(math.frexp(max(map(abs, matrix)))[1])
+            if isinstance(leaf, m.Wigner):
+                matrix[j, i] = matrix[i, j]
+        return replace(instance, matrices={**instance.matrices, leaf.name: matrix.as_immutable()})
+
+    def _tried(self, instance: Instance | None, deadline: float) -> Counterexample | None:
+        self.slack = math.inf
+        if work.done() > deadline:
+            self.outcomes["late"] += 1
+        elif instance:
+            try:
+                if found := self.compare(instance):
+                    return found
+                self.held.append(instance)
+            except TimeLimitError:
+                raise
+            except ResolventError:
+                pass
+        return None
+
+    def hunt(self, seed: int, count: int, deadline: float) -> Counterexample | None:
+        """`count` draws and then, for an inequality, a descent of the relative slack from the tightest."""
+        rng, starts = random.Random(seed), []
+        with ctx.workprec(BITS):
+            for trial in range(count):
+                instance = self.draw(rng, trial) if work.done() < deadline else None
+                if found := self._tried(instance, deadline):
+                    return found
+                self.outcomes["dense"] += _is_generic(trial) and self.held[-1:] == [instance]
+                if instance and 0 < self.slack < math.inf and max(instance.sizes.values(), default=1) <= 6:
+                    starts.append((self.slack, instance))
+            starts.sort(key=lambda start: start[0])
+            # The tightest, and others spread over the rest.
+            for slack, best in starts[:: max(1, len(starts) // 5)] if self.leaves and count > GENERIC else ():
+                for _ in range(count // 2):
+                    if found := self._tried(moved := self._nudged(best, rng), deadline):
+                        return found
+                    if 0 < self.slack < slack:
+                        slack, best = self.slack, moved
+        return None
+
+    def simplest(self, found: Counterexample) -> Counterexample:
+        with ctx.workprec(BITS):
+            return self._shrunk(found) if max(found.sizes.values(), default=1) <= 24 else found

@@ -1,0 +1,112 @@
+"""One scalar comparison, derived together with just the part of the model that it needs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import sympy as sp
+
+from resolvent.derive.calculus.derivation import Derivation, derive
+from resolvent.derive.calculus.lowering import lower
+from resolvent.derive.kernel.stages import Kernel
+from resolvent.derive.language.claims import Link
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.matrices import Functional, Size
+from resolvent.derive.language.model import Model, Parameter
+from resolvent.derive.language.operators import Exists, Total
+from resolvent.derive.language.shared import Shared
+
+
+@dataclass(frozen=True)
+class Question:
+    """Is `lhs operator rhs` wherever both are defined? The operator is =, !=, < or <=.
+
+    The kernel's outputs are `lhs`, `rhs` and the margins. Its parameters carry the explicit conditions.
+    """
+
+    stated: Link
+    operator: str
+    derivation: Derivation
+    kernel: Kernel
+    # The other conditions: the name of an output, and how it compares with 0 (>, >=, != or ==).
+    margins: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.kernel.parameters
+
+    @cached_property
+    def lhs(self) -> sp.Expr:
+        """Without the terms that only tell where it is defined."""
+        return self.kernel.outputs["lhs"].replace(Exists, lambda _: sp.S.Zero)
+
+    @cached_property
+    def rhs(self) -> sp.Expr:
+        return self.kernel.outputs["rhs"].replace(Exists, lambda _: sp.S.Zero)
+
+    @property
+    def conditions(self) -> list[tuple[sp.Expr, str]]:
+        """Each formula that the claim or its definedness compares with 0, and how."""
+        needed = [(c.margin, c.formula.rel_op) for c in self.kernel.conditions if not c.is_shortcut]
+        return [*needed, *((self.kernel.outputs[name], relation) for name, relation in self.margins)]
+
+    @property
+    def is_swapped(self) -> bool:
+        """Whether `lhs` is what the author wrote on the right."""
+        return self.stated.operator in (">", ">=")
+
+
+def with_conditions(model: Model, given: Sequence[sp.Rel]) -> tuple[Model, tuple[sp.Rel, ...]]:
+    """The model whose parameters carry the conditions that are closed forms in them, and the rest."""
+    parameters, rest = list(model.parameters), []
+    for condition in given:
+        used = [i for i, p in enumerate(parameters) if p.symbol in condition.free_symbols]
+        if (
+            used
+            and len(used) == len(condition.free_symbols)
+            and not condition.has(Total, Expectation, Functional, Shared)
+        ):
+            last = parameters[used[-1]]
+            parameters[used[-1]] = replace(last, given=(*last.given, condition))
+        else:
+            rest.append(condition)
+    return replace(model, parameters=tuple(parameters)), tuple(rest)
+
+
+def needed_part(model: Model, formulas: sp.Basic) -> Model:
+    """The model with no outputs, and only the system, parameters and functions that `formulas` need."""
+    model = replace(model, outputs={}, definitions={}, matrices={}, feed=None, preamble=())
+    if not any(formulas.has(unknown.symbol) for unknown in model.unknowns):
+        model = replace(model, unknowns=(), potential=None, equations=())
+    parts = [formulas, *(side for equation in model.equations for side in equation), model.potential]
+    parts += [part for u in model.unknowns for part in (u.domain.low, u.domain.high, u.start)]
+    whole = sp.Tuple(*(part for part in parts if part is not None))
+    needed = set(sp.Tuple(whole, *(model.sizes.values() if whole.has(Size) else ())).atoms(sp.Symbol))
+    ties = [sp.Tuple(p.symbol, p.domain.low, p.domain.high, *p.given).free_symbols for p in model.parameters]
+    for _ in ties:
+        needed.update(*(tie for tie in ties if tie & needed))
+    return replace(
+        model,
+        # A claim is about the whole domain, whatever the default.
+        parameters=tuple(replace(p, default=None) for p in model.parameters if p.symbol in needed),
+        functions={name: f for name, f in model.functions.items() if whole.has(sp.Function(name))},
+    )
+
+
+def pose(
+    model: Model, link: Link, given: Sequence[sp.Rel] = (), more: Mapping[str, sp.Expr] | None = None
+) -> Question:
+    """`more` adds outputs to the kernel."""
+    model, rest = with_conditions(model, given)
+    swapped = link.operator in (">", ">=")
+    outputs = {"lhs": link.rhs if swapped else link.lhs, "rhs": link.lhs if swapped else link.rhs}
+    outputs |= more or {}
+    margins = []
+    for number, condition in enumerate(rest, 1):
+        ordered = condition.reversed if condition.rel_op in ("<", "<=") else condition
+        outputs[f"given{number}"] = ordered.lhs - ordered.rhs
+        margins.append((f"given{number}", ordered.rel_op))
+    # A condition on other parameters alone can still be one that no point meets.
+    part = needed_part(model, sp.Tuple(*outputs.values(), *given))
+    derivation = derive(replace(part, outputs=outputs, origin=""))
+    return Question(link, link.operator.replace(">", "<"), derivation, lower(derivation), tuple(margins))

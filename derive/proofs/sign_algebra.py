@@ -1,0 +1,102 @@
+"""Signs of polynomials in variables and function values, read from coefficients or by counting roots."""
+
+from itertools import islice, product
+
+import sympy as sp
+
+from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, Domain
+from resolvent.derive.language.points import digits_of
+from resolvent.derive.proofs.sign_rules import Region, allows, signs, value_range
+
+
+def atoms(e: sp.Expr) -> list[sp.Expr]:
+    """The parts, other than variables and constants, in which e is a rational function."""
+    if e.is_Add or e.is_Mul or (e.is_Pow and e.exp.is_Integer):
+        return list(dict.fromkeys(atom for part in e.args for atom in atoms(part)))
+    return [] if e.is_Atom or e.is_number else [e]
+
+
+def hidden(e: sp.Expr, names: dict[sp.Expr, sp.Expr]) -> sp.Expr:
+    """Replace atoms, but not within other atoms."""
+    if e.is_Add or e.is_Mul or (e.is_Pow and e.exp.is_Integer):
+        return e.func(*(hidden(part, names) for part in e.args))
+    return names.get(e, e)
+
+
+def coefficients(e: sp.Expr, x: sp.Expr) -> list[sp.Expr]:
+    """Of e as a polynomial in a variable or an atom, highest first. Empty if it is not one."""
+    names = {atom: sp.Dummy() for atom in atoms(e)}
+    plain, y = hidden(e, names), names.get(x, x)
+    if not plain.is_polynomial(y):
+        return []
+    back = {name: atom for atom, name in names.items()}
+    return [c.xreplace(back) for c in sp.Poly(plain, y).all_coeffs()]
+
+
+def factored(e: sp.Expr) -> sp.Expr:
+    # SymPy would read exp(10¹²) as a polynomial of that degree in e.
+    names = {atom: sp.Dummy() for atom in (*atoms(e), *(x for x in e.atoms(sp.exp) if x.is_number))}
+    # It factors modulo a prime above the coefficients, which takes very long to find if they are long.
+    factor = sp.factor if digits_of(plain := hidden(e, names)) <= 40 else sp.together
+    return factor(plain).xreplace({name: atom for atom, name in names.items()})
+
+
+def _charts(d: Domain) -> list[tuple[sp.Expr, sp.Symbol, Domain]]:
+    """Formulas in a nonnegative variable that together cover the interval."""
+    t = sp.Dummy("t", real=True)
+    if d.low.is_infinite and d.high.is_infinite:
+        return [(t, t, NONNEGATIVE), (-t, t, POSITIVE)]
+    if d.low.is_infinite:
+        return [(d.high - t, t, NONNEGATIVE if d.high_closed else POSITIVE)]
+    half_line = NONNEGATIVE if d.low_closed else POSITIVE
+    if d.high.is_infinite:
+        return [(d.low + t, t, half_line)]
+    return [((d.low + d.high * t) / (1 + t), t, half_line), *[(d.high, t, half_line)] * d.high_closed]
+
+
+def by_coefficients(e: sp.Expr, region: Region, strict: bool) -> bool:
+    names = {atom: sp.Dummy(real=True) for atom in atoms(e)}
+    for atom, name in names.items():
+        region = region.within(name, value_range(atom, region))
+    e = hidden(e, names)
+    # A variable goes before those that its ends use.
+    xs = sorted(region.reach(e), key=lambda x: (-len(region.reach(x)), str(x)))
+    choices = list(islice(product(*(_charts(region[x]) for x in xs)), 33))
+    if len(choices) > 32:
+        return False
+    for choice in choices:
+        moved, orthant = e, Region(tuple((t, d) for _, t, d in choice))
+        for x, (value, _, _) in zip(xs, choice, strict=True):
+            moved = moved.xreplace({x: value})
+        top, bottom = moved.as_numer_denom()
+        below = signs(bottom, orthant) - {0}
+        if len(below) != 1 or not allows(signs(sp.expand(min(below) * top), orthant), strict):
+            return False
+    return True
+
+
+def by_roots(e: sp.Expr, region: Region, strict: bool) -> bool:
+    """Sturm's count, for a polynomial in one variable or atom with rational coefficients."""
+    if len(parts := atoms(e)) == 1:
+        y = sp.Dummy(real=True)
+        e, region = hidden(e, {parts[0]: y}), region.within(y, value_range(parts[0], region))
+    if len(e.free_symbols) != 1 or not e.is_polynomial():
+        return False
+    (x,) = e.free_symbols
+    p, d = sp.Poly(e, x), region[x]
+    low, high = d.low if d.low.is_Rational else None, d.high if d.high.is_Rational else None
+    if not (p.domain.is_ZZ or p.domain.is_QQ) or p.degree() > 60:
+        return False
+    for end, closed in ((low, d.low_closed), (high, d.high_closed)):
+        if end is not None and closed and (p.eval(end) < 0 or (strict and p.eval(end) == 0)):
+            return False
+    if low is not None and high is not None and low >= high:
+        return True
+    scale, factors = p.sqf_list()
+    odd = sp.prod((f for f, power in factors if strict or power % 2), sp.Poly(1, x))
+    if odd.count_roots(low, high) > sum(end is not None and odd.eval(end) == 0 for end in (low, high)):
+        return False
+    inside = (
+        (0 if high is None else high - 1) if low is None else low + 1 if high is None else (low + high) / 2
+    )
+    return bool((p.eval(inside) if strict else scale * odd.eval(inside)) > 0)

@@ -1,0 +1,106 @@
+"""The readings of a question that have been taken so far, within a budget of work."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+
+import sympy as sp
+
+from resolvent.derive.language import work
+from resolvent.derive.language.errors import WorkLimitError
+from resolvent.derive.language.model import Point
+from resolvent.derive.language.time_limit import work_limit
+from resolvent.derive.proofs.finding import Checkpoint
+from resolvent.derive.proofs.question import Question
+from resolvent.derive.proofs.readings import Reader, Reading, is_moderate
+from resolvent.derive.proofs.special_points import Landmarks
+
+# What drawing and keeping a point takes, besides its evaluation.
+POINT_WORK = 7e-4
+# How many points with values go to the second route.
+CHECKPOINTS = 10
+# After this many points of which the formulas say nothing, little more is spent on finding a witness.
+MOST_UNDERIVED = 5
+
+
+class Survey:
+    """`scale` multiplies the work of each step. `deadline` is a value of `work.done`."""
+
+    def __init__(self, question: Question, seed: int, scale: int = 1) -> None:
+        self.question, self.scale, self.deadline = question, scale, math.inf
+        self.reader, self.landmarks = Reader(question), Landmarks(question, seed)
+        self.is_costly = self.reader.has_quadrature or self.reader.has_system
+        self.readings: dict[tuple[sp.Expr, ...], Reading] = {}
+        self.has_failed = False
+
+    @property
+    def left(self) -> float:
+        return self.deadline - work.done()
+
+    def key(self, point: Point) -> tuple[sp.Expr, ...]:
+        return tuple(point[p.name] for p in self.question.parameters)
+
+    def keep(self, reading: Reading) -> Reading:
+        self.readings[self.key(reading.point)] = reading
+        self.has_failed |= reading.status == "fails"
+        if (
+            reading.status == "underived"
+            and len(self.having("underived")) == MOST_UNDERIVED
+            and self.is_costly
+        ):
+            self.deadline = min(self.deadline, work.done() + 0.5 * self.scale)
+        return reading
+
+    def read(self, point: Point) -> Reading:
+        if reading := self.readings.get(self.key(point)):
+            return reading
+        work.spend(POINT_WORK)
+        is_first = not any(r.status == "holds" for r in self.readings.values())
+        patience = 20 if is_first else 3 if self.is_costly else 1
+        try:
+            with work_limit(patience * self.scale):
+                reading = self.reader.read(point)
+        except WorkLimitError:
+            reading = Reading(point, "blurred", cause="The evaluation takes too much work.")
+        return self.keep(reading)
+
+    def probe(self, point: Point) -> Reading | None:
+        return self.read(point) if self.landmarks.repaired(point, point) else None
+
+    def having(self, *statuses: str) -> list[Reading]:
+        return [reading for reading in self.readings.values() if reading.status in statuses]
+
+    def agreeing(self, pin: Point) -> list[Reading]:
+        return [r for r in self.readings.values() if all(r.point[n] == v for n, v in pin.items())]
+
+    def sweep(self, points: Iterable[Point], allowance: float, enough: float = math.inf) -> None:
+        """Read points until one fails, or `enough` hold."""
+        end = work.done() + allowance * self.scale
+        if self.has_failed or self.left <= 0:
+            return
+        with suppress(WorkLimitError), work_limit(self.left):
+            for point in points:
+                enough -= self.read(point).status == "holds"
+                if self.has_failed or enough <= 0 or work.done() > min(end, self.deadline):
+                    return
+
+    def _varied(self, readings: Iterable[Reading], most: int) -> list[Reading]:
+        """The first to be on each kink, and on each side of it."""
+        seen: set[object] = set()
+        chosen: list[Reading] = []
+        for reading in (r for r in readings if is_moderate(r.point, 1e4) or self.landmarks.at_end(r.point)):
+            signs = {None, *enumerate((*self.landmarks.sides(reading.point), *reading.switches))}
+            if len(chosen) < most and not signs <= seen:
+                seen |= signs
+                chosen.append(reading)
+        return chosen
+
+    def checkpoints(self, is_proved: bool = False) -> tuple[Checkpoint, ...]:
+        """A proof leaves only those points open that its formulas do not cover."""
+        left = self.having("underived") if is_proved else [r for r in self.readings.values() if r.is_open]
+        held = self.having("holds")
+        chosen = self._varied(held, CHECKPOINTS) or held[:1]
+        chosen += [] if is_proved else [r for r in self.having("tied") if is_moderate(r.point)][:1]
+        undefined = [] if is_proved else self.having("undefined")
+        undefined = list({id(r): r for r in (*self._varied(undefined, CHECKPOINTS), *undefined)}.values())
+        return tuple(r.checkpoint(self.question) for r in (*chosen, *left, *undefined))

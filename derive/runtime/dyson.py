@@ -1,0 +1,357 @@
+"""The limit that a linear pencil stands for, on the physical branch of its block equation."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.blocks import _INACCURATE, _NO_CONVERGENCE, _NO_LIMIT, _OK, _UNDEFINED
+from resolvent.derive.runtime.descent import _descend, _is_stable, _NoValueError
+from resolvent.derive.runtime.pencils import (
+    _Arithmetic,
+    _balance,
+    _components,
+    _Dyson,
+    _magnitudes,
+    _modulus,
+    _Pencil,
+    _rescaled,
+    _restricted,
+    _Space,
+    _State,
+)
+
+# The estimate of the rounding error is a worst case, some ten times the usual one.
+_BLOCK_TOLERANCE = 2e-12
+
+
+class _Layout(NamedTuple):
+    """A pencil in which each coefficient is an index into a list of numbers."""
+
+    # (size, blocks, atoms), with an atom as (weight, order, [(row, column, value), ...]).
+    spaces: list[tuple[int, list[int], list[tuple[int, int, list[tuple[int, int, int]]]]]]
+    entries: list[tuple[int, int, int, int, int]]
+    # (diagonal, blocks, shift), where the matrix inverted is symmetric plus i*shift, if that is not None.
+    inversions: list[tuple[list[int], list[int], int | None]]
+    # (coefficient, row, column), or None for the log-determinant of the first inversion.
+    trace: list[tuple[int, int, int]] | None
+
+
+class _Branches:
+    """The physical solutions of the parts of one pencil, each found once."""
+
+    def __init__(self, pencil: _Pencil) -> None:
+        self.pencil, self.numbers, self.offset = pencil, pencil.numbers, len(_magnitudes(pencil))
+        self._found: dict[tuple[int, ...], Array | None] = {}
+
+    def _bounded(self, group: tuple[int, ...]) -> Array | None:
+        """Roughly G on a component, or None if 0 is inside its spectrum."""
+        if group not in self._found:
+            part = _restricted(self.pencil, group)
+            g = self.numbers.array(np.zeros((self.offset,) * 2))
+            if part.entries:
+                left, right = _balance(part, [group])
+                bounded, _, doubled = _descend(_rescaled(part, left, right))
+                at = np.array(group)
+                g[np.ix_(at, at)] = doubled[np.ix_(at + len(left), at)] * np.outer(right[at], left[at])
+                g = g if bounded else None
+            self._found[group] = g
+        return self._found[group]
+
+    def approach(self, diagonal: list[int], blocks: list[int], shift: float) -> None:
+        """For a symmetric matrix plus i*shift near the real axis, come down from far above it instead."""
+        part = _restricted(self.pencil, blocks)
+        left, right = _balance(part, _components(part))
+        height = np.copysign((1 / (left * right))[diagonal].max(), shift)
+        if abs(shift) > abs(height) / 1000:
+            return
+        spaces = []
+        for size, members, atoms in part.spaces:
+            lift = 1j * height * np.isin(members, diagonal)
+            spaces.append(_Space(size, members, [(w, k, c + np.diag(lift.repeat(k))) for w, k, c in atoms]))
+        dyson, state, left, right = _Branches(part._replace(spaces=spaces)).solved(blocks)
+        unit = self.numbers.array(1j * height * np.isin(range(dyson.count), diagonal) * left * right)
+        # The equation without the lift, so that a small shift is not lost beside it.
+        dyson, x = _Dyson(_rescaled(_restricted(part, list(dyson.sizes)), left, right)), state.g
+        # No singularity is nearer than the real axis, so each step stays well within the disc of convergence.
+        share = 1.0
+        while share:
+            share = share * 0.6 if abs(share * height) > abs(shift) / 2 else 0
+            x = dyson.newton(x[dyson.read], unit * share, 40, 12)[1].g
+        for group in _components(part):
+            at = np.ix_(group, group)
+            self._found[group] = g = self.numbers.array(np.zeros((self.offset,) * 2))
+            g[at] = (x * np.outer(right, left))[at]
+
+    def are_bounded(self, blocks: Sequence[int]) -> bool:
+        groups = _components(_restricted(self.pencil, blocks))
+        found = [self._bounded(group) for group in groups]
+        return all(g is not None for g in found)
+
+    def solved(self, blocks: Sequence[int]) -> tuple[_Dyson, _State, Array, Array]:
+        """At epsilon = 0, where every component is bounded: the equation, its solution, and its balance."""
+        groups = _components(_restricted(self.pencil, blocks))
+        part = _restricted(self.pencil, [b for group in groups for b in group])
+        left, right = _balance(part, groups)
+        dyson = _Dyson(_rescaled(part, left, right))
+        start: Array = sum(g for g in map(self._bounded, groups) if g is not None)
+        x = start[dyson.read] / (right[dyson.read[0]] * left[dyson.read[1]])
+        zero = self.numbers.array(np.zeros(dyson.count))
+        # Between components the equations are linear in turn, and each step settles a further span.
+        state = dyson.newton(x, zero, self.numbers.bits - 8, 30 + len(groups))[1]
+        return dyson, state, left, right
+
+    def trace(self, terms: list[tuple[Array, int, int]]) -> tuple[Array, float]:
+        """The value, and its error in roundoffs."""
+        blocks = [b for space in self.pencil.spaces for b in space.blocks]
+        damping, offset = 0.0, 0
+        if self.are_bounded(blocks):
+            dyson, state, left, right = self.solved(blocks)
+        else:
+            left, right = _balance(self.pencil, [blocks])
+            _, dyson, g = _descend(_rescaled(self.pencil, left, right))
+            offset = self.offset
+            # The solutions at epsilon = 0 form a family. Damping picks one; the trace must not care which.
+            damping = 2.0 ** -min(self.numbers.bits * 0.45, 40)
+            zero = self.numbers.array(np.zeros(dyson.count))
+            state = dyson.newton(g[dyson.read], zero, self.numbers.bits - 5, 30, damping)[1]
+        factors = self.numbers.array([c * dyson.sizes[i] * float(right[i] * left[j]) for c, i, j in terms])
+        at = np.array([i + offset for _, i, _ in terms], int), np.array([j for _, _, j in terms], int)
+        scale = dyson.scales(state)
+        rough = self.numbers.bits <= 53 or len(scale) > 40
+        jacobian = np.eye(len(scale)) - dyson.slopes(state, *dyson.read, rough) * (scale / scale[:, None])
+        gradient = ((factors.astype(complex) if rough else factors) @ dyson.slopes(state, *at, rough)) * scale
+
+        def inherited(damping: float) -> float:
+            if not len(scale):
+                return 0
+            solve = np.linalg.solve if rough else self.numbers.solve
+            adjoint = solve(jacobian.T + damping * np.eye(len(scale)), gradient[:, None])[:, 0]
+            return float(_modulus(adjoint) @ (state.noise[dyson.read] / scale))
+
+        direct, error = float(_modulus(factors) @ state.noise[at]), inherited(damping)
+        if damping and error > 8 * inherited(32 * damping) + direct:
+            raise _NoValueError(_NO_LIMIT, "has 0 inside its spectrum, where this trace does not settle")
+        return (factors * state.g[at]).sum(), direct + error
+
+    def log_modulus(self, blocks: Sequence[int]) -> tuple[Array, float]:
+        """The limit of log|det| on these blocks, and its error in roundoffs."""
+        if not blocks:
+            return 0, 0
+        if not self.are_bounded(blocks):
+            raise _NoValueError(
+                _NO_LIMIT, "has 0 inside a spectrum, so the phase of its determinant is unknown", 0
+            )
+        dyson, state, left, right = self.solved(blocks)
+        logs, quadratic = dyson.potential(state)
+        balance = [
+            self.numbers.log_determinant(self.numbers.array([[left[b] * right[b]]])).real * size
+            for b, size in dyson.sizes.items()
+        ]
+        parts = zip(dyson.shares(), state.matrices, state.inverses, strict=True)
+        error = sum(_modulus(w) * (_modulus(m) * _modulus(r).T).sum() for w, m, r in parts)
+        return logs + quadratic.real - sum(balance), float(
+            error + _modulus([logs, quadratic, *balance]).sum()
+        )
+
+    def phase(self, diagonal: list[int], blocks: list[int], direction: complex) -> Array:
+        """Im logdet P, by continuity along P + t*direction from infinity."""
+        dyson, first, left, right = self.solved(blocks)
+        unit = np.zeros(dyson.count, complex)
+        unit[diagonal] = direction * (left * right)[diagonal]
+        state, turned, t = first, np.zeros(len(first.matrices)), 0.0
+        step = 0.1 / max(float((_modulus(first.noise.diagonal()) * np.abs(unit)).max()), 1e-100)
+        for _ in range(3000):
+            try:
+                x = state.g[dyson.read]
+                moved = dyson.newton(x, self.numbers.array(unit * (t + step)), 30, 8)[1]
+                pairs = zip(state.inverses, moved.matrices, strict=True)
+                factors = [np.linalg.eigvals((r @ m).astype(complex)) for r, m in pairs]
+                change = max(np.abs(f - 1).max() for f in factors)
+            except np.linalg.LinAlgError:
+                change = np.inf
+            if not change < 0.5:
+                step /= 3
+                if step < 1e-9 * t:
+                    break
+                continue
+            state, t, turned = moved, t + step, turned + [np.angle(f).sum() for f in factors]
+            step *= min(2, 0.4 / max(change, 0.1))
+            if direction == 1 and not _is_stable(dyson, state):
+                break
+            if np.abs(state.g.diagonal()[diagonal].astype(complex) * unit[diagonal] * t - 1).max() < 1e-3:
+                return self._wound(dyson, first, turned, diagonal, direction)
+        raise _NoValueError(_NO_LIMIT, "may have eigenvalues on the cut of the logarithm", 0)
+
+    def _wound(
+        self, dyson: _Dyson, first: _State, turned: Array, diagonal: list[int], direction: complex
+    ) -> Array:
+        """The phase to full accuracy, given roughly how far each atom's determinant turns on the way out.
+
+        At infinity it is direction**rows times that of the same atom of L without P's own blocks.
+        """
+        rest = [b for b in dyson.sizes if b not in diagonal]
+        phase, inner = dyson.potential(first)[1].imag, {}
+        if rest:
+            equation, state, _, _ = self.solved(rest)
+            phase -= equation.potential(state)[1].imag
+            keys = [(b, k) for _, b, atoms in equation.pencil.spaces for k in range(len(atoms))]
+            inner = {(min(b), k): m for (b, k), m in zip(keys, state.matrices, strict=True)}
+        pi = self.numbers.log_determinant(self.numbers.array([[-1]])).imag
+        atoms = [(b, k, atom[1]) for _, b, parts in dyson.pencil.spaces for k, atom in enumerate(parts)]
+        for (blocks, k, order), matrix, share, turn in zip(
+            atoms, first.matrices, dyson.shares(), turned, strict=True
+        ):
+            angle = self.numbers.log_determinant(matrix).imag
+            if others := [b for b in blocks if b in rest]:
+                angle -= self.numbers.log_determinant(inner[min(others), k]).imag
+            rough = np.angle(direction) * order * (len(blocks) - len(others)) - turn
+            turns = (rough - float(angle)) / (2 * np.pi)
+            if abs(turns - round(turns)) > 0.1:
+                raise _NoValueError(_NO_CONVERGENCE, "has a determinant whose phase could not be followed", 0)
+            phase += (angle + 2 * round(turns) * pi) * share
+        return phase
+
+
+def _pencil_at(layout: _Layout, values: Sequence[Array], numbers: _Arithmetic) -> _Pencil:
+    spaces = []
+    for size, blocks, atoms in layout.spaces:
+        parts = []
+        for weight, order, cells in atoms:
+            constant = numbers.array(np.zeros((order * len(blocks),) * 2))
+            for i, j, value in cells:
+                constant[i, j] = values[value]
+            if values[weight] != 0:
+                parts.append((values[weight], order, constant))
+        spaces.append(_Space(values[size], blocks, parts))
+    entries = [(i, j, values[c], name, form) for i, j, c, name, form in layout.entries if values[c] != 0]
+    return _Pencil(spaces, entries, numbers)
+
+
+def _pencil_limit(layout: _Layout, values: Sequence[Array], numbers: _Arithmetic) -> tuple[Array, float]:
+    """The limit at one point, and an estimate of its error in roundoffs. Raises _NoValueError."""
+    if not np.isfinite(_modulus(values)).all():
+        raise _NoValueError(_UNDEFINED, "has a coefficient that is undefined or out of range")
+    branches = _Branches(_pencil_at(layout, values, numbers))
+    shifts = [None if shift is None else complex(values[shift]).real for _, _, shift in layout.inversions]
+    for k in sorted(range(len(shifts)), key=lambda k: len(layout.inversions[k][1])):
+        try:
+            if height := shifts[k]:
+                with suppress(np.linalg.LinAlgError, _NoValueError):
+                    branches.approach(*layout.inversions[k][:2], height)
+            if not branches.are_bounded(layout.inversions[k][1]) and shifts[k] is not None:
+                raise _NoValueError(_NO_LIMIT, "has 0 inside its spectrum")
+        except _NoValueError as error:
+            if shifts[k]:  # Off the real axis the inverse exists.
+                raise _NoValueError(_INACCURATE, "is too close to singular to be resolved", k) from error
+            raise _NoValueError(error.status, error.reason, k) from error
+    try:
+        if layout.trace is not None:
+            return branches.trace([(values[c], i, j) for c, i, j in layout.trace])
+        diagonal, blocks, _ = layout.inversions[0]
+        whole, error_whole = branches.log_modulus(blocks)
+        inner, error_inner = branches.log_modulus([b for b in blocks if b not in diagonal])
+        direction = 1 if shifts[0] is None else -1j if shifts[0] < 0 else 1j
+        return whole - inner + branches.phase(diagonal, blocks, direction) * numbers.array([1j])[
+            0
+        ], error_whole + error_inner
+    except np.linalg.LinAlgError as error:
+        raise _NoValueError(_NO_CONVERGENCE, "gives a block equation that could not be solved") from error
+
+
+def _eliminated(a: Array, b: Array) -> tuple[Array, Array]:
+    """inv(a) @ b and log det a, by Gauss-Jordan elimination, since LAPACK has no long double."""
+    n, log = len(a), np.clongdouble(0)
+    rows = np.hstack([a, b]).astype(np.clongdouble)
+    for k in range(n):
+        best = k + int(np.abs(rows[k:, k]).argmax())
+        if rows[best, k] == 0:
+            raise np.linalg.LinAlgError
+        rows[[k, best]] = rows[[best, k]]
+        log += np.log(rows[k, k] if best == k else -rows[k, k])
+        pivot = rows[k] / rows[k, k]
+        rows -= np.outer(rows[:, k], pivot)
+        rows[k] = pivot
+    return rows[:, n:], log
+
+
+def _float_limit(layout: _Layout, values: Array, long: bool = False) -> tuple[complex, float, int]:
+    """The limit or NaN, its estimated error, and a status."""
+
+    def solve(a: Array, b: Array) -> Array:
+        # One step of refinement makes the small entries as accurate as the error estimate takes them to be.
+        inverse = _eliminated(a, np.eye(len(a)))[0] if long else np.linalg.inv(a)
+        x = inverse @ b
+        return x + inverse @ (b - a @ x)
+
+    numbers = _Arithmetic(
+        np.finfo(np.longdouble if long else float).nmant + 1,
+        lambda a: np.asarray(a, np.clongdouble if long else complex),
+        solve,
+        lambda a: _eliminated(a, a[:, :0])[1],
+    )
+    try:
+        value, error = _pencil_limit(layout, numbers.array(values), numbers)
+    except _NoValueError as refusal:
+        return np.nan, np.nan, refusal.status
+    return complex(value), error * 2.0**-numbers.bits, _OK
+
+
+def _sharper_limit(layout: _Layout, values: Array) -> tuple[complex, float, int]:
+    """In long double. The coefficients still bear the rounding of float64, whose effect is measured."""
+    value, error, status = _float_limit(layout, values, long=True)
+    rounded = values != values.astype(np.complex64)
+    if status == _OK and rounded.any():
+        nudges = (rounded * np.sin(1 + np.arange(len(values)) ** 2) * 2.0**-51).astype(np.longdouble)
+        error += abs(_float_limit(layout, values * (1 + nudges), long=True)[0] - value)
+    return value, error, status
+
+
+def _block_limit(
+    layout: _Layout, coefficients: Callable[..., list[Array]], given: list[Array], real: bool
+) -> tuple[list[Array], Array]:
+    """The limit at each point, NaN where there is none, and the status of each point."""
+    count = max((np.size(array) for array in given), default=1)
+
+    def table(arguments: list[Array]) -> Array:
+        return np.array([np.broadcast_to(c, count) for c in coefficients(*arguments)], complex).T
+
+    def is_accurate(k: int, value: complex, error: float) -> bool:
+        """Whether the error is small against the value, or its slopes in the parameters' logarithms."""
+        if error <= _BLOCK_TOLERANCE * abs(value):
+            return True
+        for i in (i for i, array in enumerate(given) if np.ndim(array) and error < 1e-6 * abs(value) + 1e-12):
+            # A slope that would excuse the error moves the value by a thousand errors over this step.
+            for step in (1e3 * _BLOCK_TOLERANCE, -1e3 * _BLOCK_TOLERANCE):
+                moved = table([*given[:i], given[i] * (1 + step), *given[i + 1 :]])[k]
+                if not abs(_float_limit(layout, moved, long=True)[0] - value) > 1e3 * error:
+                    break
+            else:
+                return True
+        return False
+
+    def vanishes(k: int) -> bool:
+        """Whether it is lost in rounding at moderate parameters too, as a limit that is 0 by symmetry is."""
+        moderate = [1.1 * p / np.where(p == 0, 1, np.abs(p) ** 0.99) if np.ndim(p) else p for p in given]
+        value, error, _ = _float_limit(layout, table(moderate)[k], long=True)
+        return abs(value) <= 4 * error
+
+    limits, status = np.full(count, np.nan, complex), np.full(count, _OK)
+    known: dict[bytes, int] = {}
+    for k, values in enumerate(table(given)):
+        if (same := known.setdefault(values.tobytes(), k)) != k:
+            limits[k], status[k] = limits[same], status[same]
+            continue
+        value, error, status[k] = _float_limit(layout, values)
+        if status[k] in (_INACCURATE, _NO_CONVERGENCE) or error > _BLOCK_TOLERANCE / 10 * abs(value):
+            value, error, status[k] = _sharper_limit(layout, values)
+        if real and abs(value.imag) > 1e4 * error + 1e-10 * abs(value):
+            status[k] = _UNDEFINED
+        elif error and abs(value) <= 4 * error and vanishes(k):
+            value = 0
+        elif status[k] == _OK and not is_accurate(k, value, error):
+            status[k] = _INACCURATE
+        limits[k] = value if status[k] == _OK else np.nan
+    return [limits.real if real else limits], status

@@ -1,0 +1,287 @@
+"""Expectations by quadrature, for plain, _Tracked and _Wide arguments.
+
+Each takes `integrand(x, *arguments)` and `landmarks(*arguments)`, which lists [place, width] wherever the
+integrand changes quickly. A kink has width 0, and a complex place is a pole that far from the axis.
+`levels(x, *arguments)` lists functions whose zeros are further landmarks, to be found numerically.
+"""
+
+from collections.abc import Callable
+from decimal import getcontext
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.guard import _guarded
+from resolvent.derive.runtime.panels import _adaptive, _cast, _totals
+from resolvent.derive.runtime.tracked import _roundoff, _track, _Tracked
+from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _Wide
+
+# The most decimal digits that a quadrature is run with.
+_MOST_DIGITS = 128
+
+
+def _normal_mean(
+    integrand: Callable[..., Array],
+    landmarks: Callable[..., Any],
+    arguments: list[Array],
+    levels: Callable[..., Any] | None = None,
+    even: bool = False,
+) -> Array:
+    """The mean over a standard normal. A negative width marks where the integrand moves the mass to."""
+
+    def weighted(z: Array, one: Array, pi: Array, *rest: Array) -> Array:
+        return integrand(z, one, pi, *rest) * np.exp(-0.5 * (z * z))
+
+    def grid(wide: bool) -> list[float]:
+        # The density is below the range of float64 beyond 38.
+        half = [0, 4, 8, 13, 38, 1e4] if wide else [0, 3.5, 9, 38]
+        return half if even else [-z for z in half[:0:-1]] + half
+
+    integral = _integral(weighted, landmarks, levels, arguments, grid, True)
+    return integral * (2 if even else 1) / np.sqrt(2 * arguments[1])
+
+
+def _marchenko_pastur_mean(
+    integrand: Callable[..., Array],
+    landmarks: Callable[..., Any],
+    arguments: list[Array],
+    ratio: Array,
+    levels: Callable[..., Any] | None = None,
+    atom: Callable[..., Array] | None = None,
+) -> Array:
+    """The mean over the law with this ratio c, with s = (1 - √c)² + 4√c·sin²(πt/2) for t in [0, 1].
+
+    `atom(*arguments)` is the value at s = 0, for an integrand that may need a limit there.
+    """
+
+    ratio = np.maximum(ratio, 0 * arguments[0])  # as the type of the other numbers, unrounded
+
+    def support(c: Array) -> tuple[Array, Array]:
+        return ((1 - c) / (1 + np.sqrt(c))) ** 2, 4 * np.sqrt(c)
+
+    def weighted(t: Array, one: Array, pi: Array, *rest: Array) -> Array:
+        (low, length), rise = support(rest[-1]), np.sin(pi / 2 * t) ** 2
+        s = low + length * rise
+        return integrand(s, one, pi, *rest[:-1]) * (8 * rise * np.cos(pi / 2 * t) ** 2 / s)
+
+    def places(one: Array, pi: Array, *rest: Array) -> list[list[Array]]:
+        low, length = support(rest[-1])
+
+        def angle(s: Array) -> Array:
+            below, above = np.maximum(s - low, 0), np.maximum(low + length - s, 0)
+            return np.arctan2(np.sqrt(below), np.sqrt(above)) * 2 / pi
+
+        marks = [(np.real(s), np.abs(np.imag(s)) + np.abs(w)) for s, w in landmarks(one, pi, *rest[:-1])]
+        found = [[angle(s), angle(s + w) - angle(s - w)] for s, w in marks]
+        return [[0, angle(2 * low)], *found]
+
+    def zeros(t: Array, one: Array, pi: Array, *rest: Array) -> Any:
+        low, length = support(rest[-1])
+        return levels(low + length * np.sin(pi / 2 * t) ** 2, one, pi, *rest[:-1]) if levels else []
+
+    bulk = _integral(weighted, places, zeros, [*arguments, ratio], lambda wide: [0, 1], False)
+    with np.errstate(all="ignore"):
+        height = atom(*arguments) if atom else integrand(0 * arguments[0], *arguments)
+        return bulk + np.where(ratio > 1, height * (ratio - 1) / ratio, 0)
+
+
+def _semicircle_mean(
+    integrand: Callable[..., Array],
+    landmarks: Callable[..., Any],
+    arguments: list[Array],
+    levels: Callable[..., Any] | None = None,
+    even: bool = False,
+) -> Array:
+    """The mean over the semicircle of variance 1, with x = 2·sin(πt/2) for t in [-1, 1]."""
+
+    def weighted(t: Array, one: Array, pi: Array, *rest: Array) -> Array:
+        return integrand(2 * np.sin(pi / 2 * t), one, pi, *rest) * np.sin(pi / 2 * (1 - np.abs(t))) ** 2
+
+    def places(one: Array, pi: Array, *rest: Array) -> list[list[Array]]:
+        def angle(x: Array) -> Array:
+            return np.arctan2(x * one, np.sqrt(np.maximum((2 * one - x) * (2 * one + x), 0))) * 2 / pi
+
+        marks = [(np.real(x), np.abs(np.imag(x)) + np.abs(w)) for x, w in landmarks(one, pi, *rest)]
+        return [[angle(x), (angle(x + w) - angle(x - w)) / 2] for x, w in marks]
+
+    def zeros(t: Array, one: Array, pi: Array, *rest: Array) -> Any:
+        return levels(2 * np.sin(pi / 2 * t), one, pi, *rest) if levels else []
+
+    grid = [0, 1] if even else [-1, 0, 1]
+    return _integral(weighted, places, zeros, arguments, lambda wide: grid, False) * (2 if even else 1)
+
+
+def _uniform_mean(
+    integrand: Callable[..., Array],
+    landmarks: Callable[..., Any],
+    arguments: list[Array],
+    levels: Callable[..., Any] | None = None,
+) -> Array:
+    """The mean over [0, 1]."""
+    return _integral(integrand, landmarks, levels, arguments, lambda wide: [0, 1], False)
+
+
+def _at_root(mean: Callable[..., Array], radicand: Callable[..., Array], arguments: list[Array]) -> Array:
+    """mean(*arguments, √radicand). Where the radicand has cancelled, its error is tried on the mean."""
+    square = radicand(*arguments)  # adding 0 below turns -0, which would make a width negative, into 0
+    if not isinstance(square, _Tracked):
+        return mean(*arguments, np.sqrt(square + 0))
+    value = np.where(square.value + square.error >= 0, np.maximum(square.value, 0) + 0, np.nan)
+    cancelled = square.error > 16 * _roundoff(value) * value
+    central: Array = _Tracked(value, np.where(cancelled, 0, square.error))
+    result = mean(*arguments, np.sqrt(central))
+    if not np.any(cancelled):
+        return result
+    upper: Array = _Tracked(value + square.error)
+    moved = mean(*arguments, np.sqrt(upper))
+    return _Tracked(result.value, result.error + 2 * np.abs(moved.value - result.value))
+
+
+def _each(function: Callable[[Array], Array], x: Array) -> Array:
+    """Apply a function of plain arrays to every array that x is made of."""
+    if isinstance(x, _Tracked):
+        return _Tracked(_each(function, x.value), _each(function, x.error))
+    if isinstance(x, _Wide):
+        return _Wide(function(x.re), None if x.im is None else function(x.im))
+    return function(np.asarray(x))
+
+
+def _parts(x: Array) -> list[Array]:
+    """The real arrays that x is made of."""
+    if isinstance(x, _Tracked):
+        return _parts(x.value) + _parts(x.error)
+    if isinstance(x, _Wide):
+        return [x.re] if x.im is None else [x.re, x.im]
+    return [np.real(x), np.imag(x)] if np.iscomplexobj(x) else [np.asarray(x)]
+
+
+def _rows(x: Array, index: Array) -> Array:
+    return _each(lambda part: part[index] if part.ndim else part, x)
+
+
+@np.errstate(all="ignore")
+def _integral(f: Any, landmarks: Any, levels: Any, arguments: list[Array], grid: Any, tails: bool) -> Array:
+    """∫ f(x, *arguments) dx across grid(wide), once for each distinct point, or NaN if it fails."""
+    shape = np.broadcast_shapes(*map(np.shape, arguments))
+    arguments = [_each(lambda p: np.broadcast_to(p, shape).ravel() if p.ndim else p, x) for x in arguments]
+    columns = [part.tolist() for x in arguments for part in _parts(x) if part.ndim] or [[0]]
+    seen: dict[Any, int] = {}
+    same = np.array([seen.setdefault(key, i) for i, key in enumerate(zip(*columns, strict=True))], dtype=int)
+    distinct, inverse = np.unique(same, return_inverse=True)
+    if not distinct.size:
+        return arguments[0] * np.zeros(shape)
+    arguments = [_rows(x, distinct) for x in arguments]
+    integrate = partial(_integrate, f, landmarks, levels, grid, tails)
+    result, _ = integrate(arguments)
+    if not any(isinstance(x, _Tracked) for x in arguments):
+        result = result.value
+    if isinstance(result, np.ndarray):
+        # Rounding noise can pass for a rough integrand, and a step on the way can overflow.
+        failed = np.flatnonzero(~np.isfinite(result) & np.isfinite(sum(arguments)))
+        if failed.size:
+            retry, size = integrate(_track(*(_rows(x, failed) for x in arguments)))
+            result[failed] = np.where(retry.error <= 1e-10 * size, retry.value, np.nan)
+            failed = failed[~np.isfinite(result[failed]) & (retry.error != np.inf)]
+        if failed.size:
+            inputs = [_rows(x, failed) for x in arguments[2:]]
+            result[failed] = _guarded(lambda *exact: integrate(list(exact))[:1], inputs)[0][0]
+    return _each(lambda part: part[inverse].reshape(shape), result)
+
+
+def _integrate(f: Any, landmarks: Any, levels: Any, grid: Any, tails: bool, arguments: list[Array]) -> Any:
+    """∫f as _Tracked, and ∫|f|. The error is inf if the panels never passed their checks."""
+    tracked = any(isinstance(x, _Tracked) for x in arguments)
+    arguments = _track(*arguments)
+    like = sum(x.value for x in arguments)
+    wide, count = isinstance(like, _Wide), max(np.shape(like), default=1)
+    dtype = _parts(like)[0].dtype
+    digits = getcontext().prec if wide else np.finfo(dtype).precision + 1
+    if wide and digits > _MOST_DIGITS:
+        raise _OutOfReachError
+    number: Any = _Wide if wide else np.asarray
+    bounded, complex_valued = tracked or wide, False
+    # Without a bound on rounding, noise would be split for ever.
+    limit = 400 if wide else 2**15 if tracked else 80
+
+    def sample(owner: Array, x: Array) -> tuple[list[Array], Array]:
+        nonlocal complex_valued
+        rows, nodes = [_rows(p, owner[:, None]) for p in arguments], number(x)
+        if bounded:
+            result = f(_Tracked(nodes, 2 * _roundoff(nodes) * np.abs(nodes)), *rows)
+        else:
+            result = _Tracked(f(nodes, *(p.value for p in rows)))
+        complex_valued = np.iscomplexobj(result)
+        return _parts(result.value), _parts(result.error)[0] if bounded else None
+
+    marks = [_track(arguments[0], *mark)[1:] for mark in landmarks(*arguments)]
+    edges, kinks, lost = _edges(marks, np.array(grid(wide), float), count, dtype, tails)
+    if levels:
+        plain = [_each(lambda p: p.reshape(-1, 1), _narrow(x.value)) for x in arguments]
+        edges = np.sort(np.hstack([edges, _cast(_zeros(levels, plain, edges.astype(float)), dtype)]), axis=1)
+    totals, slack, singular = np.zeros((count, 9), dtype), np.zeros(count, dtype), np.zeros(count, bool)
+    for points in np.array_split(np.arange(count), count // 512 + 1):
+        owner, a, b, sums = _adaptive(sample, digits, limit, edges, points)
+        totals += _totals(owner, sums, count)
+        spikes = b - a < abs(a) * _cast(1e-25, dtype)
+        singular[points] = _totals(owner, sums[:, 2] * spikes, count)[points] * 10**4 > totals[points, 2]
+        for place, error in kinks if bounded else ():  # a misplaced jump moves mass
+            height = np.where(a == place[owner], sums[:, 7], 0) + np.where(b == place[owner], sums[:, 8], 0)
+            slack += _totals(owner, np.where(height == 0, 0, height * error[owner]), count)
+        if tails:  # what lies beyond the outermost edges must be negligible
+            height = np.where(a == edges[owner, 0], sums[:, 7] * abs(a), 0)
+            totals[:, 4] += _totals(owner, height + np.where(b == edges[owner, -1], sums[:, 8] * b, 0), count)
+    re, im, size, noise, truncation = map(number, totals.T[:5])
+    value = np.where(lost, np.nan, re + 1j * im if complex_valued else re)
+    failed = truncation > (1e-11 if bounded else 3e-13) * size + 100 * noise + (0 if wide else 1e-307)
+    if wide and np.all(failed | singular | lost):
+        raise _OutOfReachError  # it diverges, and more digits would only take longer to say so
+    # Where the checks pass they overstate the error of a Gauss rule, which has twice their order.
+    error = noise + number(slack) + 4 * _roundoff(size) * size + truncation / 8
+    error = error + (0 if wide else np.where(bounded & (size + noise == 0), 0, 1e-310))
+    value = np.where(failed | singular, np.nan, value)
+    return _Tracked(value, np.where(failed, np.inf, error)), size
+
+
+def _edges(marks: list[list[_Tracked]], grid: Array, count: int, dtype: Array, tails: bool) -> Any:
+    """Each point's sorted panel edges, the kinks with their errors, and where the mass is out of range."""
+    edges, kinks, lost = [np.tile(_cast(grid, dtype), (count, 1))], [], np.zeros(count, dtype=bool)
+    unbounded = tails and dtype.hasobject
+    for place, width in marks:
+        centre, error = (np.broadcast_to(_parts(x)[0], count) for x in (place.value, place.error))
+        near = centre.astype(float)
+        scale = np.abs(np.imag(_narrow(place.value))) + np.abs(_narrow(width.value)) + np.zeros(count)
+        lost |= (np.real(_narrow(width.value)) < 0) & ~(np.abs(near) < (1e15 if unbounded else 30))
+        usable = np.abs(near) < 1e15
+        centre = np.where(usable, centre, _cast(0.0, dtype))
+        inside = usable if tails else (grid[0] < near) & (near < grid[-1])
+        kinks.append((centre, np.where(inside & (scale == 0), error, 0)))
+        # Panels grow fourfold away from a landmark, until they are as wide as the grid's.
+        steps = scale[:, None] * [0, -2, 2, -8, 8, -32, 32]
+        steps = np.where(np.abs(steps) < (3 if tails else 0.3), steps, 0)
+        if unbounded:
+            steps = np.hstack([steps, np.where(np.abs(near)[:, None] > grid[-1] - 40, [-40.0, 40.0], 0)])
+        edges.append(centre[:, None] + _cast(steps, dtype))
+    ordered = np.sort(np.hstack(edges), axis=1)
+    low, high = _cast([grid[0] and -np.inf, np.inf] if unbounded else grid[[0, -1]], dtype)
+    return np.minimum(np.maximum(ordered, low), high), kinks, lost
+
+
+def _zeros(levels: Callable[..., Any], arguments: list[Array], edges: Array) -> Array:
+    """Where the levels change sign between the edges, by bisection. Rows are padded with their first edge."""
+    x = (edges[:, :-1, None] + np.diff(edges)[:, :, None] * np.linspace(0, 1, 17)).reshape(len(edges), -1)
+    found = [edges[:, :1]]
+    for k, level in enumerate(levels(x, *arguments)):
+        positive = np.real(level) > 0
+        row, column = np.nonzero(positive[:, 1:] != positive[:, :-1])
+        a, b = x[row, column], x[row, column + 1]
+        rows = [np.broadcast_to(p, (len(x), 1))[row, 0] for p in arguments]
+        for _ in range(56):
+            middle = (a + b) / 2
+            left = (np.real(levels(middle, *rows)[k]) > 0) == positive[row, column]
+            a, b = np.where(left, middle, a), np.where(left, b, middle)
+        rank = np.arange(len(row)) - np.searchsorted(row, row)
+        found.append(np.repeat(edges[:, :1], rank.max(initial=0) + 1, axis=1))
+        found[-1][row, rank] = b
+    return np.hstack(found)

@@ -1,0 +1,106 @@
+"""The search for a second root of several unknowns, or of complex ones, from many starts."""
+
+from collections.abc import Callable
+from functools import reduce
+from itertools import compress, islice, product
+
+import numpy as np
+
+from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.continuation import _polished
+from resolvent.derive.runtime.newton import (
+    _at,
+    _Equations,
+    _Intervals,
+    _newton,
+    _newton_to_an_end,
+    _off_ends,
+    _point_count,
+)
+
+
+def _scattered(k: Array, i: int, size: int) -> tuple[Array, Array]:
+    """For unknown i of start k, a distance and a share in [0, 1): a Kronecker sequence, over many scales."""
+    ratio = reduce(lambda r, _: (1 + r) ** (1 / (2 * size + 1)), range(30), 2.0)
+    u, v = ((0.5 + k * ratio ** -(2 * i + j)) % 1 for j in (1, 2))
+    return 2.0 ** (np.array([2, 4, 10, 30])[k % 4] * (2 * u - 1)), v
+
+
+def _sole_from(
+    solve: Callable[[Array, list[Array]], list[Array]], starts: int, p: list[Array], root: list[Array]
+) -> tuple[list[Array], Array]:
+    """The only root, which `root` is unless it is NaN; and the points that have several, where it is NaN.
+
+    `solve(k, p)` gives the root that is reached from start k.
+    """
+    count, several = _point_count(p), np.zeros(_point_count(p), bool)
+    for first in range(0, count * starts, 16384):
+        owner, k = np.divmod(np.arange(first, min(first + 16384, count * starts)), starts)
+        found = solve(k, _at(p, owner))
+        is_new = np.isnan(root[0][owner]) & ~np.isnan(found[0])
+        for values, x in zip(root, found, strict=True):
+            values[owner[is_new]] = x[is_new]
+            several[owner[np.abs(values[owner] - x) > 1e-5 * np.abs(x) + 1e-100]] = True
+    return [np.where(several, np.nan, values) for values in root], several
+
+
+def _sole_real(
+    equations: _Equations,
+    intervals: _Intervals,
+    closed: list[list[bool]],
+    starts: int,
+    p: list[Array],
+    root: list[Array],
+) -> tuple[list[Array], Array]:
+    def placed(k: Array, p: list[Array]) -> list[Array]:
+        x = []
+        for i, (low, high) in enumerate(intervals(*p)):
+            distance, share = _scattered(k, i, len(root))
+            one_sided = np.where(np.isinf(low), high - distance, low + distance)
+            free = np.where(
+                np.isinf(low) & np.isinf(high), np.where(share < 0.5, 1, -1) * distance, one_sided
+            )
+            x.append(np.where(np.isinf(high - low), free, (low + high * distance) / (1 + distance)))
+        return x
+
+    def inside(k: Array, p: list[Array]) -> list[Array]:
+        found = _newton(equations, intervals, placed(k, p), p, 3, descend=False)
+        return _off_ends(found, intervals(*p), closed, 1e-13)
+
+    # Each unknown starts on an end that can hold a root, or inside.
+    sides = [[side for side in (0, 1) if ends[side]] + [2] for ends in closed]
+    corners = np.array(list(islice(product(*sides), starts)))
+
+    def on_ends(k: Array, p: list[Array]) -> list[Array]:
+        rows = zip(corners[k].T, intervals(*p), placed(0 * k, p), strict=True)
+        x = [np.choose(side, [*ends, middle]) for side, ends, middle in rows]
+        return _off_ends(_newton_to_an_end(equations, intervals, closed, x, p), intervals(*p), closed, 1e-13)
+
+    root, several = _sole_from(inside, starts, p, _off_ends(root, intervals(*p), closed, 1e-13))
+    if len(corners) > 1:
+        root, more = _sole_from(on_ends, len(corners), p, root)
+        several |= more
+    return [np.where(several, np.nan, values) for values in root], several
+
+
+def _sole_complex(
+    equations: _Equations,
+    admissible: Callable[..., Array],
+    upper: list[bool],
+    starts: int,
+    p: list[Array],
+    root: list[Array],
+) -> tuple[list[Array], Array]:
+    def above(x: list[Array], p: list[Array]) -> list[Array]:
+        """With real parameters, what rounding leaves next to the real axis is on it."""
+        is_real = reduce(np.logical_and, (np.imag(q) == 0 for q in p), np.True_)
+        flat = (xi.imag < np.where(is_real, 1e-9, -1) * np.abs(xi) for xi in compress(x, upper))
+        is_flat = reduce(np.logical_or, flat, np.False_)
+        return [np.where(is_flat, np.nan, xi) for xi in x]
+
+    def solve(k: Array, p: list[Array]) -> list[Array]:
+        polar = (_scattered(k, i, len(root)) for i in range(len(root)))
+        x = [r * np.exp(1j * np.pi * share * (2 - u)) for (r, share), u in zip(polar, upper, strict=True)]
+        return above(_polished(equations, admissible, x, p), p)
+
+    return _sole_from(solve, starts, p, above(root, p))

@@ -1,5 +1,0 @@
-import sys
-
-from resolvent.cli import main
-
-sys.exit(main())

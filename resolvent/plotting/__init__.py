@@ -1,1 +1,0 @@
-"""Figures. Matplotlib is imported only from here, and never opens a display."""

@@ -1,0 +1,5 @@
+import sys
+
+from resolvent.cli.main import main
+
+sys.exit(main())

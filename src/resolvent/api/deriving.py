@@ -1,0 +1,182 @@
+"""The main job: derive a model, write its evaluator, and check it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from types import ModuleType
+
+import sympy as sp
+
+from resolvent.api.scheduling import require, scheduled
+from resolvent.checks.check import Check
+from resolvent.checks.run import run_checks
+from resolvent.derive import models
+from resolvent.derive.backends.numpy.loading import load_module
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.naming import among
+from resolvent.derive.language.points import sample_points
+from resolvent.derive.language.precision import exclusive
+from resolvent.derive.language.steps import Step, as_latex, as_text, equal
+from resolvent.derive.language.time_limit import time_limit
+from resolvent.evaluation.defaults import TIMEOUT
+from resolvent.evaluation.floating import evaluator
+from resolvent.evaluation.generation import generate
+from resolvent.evaluation.sources import Derived, Source, derived, posed
+from resolvent.reports import targets
+
+MAX_PINNED = 1000
+# A built-in model that is derived from another is only as good as that one, so both are checked.
+BUILT_ON = {"two-layer": "log-determinant"}
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class DerivationResult:
+    """`code` is the text of the evaluator and `evaluator` is that module, loaded."""
+
+    steps: tuple[Step, ...]
+    equations: tuple[sp.Eq, ...]
+    outputs: Mapping[str, sp.Expr]
+    code: str
+    evaluator: ModuleType
+    # What was written: the model's own module last, after that of its feed.
+    files: tuple[Path, ...]
+    checks: tuple[Check, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    def naming(self) -> AbstractContextManager[None]:
+        """Within the block, each name has one spelling in all the formulas."""
+        formulas = (formula for step in self.steps for formula in step.formulas)
+        return among([*formulas, *self.equations, *self.outputs.values()], self.outputs)
+
+    @exclusive
+    def __str__(self) -> str:
+        with self.naming():
+            return as_text(self.steps)
+
+    def __repr__(self) -> str:
+        checks = f"{sum(check.passed for check in self.checks)} of {len(self.checks)} checks passed"
+        return f"<Derivation of {', '.join(self.outputs)}: {len(self.steps)} steps, {checks}>"
+
+    @exclusive
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        from resolvent.derive.language.printing import latex, text
+        from resolvent.reports.mathml import formula
+
+        steps = (
+            escape(s.reason) + "".join(formula(latex(f), text(f)) for f in s.formulas) for s in self.steps
+        )
+        with self.naming():
+            items = "".join(f"<li>{step}</li>" for step in steps)
+        return f"<ol>{items}</ol><p>{escape(repr(self)[1:-1])}</p>"
+
+    @exclusive
+    def latex(self) -> str:
+        with self.naming():
+            return as_latex(self.steps)
+
+
+def file_name(model: str) -> str:
+    return f"{model.replace('-', '_')}.py"
+
+
+def _identity(source: Source) -> object:
+    if not isinstance(source, Model):
+        return targets.identified(source)
+    if source.name in models.NAMES and source == models.built_in(source.name):
+        return source.name
+    # A function prints with its address.
+    return source.path or replace(source, lemmas=tuple)
+
+
+def _modules(
+    problem: Derived, pinned: Sequence[Point], timeout: float, backend: str
+) -> tuple[list[str], list[ModuleType]]:
+    texts = []
+    for kernel in problem.kernels:
+        names = [parameter.name for parameter in kernel.parameters]
+        own = [{name: point[name] for name in names if name in point} for point in pinned]
+        complete = [full for point in own if point for full in sample_points(kernel.parameters, 1, 0, point)]
+        with time_limit(timeout, f"Generating the evaluator of {kernel.origin or kernel.name}"):
+            texts.append(generate(kernel, complete, backend))
+    return texts, [
+        load_module(text, kernel.name) for text, kernel in zip(texts, problem.kernels, strict=True)
+    ]
+
+
+def derivation(
+    source: Source,
+    values: Mapping[str, object] | None = None,
+    /,
+    *,
+    out: str | PathLike[str] | None = None,
+    force: object = False,
+    check: bool = True,
+    backend: str = "numpy",
+    assume: Mapping[str, str] | None = None,
+    seed: int = 0,
+    scheduler: str | None = None,
+    timeout: float = TIMEOUT,
+    progress: Progress = lambda _: None,
+    **named: object,
+) -> DerivationResult:
+    """What `resolvent derive` does. Files are written only if `out` names a folder.
+
+    Values, in the mapping or as keywords, choose the functions and pin the points to check.
+    `force=True` is `--force`. Anything but True or False there is the value of a parameter of that name.
+    """
+    if backend not in ("numpy", "numba"):
+        raise InputError(f"The back end is numpy or numba, not {backend!r}.")
+    if backend == "numba" and find_spec("numba") is None:
+        raise InputError('The Numba back end needs the extra "fast": pip install numba')
+    given = {**({} if values is None else values), **named} | (
+        {} if isinstance(force, bool) else {"force": force}
+    )
+    model, sweep = posed(source, given, assume, timeout, complete=False)
+    if len(sweep) > MAX_PINNED:
+        raise InputError(f"At most {MAX_PINNED:,} points can be pinned for checking, not {len(sweep):,}.")
+    pinned = (
+        [sweep.point(i) for i in range(len(sweep))]
+        if len(given) > len(given.keys() & sweep.functions)
+        else []
+    )
+    paths = [Path(out, file_name(part.name)) for part in (model.feed, model) if part and out is not None]
+    files = [targets.unnamed(path, _identity(source), force is True) for path in paths]
+    targets.check(files, [model.path])
+    require(scheduler)
+    progress("deriving")
+    problem = derived(model, sweep.functions, timeout)
+    with time_limit(timeout, "Proving the exact steps"):
+        steps = tuple(step for part in problem.derivations for step in (*part.model.lemmas(), *part.steps))
+    progress("surveying the branch and generating the evaluator")
+    texts, modules = _modules(problem, pinned, timeout, backend)
+    targets.write({file: text.encode() for file, text in zip(files, texts, strict=False)})
+    checks: list[Check] = []
+    if check:
+        run = partial(run_checks, seed=seed, progress=progress, timeout=timeout)
+        with scheduled(scheduler):
+            if not model.origin and model.name in BUILT_ON:
+                base = derived(models.built_in(BUILT_ON[model.name]), {}, timeout)
+                checks += run(base.model, base.kernels, [evaluator(base.kernels[0], timeout)])
+            checks += run(problem.model, problem.kernels, modules, pinned=pinned)
+    parts = [part.written_out() for part in problem.derivations]
+    return DerivationResult(
+        steps=steps,
+        equations=tuple(equal(*equation) for part in parts for equation in part.equations),
+        outputs={name: value for part in parts for name, value in part.outputs.items()},
+        code=files[-1].text(texts[-1]) if files else texts[-1],
+        evaluator=modules[-1],
+        files=tuple(paths),
+        checks=tuple(checks),
+    )

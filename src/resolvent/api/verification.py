@@ -1,0 +1,157 @@
+"""A verdict and its evidence for every claim of a source."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike, fspath
+from typing import TypeAlias
+
+from resolvent import studies
+from resolvent.api.scheduling import require, scheduled
+from resolvent.claims.audit import Audit, Entry, ModelClaim, entries_of, judge, pending
+from resolvent.claims.effort import Effort
+from resolvent.claims.isolation import Lost, isolated
+from resolvent.claims.problems import problems_of
+from resolvent.claims.python import PythonClaim
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.model import Model
+from resolvent.derive.language.time_limit import time_limit
+from resolvent.evaluation.defaults import TIMEOUT
+from resolvent.evaluation.sources import Source, load
+from resolvent.reading.names import canonical, shown, suggestion
+from resolvent.reading.values import read_values
+from resolvent.reports.verdict import Verdict, Verification
+
+Claims: TypeAlias = Source | PythonClaim | Sequence[Source | PythonClaim]
+
+MAX_PINNED = 1000
+THOROUGH = 4
+
+
+def gather(source: Claims, assume: Mapping[str, str] | None = None, valued: Collection[str] = ()) -> Audit:
+    """The claims of a source, not yet decided."""
+    if isinstance(source, str) and source in studies.NAMES:
+        return studies.audit(source)
+    if isinstance(source, PythonClaim):
+        return Audit(source.name, [source])
+    if isinstance(source, list | tuple):
+        entries = [entry for part in source for entry in gather(part, assume, valued).entries]
+        if not entries:
+            raise InputError("The list has no claims.")
+        for name, count in Counter(entry.name for entry in entries).items():
+            if count > 1:
+                raise InputError(f"{count} claims are named {shown(name)}. Give each a name of its own.")
+        return Audit("Claims", entries)
+    model = load(source, assume, valued=valued)
+    if not model.claims:
+        if model.origin:
+            raise InputError(f'{model.origin}, [claims]: there are none. Add a line such as step = "a = b".')
+        audits = "".join(f", or the audit {name}" for name in studies.NAMES)
+        raise InputError(
+            f'There is no claim. Give a comparison such as "a = b", a file with [claims]{audits}.'
+        )
+    return Audit(model.title or model.origin or "Claims", entries_of(model))
+
+
+def _chosen(audit: Audit, names: Sequence[str]) -> list[Entry]:
+    known = [entry.name for entry in audit.entries]
+    for name in names:
+        if name not in known:
+            advice = suggestion(name, known, f"The claims are {', '.join(known)}.")
+            raise InputError(f"There is no claim {shown(name)}. {advice}")
+    return [entry for entry in audit.entries if not names or entry.name in names]
+
+
+def _declared(model: Model) -> set[str]:
+    return {*(parameter.name for parameter in model.parameters), *model.functions}
+
+
+def _efforts(entries: Sequence[Entry], values: Mapping[str, object], effort: Effort) -> list[Effort]:
+    """Among several models, a value goes to those that have a parameter of its name."""
+    models = {id(entry.model): entry.model for entry in entries if isinstance(entry, ModelClaim)}
+    known = set().union(*map(_declared, models.values()))
+    if values and not models:
+        raise InputError(
+            "A Python claim draws its own instances, so it takes no values. Change --seed instead."
+        )
+    efforts = {}
+    for key, model in models.items():
+        others = known - _declared(model)
+        own = {name: value for name, value in values.items() if canonical(name) not in others}
+        # A claim is about the whole domain, so defaults pin nothing.
+        free = tuple(replace(parameter, default=None) for parameter in model.parameters)
+        bare = replace(model, parameters=free, functions=dict.fromkeys(model.functions), feed=None)
+        sweep = read_values(bare, own, complete=False)
+        if len(sweep) > MAX_PINNED:
+            raise InputError(f"At most {MAX_PINNED:,} points can be pinned, not {len(sweep):,}.")
+        efforts[key] = replace(effort, pinned=[p for p in sweep.points() if p], functions=sweep.functions)
+    return [efforts[id(entry.model)] if isinstance(entry, ModelClaim) else effort for entry in entries]
+
+
+def _judged(
+    scheduler: str | None, entry: Entry, effort: Effort, seconds: float, command: Sequence[str]
+) -> Verdict:
+    with scheduled(scheduler):
+        return judge(entry, effort, seconds, command)
+
+
+def verify(
+    source: Claims,
+    values: Mapping[str, object] | None = None,
+    /,
+    *,
+    claims: str | Sequence[str] = (),
+    assume: Mapping[str, str] | None = None,
+    seed: int = 0,
+    timeout: float = TIMEOUT,
+    thorough: bool = False,
+    simulate: bool = False,
+    scheduler: str | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+    **named: object,
+) -> Verification:
+    """What `resolvent verify` does. The source may also be a PythonClaim, or a list of sources and those.
+
+    Values pin the points to check, `claims` picks some by name, and `timeout` is for each claim. With
+    `simulate`, every random-matrix limit is also compared with finite matrices.
+    """
+    scale = THOROUGH if thorough else 1
+    with time_limit(max(timeout, 10), "Reading the claims"):
+        audit = gather(source, assume, [*(values or ()), *named])
+        entries = _chosen(audit, [claims] if isinstance(claims, str) else claims)
+        efforts = _efforts(
+            entries,
+            {**({} if values is None else values), **named},
+            Effort(seed, scale=scale, simulate=simulate),
+        )
+    command = ["resolvent", "verify", fspath(source).strip()] if isinstance(source, str | PathLike) else []
+    command += [
+        word for name in assume or {} if command and assume for word in ("--assume", f"{name}={assume[name]}")
+    ]
+    seconds = timeout * scale
+    require(scheduler)
+    jobs = [
+        partial(_judged, scheduler, *pair, seconds, command) for pair in zip(entries, efforts, strict=True)
+    ]
+    done: dict[int, Verdict] = {}
+    interrupted = False
+
+    def started(index: int) -> None:
+        progress(f"claim {index + 1} of {len(entries)}: {entries[index].name}")
+
+    try:
+        for index, result in isolated(jobs, seconds, started):
+            if isinstance(result, Lost):
+                result = replace(pending(entries[index]), evidence=result.cause)
+            done[index] = result
+    except KeyboardInterrupt:
+        interrupted = True
+    verdicts = tuple(
+        done.get(index) or replace(pending(entry), evidence="The run was interrupted before its verdict.")
+        for index, entry in enumerate(entries)
+    )
+    unchecked = {} if claims else audit.unchecked
+    return Verification(
+        audit.title, verdicts, seed, audit.preface, unchecked, interrupted, problems_of(entries)
+    )

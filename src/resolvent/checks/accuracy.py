@@ -1,0 +1,238 @@
+"""A generated module against exact values, under the accuracy rule.
+
+The relative error may be 1e-13 × max(1, Σ|∂ log f/∂ log p|), summed over the parameters p.
+"""
+
+import sys
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import combinations
+from types import ModuleType
+from typing import Any
+
+import sympy as sp
+from mpmath import mp
+
+from resolvent.checks.check import Check
+from resolvent.derive.backends.balls.digits import precise_outputs
+from resolvent.derive.backends.numpy.names import python_name
+from resolvent.derive.kernel.stages import BlockEquation, Kernel
+from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
+from resolvent.derive.language.model import Point
+from resolvent.derive.language.points import admits
+from resolvent.derive.language.time_limit import time_limit
+from resolvent.numerics.errors import ConvergenceError
+
+# Raises InputError where no value exists, and PrecisionError or ConvergenceError where it cannot tell.
+Reference = Callable[[Point], Mapping[str, Any]]
+
+TOLERANCE = 1e-13
+DIGITS = 20
+RAISES = "raises"
+# The relative step of the differences behind the condition number.
+STEP = sp.Rational(1, 2**43)
+
+
+def as_float(value: sp.Expr) -> float | complex:
+    return float(value) if value.is_extended_real else complex(value)
+
+
+def rounded(point: Point) -> Point:
+    """The point that a float64 evaluator is really given."""
+
+    def nearest(part: sp.Expr) -> sp.Expr:
+        return sp.Rational(float(part)) if abs(part) <= sys.float_info.max else sp.sign(part) * sp.oo
+
+    return {name: nearest(sp.re(x)) + sp.I * nearest(sp.im(x)) for name, x in point.items()}
+
+
+def located(point: Point) -> str:
+    """The point as the command line takes it, with every digit needed to rerun it."""
+    return " ".join(f"{name}={str(as_float(x)).strip('()')}" for name, x in point.items()) or "the only point"
+
+
+def in_time(timeout: float | None, point: Point) -> time_limit:
+    return time_limit(timeout, f"The check at {located(point)}")
+
+
+def module_outputs(module: ModuleType, names: Collection[str], point: Point) -> tuple[str, dict[str, Any]]:
+    """The module's status at the point, and the outputs of these names."""
+    arguments = {python_name(name, point): as_float(x) for name, x in point.items()}
+    try:
+        result = module.evaluate(on_error="nan", **arguments)
+    except Exception as error:  # asked for NaN, a module has no reason to raise at all
+        return f"{RAISES} {type(error).__name__}: {error}", {}
+    return str(result.status), {name: getattr(result, python_name(name, names)).item() for name in names}
+
+
+def kernel_values(kernel: Kernel, point: Point, digits: int = DIGITS) -> dict[str, Any]:
+    """The Kernel's outputs as mpmath numbers; a part that cannot be told from zero is 0."""
+
+    def midpoint(part: Any) -> Any:
+        if part.contains(0):
+            return mp.zero
+        mantissa, exponent = part.mid().man_exp()
+        return mp.ldexp(int(mantissa), int(exponent))
+
+    values = {}
+    for name, value in precise_outputs([kernel], point, digits).items():
+        if value.text in ("inf", "-inf"):
+            values[name] = mp.mpf(value.text)
+        else:
+            values[name] = mp.mpc(midpoint(value.ball.real), midpoint(value.ball.imag))
+    return values
+
+
+@dataclass
+class Tally:
+    """What the points of one check showed."""
+
+    compared: int = 0
+    refused: int = 0
+    # Extreme points at which the module said that it could not keep its accuracy.
+    declined: int = 0
+    worst: float = 0.0
+    failures: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+    def check(self, name: str, catches: str, agreement: str) -> Check:
+        if self.failures:
+            more = len(self.failures) - 1
+            detail = self.failures[0] + (f" (and {more} more)" if more else "")
+        elif not self.compared:
+            declined = ["the module refuses them as inaccurate"] * self.declined
+            reasons = [*self.skipped, *declined, "no value exists at the points tried"]
+            detail = f"no point could be compared: {reasons[0]}"
+        else:
+            detail = f"{self.compared} point{'s' * (self.compared > 1)}, {agreement}"
+            detail += f"; {self.refused} more without a value" if self.refused else ""
+            detail += f"; {self.declined} extreme, refused as inaccurate" if self.declined else ""
+            detail += f"; {len(self.skipped)} undecided ({self.skipped[0]})" if self.skipped else ""
+        passed = self.compared > 0 and not self.failures
+        return Check(name, passed, catches, detail, self.compared, tuple(self.failures))
+
+
+def shown(value: Any) -> str:
+    value = mp.mpmathify(value)
+    return str(mp.nstr(value if value.imag else value.real, 16)).replace(" ", "").strip("()")
+
+
+def _overflows(value: Any) -> bool:
+    return bool(max(abs(value.real), abs(value.imag)) > sys.float_info.max)
+
+
+def _share_of_allowance(got: Any, exact: Any, changes: Iterable[Any]) -> float:
+    """The error over what the rule allows. `changes` yields |p ∂f/∂p|, and is read only as far as needed."""
+    if _overflows(exact):
+        return (
+            0.0
+            if mp.isinf(got) and (exact.imag or mp.sign(got.real) == mp.sign(exact.real))
+            else float("inf")
+        )
+    if not mp.isfinite(got):
+        return float("inf")
+    error = abs(got - exact)
+    # Below the least normal number, float64 has no relative accuracy to offer.
+    allowed = max(TOLERANCE * abs(exact), sys.float_info.min)
+    if error > allowed / 10:
+        sensitivity = mp.zero
+        for change in changes:
+            sensitivity += change
+            allowed = max(allowed, TOLERANCE * sensitivity)
+            if error <= allowed / 10:
+                break
+    return float(error / allowed)
+
+
+def _may_decline(kernel: Kernel, point: Point) -> bool:
+    """A block equation is solved in float64 only, so far from 1, or next to a threshold, it may give up."""
+    if not any(isinstance(stage, BlockEquation) for stage in kernel.stages):
+        return False
+    sizes = [abs(float(part)) for x in point.values() for part in x.as_real_imag() if part]
+    ratios = [r for a, b in combinations([1.0, *sizes], 2) for r in (a / b, a * b)]
+    return any(not 0.05 <= size <= 20 for size in sizes) or any(abs(r - 1) < 1e-3 for r in ratios)
+
+
+def _compare(tally: Tally, module: ModuleType, kernel: Kernel, reference: Reference, point: Point) -> None:
+    where, parameters = located(point), kernel.parameters
+    status, got = module_outputs(module, kernel.outputs, point)
+    if status.startswith(RAISES):
+        tally.failures.append(f"at {where} the module {status}")
+        return
+    if status == "inaccurate" and _may_decline(kernel, point):
+        tally.declined += 1
+        return
+    try:
+        exact = reference(point)
+    except InputError as error:
+        diverges = isinstance(error, UndefinedError) and any(map(mp.isinf, got.values()))
+        if status == "ok" and not diverges:
+            tally.failures.append(f"at {where} the module answers, but no value exists: {error}")
+        tally.refused += 1
+        return
+    except (PrecisionError, ConvergenceError) as error:
+        tally.skipped.append(f"at {where}: {error}")
+        return
+
+    if status != "ok":
+        real_model = not any(parameter.domain.is_complex for parameter in parameters)
+        if real_model and any(value.imag for value in exact.values()):
+            tally.refused += 1
+        else:
+            tally.failures.append(f"at {where} the module refuses ({status}), but a value exists")
+        return
+
+    @cache
+    def nearby(name: str) -> Mapping[str, Any]:
+        for factor in (1 + STEP, 1 - STEP):
+            moved = {**point, name: sp.expand(point[name] * factor)}
+            try:
+                if admits(parameters, moved):
+                    return reference(moved)
+            except (InputError, PrecisionError, ConvergenceError):
+                continue
+        return exact
+
+    tally.compared += 1
+    continuous = [p.name for p in parameters if p.domain.kind != "integer" and point[p.name].is_finite]
+    for name in filter(exact.__contains__, got):
+        value = exact[name]
+        changes = (abs(nearby(p).get(name, value) - value) * STEP.q for p in continuous)
+        share = _share_of_allowance(mp.mpmathify(got[name]), value, changes)
+        tally.worst = max(tally.worst, share)
+        if share > 1:
+            tally.failures.append(
+                f"at {where} the module has {name} = {shown(got[name])}, not {shown(value)}"
+            )
+
+
+def check_accuracy(
+    name: str,
+    catches: str,
+    module: ModuleType,
+    kernel: Kernel,
+    reference: Reference,
+    points: Iterable[Point],
+    timeout: float | None = None,
+) -> Check:
+    """Compare every output that `reference` gives, at each of the points."""
+    tally = Tally()
+    with mp.workdps(DIGITS):
+        for point in points:
+            with in_time(timeout, point):
+                _compare(tally, module, kernel, reference, rounded(point))
+    return tally.check(name, catches, f"errors at most {tally.worst:.1g} of the allowance")
+
+
+def meets_rule(
+    module: ModuleType, kernel: Kernel, reference: Reference, points: Iterable[Point], share: float
+) -> bool:
+    """Whether the module uses at most this share of the allowed error at every point."""
+    tally = Tally()
+    with mp.workdps(DIGITS):
+        for point in points:
+            _compare(tally, module, kernel, reference, point)
+            if tally.failures or tally.worst > share:
+                return False
+    return True

@@ -1,0 +1,98 @@
+"""The Kernel against plain Monte Carlo of the integrands as written.
+
+Each expectation is replaced by a sample mean. The equations must then hold at the derived root, and the
+outputs take the derived values, within the jackknife's standard error.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from mpmath import mp
+
+from resolvent.checks.accuracy import Tally, as_float, kernel_values, located
+from resolvent.checks.check import DERIVATION, Check
+from resolvent.checks.route import root_of, showing_root
+from resolvent.checks.statement import Written
+from resolvent.derive.kernel.stages import Kernel
+from resolvent.derive.language.errors import InputError, PrecisionError
+from resolvent.derive.language.model import Model, Point
+from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
+from resolvent.numerics.monte_carlo import standard_errors_allowed
+from resolvent.numerics.statements.evaluation import Statement
+from resolvent.numerics.statements.integrands import depth
+from resolvent.numerics.statements.matrices import Setting
+from resolvent.numerics.statements.nodes import Node
+from resolvent.numerics.statements.sampling import Number, estimate
+
+POINTS = 2
+
+
+def _quantities(written: Written) -> dict[str, Node]:
+    """The residuals, and the outputs that need no derivative through the fixed point."""
+    parameters = {parameter.name for parameter in written.model.parameters}
+    found = written.equations()
+    for name, value in written.outputs().items():
+        if not any(n.head == "diff" and n.data in parameters and "unknown" in n.heads for n in value.walk()):
+            found[name] = value
+    return {name: value for name, value in found.items() if "mean" in value.heads}
+
+
+def _missed_something(quantity: Node, number: Number, sampled: Any, margin: float) -> bool:
+    """Whether quadrature finds a part of the mean that was too rare to be drawn."""
+    try:
+        return depth(quantity) <= 2 and bool(abs(number(quantity) - sampled) > margin / 2)
+    except (UnsupportedError, ConvergenceError):
+        return False
+
+
+def check_sampling(name: str, model: Model, kernel: Kernel, points: Iterable[Point], seed: int) -> Check:
+    """With no point compared, the detail is the reason alone."""
+    quantities, kernel = _quantities(Written(model)), showing_root(model, kernel)
+    allowed = standard_errors_allowed(POINTS * max(len(quantities), 1))
+    rng, tally, reasons = np.random.default_rng(seed), Tally(), {}
+    sampled_names = set()
+    for point in points:
+        try:
+            with mp.workdps(30):
+                exact = kernel_values(kernel, point, 12) if quantities else {}
+        except (InputError, PrecisionError):
+            continue
+        derived = {key: complex(x) if x.imag else float(x.real) for key, x in exact.items()}
+        values = {p.name: as_float(point[p.name]) for p in model.parameters}
+        values |= {name: complex(x) for name, x in root_of(model, exact).items()}
+        number = Setting(Statement(), values).number
+        compared = False
+        for key, quantity in quantities.items():
+            try:
+                if not quantity.free <= set(values):
+                    raise UnsupportedError("the evaluator does not compute every unknown")
+                with np.errstate(all="ignore"):
+                    value, error = estimate(quantity, number, rng)
+                    claimed = derived.get(key, 0.0)
+                    distance = abs(value - claimed) / error
+                    if distance > allowed and _missed_something(quantity, number, value, allowed * error):
+                        raise UnsupportedError("a part of the mean is too rare to be drawn")
+            except (UnsupportedError, ConvergenceError, NoValueError) as reason:
+                reasons[key] = str(reason)
+                continue
+            compared, tally.worst = True, max(tally.worst, distance)
+            sampled_names.add(key)
+            if distance > allowed:
+                tally.failures.append(
+                    f"at {located(point)} {key} is {claimed:.8g} as derived, "
+                    f"but {value:.8g} ± {error:.1g} by sampling"
+                )
+        tally.compared += compared
+        if tally.compared >= POINTS:
+            break
+    if not tally.compared:
+        default = (
+            "no point has a value" if quantities else "every expectation is differentiated through the root"
+        )
+        return Check(name, False, DERIVATION, next(iter(reasons.values()), default))
+    agreement = f"at most {tally.worst:.1f} standard errors apart, of {allowed:.1f} allowed"
+    agreement += "".join(
+        f"; {key} not sampled: {why}" for key, why in reasons.items() if key not in sampled_names
+    )
+    return tally.check(name, DERIVATION, agreement)

@@ -1,0 +1,103 @@
+"""A Model handed to the second route, as it was written."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import sympy as sp
+from flint import acb, arb, fmpq
+
+from resolvent.derive.language.domains import Domain
+from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.written import Tree, tree_of_formula
+from resolvent.numerics.statements.conversion import Converter
+from resolvent.numerics.statements.evaluation import Evaluation, Range, Statement
+from resolvent.numerics.statements.functions import Ball
+from resolvent.numerics.statements.integrands import gradient
+from resolvent.numerics.statements.nodes import Node
+from resolvent.numerics.statements.opinions import SecondRoute
+from resolvent.numerics.statements.proportions import halves
+from resolvent.numerics.statements.simulation import Simulation
+
+
+def holds_matrices(node: Node, model: Model) -> bool:
+    """Whether this stands for a limit of growing sizes."""
+    return bool(node.heads & {"matrix", "identity"} or node.free & {size.name for size in model.sizes})
+
+
+def exact(value: sp.Expr) -> Ball:
+    """A constant, at the current precision."""
+    if value.is_Rational:
+        return fmpq(value.p, value.q)
+    return Evaluation(Statement(), 0, 1e6)(Converter((), {})(tree_of_formula(value)), {})
+
+
+class Written:
+    """`functions` are the values of the function parameters, if not those that the model holds."""
+
+    def __init__(self, model: Model, functions: Mapping[str, sp.Lambda] | None = None) -> None:
+        self.model, unknowns = model, tuple(unknown.name for unknown in model.unknowns)
+        bound = {name: f for name, f in {**model.functions, **(functions or {})}.items() if f is not None}
+        self.node = Converter(
+            unknowns,
+            {name: ("x#f", tree_of_formula(f.expr, {f.variables[0]: "x#f"})) for name, f in bound.items()},
+        )
+        self._trees = model.system_trees()
+        ranges = {v.name: self._range(v.domain) for v in model.parameters}
+        self.statement = Statement(
+            ranges | {u.name: self._range(u.domain) for u in model.unknowns}, unknowns, self._residuals()
+        )
+
+    def _range(self, domain: Domain) -> Range:
+        return Range(
+            domain.kind,
+            self.formula(domain.low),
+            self.formula(domain.high),
+            domain.low_closed,
+            domain.high_closed,
+        )
+
+    def _residuals(self) -> tuple[Node, ...]:
+        sides = [self.node(tree) for tree in self._trees]
+        if self.model.equations:
+            return tuple(lhs - rhs for lhs, rhs in zip(sides[::2], sides[1::2], strict=True))
+        return tuple(gradient(sides[0], unknown.name) for unknown in self.model.unknowns)
+
+    def formula(self, formula: sp.Basic) -> Node:
+        return self.node(tree_of_formula(formula))
+
+    def outputs(self) -> dict[str, Node]:
+        return {name: self.node(tree) for name, tree in self.model.output_trees().items()}
+
+    def equations(self) -> dict[str, Node]:
+        """The residuals, under the names that a check gives them."""
+        names = [f"the residual of equation {i + 1}" for i in range(len(self.model.equations))]
+        names = names or [f"the slope in {unknown.name}" for unknown in self.model.unknowns]
+        return dict(zip(names, self.statement.residuals, strict=True))
+
+    def moved_setters(self, formula: Node) -> set[str]:
+        """The parameters in which the formula differentiates matrices, though they settle a dimension."""
+        nodes = list(formula.walk())
+        shares = [
+            self.formula(share) for size, share in self.model.sizes.items() if size.name in formula.free
+        ]
+        shares += [
+            w
+            for node in nodes
+            if node.head == "matrix" and node.data[0] == "diagonal"
+            for w in halves(node)[1]
+        ]
+        moved = {node.data for node in nodes if node.head == "diff" and holds_matrices(node, self.model)}
+        return moved & {name for share in shares for name in share.free}
+
+    def route(self, budget: float, point: Point, trees: Iterable[Tree] = ()) -> SecondRoute:
+        """With digits enough to see every number in the point and the trees."""
+        numbers = [n.data for tree in (*trees, *self._trees) for n in tree.walk() if n.head == "number"]
+        numbers += [x for value in point.values() for x in sp.S(value).atoms(sp.Rational)]
+        bits = max((max(abs(x.numerator), x.denominator).bit_length() for x in numbers), default=0)
+        return SecondRoute(self.statement, budget, bits // 3)
+
+    def simulation(self, formulas: Sequence[Node], point: Point, root: Mapping[str, acb | arb]) -> Simulation:
+        sizes = {size.name: self.formula(share) for size, share in self.model.sizes.items()}
+        numbers = {name: complex(x) for name, x in {**point, **root}.items()}
+        return Simulation(
+            self.statement, formulas, {n: x if x.imag else x.real for n, x in numbers.items()}, sizes
+        )

@@ -1,0 +1,259 @@
+"""The verdict on a claim about finite matrices, which is to hold exactly at every size."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice, zip_longest
+from typing import Any
+
+import sympy as sp
+from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
+
+from resolvent.checks.simulation import moderate_points
+from resolvent.claims.beside_matrices import diffs, in_the_scalars, off_the_kinks, unscanned_waves
+from resolvent.claims.effort import Effort
+from resolvent.claims.simulated import pins_for
+from resolvent.derive.calculus.matrices.coefficients import Undecided
+from resolvent.derive.calculus.matrices.counterexamples import Counterexample
+from resolvent.derive.calculus.matrices.exact import BITS, Evaluation, Instance, Value
+from resolvent.derive.calculus.matrices.identities import deduce
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language import records
+from resolvent.derive.language.claims import Link, plainly
+from resolvent.derive.language.definedness import is_explicit
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.operators import BigO, Limit, Total
+from resolvent.derive.language.points import admits, sample_points
+from resolvent.derive.language.printing import text
+from resolvent.derive.proofs.conclusions import pinned as exactly
+from resolvent.derive.proofs.finding import Checkpoint, Finding
+from resolvent.derive.proofs.matrix_inequalities import prove_nonnegative
+from resolvent.derive.proofs.matrix_trials import GENERIC, MatrixTrials
+from resolvent.derive.proofs.question import needed_part, with_conditions
+from resolvent.derive.proofs.special_points import rounded, zeros
+
+TRIALS = {"=": 72, "inequality": 160}
+# Fewer trials than this at which both sides are defined confirm nothing.
+ENOUGH = 24
+_BESIDE = (0, *(sp.Rational(side, 10**places) for places in (2, 12) for side in (1, -1)))
+
+
+def _hidden_slope(model: Model, formulas: sp.Basic) -> bool:
+    """Whether a `diff` acts through what exact algebra holds fixed, or through a mean that has a kink."""
+    unknowns = [unknown.symbol for unknown in model.unknowns]
+    for body, symbol in diffs(formulas):
+        held = [model.sizes.get(size, 1) for size in body.atoms(m.Size)]
+        held += [x.variance for x in body.atoms(m.Gaussian, m.Wigner)]
+        held += [x.weights for x in body.atoms(m.Diagonal)]
+        integrands = sp.Tuple(
+            *(unfold(mean.integrand) for mean in body.atoms(Expectation) if mean.has(symbol))
+        )
+        if not all(isinstance(f, records.SMOOTH) for f in integrands.atoms(sp.Function, sp.Max, sp.Min)):
+            return True
+        if sp.Tuple(*held).has(symbol) or (symbol not in unknowns and body.has(*unknowns)):
+            return True
+    return False
+
+
+def _with_ratios(model: Model, sides: sp.Tuple) -> sp.Tuple:
+    """With the proportions of [sizes] built in: n for 2*d, or d/n for a parameter."""
+    sizes = [size for size in model.sizes if sides.has(size)]
+    for size in sizes[1:]:
+        ratio = model.sizes[size] / model.sizes[sizes[0]]
+        if ratio.is_Rational:
+            sides = sides.xreplace({size: ratio * sizes[0]})
+        for symbol in sp.ordered(ratio.free_symbols & sides.free_symbols):
+            if len(roots := sp.solve(ratio - size / sizes[0], symbol)) == 1:
+                sides = sides.xreplace({symbol: roots[0]})
+                break
+    return sides
+
+
+def _proof(model: Model, link: Link, trials: MatrixTrials) -> tuple[Finding, bool] | None:
+    """The proof, and whether it is of the real parts only."""
+    if link.operator == "=":
+        proof = deduce(link.lhs, link.rhs)
+        if not proof and (tied := _with_ratios(model, link.sides)) != link.sides:
+            proof = deduce(*tied)
+        if not proof:
+            return None
+        taken = f" It takes {', '.join(proof.invertible)} to be invertible." * bool(proof.invertible)
+        evidence = f"Matrix algebra reduces the difference to 0, for all sizes and matrices.{taken}"
+        return Finding("proved", evidence, proof.steps), proof.real_part_only
+    gap = trials.rhs - trials.lhs
+    strict = link.operator in ("<", ">", "!=")
+    for signed in {"<": [gap], ">": [-gap], "!": [gap, -gap]}[link.operator[0]]:
+        if steps := prove_nonnegative(signed, strict, trials.held[:4]):
+            inverted = sorted({text(node.matrix) for node in gap.atoms(m.Inverse)})
+            taken = f" It takes {', '.join(inverted)} to be invertible." * bool(inverted)
+            return Finding("proved", f"{steps[0].reason} This holds at all sizes.{taken}", steps), False
+    return None
+
+
+def _shown(value: Value) -> str:
+    if isinstance(value, fmpq_mat | acb_mat):
+        return "[" + ", ".join(f"[{', '.join(map(_shown, row))}]" for row in value.tolist()) + "]"
+    if isinstance(value, fmpq):
+        return str(value)
+    ball = acb(value)
+    return str((ball.real if ball.imag.contains(0) else ball).str(30, radius=False))
+
+
+def _checkpoint(instance: Instance, *sides: Value) -> Checkpoint:
+    entries = (
+        x for side in sides for x in (side.entries() if isinstance(side, fmpq_mat | acb_mat) else [side])
+    )
+    with ctx.workprec(BITS):
+        values = tuple(map(acb, entries))
+    return Checkpoint(instance.scalars, values, sizes=instance.sizes, matrices=instance.matrices)
+
+
+def _checkpoints(trials: MatrixTrials) -> tuple[Checkpoint, ...]:
+    with ctx.workprec(BITS):
+        return tuple(_checkpoint(x, *map(Evaluation(x), (trials.lhs, trials.rhs))) for x in trials.held[:3])
+
+
+def _refutation(found: Counterexample, pinned: Point) -> Finding:
+    witness: dict[str, Any] = {name: exactly(x) for name, x in {**found.sizes, **found.scalars}.items()}
+    where = ", ".join(f"{name} = {value}" for name, value in witness.items())
+    witness |= {name: [list(map(str, row)) for row in x.tolist()] for name, x in found.matrices.items()}
+    exact = all(isinstance(side, fmpq | fmpq_mat) for side in (found.lhs, found.rhs))
+    return Finding(
+        "refuted",
+        f"It fails for explicit matrices{f' at {where}' * bool(where)}, "
+        f"in {'exact rational' if exact else 'ball'} arithmetic.",
+        counterexample=witness,
+        sides=(_shown(found.lhs), _shown(found.rhs)),
+        # The seed fixes the trials, so pinning more than the user did would change them.
+        pins={name: exactly(value) for name, value in pinned.items()},
+        checkpoints=(_checkpoint(found, found.lhs, found.rhs),),
+    )
+
+
+def _hinted(seen: Finding, trials: MatrixTrials, pinned: Point) -> Finding:
+    """The verdict of exact arithmetic where the scalar search saw a failure."""
+    first, witness = trials.held[0], seen.checkpoints[0]
+    with suppress(InputError), ctx.workprec(BITS):
+        if found := trials.compare(replace(first, scalars={**first.scalars, **witness.point})):
+            return _refutation(trials.simplest(found), pinned)
+    place = ", ".join(f"{name} = {value}" for name, value in (seen.counterexample or {}).items())
+    return Finding("undecided", f"It seems to fail at {place}.")
+
+
+def _probes(part: Model, start: Point, pinned: Point, formulas: sp.Basic) -> list[Point]:
+    """One parameter at a time: at the extremes, on either side of each constant, and on and beside kinks."""
+    constants = {abs(x) * k for x in formulas.atoms(sp.Rational) for k in (sp.S.Half, 2) if abs(x) != 1}
+    values = sorted({sp.Integer(10) ** 9, sp.Integer(10) ** -9, sp.S.Zero, *constants})
+    free = [parameter.name for parameter in part.parameters if parameter.name not in pinned]
+    whole = {parameter.name for parameter in part.parameters if parameter.domain.kind == "integer"}
+    moves = [(name, sign * x) for name in free for x in values for sign in (1, -1) if name not in whole]
+    at = {parameter.symbol: start[parameter.name] for parameter in part.parameters}
+    kinks = (kink for node in sp.preorder_traversal(unfold(formulas)) for kink in records.switches(node))
+    for kink in (kink for kink in dict.fromkeys(kinks) if is_explicit(kink, set(at))):
+        for x in sp.ordered(symbol for symbol in kink.free_symbols if symbol.name in free):
+            roots = zeros(kink.xreplace({y: value for y, value in at.items() if y != x}), x)[:4]
+            steps = (0, 1, -1) if x.name in whole else _BESIDE
+            near = (root if root.is_Rational else rounded(root, 15) for root in roots)
+            moves += [(x.name, (r.round() if x.name in whole else r) + k) for r in near for k in steps]
+    return [point for name, x in moves if admits(part.parameters, point := {**start, name: x})]
+
+
+def _points(part: Model, pinned: Point, seed: int, formulas: sp.Basic) -> list[Point]:
+    """Simple fractions first, then mixed with points of all magnitudes."""
+    simple = list(islice(moderate_points(part, pinned, seed), 2 * GENERIC))
+    wide = sample_points(part.parameters, 2 * GENERIC, seed, pinned, decades=6)[::-1]
+    setters = {s.name for s in sp.Tuple(*part.sizes.values()).free_symbols}
+    if setters and simple:
+        kept = [{**pinned, **{k: x for k, x in point.items() if k in setters}} for point in simple]
+        wide = [p for i, k in enumerate(kept) for p in sample_points(part.parameters, 4, seed + i, k, 6)[-1:]]
+    wide += _probes(part, simple[0], pinned, formulas) if simple else []
+    mixed = [point for pair in zip_longest(simple[GENERIC:], wide) for point in pair if point is not None]
+    finite = (p for p in (*simple[:GENERIC], *mixed) if all(x.is_finite for x in p.values()))
+    return list({tuple(point.items()): point for point in finite}.values())
+
+
+def _by_trials(
+    model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, proof_only: bool
+) -> Finding:
+    formulas = sp.Tuple(*link.sides, *given)
+    conditioned, rest = with_conditions(model, given)
+    part = needed_part(conditioned, formulas)
+    if not formulas.has(m.Size):
+        part = Model(part.name, parameters=part.parameters)
+    unknowns = [unknown.name for unknown in model.unknowns if formulas.has(unknown.symbol)]
+    full = TRIALS.get(link.operator, TRIALS["inequality"]) * effort.scale
+    proof, doubt, held, largest, branch, late = None, None, [], 1, 0, 0
+    for pinned in pins_for(part, effort):
+        if not (points := _points(part, pinned, effort.seed, formulas)):
+            return Finding("undecided", "No point was found that meets the conditions and the pinned values.")
+        for count in (GENERIC,) if proof_only else (GENERIC, max(full, 3 * len(points))):
+            try:
+                trials = MatrixTrials(link, rest, model.sizes, points)
+            except Undecided:
+                return Finding("undecided", "A derivative or expectation of a matrix cannot be taken here.")
+            if found := trials.hunt(effort.seed, count, effort.share(0.8).deadline):
+                if unknowns or proof_only:
+                    names = ", ".join(unknowns)
+                    return Finding("undecided", f"It is not an identity in {names}, whose value it may need.")
+                return _refutation(trials.simplest(found), pinned)
+            if trials.held and not proof and (count == GENERIC or len(trials.held) < count // 2):
+                proof = effort.attempt(lambda t=trials: _proof(model, link, t), 0.4, 3 if proof_only else 12)  # type: ignore[misc]
+            if proof and not proof[1]:
+                return replace(proof[0], checkpoints=_checkpoints(trials))
+        seen = None
+        if trials.held and not (proof_only or unknowns or rest or formulas.has(Total)):
+            job = partial(in_the_scalars, part, link, trials.held[0], pinned, effort.share(0.5))
+            if (seen := effort.attempt(job, 0.7, 6)) and seen.verdict == "refuted":
+                return _hinted(seen, trials, pinned)
+            doubt = seen if seen and seen.verdict == "undecided" else doubt
+        if trials.has_threshold and (waves := unscanned_waves(formulas, pinned, seen is not None)):
+            doubt = Finding("undecided", f"They are too few to find the crest of a wave in {waves[0]}.")
+        # What holds only at special matrices may have a factor that vanishes there, and no value elsewhere.
+        held.append(len(trials.held) if rest or trials.outcomes["dense"] else 0)
+        largest = max([largest, *(size for instance in trials.held for size in instance.sizes.values())])
+        branch, late = branch + trials.outcomes["branch"], late + trials.outcomes["late"]
+    tried = (
+        f"It holds in {sum(held)} exact trials, over many scales and structures and sizes up to {largest}."
+    )
+    steps = proof[0].steps if proof else ()
+    if branch:
+        known = "Their real parts are proved equal. " if proof else ""
+        return Finding(
+            "undecided",
+            f"The sides agree only up to a multiple of 2*pi*i, which is not 0 in {branch} trials with "
+            f"eigenvalues that are not positive. {known}Compare det instead, or use definite matrices.",
+            steps,
+        )
+    if min(held) < ENOUGH or late:
+        cause = "the work ran out" if late else "too few trials had both sides defined and met the conditions"
+        return Finding("undecided", f"No proof was found, and {cause}; {sum(held)} held.")
+    if link.operator in ("<", ">", "!="):
+        return Finding("undecided", f"{tried} Trials cannot rule out equality, and no proof was found.")
+    if trials.falls_short and len(trials.fixed) < len(trials.sizes):
+        return Finding("undecided", f"{tried} Its constants are so large that it could fail at larger sizes.")
+    if doubt:
+        return Finding("undecided", f"{tried} {doubt.evidence}")
+    tried += " It is proved up to a multiple of 2*pi*i." * bool(proof)
+    return Finding("confirmed", tried, steps, checkpoints=_checkpoints(trials))
+
+
+def decide_finite(
+    model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, proof_only: bool = False
+) -> Finding:
+    """With `proof_only`, any verdict but `proved` comes from a short look and is not to be reported."""
+    formulas = sp.Tuple(*link.sides, *given)
+    if formulas.has(Limit, BigO):
+        return Finding("undecided", "A limit in a parameter cannot stand in a claim about finite matrices.")
+    if _hidden_slope(model, formulas):
+        cause = "an unknown, a size, a variance or a mean that is not smooth"
+        return Finding("undecided", f"A diff acts through {cause}. Write it out.")
+    needs = off_the_kinks(model, formulas, given, effort)
+    found = _by_trials(model, link, (*given, *needs), effort, proof_only)
+    if needs and found.verdict in ("proved", "confirmed"):
+        advice = "Beside finite matrices a diff is not taken on a kink. Leave it out with `given`."
+        return Finding("undecided", f"It holds where {' and '.join(map(plainly, needs))}. {advice}")
+    return found

@@ -1,0 +1,93 @@
+"""The verdict on a claim that a file can express: each link goes to the means that suit it."""
+
+from dataclasses import replace
+
+import sympy as sp
+
+from resolvent.claims.effort import Effort
+from resolvent.claims.posing import functions_in, posed
+from resolvent.claims.scalar import decide_scalar
+from resolvent.claims.signing import refereed, signed
+from resolvent.derive.language.claims import Claim, Comparison, plainly
+from resolvent.derive.language.errors import ResolventError, TimeLimitError
+from resolvent.derive.language.matrices import Matrix, Size
+from resolvent.derive.language.model import Model
+from resolvent.derive.language.operators import BigO, Limit
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.steps import Step
+from resolvent.derive.proofs.finding import Finding, Outcome
+
+
+def _by_the_engine(model: Model, comparison: Comparison, effort: Effort) -> Finding:
+    model, link, given = posed(model, comparison, effort.functions)
+    formulas = sp.Tuple(*link.sides, *given)
+    if formulas.has(Matrix, Size):
+        from resolvent.claims.matrix import decide_matrices
+
+        finding = decide_matrices(model, link, given, effort)
+    elif formulas.has(Limit, BigO):
+        from resolvent.claims.asymptotic import decide_asymptotic
+
+        finding = decide_asymptotic(model, link, given, effort)
+    else:
+        finding = decide_scalar(model, link, given, effort)
+    return replace(finding, where=tuple(dict.fromkeys((*map(plainly, given), *finding.where))))
+
+
+def decide_unsigned(model: Model, comparison: Comparison, effort: Effort) -> Finding:
+    """`effort.functions` binds function parameters. The claim is about every value of the others."""
+    try:
+        if names := [name for name in functions_in(model, comparison) if name not in effort.functions]:
+            from resolvent.claims.functions import decide_for_functions
+
+            return decide_for_functions(model, comparison, names, effort)
+        return refereed(model, comparison, _by_the_engine(model, comparison, effort), effort)
+    except TimeLimitError:
+        raise
+    except ResolventError as error:
+        cause = str(error).removeprefix("[outputs] lhs: ").removeprefix("[outputs] rhs: ")
+        return Finding("undecided", f"It could not be evaluated: {cause}")
+
+
+def decide_link(model: Model, comparison: Comparison, effort: Effort) -> Finding:
+    finding = decide_unsigned(model, comparison, effort)
+    if pinned := [name for name in functions_in(model, comparison) if name in effort.functions]:
+        finding = finding.naming({name: text(effort.functions[name](sp.Symbol("x"))) for name in pinned})
+    if finding.verdict == "undecided" or not finding.checkpoints:
+        return finding
+    if finding.reading == "limit":
+        from resolvent.claims.simulated import signed_by_simulation
+
+        return signed_by_simulation(model, comparison, finding, effort)
+    return signed(model, comparison, finding, effort)
+
+
+def decide_chain(model: Model, claim: Claim, effort: Effort) -> tuple[Finding, int | None]:
+    """The finding, and the index of the first link that is refuted."""
+    count, findings = len(claim.links), []
+    for index, comparison in enumerate(claim.comparisons):
+        findings.append(decide_link(model, comparison, effort.share(min(1.0, 1.5 / (count - index)))))
+        if findings[-1].verdict == "refuted":
+            break
+    last = findings[-1]
+    broken = len(findings) - 1 if last.verdict == "refuted" else None
+    if count == 1:
+        return last, broken
+    if broken is not None:
+        before = "".join(f" Link {k} is {f.verdict}." for k, f in enumerate(findings[:-1], 1))
+        link = claim.comparisons[broken]
+        evidence = f"Link {broken + 1} of {count} breaks: {link}. {last.evidence}{before}"
+        return replace(last, evidence=evidence), broken
+    weakest_first: tuple[Outcome, ...] = ("undecided", "confirmed", "proved")
+    steps = [
+        step for k, f in enumerate(findings, 1) for step in (Step(f"Link {k} is {f.verdict}."), *f.steps)
+    ]
+    return Finding(
+        min((f.verdict for f in findings), key=weakest_first.index),
+        " ".join(f"Link {k} is {f.verdict}. {f.evidence}" for k, f in enumerate(findings, 1)),
+        tuple(dict.fromkeys(steps)),
+        convergence=tuple(plot for f in findings for plot in f.convergence),
+        reading="limit" if any(f.reading == "limit" for f in findings) else "exact",
+        where=tuple(dict.fromkeys(condition for f in findings for condition in f.where)),
+        signed=all(f.signed for f in findings),
+    ), None

@@ -1,0 +1,192 @@
+"""Whether a claim about matrices is exact or about their limit, and the verdict on it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import sympy as sp
+
+from resolvent.claims.asymptotic import decide_asymptotic
+from resolvent.claims.effort import Effort
+from resolvent.claims.finite_matrices import decide_finite
+from resolvent.claims.proportions import averaged, is_about_finite_sizes, is_random, limit_conditions
+from resolvent.claims.scalar import decide_scalar
+from resolvent.claims.simulated import decide_by_simulation, mean_gap
+from resolvent.derive.calculus.matrices.limits import Limits
+from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, UnboundedError
+from resolvent.derive.calculus.matrices.two_scales import SMALL, in_two_steps, needs_two_steps
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language.claims import Link, plainly
+from resolvent.derive.language.errors import InputError, TimeLimitError
+from resolvent.derive.language.model import Model
+from resolvent.derive.language.operators import BigO, Limit
+from resolvent.derive.proofs.finding import Finding
+from resolvent.derive.proofs.readings import is_moderate
+
+_WEAK = {"<": "<=", ">": ">="}
+_STRICT = {"<=": "<", ">=": ">"}
+
+
+def _told(finding: Finding, before: str = "", after: str = "") -> Finding:
+    return replace(finding, evidence=" ".join(filter(None, (before, finding.evidence, after))))
+
+
+def _holds(finding: Finding) -> bool:
+    return finding.verdict in ("proved", "confirmed") and not any(c.is_open for c in finding.checkpoints)
+
+
+class _Readings:
+    """Of a comparison of scalars whose sizes all have proportions."""
+
+    def __init__(self, model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> None:
+        self.model, self.stated, self.given, self.effort = model, link, given, effort
+        self.link, self.conditions = averaged(link), limit_conditions(model, link, given)
+
+    def exact(self, why: str, effort: Effort | None = None) -> Finding:
+        found = decide_finite(self.model, self.stated, self.given, effort or self.effort)
+        return _told(found, f"{why}, so the claim is read as exact.")
+
+    def _as_limit(self, found: Finding, how: str) -> Finding:
+        how += ", by Gaussian equivalence" * self.link.sides.has(m.Entrywise)
+        how += ", with each quadratic form in a Gaussian vector at its mean" * (self.link != self.stated)
+        needed = [plainly(c) for c in self.conditions if c not in self.given]
+        found = replace(found, reading="limit", where=(*needed, *found.where))
+        return found if found.verdict == "undecided" else _told(found, f"{how}.")
+
+    def limit(self, link: Link, share: float = 0.7) -> Finding:
+        decide = decide_asymptotic if link.sides.has(Limit, BigO) else decide_scalar
+        found = decide(self.model, link, self.conditions, self.effort.share(share))
+        return self._as_limit(found, "The limit of large sizes is derived")
+
+    def in_two_steps(self, link: Link) -> Finding:
+        model = replace(self.model, parameters=(*self.model.parameters, SMALL))
+        link = link.rewritten(lambda side: in_two_steps(side, model.sizes))
+        found = decide_asymptotic(model, link, self.conditions, self.effort.share(0.8))
+        return self._as_limit(found, "The limit of large sizes is derived with its terms of lower order")
+
+    def bounded(self, link: Link) -> Finding:
+        """Raises UnboundedError if a side may grow with the sizes."""
+        is_rescaled = not link.sides.has(Limit, BigO) and needs_two_steps(link.sides, self.model.sizes)
+        if is_rescaled:
+            return self.in_two_steps(link)
+        found = self.limit(link)
+        left = [c.point for c in found.checkpoints if c.is_open and is_moderate(c.point, 4)]
+        if left and found.verdict != "refuted":
+            effort = replace(self.effort, pinned=sorted(left, key=lambda p: sum(map(abs, p.values())))[:2])
+            simulated = decide_by_simulation(self.model, self.stated, self.conditions, effort)
+            return simulated if simulated.verdict == "refuted" else found
+        return found
+
+    def strict(self, found: Finding) -> Finding:
+        """Where the limit of a strict inequality reaches equality, it says nothing of finite sizes."""
+        witness = next((c for c in found.checkpoints if c.is_level), None)
+        if _holds(found) or (found.verdict == "refuted" and not witness):
+            return found
+        # What holds for all matrices holds in the limit too, at least weakly.
+        proof = self.effort.attempt(
+            partial(decide_finite, self.model, self.stated, self.given, self.effort, True), 0.3, 4
+        )
+        if proof and proof.verdict == "proved":
+            return proof
+        weak = self.bounded(self.link._replace(operator=_WEAK[self.link.operator]))
+        if not _holds(weak):
+            return weak if weak.verdict == "refuted" or witness else found
+        why = "The limits of the sides meet"
+        exact = self.exact(why)
+        if exact.verdict == "refuted" and witness:
+            return self.exact(why, replace(self.effort, pinned=[witness.point]))
+        return found if exact.verdict == "refuted" else exact
+
+    def _growth(self, side: sp.Expr, size: sp.Symbol) -> sp.Expr:
+        """What the side must be divided by to stay bounded."""
+        growth = Limits(self.model.sizes, [], []).leading(side)
+        is_logarithmic = sp.cancel(growth.coefficient.diff(LOG_SCALE)) != 0
+        return size ** max(growth.order, 0) * (sp.log(size) if is_logarithmic and growth.order >= 0 else 1)
+
+    def _against_finite(self, per: sp.Expr) -> Finding | None:
+        """A side that tends to ±∞ has that value. None if it may not grow as fast as its terms."""
+        link, operator = self.link.rewritten(lambda side: side / per), self.link.operator
+        found = self.limit(link._replace(operator=_WEAK.get(operator, operator)), 0.4)
+        if operator == "!=" and not _holds(found):
+            return None
+        if operator != "!=" and found.verdict != "refuted":
+            if operator == "=":
+                return None
+            found = self.limit(link._replace(operator=_STRICT.get(operator, operator)))
+            if not _holds(found):
+                return None
+        found = replace(found, checkpoints=tuple(replace(c, per=per) for c in found.checkpoints))
+        return _told(found, f"One side tends to infinity, so both are divided by {per}.")
+
+    def unbounded(self) -> Finding:
+        link, why = self.link, "A side grows with the size"
+        size = min(link.sides.atoms(m.Size), key=str)
+        if link.sides.has(m.Determinant):
+            return self.exact(why)
+        rates = [self._growth(side, size) for side in link.sides]
+        if rates == [sp.log(size)] * 2 and self._growth(link.lhs - link.rhs, size) == 1:
+            return self.decided(Link(link.lhs - link.rhs, link.operator, sp.S.Zero))
+        if 1 in rates and (found := self._against_finite(sp.prod(rates))):
+            return found
+        if not any(link.sides.has(unknown.symbol) for unknown in self.model.unknowns):
+            found = self.exact("Both sides grow with the size" if 1 not in rates else "A side has no limit")
+            is_slip = found.verdict == "refuted" and is_random(link.sides)
+            return _told(found, after="For a limit, divide by a size." * is_slip)
+        # Of an unknown, only the leading order is known.
+        weak = link._replace(operator=_WEAK.get(link.operator, link.operator))
+        found = self.limit(weak.rewritten(lambda side: side / size))
+        if found.verdict == "refuted" and link.operator != "!=":
+            found = replace(found, checkpoints=tuple(replace(c, per=size) for c in found.checkpoints))
+            return _told(found, f"It fails at leading order, divided by {size}.")
+        advice = f"The sides grow with the size. Divided by {size}, as a limit needs, it is {found.verdict}."
+        return Finding("undecided", advice)
+
+    def at_finite_sizes(self) -> Finding:
+        """The limit holds, but a side says more than a limit can show."""
+        why = "A side holds a term of lower order in the size, which a limit cannot bear out"
+        found = self.exact(why)
+        if found.verdict != "refuted" or not is_random(self.stated.sides):
+            return found
+        if self.stated.operator == "=" and (
+            told := mean_gap(self.model, self.stated, self.conditions, self.effort)
+        ):
+            return _told(found, after=f"Nor does it hold on average: {told}")
+        advice = (
+            "It does not hold for every matrix, but may on average. Drop that term to ask about the limit."
+        )
+        return Finding("undecided", f"The limits agree with the claim. {why}. {advice}")
+
+    def decided(self, link: Link) -> Finding:
+        self.link = link
+        try:
+            found = self.bounded(link)
+            found = self.strict(found) if link.operator in _WEAK else found
+        except UnboundedError:
+            found = self.unbounded()
+        is_finite = any(is_about_finite_sizes(self.model, side) for side in self.stated.sides)
+        if is_finite and found.reading == "limit" and found.verdict in ("proved", "confirmed"):
+            return self.at_finite_sizes()
+        return found
+
+
+def decide_matrices(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
+    formulas = sp.Tuple(*link.sides, *given)
+    sizes = formulas.atoms(m.Size)
+    has_limit = sizes and sizes <= set(model.sizes) and not formulas.has(m.Arbitrary)
+    if isinstance(link.lhs, m.Matrix) or not has_limit:
+        return decide_finite(model, link, given, effort)
+    if link.operator in ("=", "<=", ">=") and not formulas.has(Limit, BigO):
+        exact = effort.attempt(lambda: decide_finite(model, link, given, effort, proof_only=True), 0.2, 4)
+        if exact and exact.verdict == "proved":
+            return exact
+    readings = _Readings(model, link, given, effort)
+    try:
+        return readings.decided(readings.link)
+    except TimeLimitError:
+        raise
+    except InputError as error:
+        cause = str(error).removeprefix("[outputs] lhs: ").removeprefix("[outputs] rhs: ")
+        found = decide_by_simulation(model, link, readings.conditions, effort)
+        if found.verdict == "confirmed" and any(is_about_finite_sizes(model, side) for side in link.sides):
+            return readings.at_finite_sizes()
+        return _told(found, after=f"The limit was not derived: {cause}")

@@ -1,0 +1,54 @@
+"""A comparison as the engine is to decide it: at the points where it is defined as it was written."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import sympy as sp
+
+from resolvent.derive.calculus.derivation import rewritten
+from resolvent.derive.language import definedness
+from resolvent.derive.language.claims import Comparison, Link
+from resolvent.derive.language.matrices import Matrix, Size
+from resolvent.derive.language.model import Model
+from resolvent.derive.proofs.question import needed_part
+
+
+class Posed(NamedTuple):
+    model: Model
+    link: Link
+    given: tuple[sp.Rel, ...]
+
+
+def posed(model: Model, comparison: Comparison, functions: Mapping[str, sp.Lambda]) -> Posed:
+    """With the functions bound, and with what cancelled on reading put back as a condition."""
+    bind = replace(model, functions=functions).bound
+    parameters = {parameter.symbol for parameter in model.parameters}
+    names = parameters | {unknown.symbol for unknown in model.unknowns}
+    link = comparison.link.rewritten(bind)
+    given = [c.func(bind(c.lhs), bind(c.rhs), evaluate=False) for c in (t.meaning for t in comparison.given)]
+    trees = [*comparison.sides, *(part for tree in comparison.given for part in tree.parts)]
+    if not link.sides.free_symbols.isdisjoint(names - parameters):
+        trees += model.system_trees()
+    divisors = (
+        x for t in trees for x in definedness.cancelled_divisors(t, bind(t.meaning), parameters, bind)
+    )
+    given += [sp.Ne(x, 0, evaluate=False) for x in divisors if definedness.is_explicit(x, names)]
+    if not link.sides.has(Matrix, Size):
+        lost = (definedness.cancelled_terms(t, bind(t.meaning), names, bind) for t in comparison.sides)
+        link = link._replace(lhs=sp.Add(link.lhs, *lost))
+    if functions:
+        rest = {name: default for name, default in model.functions.items() if name not in functions}
+        model = rewritten(replace(model, definitions={}, outputs={}, matrices={}, functions=rest), bind)
+    return Posed(model, link, tuple(dict.fromkeys(given)))
+
+
+def functions_in(model: Model, comparison: Comparison) -> list[str]:
+    """The function parameters that it uses as written, or through the system."""
+    nodes = (node for tree in (*comparison.sides, *comparison.given) for node in tree.walk())
+    return list(
+        needed_part(
+            model,
+            sp.Tuple(*(n.meaning for n in nodes if n.head in ("apply", "name")), *comparison.link.sides),
+        ).functions
+    )

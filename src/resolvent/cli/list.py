@@ -1,0 +1,72 @@
+"""resolvent list"""
+
+from argparse import Namespace
+from typing import Any
+
+from resolvent import studies
+from resolvent.cli.console import print_json, print_table
+from resolvent.derive import models
+from resolvent.derive.language.model import Model
+from resolvent.derive.language.printing import text
+from resolvent.studies import experiments
+
+
+def _entry(model: Model) -> dict[str, Any]:
+    parts = [model, model.feed] if model.feed else [model]
+    fed = model.feed.outputs if model.feed else {}
+    parameters = {
+        p.name: f"{p.domain}" + ("" if p.default is None else f", default {text(p.default)}")
+        for part in parts
+        for p in part.parameters
+        if p.name not in fed
+    }
+    for part in parts:
+        for name, default in part.functions.items():
+            parameters[name] = "function" + ("" if default is None else f", default {text(default.expr)}")
+    return {
+        "name": model.name,
+        "title": model.title,
+        "parameters": parameters,
+        "outputs": [*fed, *model.outputs],
+    }
+
+
+def _settings(arguments: Namespace) -> int:
+    if arguments.experiment == "data":
+        from resolvent.studies.kuzborskij.design_risk import SETTINGS
+
+    settings = (
+        SETTINGS if arguments.experiment == "data" else experiments.named(arguments.experiment).settings
+    )
+    if arguments.json:
+        print_json(
+            {"settings": {n: {"default": s.default, "meaning": s.meaning} for n, s in settings.items()}}
+        )
+    else:
+        print_table(
+            ("Setting", "Default", "Meaning"), [(n, s.default or "", s.meaning) for n, s in settings.items()]
+        )
+    return 0
+
+
+def run(arguments: Namespace) -> int:
+    if arguments.experiment:
+        return _settings(arguments)
+    entries = [_entry(models.built_in(name)) for name in models.NAMES]
+    summaries = {name: experiments.named(name).summary for name in experiments.NAMES}
+    if arguments.json:
+        print_json({"models": entries, "audits": studies.NAMES, "experiments": summaries})
+        return 0
+    rows = [
+        (
+            e["name"],
+            e["title"],
+            "\n".join(f"{n}: {d}" for n, d in e["parameters"].items()),
+            ", ".join(e["outputs"]),
+        )
+        for e in entries
+    ]
+    print_table(("Model", "What it is", "Parameters", "Outputs"), rows)
+    print_table(("Audit", "Paper"), list(studies.NAMES.items()))
+    print_table(("Experiment", "What it is"), list(summaries.items()))
+    return 0

@@ -1,0 +1,1 @@
+"""From a source to its values: float64, balls, limits and spectra."""

@@ -1,0 +1,157 @@
+"""An activation as NumPy functions, for simulations."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+
+import numpy as np
+import sympy as sp
+from numpy.typing import NDArray
+from scipy import special
+from sympy.logic.boolalg import Boolean
+
+from resolvent.derive.calculus.expectations.jumps import with_steps
+from resolvent.derive.language import records
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.operators import carried_out
+from resolvent.derive.language.printing import text
+from resolvent.evaluation.continuity import continued, holes, roughest
+from resolvent.reading.expressions import Scope, read_function
+
+Array = NDArray[np.float64]
+# Forms that do not overflow.
+_STABLE = {
+    "sigmoid": special.expit,
+    "softplus": partial(np.logaddexp, 0),
+    "normal_cdf": special.ndtr,
+    "erfcx": special.erfcx,
+    "step": np.heaviside,
+    "sech": lambda x: 2 * np.exp(-np.logaddexp(x, -x)),
+}
+# A function that changes like a lower power of the distance than this counts as jumping.
+_LEAST_POWER = 0.02
+# Within this distance of a division by zero, float64 would lose the digits of a slope.
+_BESIDE_A_HOLE = 1e-3
+# The only symbol that is compiled, so none of the user's text reaches lambdify.
+_X = sp.Dummy(real=True)
+
+
+def _without_deltas(body: sp.Expr) -> sp.Expr:
+    return body.replace(sp.DiracDelta, lambda *_: sp.S.Zero)
+
+
+def _switched_off(body: sp.Expr) -> sp.Expr:
+    """A product with a step is 0 where the step is, even if another factor has no value there."""
+
+    def gated(product: sp.Mul) -> sp.Expr:
+        steps = [factor.args[0] for factor in product.args if isinstance(factor, sp.Heaviside)]
+        is_partial = product.has(*records.PARTLY_REAL) or any(
+            not (power.exp.is_integer and power.exp.is_positive) for power in product.atoms(sp.Pow)
+        )
+        return sp.Piecewise(*((0, g < 0) for g in steps), (product, True)) if is_partial else product
+
+    return body.replace(lambda node: node.is_Mul, gated)
+
+
+@lru_cache(maxsize=64)
+def _compiled(
+    function: sp.Lambda,
+) -> tuple[Callable[[Array], Array], Callable[[Array], list[Array]], sp.Expr]:
+    """The function, all its intermediate values, and its formula in _X."""
+    formula = _switched_off(_without_deltas(function(_X)))
+    body = formula.replace(sp.Heaviside, lambda q, at_zero=sp.S.Half: sp.Function("step")(q, at_zero))
+    parts = list(body.atoms(sp.Add, sp.Mul, sp.Pow, sp.Function) - body.atoms(Boolean))
+    compiled = partial(sp.lambdify, _X, modules=[_STABLE, "scipy", "numpy"], cse=True)
+    return compiled(body), compiled(parts), formula
+
+
+def _in_floats(function: sp.Lambda, q: Array) -> tuple[Array, NDArray[np.bool_] | bool]:
+    """The values, and which are in doubt. An error in a case that is not taken is harmless."""
+    compiled, intermediates, _ = _compiled(function)
+    errors: list[str] = []
+    with np.errstate(all="call", under="ignore", call=lambda kind, _: errors.append(kind)):
+        values = np.broadcast_to(np.asarray(compiled(q), dtype=float), q.shape)
+        if "overflow" in errors and q.dtype.type is not np.longdouble:
+            with suppress(TypeError):  # Most of SciPy has no long doubles.
+                return _in_floats(function, q.astype(np.longdouble))
+        doubtful = ~np.isfinite(values) if errors else False
+        for part in intermediates(q) if "overflow" in errors else ():
+            doubtful = doubtful | np.isinf(part)
+    return values, doubtful
+
+
+def _vectorised(function: sp.Lambda, cancels_at: set[float], q: Array) -> Array:
+    """In floats, except where they overflow on the way, cancel or have no value."""
+    values, doubtful = _in_floats(function, q)
+    for point in cancels_at:
+        doubtful = doubtful | (np.abs(q - point) < _BESIDE_A_HOLE)
+    if not np.any(doubtful):
+        return values
+    compiled, _, formula = _compiled(function)
+    values, doubtful = values.copy(), doubtful & np.isfinite(q)
+    values[doubtful] = continued(formula, _X, q[doubtful].tolist())
+    # What is still not finite is an error, of which the caller hears as NumPy would tell it.
+    compiled(q[doubtful & ~np.isfinite(values)])
+    return values
+
+
+@dataclass(frozen=True, repr=False)
+class Activation:
+    """A continuous function and its slope. It prints as it was given."""
+
+    name: str
+    value: Callable[[Array], Array] = field(compare=False)
+    slope: Callable[[Array], Array] = field(compare=False)
+    # What a model takes for it, if not the name.
+    formula: sp.Lambda | None = field(default=None, compare=False)
+    # A point near which the square of the slope has no integral.
+    cusp: float | None = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _by_cases(body: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    """Steps at places that may have no closed form, as cases: their slopes hold no deltas."""
+    return body.replace(
+        lambda node: isinstance(node, records.STEPS) and node.args[0].diff(x).has(x),
+        lambda node: sp.Piecewise(
+            (1, node.args[0] > 0), (node.func(-1), node.args[0] < 0), (node.func(0), True)
+        ),
+    )
+
+
+def read_activation(source: object) -> Activation:
+    function = read_function(source, Scope())
+    name = source.strip() if isinstance(source, str) else text(function.expr)
+    if function.has(Expectation):
+        raise InputError("a simulated activation cannot hold an expectation.")
+    (x,) = function.variables
+    body = carried_out(unfold(function.expr), sp.diff)
+    not_real = InputError(f"{name} is not a finite real number for every real x.")
+    if body.has(sp.I):
+        raise not_real
+    # A delta is as singular as a pole, and the same factors cancel it.
+    rough = roughest(_switched_off(body.replace(sp.DiracDelta, lambda g, k=0: g ** (-k - 1))), x)
+    if rough and not rough.power >= 0:
+        raise InputError(f"{not_real} It fails near x = {rough.at:g}.")
+    if rough and rough.power < _LEAST_POWER:
+        raise InputError(
+            f"{name} jumps at x = {rough.at:g}, so a network with it has no gradient. Give a continuous "
+            "function."
+        )
+    body = with_steps(_without_deltas(body))
+    cancels_at = holes(body, x)
+    value, slope = (partial(_vectorised, sp.Lambda(x, f), cancels_at) for f in (body, body.diff(x)))
+    probes = np.array(sorted(np.linspace(-8, 8, 65), key=abs))
+    with np.errstate(all="ignore"):
+        for at, found in zip(probes, value(probes), strict=True):
+            if not np.isfinite(found):
+                cause = "is too large for float64" if np.isinf(found) else "has no value that can be computed"
+                raise InputError(f"{name} {cause} at x = {at:g}.")
+    cases = _by_cases(body, x)
+    formula = None if cases == body and isinstance(source, str) else sp.Lambda(x, cases)
+    return Activation(name, value, slope, formula, rough.at if rough and rough.power <= 0.5 else None)

@@ -1,0 +1,111 @@
+"""The module for a Kernel: its branch surveyed, and its guard rested where plain float64 is seen to do."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from types import ModuleType
+
+import numpy as np
+import sympy as sp
+
+from resolvent.checks.accuracy import as_float, kernel_values, meets_rule
+from resolvent.derive.backends.balls.roots import survey
+from resolvent.derive.backends.balls.uniqueness import needs_search
+from resolvent.derive.backends.numpy.defaults import follows_others
+from resolvent.derive.backends.numpy.error_bounds import plain_reach
+from resolvent.derive.backends.numpy.loading import load_module
+from resolvent.derive.backends.numpy.module import module_text
+from resolvent.derive.backends.numpy.names import python_name
+from resolvent.derive.kernel.stages import BlockEquation, Kernel, System, is_costly
+from resolvent.derive.language.model import Point
+from resolvent.derive.language.points import sample_points
+from resolvent.derive.runtime.arrays import Array
+
+SAMPLE = 160
+CLOUD = 5_000
+SUSPECTS = 6
+# The search for the worst points closes in by these relative distances.
+SPREADS = (1, 1e-2, 1e-4, 1e-7)
+REACH = 1e12
+# Plain float64 may use this share of the allowed error at the sampled points.
+MARGIN = 0.1
+
+RULE = "The relative error allowed is 1e-13 * max(1, sum of |d log f/d log p| over the parameters p)."
+PLAIN = (
+    "Plain float64 stayed within a tenth of that in a search for its worst points, and is used where the "
+    "parameters and the root have magnitudes from {least:g} to {reach:g}. The rest is guarded."
+)
+GUARDED = (
+    "Rounding errors are bounded as the formulas run. Points that lose too many digits are computed again "
+    "in decimal arithmetic, which is much slower."
+)
+
+
+def _noise(kernel: Kernel, plain: ModuleType, cloud: Mapping[str, Array]) -> list[Array]:
+    """For each output, its change over a few roundings of the parameters, against what the rule allows."""
+    ways = np.random.default_rng(0).choice([-1, -0.6, 0.7, 1], (len(cloud), CLOUD))
+    ways *= [[parameter.domain.kind != "integer"] for parameter in kernel.parameters]
+    results = [
+        plain.evaluate(
+            on_error="nan",
+            **{
+                python_name(n, cloud): cloud[n] * (1 + step * way) for n, way in zip(cloud, ways, strict=True)
+            },
+        )
+        for step in (0, 1e-15, 1e-7)
+    ]
+    found = []
+    for name in kernel.outputs:
+        here, near, far = (getattr(result, python_name(name, kernel.outputs)) for result in results)
+        with np.errstate(all="ignore"):
+            found.append(np.nan_to_num(np.abs(near - here) / (np.abs(here) + 1e7 * np.abs(far - here))))
+    return found
+
+
+def _suspects(kernel: Kernel, plain: ModuleType, bases: Sequence[Point]) -> list[Point]:
+    """Where plain float64 is noisiest in a large cloud: narrow zones of cancellation."""
+    rng, found = np.random.default_rng(0), list[Point]()
+    centres = {p.name: np.array([as_float(point[p.name]) for point in bases]) for p in kernel.parameters}
+    for spread in SPREADS:
+        cloud, picks = {}, rng.integers(len(next(iter(centres.values()))), size=CLOUD)
+        for parameter in kernel.parameters:
+            values = centres[parameter.name][picks if spread < 1 else rng.permutation(picks)]
+            moved = values * np.exp(spread * rng.normal(size=CLOUD))
+            cloud[parameter.name] = values if parameter.domain.kind == "integer" else moved
+        gaps = _noise(kernel, plain, cloud)
+        worst = [i for gap in gaps for i in np.argsort(gap, kind="stable")[-SUSPECTS:] if gap[i] > 1e-14]
+        if not worst:
+            break
+        centres = {name: values[np.unique(worst)] for name, values in cloud.items()}
+        found += [
+            dict(zip(centres, map(sp.S, row), strict=True)) for row in zip(*centres.values(), strict=True)
+        ]
+    return found
+
+
+def _plain_reach(kernel: Kernel, points: Sequence[Point]) -> float:
+    """Only the guard of a root is dear enough to be spared on the evidence of a trial."""
+    systems = [stage for stage in kernel.stages if isinstance(stage, System | BlockEquation)]
+    # The equations of a random matrix cancel next to the edges of its spectrum, which a sample would miss.
+    of_matrices = any(isinstance(stage, BlockEquation) or stage.approach for stage in systems)
+    if not (systems and points and kernel.parameters) or of_matrices or is_costly([kernel]):
+        return 0
+    if any(map(follows_others, kernel.parameters)):  # The trial gives them values.
+        return 0
+    if any(needs_search(stage) for stage in systems if isinstance(stage, System)):
+        return 0
+    if (reach := min(REACH, plain_reach(kernel))) < 1e4:
+        return 0
+    plain = load_module(module_text(kernel), kernel.name)
+    accurate = partial(meets_rule, plain, kernel, partial(kernel_values, kernel), share=MARGIN)
+    return reach if accurate(points) and accurate(_suspects(kernel, plain, points)) else 0
+
+
+def generate(kernel: Kernel, pinned: Sequence[Point] = (), backend: str = "numpy") -> str:
+    """The text of the module. Raises RootError if the branch is ambiguous anywhere that was looked at."""
+    points = sample_points(kernel.parameters, SAMPLE, seed=0)
+    if pinned:
+        survey(kernel, pinned, pinned=True)
+    branch = survey(kernel, points or pinned)
+    reach = _plain_reach(kernel, points)
+    accuracy = [RULE, *([PLAIN.format(least=1 / reach, reach=reach)] if reach else []), GUARDED]
+    return module_text(kernel, True, [branch, " ".join(accuracy)], backend, reach)

@@ -1,0 +1,141 @@
+"""Outputs that hold limits, at a point. Each is derived as a formula if it can be, and else estimated."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import sympy as sp
+from flint import acb
+
+from resolvent.derive.backends.balls.digits import PreciseValue, precise_outputs
+from resolvent.derive.calculus.asymptotics.limit_path import Approach, Path
+from resolvent.derive.calculus.asymptotics.limits import Formulas
+from resolvent.derive.calculus.asymptotics.placeholders import Marked, exact_middle, mark_limits
+from resolvent.derive.calculus.asymptotics.trend import heading
+from resolvent.derive.calculus.conditions import is_explicit
+from resolvent.derive.calculus.derivation import bind_functions
+from resolvent.derive.kernel.stages import Kernel, computing
+from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
+from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.operators import Limit
+from resolvent.derive.language.points import describe, sample_points
+from resolvent.derive.language.printing import text
+from resolvent.evaluation.admissible import require
+from resolvent.evaluation.second_route import Signature
+from resolvent.evaluation.sources import derived
+from resolvent.reading.expressions import Scope, read_expression
+from resolvent.reading.names import canonical, located, shown, suggestion
+
+# The work that one expansion may take, and the values along one approach.
+EXPANSION_WORK, TREND_WORK = 8, 15
+
+
+def in_the_limit(model: Model, limit: Mapping[str, object]) -> Model:
+    """The model with each output replaced by its limit."""
+    if len(limit) > 1:
+        raise InputError("Take one limit at a time.")
+    symbols = {
+        p.name: p.symbol for p in model.parameters if not (model.feed and p.name in model.feed.outputs)
+    }
+    ((name, value),) = limit.items()
+    if (x := symbols.pop(canonical(name), None)) is None:
+        advice = suggestion(str(name), symbols, f"Choose one of {', '.join(symbols)}.")
+        raise InputError(f"No limit can be taken in {shown(name)}. {advice}")
+    with located(f"the limit of {name}"):
+        point = read_expression(value, Scope(symbols, admits_infinity=True))
+    return replace(model, outputs={output: Limit(f, x, point) for output, f in model.outputs.items()})
+
+
+def bound_values(model: Model) -> dict[str, sp.Expr]:
+    """Any value of each parameter that stands only as the variable of limits, and so needs none."""
+    nodes = sp.Tuple(*model.outputs.values()).atoms(Limit)
+    found: dict[str, sp.Expr] = {}
+    for p in model.parameters:
+        own = {node: sp.Dummy() for node in nodes if node.args[1] == p.symbol}
+        rest = sp.Tuple(*model.outputs.values()).xreplace(own)
+        if own and not rest.has(p.symbol, *(u.symbol for u in model.unknowns)) and not rest.has(Limit):
+            found |= next(iter(sample_points([replace(p, given=())], 1, 0)), {})
+    return found
+
+
+class Limits:
+    def __init__(
+        self, model: Model, functions: Mapping[str, sp.Lambda], timeout: float, stated: Model
+    ) -> None:
+        self.signature, self.root = Signature(bind_functions(stated, functions)), dict[str, acb]()
+        self.names = list(model.outputs)
+        with located(model.origin):
+            self.marked: Marked = mark_limits(model, sp.Tuple(*model.outputs.values()))
+        outputs = dict(zip(self.names, self.marked.formulas, strict=True)) | self.marked.inner
+        self.problem = derived(replace(self.marked.model, outputs=outputs), functions, timeout)
+        *self.feed, kernel = self.problem.kernels
+        self.kernel: Kernel = replace(kernel, parameters=model.parameters)
+        self.formulas = Formulas(EXPANSION_WORK)
+        self.notes: dict[str, None] = dict.fromkeys(self.problem.notes)
+
+    def _estimate(self, node: Limit, path: Path, digits: int) -> sp.Expr:
+        for wanted in (2 * digits + 10, 4 * digits + 20):
+            samples = path.samples(wanted, TREND_WORK)
+            if (ball := heading(path, samples)) is not None:
+                if ball.rel_accuracy_bits() > 3.33 * digits + 8:
+                    return exact_middle(ball)
+                if ball.contains(0) and ball.abs_upper() * 10**digits < min(1, samples[0].value.abs_upper()):
+                    return sp.S.Zero
+        cause = path.cause or "Its values do not settle, or too slowly for these digits."
+        raise PrecisionError(f"{text(node)} could not be found{_at(path.point, self)}. {cause}")
+
+    def _value(
+        self, name: str, node: Limit, ways: Sequence[Approach], point: Point, digits: int
+    ) -> tuple[sp.Expr, bool]:
+        """A formula for the limit, and whether it was derived."""
+        kernels = [*self.feed, computing(self.kernel, {"value": self.kernel.outputs[name]})]
+        paths = [path for way in ways if (path := Path(kernels, way, point)).moved(60)]
+        if not paths:
+            raise InputError(f"{text(node)} cannot be approached inside the domain{_at(point, self)}.")
+        self.root |= paths[0].root() if self.marked.model.unknowns else {}
+        for condition in self.kernel.conditions:
+            if not condition.margin.has(*(way.parameter.symbol for way in ways)) and is_explicit(
+                condition, self.kernel.parameters
+            ):
+                require(condition, (*self.feed, self.kernel), point)
+        formulas = list(map(self.formulas, paths))
+        values = [
+            f.value if f else self._estimate(node, p, digits) for f, p in zip(formulas, paths, strict=True)
+        ]
+        if len(set(values)) > 1:
+            sides = computing(self.kernel, dict(zip(("above", "below"), values, strict=True)))
+            *_, above, below = precise_outputs([*self.feed, sides], point, digits).values()
+            if above.text != below.text:
+                raise UndefinedError(
+                    f"{text(node)} does not exist{_at(point, self)}: it is {above.text} from above and "
+                    f"{below.text} from below. Add side=1 or side=-1."
+                )
+        subject = next(n for n in self.names if name in map(str, self.kernel.outputs[n].free_symbols))
+        if formula := formulas[0]:
+            self.notes[f"The limit in {subject}: {formula.told()}"] = None
+        else:
+            self.notes[
+                f"The limit in {subject}{_at(point, self)} is estimated from values on the way to it."
+            ] = None
+        return values[0], all(formulas)
+
+    def outputs(self, point: Point, digits: int) -> dict[str, PreciseValue]:
+        values, estimated = {}, []
+        for mark, node, ways in zip(self.marked.marks, self.marked.nodes, self.marked.ways, strict=True):
+            values[mark.symbol], is_derived = self._value(mark.name, node, ways, point, digits)
+            estimated += [mark.symbol] * (not is_derived)
+        outputs = {name: self.kernel.outputs[name] for name in self.names}
+        kernel = computing(self.kernel, {name: f.xreplace(values) for name, f in outputs.items()})
+        found = precise_outputs([*self.feed, kernel], point, digits)
+        self.signature.check(point, found, self.root)
+        return {
+            name: replace(value, certified=False)
+            if name in outputs and outputs[name].has(*estimated)
+            else value
+            for name, value in found.items()
+        }
+
+
+def _at(point: Point, limits: Limits) -> str:
+    moving = {node.args[1].name for node in limits.marked.nodes}
+    rest = {name: value for name, value in point.items() if name not in moving}
+    return f" at {describe(rest)}" * bool(rest)

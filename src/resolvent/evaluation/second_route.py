@@ -1,0 +1,111 @@
+"""The second route's word on values: it evaluates the outputs as they were written, and must agree."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+from flint import acb
+
+from resolvent.checks.simulation import SECOND_LOOK, moderately
+from resolvent.checks.statement import Written, exact, holds_matrices
+from resolvent.derive.backends.balls.digits import PreciseValue
+from resolvent.derive.calculus.asymptotics.placeholders import exact_middle
+from resolvent.derive.language.errors import PrecisionError, UndefinedError
+from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.points import describe
+from resolvent.derive.proofs.readings import shown
+from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
+from resolvent.numerics.statements.functions import Ball, inexact
+from resolvent.numerics.statements.nodes import Node
+from resolvent.numerics.statements.opinions import Opinion, opinion
+from resolvent.numerics.statements.simulation import LIGHT, VISIBLE
+
+# The second route's work for one output at one point, and how many points of a sweep are simulated.
+WORK, SIMULATED = 60_000, 2
+
+
+class DisagreementError(PrecisionError):
+    """The two routes give different values."""
+
+
+def _exactly(point: Point) -> dict[str, Ball]:
+    return {name: exact(x) for name, x in point.items()}
+
+
+class Signature:
+    """For a model whose functions are bound. `unsigned` says why, for each output that lacks it somewhere."""
+
+    def __init__(self, model: Model, simulated: int = SIMULATED) -> None:
+        self.unsigned: dict[str, str] = {}
+        self.parts: list[tuple[Written, dict[str, Node]]] = []
+        self.simulations = simulated
+        for part in filter(None, (model.feed, model)):
+            try:
+                written = Written(part)
+                self.parts.append((written, written.outputs()))
+            except UnsupportedError as error:
+                self.unsigned |= dict.fromkeys(part.outputs, str(error))
+
+    def _simulated(
+        self,
+        written: Written,
+        nodes: Mapping[str, Node],
+        point: Point,
+        root: Mapping[str, acb],
+        claimed: Mapping[str, acb],
+    ) -> dict[str, Opinion]:
+        if not self.simulations:
+            return dict.fromkeys(nodes, Opinion("unsettled", cause=f"only {SIMULATED} points were simulated"))
+        derived = np.array([complex(claimed[name]) for name in nodes])
+        try:
+            simulation = moderately(written, list(nodes.values()), point, root)
+            self.simulations -= 1
+            limit, is_far = simulation.against(derived, 0, LIGHT, SECOND_LOOK)
+        except (UnsupportedError, NoValueError, ConvergenceError) as error:
+            return dict.fromkeys(nodes, Opinion("unsettled", cause=str(error)))
+        is_sharp = limit.admits(derived) & (limit.margin <= VISIBLE * np.maximum(np.abs(derived), 0.2))
+        return {
+            name: Opinion(
+                "disagrees" if is_far[i] else "agrees" if is_sharp[i] else "unsettled",
+                (acb(complex(limit.value[i])),),
+                "the simulation is too coarse to tell",
+            )
+            for i, name in enumerate(nodes)
+        }
+
+    def check(self, point: Point, values: Mapping[str, PreciseValue], root: Mapping[str, acb]) -> None:
+        """Raises if the routes disagree."""
+        balls = {name: value.ball for name, value in values.items()}
+        at = f" at {describe(point)}" * bool(point)
+        for written, outputs in self.parts:
+            model, names = written.model, {p.name for p in written.model.parameters}
+            fed = {name: exact_middle(balls[name]) for name in names - set(point) if name in balls}
+            own = {name: x for name, x in {**point, **fed}.items() if name in names}
+            finite = {name: node for name, node in outputs.items() if balls[name].is_finite()}
+            random = {name: node for name, node in finite.items() if holds_matrices(node, model)}
+            found = self._simulated(written, random, own, root, balls) if random else {}
+            for name in (name for name in finite if name not in random):
+                route = written.route(WORK, own, [model.output_trees()[name]])
+                looks = route.looks([finite[name]], partial(_exactly, own), root)
+                found[name] = opinion(looks, [balls[name]])
+            for name in outputs:
+                self._note(
+                    model,
+                    name,
+                    found.get(name, Opinion("unsettled", cause="it is infinite")),
+                    balls[name],
+                    at,
+                )
+
+    def _note(self, model: Model, name: str, found: Opinion, ball: acb, at: str) -> None:
+        subject = f"{model.origin or model.name}, [outputs] {name}"
+        if found.status == "undefined":
+            raise UndefinedError(f"{subject}: as it is written it has no value{at}, since {found.cause}.")
+        if found.status == "disagrees":
+            stated = shown(acb(inexact(found.values[0])), 10)
+            raise DisagreementError(
+                f"{subject}: two routes disagree{at}, so the value is withheld. The derivation gives "
+                f"{shown(ball, 10)}, and the statement as written gives {stated}."
+            )
+        if found.status != "agrees":
+            self.unsigned.setdefault(name, found.cause)

@@ -1,0 +1,130 @@
+"""What SOURCE can be, and its way through the symbolic stages."""
+
+import difflib
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import sympy as sp
+
+from resolvent import studies
+from resolvent.derive import models
+from resolvent.derive.calculus.derivation import Derivation, bind_functions, derive
+from resolvent.derive.calculus.lowering import lower
+from resolvent.derive.kernel.stages import Kernel
+from resolvent.derive.language.errors import InputError, UndefinedError
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.model import Model
+from resolvent.derive.language.steps import Step
+from resolvent.derive.language.time_limit import time_limit
+from resolvent.reading.files import build_model, one_liner, read_model
+from resolvent.reading.values import Sweep, read_values
+from resolvent.studies import experiments
+
+Source: TypeAlias = str | PathLike[str] | Mapping[str, Any] | sp.Basic | Model
+
+
+def load(source: Source, assume: Mapping[str, str] | None = None, *, valued: Collection[str] = ()) -> Model:
+    """The model that `source` states.
+
+    It is a built-in name, the path of a .toml file, a dictionary with the structure of such a file, or one
+    expression as text or in SymPy. `assume` gives the domains of an expression's free names, and LaTeX takes
+    the names in `valued` for numbers.
+    """
+    if isinstance(source, str) and source not in models.NAMES and not source.lower().endswith(".toml"):
+        _refuse_misspelt(source)
+        return one_liner(source, assume or {}, [str(name) for name in valued])
+    if isinstance(source, sp.Basic):
+        return one_liner(source, assume or {})
+    if assume:
+        raise InputError(
+            "Assumptions are for a single expression. A model declares its domains in [parameters]."
+        )
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, Mapping):
+        return build_model(source, "model", "the model")
+    if not isinstance(source, str | PathLike):
+        raise InputError(
+            f"A source is a name, a path, a dictionary or an expression, not {type(source).__name__}."
+        )
+    return models.built_in(str(source)) if source in models.NAMES else read_model(Path(source))
+
+
+def _refuse_misspelt(source: str) -> None:
+    """`two-layers` is a valid difference of two parameters, but nobody means that."""
+    if source in studies.NAMES:
+        raise InputError(f"{source} is the audit of a paper. Run: resolvent verify {source}")
+    if source in experiments.NAMES and "-" in source:
+        raise InputError(f"{source} is an experiment. Run: resolvent simulate {source}")
+    if re.fullmatch(r"[\w-]{1,40}", source):
+        for name in difflib.get_close_matches(
+            source.lower(),
+            (*models.NAMES, *studies.NAMES, *(n for n in experiments.NAMES if "-" in n)),
+            n=1,
+            cutoff=0.85,
+        ):
+            raise InputError(f"There is no built-in model {source}. Did you mean {name}?")
+    if re.fullmatch(r"[\w./\\~-]{1,200}\.[A-Za-z]{2,5}", source):
+        raise InputError(f"{source}: a derivation file must end in .toml.")
+
+
+def posed(
+    source: Source,
+    values: Mapping[str, object],
+    assume: Mapping[str, str] | None,
+    timeout: float,
+    complete: bool = True,
+) -> tuple[Model, Sweep]:
+    """The model and the points. Reading builds SymPy expressions, so it can run away too."""
+    with time_limit(timeout, "Reading the problem"):
+        model = load(source, assume, valued=values)
+        return model, read_values(model, values, complete=complete)
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A model with its functions bound. Derivations and kernels are in order of evaluation: a feed first."""
+
+    model: Model
+    derivations: tuple[Derivation, ...]
+    kernels: tuple[Kernel, ...]
+    notes: tuple[str, ...] = ()
+
+
+def _with_infinities(feed: Model, needed: set[str]) -> tuple[Model, tuple[str, ...]]:
+    """A divergent mean square that the next model does not need is infinite, and stops nothing."""
+    outputs, notes = dict(feed.outputs), []
+    for name, value in feed.outputs.items():
+        if name not in needed and isinstance(value, Expectation) and value.integrand.as_base_exp()[1] == 2:
+            try:
+                derive(replace(feed, outputs={name: value}))
+            except UndefinedError as error:
+                if "diverges" not in str(error):
+                    raise
+                outputs[name] = sp.oo
+                notes.append(f"{name} diverges, so it is given as inf. No other output depends on it.")
+    return replace(feed, outputs=outputs, preamble=(*feed.preamble, *map(Step, notes))), tuple(notes)
+
+
+def derived(model: Model, functions: Mapping[str, sp.Lambda], timeout: float) -> Derived:
+    with time_limit(timeout, f"Deriving {model.origin or model.name}"):
+        if models.is_edited(model):
+            # With an origin it is a user's model, for which no committed module or special check stands.
+            model = replace(model, origin=f"the edited {model.name}")
+        model = bind_functions(model, functions)
+        if not model.outputs and not model.origin:
+            raise InputError("A comparison has no value. To decide it, use resolvent verify.")
+        if not model.outputs:
+            raise InputError(
+                f'{model.origin}, [outputs]: there is nothing to compute. Add a line such as value = "...".'
+            )
+        notes: tuple[str, ...] = ()
+        if model.feed:
+            feed, notes = _with_infinities(model.feed, {parameter.name for parameter in model.parameters})
+            model = replace(model, feed=feed)
+        derivations = tuple(derive(part) for part in (model.feed, model) if part)
+        return Derived(model, derivations, tuple(map(lower, derivations)), notes)

@@ -1,0 +1,75 @@
+"""An entry of [claims] to a Claim."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import sympy as sp
+
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language.claims import Claim, Comparison, Link
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.written import Tree
+from resolvent.reading import matrices, syntax
+from resolvent.reading.declarations import WrittenClaim
+from resolvent.reading.domains import holds
+from resolvent.reading.expressions import Scope, conditions, equation
+from resolvent.reading.names import located
+from resolvent.reading.resolving import Resolver
+
+
+def _link(place: syntax.Place, lhs: sp.Basic, operator: str, rhs: sp.Basic) -> Link:
+    found = [side for side in (lhs, rhs) if isinstance(side, m.Matrix)]
+    if all(side.shape == (1, 1) for side in found):
+        lhs, rhs = (m.Trace(side) if isinstance(side, m.Matrix) else side for side in (lhs, rhs))
+        if operator not in ("=", "!=") and False in (lhs.is_extended_real, rhs.is_extended_real):
+            raise place.error("an inequality between complex numbers", "Compare re, im or abs.")
+        return Link(lhs, operator, rhs)
+    if operator != "=":
+        raise place.error(f"matrices are compared with {operator}", "Use =, or compare their traces.")
+    if len(found) == 1 and 0 not in (lhs, rhs):
+        raise place.error("a matrix is compared with a scalar", "Multiply the scalar by I.")
+    try:
+        lhs, rhs = m.same_shape(
+            [side if isinstance(side, m.Matrix) else m.Zero(*found[0].shape) for side in (lhs, rhs)],
+            "compare",
+        )
+    except InputError as error:
+        raise place.error(f"{error},") from None
+    return Link(lhs, operator, rhs)
+
+
+def _links(tree: syntax.Node, scope: Scope) -> tuple[Link, ...]:
+    if not isinstance(tree, syntax.Comparison):
+        raise InputError("a claim needs a comparison: =, !=, <, <=, > or >=.")
+    sides = [
+        matrices.value(side, replace(scope, admits_infinity=syntax.is_infinity(side)))
+        for side in tree.operands
+    ]
+    return tuple(
+        _link(tree.operands[i + 1].place, sides[i], op, sides[i + 1]) for i, op in enumerate(tree.operators)
+    )
+
+
+def _given(tree: syntax.Node, scope: Scope) -> tuple[sp.Rel, ...]:
+    if isinstance(tree, syntax.Comparison) and tree.operators == ("=",):
+        found: tuple[sp.Rel, ...] = (sp.Eq(*equation(tree, scope), evaluate=False),)
+    else:
+        found = conditions(tree, scope)
+    for link in found:
+        if link.rel_op != "==" and holds(link.lhs, link.rel_op, link.rhs) is False:
+            raise InputError(f"{link} never holds, so the claim would be empty.")
+    return found
+
+
+def read_claim(name: str, written: WrittenClaim, resolved: Resolver) -> Claim:
+    given = []
+    with located(written.place):
+        links = _links(written.tree, resolved.scope)
+        for tree in written.given:
+            with located("given"):
+                relations = _given(tree, resolved.scope)
+            for relation, pair in zip(relations, pairwise(map(resolved, tree.children)), strict=True):
+                given.append(Tree("relation", relation.rel_op, pair, relation))
+    sides = pairwise(map(resolved, written.tree.children))
+    comparisons = tuple(Comparison(link, pair, tuple(given)) for link, pair in zip(links, sides, strict=True))
+    return Claim(name, comparisons, written.typed, written.expect, written.note)

@@ -1,0 +1,197 @@
+"""The layout of a derivation file: its sections, keys and types, with each expression parsed but not read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from resolvent.derive.language.claims import Expected
+from resolvent.derive.language.errors import InputError
+from resolvent.reading import limits, syntax
+from resolvent.reading.domains import WrittenDomain, parse_domain
+from resolvent.reading.latex import declaring
+from resolvent.reading.names import checked_name, located, shown, suggestion
+from resolvent.reading.objects import kind_of, tree_of
+
+SECTIONS = ("parameters", "unknowns", "system", "sizes", "matrices", "definitions", "outputs", "claims")
+_EXPECTED: dict[str, Expected] = {
+    "holds": "holds",
+    "confirmed": "holds",
+    "proved": "proved",
+    "refuted": "refuted",
+}
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A parameter with its default, or an unknown with its start."""
+
+    place: str
+    domain: WrittenDomain
+    value: syntax.Node | None = None
+    given: tuple[syntax.Node, ...] = ()
+
+
+@dataclass(frozen=True)
+class Function:
+    place: str
+    default: object
+
+
+@dataclass(frozen=True)
+class Formula:
+    place: str
+    tree: syntax.Node
+
+
+@dataclass(frozen=True)
+class WrittenClaim(Formula):
+    given: tuple[syntax.Node, ...]
+    expect: Expected
+    note: str
+    typed: str
+
+
+@dataclass
+class Declarations:
+    """Keyed by canonical name, in the order of the file."""
+
+    title: str = ""
+    parameters: dict[str, Variable] = field(default_factory=dict)
+    functions: dict[str, Function] = field(default_factory=dict)
+    unknowns: dict[str, Variable] = field(default_factory=dict)
+    sizes: dict[str, Formula] = field(default_factory=dict)
+    # Those of [matrices] too.
+    definitions: dict[str, Formula] = field(default_factory=dict)
+    outputs: dict[str, Formula] = field(default_factory=dict)
+    potential: Formula | None = None
+    equations: list[Formula] = field(default_factory=list)
+    # A claim's name is a label, so it stays as written.
+    claims: dict[str, WrittenClaim] = field(default_factory=dict)
+
+
+def _check_keys(table: Mapping[str, Any], allowed: Sequence[str]) -> None:
+    for key in table:
+        if key not in allowed:
+            advice = suggestion(str(key), allowed, f"The keys here are {', '.join(allowed)}.")
+            raise InputError(f"unknown key {shown(key)}. {advice}")
+
+
+def _listed(value: object) -> Sequence[object]:
+    return value if type(value) in (list, tuple) and isinstance(value, Sequence) else [value]
+
+
+def _is_function(entry: object) -> bool:
+    domain = entry.get("domain") if isinstance(entry, Mapping) else entry
+    return isinstance(domain, str) and domain.strip().lower() == "function"
+
+
+def _variable(place: str, entry: object, keys: Sequence[str]) -> Variable:
+    """`keys` are those of the long form; the second holds the default or the start."""
+    if _is_function(entry):
+        raise InputError("only a parameter can be a function.")
+    if not isinstance(entry, Mapping):
+        if kind_of(entry) == "a number":
+            raise InputError(
+                f'expected a domain, not a number. Write {{ domain = "real", {keys[1]} = {entry} }}.'
+            )
+        return Variable(place, parse_domain(entry))
+    _check_keys(entry, keys)
+    with located(keys[1]):
+        value = tree_of(entry[keys[1]]) if keys[1] in entry else None
+    with located("given"):
+        given = tuple(map(tree_of, _listed(entry.get("given", []))))
+    return Variable(place, parse_domain(entry.get("domain", "real")), value, given)
+
+
+def _formula(place: str, source: object) -> Formula:
+    with located(place):
+        return Formula(place, tree_of(source))
+
+
+def _claim(place: str, entry: object) -> WrittenClaim:
+    table = entry if isinstance(entry, Mapping) else {"claim": entry}
+    if table and "claim" not in table and all(str(key)[:1].isdigit() for key in table):
+        raise InputError('a name with a dot needs quotes, as in "lemma-5.3" = "a = b".')
+    _check_keys(table, ("claim", "given", "expect", "note"))
+    if "claim" not in table:
+        raise InputError('the claim itself is missing. Add claim = "a = b".')
+    expect, note = table.get("expect", "holds"), table.get("note", "")
+    if not isinstance(expect, str) or expect not in _EXPECTED:
+        raise InputError(f"expect: write holds, proved or refuted, not {shown(expect)}.")
+    if not isinstance(note, str):
+        raise InputError(f"note: expected text in quotes, not {kind_of(note)}.")
+    with located("given"):
+        given = tuple(map(tree_of, _listed(table.get("given", []))))
+    source = table["claim"]
+    typed = source.strip() if isinstance(source, str) else ""
+    return WrittenClaim(place, tree_of(source), given, _EXPECTED[expect], note, typed)
+
+
+def _check_sections(document: Mapping[str, Any]) -> None:
+    for section, table in document.items():
+        if section == "title":
+            if not isinstance(table, str):
+                raise InputError(f"title: expected text in quotes, not {kind_of(table)}.")
+        elif section not in SECTIONS:
+            otherwise = f"A file has a title and the sections {', '.join(SECTIONS)}."
+            if section in ("potential", "equations"):
+                raise InputError(f"{section}: this key belongs under [system].")
+            advice = suggestion(str(section), ["title", *SECTIONS], otherwise)
+            if isinstance(table, Mapping):
+                raise InputError(f"[{shown(section)}]: unknown section. {advice}")
+            raise InputError(f"{shown(section)}: unknown key outside any section. {advice}")
+        elif not isinstance(table, Mapping):
+            raise InputError(f'[{section}]: expected a section of name = "..." lines, not {kind_of(table)}.')
+        elif len(table) > limits.NAMES:
+            raise InputError(f"[{section}]: more than {limits.NAMES:,} names.")
+
+
+def declarations(document: Mapping[str, Any]) -> Declarations:
+    _check_sections(document)
+    sections = ("parameters", "unknowns", "sizes", "matrices", "definitions", "outputs")
+    names = [str(key) for section in sections for key in document.get(section, {})]
+    functions = [str(key) for key, entry in document.get("parameters", {}).items() if _is_function(entry)]
+    with declaring(names, functions):
+        return _declarations(document)
+
+
+def _declarations(document: Mapping[str, Any]) -> Declarations:
+    found = Declarations(title=document.get("title", ""))
+    places: dict[str, str] = {}
+    for section in ("parameters", "unknowns", "sizes", "matrices", "definitions", "outputs"):
+        for key, entry in document.get(section, {}).items():
+            place = f"[{section}] {shown(key)}"
+            with located(place):
+                name = checked_name(key)
+                # An output may repeat the very name of what it reports.
+                repeats = section == "outputs" and places.get(name, "").endswith(f"] {key}")
+                if name in places and not repeats:
+                    same = "" if places[name].endswith(f"] {key}") else ", which is the same name in Python"
+                    raise InputError(f"already declared as {places[name]}{same}. Rename one of them.")
+                places[name] = place
+                if section == "parameters" and _is_function(entry):
+                    long_form = entry if isinstance(entry, Mapping) else {}
+                    _check_keys(long_form, ("domain", "default"))
+                    found.functions[name] = Function(place, long_form.get("default"))
+                elif section == "parameters":
+                    found.parameters[name] = _variable(place, entry, ("domain", "default", "given"))
+                elif section == "unknowns":
+                    found.unknowns[name] = _variable(place, entry, ("domain", "start"))
+                else:
+                    formulas = {"outputs": found.outputs, "sizes": found.sizes}.get(
+                        section, found.definitions
+                    )
+                    formulas[name] = Formula(place, tree_of(entry))
+    system = document.get("system", {})
+    with located("[system]"):
+        _check_keys(system, ("potential", "equations"))
+        if len(system) > 1:
+            raise InputError("has both a potential and equations. Keep one of them.")
+    if "potential" in system:
+        found.potential = _formula("[system] potential", system["potential"])
+    for number, source in enumerate(_listed(system.get("equations", [])), start=1):
+        found.equations.append(_formula(f"[system] equations, number {number}", source))
+    for key, entry in document.get("claims", {}).items():
+        with located(place := f"[claims] {shown(key)}"):
+            found.claims[str(key)] = _claim(place, entry)
+    return found

@@ -1,0 +1,143 @@
+"""The keywords of E(...): law=, cov= and mean=."""
+
+from collections.abc import Callable
+from itertools import combinations
+
+import sympy as sp
+
+from resolvent.derive.calculus.expectations.forms import factored
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.laws import Discrete, Law, MarchenkoPastur, Semicircle, Uniform
+from resolvent.derive.language.normal import Normal
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.validity import open_conditions
+from resolvent.reading import syntax
+from resolvent.reading.names import suggestion
+
+Reader = Callable[[syntax.Node], sp.Expr]
+
+# Every principal minor of a covariance is examined, and there are 2ⁿ of them.
+MAX_CORRELATED = 8
+ARGUMENTS = {
+    "normal": ("mean", "variance"),
+    "marchenko_pastur": ("ratio",),
+    "semicircle": ("variance",),
+    "uniform": ("low", "high"),
+    "discrete": ("values", "weights"),
+}
+_ALIASES = {"gaussian": "normal", "wigner": "semicircle", "mp": "marchenko_pastur"}
+
+
+def read_law(keywords: tuple[tuple[str, syntax.Node], ...], count: int, read: Reader) -> Law | None:
+    """The law of `count` variables, or None for independent standard normals."""
+    if not keywords:
+        return None
+    given = _by_name("E", keywords, ("law", "cov", "mean"))
+    place = keywords[0][1].place
+    if "law" not in given:
+        law: Law = _vector_normal(given, count, read)
+    elif len(given) > 1:
+        raise place.error("E is given law= as well as cov= or mean=", "Give one or the other.")
+    else:
+        law = _named(given["law"], count, read)
+    try:
+        open_conditions(law)
+    except InputError as error:
+        raise place.error(f"{error},") from None
+    return law
+
+
+def _by_name(
+    owner: str, pairs: tuple[tuple[str, syntax.Node], ...], known: tuple[str, ...]
+) -> dict[str, syntax.Node]:
+    given: dict[str, syntax.Node] = {}
+    for name, value in pairs:
+        if name not in known:
+            takes = ", ".join(f"{keyword}=" for keyword in known)
+            raise value.place.error(f"{owner} takes {takes}, but is given {name}=", suggestion(name, known))
+        if name in given:
+            raise value.place.error(f"{owner} is given {name} twice")
+        given[name] = value
+    return given
+
+
+def _entries(tree: syntax.Node, count: int, what: str, usage: str) -> tuple[syntax.Node, ...]:
+    """The entries of a list. A list of one may be written without brackets."""
+    entries = tree.operands if isinstance(tree, syntax.List) else (tree,)
+    if len(entries) != count:
+        raise tree.place.error(f"{what}: expected {count}, but found {len(entries)}", usage)
+    return entries
+
+
+def _vector_normal(given: dict[str, syntax.Node], count: int, read: Reader) -> Normal:
+    mean, rows = [sp.S.Zero] * count, sp.eye(count).tolist()
+    if count > MAX_CORRELATED:
+        raise next(iter(given.values())).place.error(f"more than {MAX_CORRELATED} correlated variables")
+    if "mean" in given:
+        usage = "Write mean=[a, b] for two variables."
+        mean = [*map(read, _entries(given["mean"], count, "mean needs one entry for each variable", usage))]
+    if "cov" in given:
+        usage = "Write cov=[[a, c], [c, b]] for two variables."
+        rows = [
+            [*map(read, _entries(row, count, "a row of cov needs one entry for each variable", usage))]
+            for row in _entries(given["cov"], count, "cov needs one row for each variable", usage)
+        ]
+        for j, i in combinations(range(count), 2):
+            if factored(rows[i][j] - rows[j][i]) != 0:
+                raise given["cov"].place.error(
+                    f"the covariance is not symmetric: {text(rows[j][i])} faces {text(rows[i][j])}", usage
+                )
+            rows[i][j] = rows[j][i]
+    return Normal(mean, rows)
+
+
+def _named(tree: syntax.Node, count: int, read: Reader) -> Law:
+    laws = ", ".join(f"{name}({', '.join(arguments)})" for name, arguments in ARGUMENTS.items())
+    if not isinstance(tree, syntax.Call | syntax.Name):
+        raise tree.place.error("unknown law", f"The laws are {laws}.")
+    name = tree.name
+    if name not in ARGUMENTS:
+        advice = suggestion(_ALIASES.get(name.lower(), name), ARGUMENTS)
+        raise tree.place.error(f"unknown law {name!r}", f"{advice} The laws are {laws}.".strip())
+    order = ARGUMENTS[name]
+    usage = f"Write {name}({', '.join(order)})."
+    if not isinstance(tree, syntax.Call):
+        raise tree.place.error(f"the law {name} has no brackets", usage)
+    if len(tree.operands) > len(order):
+        raise tree.place.error(
+            f"{name} takes {'one argument' if len(order) == 1 else 'two arguments'}", usage
+        )
+    pairs = (*zip(order, tree.operands, strict=False), *tree.keywords)
+    given = _by_name(name, pairs, (*order, "radius") if name == "semicircle" else order)
+    if name == "normal" and given:
+        return _vector_normal({"mean" if k == "mean" else "cov": v for k, v in given.items()}, count, read)
+    if name == "normal":
+        return Normal([sp.S.Zero] * count, sp.eye(count).tolist())
+    if count > 1:
+        raise tree.place.error("this law takes one variable", "Nest one E inside another.")
+    if name == "discrete":
+        return _discrete(tree, given, read)
+    values = {key: read(value) for key, value in given.items()}
+    if name == "semicircle":
+        if len(values) > 1:
+            raise tree.place.error("semicircle is given both a variance and a radius", "Give one of them.")
+        if "radius" in values and values["radius"].is_negative:
+            raise tree.place.error("the radius of semicircle is negative")
+        return Semicircle(values["radius"] ** 2 / 4) if "radius" in values else Semicircle(*values.values())
+    if name == "uniform" and not values:
+        return Uniform()
+    if missing := [key for key in order if key not in values]:
+        raise tree.place.error(f"{name} needs its {missing[0]}", usage)
+    return Uniform(values["low"], values["high"]) if name == "uniform" else MarchenkoPastur(values["ratio"])
+
+
+def _discrete(tree: syntax.Node, given: dict[str, syntax.Node], read: Reader) -> Discrete:
+    usage = "Write discrete([-1, 1]) for equal weights, or discrete([0, 1], [1 - p, p])."
+    listed = given.get("values")
+    if not isinstance(listed, syntax.List) or not listed.operands:
+        raise tree.place.error("discrete needs a list of values", usage)
+    values = [*map(read, listed.operands)]
+    if "weights" not in given:
+        return Discrete(values, [sp.Rational(1, len(values))] * len(values))
+    weights = _entries(given["weights"], len(values), "discrete needs one weight for each value", usage)
+    return Discrete(values, [*map(read, weights)])

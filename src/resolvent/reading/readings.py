@@ -1,0 +1,71 @@
+"""Refusals of text that has two readings. Each message gives both, and how to write each."""
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
+
+import sympy as sp
+
+from resolvent.derive.calculus.conditions import with_partials
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.matrices import Size
+from resolvent.derive.language.operators import Total
+from resolvent.derive.language.printing import text
+from resolvent.reading import syntax
+from resolvent.reading.chains import upstream
+
+if TYPE_CHECKING:
+    from resolvent.reading.expressions import Scope
+
+
+def refuse_finite_size(written: sp.Expr) -> None:
+    """A size in other sizes must grow as they do, which n - 1 and n^2 do not."""
+    if not written.has(Size):
+        return
+    scale = sp.Dummy(positive=True)
+    grown = written.xreplace({size: scale * size for size in written.atoms(Size)})
+    if sp.simplify(grown - scale * written) != 0:
+        raise InputError(
+            f"{text(written)} has two readings: as a count, or as a formula in the sizes' proportions. "
+            "Sizes are proportions that grow together. For a count, keep only the term that grows like a "
+            "size, as in n for n - 1. For a proportion, write it in the parameters, as a size of its own."
+        )
+
+
+def refuse_idle_derivative(
+    stated: sp.Basic,
+    unknowns: set[sp.Symbol],
+    declared: Collection[sp.Symbol],
+    proportions: Mapping[sp.Symbol, sp.Expr],
+) -> None:
+    """For an equation or a potential."""
+    for node in sp.ordered(stated.atoms(Total)):
+        body, variable = node.args
+        if variable not in declared or not body.free_symbols & unknowns - {variable}:
+            continue
+        if not body.xreplace(proportions).has(variable) if body.has(Size) else with_partials(node) == 0:
+            raise InputError(
+                f"{text(node)} has two readings. In [system] a diff holds the unknowns fixed, which makes "
+                "it 0: for that, leave it out. For the derivative along the solution, use diff in [outputs] "
+                "or [claims], or give the slope a name in [unknowns] and an equation of its own."
+            )
+
+
+def refuse_hidden_variable(body: syntax.Node, variables: list[str], scope: "Scope") -> None:
+    """A mean over a name that is also declared may be meant to reach what is declared."""
+    used = dict.fromkeys(syntax.free_names(body))
+    for variable in filter(scope.names.__contains__, variables):
+        holders = [x for x in used if x not in variables and variable in upstream([x], scope.uses)]
+        if variable in scope.matrices and (holders or variable in used):
+            raise body.place.error(
+                f"the mean over {variable} has two readings, over the matrix {variable} or over one standard "
+                "normal number of that name,",
+                "For the first, write a normalised trace, with entrywise for a function of the entries. "
+                "For the second, give the variable a name of its own.",
+            )
+        for name in holders:
+            raise body.place.error(
+                f"{name} holds the declared {variable}, so its mean over {variable} has two readings: "
+                f"{name} is averaged, or {name} is a constant,",
+                f"For the first, write {name} out inside E(...), which takes a closed form. For the second, "
+                "give the variable of E a name of its own.",
+            )

@@ -1,0 +1,60 @@
+"""A sweep as text, CSV or JSON. Numbers arrive as decimal strings, and keep every digit."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import SupportsComplex, SupportsFloat
+
+from resolvent.derive.language.errors import InputError
+from resolvent.reports.targets import Target
+
+Columns = Mapping[str, Sequence[str]]
+
+
+def float_text(value: SupportsFloat | SupportsComplex) -> str:
+    """The shortest text that reads back as the same float; a+bj for a complex number."""
+    if not isinstance(value, complex):
+        return repr(complex(value).real)
+    imaginary = repr(float(value.imag))
+    return f"{float(value.real)!r}{'' if imaginary.startswith('-') else '+'}{imaginary}j"
+
+
+def _rows(parameters: Columns, outputs: Columns) -> list[Sequence[str]]:
+    columns = {**parameters, **outputs}
+    return [list(columns), *zip(*columns.values(), strict=True)]
+
+
+def text_table(parameters: Columns, outputs: Columns) -> str:
+    """A header and one line a point, in aligned columns."""
+    rows = _rows(parameters, outputs)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def table_target(name: str | Path, force: bool = False) -> Target:
+    if Path(name).suffix.lower() not in (".csv", ".json"):
+        raise InputError(f"cannot tell the format of the table {name}. End its name in .csv or .json.")
+    return Target(Path(name), force)
+
+
+def _inert(cell: str) -> str:
+    """Text that a spreadsheet would run as a formula gains an apostrophe."""
+    if not cell.startswith(tuple("=+-@\t\r")):
+        return cell
+    try:
+        complex(cell)
+    except ValueError:
+        return f"'{cell}"
+    return cell
+
+
+def table_file(target: Target, parameters: Columns, outputs: Columns) -> dict[Target, bytes]:
+    """CSV or JSON, by the suffix."""
+    if target.path.suffix.lower() == ".json":
+        table = {"generator": "resolvent", "parameters": dict(parameters), "outputs": dict(outputs)}
+        return {target: f"{json.dumps(table, indent=2, ensure_ascii=False)}\n".encode()}
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows(map(_inert, row) for row in _rows(parameters, outputs))
+    return {target: buffer.getvalue().encode()}
