@@ -97,7 +97,7 @@ def hints(
     search = Search(closed, seed, [pin], scale)
     search.read(base)
     search.sweep(search.scanned(base, pin), 1)
-    if (finding := search.hunt(ALLOWANCE * scale)).verdict == "refuted":
+    if (finding := search.thorough(ALLOWANCE * scale)).verdict == "refuted":
         return [dict(finding.checkpoints[0].point)], ""
     if (far := failure_at_an_end(closed, base, pin, scale)) and (end := far.checkpoints[0].end):
         return [], f"It seems to fail as {end.name} tends to {text(end.point)}."

@@ -63,7 +63,7 @@ def _doubt(survey: Survey, is_pinned: bool, is_final: bool) -> str:
         which = "agrees with the pinned values and meets" if is_pinned else "meets"
         return f"No point was found that {which} the claim's conditions."
     for tie in survey.having("tied"):
-        reach = 10 if survey.landmarks.at_end(tie.point) else 4
+        reach = 10 if survey.candidates.at_end(tie.point) else 4
         if all(v == 0 or v.is_infinite or 0.1 <= abs(v) <= reach for v in tie.point.values()):
             where = f" at {describe(tie.point)}" if tie.point else ""
             return f"The sides agree to {tie.digits} digits{where}, and may be equal."

@@ -1,4 +1,4 @@
-"""Closer looks between the points already read: across thresholds, and down the valleys of a gap."""
+"""Further points between those already tried: on thresholds, and where the gap between the sides is least."""
 
 import math
 from collections import defaultdict
@@ -20,7 +20,7 @@ Probe = Callable[[Point], Reading | None]
 EDGE_STEPS = 80
 
 
-class Valley(NamedTuple):
+class Bracket(NamedTuple):
     """Three readings along one parameter, the middle one with the least gap."""
 
     name: str
@@ -71,7 +71,7 @@ def toward_the_edge(inside: Reading, outside: Point, probe: Probe) -> Iterator[R
             return
 
 
-def valleys(held: Sequence[Reading], names: Sequence[str]) -> list[Valley]:
+def local_minima(held: Sequence[Reading], names: Sequence[str]) -> list[Bracket]:
     """Local minima of the gap along each parameter, the deepest first."""
     found = []
     for name in names:
@@ -89,13 +89,13 @@ def valleys(held: Sequence[Reading], names: Sequence[str]) -> list[Valley]:
             for i in range(1, len(line) - 1):
                 if gaps[i - 1] > gaps[i] <= gaps[i + 1]:
                     depth = gaps[i] / min(max(gaps[max(0, i - 6) : i]), max(gaps[i + 1 : i + 7]))
-                    found.append((depth, Valley(name, *line[i - 1 : i + 2])))
-    return [valley for depth, valley in sorted(found, key=lambda pair: pair[0]) if depth < 0.5]
+                    found.append((depth, Bracket(name, *line[i - 1 : i + 2])))
+    return [bracket for depth, bracket in sorted(found, key=lambda pair: pair[0]) if depth < 0.5]
 
 
-def floor_of(valley: Valley, probe: Probe) -> tuple[Reading, bool]:
-    """By golden section: the least gap or a failure, and whether the gap levelled out away from 0."""
-    name, left, bottom, right = valley
+def golden_section(bracket: Bracket, probe: Probe) -> tuple[Reading, bool]:
+    """The reading with the least gap, or one that fails; and whether the gap levelled out away from 0."""
+    name, left, bottom, right = bracket
     for _ in range(130):
         if max(abs(left.gap), abs(right.gap)) < 1.01 * abs(bottom.gap):
             return bottom, True
@@ -113,7 +113,7 @@ def floor_of(valley: Valley, probe: Probe) -> tuple[Reading, bool]:
     return bottom, False
 
 
-def rim(reading: Reading, name: str, probe: Probe) -> list[Reading]:
+def neighbours(reading: Reading, name: str, probe: Probe) -> list[Reading]:
     """The readings that hold, one per cent away along a parameter."""
     x = reading.point[name]
     step = _short(abs(x), 2) / 100 if 1e-20 < abs(x) < sp.oo else sp.Rational(int(bool(abs(x) <= 1e-25)), 100)
@@ -121,7 +121,7 @@ def rim(reading: Reading, name: str, probe: Probe) -> list[Reading]:
     return [r for r in near if r and r.status == "holds"]
 
 
-def exact_floors(gap: sp.Expr, symbol: sp.Symbol, near: sp.Expr) -> list[sp.Expr]:
+def exact_minimisers(gap: sp.Expr, symbol: sp.Symbol, near: sp.Expr) -> list[sp.Expr]:
     """Short decimals near a minimum, and stationary points of the gap there that a user can type."""
     found = [sp.Rational(round(near * 10**12), 10**12), _short(near, 12)]
     if gap.free_symbols == {symbol} and not gap.has(*PERIODIC) and sp.count_ops(gap) < 40:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from resolvent.derive.language import records, work
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Parameter, Point
-from resolvent.derive.proofs.special_points import Landmarks, decimal
+from resolvent.derive.proofs.special_points import Candidates, decimal
 
 # Points along one parameter, without and with a sine in the formula.
 POINTS, WAVE_POINTS = 20_000, 400_000
@@ -41,19 +41,19 @@ def _slack(sides: sp.Tuple, x: sp.Symbol, grid: NDArray[np.floating]) -> NDArray
         return np.asarray(np.broadcast_to(np.real((rhs - lhs) / (abs(lhs) + abs(rhs) + 1e-3)), grid.shape))
 
 
-def scan(landmarks: Landmarks, parameter: Parameter, base: Point, is_equality: bool) -> Scan:
+def scan(candidates: Candidates, parameter: Parameter, base: Point, is_equality: bool) -> Scan:
     x, domain = parameter.symbol, parameter.domain
-    others = {p.symbol: base[p.name] for p in landmarks.parameters if p is not parameter}
-    if not landmarks.is_explicit(landmarks.compared) or not landmarks.compared.has(x) or domain.is_complex:
+    others = {p.symbol: base[p.name] for p in candidates.parameters if p is not parameter}
+    if not candidates.is_explicit(candidates.compared) or not candidates.compared.has(x) or domain.is_complex:
         return Scan([])
-    has_waves = any(node.has(x) for node in landmarks.compared.atoms(*records.PERIODIC))
+    has_waves = any(node.has(x) for node in candidates.compared.atoms(*records.PERIODIC))
     hints: list[Point] = []
     is_tight = False
     for grid in _grids(parameter, WAVE_POINTS if has_waves else POINTS):
         try:
             low, high = (float(end.xreplace(others)) for end in (domain.low, domain.high))
             grid = grid[(low <= grid) & (grid <= high)]
-            slack = _slack(unfold(landmarks.compared, primitives=True).xreplace(others), x, grid)
+            slack = _slack(unfold(candidates.compared, primitives=True).xreplace(others), x, grid)
         except (TypeError, ValueError, NameError, KeyError, ArithmeticError, NotImplementedError):
             return Scan([])  # NumPy lacks a function or a range that the formula needs.
         slack = np.nan_to_num(-abs(slack) if is_equality else slack, nan=1)

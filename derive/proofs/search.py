@@ -21,11 +21,11 @@ from resolvent.derive.proofs.conclusions import LEAST_POINTS, refutation, summar
 from resolvent.derive.proofs.finding import Finding
 from resolvent.derive.proofs.local_search import (
     across_thresholds,
-    exact_floors,
-    floor_of,
-    rim,
+    exact_minimisers,
+    golden_section,
+    local_minima,
+    neighbours,
     toward_the_edge,
-    valleys,
 )
 from resolvent.derive.proofs.question import Question
 from resolvent.derive.proofs.readings import Reading
@@ -38,7 +38,7 @@ _CUT_SHORT = Finding("undecided", "The work ran out before the whole domain was 
 
 
 class Search(Survey):
-    """Each of `look`, `tour` and `hunt` goes on from the points before, for at most `allowance` of work."""
+    """Three searches. Each adds to the points already tried, and does at most `allowance` of work."""
 
     def __init__(self, question: Question, seed: int, pinned: Sequence[Point], scale: int = 1) -> None:
         super().__init__(question, seed, scale)
@@ -48,16 +48,17 @@ class Search(Survey):
         self.slow = 5 if self.is_costly else 1
         self.doubt = ""
 
-    def look(self, allowance: float) -> Finding:
+    def spot_check(self, allowance: float) -> Finding:
         """A few moderate points."""
-        return self._run(allowance, lambda pin: self.sweep(self.landmarks.drawn(32, pin, 1, 2), 6, 2), False)
+        return self._run(allowance, lambda pin: self.sweep(self.candidates.drawn(32, pin, 1, 2), 6, 2), False)
 
-    def tour(self, allowance: float) -> Finding:
+    def check_edges(self, allowance: float) -> Finding:
         """Where a proof may not reach: the kinks, the closed ends, and each region of a limit's formulas."""
-        return self._run(allowance, self._tour, False)
+        return self._run(allowance, self._edges, False)
 
-    def hunt(self, allowance: float) -> Finding:
-        return self._run(allowance, self._hunt, True)
+    def thorough(self, allowance: float) -> Finding:
+        """Every kind of candidate point, then local searches from the tightest ones."""
+        return self._run(allowance, self._all, True)
 
     def _run(self, allowance: float, step: Callable[[Point], Finding | None], is_final: bool) -> Finding:
         self.deadline = work.done() + allowance
@@ -65,7 +66,7 @@ class Search(Survey):
             found = None
             if len(pin) < len(self.question.parameters):
                 found = step(pin)
-            elif self.landmarks.repaired(pin, pin) is not None:
+            elif self.candidates.repaired(pin, pin) is not None:
                 self.read(pin)
                 if is_final:
                     self.deepen(pin)
@@ -78,38 +79,39 @@ class Search(Survey):
     def bases(self, pin: Point) -> list[Point]:
         return [r.point for r in sorted(self.agreeing(pin), key=lambda r: r.status != "holds")]
 
-    def _tour(self, pin: Point) -> None:
-        marks = self.landmarks
+    def _edges(self, pin: Point) -> None:
+        candidates = self.candidates
         for base in self.bases(pin)[:1]:
-            self.sweep(marks.edges(base, pin), 0.3 * self.slow)
+            self.sweep(candidates.edges(base, pin), 0.3 * self.slow)
             if self.reader.has_approach:
-                self.sweep(marks.drawn(8, pin, 1, 2), 0.5)
-                self.sweep(marks.drawn(24, pin, 3, 2), 1)
+                self.sweep(candidates.drawn(8, pin, 1, 2), 0.5)
+                self.sweep(candidates.drawn(24, pin, 3, 2), 1)
 
-    def _hunt(self, pin: Point) -> Finding | None:
-        marks, scale, slow, operator = self.landmarks, self.scale, self.slow, self.question.operator
-        self.sweep(marks.drawn(32, pin, 1, 2), 6, LEAST_POINTS)
+    def _all(self, pin: Point) -> Finding | None:
+        candidates, scale, slow, operator = self.candidates, self.scale, self.slow, self.question.operator
+        self.sweep(candidates.drawn(32, pin, 1, 2), 6, LEAST_POINTS)
         bases = self.bases(pin)
         for base in bases[:1]:
-            self.sweep(marks.edges(base, pin), 0.3 * slow)
-            self.sweep(marks.extremes(base, pin, 6 if self.reader.has_quadrature else 18), 2 * slow)
-            self.sweep(self.births(pin), 0.6 * slow)
+            self.sweep(candidates.edges(base, pin), 0.3 * slow)
+            self.sweep(candidates.extremes(base, pin, 6 if self.reader.has_quadrature else 18), 2 * slow)
+            self.sweep(self.edge_of_roots(pin), 0.6 * slow)
             if self.left <= 0:
                 return _CUT_SHORT
-            self.sweep(marks.plain(base, pin), 0.4 * slow)
-            self.sweep(marks.integers(base, pin), 0.4 * slow)
-            self.sweep(marks.common_zeros(base, pin) if operator != "=" else (), 1)
+            self.sweep(candidates.plain(base, pin), 0.4 * slow)
+            self.sweep(candidates.integers(base, pin), 0.4 * slow)
+            self.sweep(candidates.common_zeros(base, pin) if operator != "=" else (), 1)
         if not self.is_costly:
             self.sweep((p for base in bases[:1] for p in self.scanned(base, pin)), 1)
             if self.left <= 0:
                 return _CUT_SHORT
-        self.sweep((p for base in bases[: 3 * scale] for p in marks.special(base, pin)), 0.7 * slow)
-        self.sweep(marks.drawn(40 * scale, pin, 3, 6), 0.3 * slow)
-        self.sweep(marks.drawn(60 * scale, pin, 12), 0.3 * slow)
+        self.sweep((p for base in bases[: 3 * scale] for p in candidates.special(base, pin)), 0.7 * slow)
+        self.sweep(candidates.drawn(40 * scale, pin, 3, 6), 0.3 * slow)
+        self.sweep(candidates.drawn(60 * scale, pin, 12), 0.3 * slow)
         if not self.is_costly:
-            self.sweep(marks.drawn(24 * scale, pin, 40), 0.15)
+            self.sweep(candidates.drawn(24 * scale, pin, 40), 0.15)
         self.sweep(
-            (p for base in bases[:1] for p in marks.far(base, {**self.solved_for(base), **pin})), 0.3 * slow
+            (p for base in bases[:1] for p in candidates.far(base, {**self.solved_for(base), **pin})),
+            0.3 * slow,
         )
         self.sweep(across_thresholds(self.agreeing(pin), self.probe), 1.5 * slow)
         if operator in ("<", "<="):
@@ -117,7 +119,7 @@ class Search(Survey):
         self.deepen(pin)
         if self.has_failed:
             return None
-        for point, gap in marks.on_jumps(bases[0], pin) if bases else ():
+        for point, gap in candidates.on_jumps(bases[0], pin) if bases else ():
             is_level = abs(gap) < 1e-9
             if not {"=": is_level, "!=": not is_level, "<": gap.real > 1e-9}.get(operator, gap.real > -1e-9):
                 return Finding("undecided", f"It seems to fail on the jump next to {describe(point)}.")
@@ -140,8 +142,8 @@ class Search(Survey):
             or not all(isinstance(s, Assignment) for s in moving_stages(kernel, p.symbol))
         }
 
-    def births(self, pin: Point) -> Iterator[Point]:
-        """The way to the edge of the region that has a root, for as long as the gap keeps closing."""
+    def edge_of_roots(self, pin: Point) -> Iterator[Point]:
+        """Points ever nearer the edge of the region that has a root, while the gap keeps closing."""
         real = [r for r in self.agreeing(pin) if all(v.is_Rational for v in r.point.values())]
         held, rootless = ([r for r in real if r.status == status] for status in ("holds", "undefined"))
         if not (self.reader.has_system and held and rootless) or self.question.operator == "=":
@@ -161,8 +163,8 @@ class Search(Survey):
 
     def scanned(self, base: Point, pin: Point) -> Iterator[Point]:
         for p in (p for p in self.question.parameters if p.name not in pin):
-            hints, is_tight = scan(self.landmarks, p, base, self.question.operator == "=")
-            yield from (point for point in hints if self.landmarks.repaired(point, point))
+            hints, is_tight = scan(self.candidates, p, base, self.question.operator == "=")
+            yield from (point for point in hints if self.candidates.repaired(point, point))
             if is_tight and self.question.operator != "=":
                 self.doubt = f"The gap between the sides keeps closing as {p.name} grows, and may close."
 
@@ -188,25 +190,29 @@ class Search(Survey):
         whole = [p.name for p in self.question.parameters if p.name not in pin and p.domain.kind == "integer"]
         for tie in sorted(ties, key=lambda r: max(map(abs, r.point.values()), default=0))[:4]:
             near = [self.probe({**tie.point, n: tie.point[n] + k}) for n in whole for k in (1, -1, 2, -2)]
-            near += [r for name in free for r in rim(tie, name, self.probe)]
+            near += [r for name in free for r in neighbours(tie, name, self.probe)]
             if any(r and r.status == "holds" and abs(r.slack) > 1e-20 for r in near):
                 return tie
-        for valley in valleys([r for r in readings if r.status == "holds"], list(free))[: 3 * self.scale]:
+        for bracket in local_minima([r for r in readings if r.status == "holds"], list(free))[
+            : 3 * self.scale
+        ]:
             if self.left < 0:
-                return valley.bottom if self.question.operator != "<=" else None
-            bottom, is_level = floor_of(valley, self.probe)
+                return bracket.bottom if self.question.operator != "<=" else None
+            bottom, is_level = golden_section(bracket, self.probe)
             if bottom.status == "fails":
                 return bottom
             if self.question.operator == "<=":
                 continue
-            # With more parameters, the floor along one of them can be the error in another.
-            around = [abs(r.gap) for r in rim(bottom, valley.name, self.probe)] if len(free) > 1 else []
+            # With more parameters, the least gap along one of them can be the error in another.
+            around = (
+                [abs(r.gap) for r in neighbours(bottom, bracket.name, self.probe)] if len(free) > 1 else []
+            )
             if is_level and not abs(bottom.gap) < 1e-8 * min(around, default=0):
                 continue
-            others = {symbol: bottom.point[name] for name, symbol in free.items() if name != valley.name}
-            gap = settle(self.landmarks.gap, others)
-            exact = exact_floors(gap, free[valley.name], bottom.point[valley.name])
-            for reading in [self.probe({**bottom.point, valley.name: x}) for x in exact]:
+            others = {symbol: bottom.point[name] for name, symbol in free.items() if name != bracket.name}
+            gap = settle(self.candidates.gap, others)
+            exact = exact_minimisers(gap, free[bracket.name], bottom.point[bracket.name])
+            for reading in [self.probe({**bottom.point, bracket.name: x}) for x in exact]:
                 if reading and reading.status == "fails":
                     return reading
                 if not reading or reading.status in ("outside", "undefined"):
@@ -236,7 +242,7 @@ class Search(Survey):
                             value = (
                                 sp.Integer(round(x) + sign) if p.domain.kind == "integer" else decimal(x, 12)
                             )
-                            if point := self.landmarks.repaired({**best.point, p.name: value}, pin):
+                            if point := self.candidates.repaired({**best.point, p.name: value}, pin):
                                 yield point
                                 trial = self.read(point)
                                 if trial.status == "holds" and getattr(trial, measure) < getattr(
@@ -251,7 +257,7 @@ class Search(Survey):
     def roundings(self, point: Point, pin: Point) -> Iterator[Point]:
         for digits in (1, 2, 3, 5):
             short = {name: v if name in pin else rounded(v, digits) for name, v in point.items()}
-            if found := self.landmarks.repaired(short, short):
+            if found := self.candidates.repaired(short, short):
                 yield found
 
     def simplified(self, witness: Reading, pin: Point) -> Reading:
@@ -263,7 +269,7 @@ class Search(Survey):
                 if candidate == value or work.done() > end:
                     break
                 point = {**witness.point, name: candidate}
-                if self.landmarks.repaired(point, point) and (trial := self.read(point)).status == "fails":
+                if self.candidates.repaired(point, point) and (trial := self.read(point)).status == "fails":
                     witness = trial
                     break
         return witness
@@ -302,7 +308,7 @@ class Search(Survey):
                 point = {name: (v + high.point[name]) / 2 for name, v in low.point.items()}
                 if self.left < 0:
                     return Finding("undecided", "The difference of the sides takes both signs.")
-                if not self.landmarks.repaired(point, point):
+                if not self.candidates.repaired(point, point):
                     break
                 if (middle := self.read(point)).status == "fails":
                     return refutation(self.question, middle)

@@ -79,8 +79,8 @@ def is_typeable(value: sp.Expr) -> bool:
     return is_plain and value.is_number and not value.has(sp.I, sp.CRootOf)
 
 
-class Landmarks:
-    """Draws points that agree with a pin and lie in the declared domain."""
+class Candidates:
+    """The points worth trying. Each lies in the declared domain and keeps the values that `pin` fixes."""
 
     def __init__(self, question: Question, seed: int) -> None:
         self.parameters, self.rng = question.parameters, random.Random(seed)
@@ -126,7 +126,7 @@ class Landmarks:
         return any(point[p.name] in p.domain.infinite_values for p in self.parameters)
 
     def sides(self, point: Point) -> list[int]:
-        """Of the kinks and of 0, and whether each parameter is at an end of its domain."""
+        """The sign of each kink's argument and of each parameter, and which parameters are at an end."""
         values = Values()
         with ctx.workprec(128):
             for p in self.parameters:

@@ -13,7 +13,7 @@ from resolvent.derive.language.time_limit import work_limit
 from resolvent.derive.proofs.finding import Checkpoint
 from resolvent.derive.proofs.question import Question
 from resolvent.derive.proofs.readings import Reader, Reading, is_moderate
-from resolvent.derive.proofs.special_points import Landmarks
+from resolvent.derive.proofs.special_points import Candidates
 
 # What drawing and keeping a point takes, besides its evaluation.
 POINT_WORK = 7e-4
@@ -28,7 +28,7 @@ class Survey:
 
     def __init__(self, question: Question, seed: int, scale: int = 1) -> None:
         self.question, self.scale, self.deadline = question, scale, math.inf
-        self.reader, self.landmarks = Reader(question), Landmarks(question, seed)
+        self.reader, self.candidates = Reader(question), Candidates(question, seed)
         self.is_costly = self.reader.has_quadrature or self.reader.has_system
         self.readings: dict[tuple[sp.Expr, ...], Reading] = {}
         self.has_failed = False
@@ -65,7 +65,7 @@ class Survey:
         return self.keep(reading)
 
     def probe(self, point: Point) -> Reading | None:
-        return self.read(point) if self.landmarks.repaired(point, point) else None
+        return self.read(point) if self.candidates.repaired(point, point) else None
 
     def having(self, *statuses: str) -> list[Reading]:
         return [reading for reading in self.readings.values() if reading.status in statuses]
@@ -88,8 +88,8 @@ class Survey:
         """The first to be on each kink, and on each side of it."""
         seen: set[object] = set()
         chosen: list[Reading] = []
-        for reading in (r for r in readings if is_moderate(r.point, 1e4) or self.landmarks.at_end(r.point)):
-            signs = {None, *enumerate((*self.landmarks.sides(reading.point), *reading.switches))}
+        for reading in (r for r in readings if is_moderate(r.point, 1e4) or self.candidates.at_end(r.point)):
+            signs = {None, *enumerate((*self.candidates.sides(reading.point), *reading.switches))}
             if len(chosen) < most and not signs <= seen:
                 seen |= signs
                 chosen.append(reading)

@@ -64,10 +64,10 @@ class _Limits(Trials):
         question = replace(question, stated=Link(sp.S.Zero, operator, need.formula))
         search = Search(question, self.effort.seed, self.effort.pinned)
         prove = (equalities if operator == "=" else inequalities).prove
-        found = search.hunt(0.15)
+        found = search.thorough(0.15)
         if found.verdict != "refuted" and self.effort.attempt(lambda: prove(question), 0.3, 6):
             return True
-        found = found if found.verdict == "refuted" else search.hunt(min(1, 0.1 * self.effort.left))
+        found = found if found.verdict == "refuted" else search.thorough(min(1, 0.1 * self.effort.left))
         return dict(found.checkpoints[0].point) if found.verdict == "refuted" else False
 
     def _within(self, seen: Seen, region: Sequence[Need]) -> Finding:
@@ -118,7 +118,7 @@ class _Limits(Trials):
                 point = {**seen.reading.point, name: value}
                 if value == seen.reading.point[name] or work.done() > min(end, self.effort.deadline - 2):
                     break
-                trial = self.read(point, seen.choice) if self.landmarks.repaired(point, point) else None
+                trial = self.read(point, seen.choice) if self.candidates.repaired(point, point) else None
                 if trial and trial.reading.status == "fails":
                     seen = trial
                     break
@@ -183,7 +183,7 @@ class _Limits(Trials):
         systems = (stage for kernel in self.inner for stage in kernel.stages if isinstance(stage, System))
         if all(s.approach or s.spectral or s.has_start or proof_of_uniqueness(s) for s in systems):
             return
-        marks, end = self.landmarks, work.done() + self.effort.scale
+        marks, end = self.candidates, work.done() + self.effort.scale
         bases = [{**seen.reading.point, **pin} for seen in self.having("holds")[:1]]
         ends = (p for base in bases for p in (*marks.edges(base, pin), *marks.extremes(base, pin, 9)))
         for point in itertools.chain(ends, marks.drawn(24, pin, 3, 2)):
@@ -203,7 +203,7 @@ class _Limits(Trials):
         values = [short(x) for x in seen.estimates] or [limit.value for limit in seen.limits]
         if operator == "!=" or held >= set(point) or any(value.is_infinite for value in values):
             return ""
-        self.sweep(self.landmarks.edges(point, {name: point[name] for name in held}), 1)
+        self.sweep(self.candidates.edges(point, {name: point[name] for name in held}), 1)
         sides = self.sides(values)
         if seen.estimates:
             sides, operator = loosened(sides["lhs"], sides["rhs"], operator, values), "<="
@@ -219,7 +219,7 @@ class _Limits(Trials):
 
     def decided(self) -> Finding:
         for pin in self.pins():
-            self.sweep(self.landmarks.drawn(24, pin, 1, 2), 6, 1)
+            self.sweep(self.candidates.drawn(24, pin, 1, 2), 6, 1)
         firsts = {seen.choice: seen for seen in reversed(self.having("holds"))}
         starts = [] if self.is_local or self.having("fails") else list(firsts.values())
         found = [finding for seen in starts for finding in self.regions(seen)]

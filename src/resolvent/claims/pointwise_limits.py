@@ -26,7 +26,7 @@ from resolvent.derive.language.validity import Condition
 from resolvent.derive.proofs.finding import Checkpoint
 from resolvent.derive.proofs.question import Question, pose
 from resolvent.derive.proofs.readings import LEAST_DIGITS, Reader, Reading, is_moderate
-from resolvent.derive.proofs.special_points import Landmarks
+from resolvent.derive.proofs.special_points import Candidates
 
 Choice = tuple[Approach, ...]
 # After this many points that cannot be settled, the search for a witness is given up.
@@ -92,7 +92,7 @@ class Trials:
         self._paths: dict[tuple[object, ...], Path] = {}
         self.rest = {n: value for n, value in kernel.outputs.items() if n not in more}
         self.reader = Reader(replace(whole, kernel=computing(whole.kernel, self.rest)))
-        self.landmarks = Landmarks(replace(whole, kernel=kernel), effort.seed)
+        self.candidates = Candidates(replace(whole, kernel=kernel), effort.seed)
         self.choices: list[Choice] = list(itertools.product(*marked.ways))
         outside = sp.Tuple(*formulas(self.reader.question.kernel)).free_symbols
         self.bound = {node.args[1].name for node in self.nodes if node.args[1] not in outside}
@@ -261,7 +261,7 @@ class Trials:
 
     def further(self, pin: Point) -> Iterator[Point]:
         """Thresholds, plain numbers and many magnitudes, in turn."""
-        marks, bases = self.landmarks, [seen.reading.point for seen in self.seen.values()]
+        marks, bases = self.candidates, [seen.reading.point for seen in self.seen.values()]
         bases = [base for base in bases if all(base[name] == value for name, value in pin.items())][:1]
         sources = [marks.drawn(24 * self.effort.scale, pin, 2, 2)]
         sources += [way(base, pin) for base in bases for way in (marks.edges, marks.plain)]

@@ -30,7 +30,7 @@ def needed(question: Question) -> tuple[str, ...]:
 
 def _proved(proof: Finding, search: Search, effort: Effort) -> Finding:
     """A proof is about formulas, which may not reach a kink, a closed end or every region."""
-    found = search.tour(0.3 * effort.left)
+    found = search.check_edges(0.3 * effort.left)
     return found if found.verdict == "refuted" else replace(proof, checkpoints=search.checkpoints(True))
 
 
@@ -46,7 +46,7 @@ def _at_an_end(search: Search, effort: Effort) -> Finding | None:
 
 def _closed_part(search: Search, effort: Effort) -> str:
     """Read any point that the part in closed form hints at, and return any doubt that it leaves."""
-    is_closed = not search.is_costly and search.landmarks.is_explicit(search.landmarks.compared)
+    is_closed = not search.is_costly and search.candidates.is_explicit(search.candidates.compared)
     for pin in () if is_closed else search.pins[:2]:
         for base in search.bases(pin)[:1]:
             job = partial(hints, search.question, base, pin, effort.seed, effort.scale)
@@ -63,7 +63,7 @@ def decide_question(question: Question, effort: Effort, known: Sequence[Point] =
     search = Search(question, effort.seed, effort.pinned, effort.scale)
     for point in known:
         search.read({p.name: point[p.name] for p in question.parameters})
-    look = search.look(0.2 * effort.left)
+    look = search.spot_check(0.2 * effort.left)
     if look.verdict == "refuted":
         return look
     # What a shortcut takes for granted is only ever checked point by point.
@@ -76,7 +76,7 @@ def decide_question(question: Question, effort: Effort, known: Sequence[Point] =
     far = _at_an_end(search, effort) if question.operator == "=" else far
     doubt = "" if far else _closed_part(search, effort)
     # A point is a better witness than a limit.
-    found = search.hunt(min(2, 0.5 * effort.left) if far else 0.8 * effort.left)
+    found = search.thorough(min(2, 0.5 * effort.left) if far else 0.8 * effort.left)
     if found.verdict == "refuted" or far or not search.having("holds"):
         return found if found.verdict == "refuted" else far or found
     if not proof and question.operator != "=" and is_provable:

@@ -10,7 +10,7 @@ from resolvent.evaluation.sources import load
 def searched(text):
     model = load(text, {name: "real" for name in "xy" if name in text.replace("exp", "").replace("max", "")})
     (claim,) = model.claims
-    return Search(pose(model, claim.links[0], claim.given), 0, ()).hunt(20)
+    return Search(pose(model, claim.links[0], claim.given), 0, ()).thorough(20)
 
 
 @pytest.mark.parametrize(

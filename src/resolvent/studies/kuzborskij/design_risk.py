@@ -161,7 +161,7 @@ def _horizon(problem: Modes, step: float) -> float:
 
 
 def best_steps(problem: Modes, step: float, noise_var: float) -> float:
-    """The number of steps with the least risk. Each valley of a fine logarithmic grid is searched."""
+    """The number of steps with the least risk. Each local minimum on a fine logarithmic grid is searched."""
 
     def risk(steps: float) -> float:
         return sum(problem.risk(step, steps, noise_var))
@@ -174,9 +174,9 @@ def best_steps(problem: Modes, step: float, noise_var: float) -> float:
     end = float(math.ceil(_horizon(problem, step)))
     counts = grid(0, end, 40 * math.ceil(math.log10(end) + 1))
     risks = np.array([risk(steps) for steps in counts])
-    valleys = [k for k in np.argsort(risks) if risks[k] <= risks[max(0, k - 2) : k + 3].min()]
+    minima = [k for k in np.argsort(risks) if risks[k] <= risks[max(0, k - 2) : k + 3].min()]
     found = []
-    for k in valleys[:5]:
+    for k in minima[:5]:
         near = counts
         for _ in range(12):
             near = grid(near[max(0, k - 2)], near[min(len(near) - 1, k + 2)], 30)
