@@ -50,10 +50,13 @@ def test_tracked_bound_covers_the_error(function, reference, points):
     with mp.workdps(200), np.errstate(all="ignore"):
         result = function(_Tracked(points) / 3 * 2.75)
         for x, value, error in zip(points, result.value, result.error, strict=True):
-            if np.isfinite(value):
-                assert (
-                    abs(value - reference(mp.mpmathify(x) / 3 * 2.75)) <= error < 1e-9 * max(abs(value), 1)
-                ), x
+            expected = reference(mp.mpmathify(x) / 3 * 2.75)
+            if points is REALS and mp.im(expected):
+                assert np.isnan(value), x
+            elif abs(expected) > np.finfo(float).max:
+                assert np.isinf(value), x
+            else:
+                assert abs(value - expected) <= error < 1e-9 * max(abs(value), 1), x
 
 
 @pytest.mark.parametrize(

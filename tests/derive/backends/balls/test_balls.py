@@ -50,12 +50,18 @@ def test_principal_branches(name):
 @settings(derandomize=True, max_examples=15, deadline=None, database=None)
 @given(st.floats(-8, 8), st.floats(-8, 8), st.floats(1e-6, 20), st.floats(-1, 1), st.floats(-1, 1))
 def test_wide_balls_enclose_their_points(name, real, imaginary, radius, u, v):
+    """A ball that holds a pole or a cut may have no finite image, so it is narrowed until it has one."""
     f = FUNCTIONS[name](x) * (x + 3) + x**2
-    point = acb(real + u * arb(radius), imaginary + v * arb(radius))
-    box = acb(arb(real, 1.001 * radius), arb(imaginary, 1.001 * radius))
-    for wide, narrow in [(box.real, point.real), (box, point)]:
-        enclosure = at(f, wide)
-        assert not enclosure.is_finite() or enclosure.overlaps(at(f, narrow))
+    # Off the round numbers, where the poles and cuts lie.
+    real, imaginary = real + 2**0.5 / 100, imaginary + 3**0.5 / 100
+    for part in [lambda z: z.real] + [lambda z: z] * (name not in REAL_ONLY):
+        for r in (radius / 4**k for k in range(20)):
+            enclosure = at(f, part(acb(arb(real, 1.001 * r), arb(imaginary, 1.001 * r))))
+            if enclosure.is_finite():
+                break
+        value = at(f, part(acb(real + u * arb(r), imaginary + v * arb(r))))
+        assert enclosure.is_finite() and value.is_finite()
+        assert enclosure.overlaps(value)
 
 
 @pytest.mark.parametrize("point", [-(10**4), -50, 50, 10**4])
