@@ -19,7 +19,7 @@ class Rank(NamedTuple):
 def fisher_rank(
     net: Architecture, rng: np.random.Generator, input_rank: int | None = None, excess: int = 4
 ) -> Rank:
-    """At weights from the prior, from the gradients at `excess` times as many inputs as there are weights.
+    """The rank at weights from the prior, from gradients at `excess` times as many inputs as weights.
 
     The gradients are decomposed as they stand, since their Gram matrix would square the gap.
     """

@@ -115,7 +115,7 @@ def extrapolate_warily(draws: Mapping[int, NDArray[np.inexact]]) -> Limit:
 
 
 def _clipped(rows: NDArray[np.inexact]) -> tuple[NDArray[np.inexact], Array]:
-    """With outliers pulled in to what would be five normal deviations; and the range of the middle 80%."""
+    """The rows with outliers pulled in to five normal deviations, and the range of the middle 80%."""
     if np.iscomplexobj(rows):
         (real, across), (imaginary, up) = _clipped(rows.real), _clipped(rows.imag)
         return real + 1j * imaginary, np.hypot(across, up)

@@ -17,7 +17,7 @@ PATH_DIGITS = 8
 
 
 def _inverse_jacobian(residuals: Residuals, x: Vector, at_x: Vector, scales: Vector) -> Any:
-    """By forward differences. Rows and columns are scaled first, so that units do not look singular."""
+    """The inverse Jacobian by forward differences, scaled first so that units do not look singular."""
     n, h = len(x), mp.ldexp(1, -mp.prec // 2)
     columns = [residuals([x[i] + h * scales[i] * (i == j) for i in range(n)]) for j in range(n)]
     rows = [[(column[i] - at_x[i]) / h for column in columns] for i in range(n)]

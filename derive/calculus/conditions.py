@@ -29,7 +29,7 @@ def with_partials(expression: sp.Expr) -> sp.Expr:
 
 
 def law_conditions(model: Model) -> tuple[Condition, ...]:
-    """Those that the domains do not imply. Raises InputError if one never holds."""
+    """The laws' conditions that the domains do not imply. Raises InputError if one never holds."""
     parameters = {parameter.symbol for parameter in model.parameters}
     found = []
     for stated in conditions_in(with_values(statement(model))):

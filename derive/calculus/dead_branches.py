@@ -41,5 +41,5 @@ def _gated(product: sp.Mul) -> sp.Expr:
 
 
 def switched_off(formula: sp.Expr) -> sp.Expr:
-    """With heaviside(u)·√u, and its like, written by cases."""
+    """The formula with heaviside(u)·√u, and its like, written by cases."""
     return formula.replace(lambda node: node.is_Mul, _gated) if formula.has(*records.KINKED) else formula

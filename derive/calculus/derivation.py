@@ -42,7 +42,7 @@ class Derivation:
     conditions: tuple[Condition, ...] = ()
 
     def written_out(self) -> "Derivation":
-        """For the user: with chains pasted into the equations and outputs, unless they would be long."""
+        """The derivation as the user sees it: chains are pasted in, unless they would be long."""
         sides = written_out([side for equation in self.equations for side in equation], self.stages)
         outputs = zip(self.outputs, written_out(list(self.outputs.values()), self.stages), strict=True)
         return replace(self, equations=tuple(map(Equation, sides[::2], sides[1::2])), outputs=dict(outputs))

@@ -39,7 +39,7 @@ class Links:
         self._origins: dict[sp.Symbol, tuple[str, tuple[str, ...]]] = {}
 
     def of(self, formula: sp.Expr) -> sp.Expr:
-        """With a symbol for each shared formula."""
+        """The formula with a symbol for each shared formula."""
         for node in reached(formula, self._symbols):
             value = carried_out(self._named(node.value), self._differentiate)
             self._symbols[node] = self._link(node.name, (), value, "Definitions that are computed in turn.")

@@ -51,7 +51,7 @@ def written_out(formulas: Sequence[sp.Basic], stages: Sequence[Stage]) -> list[s
     found: dict[sp.Basic, tuple[sp.Basic, int, int]] = {}
 
     def whole(node: sp.Basic) -> tuple[sp.Basic, int, int]:
-        """With its terms and its levels."""
+        """The node written out, with its number of terms and its depth."""
         if node in found:
             return found[node]
         parts, sizes, depths = zip(*map(whole, node.args), strict=True) if node.args else ((), (), ())

@@ -87,7 +87,7 @@ class Pencil:
         return next(space for space in self.spaces if block in space.blocks)
 
     def rewritten(self, rewrite: Callable[[sp.Expr], sp.Expr]) -> "Pencil":
-        """With each coefficient replaced by an equal one."""
+        """The pencil with each coefficient replaced by an equal one."""
 
         def atoms(space: Space) -> tuple[Atom, ...]:
             return tuple(Atom(rewrite(a.weight), a.order, a.constant.applyfunc(rewrite)) for a in space.atoms)

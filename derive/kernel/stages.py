@@ -205,7 +205,7 @@ def has_links(kernel: Kernel) -> bool:
 
 
 def moving_stages(kernel: Kernel, x: sp.Symbol) -> Iterator[Stage]:
-    """Those that depend on x."""
+    """The stages that depend on x."""
     moving = {x}
     for stage in kernel.stages:
         unknowns = stage.unknowns if isinstance(stage, System) else ()

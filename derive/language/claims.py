@@ -42,7 +42,7 @@ class Comparison:
 
     @staticmethod
     def of(link: Link, given: tuple[Tree, ...] = ()) -> "Comparison":
-        """For a link that was built, and so never written."""
+        """The comparison for a link that the engine built, and that therefore has no written form."""
         return Comparison(link, (tree_of_formula(link.lhs), tree_of_formula(link.rhs)), given)
 
     def __str__(self) -> str:

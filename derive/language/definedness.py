@@ -72,7 +72,7 @@ def divisors(
 def cancelled_divisors(
     tree: Tree, formula: sp.Basic, parameters: set[sp.Symbol], bind: Binding
 ) -> list[sp.Expr]:
-    """Those that the engine's formula no longer divides by."""
+    """The divisors in the written formula that the engine's formula no longer divides by."""
     kept = divisors(tree_of_formula(formula), parameters)
     return [x for x in divisors(tree, parameters, bind) if x not in kept and -x not in kept]
 

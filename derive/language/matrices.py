@@ -236,7 +236,7 @@ class Functional(sp.Expr):
 
 
 class Trace(Functional):
-    """Not normalised. A 1 × 1 matrix used as a scalar is its trace."""
+    """The trace, not normalised. A 1 × 1 matrix used as a scalar is its trace."""
 
     label = "tr"
 

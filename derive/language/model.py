@@ -85,7 +85,7 @@ class Model:
     path: Path | None = field(default=None, compare=False, repr=False)
 
     def bound(self, formula: sp.Basic) -> sp.Basic:
-        """With each function parameter that has a value replaced by it."""
+        """The formula with each function parameter that has a value replaced by it."""
         for name, function in self.functions.items():
             formula = formula if function is None else formula.replace(sp.Function(name), function)
         return formula

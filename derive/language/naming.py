@@ -39,7 +39,7 @@ def _letter(word: str) -> str | None:
 
 
 def _customary(name: str) -> str:
-    """As a paper would set it. A word stays whole, whatever it ends in."""
+    """The name in LaTeX, as a paper would set it. A word stays whole, whatever it ends in."""
     head, *rest = name.split("_")
     stem = head.rstrip("0123456789")
     if name in _NAMESAKES or not (base := _letter(stem)) or not all(rest):

@@ -80,6 +80,6 @@ class Exists(sp.Function):
 
 
 def carried_out(expression: sp.Basic, differentiate: Callable[[sp.Expr, sp.Symbol], sp.Expr]) -> sp.Expr:
-    """With each `diff` done, innermost first."""
+    """The expression with each `diff` done, innermost first."""
     # By default SymPy skips a node that has come to equal its old argument, as diff(exp(x), x, 2) does.
     return expression.replace(Total, differentiate, simultaneous=False)

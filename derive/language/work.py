@@ -17,5 +17,5 @@ def spend(amount: float) -> None:
 
 
 def done() -> float:
-    """Only differences mean anything. It changes nothing, so a timer may look at any moment."""
+    """The work done so far. Only differences mean anything. A timer may safely call it at any moment."""
     return _spent + PER_LOOKUP * float(sum(sum(cached.cache_info()[:2]) for cached in CACHE))

@@ -32,7 +32,7 @@ def second_layer_bound(dg_ds1: sp.Expr, dg_ds2: sp.Expr) -> sp.Expr:
 
 
 def bayes_error() -> sp.Expr:
-    """As Cui, Krzakala and Zdeborová propose it: the nonlinear part is not learned, and acts as noise."""
+    """The error that Cui, Krzakala and Zdeborová propose: the nonlinear part acts as noise."""
     unlearned = nu / alpha2
     return unlearned + first_layer_bound().xreplace({noise_var: noise_var + unlearned})
 

@@ -44,7 +44,7 @@ def loosened(lhs: sp.Expr, rhs: sp.Expr, operator: str, numbers: Iterable[sp.Exp
 
 
 def _closed(question: Question, base: Point, held: Collection[str]) -> tuple[Question, Point] | None:
-    """With the values of the parameters that stay fixed."""
+    """The question in the closed-form parameters alone, and the values of those that stay fixed."""
     kernel, inlined = question.kernel, dict[sp.Symbol, sp.Expr]()
     moving = {
         p.symbol: list(moving_stages(kernel, p.symbol)) for p in kernel.parameters if p.name not in held

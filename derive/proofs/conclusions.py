@@ -26,7 +26,7 @@ def typed(value: sp.Expr) -> str:
 
 
 def pinned(value: sp.Expr) -> str:
-    """Exactly, as the command line reads it."""
+    """The value as exact text that the command line reads."""
     return re.sub(r"\bE\b", "exp(1)", written(sp.S(value)))
 
 
@@ -80,7 +80,7 @@ def _doubt(survey: Survey, is_pinned: bool, is_final: bool) -> str:
 
 
 def summary(survey: Survey, is_pinned: bool, is_final: bool) -> Finding:
-    """Of a survey in which no point fails. Its open points are left for the second route to settle."""
+    """The finding of a survey in which no point fails. The second route settles its open points."""
     question, held = survey.question, survey.having("holds")
     checkpoints = survey.checkpoints()
     if doubt := _doubt(survey, is_pinned, is_final):

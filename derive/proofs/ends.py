@@ -27,7 +27,7 @@ def _ways(parameter: Parameter) -> list[Approach]:
 
 
 def _eventual_sign(question: Question) -> sp.Expr:
-    """Of rhs - lhs, or 0 where a condition fails."""
+    """The sign that rhs - lhs takes near the end, or 0 where a condition fails."""
     kernel = question.kernel
     conditions = [c for p in kernel.parameters for c in (*p.domain.bounds(p.symbol), *p.given)]
     conditions += [c.formula for c in kernel.conditions if c.is_shortcut]
@@ -37,7 +37,7 @@ def _eventual_sign(question: Question) -> sp.Expr:
 
 
 def failure_at_an_end(question: Question, base: Point, pin: Point, scale: int) -> Finding | None:
-    """Along each free parameter in turn, with the others as in `base`."""
+    """Look for a failure along each free parameter in turn, with the others as in `base`."""
     kernel = question.kernel
     if question.operator == "!=" or any(p.domain.is_complex for p in kernel.parameters):
         return None

@@ -116,7 +116,7 @@ def _roots(question: Question, gap: sp.Expr, values: Values, facts: Facts) -> It
 
 
 def _squeezed(question: Question, gap: sp.Expr) -> Finding | None:
-    """Inverse functions obey no polynomial relation, but their derivatives do."""
+    """Prove an identity in inverse functions through its derivative, which is algebraic."""
     if gap.has(sp.atan, sp.asin, sp.acos, sp.acosh) and all(
         inequalities.is_nonnegative(question, sign * (question.lhs - question.rhs)) for sign in (1, -1)
     ):

@@ -85,7 +85,7 @@ class Finding:
     signed: bool = False
 
     def naming(self, functions: Mapping[str, str]) -> "Finding":
-        """As a finding about these values of the function parameters."""
+        """The same finding, naming these values of the function parameters."""
         words = ", ".join(f"{name} = {function}" for name, function in functions.items())
         finding = replace(self, evidence=f"With {words}: {self.evidence}")
         if self.verdict != "refuted":

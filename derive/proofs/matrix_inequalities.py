@@ -17,7 +17,7 @@ MAX_PIECES = 14
 
 
 def _signed(scalar: sp.Expr) -> sp.Expr:
-    """With a symbol of known sign for each trace and determinant."""
+    """The scalar with a symbol of known sign for each trace and determinant."""
 
     def symbol(node: m.Functional) -> sp.Dummy:
         if isinstance(node, m.LogDeterminant) or not has_nonnegative_spectrum(node.matrix):

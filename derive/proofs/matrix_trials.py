@@ -27,7 +27,7 @@ _SIGNS = {"<": {1}, "<=": {0, 1}, ">": {-1}, ">=": {0, -1}, "==": {0}, "!=": {1,
 
 
 def _sign(lhs: Value, rhs: Value) -> int | None:
-    """Of rhs - lhs, or None if balls cannot tell it from 0."""
+    """The sign of rhs - lhs, or None if balls cannot tell it from 0."""
     if isinstance(lhs, fmpq) and isinstance(rhs, fmpq):
         return int(rhs > lhs) - int(rhs < lhs)
     if not all(side.is_finite() and side.imag.contains(0) for side in (acb(lhs), acb(rhs))):
@@ -41,7 +41,7 @@ def _is_generic(trial: int) -> bool:
 
 
 def _entries(rng: random.Random, rows: int, columns: int, kind: int | None) -> list[list[int]]:
-    """Dense, or of a kind at which inequalities are tight. With no kind, of any."""
+    """Random entries: dense, or of a kind at which inequalities are tight. With no kind, one is drawn."""
     u, v = ([rng.randint(-3, 3) for _ in range(k)] for k in (rows, columns))
     side = max(rows, columns)
     a = [rng.choices(range(-4, 5), k=side) for _ in range(side)]

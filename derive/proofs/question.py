@@ -37,7 +37,7 @@ class Question:
 
     @cached_property
     def lhs(self) -> sp.Expr:
-        """Without the terms that only tell where it is defined."""
+        """The left side, without the terms that only tell where it is defined."""
         return self.kernel.outputs["lhs"].replace(Exists, lambda _: sp.S.Zero)
 
     @cached_property

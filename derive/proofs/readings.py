@@ -79,7 +79,7 @@ class Reading:
 
 
 def is_moderate(point: Point, reach: float = 20) -> bool:
-    """Neither very large or small, nor within a hair of a simple number."""
+    """Whether no value is very large, very small, or within a hair of a simple number."""
     is_short = all(x.q < 10**12 for v in point.values() for x in v.atoms(sp.Rational))
     return is_short and all(v == 0 or 1 / reach <= abs(v) <= reach for v in point.values())
 
@@ -176,7 +176,7 @@ class Reader:
         return replace(worst, roots=len(branches))
 
     def _is_multiple(self, evaluation: Evaluation, prec: int) -> bool:
-        """Implicit differentiation says nothing of such a root, which may yet have a slope."""
+        """Whether the root is multiple. Implicit differentiation then fails, though a slope may exist."""
         values, stages = evaluation.values(0, prec), self.question.kernel.stages
         with ctx.workprec(prec):
             jacobians = ([values.enclose(row) for row in s.jacobian] for s in stages if isinstance(s, System))

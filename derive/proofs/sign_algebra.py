@@ -24,7 +24,7 @@ def hidden(e: sp.Expr, names: dict[sp.Expr, sp.Expr]) -> sp.Expr:
 
 
 def coefficients(e: sp.Expr, x: sp.Expr) -> list[sp.Expr]:
-    """Of e as a polynomial in a variable or an atom, highest first. Empty if it is not one."""
+    """The coefficients of e in a variable or an atom, highest first. Empty if e is no polynomial."""
     names = {atom: sp.Dummy() for atom in atoms(e)}
     plain, y = hidden(e, names), names.get(x, x)
     if not plain.is_polynomial(y):
@@ -76,7 +76,7 @@ def by_coefficients(e: sp.Expr, region: Region, strict: bool) -> bool:
 
 
 def by_roots(e: sp.Expr, region: Region, strict: bool) -> bool:
-    """Sturm's count, for a polynomial in one variable or atom with rational coefficients."""
+    """Prove the sign of a polynomial in one variable or atom over the rationals, by Sturm's count."""
     if len(parts := atoms(e)) == 1:
         y = sp.Dummy(real=True)
         e, region = hidden(e, {parts[0]: y}), region.within(y, value_range(parts[0], region))

@@ -73,7 +73,7 @@ def slope(node: Node, x: str, bound: Set[str]) -> Node:
 
 
 def carried_out(node: Node, bound: Set[str]) -> Node:
-    """With no mean and no diff left in the parts that hold the `bound` variables."""
+    """The node with no mean and no diff left in the parts that hold the `bound` variables."""
 
     def rule(part: Node) -> Node | None:
         if part.free.isdisjoint(bound):
@@ -86,7 +86,7 @@ def carried_out(node: Node, bound: Set[str]) -> Node:
 
 
 def gradient(potential: Node, x: str) -> Node:
-    """By the table's slopes, which spares Newton's method the differences; a mean keeps its differences."""
+    """The gradient by the table's slopes, which is faster than differences. A mean keeps differences."""
     whole = Node("diff", x, (potential,))
     with suppress(UnsupportedError):
         return whole if "mean" in potential.heads else carried_out(whole, {x})

@@ -31,7 +31,7 @@ def _deviation(variance: Node) -> Node:
 
 
 def _normal(f: Integrand, size: int, given: Sequence[Node]) -> Node:
-    """With the covariance as L·D·Lᵀ, which needs no root before the end and so keeps a zero pivot zero."""
+    """The normal mean through L·D·Lᵀ, which takes no root before the end and so keeps a zero pivot zero."""
     draws = [fresh("t") for _ in range(size)]
     values = list(given[:size] or draws)
     rest = [list(given[size * (i + 1) :][:size]) for i in range(size)]

@@ -68,7 +68,7 @@ class Setting:
         return self._numbers[key]
 
     def formula(self, node: Node) -> tuple[Formula, dict[str, Node]]:
-        """For an integral or an entrywise: a callable, and the parts that a sample must supply to it."""
+        """The body of an integral or an entrywise as a callable, and the parts that a sample must supply."""
         if node not in self._formulas:
             bound = set(node.data[0] if node.head == "entrywise" else ())
             body, parts = hoisted(carried_out(node.parts[0], bound) if bound else node, bound)

@@ -108,7 +108,7 @@ class Node:
                 pending += () if skip(node) else reversed(node.parts)
 
     def rewritten(self, rule: Callable[["Node"], "Node | None"]) -> "Node":
-        """From the top down. Where the rule gives None, the node's parts are rewritten."""
+        """The node rewritten from the top down. Where the rule gives None, its parts are rewritten."""
 
         @Memo
         def visit(node: Node) -> Node:

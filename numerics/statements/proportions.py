@@ -97,5 +97,5 @@ class Dimensions:
         }
 
     def ends(self, name: str, n: int, shift: float) -> list[float]:
-        """To be rounded down. One shift serves all, so that ends which coincide still do."""
+        """Where the parts of a size end, before rounding down. One shift keeps equal ends equal."""
         return [end * n + (0.5 if whole else shift) for end, whole in self._ends[name]]

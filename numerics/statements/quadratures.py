@@ -74,7 +74,7 @@ class Integral:
         ) + radius, arrays.work
 
     def precisely(self, constants: Mapping[str, Ball], evaluate: Evaluate, bits: int) -> Ball:
-        """For an integral with none inside it."""
+        """The value at any precision of an integral that has no other inside it."""
         (integrand,), rounding = self.node.parts, []
 
         def at(node: Node, t: Any) -> Ball:

@@ -48,7 +48,7 @@ class Simulated(Limit):
 
 
 class Simulation:
-    """Of some formulas at a point. `sizes` gives each size's proportion.
+    """A simulation of some formulas at a point. `sizes` gives each size's proportion.
 
     It raises UnsupportedError for what cannot be simulated, and NoValueError for a scalar without a value.
     """
@@ -109,7 +109,7 @@ class Simulation:
         return step, {scale: 2 * count, 2 * scale: 2 * count, 4 * scale: count}
 
     def limits(self, seed: int, effort: float = 1.0) -> Simulated:
-        """Of scalars, from three sizes. `effort` multiplies the work, which is about two seconds."""
+        """The limits of scalars, from three sizes. `effort` multiplies the work, about two seconds."""
         with threadpool_limits(1), np.errstate(all="ignore"):
             step, repeats = self._plan(effort)
             dimensions = Dimensions(self.proportions, step)

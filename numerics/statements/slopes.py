@@ -34,7 +34,7 @@ def _estimate(f: Callable[[int], Ball], nodes: tuple[int, ...], order: int, fewe
 def derivative(
     f: Callable[[Ball], Ball], x: Ball, order: int, step: fmpq, spare: int, sides: Sequence[int]
 ) -> Ball:
-    """From `order + spare` steps to each side on which f has values."""
+    """The derivative, from `order + spare` steps to each side on which f has values."""
     reach, values = order + spare, {0: f(x)}
     for side in sides:
         try:

@@ -30,7 +30,7 @@ def _values(
     side: int,
     follows: bool,
 ) -> Iterator[Ball]:
-    """For as long as they keep their digits."""
+    """The values on the way to the point, for as long as they keep their digits."""
     has_means = "mean" in body.heads or (follows and evaluation.statement.has_means)
     is_whole = evaluation.statement.ranges[name].kind == "integer"
     is_far = not inexact(point).is_finite()

@@ -101,7 +101,7 @@ class _ContinuedIntegrand:
         return run(steps, values)[self.line.result]
 
     def continuation(self, x: arb) -> None:
-        """Only a rough bound is wanted of this integral."""
+        """Returns None: this integral is only bounded roughly, so it needs no continuation."""
 
     def tail(self, start: arb) -> Ball:
         return NAN

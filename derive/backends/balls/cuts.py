@@ -39,7 +39,7 @@ def _zeros(g: sp.Expr, *variables: sp.Symbol) -> Iterator[sp.Expr]:
 
 
 def _simpler(g: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
-    """With one case, root, function or denominator fewer, and no zero lost."""
+    """Formulas that hold every zero of g, with one case, root, function or denominator fewer."""
     if g.is_Add and any(all((sign * term).is_nonnegative for term in g.args) for sign in (1, -1)):
         return list(g.args)
     for node in sp.preorder_traversal(g, keys=True):
@@ -78,7 +78,7 @@ def _edges(node: sp.Basic) -> list[sp.Expr]:
 
 
 def levels(f: sp.Expr, *variables: sp.Symbol) -> list[sp.Expr]:
-    """Those of f itself. Means inside it are not entered."""
+    """The formulas whose zeros are the cuts of f itself. Means inside f are not entered."""
     found: list[sp.Expr] = []
     walk = sp.preorder_traversal(f, keys=True)
     for node in walk:

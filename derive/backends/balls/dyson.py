@@ -210,7 +210,7 @@ class Limit:
         return acb((factors * g).sum()), arb((moduli(factors) * scales).sum())
 
     def _nudged(self, known: int) -> BlockSystem:
-        """With each coefficient off by about as much as it may be."""
+        """The system with each coefficient off by about as much as it may be."""
         values = self.values.items()
         return BlockSystem.of(
             self.pencil,

@@ -99,12 +99,12 @@ def _guarded(real: Unary, complex_: Unary) -> Unary:
 
 
 def _monotone(f: Unary) -> Unary:
-    """On a wide ball the values at the ends are far tighter than a bound from the derivative."""
+    """The rule for a monotone f: its values at the ends of a ball bound it best."""
     return lambda x: union(f(x.lower()), f(x.upper())) if x.rad() > _WIDE else f(x)
 
 
 def _even(f: Unary) -> Unary:
-    """For a function monotone in |x|."""
+    """The rule for a function monotone in |x|."""
 
     def apply(x: Ball) -> Ball:
         return union(f(x.abs_lower()), f(x.abs_upper())) if x.rad() > _WIDE else f(x)
@@ -128,7 +128,7 @@ def _real_on(name: str, inside: Callable[[Ball], bool]) -> Unary:
 
 
 def _saturating(f: Unary) -> Unary:
-    """For a monotone f with |f| ≤ 1. Its balls stay in that range, so min(f, 1) is decided where f ≈ 1."""
+    """The rule for a monotone f with |f| ≤ 1. It keeps that range, so min(f, 1) is decided where f ≈ 1."""
     monotone = _monotone(f)
 
     def apply(x: Ball) -> Ball:

@@ -17,7 +17,7 @@ class Midpoint(sp.Function):
 
 
 class Centred(sp.Function):
-    """Of g(x), g(centre), g'(x) and x: g(x), narrowed by the mean value theorem."""
+    """g(x), narrowed by the mean value theorem. The arguments are g(x), g(centre), g'(x) and x."""
 
 
 def _share(x: Ball, rest: Ball) -> Ball:

@@ -60,7 +60,7 @@ def _factor_at(f: Growth, degree: arb, rate: arb, edge: arb) -> Ball:
 
 
 def _combined(operation: Any, terms: Sequence[Growth], edge: arb) -> Growth:
-    """For an operation that commutes with scaling by a positive number."""
+    """The growth of an operation that commutes with scaling by a positive number."""
     degree, rate = max(f.degree for f in terms), max(f.rate for f in terms)
     return Growth(reduce(operation, [_factor_at(f, degree, rate, edge) for f in terms]), degree, rate)
 

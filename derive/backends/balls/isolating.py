@@ -11,7 +11,7 @@ MOST_IN_PLACE = 1500
 
 
 def complex_roots(polynomial: fmpq_poly) -> list[tuple[acb, int]]:
-    """As Arb's, at the current precision."""
+    """The roots and their multiplicities, as Arb gives them at the current precision."""
     size = polynomial.degree() * (polynomial.numer().height_bits() + polynomial.degree())
     if not CAN_WATCH or polynomial.degree() < 5 or size <= MOST_IN_PLACE:
         return list(polynomial.complex_roots())

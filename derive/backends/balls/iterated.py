@@ -110,7 +110,7 @@ class _Line:
 
 
 def _roots(coefficients: list[acb]) -> list[acb]:
-    """Of the polynomial with these coefficients, the leading one first."""
+    """The roots of the polynomial with these coefficients, the leading one first."""
     if not all(c.is_finite() for c in coefficients):
         return []
     while coefficients and coefficients[0].contains(0):

@@ -75,7 +75,7 @@ class Quadrature:
         self.octaves: dict[tuple[int, int], Ball] = {}
 
     def integrate(self, points: list[arb], limit: int) -> Ball:
-        """Over the span of `points`, which are exact, refining at most `limit` cells."""
+        """The integral over the span of `points`, which are exact, refining at most `limit` cells."""
         self.ends = (points[0], points[-1])
         with ctx.workprec(self.precision):
             for a, b in pairwise(points):

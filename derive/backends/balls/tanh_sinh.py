@@ -95,7 +95,7 @@ class _Piece:
 
 
 def integrate(f: Sampler, cuts: Sequence[arb], bits: int, depth: int) -> Ball:
-    """To `bits` bits of the integral of the modulus. Nodes come within 2^-depth of each cut, or nearer."""
+    """The integral, to `bits` bits of that of |f|. Nodes come within 2^-depth of each cut, or nearer."""
     pieces = [_Piece(f, a, b, depth) for a, b in pairwise(cuts)]
     mass = sum((sum(map(abs, piece.terms), ZERO) for piece in pieces), ZERO) / FIRST
     if not mass.is_finite():

@@ -29,7 +29,7 @@ def _following(kernel: Kernel) -> dict[Parameter, sp.Expr]:
 
 
 def switches(kernel: Kernel) -> dict[Parameter, Parameter]:
-    """For each, a hidden parameter that is 2 where the default is taken, and else 1."""
+    """For each such default, a hidden parameter that is 2 where the default is taken, and else 1."""
     return {p: Parameter(POSITIVE.symbol(f"_source_of_{p.name}"), POSITIVE) for p in _following(kernel)}
 
 

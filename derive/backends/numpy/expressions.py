@@ -103,7 +103,7 @@ class ExpressionPrinter:
         return self._function(node)
 
     def _narrowed(self, constant: Code) -> Code:
-        """In compiled code a plain number would turn float32 into float64."""
+        """The constant in the working type. In compiled code a plain number would widen float32."""
         return _call("_single", constant) if self._single else constant
 
     def _named(self, code: Code) -> Code:

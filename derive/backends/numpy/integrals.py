@@ -206,7 +206,7 @@ def _branches(level: sp.Expr, x: sp.Symbol) -> Iterator[sp.Expr]:
 
 
 def _coefficients(polynomial: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
-    """From the leading one down, unexpanded. Empty if it is no polynomial of degree 8 or less."""
+    """The unexpanded coefficients, leading one first. Empty if it is no polynomial of degree 8 or less."""
     if polynomial.has(Expectation) or not polynomial.is_polynomial(x):
         return []
     found: list[sp.Expr] = []
@@ -248,7 +248,7 @@ def _has_parity(integrand: sp.Expr, variables: Sequence[sp.Symbol], sign: int) -
 
 
 def _symmetric_form(node: sp.Basic) -> sp.Basic:
-    """In terms of functions that SymPy knows to be even or odd."""
+    """The node in terms of functions that SymPy knows to be even or odd."""
     if isinstance(node, sp.Max) and len(node.args) == 2 and isinstance(inner := node.args[1], sp.Min):
         low, (high, *rest) = node.args[0], inner.args
         if len(rest) == 1 and (high - low).is_positive:

@@ -73,7 +73,7 @@ def _runtime() -> tuple[list[_Definition], dict[str, tuple[str, str]]]:
 
 
 def _import_lines(wanted: list[tuple[str, str]]) -> str:
-    """In the order that import sorters keep."""
+    """The import statements, in the order that import sorters keep."""
     sections = []
     for standard in (True, False):
         group = [

@@ -113,7 +113,7 @@ class Printer:
         return "\n".join([*header, *(docstring([doc], 4) if doc else []), *lines])
 
     def _prepared(self, expression: sp.Basic, sources: dict[sp.Symbol, Statement]) -> sp.Basic:
-        """With calls for expectations, and the author's names, which join `sources`, for their values."""
+        """The expression with calls for expectations and names for values. The names join `sources`."""
         for link in (x for x in reached(expression) if self._links.get(x) not in sources):
             symbol = self._links.setdefault(link, sp.Dummy(link.name, **facts_of(link)))
             value = stable_form(link.value.xreplace({x: self._links[x] for x in held(link.value)}))

@@ -30,7 +30,7 @@ def _at(f: sp.Expr, x: sp.Symbol, place: sp.Expr) -> sp.Expr:
 
 
 def _frozen(f: sp.Expr, x: sp.Symbol, place: sp.Expr, steps: bool) -> sp.Expr:
-    """With each choice of a case, and with `steps` each jump, made as it is at the place."""
+    """f with each case, and with `steps` each jump, fixed as it is at `place`."""
     if steps:
         f = f.replace(lambda node: isinstance(node, records.STEPS), lambda node: node.subs(x, place))
     return f.replace(sp.Piecewise, lambda *cases: sp.Piecewise(*((v, c.subs(x, place)) for v, c in cases)))

@@ -11,7 +11,7 @@ _TRANSPARENT = (*records.having(lambda r: r.real_on.low.is_finite and r.has_pole
 
 
 def with_steps(f: sp.Expr) -> sp.Expr:
-    """With arg(u) and atan(1/u) of a real u, u/|u| and |u|/u written as the steps that they are."""
+    """f with arg(u) and atan(1/u) of a real u, u/|u| and |u|/u written as steps."""
     f = f.replace(
         lambda node: isinstance(node, sp.arg) and node.args[0].is_extended_real,
         lambda node: sp.pi * (1 - sp.sign(node.args[0])) / 2,

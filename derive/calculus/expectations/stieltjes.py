@@ -141,7 +141,7 @@ def _logarithms(
 
 
 def _real_and_imaginary(value: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-    """Of a rational function of i and of real quantities."""
+    """The real and imaginary parts of a rational function of i and of real quantities."""
     mirrored = value.xreplace({sp.I: -sp.I})
     return factored(sp.cancel((value + mirrored) / 2)), factored(sp.cancel((value - mirrored) / (2 * sp.I)))
 

@@ -261,7 +261,7 @@ class _Sample:
 
     @property
     def size(self) -> Any:
-        """Below the least normal number, float64 has no relative accuracy to offer."""
+        """The size to judge the error against. Below the least normal number float64 loses accuracy."""
         return max(abs(self.exact), mp.mpf(sys.float_info.min) / TOLERANCE)
 
     @property
@@ -278,7 +278,7 @@ class _Sample:
 def _ranked(
     samples: list[_Sample], reference: _Reference, names: Collection[str], tolerance: float
 ) -> list[_Sample]:
-    """Worst first. A condition number is computed only where it can change the verdict or the worst point."""
+    """The samples, worst first. Condition numbers are computed only where they can change the result."""
     largest = -1
     for sample in sorted(samples, key=lambda s: -s.error):
         if sample.error <= min(largest, tolerance):

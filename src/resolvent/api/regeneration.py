@@ -40,7 +40,7 @@ def expected_files() -> dict[str, str]:
 
 
 def _target(path: Path, force: bool = False) -> Target:
-    """As `derive` writes the built-in model of that name."""
+    """The target for a built-in model's module, as `derive` would write it."""
     return unnamed(path, path.stem.replace("_", "-"), force)
 
 

@@ -10,7 +10,7 @@ from resolvent.numerics.executor import on_cluster
 
 @contextmanager
 def scheduled(address: str | None) -> Iterator[None]:
-    """On the Dask scheduler at this address, or with None on the local cores."""
+    """Run the block's simulations on the Dask scheduler at this address, or with None locally."""
     try:
         with on_cluster(address):
             yield

@@ -68,7 +68,7 @@ def _declared(model: Model) -> set[str]:
 
 
 def _efforts(entries: Sequence[Entry], values: Mapping[str, object], effort: Effort) -> list[Effort]:
-    """Among several models, a value goes to those that have a parameter of its name."""
+    """The effort for each entry. A value goes to those models that have a parameter of its name."""
     models = {id(entry.model): entry.model for entry in entries if isinstance(entry, ModelClaim)}
     known = set().union(*map(_declared, models.values()))
     if values and not models:

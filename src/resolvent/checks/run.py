@@ -30,7 +30,7 @@ BUILT_IN_CHECKS = {
 
 
 def _point_count(kernel: Kernel) -> int:
-    """Fewer points when each one costs a quadrature, a block equation or a path at high precision."""
+    """How many points to check: fewer if each costs a quadrature, a block equation or a path."""
     if any(isinstance(stage, BlockEquation) for stage in kernel.stages):
         return 6
     if is_costly([kernel]):

@@ -47,7 +47,7 @@ def _missed_something(quantity: Node, number: Number, sampled: Any, margin: floa
 
 
 def check_sampling(name: str, model: Model, kernel: Kernel, points: Iterable[Point], seed: int) -> Check:
-    """With no point compared, the detail is the reason alone."""
+    """Compare with Monte Carlo. If no point could be compared, the detail gives only the reason."""
     quantities, kernel = _quantities(Written(model)), showing_root(model, kernel)
     allowed = standard_errors_allowed(POINTS * max(len(quantities), 1))
     rng, tally, reasons = np.random.default_rng(seed), Tally(), {}

@@ -36,7 +36,7 @@ _RATIOS = [sp.Rational(text) for text in ("1/2", "2", "1/3", "3", "2/3", "3/2", 
 
 
 def moderate_points(model: Model, fixed: Point, seed: int) -> Iterator[Point]:
-    """Simple fractions, which make the sizes whole; and any other value where the domain has none."""
+    """Points of simple fractions, which make the sizes whole; other values where the domain has none."""
     rng = random.Random(seed)
     ratios = sp.Tuple(*model.sizes.values()).free_symbols
     for attempt, point in enumerate(
@@ -139,7 +139,7 @@ class _Comparison:
 
 
 def check_simulation(name: str, model: Model, kernel: Kernel, pinned: Sequence[Point], seed: int) -> Check:
-    """At the first pinned points; and at moderate ones if there are none, or they show too little."""
+    """Compare with simulations at the first pinned points, or at moderate ones if those show too little."""
     comparison = _Comparison(model, kernel, seed)
     tally, names = comparison.tally, {parameter.name for parameter in model.parameters}
     chosen = [{key: x for key, x in point.items() if key in names} for point in pinned[:PINNED_POINTS]]

@@ -89,7 +89,7 @@ class Written:
         return moved & {name for share in shares for name in share.free}
 
     def route(self, budget: float, point: Point, trees: Iterable[Tree] = ()) -> SecondRoute:
-        """With digits enough to see every number in the point and the trees."""
+        """The second route, with digits enough to see every number in the point and the trees."""
         numbers = [n.data for tree in (*trees, *self._trees) for n in tree.walk() if n.head == "number"]
         numbers += [x for value in point.values() for x in sp.S(value).atoms(sp.Rational)]
         bits = max((max(abs(x.numerator), x.denominator).bit_length() for x in numbers), default=0)

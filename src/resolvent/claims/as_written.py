@@ -28,7 +28,7 @@ class AsWritten:
         self.work = 0.0
 
     def whole(self, point: Point) -> Point:
-        """With any value for each parameter that the engine did without."""
+        """The point, with any value for each parameter that the engine did without."""
         parameters = self.model.parameters
         known = {p.name: point[p.name] for p in parameters if p.name in point}
         return next(iter(sample_points(parameters, 1, 0, known)), known)

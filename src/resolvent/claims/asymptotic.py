@@ -35,7 +35,7 @@ FEWEST_APPROACHES = 12
 
 
 def _where(region: Sequence[Need]) -> str:
-    """In words, with `x != 0 and x >= 0` as `x > 0`."""
+    """The region in words, with `x != 0 and x >= 0` as `x > 0`."""
     apart = {sign * need.formula for need in region if need.relation == "!=" for sign in (1, -1)}
     needs = [Need(f, ">") if relation == ">=" and f in apart else Need(f, relation) for f, relation in region]
     signed = {sign * need.formula for need in needs if need.relation == ">" for sign in (1, -1)}

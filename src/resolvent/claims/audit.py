@@ -59,7 +59,7 @@ class Audit:
 
 
 def names_of(model: Model) -> set[str]:
-    """Those that a report on its claims may print."""
+    """The names that a report on the model's claims may print."""
     sides = (side for claim in model.claims for c in claim.comparisons for side in (*c.sides, *c.given))
     declared = [
         *(p.name for p in model.parameters),

@@ -62,7 +62,7 @@ def unscanned_waves(formulas: sp.Basic, pin: Point, is_searched: bool) -> list[s
 def in_the_scalars(
     model: Model, link: Link, instance: Instance, pin: Point, effort: Effort
 ) -> Finding | None:
-    """Of the parameters that stand outside every matrix. Its numbers are rounded, so it is only a hint."""
+    """Search the parameters that stand outside every matrix. It rounds numbers, so it gives only a hint."""
     if isinstance(link.lhs, m.Matrix) or link.operator not in ("=", "<=", ">="):
         return None
     fixed = []

@@ -60,7 +60,7 @@ def _hidden_slope(model: Model, formulas: sp.Basic) -> bool:
 
 
 def _with_ratios(model: Model, sides: sp.Tuple) -> sp.Tuple:
-    """With the proportions of [sizes] built in: n for 2*d, or d/n for a parameter."""
+    """The sides with the proportions of [sizes] built in: n for 2*d, or d/n for a parameter."""
     sizes = [size for size in model.sizes if sides.has(size)]
     for size in sizes[1:]:
         ratio = model.sizes[size] / model.sizes[sizes[0]]
@@ -163,7 +163,7 @@ def _probes(part: Model, start: Point, pinned: Point, formulas: sp.Basic) -> lis
 
 
 def _points(part: Model, pinned: Point, seed: int, formulas: sp.Basic) -> list[Point]:
-    """Simple fractions first, then mixed with points of all magnitudes."""
+    """The points to try: simple fractions first, then mixed with points of all magnitudes."""
     simple = list(islice(moderate_points(part, pinned, seed), 2 * GENERIC))
     wide = sample_points(part.parameters, 2 * GENERIC, seed, pinned, decades=6)[::-1]
     setters = {s.name for s in sp.Tuple(*part.sizes.values()).free_symbols}
@@ -244,7 +244,7 @@ def _by_trials(
 def decide_finite(
     model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, proof_only: bool = False
 ) -> Finding:
-    """With `proof_only`, any verdict but `proved` comes from a short look and is not to be reported."""
+    """Decide the link. With `proof_only`, any verdict but `proved` is hasty and must not be reported."""
     formulas = sp.Tuple(*link.sides, *given)
     if formulas.has(Limit, BigO):
         return Finding("undecided", "A limit in a parameter cannot stand in a claim about finite matrices.")

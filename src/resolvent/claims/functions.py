@@ -98,7 +98,7 @@ def _prove_for_all(model: Model, link: Link) -> Step | None:
 
 
 def _rough(link: Link) -> list[str]:
-    """Jumps, cusps and narrow bumps: first at the numbers that a function is applied to."""
+    """Trial functions with jumps, cusps and narrow bumps, first at the arguments that the claim uses."""
     numbers = [
         call.args[0] for call in sp.ordered(link.sides.atoms(AppliedUndef)) if call.args[0].is_Rational
     ]

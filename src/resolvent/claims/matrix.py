@@ -36,7 +36,7 @@ def _holds(finding: Finding) -> bool:
 
 
 class _Readings:
-    """Of a comparison of scalars whose sizes all have proportions."""
+    """The exact and the limit reading of a comparison of scalars whose sizes all have proportions."""
 
     def __init__(self, model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> None:
         self.model, self.stated, self.given, self.effort = model, link, given, effort

@@ -51,7 +51,7 @@ def _ties(parameters: Sequence[Parameter]) -> list[set[sp.Symbol]]:
 
 
 def _trimmed(kernel: Kernel, approach: Sequence[sp.Expr]) -> Kernel:
-    """With only the parameters that it uses, and those that their domains tie them to."""
+    """The kernel with only the parameters that it uses, and those that their domains tie them to."""
     unknowns = (u for stage in kernel.stages if isinstance(stage, System) for u in stage.unknowns)
     ends = (end for u in unknowns for end in (u.domain.low, u.domain.high, u.start or 0))
     used = set(sp.Tuple(*approach, *formulas(kernel), *ends).free_symbols)
@@ -112,7 +112,7 @@ class Trials:
         return [seen for seen in self.seen.values() if seen.reading.status in statuses]
 
     def open(self) -> list[Reading]:
-        """Unknown is not agreement. Far out, a reading may lack the digits to tell the sides apart."""
+        """The readings that settle nothing. Far out, one may lack the digits to tell the sides apart."""
         blurred = (
             seen for seen in self.having("tied", "blurred") if is_moderate(self.free(seen.reading.point))
         )
@@ -260,7 +260,7 @@ class Trials:
         return [{n: sp.S(v) for n, v in pin.items() if n in names} for pin in self.effort.pinned] or [{}]
 
     def further(self, pin: Point) -> Iterator[Point]:
-        """Thresholds, plain numbers and many magnitudes, in turn."""
+        """More points to try: thresholds, plain numbers and many magnitudes, in turn."""
         marks, bases = self.candidates, [seen.reading.point for seen in self.seen.values()]
         bases = [base for base in bases if all(base[name] == value for name, value in pin.items())][:1]
         sources = [marks.drawn(24 * self.effort.scale, pin, 2, 2)]

@@ -21,7 +21,7 @@ class Posed(NamedTuple):
 
 
 def posed(model: Model, comparison: Comparison, functions: Mapping[str, sp.Lambda]) -> Posed:
-    """With the functions bound, and with what cancelled on reading put back as a condition."""
+    """The comparison with its functions bound, and what cancelled on reading kept as a condition."""
     bind = replace(model, functions=functions).bound
     parameters = {parameter.symbol for parameter in model.parameters}
     names = parameters | {unknown.symbol for unknown in model.unknowns}

@@ -30,7 +30,7 @@ def _in_proportions(model: Model, condition: sp.Rel) -> sp.Basic:
 
 
 def limit_conditions(model: Model, link: Link, given: Sequence[sp.Rel]) -> list[sp.Rel]:
-    """Those given, and those under which the shapes allow each inverse, on the proportions."""
+    """The given conditions and those that the shapes need for each inverse, stated on the proportions."""
     conditions = [_in_proportions(model, condition) for condition in given]
     if sp.false in conditions:
         raise InputError("a condition on the sizes fails in the proportions of [sizes].")
@@ -59,7 +59,7 @@ def is_about_finite_sizes(model: Model, side: sp.Expr) -> bool:
 
 
 def averaged(link: Link) -> Link:
-    """With u.T @ A @ u as variance*tr(A), on which it concentrates for a Gaussian u independent of A."""
+    """The link with u.T @ A @ u as its limit variance*tr(A), for a Gaussian u independent of A."""
     means = {}
     for node in link.sides.atoms(m.Trace):
         if isinstance(node.matrix, m.MatrixProduct):

@@ -61,7 +61,7 @@ def _local(link: Link, symbols: Sequence[sp.Symbol]) -> Repairs:
 
 
 def _samples(model: Model, link: Link, claim: Claim, seed: int) -> list[tuple[dict[sp.Expr, sp.Expr], ...]]:
-    """At a few points, the parameters and the two sides."""
+    """The parameters and the two sides at a few points."""
     found = []
     try:
         question = pose(model, link, claim.given)

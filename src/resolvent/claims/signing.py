@@ -111,7 +111,7 @@ def signed(model: Model, comparison: Comparison, finding: Finding, effort: Effor
 
 
 def _outcome(claim: AsWritten, operator: str, checkpoint: Checkpoint, scale: int) -> str:
-    """By the second route alone: holds, fails, undefined or unclear."""
+    """What the second route alone finds: holds, fails, undefined or unclear."""
     if holds_matrices(claim.lhs + claim.rhs, claim.model):
         return "unclear"
     gap = opinion(claim.looks([claim.lhs - claim.rhs], checkpoint, POINT_WORK * scale), [acb(0)])

@@ -54,7 +54,7 @@ def _at(point: Point) -> str:
 
 
 def _built(part: Model, sides: Sequence[sp.Expr], point: Point) -> Simulation:
-    """Of formulas that the engine holds, with its root if they need one."""
+    """A simulation of formulas that the engine holds, with its root if they need one."""
     written, root = Written(part), {}
     if part.unknowns:
         outputs = {unknown.name: unknown.symbol for unknown in part.unknowns}
@@ -160,7 +160,7 @@ def decide_by_simulation(model: Model, link: Link, given: Sequence[sp.Rel], effo
 
 
 def mean_gap(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> str:
-    """In words, a mean of left - right at small sizes that is certainly not 0, if one is seen."""
+    """A sentence on a mean of left - right at small sizes that is certainly not 0, if one is seen."""
     part = needed_part(with_conditions(model, given)[0], sp.Tuple(*link.sides, *given))
     point = next(moderate_points(part, pins_for(part, effort)[0], effort.seed), None)
     if point is None:

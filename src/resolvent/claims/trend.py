@@ -10,7 +10,7 @@ MARGIN = 5
 
 
 def vanishes(sizes: ArrayLike, gaps: ArrayLike, errors: ArrayLike) -> Outcome:
-    """Judged on the three largest sizes. A decay as slow as 1/log(size) is never refuted."""
+    """Whether the gaps fall to 0, by the three largest sizes. Decay like 1/log(size) is never refuted."""
     n, gap, error = (np.abs(np.asarray(x, dtype=float))[-3:] for x in (sizes, gaps, errors))
     low, high = gap - MARGIN * error, gap + MARGIN * error
     # The gap falls by less than a quarter of what 1/log(size) would, on a log scale.

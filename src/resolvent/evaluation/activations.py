@@ -84,7 +84,7 @@ def _in_floats(function: sp.Lambda, q: Array) -> tuple[Array, NDArray[np.bool_] 
 
 
 def _vectorised(function: sp.Lambda, cancels_at: set[float], q: Array) -> Array:
-    """In floats, except where they overflow on the way, cancel or have no value."""
+    """The values in floats, recomputed where they overflow on the way, cancel or have no value."""
     values, doubtful = _in_floats(function, q)
     for point in cancels_at:
         doubtful = doubtful | (np.abs(q - point) < _BESIDE_A_HOLE)

@@ -77,7 +77,7 @@ def _outermost(expression: sp.Basic) -> list[Expectation]:
 
 
 def _refuse_divergent(node: Expectation, kernel: Kernel, point: Point) -> None:
-    """With numbers for its parameters, the calculus can tell that an expectation diverges."""
+    """Raise if the expectation diverges, which the calculus can tell once its parameters are numbers."""
     values = {p.symbol: point[p.name] for p in kernel.parameters if p.name in point}
     if not node.free_symbols <= set(values) or any(values[s].is_infinite for s in node.free_symbols):
         return

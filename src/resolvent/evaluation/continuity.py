@@ -33,7 +33,7 @@ def _in_balls(f: sp.Expr, x: sp.Symbol) -> Callable[[arb], acb]:
 
 
 def _marks(f: sp.Expr) -> Iterator[sp.Expr]:
-    """Away from the zeros of these, f is smooth. Inner ones come first."""
+    """Formulas away from whose zeros f is smooth. Inner ones come first."""
     for node in sp.postorder_traversal(f):
         yield from records.switches(node)
         if record := records.BY_CLASS.get(type(node)):

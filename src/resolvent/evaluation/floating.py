@@ -63,7 +63,7 @@ def _modules(problem: Derived, timeout: float) -> list[tuple[Kernel, ModuleType]
 
 
 def _arguments(sweep: Sweep) -> Columns:
-    """Without the defaults that follow other parameters, which a module takes unrounded."""
+    """The module's arguments. Defaults that follow other parameters are left for it to compute."""
     return replace(sweep, dependent={}).arrays()
 
 
@@ -136,7 +136,7 @@ def _is_open(system: System) -> bool:
 
 
 def _real_where_possible(problem: Derived, columns: Columns) -> Columns:
-    """Complex poles of a real integrand leave no imaginary part."""
+    """The columns as real numbers, where complex poles of a real integrand left no imaginary part."""
     if any(p.domain.is_complex for p in problem.model.parameters):
         return columns
     return {name: c if np.any(c.imag) else c.real for name, c in columns.items()}

@@ -83,7 +83,7 @@ def _suspects(kernel: Kernel, plain: ModuleType, bases: Sequence[Point]) -> list
 
 
 def _plain_reach(kernel: Kernel, points: Sequence[Point]) -> float:
-    """Only the guard of a root is dear enough to be spared on the evidence of a trial."""
+    """How far from 1 plain float64 may go unguarded. Only a root's guard is dear enough to spare."""
     systems = [stage for stage in kernel.stages if isinstance(stage, System | BlockEquation)]
     # The equations of a random matrix cancel next to the edges of its spectrum, which a sample would miss.
     of_matrices = any(isinstance(stage, BlockEquation) or stage.approach for stage in systems)

@@ -13,7 +13,7 @@ SHORT = 640
 
 
 class _Rounding:
-    """To print a very large or small number mpmath writes out its whole mantissa, unless it is rounded."""
+    """A number that is rounded before printing, or mpmath would write out its whole mantissa."""
 
     def __str__(self: Any) -> str:
         return str(+self)

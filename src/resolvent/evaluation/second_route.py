@@ -33,7 +33,7 @@ def _exactly(point: Point) -> dict[str, Ball]:
 
 
 class Signature:
-    """For a model whose functions are bound. `unsigned` says why, for each output that lacks it somewhere."""
+    """Checks a model's values by the second route. `unsigned` says why an output could not be checked."""
 
     def __init__(self, model: Model, simulated: int = SIMULATED) -> None:
         self.unsigned: dict[str, str] = {}

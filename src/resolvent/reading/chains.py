@@ -62,7 +62,7 @@ def shared(name: str, value: sp.Expr) -> sp.Expr:
 
 
 def require_short(value: sp.Basic) -> None:
-    """For a formula into which others have been pasted."""
+    """Refuse a formula that has grown too long as others were pasted into it."""
     most = limits.MATRIX_CHAIN_SIZE if value.has(Matrix, Size) else PASTED_SIZE
     if not isinstance(value, Matrix) and _repeats(value, most):
         raise InputError(

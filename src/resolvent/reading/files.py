@@ -228,7 +228,7 @@ class _Reader:
         return scope
 
     def pasted_scope(self, tree: syntax.Node) -> Scope:
-        """For what is settled before any stage has run, and so cannot refer to one."""
+        """The scope for what is settled before any stage has run, and so cannot refer to one."""
         return self.scope_of(self.symbols, list(syntax.free_names(tree)))
 
     def settle_domains(self) -> tuple[dict[str, Domain], dict[str, sp.Symbol]]:

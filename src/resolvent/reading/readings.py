@@ -37,7 +37,7 @@ def refuse_idle_derivative(
     declared: Collection[sp.Symbol],
     proportions: Mapping[sp.Symbol, sp.Expr],
 ) -> None:
-    """For an equation or a potential."""
+    """Refuse an equation or a potential with a `diff` that is 0 because it holds the unknowns fixed."""
     for node in sp.ordered(stated.atoms(Total)):
         body, variable = node.args
         if variable not in declared or not body.free_symbols & unknowns - {variable}:

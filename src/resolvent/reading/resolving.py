@@ -39,7 +39,7 @@ class Resolver:
         return self.scope.meanings.get(id(node))
 
     def _from_meaning(self, meaning: sp.Basic, node: syntax.Node, bound: Bound) -> Tree:
-        """For a call whose arguments have defaults and lists. Those that were written keep their trees."""
+        """The tree of a call whose arguments have defaults and lists. Written ones keep their trees."""
 
         def written(part: syntax.Node) -> list[Tree]:
             if self._meaning(part) is not None:

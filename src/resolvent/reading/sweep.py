@@ -25,7 +25,7 @@ _ANY = Domain(low_closed=True, high_closed=True)
 
 
 def in_float64(expression: sp.Expr, arrays: Mapping[str, Array]) -> Array:
-    """By a guarded module, as a definition would be. NaN where that has no answer."""
+    """The values by a guarded module, as for a definition. NaN where that has no answer."""
     symbols = sorted(expression.free_symbols, key=str)
     if expression.is_Symbol:
         return arrays[expression.name]

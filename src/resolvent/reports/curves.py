@@ -48,7 +48,7 @@ def _is_wide(values: Array) -> bool:
 
 
 def _logarithmic(axis: Any) -> None:
-    """Matplotlib's own labels for a logarithmic axis are TeX, which is switched off."""
+    """Label a logarithmic axis. Matplotlib's own labels for one are TeX, which is switched off."""
     from matplotlib.ticker import LogFormatter
 
     axis.set_major_formatter(lambda value, _: f"{value:g}")

@@ -26,7 +26,7 @@ _HEADERS = _HEADER % b"table", _HEADER % b"figure"
 
 
 def plain(content: bytes) -> bytes:
-    """Git converts line ends, which is no edit."""
+    """The content with plain line ends: Git converts them, and that is no edit."""
     return content.replace(b"\r\n", b"\n")
 
 

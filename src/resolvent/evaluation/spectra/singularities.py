@@ -143,7 +143,7 @@ class Axis:
         return found
 
     def points(self, spots: Iterable[tuple[float, float, float]], bound: float) -> list[Singularity]:
-        """In increasing order, from the centre, width and radius of each spot where some are suspected."""
+        """The singularities in increasing order, from the centre, width and radius of each suspected spot."""
         found = [Singularity(arb(side * bound), arb(0), 0, False, False) for side in (-1, 1)]
         for centre, width, radius in spots:
             point = self._closed_in(arb(centre), arb(min(width, radius / 4)), arb(radius))

@@ -79,7 +79,7 @@ class PreciseTransform:
         return diagonal(self._blocks, 1j - z, arb(1))
 
     def moved(self, start: Visit, z: acb) -> Visit:
-        """Along a straight line, which may end on the real axis."""
+        """The transform carried to z along a straight line, which may end on the real axis."""
         z, system = z.mid(), self._system
         if (start.z - z).contains(0):
             return start

@@ -68,7 +68,7 @@ class Column(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        """Of the cells that are numbers."""
+        """Whether all the cells that are numbers are whole."""
         found = False
         for cell in self.cells:
             with suppress(ValueError):
@@ -125,7 +125,7 @@ def counts(cells: Sequence[str], starts: tuple[int, ...] = (0, 1)) -> bool:
 
 @lru_cache(maxsize=2**16)
 def _words(name: str | None) -> str:
-    """Without a unit in brackets."""
+    """The words of a column's name, without a unit in brackets."""
     bare = re.sub(r"(?<=\w)\s*[(\[].*", "", name or "")
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-zD])", " ", bare).lower()))
 
@@ -147,7 +147,7 @@ def _responses(columns: Sequence[Column]) -> set[int]:
     present = set(words)
 
     def is_coordinate(k: int) -> bool:
-        """As in x, y, z and in x1, y1, x2, y2."""
+        """Whether column k is a coordinate, as in x, y, z and in x1, y1, x2, y2."""
         if not (match := re.fullmatch(r"y( ?\d*)", words[k])):
             return False
         x, z = f"x{match[1]}", f"z{match[1]}"
@@ -214,7 +214,7 @@ def _doubt(column: Column, before: int | None) -> str:
 
 
 def _finder(columns: Sequence[Column]) -> Callable[[str], list[int]]:
-    """From a word to the columns of that name, or else to the one of that number."""
+    """A function from a word to the columns of that name, or else to the one of that number."""
     exact, folded = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
     for column in columns:
         if column.name:
@@ -292,7 +292,7 @@ def survey(
 def choose(
     columns: Sequence[Column], layout: Layout, vector: bool = False, main: Design | None = None
 ) -> Choice:
-    """With `vector`, the table holds one row or one column of numbers, which may have any name."""
+    """Pick the features. With `vector`, the table is one row or one column of numbers, of any name."""
     find = _finder(columns)
     dropped = {k for word in layout.drop for k in find(word)}
     kept = {k: place for place, k in enumerate(dict.fromkeys(k for w in layout.keep for k in find(w)))}

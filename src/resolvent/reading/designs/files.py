@@ -102,7 +102,7 @@ def read_design(
     is_alone: bool = True,
     main: Design | None = None,
 ) -> Design:
-    """With `vector`, one row or one column is wanted, and comes back as a column.
+    """Read a matrix. With `vector`, one row or one column is wanted, and comes back as a column.
 
     Unless it `is_alone`, `drop` and `keep` may name columns of other tables. A number that counts the
     columns of the `main` table holds here only if this one is as wide.

@@ -55,7 +55,7 @@ def _numbers(values: Any) -> NDArray[Any]:
 
 
 def require_features(source: Any, values: NDArray[Any], labels: NDArray[Any], label_name: object) -> None:
-    """For a caller that takes every column of the source, which `values` holds as numbers."""
+    """Refuse a source with a column that is no feature, for a caller that takes every column."""
     columns = [_column(k, *pair) for k, pair in enumerate(_named(source), 1)]
     indexes, doubts = survey(columns, Layout())
     faults = [(column, "is an index") for column in indexes]

@@ -49,7 +49,7 @@ class Situation:
         return float(top**power * self._contraction(steps) + noise + spread * norms)
 
     def repaired(self, steps: float) -> float:
-        """With the largest eigenvalue in place of its square."""
+        """The bound with the largest eigenvalue in place of its square."""
         return self.printed(steps, power=1)
 
     def sharp(self, steps: float, error: float | None = None) -> float:

@@ -155,7 +155,7 @@ def _test(at: Settings, others: Mapping[str, Design], d: int) -> tuple[str | Arr
 
 
 def _horizon(problem: Modes, step: float) -> float:
-    """After this many steps every mode has converged to rounding."""
+    """The number of steps after which every mode has converged to rounding."""
     x = step * problem.eigenvalues[[0, -1]]
     return float(max(2, 40 / np.minimum(x, 2 - x).min()))
 

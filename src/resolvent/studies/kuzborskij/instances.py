@@ -91,7 +91,7 @@ def listed(atoms: Any, counts: Any = None, **values: Any) -> dict[str, Any]:
 
 
 def random(rng: Generator, longest: float = 1, huge: bool | None = None) -> dict[str, Any]:
-    """In the unit ball, often of low rank, with a step of up to `longest` over the largest eigenvalue."""
+    """A problem in the unit ball, often of low rank, with a step of up to `longest`/λ₁."""
     rows, d = rng.integers(1, 12), rng.integers(1, 9)
     atoms = rng.standard_normal((rows, d)) * rng.uniform(0.1, 1, d)
     atoms *= rng.choice([1, rng.uniform(0.05, 1)]) / np.linalg.norm(atoms, axis=1).max()

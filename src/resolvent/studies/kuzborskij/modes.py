@@ -13,7 +13,7 @@ from resolvent.reading.designs.files import blocks
 
 
 def reduced(values: NDArray[Any]) -> Array:
-    """At most as many rows as columns, with the same Gram matrix, which is never formed."""
+    """A matrix with the same Gram matrix, which is never formed, and no more rows than columns."""
     if len(values) <= values.shape[1]:
         return np.asarray(values, dtype=float)
     triangle = np.empty((0, values.shape[1]))
@@ -26,7 +26,7 @@ def reduced(values: NDArray[Any]) -> Array:
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Of DᵀD/n: the eigenvalues that count as positive, in falling order, and their vectors as rows."""
+    """The positive eigenvalues of DᵀD/n in falling order, and their vectors as rows."""
 
     eigenvalues: Array
     vectors: Array | None

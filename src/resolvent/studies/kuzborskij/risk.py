@@ -70,7 +70,7 @@ def _proposition_2(p: Instance, noise: Array) -> tuple[Array, Array]:
 
 
 def _contraction(p: Instance, power: float | None) -> tuple[float, float]:
-    """With w* for u0, squared. Without a power of λ₁, the constant is the best one."""
+    """The two sides with w* for u0, squared. Without a power of λ₁, the constant is the best one."""
     values = p.eigenvalues
     best = np.max(values * (1 - p.step * values) ** (2 * p.steps))
     constant = (

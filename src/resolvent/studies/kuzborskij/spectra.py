@@ -81,7 +81,7 @@ def _singular_values(rng: Generator, tall: bool) -> dict[str, Any]:
 
 
 def _spread(rows: Array, weight: int) -> tuple[float, float]:
-    """With K² = 1/2, which no isotropic law goes below."""
+    """The two sides with K² = 1/2, which no isotropic law goes below."""
     allowed = (C * math.sqrt(min(rows.shape)) + weight * FACTOR * math.sqrt(X)) / 2
     return np.abs(np.linalg.svd(rows, compute_uv=False) - math.sqrt(max(rows.shape))).max(), allowed
 

@@ -45,7 +45,7 @@ def architecture(at: Settings, sizes: Sequence[int]) -> Architecture:
 
 @lru_cache(maxsize=64)
 def _moments(activation: Activation, alpha: float, sigma_x: float) -> dict[str, float]:
-    """Only those that the bounds need. The mean square of the slope is harder, and may not exist."""
+    """The moments that the bounds need. The mean square of the slope is harder, and may not exist."""
     stated = {"parameters": {"f": "function", "alpha": "positive", "sigma_x": "positive"}}
     stated["definitions"] = {"v": "sigma_x/sqrt(alpha)", "a": "E(f(v*z), z)", "b": "E(z*f(v*z), z)"}
     given = {"f": activation.formula or activation.name, "alpha": alpha, "sigma_x": sigma_x}

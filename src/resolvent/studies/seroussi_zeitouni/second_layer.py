@@ -22,7 +22,7 @@ def _norm(symmetric: Array) -> float:
 
 
 def _covariances(rng: Generator, d: int, beta1: float) -> Array:
-    """Of the pre-activations."""
+    """The covariances of the pre-activations."""
     w = s.V * rng.standard_normal((round(beta1 * d), d))
     return np.asarray(w @ w.T / d)
 
@@ -70,7 +70,7 @@ def _third_term(w: Array, f: Array, u: float, **_: Any) -> tuple[float, float]:
 
 
 def _eq_40(w: Array, f: Array, alpha: float, u: float, xi: float, nu: float) -> float:
-    """Over noise_var, with (41) less its third term for Σ."""
+    """The value of (40) over noise_var, with (41) less its third term for Σ."""
     d = w.shape[1]
     return float(np.trace(_resolvent(f, u) @ (alpha * xi * w @ w.T / d + nu * np.eye(len(w)))) / d)
 
