@@ -28,22 +28,6 @@ def derivative(f: Scalar, point: Sequence[Any], orders: Sequence[int]) -> Any:
         return total * mp.ldexp(1, -sum(order * e for order, e in zip(orders, exponents, strict=True)))
 
 
-def gradient(f: Scalar, point: Sequence[Any], differences: Callable[..., Any] = derivative) -> list[Any]:
+def gradient(f: Scalar, point: Sequence[Any]) -> list[Any]:
     axes = range(len(point))
-    return [differences(f, point, [int(i == j) for j in axes]) for i in axes]
-
-
-def coarse_derivative(f: Scalar, point: Sequence[Any], orders: Sequence[int], level: int) -> Any:
-    """`derivative` for a function known only to float64, of numbers or arrays. The level sets the step."""
-    share = 1e-14 ** (1 / (4 + sum(orders))) * (1, 0.37, 4.3, 0.047)[level]
-
-    def central(share: float) -> Any:
-        steps = [share * (abs(x) + (x == 0)) for x in point]
-        total = 0
-        for node in product(*(range(order + 1) for order in orders)):
-            axes = list(zip(point, orders, node, steps, strict=True))
-            weight = prod((-1) ** k * comb(order, k) for _, order, k, _ in axes)
-            total += weight * f([x + (order / 2 - k) * h for x, order, k, h in axes])
-        return total / prod(h**order for h, order in zip(steps, orders, strict=True))
-
-    return (4 * central(share) - central(2 * share)) / 3
+    return [derivative(f, point, [int(i == j) for j in axes]) for i in axes]

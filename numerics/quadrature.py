@@ -132,39 +132,6 @@ def normal_mean(f: Integrand, breakpoints: Iterable[Any] = ()) -> Integral:
     raise ConvergenceError("the integrand outgrows the normal density")
 
 
-def smooth_normal_mean(f: Integrand, breakpoints: Iterable[Any] = ()) -> Integral:
-    """`normal_mean`, several times faster when f is analytic near the real line.
-
-    The trapezoidal rule then converges geometrically. Its grid goes through the breakpoint, so that a
-    kink or a peak there shows as slow convergence and is left to `normal_mean`.
-    """
-    breakpoints = sorted(set(breakpoints))
-    tolerance, reach = +mp.eps, int((5 * mp.dps) ** 0.5) + 2
-    if len(breakpoints) > 1:
-        return normal_mean(f, breakpoints)
-    with mp.extradps(2):
-        origin = mp.frac(breakpoints[0]) if breakpoints else mp.zero
-        terms: list[Any] = []
-        value, error = mp.inf, mp.inf
-        for level in range(mp.dps.bit_length() + 1):
-            last = reach * 2**level
-            steps = range(1 - last, last, 2) if level else range(-last, last + 1)
-            nodes = (origin + mp.ldexp(k, -level) for k in steps)
-            try:
-                terms += [f(z) * mp.exp(-z * z / 2) for z in nodes]
-            except ZeroDivisionError:  # an integrable singularity on the grid
-                break
-            weight = mp.ldexp(1, -level) / mp.sqrt(2 * mp.pi)
-            mass, tails = weight * mp.fsum(terms, absolute=True), abs(terms[0]) + abs(terms[2 * reach])
-            coarse, before, value = value, error, weight * mp.fsum(terms)
-            error = abs(value - coarse)
-            if error + tails < tolerance * mass:
-                return Integral(value, error + tails + mp.eps * mass)
-            if tails > tolerance * mass or (level > 2 and error > before / 10):
-                break
-    return normal_mean(f, breakpoints)
-
-
 def marchenko_pastur_support(ratio: Any) -> tuple[Any, Any]:
     root = mp.sqrt(ratio)
     return ((1 - ratio) / (1 + root)) ** 2, (1 + root) ** 2

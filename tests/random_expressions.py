@@ -2,7 +2,7 @@
 
 from fractions import Fraction as F
 
-from resolvent.numerics.pairings import Deterministic, Random, moment
+from pairings import Deterministic, Random, moment
 
 HEADER = """[parameters]
 phi = "positive"

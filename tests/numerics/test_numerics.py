@@ -10,7 +10,6 @@ from resolvent.numerics.quadrature import (
     marchenko_pastur_mean,
     normal_mean,
     sign_changes,
-    smooth_normal_mean,
 )
 from resolvent.numerics.roots import continue_from_infinity, polish
 
@@ -36,11 +35,10 @@ NORMAL_MEANS = {
 }
 
 
-@pytest.mark.parametrize("mean", [normal_mean, smooth_normal_mean])
 @pytest.mark.parametrize("case", NORMAL_MEANS)
-def test_normal_mean_lies_within_its_small_error(case, mean):
+def test_normal_mean_lies_within_its_small_error(case):
     f, breakpoints, closed_form = NORMAL_MEANS[case]
-    value, error = mean(f, breakpoints)
+    value, error = normal_mean(f, breakpoints)
     with mp.workdps(40):
         assert abs(value - closed_form()) <= error <= 1e-19 * value
 

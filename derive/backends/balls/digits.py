@@ -35,14 +35,6 @@ class PreciseValue:
     bound: str | None = None
 
 
-def symbol_balls(
-    kernels: Sequence[Kernel], point: Point, prec: int, guess: Mapping[str, complex] | None = None
-) -> dict[sp.Symbol, acb]:
-    """Every parameter and every symbol of a stage, at `prec` bits. For several precisions use Evaluation."""
-    evaluation = Evaluation(kernels, point, guess)
-    return {s: ball for k in range(len(kernels)) for s, ball in evaluation.values(k, prec).balls.items()}
-
-
 def precise_outputs(
     kernels: Sequence[Kernel], point: Point, digits: int, guess: Mapping[str, complex] | None = None
 ) -> dict[str, PreciseValue]:

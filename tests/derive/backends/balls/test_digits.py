@@ -8,7 +8,7 @@ import sympy as sp
 from flint import ctx
 from kernels_by_hand import at, kernel, system
 
-from resolvent.derive.backends.balls.digits import precise_outputs, symbol_balls
+from resolvent.derive.backends.balls.digits import precise_outputs
 from resolvent.derive.kernel.stages import Assignment, LinearSystem
 from resolvent.derive.language.domains import POSITIVE, REAL
 from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
@@ -117,7 +117,6 @@ def test_a_chain_with_a_root_and_its_derivative():
         assert_digits(results["b"].text, mp.log(5), 40)
         assert_digits(results["m"].text, mp.lambertw(mp.log(5)), 40)
         assert_digits(results["slope"].text, mp.diff(mp.lambertw, mp.log(5)), 40)
-    assert symbol_balls(kernels, at(x=5), 200)[m].overlaps(results["m"].ball)
 
 
 @pytest.mark.parametrize("residual", [(m**2 - x) ** 2, (m**2 - x) ** 3, sp.exp(m**2 - x) - 1 - (m**2 - x)])

@@ -7,9 +7,9 @@ from math import comb
 import pytest
 import second_route
 import sympy as sp
+from pairings import moment
 from random_expressions import HEADER, KINDS, letters, polynomial, rational
 
-from resolvent.numerics.pairings import moment
 from resolvent.reading.files import read_model
 
 
