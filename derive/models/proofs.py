@@ -2,10 +2,10 @@
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.identities import prove_identity
 from resolvent.derive.calculus.matrices.normal_form import equation
 from resolvent.derive.language.errors import ResolventError
 from resolvent.derive.language.steps import Step
+from resolvent.derive.proofs.matrix_identities import prove_identity
 
 
 def proved(title: str, lhs: sp.Basic, rhs: sp.Basic) -> Step:

@@ -11,7 +11,6 @@ import sympy as sp
 from flint import ctx
 
 from resolvent.derive.backends.balls.stages import Evaluation, sharp
-from resolvent.derive.calculus.asymptotics.placeholders import exact_middle
 from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, moving_stages
 from resolvent.derive.language.definedness import is_explicit
@@ -20,6 +19,7 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.ends import failure_at_an_end
+from resolvent.derive.proofs.limits.placeholders import exact_middle
 from resolvent.derive.proofs.question import Question
 from resolvent.derive.proofs.readings import is_moderate
 from resolvent.derive.proofs.search import Search

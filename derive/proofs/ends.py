@@ -5,13 +5,13 @@ from dataclasses import replace
 import sympy as sp
 from flint import acb
 
-from resolvent.derive.calculus.asymptotics.limit_path import Approach, Path
-from resolvent.derive.calculus.asymptotics.limits import Formulas
 from resolvent.derive.kernel.stages import computing, moving_stages
 from resolvent.derive.language.model import Parameter, Point
 from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.conclusions import pinned, typed
 from resolvent.derive.proofs.finding import Checkpoint, End, Finding
+from resolvent.derive.proofs.limits.formulas import Formulas
+from resolvent.derive.proofs.limits.paths import Approach, Path
 from resolvent.derive.proofs.question import Question
 
 # The work of one expansion, and the powers that it may take to see past a cancellation.

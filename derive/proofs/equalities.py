@@ -9,6 +9,8 @@ import sympy as sp
 from sympy.polys.polyerrors import BasePolynomialError
 
 from resolvent.derive.calculus.expectations.stein import stein_normal_form
+from resolvent.derive.calculus.identities import Facts, vanishes
+from resolvent.derive.calculus.positive_roots import ends_positive
 from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, LinearSystem, System
 from resolvent.derive.language import records
@@ -17,7 +19,6 @@ from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs import inequalities
 from resolvent.derive.proofs.finding import Finding
-from resolvent.derive.proofs.identities import Facts, vanishes
 from resolvent.derive.proofs.question import Question
 
 Values = dict[sp.Symbol, sp.Expr]
@@ -60,30 +61,6 @@ def _only_positive_root(residual: sp.Expr, u: sp.Symbol, facts: Facts) -> sp.Pol
     choices = ([s or guess for s in signs] for guess in (1, -1))
     single = signs.count(0) <= 1 and all(sum(a != b for a, b in pairwise(c)) == 1 for c in choices)
     return polynomial if single else None
-
-
-def ends_positive(stage: System, values: Values, facts: Facts) -> bool:
-    """Whether the path ends at the positive root of a quadratic whose roots have opposite signs.
-
-    A Stieltjes transform u(z) keeps Im u > 0 above the axis, so it cannot end at a root with du/dz < 0.
-    """
-    path, u, z = stage.approach, stage.symbols[0], sp.Dummy(real=True)
-    if path is None or len(stage.unknowns) != 1 or path.resolvent != u or path.shift != 0:
-        return False
-    t = sp.Dummy(positive=True)
-    if sp.cancel(path.far[0].xreplace(values).subs(path.regulator, 1 / t) / t).subs(t, 0) != sp.I:
-        return False
-    moved = path.residuals[0].xreplace(values).subs(path.regulator, -sp.I * z)
-    curve = sp.cancel(moved).as_numer_denom()[0]
-    for f in (curve, -curve):
-        end, rate = f.subs(z, 0).as_poly(u), sp.expand(-f.diff(z).subs(z, 0))
-        if end is None or end.degree() != 2 or not end.nth(1).is_real or not rate.is_polynomial(u):
-            continue
-        if facts.above_zero(end.LC()) and facts.above_zero(-end.nth(0)):
-            # du/dz = rate/f′, and f′ < 0 at the negative root. The norm has the sign of rate(u₊)·rate(u₋).
-            norm = sp.factor(sp.resultant(end.as_expr(), rate, u))
-            return facts.above_zero(rate.subs(u, t)) and facts.above_zero(norm)
-    return False
 
 
 def _roots(question: Question, gap: sp.Expr, values: Values, facts: Facts) -> Iterator[tuple[Values, Step]]:

@@ -6,6 +6,7 @@ from itertools import islice
 
 import sympy as sp
 
+from resolvent.derive.calculus.polynomials import coefficients, factored
 from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, LinearSystem, System
 from resolvent.derive.language.domains import POSITIVE, REAL
@@ -13,7 +14,6 @@ from resolvent.derive.language.functions import log1p, unfold
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs.finding import Finding
 from resolvent.derive.proofs.question import Question
-from resolvent.derive.proofs.sign_algebra import coefficients, factored
 from resolvent.derive.proofs.sign_prover import Goal, Proof, Prover
 from resolvent.derive.proofs.sign_rules import Region
 from resolvent.derive.proofs.sign_tactics import TACTICS, assuming, pieces, variables

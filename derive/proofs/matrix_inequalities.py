@@ -6,12 +6,12 @@ from itertools import combinations, product
 import sympy as sp
 from flint import fmpq
 
-from resolvent.derive.calculus.matrices.exact import Instance, evaluate_exactly
-from resolvent.derive.calculus.matrices.identities import deduce
 from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.proofs.matrix_identities import deduce
+from resolvent.derive.proofs.matrix_values import Instance, evaluate_exactly
 
 MAX_PIECES = 14
 

@@ -9,14 +9,14 @@ from dataclasses import replace
 import sympy as sp
 from flint import acb, ctx, fmpq
 
-from resolvent.derive.calculus.matrices.counterexamples import Counterexample, Search
-from resolvent.derive.calculus.matrices.exact import BITS, Evaluation, Instance, Value
 from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records, work
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import ResolventError, TimeLimitError, UndefinedError
 from resolvent.derive.language.model import Point
+from resolvent.derive.proofs.matrix_counterexamples import Counterexample, Search
+from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value
 
 # The first trials are generic and small, for a witness that is easy to read.
 GENERIC = 12

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from resolvent.derive.calculus.polynomials import factored
 from resolvent.derive.language import work
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.steps import Step
-from resolvent.derive.proofs.sign_algebra import by_coefficients, by_roots, factored
+from resolvent.derive.proofs.sign_algebra import by_coefficients, by_roots
 from resolvent.derive.proofs.sign_boxes import boxes_needed
 from resolvent.derive.proofs.sign_rules import Region, allows, is_broken, requirements, signs
 

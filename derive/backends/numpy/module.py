@@ -7,7 +7,6 @@ from itertools import pairwise
 
 import sympy as sp
 
-from resolvent.derive.backends.numpy.branches import with_positive_roots
 from resolvent.derive.backends.numpy.compiled import print_compiled
 from resolvent.derive.backends.numpy.defaults import follows_others, print_defaults, switches, with_switches
 from resolvent.derive.backends.numpy.layout import bracketed, docstring
@@ -18,6 +17,7 @@ from resolvent.derive.backends.numpy.stages import is_complex, print_stages
 from resolvent.derive.calculus.conditions import is_explicit
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.expectations.forms import defined_where
+from resolvent.derive.calculus.positive_roots import with_positive_roots
 from resolvent.derive.kernel.stages import Assignment, BlockEquation, Kernel, System, rewritten
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Parameter

@@ -8,10 +8,10 @@ import sympy as sp
 from sympy.polys.polyerrors import BasePolynomialError
 
 from resolvent.derive.backends.balls.values import Values
+from resolvent.derive.calculus.identities import Facts, vanishes
+from resolvent.derive.calculus.polynomials import factored
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.records import PERIODIC
-from resolvent.derive.proofs.identities import Facts, vanishes
-from resolvent.derive.proofs.sign_algebra import factored
 
 
 class NoExpansionError(Exception):

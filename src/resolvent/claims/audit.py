@@ -14,6 +14,7 @@ from resolvent.claims.effort import Effort
 from resolvent.claims.formula import decide_chain
 from resolvent.claims.python import PythonClaim, decide_python
 from resolvent.claims.repair import suggest
+from resolvent.derive.calculus.polynomials import factored
 from resolvent.derive.language import work
 from resolvent.derive.language.claims import Claim, Link
 from resolvent.derive.language.errors import TimeLimitError
@@ -24,7 +25,6 @@ from resolvent.derive.language.notation import names_in
 from resolvent.derive.language.operators import BigO, Limit
 from resolvent.derive.language.printing import latex, text
 from resolvent.derive.language.time_limit import time_limit
-from resolvent.derive.proofs.sign_algebra import factored
 from resolvent.reports.verdict import ShownStep, Verdict
 
 # The work that a claim may take for each second of its time limit. It leaves room for the second route.

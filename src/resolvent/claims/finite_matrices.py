@@ -15,9 +15,6 @@ from resolvent.claims.beside_matrices import diffs, in_the_scalars, off_the_kink
 from resolvent.claims.effort import Effort
 from resolvent.claims.simulated import pins_for
 from resolvent.derive.calculus.matrices.coefficients import Undecided
-from resolvent.derive.calculus.matrices.counterexamples import Counterexample
-from resolvent.derive.calculus.matrices.exact import BITS, Evaluation, Instance, Value
-from resolvent.derive.calculus.matrices.identities import deduce
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link, plainly
@@ -31,8 +28,11 @@ from resolvent.derive.language.points import admits, sample_points
 from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.conclusions import pinned as exactly
 from resolvent.derive.proofs.finding import Checkpoint, Finding
+from resolvent.derive.proofs.matrix_counterexamples import Counterexample
+from resolvent.derive.proofs.matrix_identities import deduce
 from resolvent.derive.proofs.matrix_inequalities import prove_nonnegative
 from resolvent.derive.proofs.matrix_trials import GENERIC, MatrixTrials
+from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value
 from resolvent.derive.proofs.question import needed_part, with_conditions
 from resolvent.derive.proofs.special_points import rounded, zeros
 

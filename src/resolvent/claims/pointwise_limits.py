@@ -10,10 +10,6 @@ from flint import acb, arb, ctx
 
 from resolvent.claims.effort import Effort
 from resolvent.derive.calculus.asymptotics.ledger import Need
-from resolvent.derive.calculus.asymptotics.limit_path import Approach, Path
-from resolvent.derive.calculus.asymptotics.limits import Formulas, LimitFormula, is_local
-from resolvent.derive.calculus.asymptotics.placeholders import exact_middle, mark_limits
-from resolvent.derive.calculus.asymptotics.trend import heading
 from resolvent.derive.calculus.conditions import restricted
 from resolvent.derive.kernel.stages import Kernel, System, computing, formulas, is_costly
 from resolvent.derive.language import work
@@ -24,6 +20,10 @@ from resolvent.derive.language.operators import BigO, Limit
 from resolvent.derive.language.points import digits_of
 from resolvent.derive.language.validity import Condition
 from resolvent.derive.proofs.finding import Checkpoint
+from resolvent.derive.proofs.limits.formulas import Formulas, LimitFormula, is_local
+from resolvent.derive.proofs.limits.paths import Approach, Path
+from resolvent.derive.proofs.limits.placeholders import exact_middle, mark_limits
+from resolvent.derive.proofs.limits.trend import heading
 from resolvent.derive.proofs.question import Question, pose
 from resolvent.derive.proofs.readings import LEAST_DIGITS, Reader, Reading, is_moderate
 from resolvent.derive.proofs.special_points import Candidates

@@ -7,10 +7,6 @@ import sympy as sp
 from flint import acb
 
 from resolvent.derive.backends.balls.digits import PreciseValue, precise_outputs
-from resolvent.derive.calculus.asymptotics.limit_path import Approach, Path
-from resolvent.derive.calculus.asymptotics.limits import Formulas
-from resolvent.derive.calculus.asymptotics.placeholders import Marked, exact_middle, mark_limits
-from resolvent.derive.calculus.asymptotics.trend import heading
 from resolvent.derive.calculus.conditions import is_explicit
 from resolvent.derive.calculus.derivation import bind_functions
 from resolvent.derive.kernel.stages import Kernel, computing
@@ -19,6 +15,10 @@ from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.operators import Limit
 from resolvent.derive.language.points import describe, sample_points
 from resolvent.derive.language.printing import text
+from resolvent.derive.proofs.limits.formulas import Formulas
+from resolvent.derive.proofs.limits.paths import Approach, Path
+from resolvent.derive.proofs.limits.placeholders import Marked, exact_middle, mark_limits
+from resolvent.derive.proofs.limits.trend import heading
 from resolvent.evaluation.admissible import require
 from resolvent.evaluation.second_route import Signature
 from resolvent.evaluation.sources import derived

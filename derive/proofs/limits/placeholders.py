@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import sympy as sp
 from flint import acb, arb
 
-from resolvent.derive.calculus.asymptotics.limit_path import Approach, approaches
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Model, Parameter
 from resolvent.derive.language.operators import BigO, Limit, Total
+from resolvent.derive.proofs.limits.paths import Approach, approaches
 
 
 @dataclass(frozen=True)

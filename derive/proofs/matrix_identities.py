@@ -8,9 +8,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices.block_forms import with_declared_blocks, with_smaller_determinants
 from resolvent.derive.calculus.matrices.coefficients import Undecided
-from resolvent.derive.calculus.matrices.counterexamples import Counterexample, Search, Trials
 from resolvent.derive.calculus.matrices.determinants import equal_logarithms, equal_products
-from resolvent.derive.calculus.matrices.exact import Instance, evaluate_exactly
 from resolvent.derive.calculus.matrices.normal_form import ROUNDS, equation, pinned_symbols, rewrite_to_zero
 from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
@@ -19,6 +17,8 @@ from resolvent.derive.language.model import Point
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step
+from resolvent.derive.proofs.matrix_counterexamples import Counterexample, Search, Trials
+from resolvent.derive.proofs.matrix_values import Instance, evaluate_exactly
 
 __all__ = [
     "Counterexample",

@@ -9,10 +9,10 @@ from typing import Any
 import sympy as sp
 from flint import acb, acb_mat, arb, ctx, fmpq, fmpq_mat
 
-from resolvent.derive.calculus.matrices.exact import BITS, Evaluation, Instance, Value
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import ResolventError, UndefinedError
 from resolvent.derive.language.model import Point
+from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value
 
 MAX_SHRINKS = 300
 _SIMPLE = [sp.S(1), sp.S(2), sp.S(-1), sp.S(0), sp.I]

@@ -10,14 +10,6 @@ from hypothesis import strategies as st
 from places import ROOT
 
 from resolvent.derive.calculus.matrices import rewriting
-from resolvent.derive.calculus.matrices.identities import (
-    Instance,
-    deduce,
-    evaluate_exactly,
-    prove_identity,
-    refute_identity,
-    try_identity,
-)
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError, ResolventError
 from resolvent.derive.language.matrices import Determinant as det
@@ -25,6 +17,14 @@ from resolvent.derive.language.matrices import inv, logdet, stack, tr
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.steps import as_latex, as_text
 from resolvent.derive.models import two_layer, two_layer_identities
+from resolvent.derive.proofs.matrix_identities import (
+    Instance,
+    deduce,
+    evaluate_exactly,
+    prove_identity,
+    refute_identity,
+    try_identity,
+)
 from resolvent.reading import matrices, syntax
 from resolvent.reading.expressions import Scope
 

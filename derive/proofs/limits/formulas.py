@@ -11,10 +11,8 @@ from flint import acb, arb, ctx
 from resolvent.derive.backends.balls.evaluation import to_ball
 from resolvent.derive.backends.balls.stages import Evaluation
 from resolvent.derive.backends.balls.values import Values
-from resolvent.derive.calculus.asymptotics.balance import Scales, expand_root
 from resolvent.derive.calculus.asymptotics.expansion import Expansion, deepened
 from resolvent.derive.calculus.asymptotics.ledger import Need, NoExpansionError, tidy
-from resolvent.derive.calculus.asymptotics.limit_path import Path
 from resolvent.derive.calculus.asymptotics.series import T
 from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, Kernel, LinearSystem, System, moving_stages, rewritten
@@ -24,6 +22,8 @@ from resolvent.derive.language.points import digits_of
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.time_limit import work_limit
+from resolvent.derive.proofs.limits.balance import Scales, expand_root
+from resolvent.derive.proofs.limits.paths import Path
 from resolvent.derive.proofs.readings import meets
 
 GUIDE_BITS = 512

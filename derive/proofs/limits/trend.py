@@ -9,7 +9,6 @@ from flint import acb, arb, ctx
 
 from resolvent.derive.backends.balls.values import Values, settle
 from resolvent.derive.calculus.asymptotics.expansion import limit_at_infinity
-from resolvent.derive.calculus.asymptotics.limit_path import Path, Sample
 from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, System, formulas, moving_stages
 from resolvent.derive.language import records
@@ -17,6 +16,7 @@ from resolvent.derive.language.definedness import is_explicit
 from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.time_limit import work_limit
+from resolvent.derive.proofs.limits.paths import Path, Sample
 
 # The work of expanding one part of a formula, and how many parts are looked at.
 PART_WORK, PARTS = 0.2, 40
