@@ -68,11 +68,11 @@ def bind_functions(model: Model, functions: Mapping[str, sp.Lambda]) -> Model:
             raise InputError(f"The function {name} has no value. Give one, for example {name}=tanh.")
 
     substituted = replace(model, functions=bound).bound
-    feed = model.feed and bind_functions(model.feed, functions)
+    upstream = model.upstream and bind_functions(model.upstream, functions)
     written = {
         place: replace(tree, meaning=substituted(tree.meaning)) for place, tree in model.written.items()
     }
-    return replace(rewritten(model, substituted), functions=bound, feed=feed, written=written)
+    return replace(rewritten(model, substituted), functions=bound, upstream=upstream, written=written)
 
 
 def _system(model: Model, steps: list[Step], links: Links) -> tuple[tuple[Equation, ...], list[sp.Expr]]:
@@ -133,7 +133,7 @@ def _naming(model: Model, place: str) -> Iterator[None]:
 
 
 def derive(model: Model) -> Derivation:
-    """Derive one model. Its feed, if it has one, is a derivation of its own."""
+    """Derive one model. Its upstream model, if any, is a derivation of its own."""
     model = bind_functions(model, {})
     if sp.Tuple(*model.outputs.values(), *(e.residual for e in model.equations), model.potential or 0).has(
         Limit, BigO

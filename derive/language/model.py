@@ -72,7 +72,7 @@ class Model:
     matrices: Mapping[str, Matrix] = field(default_factory=dict)
     claims: tuple[Claim, ...] = ()
     # A model whose outputs supply the parameters of the same names.
-    feed: "Model | None" = None
+    upstream: "Model | None" = None
     # How this statement was reached, when it was built from another model.
     preamble: tuple[Step, ...] = ()
     # Proves the exact steps that come before the preamble. It is called only when the steps are shown.
@@ -83,6 +83,16 @@ class Model:
     written: Mapping[tuple[Any, ...], Tree] = field(default_factory=dict, compare=False)
     # The file that it was read from.
     path: Path | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def supplied(self) -> Mapping[str, sp.Expr]:
+        """The outputs of the upstream model, if there is one."""
+        return self.upstream.outputs if self.upstream else {}
+
+    @property
+    def parts(self) -> list["Model"]:
+        """The upstream model, if there is one, and then this one: the order of evaluation."""
+        return [self.upstream, self] if self.upstream else [self]
 
     def bound(self, formula: sp.Basic) -> sp.Basic:
         """The formula with each function parameter that has a value replaced by it."""

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 NAMES = ("log-determinant", "two-layer", "least-squares")
 # The models that begin with the moments of an activation, and the activations, the default first, whose
 # moments have a committed evaluator.
-FED_BY_MOMENTS = ("two-layer",)
+AFTER_MOMENTS = ("two-layer",)
 ACTIVATIONS = ("tanh", "linear", "relu", "sigmoid", "erf", "gelu", "softplus", "silu")
 
 
@@ -25,7 +25,7 @@ def _copied(model: "Model") -> "Model":
     mappings: dict[str, Any] = {
         key: dict(value) for key, value in vars(model).items() if isinstance(value, dict)
     }
-    return replace(model, feed=model.feed and _copied(model.feed), **mappings)
+    return replace(model, upstream=model.upstream and _copied(model.upstream), **mappings)
 
 
 def built_in(name: str) -> "Model":

@@ -84,7 +84,7 @@ def model(source: Model | None = None) -> Model:
         equations=tuple(Equation(lhs, rhs.xreplace({u: height})) for lhs, rhs in equations),
         definitions={"u": height},
         outputs={"B1": b1, "B2": b2, "bound": sp.Max(b1, b2, evaluate=False), "bayes": bayes_error()},
-        feed=activation_moments.model(),
+        upstream=activation_moments.model(),
         preamble=preamble,
         lemmas=lemmas,
     )

@@ -75,7 +75,7 @@ def with_conditions(model: Model, given: Sequence[sp.Rel]) -> tuple[Model, tuple
 
 def needed_part(model: Model, formulas: sp.Basic) -> Model:
     """The model with no outputs, and only the system, parameters and functions that `formulas` need."""
-    model = replace(model, outputs={}, definitions={}, matrices={}, feed=None, preamble=())
+    model = replace(model, outputs={}, definitions={}, matrices={}, upstream=None, preamble=())
     if not any(formulas.has(unknown.symbol) for unknown in model.unknowns):
         model = replace(model, unknowns=(), potential=None, equations=())
     parts = [formulas, *(side for equation in model.equations for side in equation), model.potential]

@@ -56,7 +56,7 @@ def built(model):
 def network():
     x = sp.Symbol("x", real=True)
     model = bind_functions(built_in("two-layer"), {"activation": sp.Lambda(x, relu(x))})
-    return SimpleNamespace(model=model, feed=built(model.feed), main=built(model))
+    return SimpleNamespace(model=model, upstream=built(model.upstream), main=built(model))
 
 
 def checks_of(model, parts, point):
@@ -70,7 +70,7 @@ def failing(model, parts, point):
 
 
 def test_without_a_fault_every_check_passes(network):
-    checks = checks_of(network.model, [network.feed, network.main], NETWORK)
+    checks = checks_of(network.model, [network.upstream, network.main], NETWORK)
     model = built_in("log-determinant")
     checks += checks_of(model, [built(model)], PENCIL)
     assert [(check.passed, check.points) for check in checks] == [(True, 1)] * 14
@@ -102,14 +102,18 @@ def test_gamma0_for_its_reciprocal(network):
     model = rewritten(
         network.model, lambda f: f.xreplace({MarchenkoPastur(1 / gamma0): MarchenkoPastur(gamma0)})
     )
-    assert failing(model, [network.feed, built(model)], NETWORK) == {"reference", "(16)"}
+    assert failing(model, [network.upstream, built(model)], NETWORK) == {"reference", "(16)"}
 
 
 def test_the_wrong_root(network):
     # The other root with a1·a2 > 0 has both negative: it is the positive root of the mirrored system.
     mirror = {unknown.symbol: -unknown.symbol for unknown in network.model.unknowns}
     wrong = rewritten(network.model, lambda formula: formula.xreplace(mirror))
-    assert failing(network.model, [network.feed, built(wrong)], NETWORK) == {"statement", "reference", "(40)"}
+    assert failing(network.model, [network.upstream, built(wrong)], NETWORK) == {
+        "statement",
+        "reference",
+        "(40)",
+    }
 
 
 def test_a_cancelling_formula(network):
@@ -121,18 +125,18 @@ def test_a_cancelling_formula(network):
         b = noise + r * (1 / p["gamma0"] - 1)
         return replace(result, B1=np.asarray((np.sqrt(b**2 + 4 * r * noise) - b) / 2))
 
-    parts = [network.feed, (kernel, SimpleNamespace(evaluate=evaluate))]
+    parts = [network.upstream, (kernel, SimpleNamespace(evaluate=evaluate))]
     point = NETWORK | exact({"gamma0": "1/2", "noise_var": "1e-10"})
     assert failing(network.model, parts, point) == {"float64", "reference"}
 
 
 def test_an_extreme_pinned_point_is_simulated_elsewhere(network):
     point = NETWORK | exact({"beta1": 10**4, "gamma0": "1e-4"})
-    *_, simulation = checks = checks_of(network.model, [network.feed, network.main], point)
+    *_, simulation = checks = checks_of(network.model, [network.upstream, network.main], point)
     assert all(check.passed for check in checks)
     assert "simulated at beta1=2.0 gamma0=0.5 instead" in simulation.detail
 
 
 def test_a_file_named_like_a_built_in_model_is_not_one(network):
-    model = replace(network.model, origin="two-layer.toml", feed=None)
+    model = replace(network.model, origin="two-layer.toml", upstream=None)
     assert len(checks_of(model, [network.main], NETWORK | exact({"xi": 1, "nu": 1}))) == 3

@@ -162,10 +162,12 @@ def test_names_and_dependent_domains():
         read_values(model, {"alpha": -1}, complete=False)
 
 
-def test_a_feed_supplies_its_outputs_and_brings_its_own_parameters():
-    feed = model_of(v={"default": 1}, f={"domain": "function", "default": "tanh"})
-    fed = build_model({"parameters": {"y": "real", "b": "real"}, "outputs": {"w": "y*b"}}, "fed")
-    model = replace(fed, feed=feed)
+def test_an_upstream_model_supplies_its_outputs_and_brings_its_own_parameters():
+    upstream = model_of(v={"default": 1}, f={"domain": "function", "default": "tanh"})
+    downstream = build_model(
+        {"parameters": {"y": "real", "b": "real"}, "outputs": {"w": "y*b"}}, "downstream"
+    )
+    model = replace(downstream, upstream=upstream)
     assert read_values(model, {"b": 2}).point(0) == {"b": 2, "v": 1}
     assert read_values(model, {"b": 2}).functions["f"](3) == sp.tanh(3)
     t = sp.Symbol("t")

@@ -130,9 +130,9 @@ class Evaluation:
         values, defaults = Values(), []
         for parameter in self.kernels[index].parameters:
             symbol, name = parameter.symbol, parameter.name
-            feeds = [k for k in range(index) if name in self.kernels[k].outputs]
-            if feeds:
-                source, output = self.values(feeds[-1], ctx.prec), self.kernels[feeds[-1]].outputs[name]
+            earlier = [k for k in range(index) if name in self.kernels[k].outputs]
+            if earlier:
+                source, output = self.values(earlier[-1], ctx.prec), self.kernels[earlier[-1]].outputs[name]
                 if (exact := source.settle(output)).is_Rational or exact in (sp.oo, -sp.oo):
                     values.know(symbol, exact)
                 else:

@@ -109,8 +109,7 @@ def _where(arguments: Arguments) -> str:
 def _with_only(model: Model, output: str | None) -> Model:
     """The model with one output, so that the others cost no time and no points."""
     known = {**model.definitions, **{u.name: u.symbol for u in model.unknowns}, **model.outputs}
-    fed = model.feed.outputs if model.feed else {}
-    listing = f"The outputs are {', '.join([*fed, *model.outputs])}."
+    listing = f"The outputs are {', '.join([*model.supplied, *model.outputs])}."
     if not model.outputs and output not in known:
         raise InputError("There is no output to compare with. Give an expression, or a file with [outputs].")
     if output is None and len(model.outputs) > 1:
@@ -118,20 +117,20 @@ def _with_only(model: Model, output: str | None) -> Model:
     name = next(iter(model.outputs)) if output is None else canonical(str(output))
     if name in known:
         return replace(model, outputs={name: known[name]})
-    if model.feed and name in fed:
-        return _with_only(model.feed, name)
-    raise InputError(f"There is no output {name}. {suggestion(name, [*known, *fed], listing)}")
+    if model.upstream and name in model.supplied:
+        return _with_only(model.upstream, name)
+    raise InputError(f"There is no output {name}. {suggestion(name, [*known, *model.supplied], listing)}")
 
 
 def _free_parameters(model: Model) -> list[Parameter]:
-    feed = model.feed
-    own = [p for p in model.parameters if not feed or p.name not in feed.outputs]
-    return list({p.name: p for p in (*(feed.parameters if feed else ()), *own)}.values())
+    free = {p.name: p for part in model.parts for p in part.parameters if p.name not in part.supplied}
+    return list(free.values())
 
 
 def _without_defaults(model: Model, names: Collection[str]) -> Model:
     parameters = tuple(replace(p, default=None) if p.name in names else p for p in model.parameters)
-    return replace(model, parameters=parameters, feed=model.feed and _without_defaults(model.feed, names))
+    upstream = model.upstream and _without_defaults(model.upstream, names)
+    return replace(model, parameters=parameters, upstream=upstream)
 
 
 def _slots(function: Callable[..., Any], names: Sequence[str], functions: Sequence[str]) -> dict[str, str]:
@@ -372,7 +371,7 @@ def compare(
         raise InputError(f"tolerance must be a number between 0 and 1, not {tolerance!r}.")
     with time_limit(timeout, "Reading the problem"):
         model = _with_only(load(source, assume, valued=[*(values or ()), *named]), output)
-        functions = [*model.functions, *(model.feed.functions if model.feed else ())]
+        functions = [name for part in model.parts for name in part.functions]
         slots = _slots(function, [p.name for p in _free_parameters(model)], functions)
         model = _without_defaults(model, slots)
         sweep = read_values(model, {**({} if values is None else values), **named}, complete=False)

@@ -45,7 +45,7 @@ class DerivationResult:
     outputs: Mapping[str, sp.Expr]
     code: str
     evaluator: ModuleType
-    # What was written: the model's own module last, after that of its feed.
+    # What was written: the model's own module last, after that of its upstream model.
     files: tuple[Path, ...]
     checks: tuple[Check, ...]
 
@@ -151,7 +151,7 @@ def derivation(
         if len(given) > len(given.keys() & sweep.functions)
         else []
     )
-    paths = [Path(out, file_name(part.name)) for part in (model.feed, model) if part and out is not None]
+    paths = [Path(out, file_name(part.name)) for part in model.parts if out is not None]
     files = [targets.unnamed(path, _identity(source), force is True) for path in paths]
     targets.check(files, [model.path])
     require(scheduler)

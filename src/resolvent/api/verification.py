@@ -81,7 +81,7 @@ def _efforts(entries: Sequence[Entry], values: Mapping[str, object], effort: Eff
         own = {name: value for name, value in values.items() if canonical(name) not in others}
         # A claim is about the whole domain, so defaults pin nothing.
         free = tuple(replace(parameter, default=None) for parameter in model.parameters)
-        bare = replace(model, parameters=free, functions=dict.fromkeys(model.functions), feed=None)
+        bare = replace(model, parameters=free, functions=dict.fromkeys(model.functions), upstream=None)
         sweep = read_values(bare, own, complete=False)
         if len(sweep) > MAX_PINNED:
             raise InputError(f"At most {MAX_PINNED:,} points can be pinned, not {len(sweep):,}.")

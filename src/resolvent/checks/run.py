@@ -48,8 +48,8 @@ def _points(kernel: Kernel, pinned: Sequence[Point], seed: int) -> list[Point]:
     return [point for fixed in own for point in sample_points(kernel.parameters, share, seed, fixed)]
 
 
-def _fed(kernel: Kernel, module: ModuleType, point: Point) -> Point:
-    """The point with the feed's outputs added, if it and the defaults determine them."""
+def _with_supplied(kernel: Kernel, module: ModuleType, point: Point) -> Point:
+    """The point with the upstream model's outputs added, if it and the defaults determine them."""
     inputs = {p.name: point.get(p.name, p.default) for p in kernel.parameters}
     if None in inputs.values() or not admits(kernel.parameters, inputs):
         return point
@@ -109,16 +109,15 @@ def run_checks(
 ) -> list[Check]:
     """Check each module against its Kernel, each Kernel against its statement, and built-in models further.
 
-    `kernels` and `modules` are in order of evaluation, the feed's first. Function parameters must already
+    `kernels` and `modules` are in order of evaluation, upstream first. Function parameters must already
     be substituted. Without `pinned` points, the whole domain is sampled. `timeout` is for each point.
     """
 
     def limit(name: str, points: int) -> time_limit:
         return time_limit(timeout and timeout * points, f"The check of {name}, at {points} points,")
 
-    models = [model] if model.feed is None else [model.feed, model]
     checks, all_points = [], []
-    for part, kernel, module in zip(models, kernels, modules, strict=True):
+    for part, kernel, module in zip(model.parts, kernels, modules, strict=True):
         points = _points(kernel, pinned, seed)
         all_points.append(points)
         progress(name := f"{part.name}: float64 against {DIGITS} digits")
@@ -139,8 +138,8 @@ def run_checks(
                 checks[-1] = replace(
                     checks[-1], detail=f"{checks[-1].detail}; NOT SIMULATED, as {finite.detail}"
                 )
-        if part is model.feed:
-            pinned = [_fed(kernel, module, point) for point in pinned]
+        if part is model.upstream:
+            pinned = [_with_supplied(kernel, module, point) for point in pinned]
     if not model.origin and model.name in BUILT_IN_CHECKS:
         with limit(model.name, len(points)):
             checks += BUILT_IN_CHECKS[model.name](model, kernels, modules, all_points, pinned, seed, progress)

@@ -12,13 +12,12 @@ from resolvent.studies import experiments
 
 
 def _entry(model: Model) -> dict[str, Any]:
-    parts = [model, model.feed] if model.feed else [model]
-    fed = model.feed.outputs if model.feed else {}
+    parts = model.parts[::-1]
     parameters = {
         p.name: f"{p.domain}" + ("" if p.default is None else f", default {text(p.default)}")
         for part in parts
         for p in part.parameters
-        if p.name not in fed
+        if p.name not in model.supplied
     }
     for part in parts:
         for name, default in part.functions.items():
@@ -27,7 +26,7 @@ def _entry(model: Model) -> dict[str, Any]:
         "name": model.name,
         "title": model.title,
         "parameters": parameters,
-        "outputs": [*fed, *model.outputs],
+        "outputs": [*model.supplied, *model.outputs],
     }
 
 

@@ -51,7 +51,7 @@ def _spectrum(model: Model, targets: FigureTargets, arguments: Namespace) -> Dra
 
 def _outputs(model: Model, sweep: Sweep, targets: FigureTargets, arguments: Namespace) -> Drawn:
     check_sweep(sweep)
-    known = [*(model.feed.outputs if model.feed else ()), *model.outputs]
+    known = [*model.supplied, *model.outputs]
     wanted = [canonical(name.strip()) for name in arguments.output] or list(model.outputs)
     for name in wanted:
         if name not in known:

@@ -33,9 +33,7 @@ def in_the_limit(model: Model, limit: Mapping[str, object]) -> Model:
     """The model with each output replaced by its limit."""
     if len(limit) > 1:
         raise InputError("Take one limit at a time.")
-    symbols = {
-        p.name: p.symbol for p in model.parameters if not (model.feed and p.name in model.feed.outputs)
-    }
+    symbols = {p.name: p.symbol for p in model.parameters if p.name not in model.supplied}
     ((name, value),) = limit.items()
     if (x := symbols.pop(canonical(name), None)) is None:
         advice = suggestion(str(name), symbols, f"Choose one of {', '.join(symbols)}.")
@@ -67,7 +65,7 @@ class Limits:
             self.marked: Marked = mark_limits(model, sp.Tuple(*model.outputs.values()))
         outputs = dict(zip(self.names, self.marked.formulas, strict=True)) | self.marked.inner
         self.problem = derived(replace(self.marked.model, outputs=outputs), functions, timeout)
-        *self.feed, kernel = self.problem.kernels
+        *self.upstream, kernel = self.problem.kernels
         self.kernel: Kernel = replace(kernel, parameters=model.parameters)
         self.formulas = Formulas(EXPANSION_WORK)
         self.notes: dict[str, None] = dict.fromkeys(self.problem.notes)
@@ -87,7 +85,7 @@ class Limits:
         self, name: str, node: Limit, ways: Sequence[Approach], point: Point, digits: int
     ) -> tuple[sp.Expr, bool]:
         """A formula for the limit, and whether it was derived."""
-        kernels = [*self.feed, computing(self.kernel, {"value": self.kernel.outputs[name]})]
+        kernels = [*self.upstream, computing(self.kernel, {"value": self.kernel.outputs[name]})]
         paths = [path for way in ways if (path := Path(kernels, way, point)).moved(60)]
         if not paths:
             raise InputError(f"{text(node)} cannot be approached inside the domain{_at(point, self)}.")
@@ -96,14 +94,14 @@ class Limits:
             if not condition.margin.has(*(way.parameter.symbol for way in ways)) and is_explicit(
                 condition, self.kernel.parameters
             ):
-                require(condition, (*self.feed, self.kernel), point)
+                require(condition, (*self.upstream, self.kernel), point)
         formulas = list(map(self.formulas, paths))
         values = [
             f.value if f else self._estimate(node, p, digits) for f, p in zip(formulas, paths, strict=True)
         ]
         if len(set(values)) > 1:
             sides = computing(self.kernel, dict(zip(("above", "below"), values, strict=True)))
-            *_, above, below = precise_outputs([*self.feed, sides], point, digits).values()
+            *_, above, below = precise_outputs([*self.upstream, sides], point, digits).values()
             if above.text != below.text:
                 raise UndefinedError(
                     f"{text(node)} does not exist{_at(point, self)}: it is {above.text} from above and "
@@ -125,7 +123,7 @@ class Limits:
             estimated += [mark.symbol] * (not is_derived)
         outputs = {name: self.kernel.outputs[name] for name in self.names}
         kernel = computing(self.kernel, {name: f.xreplace(values) for name, f in outputs.items()})
-        found = precise_outputs([*self.feed, kernel], point, digits)
+        found = precise_outputs([*self.upstream, kernel], point, digits)
         self.signature.check(point, found, self.root)
         return {
             name: replace(value, certified=False)

@@ -49,24 +49,24 @@ def shortcut(name: str, given: Mapping[str, str]) -> Values | None:
     if name not in models.NAMES:
         return None
     texts = dict(given)
-    activation = texts.pop("activation", models.ACTIVATIONS[0]) if name in models.FED_BY_MOMENTS else None
+    activation = texts.pop("activation", models.ACTIVATIONS[0]) if name in models.AFTER_MOMENTS else None
     known = {key: _number(text) for key, text in texts.items()}
     if any(value is None for value in known.values()) or activation not in (None, *models.ACTIVATIONS):
         return None
-    fed: dict[str, Any] = {}
+    supplied: dict[str, Any] = {}
     scales: dict[str, Any] = {}
     try:
         if activation:
             moments = import_module("resolvent.generated._moments")
             wanted = [key for key in moments.Result.__annotations__ if key.endswith(f"_{activation}")]
             scales, result = _run(moments, known, wanted)
-            fed = {key.removesuffix(f"_{activation}"): getattr(result, key) for key in wanted}
+            supplied = {key.removesuffix(f"_{activation}"): getattr(result, key) for key in wanted}
         module = import_module(f"resolvent.generated.{name.replace('-', '_')}")
-        arguments, result = _run(module, known | fed, None)
+        arguments, result = _run(module, known | supplied, None)
     except (KeyError, TypeError, ValueError):
         return None
-    parameters = {key: value[:1] for key, value in (arguments | scales).items() if key not in fed}
+    parameters = {key: value[:1] for key, value in (arguments | scales).items() if key not in supplied}
     if known.keys() - parameters.keys():
         return None
-    columns = {key: value[:1] for key, value in (fed | vars(result)).items() if key != "status"}
+    columns = {key: value[:1] for key, value in (supplied | vars(result)).items() if key != "status"}
     return Values(parameters, (), None, columns)

@@ -39,7 +39,7 @@ class Signature:
         self.unsigned: dict[str, str] = {}
         self.parts: list[tuple[Written, dict[str, Node]]] = []
         self.simulations = simulated
-        for part in filter(None, (model.feed, model)):
+        for part in model.parts:
             try:
                 written = Written(part)
                 self.parts.append((written, written.outputs()))
@@ -79,8 +79,8 @@ class Signature:
         at = f" at {describe(point)}" * bool(point)
         for written, outputs in self.parts:
             model, names = written.model, {p.name for p in written.model.parameters}
-            fed = {name: exact_middle(balls[name]) for name in names - set(point) if name in balls}
-            own = {name: x for name, x in {**point, **fed}.items() if name in names}
+            supplied = {name: exact_middle(balls[name]) for name in names - set(point) if name in balls}
+            own = {name: x for name, x in {**point, **supplied}.items() if name in names}
             finite = {name: node for name, node in outputs.items() if balls[name].is_finite()}
             random = {name: node for name, node in finite.items() if holds_matrices(node, model)}
             found = self._simulated(written, random, own, root, balls) if random else {}

@@ -87,7 +87,7 @@ def posed(
 
 @dataclass(frozen=True)
 class Derived:
-    """A model with its functions bound. Derivations and kernels are in order of evaluation: a feed first."""
+    """A model with its functions bound, with its derivations and kernels. An upstream model's come first."""
 
     model: Model
     derivations: tuple[Derivation, ...]
@@ -95,19 +95,19 @@ class Derived:
     notes: tuple[str, ...] = ()
 
 
-def _with_infinities(feed: Model, needed: set[str]) -> tuple[Model, tuple[str, ...]]:
+def _with_infinities(upstream: Model, needed: set[str]) -> tuple[Model, tuple[str, ...]]:
     """A divergent mean square that the next model does not need is infinite, and stops nothing."""
-    outputs, notes = dict(feed.outputs), []
-    for name, value in feed.outputs.items():
+    outputs, notes = dict(upstream.outputs), []
+    for name, value in upstream.outputs.items():
         if name not in needed and isinstance(value, Expectation) and value.integrand.as_base_exp()[1] == 2:
             try:
-                derive(replace(feed, outputs={name: value}))
+                derive(replace(upstream, outputs={name: value}))
             except UndefinedError as error:
                 if "diverges" not in str(error):
                     raise
                 outputs[name] = sp.oo
                 notes.append(f"{name} diverges, so it is given as inf. No other output depends on it.")
-    return replace(feed, outputs=outputs, preamble=(*feed.preamble, *map(Step, notes))), tuple(notes)
+    return replace(upstream, outputs=outputs, preamble=(*upstream.preamble, *map(Step, notes))), tuple(notes)
 
 
 def derived(model: Model, functions: Mapping[str, sp.Lambda], timeout: float) -> Derived:
@@ -123,8 +123,8 @@ def derived(model: Model, functions: Mapping[str, sp.Lambda], timeout: float) ->
                 f'{model.origin}, [outputs]: there is nothing to compute. Add a line such as value = "...".'
             )
         notes: tuple[str, ...] = ()
-        if model.feed:
-            feed, notes = _with_infinities(model.feed, {parameter.name for parameter in model.parameters})
-            model = replace(model, feed=feed)
-        derivations = tuple(derive(part) for part in (model.feed, model) if part)
+        if model.upstream:
+            upstream, notes = _with_infinities(model.upstream, {p.name for p in model.parameters})
+            model = replace(model, upstream=upstream)
+        derivations = tuple(map(derive, model.parts))
         return Derived(model, derivations, tuple(map(lower, derivations)), notes)

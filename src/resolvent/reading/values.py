@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import sympy as sp
@@ -29,9 +29,10 @@ _RANGE = "A range is first:last:count, as in 0:1:11 or 1e-3:1e3:61:log."
 def read_values(model: Model, values: Mapping[str, object], *, complete: bool = True) -> Sweep:
     """The grid that `values` describe, with defaults filled in. Unless `complete`, some may stay unset."""
     with located(model.origin):
-        parameters = list(_parameters(model))
+        parts = model.parts[::-1]
+        parameters = [p for part in parts for p in part.parameters if p.name not in part.supplied]
         order = tuple(dict.fromkeys(parameter.name for parameter in parameters))
-        owners = {name: owner for owner in _chain(model) for name in owner.functions}
+        owners = {name: owner for owner in parts for name in owner.functions}
         given = _by_declared_name(model, values, [*order, *owners])
         same_indexes(given)
         defaults = {p.name: p.default for p in parameters if p.default is not None and p.name not in given}
@@ -68,17 +69,6 @@ def read_values(model: Model, values: Mapping[str, object], *, complete: bool = 
         return sweep
 
 
-def _chain(model: Model) -> list[Model]:
-    return [model, *(_chain(model.feed) if model.feed else [])]
-
-
-def _parameters(model: Model) -> Iterator[Parameter]:
-    supplied = model.feed.outputs if model.feed else {}
-    yield from (parameter for parameter in model.parameters if parameter.name not in supplied)
-    if model.feed:
-        yield from _parameters(model.feed)
-
-
 def _names(expression: sp.Basic) -> set[str]:
     return {symbol.name for symbol in expression.free_symbols}
 
@@ -86,7 +76,7 @@ def _names(expression: sp.Basic) -> set[str]:
 def _by_declared_name(model: Model, values: Mapping[str, object], names: Sequence[str]) -> dict[str, object]:
     declared = {canonical(name): name for name in names}
     computed = {
-        name for m in _chain(model) for name in (*m.outputs, *m.definitions, *(u.name for u in m.unknowns))
+        name for m in model.parts for name in (*m.outputs, *m.definitions, *(u.name for u in m.unknowns))
     }
     given = {}
     for key, value in values.items():

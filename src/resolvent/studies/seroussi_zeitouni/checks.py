@@ -150,8 +150,8 @@ def two_layer_checks(
     progress: Progress,
 ) -> Iterator[Check]:
     """`kernels`, `modules` and `points` are those of the activation's moments, then those of the bounds."""
-    assert model.feed is not None
-    activation = model.feed.functions["activation"]
+    assert model.upstream is not None
+    activation = model.upstream.functions["activation"]
     progress(name := "two-layer: moments against quadrature")
     yield check_accuracy(name, DERIVATION, modules[0], kernels[0], _moments(activation), points[0][:2])
     progress(

@@ -66,7 +66,7 @@ def limits(at: Settings, **values: object) -> Values:
     if activation.name in models.ACTIVATIONS:
         return evaluate("two-layer", {"activation": activation.name, **{k: at[k] for k in PRIORS}, **values})
     moments = _moments(activation, at["alpha"], at["sigma_x"])
-    model = replace(models.built_in("two-layer"), feed=None)
+    model = replace(models.built_in("two-layer"), upstream=None)
     return evaluate(model, {**moments, "alpha2": at["alpha2"], **values})
 
 
