@@ -17,7 +17,7 @@ from resolvent.numerics.statements.nodes import Memo, Node, fresh, peeled
 from resolvent.numerics.statements.quadratures import prepared
 from resolvent.numerics.statements.slopes import derivative, widened
 from resolvent.numerics.statements.solving import refined
-from resolvent.numerics.statements.trends import trend
+from resolvent.numerics.statements.trends import Path, trend
 
 Values = Mapping[str, Ball]
 
@@ -350,11 +350,19 @@ class Evaluation:
         room = (
             {1: point < 0, -1: point > 0} if is_infinite(point) else self.room(name, {**values, name: point})
         )
-        found = [
-            trend(self, body, values, name, point, side, self._follows_root(body, name))
-            for side, far in room.items()
-            if far > 0 and asked in (0, side)
-        ]
+        follows = self._follows_root(body, name)
+        path = Path(
+            partial(self, body),
+            values,
+            name,
+            point,
+            is_whole=self.statement.ranges[name].kind == "integer",
+            has_means="mean" in body.heads or (follows and self.statement.has_means),
+            unknowns=self.statement.unknowns if follows else (),
+            solve=self.solved,
+            is_out_of_work=lambda: self.work > self.budget,
+        )
+        found = [trend(path, side) for side, far in room.items() if far > 0 and asked in (0, side)]
         if not found or not all(x == found[0] or acb(x).overlaps(acb(found[0])) for x in found):
             raise ConvergenceError("the limits from the two sides differ")
         return found[0]

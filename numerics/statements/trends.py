@@ -1,18 +1,16 @@
-"""Where a formula is heading as one name nears a point. A trend can bear a limit out, and never refute it."""
+"""A limit estimated from values on the way to it. This can confirm a limit, and never refute one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from flint import arb, ctx, fmpq
 
 from resolvent.numerics.errors import ConvergenceError, NoValueError
 from resolvent.numerics.statements.functions import Ball, inexact
-from resolvent.numerics.statements.nodes import Node
 from resolvent.numerics.statements.slopes import widened
 
-if TYPE_CHECKING:
-    from resolvent.numerics.statements.evaluation import Evaluation
+Values = Mapping[str, Ball]
 
 # Distances of about 2^-depth. A ball's exponent has no bound, so a logarithm can be followed very far.
 _NEAR = (6, 12, 24, 48, 96, 192, 384)
@@ -21,33 +19,39 @@ _WITH_MEANS = (2, 4, 6, 9, 13, 18, 24, 32)
 MAX_BITS = 8192
 
 
-def _values(
-    evaluation: "Evaluation",
-    body: Node,
-    values: Mapping[str, Ball],
-    name: str,
-    point: Ball,
-    side: int,
-    follows: bool,
-) -> Iterator[Ball]:
+class Path(NamedTuple):
+    """`name` tends to `point`, with the other names as in `values`."""
+
+    formula: Callable[[Values], Ball]
+    values: Values
+    name: str
+    point: Ball
+    is_whole: bool
+    has_means: bool
+    # The unknowns that move with it, and a solver that finds them again from a guess.
+    unknowns: tuple[str, ...]
+    solve: Callable[[Values, list[Ball]], Values]
+    is_out_of_work: Callable[[], bool]
+
+
+def _values(path: Path, side: int) -> Iterator[Ball]:
     """The values on the way to the point, for as long as they keep their digits."""
-    has_means = "mean" in body.heads or (follows and evaluation.statement.has_means)
-    is_whole = evaluation.statement.ranges[name].kind == "integer"
+    values, point, has_means = path.values, path.point, path.has_means
     is_far = not inexact(point).is_finite()
 
-    def at(depth: int) -> Mapping[str, Ball]:
+    def at(depth: int) -> Values:
         # Not round, since sin(π/x) is constant on round numbers.
         large = (2**depth + depth % 7 if depth < 2**10 else arb((1, depth))) * fmpq(
-            1 if is_whole else 1009, 1 if is_whole else 997
+            997 if path.is_whole else 1009, 997
         )
-        return {**values, name: -side * large if is_far else point + side / large}
+        return {**values, path.name: -side * large if is_far else point + side / large}
 
     trail: list[tuple[int, list[Ball]]] = []
 
-    def solved(depth: int) -> Mapping[str, Ball]:
+    def solved(depth: int) -> Values:
         """Each unknown is followed as a power of the distance, in steps that lengthen."""
         if not trail:
-            trail.append((0, [inexact(values[u]) for u in evaluation.statement.unknowns]))
+            trail.append((0, [inexact(values[u]) for u in path.unknowns]))
         while True:
             (before, old), (last, new) = trail[max(0, len(trail) - 2)], trail[-1]
             ahead = min(depth, last + 1 + last // 4)
@@ -56,44 +60,34 @@ def _values(
                 b * abs(b / a) ** arb(share) if not a.contains(0) else b
                 for a, b in zip(old, new, strict=True)
             ]
-            found = evaluation.solved(at(ahead), guess)
+            found = path.solve(at(ahead), guess)
             if ahead > last:
-                trail.append((ahead, [inexact(found[u]) for u in evaluation.statement.unknowns]))
+                trail.append((ahead, [inexact(found[u]) for u in path.unknowns]))
             if ahead == depth:
                 return found
 
-    bits = ctx.prec
-    for depth in _WITH_MEANS if has_means else _NEAR[:5] if follows else (*_NEAR, *_FAR):
+    bits, (least_bits, widest) = ctx.prec, (14, 1e-9) if has_means else (50, 1e-30)
+    for depth in _WITH_MEANS if has_means else _NEAR[:5] if path.unknowns else (*_NEAR, *_FAR):
         bits = max(bits, 4 * depth + 128 if depth in _NEAR else 2 * depth.bit_length() + 128)
         while True:
             try:
                 with ctx.workprec(bits):
-                    value = inexact(evaluation(body, solved(depth) if follows else at(depth)))
-                if value.rel_accuracy_bits() > (14 if has_means else 50) or value.rad() < (
-                    1e-9 if has_means else 1e-30
-                ):
+                    value = inexact(path.formula(solved(depth) if path.unknowns else at(depth)))
+                if value.rel_accuracy_bits() > least_bits or value.rad() < widest:
                     yield value
                     break
             except NoValueError:
                 break
             except ConvergenceError:
                 pass
-            if has_means or bits >= MAX_BITS or evaluation.work > evaluation.budget:
+            if has_means or bits >= MAX_BITS or path.is_out_of_work():
                 return
             bits *= 4
 
 
-def trend(
-    evaluation: "Evaluation",
-    body: Node,
-    values: Mapping[str, Ball],
-    name: str,
-    point: Ball,
-    side: int,
-    follows: bool,
-) -> Ball:
-    """A ball for the limit, which may be ±inf. With `follows`, the unknowns move too."""
-    found = list(_values(evaluation, body, values, name, point, side, follows))
+def trend(path: Path, side: int) -> Ball:
+    """A ball for the limit from above (side 1) or below (-1), which may be ±inf."""
+    found = list(_values(path, side))
     if len(found) < 3:
         raise ConvergenceError("too few digits survive on the way to the limit")
     first, second, third = found[-3:]

@@ -11,7 +11,8 @@ import pytest
 import resolvent
 from resolvent.claims.isolation import isolated
 from resolvent.derive.proofs.finding import Convergence
-from resolvent.reports.verdict import Verdict, Verification
+from resolvent.reports.verdict import Verdict
+from resolvent.reports.verification import Verification
 
 TEXT = "<img src=x> a|b"
 PLOT = Convergence(TEXT, "n", (50, 100, 200), (1.2, 1.1, 1.05), (0.02, 0.01, 0.01), 1, 1.01, 0.02)

@@ -27,6 +27,7 @@ from resolvent.reading.expressions import substituted
 from resolvent.reading.names import canonical, suggestion
 from resolvent.reading.sweep import Sweep, in_float64
 from resolvent.reading.values import read_values
+from resolvent.reports.markup import table
 
 MAX_POINTS = 100_000
 ROUNDOFF = 2.0**-53
@@ -93,8 +94,6 @@ class Comparison:
         return "\n".join([self._summary(), *(f"  {name + ':':<13}{text}" for name, text in self._facts())])
 
     def _repr_html_(self) -> str:
-        from resolvent.reports.page import table
-
         return f"<p><b>{escape(self._summary())}</b></p>{table((), self._facts())}"
 
 

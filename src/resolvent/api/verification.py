@@ -21,7 +21,8 @@ from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.sources import Source, load
 from resolvent.reading.names import canonical, shown, suggestion
 from resolvent.reading.values import read_values
-from resolvent.reports.verdict import Verdict, Verification
+from resolvent.reports.verdict import Verdict
+from resolvent.reports.verification import Verification
 
 Claims: TypeAlias = Source | PythonClaim | Sequence[Source | PythonClaim]
 

@@ -12,7 +12,8 @@ import sympy as sp
 
 from resolvent.claims.effort import Effort
 from resolvent.claims.formula import decide_chain
-from resolvent.claims.python import PythonClaim, decide_python
+from resolvent.claims.python import PythonClaim
+from resolvent.claims.python_instances import decide_python
 from resolvent.claims.repair import suggest
 from resolvent.derive.calculus.polynomials import factored
 from resolvent.derive.language import work

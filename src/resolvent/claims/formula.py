@@ -1,6 +1,7 @@
 """The verdict on a claim that a file can express: each link goes to the means that suit it."""
 
 from dataclasses import replace
+from functools import partial
 
 import sympy as sp
 
@@ -40,7 +41,9 @@ def decide_unsigned(model: Model, comparison: Comparison, effort: Effort) -> Fin
         if names := [name for name in functions_in(model, comparison) if name not in effort.functions]:
             from resolvent.claims.functions import decide_for_functions
 
-            return decide_for_functions(model, comparison, names, effort)
+            return decide_for_functions(
+                model, comparison, names, effort, partial(decide_unsigned, model, comparison)
+            )
         return refereed(model, comparison, _by_the_engine(model, comparison, effort), effort)
     except TimeLimitError:
         raise

@@ -3,14 +3,13 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import sympy as sp
 from sympy.core.function import AppliedUndef, UndefinedFunction
 
 from resolvent.claims.effort import Effort
-from resolvent.claims.formula import decide_unsigned
 from resolvent.claims.posing import posed
 from resolvent.derive.calculus.expectations.stein import stein_normal_form
 from resolvent.derive.calculus.implicit import partial
@@ -116,14 +115,20 @@ def _odd(link: Link) -> list[str]:
 
 
 def decide_for_functions(
-    model: Model, comparison: Comparison, names: Sequence[str], effort: Effort
+    model: Model,
+    comparison: Comparison,
+    names: Sequence[str],
+    effort: Effort,
+    decide: Callable[[Effort], Finding],
 ) -> Finding:
+    """`decide` judges the comparison once an effort binds each of `names` to a trial function."""
+
     def tried(texts: Sequence[str], fraction: float, most: float) -> Finding:
         choice = dict(zip(names, texts, strict=False))
         functions = {name: read_function(f, Scope()) for name, f in choice.items()}
         share = replace(effort.share(fraction), functions={**effort.functions, **functions})
         share = replace(share, deadline=min(share.deadline, work.done() + most * effort.scale))
-        found = effort.attempt(lambda: decide_unsigned(model, comparison, share), 0.6, 3 * share.left + 0.3)
+        found = effort.attempt(lambda: decide(share), 0.6, 3 * share.left + 0.3)
         found = found or Finding("undecided", "It takes too much work.")
         points = tuple(replace(c, functions=functions) for c in found.checkpoints)
         return replace(found, checkpoints=points).naming(choice)

@@ -1,12 +1,12 @@
 """Python claims about expectations, at one size or in the limit."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import stdtrit
 
 from resolvent.claims.effort import Effort
+from resolvent.claims.python import PythonClaim
 from resolvent.claims.trend import vanishes
 from resolvent.derive.proofs.finding import Convergence, Finding, Outcome
 from resolvent.numerics.executor import as_completed
@@ -14,15 +14,12 @@ from resolvent.numerics.monte_carlo import PIECES, Array, extrapolate
 from resolvent.reading.arrays import reals
 from resolvent.reading.names import located
 
-if TYPE_CHECKING:
-    from resolvent.claims.python import PythonClaim
-
 FEWEST_DRAWS = 20
 # Agreement counts only if an error of this share of the sides would have shown.
 COARSEST = 0.25
 
 
-def _pairs(claim: "PythonClaim", seed: int, draws: range, size: tuple[int, ...]) -> list[list[float]]:
+def _pairs(claim: PythonClaim, seed: int, draws: range, size: tuple[int, ...]) -> list[list[float]]:
     assert claim.sample
     instances = (claim.sample(np.random.default_rng([seed, index, *size]), *size) for index in draws)
     admitted = (x for x in instances if all(np.all(test(**x)) for test in claim.hypotheses.values()))
@@ -30,7 +27,7 @@ def _pairs(claim: "PythonClaim", seed: int, draws: range, size: tuple[int, ...])
         return [[reals(side).item() for side in claim.sides(**instance)] for instance in admitted]
 
 
-def _sides(claim: "PythonClaim", effort: Effort, *size: int) -> Array:
+def _sides(claim: PythonClaim, effort: Effort, *size: int) -> Array:
     """A row (left, right) for each draw that meets the hypotheses."""
     count, parts = claim.draws * effort.scale, {}
     spans = [range(k * count // PIECES, (k + 1) * count // PIECES) for k in range(PIECES)]
@@ -43,14 +40,14 @@ def _sides(claim: "PythonClaim", effort: Effort, *size: int) -> Array:
     return np.array(pairs)
 
 
-def _gap(claim: "PythonClaim", sides: Array) -> tuple[float, float]:
+def _gap(claim: PythonClaim, sides: Array) -> tuple[float, float]:
     """The mean of left - right, and its standard error with rounding added."""
     gaps = sides[:, 0] - sides[:, 1]
     rounding = claim.tolerance * np.abs(sides).max() + claim.absolute
     return float(gaps.mean()), float(gaps.std(ddof=1) / len(gaps) ** 0.5 + rounding)
 
 
-def _one_size(claim: "PythonClaim", sides: Array) -> tuple[Outcome, str]:
+def _one_size(claim: PythonClaim, sides: Array) -> tuple[Outcome, str]:
     gap, error = _gap(claim, sides)
     far = -stdtrit(len(sides) - 1, 1e-8) * error
     evidence = f"Over {len(sides)} draws, left - right has the mean {gap:.4g} ± {error:.2g}. "
@@ -64,7 +61,7 @@ def _one_size(claim: "PythonClaim", sides: Array) -> tuple[Outcome, str]:
     return "confirmed" if excess <= 4 * error and is_sharp else "undecided", evidence
 
 
-def _limit(claim: "PythonClaim", rows: list[Array]) -> tuple[Outcome, str, Convergence]:
+def _limit(claim: PythonClaim, rows: list[Array]) -> tuple[Outcome, str, Convergence]:
     gaps, errors = zip(*(_gap(claim, sides) for sides in rows), strict=True)
     data = Convergence("left - right", "size", tuple(claim.sizes), gaps, errors, 0.0)
     means = ", ".join(f"{g:.4g} ± {e:.2g} at {n}" for n, g, e in zip(claim.sizes, gaps, errors, strict=True))
@@ -86,7 +83,7 @@ def _limit(claim: "PythonClaim", rows: list[Array]) -> tuple[Outcome, str, Conve
     return "confirmed" if abs(value) <= margin <= COARSEST * scale else "undecided", evidence, data
 
 
-def decide_means(claim: "PythonClaim", effort: Effort) -> Finding:
+def decide_means(claim: PythonClaim, effort: Effort) -> Finding:
     try:
         rows = [_sides(claim, effort, size) for size in claim.sizes] or [_sides(claim, effort)]
     except Exception as cause:

@@ -5,10 +5,9 @@ from dataclasses import asdict
 
 from resolvent.api.verification import verify
 from resolvent.cli.console import assignments, deliver, print_table, progress
-from resolvent.reports.page import report_file, report_target
 from resolvent.reports.targets import check
-from resolvent.reports.verdict import Verdict, Verification
-from resolvent.reports.wording import facts, label, problem_heading, readings, summary
+from resolvent.reports.verdict import Verdict, Verdicts
+from resolvent.reports.verification import report_file, report_target
 
 
 def _decimal(value: object) -> object:
@@ -21,8 +20,8 @@ def _decimal(value: object) -> object:
 
 
 def _print_details(verdict: Verdict, steps: bool) -> None:
-    print(f"{verdict.name}: {label(verdict)}")
-    for heading, text in {**readings(verdict), "Note": verdict.note, **facts(verdict)}.items():
+    print(f"{verdict.name}: {verdict.label}")
+    for heading, text in {**verdict.readings, "Note": verdict.note, **verdict.facts}.items():
         if text:
             print(f"  {heading + ':':<12}{text}")
     for number, step in enumerate(verdict.steps if steps else (), 1):
@@ -31,7 +30,7 @@ def _print_details(verdict: Verdict, steps: bool) -> None:
 
 
 def _evidence(verdict: Verdict) -> str:
-    told = readings(verdict)
+    told = verdict.readings
     if told.get("As typed", "").replace(" ", "") == verdict.statement.replace(" ", ""):
         del told["As typed"]
     return "\n".join(
@@ -39,24 +38,24 @@ def _evidence(verdict: Verdict) -> str:
     )
 
 
-def _print(result: Verification, steps: bool) -> None:
+def _print(result: Verdicts, steps: bool) -> None:
     if result.preface:
         print(result.title, result.preface, sep="\n\n")
     for problem in result.problems:
-        print("\n" * bool(result.preface) + problem_heading(result, problem))
+        print("\n" * bool(result.preface) + result.heading(problem))
         for heading, lines in problem.sections.items():
             texts = [text for text, _ in lines]
             print(f"  {heading + ':':<14}" + (", " if heading == "Domains" else "\n" + " " * 16).join(texts))
-    print_table(("Claim", "Verdict", "Evidence"), [(v.name, label(v), _evidence(v)) for v in result.verdicts])
+    print_table(("Claim", "Verdict", "Evidence"), [(v.name, v.label, _evidence(v)) for v in result.verdicts])
     for verdict in result.verdicts:
         if not verdict.passed or verdict.verdict == "refuted" or (steps and verdict.steps):
             _print_details(verdict, steps)
     if result.unchecked:
         print("Not checked:", *(f"  {name}: {why}" for name, why in result.unchecked.items()), "", sep="\n")
-    print(summary(result))
+    print(result.summary)
 
 
-def _document(result: Verification) -> dict[str, object]:
+def _document(result: Verdicts) -> dict[str, object]:
     claims = [{**asdict(verdict), "passed": verdict.passed} for verdict in result.verdicts]
     problems = [
         {

@@ -1,27 +1,26 @@
-"""A Verification as a Markdown table of errata."""
+"""Verdicts as a Markdown table of errata."""
 
 import re
 from textwrap import fill
 
-from resolvent.reports.verdict import Verdict, Verification
-from resolvent.reports.wording import facts, label, problem_heading, readings, summary
+from resolvent.reports.verdict import Verdict, Verdicts
 
 
 def _text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&$#~])", r"\\\1", " ".join(text.split()))
 
 
-def errata_table(result: Verification) -> str:
+def errata_table(result: Verdicts) -> str:
     """The table, then the list of what was not checked."""
     lines = ["| Claim | Statement | Verdict | Witness or evidence | Note |", "|---|---|---|---|---|"]
     for verdict in result.verdicts:
-        found = "; ".join(f"{key}: {text}" for key, text in facts(verdict).items() if key != "Rerun")
+        found = "; ".join(f"{key}: {text}" for key, text in verdict.facts.items() if key != "Rerun")
         evidence = found if verdict.counterexample else f"{verdict.evidence} {found}"
-        read = "; ".join(f"{key}: {text}" for key, text in readings(verdict).items())
+        read = "; ".join(f"{key}: {text}" for key, text in verdict.readings.items())
         cells = (
             verdict.name,
             read if verdict.latex else verdict.statement,
-            label(verdict),
+            verdict.label,
             evidence,
             verdict.note,
         )
@@ -32,14 +31,14 @@ def errata_table(result: Verification) -> str:
     return "\n".join(lines) + "\n"
 
 
-def document(result: Verification) -> str:
-    blocks = [f"# {_text(result.title)}", summary(result), _text(result.preface)]
+def document(result: Verdicts) -> str:
+    blocks = [f"# {_text(result.title)}", result.summary, _text(result.preface)]
     for problem in result.problems:
         lines = (
             f"- {key}: {_text('; '.join(text for text, _ in found))}"
             for key, found in problem.sections.items()
         )
-        blocks += [f"## {_text(problem_heading(result, problem))}", "\n".join(lines)]
+        blocks += [f"## {_text(result.heading(problem))}", "\n".join(lines)]
     blocks += ["## Verdicts" * bool(result.problems), errata_table(result)]
     return "\n\n".join(filter(None, blocks))
 
@@ -53,7 +52,7 @@ def _witness(verdict: Verdict) -> str:
     return f"{shown or verdict.evidence.rstrip('.')}: {verdict.sides[0]} against {verdict.sides[1]}"
 
 
-def errata(result: Verification) -> str:
+def errata(result: Verdicts) -> str:
     """A row for each refuted statement and its corrections. The others are only named."""
     lines = ["| Claim | As printed | Witness | Correction |", "|---|---|---|---|"]
     rest = dict(result)

@@ -1,12 +1,16 @@
-"""The results of `verify`, as plain data."""
+"""The results of `verify`, and what every form of a report says about them."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from os import PathLike
+from html import escape
 from typing import Any, Literal
 
 from resolvent.derive.language.claims import Expected
 from resolvent.derive.proofs.finding import Convergence, Outcome
+from resolvent.reports.convergence import plot
+from resolvent.reports.markup import definitions, witness, written
+from resolvent.reports.mathml import formula
 
 
 @dataclass(frozen=True)
@@ -60,10 +64,70 @@ class Verdict:
     def __repr__(self) -> str:
         return f"<{self.name}: {self.verdict}. {self.evidence}>"
 
-    def _repr_html_(self) -> str:
-        from resolvent.reports.page import section
+    @property
+    def label(self) -> str:
+        if self.expect == "refuted" and self.passed:
+            return "refuted, as expected"
+        if self.passed or self.expect == "holds":
+            return self.verdict
+        return f"{self.verdict}, but expected {self.expect}"
 
-        return section(self)
+    @property
+    def readings(self) -> dict[str, str]:
+        """The claim as it was typed and as it was read, by heading."""
+        found = {
+            "As typed": self.typed if self.latex else "",
+            "As read": self.statement,
+            "About": "the limit of large sizes" * (self.reading == "limit"),
+            "Where": ", ".join(self.where),
+        }
+        return {heading: text for heading, text in found.items() if text}
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """Where a claim fails and what to do about it, by heading."""
+        left, right = self.sides or ("", "")
+        found = {
+            "Breaks at": f"link {self.link}" if self.link else "",
+            "Witness": ", ".join(f"{k} = {written(v)}" for k, v in (self.counterexample or {}).items()),
+            "Left side": left,
+            "Right side": right,
+            "Difference": f"left - right = {self.difference}" * bool(self.difference),
+            "Suggestion": self.suggestion,
+            "Rerun": self.rerun,
+        }
+        return {heading: text for heading, text in found.items() if text}
+
+    @property
+    def badge(self) -> str:
+        """The label as HTML, coloured by the outcome."""
+        kind = "open" if self.verdict == "undecided" else "pass" if self.passed else "fail"
+        kind = "erratum" if self.passed and self.verdict == "refuted" else kind
+        return f'<b class="{kind}">{self.label}</b>'
+
+    def _repr_html_(self) -> str:
+        told = {**(self.readings if self.latex else {}), "Expected": self.expect}
+        told |= {"Note": self.note, "Evidence": self.evidence, **self.facts}
+        rows = {heading: escape(text) for heading, text in told.items() if text}
+        if self.counterexample:
+            rows["Witness"] = "".join(witness(*pair) for pair in self.counterexample.items())
+        rows |= {key: f"<code>{rows[key]}</code>" for key in ("As typed", "Rerun") if key in rows}
+        shown = formula(self.latex, self.statement)
+        if self.latex:
+            rows["As read"] = shown + f"<code>{rows['As read']}</code>" * (self.statement != self.typed)
+            shown = ""
+        steps = "".join(
+            f"<li>{escape(step.reason)}{''.join(map(formula, step.latex, step.text))}</li>"
+            for step in self.steps
+        )
+        return (
+            f"<h2>{escape(self.name)}: {self.badge}</h2>{shown}{definitions(rows)}"
+            + f"<details><summary>Steps</summary><ol>{steps}</ol></details>" * bool(steps)
+            + "".join(
+                f"<figure>{plot(data)}<figcaption>{escape(data.label)}</figcaption></figure>"
+                for data in self.convergence
+            )
+        )
 
 
 @dataclass(frozen=True)
@@ -75,8 +139,8 @@ class Problem:
     sections: Mapping[str, tuple[tuple[str, str], ...]]
 
 
-@dataclass(frozen=True)
-class Verification(Mapping[str, Verdict]):
+@dataclass(frozen=True, repr=False)
+class Verdicts(Mapping[str, Verdict]):
     """The verdicts by name, in the order of the source."""
 
     title: str
@@ -102,23 +166,12 @@ class Verification(Mapping[str, Verdict]):
     def __len__(self) -> int:
         return len(self.verdicts)
 
-    def __repr__(self) -> str:
-        from resolvent.reports.wording import label, summary
+    @property
+    def summary(self) -> str:
+        counts = "; ".join(f"{n} {label}" for label, n in Counter(v.label for v in self.verdicts).items())
+        failed = sum(not verdict.passed for verdict in self.verdicts)
+        ending = "Interrupted." if self.interrupted else f"{failed} did not pass." if failed else "Passed."
+        return f"{len(self)} claim{'s' * (len(self) != 1)}: {counts}. {ending}"
 
-        return "\n".join([*(f"{v.name}: {label(v)}" for v in self.verdicts), summary(self)])
-
-    def _repr_html_(self) -> str:
-        from resolvent.reports.page import problems
-        from resolvent.reports.wording import summary
-
-        return f"<p><b>{summary(self)}</b></p>{problems(self)}" + "".join(
-            v._repr_html_() for v in self.verdicts
-        )
-
-    def report(self, path: str | PathLike[str], *, force: bool = False) -> None:
-        """Write one self-contained HTML page, or a Markdown table if the name ends in .md."""
-        from resolvent.reports.page import report_file, report_target
-        from resolvent.reports.targets import check, write
-
-        check([target := report_target(path, force)])
-        write(report_file(target, self))
+    def heading(self, problem: Problem) -> str:
+        return "The problem" + f": {problem.title}" * (len(self.problems) > 1)

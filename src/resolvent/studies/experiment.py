@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from html import escape
 from os import PathLike
 from pathlib import Path
 from textwrap import fill
@@ -12,6 +13,7 @@ import numpy as np
 from resolvent.derive.language.errors import InputError
 from resolvent.numerics.executor import Call, as_completed
 from resolvent.reports.figures import figure_files, figure_targets, new_figure
+from resolvent.reports.markup import table
 from resolvent.reports.tables import float_text, text_table
 from resolvent.reports.targets import check, write
 from resolvent.studies.journal import Journal, key
@@ -98,10 +100,6 @@ class Results(Mapping[str, Any]):
         return "\n\n".join(filter(None, [facts, text_table({}, self._short()), notes]))
 
     def _repr_html_(self) -> str:
-        from html import escape
-
-        from resolvent.reports.page import table
-
         rows = list(zip(*self._short().values(), strict=True))
         facts = table(["", "value"], [(n, _short(v)) for n, v in self.facts.items()]) if self.facts else ""
         return facts + table(list(self), rows) + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
