@@ -50,10 +50,10 @@ def _guarded(compute: Callable[..., Any], inputs: list[Array]) -> tuple[list[Arr
     return values, np.any([np.zeros(shape, bool), *pending], axis=0)
 
 
-def _screened(
+def _plain_if_accurate(
     plain: Callable[..., list[Array]], compute: Callable[..., Any], inputs: list[Array], limit: float
 ) -> tuple[list[Array], Array]:
-    """As `_guarded`, which is called only where a bound that follows plain's values passes the limit."""
+    """As `_guarded`. `plain` gives values and then first-order error bounds, and answers up to the limit."""
     shape = np.broadcast_shapes((1,), *map(np.shape, inputs))
     inputs = [np.broadcast_to(x, shape) for x in inputs]
     values: list[Array] = []
@@ -74,10 +74,10 @@ def _screened(
     return _redone(compute, inputs, values, points)
 
 
-def _trusted(
+def _plain_in_range(
     plain: Callable[..., list[Array]], compute: Callable[..., Any], inputs: list[Array], reach: float
 ) -> tuple[list[Array], Array]:
-    """As `_guarded`, which is called only beyond the magnitudes at which plain float64 was tried."""
+    """As `_guarded`. `plain` answers where every input is 0 or within a factor `reach` of 1."""
     values, sizes = plain(*_unboxed(inputs)), np.abs(inputs)
     is_finite = np.isfinite(sum(values))
     if sizes.max() < reach and (sizes.min() * reach > 1 or (sizes[sizes * reach <= 1] == 0).all()):

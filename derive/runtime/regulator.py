@@ -86,7 +86,7 @@ def _followed(path: _Path, p: list[Array], height: Array, low: Array) -> tuple[A
     return np.where(no_limit, np.nan, root[:-1]), no_limit
 
 
-def _approached_root(path: _Path, real: list[bool], p: list[Array], span: float) -> tuple[list[Array], Array]:
+def _regulated_root(path: _Path, real: list[bool], p: list[Array], span: float) -> tuple[list[Array], Array]:
     """The root, or NaN and the status for that. `span` bounds the scales that the equations' numbers make."""
     top = np.minimum(1e6 * span * _span(p) * np.ones(_point_count(p)), 1e60)
     root, no_limit = np.full((len(real), len(top)), np.nan, complex), np.zeros(len(top), bool)

@@ -12,7 +12,7 @@ from resolvent.derive.backends.balls.ideals import InfinitelyMany
 from resolvent.derive.backends.balls.newton import Root, Vector, finite, is_costly
 from resolvent.derive.backends.balls.paths import continue_down, far_height, reach, roots_far_up, starts
 from resolvent.derive.backends.balls.problem import Problem
-from resolvent.derive.backends.balls.regulator_limit import NoLimitError, approached_root
+from resolvent.derive.backends.balls.regulator_limit import NoLimitError, regulated_root
 from resolvent.derive.backends.balls.search import SCANNED, search
 from resolvent.derive.backends.balls.uniqueness import proof_of_uniqueness
 from resolvent.derive.kernel.stages import Assignment, Stage, System
@@ -168,7 +168,7 @@ def _narrowing(problem: Problem, roots: Sequence[Root]) -> str:
 def _from_off_axis(problem: Problem, place: Place) -> Choice:
     where = f"{place.origin}:{place.at}{',' * bool(place.at)}"
     try:
-        root = approached_root(problem)
+        root = regulated_root(problem)
     except NoLimitError as error:
         raise NoLimitError(f"{where} {error}") from None
     except PrecisionError as error:

@@ -103,7 +103,7 @@ def _follow(path: _Regulated, f: Residual, height: arb, floor: arb, subject: str
     ], scales[-1]
 
 
-def approached_root(problem: Problem) -> Root:
+def regulated_root(problem: Problem) -> Root:
     """Raises NoLimitError or PrecisionError, with a message that does not yet name the point."""
     approach, path, prec = problem.system.approach, _regulated(problem.system), ctx.prec
     assert approach is not None

@@ -8,10 +8,10 @@ import sympy as sp
 from resolvent.derive.backends.balls.uniqueness import needs_search
 from resolvent.derive.backends.numpy.error_bounds import (
     LIMIT,
-    NoScreenError,
+    UnsupportedFormulaError,
     cramer,
     plain_statements,
-    screened,
+    with_error_bounds,
 )
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.positive import Linearised, linearised
@@ -147,7 +147,7 @@ def _scalar(
     if re.search(r"\b_(erf|expit|ndtr)", source) or any(
         not _SUPPORTED.fullmatch(call) for call in re.findall(r"\bnp\.\w+", source)
     ):
-        raise NoScreenError
+        raise UnsupportedFormulaError
     return f"@_{'loose' if single else 'exact'}\n{source}"
 
 
@@ -177,16 +177,16 @@ def print_compiled(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> l
         errors: list[sp.Expr] = []
         found, finishing = unknowns, statements
         if not reach:
-            if (screen := screened(kernel)) is None:
+            if (bounded := with_error_bounds(kernel)) is None:
                 return []
-            found, finishing, outputs, errors = screen
+            found, finishing, outputs, errors = bounded
         plain = [sp.Symbol(p.name) for p in kernel.parameters]
         functions = [
             _scalar("_scalar_conditions", plain, [sp.And(*tests), sp.true], ()),
             _scalar("_scalar_outputs", [*found, *parameters], [*outputs, *errors, sp.S.One], finishing),
             *(_solver(form, parameters, statements, work, length) if form else ()),
         ]
-    except NoScreenError:
+    except UnsupportedFormulaError:
         return []
     finish = bracketed("good, _ = _scalar_conditions(", [*map(work, parameters)], ")", 8)
     finish += [f"        good &= {work(x)} > 0" for x in unknowns]

@@ -33,8 +33,8 @@ _SMOOTH = records.having(lambda record: record.is_holomorphic)
 _STEEP = (*records.having(lambda record: record.growth == "exponential" or 0 in record.levels), erfcx)
 
 
-class NoScreenError(Exception):
-    """A formula has a complex value or an integral."""
+class UnsupportedFormulaError(Exception):
+    """A formula cannot be bounded or compiled, such as one with a complex value or an integral."""
 
 
 def cramer(
@@ -58,7 +58,7 @@ def plain_statements(kernel: Kernel) -> list[Assignment]:
         elif isinstance(stage, LinearSystem) and len(stage.symbols) <= 2:
             found += cramer(stage.symbols, stage.matrix, stage.rhs)
         elif not isinstance(stage, System):
-            raise NoScreenError
+            raise UnsupportedFormulaError
     return [Assignment(statement.symbol, stable_form(statement.value)) for statement in found]
 
 
@@ -87,7 +87,7 @@ class _Bounds:
     def _bound(self, node: sp.Basic) -> sp.Expr:
         if node.is_Atom:
             if node is sp.I:
-                raise NoScreenError
+                raise UnsupportedFormulaError
             return sp.Integer(not (node.is_Symbol or (node.is_Integer and abs(node) < 2**53)))
         if node.is_Mul:
             return sp.Add(*map(self, node.args), len(node.args) - 1)
@@ -127,7 +127,7 @@ class _Bounds:
             return sp.Piecewise(*((self(value), condition) for value, condition in node.args)) + sp.Add(
                 *tests
             )
-        raise NoScreenError
+        raise UnsupportedFormulaError
 
     def _test(self, relation: sp.Rel) -> sp.Expr:
         return self(relation.lhs - relation.rhs) / 2**30
@@ -135,7 +135,7 @@ class _Bounds:
     def of_root(self, system: System, found: Sequence[sp.Symbol]) -> list[Assignment]:
         """One Newton step from the root as `found`, in the working precision, and the error after it."""
         if len(found) > 2:
-            raise NoScreenError
+            raise UnsupportedFormulaError
         at = dict(zip(system.symbols, found, strict=True))
         residuals = [stable_form(equation.residual).xreplace(at) for equation in system.equations]
         jacobian = [[stable_form(entry).xreplace(at) for entry in row] for row in system.jacobian]
@@ -207,7 +207,7 @@ def plain_reach(kernel: Kernel) -> float:
     return 2.0 ** _safe_octaves(statements, [*map(stable_form, [*kernel.outputs.values(), *residuals])])
 
 
-class Screen(NamedTuple):
+class BoundedOutputs(NamedTuple):
     """The outputs, from the roots as found, each with a bound on its relative error in roundings."""
 
     roots: list[sp.Symbol]
@@ -216,7 +216,8 @@ class Screen(NamedTuple):
     errors: list[sp.Expr]
 
 
-def screened(kernel: Kernel) -> Screen | None:
+def with_error_bounds(kernel: Kernel) -> BoundedOutputs | None:
+    """None if the formulas are too long, or of a kind that has no first-order bound."""
     if has_links(kernel) or sp.count_ops([*kernel.outputs.values(), *formulas(kernel)]) > MAX_OPERATIONS:
         return None
     bounds = _Bounds()
@@ -237,7 +238,7 @@ def screened(kernel: Kernel) -> Screen | None:
                 statement = next(waiting)
                 bounds.known[statement.symbol] = bounds(statement.value)
         errors = [bounds(value) for value in outputs]
-    except NoScreenError:
+    except UnsupportedFormulaError:
         return None
     # Within this range nothing overflows or underflows on the way, which the bounds would not see.
     whole = [*outputs, *(s.value for s in statements), *(e.residual for s in systems for e in s.equations)]
@@ -250,6 +251,6 @@ def screened(kernel: Kernel) -> Screen | None:
     spread, growth = (sp.Add(*(x + sp.Pow(x, -1, evaluate=False) for x in group)) for group in (sizes, steep))
     is_moderate = sp.And(spread < 2 ** min(reach, 52), growth < sp.Float(2.0**reach))
     extreme = bounds.named(sp.Piecewise((0, is_moderate), (sp.oo, True)))
-    return Screen(
+    return BoundedOutputs(
         roots, [*polished, *statements, *bounds.statements], outputs, [error + extreme for error in errors]
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, product
-from typing import TYPE_CHECKING
 
 import sympy as sp
 
@@ -17,9 +16,8 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import log1p, normal_cdf, sigmoid, softplus, unfold
 from resolvent.derive.language.laws import MarchenkoPastur, Semicircle, StandardNormal, Uniform
 
-if TYPE_CHECKING:
-    from resolvent.derive.backends.numpy.printer import Printer
-
+# `Printer.function`: the source of a function, from its name, its arguments and what it returns.
+Define = Callable[..., str]
 # A place and the width of what happens there, as runtime/quadrature.py reads them.
 Landmark = tuple[sp.Expr, sp.Expr]
 
@@ -28,7 +26,7 @@ _SYMMETRIC = (StandardNormal(), Semicircle())
 
 
 def print_expectation(
-    name: str, expectation: Expectation, arguments: Sequence[sp.Symbol], printer: "Printer"
+    name: str, expectation: Expectation, arguments: Sequence[sp.Symbol], define: Define
 ) -> str:
     """The source of `def name(*arguments)` and of the functions that it hands to the quadrature."""
     law, (x, *others) = expectation.law, expectation.variables
@@ -37,7 +35,7 @@ def print_expectation(
         raise InputError(f"No NumPy code can be generated for {expectation}. Use --digits.")
     integrand = unfold(expectation.integrand)
     if _depth(expectation) == 2 and (square := vanishing_root(expectation)) is not None:
-        return _print_with_root(name, expectation, square, arguments, printer)
+        return _print_with_root(name, expectation, square, arguments, define)
     if others:
         integrand, x = iterated(unfold(expectation), lambda f, *variables: _has_parity(f, variables, -1))
     if integrand.has(sp.DiracDelta):
@@ -58,10 +56,10 @@ def print_expectation(
     values = [names[symbol] for symbol in inner[2:]]
     constants = [names[ONE], names[PI]] if ONE in arguments else ["np.float64(1)", "np.pi"]
     call: list[str | list[str]] = [f"{name}_integrand", f"{name}_landmarks", [*constants, *values]]
-    sources = [printer.function(f"{name}_integrand", [x, *inner], formula)]
+    sources = [define(f"{name}_integrand", [x, *inner], formula)]
 
     def auxiliary(suffix: str, value: sp.Expr) -> str:
-        sources.append(printer.function(f"{name}_{suffix}", arguments, value))
+        sources.append(define(f"{name}_{suffix}", arguments, value))
         return f"{name}_{suffix}({', '.join(names[symbol] for symbol in arguments)})"
 
     mean = _MEANS.get(law, "_marchenko_pastur_mean")
@@ -69,9 +67,7 @@ def print_expectation(
     if isinstance(law, MarchenkoPastur):
         call.append(names[law.ratio] if law.ratio.is_Symbol else auxiliary("ratio", law.ratio))
         if divisors(integrand, x):
-            sources.append(
-                printer.function(f"{name}_atom", inner, unfold(value_on_atom(integrand, x, sp.S.Zero)))
-            )
+            sources.append(define(f"{name}_atom", inner, unfold(value_on_atom(integrand, x, sp.S.Zero))))
             call.append(f"atom={name}_atom")
     elif law in _SYMMETRIC:
         marks += _moved_mass(integrand, x) if normal and not nested else []
@@ -80,9 +76,9 @@ def print_expectation(
         elif (shift := _distance_from_odd(integrand, x)) is not None:
             # No precision can tell a true 0 from a small mean. As a factor it keeps the NaN of a divergence.
             opening = f"return {auxiliary('is_shifted', sp.sign(shift)) if shift else 0} * {mean}("
-    sources.append(printer.function(f"{name}_landmarks", inner, [list(mark) for mark in marks]))
+    sources.append(define(f"{name}_landmarks", inner, [list(mark) for mark in marks]))
     if levels:
-        sources.append(printer.function(f"{name}_levels", [x, *inner], levels))
+        sources.append(define(f"{name}_levels", [x, *inner], levels))
         call.append(f"levels={name}_levels")
     lines = [*bracketed(f"def {name}(", signature, ") -> Array:", 0), *bracketed(opening, call, ")")]
     return "\n\n\n".join([*sources, "\n".join(lines)])
@@ -94,7 +90,7 @@ def _depth(expectation: Expectation) -> int:
 
 
 def _print_with_root(
-    name: str, expectation: Expectation, square: sp.Expr, arguments: Sequence[sp.Symbol], printer: "Printer"
+    name: str, expectation: Expectation, square: sp.Expr, arguments: Sequence[sp.Symbol], define: Define
 ) -> str:
     """The mean as a function of √square, which near 0 has a far larger error than the mean has."""
     root, names = sp.Dummy("root", nonnegative=True), LocalNames()
@@ -106,8 +102,8 @@ def _print_with_root(
         *bracketed("return _at_root(", call, ")"),
     ]
     sources = [
-        print_expectation(f"{name}_at", expectation.xreplace(powers), [*arguments, root], printer),
-        printer.function(f"{name}_square", arguments, sp.factor(square)),
+        print_expectation(f"{name}_at", expectation.xreplace(powers), [*arguments, root], define),
+        define(f"{name}_square", arguments, sp.factor(square)),
     ]
     return "\n\n\n".join([*sources, "\n".join(lines)])
 

@@ -7,6 +7,7 @@ from typing import Any
 import sympy as sp
 
 from resolvent.derive.backends.numpy.expressions import ONE, PI, ExpressionPrinter, as_complex
+from resolvent.derive.backends.numpy.integrals import print_expectation
 from resolvent.derive.backends.numpy.layout import WIDTH, bracketed, docstring
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.stable import stable_form
@@ -141,8 +142,6 @@ class Printer:
         return named(expression) if names else expression
 
     def _integral(self, expectation: Expectation) -> sp.Expr:
-        from resolvent.derive.backends.numpy.integrals import print_expectation
-
         if expectation not in self._calls:
             inner: dict[Expectation, sp.Symbol] = {}
             walk = sp.preorder_traversal(expectation.integrand, keys=True)
@@ -161,7 +160,7 @@ class Printer:
             self._calls[expectation] = sp.Function(name)(*self.constants, *free, *values)
             if is_new:
                 self.integrals.append(
-                    print_expectation(name, plain, [*self.constants, *free, *inner.values()], self)
+                    print_expectation(name, plain, [*self.constants, *free, *inner.values()], self.function)
                 )
         return self._calls[expectation]
 

@@ -13,7 +13,7 @@ from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.kernel.stages import System, coefficient_means
 
 
-def print_approach(
+def print_regulated_root(
     system: System, given: Sequence[sp.Symbol], values: str, suffix: str, printer: Printer
 ) -> Solver:
     """`values` names the list that holds the values of the symbols `given`."""
@@ -47,7 +47,7 @@ def print_approach(
     lines = [
         f"    path = _Path(_regulated{suffix}, _far{suffix}, _trace{suffix})",
         *bracketed(
-            f"root{suffix}, failure{suffix} = _approached_root(",
+            f"root{suffix}, failure{suffix} = _regulated_root(",
             ["path", real, values, f"{float(span):.0e}"],
             ")",
         ),

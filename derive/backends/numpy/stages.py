@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import sympy as sp
 
-from resolvent.derive.backends.numpy.error_bounds import LIMIT, screened
+from resolvent.derive.backends.numpy.block_equation import print_block_equation
+from resolvent.derive.backends.numpy.error_bounds import LIMIT, with_error_bounds
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.printer import Printer, Statement, Unpacking
+from resolvent.derive.backends.numpy.regulated_root import print_regulated_root
 from resolvent.derive.backends.numpy.selection import selecting
 from resolvent.derive.backends.numpy.series import with_series
 from resolvent.derive.backends.numpy.solving import Solver, print_solver
@@ -31,7 +33,7 @@ def is_complex(kernel: Kernel) -> bool:
     complex_inputs = any(domain.is_complex for domain in domains) or not all(
         symbol.is_real for symbol in blocks
     )
-    # An approach is complex on its way, which says nothing of its end.
+    # The path of a regulator is complex, which says nothing of its end.
     ends = tuple(replace(s, approach=None) if isinstance(s, System) else s for s in kernel.stages)
     return complex_inputs or bool(sp.Tuple(*formulas(replace(kernel, stages=ends))).has(sp.I))
 
@@ -47,13 +49,9 @@ def _solver(
     stage: System | BlockEquation, given: list[sp.Symbol], values: str, suffix: str, printer: Printer
 ) -> Solver:
     if isinstance(stage, BlockEquation):
-        from resolvent.derive.backends.numpy.block_equation import print_block_equation
-
         return print_block_equation(stage, given, values, suffix, printer)
     if stage.approach:
-        from resolvent.derive.backends.numpy.regulated_root import print_approach
-
-        return print_approach(stage, given, values, suffix, printer)
+        return print_regulated_root(stage, given, values, suffix, printer)
     return print_solver(stage, given, values, suffix, printer)
 
 
@@ -129,15 +127,19 @@ def print_stages(kernel: Kernel, guarded: bool, reach: float = 0) -> list[str]:
         if reach:
             functions.append(selecting(_plain_outputs(kernel), len(outputs)))
             lines += bracketed(
-                "values, unsettled = _trusted(", [*both, inputs_listed, f"{reach:g}".replace("e+", "e")], ")"
+                "values, unsettled = _plain_in_range(",
+                [*both, inputs_listed, f"{reach:g}".replace("e+", "e")],
+                ")",
             )
-        elif not is_complex(kernel) and (screen := screened(kernel)):
-            arguments = [*printer.constants, *screen.roots, *parameters]
+        elif not is_complex(kernel) and (bounded := with_error_bounds(kernel)):
+            arguments = [*printer.constants, *bounded.roots, *parameters]
             source = Printer(guarded=True).function(
-                "_plain_outputs", arguments, screen.outputs + screen.errors, screen.statements
+                "_plain_outputs", arguments, bounded.outputs + bounded.errors, bounded.statements
             )
             functions.append(selecting(source, len(outputs)))
-            lines += bracketed("values, unsettled = _screened(", [*both, inputs_listed, str(LIMIT)], ")")
+            lines += bracketed(
+                "values, unsettled = _plain_if_accurate(", [*both, inputs_listed, str(LIMIT)], ")"
+            )
         else:
             lines += bracketed("values, unsettled = _guarded(", [careful, inputs_listed], ")")
         lines.append("    status: Array = np.where(unsettled, _INACCURATE, _OK)")

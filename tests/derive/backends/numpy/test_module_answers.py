@@ -143,7 +143,7 @@ def test_the_whole_range_with_a_root(backend):
         "outputs": {"value": "m*x^3/(1 + x^4)"},
     }
     result = resolvent.derivation(model, check=False, backend=backend)
-    assert "_trusted(" in result.code
+    assert "_plain_in_range(" in result.code
     want = [float(mp.mpf(x) ** 3 / (1 + mp.mpf(x) ** 4)) for x in EVERYWHERE]
     np.testing.assert_allclose(result.evaluator.evaluate(x=EVERYWHERE).value, want, rtol=1e-13, atol=1e-320)
 
