@@ -1,4 +1,4 @@
-"""Whether a formula vanishes wherever it is defined. A False says nothing."""
+"""Proofs that a formula is 0 wherever it is defined. False means only that no proof was found."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -30,10 +30,10 @@ class _Counted(ReversedGradedLexOrder):
 class Facts:
     """Formulas known to be positive, nonnegative, zero or not, and a judge of signs on the whole domain."""
 
-    positive: tuple[sp.Expr, ...]
-    nonnegative: tuple[sp.Expr, ...]
-    zero: tuple[sp.Expr, ...]
-    judge: Callable[[sp.Expr, bool], bool]
+    positive: tuple[sp.Expr, ...] = ()
+    nonnegative: tuple[sp.Expr, ...] = ()
+    zero: tuple[sp.Expr, ...] = ()
+    judge: Callable[[sp.Expr, bool], bool] = lambda x, strict: False
     nonzero: tuple[sp.Expr, ...] = ()
 
     def above_zero(self, x: sp.Expr, strict: bool = True) -> bool:

@@ -38,7 +38,7 @@ def ends_positive(stage: System, values: Mapping[sp.Symbol, sp.Expr], facts: Fac
 def with_positive_roots(kernel: Kernel) -> Kernel:
     """Where the trace of a resolvent is proved to be the positive root of a quadratic, say just that."""
     for index, stage in enumerate(kernel.stages):
-        if isinstance(stage, System) and stage.approach and ends_positive(stage, {}, _SIGNS):
+        if isinstance(stage, System) and stage.approach and ends_positive(stage, {}, Facts()):
             (old,) = stage.symbols
             new = sp.Dummy(old.name, positive=True)
             plain = replace(stage, unknowns=(Unknown(new, POSITIVE),), approach=None)
@@ -46,6 +46,3 @@ def with_positive_roots(kernel: Kernel) -> Kernel:
             kernel = rewritten(replace(kernel, stages=stages), lambda f, moved={old: new}: f.xreplace(moved))  # type: ignore[misc]
             return with_positive_roots(kernel)
     return kernel
-
-
-_SIGNS = Facts((), (), (), lambda x, strict: False)

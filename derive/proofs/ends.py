@@ -11,18 +11,18 @@ from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.conclusions import pinned, typed
 from resolvent.derive.proofs.finding import Checkpoint, End, Finding
 from resolvent.derive.proofs.limits.formulas import Formulas
-from resolvent.derive.proofs.limits.paths import Approach, Path
+from resolvent.derive.proofs.limits.paths import Direction, Path
 from resolvent.derive.proofs.question import Question
 
 # The work of one expansion, and the powers that it may take to see past a cancellation.
 ALLOWANCE, DEEPEST = 0.25, 3
 
 
-def _ways(parameter: Parameter) -> list[Approach]:
+def _ways(parameter: Parameter) -> list[Direction]:
     d = parameter.domain
-    ways = [Approach(parameter, d.high, -1), Approach(parameter, d.low, 1)]
+    ways = [Direction(parameter, d.high, -1), Direction(parameter, d.low, 1)]
     if d.kind == "real" and d.low.is_extended_negative and d.high.is_extended_positive:
-        ways += [Approach(parameter, sp.S.Zero, side) for side in (1, -1)]
+        ways += [Direction(parameter, sp.S.Zero, side) for side in (1, -1)]
     return [way for way in ways if d.kind == "real" or (d.kind == "integer" and way.point.is_infinite)]
 
 

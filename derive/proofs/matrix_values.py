@@ -10,13 +10,13 @@ import sympy as sp
 from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 
 from resolvent.derive.backends.balls.evaluation import compile_balls
-from resolvent.derive.backends.balls.values import settle
 from resolvent.derive.calculus.matrices.coefficients import Undecided
 from resolvent.derive.calculus.matrices.variation import differentiated, with_stand_ins
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import work
 from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
 from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.substitution import settle
 
 BITS = 320
 # An fmpq or fmpq_mat, which is exact, or an acb or acb_mat, which encloses the value.

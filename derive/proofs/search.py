@@ -9,13 +9,13 @@ import sympy as sp
 from flint import ctx
 
 from resolvent.derive.backends.balls.stages import Evaluation, written
-from resolvent.derive.backends.balls.values import settle
 from resolvent.derive.kernel.stages import Assignment, formulas, moving_stages
 from resolvent.derive.language import records, work
 from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import describe
+from resolvent.derive.language.substitution import settle
 from resolvent.derive.language.time_limit import work_limit
 from resolvent.derive.proofs.conclusions import LEAST_POINTS, refutation, summary
 from resolvent.derive.proofs.finding import Finding

@@ -6,12 +6,12 @@ from itertools import combinations
 
 import sympy as sp
 
-from resolvent.derive.calculus.asymptotics.expansion import limit_at_infinity
 from resolvent.derive.calculus.polynomials import atoms, coefficients, hidden
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.records import KINKED
+from resolvent.derive.proofs.limits.formulas import limit_at_infinity
 from resolvent.derive.proofs.sign_prover import Goal, Prover, Reductions
 from resolvent.derive.proofs.sign_rules import PLUS, Region, is_broken, requirements, signs
 

@@ -8,10 +8,11 @@ from functools import lru_cache
 import sympy as sp
 from flint import acb, acb_mat, arb, ctx
 
-from resolvent.derive.backends.balls.values import Values, compiled, settle
+from resolvent.derive.backends.balls.values import Values, compiled
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language import records, work
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.substitution import settle
 
 Vector = list[acb]
 ROUGH_BITS = 32

@@ -7,10 +7,11 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 from resolvent.derive.backends.balls.newton import Residual, Root, Vector, krawczyk, polish, power, size
-from resolvent.derive.backends.balls.values import Values, settle
+from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.records import NOT_HOLOMORPHIC
+from resolvent.derive.language.substitution import settle
 
 # A root that this precision cannot tell from an end of its domain, nor algebra, is taken to lie on it.
 END_BITS = 2**15

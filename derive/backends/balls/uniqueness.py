@@ -12,11 +12,11 @@ from resolvent.derive.backends.balls.elasticity import contracts
 from resolvent.derive.backends.balls.ideals import TooLarge, substitute
 from resolvent.derive.backends.balls.isolating import complex_roots
 from resolvent.derive.backends.balls.newton import is_costly
-from resolvent.derive.backends.balls.values import settle
 from resolvent.derive.kernel.stages import Assignment, Kernel, System
 from resolvent.derive.language import records
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import admits
+from resolvent.derive.language.substitution import settle
 
 MAX_OPERATIONS = 80
 MAX_SYMBOLIC_DEGREE = 8

@@ -8,13 +8,14 @@ from flint import acb, arb
 
 from resolvent.derive.backends.balls.newton import is_costly
 from resolvent.derive.backends.balls.search import in_one_unknown, number_of_starts
-from resolvent.derive.backends.balls.values import Values, settle
+from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.calculus.stationary import additive_terms
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language import records
+from resolvent.derive.language.substitution import settle
 
 # These come closer to a constant than any precision can tell.
 _LEVELLING = records.having(lambda record: record.levels != (None, None))

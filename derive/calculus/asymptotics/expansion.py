@@ -5,43 +5,81 @@ in powers of its fastest exponential ω, or else of t. The coefficients vary mor
 turn.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import lru_cache
 from typing import Any, TypeVar
 
 import sympy as sp
-from flint import ctx
 from sympy.polys.polyerrors import BasePolynomialError
 
-from resolvent.derive.backends.balls.values import Values
-from resolvent.derive.calculus.asymptotics.functions import expanded_function, expanded_mean
-from resolvent.derive.calculus.asymptotics.ledger import (
-    Ledger,
+from resolvent.derive.calculus.asymptotics.series import LOG, Series, T, constant
+from resolvent.derive.calculus.asymptotics.signs import (
     NoExpansionError,
+    ReferencePoint,
+    Signs,
     TooShallowError,
     is_zero,
     tidy,
 )
-from resolvent.derive.calculus.asymptotics.series import LOG, Series, T, constant
+from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.functions import Defined, erfcx, softplus, unfold
+from resolvent.derive.language.laws import StandardNormal
 
 DEPTHS = tuple(map(sp.Rational, ("1/8", "1", "2", "3", "5", "8", "13")))
 _T = TypeVar("_T")
+_Y = sp.Dummy(real=True)
+# Replaces the means in a formula by their closed forms. Some of those are limits, so it is passed in.
+Reduce = Callable[[sp.Expr], sp.Expr]
 
 
 class FasterError(NoExpansionError):
     """The exponential of this argument outruns every power of ω."""
 
 
-class Expansion:
-    """One that is not `is_fine` neglects decaying exponentials and knows only rational powers.
+@lru_cache(maxsize=256)
+def _derivative(f: sp.Expr, y: sp.Symbol, k: int) -> sp.Expr:
+    """The k-th derivative over k!."""
+    return sp.expand_mul(_derivative(f, y, k - 1).diff(y) / k) if k else f
 
-    That is quicker, and splits the domain less. It notes in `missed` when a fine one could do better.
+
+def _spelled_out(node: sp.Function) -> sp.Expr:
+    if isinstance(node, Defined):
+        return node.definition()
+    if (record := records.BY_CLASS.get(node.func)) is None or record.elementary is None:
+        raise NoExpansionError
+    return record.elementary(*node.args)
+
+
+def _tail(k: int) -> sp.Expr:
+    """The coefficient of u⁻ᵏ in erfcx(u), for large u."""
+    return sp.factorial2(k - 2) / (-2) ** (k // 2) / sp.sqrt(sp.pi) if k % 2 else sp.S.Zero
+
+
+def _far_out(node: sp.Function, side: int) -> sp.Expr:
+    """The function rewritten so that its decay is explicit, as its argument tends to side·∞."""
+    (u,) = node.args
+    if node.func is sp.atan:
+        return side * sp.pi / 2 - sp.atan(1 / u)
+    if node.func is softplus and side > 0:
+        return u + softplus(-u)
+    if node.func in (sp.erf, sp.erfc):
+        erf = side - side * sp.exp(-(u**2)) * erfcx(side * u)
+        return erf if node.func is sp.erf else 1 - erf
+    return _spelled_out(node)
+
+
+class Expansion:
+    """Call it on a formula for the series, to `depth` powers beyond the first.
+
+    Unless `is_fine`, it drops decaying exponentials and knows only rational powers. That is quicker, and
+    splits the domain less. It sets `missed` where a fine expansion could do better.
     """
 
-    def __init__(self, ledger: Ledger, depth: sp.Expr, is_fine: bool = False) -> None:
-        self.ledger, self.depth, self.is_fine, self.missed = ledger, depth, is_fine, False
+    def __init__(self, signs: Signs, reduce: Reduce, depth: sp.Expr, is_fine: bool = False) -> None:
+        self.signs, self.reduce, self.depth = signs, reduce, depth
+        self.is_fine, self.missed = is_fine, False
         # The series in t of the symbols that move.
         self.known: dict[sp.Basic, Series] = {T: Series.of({1: 1})}
         # The expansion in powers of t, and log ω.
@@ -53,7 +91,7 @@ class Expansion:
         return not formula.free_symbols.isdisjoint([LOG, *self.known])
 
     def _in_own_scale(self, formula: sp.Expr) -> tuple["Expansion", Series]:
-        """A coefficient that holds log t holds no t, so t can stand for -1/log t."""
+        """The series in the fastest scale. A formula in log t has no t, so t can stand for -1/log t."""
         formula, scale = formula.xreplace({LOG: -1 / T}), self.base
         while True:
             try:
@@ -82,16 +120,16 @@ class Expansion:
         return self._dominant[formula]
 
     def pruned(self, series: Series, below: sp.Expr = sp.oo) -> Series:
-        """Without those of its first terms, short of ω^below, that vanish."""
+        """The series without its leading terms whose coefficients are 0. Powers from `below` on are kept."""
         terms = dict(series.terms)
         for p, c in series.terms.items():
             if p >= below:
                 break
             terms[p] = c = tidy(c)
-            if self.ledger.sign(c := self.dominant(c)):
+            if self.signs.of(c := self.dominant(c)):
                 break
-            if c != 0 and not is_zero(c.xreplace(self.ledger.roots)):
-                self.ledger.need(c, "==")
+            if c != 0 and not is_zero(c.xreplace(self.signs.roots)):
+                self.signs.need(c, "==")
             del terms[p]
         return Series(terms, series.order)
 
@@ -102,7 +140,7 @@ class Expansion:
             raise NoExpansionError if series.order is sp.oo else TooShallowError
         (p, c), *rest = series.terms.items()
         factor = self.dominant(c)
-        self.ledger.need(*((self.ledger.sign(factor) * factor, ">") if signed else (factor, "!=")))
+        self.signs.need(*((self.signs.of(factor) * factor, ">") if signed else (factor, "!=")))
         return c, p, Series(dict(rest), series.order).scaled(1 / c, -p)
 
     def side(self, series: Series) -> int:
@@ -110,7 +148,7 @@ class Expansion:
         series = self.pruned(series)
         if not series.terms and series.order is sp.oo:
             return 0
-        return self.ledger.sign(self.dominant(self.leading(series)[0]))
+        return self.signs.of(self.dominant(self.leading(series)[0]))
 
     def split(self, series: Series) -> tuple[sp.Expr, Series]:
         """The coefficient of ω⁰ and the rest, or ±∞ if there is a negative power."""
@@ -123,7 +161,7 @@ class Expansion:
         return tidy(start), Series({p: c for p, c in series.terms.items() if p > 0}, series.order)
 
     def negligible(self) -> Series | None:
-        """For what decays faster than any power of ω."""
+        """The series of a term that decays faster than any power of ω, or None if it must be kept."""
         self.base.missed |= not self.is_fine
         return None if self.is_fine else Series({}, self.depth)
 
@@ -139,7 +177,7 @@ class Expansion:
             if node.has(sp.I, sp.oo, -sp.oo, sp.zoo, sp.nan):
                 raise NoExpansionError
             if not node.is_extended_real:
-                self.ledger.need(sp.Pow(node, 2, evaluate=False), ">=")  # that is, the node is real
+                self.signs.need(sp.Pow(node, 2, evaluate=False), ">=")  # that is, the node is real
             return constant(node)
         if node.is_Add or node.is_Mul:
             total, *rest = map(self, node.args)
@@ -176,9 +214,9 @@ class Expansion:
                 series = self.pruned(self(node.args[0]))
                 return series.scaled(self.side(series)) if series.terms else series
             case Expectation():
-                return expanded_mean(self, node)
+                return self._mean(node)
             case sp.Function():
-                return expanded_function(self, node)
+                return self._function(node)
         raise NoExpansionError
 
     def _holds(self, condition: sp.Basic) -> bool:
@@ -223,16 +261,75 @@ class Expansion:
             self.base.missed = True
             raise TooShallowError
         factor = sp.exp(tidy(start - power * self.log))
-        return rest.into(lambda k: 1 / sp.factorial(k), self.depth).scaled(
-            factor, self.ledger.exponent(power)
+        return rest.into(lambda k: 1 / sp.factorial(k), self.depth).scaled(factor, self.signs.exponent(power))
+
+    def _function(self, node: sp.Function) -> Series:
+        f, inner = node.func, self(node.args[0])
+        if f in records.STEPS:
+            return constant(f(self.side(inner), *node.args[1:]))
+        record = records.BY_CLASS.get(f)
+        if record is None or not record.is_holomorphic or (record.has_poles and not record.branch_points):
+            return self(_spelled_out(node))
+        start, rest = self.split(inner)
+        if record.is_periodic:
+            if start.is_infinite:
+                return Series({}, sp.S.Zero)
+        elif (end := self.limit(start)) in (sp.oo, -sp.oo):
+            level = record.levels[end is sp.oo]
+            if start.is_infinite and level is not None and (small := self.negligible()):
+                return constant(sp.S(level)) + small
+            if f is not erfcx or end is -sp.oo:
+                return self(_far_out(node, 1 if end is sp.oo else -1))
+            if start.is_infinite:
+                return self(1 / node.args[0]).into(_tail, self.depth)
+        elif any(self.side(constant(bound.gts - bound.lts)) <= 0 for bound in record.real_on.bounds(end)):
+            return self(_spelled_out(node))
+        # SymPy does not know that expm1(0) is 0.
+        taylor = unfold(f(_Y), primitives=True) if start == 0 else f(_Y)
+        return rest.into(lambda k: _derivative(taylor, _Y, k).xreplace({_Y: start}), self.depth)
+
+    def _inputs(self, node: sp.Basic, variables: Sequence[sp.Symbol]) -> Iterator[sp.Expr]:
+        """The moving parts of an integrand, if each derivative in them is bounded by a polynomial."""
+        if not node.has(*variables):
+            yield from [node] * self.moves(node)
+            return
+        record = records.BY_CLASS.get(type(node))
+        is_tame = (
+            record and record.growth in ("bounded", "linear") and (record.is_smooth or not self.moves(node))
         )
+        is_power = node.is_Pow and node.exp.is_Integer and node.exp > 0
+        if not (node.is_Symbol or node.is_Add or node.is_Mul or is_power or is_tame):
+            raise NoExpansionError
+        for part in node.args:
+            yield from self._inputs(part, variables)
+
+    def _mean(self, node: Expectation) -> Series:
+        """The series of a Gaussian mean, by Taylor's theorem under the mean and dominated convergence."""
+        if not isinstance(node.law, StandardNormal):
+            raise NoExpansionError
+        names = {part: sp.Dummy(real=True) for part in self._inputs(node.integrand, node.variables)}
+        parts = {y: self.split(self(part)) for part, y in names.items()}
+        if any(self.limit(start) in (sp.oo, -sp.oo) for start, _ in parts.values()):
+            raise NoExpansionError
+
+        def taylor(f: sp.Expr, left: Sequence[sp.Symbol]) -> Series:
+            if not left:
+                return constant(unfold(self.reduce(Expectation(f, node.variables, node.law))))
+            y, (start, rest) = left[0], parts[left[0]]
+            return rest.into(
+                lambda k: taylor(_derivative(f, y, k).xreplace({y: start}), left[1:]), self.depth
+            )
+
+        return taylor(node.integrand.xreplace(names), list(parts))
 
 
-def deepened(attempt: Callable[[Expansion], _T], guide: Values, deepest: int = 13) -> _T | None:
+def deepened(
+    attempt: Callable[[Expansion], _T], reference: ReferencePoint, reduce: Reduce, deepest: int
+) -> _T | None:
     """The result with the cheapest expansion that is deep enough, if there is one."""
     for depth in (depth for depth in DEPTHS if depth <= deepest):
         for is_fine in (False, True):
-            expansion = Expansion(Ledger(guide), depth, is_fine)
+            expansion = Expansion(Signs(reference), reduce, depth, is_fine)
             try:
                 return attempt(expansion)
             except TooShallowError:
@@ -241,16 +338,3 @@ def deepened(attempt: Callable[[Expansion], _T], guide: Values, deepest: int = 1
             except (NoExpansionError, BasePolynomialError, NotImplementedError, RecursionError):
                 return None
     return None
-
-
-@lru_cache(maxsize=1024)
-def limit_at_infinity(formula: sp.Expr, x: sp.Symbol, side: int) -> sp.Expr | None:
-    """Of a formula in x alone."""
-
-    def attempt(expansion: Expansion) -> sp.Expr | None:
-        expansion.known[x] = expansion(side / T)
-        value = expansion.limit(formula)
-        return None if expansion.ledger.needs else value
-
-    with ctx.workprec(512):
-        return deepened(attempt, Values(), 3)

@@ -1,25 +1,51 @@
-"""The one finite limit of several formulas, in cases over their parameters."""
+"""The limit at a removable singularity: one finite value, however the singularity is reached."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import sympy as sp
-from flint import ctx
+from sympy.core.evalf import PrecisionExhausted
 
-from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.calculus.asymptotics.expansion import Expansion, deepened
-from resolvent.derive.calculus.asymptotics.ledger import Need, NoExpansionError, is_zero
 from resolvent.derive.calculus.asymptotics.series import T
+from resolvent.derive.calculus.asymptotics.signs import Need, NoExpansionError, is_zero
+from resolvent.derive.calculus.expectations.calculus import reduce_expectations
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.substitution import settle
 
 # What falls to 0.
 STEP = T
 MAX_CASES = 12
 
-Guide = Mapping[sp.Symbol, sp.Expr]
+Parameters = Mapping[sp.Symbol, sp.Expr]
+
+
+def _sampled(mean: Expectation) -> sp.Expr:
+    return settle(
+        mean.integrand, {z: sp.Rational(sp.prime(18 + k), 127) for k, z in enumerate(mean.variables)}
+    )
+
+
+class _Reference(NamedTuple):
+    """Signs by SymPy's numerics. Quadrature needs these limits, so a mean is guessed from its integrand."""
+
+    values: Parameters
+
+    def settle(self, expression: sp.Expr) -> sp.Expr:
+        return settle(expression, self.values)
+
+    def sign(self, expression: sp.Expr) -> int | None:
+        exact = self.settle(expression.replace(lambda node: isinstance(node, Expectation), _sampled))
+        try:
+            number = exact.evalf(15, maxn=150, strict=True)
+        except PrecisionExhausted:
+            return 0
+        return int(sp.sign(number)) if number.is_Number and number.is_finite else None
 
 
 def _is_real(expansion: Expansion, formula: sp.Expr) -> bool:
-    """False on the side of 0 where x·log x or √x is not."""
+    """Whether each logarithm and root is of a nonnegative number for small t."""
     roots = (p for p in formula.atoms(sp.Pow) if not p.exp.is_integer)
     bases = sorted({node.args[0] for node in (*roots, *formula.atoms(sp.log))}, key=sp.count_ops)
     return all(expansion.side(expansion(base)) >= 0 for base in bases if base.has(T))
@@ -34,17 +60,17 @@ def _agreed(ways: Sequence[Sequence[sp.Expr]], expansion: Expansion) -> tuple[sp
         limits += map(expansion.limit, real)
     first = limits[0]
     is_one = not any(x.is_infinite for x in limits) and all(is_zero(x - first) for x in limits)
-    return first if is_one else sp.nan, list(expansion.ledger.needs)
+    return first if is_one else sp.nan, list(expansion.signs.needs)
 
 
-def _beyond(need: Need, guide: Guide) -> Iterator[Guide]:
-    """Points at which a need just fails, and on either side."""
+def _beyond(need: Need, point: Parameters) -> Iterator[Parameters]:
+    """Points at which the formula of a need is 0, and points on either side of them."""
     for y in sorted(need.formula.free_symbols, key=sp.default_sort_key):
-        line = sp.numer(sp.together(need.formula.xreplace({s: v for s, v in guide.items() if s != y})))
+        line = sp.numer(sp.together(need.formula.xreplace({s: v for s, v in point.items() if s != y})))
         roots = sp.Poly(line, y).ground_roots() if line.is_polynomial(y) and line.has(y) else [sp.S.Zero]
         for value in (root + sp.Rational(k, 7) for root in roots for k in (0, -1, 1)):
             if sp.Eq(y, value) is not sp.false:
-                yield {**guide, y: value}
+                yield {**point, y: value}
 
 
 def _generic(y: sp.Symbol, index: int) -> sp.Expr:
@@ -52,17 +78,18 @@ def _generic(y: sp.Symbol, index: int) -> sp.Expr:
     return sp.S(-size if y.is_nonpositive else size)
 
 
-def _is_settled(where: sp.Basic, guide: Guide) -> bool:
+def _is_settled(where: sp.Basic, point: Parameters) -> bool:
     try:
-        return where.xreplace(guide) is sp.true
+        return where.xreplace(point) is sp.true
     except TypeError:  # A pole of the condition, which SymPy cannot compare with 0.
         return True
 
 
 def common_limit(ways: Sequence[Sequence[sp.Expr]], search: bool) -> sp.Expr:
-    """As STEP falls to 0, or NaN where none is found. Each way has its sides, of which the real ones count.
+    """The limit as STEP falls to 0, in cases over the parameters. It is NaN unless all the ways agree.
 
-    Without `search`, no limit at one generic point is taken for none anywhere.
+    A way is a formula for each side of the singularity, and only its real sides count. If there is no limit
+    at the first values of the parameters that are tried, others are tried only with `search`.
     """
     whole = sp.Tuple(*(side for sides in ways for side in sides))
     if whole.has(sp.nan, sp.zoo):
@@ -75,21 +102,17 @@ def common_limit(ways: Sequence[Sequence[sp.Expr]], search: bool) -> sp.Expr:
         twins[sp.I] = sp.Dummy(real=True)
     ways = [[side.xreplace(twins) for side in sides] for sides in ways]
     symbols = sp.ordered(whole.xreplace(twins).free_symbols - {T})
-    guides: list[Guide] = [{y: _generic(y, index) for index, y in enumerate(symbols)}]
+    points: list[Parameters] = [{y: _generic(y, index) for index, y in enumerate(symbols)}]
     cases: list[tuple[sp.Expr, sp.Basic]] = []
-    for guide in guides:
-        if len(cases) >= MAX_CASES or any(_is_settled(where, guide) for _, where in cases):
+    for point in points:
+        if len(cases) >= MAX_CASES or any(_is_settled(where, point) for _, where in cases):
             continue
-        values = Values()
-        with ctx.workprec(512):
-            for y, value in guide.items():
-                values.know(y, value)
-            found = deepened(partial(_agreed, ways), values, 8)
+        found = deepened(partial(_agreed, ways), _Reference(point), reduce_expectations, 8)
         if found is None or any(">" in n.relation and n.formula.has(*twins.values()) for n in found[1]):
             continue
         limit, needs = found
         cases.append((limit, sp.And(*(sp.Rel(need.formula, 0, need.relation) for need in needs))))
         if search or limit is not sp.nan:
-            guides += (other for need in needs for other in _beyond(need, guide))
+            points += (other for need in needs for other in _beyond(need, point))
     finite = [case for case in cases if case[0] is not sp.nan]
     return sp.Piecewise(*finite, (sp.nan, True)).xreplace({twin: y for y, twin in twins.items()})

@@ -7,7 +7,7 @@ from typing import Any
 
 import sympy as sp
 
-from resolvent.derive.calculus.asymptotics.ledger import Exponent
+from resolvent.derive.calculus.asymptotics.signs import Exponent
 
 T = sp.Dummy("t", positive=True)
 # log t. Where ω is t, a coefficient may be a formula in it.

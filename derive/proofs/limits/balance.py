@@ -12,14 +12,14 @@ from sympy.polys.groebnertools import groebner
 
 from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.calculus.asymptotics.expansion import Expansion
-from resolvent.derive.calculus.asymptotics.ledger import (
-    Ledger,
+from resolvent.derive.calculus.asymptotics.series import LOG, Series, T, constant
+from resolvent.derive.calculus.asymptotics.signs import (
     NoExpansionError,
+    Signs,
     TooShallowError,
     is_zero,
     tidy,
 )
-from resolvent.derive.calculus.asymptotics.series import LOG, Series, T, constant
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language.steps import Step, equal
 
@@ -28,19 +28,16 @@ Scales = Mapping[sp.Symbol, tuple[sp.Rational, acb]]
 
 
 def _residuals(system: System, outer: Expansion, root: Mapping[sp.Symbol, Series]) -> list[Series]:
-    inner = Expansion(outer.ledger, outer.depth)
+    inner = Expansion(outer.signs, outer.reduce, outer.depth)
     inner.known = outer.known | dict(root)
     return [inner(equation.residual) for equation in system.equations]
 
 
 def _limiting(
-    system: System, outer: Expansion, scales: Scales, scaled: Mapping[sp.Symbol, sp.Symbol]
-) -> tuple[list[sp.Expr], list[sp.Expr], Expansion]:
+    system: System, inner: Expansion, scales: Scales, scaled: Mapping[sp.Symbol, sp.Symbol]
+) -> tuple[list[sp.Expr], list[sp.Expr]]:
     """The first term of each residual and its power, with the scaled unknowns left as symbols."""
-    balls = {**outer.ledger.guide.balls, **{scaled[u]: factor for u, (_, factor) in scales.items()}}
-    inner = Expansion(Ledger(Values(balls)), outer.depth)
     start = {u: Series.of({power: scaled[u]}) for u, (power, _) in scales.items()}
-    inner.known = dict(outer.known)
     forms, powers = [], []
     for series in _residuals(system, inner, start):
         terms = [(p, c) for p, c in series.terms.items() if sp.cancel(c) != 0]
@@ -48,9 +45,9 @@ def _limiting(
             raise TooShallowError
         powers.append(terms[0][0])
         forms.append(terms[0][1])
-    if sp.Tuple(*forms).has(LOG) or any(need.relation == "==" for need in inner.ledger.needs):
+    if sp.Tuple(*forms).has(LOG) or any(need.relation == "==" for need in inner.signs.needs):
         raise NoExpansionError
-    return forms, powers, inner
+    return forms, powers
 
 
 def _either_root(value: sp.Expr) -> sp.Expr:
@@ -62,7 +59,7 @@ def _either_root(value: sp.Expr) -> sp.Expr:
     return outside * sp.sqrt(inside)
 
 
-def _solved(forms: list[sp.Expr], symbols: list[sp.Symbol], near: Expansion) -> dict[sp.Symbol, sp.Expr]:
+def _solved(forms: list[sp.Expr], symbols: list[sp.Symbol], near: Values) -> dict[sp.Symbol, sp.Expr]:
     """The root of the limiting system next to the measured one, if it needs no more than square roots."""
     tops = [sp.numer(sp.together(form)) for form in forms]
     if not all(top.is_polynomial(*symbols) for top in tops):
@@ -87,7 +84,7 @@ def _solved(forms: list[sp.Expr], symbols: list[sp.Symbol], near: Expansion) -> 
                     radical = _either_root(middle**2 - a / c)
                     candidates += [sp.factor_terms(middle + side * radical) for side in (1, -1)]
         values = [candidate.xreplace(root) for candidate in candidates]
-        errors = [abs(near.ledger.guide.enclose([value / u - 1])[0]) for value in values]
+        errors = [abs(near.enclose([value / u - 1])[0]) for value in values]
         close = [value for value, error in zip(values, errors, strict=True) if error < 1e-4]
         if not close:
             raise NoExpansionError
@@ -96,7 +93,7 @@ def _solved(forms: list[sp.Expr], symbols: list[sp.Symbol], near: Expansion) -> 
 
 
 def _slopes(form: sp.Expr, symbols: Sequence[sp.Symbol]) -> list[sp.Expr]:
-    """The gradient where the form vanishes. Of a - b it is a·∇log(a/b), whose sign is more often plain."""
+    """The gradient at a zero of the form. That of a - b is written a·∇log(a/b), whose sign is plainer."""
     a, *others = sp.Add.make_args(form)
     if len(others) == 1 and a.is_nonzero:
         return [a * tidy(a.diff(x) / a - others[0].diff(x) / others[0]) for x in symbols]
@@ -122,23 +119,27 @@ def _on_root(value: sp.Expr, forms: Sequence[sp.Expr]) -> sp.Expr:
 
 
 def _defined(value: sp.Expr, expansion: Expansion) -> None:
+    """Record that the divisors of the value are not 0, and that its roots are of positive numbers."""
     for power in value.atoms(sp.Pow):
         if not power.exp.is_Integer or power.exp < 0:
-            if not expansion.ledger.sign(power.base):
+            if not expansion.signs.of(power.base):
                 raise NoExpansionError
-            expansion.ledger.need(power.base, "!=" if power.exp.is_Integer else ">")
+            expansion.signs.need(power.base, "!=" if power.exp.is_Integer else ">")
 
 
-def expand_root(system: System, outer: Expansion, scales: Scales) -> list[Step]:
-    """Make the series of the unknowns known to `outer`."""
+def expand_root(system: System, outer: Expansion, reference: Values, scales: Scales) -> list[Step]:
+    """Make the series of the unknowns known to `outer`, which reads its signs at `reference`."""
     unknowns = list(system.symbols)
-    signs = {
+    facts = {
         u: {"positive": True} if factor.real > 0 else {"negative": True} for u, (_, factor) in scales.items()
     }
-    scaled = {u: sp.Dummy(f"{u.name}_0", **signs[u]) for u in unknowns}
+    scaled = {u: sp.Dummy(f"{u.name}_0", **facts[u]) for u in unknowns}
     symbols = list(scaled.values())
-    forms, powers, inner = _limiting(system, outer, scales, scaled)
-    start = _solved(forms, symbols, inner)
+    measured = Values(reference.balls | {scaled[u]: factor for u, (_, factor) in scales.items()})
+    inner = Expansion(Signs(measured), outer.reduce, outer.depth)
+    inner.known = dict(outer.known)
+    forms, powers = _limiting(system, inner, scales, scaled)
+    start = _solved(forms, symbols, measured)
     for form in forms:
         if not is_zero(form.xreplace(start)):
             raise NoExpansionError
@@ -147,19 +148,17 @@ def expand_root(system: System, outer: Expansion, scales: Scales) -> list[Step]:
         if outer.side(constant(value)) != (1 if symbol.is_positive else -1):
             raise NoExpansionError
     # With the signs of the scaled unknowns established, what is obvious from those signs needs no record.
-    outer.ledger.guide.balls |= dict(
-        zip(start, outer.ledger.guide.enclose(list(start.values())), strict=True)
-    )
-    outer.ledger.roots |= {symbol: value.xreplace(outer.ledger.roots) for symbol, value in start.items()}
+    reference.balls |= dict(zip(start, reference.enclose(list(start.values())), strict=True))
+    outer.signs.roots |= {symbol: value.xreplace(outer.signs.roots) for symbol, value in start.items()}
     slopes = sp.Matrix([_slopes(form, symbols) for form in forms])
     # SymPy would simplify each minor, slowly, so it is given bare symbols.
     bare = slopes.applyfunc(lambda entry: sp.Dummy())
     entries = dict(zip(bare, slopes, strict=True))
     determinant = tidy(bare.det(method="berkowitz").xreplace(entries))
-    for formula, relation in [*inner.ledger.needs, (_on_root(determinant, forms), "!=")]:
-        if relation != ">=" and not outer.ledger.sign(formula):
+    for formula, relation in [*inner.signs.needs, (_on_root(determinant, forms), "!=")]:
+        if relation != ">=" and not outer.signs.of(formula):
             raise NoExpansionError
-        outer.ledger.need(formula, relation)
+        outer.signs.need(formula, relation)
     inverse = bare.adjugate().xreplace(entries) / determinant
     root = {u: Series.of({scales[u][0]: scaled[u]}) for u in unknowns}
     reached = _refine(system, outer, root, powers, inverse, scales)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import sympy as sp
 from flint import acb, arb, ctx
@@ -12,8 +12,9 @@ from resolvent.derive.backends.balls.evaluation import to_ball
 from resolvent.derive.backends.balls.stages import Evaluation
 from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.calculus.asymptotics.expansion import Expansion, deepened
-from resolvent.derive.calculus.asymptotics.ledger import Need, NoExpansionError, tidy
 from resolvent.derive.calculus.asymptotics.series import T
+from resolvent.derive.calculus.asymptotics.signs import Need, NoExpansionError, tidy
+from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, Kernel, LinearSystem, System, moving_stages, rewritten
 from resolvent.derive.language.errors import WorkLimitError
@@ -26,7 +27,7 @@ from resolvent.derive.proofs.limits.balance import Scales, expand_root
 from resolvent.derive.proofs.limits.paths import Path
 from resolvent.derive.proofs.readings import meets
 
-GUIDE_BITS = 512
+REFERENCE_BITS = 512
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,8 @@ def _scales(path: Path, system: System) -> Scales:
     return scales
 
 
-def _expanded(path: Path, kernel: Kernel, expansion: Expansion) -> LimitFormula:
-    x, moving, ledger = path.approach.parameter.symbol, path.approach.at(T), expansion.ledger
+def _expanded(path: Path, kernel: Kernel, reference: Values, expansion: Expansion) -> LimitFormula:
+    x, moving, signs = path.symbol, path.direction.at(T), expansion.signs
     expansion.known[x] = expansion(moving)
     steps = [Step(f"Let t fall to 0, where {x.name} is this.", (equal(x, moving),))]
     values: dict[sp.Symbol, sp.Expr] = {}
@@ -85,37 +86,42 @@ def _expanded(path: Path, kernel: Kernel, expansion: Expansion) -> LimitFormula:
             values |= dict(zip(stage.symbols, solution.xreplace(values), strict=True))
         elif isinstance(stage, System):
             equations = tuple(Equation(*(side.xreplace(values) for side in e)) for e in stage.equations)
-            steps += expand_root(replace(stage, equations=equations), expansion, _scales(path, stage))
+            system = replace(stage, equations=equations)
+            steps += expand_root(system, expansion, reference, _scales(path, stage))
         else:
             raise NoExpansionError
     (output,) = kernel.outputs.values()
     value = expansion.limit(output.xreplace(values))
     reason = "Expand in t, its logarithms and its exponentials. What does not vanish with t is the limit."
     steps.append(Step(reason, (value,)))
-    whole = tidy(value.xreplace(ledger.roots))
-    roots = [equal(symbol, root) for symbol, root in ledger.roots.items() if value.has(symbol)]
+    whole = tidy(value.xreplace(signs.roots))
+    roots = [equal(symbol, root) for symbol, root in signs.roots.items() if value.has(symbol)]
     parts = (value, *roots) if sp.count_ops(whole) > 25 else ()
-    return LimitFormula(whole, tuple(ledger.needs), tuple(steps), parts)
+    return LimitFormula(whole, tuple(signs.needs), tuple(steps), parts)
+
+
+def _derived(path: Path, kernel: Kernel, reference: Values, deepest: int) -> LimitFormula | None:
+    return deepened(partial(_expanded, path, kernel, reference), reference, reduce_expectations, deepest)
 
 
 def _bits(path: Path) -> int:
-    return GUIDE_BITS // 4 if path.is_costly else GUIDE_BITS + 16 * _depth(path)
+    return REFERENCE_BITS // 4 if path.is_costly else REFERENCE_BITS + 16 * _depth(path)
 
 
-def _guide_at(path: Path) -> Values | None:
+def _reference_at(path: Path) -> Values | None:
     """The values of all that does not move along the path."""
     kernel = path.kernels[-1]
     if kernel.stages:
-        sample = path.sample(_depth(path), GUIDE_BITS // (4 if path.is_costly else 1))
-        guide = sample and sample.values
+        sample = path.sample(_depth(path), REFERENCE_BITS // (4 if path.is_costly else 1))
+        reference = sample and sample.values
     else:
-        guide = Evaluation(path.kernels, path.point).values(len(path.kernels) - 1, _bits(path), 0)
-    moving = path.approach.parameter
-    is_real = guide and all(
-        not p.domain.is_complex and (p == moving or guide.balls[p.symbol].is_finite())
+        reference = Evaluation(path.kernels, path.point).values(len(path.kernels) - 1, _bits(path), 0)
+    moving = path.direction.parameter
+    is_real = reference and all(
+        not p.domain.is_complex and (p == moving or reference.balls[p.symbol].is_finite())
         for p in kernel.parameters
     )
-    return guide if is_real else None
+    return reference if is_real else None
 
 
 def is_local(kernel: Kernel, x: sp.Symbol) -> bool:
@@ -123,21 +129,21 @@ def is_local(kernel: Kernel, x: sp.Symbol) -> bool:
     return any(isinstance(s, System) and (s.has_start or s.approach) for s in moving_stages(kernel, x))
 
 
-def _at_point(path: Path, guide: Values, deepest: int) -> LimitFormula | None:
-    kernel = path.kernels[-1]
-    exact = {p.symbol: guide.exact[p.symbol] for p in kernel.parameters if p.symbol in guide.exact}
-    exact.pop(path.approach.parameter.symbol, None)
+def _at_point(path: Path, kernel: Kernel, reference: Values, deepest: int) -> LimitFormula | None:
+    """The limit for the numbers of this point alone."""
+    exact = {p.symbol: reference.exact[p.symbol] for p in kernel.parameters if p.symbol in reference.exact}
+    exact.pop(path.symbol, None)
     try:
         kernel = rewritten(kernel, lambda f: f.xreplace(exact))
     except ValueError:  # A pole stands in a max or a min.
         return None
-    found = deepened(partial(_expanded, path, kernel), guide, deepest)
+    found = _derived(path, kernel, reference, deepest)
     fixed = (Need(symbol - value, "==") for symbol, value in exact.items())
     return found and replace(found, needs=(*fixed, *found.needs), is_pointwise=bool(exact))
 
 
 class Formulas:
-    """Limits by expansion. Each may take `allowance` of work, and then serves wherever its needs are met."""
+    """Limits by expansion, each within `allowance` of work. One is used again wherever its needs are met."""
 
     def __init__(self, allowance: float, deepest: int = 13) -> None:
         self.allowance, self.deepest = allowance, deepest
@@ -145,32 +151,39 @@ class Formulas:
         self._exhausted: Counter[tuple[object, ...]] = Counter()
 
     def __call__(self, path: Path, only_here: bool = False) -> LimitFormula | None:
-        if (guide := _guide_at(path)) is None:
+        if (reference := _reference_at(path)) is None:
             return None
         kernel = path.kernels[-1]
-        key = (*kernel.outputs.values(), path.approach)
+        key = (*kernel.outputs.values(), path.direction)
 
         def fits(formula: LimitFormula | None) -> bool:
-            return formula is not None and all(meets(guide, *need) for need in formula.needs)
+            return formula is not None and all(meets(reference, *need) for need in formula.needs)
 
         with ctx.workprec(_bits(path)):
             if formula := next((known for known in self._found[key] if fits(known)), None):
                 return formula
-            for at_point in (
-                (True,) if only_here or is_local(kernel, path.approach.parameter.symbol) else (False, True)
-            ):
+            for at_point in (True,) if only_here or is_local(kernel, path.symbol) else (False, True):
                 if self._exhausted[key, at_point] > at_point:
                     continue
                 self._exhausted[key, at_point] += 1
                 with suppress(WorkLimitError):
                     with work_limit(self.allowance):
-                        formula = (
-                            _at_point(path, guide, self.deepest)
-                            if at_point
-                            else deepened(partial(_expanded, path, kernel), guide, self.deepest)
-                        )
+                        formula = (_at_point if at_point else _derived)(path, kernel, reference, self.deepest)
                     self._exhausted[key, at_point] -= 1
                     if formula and fits(formula):
                         self._found[key].append(formula)
                         return formula
         return None
+
+
+@lru_cache(maxsize=1024)
+def limit_at_infinity(formula: sp.Expr, x: sp.Symbol, side: int) -> sp.Expr | None:
+    """The limit of a formula in x alone as x tends to side·∞, or None if it is not found."""
+
+    def attempt(expansion: Expansion) -> sp.Expr | None:
+        expansion.known[x] = expansion(side / T)
+        value = expansion.limit(formula)
+        return None if expansion.signs.needs else value
+
+    with ctx.workprec(512):
+        return deepened(attempt, Values(), reduce_expectations, 3)

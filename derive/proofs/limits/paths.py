@@ -1,4 +1,4 @@
-"""The way a parameter nears its limit, and the values of a formula along it."""
+"""The direction in which a parameter tends to a point, and the values of a formula on the way."""
 
 import math
 import random
@@ -21,7 +21,7 @@ from resolvent.derive.proofs.readings import Status, status_of
 
 
 @dataclass(frozen=True)
-class Approach:
+class Direction:
     """`parameter` tends to `point`, a formula in the others, from above (1) or below (-1)."""
 
     parameter: Parameter
@@ -32,14 +32,14 @@ class Approach:
         return -self.side / distance if self.point.is_infinite else self.point + self.side * distance
 
 
-def approaches(parameter: Parameter, point: sp.Expr, side: int = 0) -> list[Approach]:
-    """From the side asked for, or else from each that the parameter's own domain may have."""
+def directions(parameter: Parameter, point: sp.Expr, side: int = 0) -> list[Direction]:
+    """The side asked for, or else every side on which the parameter's domain may have room."""
     low, high = parameter.domain.low, parameter.domain.high
     if parameter.domain.is_complex or (parameter.domain.kind == "integer" and not point.is_infinite):
         return []
     room = {1: (high - point, point - low), -1: (point - low, high - point)}
     return [
-        Approach(parameter, point, s)
+        Direction(parameter, point, s)
         for s, (ahead, behind) in room.items()
         if side in (0, s) and point != (high if s > 0 else low) and point != s * sp.oo
         if not ahead.is_extended_negative and not behind.is_extended_negative
@@ -47,6 +47,8 @@ def approaches(parameter: Parameter, point: sp.Expr, side: int = 0) -> list[Appr
 
 
 class Sample(NamedTuple):
+    """The output, and every symbol's value, at a distance of about 10^-depth from the limit."""
+
     depth: int
     distance: sp.Rational
     value: acb
@@ -54,10 +56,12 @@ class Sample(NamedTuple):
 
 
 class Path:
-    """The last kernel's only output, along an approach from a point."""
+    """The values of the last kernel's only output as one parameter moves. The others stay as in `point`."""
 
-    def __init__(self, kernels: Sequence[Kernel], approach: Approach, point: Point) -> None:
-        self.kernels, self.approach, self.point = kernels, approach, point
+    def __init__(self, kernels: Sequence[Kernel], direction: Direction, point: Point) -> None:
+        self.kernels, self.direction, self.point = kernels, direction, point
+        self.symbol = direction.parameter.symbol
+        self.is_integer = direction.parameter.domain.kind == "integer"
         self.is_costly = is_costly(kernels[-1:])
         # Why a sample is missing, and what that makes of a claim.
         self.cause = ""
@@ -69,24 +73,20 @@ class Path:
         """About 10^-depth. It is not round, since sin(π/x) and (-1)^n are constant on round numbers."""
         rng = random.Random(depth)
         whole = max(2, 60 * (rng.randrange(10**depth, 2 * 10**depth) // 60) + depth.bit_length())
-        is_integer = self.approach.parameter.domain.kind == "integer"
-        return 1 / (whole + sp.Rational(0 if is_integer else rng.randrange(1, 997), 997))
+        return 1 / (whole + sp.Rational(0 if self.is_integer else rng.randrange(1, 997), 997))
 
     def moved(self, depth: int) -> Point | None:
         """The point at that depth, unless it is outside the domain."""
         parameters = [p for kernel in self.kernels for p in kernel.parameters if p.name in self.point]
         exact = {p.symbol: self.point[p.name] for p in parameters}
-        point = {
-            **self.point,
-            self.approach.parameter.name: self.approach.at(self._distance(depth)).xreplace(exact),
-        }
+        point = {**self.point, self.symbol.name: self.direction.at(self._distance(depth)).xreplace(exact)}
         known = [
             replace(p, given=tuple(c for c in p.given if c.free_symbols <= set(exact))) for p in parameters
         ]
         return point if admits(known, point) else None
 
     def root(self) -> dict[str, acb]:
-        """The unknowns near the start of the approach, from which another solver can follow them."""
+        """The unknowns near the start of the path, from which another solver can follow them."""
         for depth in (0, 1, 2):
             if (point := self.moved(depth)) is not None:
                 evaluation = Evaluation(self.kernels, point)
@@ -127,7 +127,7 @@ class Path:
         return None
 
     def samples(self, digits: int, allowance: float) -> list[Sample]:
-        """At depths that double, the last of them well beyond every scale in the point and the formulas."""
+        """Values at doubling depths, or none if they do not pass every scale of the point and formulas."""
         whole = sp.Tuple(*self.point.values(), *formulas(self.kernels[-1]))
         scale = max(
             [digits_of(whole), *(power.exp.q for power in whole.atoms(sp.Pow) if power.exp.is_Rational)]

@@ -1,6 +1,7 @@
-"""Formulas with a new parameter, a mark, in place of each limit. The engine can derive those."""
+"""Formulas with a new parameter, a placeholder, in place of each limit, which the engine can derive."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import sympy as sp
 from flint import acb, arb
@@ -10,26 +11,19 @@ from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Model, Parameter
 from resolvent.derive.language.operators import BigO, Limit, Total
-from resolvent.derive.proofs.limits.paths import Approach, approaches
+from resolvent.derive.proofs.limits.paths import Direction, directions
 
 
-@dataclass(frozen=True)
-class Marked:
-    # The model, with the marks among its parameters.
-    model: Model
-    formulas: sp.Tuple
-    marks: tuple[Parameter, ...]
-    nodes: tuple[Limit, ...]
-    # For each limit, the sides from which it is approached.
-    ways: tuple[list[Approach], ...]
-
-    @property
-    def inner(self) -> dict[str, sp.Expr]:
-        """What each limit is taken of, under the name of its mark."""
-        return {mark.name: node.args[0] for mark, node in zip(self.marks, self.nodes, strict=True)}
+class Placeholder(NamedTuple):
+    symbol: sp.Symbol
+    limit: Limit
+    directions: list[Direction]
 
 
-def mark_limits(model: Model, formulas: sp.Tuple, is_real: bool = False) -> Marked:
+def with_placeholders(
+    model: Model, formulas: sp.Tuple, is_real: bool = False
+) -> tuple[Model, sp.Tuple, list[Placeholder]]:
+    """The model with the placeholders among its parameters, the formulas in them, and the placeholders."""
     nodes = tuple(sorted(formulas.atoms(Limit), key=sp.default_sort_key))
     if formulas.has(BigO):
         raise InputError("O(...) has no value. It belongs in a claim.")
@@ -38,22 +32,21 @@ def mark_limits(model: Model, formulas: sp.Tuple, is_real: bool = False) -> Mark
     declared = {p.symbol: p for p in model.parameters}
     if any(not sp.Tuple(*node.args[1:]).free_symbols <= set(declared) for node in nodes):
         raise InputError("a limit is taken in a parameter, and at a formula in the other parameters.")
-    ways = tuple(approaches(declared[node.args[1]], *node.args[2:]) for node in nodes)
-    for node, found in zip(nodes, ways, strict=True):
-        if not found:
-            x = declared[node.args[1]]
+    domain, found = Domain() if is_real else Domain("complex"), []
+    for number, node in enumerate(nodes, 1):
+        x = declared[node.args[1]]
+        if not (sides := directions(x, *node.args[2:])):
             raise InputError(
                 f"{x.name} cannot tend to {node.args[2]} along the real line in its domain, {x.domain}."
             )
-    domain = Domain() if is_real else Domain("complex")
-    marks = tuple(Parameter(domain.symbol(f"limit {k + 1}"), domain) for k in range(len(nodes)))
-    named = {node: mark.symbol for node, mark in zip(nodes, marks, strict=True)}
-    return Marked(
-        replace(model, parameters=(*model.parameters, *marks)), formulas.xreplace(named), marks, nodes, ways
-    )
+        found.append(Placeholder(domain.symbol(f"limit {number}"), node, sides))
+    model = replace(model, parameters=(*model.parameters, *(Parameter(p.symbol, domain) for p in found)))
+    return model, formulas.xreplace({p.limit: p.symbol for p in found}), found
 
 
 def exact_middle(ball: acb) -> sp.Expr:
+    """The centre of the ball as an exact number. A part with a huge exponent is taken as 0."""
+
     def part(x: arb) -> sp.Expr:
         mantissa, exponent = map(int, x.mid().man_exp())
         return mantissa * sp.Integer(2) ** exponent if abs(exponent) < 20000 else sp.S.Zero

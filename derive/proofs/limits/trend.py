@@ -1,4 +1,4 @@
-"""Where values along an approach are heading. This is evidence, not proof, and never shows divergence."""
+"""A limit estimated from the values along a path. This is evidence, not proof, and never shows divergence."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -7,15 +7,16 @@ from itertools import pairwise
 import sympy as sp
 from flint import acb, arb, ctx
 
-from resolvent.derive.backends.balls.values import Values, settle
-from resolvent.derive.calculus.asymptotics.expansion import limit_at_infinity
+from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, System, formulas, moving_stages
 from resolvent.derive.language import records
 from resolvent.derive.language.definedness import is_explicit
 from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.printing import text
+from resolvent.derive.language.substitution import settle
 from resolvent.derive.language.time_limit import work_limit
+from resolvent.derive.proofs.limits.formulas import limit_at_infinity
 from resolvent.derive.proofs.limits.paths import Path, Sample
 
 # The work of expanding one part of a formula, and how many parts are looked at.
@@ -45,7 +46,7 @@ def _settling(samples: Sequence[Sample]) -> acb | None:
 def _inlined(path: Path) -> sp.Tuple | None:
     """The formulas of the last kernel, with its output last and its assignments written out."""
     kernel, known = path.kernels[-1], dict[sp.Symbol, sp.Expr]()
-    moving = {x for stage in moving_stages(kernel, path.approach.parameter.symbol) for x in stage.symbols}
+    moving = {x for stage in moving_stages(kernel, path.symbol) for x in stage.symbols}
     for stage in kernel.stages:
         if isinstance(stage, Assignment) and not paste(stage, known, {}) and stage.symbol in moving:
             return None
@@ -62,9 +63,9 @@ def _closed_parts(whole: sp.Basic, symbols: set[sp.Symbol]) -> Iterator[sp.Expr]
 
 def _lagging(path: Path, whole: sp.Tuple, last: Sample) -> sp.Expr | None:
     """A part in closed form that is still far from its own limit, so that the values are on a plateau."""
-    x, parameters = path.approach.parameter.symbol, path.kernels[-1].parameters
+    x, parameters = path.symbol, path.kernels[-1].parameters
     at = {p.symbol: path.point[p.name] for p in parameters if p.symbol != x and p.name in path.point}
-    at[x] = path.approach.at(1 / _X).xreplace(at)
+    at[x] = path.direction.at(1 / _X).xreplace(at)
     parts = dict.fromkeys(part for part in _closed_parts(whole, set(at)) if part.has(x) and part != x)
     for part in sorted(parts, key=sp.count_ops)[:PARTS]:
         end = None
@@ -78,13 +79,12 @@ def _lagging(path: Path, whole: sp.Tuple, last: Sample) -> sp.Expr | None:
 
 
 def _over_all_phases(path: Path, whole: sp.Tuple, samples: Sequence[Sample]) -> acb:
-    """The last value, with each wave whose argument has not settled at every phase. Samples miss spikes."""
+    """The last value, with each unsettled sine or cosine over its whole range: samples can miss a spike."""
     last, phases = samples[-1].values, {}
     for wave in (w for w in whole.atoms(*records.PERIODIC) if w.free_symbols <= set(last.balls)):
         # On the integers, an argument can settle up to whole turns.
-        is_whole = path.approach.parameter.domain.kind == "integer"
-        seen = [sample.values.enclose([wave] if is_whole else wave.args)[0] for sample in samples[-3:]]
-        if not all(abs(a - b) < 1e-3 for a, b in pairwise(seen[-2 - is_whole :])):
+        seen = [sample.values.enclose([wave] if path.is_integer else wave.args)[0] for sample in samples[-3:]]
+        if not all(abs(a - b) < 1e-3 for a, b in pairwise(seen[-2 - path.is_integer :])):
             phases[wave] = sp.Dummy(real=True)
     if not phases:
         return samples[-1].value
@@ -96,8 +96,8 @@ def _over_all_phases(path: Path, whole: sp.Tuple, samples: Sequence[Sample]) -> 
     return Values(last.balls | ranges).enclose([output])[0]
 
 
-def heading(path: Path, samples: Sequence[Sample]) -> acb | None:
-    """A ball for the limit, if the values settle and can be trusted to. The path is told why they cannot."""
+def estimated_limit(path: Path, samples: Sequence[Sample]) -> acb | None:
+    """A ball for the limit, or None if the values do not settle or may mislead. `path.cause` says how."""
     if (ball := _settling(samples)) is None:
         return None
     whole, last = _inlined(path), samples[-1]

@@ -14,7 +14,7 @@ from resolvent.claims.effort import Effort
 from resolvent.claims.pointwise_limits import Seen, Trials
 from resolvent.claims.scalar import decide_question, needed
 from resolvent.derive.backends.balls.uniqueness import proof_of_uniqueness
-from resolvent.derive.calculus.asymptotics.ledger import Need
+from resolvent.derive.calculus.asymptotics.signs import Need
 from resolvent.derive.kernel.stages import System, formulas
 from resolvent.derive.language import records, work
 from resolvent.derive.language.claims import Link, plainly
@@ -31,7 +31,7 @@ from resolvent.derive.proofs.search import Search
 
 MAX_REGIONS = 12
 # Fewer than this confirm nothing, unless no other point is left to try.
-FEWEST_APPROACHES = 12
+FEWEST_PATHS = 12
 
 
 def _where(region: Sequence[Need]) -> str:
@@ -154,7 +154,7 @@ class _Limits(Trials):
 
     def summary(self, is_complete: bool) -> Finding:
         held = self.having("holds")
-        if not is_complete and len(held) < (LEAST_POINTS if self.is_slow else FEWEST_APPROACHES):
+        if not is_complete and len(held) < (LEAST_POINTS if self.is_slow else FEWEST_PATHS):
             reason = f"The work ran out after only {len(held)} approaches to the limit. Raise --timeout."
             return Finding("undecided", reason)
         inside = sp.Tuple(*(formula for kernel in self.inner for formula in formulas(kernel)))
@@ -183,10 +183,10 @@ class _Limits(Trials):
         systems = (stage for kernel in self.inner for stage in kernel.stages if isinstance(stage, System))
         if all(s.approach or s.spectral or s.has_start or proof_of_uniqueness(s) for s in systems):
             return
-        marks, end = self.candidates, work.done() + self.effort.scale
+        candidates, end = self.candidates, work.done() + self.effort.scale
         bases = [{**seen.reading.point, **pin} for seen in self.having("holds")[:1]]
-        ends = (p for base in bases for p in (*marks.edges(base, pin), *marks.extremes(base, pin, 9)))
-        for point in itertools.chain(ends, marks.drawn(24, pin, 3, 2)):
+        ends = (p for b in bases for p in (*candidates.edges(b, pin), *candidates.extremes(b, pin, 9)))
+        for point in itertools.chain(ends, candidates.drawn(24, pin, 3, 2)):
             for choice in self.choices:
                 if any(not p.sample(6, 16) and p.has_several_roots for p in self.paths(choice, point)):
                     self.read(point, choice)
@@ -232,9 +232,7 @@ class _Limits(Trials):
                 doubts.append(self.outside_the_limits(pin))
                 points = self.further(pin)
                 is_done = self.sweep(points, 6 if self.is_slow else 2)
-                is_complete &= is_done or self.sweep(
-                    points, 20, FEWEST_APPROACHES - len(self.having("holds"))
-                )
+                is_complete &= is_done or self.sweep(points, 20, FEWEST_PATHS - len(self.having("holds")))
         if failures := self.having("fails"):
             return self.refuted(self.simplified(failures[0]))
         if doubt := self.doubt() or next(filter(None, doubts), ""):

@@ -9,7 +9,7 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 from resolvent.claims.effort import Effort
-from resolvent.derive.calculus.asymptotics.ledger import Need
+from resolvent.derive.calculus.asymptotics.signs import Need
 from resolvent.derive.calculus.conditions import restricted
 from resolvent.derive.kernel.stages import Kernel, System, computing, formulas, is_costly
 from resolvent.derive.language import work
@@ -21,14 +21,14 @@ from resolvent.derive.language.points import digits_of
 from resolvent.derive.language.validity import Condition
 from resolvent.derive.proofs.finding import Checkpoint
 from resolvent.derive.proofs.limits.formulas import Formulas, LimitFormula, is_local
-from resolvent.derive.proofs.limits.paths import Approach, Path
-from resolvent.derive.proofs.limits.placeholders import exact_middle, mark_limits
-from resolvent.derive.proofs.limits.trend import heading
+from resolvent.derive.proofs.limits.paths import Direction, Path
+from resolvent.derive.proofs.limits.placeholders import exact_middle, with_placeholders
+from resolvent.derive.proofs.limits.trend import estimated_limit
 from resolvent.derive.proofs.question import Question, pose
 from resolvent.derive.proofs.readings import LEAST_DIGITS, Reader, Reading, is_moderate
 from resolvent.derive.proofs.special_points import Candidates
 
-Choice = tuple[Approach, ...]
+Choice = tuple[Direction, ...]
 # After this many points that cannot be settled, the search for a witness is given up.
 MOST_OPEN = 4
 
@@ -37,12 +37,12 @@ def _as_limit(link: Link) -> tuple[Link, bool]:
     """A remainder O(g) says that the difference of the sides over g stays finite."""
     if not (remainders := link.sides.atoms(BigO)):
         return link, False
-    (node, *others), mark = remainders, sp.Dummy()
-    gap = (link.lhs - link.rhs).xreplace({node: mark})
-    if others or link.operator != "=" or gap.has(Limit) or gap.diff(mark).has(mark) or not gap.has(mark):
+    (node, *others), o = remainders, sp.Dummy()
+    gap = (link.lhs - link.rhs).xreplace({node: o})
+    if others or link.operator != "=" or gap.has(Limit) or gap.diff(o).has(o) or not gap.has(o):
         raise InputError("a remainder must be one term of an equality, with no other limit or remainder.")
     gauge, x, point = node.args
-    ratio = gap.xreplace({mark: sp.S.Zero}) / (-gap.diff(mark) * gauge)
+    ratio = gap.xreplace({o: sp.S.Zero}) / (-gap.diff(o) * gauge)
     return Link(Limit(ratio, x, point), "=", sp.S.Zero), True
 
 
@@ -50,11 +50,11 @@ def _ties(parameters: Sequence[Parameter]) -> list[set[sp.Symbol]]:
     return [sp.Tuple(p.symbol, p.domain.low, p.domain.high, *p.given).free_symbols for p in parameters]
 
 
-def _trimmed(kernel: Kernel, approach: Sequence[sp.Expr]) -> Kernel:
+def _trimmed(kernel: Kernel, kept: Sequence[sp.Expr]) -> Kernel:
     """The kernel with only the parameters that it uses, and those that their domains tie them to."""
     unknowns = (u for stage in kernel.stages if isinstance(stage, System) for u in stage.unknowns)
     ends = (end for u in unknowns for end in (u.domain.low, u.domain.high, u.start or 0))
-    used = set(sp.Tuple(*approach, *formulas(kernel), *ends).free_symbols)
+    used = set(sp.Tuple(*kept, *formulas(kernel), *ends).free_symbols)
     for _ in (ties := _ties(kernel.parameters)):
         used.update(*(tie for tie in ties if tie & used))
     return replace(kernel, parameters=tuple(p for p in kernel.parameters if p.symbol in used))
@@ -71,29 +71,29 @@ class Seen:
 
 
 class Trials:
-    """A link in which a parameter stands for each limit."""
+    """The readings of one link at many points, with a placeholder for each of its limits."""
 
     def __init__(self, model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> None:
         link, self.is_remainder = _as_limit(link)
         if sp.Tuple(*given).has(Limit, BigO):
             raise InputError("a limit cannot stand in a condition.")
-        marked = mark_limits(model, link.sides, link.operator not in ("=", "!="))
-        self.effort, self.nodes, self.marks = effort, marked.nodes, marked.marks
+        model, (lhs, rhs), found = with_placeholders(model, link.sides, link.operator not in ("=", "!="))
+        self.effort, self.nodes = effort, [p.limit for p in found]
+        self.placeholders = [p.symbol for p in found]
         moving = sp.Tuple(*(part for node in self.nodes for part in node.args[1:])).free_symbols
-        more = {**marked.inner, "moving": sp.Add(*moving)}
-        lhs, rhs = marked.formulas
-        self.whole = whole = pose(marked.model, Link(lhs, link.operator, rhs), given, more)
-        parameters = tuple(p for p in whole.parameters if p not in self.marks)
+        more = {p.symbol.name: p.limit.args[0] for p in found} | {"moving": sp.Add(*moving)}
+        self.whole = whole = pose(model, Link(lhs, link.operator, rhs), given, more)
+        parameters = tuple(p for p in whole.parameters if p.symbol not in self.placeholders)
         kernel = replace(whole.kernel, parameters=parameters)
         self.parameters = parameters
-        inner = (computing(kernel, {"value": kernel.outputs[mark.name]}) for mark in self.marks)
+        inner = (computing(kernel, {"value": kernel.outputs[p.name]}) for p in self.placeholders)
         self.inner = [_trimmed(k, node.args[1:3]) for k, node in zip(inner, self.nodes, strict=True)]
         self.is_local = any(map(is_local, self.inner, (node.args[1] for node in self.nodes)))
         self._paths: dict[tuple[object, ...], Path] = {}
         self.rest = {n: value for n, value in kernel.outputs.items() if n not in more}
         self.reader = Reader(replace(whole, kernel=computing(whole.kernel, self.rest)))
         self.candidates = Candidates(replace(whole, kernel=kernel), effort.seed)
-        self.choices: list[Choice] = list(itertools.product(*marked.ways))
+        self.choices: list[Choice] = list(itertools.product(*(p.directions for p in found)))
         outside = sp.Tuple(*formulas(self.reader.question.kernel)).free_symbols
         self.bound = {node.args[1].name for node in self.nodes if node.args[1] not in outside}
         if len({node.args[1] for node in self.nodes}) > 1:
@@ -143,7 +143,7 @@ class Trials:
         return replace(self.whole, operator=operator, kernel=replace(kernel, parameters=kept))
 
     def sides(self, values: Iterable[sp.Expr]) -> dict[str, sp.Expr]:
-        named = {mark.symbol: value for mark, value in zip(self.marks, values, strict=True)}
+        named = dict(zip(self.placeholders, values, strict=True))
         return {name: self.rest[name].xreplace(named) for name in ("lhs", "rhs")}
 
     def read(self, point: Point, choice: Choice) -> Seen:
@@ -179,7 +179,7 @@ class Trials:
         digits = 30 if self.is_costly else (12 if is_coupled else 45) + digits_of(self.whole.stated.sides)
         for path in paths:
             samples = path.samples(digits, min(0.4 * self.effort.left, 8 * self.effort.scale))
-            if (ball := heading(path, samples)) is None:
+            if (ball := estimated_limit(path, samples)) is None:
                 cause = path.cause or "No expansion was found, and the values on the way do not settle."
                 return Seen(Reading(point, path.status, cause=cause), choice)
             balls.append(ball)
@@ -196,13 +196,13 @@ class Trials:
     def checkpoint(self, seen: Seen) -> Checkpoint:
         found = seen.reading.checkpoint(self.whole)
         root = self.paths(seen.choice, found.point)[0].root() if self.whole.derivation.model.unknowns else {}
-        side = seen.choice[0].side if len(self.marks) == 1 else 0
+        side = seen.choice[0].side if len(self.placeholders) == 1 else 0
         return replace(found, values=found.values[: 2 - self.is_remainder], root=root, side=side)
 
     def _compared(self, point: Point, balls: Sequence[acb]) -> Reading:
         """The sides at the limits' estimates, widened by their change over each estimate's radius."""
-        middle = {mark.name: exact_middle(ball) for mark, ball in zip(self.marks, balls, strict=True)}
-        radii = {m.name: exact_middle(acb(b.rad())) for m, b in zip(self.marks, balls, strict=True)}
+        middle = {p.name: exact_middle(b) for p, b in zip(self.placeholders, balls, strict=True)}
+        radii = {p.name: exact_middle(acb(b.rad())) for p, b in zip(self.placeholders, balls, strict=True)}
         moves = [{}, *({name: middle[name] + s * r} for name, r in radii.items() if r for s in (2, -2))]
         first, *others = (self.reader.read({**point, **middle, **move}) for move in moves)
         first = replace(first, point=point, certified=False)
@@ -261,13 +261,13 @@ class Trials:
 
     def further(self, pin: Point) -> Iterator[Point]:
         """More points to try: thresholds, plain numbers and many magnitudes, in turn."""
-        marks, bases = self.candidates, [seen.reading.point for seen in self.seen.values()]
+        candidates, bases = self.candidates, [seen.reading.point for seen in self.seen.values()]
         bases = [base for base in bases if all(base[name] == value for name, value in pin.items())][:1]
-        sources = [marks.drawn(24 * self.effort.scale, pin, 2, 2)]
-        sources += [way(base, pin) for base in bases for way in (marks.edges, marks.plain)]
+        sources = [candidates.drawn(24 * self.effort.scale, pin, 2, 2)]
+        sources += [way(base, pin) for base in bases for way in (candidates.edges, candidates.plain)]
         if not self.is_costly:
             sources += [
-                marks.drawn(24 * self.effort.scale, pin, 8, 3),
-                *(marks.special(b, pin) for b in bases),
+                candidates.drawn(24 * self.effort.scale, pin, 8, 3),
+                *(candidates.special(b, pin) for b in bases),
             ]
         return (point for points in itertools.zip_longest(*sources) for point in points if point)

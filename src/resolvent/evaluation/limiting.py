@@ -1,6 +1,6 @@
 """Outputs that hold limits, at a point. Each is derived as a formula if it can be, and else estimated."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import sympy as sp
@@ -16,16 +16,16 @@ from resolvent.derive.language.operators import Limit
 from resolvent.derive.language.points import describe, sample_points
 from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.limits.formulas import Formulas
-from resolvent.derive.proofs.limits.paths import Approach, Path
-from resolvent.derive.proofs.limits.placeholders import Marked, exact_middle, mark_limits
-from resolvent.derive.proofs.limits.trend import heading
+from resolvent.derive.proofs.limits.paths import Path
+from resolvent.derive.proofs.limits.placeholders import Placeholder, exact_middle, with_placeholders
+from resolvent.derive.proofs.limits.trend import estimated_limit
 from resolvent.evaluation.admissible import require
 from resolvent.evaluation.second_route import Signature
 from resolvent.evaluation.sources import derived
 from resolvent.reading.expressions import Scope, read_expression
 from resolvent.reading.names import canonical, located, shown, suggestion
 
-# The work that one expansion may take, and the values along one approach.
+# The work that one expansion may take, and the values along one path.
 EXPANSION_WORK, TREND_WORK = 8, 15
 
 
@@ -62,9 +62,10 @@ class Limits:
         self.signature, self.root = Signature(bind_functions(stated, functions)), dict[str, acb]()
         self.names = list(model.outputs)
         with located(model.origin):
-            self.marked: Marked = mark_limits(model, sp.Tuple(*model.outputs.values()))
-        outputs = dict(zip(self.names, self.marked.formulas, strict=True)) | self.marked.inner
-        self.problem = derived(replace(self.marked.model, outputs=outputs), functions, timeout)
+            self.model, values, found = with_placeholders(model, sp.Tuple(*model.outputs.values()))
+        self.placeholders = found
+        outputs = dict(zip(self.names, values, strict=True)) | {p.symbol.name: p.limit.args[0] for p in found}
+        self.problem = derived(replace(self.model, outputs=outputs), functions, timeout)
         *self.upstream, kernel = self.problem.kernels
         self.kernel: Kernel = replace(kernel, parameters=model.parameters)
         self.formulas = Formulas(EXPANSION_WORK)
@@ -73,7 +74,7 @@ class Limits:
     def _estimate(self, node: Limit, path: Path, digits: int) -> sp.Expr:
         for wanted in (2 * digits + 10, 4 * digits + 20):
             samples = path.samples(wanted, TREND_WORK)
-            if (ball := heading(path, samples)) is not None:
+            if (ball := estimated_limit(path, samples)) is not None:
                 if ball.rel_accuracy_bits() > 3.33 * digits + 8:
                     return exact_middle(ball)
                 if ball.contains(0) and ball.abs_upper() * 10**digits < min(1, samples[0].value.abs_upper()):
@@ -81,19 +82,16 @@ class Limits:
         cause = path.cause or "Its values do not settle, or too slowly for these digits."
         raise PrecisionError(f"{text(node)} could not be found{_at(path.point, self)}. {cause}")
 
-    def _value(
-        self, name: str, node: Limit, ways: Sequence[Approach], point: Point, digits: int
-    ) -> tuple[sp.Expr, bool]:
+    def _value(self, placeholder: Placeholder, point: Point, digits: int) -> tuple[sp.Expr, bool]:
         """A formula for the limit, and whether it was derived."""
-        kernels = [*self.upstream, computing(self.kernel, {"value": self.kernel.outputs[name]})]
-        paths = [path for way in ways if (path := Path(kernels, way, point)).moved(60)]
+        symbol, node, directions = placeholder
+        kernels = [*self.upstream, computing(self.kernel, {"value": self.kernel.outputs[symbol.name]})]
+        paths = [path for d in directions if (path := Path(kernels, d, point)).moved(60)]
         if not paths:
             raise InputError(f"{text(node)} cannot be approached inside the domain{_at(point, self)}.")
-        self.root |= paths[0].root() if self.marked.model.unknowns else {}
+        self.root |= paths[0].root() if self.model.unknowns else {}
         for condition in self.kernel.conditions:
-            if not condition.margin.has(*(way.parameter.symbol for way in ways)) and is_explicit(
-                condition, self.kernel.parameters
-            ):
+            if not condition.margin.has(paths[0].symbol) and is_explicit(condition, self.kernel.parameters):
                 require(condition, (*self.upstream, self.kernel), point)
         formulas = list(map(self.formulas, paths))
         values = [
@@ -107,7 +105,7 @@ class Limits:
                     f"{text(node)} does not exist{_at(point, self)}: it is {above.text} from above and "
                     f"{below.text} from below. Add side=1 or side=-1."
                 )
-        subject = next(n for n in self.names if name in map(str, self.kernel.outputs[n].free_symbols))
+        subject = next(n for n in self.names if symbol in self.kernel.outputs[n].free_symbols)
         if formula := formulas[0]:
             self.notes[f"The limit in {subject}: {formula.told()}"] = None
         else:
@@ -118,9 +116,9 @@ class Limits:
 
     def outputs(self, point: Point, digits: int) -> dict[str, PreciseValue]:
         values, estimated = {}, []
-        for mark, node, ways in zip(self.marked.marks, self.marked.nodes, self.marked.ways, strict=True):
-            values[mark.symbol], is_derived = self._value(mark.name, node, ways, point, digits)
-            estimated += [mark.symbol] * (not is_derived)
+        for placeholder in self.placeholders:
+            values[placeholder.symbol], is_derived = self._value(placeholder, point, digits)
+            estimated += [placeholder.symbol] * (not is_derived)
         outputs = {name: self.kernel.outputs[name] for name in self.names}
         kernel = computing(self.kernel, {name: f.xreplace(values) for name, f in outputs.items()})
         found = precise_outputs([*self.upstream, kernel], point, digits)
@@ -134,6 +132,6 @@ class Limits:
 
 
 def _at(point: Point, limits: Limits) -> str:
-    moving = {node.args[1].name for node in limits.marked.nodes}
+    moving = {p.limit.args[1].name for p in limits.placeholders}
     rest = {name: value for name, value in point.items() if name not in moving}
     return f" at {describe(rest)}" * bool(rest)

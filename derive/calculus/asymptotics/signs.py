@@ -1,13 +1,16 @@
-"""Signs read at one point, the guide. Each is recorded, so what follows holds wherever the record does."""
+"""The signs that an expansion depends on.
+
+Each is read at one reference point, and recorded as a condition. The result holds wherever all the conditions
+do, so a sign that was misread makes it apply elsewhere or nowhere, and never makes it wrong.
+"""
 
 from contextlib import suppress
 from functools import total_ordering
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import sympy as sp
 from sympy.polys.polyerrors import BasePolynomialError
 
-from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.calculus.identities import Facts, vanishes
 from resolvent.derive.calculus.polynomials import factored
 from resolvent.derive.language.functions import unfold
@@ -44,20 +47,31 @@ def is_zero(value: sp.Expr) -> bool:
     if sp.expand(sp.numer(sp.together(value := unfold(value, primitives=True)))) == 0:
         return True
     with suppress(BasePolynomialError, NotImplementedError):
-        return value.has(*PERIODIC, sp.log) and vanishes(value, Facts((), (), (), lambda *_: False), 0)
+        return value.has(*PERIODIC, sp.log) and vanishes(value, Facts(), 0)
     return False
 
 
-class Ledger:
-    """For formulas that do not move with the limit."""
+class ReferencePoint(Protocol):
+    """Values of the parameters that do not move with the limit."""
 
-    def __init__(self, guide: Values) -> None:
-        self.guide = guide
+    def sign(self, expression: sp.Expr) -> int | None:
+        """0 if it cannot be told from 0, and None if it is not a finite real number."""
+
+    def settle(self, expression: sp.Expr) -> sp.Expr:
+        """The expression with the exact values put in."""
+
+
+class Signs:
+    """The conditions that an expansion has used so far, on formulas that do not move with the limit."""
+
+    def __init__(self, reference: ReferencePoint) -> None:
+        self.reference = reference
         self.needs: dict[Need, None] = {}
         # Symbols that stand for radicals. They keep the algebra rational, and their signs are established.
         self.roots: dict[sp.Symbol, sp.Expr] = {}
 
     def need(self, formula: sp.Expr, relation: str) -> None:
+        """Record `formula relation 0`, unless it always holds."""
         if relation != ">=" and formula.is_Mul:
             formula = sp.Mul(*(factor for factor in formula.args if not factor.is_positive))
         is_square = formula.is_Pow and formula.exp.is_even and formula.base.is_real
@@ -69,12 +83,11 @@ class Ledger:
         if not obvious.get(relation, formula == 0):
             self.needs[Need(formula.xreplace(self.roots), relation)] = None
 
-    def sign(self, value: sp.Expr) -> int:
-        """At the guide, with 0 for a ball that holds it. Nothing is recorded."""
-        (ball,) = self.guide.enclose([value])
-        if not ball.is_finite() or not ball.imag.contains(0):
+    def of(self, value: sp.Expr) -> int:
+        """The sign at the reference point. Nothing is recorded."""
+        if (sign := self.reference.sign(value)) is None:
             raise NoExpansionError
-        return int(ball.real > 0) - int(ball.real < 0)
+        return sign
 
     def exponent(self, formula: sp.Expr) -> "Exponent | sp.Expr":
         formula = formula if formula.is_Atom else sp.expand(formula)
@@ -83,18 +96,18 @@ class Ledger:
 
 @total_ordering
 class Exponent:
-    """One that is not rational. Comparing it records what the comparison took."""
+    """An exponent that is not a rational number. Each comparison of it records its outcome as a condition."""
 
-    def __init__(self, formula: sp.Expr, ledger: Ledger) -> None:
-        self.formula, self.ledger = formula, ledger
-        self._hash = hash(sp.expand(ledger.guide.settle(formula)))
+    def __init__(self, formula: sp.Expr, signs: Signs) -> None:
+        self.formula, self.signs = formula, signs
+        self._hash = hash(sp.expand(signs.reference.settle(formula)))
 
     def __add__(self, other: object) -> "Exponent | sp.Expr":
         term = formula_of(other)
-        return term if term.is_infinite else self.ledger.exponent(self.formula + term)
+        return term if term.is_infinite else self.signs.exponent(self.formula + term)
 
     def __mul__(self, other: object) -> "Exponent | sp.Expr":
-        return self.ledger.exponent(self.formula * formula_of(other))
+        return self.signs.exponent(self.formula * formula_of(other))
 
     def __neg__(self) -> "Exponent | sp.Expr":
         return self * -1
@@ -111,11 +124,10 @@ class Exponent:
         if (bound := formula_of(other)).is_infinite:
             return -int(sp.sign(bound))
         gap = tidy(self.formula - bound)
-        if not (sign := self.ledger.sign(gap)) and self._hash != hash(
-            other if isinstance(other, Exponent) else bound
-        ):
+        is_same = self._hash == hash(other if isinstance(other, Exponent) else bound)
+        if not (sign := self.signs.of(gap)) and not is_same:
             raise NoExpansionError
-        self.ledger.need(*((sign * gap, ">") if sign else (gap, "==")))
+        self.signs.need(*((sign * gap, ">") if sign else (gap, "==")))
         return sign
 
     def __lt__(self, other: object) -> bool:
