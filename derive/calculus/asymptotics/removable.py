@@ -18,7 +18,8 @@ from resolvent.derive.language.substitution import settle
 STEP = T
 MAX_CASES = 12
 
-Parameters = Mapping[sp.Symbol, sp.Expr]
+# Values of the parameters. A mean may have one too, to try another sign than was guessed for it.
+Parameters = Mapping[sp.Expr, sp.Expr]
 
 
 def _sampled(mean: Expectation) -> sp.Expr:
@@ -36,6 +37,7 @@ class _Reference(NamedTuple):
         return settle(expression, self.values)
 
     def sign(self, expression: sp.Expr) -> int | None:
+        expression = expression.xreplace({y: value for y, value in self.values.items() if not y.is_Symbol})
         exact = self.settle(expression.replace(lambda node: isinstance(node, Expectation), _sampled))
         try:
             number = exact.evalf(15, maxn=150, strict=True)
@@ -65,9 +67,10 @@ def _agreed(ways: Sequence[Sequence[sp.Expr]], expansion: Expansion) -> tuple[sp
 
 def _beyond(need: Need, point: Parameters) -> Iterator[Parameters]:
     """Points at which the formula of a need is 0, and points on either side of them."""
-    for y in sorted(need.formula.free_symbols, key=sp.default_sort_key):
-        line = sp.numer(sp.together(need.formula.xreplace({s: v for s, v in point.items() if s != y})))
-        roots = sp.Poly(line, y).ground_roots() if line.is_polynomial(y) and line.has(y) else [sp.S.Zero]
+    for y in (*sp.ordered(need.formula.free_symbols), *sp.ordered(need.formula.atoms(Expectation))):
+        u = y if y.is_Symbol else sp.Dummy(real=True)
+        line = sp.numer(sp.together(need.formula.xreplace({**point, y: u})))
+        roots = sp.Poly(line, u).ground_roots() if line.is_polynomial(u) and line.has(u) else [sp.S.Zero]
         for value in (root + sp.Rational(k, 7) for root in roots for k in (0, -1, 1)):
             if sp.Eq(y, value) is not sp.false:
                 yield {**point, y: value}
