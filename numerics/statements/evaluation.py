@@ -112,6 +112,7 @@ class Evaluation:
         self.is_estimate = self.has_trend = False
         self._is_partial = False
         self._integrals: dict[tuple[Any, ...], Ball] = {}
+        self._atom_offsets: set[Node] = set()
 
     def precision(self) -> Any:
         return ctx.workprec(self._bits)
@@ -147,6 +148,7 @@ class Evaluation:
             case "name" | "unknown" if node.data in values:
                 return values[node.data]
             case "add" if isinstance(node.data, Atom):
+                self._atom_offsets.add(node.data.offset)
                 try:
                     return value(parts[0])
                 except (NoValueError, ConvergenceError):
@@ -217,6 +219,8 @@ class Evaluation:
     def _is_off(self, factor: Node, values: Values) -> bool:
         """Whether a switch makes it 0 here and on every side, so that the other factors need no value."""
         if not any(node.head == "call" and PRIMITIVES[node.data].switches for node in factor.walk()):
+            return False
+        if not self._atom_offsets.isdisjoint(factor.walk()):  # It may be 0 on the atom alone.
             return False
         steps = [fmpq(side, 2 ** (ctx.prec // 2)) for side in (1, -1)]
         beside = ({**values, name: values[name] + h} for name in factor.free & values.keys() for h in steps)

@@ -39,6 +39,8 @@ CASES = [
     ("E(x*log(x), x, law=discrete([0, a]))", {"a": 2}, lambda: mp.log(2)),
     ("diff(E(sin(x)/x, x, law=discrete([a, 1])), a, 2)", {"a": 0}, lambda: -mp.one / 6),
     ("E(E(sin(x*z)*z/x, x, law=discrete([0, 1])), z)", {}, lambda: (1 + mp.exp(-0.5)) / 2),
+    ("E((max(x + a, -3) - max(a, -3))/x, x, law=discrete([0, 1]))", {"a": -2}, lambda: 1),
+    ("E(relu(x - 1)/x, x, law=discrete([0, 2]))", {}, lambda: mp.one / 4),
 ]
 
 
@@ -52,6 +54,15 @@ def test_the_limit_is_taken(source, point, reference):
     derived = resolvent.derivation(source, point)
     assert derived.passed
     assert derived.evaluator.evaluate(**point).value == pytest.approx(float(want), rel=1e-13)
+
+
+@pytest.mark.parametrize("a", [-0.5, 0.5])
+def test_a_limit_may_depend_on_the_sign_of_a_mean(a):
+    source = "E(abs(sin(x)*E(tanh(z + a), z) + x^2)/abs(x), x, law=discrete([0, 1]))"
+    found = evaluate(source, a=a, digits=15)
+    with mp.workdps(20):
+        mean = mp.quad(lambda z: mp.tanh(z + a) * mp.npdf(z), [-12, -3, 0, 3, 12])
+        assert abs(found["value"] - (abs(mean) + abs(mp.sin(1) * mean + 1)) / 2) < 1e-14
 
 
 @pytest.mark.parametrize(
