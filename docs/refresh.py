@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 
 import resolvent
-from resolvent import studies
 from resolvent.reports.markdown import errata
+from resolvent.studies import catalogue
 
 START, END = "<!-- audit -->\n", "<!-- end -->"
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or studies.NAMES:
+    for name in sys.argv[1:] or catalogue.PAPERS:
         page, result = Path(__file__).with_name(f"{name}.md"), resolvent.verify(name)
         if not result.passed:
             sys.exit(f"{name}: {[verdict for verdict in result.verdicts if not verdict.passed]}")

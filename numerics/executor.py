@@ -21,6 +21,7 @@ Call = Mapping[str, Any]
 # Starting the workers costs about a second, so shorter work stays in this process.
 WORTH_SHARING = 3.0
 _scheduler: ContextVar[str | None] = ContextVar("scheduler", default=None)
+_is_worker = False
 
 
 @cache
@@ -34,6 +35,13 @@ def _libraries() -> Any:
 def stream(seed: int, *key: int) -> np.random.Generator:
     """The random numbers of the piece that `key` names."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def become_worker() -> None:
+    """For a process that shares the cores with others: one BLAS thread, and no workers of its own."""
+    global _is_worker
+    _is_worker = True
+    ThreadpoolController().limit(limits=1)
 
 
 def _piece(task: Callable[..., _T], index: int, call: Call) -> tuple[int, _T]:
@@ -61,7 +69,7 @@ def _workers() -> Any:
 
 def _on_local_cores(task: Callable[..., _T], calls: Sequence[Call]) -> Iterator[tuple[int, _T]]:
     start, done = time.monotonic(), 0
-    is_worker = multiprocessing.parent_process() is not None
+    is_worker = _is_worker or multiprocessing.parent_process() is not None
     while done < len(calls):
         left = len(calls) - done
         if done and left > 1 and not is_worker and (time.monotonic() - start) / done * left > WORTH_SHARING:

@@ -1,7 +1,7 @@
-"""A time limit kept from outside the process, on Linux.
+"""Work in a child process, which can be ended from outside. Only Linux has this.
 
-No signal and no thread can interrupt one long call of flint or NumPy. So a child process does the work and
-announces each deadline, and its parent ends it if a deadline passes unheeded.
+No signal and no thread can interrupt one long call of flint or NumPy. So a child does the work and announces
+the deadline of each `time_limit`, and its parent kills it if one passes unheeded.
 """
 
 import ctypes
@@ -13,10 +13,11 @@ import sys
 import time
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe
-from typing import Any, NamedTuple, TypeVar, cast
+from multiprocessing import current_process
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, NamedTuple, TypeVar
 
 from resolvent.derive.language.errors import ResolventError, TimeLimitError
 
@@ -41,83 +42,111 @@ def announce(deadline: Deadline) -> None:
         _parent.send(deadline)
 
 
-def end_with(parent: int) -> None:
-    # PR_SET_PDEATHSIG: the kernel ends this process with its parent, even one that was killed.
-    ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))
-    if os.getppid() != parent:
-        os._exit(1)
-
-
 class Child:
-    """Forks. Both processes go on from here, and in the new one `pid` is 0."""
+    """A forked process that runs `job`. With no job both processes carry on, and the child's `pid` is 0."""
 
-    def __init__(self) -> None:
+    def __init__(self, job: Callable[[], object] | None = None) -> None:
         global _parent
+        # What it sent last: a Deadline while it works, then its value and error, or None if it just ended.
+        self.latest: Deadline | tuple[Any, Exception | None] | None = Deadline()
         self.reader, writer = Pipe(duplex=False)
         parent = os.getpid()
-        with warnings.catch_warnings():
-            # No other thread is inside Resolvent.
-            warnings.simplefilter("ignore", DeprecationWarning)
+        # Python warns of forking beside other threads, but none of those is inside Resolvent.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             self.pid = os.fork()
         (writer if self.pid else self.reader).close()
-        if not self.pid:
-            end_with(parent)
-            _parent = writer
-
-    def _last_word(self) -> Any:
-        """Its outcome, or None if it has ended without one."""
-        word = Deadline()
-        while isinstance(word, Deadline):
-            left = word.time + GRACE_SECONDS - time.monotonic()
-            # A short wait lets this process's own time limit through, which off the main thread is no signal.
-            if self.reader.poll(min(max(left, 0), 0.1)):
-                try:
-                    word = self.reader.recv()
-                except EOFError:
-                    return None
-            elif left <= 0:
-                raise TimeLimitError(word.message)
-        return word
-
-    def watch(self) -> tuple[Any, int]:
-        """Its outcome and exit status. Raises TimeLimitError if it had to be ended."""
+        if self.pid:
+            return
         try:
-            with self.reader:
-                outcome = self._last_word()
-        except BaseException:
-            os.kill(self.pid, signal.SIGKILL)
-            raise
-        finally:
-            status = os.waitpid(self.pid, 0)[1]
-        return outcome, os.waitstatus_to_exitcode(status)
-
-    def result(self, job: Callable[[], _T]) -> _T:
-        """The child runs the job and ends, and the parent returns or raises what the job did."""
-        if not self.pid:
-            try:
+            # PR_SET_PDEATHSIG: the kernel ends this process with its parent, even one that was killed.
+            ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))
+            _parent = writer
+            if job and os.getppid() == parent:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
-                assert _parent is not None
-                _parent.send(_outcome(job))
-            finally:
-                os._exit(0)
-        outcome, status = self.watch()
-        value, error = outcome or (None, ResolventError(f"The computation ended with status {status}."))
-        if error is not None:
+                _answer(job, writer)
+        finally:
+            if job or os.getppid() != parent:
+                os._exit(1)
+
+    def is_over(self) -> bool:
+        """Whether it has answered, ended or outlived its deadline."""
+        try:
+            while isinstance(self.latest, Deadline) and self.reader.poll():
+                self.latest = self.reader.recv()
+        except (EOFError, OSError):
+            self.latest = None
+        return not isinstance(self.latest, Deadline) or time.monotonic() > self.latest.time + GRACE_SECONDS
+
+    def end(self) -> int:
+        """Kill it, unless it is ending by itself, and return its exit status."""
+        self.reader.close()
+        # If the caller ignores SIGCHLD, a child that has ended leaves no trace.
+        with suppress(ProcessLookupError, ChildProcessError):
+            if self.latest is not None:
+                os.kill(self.pid, signal.SIGKILL)
+            return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        return 0
+
+    def wait(self) -> int:
+        """Its exit status. Raises TimeLimitError if it outlives a deadline."""
+        try:
+            _first_over([self])
+        finally:
+            status = self.end()
+        if isinstance(self.latest, Deadline):
+            raise TimeLimitError(self.latest.message)
+        return status
+
+    def result(self) -> Any:
+        """Wait for the job, and return or raise what it did."""
+        status = self.wait()
+        value, error = self.latest or (None, ResolventError(f"The computation ended with status {status}."))
+        if isinstance(error, Exception):
             raise error
-        return cast("_T", value)
+        return value
 
 
-def _outcome(job: Callable[[], _T]) -> tuple[_T | None, Exception | None]:
+def _first_over(children: Collection[Child]) -> Child:
+    while not (over := [child for child in children if child.is_over()]):
+        # A short wait lets this process's own time limit through, which off the main thread is no signal.
+        wait([child.reader for child in children], 0.1)
+    return over[0]
+
+
+def _answer(job: Callable[[], object], parent: Connection) -> None:
     try:
-        return job(), None
+        parent.send((job(), None))
     except Exception as error:
         if not isinstance(error, ResolventError):
             error.add_note(traceback.format_exc())
-        # Balls cannot be pickled, so an error that holds some is sent as its message.
-        with suppress(Exception):
-            return None, pickle.loads(pickle.dumps(error))
-        plain = (kind for kind in type(error).__mro__ if kind.__module__ == ResolventError.__module__)
-        return None, next(plain, RuntimeError)(str(error))
+        try:
+            parent.send((None, pickle.loads(pickle.dumps(error))))
+        except Exception:
+            # Balls cannot be pickled, so an error that holds some is sent as its message.
+            plain = (kind for kind in type(error).__mro__ if kind.__module__ == ResolventError.__module__)
+            parent.send((None, next(plain, RuntimeError)(str(error))))
+
+
+def side_by_side(
+    jobs: Sequence[Callable[[], _T]], started: Callable[[int], None]
+) -> Iterator[tuple[int, Callable[[], _T]]]:
+    """Run a child on each core. As each ends, yield its index and its `result`, to be called at once."""
+    # A daemonic process is a worker of some pool, which has the other cores.
+    cores = len(os.sched_getaffinity(0)) if CAN_WATCH and not current_process().daemon else 1
+    running: dict[Child, int] = {}
+    try:
+        for index, job in enumerate(jobs):
+            started(index)
+            if CAN_WATCH:
+                running[Child(job)] = index
+            else:
+                yield index, job
+            while len(running) >= (cores if index + 1 < len(jobs) else 1):
+                child = _first_over(running)
+                yield running.pop(child), child.result
+    finally:
+        for child in running:
+            child.end()
 
 
 def watch_the_command() -> None:
@@ -135,7 +164,7 @@ def watch_the_command() -> None:
         os.kill(child.pid, signal.SIGUSR1)
 
     signal.signal(signal.SIGINT, pass_on)
-    _, status = child.watch()
+    status = child.wait()
     os._exit(status if status >= 0 else 128 - status)
 
 

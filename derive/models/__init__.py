@@ -1,23 +1,53 @@
-"""Built-in models, one module each."""
+"""Built-in models: a record for each, and a module whose function `model()` states it.
 
-from dataclasses import replace
+The records load no SymPy, so that `resolvent eval` can go straight to a generated evaluator.
+"""
+
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from resolvent.derive.kernel.stages import Kernel
     from resolvent.derive.language.model import Model
 
-NAMES = ("log-determinant", "two-layer", "least-squares")
-# The models that begin with the moments of an activation, and the activations, the default first, whose
-# moments have a committed evaluator.
-AFTER_MOMENTS = ("two-layer",)
+# The activations whose moments have an evaluator in generated/. The first is the default.
 ACTIVATIONS = ("tanh", "linear", "relu", "sigmoid", "erf", "gelu", "softplus", "silu")
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    name: str
+    # The built-in model that it is derived from. It is only as good as that one, so `derive` checks both.
+    built_on: str | None = None
+    # Whether its upstream model is the moments of an activation.
+    has_activation: bool = False
+
+    @property
+    def module(self) -> str:
+        """The name of its module, both here and in generated/."""
+        return self.name.replace("-", "_")
+
+
+BUILT_IN = {
+    record.name: record
+    for record in (
+        BuiltIn("log-determinant"),
+        BuiltIn("two-layer", built_on="log-determinant", has_activation=True),
+        BuiltIn("least-squares"),
+    )
+}
+
+
+def record_of(subject: "Model | Kernel") -> BuiltIn | None:
+    """The record of a built-in model or of its kernel. A user's model has an origin, whatever its name."""
+    return None if subject.origin else BUILT_IN.get(subject.name)
 
 
 @cache
 def _stated(name: str) -> "Model":
-    model: Model = import_module(f"{__name__}.{name.replace('-', '_')}").model()
+    model: Model = import_module(f"{__name__}.{BUILT_IN[name].module}").model()
     return model
 
 
@@ -29,10 +59,11 @@ def _copied(model: "Model") -> "Model":
 
 
 def built_in(name: str) -> "Model":
-    """A copy, which its holder may edit."""
+    """A copy of the model, which its holder may edit."""
     return _copied(_stated(name))
 
 
-def is_edited(model: "Model") -> bool:
-    """Whether it bears the name of a built-in model, and states something else."""
-    return not model.origin and model.name in NAMES and model != _stated(model.name)
+def owned(model: "Model") -> "Model":
+    """An edited built-in model gains an origin, and so counts as the user's own."""
+    is_edited = record_of(model) and model != _stated(model.name)
+    return replace(model, origin=f"the edited {model.name}") if is_edited else model

@@ -14,8 +14,9 @@ from resolvent.derive.calculus.derivation import bind_functions, derive, rewritt
 from resolvent.derive.calculus.lowering import lower
 from resolvent.derive.language.functions import relu
 from resolvent.derive.language.laws import MarchenkoPastur
-from resolvent.derive.models import built_in
+from resolvent.derive.models import built_in, record_of
 from resolvent.derive.models.log_determinant import gamma0, m1, m2, s1, t, xi
+from resolvent.studies.catalogue import extra_checks
 from resolvent.studies.seroussi_zeitouni import checks as built_in_checks
 
 
@@ -61,7 +62,8 @@ def network():
 
 def checks_of(model, parts, point):
     kernels, modules = zip(*parts, strict=True)
-    return run_checks(model, kernels, modules, pinned=[point], progress=print)
+    extras = extra_checks(model.name) if record_of(model) else []
+    return run_checks(model, kernels, modules, pinned=[point], progress=print, extras=extras)
 
 
 def failing(model, parts, point):

@@ -7,7 +7,7 @@ import sympy as sp
 
 import resolvent
 from resolvent.evaluation.activations import read_activation
-from resolvent.studies import experiments
+from resolvent.studies import catalogue
 
 x = sp.Symbol("x", real=True)
 SMALL = {"samples": 4, "draws": 3}
@@ -110,7 +110,7 @@ def test_an_infinite_fisher_information_is_refused():
 
 
 def test_every_experiment_refuses_a_jump(cli):
-    names = [n for n in experiments.NAMES if "activation" in experiments.named(n).settings]
+    names = [n for n in catalogue.EXPERIMENTS if "activation" in catalogue.experiment(n).settings]
     assert "van-trees" in names
     for name in names:
         run = cli("simulate", name, "activation=cos(x)*(x + step(x))")

@@ -23,7 +23,8 @@ def given(words):
         ("two-layer", NETWORK),
         *(("two-layer", f"{NETWORK} activation={a} alpha=3 sigma_x=0.1 alpha2=5") for a in ACTIVATIONS),
         ("log-determinant", "t=-0.3+1e-2j s1=0 s2=-0.1 xi=1 nu=0 beta1=2 gamma0=3"),
-        ("least-squares", f"{DESCENT} gamma=2 step=0.1 steps=10"),
+        ("log-determinant", "t=2J s1=0 s2=−1/3 xi=(1) nu=0 beta1=2E0 gamma0=1.5/2"),
+        ("least-squares", f"{DESCENT} gamma=2 step=0.1 steps=1_0"),
         ("least-squares", f"{DESCENT} gamma=1 step=0.1 steps=inf"),
     ],
 )
@@ -42,7 +43,11 @@ def test_it_agrees_with_the_derivation(name, words):
         ("two-layer", f"{NETWORK} typo=1"),
         ("two-layer", f"{NETWORK} alpha=-1"),
         ("two-layer", f"{NETWORK} alpha=1j"),
-        ("two-layer", f"{NETWORK} alpha=1,2"),
+        *(
+            ("two-layer", f"{NETWORK} alpha={x}")
+            for x in ("1,2", "[1]", "1/0", "1e999", "1e999j", "1+1", "pi")
+        ),
+        ("two-layer", "beta1=2 gamma0=3 noise_var=1e-400"),
         ("two-layer", f"{NETWORK} activation=x^3"),
         ("least-squares", f"{DESCENT} gamma=2 step=0.1 steps=10 activation=tanh"),
         ("least-squares", f"{DESCENT} gamma=4 step=2/9 steps=10"),

@@ -1,5 +1,7 @@
 import ctypes
 import faulthandler
+import functools
+import multiprocessing
 import os
 import shutil
 import signal
@@ -9,8 +11,8 @@ import time
 import pytest
 
 import resolvent
-from resolvent.claims.isolation import isolated
 from resolvent.derive.proofs.finding import Convergence
+from resolvent.numerics import executor
 from resolvent.reports.verdict import Verdict
 from resolvent.reports.verification import Verification
 
@@ -42,12 +44,55 @@ def test_only_a_report_is_overwritten(tmp_path):
     assert path.read_text() == "mine"
 
 
-def test_a_hang_or_segfault_costs_one_job():
-    jobs = [lambda: time.sleep(60), lambda: (faulthandler.disable(), ctypes.string_at(0)), lambda: 7]
-    results = dict(isolated(jobs, 1, lambda _: None))
-    assert "time limit" in results[0].cause
-    assert "crashed" in results[1].cause
-    assert results[2] == 7
+def claim_that(name, action):
+    return resolvent.PythonClaim(name, "1 = 1", instances=[{"x": 1}], sides=lambda x: (action(), x))
+
+
+def test_a_hang_or_segfault_costs_one_claim():
+    actions = {
+        "asleep": lambda: time.sleep(60),
+        "deaf": lambda: sum(range(10**18)),
+        "segfault": lambda: (faulthandler.disable(), ctypes.string_at(0)),
+        "exit": lambda: os._exit(3),
+        "sound": lambda: 1,
+    }
+    result = resolvent.verify([claim_that(*pair) for pair in actions.items()], timeout=1)
+    assert [verdict.verdict for verdict in result.verdicts] == [*["undecided"] * 4, "confirmed"]
+    assert all("time limit of 1 s" in result[name].evidence for name in ("asleep", "deaf"))
+    assert "crashed. The computation ended with status -11" in result["segfault"].evidence
+    assert "status 3" in result["exit"].evidence
+
+
+def test_claims_run_side_by_side(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    both = multiprocessing.get_context("fork").Barrier(2)
+    claims = [claim_that(name, functools.cache(lambda: both.wait(20) * 0 + 1)) for name in "ab"]
+    assert resolvent.verify(claims).passed
+
+
+def test_a_claim_prints_to_stderr_and_starts_no_workers(monkeypatch, capfd):
+    monkeypatch.setattr(executor, "WORTH_SHARING", 0)
+    claim = claim_that("c", lambda: print("said") or len(set(executor.run_all(os.getpid, [{}] * 4))))
+    assert resolvent.verify(claim).passed
+    out, err = capfd.readouterr()
+    assert "said" in err and not out
+
+
+def passes(source):
+    return resolvent.verify(source).passed
+
+
+def test_a_daemonic_process_can_verify():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map(passes, ["1 + 1 = 2", "1 + 1 = 3"]) == [True, False]
+
+
+def test_the_caller_may_ignore_its_children():
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        assert passes("1 + 1 = 2")
+    finally:
+        signal.signal(signal.SIGCHLD, before)
 
 
 def test_interrupt_keeps_the_verdicts_so_far(monkeypatch):

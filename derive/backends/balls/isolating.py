@@ -22,4 +22,4 @@ def complex_roots(polynomial: fmpq_poly) -> list[tuple[acb, int]]:
             for root, count in polynomial.complex_roots()
         ]
 
-    return [(acb(*(arb(*part) for part in parts)), count) for parts, count in Child().result(as_integers)]
+    return [(acb(*(arb(*part) for part in parts)), count) for parts, count in Child(as_integers).result()]

@@ -28,6 +28,7 @@ from resolvent.reading.names import canonical, suggestion
 from resolvent.reading.sweep import Sweep, in_float64
 from resolvent.reading.values import read_values
 from resolvent.reports.markup import table
+from resolvent.studies.catalogue import refuse_misnamed
 
 MAX_POINTS = 100_000
 ROUNDOFF = 2.0**-53
@@ -368,6 +369,7 @@ def compare(
         raise InputError(f"points must be a whole number from 1 to {MAX_POINTS:,}, not {points!r}.")
     if not isinstance(tolerance, float) or not 0 < tolerance < 1:
         raise InputError(f"tolerance must be a number between 0 and 1, not {tolerance!r}.")
+    refuse_misnamed(source)
     with time_limit(timeout, "Reading the problem"):
         model = _with_only(load(source, assume, valued=[*(values or ()), *named]), output)
         functions = [name for part in model.parts for name in part.functions]

@@ -28,10 +28,9 @@ from resolvent.evaluation.floating import evaluator
 from resolvent.evaluation.generation import generate
 from resolvent.evaluation.sources import Derived, Source, derived, posed
 from resolvent.reports import targets
+from resolvent.studies.catalogue import extra_checks, refuse_misnamed
 
 MAX_PINNED = 1000
-# A built-in model that is derived from another is only as good as that one, so both are checked.
-BUILT_ON = {"two-layer": "log-determinant"}
 
 Progress = Callable[[str], None]
 
@@ -94,7 +93,7 @@ def file_name(model: str) -> str:
 def _identity(source: Source) -> object:
     if not isinstance(source, Model):
         return targets.identified(source)
-    if source.name in models.NAMES and source == models.built_in(source.name):
+    if models.record_of(models.owned(source)):
         return source.name
     # A function prints with its address.
     return source.path or replace(source, lemmas=tuple)
@@ -143,6 +142,7 @@ def derivation(
     given = {**({} if values is None else values), **named} | (
         {} if isinstance(force, bool) else {"force": force}
     )
+    refuse_misnamed(source)
     model, sweep = posed(source, given, assume, timeout, complete=False)
     if len(sweep) > MAX_PINNED:
         raise InputError(f"At most {MAX_PINNED:,} points can be pinned for checking, not {len(sweep):,}.")
@@ -165,11 +165,14 @@ def derivation(
     checks: list[Check] = []
     if check:
         run = partial(run_checks, seed=seed, progress=progress, timeout=timeout)
+        record = models.record_of(problem.model)
         with scheduled(scheduler):
-            if not model.origin and model.name in BUILT_ON:
-                base = derived(models.built_in(BUILT_ON[model.name]), {}, timeout)
-                checks += run(base.model, base.kernels, [evaluator(base.kernels[0], timeout)])
-            checks += run(problem.model, problem.kernels, modules, pinned=pinned)
+            if record and record.built_on:
+                base = derived(models.built_in(record.built_on), {}, timeout)
+                module = evaluator(base.kernels[0], timeout)
+                checks += run(base.model, base.kernels, [module], extras=extra_checks(record.built_on))
+            extras = extra_checks(record.name) if record else []
+            checks += run(problem.model, problem.kernels, modules, pinned=pinned, extras=extras)
     parts = [part.written_out() for part in problem.derivations]
     return DerivationResult(
         steps=steps,

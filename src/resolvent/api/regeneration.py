@@ -17,7 +17,6 @@ from resolvent.reading.expressions import Scope, read_function
 from resolvent.reports.receipts import plain
 from resolvent.reports.targets import Target, check, unnamed, write
 
-# In a checkout this is a link to the top-level folder, which may be missing.
 FOLDER = Path(generated.__file__).resolve().parent
 
 
@@ -34,7 +33,7 @@ def _moments() -> str:
 
 def expected_files() -> dict[str, str]:
     files = {"__init__.py": f'{MARKER}\n"""Evaluators of the built-in models."""\n'}
-    for name in models.NAMES:
+    for name in models.BUILT_IN:
         files[file_name(name)] = generate(lower(derive(models.built_in(name))))
     return files | {"_moments.py": _moments()}
 
@@ -48,7 +47,7 @@ def check_folder(folder: Path, force: bool = False) -> None:
     """Refuse edited files before the models are derived."""
     check(
         _target(folder / name, force)
-        for name in ("__init__.py", "_moments.py", *map(file_name, models.NAMES))
+        for name in ("__init__.py", "_moments.py", *map(file_name, models.BUILT_IN))
     )
 
 

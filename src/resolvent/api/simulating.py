@@ -7,7 +7,7 @@ from pathlib import Path
 from resolvent.api.scheduling import require, scheduled
 from resolvent.derive.language.errors import InputError
 from resolvent.reading.names import located
-from resolvent.studies import experiments
+from resolvent.studies import catalogue
 from resolvent.studies.experiment import Results, Run
 from resolvent.studies.journal import Journal, run_name
 from resolvent.studies.settings import read_settings
@@ -26,7 +26,7 @@ def simulate(
     **named: object,
 ) -> Results:
     """What `resolvent simulate` does. Finished pieces go to the file `journal`, and are not run again."""
-    found = experiments.named(experiment)
+    found = catalogue.experiment(experiment)
     if not isinstance(seed, int) or seed < 0:
         raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     with located(experiment):

@@ -1,5 +1,7 @@
 """A verdict and its evidence for every claim of a source."""
 
+import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -7,22 +9,23 @@ from functools import partial
 from os import PathLike, fspath
 from typing import TypeAlias
 
-from resolvent import studies
 from resolvent.api.scheduling import require, scheduled
 from resolvent.claims.audit import Audit, Entry, ModelClaim, entries_of, judge, pending
 from resolvent.claims.effort import Effort
-from resolvent.claims.isolation import Lost, isolated
 from resolvent.claims.problems import problems_of
 from resolvent.claims.python import PythonClaim
-from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.errors import InputError, ResolventError, TimeLimitError
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.time_limit import time_limit
+from resolvent.derive.language.watching import CAN_WATCH, side_by_side
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.sources import Source, load
+from resolvent.numerics.executor import become_worker
 from resolvent.reading.names import canonical, shown, suggestion
 from resolvent.reading.values import read_values
 from resolvent.reports.verdict import Verdict
 from resolvent.reports.verification import Verification
+from resolvent.studies import catalogue
 
 Claims: TypeAlias = Source | PythonClaim | Sequence[Source | PythonClaim]
 
@@ -32,8 +35,8 @@ THOROUGH = 4
 
 def gather(source: Claims, assume: Mapping[str, str] | None = None, valued: Collection[str] = ()) -> Audit:
     """The claims of a source, not yet decided."""
-    if isinstance(source, str) and source in studies.NAMES:
-        return studies.audit(source)
+    if isinstance(source, str) and source in catalogue.PAPERS:
+        return catalogue.audit(source)
     if isinstance(source, PythonClaim):
         return Audit(source.name, [source])
     if isinstance(source, list | tuple):
@@ -44,11 +47,12 @@ def gather(source: Claims, assume: Mapping[str, str] | None = None, valued: Coll
             if count > 1:
                 raise InputError(f"{count} claims are named {shown(name)}. Give each a name of its own.")
         return Audit("Claims", entries)
+    catalogue.refuse_misnamed(source)
     model = load(source, assume, valued=valued)
     if not model.claims:
         if model.origin:
             raise InputError(f'{model.origin}, [claims]: there are none. Add a line such as step = "a = b".')
-        audits = "".join(f", or the audit {name}" for name in studies.NAMES)
+        audits = "".join(f", or the audit {name}" for name in catalogue.PAPERS)
         raise InputError(
             f'There is no claim. Give a comparison such as "a = b", a file with [claims]{audits}.'
         )
@@ -93,8 +97,22 @@ def _efforts(entries: Sequence[Entry], values: Mapping[str, object], effort: Eff
 def _judged(
     scheduler: str | None, entry: Entry, effort: Effort, seconds: float, command: Sequence[str]
 ) -> Verdict:
-    with scheduled(scheduler):
-        return judge(entry, effort, seconds, command)
+    try:
+        with time_limit(seconds, "The claim"), scheduled(scheduler):
+            if CAN_WATCH:  # This process has only the one claim.
+                become_worker()
+                # What a user's function prints must not get into the JSON.
+                sys.stdout = sys.stderr
+                os.dup2(2, 1)
+            return judge(entry, effort, seconds, command)
+    except TimeLimitError:
+        raise
+    except Exception as error:
+        return _lost(entry, f"Its check crashed with {type(error).__name__}: {str(error)[:300]}")
+
+
+def _lost(entry: Entry, cause: str) -> Verdict:
+    return replace(pending(entry), evidence=cause)
 
 
 def verify(
@@ -142,14 +160,18 @@ def verify(
         progress(f"claim {index + 1} of {len(entries)}: {entries[index].name}")
 
     try:
-        for index, result in isolated(jobs, seconds, started):
-            if isinstance(result, Lost):
-                result = replace(pending(entries[index]), evidence=result.cause)
-            done[index] = result
+        for index, result in side_by_side(jobs, started):
+            try:
+                done[index] = result()
+            except TimeLimitError:
+                cause = f"It ran past the time limit of {seconds:g} s. Raise that with --timeout."
+                done[index] = _lost(entries[index], cause)
+            except ResolventError as error:
+                done[index] = _lost(entries[index], f"Its check crashed. {error}")
     except KeyboardInterrupt:
         interrupted = True
     verdicts = tuple(
-        done.get(index) or replace(pending(entry), evidence="The run was interrupted before its verdict.")
+        done.get(index) or _lost(entry, "The run was interrupted before its verdict.")
         for index, entry in enumerate(entries)
     )
     unchecked = {} if claims else audit.unchecked

@@ -1,6 +1,6 @@
 """Every check that applies to a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from types import ModuleType
@@ -19,14 +19,10 @@ from resolvent.derive.language.points import admits, sample_points
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.numerics.statements.integrands import depth
 from resolvent.numerics.statements.nodes import Node
-from resolvent.studies.kuzborskij.checks import least_squares_checks
-from resolvent.studies.seroussi_zeitouni.checks import log_determinant_checks, two_layer_checks
 
-BUILT_IN_CHECKS = {
-    "two-layer": two_layer_checks,
-    "log-determinant": log_determinant_checks,
-    "least-squares": least_squares_checks,
-}
+# Further checks of one model. They take it, its kernels and modules, the points at which each of those was
+# checked, the pinned points, the seed and the function that reports progress.
+ExtraChecks = Callable[..., Iterable[Check]]
 
 
 def _point_count(kernel: Kernel) -> int:
@@ -106,8 +102,9 @@ def run_checks(
     seed: int = 0,
     progress: Callable[[str], None],
     timeout: float | None = None,
+    extras: Sequence[ExtraChecks] = (),
 ) -> list[Check]:
-    """Check each module against its Kernel, each Kernel against its statement, and built-in models further.
+    """Check each module against its Kernel, each Kernel against its statement, and then run the extras.
 
     `kernels` and `modules` are in order of evaluation, upstream first. Function parameters must already
     be substituted. Without `pinned` points, the whole domain is sampled. `timeout` is for each point.
@@ -140,7 +137,7 @@ def run_checks(
                 )
         if part is model.upstream:
             pinned = [_with_supplied(kernel, module, point) for point in pinned]
-    if not model.origin and model.name in BUILT_IN_CHECKS:
+    for extra in extras:
         with limit(model.name, len(points)):
-            checks += BUILT_IN_CHECKS[model.name](model, kernels, modules, all_points, pinned, seed, progress)
+            checks += extra(model, kernels, modules, all_points, pinned, seed, progress)
     return checks

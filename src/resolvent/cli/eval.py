@@ -45,7 +45,9 @@ def _values(arguments: Namespace) -> Values:
         return values
     from resolvent.cli.reading import show_reading
     from resolvent.evaluation.values import evaluate
+    from resolvent.studies.catalogue import refuse_misnamed
 
+    refuse_misnamed(arguments.source)
     values = evaluate(
         arguments.source,
         assignments(arguments.values),

@@ -3,12 +3,11 @@
 from argparse import Namespace
 from typing import Any
 
-from resolvent import studies
 from resolvent.cli.console import print_json, print_table
 from resolvent.derive import models
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.printing import text
-from resolvent.studies import experiments
+from resolvent.studies import catalogue
 
 
 def _entry(model: Model) -> dict[str, Any]:
@@ -35,7 +34,7 @@ def _settings(arguments: Namespace) -> int:
         from resolvent.studies.kuzborskij.design_risk import SETTINGS
 
     settings = (
-        SETTINGS if arguments.experiment == "data" else experiments.named(arguments.experiment).settings
+        SETTINGS if arguments.experiment == "data" else catalogue.experiment(arguments.experiment).settings
     )
     if arguments.json:
         print_json(
@@ -51,10 +50,11 @@ def _settings(arguments: Namespace) -> int:
 def run(arguments: Namespace) -> int:
     if arguments.experiment:
         return _settings(arguments)
-    entries = [_entry(models.built_in(name)) for name in models.NAMES]
-    summaries = {name: experiments.named(name).summary for name in experiments.NAMES}
+    entries = [_entry(models.built_in(name)) for name in models.BUILT_IN]
+    summaries = {name: catalogue.experiment(name).summary for name in catalogue.EXPERIMENTS}
+    titles = {name: paper.title for name, paper in catalogue.PAPERS.items()}
     if arguments.json:
-        print_json({"models": entries, "audits": studies.NAMES, "experiments": summaries})
+        print_json({"models": entries, "audits": titles, "experiments": summaries})
         return 0
     rows = [
         (
@@ -66,6 +66,6 @@ def run(arguments: Namespace) -> int:
         for e in entries
     ]
     print_table(("Model", "What it is", "Parameters", "Outputs"), rows)
-    print_table(("Audit", "Paper"), list(studies.NAMES.items()))
+    print_table(("Audit", "Paper"), list(titles.items()))
     print_table(("Experiment", "What it is"), list(summaries.items()))
     return 0

@@ -22,7 +22,7 @@ from resolvent.reports.curves import check_sweep, draw_outputs
 from resolvent.reports.figures import FigureTargets, figure_files, figure_targets, new_figure
 from resolvent.reports.tables import float_text
 from resolvent.reports.targets import Target, check, identified
-from resolvent.studies import experiments
+from resolvent.studies import catalogue
 
 # The files, the JSON object, and the text to print in its place.
 Drawn = tuple[dict[Target, bytes], dict[str, Any], str]
@@ -73,10 +73,11 @@ def _outputs(model: Model, sweep: Sweep, targets: FigureTargets, arguments: Name
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.source.strip() in experiments.NAMES:
+    if arguments.source.strip() in catalogue.EXPERIMENTS:
         if arguments.spectrum or arguments.output or arguments.assume:
             raise InputError("--spectrum, --output and --assume are for models, not for experiments.")
         return simulate.run(Namespace(**{**vars(arguments), "table": None, "timeout": None}))
+    catalogue.refuse_misnamed(arguments.source)
     given, assumed = assignments(arguments.values), assignments(arguments.assume)
     model, sweep = posed(arguments.source, given, assumed, arguments.timeout, complete=False)
     targets = figure_targets(arguments.out, identified(arguments.source), arguments.force)

@@ -12,7 +12,7 @@ from resolvent.derive.language.time_limit import time_limit
 from resolvent.reports.figures import FigureTargets, figure_files, figure_targets, new_figure
 from resolvent.reports.tables import table_file, table_target
 from resolvent.reports.targets import Target, check, is_same_file
-from resolvent.studies import experiments
+from resolvent.studies import catalogue
 from resolvent.studies.experiment import Results, cell
 from resolvent.studies.journal import close, run_name
 
@@ -56,7 +56,7 @@ class Output:
 
 def run(arguments: Namespace) -> int:
     name = arguments.source.strip()
-    if arguments.out and not experiments.named(name).draw:
+    if arguments.out and not catalogue.experiment(name).draw:
         raise InputError(f"{name} has no figure. Use: resolvent simulate {name} --table FILE")
     output, first = Output(arguments, name), arguments.out or arguments.table
     journal = Path(f"{first or name}.partial") if first or os.access(".", os.W_OK) else None

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -23,6 +22,7 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.points import describe
 from resolvent.derive.language.time_limit import time_limit, work_limit
 from resolvent.evaluation.admissible import checked_outputs
+from resolvent.evaluation.precompiled import generated_module
 from resolvent.evaluation.second_route import DisagreementError, Signature
 from resolvent.evaluation.sources import Derived
 from resolvent.reading.values import Sweep
@@ -36,14 +36,10 @@ DISAGREEMENT = 1e-7
 Columns = dict[str, Any]
 
 
-def _is_committed(kernel: Kernel) -> bool:
-    return not kernel.origin and kernel.name in models.NAMES
-
-
 def evaluator(kernel: Kernel, timeout: float) -> ModuleType:
     """The committed module of a built-in model, or else a guarded one, which needs no trial first."""
-    if _is_committed(kernel):
-        return import_module(f"resolvent.generated.{kernel.name.replace('-', '_')}")
+    if record := models.record_of(kernel):
+        return generated_module(record.module)
     with time_limit(timeout, f"Generating the evaluator of {kernel.origin or kernel.name}"):
         module = load_module(module_text(kernel, guarded=True), kernel.name)
     means = sp.Tuple(*formulas(kernel)).atoms(Expectation)
@@ -146,7 +142,7 @@ def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> Columns:
     """A column for each output."""
     modules, known = _modules(problem, timeout), _arguments(sweep)
     columns, status = _run(modules, known, len(sweep), timeout)
-    failed = status != "ok"
+    failed, is_built_in = status != "ok", models.record_of(problem.kernels[-1]) is not None
 
     def settle(i: int, signature: Signature | None = None) -> bool:
         """Compare point i with high precision, which wins. True if they disagreed."""
@@ -166,12 +162,12 @@ def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> Columns:
         return disagreed
 
     with np.errstate(all="ignore"):
-        if len(sweep) > 1 or _is_committed(problem.kernels[-1]):
+        if len(sweep) > 1 or is_built_in:
             failed |= _misrounded(modules, known, columns, timeout)
         # High precision either finds the value or raises with the reason why there is none.
         for i in np.flatnonzero(failed).tolist():
             settle(i)
-        if _is_committed(problem.kernels[-1]):
+        if is_built_in:
             return _real_where_possible(problem, columns)
         systems = [
             stage for kernel in problem.kernels for stage in kernel.stages if isinstance(stage, System)

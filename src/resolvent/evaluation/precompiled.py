@@ -4,7 +4,6 @@ This is only a shortcut. It declines whatever is unusual or wrong, and `evaluate
 """
 
 import inspect
-import re
 from collections.abc import Mapping
 from fractions import Fraction
 from importlib import import_module
@@ -13,25 +12,40 @@ from typing import Any
 
 import numpy as np
 
-from resolvent.derive import models
+from resolvent.derive.models import ACTIVATIONS, BUILT_IN
 from resolvent.evaluation.results import Values
+from resolvent.reading import syntax
 
-_DECIMAL = r"(?:(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:e[+-]?[0-9]{1,2})?"
-_REAL = re.compile(rf"-?{_DECIMAL}|-?[1-9][0-9]{{0,30}}/[1-9][0-9]{{0,30}}")
-_COMPLEX = re.compile(rf"(-?{_DECIMAL}\+)?{_DECIMAL}j")
 # A rounded value is also tried this far to each side, since rounding can carry it over a domain's edge.
 _NUDGES = np.array([1, 1 - 1e-14, 1 + 1e-14])
 
 
+def generated_module(name: str) -> ModuleType:
+    return import_module(f"resolvent.generated.{name}")
+
+
+def _fraction(tree: syntax.Node) -> Fraction:
+    """The value of a tree such as -1/3. Raises ValueError if it needs more arithmetic."""
+    match tree:
+        case syntax.Number(value=x, imaginary=False) if not x or 1e-100 < x < 1e100:
+            return x
+        case syntax.Operation(kind="negate", operands=(a,)):
+            return -_fraction(a)
+        case syntax.Product(operators=("/",), operands=(a, syntax.Number() as b)):
+            return _fraction(a) / _fraction(b)
+    raise ValueError(tree)
+
+
 def _number(text: str) -> Any:
-    """The value and its two neighbours, or None."""
-    if text == "inf":
-        return np.full(3, np.inf)
-    if _COMPLEX.fullmatch(text):
-        return np.full(3, complex(text) + 0)
-    if not _REAL.fullmatch(text):
-        return None
-    exact = Fraction(text)
+    """The value and its two neighbours."""
+    match tree := syntax.parse(text):
+        case syntax.Name(name="inf"):
+            return np.full(3, np.inf)
+        case syntax.Number(value=y, imaginary=True):
+            return np.full(3, complex(0, y))
+        case syntax.Sum(operators=("+",), operands=(a, syntax.Number(value=y, imaginary=True))):
+            return np.full(3, complex(_fraction(a), y))
+    exact = _fraction(tree)
     return float(exact) * (np.ones(3) if float(exact) == exact else _NUDGES)
 
 
@@ -46,24 +60,23 @@ def _run(module: ModuleType, known: dict[str, Any], outputs: list[str] | None) -
 
 
 def shortcut(name: str, given: Mapping[str, str]) -> Values | None:
-    if name not in models.NAMES:
+    if name not in BUILT_IN:
         return None
-    texts = dict(given)
-    activation = texts.pop("activation", models.ACTIVATIONS[0]) if name in models.AFTER_MOMENTS else None
-    known = {key: _number(text) for key, text in texts.items()}
-    if any(value is None for value in known.values()) or activation not in (None, *models.ACTIVATIONS):
-        return None
+    record, texts = BUILT_IN[name], dict(given)
     supplied: dict[str, Any] = {}
     scales: dict[str, Any] = {}
+    activation = texts.pop("activation", ACTIVATIONS[0]) if record.has_activation else None
+    if activation not in (None, *ACTIVATIONS):
+        return None
     try:
+        known = {key: _number(text) for key, text in texts.items()}
         if activation:
-            moments = import_module("resolvent.generated._moments")
+            moments = generated_module("_moments")
             wanted = [key for key in moments.Result.__annotations__ if key.endswith(f"_{activation}")]
             scales, result = _run(moments, known, wanted)
             supplied = {key.removesuffix(f"_{activation}"): getattr(result, key) for key in wanted}
-        module = import_module(f"resolvent.generated.{name.replace('-', '_')}")
-        arguments, result = _run(module, known | supplied, None)
-    except (KeyError, TypeError, ValueError):
+        arguments, result = _run(generated_module(record.module), known | supplied, None)
+    except (ArithmeticError, KeyError, TypeError, ValueError):
         return None
     parameters = {key: value[:1] for key, value in (arguments | scales).items() if key not in supplied}
     if known.keys() - parameters.keys():

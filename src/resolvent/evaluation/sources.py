@@ -1,6 +1,5 @@
 """What SOURCE can be, and its way through the symbolic stages."""
 
-import difflib
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +9,6 @@ from typing import Any, TypeAlias
 
 import sympy as sp
 
-from resolvent import studies
 from resolvent.derive import models
 from resolvent.derive.calculus.derivation import Derivation, bind_functions, derive
 from resolvent.derive.calculus.lowering import lower
@@ -22,7 +20,6 @@ from resolvent.derive.language.steps import Step
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.reading.files import build_model, one_liner, read_model
 from resolvent.reading.values import Sweep, read_values
-from resolvent.studies import experiments
 
 Source: TypeAlias = str | PathLike[str] | Mapping[str, Any] | sp.Basic | Model
 
@@ -34,8 +31,9 @@ def load(source: Source, assume: Mapping[str, str] | None = None, *, valued: Col
     expression as text or in SymPy. `assume` gives the domains of an expression's free names, and LaTeX takes
     the names in `valued` for numbers.
     """
-    if isinstance(source, str) and source not in models.NAMES and not source.lower().endswith(".toml"):
-        _refuse_misspelt(source)
+    if isinstance(source, str) and source not in models.BUILT_IN and not source.lower().endswith(".toml"):
+        if re.fullmatch(r"[\w./\\~-]{1,200}\.[A-Za-z]{2,5}", source):
+            raise InputError(f"{source}: a derivation file must end in .toml.")
         return one_liner(source, assume or {}, [str(name) for name in valued])
     if isinstance(source, sp.Basic):
         return one_liner(source, assume or {})
@@ -51,25 +49,7 @@ def load(source: Source, assume: Mapping[str, str] | None = None, *, valued: Col
         raise InputError(
             f"A source is a name, a path, a dictionary or an expression, not {type(source).__name__}."
         )
-    return models.built_in(str(source)) if source in models.NAMES else read_model(Path(source))
-
-
-def _refuse_misspelt(source: str) -> None:
-    """`two-layers` is a valid difference of two parameters, but nobody means that."""
-    if source in studies.NAMES:
-        raise InputError(f"{source} is the audit of a paper. Run: resolvent verify {source}")
-    if source in experiments.NAMES and "-" in source:
-        raise InputError(f"{source} is an experiment. Run: resolvent simulate {source}")
-    if re.fullmatch(r"[\w-]{1,40}", source):
-        for name in difflib.get_close_matches(
-            source.lower(),
-            (*models.NAMES, *studies.NAMES, *(n for n in experiments.NAMES if "-" in n)),
-            n=1,
-            cutoff=0.85,
-        ):
-            raise InputError(f"There is no built-in model {source}. Did you mean {name}?")
-    if re.fullmatch(r"[\w./\\~-]{1,200}\.[A-Za-z]{2,5}", source):
-        raise InputError(f"{source}: a derivation file must end in .toml.")
+    return models.built_in(str(source)) if source in models.BUILT_IN else read_model(Path(source))
 
 
 def posed(
@@ -112,10 +92,7 @@ def _with_infinities(upstream: Model, needed: set[str]) -> tuple[Model, tuple[st
 
 def derived(model: Model, functions: Mapping[str, sp.Lambda], timeout: float) -> Derived:
     with time_limit(timeout, f"Deriving {model.origin or model.name}"):
-        if models.is_edited(model):
-            # With an origin it is a user's model, for which no committed module or special check stands.
-            model = replace(model, origin=f"the edited {model.name}")
-        model = bind_functions(model, functions)
+        model = bind_functions(models.owned(model), functions)
         if not model.outputs and not model.origin:
             raise InputError("A comparison has no value. To decide it, use resolvent verify.")
         if not model.outputs:

@@ -97,7 +97,7 @@ def test_a_call_that_hears_no_signal_is_ended(run):
             return sum(range(10**18))
 
     with pytest.raises(TimeLimitError, match=r"Summing ran past the time limit of 0\.05 s"):
-        run(lambda: Child().result(deaf))
+        run(lambda: Child(deaf).result())
 
 
 @watched
@@ -122,7 +122,7 @@ def test_the_checks_of_a_derivation_have_the_limit():
 @watched
 def test_a_child_that_dies_is_an_error():
     with pytest.raises(resolvent.ResolventError, match="ended with status 3"):
-        Child().result(lambda: os._exit(3))
+        Child(lambda: os._exit(3)).result()
 
 
 def test_roots_from_a_child_are_arbs_own():
