@@ -17,6 +17,14 @@ class UndefinedError(InputError):
     """A quantity does not exist at this point: a pole, or a divergent expectation."""
 
 
+class BeyondMethod(Exception):
+    """A statement is beyond one method of proof or its budget. The caller goes on to another."""
+
+
+class NoRuleError(InputError, BeyondMethod):
+    """A computation met a matrix kind or operation that it has no rule for."""
+
+
 class TimeLimitError(InputError):
     """A step ran past the time limit."""
 

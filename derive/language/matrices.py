@@ -1,13 +1,18 @@
-"""Matrices with symbolic shapes. Building an expression checks its shapes and simplifies nothing."""
+"""Matrices with symbolic shapes. Building an expression checks its shapes and simplifies nothing.
 
-from collections.abc import Sequence
-from typing import Any, Self
+The kinds that can be declared are in matrix_kinds.py, and matrix_walker.py computes with expressions.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
 
 import sympy as sp
 from sympy.core.symbol import Str
 
 from resolvent.derive.language import records
-from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.errors import InputError, NoRuleError
+from resolvent.derive.language.naming import constant
 
 Shape = tuple[sp.Expr, sp.Expr]
 
@@ -24,11 +29,42 @@ class Size(sp.Symbol):
 ANY = Size("?")
 
 
+def no_rule(node: sp.Basic, task: str) -> NoRuleError:
+    name = getattr(node, "label", "") or type(node).__name__
+    return NoRuleError(f"There is no rule for {name}(...) in {task}.")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """Prints the parts of a matrix, in the file syntax or in LaTeX."""
+
+    printer: Any
+    is_latex: bool
+
+    def __call__(self, part: sp.Basic, *loose: type) -> str:
+        """A part of one of the `loose` types is put in brackets."""
+        text = str(self.printer._print(part))
+        if not isinstance(part, loose):
+            return text
+        return rf"\left({text}\right)" if self.is_latex else f"({text})"
+
+
+class _Verbatim(sp.Symbol):
+    """LaTeX that stands as an argument."""
+
+    def _latex(self, printer: Any) -> str:
+        return str(self.name)
+
+
 class Matrix(sp.Basic):
     """Use the operators and the functions of this module, which check shapes, to combine matrices."""
 
     # So that SymPy's scalars leave `scalar * matrix` to __rmul__.
     _op_priority = 20.0
+    # The name that a file calls it by, if it is written as a call.
+    label: ClassVar[str] = ""
+    # Whether it is real when the matrices and scalars in it are.
+    keeps_real: ClassVar[bool] = False
 
     def __new__(cls, *arguments: Any) -> Self:
         matrix: Self = super().__new__(cls, *(Str(a) if isinstance(a, str) else sp.S(a) for a in arguments))
@@ -36,7 +72,7 @@ class Matrix(sp.Basic):
 
     @property
     def shape(self) -> Shape:
-        raise NotImplementedError
+        raise no_rule(self, "the check of shapes")
 
     @property
     def T(self) -> "Matrix":
@@ -62,23 +98,49 @@ class Matrix(sp.Basic):
     def __neg__(self) -> "Matrix":
         return scaled(sp.S.NegativeOne, self)
 
-    def _sympystr(self, printer: Any) -> str:
-        from resolvent.derive.language.matrix_notation import written
+    def printed(self, show: Notation) -> str:
+        raise no_rule(self, "printing")
 
-        return written(self, printer, latex=False)
+    def _sympystr(self, printer: Any) -> str:
+        return self.printed(Notation(printer, is_latex=False))
 
     def _latex(self, printer: Any) -> str:
-        from resolvent.derive.language.matrix_notation import written
-
-        return written(self, printer, latex=True)
+        return self.printed(Notation(printer, is_latex=True))
 
 
-def _argument(index: int) -> Any:
+def argument(index: int) -> Any:
+    """A property that names one of a node's `args`."""
     return property(lambda self: self.args[index])
 
 
+class Argument(NamedTuple):
+    """An argument of a kind. At depth 0 it is a scalar, at 1 a list, and at 2 a list of lists."""
+
+    name: str
+    depth: int = 0
+    is_optional: bool = False
+
+
 class Named(Matrix):
-    """(name, rows, columns, ...). One name is one matrix, and different random ones are independent."""
+    """(name, rows, columns, arguments...): a declared matrix, whose class is the record of its kind.
+
+    One name is one matrix, and different random ones are independent. A kind sets `label`, `keeps_real`, and
+    each attribute that has no value here.
+    """
+
+    # The arguments that give the shape: ("rows", "columns"), or ("n",) for a square matrix.
+    sides: ClassVar[tuple[str, ...]]
+    # The arguments after those.
+    arguments: ClassVar[tuple[Argument, ...]] = ()
+    is_random: ClassVar[bool]
+    # Whether its declaration says what it is at every size, as a limit needs. If not, claims are exact.
+    has_limit: ClassVar[bool]
+    is_symmetric: Any
+    is_diagonal: ClassVar[bool] = False
+    # It is positive semidefinite if these scalars are nonnegative. None if there are no such scalars.
+    semidefinite_if: Sequence[sp.Expr] | None = None
+    # From the arguments that were written, by name, to all of them in order. Raises InputError for a bad one.
+    checked: ClassVar[Callable[..., Sequence[sp.Basic]]] = tuple
 
     @property
     def name(self) -> str:
@@ -88,116 +150,176 @@ class Named(Matrix):
     def shape(self) -> Shape:
         return self.args[1], self.args[2]
 
+    @property
+    def law_arguments(self) -> Sequence[sp.Basic]:
+        """The arguments that set its law or its layout, through which an exact derivative cannot act."""
+        return tuple(self.args[3:])
 
-class Arbitrary(Named):
-    """(name, rows, columns): any real matrix."""
+    def example(self, entries: sp.ImmutableMatrix) -> sp.ImmutableMatrix:
+        """A value that it can take, made from any rational matrix of its shape. Such a value is kept."""
+        raise no_rule(self, "exact trials")
 
+    def printed(self, show: Notation) -> str:
+        return show(sp.Symbol(self.name))
 
-class Gaussian(Named):
-    """(name, rows, columns, variance): independent centred normal entries."""
+    def declaration(self, text: Callable[[Any], str]) -> str:
+        """The call that declares it, with its scalars printed by `text`."""
 
-    variance = _argument(3)
+        def listed(value: sp.Basic) -> Any:
+            return list(map(listed, value)) if isinstance(value, sp.Tuple) else value
 
-
-class Wigner(Named):
-    """(name, n, n, variance): real symmetric, with that variance off the diagonal and twice it on it."""
-
-    variance = _argument(3)
-
-
-class Diagonal(Named):
-    """(name, n, n, values, weights): the values share the diagonal in order, by weights that sum to 1."""
-
-    values = _argument(3)
-    weights = _argument(4)
-
-
-class Blocks(Named):
-    """(name, n, n, rows): a square Tuple of Tuples, whose entries stand for equal identity blocks."""
-
-    rows = _argument(3)
+        named = (f"{a.name}={text(listed(x))}" for a, x in zip(self.arguments, self.args[3:], strict=True))
+        return f"{self.label}({', '.join([*map(text, self.shape[: len(self.sides)]), *named])})"
 
 
 class Identity(Matrix):
     """(n)"""
 
+    label, keeps_real = "I", True
+
     @property
     def shape(self) -> Shape:
         return self.args[0], self.args[0]
+
+    def printed(self, show: Notation) -> str:
+        return constant("I", show.is_latex)
 
 
 class Zero(Matrix):
     """(rows, columns)"""
 
+    keeps_real = True
+
     @property
     def shape(self) -> Shape:
         return self.args[0], self.args[1]
 
+    def printed(self, show: Notation) -> str:
+        return "0"
+
 
 class Unary(Matrix):
-    """An operation on its last argument."""
+    """An operation on its last argument. It prints as a call of its `label`, or in LaTeX as a power."""
 
-    matrix = _argument(-1)
+    matrix = argument(-1)
+    superscript: ClassVar[str] = ""
 
     @property
     def shape(self) -> Shape:
         shape: Shape = self.matrix.shape
         return shape
 
+    def printed(self, show: Notation) -> str:
+        if not self.superscript:
+            return super().printed(show)
+        if show.is_latex:
+            return f"{show(self.matrix, MatrixSum, MatrixProduct, Unary)}^{{{self.superscript}}}"
+        return f"{self.label}({show(self.matrix)})"
+
 
 class Scaled(Unary):
     """(scalar, matrix). The scalar may hold sizes and traces."""
 
-    scalar = _argument(0)
+    keeps_real = True
+    scalar = argument(0)
+
+    def printed(self, show: Notation) -> str:
+        negative = self.scalar.could_extract_minus_sign() and not self.scalar.is_Add
+        scalar = -self.scalar if negative else self.scalar
+        above, below = (scalar, sp.S.One) if show.is_latex else sp.fraction(scalar)
+        before = "" if above == 1 else show(above, sp.Add) + (r" \, " if show.is_latex else "*")
+        after = "" if below == 1 else f"/{show(below, sp.Add, sp.Mul)}"
+        return f"{'-' * negative}{before}{show(self.matrix, MatrixSum)}{after}"
 
 
 class Transposed(Unary):
     """(matrix), with no conjugation."""
 
+    superscript, keeps_real = r"\top", True
+
     @property
     def shape(self) -> Shape:
         return self.matrix.shape[1], self.matrix.shape[0]
+
+    def printed(self, show: Notation) -> str:
+        if show.is_latex:
+            return super().printed(show)
+        return f"{show(self.matrix, MatrixSum, MatrixProduct, Scaled)}.T"
 
 
 class Inverse(Unary):
     """(matrix)"""
 
+    label, superscript, keeps_real = "inv", "-1", True
+
 
 class SquareRoot(Unary):
     """(matrix): the principal root of a deterministic matrix."""
+
+    label, superscript = "sqrt", "1/2"
 
 
 class Entrywise(Unary):
     """(function, matrix), the function being a Lambda."""
 
-    function = _argument(0)
+    label, keeps_real = "entrywise", True
+    function = argument(0)
+
+    def printed(self, show: Notation) -> str:
+        body, inside = self.function.expr, show(self.matrix)
+        is_named = body.is_Function and body.args == self.function.variables
+        if not show.is_latex:
+            return f"entrywise({type(body).__name__ if is_named else show(body)}, {inside})"
+        if is_named:
+            return show(body.func(_Verbatim(inside), evaluate=False))
+        return rf"\left[{show(body)}\right]\left({inside}\right)"
 
 
 class Slope(Unary):
     """(symbol, matrix): the derivative in a scalar."""
 
-    symbol = _argument(0)
+    label, keeps_real = "diff", True
+    symbol = argument(0)
+
+    def printed(self, show: Notation) -> str:
+        if show.is_latex:
+            return rf"\partial_{{{show(self.symbol)}}} {show(self.matrix, Matrix)}"
+        return f"diff({show(self.matrix)}, {show(self.symbol)})"
 
 
 class MatrixSum(Matrix):
     """(terms...)"""
+
+    keeps_real = True
 
     @property
     def shape(self) -> Shape:
         shape: Shape = self.args[0].shape
         return shape
 
+    def printed(self, show: Notation) -> str:
+        first, *rest = map(show, self.args)
+        return first + "".join(f" - {t[1:].lstrip()}" if t.startswith("-") else f" + {t}" for t in rest)
+
 
 class MatrixProduct(Matrix):
     """(factors...)"""
+
+    keeps_real = True
 
     @property
     def shape(self) -> Shape:
         return self.args[0].shape[0], self.args[-1].shape[1]
 
+    def printed(self, show: Notation) -> str:
+        beside = show.printer._settings["mul_symbol_latex"] if show.is_latex else " @ "
+        return str(beside).join(show(factor, MatrixSum, Scaled) for factor in self.args)
+
 
 class Stack(Matrix):
     """(rows...), each a Tuple of blocks."""
+
+    label, keeps_real = "stack", True
 
     @property
     def heights(self) -> list[sp.Expr]:
@@ -211,16 +333,24 @@ class Stack(Matrix):
     def shape(self) -> Shape:
         return sp.Add(*self.heights), sp.Add(*self.widths)
 
+    def printed(self, show: Notation) -> str:
+        if show.is_latex:
+            rows = r" \\ ".join(" & ".join(map(show, row)) for row in self.args)
+            return rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}"
+        return f"stack([{', '.join('[' + ', '.join(map(show, row)) + ']' for row in self.args)}])"
+
 
 class Functional(sp.Expr):
     """A scalar made from one square matrix."""
 
     is_commutative = True
-    matrix = _argument(0)
+    matrix = argument(0)
     label = ""
 
     def _eval_is_real(self) -> bool | None:
-        if self.has(sp.I, SquareRoot, LogDeterminant) or not all(s.is_real for s in self.free_symbols):
+        if self.has(sp.I, LogDeterminant) or not all(s.is_real for s in self.free_symbols):
+            return None
+        if not all(node.keeps_real for node in self.atoms(Matrix)):
             return None
         # A root or a logarithm of a real number need not be real.
         roots = (power.base for power in self.atoms(sp.Pow) if not power.exp.is_integer)
@@ -251,6 +381,23 @@ class LogDeterminant(Functional):
     label = "logdet"
 
 
+def is_random(formula: sp.Basic) -> bool:
+    return any(leaf.is_random for leaf in formula.atoms(Named))
+
+
+def terms(matrix: Matrix) -> Sequence[Matrix]:
+    return matrix.args if isinstance(matrix, MatrixSum) else [matrix]
+
+
+def factors(matrix: Matrix) -> Sequence[Matrix]:
+    return matrix.args if isinstance(matrix, MatrixProduct) else [matrix]
+
+
+def unscaled(matrix: Matrix) -> tuple[sp.Expr, Matrix]:
+    """The scalar in front, and the matrix that it multiplies."""
+    return (matrix.scalar, matrix.matrix) if isinstance(matrix, Scaled) else (sp.S.One, matrix)
+
+
 def described(matrix: Matrix) -> str:
     text = sp.sstr(matrix)
     text = text if len(text) <= 60 else f"{text[:57]}..."
@@ -279,23 +426,33 @@ def same_shape(matrices: Sequence[Matrix], verb: str) -> list[Matrix]:
     return result
 
 
-def total(terms: Sequence[Matrix]) -> Matrix:
-    terms = same_shape(terms, "add")
-    flat = [part for term in terms for part in (term.args if isinstance(term, MatrixSum) else [term])]
+def comparable(lhs: sp.Basic | int, rhs: sp.Basic | int) -> sp.Tuple:
+    """Two scalars, or two matrices of one shape. A 1 × 1 matrix is its trace, and 0 fits any shape."""
+    sides = sp.Tuple(lhs, rhs)
+    found = [side for side in sides if isinstance(side, Matrix)]
+    if all(side.shape == (1, 1) for side in found):
+        return sp.Tuple(*(Trace(side) if side in found else side for side in sides))
+    if len(found) == 1 and 0 not in sides:
+        raise InputError(f"cannot compare {described(found[0])} with a scalar; multiply the scalar by I")
+    return sp.Tuple(*same_shape([x if x in found else Zero(*found[0].shape) for x in sides], "compare"))
+
+
+def total(matrices: Sequence[Matrix]) -> Matrix:
+    flat = [term for matrix in same_shape(matrices, "add") for term in terms(matrix)]
     return flat[0] if len(flat) == 1 else MatrixSum(*flat)
 
 
-def product(factors: Sequence[Matrix]) -> Matrix:
-    size = next((factor.shape[0] for factor in factors if ANY not in factor.shape), ANY)
+def product(matrices: Sequence[Matrix]) -> Matrix:
+    size = next((factor.shape[0] for factor in matrices if ANY not in factor.shape), ANY)
     chain: list[Matrix] = []
-    for factor in factors:
+    for factor in matrices:
         factor = fitted(factor, size)
         if factor.shape[0] != size:
             raise InputError(
                 f"cannot multiply {described(chain[-1])} by {described(factor)}: "
                 f"{size} is not {factor.shape[0]}"
             )
-        chain += factor.args if isinstance(factor, MatrixProduct) else [factor]
+        chain += factors(factor)
         size = factor.shape[1]
     return chain[0] if len(chain) == 1 else MatrixProduct(*chain)
 
@@ -348,7 +505,7 @@ def stack(rows: Sequence[Sequence[Matrix | None]]) -> Matrix:
 
 def dimension(size: sp.Expr) -> bool:
     """Whether `size` is a sum of positive multiples of sizes and whole numbers."""
-    terms = (term.as_coeff_Mul() for term in sp.Add.make_args(size))
+    parts = (term.as_coeff_Mul() for term in sp.Add.make_args(size))
     return all(
-        c.is_positive and (isinstance(rest, Size) or (rest == 1 and c.is_Integer)) for c, rest in terms
+        c.is_positive and (isinstance(rest, Size) or (rest == 1 and c.is_Integer)) for c, rest in parts
     )

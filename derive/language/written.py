@@ -39,16 +39,8 @@ from resolvent.derive.language.shared import Shared, reached
 
 _CONSTANTS = {sp.pi: "pi", sp.I: "i", sp.oo: "inf", sp.nan: "nan", sp.zoo: "nan"}
 _LOGIC = {sp.And: "and", sp.Or: "or", sp.Not: "not"}
-_KINDS = {m.Arbitrary: "matrix", m.Gaussian: "gaussian", m.Wigner: "wigner"}
-_KINDS |= {m.Diagonal: "diagonal", m.Blocks: "blocks"}
-_PLAIN = {
-    sp.Pow: "power",
-    m.Transposed: "transpose",
-    m.Inverse: "inv",
-    m.Identity: "identity",
-    m.Zero: "zero",
-}
-_PLAIN |= {m.Trace: "tr", m.Determinant: "det", m.LogDeterminant: "logdet"}
+_PLAIN = {sp.Pow: "power", m.Transposed: "transpose", m.Identity: "identity", m.Zero: "zero"}
+_PLAIN |= {node: node.label for node in (m.Inverse, m.Trace, m.Determinant, m.LogDeterminant)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +152,7 @@ def _tree(
     def of_matrix(node: Any) -> tuple[str, Any, Any]:
         match node:
             case m.Named():
-                return "matrix", (_KINDS[type(node)], node.name), sp.flatten(node.args[1:])
+                return "matrix", (node.label, node.name), sp.flatten(node.args[1:])
             case m.SquareRoot():
                 return "call", "sqrt", node.args
             case m.Slope():
@@ -171,6 +163,6 @@ def _tree(
             case m.Stack():
                 blocks = [block for row in node.args for block in row]
                 return "stack", (len(node.heights), len(node.widths)), [*blocks, *node.heights, *node.widths]
-        raise InputError(f"{type(node).__name__} cannot stand in a statement.")
+        raise m.no_rule(node, "a written statement")
 
     return tree(formula)

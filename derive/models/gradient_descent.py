@@ -12,7 +12,8 @@ import sympy as sp
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.language.errors import ResolventError
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.matrices import Arbitrary, Identity, Size, tr
+from resolvent.derive.language.matrices import Identity, Size, tr
+from resolvent.derive.language.matrix_kinds import Arbitrary
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.models.proofs import proved

@@ -6,7 +6,8 @@ from resolvent.derive.calculus.derivation import derive
 from resolvent.derive.kernel.stages import Assignment, System
 from resolvent.derive.language.domains import POSITIVE
 from resolvent.derive.language.errors import ResolventError
-from resolvent.derive.language.matrices import Entrywise, Gaussian, Identity, Size, logdet, stack
+from resolvent.derive.language.matrices import Entrywise, Identity, Size, logdet, stack
+from resolvent.derive.language.matrix_kinds import Gaussian
 from resolvent.derive.language.model import Model, Parameter
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.models import log_determinant

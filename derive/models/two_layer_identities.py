@@ -3,7 +3,8 @@
 import sympy as sp
 
 from resolvent.derive.language.domains import POSITIVE
-from resolvent.derive.language.matrices import Arbitrary, Identity, Size, inv, logdet, stack, tr
+from resolvent.derive.language.matrices import Identity, Size, inv, logdet, stack, tr
+from resolvent.derive.language.matrix_kinds import Arbitrary
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.steps import Step
 from resolvent.derive.models.log_determinant import nu, s1, s2, t, xi

@@ -1,38 +1,23 @@
-"""Proof and refutation of exact matrix identities, which claim equality where both sides are defined."""
+"""Proofs of exact matrix identities, which claim equality where both sides are defined."""
 
-from collections.abc import Sequence
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.block_forms import with_declared_blocks, with_smaller_determinants
-from resolvent.derive.calculus.matrices.coefficients import Undecided
 from resolvent.derive.calculus.matrices.determinants import equal_logarithms, equal_products
 from resolvent.derive.calculus.matrices.normal_form import ROUNDS, equation, pinned_symbols, rewrite_to_zero
 from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
-from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.model import Point
+from resolvent.derive.language.claims import Link
+from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step
-from resolvent.derive.proofs.matrix_counterexamples import Counterexample, Search, Trials
-from resolvent.derive.proofs.matrix_values import Instance, evaluate_exactly
+from resolvent.derive.proofs.matrix_trials import GENERIC, MatrixTrials
 
-__all__ = [
-    "Counterexample",
-    "Instance",
-    "Proof",
-    "Trials",
-    "evaluate_exactly",
-    "prove_identity",
-    "refute_identity",
-    "try_identity",
-]
-
-TRIALS = 24
-_TRIALS_BEFORE_PROOF = 12
 _SHORT_SEARCH = 4
 
 
@@ -44,18 +29,6 @@ class Proof:
     # What the statement itself inverts, divides by or takes the logarithm of.
     invertible: tuple[str, ...]
     real_part_only: bool = False
-
-
-def _comparable(lhs: sp.Basic | int, rhs: sp.Basic | int) -> sp.Tuple:
-    sides = [sp.sympify(side, strict=True) for side in (lhs, rhs)]
-    matrices = [side for side in sides if isinstance(side, m.Matrix)]
-    if len(matrices) == 2:
-        return sp.Tuple(*m.same_shape(matrices, "compare"))
-    if not matrices or matrices[0].shape == (1, 1):
-        return sp.Tuple(*(m.Trace(side) if side in matrices else side for side in sides))
-    if 0 not in sides:
-        raise InputError(f"cannot compare {m.described(matrices[0])} with a scalar; multiply the scalar by I")
-    return sp.Tuple(*(side if side in matrices else m.Zero(*matrices[0].shape) for side in sides))
 
 
 def _inverted(statement: sp.Basic) -> set[sp.Basic]:
@@ -70,9 +43,9 @@ def _inverted(statement: sp.Basic) -> set[sp.Basic]:
 def _by_algebra(sides: sp.Tuple, rounds: int) -> tuple[list[Step], bool]:
     (lhs, rhs), pinned = sides, pinned_symbols(sides)
     if not isinstance(lhs, m.Matrix) and sides.has(m.Determinant, m.LogDeterminant, sp.log):
-        with suppress(Undecided):
+        with suppress(BeyondMethod):
             return rewrite_to_zero(lhs, rhs, pinned, rounds=3), False
-        with suppress(Undecided):
+        with suppress(BeyondMethod):
             if sides.has(m.LogDeterminant, sp.log):
                 return equal_logarithms(lhs - rhs, pinned, rounds)
             return equal_products(lhs, rhs, pinned, rounds), False
@@ -90,15 +63,15 @@ def _argument(sides: sp.Tuple, invertible: set[sp.Basic]) -> tuple[list[Step], b
     to_blocks = [Step(reason, (equation(*after),)) for before, after, reason in stages if after != before]
     for rounds in (_SHORT_SEARCH, len(ROUNDS)):
         for form, opening in {sides: [], explicit: to_blocks}.items():
-            with suppress(Undecided):
+            with suppress(BeyondMethod):
                 steps, real_part_only = _by_algebra(form, rounds)
                 return opening + steps, real_part_only
-    raise Undecided
+    raise BeyondMethod
 
 
 def deduce(lhs: sp.Basic | int, rhs: sp.Basic | int) -> Proof | None:
     """The algebra of `prove_identity` alone, which does not ask whether the sides are defined anywhere."""
-    stated = _comparable(lhs, rhs)
+    stated = m.comparable(lhs, rhs)
     invertible = _inverted(stated)
     try:
         sides = differentiated(stated)
@@ -106,7 +79,7 @@ def deduce(lhs: sp.Basic | int, rhs: sp.Basic | int) -> Proof | None:
         if any(node.matrix not in invertible for node in sides.atoms(m.Inverse)):
             return None
         steps, real_part_only = _argument(sides, invertible)
-    except Undecided:
+    except BeyondMethod:
         return None
     if stated.has(m.Slope, Total):
         reason = "Differentiate, with d inv(M) = -inv(M) dM inv(M) and d logdet(M) = tr(inv(M) dM)."
@@ -114,36 +87,12 @@ def deduce(lhs: sp.Basic | int, rhs: sp.Basic | int) -> Proof | None:
     return Proof(tuple(steps), tuple(sorted(map(text, invertible))), real_part_only)
 
 
-def _trials(stated: sp.Tuple, seed: int, points: Sequence[Point], trials: int, shrink: bool) -> Trials:
-    try:
-        left, right = differentiated(stated)
-    except Undecided:
-        return Trials(0, 0, None)
-    return Search(left, right, stated, points).run(seed, trials, shrink)
-
-
 def prove_identity(lhs: sp.Basic | int, rhs: sp.Basic | int) -> Proof | None:
     """A proof for all sizes and matrices, or None if none is found. The symbols are independent."""
+    left, right = m.comparable(lhs, rhs)
     # A few trials spare the search for a false claim, and keep one defined nowhere from being proved.
-    trials = _trials(_comparable(lhs, rhs), 0, (), _TRIALS_BEFORE_PROOF, shrink=False)
-    if trials.counterexample or trials.undefined == _TRIALS_BEFORE_PROOF:
-        return None
-    return deduce(lhs, rhs)
-
-
-def try_identity(
-    lhs: sp.Basic | int,
-    rhs: sp.Basic | int,
-    seed: int = 0,
-    points: Sequence[Point] = (),
-    trials: int = TRIALS,
-) -> Trials:
-    """Compare the sides at random integer matrices. Scalars come from `points`, or from their assumptions."""
-    return _trials(_comparable(lhs, rhs), seed, points, max(trials, len(points)), shrink=True)
-
-
-def refute_identity(
-    lhs: sp.Basic | int, rhs: sp.Basic | int, seed: int = 0, points: Sequence[Point] = ()
-) -> Counterexample | None:
-    """Small values at which both sides are defined and certainly differ."""
-    return try_identity(lhs, rhs, seed, points).counterexample
+    with suppress(BeyondMethod):
+        trials = MatrixTrials(Link(left, "=", right), (), {}, [{}])
+        if not trials.hunt(0, GENERIC, math.inf) and trials.held:
+            return deduce(left, right)
+    return None

@@ -6,7 +6,7 @@ from itertools import combinations, product
 import sympy as sp
 from flint import fmpq
 
-from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
+from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum, with_signs
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.steps import Step, equal
@@ -16,27 +16,16 @@ from resolvent.derive.proofs.matrix_values import Instance, evaluate_exactly
 MAX_PIECES = 14
 
 
-def _signed(scalar: sp.Expr) -> sp.Expr:
-    """The scalar with a symbol of known sign for each trace and determinant."""
-
-    def symbol(node: m.Functional) -> sp.Dummy:
-        if isinstance(node, m.LogDeterminant) or not has_nonnegative_spectrum(node.matrix):
-            return sp.Dummy(real=node.is_real)
-        is_definite = isinstance(node.matrix, m.Inverse)
-        return sp.Dummy(positive=True) if is_definite else sp.Dummy(nonnegative=True)
-
-    return scalar.xreplace({node: symbol(node) for node in scalar.atoms(m.Functional)})
-
-
 def _certificates(gap: sp.Expr, strict: bool) -> Iterator[tuple[str, sp.Expr]]:
     """Nonnegative or else positive quantities, built from the pieces of the claim."""
     for inverse in sp.ordered(gap.atoms(m.Inverse)):
         for term in inverse.matrix.args if isinstance(inverse.matrix, m.MatrixSum) else ():
-            is_shift = isinstance(term, m.Scaled) and isinstance(term.matrix, m.Identity)
-            is_definite = isinstance(term, m.Identity) or (is_shift and term.scalar.is_positive)
-            if has_nonnegative_spectrum(pair := m.MatrixProduct(inverse, term)) and (
-                is_definite or not strict
-            ):
+            scalar, bare = m.unscaled(term)
+            is_definite, pair = (
+                isinstance(bare, m.Identity) and scalar.is_positive,
+                m.MatrixProduct(inverse, term),
+            )
+            if has_nonnegative_spectrum(pair) and (is_definite or not strict):
                 yield f"the trace of a product of two {'semi' * (not strict)}definite matrices", m.Trace(pair)
     if strict:
         return
@@ -60,12 +49,12 @@ def _certificates(gap: sp.Expr, strict: bool) -> Iterator[tuple[str, sp.Expr]]:
 
 def prove_nonnegative(gap: sp.Expr, strict: bool, instances: Sequence[Instance]) -> tuple[Step, ...] | None:
     """The instances only suggest which multiple of which certificate the gap is; algebra then proves it."""
-    signed = _signed(gap)
+    signed = with_signs(gap)
     if signed.is_positive if strict else signed.is_nonnegative:
         reason = "A semidefinite matrix has a nonnegative trace and determinant, which gives the sign."
         return (Step(reason, ((sp.Gt if strict else sp.Ge)(gap, 0, evaluate=False),)),)
     numerator, denominator = gap.as_numer_denom()
-    gap = numerator if _signed(denominator).is_positive else gap
+    gap = numerator if with_signs(denominator).is_positive else gap
     values = [evaluate_exactly(gap, instance) for instance in instances]
     is_level = not strict and all(value == 0 for value in values)
     if is_level and (proof := deduce(gap, 0)) and not proof.real_part_only:

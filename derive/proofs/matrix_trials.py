@@ -13,9 +13,9 @@ from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records, work
 from resolvent.derive.language.claims import Link
-from resolvent.derive.language.errors import ResolventError, TimeLimitError, UndefinedError
+from resolvent.derive.language.errors import NoRuleError, ResolventError, TimeLimitError, UndefinedError
 from resolvent.derive.language.model import Point
-from resolvent.derive.proofs.matrix_counterexamples import Counterexample, Search
+from resolvent.derive.proofs.matrix_counterexamples import Counterexample, Refuter, with_entry
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value
 
 # The first trials are generic and small, for a witness that is easy to read.
@@ -61,7 +61,7 @@ def _entries(rng: random.Random, rows: int, columns: int, kind: int | None) -> l
     return [[entry(i, j) for j in range(columns)] for i in range(rows)]
 
 
-class MatrixTrials(Search):
+class MatrixTrials(Refuter):
     """Instances meet `given`, and keep those sizes in proportion that have one. A seed fixes the trials."""
 
     def __init__(
@@ -70,10 +70,8 @@ class MatrixTrials(Search):
         stated = sp.Tuple(*link.sides, *given)
         lhs, rhs = differentiated(link.sides)
         super().__init__(lhs, rhs, stated, points)
-        self.operator, self.given = (
-            link.operator,
-            [(c.rel_op, differentiated(sp.Tuple(*c.args))) for c in given],
-        )
+        self.operator = link.operator
+        self.given = [(c.rel_op, differentiated(sp.Tuple(*c.args))) for c in given]
         self.proportions = {
             size.name: sizes[size] for size in sp.ordered(stated.atoms(m.Size)) if size in sizes
         }
@@ -114,9 +112,7 @@ class MatrixTrials(Search):
         # Multiples of the identity stay cheap at any size.
         if is_huge := self.operator != "=" and trial % 24 == 22:
             kind, span = _IDENTITY, (self.farthest, self.farthest)
-        sizes = {
-            name: self.units[name] * -(-generator.randint(*span) // self.units[name]) for name in self.sizes
-        }
+        sizes = {name: unit * -(-generator.randint(*span) // unit) for name, unit in self.units.items()}
         if not large:
             sizes = {name: self.units[name] * generator.randint(*span) for name in self.sizes}
         sizes |= {name: size for name, size in self.fixed.items() if 0 < size <= MAX_SIZE}
@@ -142,8 +138,7 @@ class MatrixTrials(Search):
                 own = generator.choice((scale, scale, 1, 1 / scale)) * generator.choice((1, 1, -1, 2))
                 copies = alike and generator.random() < 0.3
                 matrix = generator.choice(alike) * generator.choice((1, -1, 2)) if copies else matrix * own
-            symmetrise = isinstance(leaf, m.Wigner) and matrix != matrix.T
-            matrices[leaf.name] = matrix + matrix.T if symmetrise else matrix
+            matrices[leaf.name] = leaf.example(matrix)
         free = {s.name: generator.choice(self.choices[s]) for s in self.scalars if s.name not in point}
         return Instance(sizes, {**point, **free}, matrices)
 
@@ -169,16 +164,15 @@ class MatrixTrials(Search):
 
     def _nudged(self, instance: Instance, rng: random.Random) -> Instance:
         leaf = rng.choice(self.leaves)
-        matrix = instance.matrices[leaf.name].as_mutable()
+        matrix = instance.matrices[leaf.name]
         step = sp.Rational(rng.choice((1, -1)), 2 ** rng.randint(0, 6))
         if rng.random() < 0.25:
-            matrix *= 1 + step
+            matrix = leaf.example(matrix * (1 + step))
         else:
             i, j = rng.randrange(matrix.rows), rng.randrange(matrix.cols)
-            matrix[i, j] += step * 2 ** sp.Integer(math.frexp(max(map(abs, matrix)))[1])
-            if isinstance(leaf, m.Wigner):
-                matrix[j, i] = matrix[i, j]
-        return replace(instance, matrices={**instance.matrices, leaf.name: matrix.as_immutable()})
+            unit = 2 ** sp.Integer(math.frexp(max(map(abs, matrix)))[1])
+            matrix = with_entry(leaf, matrix, i, j, matrix[i, j] + step * unit)
+        return replace(instance, matrices={**instance.matrices, leaf.name: matrix})
 
     def _tried(self, instance: Instance | None, deadline: float) -> Counterexample | None:
         self.slack = math.inf
@@ -189,7 +183,7 @@ class MatrixTrials(Search):
                 if found := self.compare(instance):
                     return found
                 self.held.append(instance)
-            except TimeLimitError:
+            except (TimeLimitError, NoRuleError):
                 raise
             except ResolventError:
                 pass
@@ -215,7 +209,3 @@ class MatrixTrials(Search):
                     if 0 < self.slack < slack:
                         slack, best = self.slack, moved
         return None
-
-    def simplest(self, found: Counterexample) -> Counterexample:
-        with ctx.workprec(BITS):
-            return self._shrunk(found) if max(found.sizes.values(), default=1) <= 24 else found

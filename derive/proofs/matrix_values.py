@@ -10,12 +10,13 @@ import sympy as sp
 from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 
 from resolvent.derive.backends.balls.evaluation import compile_balls
-from resolvent.derive.calculus.matrices.coefficients import Undecided
 from resolvent.derive.calculus.matrices.variation import differentiated, with_stand_ins
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import work
 from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
 from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.matrix_kinds import Deterministic
+from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.substitution import settle
 
 BITS = 320
@@ -30,6 +31,12 @@ class Instance:
     sizes: Mapping[str, int]
     scalars: Mapping[str, sp.Expr]
     matrices: Mapping[str, sp.ImmutableMatrix]
+
+
+def _given(name: str, values: Mapping[str, Any]) -> Any:
+    if name not in values:
+        raise InputError(f"{name} has no value. Give it one in the instance.")
+    return values[name]
 
 
 def _matrix(rows: list[list[Value]]) -> Value:
@@ -49,29 +56,22 @@ def _is_diagonal(value: Value) -> bool:
     return all(entry == 0 for i, row in enumerate(value.tolist()) for j, entry in enumerate(row) if i != j)
 
 
-class Evaluation:
+class Evaluation(Walker[Value]):
     """At the current precision, of expressions that hold no `diff`."""
 
+    task = "exact arithmetic"
+
     def __init__(self, instance: Instance) -> None:
+        super().__init__()
         self.instance = instance
         # Whether a logdet has met an eigenvalue that is not known to be positive.
         self.branched = False
-        self._known: dict[sp.Basic, Value] = {}
 
-    def __call__(self, node: sp.Basic) -> Value:
-        if node not in self._known:
-            self._known[node] = value = (
-                self._matrix(node) if isinstance(node, m.Matrix) else self._scalar(node)
-            )
-            order = value.nrows() if isinstance(value, fmpq_mat | acb_mat) else 1
-            work.spend(2e-5 + 1e-6 * order**2)
-        return self._known[node]
-
-    def _given(self, name: str, *tables: Mapping[str, Any]) -> Any:
-        for table in tables:
-            if name in table:
-                return table[name]
-        raise InputError(f"{name} has no value. Give it one in the instance.")
+    def rule(self, node: sp.Basic) -> Value:
+        value = self._matrix(node) if isinstance(node, m.Matrix) else self._scalar(node)
+        order = value.nrows() if isinstance(value, fmpq_mat | acb_mat) else 1
+        work.spend(2e-5 + 1e-6 * order**2)
+        return value
 
     def _count(self, size: sp.Expr) -> int:
         value = self(size)
@@ -95,13 +95,8 @@ class Evaluation:
         if node.is_Rational:
             return fmpq(node.p, node.q)
         if node.is_Symbol:
-            return self(
-                sp.S(
-                    self._given(
-                        node.name, self.instance.sizes if isinstance(node, m.Size) else self.instance.scalars
-                    )
-                )
-            )
+            values = self.instance.sizes if isinstance(node, m.Size) else self.instance.scalars
+            return self(sp.S(_given(node.name, values)))
         if isinstance(node, m.Trace):
             value = self(node.matrix)
             return sum(value[i, i] for i in range(value.nrows()))
@@ -138,19 +133,14 @@ class Evaluation:
     def _matrix(self, node: m.Matrix) -> Value:
         rows, columns = map(self._count, node.shape)
         match node:
-            case m.Diagonal():
-                counts = [self._count(weight * rows) for weight in node.weights]
-                return _diagonal(
-                    [self(v) for v, count in zip(node.values, counts, strict=True) for _ in range(count)]
-                )
-            case m.Blocks():
-                k = self._count(sp.Rational(rows, len(node.rows)))
-                span = range(rows)
+            case Deterministic():
+                # Each row and column, as its block and its place in that block.
+                places = [(k, i) for k, w in enumerate(node.weights) for i in range(self._count(w * rows))]
                 return _matrix(
-                    [[self(node.rows[i // k][j // k]) if (i - j) % k == 0 else 0 for j in span] for i in span]
+                    [[self(node.block(k, n)) if i == j else 0 for n, j in places] for k, i in places]
                 )
             case m.Named():
-                given = self._given(node.name, self.instance.matrices)
+                given = _given(node.name, self.instance.matrices)
                 if given.shape != (rows, columns):
                     raise InputError(f"{node.name} must be {rows} × {columns} at these sizes.")
                 return _matrix([[self(entry) for entry in row] for row in given.tolist()])
@@ -160,11 +150,8 @@ class Evaluation:
                 return fmpq_mat(rows, columns)
             case m.Scaled():
                 c, value = self(node.scalar), self(node.matrix)
-                return (
-                    value * c
-                    if isinstance(c, fmpq) and isinstance(value, fmpq_mat)
-                    else acb_mat(value) * acb(c)
-                )
+                is_exact = isinstance(c, fmpq) and isinstance(value, fmpq_mat)
+                return value * c if is_exact else acb_mat(value) * acb(c)
             case m.Transposed():
                 return self(node.matrix).transpose()
             case m.Inverse():
@@ -179,26 +166,18 @@ class Evaluation:
             case m.Entrywise():
                 (x,), body = node.function.variables, node.function.expr
                 others = {symbol: self(symbol) for symbol in node.function.free_symbols}
-                return _matrix(
-                    [
-                        [self._formula(body, {**others, x: e}) for e in row]
-                        for row in self(node.matrix).tolist()
-                    ]
-                )
+                entries = self(node.matrix).tolist()
+                return _matrix([[self._formula(body, {**others, x: e}) for e in row] for row in entries])
             case m.MatrixSum() | m.MatrixProduct():
                 combine = operator.add if isinstance(node, m.MatrixSum) else operator.mul
                 return reduce(combine, _alike([self(part) for part in node.args]))
-        assert isinstance(node, m.Stack)
-        bands = [zip(*(self(block).tolist() for block in row), strict=True) for row in node.args]
-        return _matrix([[entry for piece in line for entry in piece] for band in bands for line in band])
+            case m.Stack():
+                bands = [zip(*(self(block).tolist() for block in row), strict=True) for row in node.args]
+                return _matrix([[x for piece in line for x in piece] for band in bands for line in band])
+        return super().rule(node)
 
 
 def evaluate_exactly(expression: sp.Basic, instance: Instance) -> Value:
     """An fmpq or fmpq_mat if the value is found to be rational, and otherwise a ball or a matrix of balls."""
-    try:
-        with ctx.workprec(BITS):
-            return Evaluation(instance)(differentiated(expression))
-    except Undecided:
-        raise InputError(
-            "This derivative or expectation of a matrix cannot be taken. Write it out."
-        ) from None
+    with ctx.workprec(BITS):
+        return Evaluation(instance)(differentiated(expression))

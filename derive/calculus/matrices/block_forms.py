@@ -7,29 +7,21 @@ from itertools import accumulate, pairwise
 import sympy as sp
 
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.matrix_kinds import Deterministic
 
 MAX_BLOCKS = 6
 MAX_RANK = 4
-
-
-def _ends(leaf: m.Named) -> list[sp.Expr]:
-    """Where each block ends, as a share of the size."""
-    if isinstance(leaf, m.Diagonal):
-        return list(accumulate(leaf.weights))
-    return [sp.Rational(i + 1, len(leaf.rows)) for i in range(len(leaf.rows))]
 
 
 def _as_blocks(node: m.Matrix, cuts: list[sp.Expr]) -> m.Matrix:
     """`node` is a declared matrix or the root of a diagonal one. With `blocks`, the cuts are even."""
     leaf = node.matrix if isinstance(node, m.SquareRoot) else node
     sizes = [(end - start) * leaf.shape[0] for start, end in pairwise(cuts)]
-    owners = [sum(bool(end <= start) for end in _ends(leaf)) for start in cuts[:-1]]
+    owners = [sum(bool(end <= start) for end in accumulate(leaf.weights)) for start in cuts[:-1]]
 
     def block(i: int, j: int) -> m.Matrix:
-        if isinstance(leaf, m.Diagonal):
-            value = leaf.values[owners[i]] if i == j else 0
-        else:
-            value = leaf.rows[owners[i]][owners[j]] if (i - j) % owners.count(0) == 0 else 0
+        is_aligned = i - owners.index(owners[i]) == j - owners.index(owners[j])
+        value = leaf.block(owners[i], owners[j]) if is_aligned else 0
         if value == 0:
             return m.Zero(sizes[i], sizes[j])
         return m.scaled(value if node is leaf else sp.sqrt(value), m.Identity(sizes[i]))
@@ -39,15 +31,15 @@ def _as_blocks(node: m.Matrix, cuts: list[sp.Expr]) -> m.Matrix:
 
 def with_declared_blocks(statement: sp.Basic) -> sp.Basic:
     """Each `diagonal` and `blocks` as a stack of multiples of I, on one partition for each size."""
-    leaves = [
-        leaf for leaf in statement.atoms(m.Diagonal, m.Blocks) if all(e.is_Rational for e in _ends(leaf))
+    leaves = [leaf for leaf in statement.atoms(Deterministic) if all(w.is_Rational for w in leaf.weights)]
+    roots = [
+        root for root in statement.atoms(m.SquareRoot) if root.matrix in leaves and root.matrix.is_diagonal
     ]
-    roots = [root for root in statement.atoms(m.SquareRoot) if isinstance(root.matrix, m.Diagonal)]
     stacks: dict[m.Matrix, m.Matrix] = {}
     for shape in {leaf.shape for leaf in leaves}:
         alike = [leaf for leaf in leaves if leaf.shape == shape]
-        cuts = sorted({sp.S.Zero, *(end for leaf in alike for end in _ends(leaf))})
-        if any(isinstance(leaf, m.Blocks) for leaf in alike):
+        cuts = sorted({sp.S.Zero, *(end for leaf in alike for end in accumulate(leaf.weights))})
+        if not all(leaf.is_diagonal for leaf in alike):
             count = min(math.lcm(*(cut.q for cut in cuts)), MAX_BLOCKS + 1)
             cuts = [sp.Rational(i, count) for i in range(count + 1)]
         if len(cuts) <= MAX_BLOCKS + 1:
@@ -67,7 +59,7 @@ def _outer_factors(term: m.Matrix) -> tuple[m.Matrix, m.Matrix] | None:
     """A column and a row whose product is the term."""
     if isinstance(term, m.Scaled) and (pair := _outer_factors(term.matrix)):
         return m.scaled(term.scalar, pair[0]), pair[1]
-    factors = term.args if isinstance(term, m.MatrixProduct) else ()
+    factors = m.factors(term)
     cut = next((i for i in range(1, len(factors)) if factors[i].shape[0] == 1), None)
     return (m.product(factors[:cut]), m.product(factors[cut:])) if cut else None
 

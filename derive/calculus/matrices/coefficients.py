@@ -11,16 +11,13 @@ from typing import Any
 import sympy as sp
 from flint import fmpq, fmpq_mpoly_ctx
 
+from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.matrices import Functional, Size
 
 MAX_ATOMS = 96
 MAX_TERMS = 3000
 _RING: Any = fmpq_mpoly_ctx.get(("x", MAX_ATOMS), "lex")
 _ONE = _RING.constant(1)
-
-
-class Undecided(Exception):
-    """The statement is beyond the method or its budget."""
 
 
 class Ratio:
@@ -33,7 +30,7 @@ class Ratio:
             above, below = above % relation, below % relation
         if not below.is_one():
             if below.is_zero() or len(above) + len(below) > MAX_TERMS:
-                raise Undecided
+                raise BeyondMethod
             common = above.gcd(below) * below.leading_coefficient()
             above, below = above / common, below / common
         self.field, self.above, self.below = field, above, below
@@ -58,7 +55,7 @@ class Ratio:
         """For a negative power, the caller must know that this is not zero."""
         above, below = (self.above, self.below) if power >= 0 else (self.below, self.above)
         if abs(power) > 200:
-            raise Undecided
+            raise BeyondMethod
         return Ratio(self.field, above ** abs(power), below ** abs(power))
 
     @property
@@ -95,7 +92,7 @@ class Field:
         """`square`, if given, is a polynomial in earlier atoms that equals the square of this one."""
         if key not in self.index:
             if len(self.index) == MAX_ATOMS:
-                raise Undecided
+                raise BeyondMethod
             # Later atoms come first in the order of monomials.
             self.index[key] = index = MAX_ATOMS - 1 - len(self.index)
             self.meanings[index] = meaning
@@ -122,7 +119,7 @@ class Field:
 
     def assume_nonzero(self, value: Ratio) -> None:
         if not value:
-            raise Undecided
+            raise BeyondMethod
         self.nonzero.update(map(str, _factors(value.above)))
 
     def divides(self, value: Ratio) -> bool:
@@ -165,7 +162,7 @@ class Field:
         if not zero:
             return False
         if self.divides(zero):
-            raise Undecided  # The statement is defined nowhere.
+            raise BeyondMethod  # The statement is defined nowhere.
         for index in _atoms(zero.above):
             if zero.above.degrees()[index] == 1 and isinstance(self.meanings[index], Functional):
                 slope, rest = self._split(zero.above, index)

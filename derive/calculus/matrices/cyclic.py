@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.letters import Algebra
+from resolvent.derive.calculus.matrices.letters import Algebra, rotations
 from resolvent.derive.calculus.matrices.rewriting import Polynomial, Rule, collected, minus, order, times
 
 
@@ -19,7 +19,8 @@ class _Traces:
     def canonical(self, p: Polynomial, size: sp.Expr) -> Polynomial:
         """The trace of p, each word turned to its first rotation."""
         return collected(
-            (min(_turns(word)), c) if word else ("", c * self.algebra.scalar(size)) for word, c in p.items()
+            (min(rotations(word)), c) if word else ("", c * self.algebra.scalar(size))
+            for word, c in p.items()
         )
 
     def add(self, row: Polynomial, used: set[Rule]) -> None:
@@ -39,7 +40,7 @@ class _Traces:
     def explore(self, word: str) -> Iterator[str]:
         """Add what each rotation of the word and of its transpose rewrites to, and yield the words met."""
         algebra = self.algebra
-        forms = [(algebra.word(turn), algebra.shape(turn)[0]) for turn in _turns(word)]
+        forms = [(algebra.word(turn), algebra.shape(turn)[0]) for turn in rotations(word)]
         for form, size in [*forms, (algebra.transposed(algebra.word(word)), algebra.shape(word)[0])]:
             used: set[Rule] = set()
             same = self.canonical(algebra.rewriting.reduced(form, used), size)
@@ -51,13 +52,9 @@ class _Traces:
         shape = self.algebra.shape
         for rule in self.algebra.rewriting.rules.values():
             for part in rule.tail:
-                for turn in _turns(word):
+                for turn in rotations(word):
                     if turn.startswith(part) and shape(turn)[0] == shape(rule.lead)[0]:
-                        yield min(_turns(rule.lead + turn[len(part) :]))
-
-
-def _turns(word: str) -> list[str]:
-    return [word[i:] + word[:i] for i in range(len(word))]
+                        yield min(rotations(rule.lead + turn[len(part) :]))
 
 
 def relate_traces(algebra: Algebra, words: int) -> None:
@@ -66,7 +63,7 @@ def relate_traces(algebra: Algebra, words: int) -> None:
     # Words wait by the number of steps against the rules that led to them, and then by length.
     waiting = []
     for word, atom in list(algebra.traces.items()):
-        start = min(_turns(word))
+        start = min(rotations(word))
         traces.add({start: algebra.field.one, "": -atom}, set())
         waiting.append((0, len(start), start))
     heapq.heapify(waiting)

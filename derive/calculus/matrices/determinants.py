@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.coefficients import Ratio, Undecided
-from resolvent.derive.calculus.matrices.letters import Algebra, is_symmetric
+from resolvent.derive.calculus.matrices.coefficients import Ratio
+from resolvent.derive.calculus.matrices.letters import Algebra, is_whole
 from resolvent.derive.calculus.matrices.normal_form import continuity, equation, rewrite_to_zero
 from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum, is_nonnegative
 from resolvent.derive.calculus.matrices.variation import Variation, with_stand_ins
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.errors import BeyondMethod
+from resolvent.derive.language.matrix_kinds import Arbitrary
+from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.steps import Step
 
 # Each base with its whole exponent. A matrix stands for its determinant.
@@ -37,19 +40,22 @@ class _Blocks(NamedTuple):
             return sp.zeros(len(heights), len(widths))
         if self.entries.shape == (1, 1) and heights == widths:
             return self.entries[0] * sp.eye(len(heights))
-        raise Undecided
+        raise BeyondMethod
 
 
-class _SimplePoint:
+class _SimplePoint(Walker[_Blocks]):
     """Each square matrix is a multiple of I and each other matrix is 0."""
 
+    task = "a proof about determinants"
+
     def __init__(self, leaves: Iterable[m.Matrix], algebra: Algebra) -> None:
+        super().__init__()
         self.multiples = {leaf: sp.prime(2 * i + 1) for i, leaf in enumerate(leaves)}
         self.algebra = algebra
 
     def nonzero(self, value: sp.Expr) -> sp.Expr:
         if not self.algebra.field.divides(self.algebra.scalar(value)):
-            raise Undecided
+            raise BeyondMethod
         return value
 
     def scalar(self, node: sp.Expr) -> sp.Expr:
@@ -64,10 +70,10 @@ class _SimplePoint:
         if node.is_Pow and node.exp.is_Integer:
             base = self.scalar(node.base)
             return (base if node.exp > 0 else self.nonzero(base)) ** node.exp
-        raise Undecided
+        raise BeyondMethod
 
     def _square(self, node: m.Matrix) -> tuple[tuple[sp.Expr, ...], sp.Matrix]:
-        value = self.matrix(node)
+        value = self(node)
         return value.heights, value.cut(value.heights, value.heights)
 
     def determinant(self, node: m.Matrix) -> Powers:
@@ -77,58 +83,54 @@ class _SimplePoint:
             (self.nonzero(entries.extract(i, i).det(method="berkowitz")), size) for size, i in places.items()
         ]
 
-    def matrix(self, node: m.Matrix) -> _Blocks:
+    def rule(self, node: m.Matrix) -> _Blocks:
         rows, columns = node.shape
         match node:
             case m.Named() | m.Identity() | m.Zero():
                 entry = self.multiples.get(node, int(isinstance(node, m.Identity))) if rows == columns else 0
                 return _Blocks((rows,), (columns,), sp.Matrix([entry]))
             case m.Scaled():
-                value = self.matrix(node.matrix)
+                value = self(node.matrix)
                 return value._replace(entries=self.scalar(node.scalar) * value.entries)
             case m.Transposed():
-                value = self.matrix(node.matrix)
+                value = self(node.matrix)
                 return _Blocks(value.widths, value.heights, value.entries.T)
             case m.Inverse():
                 self.determinant(node.matrix)
                 heights, entries = self._square(node.matrix)
                 return _Blocks(heights, heights, entries.adjugate() / entries.det(method="berkowitz"))
             case m.MatrixSum():
-                terms = [self.matrix(term) for term in node.args]
+                terms = [self(term) for term in node.args]
                 finest = max(terms, key=lambda term: len(term.entries))
                 parts = [term.cut(finest.heights, finest.widths) for term in terms]
                 return finest._replace(entries=sum(parts[1:], parts[0]))
             case m.MatrixProduct():
-                left, right = self.matrix(node.args[0]), self.matrix(m.product(node.args[1:]))
+                left, right = self(node.args[0]), self(m.product(node.args[1:]))
                 inner = max(left.widths, right.heights, key=len)
                 heights = inner if left.heights == left.widths else left.heights
                 widths = inner if right.heights == right.widths else right.widths
                 return _Blocks(heights, widths, left.cut(heights, inner) * right.cut(inner, widths))
             case m.Stack():
-                cells = [[self.matrix(b).cut(b.shape[:1], b.shape[1:])[0] for b in row] for row in node.args]
+                cells = [[self(b).cut(b.shape[:1], b.shape[1:])[0] for b in row] for row in node.args]
                 return _Blocks(tuple(node.heights), tuple(node.widths), sp.Matrix(cells))
-        raise Undecided
+        return super().rule(node)
 
 
 def _freed(statement: sp.Basic) -> tuple[sp.Basic, dict[sp.Basic, sp.Basic]]:
     """The statement for any matrices with the symmetries of its own, and a direction for each of them."""
     opaque = sp.ordered(statement.atoms(m.Entrywise, m.SquareRoot))
     statement = statement.xreplace(
-        {node: m.Arbitrary(f"[{node}]#{i}", *node.shape) for i, node in enumerate(opaque)}
+        {node: Arbitrary(f"[{node}]#{i}", *node.shape) for i, node in enumerate(opaque)}
     )
     directions: dict[sp.Basic, sp.Basic] = {}
     for leaf in sp.ordered(statement.atoms(m.Named)):
         name = f"δ{leaf.name}"
         while any(other.name == name for other in statement.atoms(m.Named)):
             name += "′"
-        kept = isinstance(leaf, m.Diagonal) or is_symmetric(leaf)
-        directions[leaf] = leaf.func(name, *leaf.args[1:]) if kept else m.Arbitrary(name, *leaf.shape)
+        directions[leaf] = (
+            leaf.func(name, *leaf.args[1:]) if leaf.is_symmetric else Arbitrary(name, *leaf.shape)
+        )
     return statement, directions
-
-
-def _is_whole(exponent: sp.Expr) -> bool:
-    terms = sp.expand(exponent).as_coefficients_dict().items()
-    return all(k.is_Integer and (size == 1 or isinstance(size, m.Size)) for size, k in terms)
 
 
 def _powers(scalar: sp.Expr, exponent: sp.Expr) -> Powers:
@@ -136,7 +138,7 @@ def _powers(scalar: sp.Expr, exponent: sp.Expr) -> Powers:
     powers = []
     for factor in sp.Mul.make_args(sp.factor(plain) if functionals and plain.is_Add else plain):
         base, k = factor.as_base_exp()
-        base, k = (base, k) if _is_whole(k * exponent) and _is_whole(k) else (factor, 1)
+        base, k = (base, k) if is_whole(k * exponent) and is_whole(k) else (factor, 1)
         base = base.xreplace(functionals)
         powers.append((base.matrix if isinstance(base, m.Determinant) else base, k * exponent))
     return powers
@@ -154,8 +156,8 @@ def _product_is_one(powers: Powers, pinned: set[sp.Basic], rounds: int) -> list[
         for factor, size in (
             point.determinant(base) if is_matrix else [(point.nonzero(point.scalar(base)), 1)]
         ):
-            if not _is_whole(size * k):
-                raise Undecided
+            if not is_whole(size * k):
+                raise BeyondMethod
             for unit, count in sp.expand(size * k).as_coefficients_dict().items():
                 bases[unit] = bases.get(unit, algebra.field.one) * algebra.scalar(factor) ** int(count)
         slope += k * (
@@ -164,7 +166,7 @@ def _product_is_one(powers: Powers, pinned: set[sp.Basic], rounds: int) -> list[
     for unit, gathered in bases.items():
         value *= algebra.power(gathered, unit, sp.Pow(algebra.field.shown(gathered), unit))
     if value + -algebra.field.one:
-        raise Undecided
+        raise BeyondMethod
     product = sp.Mul(*((m.Determinant(b) if isinstance(b, m.Matrix) else b) ** k for b, k in powers))
     return [
         Step(
@@ -197,16 +199,16 @@ def _logarithms(difference: sp.Expr) -> Powers:
     slopes = {node: plain.diff(symbol) for node, symbol in symbols.items() if plain.has(symbol)}
     rest = plain - sp.Add(*(slope * symbols[node] for node, slope in slopes.items()))
     if not slopes or sp.Tuple(*slopes.values()).has(m.Functional, *symbols.values()):
-        raise Undecided
+        raise BeyondMethod
     if sp.expand(with_stand_ins(rest)[0]) != 0:
-        raise Undecided
+        raise BeyondMethod
     for unit in (sp.S.One, *slopes.values()):
         ratios = [sp.cancel(slope / unit) for slope in slopes.values()]
         scale = sp.lcm([sp.denom(sp.together(ratio)) for ratio in ratios])
         whole = [sp.cancel(ratio * scale) for ratio in ratios]
-        if unit.is_real and scale.is_positive and all(map(_is_whole, whole)):
+        if unit.is_real and scale.is_positive and all(map(is_whole, whole)):
             return [(node.args[0], k) for node, k in zip(slopes, whole, strict=True)]
-    raise Undecided
+    raise BeyondMethod
 
 
 def equal_logarithms(difference: sp.Expr, pinned: set[sp.Basic], rounds: int) -> tuple[list[Step], bool]:
@@ -218,7 +220,7 @@ def equal_logarithms(difference: sp.Expr, pinned: set[sp.Basic], rounds: int) ->
     steps = [Step("Exponentiate. It is to be shown that", (equation(product, sp.S.One),))]
     try:
         steps += rewrite_to_zero(product, sp.S.One, pinned, rounds=3)
-    except Undecided:
+    except BeyondMethod:
         factors = [power for base, k in scalars for power in _powers(base, k)]
         steps += _product_is_one([*matrices, *factors], pinned, rounds)
     if all(has_nonnegative_spectrum(base) for base, _ in matrices) and all(
@@ -234,7 +236,7 @@ def equal_logarithms(difference: sp.Expr, pinned: set[sp.Basic], rounds: int) ->
     excess = sp.Add(*(k * base.shape[0] for base, k in matrices), *(k for _, k in scalars))
     try:
         spectra = _product_is_one([*shifted, (1 + z, -excess)], pinned, rounds=5)
-    except Undecided:
+    except BeyondMethod:
         reason = (
             "So the real parts, with log|det| for logdet, agree. The logarithms are known only modulo 2πi."
         )

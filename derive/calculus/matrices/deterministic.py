@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import sympy as sp
 
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.matrices import Blocks, Diagonal
+from resolvent.derive.language.matrix_kinds import Deterministic
 
 MAX_ORDER = 12
 MAX_ATOMS = 256
@@ -18,44 +18,44 @@ Weights = tuple[sp.Expr, ...]
 class Layout:
     """Atoms of one `order`. On each, a diagonal matrix takes one of its values in each of `order` places."""
 
-    def __init__(self, matrices: Sequence[Diagonal | Blocks], limit: Callable[[sp.Expr], sp.Expr]) -> None:
+    def __init__(self, matrices: Sequence[Deterministic], limit: Callable[[sp.Expr], sp.Expr]) -> None:
         names = ", ".join(sorted(matrix.name for matrix in matrices))
-        self.order = math.lcm(*(len(matrix.rows) for matrix in matrices if isinstance(matrix, Blocks)))
-        self._shares = {m: tuple(map(limit, m.weights)) for m in matrices if isinstance(m, Diagonal)}
-        self._kinds = sorted(set(self._shares.values()), key=sp.default_sort_key)
+        self.order = math.lcm(*(len(matrix.weights) for matrix in matrices if not matrix.is_diagonal))
+        self._shares = {m: tuple(map(limit, m.weights)) for m in matrices if m.is_diagonal}
+        self._partitions = sorted(set(self._shares.values()), key=sp.default_sort_key)
         if self.order > MAX_ORDER:
             raise InputError(f"{names} need {self.order} common blocks, and the most is {MAX_ORDER}.")
-        if self.order == 1 and len(self._kinds) == 1:
-            atoms = [(weight, [[k]]) for k, weight in enumerate(self._kinds[0])]
-        elif all(weight.is_number for kind in self._kinds for weight in kind):
-            atoms = _refined(self._kinds, self.order)
+        if self.order == 1 and len(self._partitions) == 1:
+            atoms = [(weight, [[k]]) for k, weight in enumerate(self._partitions[0])]
+        elif all(weight.is_number for partition in self._partitions for weight in partition):
+            atoms = _refined(self._partitions, self.order)
         elif self.order > 1:
             raise InputError(
                 f"{names} have no exact joint form, as the weights decide which blocks a value falls in. "
                 "Give the diagonal matrices numbers as weights."
             )
-        elif math.prod(map(len, self._kinds)) > MAX_ATOMS:
+        elif math.prod(map(len, self._partitions)) > MAX_ATOMS:
             raise InputError(
                 f"the weights of {names} overlap in more than {MAX_ATOMS} ways. Give them as numbers."
             )
         else:
-            atoms = _overlaps(self._kinds)
+            atoms = _overlaps(self._partitions)
         self.weights = [weight for weight, _ in atoms if weight != 0]
         self._choices = [choice for weight, choice in atoms if weight != 0]
 
-    def values(self, matrix: Diagonal | Blocks, entries: Sequence[sp.Expr]) -> tuple[sp.ImmutableMatrix, ...]:
+    def values(self, matrix: Deterministic, entries: Sequence[sp.Expr]) -> tuple[sp.ImmutableMatrix, ...]:
         """The matrix on each atom, given its values or its entries row by row."""
-        if isinstance(matrix, Diagonal):
-            kind = self._kinds.index(self._shares[matrix])
-            return tuple(sp.ImmutableMatrix.diag(*(entries[k] for k in c[kind])) for c in self._choices)
-        count = len(matrix.rows)
+        if matrix.is_diagonal:
+            partition = self._partitions.index(self._shares[matrix])
+            return tuple(sp.ImmutableMatrix.diag(*(entries[k] for k in c[partition])) for c in self._choices)
+        count = len(matrix.weights)
         value = sp.kronecker_product(sp.Matrix(count, count, entries), sp.eye(self.order // count))
         return (sp.ImmutableMatrix(value),) * len(self.weights)
 
 
-def _refined(kinds: list[Weights], order: int) -> list[tuple[sp.Expr, list[list[int]]]]:
+def _refined(partitions: list[Weights], order: int) -> list[tuple[sp.Expr, list[list[int]]]]:
     """Place j of the atom at t lies at (j + t)/order down the diagonal, so order·end mod 1 ends an atom."""
-    ends = [list(itertools.accumulate(kind)) for kind in kinds]
+    ends = [list(itertools.accumulate(partition)) for partition in partitions]
     cuts = sorted({sp.S.Zero, sp.S.One, *(order * e - sp.floor(order * e) for each in ends for e in each)})
     return [
         (
@@ -66,12 +66,16 @@ def _refined(kinds: list[Weights], order: int) -> list[tuple[sp.Expr, list[list[
     ]
 
 
-def _overlaps(kinds: list[Weights]) -> list[tuple[sp.Expr, list[list[int]]]]:
+def _overlaps(partitions: list[Weights]) -> list[tuple[sp.Expr, list[list[int]]]]:
     """The length that each choice of one interval from every matrix has in common."""
     atoms = []
-    for choice in itertools.product(*(range(len(kind)) for kind in kinds)):
-        starts = [sp.Add(*kind[:k]) for kind, k in zip(kinds, choice, strict=True) if k]
-        ends = [sp.Add(*kind[: k + 1]) for kind, k in zip(kinds, choice, strict=True) if k + 1 < len(kind)]
+    for choice in itertools.product(*(range(len(partition)) for partition in partitions)):
+        starts = [sp.Add(*partition[:k]) for partition, k in zip(partitions, choice, strict=True) if k]
+        ends = [
+            sp.Add(*partition[: k + 1])
+            for partition, k in zip(partitions, choice, strict=True)
+            if k + 1 < len(partition)
+        ]
         length = sp.Min(*ends or [1]) - sp.Max(*starts or [0])
         atoms.append((sp.Max(0, length) if starts and ends else length, [[k] for k in choice]))
     return atoms

@@ -13,6 +13,7 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.matrix_kinds import Gaussian
 from resolvent.derive.language.naming import Label
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
@@ -58,7 +59,8 @@ class Equivalence:
     def of(self, node: m.Entrywise, argument: w.Sum, order: sp.Rational) -> tuple[w.Sum, sp.Rational]:
         """The equivalent matrix and its order in D, given those of the argument."""
         word = argument.terms[0][1] if len(argument.terms) == 1 else ()
-        ends = [factor for factor in word if isinstance(factor, w.Random) and factor.form != "symmetric"]
+        normal = {leaf.name for leaf in node.matrix.atoms(Gaussian)}
+        ends = [factor for factor in word if isinstance(factor, w.Random) and factor.name in normal]
         covered = len({factor.name for factor in ends}) == len(ends) == min(len(word), 2) > 0
         covered = covered and (ends[0], ends[-1]) == (word[0], word[-1]) and len(word) <= 3
         if not covered or not all(isinstance(factor, w.Fixed) for factor in word[1:-1]):

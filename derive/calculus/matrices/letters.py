@@ -7,9 +7,12 @@ from itertools import pairwise
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.coefficients import Field, Ratio, Undecided
+from resolvent.derive.calculus.matrices.coefficients import Field, Ratio
 from resolvent.derive.calculus.matrices.rewriting import Polynomial, Rewriting, collected, minus, order, times
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.errors import BeyondMethod
+from resolvent.derive.language.matrix_kinds import Arbitrary
+from resolvent.derive.language.matrix_walker import Walker
 
 
 @dataclass(frozen=True)
@@ -24,16 +27,23 @@ def _key(p: Polynomial) -> Hashable:
     return frozenset((word, c.key) for word, c in p.items())
 
 
-def is_symmetric(leaf: m.Matrix) -> bool:
-    if isinstance(leaf, m.Blocks):
-        return [tuple(row) for row in leaf.rows] == list(zip(*leaf.rows, strict=True))
-    return isinstance(leaf, m.Wigner | m.Diagonal)
+def is_whole(exponent: sp.Expr) -> bool:
+    """Whether it is a sum of whole multiples of sizes and a whole number."""
+    terms = sp.expand(exponent).as_coefficients_dict().items()
+    return all(k.is_Integer and (size == 1 or isinstance(size, m.Size)) for size, k in terms)
 
 
-class Algebra:
+def rotations(word: str) -> list[str]:
+    return [word[i:] + word[:i] for i in range(len(word))]
+
+
+class Algebra(Walker[Polynomial]):
     """Translates expressions, and tells its `rewriting` the relations of each new letter."""
 
+    task = "matrix algebra"
+
     def __init__(self, pinned: Iterable[sp.Basic]) -> None:
+        super().__init__()
         self.field = Field(pinned)
         self.rewriting = Rewriting(self.field)
         self.letters: dict[str, Letter] = {}
@@ -43,7 +53,6 @@ class Algebra:
         self._names: dict[Hashable, str] = {}
         self._deltas: dict[str, bool] = {}
         self._transposes: dict[str, Polynomial] = {}
-        self._translated: dict[m.Matrix, Polynomial] = {}
 
     def shape(self, word: str) -> m.Shape:
         return self.letters[word[0]].matrix.shape[0], self.letters[word[-1]].matrix.shape[1]
@@ -73,11 +82,10 @@ class Algebra:
 
     def _named(self, node: m.Named) -> Polynomial:
         new = node not in self._names
-        letter, _ = self._pair(node, node, is_symmetric(node))
-        if new and isinstance(node, m.Diagonal):
-            for other, known in self.letters.items():
-                if isinstance(known.matrix, m.Diagonal) and known.matrix.shape == node.shape:
-                    self.rewriting.add(minus(self.word(letter + other), self.word(other + letter)))
+        letter, _ = self._pair(node, node, node.is_symmetric)
+        for other, known in self.letters.items() if new and node.is_diagonal else ():
+            if isinstance(leaf := known.matrix, m.Named) and leaf.is_diagonal and leaf.shape == node.shape:
+                self.rewriting.add(minus(self.word(letter + other), self.word(other + letter)))
         return self.word(letter)
 
     def _embeddings(self, sizes: tuple[sp.Expr, ...]) -> list[tuple[str, str]]:
@@ -87,7 +95,7 @@ class Algebra:
         new = sizes not in self.partitions
         number = list(self.partitions).index(sizes) if not new else len(self.partitions)
         pairs = [
-            self._pair((sizes, i), m.Arbitrary(f"E{number + 1}_{i + 1}", sp.Add(*sizes), size), False)
+            self._pair((sizes, i), Arbitrary(f"E{number + 1}_{i + 1}", sp.Add(*sizes), size), False)
             for i, size in enumerate(sizes)
         ]
         if new:
@@ -185,23 +193,17 @@ class Algebra:
     def _trace(self, p: Polynomial, size: sp.Expr) -> Ratio:
         result = self.field.zero
         for word, c in p.items():
-            turns = [word[i:] + word[:i] for i in range(len(word))]
+            turns = rotations(word)
             if scalars := [turn for turn in turns if self.shape(turn)[0] == 1]:
                 result += self._contracted(scalars[0], c)[1]
             else:
                 result += c * (self._trace_atom(min(turns)) if word else self.scalar(size))
         return result
 
-    def forget_translations(self) -> None:
-        """So that the next translation uses what has been learnt about the traces."""
-        self._translated.clear()
+    def rule(self, node: m.Matrix) -> Polynomial:
+        return collected(self._contracted(*term) for term in self._expanded(node).items())
 
-    def matrix(self, node: m.Matrix) -> Polynomial:
-        if node not in self._translated:
-            self._translated[node] = collected(self._contracted(*term) for term in self._matrix(node).items())
-        return self._translated[node]
-
-    def _matrix(self, node: m.Matrix) -> Polynomial:
+    def _expanded(self, node: m.Matrix) -> Polynomial:
         match node:
             case m.Named():
                 return self._named(node)
@@ -210,24 +212,24 @@ class Algebra:
             case m.Zero():
                 return {}
             case m.Scaled():
-                return times(self.scalar(node.scalar), self.matrix(node.matrix))
+                return times(self.scalar(node.scalar), self(node.matrix))
             case m.Transposed():
-                return self.transposed(self.matrix(node.matrix))
+                return self.transposed(self(node.matrix))
             case m.Inverse() | m.SquareRoot() | m.Entrywise():
-                return self._applied(node, self.matrix(node.matrix))
+                return self._applied(node, self(node.matrix))
             case m.MatrixSum():
-                return collected(term for part in node.args for term in self.matrix(part).items())
+                return collected(term for part in node.args for term in self(part).items())
             case m.MatrixProduct():
-                return reduce(self._multiplied, map(self.matrix, node.args))
+                return reduce(self._multiplied, map(self, node.args))
             case m.Stack():
                 rows, columns = self._embeddings(tuple(node.heights)), self._embeddings(tuple(node.widths))
                 return collected(
                     (left + word + right, c)
                     for (left, _), row in zip(rows, node.args, strict=True)
                     for (_, right), block in zip(columns, row, strict=True)
-                    for word, c in self.matrix(block).items()
+                    for word, c in self(block).items()
                 )
-        raise Undecided
+        return super().rule(node)
 
     def _spectral_atom(self, kind: type[m.Functional], p: Polynomial, size: sp.Expr) -> Ratio:
         """det or logdet, which a matrix shares with its transpose."""
@@ -243,7 +245,7 @@ class Algebra:
             return reduce(Ratio.__mul__, map(self._determinant, node.args))
         if isinstance(node, m.Scaled):
             return self.scalar(node.scalar**size) * self._determinant(node.matrix)
-        p = self.matrix(node)
+        p = self(node)
         if size == 1 or not p:
             return self._trace(p, size)
         if len(p) > 1:
@@ -266,10 +268,9 @@ class Algebra:
                 if exponent < 0:
                     self.field.assume_nonzero(base)
             return base ** int(exponent.p)
-        terms = sp.expand(exponent).as_coefficients_dict().items()
-        whole = all(k.is_Integer and (size == 1 or isinstance(size, m.Size)) for size, k in terms)
-        if not (whole and self.field.divides(base)):
+        if not (is_whole(exponent) and self.field.divides(base)):
             return self.field.atom((sp.Pow, base.key, self.scalar(exponent).key), meaning)
+        terms = sp.expand(exponent).as_coefficients_dict().items()
         powers = ((base if size == 1 else self.field.power(base, size)) ** int(k) for size, k in terms)
         return reduce(Ratio.__mul__, powers)
 
@@ -284,13 +285,13 @@ class Algebra:
             case sp.Pow():
                 return self.power(self.scalar(node.base), node.exp, node)
             case m.Trace():
-                return self._trace(self.matrix(node.matrix), node.matrix.shape[0])
+                return self._trace(self(node.matrix), node.matrix.shape[0])
             case m.Determinant():
                 return self._determinant(node.matrix)
             case m.LogDeterminant():
-                return self._spectral_atom(m.LogDeterminant, self.matrix(node.matrix), node.matrix.shape[0])
+                return self._spectral_atom(m.LogDeterminant, self(node.matrix), node.matrix.shape[0])
             case sp.Function() if all(isinstance(argument, sp.Expr) for argument in node.args):
                 return self.field.atom((node.func, *(self.scalar(a).key for a in node.args)), node)
         if node.has(sp.oo, -sp.oo, sp.zoo, sp.nan, sp.Float):
-            raise Undecided
+            raise BeyondMethod
         return self.field.atom(node, node, self.field.number(-1).above if node == sp.I else None)

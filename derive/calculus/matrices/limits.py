@@ -2,38 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.forms import may_be_complex
 from resolvent.derive.calculus.implicit import partial
+from resolvent.derive.calculus.matrices.linearisation import linearise
+from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
+from resolvent.derive.calculus.matrices.reduction import Reduction
 from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, Growth, UnboundedError, finite, leading
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.kernel.stages import BlockEquation, Stage
+from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.matrices import (
-    Determinant,
-    Functional,
-    Gaussian,
-    Inverse,
-    LogDeterminant,
-    Matrix,
-    Size,
-    Slope,
-    SquareRoot,
-    Trace,
-    Wigner,
-)
 from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.validity import Condition
-
-if TYPE_CHECKING:
-    from resolvent.derive.calculus.matrices.reduction import Reduction
 
 
 class Limits:
@@ -48,10 +34,10 @@ class Limits:
         taken: Sequence[str] = (),
     ) -> None:
         """The symbols `upper` lie in the upper half-plane. No unknown gets a name in `taken`."""
-        self._taken = taken
-        self._sizes, self._stages, self._steps, self._upper = sizes, stages, steps, upper
-        self._known: dict[Functional, Growth] = {}
-        self._by_blocks: dict[sp.Symbol, tuple[Functional, Pencil, sp.Rational]] = {}
+        self._sizes, self._stages, self._steps = sizes, stages, steps
+        self._reduction = Reduction(stages, steps, upper, taken)
+        self._known: dict[m.Functional, Growth] = {}
+        self._by_blocks: dict[sp.Symbol, tuple[m.Functional, Pencil, sp.Rational]] = {}
         # The sums that lost terms of lower order, and what must hold for that to be right.
         self.dropped: set[sp.Basic] = set()
         self.conditions: list[Condition] = []
@@ -60,23 +46,17 @@ class Limits:
         # Whether a random matrix is left in any of them.
         self.is_random = False
 
-    @cached_property
-    def _reduction(self) -> "Reduction":
-        from resolvent.derive.calculus.matrices.reduction import Reduction
-
-        return Reduction(self._stages, self._steps, self._upper, self._taken)
-
     @property
     def shown(self) -> list[Equation]:
         """Equations that describe a limit whose numbers come from the block equation instead."""
-        return self._reduction.shown if self._known else []
+        return self._reduction.shown
 
     def of(self, expression: sp.Expr) -> sp.Expr:
         """A formula in the stages' symbols, free of matrices and sizes."""
-        if not expression.has(Size, Functional):
+        if not expression.has(m.Size, m.Functional):
             return expression
         limit = finite(expression, self.leading(expression))
-        return limit.replace(Total, self._envelope) if expression.has(LogDeterminant) else limit
+        return limit.replace(Total, self._envelope) if expression.has(m.LogDeterminant) else limit
 
     def _envelope(self, expression: sp.Expr, parameter: sp.Symbol) -> sp.Expr:
         """The total derivative, carried out if the parameter acts through nothing but potentials."""
@@ -94,23 +74,21 @@ class Limits:
     def leading(self, expression: sp.Expr) -> Growth:
         return leading(expression, self._sizes, self._functional, self.dropped, self.jumps)
 
-    def _functional(self, node: Functional) -> Growth:
+    def _functional(self, node: m.Functional) -> Growth:
         if node in self._known:
             return self._known[node]
-        if isinstance(node, Determinant):
+        if isinstance(node, m.Determinant):
             raise UnboundedError(
                 f"{text(node)} grows exponentially with the size. Use logdet, divided by a size."
             )
-        from resolvent.derive.calculus.matrices.linearisation import linearise
-
         pencil, order = linearise(node, self.leading, self._steps, self.dropped)
         self.is_random |= bool(pencil.entries)
-        for part in sp.ordered(node.atoms(SquareRoot, LogDeterminant)):
+        for part in sp.ordered(node.atoms(m.SquareRoot, m.LogDeterminant)):
             if any(part.has(total) and may_be_complex(total) for total in self.dropped):
                 raise InputError(
                     f"in {text(part)}, a term of lower order in the size may choose the side of a branch cut."
                 )
-        if isinstance(node, LogDeterminant):
+        if isinstance(node, m.LogDeterminant):
             value = self._potential(node, pencil)
         else:
             value = self._reduction.limit(pencil)
@@ -119,24 +97,23 @@ class Limits:
             value = sp.Dummy(name, **({"real": True} if node.is_real else {"complex": True}))
             self._stages.append(BlockEquation(value, pencil))
             self._by_blocks[value] = node, pencil, order
-        if isinstance(node, LogDeterminant):
+        if isinstance(node, m.LogDeterminant):
             growth = Growth(
                 value + order * self.leading(node.matrix.shape[0]).coefficient * LOG_SCALE, sp.S.One
             )
         else:
             growth = Growth(value, order + 1)
         self._known[node] = growth
-        inverted = [inverse.matrix for inverse in sp.ordered(node.atoms(Inverse))]
-        for matrix in [*inverted, *[node.matrix] * isinstance(node, LogDeterminant)]:
+        inverted = [inverse.matrix for inverse in sp.ordered(node.atoms(m.Inverse))]
+        for matrix in [*inverted, *[node.matrix] * isinstance(node, m.LogDeterminant)]:
             if matrix.has(*self.dropped):
                 self._require_inverse(matrix)
         return growth
 
-    def _require_inverse(self, matrix: Matrix) -> None:
+    def _require_inverse(self, matrix: m.Matrix) -> None:
         """A term of lower order may be dropped only from a matrix that is invertible without it."""
-        inverse = Inverse(matrix)
-        is_random = matrix.has(Gaussian, Wigner)
-        trace = self._functional(Trace(inverse if is_random else inverse @ inverse.T)).coefficient
+        inverse = m.Inverse(matrix)
+        trace = self._functional(m.Trace(inverse if m.is_random(matrix) else inverse @ inverse.T)).coefficient
         breach = f"{text(matrix)} is singular without its terms of lower order in the size, so they matter"
         solved = {symbol for stage in self._stages for symbol in stage.symbols}
         found = [Condition(sp.factor(sp.denom(sp.together(trace))), sp.Ne, breach, True)]
@@ -145,14 +122,11 @@ class Limits:
             found = [Condition(sp.Add(1, sp.Abs(trace), evaluate=False), sp.Ne, breach, True)]
         self.conditions += [c for c in found if c.margin.free_symbols & solved or not c.decided()]
 
-    def _potential(self, node: LogDeterminant, pencil: Pencil) -> sp.Expr | None:
+    def _potential(self, node: m.LogDeterminant, pencil: Pencil) -> sp.Expr | None:
         """The branch is read off the pencil of the inverse, which is symmetric."""
-        from resolvent.derive.calculus.matrices.linearisation import linearise
-        from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
-
         own = pencil.inversions[0]
         if pencil.entries and own.shift is not None and not own.nested:
-            inverse, _ = linearise(Trace(Inverse(node.matrix)), self.leading, [])
+            inverse, _ = linearise(m.Trace(m.Inverse(node.matrix)), self.leading, [])
             pencil = replace(inverse, trace=(), is_logdet=True)
         is_definite = own.shift == 0 and has_nonnegative_spectrum(node.matrix)
         return self._reduction.limit(pencil, is_definite)
@@ -161,12 +135,12 @@ class Limits:
         """The derivative of a block equation's value, as the limit of the derivative of its matrix."""
         node, pencil, order = self._by_blocks[symbol]
         moving = [space.size for space in pencil.spaces] + [a.weight for s in pencil.spaces for a in s.atoms]
-        if sp.Tuple(*moving).has(parameter) or node.matrix.has(Functional):
+        if sp.Tuple(*moving).has(parameter) or node.matrix.has(m.Functional):
             raise InputError(
                 f"{text(node)} is computed from its block equation, which cannot be differentiated in "
                 f"{parameter.name} when that sets a proportion or acts through another trace."
             )
-        change = Slope(parameter, node.matrix)
-        is_logdet = isinstance(node, LogDeterminant)
-        growth = self._functional(Trace(Inverse(node.matrix) @ change if is_logdet else change))
+        change = m.Slope(parameter, node.matrix)
+        is_logdet = isinstance(node, m.LogDeterminant)
+        growth = self._functional(m.Trace(m.Inverse(node.matrix) @ change if is_logdet else change))
         return growth.coefficient if growth.order == (1 if is_logdet else order + 1) else sp.S.Zero

@@ -14,6 +14,8 @@ from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, Growth, finite
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.matrix_kinds import KINDS, Deterministic, Independent
+from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step
 
@@ -38,7 +40,7 @@ def linearise(
     The matrices from which terms of lower order drop out are added to `dropped`.
     """
     scaling = _Scaling(node.matrix, leading, steps)
-    matrix, order = scaling.of(node.matrix)
+    matrix, order = scaling(node.matrix)
     if dropped is not None:
         dropped |= scaling.truncated
     cuts = w.agreed([matrix.rows, matrix.columns]) or (node.matrix.shape[0],)
@@ -58,7 +60,7 @@ def linearise(
 
 
 def _is_slope_of_logdet(matrix: m.Matrix) -> bool:
-    match matrix.args if isinstance(matrix, m.MatrixProduct) else ():
+    match m.factors(matrix):
         case m.Inverse() as inverse, m.Slope() as change:
             return bool(inverse.matrix == change.matrix)
     return False
@@ -70,28 +72,29 @@ def _parts(node: sp.Basic) -> set[m.Matrix]:
     return ({node} if isinstance(node, m.Matrix) else set()).union(*inner)
 
 
-class _Scaling:
+class _Scaling(Walker[Scaled]):
     """Turns the parts of one expression into words of order one."""
 
+    task = "a limit of large sizes"
+
     def __init__(self, root: m.Matrix, leading: Leading, steps: list[Step]) -> None:
+        super().__init__()
         self._leading, self._steps = leading, steps
-        self._known: dict[m.Matrix, Scaled] = {}
         self.truncated: set[m.Matrix] = set()
-        by_size = defaultdict(list)
-        for part in sorted(
-            (part for part in _parts(root) if isinstance(part, m.Named | m.Identity | m.Zero)), key=str
-        ):
-            if isinstance(part, m.Arbitrary):
+        by_size, parts = defaultdict(list), _parts(root)
+        for part in sorted((p for p in parts if isinstance(p, m.Named | m.Identity | m.Zero)), key=str):
+            if isinstance(part, m.Named) and not part.has_limit:
+                *others, last = (label for label, kind in KINDS.items() if kind.has_limit)
                 raise InputError(
                     f"{part.name} is an arbitrary matrix, which has no limit. "
-                    "Declare it as gaussian, wigner, diagonal or blocks."
+                    f"Declare it as {', '.join(others)} or {last}."
                 )
             if not all(size.has(m.Size) for size in part.shape):
                 raise InputError(
                     f"{m.described(part)} has a fixed size, and a limit needs every size to grow. "
                     "Average a vector out: for u with entries of variance 1/n, u.T @ A @ u tends to tr(A)/n."
                 )
-            if isinstance(part, m.Diagonal | m.Blocks):
+            if isinstance(part, Deterministic):
                 by_size[part.shape[0]].append(part)
         self.layouts = {
             size: deterministic.Layout(matrices, lambda weight: finite(weight, leading(weight)))
@@ -99,7 +102,6 @@ class _Scaling:
         }
         self._equivalence = Equivalence(self.layouts, self._growth, steps)
         # Functions under an inverse come first, so that an inverse is the same in every trace that holds it.
-        parts = _parts(root)
         inside = set().union(*(_parts(part) for part in parts if isinstance(part, m.Inverse)))
         for part in sorted(
             (p for p in parts if isinstance(p, m.Entrywise)), key=lambda p: (p not in inside, str(p))
@@ -108,7 +110,7 @@ class _Scaling:
                 raise InputError(
                     f"Gaussian equivalence does not cover one entrywise inside another, as in {text(part)}."
                 )
-            self.of(part)
+            self(part)
 
     def _growth(self, scalar: sp.Expr) -> Growth:
         growth = Growth(scalar, -sp.oo) if scalar == 0 else self._leading(scalar)
@@ -116,61 +118,55 @@ class _Scaling:
             raise InputError(f"the factor {text(scalar)} of a matrix does not grow like a power of the size.")
         return growth
 
-    def of(self, node: m.Matrix) -> Scaled:
-        if node not in self._known:
-            self._known[node] = self._scaled(node)
-        return self._known[node]
-
-    def _scaled(self, node: m.Matrix) -> Scaled:
+    def rule(self, node: m.Matrix) -> Scaled:
         match node:
             case m.Identity():
                 return Scaled(w.ONE, sp.S.Zero)
             case m.Zero():
                 return Scaled(w.ZERO, -sp.oo)
-            case m.Gaussian() | m.Wigner():
+            case Independent():
                 variance = self._growth(node.variance)
                 cuts = node.shape[:1], node.shape[1:]
-                letter = w.Random(node.name, "symmetric" if isinstance(node, m.Wigner) else "plain", *cuts)
+                letter = w.Random(node.name, "symmetric" if node.is_symmetric else "plain", *cuts)
                 return Scaled(
                     w.single(letter).scaled(sp.sqrt(variance.coefficient)), (variance.order + 1) / 2
                 )
-            case m.Diagonal() | m.Blocks():
-                entries = (
-                    node.values if isinstance(node, m.Diagonal) else [e for row in node.rows for e in row]
-                )
-                parts = [Scaled(w.ONE.scaled(c), order) for c, order in map(self._growth, entries)]
+            case Deterministic():
+                parts = [Scaled(w.ONE.scaled(c), order) for c, order in map(self._growth, node.entries)]
                 kept, order = self._largest(node, parts)
                 values = [part.terms[0][0] if part.terms else sp.S.Zero for part in kept]
                 return Scaled(
                     w.single(w.Fixed(self.layouts[node.shape[0]].values(node, values), node.shape[:1])), order
                 )
             case m.MatrixSum():
-                kept, order = self._largest(node, [self.of(term) for term in node.args])
+                kept, order = self._largest(node, [self(term) for term in node.args])
                 return Scaled(w.added(term for part in kept for term in part.terms), order)
             case m.MatrixProduct():
-                parts = [self.of(factor) for factor in node.args]
+                parts = [self(factor) for factor in node.args]
                 return Scaled(
                     w.multiplied(part.matrix for part in parts), sp.Add(*(part.order for part in parts))
                 )
             case m.Stack():
                 return self._stack(node)
             case m.Entrywise():
-                return Scaled(*self._equivalence.of(node, *self.of(node.matrix)))
-        assert isinstance(node, m.Unary)
-        matrix, order = self.of(node.matrix)
-        match node:
+                return Scaled(*self._equivalence.of(node, *self(node.matrix)))
             case m.Scaled():
-                growth = self._growth(node.scalar)
+                (matrix, order), growth = self(node.matrix), self._growth(node.scalar)
                 return Scaled(matrix.scaled(growth.coefficient), order + growth.order)
             case m.Transposed():
+                matrix, order = self(node.matrix)
                 return Scaled(matrix.T, order)
             case m.Inverse():
+                matrix, order = self(node.matrix)
                 return Scaled(self.inverse(matrix, node.matrix), -order)
             case m.SquareRoot():
+                matrix, order = self(node.matrix)
                 return Scaled(self._root(matrix, node.matrix), order / 2)
-        assert isinstance(node, m.Slope)
-        self._check_slope(node)
-        return Scaled(w.slope(matrix, node.symbol), order)
+            case m.Slope():
+                matrix, order = self(node.matrix)
+                self._check_slope(node)
+                return Scaled(w.slope(matrix, node.symbol), order)
+        return super().rule(node)
 
     def _largest(self, node: m.Matrix, parts: Sequence[Scaled]) -> tuple[list[w.Sum], sp.Rational]:
         """The parts, with those of lower order set to zero but for their means, which are larger."""
@@ -188,7 +184,7 @@ class _Scaling:
         return [part.matrix if part.order == order else means(part.matrix) for part in parts], order
 
     def _stack(self, node: m.Stack) -> Scaled:
-        kept, order = self._largest(node, [self.of(cell) for row in node.args for cell in row])
+        kept, order = self._largest(node, [self(cell) for row in node.args for cell in row])
         width = len(node.widths)
         cells = tuple(tuple(kept[start : start + width]) for start in range(0, len(kept), width))
         heights = [w.agreed(cell.rows for cell in row) for row in cells]
@@ -255,7 +251,7 @@ class _Scaling:
                 self._leading(size).coefficient for size in node.matrix.atoms(m.Size)
             ],
             "the weights of a diagonal matrix": [
-                part.weights for part in parts if isinstance(part, m.Diagonal)
+                weight for part in parts if isinstance(part, Deterministic) for weight in part.weights
             ],
             "entrywise": [part for part in parts if isinstance(part, m.Entrywise)],
             "a trace inside the matrix": list(node.matrix.atoms(m.Functional)),

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.coefficients import Undecided
 from resolvent.derive.calculus.matrices.cyclic import relate_traces
 from resolvent.derive.calculus.matrices.letters import Algebra
 from resolvent.derive.calculus.matrices.rewriting import Polynomial, Rule, ancestry, collected, minus
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step
 
@@ -73,13 +73,14 @@ def _steps(algebra: Algebra, difference: sp.Basic, used: set[Rule]) -> list[Step
 def rewrite_to_zero(
     lhs: sp.Basic, rhs: sp.Basic, pinned: Iterable[sp.Basic], rounds: int = len(ROUNDS)
 ) -> list[Step]:
-    """The steps that show lhs = rhs, which hold no `diff`. Raises Undecided if none are found."""
+    """The steps that show lhs = rhs, which hold no `diff`. Raises BeyondMethod if none are found."""
     algebra = Algebra(pinned)
 
     def difference() -> Polynomial:
-        algebra.forget_translations()
+        # Translate anew, with what has been learnt about the traces.
+        algebra.known.clear()
         if isinstance(lhs, m.Matrix):
-            return minus(algebra.matrix(lhs), algebra.matrix(rhs))
+            return minus(algebra(lhs), algebra(rhs))
         return minus({"": algebra.scalar(lhs)}, {"": algebra.scalar(rhs)})
 
     first = difference()
@@ -94,4 +95,4 @@ def rewrite_to_zero(
                 if isinstance(lhs, m.Matrix):
                     return _steps(algebra, algebra.shown(first, lhs.shape), used)
                 return _steps(algebra, algebra.field.shown(first.get("", algebra.field.zero)), used)
-    raise Undecided
+    raise BeyondMethod

@@ -2,56 +2,69 @@
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.letters import is_symmetric
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.matrix_kinds import Deterministic
+from resolvent.derive.language.matrix_walker import Walker
 
 
-def _is_real(node: m.Matrix) -> bool:
-    scalars = [part.scalar for part in node.atoms(m.Scaled)]
-    scalars += [value for part in node.atoms(m.Diagonal) for value in part.values]
-    scalars += [value for part in node.atoms(m.Blocks) for row in part.rows for value in row]
-    scalars += [part.function.expr for part in node.atoms(m.Entrywise)]
-    roots = all(_is_semidefinite(root.matrix) for root in node.atoms(m.SquareRoot))
-    return roots and all(scalar.is_real and not scalar.has(m.Functional) for scalar in scalars)
+class _Semidefinite(Walker[bool]):
+    """Whether the form of a matrix shows it to be positive semidefinite."""
 
+    task = "the test for a semidefinite matrix"
 
-def _are_transposes(a: m.Matrix, b: m.Matrix) -> bool:
-    return bool(a == b.T or b == a.T or (a == b and (is_symmetric(a) or _is_semidefinite(a))))
+    def rule(self, node: m.Matrix) -> bool:
+        match node:
+            case m.Identity() | m.Zero():
+                return True
+            case m.Entrywise() | m.Slope() | m.Stack():
+                return False
+            case m.Named():
+                return node.semidefinite_if is not None and all(map(is_nonnegative, node.semidefinite_if))
+            case m.Scaled():
+                return is_nonnegative(node.scalar) and self(node.matrix)
+            case m.Inverse() | m.Transposed() | m.SquareRoot():
+                return self(node.matrix)
+            case m.MatrixSum():
+                return all(map(self, node.args))
+            case m.MatrixProduct():
+                scalars, bare = zip(*map(m.unscaled, node.args), strict=True)
+                if bare != node.args:
+                    return is_nonnegative(sp.Mul(*scalars)) and self(m.product(bare))
+                first, *middle, last = bare
+                inside = not middle or self(m.product(middle))
+                return inside and self._is_real(first) and self._are_transposes(first, last)
+        return super().rule(node)
 
+    def _is_real(self, node: m.Matrix) -> bool:
+        scalars = [part.scalar for part in node.atoms(m.Scaled)]
+        scalars += [entry for part in node.atoms(Deterministic) for entry in part.entries]
+        scalars += [part.function.expr for part in node.atoms(m.Entrywise)]
+        parts = (p.keeps_real or (isinstance(p, m.SquareRoot) and self(p)) for p in node.atoms(m.Matrix))
+        return all(parts) and all(scalar.is_real and not scalar.has(m.Functional) for scalar in scalars)
 
-def _is_semidefinite(node: m.Matrix) -> bool:
-    match node:
-        case m.Identity() | m.Zero():
-            return True
-        case m.Diagonal():
-            return all(map(is_nonnegative, node.values))
-        case m.Scaled():
-            return is_nonnegative(node.scalar) and _is_semidefinite(node.matrix)
-        case m.Inverse() | m.Transposed() | m.SquareRoot():
-            return _is_semidefinite(node.matrix)
-        case m.MatrixSum():
-            return all(map(_is_semidefinite, node.args))
-        case m.MatrixProduct():
-            if scalars := [factor.scalar for factor in node.args if isinstance(factor, m.Scaled)]:
-                bare = [factor.matrix if isinstance(factor, m.Scaled) else factor for factor in node.args]
-                return is_nonnegative(sp.Mul(*scalars)) and _is_semidefinite(m.product(bare))
-            first, *middle, last = node.args
-            inside = not middle or _is_semidefinite(m.product(middle))
-            return inside and _is_real(first) and _are_transposes(first, last)
-    return False
+    def _are_transposes(self, a: m.Matrix, b: m.Matrix) -> bool:
+        return bool(
+            a == b.T or b == a.T or (a == b and ((isinstance(a, m.Named) and a.is_symmetric) or self(a)))
+        )
 
 
 def has_nonnegative_spectrum(node: m.Matrix) -> bool:
     """True of a semidefinite matrix, and of a product of two."""
-    pair = isinstance(node, m.MatrixProduct) and len(node.args) == 2 and all(map(_is_semidefinite, node.args))
-    return pair or _is_semidefinite(node)
+    is_semidefinite, factors = _Semidefinite(), m.factors(node)
+    return (len(factors) == 2 and all(map(is_semidefinite, factors))) or is_semidefinite(node)
+
+
+def with_signs(scalar: sp.Expr) -> sp.Expr:
+    """The scalar with a symbol for each tr, det and logdet, which has its sign where that is known."""
+
+    def symbol(node: m.Functional) -> sp.Dummy:
+        if isinstance(node, m.LogDeterminant) or not has_nonnegative_spectrum(node.matrix):
+            return sp.Dummy(real=node.is_real)
+        is_definite = isinstance(node.matrix, m.Inverse)
+        return sp.Dummy(positive=True) if is_definite else sp.Dummy(nonnegative=True)
+
+    return scalar.xreplace({node: symbol(node) for node in scalar.atoms(m.Functional)})
 
 
 def is_nonnegative(scalar: sp.Expr) -> bool:
-    symbols = {
-        node: sp.Dummy(nonnegative=True)
-        if not isinstance(node, m.LogDeterminant) and has_nonnegative_spectrum(node.matrix)
-        else sp.Dummy()
-        for node in scalar.atoms(m.Functional)
-    }
-    return bool(scalar.xreplace(symbols).is_nonnegative)
+    return bool(with_signs(scalar).is_nonnegative)

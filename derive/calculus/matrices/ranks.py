@@ -6,30 +6,38 @@ from itertools import product
 import sympy as sp
 
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.matrix_walker import Walker
 
 # A sum with more bounds than this keeps only its shape.
 MOST_BOUNDS = 64
 
 
-def rank_bounds(matrix: m.Matrix) -> set[sp.Expr]:
-    bounds = set(matrix.shape)
-    if isinstance(matrix, m.Zero):
-        return {sp.S.Zero}
-    if isinstance(matrix, m.Scaled | m.Transposed | m.SquareRoot):
-        return rank_bounds(matrix.matrix)
-    if isinstance(matrix, m.MatrixProduct):
-        return bounds.union(*map(rank_bounds, matrix.args))
-    if isinstance(matrix, m.MatrixSum):
-        terms = list(map(rank_bounds, matrix.args))
-        if sp.prod(map(len, terms)) <= MOST_BOUNDS:
-            bounds |= {sp.Add(*choice) for choice in product(*terms)}
-    return bounds
+class _RankBounds(Walker[set[sp.Expr]]):
+    """Sizes that the rank of a matrix cannot exceed."""
+
+    task = "a bound on a rank"
+
+    def rule(self, node: m.Matrix) -> set[sp.Expr]:
+        match node:
+            case m.Zero():
+                return {sp.S.Zero}
+            case m.Scaled() | m.Transposed() | m.SquareRoot():
+                return self(node.matrix)
+            case m.MatrixProduct():
+                return set(node.shape).union(*map(self, node.args))
+            case m.MatrixSum() if sp.prod(len(self(term)) for term in node.args) <= MOST_BOUNDS:
+                return {*node.shape, *(sp.Add(*choice) for choice in product(*map(self, node.args)))}
+            case (
+                m.Named() | m.Identity() | m.Inverse() | m.Entrywise() | m.Slope() | m.Stack() | m.MatrixSum()
+            ):
+                return set(node.shape)
+        return super().rule(node)
 
 
 def needed_ranks(formula: sp.Basic) -> Iterator[tuple[m.Matrix, sp.Expr]]:
     """Each matrix that is inverted or has its logdet taken, with each excess that must not be negative."""
     for node in sp.ordered(formula.atoms(m.Inverse, m.LogDeterminant)):
         order = node.matrix.shape[0]
-        for bound in sp.ordered(rank_bounds(node.matrix)):
+        for bound in sp.ordered(_RankBounds()(node.matrix)):
             if not (bound - order).is_nonnegative:
                 yield node.matrix, bound - order

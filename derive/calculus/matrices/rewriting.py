@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from resolvent.derive.calculus.matrices.coefficients import Field, Ratio, Undecided
+from resolvent.derive.calculus.matrices.coefficients import Field, Ratio
+from resolvent.derive.language.errors import BeyondMethod
 
 Polynomial = dict[str, Ratio]
 MAX_WORDS = 4000
@@ -25,7 +26,7 @@ def collected(terms: Iterable[tuple[str, Ratio]]) -> Polynomial:
     for word, c in terms:
         result[word] = result[word] + c if word in result else c
     if len(result) > MAX_WORDS:
-        raise Undecided
+        raise BeyondMethod
     return {word: c for word, c in result.items() if c}
 
 
@@ -71,7 +72,7 @@ class Rewriting:
     def spend(self, rewrites: int) -> None:
         self._rewrites += rewrites
         if self._rewrites > MAX_REWRITES:
-            raise Undecided
+            raise BeyondMethod
 
     def _match(self, word: str) -> tuple[int, Rule] | None:
         for length in self._lengths:

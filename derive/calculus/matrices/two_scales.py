@@ -13,40 +13,48 @@ from resolvent.derive.calculus.matrices.scaling import LOG_SCALE
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.domains import POSITIVE
+from resolvent.derive.language.matrix_kinds import Deterministic, Independent
+from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.model import Parameter
 from resolvent.derive.language.operators import Limit
 
 # No declared name has brackets.
 SMALL = Parameter(POSITIVE.symbol("(1/size)"), POSITIVE)
+# The operations that need no correction of scale.
+_PLAIN = (m.Scaled, m.Transposed, m.Inverse, m.SquareRoot, m.Slope, m.MatrixSum, m.MatrixProduct, m.Stack)
 
 
-def at_fixed_scale(formula: sp.Basic, sizes: Mapping[sp.Symbol, sp.Expr]) -> sp.Basic:
-    t = SMALL.symbol
-    if not (used := sorted(formula.atoms(m.Size), key=str)):
-        return formula
-    # The true scale over the held one, by which each matrix and trace is brought back to the held scale.
-    excess = t * used[0] / sizes[used[0]]
+class _AtFixedScale(Walker[sp.Basic]):
+    """A formula with the sizes in its scalars held at 1/t times their proportions, where t is SMALL."""
 
-    def held(node: sp.Basic) -> sp.Basic:
+    task = "a limit with terms of lower order"
+
+    def __init__(self, sizes: Mapping[sp.Symbol, sp.Expr], size: m.Size) -> None:
+        super().__init__()
+        self._sizes = sizes
+        # The true scale over the held one, by which each matrix and trace is brought back to the held scale.
+        self._excess = SMALL.symbol * size / sizes[size]
+
+    def rule(self, node: sp.Basic) -> sp.Basic:
         match node:
             case m.Size():
-                return sizes[node] / t
-            case m.Gaussian() | m.Wigner():
-                return node.func(*node.args[:3], held(node.variance) / excess)
-            case m.Named():
-                return node.func(*node.args[:3], *map(held, node.args[3:]))
+                return self._sizes[node] / SMALL.symbol
+            case Independent():
+                return node.func(*node.args[:3], self(node.variance) / self._excess)
+            case Deterministic():
+                return node.func(*node.args[:3], *map(self, node.args[3:]))
             case m.Identity() | m.Zero():
                 return node
             case m.Entrywise():
-                inside = held(node.matrix) * sp.sqrt(excess)
-                return m.Entrywise(held(node.function), inside) / sp.sqrt(excess)
+                root = sp.sqrt(self._excess)
+                return m.Entrywise(self(node.function), self(node.matrix) * root) / root
             case m.Determinant():
-                return sp.exp(held(m.LogDeterminant(node.matrix)))
+                return sp.exp(self(m.LogDeterminant(node.matrix)))
             case m.Functional():
-                return node.func(held(node.matrix)) / excess
-        return node.func(*map(held, node.args)) if node.has(m.Size) else node
-
-    return held(formula)
+                return node.func(self(node.matrix)) / self._excess
+        if isinstance(node, m.Matrix) and not isinstance(node, _PLAIN):
+            return super().rule(node)
+        return node.func(*map(self, node.args)) if node.has(m.Size) else node
 
 
 def in_two_steps(formula: sp.Expr, sizes: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
@@ -62,7 +70,7 @@ def in_two_steps(formula: sp.Expr, sizes: Mapping[sp.Symbol, sp.Expr]) -> sp.Exp
         inner = in_two_steps(formula.args[0], sizes)
         if not isinstance(inner, Limit):
             return formula.func(inner)
-    return Limit(at_fixed_scale(formula, sizes), SMALL.symbol, 0)
+    return Limit(_AtFixedScale(sizes, min(formula.atoms(m.Size), key=str))(formula), SMALL.symbol, 0)
 
 
 def needs_two_steps(formulas: sp.Tuple, sizes: Mapping[sp.Symbol, sp.Expr]) -> bool:

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.coefficients import Undecided
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.errors import BeyondMethod
+from resolvent.derive.language.matrix_kinds import Diagonal
+from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.operators import Total
 
 
@@ -16,10 +18,13 @@ def with_stand_ins(scalar: sp.Expr) -> tuple[sp.Expr, dict[sp.Expr, sp.Expr]]:
     return plain, {symbol: node for node, symbol in symbols.items() if plain.has(symbol)}
 
 
-class Variation:
+class Variation(Walker[m.Matrix]):
     """The derivative when each key of `rates`, a symbol or a named matrix, moves at its rate."""
 
+    task = "an exact derivative"
+
     def __init__(self, rates: Mapping[sp.Basic, sp.Basic]) -> None:
+        super().__init__()
         self.rates = rates
 
     def scalar(self, node: sp.Expr) -> sp.Expr:
@@ -28,11 +33,11 @@ class Variation:
         rates |= {symbol: rate for symbol, rate in self.rates.items() if symbol.is_Symbol}
         slopes = {symbol: plain.diff(symbol) for symbol, rate in rates.items() if rate != 0}
         if any(slope.has(sp.Derivative, sp.Subs) for slope in slopes.values()):
-            raise Undecided
+            raise BeyondMethod
         return sp.Add(*(slope.xreplace(functionals) * rates[symbol] for symbol, slope in slopes.items()))
 
     def _functional(self, node: m.Functional) -> sp.Expr:
-        rate = self.matrix(node.matrix)
+        rate = self(node.matrix)
         if isinstance(rate, m.Zero):
             return sp.S.Zero
         if isinstance(node, m.Trace):
@@ -40,53 +45,44 @@ class Variation:
         logarithmic = m.Trace(m.Inverse(node.matrix) @ rate)
         return logarithmic if isinstance(node, m.LogDeterminant) else node * logarithmic
 
-    def matrix(self, node: m.Matrix) -> m.Matrix:
-        terms = self._terms(node) if node.has(*self.rates) else []
-        return m.total(terms) if terms else m.Zero(*node.shape)
-
-    def _terms(self, node: m.Matrix) -> list[m.Matrix]:
-        if node in self.rates:
-            return [self.rates[node]]
-        moving = [i for i, part in enumerate(node.args) if part.has(*self.rates)]
+    def rule(self, node: m.Matrix) -> m.Matrix:
+        if node in self.rates or not node.has(*self.rates):
+            rate: m.Matrix = self.rates.get(node, m.Zero(*node.shape))
+            return rate
+        parts = node.args
+        moving = [i for i, part in enumerate(parts) if part.has(*self.rates)]
         match node:
             case m.Scaled():
-                terms = {
-                    0: lambda: self.scalar(node.scalar) * node.matrix,
-                    1: lambda: node.scalar * self.matrix(node.matrix),
-                }
-                return [terms[i]() for i in moving]
+                c, matrix = parts
+                return m.total([c * self(matrix) if i else self.scalar(c) * matrix for i in moving])
             case m.Transposed():
-                return [self.matrix(node.matrix).T]
+                return self(node.matrix).T
             case m.Inverse():
-                return [-(node @ self.matrix(node.matrix) @ node)]
+                return -(node @ self(node.matrix) @ node)
             case m.MatrixSum():
-                return [self.matrix(node.args[i]) for i in moving]
+                return m.total([self(parts[i]) for i in moving])
             case m.MatrixProduct():
-                return [
-                    m.product([*node.args[:i], self.matrix(node.args[i]), *node.args[i + 1 :]])
-                    for i in moving
-                ]
+                return m.total([m.product([*parts[:i], self(parts[i]), *parts[i + 1 :]]) for i in moving])
             case m.Stack():
-                return [m.Stack(*(sp.Tuple(*map(self.matrix, row)) for row in node.args))]
-            case m.Diagonal() if moving == [3]:
-                values = sp.Tuple(*map(self.scalar, node.values))
+                return m.Stack(*(sp.Tuple(*map(self, row)) for row in parts))
+            case Diagonal() if moving == [3]:
                 name = f"diff({node.name}, {', '.join(map(str, self.rates))})"
-                return [m.Diagonal(name, *node.shape, values, node.weights)]
-        raise Undecided
+                return Diagonal(name, *node.shape, sp.Tuple(*map(self.scalar, node.entries)), node.weights)
+        return super().rule(node)
 
 
 def differentiated(node: sp.Basic) -> sp.Basic:
     """With each `diff` carried out, innermost first. That of det(M) brings in inv(M)."""
     # A trace that holds the variable of an expectation cannot be taken out of it as one number.
     if any(functional.free_symbols - node.free_symbols for functional in node.atoms(m.Functional)):
-        raise Undecided
+        raise BeyondMethod
 
     def carried_out(derivative: sp.Basic) -> sp.Basic:
         is_matrix = isinstance(derivative, m.Slope)
         symbol = derivative.args[0 if is_matrix else 1]
         if isinstance(symbol, m.Size):
-            raise Undecided
+            raise BeyondMethod
         variation = Variation({symbol: sp.S.One})
-        return variation.matrix(derivative.matrix) if is_matrix else variation.scalar(derivative.args[0])
+        return variation(derivative.matrix) if is_matrix else variation.scalar(derivative.args[0])
 
     return node.replace(lambda part: isinstance(part, m.Slope | Total), carried_out, simultaneous=False)

@@ -13,7 +13,8 @@ from resolvent.derive.calculus.derivation import bind_functions, derive
 from resolvent.derive.calculus.lowering import lower
 from resolvent.derive.models import activation_moments
 from resolvent.evaluation.generation import generate
-from resolvent.reading.expressions import Scope, read_function
+from resolvent.reading.expressions import read_function
+from resolvent.reading.scope import Scope
 from resolvent.reports.receipts import plain
 from resolvent.reports.targets import Target, check, unnamed, write
 

@@ -14,12 +14,11 @@ from resolvent.checks.simulation import moderate_points
 from resolvent.claims.beside_matrices import diffs, in_the_scalars, off_the_kinks, unscanned_waves
 from resolvent.claims.effort import Effort
 from resolvent.claims.simulated import pins_for
-from resolvent.derive.calculus.matrices.coefficients import Undecided
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link, plainly
 from resolvent.derive.language.definedness import is_explicit
-from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.errors import BeyondMethod, InputError, NoRuleError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Model, Point
@@ -47,8 +46,7 @@ def _hidden_slope(model: Model, formulas: sp.Basic) -> bool:
     unknowns = [unknown.symbol for unknown in model.unknowns]
     for body, symbol in diffs(formulas):
         held = [model.sizes.get(size, 1) for size in body.atoms(m.Size)]
-        held += [x.variance for x in body.atoms(m.Gaussian, m.Wigner)]
-        held += [x.weights for x in body.atoms(m.Diagonal)]
+        held += [argument for x in body.atoms(m.Named) for argument in x.law_arguments]
         integrands = sp.Tuple(
             *(unfold(mean.integrand) for mean in body.atoms(Expectation) if mean.has(symbol))
         )
@@ -193,9 +191,12 @@ def _by_trials(
         for count in (GENERIC,) if proof_only else (GENERIC, max(full, 3 * len(points))):
             try:
                 trials = MatrixTrials(link, rest, model.sizes, points)
-            except Undecided:
+                found = trials.hunt(effort.seed, count, effort.share(0.8).deadline)
+            except NoRuleError as error:
+                return Finding("undecided", str(error))
+            except BeyondMethod:
                 return Finding("undecided", "A derivative or expectation of a matrix cannot be taken here.")
-            if found := trials.hunt(effort.seed, count, effort.share(0.8).deadline):
+            if found:
                 if unknowns or proof_only:
                     names = ", ".join(unknowns)
                     return Finding("undecided", f"It is not an identity in {names}, whose value it may need.")

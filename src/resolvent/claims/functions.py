@@ -25,7 +25,8 @@ from resolvent.derive.language.points import digits_of
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs.finding import Finding
-from resolvent.reading.expressions import Scope, read_function
+from resolvent.reading.expressions import read_function
+from resolvent.reading.scope import Scope
 
 # Those with closed forms come first. Kinked, odd, even, shifted, decreasing, small, large, bounded, wavy.
 FAMILY = (

@@ -9,7 +9,7 @@ import sympy as sp
 from resolvent.claims.asymptotic import decide_asymptotic
 from resolvent.claims.effort import Effort
 from resolvent.claims.finite_matrices import decide_finite
-from resolvent.claims.proportions import averaged, is_about_finite_sizes, is_random, limit_conditions
+from resolvent.claims.proportions import averaged, is_about_finite_sizes, limit_conditions
 from resolvent.claims.scalar import decide_scalar
 from resolvent.claims.simulated import decide_by_simulation, mean_gap
 from resolvent.derive.calculus.matrices.limits import Limits
@@ -130,7 +130,7 @@ class _Readings:
             return found
         if not any(link.sides.has(unknown.symbol) for unknown in self.model.unknowns):
             found = self.exact("Both sides grow with the size" if 1 not in rates else "A side has no limit")
-            is_slip = found.verdict == "refuted" and is_random(link.sides)
+            is_slip = found.verdict == "refuted" and m.is_random(link.sides)
             return _told(found, after="For a limit, divide by a size." * is_slip)
         # Of an unknown, only the leading order is known.
         weak = link._replace(operator=_WEAK.get(link.operator, link.operator))
@@ -145,7 +145,7 @@ class _Readings:
         """The limit holds, but a side says more than a limit can show."""
         why = "A side holds a term of lower order in the size, which a limit cannot bear out"
         found = self.exact(why)
-        if found.verdict != "refuted" or not is_random(self.stated.sides):
+        if found.verdict != "refuted" or not m.is_random(self.stated.sides):
             return found
         if self.stated.operator == "=" and (
             told := mean_gap(self.model, self.stated, self.conditions, self.effort)
@@ -172,7 +172,7 @@ class _Readings:
 def decide_matrices(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
     formulas = sp.Tuple(*link.sides, *given)
     sizes = formulas.atoms(m.Size)
-    has_limit = sizes and sizes <= set(model.sizes) and not formulas.has(m.Arbitrary)
+    has_limit = sizes and sizes <= set(model.sizes) and all(x.has_limit for x in formulas.atoms(m.Named))
     if isinstance(link.lhs, m.Matrix) or not has_limit:
         return decide_finite(model, link, given, effort)
     if link.operator in ("=", "<=", ">=") and not formulas.has(Limit, BigO):

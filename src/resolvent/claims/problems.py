@@ -73,22 +73,6 @@ def _system(model: Model) -> list[Line]:
     return [(f"stationary: {as_text(side)}", rf"\text{{stationary: }} {as_latex(side)}") for side in sides]
 
 
-def _declaration(matrix: m.Named) -> str:
-    rows, columns = map(text, matrix.shape)
-    match matrix:
-        case m.Gaussian():
-            return f"gaussian({rows}, {columns}, variance={text(matrix.variance)})"
-        case m.Wigner():
-            return f"wigner({rows}, variance={text(matrix.variance)})"
-        case m.Diagonal():
-            return (
-                f"diagonal({rows}, values={text(list(matrix.values))}, weights={text(list(matrix.weights))})"
-            )
-        case m.Blocks():
-            return f"blocks({rows}, {text(list(map(list, matrix.rows)))})"
-    return f"matrix({rows}, {columns})"
-
-
 def _sections(model: Model) -> dict[str, tuple[Line, ...]]:
     declared = {name: x for name, x in model.matrices.items() if isinstance(x, m.Named) and x.name == name}
     defined = {name: x for name, x in {**model.matrices, **model.definitions}.items() if name not in declared}
@@ -112,7 +96,7 @@ def _sections(model: Model) -> dict[str, tuple[Line, ...]]:
         "Domains": tuple(_domains(model)),
         "Sizes": ((plain, typeset),) * (len(model.sizes) > 1)
         or tuple((f"{n} grows", rf"{latex(n)} \to \infty") for n in model.sizes),
-        "Matrices": tuple((f"{name} = {_declaration(x)}", "") for name, x in declared.items()),
+        "Matrices": tuple((f"{name} = {x.declaration(text)}", "") for name, x in declared.items()),
         "Definitions": (
             *(_equal(name, model.tree(x, "definitions", name)) for name, x in defined.items()),
             *outputs,

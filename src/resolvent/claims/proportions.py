@@ -9,6 +9,7 @@ from resolvent.derive.calculus.matrices.ranks import needed_ranks
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.matrix_kinds import Gaussian
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.printing import text
 
@@ -43,13 +44,9 @@ def limit_conditions(model: Model, link: Link, given: Sequence[sp.Rel]) -> list[
     return [condition for condition in dict.fromkeys(conditions) if condition is not sp.true]
 
 
-def is_random(formula: sp.Basic) -> bool:
-    return bool(formula.has(m.Gaussian, m.Wigner))
-
-
 def is_about_finite_sizes(model: Model, side: sp.Expr) -> bool:
     """Whether it has no random matrix and holds a term of lower order, as d/(n - d - 1) does."""
-    if is_random(side) or not side.has(m.Size):
+    if m.is_random(side) or not side.has(m.Size):
         return False
     limits = Limits(model.sizes, [], [])
     try:
@@ -65,7 +62,7 @@ def averaged(link: Link) -> Link:
         if isinstance(node.matrix, m.MatrixProduct):
             first, *middle, u = node.matrix.args
             inside = m.product(middle or [m.Identity(u.shape[0])])
-            if isinstance(u, m.Gaussian) and u.shape[1] == 1 and first == u.T and not inside.has(u):
+            if isinstance(u, Gaussian) and u.shape[1] == 1 and first == u.T and not inside.has(u):
                 means[node] = m.Trace(inside), u.variance
     traces = {trace for trace, _ in means.values()}
     # Means that cancel could leave a magnified fluctuation, as in sqrt(n)*(u.T @ A @ u - tr(A)/n).

@@ -6,10 +6,10 @@ import sympy as sp
 
 from resolvent.derive.language.operators import BigO, Limit
 from resolvent.reading import syntax
-from resolvent.reading.expressions import Scope, scalar
+from resolvent.reading.scope import ScalarReader, Scope
 
 
-def read_asymptotic(tree: syntax.Call, scope: Scope) -> sp.Expr:
+def read_asymptotic(tree: syntax.Call, scope: Scope, scalar: ScalarReader) -> sp.Expr:
     usage = "Write limit(f, x, a), limit(f, x, a, side=1), O(x^2) or O(g, x, a)."
     parts = [scalar(p, replace(scope, admits_infinity=i == 2)) for i, p in enumerate(tree.operands)]
     if tree.name == "O" and len(parts) == 1 and len(parts[0].free_symbols) == 1:

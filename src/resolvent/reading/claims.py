@@ -9,32 +9,25 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Claim, Comparison, Link
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.written import Tree
-from resolvent.reading import matrices, syntax
+from resolvent.reading import syntax
 from resolvent.reading.declarations import WrittenClaim
 from resolvent.reading.domains import holds
-from resolvent.reading.expressions import Scope, conditions, equation
+from resolvent.reading.expressions import conditions, equation, matrix_reader
 from resolvent.reading.names import located
 from resolvent.reading.resolving import Resolver
+from resolvent.reading.scope import Scope
 
 
 def _link(place: syntax.Place, lhs: sp.Basic, operator: str, rhs: sp.Basic) -> Link:
-    found = [side for side in (lhs, rhs) if isinstance(side, m.Matrix)]
-    if all(side.shape == (1, 1) for side in found):
-        lhs, rhs = (m.Trace(side) if isinstance(side, m.Matrix) else side for side in (lhs, rhs))
-        if operator not in ("=", "!=") and False in (lhs.is_extended_real, rhs.is_extended_real):
-            raise place.error("an inequality between complex numbers", "Compare re, im or abs.")
-        return Link(lhs, operator, rhs)
-    if operator != "=":
-        raise place.error(f"matrices are compared with {operator}", "Use =, or compare their traces.")
-    if len(found) == 1 and 0 not in (lhs, rhs):
-        raise place.error("a matrix is compared with a scalar", "Multiply the scalar by I.")
     try:
-        lhs, rhs = m.same_shape(
-            [side if isinstance(side, m.Matrix) else m.Zero(*found[0].shape) for side in (lhs, rhs)],
-            "compare",
-        )
+        lhs, rhs = m.comparable(lhs, rhs)
     except InputError as error:
         raise place.error(f"{error},") from None
+    if isinstance(lhs, m.Matrix):
+        if operator != "=":
+            raise place.error(f"matrices are compared with {operator}", "Use =, or compare their traces.")
+    elif operator not in ("=", "!=") and False in (lhs.is_extended_real, rhs.is_extended_real):
+        raise place.error("an inequality between complex numbers", "Compare re, im or abs.")
     return Link(lhs, operator, rhs)
 
 
@@ -42,7 +35,7 @@ def _links(tree: syntax.Node, scope: Scope) -> tuple[Link, ...]:
     if not isinstance(tree, syntax.Comparison):
         raise InputError("a claim needs a comparison: =, !=, <, <=, > or >=.")
     sides = [
-        matrices.value(side, replace(scope, admits_infinity=syntax.is_infinity(side)))
+        matrix_reader(replace(scope, admits_infinity=syntax.is_infinity(side))).value(side)
         for side in tree.operands
     ]
     return tuple(

@@ -8,9 +8,10 @@ import sympy as sp
 from resolvent.derive.language.domains import NAMED_DOMAINS, REAL, Domain
 from resolvent.derive.language.errors import InputError
 from resolvent.reading import syntax
-from resolvent.reading.expressions import Scope, scalar
+from resolvent.reading.expressions import scalar
 from resolvent.reading.names import quoted, suggestion
 from resolvent.reading.objects import kind_of, tree_of
+from resolvent.reading.scope import Scope
 
 _NAMED = {
     **NAMED_DOMAINS,

@@ -1,7 +1,7 @@
 """A syntax tree to a scalar SymPy expression."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import sympy as sp
 
@@ -13,53 +13,18 @@ from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.records import BY_NAME, FUNCTIONS
 from resolvent.reading import growth, limits, matrices, syntax
+from resolvent.reading.asymptotics import read_asymptotic
 from resolvent.reading.latex import declaring
 from resolvent.reading.laws import read_law
 from resolvent.reading.names import fresh_name, suggestion
 from resolvent.reading.objects import Applied, Constant, tree_of
 from resolvent.reading.readings import refuse_hidden_variable
+from resolvent.reading.scope import Scope
 
 CONSTANTS = {"pi": sp.pi, "π": sp.pi}
 _RELATIONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "!=": sp.Ne}
 _IMAGINARY = "The imaginary unit is 1j."
 _ADVICE = {"e": "Write exp(1) for Euler's number.", "i": _IMAGINARY, "j": _IMAGINARY, "I": _IMAGINARY}
-
-
-@dataclass(frozen=True)
-class Scope:
-    """What names mean. Every name here is in canonical form."""
-
-    values: Mapping[str, sp.Expr] = field(default_factory=dict)
-    functions: frozenset[str] = frozenset()
-    # Parameters, unknowns and definitions: these hide a built-in function of the same name.
-    declared: frozenset[str] = frozenset()
-    # Outputs hide nothing, so that max = "max(a, b)" can be written.
-    outputs: frozenset[str] = frozenset()
-    # The names that each formula, default or unknown depends on as written, and the names of matrices.
-    uses: Mapping[str, list[str]] = field(default_factory=dict)
-    matrices: frozenset[str] = frozenset()
-    # The sizes that have a proportion.
-    proportional: frozenset[sp.Symbol] = frozenset()
-    admits_infinity: bool = False
-    # Inside the value of a function parameter there is no fixed point, so diff is carried out at once.
-    in_function: bool = False
-    # By the id of each node that has been read: what it came to; and the variables of a diff, a mean or an
-    # entrywise, with the parts that it acts on. The statement as written is put together from these.
-    meanings: dict[int, sp.Basic] = field(default_factory=dict)
-    binders: dict[int, tuple[Sequence[sp.Symbol], Sequence[syntax.Node]]] = field(default_factory=dict)
-
-    @property
-    def names(self) -> set[str]:
-        return {*self.values, *self.functions, *self.declared, *self.outputs}
-
-    def binding(self, variables: Mapping[str, sp.Symbol]) -> "Scope":
-        return replace(
-            self,
-            values={**self.values, **variables},
-            declared=self.declared | set(variables),
-            uses={name: used for name, used in self.uses.items() if name not in variables},
-            matrices=self.matrices - set(variables),
-        )
 
 
 def read_expression(source: object, scope: Scope) -> sp.Expr:
@@ -121,10 +86,14 @@ def read_function(source: object, scope: Scope) -> sp.Lambda:
     return sp.Lambda(x, scalar(tree, inner))
 
 
+def matrix_reader(scope: Scope) -> matrices.MatrixReader:
+    return matrices.MatrixReader(scope, scalar, _derivative_variables)
+
+
 def scalar(tree: syntax.Node, scope: Scope) -> sp.Expr:
     """The scalar that a tree stands for."""
     if matrices.is_matrix(tree, scope):
-        return matrices.as_scalar(tree, matrices.value(tree, scope))
+        return matrices.as_scalar(tree, matrix_reader(scope).value(tree))
     scope.meanings[id(tree)] = value = _scalar(tree, scope)
     return value
 
@@ -214,24 +183,15 @@ def _call(tree: syntax.Call, scope: Scope) -> sp.Expr:
             f"{name!r} is a number here, but is called", f"For a product write {name}*(...)."
         )
     elif name in ("limit", "O"):
-        from resolvent.reading.asymptotics import read_asymptotic
-
-        return read_asymptotic(tree, scope)
+        return read_asymptotic(tree, scope, scalar)
     elif name == "diff":
         return _derivative(tree, scope)
     elif name in FUNCTIONS:
         function, (fewest, most) = FUNCTIONS[name], BY_NAME[name].arity
     elif name in matrices.FUNCTIONALS:
-        return matrices.functional(tree, scope)
+        return matrix_reader(scope).functional(tree)
     else:
-        known = [
-            *FUNCTIONS,
-            *sorted(scope.functions),
-            "diff",
-            *matrices.FUNCTIONALS,
-            *matrices.KINDS,
-            *sorted(matrices.OPERATIONS),
-        ]
+        known = [*FUNCTIONS, *sorted(scope.functions), "diff", *matrices.CALLS]
         advice = suggestion(name, known, f"For a product write {name}*(...).")
         raise tree.place.error(f"unknown function {name!r}", advice)
     if tree.keywords:
@@ -242,7 +202,7 @@ def _call(tree: syntax.Call, scope: Scope) -> sp.Expr:
     return _guarded(tree, growth.apply, function, [scalar(operand, scope) for operand in tree.operands])
 
 
-def derivative_variables(tree: syntax.Call, scope: Scope) -> list[sp.Symbol]:
+def _derivative_variables(tree: syntax.Call, scope: Scope) -> list[sp.Symbol]:
     usage = "Write diff(f, x), diff(f, x, y) or diff(f, x, 2)."
     if len(tree.operands) < 2 or tree.keywords:
         raise tree.place.error("diff needs an expression and a variable", usage)
@@ -265,7 +225,7 @@ def derivative_variables(tree: syntax.Call, scope: Scope) -> list[sp.Symbol]:
 
 
 def _derivative(tree: syntax.Call, scope: Scope) -> sp.Expr:
-    variables = derivative_variables(tree, scope)
+    variables = _derivative_variables(tree, scope)
     result = scalar(tree.operands[0], scope)
     for variable in variables:
         if scope.in_function:

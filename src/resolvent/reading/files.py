@@ -25,9 +25,9 @@ from resolvent.reading.declarations import Declarations, Formula, Variable, decl
 from resolvent.reading.domains import assumed_domain, contains, holds
 from resolvent.reading.expressions import (
     CONSTANTS,
-    Scope,
     conditions,
     equation,
+    matrix_reader,
     read_function,
     scalar,
     substituted,
@@ -37,6 +37,7 @@ from resolvent.reading.names import canonical, in_dependency_order, located, sho
 from resolvent.reading.objects import tree_of
 from resolvent.reading.readings import refuse_finite_size, refuse_idle_derivative
 from resolvent.reading.resolving import Resolver
+from resolvent.reading.scope import Scope
 from resolvent.reading.toml_text import read_document
 
 
@@ -186,7 +187,7 @@ class _Reader:
                 long.add(name)
             elif name in needed:
                 with located(self.formulas[name].place):
-                    value = matrices.declared(name, self.formulas[name].tree, scope)
+                    value = matrix_reader(scope).declared(name, self.formulas[name].tree)
                     values[name] = chains.shared(name, value) if name in shared else value
                     if any(other in self.formulas for other in self.needs[name]):
                         if long is not None and chains.is_long(value):

@@ -1,31 +1,22 @@
 """A syntax tree to a matrix expression."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
 
 import sympy as sp
 
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.matrix_kinds import KINDS
 from resolvent.derive.language.operators import Total
-from resolvent.reading import expressions, syntax
+from resolvent.reading import syntax
 from resolvent.reading.readings import refuse_finite_size
+from resolvent.reading.scope import ScalarReader, Scope
 
-if TYPE_CHECKING:
-    from resolvent.reading.expressions import Scope
-
-# The arguments of each kind of matrix, of which the first so many are needed.
-KINDS = {
-    "matrix": (("rows", "columns"), 2),
-    "gaussian": (("rows", "columns", "variance"), 2),
-    "wigner": (("n", "variance"), 1),
-    "diagonal": (("n", "values", "weights"), 2),
-    "blocks": (("n", "entries"), 2),
-}
 OPERATIONS = frozenset({"inv", "stack", "entrywise", "I"})
 FUNCTIONALS = {"tr": m.Trace, "trace": m.Trace, "det": m.Determinant, "logdet": m.LogDeterminant}
+CALLS = (*FUNCTIONALS, *KINDS, *sorted(OPERATIONS))
 MAX_POWER = 64
 MAX_NODES = 5000
 
@@ -67,16 +58,6 @@ def _size(node: sp.Basic, sizes: dict[sp.Basic, int]) -> int:
     return sizes[node]
 
 
-def value(tree: syntax.Node, scope: Scope) -> Value:
-    """The scalar or the matrix that a tree stands for."""
-    if not is_matrix(tree, scope):
-        return expressions.scalar(tree, scope)
-    scope.meanings[id(tree)] = result = _value(tree, scope)
-    if _size(result, {}) > MAX_NODES:
-        raise tree.place.error(f"found a matrix expression of more than {MAX_NODES:,} parts")
-    return result
-
-
 def as_scalar(tree: syntax.Node, result: Value) -> sp.Expr:
     if not isinstance(result, m.Matrix):
         return result
@@ -84,45 +65,6 @@ def as_scalar(tree: syntax.Node, result: Value) -> sp.Expr:
         advice = "The imaginary unit is 1j." if m.ANY in result.shape else "Take its tr or logdet."
         raise tree.place.error(f"expected a scalar, not the matrix {m.described(result)},", advice)
     return m.Trace(result)
-
-
-def matrix(tree: syntax.Node, scope: Scope) -> m.Matrix:
-    result = value(tree, scope)
-    if not isinstance(result, m.Matrix):
-        raise tree.place.error(
-            "expected a matrix, not a scalar,", "For a multiple of the identity, multiply by I."
-        )
-    return result
-
-
-def functional(tree: syntax.Call, scope: Scope) -> sp.Expr:
-    """tr, det or logdet."""
-    argument = _at(tree, m.square, matrix(_arguments(tree, ("matrix",), 1)["matrix"], scope), tree.name)
-    if m.ANY in argument.shape:
-        raise tree.place.error("the size of I is unknown", "Write I(n).")
-    return FUNCTIONALS[tree.name](argument)
-
-
-def _value(tree: syntax.Node, scope: Scope) -> Value:
-    match tree:
-        case syntax.Name():
-            return scope.values.get(tree.name, m.Identity(m.ANY))
-        case syntax.Call():
-            return _call(tree, scope)
-        case syntax.Sum():
-            return _sum(tree, [value(operand, scope) for operand in tree.operands])
-        case syntax.Product():
-            result = value(tree.operands[0], scope)
-            for operator, operand in zip(tree.operators, tree.operands[1:], strict=True):
-                result = _times(operand, result, operator, value(operand, scope))
-            return result
-        case syntax.Operation(kind="negate"):
-            return -value(tree.operands[0], scope)
-        case syntax.Operation(kind="transpose"):
-            return matrix(tree.operands[0], scope).T
-        case syntax.Operation(kind="root"):
-            return _power(tree, value(tree.operands[0], scope), sp.S.Half)
-    return _power(tree, value(tree.children[0], scope), expressions.scalar(tree.children[1], scope))
 
 
 def _sum(tree: syntax.Sum, terms: list[Value]) -> Value:
@@ -173,100 +115,141 @@ def _arguments(tree: syntax.Call, names: Sequence[str], needed: int) -> dict[str
     return found
 
 
+def _only(tree: syntax.Call, name: str) -> syntax.Node:
+    return _arguments(tree, (name,), 1)[name]
+
+
 def _items(tree: syntax.Node) -> tuple[syntax.Node, ...]:
     if not isinstance(tree, syntax.List) or not tree.operands:
         raise tree.place.error("expected a list in square brackets")
     return tree.operands
 
 
-def _dimension(tree: syntax.Node, scope: Scope) -> sp.Expr:
-    size = expressions.scalar(tree, scope)
-    if not m.dimension(size):
-        raise tree.place.error(
-            "expected a size, or a sum of sizes,", 'Declare it in [sizes], for example n = "1/phi".'
-        )
-    return size
-
-
-def _call(tree: syntax.Call, scope: Scope) -> Value:
-    if tree.name in KINDS:
-        raise tree.place.error(
-            f"this {tree.name} has no name", "Declare it on a line of its own in [matrices]."
-        )
-    if tree.name == "I":
-        return m.Identity(_dimension(_arguments(tree, ("n",), 1)["n"], scope))
-    if tree.name == "diff":
-        result = value(tree.operands[0], scope)
-        for symbol in expressions.derivative_variables(tree, scope):
-            result = m.Slope(symbol, result) if isinstance(result, m.Matrix) else Total(result, symbol)
-        return result
-    if tree.name == "stack":
-        rows = [_items(row) for row in _items(_arguments(tree, ("rows",), 1)["rows"])]
-        return _at(tree, m.stack, [[_block(entry, scope) for entry in row] for row in rows])
-    if tree.name == "entrywise":
-        found = _arguments(tree, ("function", "matrix"), 2)
-        return _entrywise(tree, found["function"], found["matrix"], scope)
-    argument = value(_arguments(tree, ("matrix",), 1)["matrix"], scope)
-    if tree.name == "sqrt":
-        return _power(tree, argument, sp.S.Half)
-    return _at(tree, m.inv, argument) if isinstance(argument, m.Matrix) else 1 / argument
-
-
-def _block(tree: syntax.Node, scope: Scope) -> m.Matrix | None:
-    result = value(tree, scope)
-    return result if isinstance(result, m.Matrix) else None if result == 0 else result * m.Identity(m.ANY)
-
-
-def _entrywise(tree: syntax.Call, function: syntax.Node, argument: syntax.Node, scope: Scope) -> m.Matrix:
-    """`function` is a function's name, or an expression in x."""
-    x = sp.Dummy("x", real=True)
-    if isinstance(function, syntax.Name) and function.name != "x":
-        function = syntax.Call(function.place, (syntax.Name(function.place, "x"),), function.name)
-    body = expressions.scalar(function, scope.binding({"x": x}))
-    scope.binders[id(tree)] = [x], [function, argument]
-    # One variable for all, so that the same function of the same matrix is one matrix wherever it is written.
-    return m.Entrywise(sp.Lambda(_ENTRY, body.xreplace({x: _ENTRY})), matrix(argument, scope))
-
-
-def declared(name: str, tree: syntax.Node, scope: Scope) -> Value:
-    """The value of a named formula, which may declare a matrix."""
-    if not (isinstance(tree, syntax.Call) and tree.name in KINDS and is_matrix(tree, scope)):
-        return value(tree, scope)
-    found = _arguments(tree, *KINDS[tree.name])
-    sides = [found.get(key) or found["n"] for key in ("rows", "columns")]
-    for size in (expressions.scalar(side, scope) for side in sides if tree.name != "matrix"):
-        if size.atoms(m.Size) <= scope.proportional:
-            refuse_finite_size(size)
-    shape = [_dimension(side, scope) for side in sides]
-
-    def scalars(node: syntax.Node) -> sp.Tuple:
-        return sp.Tuple(*(expressions.scalar(item, scope) for item in _items(node)))
-
-    if tree.name == "matrix":
-        return m.Arbitrary(name, *shape)
-    if tree.name == "blocks":
-        rows = [scalars(row) for row in _items(found["entries"])]
-        if any(len(row) != len(rows) for row in rows):
-            raise found["entries"].place.error("the entries of blocks must form a square")
-        return m.Blocks(name, *shape, sp.Tuple(*rows))
-    if tree.name == "diagonal":
-        values = scalars(found["values"])
-        weights = (
-            scalars(found["weights"]) if "weights" in found else [sp.Rational(1, len(values))] * len(values)
-        )
-        if len(weights) != len(values):
-            raise tree.place.error(f"diagonal has {len(values)} values and {len(weights)} weights")
-        if sp.cancel(sp.Add(*weights)) != 1 or any(weight.is_negative for weight in weights):
-            raise tree.place.error("the weights of diagonal must be nonnegative and sum to 1")
-        return m.Diagonal(name, *shape, values, sp.Tuple(*weights))
-    variance = expressions.scalar(found["variance"], scope) if "variance" in found else sp.S.One
-    if variance.is_nonnegative is False:
-        raise found["variance"].place.error("a variance cannot be negative or complex")
-    return (m.Gaussian if tree.name == "gaussian" else m.Wigner)(name, *shape, variance)
-
-
 def size_names(tree: syntax.Node) -> list[str]:
-    """The names in the shape of `matrix(rows, columns)`, which need no declaration."""
-    if not (isinstance(tree, syntax.Call) and tree.name == "matrix"):
+    """The names in the shape of a kind that has no limit, as in `matrix(n, d)`. They need no declaration."""
+    if not (isinstance(tree, syntax.Call) and tree.name in KINDS) or KINDS[tree.name].has_limit:
         return []
     return [name for child in tree.children for name in syntax.free_names(child)]
+
+
+@dataclass(frozen=True)
+class MatrixReader:
+    """Make one with `expressions.matrix_reader`, which supplies the readers of the scalars inside."""
+
+    scope: Scope
+    scalar: ScalarReader
+    derivative_variables: Callable[[syntax.Call, Scope], list[sp.Symbol]]
+
+    def value(self, tree: syntax.Node) -> Value:
+        """The scalar or the matrix that a tree stands for."""
+        if not is_matrix(tree, self.scope):
+            return self.scalar(tree, self.scope)
+        self.scope.meanings[id(tree)] = result = self._value(tree)
+        if _size(result, {}) > MAX_NODES:
+            raise tree.place.error(f"found a matrix expression of more than {MAX_NODES:,} parts")
+        return result
+
+    def matrix(self, tree: syntax.Node) -> m.Matrix:
+        result = self.value(tree)
+        if not isinstance(result, m.Matrix):
+            raise tree.place.error(
+                "expected a matrix, not a scalar,", "For a multiple of the identity, multiply by I."
+            )
+        return result
+
+    def functional(self, tree: syntax.Call) -> sp.Expr:
+        """tr, det or logdet."""
+        argument = _at(tree, m.square, self.matrix(_only(tree, "matrix")), tree.name)
+        if m.ANY in argument.shape:
+            raise tree.place.error("the size of I is unknown", "Write I(n).")
+        return FUNCTIONALS[tree.name](argument)
+
+    def declared(self, name: str, tree: syntax.Node) -> Value:
+        """The value of a named formula, which may declare a matrix."""
+        if not (isinstance(tree, syntax.Call) and tree.name in KINDS and is_matrix(tree, self.scope)):
+            return self.value(tree)
+        kind = KINDS[tree.name]
+        needed = len(kind.sides) + sum(not a.is_optional for a in kind.arguments)
+        found = _arguments(tree, [*kind.sides, *(a.name for a in kind.arguments)], needed)
+        sides = found[kind.sides[0]], found[kind.sides[-1]]
+        for size in (self.scalar(side, self.scope) for side in sides if kind.has_limit):
+            if size.atoms(m.Size) <= self.scope.proportional:
+                refuse_finite_size(size)
+        shape = list(map(self._dimension, sides))
+        written = {a.name: self._nested(found[a.name], a.depth) for a in kind.arguments if a.name in found}
+        try:
+            return kind(name, *shape, *kind.checked(**written))
+        except InputError as error:
+            raise tree.children[-1].place.error(str(error)) from None
+
+    def _nested(self, tree: syntax.Node, depth: int) -> sp.Basic:
+        """A scalar, or lists of scalars nested to that depth."""
+        if not depth:
+            return self.scalar(tree, self.scope)
+        return sp.Tuple(*(self._nested(item, depth - 1) for item in _items(tree)))
+
+    def _value(self, tree: syntax.Node) -> Value:
+        match tree:
+            case syntax.Name():
+                return self.scope.values.get(tree.name, m.Identity(m.ANY))
+            case syntax.Call():
+                return self._call(tree)
+            case syntax.Sum():
+                return _sum(tree, [self.value(operand) for operand in tree.operands])
+            case syntax.Product():
+                result = self.value(tree.operands[0])
+                for operator, operand in zip(tree.operators, tree.operands[1:], strict=True):
+                    result = _times(operand, result, operator, self.value(operand))
+                return result
+            case syntax.Operation(kind="negate"):
+                return -self.value(tree.operands[0])
+            case syntax.Operation(kind="transpose"):
+                return self.matrix(tree.operands[0]).T
+            case syntax.Operation(kind="root"):
+                return _power(tree, self.value(tree.operands[0]), sp.S.Half)
+        return _power(tree, self.value(tree.children[0]), self.scalar(tree.children[1], self.scope))
+
+    def _dimension(self, tree: syntax.Node) -> sp.Expr:
+        size = self.scalar(tree, self.scope)
+        if not m.dimension(size):
+            raise tree.place.error(
+                "expected a size, or a sum of sizes,", 'Declare it in [sizes], for example n = "1/phi".'
+            )
+        return size
+
+    def _call(self, tree: syntax.Call) -> Value:
+        if tree.name in KINDS:
+            raise tree.place.error(
+                f"this {tree.name} has no name", "Declare it on a line of its own in [matrices]."
+            )
+        if tree.name == "I":
+            return m.Identity(self._dimension(_only(tree, "n")))
+        if tree.name == "diff":
+            result = self.value(tree.operands[0])
+            for symbol in self.derivative_variables(tree, self.scope):
+                result = m.Slope(symbol, result) if isinstance(result, m.Matrix) else Total(result, symbol)
+            return result
+        if tree.name == "stack":
+            rows = [_items(row) for row in _items(_only(tree, "rows"))]
+            return _at(tree, m.stack, [[self._block(entry) for entry in row] for row in rows])
+        if tree.name == "entrywise":
+            found = _arguments(tree, ("function", "matrix"), 2)
+            return self._entrywise(tree, found["function"], found["matrix"])
+        argument = self.value(_only(tree, "matrix"))
+        if tree.name == "sqrt":
+            return _power(tree, argument, sp.S.Half)
+        return _at(tree, m.inv, argument) if isinstance(argument, m.Matrix) else 1 / argument
+
+    def _block(self, tree: syntax.Node) -> m.Matrix | None:
+        result = self.value(tree)
+        return result if isinstance(result, m.Matrix) else None if result == 0 else result * m.Identity(m.ANY)
+
+    def _entrywise(self, tree: syntax.Call, function: syntax.Node, argument: syntax.Node) -> m.Matrix:
+        """`function` is a function's name, or an expression in x."""
+        x = sp.Dummy("x", real=True)
+        if isinstance(function, syntax.Name) and function.name != "x":
+            function = syntax.Call(function.place, (syntax.Name(function.place, "x"),), function.name)
+        body = self.scalar(function, self.scope.binding({"x": x}))
+        self.scope.binders[id(tree)] = [x], [function, argument]
+        # One variable for all, so that one function of one matrix is the same node wherever it is written.
+        return m.Entrywise(sp.Lambda(_ENTRY, body.xreplace({x: _ENTRY})), self.matrix(argument))

@@ -1,7 +1,6 @@
 """Refusals of text that has two readings. Each message gives both, and how to write each."""
 
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
 
 import sympy as sp
 
@@ -12,9 +11,7 @@ from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.reading import syntax
 from resolvent.reading.chains import upstream
-
-if TYPE_CHECKING:
-    from resolvent.reading.expressions import Scope
+from resolvent.reading.scope import Scope
 
 
 def refuse_finite_size(written: sp.Expr) -> None:
@@ -50,7 +47,7 @@ def refuse_idle_derivative(
             )
 
 
-def refuse_hidden_variable(body: syntax.Node, variables: list[str], scope: "Scope") -> None:
+def refuse_hidden_variable(body: syntax.Node, variables: list[str], scope: Scope) -> None:
     """A mean over a name that is also declared may be meant to reach what is declared."""
     used = dict.fromkeys(syntax.free_names(body))
     for variable in filter(scope.names.__contains__, variables):

@@ -8,10 +8,11 @@ from typing import Any
 import sympy as sp
 
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.matrix_kinds import KINDS
 from resolvent.derive.language.records import BY_NAME
 from resolvent.derive.language.written import Tree, tree_of_formula
 from resolvent.reading import matrices, syntax
-from resolvent.reading.expressions import Scope
+from resolvent.reading.scope import Scope
 
 Bound = Mapping[sp.Basic, str]
 
@@ -26,7 +27,7 @@ class Resolver:
     def definition(self, name: str) -> Tree:
         if name not in self._defined:
             meaning, node = self.scope.values[name], self.formulas[name]
-            declares = isinstance(node, syntax.Call) and node.name in matrices.KINDS
+            declares = isinstance(node, syntax.Call) and node.name in KINDS
             self._defined[name] = self._from_meaning(meaning, node, {}) if declares else self(node)
         return self._defined[name]
 

@@ -16,8 +16,9 @@ from resolvent.reading import limits
 from resolvent.reading.arrays import refuse_masks, refuse_non_number, same_indexes
 from resolvent.reading.axes import Axis, Floats, LinearRange, Listed, LogRange, Run
 from resolvent.reading.domains import contains, holds
-from resolvent.reading.expressions import Scope, read_expression, read_function, substituted
+from resolvent.reading.expressions import read_expression, read_function, substituted
 from resolvent.reading.names import canonical, in_dependency_order, located, quoted, shown, suggestion
+from resolvent.reading.scope import Scope
 from resolvent.reading.sweep import EXACT_POINTS, Sweep, in_float64
 from resolvent.reading.syntax import split_outside_brackets
 

@@ -10,6 +10,7 @@ import sympy as sp
 import resolvent
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.functions import expm1, normal_cdf
+from resolvent.derive.language.matrix_kinds import Arbitrary
 from resolvent.derive.language.naming import among
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import latex, text
@@ -40,7 +41,7 @@ x = sp.Symbol("x", real=True)
 def test_a_name_alone_is_set_as_in_a_paper(name, printed):
     assert latex(sp.Symbol(name)) == printed
     assert latex(sp.Function(name)(x)) == printed + r"{\left(x \right)}"
-    assert latex(m.Arbitrary(sp.core.symbol.Str(name), x, x)) == printed
+    assert latex(Arbitrary(sp.core.symbol.Str(name), x, x)) == printed
 
 
 def test_the_names_of_the_issue(cli):
@@ -190,7 +191,7 @@ def test_words_in_a_product_stand_apart():
     assert latex(x / (alpha * noise)) == r"\frac{x}{\alpha \, \mathrm{noise\_var}}"
     assert latex(snr * x * alpha) == r"\alpha \, \mathrm{snr} \, x"
     assert latex(2 * local * x) == r"2 m_{\mathrm{local}} x"
-    a, b = (m.Arbitrary(sp.core.symbol.Str(name), x, x) for name in ("train", "test"))
+    a, b = (Arbitrary(sp.core.symbol.Str(name), x, x) for name in ("train", "test"))
     assert latex(m.MatrixProduct(a, b)) == r"\mathrm{train} \, \mathrm{test}"
 
 

@@ -1,5 +1,6 @@
 """Exact identities: true ones are proved, their mutants are refuted, and the algebra proves no mutant."""
 
+import math
 import tomllib
 
 import pytest
@@ -11,37 +12,46 @@ from places import ROOT
 
 from resolvent.derive.calculus.matrices import rewriting
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import InputError, ResolventError
 from resolvent.derive.language.matrices import Determinant as det
 from resolvent.derive.language.matrices import inv, logdet, stack, tr
+from resolvent.derive.language.matrix_kinds import Arbitrary, Blocks, Diagonal, Gaussian, Wigner
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.steps import as_latex, as_text
 from resolvent.derive.models import two_layer, two_layer_identities
-from resolvent.derive.proofs.matrix_identities import (
-    Instance,
-    deduce,
-    evaluate_exactly,
-    prove_identity,
-    refute_identity,
-    try_identity,
-)
-from resolvent.reading import matrices, syntax
-from resolvent.reading.expressions import Scope
+from resolvent.derive.proofs.matrix_identities import deduce, prove_identity
+from resolvent.derive.proofs.matrix_trials import MatrixTrials
+from resolvent.derive.proofs.matrix_values import Instance, evaluate_exactly
+from resolvent.reading import syntax
+from resolvent.reading.expressions import matrix_reader
+from resolvent.reading.scope import Scope
 
 n, d = m.Size("n"), m.Size("d")
 a, b = sp.symbols("a b", positive=True)
 z, w = sp.symbols("z w")
-A, B, C = (m.Arbitrary(name, n, n) for name in "ABC")
-D, X, Y = m.Arbitrary("D", d, d), m.Gaussian("X", n, d, 1), m.Arbitrary("Y", d, n)
-u, v = (m.Arbitrary(name, n, 1) for name in "uv")
-W = m.Wigner("W", n, n, 1)
+A, B, C = (Arbitrary(name, n, n) for name in "ABC")
+D, X, Y = Arbitrary("D", d, d), Gaussian("X", n, d, 1), Arbitrary("Y", d, n)
+u, v = (Arbitrary(name, n, 1) for name in "uv")
+W = Wigner("W", n, n, 1)
 S, T = (
-    m.Diagonal(name, n, n, sp.Tuple(a, k), sp.Tuple(sp.S.Half, sp.S.Half)) for name, k in (("S", 2), ("T", 5))
+    Diagonal(name, n, n, sp.Tuple(a, k), sp.Tuple(sp.S.Half, sp.S.Half)) for name, k in (("S", 2), ("T", 5))
 )
 In, Id = m.Identity(n), m.Identity(d)
 R, Rw, G, H = inv(A - z * In), inv(A - w * In), inv(X @ X.T + a * In), inv(X.T @ X + a * Id)
 M, K = stack([[A, X], [Y, D]]), inv(D - Y @ inv(A) @ X)
 root = m.SquareRoot(S)
+
+
+def trials_of(lhs, rhs, points=({},)):
+    left, right = m.comparable(lhs, rhs)
+    return MatrixTrials(Link(left, "=", right), (), {}, points)
+
+
+def refute_identity(lhs, rhs, points=({},)):
+    trials = trials_of(lhs, rhs, points)
+    found = trials.hunt(0, 24, math.inf)
+    return found and trials.simplest(found)
 
 
 def tanh(matrix):
@@ -130,8 +140,8 @@ CASES = {
 }
 P, N, Q = X @ inv(X.T @ X) @ X.T, A + z * B, inv(A - X @ inv(D) @ Y)
 L, U, g, one = inv(N), inv(X @ X.T + u @ u.T + a * In), tr(u.T @ G @ u), m.Identity(1)
-J = m.Blocks("J", n, n, sp.Tuple(sp.Tuple(0, 1), sp.Tuple(-1, 0)))
-quarter = m.Diagonal("F", n, n, sp.Tuple(1, 0), sp.Tuple(sp.Rational(1, 4), sp.Rational(3, 4)))
+J = Blocks("J", n, n, sp.Tuple(sp.Tuple(0, 1), sp.Tuple(-1, 0)))
+quarter = Diagonal("F", n, n, sp.Tuple(1, 0), sp.Tuple(sp.Rational(1, 4), sp.Rational(3, 4)))
 # More from textbooks, in the same form.
 TEXTBOOK = {
     "declared blocks": (tr(J @ quarter @ J @ S), -n / 2, -n * a / 4),
@@ -288,12 +298,12 @@ def test_claims_of_the_manual():
     document = tomllib.loads(page.split("```toml")[1].split("```")[0])
     values = {"n": n, "d": d, "a": a, "z": z}
     for name, source in document["matrices"].items():
-        values[name] = matrices.declared(name, syntax.parse(source), Scope(values))
+        values[name] = matrix_reader(Scope(values)).declared(name, syntax.parse(source))
     assert document["claims"]
     for entry in document["claims"].values():
         true = isinstance(entry, str)
         sides = (entry if true else entry["claim"]).split("=")
-        lhs, rhs = (matrices.value(syntax.parse(side), Scope(values)) for side in sides)
+        lhs, rhs = (matrix_reader(Scope(values)).value(syntax.parse(side)) for side in sides)
         assert prove_identity(lhs, rhs) if true else refute_identity(lhs, rhs)
 
 
@@ -314,8 +324,8 @@ def test_true_identity_is_proved(name):
     proof = prove_identity(lhs, rhs)
     assert proof and not proof.real_part_only
     assert as_text(proof.steps) and as_latex(proof.steps)
-    trials = try_identity(lhs, rhs, seed=1, trials=4)
-    assert trials.agreed and not trials.counterexample
+    trials = trials_of(lhs, rhs)
+    assert not trials.hunt(1, 4, math.inf) and trials.held
 
 
 @pytest.mark.parametrize("name", CASES)

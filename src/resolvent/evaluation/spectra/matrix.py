@@ -17,9 +17,10 @@ from resolvent.derive.language.domains import UPPER
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.model import Model, Parameter
 from resolvent.derive.language.printing import text
-from resolvent.reading import matrices, syntax
-from resolvent.reading.expressions import Scope
+from resolvent.reading import syntax
+from resolvent.reading.expressions import matrix_reader
 from resolvent.reading.names import located
+from resolvent.reading.scope import Scope
 
 ADVICE = 'Name it with --spectrum, as in --spectrum "X.T @ X".'
 
@@ -30,7 +31,7 @@ def read_matrix(model: Model, source: str) -> m.Matrix:
     values = {**{symbol.name: symbol for symbol in symbols}, **model.definitions, **model.matrices}
     scope = Scope(values, frozenset(model.functions), frozenset(values))
     with located(model.origin, ", "), located("the matrix of the spectrum"):
-        matrix = m.square(matrices.matrix(syntax.parse(source), scope), "a spectrum")
+        matrix = m.square(matrix_reader(scope).matrix(syntax.parse(source)), "a spectrum")
         if m.ANY in matrix.shape:
             raise InputError("the size of I is unknown. Write I(n).")
         return matrix
@@ -58,12 +59,11 @@ def require_symmetric(model: Model, matrix: m.Matrix, name: str) -> None:
 
 def _unshifted(matrix: m.Matrix) -> m.Matrix | None:
     """H, for H + c·I."""
-    terms = matrix.args if isinstance(matrix, m.MatrixSum) else ()
-    rest = [t for t in terms if not isinstance(t.matrix if isinstance(t, m.Scaled) else t, m.Identity)]
-    if not 0 < len(rest) < len(terms):
+    rest = [term for term in m.terms(matrix) if not isinstance(m.unscaled(term)[1], m.Identity)]
+    if not 0 < len(rest) < len(m.terms(matrix)):
         return None
     # z·I - H is a resolvent of H too.
-    if len(rest) == 1 and isinstance(rest[0], m.Scaled) and rest[0].scalar.could_extract_minus_sign():
+    if len(rest) == 1 and m.unscaled(rest[0])[0].could_extract_minus_sign():
         return -rest[0]
     return m.total(rest)
 
@@ -71,8 +71,8 @@ def _unshifted(matrix: m.Matrix) -> m.Matrix | None:
 def centred(matrix: m.Matrix, values: Mapping[sp.Symbol, sp.Expr]) -> tuple[m.Matrix, float]:
     """H and c, for H + c·I. Beside a shift the formula of the transform can lose all its digits."""
     rest, shift = [], 0.0
-    for term in matrix.args if isinstance(matrix, m.MatrixSum) else ():
-        scalar, factor = (term.scalar, term.matrix) if isinstance(term, m.Scaled) else (sp.S.One, term)
+    for term in m.terms(matrix):
+        scalar, factor = m.unscaled(term)
         value = scalar.xreplace(values)
         if isinstance(factor, m.Identity) and value.is_algebraic and value.is_comparable:
             shift += float(value)
@@ -91,7 +91,7 @@ def obvious_matrix(model: Model) -> tuple[m.Matrix, str]:
         found = {}
         for matrix in group:
             with suppress(InputError):
-                if matrix.has(m.Gaussian, m.Wigner):
+                if m.is_random(matrix):
                     require_symmetric(model, matrix, "")
                     found[names.get(matrix) or abbreviated(text(matrix), model.matrices)] = matrix
         if len(found) == 1 and (not choices or set(found) <= set(choices)):

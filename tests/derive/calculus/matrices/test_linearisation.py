@@ -11,6 +11,7 @@ from resolvent.derive.calculus.matrices.linearisation import linearise
 from resolvent.derive.calculus.matrices.scaling import leading
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.matrix_kinds import Arbitrary, Blocks, Diagonal, Gaussian, Wigner
 
 D = 12
 d, n = m.Size("d"), m.Size("n")
@@ -19,12 +20,12 @@ lam, t, z = sp.Symbol("lam", positive=True), sp.Symbol("t", real=True), sp.Symbo
 POINT = {lam: 0.7, t: -0.4, z: 0.3 + 0.8j, d: D, n: 2 * D}
 half, third = sp.S.Half, sp.Rational(1, 3)
 
-X, Y = m.Gaussian("X", n, d, 1 / n), m.Gaussian("Y", n, d, lam / d)
-U, Q, H = m.Gaussian("U", n, d, 1), m.Gaussian("Q", d, d, 1 / d), m.Wigner("H", d, d, 1 / d)
-S = m.Diagonal("S", d, d, (1, lam), (half, half))
-T = m.Diagonal("T", d, d, (2, 3), (third, 2 * third))
-N = m.Diagonal("N", n, n, (2, 3), (third, 2 * third))
-B, C = m.Blocks("B", d, d, ((2, 1), (1, 3))), m.Blocks("C", d, d, ((1, 2, 0), (0, 1, 1), (0, 0, 4)))
+X, Y = Gaussian("X", n, d, 1 / n), Gaussian("Y", n, d, lam / d)
+U, Q, H = Gaussian("U", n, d, 1), Gaussian("Q", d, d, 1 / d), Wigner("H", d, d, 1 / d)
+S = Diagonal("S", d, d, (1, lam), (half, half))
+T = Diagonal("T", d, d, (2, 3), (third, 2 * third))
+N = Diagonal("N", n, n, (2, 3), (third, 2 * third))
+B, C = Blocks("B", d, d, ((2, 1), (1, 3))), Blocks("C", d, d, ((1, 2, 0), (0, 1, 1), (0, 0, 4)))
 ONE = m.Identity(m.ANY)
 R = m.inv(X.T @ X + lam * ONE)
 K = m.stack([[lam * ONE + S, X.T], [X, -2 * ONE]])
@@ -51,13 +52,13 @@ def direct(node, point=POINT):
     rows, columns = (int(size.subs(point)) for size in node.shape)
     inner = [direct(a, point) for a in node.args if isinstance(a, m.Matrix)]
     match node:
-        case m.Gaussian() | m.Wigner():
+        case Gaussian() | Wigner():
             return draw(node.name, rows, columns) * np.sqrt(number(node.variance, point))
-        case m.Diagonal():
+        case Diagonal():
             return np.diag(
-                np.repeat([number(v, point) for v in node.values], [int(w * rows) for w in node.weights])
+                np.repeat([number(v, point) for v in node.entries], [int(w * rows) for w in node.weights])
             )
-        case m.Blocks():
+        case Blocks():
             return np.kron([[number(e, point) for e in r] for r in node.rows], np.eye(rows // len(node.rows)))
         case m.Stack():
             return np.block([[direct(cell, point) for cell in row] for row in node.args])
@@ -176,7 +177,7 @@ def test_shift(matrix, shift):
 
 
 def test_symbolic_weights_overlap_in_order():
-    pencil, _ = pencil_of(m.tr(m.Diagonal("P", d, d, (5, 7), (lam, 1 - lam)) @ T))
+    pencil, _ = pencil_of(m.tr(Diagonal("P", d, d, (5, 7), (lam, 1 - lam)) @ T))
     for share, expected in [(third / 2, (10 + 14) / 6 + 14), (half, 10 / 3 + 15 / 6 + 21 / 2)]:
         found = sum(-atom.weight.subs(lam, share) * atom.constant[0, 1] for atom in pencil.spaces[0].atoms)
         assert float(found) == pytest.approx(expected)
@@ -211,13 +212,13 @@ def test_lower_order_drops_out_with_a_step():
 @pytest.mark.parametrize(
     ("matrix", "message"),
     [
-        (m.Arbitrary("A", d, d), "arbitrary"),
-        (m.Wigner("V", 3, 3, 1), "fixed size"),
+        (Arbitrary("A", d, d), "arbitrary"),
+        (Wigner("V", 3, 3, 1), "fixed size"),
         (root(X.T @ X), "deterministic"),
         (m.inv(S - ONE), "singular"),
-        (root(m.Blocks("J", d, d, ((0, 1), (0, 0)))), "no square root"),
-        (m.Diagonal("P", d, d, (5, 7), (lam, 1 - lam)) @ B, "joint form"),
-        (K @ m.Wigner("V", n + d, n + d, 1 / d), "same blocks"),
+        (root(Blocks("J", d, d, ((0, 1), (0, 0)))), "no square root"),
+        (Diagonal("P", d, d, (5, 7), (lam, 1 - lam)) @ B, "joint form"),
+        (K @ Wigner("V", n + d, n + d, 1 / d), "same blocks"),
         (m.product([R] * 200), "more than 256 blocks"),
         (m.product([H] * 2000), "more than 256 blocks"),
     ],
