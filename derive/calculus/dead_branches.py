@@ -5,6 +5,8 @@ import sympy as sp
 from resolvent.derive.calculus.one_sided import outer_nodes, resolved
 from resolvent.derive.language import records
 
+_PARTIAL = records.having(lambda record: record.branch_points or record.has_poles)
+
 
 def _is_fragile(factor: sp.Expr) -> bool:
     """Whether it may have no real value somewhere."""
@@ -12,7 +14,7 @@ def _is_fragile(factor: sp.Expr) -> bool:
         if node.is_Pow and not (node.base.is_positive or (node.exp.is_integer and node.exp.is_nonnegative)):
             if not (node.base.is_nonnegative and node.exp.is_nonnegative):
                 return True
-        elif not node.is_real and isinstance(node, (*records.PARTLY_REAL, sp.tan)):
+        elif not node.is_real and isinstance(node, _PARTIAL):
             return True
     return False
 

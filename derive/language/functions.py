@@ -1,127 +1,488 @@
-"""The functions that expressions may use, beyond SymPy's own."""
+"""Every function that formulas may use, with all that the engine knows about it."""
 
+import unicodedata
+from collections.abc import Callable, Sequence
+from itertools import combinations
 from typing import Any
 
 import sympy as sp
+from flint import acb, arb, ctx
 
+from resolvent.derive.language import arithmetic as balls
+from resolvent.derive.language.arithmetic import HALF, INF, NAN, ONE, ZERO, Ball, Operation, monotone, rule
+from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, Domain
+from resolvent.derive.language.function_record import Formula, Formulas, Record
 from resolvent.derive.language.naming import is_taken
 
+MOST_ARGUMENTS = 20
+RECORDS: list[Record] = []
 
-class Defined(sp.Function):
-    """A function of one argument that prints under its name and is defined by a formula."""
 
-    nargs = 1
+class Named(sp.Function):
+    """A function that SymPy lacks. What SymPy asks of it is answered from its record."""
 
-    @staticmethod
-    def formula(x: sp.Expr) -> sp.Expr:
-        raise NotImplementedError
+    record: Record
+    # Its derivative in each argument, given the call itself and then the arguments.
+    slopes: Formulas
+    # Its value where that is simpler, and otherwise None.
+    exact: Callable[..., sp.Expr | None] = staticmethod(lambda *_: None)
+    # Whether the value is known to be positive.
+    positive: Callable[..., bool | None] = staticmethod(lambda *_: None)
 
-    def definition(self) -> sp.Expr:
-        return self.formula(self.args[0])
+    @classmethod
+    def eval(cls, *arguments: sp.Expr) -> sp.Expr | None:
+        return cls.exact(*arguments)
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
-        x = sp.Dummy(real=True)
-        return self.formula(x).diff(x).subs(x, self.args[0])
+        return self.slopes(self, *self.args)[argindex - 1]
+
+    def _eval_evalf(self, prec: int) -> sp.Expr | None:
+        """Balls give the digits of an exact constant, so a Float is made exact."""
+        exact = self.xreplace({x: sp.Rational(x) for x in self.atoms(sp.Float)})
+        return exact.evalf(prec // 3) if self.is_number and self.has(sp.Float) else None
+
+    def _eval_is_extended_real(self) -> bool | None:
+        margins = [(bound, bound.gts - bound.lts) for bound in self.record.real_on.bounds(self.args[0])]
+        is_inside = all(x.is_nonnegative if "=" in bound.rel_op else x.is_positive for bound, x in margins)
+        is_real = is_inside and all(x.is_extended_real for x in self.args)
+        return (is_real and all(x.is_zero is False for x in self.record.poles(*self.args))) or None
+
+    def _eval_is_finite(self) -> bool | None:
+        return (all(x.is_real for x in self.args) and self._eval_is_extended_real()) or None
+
+    def _eval_is_extended_positive(self) -> bool | None:
+        is_always = self.record.values.low == 0 and not self.record.values.low_closed
+        return (self._eval_is_finite() and (is_always or self.positive(*self.args))) or None
+
+
+class Defined(Named):
+    """Prints under its name, and is defined by a formula."""
+
+    formula: Formula
+
+    def definition(self) -> sp.Expr:
+        return self.formula(*self.args)
+
+    def slopes(self, _: sp.Expr, *arguments: sp.Expr) -> Sequence[sp.Expr]:
+        at = {sp.Dummy(real=True): x for x in arguments}
+        return [self.formula(*at).diff(x).subs(at) for x in at]
 
     def _eval_evalf(self, prec: int) -> sp.Expr:
         return self.definition()._eval_evalf(prec)
-
-    def _eval_is_extended_real(self) -> bool | None:
-        return True if self.args[0].is_extended_real else None
-
-    def _eval_is_finite(self) -> bool | None:
-        return True if self.args[0].is_real else None
 
 
 class Primitive(Defined):
     """Has a stable float64 implementation of its own, so it is kept whole in a Kernel."""
 
 
-class PositivePrimitive(Primitive):
-    def _eval_is_extended_positive(self) -> bool | None:
-        return True if self.args[0].is_real else None
+def unfold(expression: sp.Basic, primitives: bool = False) -> sp.Basic:
+    """Replace defined functions by their formulas, and with `primitives` those that a Kernel keeps too."""
+
+    def wanted(node: sp.Basic) -> bool:
+        return isinstance(node, Defined) and (primitives or not isinstance(node, Primitive))
+
+    return expression.replace(wanted, lambda node: unfold(node.definition(), primitives))
 
 
-class sigmoid(PositivePrimitive):
-    formula = staticmethod(lambda x: 1 / (1 + sp.exp(-x)))
-
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return self * sigmoid(-self.args[0])
-
-
-class softplus(PositivePrimitive):
-    formula = staticmethod(lambda x: sp.log(1 + sp.exp(x)))
-
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return sigmoid(self.args[0])
+def _add(names: str, build: Formula, ball: Operation | None = None, code: str = "", **facts: Any) -> Record:
+    """Record one of SymPy's functions, or a formula that is written out as it is read."""
+    RECORDS.append(Record(tuple(names.split()), build, ball=ball, code=code, **facts))
+    return RECORDS[-1]
 
 
-class normal_cdf(PositivePrimitive):
-    formula = staticmethod(lambda x: sp.erfc(-x / sp.sqrt(2)) / 2)
-
-    @classmethod
-    def eval(cls, x: sp.Expr) -> sp.Expr | None:
-        return {sp.S.Zero: sp.S.Half, sp.oo: sp.S.One, -sp.oo: sp.S.Zero}.get(x)
-
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
-        head = r"\operatorname{normal\_cdf}" if is_taken("Phi", "Φ") else r"\Phi"
-        text = rf"{head}\left({printer._print(self.args[0])}\right)"
-        return text if exp is None else f"{text}^{{{exp}}}"
-
-
-class erfcx(PositivePrimitive):
-    formula = staticmethod(lambda x: sp.exp(x**2) * sp.erfc(x))
-
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return 2 * self.args[0] * self - 2 / sp.sqrt(sp.pi)
+def _new(
+    name: str, formula: Formula | None, ball: Operation | None = None, code: str = "", **facts: Any
+) -> Any:
+    """Record a function that SymPy lacks, and return its class. `facts` may also set those of Named."""
+    own = {key: facts.pop(key, None) for key in ("slopes", "exact", "positive")} | {"formula": formula}
+    body = {key: staticmethod(value) for key, value in own.items() if value} | {"__module__": __name__}
+    base = Named if formula is None else Primitive if ball else Defined
+    kind: Any = type(name.split()[0], (base,), body)
+    kind.record = _add(name, kind, ball, code, **facts)
+    if kind.record.latex.isalpha():
+        kind._latex = _as_letter
+    return kind
 
 
-class expm1(Primitive):
-    formula = staticmethod(lambda x: sp.exp(x) - 1)
+def _as_letter(node: Named, printer: Any, exp: str | None = None) -> str:
+    """The call under its Greek letter, unless a declared name is set as that letter."""
+    letter = node.record.latex
+    is_declared = is_taken(letter, unicodedata.lookup(f"GREEK CAPITAL LETTER {letter}"))
+    head = printer._hprint_Function(node.record.names[0]) if is_declared else rf"\{letter}"
+    text = rf"{head}\left({printer._print(node.args[0])}\right)"
+    return text if exp is None else f"{text}^{{{exp}}}"
 
 
-class log1p(Primitive):
-    formula = staticmethod(lambda x: sp.log(1 + x))
-
-    def _eval_is_extended_real(self) -> bool | None:
-        return True if (1 + self.args[0]).is_positive else None
-
-    def _eval_is_finite(self) -> bool | None:
-        return True if (1 + self.args[0]).is_positive else None
+def _open(low: sp.Expr | int, high: sp.Expr | int) -> Domain:
+    return Domain("real", sp.S(low), sp.S(high))
 
 
-class relu(Defined):
-    formula = staticmethod(lambda x: sp.Max(x, 0))
+def _closed(low: sp.Expr | int, high: sp.Expr | int) -> Domain:
+    return Domain("real", sp.S(low), sp.S(high), True, sp.S(high).is_finite)
 
 
-class hardtanh(Defined):
-    formula = staticmethod(lambda x: sp.Max(-1, sp.Min(1, x)))
+# Exponentials and logarithms.
 
 
-class elu(Defined):
-    formula = staticmethod(lambda x: sp.Max(x, 0) + expm1(sp.Min(x, 0)))
+def _log1p(x: Ball) -> Ball:
+    return acb(x).log1p() if x.real > -1 or x.imag != 0 else NAN
 
 
-class gelu(Defined):
-    formula = staticmethod(lambda x: x * normal_cdf(x))
+def _continued_log1p(on_line: Ball) -> Operation:
+    is_beyond = type(on_line) is arb and on_line < -1
+    return (lambda x: balls.continued_log(1 + on_line)(1 + x)) if is_beyond else _log1p
 
 
-class silu(Defined):
-    formula = staticmethod(lambda x: x * sigmoid(x))
+_add(
+    "exp",
+    sp.exp,
+    balls.exp,
+    "np.exp",
+    values=POSITIVE,
+    growth="exponential",
+    levels=(0, None),
+    inverse=sp.log,
+)
+_add(
+    "log ln",
+    sp.log,
+    balls.log,
+    "np.log",
+    arity=(1, 2),
+    poles=lambda u, *base: (u, *base, *(b - 1 for b in base)),
+    real_on=POSITIVE,
+    cut=sp.im,
+    continued=balls.continued_log,
+)
+log1p = _new(
+    "log1p",
+    lambda x: sp.log(1 + x),
+    rule("log1p", monotone, inside=lambda x: x > -1),
+    "np.log1p",
+    poles=lambda u: (1 + u,),
+    real_on=_open(-1, sp.oo),
+    cut=sp.im,
+    continued=_continued_log1p,
+)
+expm1 = _new(
+    "expm1",
+    lambda x: sp.exp(x) - 1,
+    rule("expm1", monotone, limits=(-ONE, INF)),
+    "np.expm1",
+    values=_open(-1, sp.oo),
+    keeps_sign=True,
+    growth="exponential",
+    levels=(-1, None),
+    inverse=log1p,
+)
+_add("sqrt", sp.sqrt, real_on=NONNEGATIVE, cut=sp.im)
+
+# Trigonometric and hyperbolic functions.
 
 
-class mish(Defined):
-    formula = staticmethod(lambda x: x * sp.tanh(softplus(x)))
+def _inverse(name: str, inside: Callable[[Ball], bool] | None, **facts: Any) -> None:
+    """One that is real on the whole line has its branch points at ±i, and any other at ±1."""
+    ball = rule(name, monotone, inside=inside, limits=facts.pop("limits", None))
+
+    def on_box(x: Ball) -> Ball:
+        """By the mean value theorem: Arb's formulas cancel on wide boxes."""
+        u = x if inside else acb(0, 1) * x
+        if not (u.imag != 0 or (u.real > 1 if name == "acosh" else abs(u.real) < 1)):
+            return NAN
+        slope = 1 / ((u - 1).abs_lower() * (u + 1).abs_lower())
+        return ball(x.mid()) + balls.disc(x.rad() * (slope if "tan" in name else slope.sqrt()))
+
+    facts |= {"cut": sp.im if inside else sp.re, "continued": lambda _: on_box}
+    _add(f"{name} arc{name[1:]}", getattr(sp, name), ball, f"np.arc{name[1:]}", **facts)
+
+
+def _complex_tanh(x: Ball) -> Ball:
+    if x.real.rad() > balls.WIDE and not x.real.contains(0):
+        side = x.real.sgn()
+        return side * (2 / (1 + (-2 * side * x).exp()) - 1)
+    return x.tanh()
+
+
+def _complex_sech(x: Ball) -> Ball:
+    small = (-x if x.real.mid() > 0 else x).exp()
+    return 2 * small / (1 + small * small)
+
+
+_WAVE = {"values": _closed(-1, 1), "growth": "bounded", "is_periodic": True}
+_SATURATING = {"values": _open(-1, 1), "keeps_sign": True, "growth": "bounded", "saturates": True}
+_add("sin", sp.sin, rule("sin", limits=(NAN, NAN)), "np.sin", **_WAVE)
+_add("cos", sp.cos, rule("cos", limits=(NAN, NAN)), "np.cos", **_WAVE)
+_add(
+    "tan",
+    sp.tan,
+    rule("tan"),
+    "np.tan",
+    poles=lambda u: (sp.cos(u),),
+    is_periodic=True,
+    elementary=lambda u: sp.sin(u) / sp.cos(u),
+)
+_inverse(
+    "asin",
+    lambda x: abs(x) <= 1,
+    real_on=_closed(-1, 1),
+    keeps_sign=True,
+    elementary=lambda u: 2 * sp.atan(u / (1 + sp.sqrt(1 - u**2))),
+)
+_inverse(
+    "acos",
+    lambda x: abs(x) <= 1,
+    real_on=_closed(-1, 1),
+    values=NONNEGATIVE,
+    elementary=lambda u: sp.pi / 2 - 2 * sp.atan(u / (1 + sp.sqrt(1 - u**2))),
+)
+_inverse(
+    "atan",
+    None,
+    far_out=lambda side, u: side * sp.pi / 2 - sp.atan(1 / u),
+    **_SATURATING | {"values": _open(-sp.pi / 2, sp.pi / 2)},
+)
+_add(
+    "sinh",
+    sp.sinh,
+    rule("sinh", monotone),
+    "np.sinh",
+    keeps_sign=True,
+    growth="exponential",
+    inverse=sp.asinh,
+    elementary=lambda u: (sp.exp(u) - sp.exp(-u)) / 2,
+)
+_add(
+    "cosh",
+    sp.cosh,
+    rule("cosh", balls.even),
+    "np.cosh",
+    values=_closed(1, sp.oo),
+    growth="exponential",
+    elementary=lambda u: (sp.exp(u) + sp.exp(-u)) / 2,
+)
+_add(
+    "tanh",
+    sp.tanh,
+    rule("tanh", balls.saturating, off_line=_complex_tanh),
+    "np.tanh",
+    levels=(-1, 1),
+    inverse=sp.atanh,
+    elementary=lambda u: 1 - 2 / (1 + sp.exp(2 * u)),
+    **_SATURATING,
+)
+_add(
+    "sech",
+    sp.sech,
+    rule("sech", balls.even, limits=(ZERO, ZERO), off_line=_complex_sech),
+    "1 / np.cosh({})",
+    values=Domain("real", sp.S.Zero, sp.S.One, high_closed=True),
+    growth="bounded",
+    levels=(0, 0),
+    elementary=lambda u: 2 / (sp.exp(u) + sp.exp(-u)),
+)
+_inverse(
+    "asinh",
+    None,
+    limits=(-INF, INF),
+    keeps_sign=True,
+    growth="linear",
+    saturates=True,
+    elementary=lambda u: sp.log(u + sp.sqrt(1 + u**2)),
+)
+_inverse(
+    "acosh",
+    lambda x: x >= 1,
+    real_on=_closed(1, sp.oo),
+    values=NONNEGATIVE,
+    elementary=lambda u: sp.log(u + sp.sqrt(u**2 - 1)),
+)
+_inverse(
+    "atanh",
+    lambda x: abs(x) < 1,
+    poles=lambda u: (1 - u, 1 + u),
+    real_on=_open(-1, 1),
+    keeps_sign=True,
+    elementary=lambda u: (sp.log(1 + u) - sp.log(1 - u)) / 2,
+)
+
+# Gaussian functions.
+
+
+def _erfcx(x: Ball) -> Ball:
+    if x.real > 2 + ctx.prec**0.5:
+        # erfcx(x) = U(1/2, 1/2, x²)/√π has no huge factors to cancel.
+        return (x * x).hypgeom_u(HALF, HALF) / arb.pi().sqrt()
+    return (x * x).exp() * x.erfc()
+
+
+def _complex_erfcx(x: Ball) -> Ball:
+    if not x.rad() > balls.WIDE:
+        return _erfcx(x)
+    # erfcx is the Laplace transform of a positive function, so its slope is largest at the least Re x.
+    left = x.real.lower()
+    return _erfcx(x.mid()) + balls.disc(abs(2 * left * _erfcx(left) - 2 / arb.pi().sqrt()) * x.rad())
+
+
+def _normal_cdf(x: Ball) -> Ball:
+    return (-x / arb(2).sqrt()).erfc() / 2
+
+
+def log_cdf(x: Ball) -> Ball:
+    """log Φ, continued from the real line; not finite where a logarithm's cut may be met."""
+    if x.real.mid() > 0:
+        small = -_normal_cdf(-x)
+        return small.log1p() if small.real > -1 else NAN
+    scaled = (_erfcx if type(x) is arb else _complex_erfcx)(-x / arb(2).sqrt()) / 2
+    return balls.narrowed(acb(scaled).log(analytic=True)) - x * x / 2
+
+
+def _far_erf(side: int, u: sp.Expr) -> sp.Expr:
+    return side - side * sp.exp(-(u**2)) * erfcx(side * u)
+
+
+def _erfcx_term(k: int) -> sp.Expr:
+    return sp.factorial2(k - 2) / (-2) ** (k // 2) / sp.sqrt(sp.pi) if k % 2 else sp.S.Zero
+
+
+_CDF = {"values": _open(0, 1), "growth": "bounded", "levels": (0, 1)}
+_add(
+    "erf",
+    sp.erf,
+    rule("erf", balls.saturating, limits=(-ONE, ONE)),
+    "_erf",
+    levels=(-1, 1),
+    far_out=_far_erf,
+    **_SATURATING,
+)
+_add(
+    "erfc",
+    sp.erfc,
+    rule("erfc", monotone, limits=(arb(2), ZERO)),
+    "_erfc",
+    values=_open(0, 2),
+    growth="bounded",
+    levels=(2, 0),
+    far_out=lambda side, u: 1 - _far_erf(side, u),
+)
+erfcx = _new(
+    "erfcx",
+    lambda x: sp.exp(x**2) * sp.erfc(x),
+    rule(_erfcx, monotone, limits=(INF, ZERO), off_line=_complex_erfcx),
+    "_erfcx",
+    slopes=lambda f, x: [2 * x * f - 2 / sp.sqrt(sp.pi)],
+    values=POSITIVE,
+    growth="faster",
+    asymptotic=lambda u: (0, _erfcx_term),
+)
+normal_cdf = _new(
+    "normal_cdf",
+    lambda x: sp.erfc(-x / sp.sqrt(2)) / 2,
+    rule(_normal_cdf, balls.saturating, limits=(ZERO, ONE)),
+    "_ndtr",
+    latex="Phi",
+    exact={sp.S.Zero: sp.S.Half, sp.oo: sp.S.One, -sp.oo: sp.S.Zero}.get,
+    **_CDF,
+)
+_add("normal_pdf", lambda u: sp.exp(-(u**2) / 2) / sp.sqrt(2 * sp.pi))
+
+# Piecewise functions, and the parts of a complex number.
+
+
+def _absolute(x: Ball) -> Ball:
+    return balls.union(x.abs_lower(), x.abs_upper()) if x.contains(0) else abs(x)
+
+
+def _sign(x: Ball) -> Ball:
+    return ONE if x > 0 else -ONE if x < 0 else x.sgn()
+
+
+def _heaviside(x: Ball, at_zero: Ball = HALF) -> Ball:
+    x = balls.real(x)
+    if balls.is_undefined(x):
+        return NAN
+    if x.is_zero():
+        return at_zero
+    return ONE if x > 0 else ZERO if x < 0 else balls.union(balls.UNIT, at_zero)
+
+
+_KINK = {"switches": lambda u, *_: (u,), "is_holomorphic": False, "growth": "linear"}
+_REAL_KINK = _KINK | {"takes_only_reals": True}
+_STEP = _KINK | {"jumps": True, "growth": "bounded"}
+_EXTREME = _REAL_KINK | {"switches": lambda *u: [a - b for a, b in combinations(u, 2)]}
+_add("abs", sp.Abs, rule(_absolute, off_line=abs), "np.abs", values=NONNEGATIVE, **_KINK)
+_add(
+    "sign", sp.sign, rule(_sign, off_line=acb.sgn), "np.sign", values=_closed(-1, 1), keeps_sign=True, **_STEP
+)
+_add("heaviside step", sp.Heaviside, _heaviside, "np.heaviside", values=_closed(0, 1), **_REAL_KINK | _STEP)
+_add("max", sp.Max, balls.maximum, "np.maximum", arity=(2, MOST_ARGUMENTS), **_EXTREME)
+_add("min", sp.Min, balls.minimum, "np.minimum", arity=(2, MOST_ARGUMENTS), **_EXTREME)
+_add("re", sp.re, rule(lambda x: x.real), "np.real", is_holomorphic=False)
+_add("im", sp.im, rule(lambda x: x.imag), "np.imag", is_holomorphic=False)
+_add("conjugate", sp.conjugate, rule(lambda x: x, off_line=acb.conjugate), "np.conj", is_holomorphic=False)
+_add(
+    "arg",
+    sp.arg,
+    lambda x: balls.angle(x.imag, x.real),
+    "np.angle",
+    poles=lambda u: (u,),
+    cut=sp.im,
+    is_holomorphic=False,
+    jumps=True,
+)
+
+# Activations.
+
+
+def _sigmoid(x: Ball) -> Ball:
+    if x.real.mid() >= 0:
+        return 1 / (1 + (-x).exp())
+    small = x.exp()
+    return small / (1 + small)
+
+
+def _softplus(x: Ball) -> Ball:
+    # log(1 + e^x) = x + log(1 + e^-x) holds on the principal branch for |Im x| < π.
+    if x.real.mid() > 0 and abs(x.imag) < 3:
+        return x + (-x).exp().log1p()
+    return x.exp().log1p()
+
+
+def _continued_softplus(on_line: Ball) -> Operation:
+    return lambda x: x + _log1p((-x).exp()) if type(on_line) is arb and x.real.mid() > 0 else _log1p(x.exp())
 
 
 def leaky_relu(x: sp.Expr, slope: sp.Expr = sp.S.One / 100) -> sp.Expr:
     return relu(x) - slope * relu(-x)
 
 
-def unfold(expression: sp.Basic, primitives: bool = False) -> sp.Basic:
-    """Replace activations by their formulas. With `primitives`, only SymPy's own functions remain."""
-
-    def wanted(node: sp.Basic) -> bool:
-        return isinstance(node, Defined) and (primitives or not isinstance(node, Primitive))
-
-    return expression.replace(wanted, lambda node: unfold(node.definition(), primitives))
+sigmoid = _new(
+    "sigmoid",
+    lambda x: 1 / (1 + sp.exp(-x)),
+    rule(_sigmoid, balls.saturating, limits=(ZERO, ONE)),
+    "_expit",
+    slopes=lambda f, x: [f * sigmoid(-x)],
+    inverse=lambda y: sp.log(y / (1 - y)),
+    **_CDF,
+)
+softplus = _new(
+    "softplus",
+    lambda x: sp.log(1 + sp.exp(x)),
+    rule(_softplus, monotone, limits=(ZERO, INF)),
+    "np.logaddexp(0, {})",
+    slopes=lambda f, x: [sigmoid(x)],
+    cut=sp.im,
+    continued=_continued_softplus,
+    values=POSITIVE,
+    growth="linear",
+    levels=(0, None),
+    far_out=lambda side, u: u + softplus(-u) if side > 0 else None,
+)
+relu = _new("relu", lambda x: sp.Max(x, 0), values=NONNEGATIVE, **_REAL_KINK)
+elu = _new("elu", lambda x: sp.Max(x, 0) + expm1(sp.Min(x, 0)), **_REAL_KINK)
+_CLIPPED = _REAL_KINK | {"switches": lambda u: (u + 1, u - 1), "growth": "bounded"}
+hardtanh = _new("hardtanh", lambda x: sp.Max(-1, sp.Min(1, x)), **_CLIPPED)
+gelu = _new("gelu", lambda x: x * normal_cdf(x), keeps_sign=True, growth="linear")
+silu = _new("silu swish", lambda x: x * sigmoid(x), keeps_sign=True, growth="linear")
+mish = _new("mish", lambda x: x * sp.tanh(softplus(x)), cut=sp.im, keeps_sign=True, growth="linear")
+_add("leaky_relu", leaky_relu, arity=(1, 2), **_REAL_KINK)
+_add("linear", lambda u: u)

@@ -7,7 +7,11 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
+from resolvent.derive.backends.numpy.library import support_for
+from resolvent.derive.backends.numpy.loading import load_module
+from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.language import records, work
+from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Parameter, Point
 from resolvent.derive.proofs.special_points import Candidates, decimal
@@ -34,8 +38,10 @@ def _grids(parameter: Parameter, count: int) -> Iterator[NDArray[np.floating]]:
 
 
 def _slack(sides: sp.Tuple, x: sp.Symbol, grid: NDArray[np.floating]) -> NDArray[np.float64]:
+    source = Printer().function("sides", [x], list(sides))
+    imports, runtime = support_for(source)
     with np.errstate(all="ignore"):
-        lhs, rhs = sp.lambdify([x], list(sides), ["scipy", "numpy"], dummify=True)(grid)
+        lhs, rhs = load_module("\n".join([imports, *runtime, source]), "scan").sides(grid)
         work.spend(2e-8 * len(grid) * sp.count_ops(sides))
         # The floor keeps rounding at a common zero from passing for a gap.
         return np.asarray(np.broadcast_to(np.real((rhs - lhs) / (abs(lhs) + abs(rhs) + 1e-3)), grid.shape))
@@ -53,8 +59,8 @@ def scan(candidates: Candidates, parameter: Parameter, base: Point, is_equality:
         try:
             low, high = (float(end.xreplace(others)) for end in (domain.low, domain.high))
             grid = grid[(low <= grid) & (grid <= high)]
-            slack = _slack(unfold(candidates.compared, primitives=True).xreplace(others), x, grid)
-        except (TypeError, ValueError, NameError, KeyError, ArithmeticError, NotImplementedError):
+            slack = _slack(unfold(candidates.compared).xreplace(others), x, grid)
+        except (InputError, TypeError, ValueError, ArithmeticError):
             return Scan([])  # NumPy lacks a function or a range that the formula needs.
         slack = np.nan_to_num(-abs(slack) if is_equality else slack, nan=1)
         failing = grid[slack < -1e-9]

@@ -1,4 +1,4 @@
-"""The real functions that `decimal` lacks or is slow at, to the precision of its context."""
+"""The exponential, logarithm, arctangent and sine of a decimal, to the precision of its context."""
 
 import math
 from collections.abc import Callable
@@ -62,21 +62,3 @@ def _decimal_sin(x: Decimal, quarter_turns: int = 0) -> Decimal:
         pi = _decimal_pi(context.prec)
         x = (x + quarter_turns * pi / 2).remainder_near(2 * pi)
         return _series(x, lambda n: -x * x / (2 * n * (2 * n + 1)))
-
-
-def _decimal_erf(x: Decimal) -> Decimal:
-    digits = getcontext().prec
-    if not x * x < 3 * digits:
-        return x if x.is_nan() else Decimal(1).copy_sign(x)
-    square = x * x
-    return _series(2 * x, lambda n: 2 * square / (2 * n + 1)) / (
-        _decimal_exp(square) * _decimal_pi(digits).sqrt()
-    )
-
-
-def _decimal_erfcx(x: Decimal) -> Decimal:
-    digits = getcontext().prec
-    if x > 0 and x * x > 3 * digits:  # the asymptotic series gets as far as exp(-x²)
-        return _series(1 / x, lambda n: (1 - 2 * n) / (2 * x * x)) / _decimal_pi(digits).sqrt()
-    with localcontext(prec=digits + (int(x * x / 2) if x > 0 else 0)):
-        return _decimal_exp(x * x) * (1 - _decimal_erf(x))

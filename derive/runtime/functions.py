@@ -1,28 +1,310 @@
-"""SciPy's functions, for the kinds of number that formulas run on."""
+"""Every function that a module may call: its float64 value, error bound, intervals and wide decimals.
 
-from collections.abc import Callable
+The formulas here take any of the runtime's kinds of number, through NumPy's dispatch.
+"""
 
+from collections.abc import Callable, Sequence
+from decimal import Decimal, getcontext, localcontext
+from typing import Any, NamedTuple
+
+import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
 from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.decimals import (
+    _decimal_arctan2,
+    _decimal_exp,
+    _decimal_log,
+    _decimal_pi,
+    _decimal_sin,
+    _series,
+)
 
 
-def _special(name: str) -> Callable[[Array], Array]:
-    """With SCIPY_ARRAY_API set, SciPy's own are no ufuncs, and would not hand our numbers back to us."""
+class _Rule(NamedTuple):
+    """What the kinds of number need to know about a function. `f` stands for its value."""
 
-    def function(x: Array) -> Array:
-        if isinstance(x, NDArrayOperatorsMixin):
-            return x.__array_ufunc__(function, "__call__", x)  # type: ignore[arg-type]
-        return getattr(special, name)(x)
+    # A bound on the derivative in each operand, from f and the operands.
+    slopes: Sequence[Callable[..., Array]] = ()
+    # Its value on arrays of decimals, through other functions; and a quicker way for real decimals.
+    wide: Callable[..., Array] | None = None
+    real: Callable[..., Decimal] | None = None
+    # Its own error is this many roundings of f, and `lost(f, *operands)` roundings of 1.
+    roundings: int = 4
+    lost: Callable[..., Array] | None = None
+    # Where it has no value, although arithmetic may give it an infinite one.
+    pole: Callable[..., Array] | None = None
+    # The distance from a complex operand to its branch cut.
+    cut: Callable[[Array], Array] | None = None
+    # From the first operand's ends, and the other operands: points between which it is monotone.
+    turns: Callable[..., list[Array]] | None = None
+    # From an interval's ends: whether it holds a pole.
+    crosses_pole: Callable[..., Array] | None = None
+    # Near 0 it is x, and `wide` cancels as many digits as x has leading zeros.
+    is_linear: bool = False
+    # `wide` loses as many digits as the operands have before the point.
+    magnifies: bool = False
+    # It can underflow to 0; it brings a number that has overflowed back into range.
+    fades: bool = False
+    compresses: bool = False
 
-    function.__name__ = name
-    return function
+
+class _Special:
+    """A function that NumPy lacks. Unless `floats` is given, SciPy's function of this name takes floats."""
+
+    def __init__(self, name: str, rule: _Rule, floats: Callable[..., Array] | None = None) -> None:
+        self.__name__, self.rule, self.floats = name, rule, floats or getattr(special, name)
+
+    def __call__(self, *operands: Array) -> Array:
+        # With SCIPY_ARRAY_API set, SciPy's own are no ufuncs, and would not hand our numbers back to us.
+        for x in (x for x in operands if isinstance(x, NDArrayOperatorsMixin)):
+            if (value := x.__array_ufunc__(self, "__call__", *operands)) is not NotImplemented:  # type: ignore[arg-type]
+                return value
+        return self.floats(*operands)
 
 
-_erf = _special("erf")
-_erfc = _special("erfc")
-_erfcx = _special("erfcx")
-_expit = _special("expit")
-_log1p = _special("log1p")
-_ndtr = _special("ndtr")
+def _rule(function: Any) -> _Rule:
+    if found := getattr(function, "rule", None) or _NUMPY.get(function.__name__):
+        return found
+    raise NotImplementedError(f"the runtime has no rule for the function {function.__name__}")
+
+
+def _pi() -> Decimal:
+    return _decimal_pi(getcontext().prec)
+
+
+def _wide_series(term: Array, ratio: Callable[[int], Array]) -> Array:
+    """t₀ + t₁ + ..., with tₙ = ratio(n)·tₙ₋₁, until the terms no longer count."""
+    total, n, small = term, 1, Decimal(10) ** -getcontext().prec
+    while np.any(np.abs(term) > np.abs(total) * small):
+        term = term * ratio(n)
+        total, n = total + term, n + 1
+    return total
+
+
+def _odd(right_half: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """An odd function, from a formula that is stable for Re z ≥ 0."""
+    return lambda z: (sign := np.where(np.real(z) < 0, -1, 1)) * right_half(sign * z)
+
+
+def _left_of(end: float) -> Callable[[Array], Array]:
+    return lambda z: np.where(np.real(z) < end, np.abs(np.imag(z)), np.inf)
+
+
+def _outside_unit(z: Array) -> Array:
+    return np.where(np.abs(z) > 1, np.abs(np.imag(z)), np.inf)
+
+
+def _turns_at(*points: float) -> Callable[..., list[Array]]:
+    return lambda low, high, *_: [np.clip(point, low, high) for point in points]
+
+
+def _crests(phase: float) -> Callable[..., list[Array]]:
+    def turns(low: Array, high: Array) -> list[Array]:
+        first = np.ceil((low - phase) / np.pi) * np.pi + phase
+        return [np.where(high - low > 7, phase + k, np.clip(first + k, low, high)) for k in (0, np.pi)]
+
+    return turns
+
+
+def _complex_sqrt(z: Array) -> Array:
+    x, y = np.real(z), np.imag(z)
+    large = np.sqrt((np.abs(z) + np.abs(x)) / 2)
+    small = np.where(y == 0, 0, np.abs(y) / (2 * large))
+    return np.where(x < 0, small, large) + np.where(x < 0, large, small) * np.where(y < 0, -1j, 1j)
+
+
+def _lost_in_power(f: Array, x: Array, y: Array) -> Array:
+    return np.abs(f * y) * (2 + np.abs(np.log(np.abs(x) + (x == 0)))) if np.iscomplexobj(f) else 0
+
+
+def _slope_in_exponent(f: Array, x: Array, y: Array) -> Array:
+    """A negative real base has a power only at a whole exponent, which rounding has left whole."""
+    return np.where(f == 0, 0, f * np.log(x if np.iscomplexobj(x) else np.abs(x)))
+
+
+_LOG = _Rule(cut=_left_of(0), turns=_turns_at(0.0), roundings=2)
+_ARC = _Rule([lambda f, x: 1 / np.sqrt(np.abs(1 - x)) / np.sqrt(np.abs(1 + x))], turns=_turns_at(-1.0, 1.0))
+_WAVE = [lambda f, x: np.sqrt(np.abs(1 - f * f))]
+_NUMPY = {
+    # The kinds of number do arithmetic and comparisons themselves.
+    **dict.fromkeys(("add", "subtract", "negative", "positive", "floor"), _Rule([lambda *_: 1] * 2)),
+    "multiply": _Rule(fades=True),
+    "divide": _Rule(pole=lambda x, y: y == 0, fades=True),
+    "absolute": _Rule(turns=_turns_at(0.0)),
+    "power": _LOG._replace(
+        slopes=[lambda f, x, y: y * x ** (y - 1), _slope_in_exponent],
+        wide=lambda z, y: np.where((z == 0) & (np.real(y) > 0), 0, np.exp(y * np.log(z + 0j))),
+        real=lambda x, y: x**y if y else Decimal(1),
+        lost=_lost_in_power,
+        pole=lambda x, y: (x == 0) & (np.real(y) < 0),
+        fades=True,
+    ),
+    "real": _Rule(real=lambda x: x),
+    "conjugate": _Rule(real=lambda x: x),
+    "imag": _Rule(real=lambda x: Decimal(0)),
+    "isfinite": _Rule(wide=lambda z: np.abs(z) < np.inf),
+    "rint": _Rule(real=Decimal.to_integral_value),
+    "angle": _Rule([lambda f, x: 1 / x], lambda z: np.arctan2(np.imag(z), np.real(z)), cut=_left_of(0)),
+    "sign": _Rule([lambda f, x: 1 / x], lambda z: np.where(z == 0, 0, z / np.abs(z)), lambda x: x.compare(0)),
+    "heaviside": _Rule(wide=lambda x, middle: np.where(x == 0, middle, (1 + np.sign(x)) / 2)),
+    "maximum": _Rule(wide=lambda x, y: np.where((x > y) | np.not_equal(x, x), x, y)),
+    "minimum": _Rule(wide=lambda x, y: np.where((x < y) | np.not_equal(x, x), x, y)),
+    "sqrt": _LOG._replace(slopes=[lambda f, x: 0.5 / f], wide=_complex_sqrt, real=Decimal.sqrt),
+    "exp": _Rule(
+        [lambda f, x: f],
+        lambda z: np.exp(np.real(z)) * (np.cos(np.imag(z)) + 1j * np.sin(np.imag(z))),
+        _decimal_exp,
+        roundings=2,
+        fades=True,
+    ),
+    "log": _LOG._replace(
+        slopes=[lambda f, x: 1 / x],
+        wide=lambda z: np.log(np.abs(z)) + 1j * np.angle(z),
+        real=_decimal_log,
+        pole=lambda x: x == 0,
+        compresses=True,
+    ),
+    "expm1": _Rule([lambda f, x: f + 1], lambda z: np.exp(z) - 1, is_linear=True),
+    "log1p": _Rule(
+        [lambda f, x: 1 / (1 + x)],
+        lambda z: np.log(1 + z),
+        lost=lambda f, x: 12 * np.iscomplexobj(f),  # NumPy takes log(1 + z)
+        pole=lambda x: x == -1,
+        cut=_left_of(-1),
+        turns=_turns_at(-1.0),
+        is_linear=True,
+        compresses=True,
+    ),
+    "logaddexp": _Rule(
+        [lambda f, x, y: np.exp(x - f), lambda f, x, y: np.exp(y - f)],
+        lambda x, y: np.maximum(x, y) + np.log1p(np.exp(-np.abs(x - y))),
+        lost=lambda f, x, y: 4 * (np.abs((f - np.maximum(x, y)) * (x - y)) + np.abs(np.maximum(x, y))),
+        fades=True,
+    ),
+    "sin": _Rule(_WAVE, lambda z: -1j * np.sinh(1j * z), _decimal_sin, turns=_crests(np.pi / 2)),
+    "cos": _Rule(_WAVE, lambda z: np.cosh(1j * z), lambda x: _decimal_sin(x, 1), turns=_crests(0)),
+    "tan": _Rule(
+        [lambda f, x: 1 + f * f],
+        lambda z: np.sin(z) / np.cos(z),
+        crosses_pole=lambda low, high: (high - low > 3) | (np.tan(low) > np.tan(high)),
+    ),
+    "sinh": _Rule([lambda f, x: 1 + np.abs(f)], lambda z: (np.exp(z) - np.exp(-z)) / 2, is_linear=True),
+    "cosh": _Rule(
+        [lambda f, x: np.sqrt(np.abs(f - 1)) * np.sqrt(np.abs(f + 1))],
+        lambda z: (np.exp(z) + np.exp(-z)) / 2,
+        turns=_turns_at(0.0),
+    ),
+    "tanh": _Rule([lambda f, x: 1 - f * f], _odd(lambda z: 2 / (1 + np.exp(-2 * z)) - 1), is_linear=True),
+    "arcsin": _ARC._replace(
+        wide=lambda z: -1j * np.arcsinh(1j * z),
+        real=lambda x: _decimal_arctan2(x, ((1 - x) * (1 + x)).sqrt()),
+        cut=_outside_unit,
+    ),
+    "arccos": _ARC._replace(
+        wide=lambda z: _pi() / 2 - np.arcsin(z),
+        real=lambda x: _decimal_arctan2(((1 - x) * (1 + x)).sqrt(), x),
+        cut=_outside_unit,
+    ),
+    "arctan": _Rule(
+        [lambda f, x: 1 / (1 + x * x)],
+        lambda z: -1j * np.arctanh(1j * z),
+        lambda x: _decimal_arctan2(x, Decimal(1)),
+        cut=lambda z: _outside_unit(1j * z),
+    ),
+    "arctan2": _Rule(
+        [lambda f, y, x, g=g: 2 * g(f) / (np.abs(x) + np.abs(y)) for g in (np.cos, np.sin)],
+        real=_decimal_arctan2,
+    ),
+    "arcsinh": _Rule(
+        [lambda f, x: 1 / np.cosh(f)],
+        _odd(lambda z: np.log(z + np.sqrt(z * z + 1))),
+        cut=lambda z: _outside_unit(1j * z),
+        is_linear=True,
+        compresses=True,
+    ),
+    "arccosh": _ARC._replace(
+        wide=lambda z: 2 * np.log(np.sqrt((z + 1) / 2) + np.sqrt((z - 1) / 2)),
+        cut=_left_of(1),
+        compresses=True,
+    ),
+    "arctanh": _ARC._replace(
+        slopes=[lambda f, x: 1 / ((1 - x) * (1 + x))],
+        wide=lambda z: (np.log(1 + z) - np.log(1 - z)) / 2,
+        pole=lambda x: x * x == 1,
+        cut=_outside_unit,
+        is_linear=True,
+    ),
+}
+_log1p = _Special("log1p", _NUMPY["log1p"])
+_expit = _Special("expit", _Rule([lambda f, x: f * (1 - f)], lambda z: 1 / (1 + np.exp(-z)), fades=True))
+
+
+def _decimal_erf(x: Decimal) -> Decimal:
+    if not (square := x * x) < 3 * getcontext().prec:
+        return x if x.is_nan() else Decimal(1).copy_sign(x)
+    return _series(2 * x, lambda n: 2 * square / (2 * n + 1)) / (_decimal_exp(square) * _pi().sqrt())
+
+
+def _decimal_erfcx(x: Decimal) -> Decimal:
+    digits = getcontext().prec
+    if x > 0 and x * x > 3 * digits:  # the asymptotic series gets as far as exp(-x²)
+        return _series(1 / x, lambda n: (1 - 2 * n) / (2 * x * x)) / _pi().sqrt()
+    with localcontext(prec=digits + (int(x * x / 2) if x > 0 else 0)):
+        return _decimal_exp(x * x) * (1 - _decimal_erf(x))
+
+
+def _decimal_erfc(x: Decimal) -> Decimal:
+    return _decimal_erfcx(x) * _decimal_exp(-x * x) if x > 0 else 1 - _decimal_erf(x)
+
+
+def _complex_erfcx(z: Array) -> Array:
+    digits, left = getcontext().prec, np.real(z) < 0
+    near = np.abs(z) ** 2 <= 3 * digits
+    w, x = np.where(near, np.nan, np.where(left, -z, z)), np.where(near, z, 0)
+    # The asymptotic series gets as far as exp(-|z|²). Nearer 0, Taylor's cancels as much.
+    inverse = 1 / (2 * w * w)
+    outer = _wide_series(1 / w, lambda n: (1 - 2 * n) * inverse) / _pi().sqrt()
+    with localcontext(prec=digits + 5 + int(max(np.abs(x).re.flat, default=0) ** 2 / 2)):
+        square = x * x
+        odd = _wide_series(2 * x, lambda n: square * (Decimal(2) / (2 * n + 1)))
+        inner = np.exp(square) - odd / _pi().sqrt()
+    return np.where(near, inner, np.where(left, 2 * np.exp(z * z) - outer, outer))
+
+
+def _complex_erfc(z: Array) -> Array:
+    left = np.real(z) < 0
+    right = np.exp(-z * z) * _complex_erfcx(np.where(left, -z, z))
+    return np.where(left, 2 - right, right)
+
+
+def _complex_erf(z: Array) -> Array:
+    near = np.abs(z) < 1
+    x = np.where(near, z, 0)
+    series = _wide_series(2 * x, lambda n: -x * x * (2 * n - 1) / (n * (2 * n + 1)))
+    return np.where(near, series / _pi().sqrt(), 1 - _complex_erfc(z))
+
+
+def _erfcx_slope(f: Array, x: Array) -> Array:
+    if np.iscomplexobj(x):
+        return np.abs(2 * x * f - 2 / np.sqrt(np.pi)) + 1e-13 * (1 + np.abs(x * f))
+    return 2 * f * np.where(x > 0, 1 / (1 + x), 1 - x)
+
+
+def _gaussian(name: str, tail: int, *ways: Any) -> _Special:
+    """In its `tail` SciPy rounds x² before it takes exp(±x²). Off the real line it has about 14 digits."""
+
+    def lost(f: Array, x: Array) -> Array:
+        return np.abs(f) * (np.where(tail * np.real(x) > 0, 2 * np.abs(x) ** 2, 0) + 200 * np.iscomplexobj(f))
+
+    rule = _Rule(*ways)._replace(roundings=8 if tail else 4, lost=lost, fades=name in ("erfc", "ndtr"))
+    return _Special(name, rule)
+
+
+_erf = _gaussian("erf", 0, [lambda f, x: 1.13 * np.exp(-x * x)], _complex_erf, _decimal_erf)
+_erfc = _gaussian("erfc", 1, [lambda f, x: 1.13 * np.exp(-x * x)], _complex_erfc, _decimal_erfc)
+_erfcx = _gaussian("erfcx", -1, [_erfcx_slope], _complex_erfcx, _decimal_erfcx)
+_ndtr = _gaussian(
+    "ndtr", -1, [lambda f, x: 0.4 * np.exp(-x * x / 2)], lambda x: _erfc(-x / Decimal(2).sqrt()) / 2
+)

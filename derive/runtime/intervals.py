@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.functions import _rule
 
 
 class _Interval(NDArrayOperatorsMixin):
@@ -22,14 +23,23 @@ class _Interval(NDArrayOperatorsMixin):
             same = (x <= y) & (x >= y)
             return same if name == "equal" else np.logical_not(same)
         function = {"bitwise_and": np.minimum, "bitwise_or": np.maximum}.get(name, function)
-        corners = product(_turning_points(name, x), *[(y.low + 0.0, -(0.0 - y.high))] * (len(operands) - 1))
+        is_truth = name.startswith(("less", "greater", "bitwise", "logical"))
+        ends = [[x.low, x.high], [y.low + 0.0, -(0.0 - y.high)]][: len(operands)]
+        if not is_truth and (rule := _rule(function)).turns:
+            ends[0] += rule.turns(x.low, x.high, *(end[0] for end in ends[1:]))
+        corners = list(product(*ends))
         values = [1.0 * function(*corner) for corner in corners]
+        if hasattr(function, "rule") and rule.lost:
+            slack = [1.2e-16 * rule.lost(f, *corner) for f, corner in zip(values, corners, strict=True)]
+            values = [
+                f + s * np.nan_to_num(e, posinf=0)
+                for f, e in zip(values, slack, strict=True)
+                for s in (-1, 1)
+            ]
         low, high = reduce(np.fmin, values), reduce(np.fmax, values)
-        if name.startswith(("less", "greater", "bitwise", "logical")):
+        if is_truth:
             return _Interval(low, high)
-        unbounded = _has_pole(name, x, y, values) | np.isnan(low) & (name == "multiply") & (
-            x.low + y.low < np.inf
-        )
+        unbounded = rule.crosses_pole(x.low, x.high) if rule.crosses_pole else _has_pole(name, x, y, low)
         low, high = np.minimum(low, 1.79e308), np.maximum(high, -1.79e308)
         return _Interval(
             np.where(unbounded, -np.inf, low - 4e-16 * np.abs(low)),
@@ -47,24 +57,9 @@ def _interval(x: Array) -> _Interval:
     return x if isinstance(x, _Interval) else _Interval(np.float64(1) * x, np.float64(1) * x)
 
 
-def _turning_points(name: str, x: _Interval) -> list[Array]:
-    """Between these the function is monotone, or nowhere real."""
-    low, high, turns = x.low, x.high, list[Array]()
-    if name in ("absolute", "cosh", "power", "sqrt", "log"):
-        turns = [0.0]
-    elif name in ("arcsin", "arccos", "arccosh", "arctanh", "log1p"):
-        turns = [-1.0, 1.0]
-    elif name in ("sin", "cos"):
-        wide, phase = high - low > 7, np.pi / 2 * (name == "sin")
-        low, high = np.where(wide, 0, low), np.where(wide, 7, high)
-        first = np.ceil((low - phase) / np.pi) * np.pi + phase
-        turns = [first, first + np.pi]
-    return [low, high, *(np.clip(turn, low, high) for turn in turns)]
-
-
-def _has_pole(name: str, x: _Interval, y: _Interval, values: list[Array]) -> Array:
+def _has_pole(name: str, x: _Interval, y: _Interval, low: Array) -> Array:
     if name == "divide":
         return (y.low < 0) & (y.high > 0)
     if name == "power":
         return (x.low < 0) & (x.high >= 0) & (y.low < 0)
-    return name == "tan" and (x.high - x.low > 3) | (values[0] > values[1])
+    return name == "multiply" and np.isnan(low) & (x.low + y.low < np.inf)

@@ -18,8 +18,8 @@ Ball = Any
 class Entry(NamedTuple):
     ball: Callable[..., Ball]
     array: Callable[..., Any]
-    # Of a function of one argument. A function that jumps has none.
-    slope: Callable[[Node], Node] | None = None
+    # The derivative, or a list with one for each argument. A function that jumps has none.
+    slope: Callable[..., Node | list[Node]] | None = None
     # Whether it has a kink or a jump where its argument, or the gap between its two, vanishes.
     switches: bool = False
 
@@ -50,11 +50,11 @@ def _analytic(name: str, *poles: int) -> Callable[[Ball], Ball]:
     return value
 
 
-def _special(name: str) -> Callable[[Any], Any]:
-    def value(x: Any) -> Any:
+def _special(name: str) -> Callable[..., Any]:
+    def value(*x: Any) -> Any:
         from scipy import special  # Slow to import, and most statements need none.
 
-        return getattr(special, name)(x)
+        return getattr(special, name)(*x)
 
     return value
 

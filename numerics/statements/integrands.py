@@ -58,7 +58,8 @@ def slope(node: Node, x: str, bound: Set[str]) -> Node:
             case "call" if node.data == "abs":
                 return call("re", call("conjugate", call("sign", parts[0])) * of(parts[0]))
             case "call" if rate := PRIMITIVES[node.data].slope:
-                return times(rate(parts[0]), of(parts[0]))
+                rates = found if isinstance(found := rate(*parts), list) else [found]
+                return total(list(map(times, rates, map(of, parts))))
             case "piecewise" if not any(test.free & bound for test in parts[1::2]):
                 return Node(
                     node.head, None, tuple(part if i % 2 else of(part) for i, part in enumerate(parts))
@@ -166,4 +167,4 @@ def switches(node: Node, steep: bool) -> Iterator[Node]:
         if len(part.parts) == 2 and (is_kink or (part.head == "relation" and part.data not in ("and", "or"))):
             yield part.parts[0] - part.parts[1]
         elif is_kink or (steep and part.head in ("call", "power", "inverse")):
-            yield part.parts[0]
+            yield from part.parts if part.head == "call" else part.parts[:1]

@@ -12,7 +12,6 @@ from sympy.polys.polyerrors import BasePolynomialError
 
 from resolvent.derive.backends.balls.continuation import MEROMORPHIC, continue_steps, is_decided
 from resolvent.derive.backends.balls.cuts import Unlocated
-from resolvent.derive.backends.balls.elementary import NAN, ZERO, Ball, is_undefined, narrowed
 from resolvent.derive.backends.balls.growth import gaussian_tail
 from resolvent.derive.backends.balls.integrands import (
     KINKS,
@@ -27,13 +26,14 @@ from resolvent.derive.backends.balls.panels import Unresolved
 from resolvent.derive.backends.balls.program import Program, at_points, run
 from resolvent.derive.backends.balls.projections import NotRidge, nested
 from resolvent.derive.backends.balls.quadrature import GUARD_BITS, Quadrature
-from resolvent.derive.backends.balls.rigour import Step, approximation, rigour
 from resolvent.derive.backends.balls.smoothing import DoubleIntegral
 from resolvent.derive.calculus.expectations.atoms import divisors, value_on_atom
+from resolvent.derive.language.arithmetic import NAN, ZERO, Ball, is_undefined, narrowed
 from resolvent.derive.language.errors import PrecisionError, UndefinedError, WorkLimitError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.laws import StandardNormal
+from resolvent.derive.language.rigour import Step, approximation, rigour
 from resolvent.derive.language.time_limit import work_limit
 
 _CACHE_SIZE = 512

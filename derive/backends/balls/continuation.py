@@ -6,57 +6,27 @@ holomorphy cannot be shown the result is not finite. The complex boxes are symme
 so the conjugate of an enclosure of g encloses the continuation of conj g, which is conj g(conj z).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sympy as sp
 from flint import acb, arb
 from sympy.logic.boolalg import Boolean
 
-from resolvent.derive.backends.balls import elementary
-from resolvent.derive.backends.balls.elementary import NAN, ZERO, Ball
-from resolvent.derive.backends.balls.enclosures import Centred, Share
+from resolvent.derive.backends.balls.enclosures import Centred, LogCdf, Share
 from resolvent.derive.backends.balls.program import Step
-from resolvent.derive.language import functions, records
+from resolvent.derive.language import arithmetic, records
+from resolvent.derive.language.arithmetic import NAN, ZERO, Ball, Operation, continued_log
 from resolvent.derive.language.expectation import Expectation
 
-Operation = Callable[..., Any]
-
 # These are not finite on any box where they fail to be holomorphic.
-MEROMORPHIC = frozenset(
-    {
-        *(sp.Add, sp.Mul, sp.gamma, sp.erfi, elementary.LogCdf),
-        *records.RECIPROCALS,
-        *records.having(lambda r: r.is_holomorphic and r.cut is None),
-    }
-)
-
+_UNCUT = records.having(lambda r: r.is_holomorphic and r.cut is None and r.continued is None)
+MEROMORPHIC = frozenset({sp.Add, sp.Mul, LogCdf, *records.RECIPROCALS, *_UNCUT})
 _SELECTING = (sp.Piecewise, sp.Max, sp.Min, *records.STEPS, Centred)
-
-_OFF_CUT: dict[type, Callable[[Ball], bool]] = {
-    sp.asin: lambda x: x.imag != 0 or abs(x.real) < 1,
-    sp.acos: lambda x: x.imag != 0 or abs(x.real) < 1,
-    sp.atanh: lambda x: x.imag != 0 or abs(x.real) < 1,
-    sp.atan: lambda x: x.real != 0 or abs(x.imag) < 1,
-    sp.asinh: lambda x: x.real != 0 or abs(x.imag) < 1,
-    sp.acosh: lambda x: x.imag != 0 or x.real > 1,
-}
 
 
 def _undecided(*_: Ball) -> Ball:
     return NAN
-
-
-def _log(x: Ball) -> Ball:
-    return acb(x).log(analytic=True)
-
-
-def _log1p(x: Ball) -> Ball:
-    return acb(x).log1p() if x.real > -1 or x.imag != 0 else NAN
-
-
-def _softplus(x: Ball) -> Ball:
-    return x + _log1p((-x).exp()) if x.real.mid() > 0 else _log1p(x.exp())
 
 
 def _modulus(x: Ball) -> Ball:
@@ -69,26 +39,6 @@ def _imaginary(x: Ball) -> Ball:
 
 def _is_real(x: Ball) -> bool:
     return type(x) is arb
-
-
-def _logarithm(on_line: Ball) -> Operation:
-    if _is_real(on_line) and on_line < 0:
-        return lambda x: _log(-x) + acb(0, arb.pi())
-    return _log
-
-
-def _inverse(kind: type, operation: Operation) -> Operation:
-    """An inverse trigonometric function by the mean value theorem: Arb's formulas cancel on wide boxes."""
-    branch_point = acb(0, 1) if kind in (sp.atan, sp.asinh) else acb(1)
-
-    def continued(x: Ball) -> Ball:
-        if not _OFF_CUT[kind](x):
-            return NAN
-        slope = 1 / ((x - branch_point).abs_lower() * (x + branch_point).abs_lower())
-        spread = arb(0, (x.rad() * (slope if kind in (sp.atan, sp.atanh) else slope.sqrt())).upper())
-        return operation(x.mid()) + acb(spread, spread)
-
-    return continued
 
 
 def _extremum(on_line: Sequence[Ball], side: int) -> Operation:
@@ -112,7 +62,7 @@ def _angle(y: Ball, x: Ball) -> Operation:
     """atan2, as an arctangent of whichever quotient is defined on the interval."""
 
     def atan(ratio: Ball) -> Ball:
-        return ratio.atan() if _OFF_CUT[sp.atan](ratio) else NAN
+        return ratio.atan() if ratio.real != 0 or abs(ratio.imag) < 1 else NAN
 
     if not (_is_real(x) and _is_real(y)):
         return _undecided
@@ -134,19 +84,11 @@ def _continued(step: Step, line: Sequence[Any], moving: set[int]) -> Operation:
         if step.operands[1] not in moving and _is_real(exponent) and exponent.is_integer():
             return operation
         if step.operands[0] not in moving:
-            return lambda x, y: elementary.power(x, y) if x != 0 else NAN
-        log = _logarithm(first)
-        return lambda x, y: elementary.exp(y * log(x))
-    if kind is sp.log:
-        return _logarithm(first)
-    if kind is functions.log1p:
-        return (lambda x: _logarithm(1 + first)(1 + x)) if _is_real(first) and first < -1 else _log1p
-    if kind is functions.softplus:
-        if _is_real(first):
-            return _softplus
-        return lambda x: _log1p(x.exp())
-    if kind in _OFF_CUT:
-        return _inverse(kind, operation)
+            return lambda x, y: arithmetic.power(x, y) if x != 0 else NAN
+        log = continued_log(first)
+        return lambda x, y: arithmetic.exp(y * log(x))
+    if (record := records.BY_CLASS.get(kind)) and record.continued:
+        return record.continued(*operands) or _undecided
     if kind is Centred:
         return lambda value, *_: value
     if kind is Share:
@@ -175,7 +117,8 @@ def _continued(step: Step, line: Sequence[Any], moving: set[int]) -> Operation:
     if kind is sp.im:
         return (lambda x: ZERO) if _is_real(first) else _imaginary
     if kind is sp.arg:
-        return (lambda x: result) if _is_real(first) and first != 0 else lambda x: _imaginary(_log(x))
+        log = continued_log(ZERO)
+        return (lambda x: result) if _is_real(first) and first != 0 else lambda x: _imaginary(log(x))
     if kind is sp.atan2:
         return _angle(*operands)
     if kind is Expectation:

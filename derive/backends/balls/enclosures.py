@@ -5,7 +5,8 @@ from collections.abc import Callable
 import sympy as sp
 from flint import acb, arb
 
-from resolvent.derive.backends.balls.elementary import ONE, UNIT, Ball, union
+from resolvent.derive.language.arithmetic import INF, ONE, UNIT, ZERO, Ball, monotone, rule, union
+from resolvent.derive.language.functions import log_cdf
 
 
 class Share(sp.Function):
@@ -18,6 +19,10 @@ class Midpoint(sp.Function):
 
 class Centred(sp.Function):
     """g(x), narrowed by the mean value theorem. The arguments are g(x), g(centre), g'(x) and x."""
+
+
+class LogCdf(sp.Function):
+    """log Φ, which keeps its digits in both tails."""
 
 
 def _share(x: Ball, rest: Ball) -> Ball:
@@ -38,3 +43,4 @@ def _centred(*balls: Ball) -> Ball:
 
 
 ENCLOSURES: dict[type, Callable[..., Ball]] = {Share: _share, Midpoint: lambda x: x.mid(), Centred: _centred}
+ENCLOSURES[LogCdf] = rule(log_cdf, monotone, limits=(-INF, ZERO))

@@ -8,7 +8,7 @@ from flint import acb
 
 from resolvent.derive.backends.balls.averages import average
 from resolvent.derive.backends.balls.program import Program
-from resolvent.derive.backends.balls.rigour import rigour
+from resolvent.derive.language.rigour import rigour
 
 __all__ = ["compile_balls", "rigour", "to_ball"]
 

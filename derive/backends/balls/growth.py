@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from math import ceil, floor
 from typing import Any, NamedTuple
 
 import sympy as sp
 from flint import acb, arb
 from sympy.logic.boolalg import Boolean
 
-from resolvent.derive.backends.balls import elementary
-from resolvent.derive.backends.balls.elementary import (
+from resolvent.derive.backends.balls.enclosures import Centred, LogCdf, Midpoint
+from resolvent.derive.backends.balls.program import Step
+from resolvent.derive.language import arithmetic, functions, records
+from resolvent.derive.language.arithmetic import (
     HALF,
     INF,
     NAN,
@@ -21,9 +24,6 @@ from resolvent.derive.backends.balls.elementary import (
     narrowed,
     union,
 )
-from resolvent.derive.backends.balls.enclosures import Centred, Midpoint
-from resolvent.derive.backends.balls.program import Step
-from resolvent.derive.language import functions
 from resolvent.derive.language.expectation import Expectation
 
 
@@ -36,13 +36,6 @@ class Growth(NamedTuple):
 
 
 _UNKNOWN = Growth(NAN)
-# Bounds on the modulus over the real line.
-_BOUNDED = {
-    **dict.fromkeys((sp.sin, sp.cos, sp.tanh, sp.erf, sp.sign), arb(0, 1)),
-    **dict.fromkeys((sp.sech, functions.sigmoid, functions.normal_cdf), UNIT),
-    sp.atan: arb(0, 2),
-    sp.erfc: union(ZERO, arb(2)),
-}
 
 
 def _rounded(factor: Ball, degree: arb, rate: arb) -> Growth:
@@ -66,7 +59,7 @@ def _combined(operation: Any, terms: Sequence[Growth], edge: arb) -> Growth:
 
 
 def _sum(f: Growth, g: Growth, edge: arb) -> Growth:
-    return _combined(elementary.add, [f, g], edge)
+    return _combined(arithmetic.add, [f, g], edge)
 
 
 def _product(f: Growth, g: Growth) -> Growth:
@@ -94,7 +87,7 @@ def _logarithm(f: Growth, edge: arb) -> Growth:
     if not f.rate.is_zero():
         return _UNKNOWN
     # 0 ≤ log t ≤ t
-    return _sum(Growth(elementary.log(f.factor)), Growth(f.degree * UNIT, ONE), edge)
+    return _sum(Growth(arithmetic.log(f.factor)), Growth(f.degree * UNIT, ONE), edge)
 
 
 def _grown(step: Step, operands: Sequence[Any], edge: arb) -> Any:
@@ -114,7 +107,7 @@ def _grown(step: Step, operands: Sequence[Any], edge: arb) -> Any:
     if kind is sp.Pow:
         g = operands[1]
         if g.degree.is_zero() and g.rate.is_zero() and type(g.factor) is arb and g.factor.is_finite():
-            return _rounded(elementary.power(f.factor, g.factor), f.degree * g.factor, f.rate * g.factor)
+            return _rounded(arithmetic.power(f.factor, g.factor), f.degree * g.factor, f.rate * g.factor)
         return _exponential(_product(g, _logarithm(f, edge)), edge)
     if kind in (sp.Abs, sp.re, sp.im, sp.conjugate):
         return f._replace(factor=step.operation(f.factor))
@@ -133,17 +126,16 @@ def _grown(step: Step, operands: Sequence[Any], edge: arb) -> Any:
         return _logarithm(f, edge)
     if kind is functions.log1p:
         return _logarithm(_sum(f, Growth(ONE), edge), edge)
-    if type(f.factor) is not arb or not f.factor.is_finite():
+    if not all(type(g.factor) is arb and g.factor.is_finite() for g in operands):
         return _UNKNOWN
-    if kind in _BOUNDED:
-        return Growth(_BOUNDED[kind])
-    if kind is sp.Heaviside and _is_bounded(operands[1]):
-        return Growth(union(UNIT, _factor_at(operands[1], ZERO, ZERO, edge)))
+    if kind in records.BOUNDED:
+        values = records.BY_CLASS[kind].values
+        return Growth(union(arb(floor(float(values.low))), arb(ceil(float(values.high)))))
     if kind is functions.softplus:
-        return _sum(f._replace(factor=elementary.maximum(f.factor, ZERO)), Growth(UNIT), edge)
-    if kind is elementary.LogCdf:
+        return _sum(f._replace(factor=arithmetic.maximum(f.factor, ZERO)), Growth(UNIT), edge)
+    if kind is LogCdf:
         # 0 ≤ -log Φ(x) ≤ (y + 1)²/2 + 1, with y = max(-x, 0)
-        shifted = _sum(f._replace(factor=elementary.maximum(-f.factor, ZERO)), Growth(ONE), edge)
+        shifted = _sum(f._replace(factor=arithmetic.maximum(-f.factor, ZERO)), Growth(ONE), edge)
         bound = _sum(_product(shifted, shifted), Growth(arb(2)), edge)
         return _product(bound, Growth(union(-HALF, ZERO)))
     if kind is sp.asinh:

@@ -2,8 +2,7 @@
 
 import sympy as sp
 
-from resolvent.derive.backends.balls.elementary import LogCdf
-from resolvent.derive.backends.balls.enclosures import Centred, Midpoint
+from resolvent.derive.backends.balls.enclosures import Centred, LogCdf, Midpoint
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import log1p, normal_cdf, sigmoid, softplus
@@ -11,7 +10,7 @@ from resolvent.derive.language.functions import log1p, normal_cdf, sigmoid, soft
 KINKS = (*records.KINKED, sp.core.relational.Relational)
 # The mean value theorem needs a continuous function, and its derivative.
 _NOT_CENTRED = (sp.Piecewise, sp.arg, sp.atan2, Centred)
-_SINGULAR = (*records.having(lambda r: r.has_poles), *records.RECIPROCALS, sp.gamma, sp.atan2)
+_SINGULAR = (*records.having(lambda r: r.has_poles), *records.RECIPROCALS, sp.atan2)
 
 
 def _logarithm(value: sp.Expr) -> sp.Expr | None:

@@ -13,7 +13,6 @@ import sympy as sp
 from flint import acb, acb_poly, arb, ctx
 
 from resolvent.derive.backends.balls.cuts import Unlocated, irreducible, levels, swept
-from resolvent.derive.backends.balls.elementary import INF, ZERO, Ball
 from resolvent.derive.backends.balls.integrands import stable
 from resolvent.derive.backends.balls.measures import Bulk, bulk
 from resolvent.derive.backends.balls.panels import Unresolved
@@ -21,6 +20,7 @@ from resolvent.derive.backends.balls.program import STEP_WORK, Program, Step, at
 from resolvent.derive.backends.balls.tanh_sinh import NEGLIGIBLE, integrate
 from resolvent.derive.calculus.expectations.atoms import value_on_atom
 from resolvent.derive.language import work
+from resolvent.derive.language.arithmetic import INF, ZERO, Ball
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.laws import MarchenkoPastur, Uniform

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from flint import acb, arb, ctx, fmpz_poly
 
-from resolvent.derive.backends.balls.elementary import NAN, ZERO, Ball
+from resolvent.derive.language.arithmetic import NAN, ZERO, Ball
 from resolvent.derive.language.errors import PrecisionError
 
 MAX_PANELS = 600

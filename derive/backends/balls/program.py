@@ -8,17 +8,25 @@ from typing import Any, NamedTuple, cast
 import sympy as sp
 from flint import acb, arb, ctx, fmpq
 
-from resolvent.derive.backends.balls import elementary
-from resolvent.derive.backends.balls.elementary import INF, NAN, Ball, narrowed
 from resolvent.derive.backends.balls.enclosures import ENCLOSURES
-from resolvent.derive.language import work
+from resolvent.derive.language import arithmetic, records, work
+from resolvent.derive.language.arithmetic import INF, NAN, ZERO, Ball, narrowed
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import Defined
+from resolvent.derive.language.operators import Exists
 from resolvent.derive.language.shared import Shared, reached
 
 STEP_WORK = 1e-6
-_OPERATIONS = elementary.OPERATIONS | ENCLOSURES
+_OPERATIONS: dict[type, Callable[..., Any]] = {
+    **{kind: record.ball for kind, record in records.BY_CLASS.items() if record.ball},
+    **{kind: arithmetic.rule(kind.__name__) for kind in records.RECIPROCALS},
+    **arithmetic.CONDITIONS,
+    **ENCLOSURES,
+    sp.atan2: arithmetic.angle,  # SymPy writes the parts of a complex power with it.
+    sp.DiracDelta: lambda x, order=0: ZERO if arithmetic.real(x) != 0 else NAN,
+    Exists: lambda x: ZERO if x.is_finite() else NAN,
+}
 _PLAIN: dict[type, Callable[..., Any]] = {
     sp.Add: operator.add,
     sp.Mul: operator.mul,
@@ -119,7 +127,7 @@ class Program:
         if node in _CONSTANTS:
             return self._emit(node, _CONSTANTS[node])
         if node.is_Add or node.is_Mul:
-            operation = elementary.add if node.is_Add else elementary.multiply
+            operation = arithmetic.add if node.is_Add else arithmetic.multiply
             total, *rest = map(self._slot, node.args)
             for slot in rest:
                 total = self._emit(node, operation, total, slot)
@@ -128,11 +136,11 @@ class Program:
             base, exponent = map(self._slot, node.args)
             if node.exp.is_Integer:
                 return self._emit(
-                    node, lambda x, _, n=int(node.exp): elementary.integer_power(x, n), base, exponent
+                    node, lambda x, _, n=int(node.exp): arithmetic.integer_power(x, n), base, exponent
                 )
             if node.exp == sp.S.Half:
-                return self._emit(node, lambda x, _: elementary.sqrt(x), base, exponent)
-            return self._emit(node, elementary.power, base, exponent)
+                return self._emit(node, lambda x, _: arithmetic.sqrt(x), base, exponent)
+            return self._emit(node, arithmetic.power, base, exponent)
         if isinstance(node, sp.Piecewise):
             first = len(self.steps)
             operands = [self._slot(part) for pair in node.args for part in pair]
@@ -143,7 +151,7 @@ class Program:
                 else step
                 for step in self.steps[first:]
             ]
-            return self._emit(node, elementary.piecewise, *operands)
+            return self._emit(node, arithmetic.piecewise, *operands)
         if isinstance(node, Expectation):
             average = self._average(node)
             return self._emit(node, average, *map(self._slot, average.symbols))

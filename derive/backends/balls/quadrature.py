@@ -12,7 +12,7 @@ from typing import Protocol
 
 from flint import acb, arb, ctx
 
-from resolvent.derive.backends.balls.elementary import INF, NAN, ZERO, Ball, narrowed, union
+from resolvent.derive.language.arithmetic import INF, NAN, ZERO, Ball, narrowed, union
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 
 GUARD_BITS = 24

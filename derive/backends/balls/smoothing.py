@@ -12,11 +12,11 @@ from typing import Any
 import sympy as sp
 from flint import acb, acb_poly, arb, ctx
 
-from resolvent.derive.backends.balls.elementary import ONE, ZERO, Ball, narrowed
 from resolvent.derive.backends.balls.integrands import stable
 from resolvent.derive.backends.balls.panels import Feature, Unresolved, blurred, hermite, panels
 from resolvent.derive.backends.balls.program import Program, at_points, run
 from resolvent.derive.backends.balls.projections import HEIGHT, Ridge, features, separate
+from resolvent.derive.language.arithmetic import ONE, ZERO, Ball, narrowed
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 

@@ -12,11 +12,11 @@ from resolvent.derive.backends.balls.branch import Choice, Place, SeveralRootsEr
 from resolvent.derive.backends.balls.evaluation import rigour
 from resolvent.derive.backends.balls.newton import Root, finite
 from resolvent.derive.backends.balls.problem import Problem
-from resolvent.derive.backends.balls.rigour import approximation, guess
 from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.kernel.stages import Assignment, BlockEquation, Kernel, LinearSystem, Stage, System
 from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
 from resolvent.derive.language.model import Point
+from resolvent.derive.language.rigour import approximation, guess
 
 # The inputs of a system are recomputed with this many times the bits when cancellation has eaten them.
 INPUT_BOOSTS = (1, 2, 4, 16)

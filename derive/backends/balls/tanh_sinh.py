@@ -11,8 +11,8 @@ from operator import mul
 
 from flint import arb, ctx
 
-from resolvent.derive.backends.balls.elementary import ZERO, Ball
 from resolvent.derive.backends.balls.panels import Unresolved, blurred
+from resolvent.derive.language.arithmetic import ZERO, Ball
 
 # The values at some nodes. Their weights say how much each matters.
 Sampler = Callable[[list[arb], list[arb]], list[Ball]]

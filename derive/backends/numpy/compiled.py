@@ -144,7 +144,7 @@ def _scalar(
 ) -> str:
     source = Printer(single=single).function(name, arguments, tuple(values), statements)
     source = source.replace("np.where(", "_where(")
-    if re.search(r"\b_(erf|expit|ndtr)", source) or any(
+    if re.search(r"(?<!def )\b_(?!where|single)\w+\(", source) or any(
         not _SUPPORTED.fullmatch(call) for call in re.findall(r"\bnp\.\w+", source)
     ):
         raise UnsupportedFormulaError

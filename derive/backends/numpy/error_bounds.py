@@ -22,15 +22,14 @@ from resolvent.derive.kernel.stages import (
     stage_formulas,
 )
 from resolvent.derive.language import records
-from resolvent.derive.language.functions import erfcx
 from resolvent.derive.runtime.arrays import Array
 
 # The relative error that passes, in roundings: 3e-14.
 LIMIT = 270
 MAX_OPERATIONS = 600
-_SMOOTH = records.having(lambda record: record.is_holomorphic)
+_SMOOTH = records.having(lambda record: record.is_holomorphic and not record.needs_guard)
 # Those that can overflow or underflow at a moderate argument.
-_STEEP = (*records.having(lambda record: record.growth == "exponential" or 0 in record.levels), erfcx)
+_STEEP = (*records.FAST, *records.having(lambda record: 0 in record.levels or record.needs_guard))
 
 
 class UnsupportedFormulaError(Exception):

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from enum import IntEnum
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
 
 # In a guarded module, constants that float64 cannot hold are built from these two arguments.
@@ -19,26 +20,10 @@ class as_complex(sp.Function):
     """Its argument as a complex number with no negative zero, so that a branch cut has its principal side."""
 
 
-_CALLS = {
-    **{name: f"np.{name}" for name in "exp expm1 log log1p sin cos tan sinh cosh tanh sign floor".split()},  # noqa: SIM905
-    **{name: f"np.arc{name[1:]}" for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh", "atan2")},
-    **{name: f"_{name}" for name in ("erf", "erfc", "erfcx")},
-    "Abs": "np.abs",
-    "re": "np.real",
-    "im": "np.imag",
-    "arg": "np.angle",
-    "conjugate": "np.conj",
-    "sigmoid": "_expit",
-    "normal_cdf": "_ndtr",
-}
-_RECIPROCALS = {
-    "sech": "np.cosh",
-    "csch": "np.sinh",
-    "coth": "np.tanh",
-    "cot": "np.tan",
-    "sec": "np.cos",
-    "csc": "np.sin",
-}
+_CODE = {kind: record.code for kind, record in records.BY_CLASS.items() if record.code}
+_CODE |= {kind: f"1 / {_CODE[other]}({{}})" for kind, other in records.RECIPROCALS.items()}
+_CODE |= {sp.floor: "np.floor", sp.atan2: "np.arctan2", sp.Not: "np.logical_not"}
+_CODE |= {sp.DiracDelta: "np.where({} == 0, np.nan, 0.0)"}
 
 
 class Binding(IntEnum):
@@ -248,27 +233,19 @@ class ExpressionPrinter:
                 return Code(f"{a.at(Binding.CALL)} {operator} {b.at(Binding.CALL)}", Binding.PRODUCT)
 
             return reduce(lambda a, b: self._fitted(joined, a, b), parts)
-        if name in ("Max", "Min"):
-            pair = [self._code(argument) for argument in node.args] if node.free_symbols else parts
-            return reduce(
-                lambda a, b: self._fitted(lambda *p: _call(f"np.{name.lower()}imum", *p), a, b), pair
-            )
-        if name == "log1p" and self._complex_valued:
-            # NumPy's loses the real part of a small complex argument.
-            return self._fitted(lambda a: _call("_log1p", a), parts[0])
-        if isinstance(node, AppliedUndef) or name in _CALLS:
-            function = name if isinstance(node, AppliedUndef) else _CALLS[name]
-            return self._fitted(lambda *a: _call(function, *a), *parts)
-        special: dict[str, Callable[[Code], Code]] = {
-            "Not": lambda a: _call("np.logical_not", a),
-            "as_complex": lambda a: Code(f"{a.at(Binding.SUM)} + 0j", Binding.SUM),
-            "softplus": lambda a: _call("np.logaddexp", "0", a),
-            "Heaviside": lambda a: _call("np.heaviside", a, str(float(node.args[1]))),
-            "DiracDelta": lambda a: _call("np.where", f"{a.text} == 0", "np.nan", "0.0"),
-            **dict.fromkeys(
-                _RECIPROCALS, lambda a: Code(f"1 / {_RECIPROCALS[name]}({a.text})", Binding.PRODUCT)
-            ),
-        }
-        if name not in special:
+        if isinstance(node, as_complex):
+            return self._fitted(lambda a: Code(f"{a.at(Binding.SUM)} + 0j", Binding.SUM), parts[0])
+        code = name if isinstance(node, AppliedUndef) else _CODE.get(type(node))
+        if code is None:
             raise InputError(f"No NumPy code can be generated for the function {name}.")
-        return self._fitted(special[name], parts[0])
+        if "{" in code:
+            binding = Binding.PRODUCT if code.startswith("1 /") else Binding.CALL
+            return self._fitted(lambda *p: Code(code.format(*(a.text for a in p)), binding), *parts)
+        if code == "np.log1p" and self._complex_valued:
+            code = "_log1p"  # NumPy's loses the real part of a small complex argument.
+        call = partial(self._fitted, partial(_call, code))
+        if isinstance(node, sp.Max | sp.Min):
+            return reduce(call, map(self._code, node.args) if node.free_symbols else parts)
+        if isinstance(node, sp.Heaviside):
+            parts[1] = Code(str(float(node.args[1])), Binding.NAME)
+        return call(*parts)

@@ -14,7 +14,7 @@ import sympy as sp
 from resolvent.derive.backends.balls.constants import take_signs_from_balls
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.functions import Defined, erfcx
+from resolvent.derive.language.functions import Defined
 from resolvent.reading import limits
 
 _TOO_HIGH = f"a power with an exponent beyond {limits.EXPONENT:,}"
@@ -83,7 +83,7 @@ def _exceeds(constant: sp.Expr, bound: sp.Expr | int) -> bool:
 
 def _moderate(result: sp.Expr) -> sp.Expr:
     extent(result)
-    can_grow = result.is_number and result.has(sp.Pow, sp.erfc, erfcx, *records.EXPONENTIALS)
+    can_grow = result.is_number and result.has(sp.Pow, sp.erfc, *records.FAST)
     if can_grow and _exceeds(result, sp.Float(10) ** limits.MAGNITUDE_DIGITS):
         raise InputError(f"a number beyond 1e{limits.MAGNITUDE_DIGITS}")
     return result

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from fractions import Fraction
 
-from resolvent.derive.language.records import FUNCTIONS
+from resolvent.derive.language.records import BY_LATEX, BY_NAME, FUNCTIONS
 from resolvent.reading import syntax as s
 from resolvent.reading.names import canonical
 
@@ -29,6 +29,7 @@ _TOKEN = re.compile(
 )
 _SAME = {r"\cdot": "*", r"\times": "*", r"\ln": r"\log", r"\dfrac": r"\frac", r"\tfrac": r"\frac"}
 _SAME |= {r"\le": "<=", r"\leq": "<=", r"\ge": ">=", r"\geq": ">=", r"\ne": "!=", r"\neq": "!="}
+_SAME |= {r"\dbinom": r"\binom", r"\tbinom": r"\binom"}
 _SAME |= {"≤": "<=", "≥": ">=", "≠": "!=", r"\lvert": "|", r"\rvert": "|"}
 _SAME |= {rf"\arc{name}": rf"\a{name}" for name in ("sin", "cos", "tan")}
 _BRACKETS = {"(": ")", "[": "]", "{": "}", r"\{": r"\}"}
@@ -135,6 +136,14 @@ class _Latex(s._Parser):
 
     def power(self) -> s.Node:
         node = self.atom()
+        if self.next.text == "!=" and not self.next.place.text[self.next.place.offset - 1].isspace():
+            raise self.next.place.error(
+                "!= is ambiguous: it may end a factorial or be one sign,", r"Write n! = m, or n \ne m."
+            )
+        if self.next.text == "!" and "!" in BY_LATEX:
+            node = s.Call(self.take().place, (node,), BY_LATEX["!"])
+            if self.next.text == "!":
+                raise self.next.place.error("!! is ambiguous", "For a factorial of a factorial write (n!)!.")
         if caret := self.accept("^"):
             exponent = self.group()
             for mark in self.undeclared(exponent) & {"T", "H"}:
@@ -290,7 +299,11 @@ class _Latex(s._Parser):
             return mean
         if text in _ACCENTS:
             return self.named(f"{self.label()}_{word}", place, bare)
-        if text != word and word in FUNCTIONS and word not in _GREEK:
+        if text != word and text in BY_LATEX:
+            groups = (self.group(split=True) for _ in range(BY_NAME[BY_LATEX[text]].arity[0]))
+            return s.Call(place, tuple(groups), BY_LATEX[text])
+        is_name = token.kind == "word" and word in self.names
+        if text != word and word in FUNCTIONS and word not in _GREEK and not is_name:
             return self.applied(word, place)
         if token.kind == "word" or word.removeprefix("var") in _GREEK or (len(text) == 1 and text.isalpha()):
             is_operator = place.text.startswith(r"\operatorname", place.offset) or word.lower() in _OPERATORS
@@ -320,8 +333,14 @@ class _Latex(s._Parser):
         if not found and name.startswith("var") and canonical(name[3:]) in known:
             raise place.error(f"{name} is not declared, but {name[3:]} is", "Use one spelling.")
         name = found[0] if found else canonical(name)
-        if name == "Phi" and not found and self.next.text in ("(", "^"):
-            return self.applied("normal_cdf", place)
+        if name in BY_LATEX and not found:
+            if self.next.text == "(" or (name, self.next.text) == ("Phi", "^"):
+                return self.applied(BY_LATEX[name], place)
+            if re.match(r"\^ (\S+ |\{ [^{}]*\} )\( ", self.ahead()):
+                raise place.error(
+                    f"{name}^k(...) is ambiguous: it may be a product or a power of a call,",
+                    rf"{_as_numbers(name)} For a call, write \{name}(...)^k.",
+                )
         if name in self.functions:
             return self.applied(name, place)
         if name == "e" and not found:

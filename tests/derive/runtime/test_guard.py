@@ -3,8 +3,8 @@
 import mpmath as mp
 import numpy as np
 import pytest
-from scipy import special
 
+from resolvent.derive.runtime import functions
 from resolvent.derive.runtime.guard import _guarded, _refine
 from resolvent.derive.runtime.tracked import _Tracked
 from resolvent.derive.runtime.wide import _precision, _widen
@@ -19,11 +19,11 @@ ANALYTIC = {
     lambda x: x**1.5: lambda x: x**1.5,
 }
 REAL = {
-    special.erf: mp.erf,
-    special.erfc: mp.erfc,
-    special.erfcx: lambda x: mp.erfc(x) * mp.exp(x * x),
-    special.ndtr: mp.ncdf,
-    special.expit: lambda x: 1 / (1 + mp.exp(-x)),
+    functions._erf: mp.erf,
+    functions._erfc: mp.erfc,
+    functions._erfcx: lambda x: mp.erfc(x) * mp.exp(x * x),
+    functions._ndtr: mp.ncdf,
+    functions._expit: lambda x: 1 / (1 + mp.exp(-x)),
     lambda x: np.logaddexp(0, x): lambda x: mp.log1p(mp.exp(x)),
     lambda x: np.arctan2(x, -2): lambda x: mp.atan2(x, -2),
     lambda x: np.maximum(x, 0.5) + np.heaviside(x, 0.5): lambda x: max(x, 0.5) + (x > 0),
