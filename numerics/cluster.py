@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -50,8 +51,6 @@ def disconnect(address: str) -> None:
 def _opaque(piece: Callable[[], _T]) -> Callable[[], _T]:
     """Pickled here and opened on the worker, so that the scheduler needs no Resolvent, and Dask reads nothing
     in the arguments as a key."""
-    import pickle
-
     import cloudpickle
 
     content = cloudpickle.dumps(piece)

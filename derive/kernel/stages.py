@@ -66,6 +66,11 @@ class System:
     def has_start(self) -> bool:
         return any(unknown.start is not None for unknown in self.unknowns)
 
+    @property
+    def ends(self) -> sp.Tuple:
+        """The ends of the unknowns' domains, and their starts."""
+        return sp.Tuple(*(x for u in self.unknowns for x in (u.domain.low, u.domain.high, u.start or 0)))
+
 
 @dataclass(frozen=True)
 class LinearSystem:
@@ -74,6 +79,12 @@ class LinearSystem:
     symbols: tuple[sp.Symbol, ...]
     matrix: tuple[tuple[sp.Expr, ...], ...]
     rhs: tuple[sp.Expr, ...]
+
+    def solution(self, values: Mapping[sp.Symbol, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:
+        """By Cramer's rule, with `values` put in."""
+        matrix = sp.Matrix(self.matrix)
+        solution = matrix.adjugate() * sp.Matrix(self.rhs) / matrix.det(method="berkowitz")
+        return dict(zip(self.symbols, solution.xreplace(values), strict=True))
 
 
 @dataclass(frozen=True)
@@ -109,6 +120,14 @@ class Kernel:
     origin: str = ""
     # What the laws require of the parameters and the root. The formulas need not notice a breach.
     conditions: tuple[Condition, ...] = ()
+
+    @property
+    def systems(self) -> list[System]:
+        return [stage for stage in self.stages if isinstance(stage, System)]
+
+    @property
+    def has_blocks(self) -> bool:
+        return any(isinstance(stage, BlockEquation) for stage in self.stages)
 
 
 def _staged(stage: Stage, rewrite: Callable[[sp.Expr], sp.Expr]) -> Stage:
@@ -151,19 +170,22 @@ def stage_formulas(stage: Stage) -> list[sp.Expr]:
 
 def formulas(kernel: Kernel) -> list[sp.Expr]:
     """Every formula that the kernel evaluates."""
-    return [
-        *(formula for stage in kernel.stages for formula in stage_formulas(stage)),
-        *kernel.outputs.values(),
-    ]
+    return [*(f for stage in kernel.stages for f in stage_formulas(stage)), *kernel.outputs.values()]
+
+
+def _own(stage: Stage) -> set[sp.Symbol]:
+    path = stage.approach if isinstance(stage, System) else None
+    return {*stage.symbols, *([path.regulator] if path else [])}
 
 
 def inputs(stage: Stage) -> set[sp.Symbol]:
     """The parameters and earlier symbols that a stage's formulas use."""
-    own = {
-        *stage.symbols,
-        *([stage.approach.regulator] if isinstance(stage, System) and stage.approach else []),
-    }
-    return set(sp.Tuple(*stage_formulas(stage)).free_symbols) - own
+    return set(sp.Tuple(*stage_formulas(stage)).free_symbols) - _own(stage)
+
+
+def _needs(stage: Stage) -> set[sp.Symbol]:
+    """Its inputs, and the symbols that pick its root."""
+    return inputs(stage).union(stage.ends.free_symbols if isinstance(stage, System) else ())
 
 
 def computing(kernel: Kernel, outputs: Mapping[str, sp.Expr]) -> Kernel:
@@ -173,31 +195,25 @@ def computing(kernel: Kernel, outputs: Mapping[str, sp.Expr]) -> Kernel:
     for stage in reversed(kernel.stages):
         if needed.intersection(stage.symbols):
             stages.insert(0, stage)
-            needed |= inputs(stage)
-            if isinstance(stage, System):
-                ends = [end for u in stage.unknowns for end in (u.domain.low, u.domain.high, u.start or 0)]
-                needed |= sp.Tuple(*ends).free_symbols
+            needed |= _needs(stage)
     return replace(kernel, stages=tuple(stages), outputs=dict(outputs))
 
 
 def coefficient_means(system: System) -> dict[sp.Expr, sp.Symbol]:
     """A symbol for each expectation that stays fixed along the system's approach."""
-    moving = {*system.symbols, *([system.approach.regulator] if system.approach else [])}
     found: dict[sp.Expr, sp.Symbol] = {}
     walk = sp.preorder_traversal(sp.Tuple(*stage_formulas(system)), keys=True)
     for node in walk:
         if isinstance(node, Expectation):
             walk.skip()
-            if moving.isdisjoint(node.free_symbols):
+            if _own(system).isdisjoint(node.free_symbols):
                 found.setdefault(node, sp.Dummy(f"mean{len(found) + 1}", real=node.is_real))
     return found
 
 
 def is_costly(kernels: Sequence[Kernel]) -> bool:
     """Whether a value takes a quadrature or a block equation."""
-    return any(f.has(Expectation) for kernel in kernels for f in formulas(kernel)) or any(
-        isinstance(stage, BlockEquation) for kernel in kernels for stage in kernel.stages
-    )
+    return any(kernel.has_blocks or any(f.has(Expectation) for f in formulas(kernel)) for kernel in kernels)
 
 
 def has_links(kernel: Kernel) -> bool:
@@ -208,8 +224,6 @@ def moving_stages(kernel: Kernel, x: sp.Symbol) -> Iterator[Stage]:
     """The stages that depend on x."""
     moving = {x}
     for stage in kernel.stages:
-        unknowns = stage.unknowns if isinstance(stage, System) else ()
-        ends = sp.Tuple(*(end for u in unknowns for end in (u.domain.low, u.domain.high, u.start or 0)))
-        if not moving.isdisjoint(inputs(stage) | ends.free_symbols):
+        if not moving.isdisjoint(_needs(stage)):
             moving.update(stage.symbols)
             yield stage

@@ -10,6 +10,7 @@ from dataclasses import replace
 import sympy as sp
 from flint import ctx
 
+from resolvent.derive.backends.balls.digits import exact_middle
 from resolvent.derive.backends.balls.stages import Evaluation, sharp
 from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, moving_stages
@@ -19,7 +20,6 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.ends import failure_at_an_end
-from resolvent.derive.proofs.limits.placeholders import exact_middle
 from resolvent.derive.proofs.question import Question
 from resolvent.derive.proofs.readings import is_moderate
 from resolvent.derive.proofs.search import Search

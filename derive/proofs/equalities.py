@@ -12,7 +12,7 @@ from resolvent.derive.calculus.expectations.stein import stein_normal_form
 from resolvent.derive.calculus.identities import Facts, vanishes
 from resolvent.derive.calculus.positive_roots import ends_positive
 from resolvent.derive.kernel.pasting import paste
-from resolvent.derive.kernel.stages import Assignment, LinearSystem, System
+from resolvent.derive.kernel.stages import Assignment, LinearSystem
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.printing import text
@@ -26,7 +26,7 @@ Values = dict[sp.Symbol, sp.Expr]
 
 def _facts(question: Question, values: Values) -> Facts:
     known: dict[str, list[sp.Expr]] = {">": [], ">=": [], "==": [], "!=": []}
-    systems = [stage for stage in question.kernel.stages if isinstance(stage, System)]
+    systems = question.kernel.systems
     conditions = [c for p in question.parameters for c in (*p.domain.bounds(p.symbol), *p.given)]
     conditions += [c for s in systems for u in s.unknowns for c in u.domain.bounds(u.symbol)]
     for condition in conditions:
@@ -65,20 +65,14 @@ def _only_positive_root(residual: sp.Expr, u: sp.Symbol, facts: Facts) -> sp.Pol
 
 def _roots(question: Question, gap: sp.Expr, values: Values, facts: Facts) -> Iterator[tuple[Values, Step]]:
     """Other expressions for the positive unknowns that their own equation determines."""
-    for stage in question.kernel.stages:
-        if not isinstance(stage, System) or len(stage.unknowns) != 1:
-            continue
+    for stage in (system for system in question.kernel.systems if len(system.unknowns) == 1):
         u = stage.symbols[0]
         polynomial = _only_positive_root(stage.equations[0].residual.xreplace(values), u, facts)
         if polynomial is None or not gap.has(u) or not facts.above_zero(u):
             continue
         reason = f"By Descartes' rule of signs, the equation of {text(u)} has one positive root."
-        for other in (v for s in question.kernel.stages if isinstance(s, System) for v in s.symbols):
-            if (
-                other != u
-                and facts.above_zero(other)
-                and vanishes(polynomial.as_expr().subs(u, other), facts)
-            ):
+        for other in (v for system in question.kernel.systems for v in system.symbols if v != u):
+            if facts.above_zero(other) and vanishes(polynomial.as_expr().subs(u, other), facts):
                 yield {u: other}, Step(reason, (equal(u, other),))
         line = gap.as_numer_denom()[0].as_poly(u)
         if line is not None and line.degree() == 1:
@@ -109,16 +103,14 @@ def _proof(question: Question) -> Finding | None:
         if isinstance(stage, Assignment):
             paste(stage, values, question.kernel.outputs)
         elif isinstance(stage, LinearSystem):
-            matrix, rhs = (sp.Matrix(part).xreplace(values) for part in (stage.matrix, stage.rhs))
-            solution = matrix.adjugate() * rhs / matrix.det(method="berkowitz")
-            values.update(zip(stage.symbols, solution, strict=True))
+            values |= stage.solution(values)
             remarks = ["The Jacobian of the system is taken to be invertible."]
             steps.append(
                 Step("Solve for the derivatives.", tuple(equal(s, values[s]) for s in stage.symbols))
             )
     facts, gap = _facts(question, values), (question.lhs - question.rhs).xreplace(values)
-    for stage in question.kernel.stages:
-        if isinstance(stage, System) and ends_positive(stage, values, facts):
+    for stage in question.kernel.systems:
+        if ends_positive(stage, values, facts):
             facts = replace(facts, positive=(*facts.positive, stage.symbols[0]))
             reason = "A Stieltjes transform increases along the real axis, which rules out the negative root."
             steps.append(Step(reason, (sp.Gt(stage.symbols[0], 0, evaluate=False),)))

@@ -8,7 +8,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.polynomials import coefficients, factored
 from resolvent.derive.kernel.pasting import paste
-from resolvent.derive.kernel.stages import Assignment, LinearSystem, System
+from resolvent.derive.kernel.stages import Assignment, LinearSystem
 from resolvent.derive.language.domains import POSITIVE, REAL
 from resolvent.derive.language.functions import log1p, unfold
 from resolvent.derive.language.steps import Step, equal
@@ -26,11 +26,9 @@ class _Setting:
         self.prover, self.region = prover, Region()
         self.values: dict[sp.Symbol, sp.Expr] = {}
         self.equations: list[sp.Expr] = []
-        stages = question.kernel.stages
-        unknowns = [u for stage in stages if isinstance(stage, System) for u in stage.unknowns]
-        declared = [(v.symbol, v.domain) for v in question.parameters] + [
-            (u.symbol, u.domain) for u in unknowns
-        ]
+        stages, systems = question.kernel.stages, question.kernel.systems
+        declared = [(p.symbol, p.domain) for p in question.parameters]
+        declared += [(u.symbol, u.domain) for system in systems for u in system.unknowns]
         self.admits_infinity = any(
             (d.low_closed and d.low.is_infinite) or (d.high_closed and d.high.is_infinite)
             for _, d in declared
@@ -46,9 +44,7 @@ class _Setting:
             if isinstance(stage, Assignment):
                 paste(stage, self.values, question.kernel.outputs)
             elif isinstance(stage, LinearSystem) and len(stage.symbols) <= 3:
-                matrix = sp.Matrix(stage.matrix)
-                solution = matrix.adjugate() * sp.Matrix(stage.rhs) / matrix.det(method="berkowitz")
-                self.values |= dict(zip(stage.symbols, solution.xreplace(self.values), strict=True))
+                self.values |= stage.solution(self.values)
         for x, d in declared:
             for bound in d.bounds(x) if not d.is_complex else ():
                 whole = d.kind == "integer" and bound.rhs.is_integer and bound.rel_op in "<>"
@@ -60,7 +56,7 @@ class _Setting:
             self._note(ordered.lhs - ordered.rhs, ordered.rel_op)
         for margin, operator in question.conditions:
             self._note(margin, operator)
-        for equation in (e for stage in stages if isinstance(stage, System) for e in stage.equations):
+        for equation in (e for system in systems for e in system.equations):
             self._note(equation.residual, "==")
 
     def real(self, e: sp.Expr) -> sp.Expr | None:

@@ -14,7 +14,7 @@ from resolvent.derive.backends.balls.evaluation import rigour
 from resolvent.derive.backends.balls.regulator_limit import NoLimitError
 from resolvent.derive.backends.balls.stages import Evaluation, sharp
 from resolvent.derive.backends.balls.values import Values
-from resolvent.derive.kernel.stages import Assignment, BlockEquation, System, formulas
+from resolvent.derive.kernel.stages import Assignment, formulas, is_costly
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import ResolventError, RootError, TimeLimitError
 from resolvent.derive.language.expectation import Expectation
@@ -142,14 +142,9 @@ def status_of(error: Exception) -> Status:
 class Reader:
     def __init__(self, question: Question) -> None:
         self.question, kernel = question, question.kernel
-        self.has_quadrature = any(formula.has(Expectation) for formula in formulas(kernel)) or any(
-            isinstance(stage, BlockEquation) for stage in kernel.stages
-        )
-        self.has_system = any(isinstance(stage, System) for stage in kernel.stages)
-        self.has_approach = any(
-            isinstance(stage, BlockEquation) or (isinstance(stage, System) and stage.approach)
-            for stage in kernel.stages
-        )
+        self.has_quadrature = is_costly([kernel])
+        self.has_system = bool(kernel.systems)
+        self.has_approach = kernel.has_blocks or any(system.approach for system in kernel.systems)
         self.precisions = (128, 192) if self.has_quadrature else (512, 2048)
         self.conditions = question.conditions
         self.switches = _switches(question)
@@ -177,9 +172,9 @@ class Reader:
 
     def _is_multiple(self, evaluation: Evaluation, prec: int) -> bool:
         """Whether the root is multiple. Implicit differentiation then fails, though a slope may exist."""
-        values, stages = evaluation.values(0, prec), self.question.kernel.stages
+        values = evaluation.values(0, prec)
         with ctx.workprec(prec):
-            jacobians = ([values.enclose(row) for row in s.jacobian] for s in stages if isinstance(s, System))
+            jacobians = ([values.enclose(row) for row in s.jacobian] for s in self.question.kernel.systems)
             return any(acb_mat(jacobian).det().contains(0) for jacobian in jacobians)
 
     def _on_branch(self, evaluation: Evaluation, precisions: tuple[int, ...]) -> Reading:

@@ -148,3 +148,13 @@ def decimal_text(ball: acb, digits: int) -> str:
 
     real, imag = part(ball.real), part(ball.imag)
     return real if imag == "0" else f"{real}{'' if imag[0] == '-' else '+'}{imag}j"
+
+
+def exact_middle(ball: acb) -> sp.Expr:
+    """The centre of the ball as an exact number. A part with a huge exponent is taken as 0."""
+
+    def part(x: arb) -> sp.Expr:
+        mantissa, exponent = map(int, x.mid().man_exp())
+        return mantissa * sp.Integer(2) ** exponent if abs(exponent) < 20000 else sp.S.Zero
+
+    return part(ball.real) + sp.I * part(ball.imag)

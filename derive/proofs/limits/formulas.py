@@ -81,9 +81,7 @@ def _expanded(path: Path, kernel: Kernel, reference: Values, expansion: Expansio
             if not paste(stage, values, {}):
                 raise NoExpansionError
         elif isinstance(stage, LinearSystem) and len(stage.symbols) <= 3:
-            matrix = sp.Matrix(stage.matrix)
-            solution = matrix.adjugate() * sp.Matrix(stage.rhs) / matrix.det(method="berkowitz")
-            values |= dict(zip(stage.symbols, solution.xreplace(values), strict=True))
+            values |= stage.solution(values)
         elif isinstance(stage, System):
             equations = tuple(Equation(*(side.xreplace(values) for side in e)) for e in stage.equations)
             system = replace(stage, equations=equations)

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import sympy as sp
-from flint import acb, arb
 
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import InputError
@@ -42,13 +41,3 @@ def with_placeholders(
         found.append(Placeholder(domain.symbol(f"limit {number}"), node, sides))
     model = replace(model, parameters=(*model.parameters, *(Parameter(p.symbol, domain) for p in found)))
     return model, formulas.xreplace({p.limit: p.symbol for p in found}), found
-
-
-def exact_middle(ball: acb) -> sp.Expr:
-    """The centre of the ball as an exact number. A part with a huge exponent is taken as 0."""
-
-    def part(x: arb) -> sp.Expr:
-        mantissa, exponent = map(int, x.mid().man_exp())
-        return mantissa * sp.Integer(2) ** exponent if abs(exponent) < 20000 else sp.S.Zero
-
-    return part(ball.real) + sp.I * part(ball.imag)

@@ -9,7 +9,7 @@ from flint import acb, arb, ctx
 
 from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.kernel.pasting import paste
-from resolvent.derive.kernel.stages import Assignment, System, formulas, moving_stages
+from resolvent.derive.kernel.stages import Assignment, formulas, moving_stages
 from resolvent.derive.language import records
 from resolvent.derive.language.definedness import is_explicit
 from resolvent.derive.language.errors import WorkLimitError
@@ -89,8 +89,7 @@ def _over_all_phases(path: Path, whole: sp.Tuple, samples: Sequence[Sample]) -> 
     if not phases:
         return samples[-1].value
     output = whole[-1].xreplace(phases)
-    systems = (s for s in path.kernels[-1].stages if isinstance(s, System))
-    if any(equation.residual.has(*records.PERIODIC) for s in systems for equation in s.equations):
+    if any(e.residual.has(*records.PERIODIC) for s in path.kernels[-1].systems for e in s.equations):
         return acb("nan")
     ranges = {y: acb(arb(0, 1) if isinstance(w, records.BOUNDED) else arb("nan")) for w, y in phases.items()}
     return Values(last.balls | ranges).enclose([output])[0]

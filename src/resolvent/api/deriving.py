@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
+from html import escape
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -21,6 +22,7 @@ from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.naming import among
 from resolvent.derive.language.points import sample_points
 from resolvent.derive.language.precision import exclusive
+from resolvent.derive.language.printing import latex, text
 from resolvent.derive.language.steps import Step, as_latex, as_text, equal
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.defaults import TIMEOUT
@@ -68,9 +70,6 @@ class DerivationResult:
 
     @exclusive
     def _repr_html_(self) -> str:
-        from html import escape
-
-        from resolvent.derive.language.printing import latex, text
         from resolvent.reports.mathml import formula
 
         steps = (

@@ -17,7 +17,7 @@ from mpmath import mp
 from resolvent.checks.check import Check
 from resolvent.derive.backends.balls.digits import precise_outputs
 from resolvent.derive.backends.numpy.names import python_name
-from resolvent.derive.kernel.stages import BlockEquation, Kernel
+from resolvent.derive.kernel.stages import Kernel
 from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import admits
@@ -147,7 +147,7 @@ def _share_of_allowance(got: Any, exact: Any, changes: Iterable[Any]) -> float:
 
 def _may_decline(kernel: Kernel, point: Point) -> bool:
     """A block equation is solved in float64 only, so far from 1, or next to a threshold, it may give up."""
-    if not any(isinstance(stage, BlockEquation) for stage in kernel.stages):
+    if not kernel.has_blocks:
         return False
     sizes = [abs(float(part)) for x in point.values() for part in x.as_real_imag() if part]
     ratios = [r for a, b in combinations([1.0, *sizes], 2) for r in (a / b, a * b)]

@@ -13,7 +13,7 @@ from resolvent.checks.route import POINTS, check_route
 from resolvent.checks.sampling import check_sampling
 from resolvent.checks.simulation import check_simulation
 from resolvent.checks.statement import Written, holds_matrices
-from resolvent.derive.kernel.stages import BlockEquation, Kernel, System, is_costly
+from resolvent.derive.kernel.stages import Kernel, is_costly
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.points import admits, sample_points
 from resolvent.derive.language.time_limit import time_limit
@@ -27,11 +27,11 @@ ExtraChecks = Callable[..., Iterable[Check]]
 
 def _point_count(kernel: Kernel) -> int:
     """How many points to check: fewer if each costs a quadrature, a block equation or a path."""
-    if any(isinstance(stage, BlockEquation) for stage in kernel.stages):
+    if kernel.has_blocks:
         return 6
     if is_costly([kernel]):
         return 8
-    unknowns = sum(len(s.unknowns) for s in kernel.stages if isinstance(s, System) and s.approach)
+    unknowns = sum(len(s.unknowns) for s in kernel.systems if s.approach)
     return max(8, 32 // max(1, unknowns))
 
 

@@ -15,7 +15,7 @@ from resolvent.claims.pointwise_limits import Seen, Trials
 from resolvent.claims.scalar import decide_question, needed
 from resolvent.derive.backends.balls.uniqueness import proof_of_uniqueness
 from resolvent.derive.calculus.asymptotics.signs import Need
-from resolvent.derive.kernel.stages import System, formulas
+from resolvent.derive.kernel.stages import formulas
 from resolvent.derive.language import records, work
 from resolvent.derive.language.claims import Link, plainly
 from resolvent.derive.language.model import Model, Point
@@ -180,7 +180,7 @@ class _Limits(Trials):
 
     def seek_other_roots(self, pin: Point) -> None:
         """An expansion follows one root, and the claim is about all."""
-        systems = (stage for kernel in self.inner for stage in kernel.stages if isinstance(stage, System))
+        systems = (system for kernel in self.inner for system in kernel.systems)
         if all(s.approach or s.spectral or s.has_start or proof_of_uniqueness(s) for s in systems):
             return
         candidates, end = self.candidates, work.done() + self.effort.scale

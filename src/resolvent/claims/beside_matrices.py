@@ -9,6 +9,7 @@ from flint import acb, ctx
 
 from resolvent.claims.effort import Effort
 from resolvent.claims.scalar import decide_scalar
+from resolvent.derive.backends.balls.digits import exact_middle
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link
@@ -17,7 +18,6 @@ from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.operators import Total
 from resolvent.derive.proofs.closed_part import loosened, short
 from resolvent.derive.proofs.finding import Finding
-from resolvent.derive.proofs.limits.placeholders import exact_middle
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance
 
 

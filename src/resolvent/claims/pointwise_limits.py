@@ -9,9 +9,10 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 from resolvent.claims.effort import Effort
+from resolvent.derive.backends.balls.digits import exact_middle
 from resolvent.derive.calculus.asymptotics.signs import Need
 from resolvent.derive.calculus.conditions import restricted
-from resolvent.derive.kernel.stages import Kernel, System, computing, formulas, is_costly
+from resolvent.derive.kernel.stages import Kernel, computing, formulas, is_costly
 from resolvent.derive.language import work
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import InputError
@@ -22,7 +23,7 @@ from resolvent.derive.language.validity import Condition
 from resolvent.derive.proofs.finding import Checkpoint
 from resolvent.derive.proofs.limits.formulas import Formulas, LimitFormula, is_local
 from resolvent.derive.proofs.limits.paths import Direction, Path
-from resolvent.derive.proofs.limits.placeholders import exact_middle, with_placeholders
+from resolvent.derive.proofs.limits.placeholders import with_placeholders
 from resolvent.derive.proofs.limits.trend import estimated_limit
 from resolvent.derive.proofs.question import Question, pose
 from resolvent.derive.proofs.readings import LEAST_DIGITS, Reader, Reading, is_moderate
@@ -52,9 +53,7 @@ def _ties(parameters: Sequence[Parameter]) -> list[set[sp.Symbol]]:
 
 def _trimmed(kernel: Kernel, kept: Sequence[sp.Expr]) -> Kernel:
     """The kernel with only the parameters that it uses, and those that their domains tie them to."""
-    unknowns = (u for stage in kernel.stages if isinstance(stage, System) for u in stage.unknowns)
-    ends = (end for u in unknowns for end in (u.domain.low, u.domain.high, u.start or 0))
-    used = set(sp.Tuple(*kept, *formulas(kernel), *ends).free_symbols)
+    used = set(sp.Tuple(*kept, *formulas(kernel), *(system.ends for system in kernel.systems)).free_symbols)
     for _ in (ties := _ties(kernel.parameters)):
         used.update(*(tie for tie in ties if tie & used))
     return replace(kernel, parameters=tuple(p for p in kernel.parameters if p.symbol in used))

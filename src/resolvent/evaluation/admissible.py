@@ -9,7 +9,7 @@ from resolvent.derive.backends.balls.digits import PreciseValue, outputs_of, pre
 from resolvent.derive.backends.balls.stages import Evaluation
 from resolvent.derive.calculus.conditions import is_explicit, statement, with_partials
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
-from resolvent.derive.kernel.stages import Kernel, System, computing
+from resolvent.derive.kernel.stages import Kernel, computing
 from resolvent.derive.language.errors import InputError, PrecisionError, RootError, UndefinedError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
@@ -64,7 +64,7 @@ def require(condition: Condition, kernels: tuple[Kernel, ...], point: Point) -> 
     if not condition.relation(sign, 0):
         if condition.is_shortcut:
             raise ShortcutError(f"{_where(kernel, point)}{condition.breach}. Scale them to one order.")
-        is_solved = any(isinstance(stage, System) for stage in probe.stages)
+        is_solved = bool(probe.systems)
         advice = " at the root. Narrow the unknowns' domains" if is_solved else ". Choose another point"
         kind = UndefinedError if condition.relation is sp.Ne else InputError
         raise kind(f"{_where(kernel, point)}{condition.breach}{advice}.")

@@ -169,10 +169,7 @@ def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> Columns:
             settle(i)
         if is_built_in:
             return _real_where_possible(problem, columns)
-        systems = [
-            stage for kernel in problem.kernels for stage in kernel.stages if isinstance(stage, System)
-        ]
-        open_branch = any(map(_is_open, systems))
+        open_branch = any(_is_open(system) for kernel in problem.kernels for system in kernel.systems)
         end = math.inf if open_branch else work.done() + SPOT_WORK
         for count, i in enumerate(_coarse_to_fine(len(sweep))):
             if count and work.done() > end:

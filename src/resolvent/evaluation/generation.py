@@ -15,7 +15,7 @@ from resolvent.derive.backends.numpy.error_bounds import plain_reach
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
 from resolvent.derive.backends.numpy.names import python_name
-from resolvent.derive.kernel.stages import BlockEquation, Kernel, System, is_costly
+from resolvent.derive.kernel.stages import Kernel, is_costly
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import sample_points
 from resolvent.derive.runtime.arrays import Array
@@ -84,14 +84,13 @@ def _suspects(kernel: Kernel, plain: ModuleType, bases: Sequence[Point]) -> list
 
 def _plain_reach(kernel: Kernel, points: Sequence[Point]) -> float:
     """How far from 1 plain float64 may go unguarded. Only a root's guard is dear enough to spare."""
-    systems = [stage for stage in kernel.stages if isinstance(stage, System | BlockEquation)]
     # The equations of a random matrix cancel next to the edges of its spectrum, which a sample would miss.
-    of_matrices = any(isinstance(stage, BlockEquation) or stage.approach for stage in systems)
-    if not (systems and points and kernel.parameters) or of_matrices or is_costly([kernel]):
+    of_matrices = any(system.approach for system in kernel.systems)
+    if not (kernel.systems and points and kernel.parameters) or of_matrices or is_costly([kernel]):
         return 0
     if any(map(follows_others, kernel.parameters)):  # The trial gives them values.
         return 0
-    if any(needs_search(stage) for stage in systems if isinstance(stage, System)):
+    if any(map(needs_search, kernel.systems)):
         return 0
     if (reach := min(REACH, plain_reach(kernel))) < 1e4:
         return 0

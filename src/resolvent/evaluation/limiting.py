@@ -6,7 +6,7 @@ from dataclasses import replace
 import sympy as sp
 from flint import acb
 
-from resolvent.derive.backends.balls.digits import PreciseValue, precise_outputs
+from resolvent.derive.backends.balls.digits import PreciseValue, exact_middle, precise_outputs
 from resolvent.derive.calculus.conditions import is_explicit
 from resolvent.derive.calculus.derivation import bind_functions
 from resolvent.derive.kernel.stages import Kernel, computing
@@ -17,7 +17,7 @@ from resolvent.derive.language.points import describe, sample_points
 from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.limits.formulas import Formulas
 from resolvent.derive.proofs.limits.paths import Path
-from resolvent.derive.proofs.limits.placeholders import Placeholder, exact_middle, with_placeholders
+from resolvent.derive.proofs.limits.placeholders import Placeholder, with_placeholders
 from resolvent.derive.proofs.limits.trend import estimated_limit
 from resolvent.evaluation.admissible import require
 from resolvent.evaluation.second_route import Signature

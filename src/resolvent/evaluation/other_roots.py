@@ -19,15 +19,14 @@ FEW_POINTS = 8
 POINTS_NAMED = 3
 
 
-def _has_choice(stage: object) -> bool:
-    is_started = isinstance(stage, System) and stage.has_start and stage.spectral is None
-    return is_started and proof_of_uniqueness(stage) is None
+def _has_choice(system: System) -> bool:
+    return system.has_start and system.spectral is None and proof_of_uniqueness(system) is None
 
 
 def _crowded(problem: Derived, sweep: Sweep, timeout: float) -> list[int]:
     """The points at which the domains alone would leave several roots."""
     *earlier, kernel = problem.kernels
-    (system,) = (stage for stage in kernel.stages if isinstance(stage, System) and _has_choice(stage))
+    (system,) = filter(_has_choice, kernel.systems)
     free = replace(system, unknowns=tuple(replace(unknown, start=None) for unknown in system.unknowns))
     stages = tuple(free if stage is system else stage for stage in kernel.stages)
     probe = computing(replace(kernel, stages=stages, conditions=()), {"root": system.symbols[0]})
@@ -36,7 +35,7 @@ def _crowded(problem: Derived, sweep: Sweep, timeout: float) -> list[int]:
 
 
 def other_roots(problem: Derived, sweep: Sweep, timeout: float) -> list[str]:
-    if not any(map(_has_choice, problem.kernels[-1].stages)):
+    if not any(map(_has_choice, problem.kernels[-1].systems)):
         return []
     try:
         crowded = _crowded(problem, sweep, timeout) if len(sweep) > FEW_POINTS else None

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from resolvent.reports.markup import table
 from resolvent.reports.tables import float_text, text_table
 
 
@@ -59,6 +58,8 @@ class Values(Mapping[str, Any]):
         return text_table(*self.table())
 
     def _repr_html_(self) -> str:
+        from resolvent.reports.markup import table
+
         inputs, outputs = self.table()
         rows = list(zip(*inputs.values(), *outputs.values(), strict=True))
         if len(rows) > 40:

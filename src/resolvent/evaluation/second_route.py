@@ -8,11 +8,10 @@ from flint import acb
 
 from resolvent.checks.simulation import SECOND_LOOK, moderately
 from resolvent.checks.statement import Written, exact, holds_matrices
-from resolvent.derive.backends.balls.digits import PreciseValue
+from resolvent.derive.backends.balls.digits import PreciseValue, exact_middle
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.points import describe
-from resolvent.derive.proofs.limits.placeholders import exact_middle
 from resolvent.derive.proofs.readings import shown
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
 from resolvent.numerics.statements.functions import Ball, inexact
