@@ -34,7 +34,7 @@ def potential(z1: sp.Expr, z2: sp.Expr) -> sp.Expr:
 def lemmas() -> tuple[Step, ...]:
     from resolvent.derive.models import log_determinant_matrix
 
-    return log_determinant_matrix.steps()
+    return log_determinant_matrix.steps(model().parameters, potential)
 
 
 def model() -> Model:

@@ -1,5 +1,7 @@
 """Ξ derived from the block matrix A(s) of Seroussi and Zeitouni, Section 5.1."""
 
+from collections.abc import Callable
+
 import sympy as sp
 
 from resolvent.derive.calculus.derivation import derive
@@ -10,12 +12,11 @@ from resolvent.derive.language.matrices import Entrywise, Identity, Size, logdet
 from resolvent.derive.language.matrix_kinds import Gaussian
 from resolvent.derive.language.model import Model, Parameter
 from resolvent.derive.language.steps import Step, equal
-from resolvent.derive.models import log_determinant
-from resolvent.derive.models.log_determinant import beta1, gamma0, nu, s1, s2, t, xi
 
 
-def model() -> Model:
+def _model(parameters: tuple[Parameter, ...]) -> Model:
     """Gaussian equivalence sees only the moments xi and nu, so two Hermite terms stand for any activation."""
+    t, s1, s2, xi, nu, beta1, gamma0 = (p.symbol for p in parameters)
     n, d, samples = map(Size, ("N", "d", "M"))
     alpha, x = POSITIVE.symbol("alpha"), sp.Symbol("x", real=True)
     w, inputs = Gaussian("W", n, d, 1 / alpha), Gaussian("X", d, samples, 1)
@@ -24,22 +25,25 @@ def model() -> Model:
     block = stack([[s1 * Identity(n) + s2 * alpha / d * (w @ w.T), features], [features.T, None]])
     return Model(
         name="log-determinant",
-        parameters=(*log_determinant.model().parameters, Parameter(alpha, POSITIVE)),
+        parameters=(*parameters, Parameter(alpha, POSITIVE)),
         outputs={"g": logdet(block - t * Identity(n + samples)) / d},
         sizes={d: sp.S.One, n: beta1, samples: 1 / gamma0},
     )
 
 
-def steps() -> tuple[Step, ...]:
-    """Raises unless the potential of the matrix is proved equal to Ξ, here and now."""
-    derivation = derive(model())
+def steps(
+    parameters: tuple[Parameter, ...], claimed: Callable[[sp.Expr, sp.Expr], sp.Expr]
+) -> tuple[Step, ...]:
+    """Raises unless the potential of the matrix is proved equal to Ξ, which is `claimed`."""
+    *_, beta1, gamma0 = (p.symbol for p in parameters)
+    derivation = derive(_model(parameters))
     system, potential = derivation.stages
     assert isinstance(system, System)
     assert isinstance(potential, Assignment)
     # The engine divides each block's trace by its own size, and the paper by d.
     z1, z2 = sp.symbols("z1 z2")
     scaled = dict(zip(system.symbols, (z1 / beta1, z2 * gamma0), strict=True))
-    stated = log_determinant.potential(z1, z2)
+    stated = claimed(z1, z2)
     # Arguments are expanded and no logarithm is split, so the branches are equal too.
     if sp.expand(potential.value.xreplace(scaled) - stated, log=False) != 0:
         raise ResolventError("The potential of the matrix A(s) could not be proved equal to Ξ.")

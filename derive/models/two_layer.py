@@ -40,7 +40,7 @@ def bayes_error() -> sp.Expr:
 def lemmas() -> tuple[Step, ...]:
     from resolvent.derive.models import two_layer_identities
 
-    return two_layer_identities.steps()
+    return two_layer_identities.steps(second_layer_bound, noise_var, u)
 
 
 def model(source: Model | None = None) -> Model:

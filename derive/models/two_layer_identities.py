@@ -1,5 +1,7 @@
 """The exact matrix steps behind the two-layer bounds, numbered as in Seroussi and Zeitouni, Section 5.1."""
 
+from collections.abc import Callable
+
 import sympy as sp
 
 from resolvent.derive.language.domains import POSITIVE
@@ -9,10 +11,10 @@ from resolvent.derive.language.operators import Total
 from resolvent.derive.language.steps import Step
 from resolvent.derive.models.log_determinant import nu, s1, s2, t, xi
 from resolvent.derive.models.proofs import proved
-from resolvent.derive.models.two_layer import noise_var, second_layer_bound, u
 
 
-def steps() -> tuple[Step, ...]:
+def steps(bound: Callable[..., sp.Expr], noise_var: sp.Symbol, u: sp.Symbol) -> tuple[Step, ...]:
+    """`bound` gives B2 from the two slopes of the log-determinant."""
     n, d, samples, weights = map(Size, ("N", "d", "M", "p"))
     alpha = POSITIVE.symbol("alpha")
     a, b, j = Arbitrary("A", n, n), Arbitrary("B", n, n), Arbitrary("J", weights, samples)
@@ -50,6 +52,6 @@ def steps() -> tuple[Step, ...]:
             "(43) writes the trace (40), with the covariance (41) less its term in a, as a sum of these "
             "slopes at t = i·u and s = 0.",
             noise_var * tr(inv(gram + u**2 * one) @ (xi * q + nu * one)) / d,
-            second_layer_bound(*on_axis),
+            bound(*on_axis),
         ),
     )

@@ -19,7 +19,7 @@ from resolvent.derive.language.matrices import inv, logdet, stack, tr
 from resolvent.derive.language.matrix_kinds import Arbitrary, Blocks, Diagonal, Gaussian, Wigner
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.steps import as_latex, as_text
-from resolvent.derive.models import two_layer, two_layer_identities
+from resolvent.derive.models import two_layer
 from resolvent.derive.proofs.matrix_identities import deduce, prove_identity
 from resolvent.derive.proofs.matrix_trials import MatrixTrials
 from resolvent.derive.proofs.matrix_values import Instance, evaluate_exactly
@@ -411,7 +411,7 @@ def test_whatever_is_deduced_holds_on_random_matrices(monkeypatch):
 def test_two_layer_proves_its_steps_when_they_are_shown(monkeypatch):
     shown = as_text(two_layer.model().lemmas())
     assert all(label in shown for label in ("(25)", "(30)", "Schur", "(43)"))
-    monkeypatch.setattr(two_layer_identities, "second_layer_bound", lambda first, second: first + second)
     model = two_layer.model()
+    monkeypatch.setattr(two_layer, "second_layer_bound", lambda first, second: first + second)
     with pytest.raises(ResolventError, match=r"could not prove this step: \(43\)"):
         model.lemmas()
