@@ -2,12 +2,56 @@
 
 import sys
 from pathlib import Path
+from textwrap import fill
 
 import resolvent
-from resolvent.reports.markdown import errata
+from resolvent.reports.markdown import escaped
+from resolvent.reports.verdict import Verdict, Verdicts
 from resolvent.studies import catalogue
 
 START, END = "<!-- audit -->\n", "<!-- end -->"
+
+
+def _witness(verdict: Verdict) -> str:
+    values = verdict.counterexample or {}
+    plain = ", ".join(f"{name} = {value}" for name, value in values.items() if isinstance(value, str))
+    if verdict.convergence or not verdict.sides or max(map(len, verdict.sides)) > 30:
+        return verdict.evidence
+    shown = plain if len(values) == sum(isinstance(value, str) for value in values.values()) else ""
+    return f"{shown or verdict.evidence.rstrip('.')}: {verdict.sides[0]} against {verdict.sides[1]}"
+
+
+def errata(result: Verdicts) -> str:
+    """A row for each refuted statement and its corrections. The others are only named."""
+    lines = ["| Claim | As printed | Witness | Correction |", "|---|---|---|---|"]
+    rest = dict(result)
+
+    def told(verdict: Verdict) -> str:
+        is_short = verdict.latex and len(verdict.statement) < 90
+        statement = (
+            f"`{verdict.statement}`" if is_short else "" if verdict.latex else escaped(verdict.statement)
+        )
+        return f"{statement} {escaped(verdict.note)}".strip()
+
+    for verdict in (v for v in result.verdicts if v.verdict == "refuted"):
+        stem = rest.pop(verdict.name).name.removesuffix("-as-printed")
+        repairs = [rest.pop(name) for name in list(rest) if name.startswith(f"{stem}-corrected")]
+        corrections = " ".join(f"{told(repair) or repair.name} ({repair.verdict})" for repair in repairs)
+        lines.append(f"| `{verdict.name}` | {told(verdict)} | {escaped(_witness(verdict))} | {corrections} |")
+    for outcome in ("proved", "confirmed", "undecided"):
+        if names := [name for name, verdict in rest.items() if verdict.verdict == outcome]:
+            lines += [
+                "",
+                fill(f"**{outcome.capitalize()}:** {', '.join(names)}.", 120, break_on_hyphens=False),
+            ]
+    lines += [
+        "",
+        "**Not checked:**",
+        "",
+        *(f"- {escaped(n)}. {escaped(why)}" for n, why in result.unchecked.items()),
+    ]
+    return "\n".join(lines) + "\n"
+
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or catalogue.PAPERS:

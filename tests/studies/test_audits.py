@@ -1,13 +1,13 @@
 """The audits reach the verdicts that the notes on each paper expect, and the manual shows them."""
 
 import re
+import runpy
 
 import pytest
 from places import ROOT
 
 import resolvent
 from resolvent.api.verification import gather
-from resolvent.reports.markdown import errata
 
 HOLD = {
     "seroussi-zeitouni": ["eq-7", "eq-8", "eq-10", "eq-25", "eq-30", "eq-44", "eq-45", "lemma-5.5"],
@@ -52,6 +52,7 @@ def test_whole_audit(paper):
     assert all(result[name].verdict in ("proved", "confirmed") for name in HOLD[paper])
     assert all(result[name].verdict == "refuted" and result[name].counterexample for name in FAIL[paper])
     assert result.unchecked
+    errata = runpy.run_path(ROOT / "docs" / "refresh.py")["errata"]
     page = (ROOT / "docs" / f"{paper}.md").read_text(encoding="utf-8")
     assert claims_in(page.partition("<!-- audit -->")[2].partition("<!-- end -->")[0]) == claims_in(
         errata(result)
