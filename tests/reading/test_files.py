@@ -68,6 +68,11 @@ def test_pasted_files_read_like_clean_ones(load, variant):
     assert load(variant) == load(RIDGE)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_greek_names_in_utf_16(load, encoding):
+    assert load(RIDGE.encode(encoding)) == load(RIDGE)
+
+
 def test_declared_names_win():
     names = ["E", "I", "N", "S", "gamma", "beta", "pi", "step", "sign", "exp"]
     model = build_model({"parameters": dict.fromkeys(names, "real"), "outputs": {"y": "*".join(names)}}, "a")
@@ -142,7 +147,12 @@ DOUBLING = "".join(f'd{i + 1} = "sin(d{i}) + cos(d{i})"\n' for i in range(60))
         (ONE + 'b = { default = 3, given = "0 < b < 2" }', "against the given b < 2"),
         (ONE, "nothing to compute"),
         (ONE + 'b = { default = "d60" }\n[definitions]\nd0 = "a"\n' + DOUBLING, "definitions written out"),
-        (RIDGE.encode("utf-16"), "UTF-8"),
+        (b'\xef\xbb\xbf[parameters]\n\n"\xeb" = "real"', "line 3 is not UTF-8"),
+        (RIDGE.encode("cp1253", "ignore"), "is not UTF-8"),
+        (RIDGE.encode("utf-16")[:-1], "is not UTF-16"),
+        (ONE + 'a = "real"', "may appear once"),
+        (ONE + "[parameters]", "may appear once"),
+        (ONE + 'b = [1\nc = "real"', "Unclosed array(?!.*once)"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("a = " + "9" * 5000, "too long"),
         ("#" * 10**6, "bytes"),

@@ -81,3 +81,14 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space"):
         save_table(tmp_path / "t.json", {}, OUTPUTS)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]
+
+
+def test_cells_are_aligned_and_left_as_they_are():
+    long = "0." + "1230" * 2500
+    table = text_table({"x": ["1.50", "", "[b]"]}, {"long": [long, "a\nb", ""], "y": ["", "1e5", ""]})
+    assert table.split("\n") == [
+        f"x     {'long':<10002}  y",
+        f"1.50  {long}",
+        "      " + r"'a\nb'".ljust(10002) + "  1e5",
+        "[b]",
+    ]

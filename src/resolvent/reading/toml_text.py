@@ -3,6 +3,7 @@
 import re
 import tomllib
 from decimal import Decimal
+from json import detect_encoding
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +44,12 @@ def read_document(path: Path) -> dict[str, Any]:
     if len(content) > limits.FILE_BYTES:
         raise InputError(f"the file has more than {limits.FILE_BYTES:,} bytes.")
     try:
-        text = re.sub("\r\n?", "\n", content.decode("utf-8-sig"))
+        text = re.sub("\r\n?", "\n", content.decode(detect_encoding(content)))
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
+        raise InputError(
+            f"line {line} is not {error.encoding.upper()} text. Save the file as UTF-8."
+        ) from None
     if "\0" in text:
         raise InputError("the file is not UTF-8 text. Save it as UTF-8.")
     try:
@@ -59,10 +62,21 @@ def read_document(path: Path) -> dict[str, Any]:
         raise InputError(f"a number is too long. The limit is {limits.LITERAL_DIGITS:,} digits.") from None
 
 
+def _is_toml(text: str) -> bool:
+    try:
+        tomllib.loads(_PIECE.sub(_standard, text))
+    except ValueError:
+        return False
+    return True
+
+
 def _explained(message: str, text: str) -> str:
+    # Before Python 3.14, tomllib gives the line only in its message.
     position = re.search(r"at line (\d+)", message)
-    line = (text.split("\n")[int(position[1]) - 1] if position else text.rstrip().split("\n")[-1]).strip()
-    if "overwrite" in message or "twice" in message:
+    *above, line = text.split("\n")[: int(position[1])] if position else text.rstrip().split("\n")
+    line = line.strip()
+    # Two parts that are valid alone, and not together, define one name twice.
+    if _is_toml("\n".join(above)) and _is_toml(line):
         advice = " Each key and each section may appear once."
     elif "\\" in line:
         advice = " Text with a backslash needs single quotes."

@@ -1,10 +1,11 @@
 """A matrix from CSV as people save it. What cannot be settled from the file is an error, never a guess."""
 
-import codecs
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from io import TextIOWrapper
 from itertools import islice
+from json import detect_encoding
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -43,18 +44,15 @@ class _Row(NamedTuple):
 
 
 def _lines(path: Path) -> Iterator[str]:
-    with path.open("rb") as file:
-        start = file.read(2**16)
-    encoding = "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    if encoding != "utf-16" and b"\0" in start:
-        raise InputError("it is not text. Save the matrix as .npy, .npz or CSV in UTF-8.")
-    # Only labels can hold other encodings' letters.
-    with path.open(encoding=encoding, errors="replace") as file:
-        yield from file
+    # Only labels can hold letters that do not decode: in a number they are an error.
+    with path.open("rb") as file, TextIOWrapper(file, detect_encoding(file.peek(4)), "replace") as text:
+        yield from text
 
 
 def _delimiter(path: Path) -> str:
     lines = list(islice(filter(str.strip, _lines(path)), SAMPLED_ROWS))
+    if any("\0" in line for line in lines):
+        raise InputError("it is not text. Save the matrix as .npy, .npz or CSV in UTF-8.")
     if lines and (stated := re.fullmatch(r'"?sep=([;,|\t])"?\s*', lines[0])):
         return stated[1]
     # Titles may hold any sign, so the later lines decide.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,22 @@ def blocks(values: NDArray[Any]) -> Iterator[NDArray[np.float64]]:
         yield reals(values[start : start + size])
 
 
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """The shape and the type of the array in a .npy file."""
+    is_first = np.lib.format.read_magic(file) == (1, 0)
+    read = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+    shape, _, dtype = read(file)
+    return shape, dtype
+
+
+def _refuse_objects(file: IO[bytes]) -> None:
+    if _header(file)[1].hasobject:
+        raise InputError(
+            "it holds Python objects, which are never unpickled. Save plain numbers, as np.save(name, "
+            "array.astype(float))."
+        )
+
+
 def _member(archive: Any, array: str | None) -> tuple[Any, tuple[str, ...]]:
     names = [name for name in archive.files if f"{name}.npy" in archive.zip.namelist()]
     if array is not None and array not in names:
@@ -39,11 +55,7 @@ def _member(archive: Any, array: str | None) -> tuple[Any, tuple[str, ...]]:
 
         def dimensions(name: str) -> int:
             with archive.zip.open(f"{name}.npy") as file:
-                is_first = np.lib.format.read_magic(file) == (1, 0)
-                read = (
-                    np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
-                )
-                shape, _, dtype = read(file)
+                shape, dtype = _header(file)
                 return len(shape) + bool(dtype.names)
 
         if len(matrices := [name for name in names if dimensions(name) == 2]) != 1:
@@ -51,23 +63,22 @@ def _member(archive: Any, array: str | None) -> tuple[Any, tuple[str, ...]]:
             raise InputError(f"it holds {listed}. Choose the matrix with array=NAME.")
         array = matrices[0]
     name = array or names[0]
+    with archive.zip.open(f"{name}.npy") as file:
+        _refuse_objects(file)
     return archive[name], (f"Read the array {shown(name)}.",) * (len(names) > 1)
 
 
 def _binary(path: Path, array: str | None) -> tuple[Any, tuple[str, ...]]:
     try:
-        if zipfile.is_zipfile(path):
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-                return _member(archive, array)
+        with path.open("rb") as file:
+            if zipfile.is_zipfile(path):
+                with np.load(file, allow_pickle=False) as archive:
+                    return _member(archive, array)
+            _refuse_objects(file)
         return np.load(path, mmap_mode="r", allow_pickle=False), ()
     except InputError:
         raise
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, TokenError, NotImplementedError) as error:
-        if "bject" in str(error):
-            raise InputError(
-                "it holds Python objects, which are never unpickled. Save plain numbers, as np.save(name, "
-                "array.astype(float))."
-            ) from None
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, TokenError, NotImplementedError):
         raise InputError("the file is damaged or cut short. Save it again.") from None
 
 
