@@ -6,6 +6,7 @@ import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from resolvent.numerics.errors import ClusterError
@@ -27,12 +28,50 @@ def connected(address: str) -> Any:
             raise ClusterError('A scheduler needs the extra "cluster": pip install distributed') from None
         try:
             _clients[key] = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            _compare_versions(_clients[key])
         except (OSError, ValueError, RuntimeError, AssertionError):
             raise ClusterError(
                 f"No Dask scheduler answers at {address}. Check the address, such as tcp://127.0.0.1:8786, "
                 "or start one with: dask scheduler"
             ) from None
     return _clients[key]
+
+
+def _compare_versions(client: Any) -> set[str]:
+    """Refuse another Python or Dask, on which pickled code can crash. Returns the workers that answered.
+
+    Asking for the versions sends no code.
+    """
+
+    def versions(report: Any) -> str:
+        found = report["packages"]
+        # Bytecode changes only with Python's second number.
+        python = ".".join(found["python"].split(".")[:2])
+        return f"Python {python}, dask {found['dask']} and distributed {found['distributed']}"
+
+    reports = client.get_versions()
+    others = {f"worker at {address}": report for address, report in reports["workers"].items()}
+    for who, report in {"scheduler": reports["scheduler"], **others}.items():
+        if versions(report) != versions(reports["client"]):
+            raise ClusterError(
+                f"The {who} runs {versions(report)}, but this process runs {versions(reports['client'])}. "
+                "Install the same versions on all of them."
+            )
+    return set(reports["workers"])
+
+
+def _workers(client: Any, address: str) -> set[str]:
+    """The addresses of the workers, once there is one."""
+    end = time.monotonic() + WORKER_SECONDS
+    while client.status == "running":
+        if workers := client.nthreads():
+            return set(workers)
+        if time.monotonic() > end:
+            raise ClusterError(
+                f"The scheduler at {address} has no worker. Start one with: dask worker {address}"
+            )
+        time.sleep(0.1)
+    raise CancelledError
 
 
 def disconnect(address: str) -> None:
@@ -62,19 +101,16 @@ def results(address: str, pieces: Sequence[Callable[[], _T]]) -> Iterator[_T]:
     from distributed import KilledWorker, wait
 
     client = connected(address)
-    pending, seen = {client.submit(_opaque(piece), pure=False) for piece in pieces}, time.monotonic()
+    pending = set()
     try:
+        _workers(client, address)
+        compared = _compare_versions(client)
+        pending = {client.submit(_opaque(piece), pure=False) for piece in pieces}
         while pending:
-            try:
-                with client.as_current():
-                    wait(pending, timeout=1, return_when="FIRST_COMPLETED")
-            except TimeoutError:
-                if client.status == "running" and client.nthreads():
-                    seen = time.monotonic()
-                elif time.monotonic() - seen > WORKER_SECONDS:
-                    raise ClusterError(
-                        f"The scheduler at {address} has no worker. Start one with: dask worker {address}"
-                    ) from None
+            with suppress(TimeoutError), client.as_current():
+                wait(pending, timeout=1, return_when="FIRST_COMPLETED")
+            if _workers(client, address) - compared:
+                compared = _compare_versions(client)
             for future in [future for future in pending if future.done()]:
                 # If its worker has died since, this waits for the piece to be run again.
                 try:

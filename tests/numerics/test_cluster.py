@@ -3,12 +3,15 @@
 import os
 import signal
 import socket
+import sys
+import threading
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from distributed import LocalCluster
+from distributed import LocalCluster, Scheduler, Worker
+from distributed.versions import get_versions
 
 import resolvent
 from resolvent.api.scheduling import scheduled
@@ -106,3 +109,47 @@ def test_a_scheduler_without_workers_is_a_clear_error(monkeypatch):
         pytest.raises(resolvent.InputError, match="has no worker"),
     ):
         resolvent.simulate("fisher-rank", scheduler=empty.scheduler_address)
+
+
+PYTHON = "{}.{}".format(*sys.version_info)
+
+
+@pytest.fixture
+def claiming(monkeypatch):
+    """A cluster in this process whose scheduler or workers report other versions."""
+
+    def start(kind, workers=1, **versions):
+        report = {"host": {}, "packages": get_versions()["packages"] | versions}
+        monkeypatch.setattr(kind, "versions", lambda self, packages=None: report)
+        options = {"dashboard_address": None, "host": "127.0.0.1", "scheduler_port": 0, "protocol": "tcp"}
+        return LocalCluster(n_workers=workers, threads_per_worker=1, processes=False, **options)
+
+    return start
+
+
+@pytest.mark.parametrize(("kind", "who"), [(Scheduler, "scheduler"), (Worker, "worker at tcp")])
+@pytest.mark.parametrize(
+    ("other", "theirs", "ours"),
+    [
+        ({"python": "3.99.1.final.0"}, "Python 3.99,", f"Python {PYTHON},"),
+        ({"distributed": "1999.1"}, "distributed 1999.1", get_versions()["packages"]["distributed"]),
+    ],
+)
+def test_other_versions_are_refused_before_code_is_sent(claiming, kind, who, other, theirs, ours):
+    with claiming(kind, **other) as found:
+        with pytest.raises(resolvent.InputError, match=f"The {who}.*{theirs}.*this process.*{ours}"):
+            resolvent.verify("1 = 1", scheduler=found.scheduler_address)
+        assert found.scheduler.n_tasks == 0
+
+
+def test_a_worker_that_comes_late_is_compared_too(claiming):
+    with claiming(Worker, workers=0, python="3.99.1.final.0") as found:
+        threading.Timer(1, found.scale, [1]).start()
+        with pytest.raises(resolvent.InputError, match=r"Python 3\.99"), scheduled(found.scheduler_address):
+            executor.run_all(os.getpid, [{}])
+        assert found.scheduler.n_tasks == 0
+
+
+def test_another_patch_release_of_python_will_do(claiming):
+    with claiming(Worker, python=f"{PYTHON}.99.final.0") as found, scheduled(found.scheduler_address):
+        assert executor.run_all(lambda x: 2 * x, [{"x": 4}]) == [8]
