@@ -111,7 +111,7 @@ def _with_branch_rule(model: Model, equations: tuple[Equation, ...], stated: lis
     present = sp.Tuple(*(equation.residual for equation in equations)).free_symbols
     for unknown in model.unknowns:
         if unknown.symbol not in present:
-            raise InputError(f"[unknowns] {unknown.name}: it drops out of the system, which cannot fix it.")
+            raise InputError(f"the unknown {unknown.name} drops out, so the equations cannot fix it.")
     rows = tuple(_jacobian_row(*pair, model) for pair in zip(equations, stated, strict=True))
     system = System(model.unknowns, equations, rows)
     upper = [p.symbol for p in model.parameters if p.domain.kind == "upper" and p.symbol in present]
@@ -128,8 +128,7 @@ def _naming(model: Model, place: str) -> Iterator[None]:
     except InputError as error:
         if not model.origin or isinstance(error, TimeLimitError):
             raise
-        key = "" if str(error).startswith("[") else f"{place}: "
-        raise type(error)(f"{model.origin}, {key}{error}") from None
+        raise type(error)(f"{model.origin}, {place}: {error}") from None
 
 
 def derive(model: Model) -> Derivation:

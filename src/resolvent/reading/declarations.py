@@ -146,21 +146,25 @@ def _check_sections(document: Mapping[str, Any]) -> None:
             raise InputError(f"[{section}]: more than {limits.NAMES:,} names.")
 
 
-def declarations(document: Mapping[str, Any]) -> Declarations:
+def declarations(document: Mapping[str, Any], is_file: bool = True) -> Declarations:
     _check_sections(document)
     sections = ("parameters", "unknowns", "sizes", "matrices", "definitions", "outputs")
     names = [str(key) for section in sections for key in document.get(section, {})]
     functions = [str(key) for key, entry in document.get("parameters", {}).items() if _is_function(entry)]
     with declaring(names, functions):
-        return _declarations(document)
+        return _declarations(document, is_file)
 
 
-def _declarations(document: Mapping[str, Any]) -> Declarations:
+def _declarations(document: Mapping[str, Any], is_file: bool) -> Declarations:
+    def place_of(section: str, key: object) -> str:
+        """One expression has no sections, so its messages name only a parameter."""
+        return f"[{section}] {shown(key)}" if is_file else shown(key) * (section == "parameters")
+
     found = Declarations(title=document.get("title", ""))
     places: dict[str, str] = {}
     for section in ("parameters", "unknowns", "sizes", "matrices", "definitions", "outputs"):
         for key, entry in document.get(section, {}).items():
-            place = f"[{section}] {shown(key)}"
+            place = place_of(section, key)
             with located(place):
                 name = checked_name(key)
                 # An output may repeat the very name of what it reports.
@@ -192,6 +196,6 @@ def _declarations(document: Mapping[str, Any]) -> Declarations:
     for number, source in enumerate(_listed(system.get("equations", [])), start=1):
         found.equations.append(_formula(f"[system] equations, number {number}", source))
     for key, entry in document.get("claims", {}).items():
-        with located(place := f"[claims] {shown(key)}"):
+        with located(place := place_of("claims", key)):
             found.claims[str(key)] = _claim(place, entry)
     return found

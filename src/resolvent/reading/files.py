@@ -88,14 +88,8 @@ def one_liner(source: str | sp.Expr, assume: Mapping[str, str], valued: Collecti
     is_claim = isinstance(tree, syntax.Comparison)
     if "value" in parameters and not is_claim:
         raise InputError("'value' is the name of the result. Give the parameter another name.")
-    try:
-        body = {"claims": {"claim": source}} if is_claim else {"outputs": {"value": source}}
-        return build_model({"parameters": parameters, **body}, "expression")
-    except InputError as error:
-        # There is no file, so its sections would only puzzle.
-        raise type(error)(
-            re.sub(r"^\[outputs\] value: |^\[claims\] claim: |^\[parameters\] ", "", str(error))
-        ) from None
+    body = {"claims": {"claim": source}} if is_claim else {"outputs": {"value": source}}
+    return _Reader(declarations({"parameters": parameters, **body}, is_file=False)).model("expression")
 
 
 def _count(number: int, noun: str) -> str:
