@@ -8,11 +8,11 @@ from typing import NamedTuple
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
-from resolvent.derive.calculus.expectations.jumps import hidden_jumps, with_steps
 from resolvent.derive.calculus.stationary import is_stationary
 from resolvent.derive.kernel.stages import Assignment, LinearSystem, Stage, System, inputs
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Bound
+from resolvent.derive.language.jumps import hidden_jumps, with_steps
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.shared import stand_ins
 from resolvent.derive.language.steps import Step, equal

@@ -12,14 +12,16 @@ from functools import lru_cache
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
-from resolvent.derive.calculus.expectations.forms import factored, is_undefined, may_be_complex
 from resolvent.derive.language import records
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.forms import factored, is_undefined, may_be_complex
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.laws import Discrete, MarchenkoPastur, Semicircle, StandardNormal, Uniform
-from resolvent.derive.language.normal import Normal
+from resolvent.derive.language.laws import (
+    Gaussian,
+    Normal,
+)
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.validity import Condition
 
@@ -94,12 +96,8 @@ def _degeneracies(mean: Expectation) -> Iterator[sp.Expr]:
             yield from (x for x in others if _at(switch, {x: sp.S.Zero}) == 0)
         if isinstance(law, Normal):
             yield from (law.covariance[i, i] for i, x in enumerate(mean.variables) if x in used)
-        elif len(used) == 1 and used[0] in mean.variables and not isinstance(law, StandardNormal):
-            places = {MarchenkoPastur: [sp.S.Zero], Uniform: law.args, Discrete: law.args[0]}.get(
-                type(law), ()
-            )
-            yield from (switch.xreplace({used[0]: place}) for place in places)
-            yield from law.args if isinstance(law, Semicircle) else ()
+        elif len(used) == 1 and used[0] in mean.variables:
+            yield from law.degeneracies(sp.Lambda(used[0], switch))
 
 
 class OneSided:
@@ -163,7 +161,7 @@ class OneSided:
                 closed = unfold(reduce_expectations(plain))
             is_closed = closed is not sp.nan and not self._guards(closed)
             slope, is_plain = self._by_cases(closed, ()) if is_closed else (sp.nan, False)
-            is_normal = all(isinstance(e.law, Normal | StandardNormal) for e in plain.atoms(Expectation))
+            is_normal = all(isinstance(e.law, Gaussian) for e in plain.atoms(Expectation))
             if not (is_closed and (not is_normal or (is_plain and not slope.has(sp.Piecewise)))):
                 degenerate = sp.Or(*(sp.Eq(d, 0) for d in guards))
                 slope = sp.Piecewise((slope, degenerate), (self._by_cases(plain, ())[0], True))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from resolvent.derive.calculus.expectations.forms import factored
+from resolvent.derive.language.forms import factored
 
 
 def root(square: sp.Expr, signed: bool = True, clamped: bool = True) -> sp.Expr:

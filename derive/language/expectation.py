@@ -6,13 +6,12 @@ from typing import Any
 
 import sympy as sp
 
-from resolvent.derive.calculus.expectations.jumps import hidden_jumps, with_steps
-from resolvent.derive.calculus.expectations.linear import linear_forms, moments
 from resolvent.derive.language import records
 from resolvent.derive.language.cholesky import cholesky, standardised, substituted
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.laws import Law, StandardNormal
-from resolvent.derive.language.normal import Normal
+from resolvent.derive.language.jumps import divisors, hidden_jumps, with_steps
+from resolvent.derive.language.laws import Discrete, Integrand, Law, Normal, StandardNormal
+from resolvent.derive.language.linear import linear_forms, moments
 
 
 class Bound(sp.Symbol):
@@ -116,7 +115,15 @@ class Expectation(sp.Expr):
         return self._under_the_mean(f, symbol)
 
     def _under_the_mean(self, f: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
-        slope = _derivative(f, symbol, self.variables) + self.law.sensitivity(f, self.variables[0], symbol)
+        x, slope = self.variables[0], _derivative(f, symbol, self.variables)
+
+        def at(g: sp.Expr, place: sp.Expr) -> sp.Expr:
+            # What may need a limit stays a mean, since a formula in cases cannot be differentiated again.
+            is_plain = g.has(sp.DiracDelta) or all(d.subs(x, place).is_nonzero for d in divisors(g, x))
+            return g.subs(x, place) if is_plain else Expectation(g, x, Discrete([place], [1]))
+
+        if self.law.has(symbol):
+            slope += self.law.sensitivity(Integrand(f, x, lambda: _derivative(f, x, [x]), at), symbol)
         return Expectation(slope, self.variables, self.law)
 
     def _across_jumps(
@@ -210,8 +217,8 @@ def _is_rough(f: sp.Expr, x: sp.Symbol, twice: bool) -> bool:
     kinks = [node for node in f.atoms(*jumps, *records.KINKED) if node.has(x)]
     if not twice or not any(isinstance(node, jumps) for node in kinks):
         return False
-    mark = sp.Dummy()
-    return len(kinks) > 1 or bool(f.xreplace({kinks[0]: mark}).diff(mark, 2) != 0)
+    kink = sp.Dummy()
+    return len(kinks) > 1 or bool(f.xreplace({kinks[0]: kink}).diff(kink, 2) != 0)
 
 
 def _derivative(f: sp.Expr, symbol: sp.Symbol, variables: Sequence[sp.Symbol]) -> sp.Expr:

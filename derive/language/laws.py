@@ -1,30 +1,146 @@
-"""The laws that an expectation can be taken over."""
+"""One record for each law of an expectation. The rules and the back ends ask the record, never its class."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import sympy as sp
+
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.forms import at_zeros, factored
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.printing import text
+
+# A margin, its relation to 0, and what is wrong if that does not hold.
+Requirement = tuple[sp.Expr, type[sp.Rel], str]
+WHOLE_LINE = (-float("inf"), -4, 0, 4, float("inf"))
+
+
+class Chart(NamedTuple):
+    """Apart from the atoms, E f = ∫ f(position)·weight dt between the outer `points`."""
+
+    position: sp.Expr
+    weight: sp.Expr
+    # The first cells of the quadrature. An infinite one has to start at a point of modulus 1 or more.
+    points: tuple[float, ...]
+
+
+class Share(sp.Function):
+    """x/(x + rest) for nonnegative arguments: it stays in [0, 1] where both vanish."""
+
+
+class Integrand(NamedTuple):
+    """What a law needs to know of an integrand, to differentiate its mean."""
+
+    f: sp.Expr
+    x: sp.Symbol
+    # Gives ∂f/∂x, with a delta at each jump.
+    slope: Callable[[], sp.Expr]
+    # From a formula in x and a place, the formula's value there, which is its limit if it needs one.
+    at: Callable[[sp.Expr, sp.Expr], sp.Expr]
 
 
 class Law(sp.Basic):
     """A probability law. Its arguments are its parameters."""
 
+    # Its name in a file and in LaTeX, and the names of its arguments.
+    keyword: ClassVar[str]
+    typeset: ClassVar[str]
+    parameters: ClassVar[tuple[str, ...]]
+    # The arguments when none is given, and the names that can stand in place of one.
+    defaults: ClassVar[tuple[int, ...]] = ()
+    alternatives: ClassVar[tuple[str, ...]] = ()
     # What its variables are called, in order of preference, and what SymPy may assume of them.
-    letters: ClassVar[str] = "zwyux"
+    letters: ClassVar[str] = "xyst"
     facts: ClassVar[dict[str, bool]] = {"real": True}
-    # Its name in a file, and in LaTeX.
-    keyword: ClassVar[str] = "normal"
-    typeset: ClassVar[str] = r"\mathcal{N}"
+    # The function in runtime/laws.py that takes a mean over its standard form.
+    quadrature: ClassVar[str | None] = None
 
-    def sensitivity(self, integrand: sp.Expr, variable: sp.Symbol, parameter: sp.Symbol) -> sp.Expr:
-        """An integrand whose mean is the derivative of the mean of `integrand` as the law alone moves."""
-        return sp.S.Zero
+    def __new__(cls, *arguments: Any) -> Any:
+        return super().__new__(cls, *map(_nested, arguments or cls.defaults))
+
+    @classmethod
+    def stated(cls, given: dict[str, Any]) -> "Law":
+        """The law with these arguments, by name. Raises InputError if they do not define one."""
+        if (given or not cls.defaults) and (missing := [x for x in cls.parameters if x not in given]):
+            raise InputError(f"{cls.keyword} needs its {missing[0]}")
+        return cls(*(given[name] for name in cls.parameters if given))
+
+    def requirements(self) -> list[Requirement]:
+        """What must hold of the parameters."""
+        return []
+
+    @property
+    def support(self) -> tuple[sp.Expr, sp.Expr]:
+        """The ends of the interval that carries the density."""
+        return -sp.oo, sp.oo
+
+    @property
+    def centre(self) -> sp.Expr | None:
+        """The point about which it is symmetric, if it is."""
+        return None
+
+    @property
+    def point_masses(self) -> list[tuple[sp.Expr, sp.Expr]]:
+        """The place and the mass of each atom."""
+        return []
+
+    @property
+    def anchors(self) -> list[sp.Expr]:
+        """Where its mass ends or gathers. A mean changes quickly as a kink sweeps past these."""
+        ends = [end for end in self.support if not end.is_infinite] or [sp.S.Zero]
+        return [*(place for place, _ in self.point_masses), *ends]
+
+    def density(self, x: sp.Expr) -> sp.Expr:
+        """The density, which is 0 outside the support unless it is constant. With only atoms it is 0."""
+        raise InputError(f"{self} has no density in one variable.")
+
+    def chart(self, t: sp.Symbol) -> Chart:
+        """A change of variable that leaves a smooth weight, on an interval or with Gaussian tails."""
+        raise InputError(f"Expectations over {self} cannot be evaluated to high precision.")
+
+    @property
+    def standard(self) -> tuple[sp.Expr, sp.Expr, "Law"]:
+        """A location, a scale and a standard law, such that this is the law of location + scale·x."""
+        return sp.S.Zero, sp.S.One, self
+
+    @property
+    def shape(self) -> dict[str, sp.Expr]:
+        """The arguments that its standard form keeps. A law with defaults is standard at those."""
+        return {} if self.defaults else dict(zip(self.parameters, self.args, strict=False))
+
+    def moment(self, k: int) -> sp.Expr:
+        """E xᵏ, where that exists."""
+        raise InputError(f"The moments of {self} are not tabulated.")
+
+    def stieltjes_quadratic(self, z: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
+        """The coefficients of m², m and 1 in the equation that m(z) = E 1/(x - z) solves, if there is one."""
+        return None
+
+    def misses_atoms(self, pole: sp.Expr) -> sp.Basic:
+        """The condition that a pole meets neither an atom nor a pole of the density."""
+        return sp.true
+
+    def degeneracies(self, switch: Callable[[sp.Expr], sp.Expr]) -> list[sp.Expr]:
+        """Formulas that vanish where the kink at switch(x) = 0 may meet an atom or a jump of the density."""
+        return [switch(place) for place, _ in self.point_masses]
+
+    def sensitivity(self, integrand: Integrand, parameter: sp.Symbol) -> sp.Expr:
+        """An integrand whose mean is the derivative of the mean as the law alone moves with the parameter."""
+        location, scale, standard = self.standard
+        if standard.has(parameter):
+            raise InputError(f"A mean over {self} cannot be differentiated in {parameter}.")
+        velocity = location.diff(parameter) + scale.diff(parameter) * (integrand.x - location) / scale
+        return velocity * integrand.slope()
 
     def _sympystr(self, printer: Any) -> str:
         return f"{self.keyword}({_listed(self.args, printer, '[{}]')})"
 
     def _latex(self, printer: Any) -> str:
         return rf"{self.typeset}\left({_listed(self.args, printer, '({})')}\right)"
+
+
+def _nested(part: Any) -> sp.Basic:
+    return sp.Tuple(*map(_nested, part)) if isinstance(part, list | tuple) else sp.S(part)
 
 
 def _listed(parts: Sequence[sp.Basic], printer: Any, brackets: str) -> str:
@@ -43,148 +159,213 @@ def _listed(parts: Sequence[sp.Basic], printer: Any, brackets: str) -> str:
     return ", ".join(map(shown, parts))
 
 
-class StandardNormal(Law):
+class Gaussian(Law):
+    """The two laws that can have several variables. They have rules of their own."""
+
+    keyword, typeset, parameters, letters = "normal", r"\mathcal{N}", ("mean", "variance"), "zwyux"
+
+
+class StandardNormal(Gaussian):
     """Independent standard normals, one for each variable of the expectation."""
+
+    quadrature, centre = "_normal_mean", sp.S.Zero
+
+    def density(self, x: sp.Expr) -> sp.Expr:
+        return sp.exp(-(x**2) / 2) / sp.sqrt(2 * sp.pi)
+
+    def chart(self, t: sp.Symbol) -> Chart:
+        return Chart(t, self.density(t), WHOLE_LINE)
+
+
+class Normal(Gaussian):
+    """Normal(mean, covariance), with one entry and one row for each variable of the expectation."""
+
+    @property
+    def mean(self) -> tuple[sp.Expr, ...]:
+        return tuple(self.args[0])
+
+    @property
+    def covariance(self) -> sp.ImmutableMatrix:
+        return sp.ImmutableMatrix([list(row) for row in self.args[1]])
+
+    def marginal(self, kept: Sequence[int]) -> "Normal":
+        """The law of the variables at these places, in this order."""
+        return Normal([self.mean[i] for i in kept], [[self.args[1][i][j] for j in kept] for i in kept])
+
+    def requirements(self) -> list[Requirement]:
+        matrix = self.covariance
+        if matrix.rows == 1:
+            return [(matrix[0], sp.Ge, f"the variance {text(matrix[0])} is negative")]
+        breach = f"the covariance {text(matrix.tolist())} is not positive semidefinite"
+        # The leading minors alone do not settle a singular matrix.
+        subsets = (list(s) for s in sp.subsets(range(matrix.rows)) if s)
+        return [(matrix.extract(s, s).det(method="berkowitz"), sp.Ge, breach) for s in subsets]
+
+
+def as_normal(law: Law, size: int) -> Normal:
+    """A normal law, standard or not, with its mean and covariance written out."""
+    return law if isinstance(law, Normal) else Normal([0] * size, sp.eye(size).tolist())
 
 
 class MarchenkoPastur(Law):
     """Ratio c and mean 1: a density on [(1 - √c)², (1 + √c)²], and an atom of mass (1 - 1/c)₊ at 0."""
 
-    keyword, typeset = "marchenko_pastur", r"\mathrm{MP}"
-    letters = "stru"
+    keyword, typeset, parameters, letters = "marchenko_pastur", r"\mathrm{MP}", ("ratio",), "stru"
     facts: ClassVar[dict[str, bool]] = {"nonnegative": True}
+    quadrature = "_marchenko_pastur_mean"
 
-    def __new__(cls, ratio: sp.Expr) -> "MarchenkoPastur":
-        law: MarchenkoPastur = super().__new__(cls, sp.S(ratio))
-        return law
+    def requirements(self) -> list[Requirement]:
+        return [(self.args[0], sp.Gt, f"the ratio of {text(self)} must be positive")]
 
     @property
-    def ratio(self) -> sp.Expr:
-        return self.args[0]
+    def support(self) -> tuple[sp.Expr, sp.Expr]:
+        (c,) = self.args
+        return (1 - c) ** 2 / (1 + sp.sqrt(c)) ** 2, (1 + sp.sqrt(c)) ** 2
+
+    @property
+    def point_masses(self) -> list[tuple[sp.Expr, sp.Expr]]:
+        return [(sp.S.Zero, sp.Max(0, self.args[0] - 1) / self.args[0])]
+
+    def density(self, x: sp.Expr) -> sp.Expr:
+        (c,) = self.args
+        return sp.sqrt(sp.Max(4 * c - (x - 1 - c) ** 2, 0)) / (2 * sp.pi * c * x)
+
+    def chart(self, t: sp.Symbol) -> Chart:
+        (c,), (edge, _) = self.args, self.support
+        above = 4 * sp.sqrt(c) * sp.sin(sp.pi * t / 2) ** 2
+        return Chart(edge + above, 2 * sp.cos(sp.pi * t / 2) ** 2 / sp.sqrt(c) * Share(above, edge), (0, 1))
+
+    def moment(self, k: int) -> sp.Expr:
+        narayana = (sp.binomial(k, i) * sp.binomial(k, i + 1) / k * self.args[0] ** i for i in range(k))
+        return sp.expand(sp.Add(*narayana)) if k else sp.S.One
 
     def stieltjes_quadratic(self, z: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr]:
-        """The coefficients of m², m and 1 in the equation that m(z) = E 1/(s - z) solves."""
-        return self.ratio * z, z + self.ratio - 1, sp.S.One
+        return self.args[0] * z, z + self.args[0] - 1, sp.S.One
 
-    def sensitivity(self, integrand: sp.Expr, variable: sp.Symbol, parameter: sp.Symbol) -> sp.Expr:
+    def misses_atoms(self, pole: sp.Expr) -> sp.Basic:
+        return sp.Ne(pole, 0) | (self.args[0] < 1)
+
+    def sensitivity(self, integrand: Integrand, parameter: sp.Symbol) -> sp.Expr:
         # E f = f(0) + E g(1 + c + √c·x), with g = (f - f(0))/s and x from a fixed semicircle.
-        s, c = variable, self.ratio
-        if not c.has(parameter):
-            return sp.S.Zero
-        weight = c.diff(parameter) * (s - 1 + c) / (2 * c)
-        # An expectation holds a law, so those modules import this one.
-        from resolvent.derive.calculus.expectations.atoms import value_on_atom
-
-        at_atom = value_on_atom(integrand, s, sp.S.Zero)
-        if at_atom.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
-            if not at_atom.has(sp.Piecewise):
-                return weight * (integrand.diff(s) - integrand / s)  # The mean exists only without an atom.
-            at_atom = sp.Piecewise((at_atom, c > 1), (0, True))  # Without one, any constant serves.
-        slope = integrand.diff(s) - (integrand - at_atom) / s
-        if integrand.is_rational_function(s):
-            return weight * sp.factor(slope)
-        return weight * sp.Piecewise((slope, s > 0), (0, True))
+        (f, s, _, at), (c,) = integrand, self.args
+        weight, is_rational = c.diff(parameter) * (s - 1 + c) / (2 * c), f.is_rational_function(s)
+        at_atom = at_zeros(unfold(factored(f) if is_rational else f, primitives=True).subs(s, 0))
+        if at_atom.is_infinite:
+            return weight * (f.diff(s) - f / s)  # The mean exists only without an atom.
+        if is_rational:
+            return weight * sp.factor(f.diff(s) - (f - at_atom) / s)
+        if (at_atom := at(f, sp.S.Zero)).has(Law):
+            # The limit may not exist. Without an atom, any constant serves.
+            at_atom = at(sp.Piecewise((f, c >= 1), (0, True)), sp.S.Zero)
+        return weight * sp.Piecewise((f.diff(s) - (f - at_atom) / s, s > 0), (0, True))
 
 
 class Semicircle(Law):
     """Mean 0 and the given variance: a density on [-2√variance, 2√variance]."""
 
-    keyword, typeset = "semicircle", r"\mathrm{SC}"
-    letters = "xyst"
+    keyword, typeset, parameters = "semicircle", r"\mathrm{SC}", ("variance",)
+    defaults, alternatives, quadrature, centre = (1,), ("radius",), "_semicircle_mean", sp.S.Zero
 
-    def __new__(cls, variance: sp.Expr = sp.S.One) -> "Semicircle":
-        law: Semicircle = super().__new__(cls, sp.S(variance))
-        return law
+    @classmethod
+    def stated(cls, given: dict[str, Any]) -> Law:
+        if len(given) > 1:
+            raise InputError("semicircle is given both a variance and a radius")
+        if "radius" in given and given["radius"].is_negative:
+            raise InputError("the radius of semicircle is negative")
+        return cls(given["radius"] ** 2 / 4) if "radius" in given else super().stated(given)
+
+    def requirements(self) -> list[Requirement]:
+        return [(self.args[0], sp.Ge, f"the variance of {text(self)} is negative")]
 
     @property
-    def variance(self) -> sp.Expr:
-        return self.args[0]
+    def support(self) -> tuple[sp.Expr, sp.Expr]:
+        return -2 * sp.sqrt(self.args[0]), 2 * sp.sqrt(self.args[0])
 
-    def from_standard(self, x: sp.Expr) -> sp.Expr:
-        return sp.sqrt(self.variance) * x
+    def density(self, x: sp.Expr) -> sp.Expr:
+        return sp.sqrt(sp.Max(4 * self.args[0] - x**2, 0)) / (2 * sp.pi * self.args[0])
+
+    def chart(self, t: sp.Symbol) -> Chart:
+        return Chart(self.support[0] * sp.cos(sp.pi * t), 2 * sp.sin(sp.pi * t) ** 2, (0, 0.5, 1))
+
+    @property
+    def standard(self) -> tuple[sp.Expr, sp.Expr, Law]:
+        return sp.S.Zero, sp.sqrt(self.args[0]), Semicircle()
+
+    def moment(self, k: int) -> sp.Expr:
+        return sp.S.Zero if k % 2 else sp.expand(sp.catalan(k // 2) * self.args[0] ** (k // 2))
 
     def stieltjes_quadratic(self, z: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr]:
-        """The coefficients of m², m and 1 in the equation that m(z) = E 1/(x - z) solves."""
-        return self.variance, z, sp.S.One
+        return self.args[0], z, sp.S.One
 
-    def sensitivity(self, integrand: sp.Expr, variable: sp.Symbol, parameter: sp.Symbol) -> sp.Expr:
-        if not self.has(parameter):
-            return sp.S.Zero
-        return self.variance.diff(parameter) / (2 * self.variance) * variable * _slope(integrand, variable)
+    def degeneracies(self, switch: Callable[[sp.Expr], sp.Expr]) -> list[sp.Expr]:
+        return list(self.args)
 
 
 class Uniform(Law):
     """Uniform on [low, high]."""
 
-    keyword, typeset = "uniform", r"\mathrm{Unif}"
-    letters = "xyst"
+    keyword, typeset, parameters = "uniform", r"\mathrm{Unif}", ("low", "high")
+    defaults, quadrature = (0, 1), "_uniform_mean"
 
-    def __new__(cls, low: sp.Expr = sp.S.Zero, high: sp.Expr = sp.S.One) -> "Uniform":
-        law: Uniform = super().__new__(cls, sp.S(low), sp.S(high))
-        return law
-
-    @property
-    def low(self) -> sp.Expr:
-        return self.args[0]
+    def requirements(self) -> list[Requirement]:
+        return [(self.args[1] - self.args[0], sp.Ge, f"the low end of {text(self)} is above its high end")]
 
     @property
-    def high(self) -> sp.Expr:
-        return self.args[1]
+    def support(self) -> tuple[sp.Expr, sp.Expr]:
+        return self.args[0], self.args[1]
 
-    def from_standard(self, x: sp.Expr) -> sp.Expr:
-        return self.low + (self.high - self.low) * x
+    @property
+    def centre(self) -> sp.Expr:
+        return sp.Add(*self.args) / 2
 
-    def sensitivity(self, integrand: sp.Expr, variable: sp.Symbol, parameter: sp.Symbol) -> sp.Expr:
-        if not self.has(parameter):
-            return sp.S.Zero
-        width = self.high - self.low
-        velocity = self.low.diff(parameter) + width.diff(parameter) * (variable - self.low) / width
-        return velocity * _slope(integrand, variable)
+    def density(self, x: sp.Expr) -> sp.Expr:
+        return 1 / (self.args[1] - self.args[0])
+
+    def chart(self, t: sp.Symbol) -> Chart:
+        return Chart(self.args[0] + (self.args[1] - self.args[0]) * t, sp.S.One, (0, 1))
+
+    @property
+    def standard(self) -> tuple[sp.Expr, sp.Expr, Law]:
+        return self.args[0], self.args[1] - self.args[0], Uniform()
+
+    def moment(self, k: int) -> sp.Expr:
+        return sp.Add(*(self.args[0] ** i * self.args[1] ** (k - i) for i in range(k + 1))) / (k + 1)
+
+    def degeneracies(self, switch: Callable[[sp.Expr], sp.Expr]) -> list[sp.Expr]:
+        return list(map(switch, self.args))
 
 
 class Discrete(Law):
     """Finitely many values, with weights that sum to 1."""
 
-    keyword, typeset = "discrete", r"\mathrm{Discrete}"
-    letters = "xyst"
+    keyword, typeset, parameters = "discrete", r"\mathrm{Discrete}", ("values", "weights")
 
-    def __new__(cls, values: Sequence[sp.Expr], weights: Sequence[sp.Expr]) -> "Discrete":
-        law: Discrete = super().__new__(cls, sp.Tuple(*values), sp.Tuple(*weights))
-        return law
-
-    @property
-    def values(self) -> tuple[sp.Expr, ...]:
-        return tuple(self.args[0])
+    def requirements(self) -> list[Requirement]:
+        weights = list(self.args[1])
+        return [
+            *((w, sp.Ge, f"the weight {text(w)} in {text(weights)} is negative") for w in weights),
+            (sp.Add(*weights) - 1, sp.Eq, f"the weights {text(weights)} do not sum to 1"),
+        ]
 
     @property
-    def weights(self) -> tuple[sp.Expr, ...]:
-        return tuple(self.args[1])
+    def point_masses(self) -> list[tuple[sp.Expr, sp.Expr]]:
+        return list(zip(*self.args, strict=True))
 
-    def sensitivity(self, integrand: sp.Expr, variable: sp.Symbol, parameter: sp.Symbol) -> sp.Expr:
+    def density(self, x: sp.Expr) -> sp.Expr:
+        return sp.S.Zero
+
+    def sensitivity(self, integrand: Integrand, parameter: sp.Symbol) -> sp.Expr:
         # The derivative of the sum is a constant, and so its own mean.
         total = sp.S.Zero
-        for value, weight in zip(self.values, self.weights, strict=True):
+        for value, weight in self.point_masses:
             if weight.has(parameter):
-                total += weight.diff(parameter) * _on_value(integrand, variable, value)
+                total += weight.diff(parameter) * integrand.at(integrand.f, value)
             if value.has(parameter):
-                slope = _on_value(_slope(integrand, variable), variable, value)
-                total += weight * value.diff(parameter) * slope
+                total += weight * value.diff(parameter) * integrand.at(integrand.slope(), value)
         return total
 
 
-def _on_value(integrand: sp.Expr, variable: sp.Symbol, value: sp.Expr) -> sp.Expr:
-    """What may need a limit stays a mean, since a formula in cases cannot be differentiated again."""
-    from resolvent.derive.calculus.expectations.atoms import divisors
-    from resolvent.derive.language.expectation import Expectation
-
-    if divisors(integrand, variable) and not integrand.has(sp.DiracDelta):
-        return Expectation(integrand, variable, Discrete([value], [sp.S.One]))
-    return integrand.subs(variable, value)
-
-
-def _slope(integrand: sp.Expr, variable: sp.Symbol) -> sp.Expr:
-    """The derivative in the variable, with a delta at each jump."""
-    # An expectation holds a law, so that module imports this one.
-    from resolvent.derive.language.expectation import _derivative
-
-    return _derivative(integrand, variable, [variable])
+# The laws that a file can name.
+LAWS: dict[str, type[Law]] = {
+    law.keyword: law for law in (Normal, MarchenkoPastur, Semicircle, Uniform, Discrete)
+}

@@ -1,16 +1,13 @@
 """What must hold of a law's parameters for it to be a law. A closed form need not notice a breach."""
 
-from itertools import combinations
 from typing import NamedTuple
 
 import sympy as sp
 
-from resolvent.derive.calculus.expectations.forms import factored, may_be_complex
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.laws import Discrete, Law, MarchenkoPastur, Semicircle, Uniform
-from resolvent.derive.language.normal import Normal
-from resolvent.derive.language.printing import text
+from resolvent.derive.language.forms import factored, may_be_complex
+from resolvent.derive.language.laws import Law
 
 
 class Condition(NamedTuple):
@@ -36,39 +33,11 @@ class Condition(NamedTuple):
         return None
 
 
-def _covariance(matrix: sp.ImmutableMatrix) -> list[Condition]:
-    if matrix.rows == 1:
-        return [Condition(matrix[0], sp.Ge, f"the variance {text(matrix[0])} is negative")]
-    breach = f"the covariance {text(matrix.tolist())} is not positive semidefinite"
-    # The leading minors alone do not settle a singular matrix.
-    subsets = (list(s) for size in range(matrix.rows) for s in combinations(range(matrix.rows), size + 1))
-    return [Condition(matrix.extract(s, s).det(method="berkowitz"), sp.Ge, breach) for s in subsets]
-
-
-def _stated(law: Law) -> list[Condition]:
-    match law:
-        case Normal():
-            return _covariance(law.covariance)
-        case MarchenkoPastur():
-            return [Condition(law.ratio, sp.Gt, f"the ratio of {text(law)} must be positive")]
-        case Semicircle():
-            return [Condition(law.variance, sp.Ge, f"the variance of {text(law)} is negative")]
-        case Uniform():
-            return [Condition(law.high - law.low, sp.Ge, f"the low end of {text(law)} is above its high end")]
-        case Discrete():
-            weights = text(list(law.weights))
-            return [
-                *(Condition(w, sp.Ge, f"the weight {text(w)} in {weights} is negative") for w in law.weights),
-                Condition(sp.Add(*law.weights) - 1, sp.Eq, f"the weights {weights} do not sum to 1"),
-            ]
-    return []
-
-
 def open_conditions(law: Law) -> list[Condition]:
     """The conditions that depend on the point. Raises InputError if one never holds."""
     if any(may_be_complex(part) for part in law.atoms(sp.Symbol, type(sp.I))):
         raise InputError("the parameters of a law must be real")
-    verdicts = {condition: condition.decided() for condition in _stated(law)}
+    verdicts = {c: c.decided() for c in (Condition(*stated) for stated in law.requirements())}
     for condition, holds in verdicts.items():
         if holds is False:
             raise InputError(condition.breach)

@@ -11,7 +11,6 @@ from resolvent.derive.language import records
 from resolvent.derive.language.domains import NONNEGATIVE, REAL, Domain
 from resolvent.derive.language.errors import PrecisionError
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.laws import Uniform
 
 Signs = frozenset[int]
 ANY, PLUS, NOT_MINUS = frozenset({-1, 0, 1}), frozenset({1}), frozenset({0, 1})
@@ -67,8 +66,9 @@ class Region:
         region, fresh = self, {x: sp.Dummy(x.name, real=True) for x in mean.variables}
         for x, new in fresh.items():
             domain = NONNEGATIVE if x.is_nonnegative else REAL
-            if isinstance(mean.law, Uniform) and signs(mean.law.high - mean.law.low, self) == PLUS:
-                domain = Domain("real", mean.law.low, mean.law.high)
+            low, high = mean.law.support
+            if high is not sp.oo and not mean.law.point_masses and signs(high - low, self) == PLUS:
+                domain = Domain("real", low, high)
             region = region.within(new, domain)
         return mean.integrand.xreplace(fresh), region
 

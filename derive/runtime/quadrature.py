@@ -1,8 +1,8 @@
-"""Expectations by quadrature, for plain, _Tracked and _Wide arguments.
+"""Integrals by quadrature, for plain, _Tracked and _Wide arguments, of which the first two are 1 and π.
 
-Each takes `integrand(x, *arguments)` and `landmarks(*arguments)`, which lists [place, width] wherever the
-integrand changes quickly. A kink has width 0, and a complex place is a pole that far from the axis.
-`levels(x, *arguments)` lists functions whose zeros are further landmarks, to be found numerically.
+`breakpoints(*arguments)` lists [place, width] wherever the integrand changes quickly. A kink has width 0,
+and a complex place is a pole that far from the axis. `levels(x, *arguments)` lists functions whose zeros
+are further breakpoints, to be found numerically.
 """
 
 from collections.abc import Callable
@@ -20,107 +20,6 @@ from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _Wide
 
 # The most decimal digits that a quadrature is run with.
 _MOST_DIGITS = 128
-
-
-def _normal_mean(
-    integrand: Callable[..., Array],
-    landmarks: Callable[..., Any],
-    arguments: list[Array],
-    levels: Callable[..., Any] | None = None,
-    even: bool = False,
-) -> Array:
-    """The mean over a standard normal. A negative width marks where the integrand moves the mass to."""
-
-    def weighted(z: Array, one: Array, pi: Array, *rest: Array) -> Array:
-        return integrand(z, one, pi, *rest) * np.exp(-0.5 * (z * z))
-
-    def grid(wide: bool) -> list[float]:
-        # The density is below the range of float64 beyond 38.
-        half = [0, 4, 8, 13, 38, 1e4] if wide else [0, 3.5, 9, 38]
-        return half if even else [-z for z in half[:0:-1]] + half
-
-    integral = _integral(weighted, landmarks, levels, arguments, grid, True)
-    return integral * (2 if even else 1) / np.sqrt(2 * arguments[1])
-
-
-def _marchenko_pastur_mean(
-    integrand: Callable[..., Array],
-    landmarks: Callable[..., Any],
-    arguments: list[Array],
-    ratio: Array,
-    levels: Callable[..., Any] | None = None,
-    atom: Callable[..., Array] | None = None,
-) -> Array:
-    """The mean over the law with this ratio c, with s = (1 - √c)² + 4√c·sin²(πt/2) for t in [0, 1].
-
-    `atom(*arguments)` is the value at s = 0, for an integrand that may need a limit there.
-    """
-
-    ratio = np.maximum(ratio, 0 * arguments[0])  # as the type of the other numbers, unrounded
-
-    def support(c: Array) -> tuple[Array, Array]:
-        return ((1 - c) / (1 + np.sqrt(c))) ** 2, 4 * np.sqrt(c)
-
-    def weighted(t: Array, one: Array, pi: Array, *rest: Array) -> Array:
-        (low, length), rise = support(rest[-1]), np.sin(pi / 2 * t) ** 2
-        s = low + length * rise
-        return integrand(s, one, pi, *rest[:-1]) * (8 * rise * np.cos(pi / 2 * t) ** 2 / s)
-
-    def places(one: Array, pi: Array, *rest: Array) -> list[list[Array]]:
-        low, length = support(rest[-1])
-
-        def angle(s: Array) -> Array:
-            below, above = np.maximum(s - low, 0), np.maximum(low + length - s, 0)
-            return np.arctan2(np.sqrt(below), np.sqrt(above)) * 2 / pi
-
-        marks = [(np.real(s), np.abs(np.imag(s)) + np.abs(w)) for s, w in landmarks(one, pi, *rest[:-1])]
-        found = [[angle(s), angle(s + w) - angle(s - w)] for s, w in marks]
-        return [[0, angle(2 * low)], *found]
-
-    def zeros(t: Array, one: Array, pi: Array, *rest: Array) -> Any:
-        low, length = support(rest[-1])
-        return levels(low + length * np.sin(pi / 2 * t) ** 2, one, pi, *rest[:-1]) if levels else []
-
-    bulk = _integral(weighted, places, zeros, [*arguments, ratio], lambda wide: [0, 1], False)
-    with np.errstate(all="ignore"):
-        height = atom(*arguments) if atom else integrand(0 * arguments[0], *arguments)
-        return bulk + np.where(ratio > 1, height * (ratio - 1) / ratio, 0)
-
-
-def _semicircle_mean(
-    integrand: Callable[..., Array],
-    landmarks: Callable[..., Any],
-    arguments: list[Array],
-    levels: Callable[..., Any] | None = None,
-    even: bool = False,
-) -> Array:
-    """The mean over the semicircle of variance 1, with x = 2·sin(πt/2) for t in [-1, 1]."""
-
-    def weighted(t: Array, one: Array, pi: Array, *rest: Array) -> Array:
-        return integrand(2 * np.sin(pi / 2 * t), one, pi, *rest) * np.sin(pi / 2 * (1 - np.abs(t))) ** 2
-
-    def places(one: Array, pi: Array, *rest: Array) -> list[list[Array]]:
-        def angle(x: Array) -> Array:
-            return np.arctan2(x * one, np.sqrt(np.maximum((2 * one - x) * (2 * one + x), 0))) * 2 / pi
-
-        marks = [(np.real(x), np.abs(np.imag(x)) + np.abs(w)) for x, w in landmarks(one, pi, *rest)]
-        return [[angle(x), (angle(x + w) - angle(x - w)) / 2] for x, w in marks]
-
-    def zeros(t: Array, one: Array, pi: Array, *rest: Array) -> Any:
-        return levels(2 * np.sin(pi / 2 * t), one, pi, *rest) if levels else []
-
-    grid = [0, 1] if even else [-1, 0, 1]
-    return _integral(weighted, places, zeros, arguments, lambda wide: grid, False) * (2 if even else 1)
-
-
-def _uniform_mean(
-    integrand: Callable[..., Array],
-    landmarks: Callable[..., Any],
-    arguments: list[Array],
-    levels: Callable[..., Any] | None = None,
-) -> Array:
-    """The mean over [0, 1]."""
-    return _integral(integrand, landmarks, levels, arguments, lambda wide: [0, 1], False)
 
 
 def _at_root(mean: Callable[..., Array], radicand: Callable[..., Array], arguments: list[Array]) -> Array:
@@ -162,7 +61,7 @@ def _rows(x: Array, index: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _integral(f: Any, landmarks: Any, levels: Any, arguments: list[Array], grid: Any, tails: bool) -> Array:
+def _integral(f: Any, breakpoints: Any, levels: Any, arguments: list[Array], grid: Any, tails: bool) -> Array:
     """∫ f(x, *arguments) dx across grid(wide), once for each distinct point, or NaN if it fails."""
     shape = np.broadcast_shapes(*map(np.shape, arguments))
     arguments = [_each(lambda p: np.broadcast_to(p, shape).ravel() if p.ndim else p, x) for x in arguments]
@@ -173,7 +72,7 @@ def _integral(f: Any, landmarks: Any, levels: Any, arguments: list[Array], grid:
     if not distinct.size:
         return arguments[0] * np.zeros(shape)
     arguments = [_rows(x, distinct) for x in arguments]
-    integrate = partial(_integrate, f, landmarks, levels, grid, tails)
+    integrate = partial(_integrate, f, breakpoints, levels, grid, tails)
     result, _ = integrate(arguments)
     if not any(isinstance(x, _Tracked) for x in arguments):
         result = result.value
@@ -190,7 +89,7 @@ def _integral(f: Any, landmarks: Any, levels: Any, arguments: list[Array], grid:
     return _each(lambda part: part[inverse].reshape(shape), result)
 
 
-def _integrate(f: Any, landmarks: Any, levels: Any, grid: Any, tails: bool, arguments: list[Array]) -> Any:
+def _integrate(f: Any, breakpoints: Any, levels: Any, grid: Any, tails: bool, arguments: list[Array]) -> Any:
     """∫f as _Tracked, and ∫|f|. The error is inf if the panels never passed their checks."""
     tracked = any(isinstance(x, _Tracked) for x in arguments)
     arguments = _track(*arguments)
@@ -215,8 +114,8 @@ def _integrate(f: Any, landmarks: Any, levels: Any, grid: Any, tails: bool, argu
         complex_valued = np.iscomplexobj(result)
         return _parts(result.value), _parts(result.error)[0] if bounded else None
 
-    marks = [_track(arguments[0], *mark)[1:] for mark in landmarks(*arguments)]
-    edges, kinks, lost = _edges(marks, np.array(grid(wide), float), count, dtype, tails)
+    places = [_track(arguments[0], *pair)[1:] for pair in breakpoints(*arguments)]
+    edges, kinks, lost = _edges(places, np.array(grid(wide), float), count, dtype, tails)
     if levels:
         plain = [_each(lambda p: p.reshape(-1, 1), _narrow(x.value)) for x in arguments]
         edges = np.sort(np.hstack([edges, _cast(_zeros(levels, plain, edges.astype(float)), dtype)]), axis=1)
@@ -244,11 +143,11 @@ def _integrate(f: Any, landmarks: Any, levels: Any, grid: Any, tails: bool, argu
     return _Tracked(value, np.where(failed, np.inf, error)), size
 
 
-def _edges(marks: list[list[_Tracked]], grid: Array, count: int, dtype: Array, tails: bool) -> Any:
+def _edges(places: list[list[_Tracked]], grid: Array, count: int, dtype: Array, tails: bool) -> Any:
     """Each point's sorted panel edges, the kinks with their errors, and where the mass is out of range."""
     edges, kinks, lost = [np.tile(_cast(grid, dtype), (count, 1))], [], np.zeros(count, dtype=bool)
     unbounded = tails and dtype.hasobject
-    for place, width in marks:
+    for place, width in places:
         centre, error = (np.broadcast_to(_parts(x)[0], count) for x in (place.value, place.error))
         near = centre.astype(float)
         scale = np.abs(np.imag(_narrow(place.value))) + np.abs(_narrow(width.value)) + np.zeros(count)
@@ -257,7 +156,7 @@ def _edges(marks: list[list[_Tracked]], grid: Array, count: int, dtype: Array, t
         centre = np.where(usable, centre, _cast(0.0, dtype))
         inside = usable if tails else (grid[0] < near) & (near < grid[-1])
         kinks.append((centre, np.where(inside & (scale == 0), error, 0)))
-        # Panels grow fourfold away from a landmark, until they are as wide as the grid's.
+        # Panels grow fourfold away from a breakpoint, until they are as wide as the grid's.
         steps = scale[:, None] * [0, -2, 2, -8, 8, -32, 32]
         steps = np.where(np.abs(steps) < (3 if tails else 0.3), steps, 0)
         if unbounded:

@@ -25,7 +25,7 @@ MAX_NODES = 5_000_000
 EDGES = {"normal": np.array([-37.0, -7, 0, 7, 37]), "unit": np.array([0.0, 1])}
 GRIDS = {"normal": np.array([-37, -20, *np.arange(-10, 10.1, 0.5), 20, 37]), "unit": np.linspace(0, 1, 33)}
 # Where a kink in an inner variable leaves one in the variables outside it.
-_MARKS = {"normal": (0.0,), "unit": (0.0, 1.0)}
+_BREAKPOINTS = {"normal": (0.0,), "unit": (0.0, 1.0)}
 _CONSTANTS = {"pi": np.pi, "i": 1j, "inf": np.inf, "nan": np.nan}
 RELATIONS: dict[str, Callable[..., Any]] = {
     **{"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal},
@@ -135,18 +135,20 @@ class Arrays:
         """Functions that vanish where the integrand, averaged over the `inner` integrals, may have a kink."""
         names = [node.data[0][0] for node in inner]
 
-        def at(switch: Node, marks: Sequence[float]) -> Formula:
+        def at(switch: Node, places: Sequence[float]) -> Formula:
             body = self.formula(switch)
-            return lambda values: body({**values, **dict(zip(names, marks, strict=True))})
+            return lambda values: body({**values, **dict(zip(names, places, strict=True))})
 
         for switch in edges_of(integrand, t):
-            yield from (at(switch, marks) for marks in product(*(_MARKS[node.data[1]] for node in inner)))
+            yield from (
+                at(switch, places) for places in product(*(_BREAKPOINTS[node.data[1]] for node in inner))
+            )
         kinks = (
             [s for s in switches(integrand, steep=False) if s.free & {t, *names}] if len(inner) == 1 else []
         )
         for pair in combinations(kinks, 2):
             # Two kinks that are straight in the inner variable cross where this determinant vanishes.
-            a, b, c, d = (at(switch, [mark]) for switch in pair for mark in (0, 1))
+            a, b, c, d = (at(switch, [place]) for switch in pair for place in (0, 1))
             yield lambda v, a=a, b=b, c=c, d=d: a(v) * d(v) - b(v) * c(v)  # type: ignore[misc]
         for node in integrand.walk(lambda part: part.head == "integral"):
             if node.head == "integral" and t in node.free:

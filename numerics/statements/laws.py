@@ -20,6 +20,7 @@ class Law(NamedTuple):
     mean: Callable[[Integrand, int, Sequence[Node]], Node]
     # From a generator, the shape (variables, draws) and the arguments as numbers.
     draw: Callable[[np.random.Generator, tuple[int, int], Sequence[Any]], Any]
+    has_atoms: bool = False
 
 
 def _over(kind: str, t: Node, body: Node) -> Node:
@@ -105,21 +106,20 @@ def _draw_marchenko_pastur(rng: np.random.Generator, shape: tuple[int, int], giv
 
 LAWS = {
     "normal": Law(_normal, _draw_normal),
-    "discrete": Law(_discrete, _draw_discrete),
+    "discrete": Law(_discrete, _draw_discrete, has_atoms=True),
     "uniform": Law(_uniform, lambda rng, shape, given: given[0] + (given[1] - given[0]) * rng.random(shape)),
     "semicircle": Law(
         _semicircle, lambda rng, shape, given: np.sqrt(given[0]) * (4 * rng.beta(1.5, 1.5, shape) - 2)
     ),
-    "marchenko_pastur": Law(_marchenko_pastur, _draw_marchenko_pastur),
+    "marchenko_pastur": Law(_marchenko_pastur, _draw_marchenko_pastur, has_atoms=True),
 }
-_WITH_ATOMS = ("discrete", "marchenko_pastur")
 
 
 @lru_cache(maxsize=1024)
 def atoms_outside(mean: Node) -> Node:
     """Two means in the other order, if the inner one may need a limit on an atom. Arrays take no limits."""
     inner, law = mean.parts
-    if inner.head != "mean" or law.data in _WITH_ATOMS or inner.parts[1].data not in _WITH_ATOMS:
+    if inner.head != "mean" or law_of(mean).has_atoms or not law_of(inner).has_atoms:
         return mean
     body, inner_law = inner.parts
     singular = (n for n in body.walk() if n.head == "inverse" or (n.head, n.data) == ("call", "log"))

@@ -21,17 +21,17 @@ from resolvent.derive.backends.balls.integrands import (
     stable,
 )
 from resolvent.derive.backends.balls.iterated import Iterated
-from resolvent.derive.backends.balls.measures import measure
 from resolvent.derive.backends.balls.panels import Unresolved
 from resolvent.derive.backends.balls.program import Program, at_points, run
-from resolvent.derive.backends.balls.projections import NotRidge, nested
+from resolvent.derive.backends.balls.projections import NotProjection, nested
 from resolvent.derive.backends.balls.quadrature import GUARD_BITS, Quadrature
 from resolvent.derive.backends.balls.smoothing import DoubleIntegral
-from resolvent.derive.calculus.expectations.atoms import divisors, value_on_atom
+from resolvent.derive.calculus.expectations.atoms import value_on_atom
 from resolvent.derive.language.arithmetic import NAN, ZERO, Ball, is_undefined, narrowed
 from resolvent.derive.language.errors import PrecisionError, UndefinedError, WorkLimitError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.jumps import divisors
 from resolvent.derive.language.laws import StandardNormal
 from resolvent.derive.language.rigour import Step, approximation, rigour
 from resolvent.derive.language.time_limit import work_limit
@@ -125,24 +125,24 @@ class Average:
         )
         self.double = None
         if inner and isinstance(node.law, StandardNormal):
-            with suppress(NotRidge):
+            with suppress(NotProjection):
                 self.double = DoubleIntegral(node, self.symbols, average)
         self._nested = node if inner else None
         x = sp.Dummy(real=True)
-        law = measure(node.law, x)
-        integrand, density = stable(centre_kinks(unfold(node.integrand), variable)), law.density
-        if law.position == x:
+        chart = node.law.chart(x)
+        integrand, density = stable(centre_kinks(unfold(node.integrand), variable)), chart.weight
+        if chart.position == x:
             x, density = variable, density.xreplace({x: variable})
             definitions = {}
         else:
-            definitions = {variable: law.position}
-        self.points = [arb(point) for point in law.points]
+            definitions = {variable: chart.position}
+        self.points = [arb(point) for point in chart.points]
         self.regular = is_regular(stable(unfold(node.integrand)), variable)
         weighted = one_exponential(integrand * density, x)
         self.program = Program([weighted], [*self.symbols, x], average, definitions)
-        self.positive = Program(law.positive, self.symbols, average)
+        self.positive = Program([margin for margin, *_ in node.law.requirements()], self.symbols, average)
         self.atoms = []
-        for place, mass in law.atoms:
+        for place, mass in node.law.point_masses:
             f = unfold(node.integrand)
             f = unfold(value_on_atom(f, variable, place)) if divisors(f, variable) else integrand
             on_atom = Program([mass * f], [*self.symbols, sp.Dummy()], average, {variable: place})

@@ -125,13 +125,13 @@ def _masked(node: sp.Expr, masks: dict[sp.Expr, sp.Symbol]) -> sp.Expr:
     return masks.setdefault(node, sp.Dummy())
 
 
-def swept(curves: list[sp.Expr], u: sp.Symbol, w: sp.Symbol, marks: Iterable[sp.Expr]) -> list[sp.Expr]:
-    """Polynomials in w that vanish where zeros in u meet one another, pass a mark or escape."""
+def swept(curves: list[sp.Expr], u: sp.Symbol, w: sp.Symbol, breakpoints: Iterable[sp.Expr]) -> list[sp.Expr]:
+    """Polynomials in w that vanish where zeros in u meet one another, pass a breakpoint or escape."""
     masks: dict[sp.Expr, sp.Symbol] = {}
     masked = [_masked(curve, masks) for curve in curves]
     pairs = [*combinations(masked, 2), *((curve, curve.diff(u)) for curve in masked)]
     meetings = [sp.factor(sp.resultant(*pair, u)) for pair in pairs]
     found = [g.xreplace({mask: part for part, mask in masks.items()}) for g in meetings]
-    found += [curve.xreplace({u: mark}) for mark in marks for curve in curves]
+    found += [curve.xreplace({u: place}) for place in breakpoints for curve in curves]
     own = [level for part in masks for level in levels(part, w)]
     return own + [zero for g in found for zero in _zeros(g, w)]

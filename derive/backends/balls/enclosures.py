@@ -7,10 +7,7 @@ from flint import acb, arb
 
 from resolvent.derive.language.arithmetic import INF, ONE, UNIT, ZERO, Ball, monotone, rule, union
 from resolvent.derive.language.functions import log_cdf
-
-
-class Share(sp.Function):
-    """x/(x + rest) for nonnegative arguments: it stays in [0, 1] where both vanish."""
+from resolvent.derive.language.laws import Share
 
 
 class Midpoint(sp.Function):

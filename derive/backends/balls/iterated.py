@@ -14,7 +14,6 @@ from flint import acb, acb_poly, arb, ctx
 
 from resolvent.derive.backends.balls.cuts import Unlocated, irreducible, levels, swept
 from resolvent.derive.backends.balls.integrands import stable
-from resolvent.derive.backends.balls.measures import Bulk, bulk
 from resolvent.derive.backends.balls.panels import Unresolved
 from resolvent.derive.backends.balls.program import STEP_WORK, Program, Step, at_points, run
 from resolvent.derive.backends.balls.tanh_sinh import NEGLIGIBLE, integrate
@@ -23,7 +22,7 @@ from resolvent.derive.language import work
 from resolvent.derive.language.arithmetic import INF, ZERO, Ball
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.laws import MarchenkoPastur, Uniform
+from resolvent.derive.language.laws import Law
 
 Averaging = Callable[[Expectation], Any]
 
@@ -55,18 +54,18 @@ class _Line:
     def __init__(
         self,
         f: sp.Expr,
-        law: Bulk,
+        law: Law,
         polynomials: Sequence[sp.Expr],
         symbols: Sequence[sp.Symbol],
         moving: Sequence[sp.Symbol],
         average: Averaging,
     ) -> None:
-        self.program = Program([stable(f) * law.density], [*symbols, *moving], average)
+        self.program = Program([stable(f) * law.density(moving[0])], [*symbols, *moving], average)
         self.slots = range(len(symbols), self.program.arity)
         self.steps = self.program.depending_on(self.slots)
         self.fixed = [step for step in self.program.steps if step not in self.steps]
         self.plain, self.result = at_points(self.steps), self.program.results[0]
-        self.support = Program([law.low, law.high], symbols, average)
+        self.support = Program(law.support, symbols, average)
         self.polynomials = [
             Program(sp.Poly(p, moving[0]).all_coeffs(), symbols, average) for p in polynomials
         ]
@@ -142,26 +141,25 @@ class Iterated:
 
     def __init__(self, node: Expectation, symbols: Sequence[sp.Symbol], average: Averaging) -> None:
         w = sp.Dummy("w", **node.law.facts)
-        f, law = unfold(node.integrand).xreplace({node.variables[0]: w}), bulk(node.law, w)
+        f, law = unfold(node.integrand).xreplace({node.variables[0]: w}), node.law
         self.node = node
         self.inner: list[_Line] = []
         means: dict[Expectation, sp.Expr] = {}
         slots: list[sp.Symbol] = []
         found: list[sp.Expr] = []
-        self.is_bounded = law.high is not sp.oo
+        self.is_bounded = law.support[1] is not sp.oo
         for mean in sp.ordered(e for e in f.atoms(Expectation) if w in e.free_symbols):
             if len(mean.variables) > 1 or mean.law.has(w):
                 raise Unlocated
             u = sp.Dummy("u", **mean.law.facts)
-            g, inner_law = mean.integrand.xreplace({mean.variables[0]: u}), bulk(mean.law, u)
+            g = mean.integrand.xreplace({mean.variables[0]: u})
             if any(e.free_symbols & {u, w} for e in g.atoms(Expectation)) or not g.has(u):
                 raise Unlocated
             both = levels(g, u, w)
             curves = irreducible((level for level in both if level.has(u)), u)
-            marks = [sp.S.Zero] if inner_law.high is sp.oo else [inner_law.low, inner_law.high]
-            found += [*(level for level in both if not level.has(u)), *swept(curves, u, w, marks)]
-            self.is_bounded &= inner_law.high is not sp.oo
-            self.inner.append(_Line(g, inner_law, curves, [*symbols, w], [u], average))
+            found += [*(level for level in both if not level.has(u)), *swept(curves, u, w, mean.law.anchors)]
+            self.is_bounded &= mean.law.support[1] is not sp.oo
+            self.inner.append(_Line(g, mean.law, curves, [*symbols, w], [u], average))
             slots.append(sp.Dummy(real=mean.is_real))
             means[mean] = slots[-1] + _atom(mean, g, u)
             found += levels(_atom(mean, g, u), w)
@@ -196,10 +194,8 @@ class Iterated:
 
 
 def _atom(mean: Expectation, g: sp.Expr, u: sp.Symbol) -> sp.Expr:
-    if not isinstance(mean.law, MarchenkoPastur):
-        return sp.S.Zero
-    c = mean.law.ratio
-    return sp.Piecewise(((1 - 1 / c) * unfold(value_on_atom(g, u, sp.S.Zero)), c > 1), (0, True))
+    terms = ((mass, unfold(value_on_atom(g, u, place))) for place, mass in mean.law.point_masses)
+    return sp.Add(*(sp.Piecewise((mass * value, mass > 0), (0, True)) for mass, value in terms))
 
 
 def _is_odd(node: Expectation) -> bool:
@@ -208,14 +204,8 @@ def _is_odd(node: Expectation) -> bool:
     if not isinstance(inner, Expectation):
         return False
     f = unfold(factor * inner.integrand)
-    mirrors = [
-        {
-            mean.variables[0]: (sp.Add(*mean.law.args) if isinstance(mean.law, Uniform) else 0)
-            - mean.variables[0]
-        }
-        for mean in (node, inner)
-        if not isinstance(mean.law, MarchenkoPastur)
-    ]
+    centres = {mean.variables[0]: mean.law.centre for mean in (node, inner)}
+    mirrors = [{x: 2 * centre - x} for x, centre in centres.items() if centre is not None]
     both = {x: image for mirror in mirrors for x, image in mirror.items()}
     return any(sp.expand(f + f.xreplace(mirror)) == 0 for mirror in (*mirrors, both))
 

@@ -16,7 +16,7 @@ from resolvent.derive.language.arithmetic import NAN, ZERO, Ball
 from resolvent.derive.language.errors import PrecisionError
 
 MAX_PANELS = 600
-_MARKS = (3, 6, 9, 12, 16, 24, 32, 48, 64, 128, 256, 1024)
+_BREAKPOINTS = (3, 6, 9, 12, 16, 24, 32, 48, 64, 128, 256, 1024)
 # Cells beyond this point are first sized up from three values, with a wide margin.
 _BULK = 9
 _MARGIN = 2**16
@@ -66,9 +66,9 @@ def hermite(degree: int, precision: int) -> list[tuple[arb, arb]]:
 
 
 def _points(features: Sequence[Feature]) -> list[arb]:
-    points = [ZERO, *(arb(side * mark) for mark in _MARKS for side in (1, -1))]
+    points = [ZERO, *(arb(side * x) for x in _BREAKPOINTS for side in (1, -1))]
     for place, width in features:
-        if abs(place.mid()) < _MARKS[-1] and not width > 1:
+        if abs(place.mid()) < _BREAKPOINTS[-1] and not width > 1:
             points.append(place.mid())
             step = width.abs_upper().max(place.rad())
             while 0 < step < 0.5 and width > 0:
@@ -123,7 +123,7 @@ def panels(
         a, b, _, nodes, _ = heapq.heappop(heap)[2]
         for low, high in pairwise([a, ((a + b) / 2).mid(), b] if nodes else [a, b]):
             push(_integrated(f, low, high, degree))
-    edge = _MARKS[-1]
+    edge = _BREAKPOINTS[-1]
     if any(f(arb(side * 2**12 * edge)).abs_lower() > arb(2) ** -(edge**2 // 8) for side in (1, -1)):
         raise Unresolved("its integrand does not decay like a Gaussian")
     done += [panel for _, _, panel in heap]

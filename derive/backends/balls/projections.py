@@ -1,4 +1,4 @@
-"""A double Gaussian integral as an outer one over means of ridge functions, E wᵖ g(b·z + c·w)."""
+"""A double Gaussian integral as an outer one over means of functions of one projection, E wᵖ g(b·z + c·w)."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,11 +18,11 @@ LOCAL = records.having(
 HEIGHT = sp.Dummy("y", real=True)
 
 
-class NotRidge(Exception):
+class NotProjection(Exception):
     """The integrand has a form whose kinks and peaks cannot be read off."""
 
 
-class Ridge(NamedTuple):
+class Projection(NamedTuple):
     """E w^power · profile(slope·z + spread·w), with the profile written in HEIGHT."""
 
     profile: sp.Expr
@@ -65,7 +65,7 @@ def _affine(f: sp.Basic, *variables: sp.Symbol) -> list[sp.Expr] | None:
     return [*slopes, f.xreplace(dict.fromkeys(variables, sp.S.Zero))]
 
 
-def _ridge(f: sp.Expr, z: sp.Symbol, w: sp.Symbol) -> Ridge:
+def _projection(f: sp.Expr, z: sp.Symbol, w: sp.Symbol) -> Projection:
     power = sum(
         int(e)
         for base, e in (x.as_base_exp() for x in sp.Mul.make_args(f))
@@ -77,25 +77,25 @@ def _ridge(f: sp.Expr, z: sp.Symbol, w: sp.Symbol) -> Ridge:
         if not node.free_symbols & {z, w}:
             return node
         if isinstance(node, Expectation):
-            raise NotRidge
+            raise NotProjection
         if (line := _affine(node, z, w)) is None:
             return node.func(*map(along, node.args))
         b, c, constant = line
         direction[:] = direction or [b, c]
         if c == 0 or sp.expand(b * direction[1] - c * direction[0]) != 0:
-            raise NotRidge
+            raise NotProjection
         return sp.cancel(c / direction[1]) * HEIGHT + constant
 
     profile = along(f / w**power)
-    return Ridge(profile, power, *(direction or [sp.S.Zero, sp.S.Zero]))
+    return Projection(profile, power, *(direction or [sp.S.Zero, sp.S.Zero]))
 
 
-def separate(integrand: sp.Expr, z: sp.Symbol) -> tuple[sp.Expr, dict[sp.Symbol, Ridge]]:
+def separate(integrand: sp.Expr, z: sp.Symbol) -> tuple[sp.Expr, dict[sp.Symbol, Projection]]:
     """The integrand with a symbol for each inner mean that depends on z, and what the symbols stand for."""
-    symbols: dict[Ridge, sp.Symbol] = {}
+    symbols: dict[Projection, sp.Symbol] = {}
 
-    def name(ridge: Ridge) -> sp.Symbol:
-        return symbols.setdefault(ridge, sp.Dummy(real=ridge.profile.is_real))
+    def name(projection: Projection) -> sp.Symbol:
+        return symbols.setdefault(projection, sp.Dummy(real=projection.profile.is_real))
 
     def visit(node: sp.Basic) -> sp.Basic:
         if z not in node.free_symbols or node == z:
@@ -103,12 +103,12 @@ def separate(integrand: sp.Expr, z: sp.Symbol) -> tuple[sp.Expr, dict[sp.Symbol,
         if not isinstance(node, Expectation):
             return node.func(*map(visit, node.args))
         if not isinstance(node.law, StandardNormal) or len(node.variables) > 1:
-            raise NotRidge
+            raise NotProjection
         (w,) = node.variables
         terms = _terms(node.integrand, z, w)
-        return sp.Add(*(visit(a) * (1 if b == 1 else name(_ridge(b, z, w))) for a, b in terms))
+        return sp.Add(*(visit(a) * (1 if b == 1 else name(_projection(b, z, w))) for a, b in terms))
 
-    return visit(integrand), {symbol: ridge for ridge, symbol in symbols.items()}
+    return visit(integrand), {symbol: projection for projection, symbol in symbols.items()}
 
 
 def features(f: sp.Expr, x: sp.Symbol, means: frozenset[sp.Symbol]) -> Iterator[tuple[sp.Expr, sp.Expr]]:
@@ -121,21 +121,21 @@ def features(f: sp.Expr, x: sp.Symbol, means: frozenset[sp.Symbol]) -> Iterator[
             sides = node.args if len(node.args) > 2 else sides
             for gap in (a - b for i, a in enumerate(sides) for b in sides[:i]):
                 if gap.free_symbols & means or (line := _affine(gap, x)) is None:
-                    raise NotRidge
+                    raise NotProjection
                 if line[0] != 0:
                     yield -line[1] / line[0], sp.S.Zero
         elif isinstance(node, sp.arg | sp.atan2 | sp.DiracDelta):
-            raise NotRidge
+            raise NotProjection
         elif isinstance(node, sp.Function) and not isinstance(node, sp.Piecewise):
             g = node.args[0]
             if g.free_symbols & means or not g.is_polynomial(x):
                 if isinstance(node, LOCAL):
-                    raise NotRidge
+                    raise NotProjection
             elif line := _affine(g, x):
                 yield -line[1] / line[0], 1 / abs(line[0])
             elif line := _affine(g.diff(x), x):
                 yield -line[1] / line[0], 1 / sp.sqrt(abs(line[0]))
                 if not isinstance(node, sp.exp) and isinstance(node, LOCAL):
-                    raise NotRidge
+                    raise NotProjection
             elif isinstance(node, LOCAL):
-                raise NotRidge
+                raise NotProjection

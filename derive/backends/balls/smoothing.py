@@ -1,4 +1,4 @@
-"""Double Gaussian integrals over ridge functions, with estimated errors.
+"""Double Gaussian integrals over functions of one projection, with estimated errors.
 
 E g(μ + c·w) = exp(-d²/2) Σ dᵏ/k! · E wᵏ g(μ₀ + c·w) with d = (μ - μ₀)/c, whatever kinks g has. So one
 inner quadrature serves every outer node within c of μ₀.
@@ -15,7 +15,7 @@ from flint import acb, acb_poly, arb, ctx
 from resolvent.derive.backends.balls.integrands import stable
 from resolvent.derive.backends.balls.panels import Feature, Unresolved, blurred, hermite, panels
 from resolvent.derive.backends.balls.program import Program, at_points, run
-from resolvent.derive.backends.balls.projections import HEIGHT, Ridge, features, separate
+from resolvent.derive.backends.balls.projections import HEIGHT, Projection, features, separate
 from resolvent.derive.language.arithmetic import ONE, ZERO, Ball, narrowed
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
@@ -63,14 +63,14 @@ class _Smoothed:
     """z ↦ E wᵖ g(b·z + c·w)."""
 
     def __init__(
-        self, g: Callable[[arb], Ball], marks: Sequence[Feature], power: int, b: arb, c: arb, bits: int
+        self, g: Callable[[arb], Ball], breakpoints: Sequence[Feature], power: int, b: arb, c: arb, bits: int
     ) -> None:
-        self.g, self.marks, self.power, self.b, self.c, self.bits = g, marks, power, b, c, bits
+        self.g, self.breakpoints, self.power, self.b, self.c, self.bits = g, breakpoints, power, b, c, bits
         self.series: dict[int, tuple[acb_poly, arb]] = {}
 
     def features(self) -> list[Feature]:
         b, c = self.b, abs(self.c)
-        return [Feature(place / b, (width + c) / abs(b)) for place, width in self.marks if b != 0]
+        return [Feature(place / b, (width + c) / abs(b)) for place, width in self.breakpoints if b != 0]
 
     def __call__(self, z: arb) -> Ball:
         mean, c, p = self.b * z, self.c, self.power
@@ -99,7 +99,7 @@ class _Smoothed:
     def _locally(self, mean: arb) -> Ball | None:
         """By Gauss-Hermite rules, if g is nearly a polynomial within the reach of a narrow Gaussian."""
         c, p, error = abs(self.c), self.power, ZERO
-        for place, width in self.marks:
+        for place, width in self.breakpoints:
             if not width > 8 * c:
                 distance = abs(place - mean) / c
                 if not distance * distance > 1.5 * self.bits + 30:
@@ -125,9 +125,9 @@ class _Smoothed:
         def envelope(w: arb) -> arb:
             return 2 * (1.05 * w).cosh() * ((3 + w * w / 2) ** p if p else 1)
 
-        marks = [Feature((place - centre) / c, width / abs(c)) for place, width in self.marks]
+        breakpoints = [Feature((place - centre) / c, width / abs(c)) for place, width in self.breakpoints]
         cells, error = panels(
-            lambda w: g(centre + c * w) * (-w * w / 2).exp() * envelope(w), marks, self.bits + 4, 64
+            lambda w: g(centre + c * w) * (-w * w / 2).exp() * envelope(w), breakpoints, self.bits + 4, 64
         )
         nodes = [w for cell in cells for w in cell.nodes]
         terms = [t for cell in cells for t in cell.terms]
@@ -148,30 +148,32 @@ class _Smoothed:
 
 
 class DoubleIntegral:
-    """A Gaussian mean over Gaussian means of ridge functions. Raises NotRidge for any other form."""
+    """A Gaussian mean over Gaussian means of functions of one projection. Otherwise raises NotProjection."""
 
     def __init__(self, node: Expectation, symbols: Sequence[sp.Symbol], average: Averaging) -> None:
         (z,) = node.variables
-        outer, ridges = separate(unfold(node.integrand), z)
-        self.outer = _Function(outer, symbols, [z, *ridges], average)
-        self.ridges = [self._compiled(ridge, symbols, average) for ridge in ridges.values()]
+        outer, projections = separate(unfold(node.integrand), z)
+        self.outer = _Function(outer, symbols, [z, *projections], average)
+        self.projections = [
+            self._compiled(projection, symbols, average) for projection in projections.values()
+        ]
 
     @staticmethod
     def _compiled(
-        ridge: Ridge, symbols: Sequence[sp.Symbol], average: Averaging
+        projection: Projection, symbols: Sequence[sp.Symbol], average: Averaging
     ) -> tuple[_Function, int, Program]:
-        scales = Program([ridge.slope, ridge.spread], symbols, average)
-        return _Function(ridge.profile, symbols, [HEIGHT], average), ridge.power, scales
+        scales = Program([projection.slope, projection.spread], symbols, average)
+        return _Function(projection.profile, symbols, [HEIGHT], average), projection.power, scales
 
     def __call__(self, parameters: Sequence[Ball], bits: int) -> Ball:
-        f, marks = self.outer.at(parameters)
+        f, breakpoints = self.outer.at(parameters)
         means = []
-        for profile, power, scales in self.ridges:
+        for profile, power, scales in self.projections:
             b, c = map(_real, scales(parameters))
             means.append(_Smoothed(*profile.at(parameters), power, b, c, bits))
-            marks += means[-1].features()
+            breakpoints += means[-1].features()
         cells, error = panels(
-            lambda z: f(z, *(mean(z) for mean in means)) * (-z * z / 2).exp(), marks, bits, 256
+            lambda z: f(z, *(mean(z) for mean in means)) * (-z * z / 2).exp(), breakpoints, bits, 256
         )
         total = sum((term for cell in cells for term in cell.terms), ZERO)
         return blurred(total, error) / (2 * arb.pi()).sqrt()

@@ -8,21 +8,19 @@ import sympy as sp
 from resolvent.derive.backends.numpy.expressions import ONE, PI, as_complex
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.names import LocalNames
-from resolvent.derive.backends.numpy.nesting import anchors, inner_expectations, iterated, vanishing_root
-from resolvent.derive.calculus.expectations.atoms import divisors, value_on_atom
+from resolvent.derive.backends.numpy.nesting import inner_expectations, iterated, vanishing_root
+from resolvent.derive.calculus.expectations.atoms import value_on_atom
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import log1p, normal_cdf, sigmoid, softplus, unfold
-from resolvent.derive.language.laws import MarchenkoPastur, Semicircle, StandardNormal, Uniform
+from resolvent.derive.language.jumps import divisors
+from resolvent.derive.language.laws import StandardNormal
 
 # `Printer.function`: the source of a function, from its name, its arguments and what it returns.
 Define = Callable[..., str]
 # A place and the width of what happens there, as runtime/quadrature.py reads them.
-Landmark = tuple[sp.Expr, sp.Expr]
-
-_MEANS = {StandardNormal(): "_normal_mean", Semicircle(): "_semicircle_mean", Uniform(): "_uniform_mean"}
-_SYMMETRIC = (StandardNormal(), Semicircle())
+Breakpoint = tuple[sp.Expr, sp.Expr]
 
 
 def print_expectation(
@@ -30,8 +28,7 @@ def print_expectation(
 ) -> str:
     """The source of `def name(*arguments)` and of the functions that it hands to the quadrature."""
     law, (x, *others) = expectation.law, expectation.variables
-    known = law in _MEANS or isinstance(law, MarchenkoPastur)
-    if not known or _depth(expectation) > 2 or (others and law != StandardNormal()):
+    if law.quadrature is None or law.standard[2] != law or _depth(expectation) > 2:
         raise InputError(f"No NumPy code can be generated for {expectation}. Use --digits.")
     integrand = unfold(expectation.integrand)
     if _depth(expectation) == 2 and (square := vanishing_root(expectation)) is not None:
@@ -45,8 +42,8 @@ def print_expectation(
     normal = isinstance(law, StandardNormal)
     nested = integrand.has(Expectation)
     shifted, weight, offset = _tilted(integrand, x) if normal and not nested else (integrand, sp.S.One, {})
-    marks, levels = find_landmarks(shifted, x)
-    marks = [(place.xreplace(offset), width.xreplace(offset)) for place, width in marks]
+    breakpoints, levels = find_breakpoints(shifted, x)
+    breakpoints = [(place.xreplace(offset), width.xreplace(offset)) for place, width in breakpoints]
     levels = [level.xreplace(offset) for level in levels]
     means = {node: sp.Dummy(real=node.is_real) for node in inner_expectations(shifted)}
     formula = weight * _without_overflow(shifted.xreplace(means)).xreplace(offset)
@@ -55,28 +52,26 @@ def print_expectation(
     signature = [f"{names[symbol]}: Array" for symbol in arguments]
     values = [names[symbol] for symbol in inner[2:]]
     constants = [names[ONE], names[PI]] if ONE in arguments else ["np.float64(1)", "np.pi"]
-    call: list[str | list[str]] = [f"{name}_integrand", f"{name}_landmarks", [*constants, *values]]
+    call: list[str | list[str]] = [f"{name}_integrand", f"{name}_breakpoints", [*constants, *values]]
     sources = [define(f"{name}_integrand", [x, *inner], formula)]
 
     def auxiliary(suffix: str, value: sp.Expr) -> str:
         sources.append(define(f"{name}_{suffix}", arguments, value))
         return f"{name}_{suffix}({', '.join(names[symbol] for symbol in arguments)})"
 
-    mean = _MEANS.get(law, "_marchenko_pastur_mean")
-    opening = f"return {mean}("
-    if isinstance(law, MarchenkoPastur):
-        call.append(names[law.ratio] if law.ratio.is_Symbol else auxiliary("ratio", law.ratio))
-        if divisors(integrand, x):
-            sources.append(define(f"{name}_atom", inner, unfold(value_on_atom(integrand, x, sp.S.Zero))))
-            call.append(f"atom={name}_atom")
-    elif law in _SYMMETRIC:
-        marks += _moved_mass(integrand, x) if normal and not nested else []
+    opening = f"return {law.quadrature}("
+    call += [names[value] if value.is_Symbol else auxiliary(key, value) for key, value in law.shape.items()]
+    for place, _ in law.point_masses if divisors(integrand, x) else ():
+        sources.append(define(f"{name}_atom", inner, unfold(value_on_atom(integrand, x, place))))
+        call.append(f"atom={name}_atom")
+    if law.centre == 0:
+        breakpoints += _moved_mass(integrand, x) if normal and not nested else []
         if _has_parity(integrand, [x], 1):
             call.append("even=True")
         elif (shift := _distance_from_odd(integrand, x)) is not None:
             # No precision can tell a true 0 from a small mean. As a factor it keeps the NaN of a divergence.
-            opening = f"return {auxiliary('is_shifted', sp.sign(shift)) if shift else 0} * {mean}("
-    sources.append(define(f"{name}_landmarks", inner, [list(mark) for mark in marks]))
+            opening = f"return {auxiliary('is_shifted', sp.sign(shift)) if shift else 0} * {law.quadrature}("
+    sources.append(define(f"{name}_breakpoints", inner, [list(pair) for pair in breakpoints]))
     if levels:
         sources.append(define(f"{name}_levels", [x, *inner], levels))
         call.append(f"levels={name}_levels")
@@ -108,9 +103,9 @@ def _print_with_root(
     return "\n\n\n".join([*sources, "\n".join(lines)])
 
 
-def find_landmarks(integrand: sp.Expr, x: sp.Symbol) -> tuple[list[Landmark], list[sp.Expr]]:
+def find_breakpoints(integrand: sp.Expr, x: sp.Symbol) -> tuple[list[Breakpoint], list[sp.Expr]]:
     """Kinks, poles and steep places in closed form, and the functions whose zeros give the others."""
-    marks: list[Landmark] = []
+    breakpoints: list[Breakpoint] = []
     levels: list[sp.Expr] = []
     for level, steep in _critical_levels(integrand, x):
         for branch in islice(_branches(level, x), 32):
@@ -119,21 +114,21 @@ def find_landmarks(integrand: sp.Expr, x: sp.Symbol) -> tuple[list[Landmark], li
             coefficients = _coefficients(branch, x)
             if len(coefficients) == 2:
                 slope, offset = coefficients
-                marks.append((-offset / slope, 1 / abs(slope) if steep else sp.S.Zero))
+                breakpoints.append((-offset / slope, 1 / abs(slope) if steep else sp.S.Zero))
             elif len(coefficients) == 3:
                 a, b, c = coefficients
                 vertex, discriminant = -b / (2 * a), sp.expand(b**2 - 4 * a * c)
                 root = sp.sqrt(discriminant if discriminant.is_nonnegative else as_complex(discriminant))
-                marks.append((vertex, 1 / sp.sqrt(abs(a)) if steep else sp.S.Zero))
+                breakpoints.append((vertex, 1 / sp.sqrt(abs(a)) if steep else sp.S.Zero))
                 if discriminant != 0:
                     width = 1 / abs(root) if steep else sp.S.Zero
-                    marks += [(vertex + sign * root / (2 * a), width) for sign in (1, -1)]
+                    breakpoints += [(vertex + sign * root / (2 * a), width) for sign in (1, -1)]
             elif not level.has(Expectation):
                 levels += [] if branch.is_positive or branch.is_negative else [level]
                 levels += _turning_level(branch, x)
-    wide = {place for place, width in marks if width != 0}
-    marks = [(place, width) for place, width in marks if width != 0 or place != 0 or place not in wide]
-    return list(dict.fromkeys(marks)), list(dict.fromkeys(levels))
+    if any(place == 0 and width != 0 for place, width in breakpoints):
+        breakpoints = [pair for pair in breakpoints if pair != (0, 0)]
+    return list(dict.fromkeys(breakpoints)), list(dict.fromkeys(levels))
 
 
 def _turning_level(branch: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
@@ -173,7 +168,7 @@ def _swept_levels(inner: Expectation, x: sp.Symbol) -> Iterator[tuple[sp.Expr, b
     """The critical levels of an inner mean: where those of its integrand pass the bulk or an edge."""
     [w] = inner.variables
     for level, steep in _critical_levels(inner.integrand, x):
-        for anchor in anchors(inner.law):
+        for anchor in inner.law.anchors:
             if not (swept := level.xreplace({w: anchor})).has(sp.nan, sp.zoo):
                 yield swept, steep
         line = _coefficients(level, w)
@@ -214,9 +209,9 @@ def _coefficients(polynomial: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     return []
 
 
-def _moved_mass(integrand: sp.Expr, z: sp.Symbol) -> list[Landmark]:
+def _moved_mass(integrand: sp.Expr, z: sp.Symbol) -> list[Breakpoint]:
     """For terms polynomial·exp(g), the peak of g - z²/2, which is at infinity if the mean diverges."""
-    marks = []
+    breakpoints = []
     for term in sp.Add.make_args(integrand):
         factors = [factor for factor in sp.Mul.make_args(term) if not factor.is_polynomial(z)]
         if not factors or not all(isinstance(factor, sp.exp) for factor in factors):
@@ -225,15 +220,15 @@ def _moved_mass(integrand: sp.Expr, z: sp.Symbol) -> list[Landmark]:
         if len(g) >= 3:
             diverges = sp.Ne(g[0], 0) if len(g) % 2 == 0 else g[0] > 0
             peak = -g[1] / (2 * g[0]) if len(g) == 3 else 0
-            marks.append((sp.Piecewise((sp.oo, diverges), (peak, True)), sp.S.NegativeOne))
-    return marks
+            breakpoints.append((sp.Piecewise((sp.oo, diverges), (peak, True)), sp.S.NegativeOne))
+    return breakpoints
 
 
 def _has_parity(integrand: sp.Expr, variables: Sequence[sp.Symbol], sign: int) -> bool:
     """Whether f(-z) = sign·f(z) is plain to see, with all the variables in z."""
     means = {}
     for inner in inner_expectations(integrand):  # a symbol of the same parity stands for each
-        both = [*variables, *(inner.variables if inner.law in _SYMMETRIC else ())]
+        both = [*variables, *(inner.variables if inner.law.centre == 0 else ())]
         power = next((k for k in (0, 1) if _has_parity(inner.integrand, both, (-1) ** k)), None)
         if power is None or inner.law.has(*variables):
             return False

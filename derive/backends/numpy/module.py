@@ -16,9 +16,9 @@ from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.stages import is_complex, print_stages
 from resolvent.derive.calculus.conditions import is_explicit
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
-from resolvent.derive.calculus.expectations.forms import defined_where
 from resolvent.derive.calculus.positive_roots import with_positive_roots
 from resolvent.derive.kernel.stages import Assignment, BlockEquation, Kernel, System, rewritten
+from resolvent.derive.language.forms import defined_where
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Parameter
 from resolvent.derive.language.printing import text

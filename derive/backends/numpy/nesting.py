@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 import sympy as sp
 
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.laws import Law, MarchenkoPastur, Semicircle, Uniform
 
 
 def inner_expectations(integrand: sp.Expr) -> Iterator[Expectation]:
@@ -57,12 +56,3 @@ def vanishing_root(expectation: Expectation) -> sp.Expr | None:
             if power == sp.S.Half and cancels and not base.free_symbols & bound:
                 return base
     return None
-
-
-def anchors(law: Law) -> list[sp.Expr]:
-    """Where a law's mass ends or gathers. An inner mean changes quickly as a kink sweeps past these."""
-    if isinstance(law, MarchenkoPastur):
-        return [sp.S.Zero, *((1 + sign * sp.sqrt(law.ratio)) ** 2 for sign in (-1, 1))]
-    if isinstance(law, Semicircle):
-        return [sp.Integer(-2), sp.Integer(2)]
-    return [law.low, law.high] if isinstance(law, Uniform) else [sp.S.Zero]

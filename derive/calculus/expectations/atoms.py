@@ -5,24 +5,11 @@ from functools import lru_cache
 
 import sympy as sp
 
-from resolvent.derive.calculus.expectations.forms import at_zeros, factored, is_undefined
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Bound
+from resolvent.derive.language.forms import at_zeros, factored, is_undefined
 from resolvent.derive.language.functions import unfold
-
-
-def divisors(f: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
-    """The formulas in x at whose zeros f may have no value as it is written."""
-    found: list[sp.Expr] = []
-    for node in sp.preorder_traversal(f, keys=True):
-        if node.is_Pow and not node.exp.is_positive:
-            found.append(node.base)
-        elif type(node) in records.RECIPROCALS:
-            found.append(records.RECIPROCALS[type(node)](*node.args))
-        elif type(node) in records.BY_CLASS and node.has(x):
-            found += records.BY_CLASS[type(node)].poles(*node.args)
-    own = f.free_symbols
-    return [g for g in dict.fromkeys(found) if x in g.free_symbols and g.free_symbols <= own]
+from resolvent.derive.language.jumps import divisors
 
 
 def _at(f: sp.Expr, x: sp.Symbol, place: sp.Expr) -> sp.Expr:

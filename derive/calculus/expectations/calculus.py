@@ -7,26 +7,24 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from resolvent.derive.calculus.expectations.atoms import is_singular
-from resolvent.derive.calculus.expectations.cases import by_cases
-from resolvent.derive.calculus.expectations.forms import (
+from resolvent.derive.calculus.expectations.gaussian import closed_form
+from resolvent.derive.calculus.expectations.growth import convergence, is_integrable
+from resolvent.derive.calculus.expectations.kinks import KINKS, split_deltas
+from resolvent.derive.calculus.expectations.scalars import point_masses, reduce_scalar, remaining
+from resolvent.derive.calculus.expectations.vectors import marginal, reduce_vector
+from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.expectation import Bound, Expectation
+from resolvent.derive.language.forms import (
     NoClosedForm,
     at_zeros,
     defined_where,
     multiply_out,
     split_constant,
+    with_sech,
 )
-from resolvent.derive.calculus.expectations.gaussian import closed_form
-from resolvent.derive.calculus.expectations.growth import convergence, is_integrable
-from resolvent.derive.calculus.expectations.jumps import hidden_jumps, with_steps
-from resolvent.derive.calculus.expectations.kinks import KINKS, sift, split_deltas
-from resolvent.derive.calculus.expectations.stieltjes import rational_mean
-from resolvent.derive.calculus.expectations.vectors import marginal, reduce_vector
-from resolvent.derive.language.errors import InputError, UndefinedError
-from resolvent.derive.language.expectation import Bound, Expectation
 from resolvent.derive.language.functions import normal_cdf, sigmoid, softplus, unfold
-from resolvent.derive.language.laws import Discrete, MarchenkoPastur, StandardNormal
-from resolvent.derive.language.naming import Label
-from resolvent.derive.language.normal import Normal
+from resolvent.derive.language.jumps import hidden_jumps, with_steps
+from resolvent.derive.language.laws import Gaussian, Normal
 from resolvent.derive.language.steps import Step, equal
 
 Reduction = tuple[sp.Expr, tuple[Step, ...]]
@@ -63,28 +61,21 @@ def _reduce(node: Expectation) -> Reduction:
     law = reduce_expectations(node.law, steps)
     f = reduce_expectations(node.integrand, steps)
     # Written as a step, u/|u| would have a value on an atom at u = 0.
-    on_atom = isinstance(law, Discrete) or (
-        isinstance(law, MarchenkoPastur) and is_singular(f, node.variables[0], sp.S.Zero)
-    )
+    x, places = node.variables[0], [place for place, _ in law.point_masses]
+    on_atom = places and (law.density(x) == 0 or any(is_singular(f, x, place) for place in places))
     node = Expectation(f if on_atom else with_steps(f), node.variables, law)
     constant, f = split_constant(node.integrand, *node.variables)
     variables = [z for z in node.variables if z in f.free_symbols]
-    if variables and (
-        f.has(sp.DiracDelta) or (isinstance(law, MarchenkoPastur) and f.is_rational_function(*variables))
-    ):
+    has_transform = "nonnegative" in law.facts and f.is_rational_function(*node.variables)
+    if variables and (f.has(sp.DiracDelta) or has_transform):
         # These closed forms divide by parameters, which the constant may cancel.
         constant, f = sp.S.One, node.integrand
     if not variables:
         value = sp.S.One
     elif (bare := marginal(f, node)) != node:
         value = reduce_expectations(bare, steps)
-    elif isinstance(law, MarchenkoPastur):
-        value = _spectral(node, law, steps)
-    elif not isinstance(law, Normal | StandardNormal):
-        from resolvent.derive.calculus.expectations.spectral import reduce_law
-
-        value = reduce_law(node, steps)
-        value = value if value == node else reduce_expectations(value, steps)
+    elif not isinstance(law, Gaussian):
+        value = reduce_scalar(node, reduce_expectations, steps)
     elif len(variables) > 1 or isinstance(law, Normal):
         value = reduce_vector(node, reduce_expectations, steps)
     else:
@@ -96,54 +87,15 @@ def _reduce(node: Expectation) -> Reduction:
     return value, tuple(steps)
 
 
-def _spectral(node: Expectation, law: MarchenkoPastur, steps: list[Step]) -> sp.Expr:
-    (s,) = node.variables
-    if law.ratio.is_nonpositive:
-        raise InputError(f"The ratio of {law} must be positive.")
-    f = unfold(node.integrand)
-    regular, singular = split_deltas(f, s)
-    if singular != 0:
-        c = law.ratio
-        # The variable is made real, so that a delta off the support is found and given no weight.
-        x = Bound("x", real=True)
-        density = sp.sqrt(sp.Max(4 * c - (s - 1 - c) ** 2, 0)) / (2 * sp.pi * c * s)
-        weighted = sp.Add(*(term * density for term in sp.Add.make_args(singular)))
-        value = _sifted(weighted.xreplace({s: x}), x, node) + reduce_expectations(
-            Expectation(regular, s, law)
-        )
-        steps.append(Step("A Dirac delta picks out the density at its zero.", (equal(node, value),)))
-        return value
-    try:
-        value = rational_mean(f, s, law)
-    except NoClosedForm:
-        rational, rest = sp.sift(sp.Add.make_args(f), lambda x: bool(x.is_polynomial(s)), binary=True)
-        if rational and rest:
-            return reduce_expectations(Expectation(sp.Add(*rational), s, law), steps) + reduce_expectations(
-                Expectation(sp.Add(*rest), s, law), steps
-            )
-        return _left(f, node, steps)
-    z, m = Label("z"), Label("m")
-    a, b, c = law.stieltjes_quadratic(z)
-    transform = equal(m, Expectation(1 / (s - z), s, law))
-    reason = (
-        "The Stieltjes transform, atom included, is the root of this quadratic that decays at infinity. "
-        "Its series gives the moments."
-    )
-    steps.append(Step(reason, (transform, equal(a * m**2 + b * m + c, sp.S.Zero))))
-    steps.append(Step("Partial fractions leave moments and its values.", (equal(node, value),)))
-    return value
-
-
 def _normal(node: Expectation, steps: list[Step]) -> sp.Expr:
     (z,) = node.variables
     f, singular = split_deltas(unfold(node.integrand), z)
     if singular != 0:
-        density = sp.exp(-(z**2) / 2) / sp.sqrt(2 * sp.pi)
-        point_masses = _sifted(sp.Add(*(term * density for term in sp.Add.make_args(singular))), z, node)
+        masses = point_masses(singular, node.law, node)
         rest = Expectation(f, z) if f != 0 else f
         reason = "The derivative of a jump is a Dirac delta, which picks out the density at its zero."
-        steps.append(Step(reason, (equal(node, point_masses + rest),)))
-        return point_masses + reduce_expectations(rest, steps)
+        steps.append(Step(reason, (equal(node, masses + rest),)))
+        return masses + reduce_expectations(rest, steps)
 
     closed, by_parts = _closed(f, z), _stein(node.integrand, z)
     if by_parts is not None and (closed or _is_well_conditioned(by_parts, z)):
@@ -164,29 +116,12 @@ def _normal(node: Expectation, steps: list[Step]) -> sp.Expr:
         if parts:
             rest = sp.Add(*(term for term in f.args if term not in parts))
             return sp.Add(*(reduce_expectations(Expectation(term, z), steps) for term in (*parts, rest)))
-    return defined_where(_left(f, node, steps), condition)
+    return defined_where(remaining(f, node, reduce_expectations, steps), condition)
 
 
 def _is_closed_alone(term: sp.Expr, whole: sp.Expr, z: sp.Symbol) -> bool:
     # Two terms that diverge may cancel, so one of the two sides must be known to converge.
     return (is_integrable(term, z) or is_integrable(whole - term, z)) and _closed(term, z) is not None
-
-
-def _left(f: sp.Expr, node: Expectation, steps: list[Step]) -> sp.Expr:
-    """The expectation that remains for quadrature, with the integrand grouped as it was given."""
-    constant, f = split_constant(f, *node.variables)
-    remaining = Expectation(_with_sech(f), node.variables, node.law)
-    return node if remaining == node else constant * reduce_expectations(remaining, steps)
-
-
-def _sifted(f: sp.Expr, z: sp.Symbol, node: Expectation) -> sp.Expr:
-    try:
-        return by_cases(lambda f, case: sift(f, z, case), f)
-    except NoClosedForm:
-        raise InputError(
-            f"{node} holds the derivative of a jump that cannot be located exactly. "
-            f"Write the jump as a step in a linear function of {node.variables[0]}."
-        ) from None
 
 
 @lru_cache(maxsize=4096)
@@ -238,7 +173,7 @@ def _stein(f: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
         return None
     derivatives = [g]
     for _ in range(p.degree()):
-        derivatives.append(_with_sech(derivatives[-1].diff(z)))
+        derivatives.append(with_sech(derivatives[-1].diff(z)))
     return sp.Add(*(weight * derivatives[k] for k, weight in weights.items()))
 
 
@@ -253,18 +188,3 @@ def _is_well_conditioned(f: sp.Expr, z: sp.Symbol) -> bool:
     varying = varying.replace(sp.Heaviside, lambda *_: sp.Dummy(nonnegative=True))
     varying = varying.replace(sp.sech, lambda _: sp.Dummy(positive=True))
     return bool(varying.is_nonnegative or varying.is_nonpositive)
-
-
-def _with_sech(f: sp.Expr) -> sp.Expr:
-    """c - c·tanh² = c·sech². SymPy writes tanh′ the first way, which cancels in the tails."""
-
-    def rewrite(total: sp.Add) -> sp.Expr:
-        for term in total.args:
-            for factor in sp.Mul.make_args(term):
-                base, power = factor.as_base_exp()
-                if isinstance(base, sp.tanh) and power == 2 and -term / factor in total.args:
-                    rest = total - term + term / factor
-                    return (rewrite(rest) if rest.is_Add else rest) - term / factor * sp.sech(*base.args) ** 2
-        return total
-
-    return f.replace(lambda node: node.is_Add, rewrite) if f.has(sp.tanh) else f

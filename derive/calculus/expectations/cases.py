@@ -6,14 +6,14 @@ from itertools import count, product
 
 import sympy as sp
 
-from resolvent.derive.calculus.expectations.forms import (
+from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.forms import (
     NoClosedForm,
     factored,
     is_undefined,
     may_be_complex,
     tidy,
 )
-from resolvent.derive.language.errors import UndefinedError
 
 MAX_CASES = 150
 

@@ -14,7 +14,9 @@ from typing import NamedTuple
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.cases import Case, by_cases
-from resolvent.derive.calculus.expectations.forms import (
+from resolvent.derive.calculus.expectations.kinks import pieces
+from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.forms import (
     NoClosedForm,
     coefficients,
     defined_where,
@@ -25,8 +27,6 @@ from resolvent.derive.calculus.expectations.forms import (
     split_constant,
     tidy,
 )
-from resolvent.derive.calculus.expectations.kinks import pieces
-from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.functions import erfcx, expm1, normal_cdf
 
 MAX_DEGREE = 200

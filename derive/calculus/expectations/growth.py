@@ -6,16 +6,16 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from resolvent.derive.calculus.expectations.cases import Case, Undecided
-from resolvent.derive.calculus.expectations.forms import (
+from resolvent.derive.calculus.expectations.kinks import KINKS, sign_changes
+from resolvent.derive.language import records
+from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.forms import (
     NoClosedForm,
     coefficients,
     is_undefined,
     may_be_complex,
     tidy,
 )
-from resolvent.derive.calculus.expectations.kinks import KINKS, sign_changes
-from resolvent.derive.language import records
-from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.functions import Defined, expm1, log1p, sigmoid, softplus
 
 LIPSCHITZ = records.having(lambda r: r.growth == "linear")

@@ -1,9 +1,10 @@
-"""Piecewise products of polynomials, exponentials and sines under a uniform law."""
+"""Piecewise products of polynomials, exponentials and sines under a constant density."""
 
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.cases import Case, by_cases
-from resolvent.derive.calculus.expectations.forms import (
+from resolvent.derive.calculus.expectations.kinks import pieces
+from resolvent.derive.language.forms import (
     NoClosedForm,
     coefficients,
     may_be_complex,
@@ -11,14 +12,13 @@ from resolvent.derive.calculus.expectations.forms import (
     split_constant,
     tidy,
 )
-from resolvent.derive.calculus.expectations.kinks import pieces
 from resolvent.derive.language.functions import expm1
-from resolvent.derive.language.laws import Uniform
+from resolvent.derive.language.laws import Law
 
 MAX_DEGREE = 40
 
 
-def interval_mean(f: sp.Expr, x: sp.Symbol, law: Uniform) -> sp.Expr:
+def interval_mean(f: sp.Expr, x: sp.Symbol, law: Law) -> sp.Expr:
     """E f(x). Raises NoClosedForm if f is of another kind."""
 
     def mean(problem: sp.Basic, case: Case) -> sp.Expr:
@@ -30,7 +30,7 @@ def interval_mean(f: sp.Expr, x: sp.Symbol, law: Uniform) -> sp.Expr:
 
     if may_be_complex(f):
         raise NoClosedForm
-    return by_cases(mean, sp.Tuple(f, law.low, law.high))
+    return by_cases(mean, sp.Tuple(f, *law.support))
 
 
 def _integral(f: sp.Expr, x: sp.Symbol, low: sp.Expr, high: sp.Expr, case: Case) -> sp.Expr:

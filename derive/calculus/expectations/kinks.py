@@ -6,7 +6,10 @@ from functools import reduce
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.cases import Case, known_sign
-from resolvent.derive.calculus.expectations.forms import (
+from resolvent.derive.language import records
+from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.expectation import Bound
+from resolvent.derive.language.forms import (
     NoClosedForm,
     at_zeros,
     coefficients,
@@ -15,9 +18,6 @@ from resolvent.derive.calculus.expectations.forms import (
     split_constant,
     tidy,
 )
-from resolvent.derive.language import records
-from resolvent.derive.language.errors import UndefinedError
-from resolvent.derive.language.expectation import Bound
 
 STEPS = (*records.STEPS, sp.Piecewise)
 KINKS = (*records.KINKED, sp.Piecewise)
@@ -158,20 +158,20 @@ def split_deltas(f: sp.Expr, z: sp.Symbol) -> tuple[sp.Expr, sp.Expr]:
     deltas = [delta for delta in sp.ordered(f.atoms(sp.DiracDelta)) if z in delta.free_symbols]
     if not deltas:
         return f, sp.S.Zero
-    marks = [sp.Symbol(f"#delta{index}") for index in range(len(deltas))]
-    marked = f.xreplace(dict(zip(deltas, marks, strict=True)))
-    if not marked.is_polynomial(*marks):
+    names = [sp.Symbol(f"#delta{index}") for index in range(len(deltas))]
+    named = f.xreplace(dict(zip(deltas, names, strict=True)))
+    if not named.is_polynomial(*names):
         raise UndefinedError(f"{f} is not defined: it applies a function to a Dirac delta.")
     singular = sp.S.Zero
-    weights = {sp.S.One: marked}
-    for delta, mark in zip(deltas, marks, strict=True):
+    weights = {sp.S.One: named}
+    for delta, name in zip(deltas, names, strict=True):
         collected = {}
         for product, weight in weights.items():
             order = 0
             while weight != 0:
-                collected[product * delta**order] = weight.xreplace({mark: sp.S.Zero})
+                collected[product * delta**order] = weight.xreplace({name: sp.S.Zero})
                 order += 1
-                weight = weight.diff(mark) / order if weight.has(mark) else sp.S.Zero
+                weight = weight.diff(name) / order if weight.has(name) else sp.S.Zero
         weights = collected
     regular = weights.pop(sp.S.One)
     for product, weight in weights.items():

@@ -13,7 +13,10 @@ from typing import NamedTuple
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.cases import Case, Size, by_cases
-from resolvent.derive.calculus.expectations.forms import (
+from resolvent.derive.calculus.expectations.gaussian import MAX_DEGREE, SIGMOIDS
+from resolvent.derive.language.cholesky import root
+from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.forms import (
     NoClosedForm,
     factored,
     may_be_complex,
@@ -21,10 +24,7 @@ from resolvent.derive.calculus.expectations.forms import (
     split_constant,
     tidy,
 )
-from resolvent.derive.calculus.expectations.gaussian import MAX_DEGREE, SIGMOIDS
-from resolvent.derive.calculus.expectations.linear import moments
-from resolvent.derive.language.cholesky import root
-from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.linear import moments
 
 # The arcsine of the correlation of two steps, and the root of the determinant of their covariance.
 ANGLE, AREA = sp.Symbol("#angle"), sp.Symbol("#area", positive=True)

@@ -6,15 +6,14 @@ from itertools import product
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
-from resolvent.derive.calculus.expectations.forms import multiply_out, split_constant
 from resolvent.derive.calculus.expectations.growth import is_jointly_integrable
-from resolvent.derive.calculus.expectations.jumps import hidden_jumps
 from resolvent.derive.calculus.expectations.vectors import marginal, projected
 from resolvent.derive.language.cholesky import cholesky, standardised, substituted
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.forms import multiply_out, split_constant
 from resolvent.derive.language.functions import normal_cdf, sigmoid, softplus, unfold
-from resolvent.derive.language.laws import StandardNormal
-from resolvent.derive.language.normal import Normal, as_normal
+from resolvent.derive.language.jumps import hidden_jumps
+from resolvent.derive.language.laws import Gaussian, Normal, StandardNormal, as_normal
 
 
 def stein_normal_form(expression: sp.Expr) -> sp.Expr:
@@ -27,7 +26,7 @@ def stein_normal_form(expression: sp.Expr) -> sp.Expr:
 
 
 def _normal_form(node: Expectation) -> sp.Expr:
-    if not isinstance(node.law, Normal | StandardNormal):
+    if not isinstance(node.law, Gaussian):
         return reduce_expectations(node)
     variables, f = node.variables, _canonical(unfold(node.integrand))
     if not is_jointly_integrable(f, variables):

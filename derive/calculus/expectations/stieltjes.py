@@ -3,51 +3,29 @@
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.cases import Case, by_cases
-from resolvent.derive.calculus.expectations.forms import (
+from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.forms import (
     NoClosedForm,
     coefficients,
     defined_where,
     factored,
     may_be_complex,
 )
-from resolvent.derive.language.errors import UndefinedError
-from resolvent.derive.language.laws import MarchenkoPastur, Semicircle, Uniform
-
-SpectralLaw = MarchenkoPastur | Semicircle | Uniform
+from resolvent.derive.language.laws import Law
 
 MAX_DEGREE = 60
 # The argument of the transform, and the root of its discriminant that behaves like Z at infinity.
 Z, R = sp.symbols("#z #R")
 
 
-def rational_mean(f: sp.Expr, s: sp.Symbol, law: SpectralLaw) -> sp.Expr:
+def rational_mean(f: sp.Expr, s: sp.Symbol, law: Law) -> sp.Expr:
     """E f(s) for a rational f. Raises NoClosedForm if f is not one, or its poles cannot be found."""
     if not f.is_rational_function(s):
         raise NoClosedForm
     return by_cases(lambda problem, case: _mean(problem[0], s, problem[1], case), sp.Tuple(f, law))
 
 
-def moments(law: SpectralLaw, degree: int) -> list[sp.Expr]:
-    """E 1, E s, ..., by matching powers of w = 1/z in the quadratic, with m = -Σ wᵏ⁺¹·E sᵏ."""
-    if isinstance(law, Uniform):
-        low, high = law.args
-        return [
-            sp.Add(*(low**i * high ** (k - i) for i in range(k + 1))) / (k + 1) for k in range(degree + 1)
-        ]
-    w = sp.Symbol("#w")
-    a, b, c = (coefficients(w * part, w, 1) for part in law.stieltjes_quadratic(1 / w))
-    found: list[sp.Expr] = []
-
-    def square(k: int) -> sp.Expr:
-        return sp.Add(*(found[i] * found[k - i] for i in range(k + 1)))
-
-    for k in range(degree + 1):
-        known = a[0] * square(k - 1) + a[1] * square(k - 2) - b[1] * found[-1] if k else c[1]
-        found.append(sp.expand(known / b[0]))
-    return found
-
-
-def _mean(f: sp.Expr, s: sp.Symbol, law: SpectralLaw, case: Case) -> sp.Expr:
+def _mean(f: sp.Expr, s: sp.Symbol, law: Law, case: Case) -> sp.Expr:
     if any(power.exp.is_Integer and abs(power.exp) > MAX_DEGREE for power in f.atoms(sp.Pow)):
         raise NoClosedForm
     numerator, denominator = factored(f).as_numer_denom()
@@ -62,17 +40,22 @@ def _mean(f: sp.Expr, s: sp.Symbol, law: SpectralLaw, case: Case) -> sp.Expr:
         for k in reversed(range(len(top) - 1)):
             top[k] += pole * top[k + 1]
         top = top[1:]
-    rational = sp.Add(*(part * moment for part, moment in zip(top, moments(law, len(top) - 1), strict=True)))
-    if isinstance(law, Uniform):
-        if poles and case.vanishes(law.high - law.low):
-            return f.xreplace({s: law.low})
+    rational = sp.Add(*(part * law.moment(k) for k, part in enumerate(top)))
+    if not poles:
+        return factored(rational)
+    if (quadratic := law.stieltjes_quadratic(Z)) is None:
+        low, high = law.support
+        if law.density(s).has(s):
+            raise NoClosedForm
+        if case.vanishes(high - low):
+            return f.xreplace({s: low})
         value, condition = _logarithms(f, s, numerator / scale, poles, law)
         return defined_where(factored(rational) + value, condition)
     terms, conditions = [], []
-    a, b, c = law.stieltjes_quadratic(Z)
+    a, b, c = quadratic
     discriminant = b**2 - 4 * a * c
     for pole, order in poles.items():
-        root, condition = _branch(law, pole, order)
+        root, condition = _branch(law, quadratic, pole, order)
         if condition == sp.false:
             raise _on_support(f, s, pole, law)
         conditions.append(condition)
@@ -92,7 +75,7 @@ def _mean(f: sp.Expr, s: sp.Symbol, law: SpectralLaw, case: Case) -> sp.Expr:
             terms.append(factored(odd) * root)
         else:
             terms.append(factored(residue).xreplace({Z: pole, R: root}))
-    if poles and all(_is_below(law, pole) for pole in poles):
+    if all(_is_below(law, pole) for pole in poles):
         return _over_one_denominator([factored(rational), *terms])
     value = factored(rational) + sp.Add(*terms)
     if not may_be_complex(f) and value.has(sp.I):
@@ -100,22 +83,22 @@ def _mean(f: sp.Expr, s: sp.Symbol, law: SpectralLaw, case: Case) -> sp.Expr:
     return defined_where(value, sp.And(*conditions))
 
 
-def _is_below(law: SpectralLaw, pole: sp.Expr) -> bool:
+def _is_below(law: Law, pole: sp.Expr) -> bool:
     """True if the pole is known to lie to the left of a law on the positive half-line."""
-    return isinstance(law, MarchenkoPastur) and bool(pole.is_negative)
+    return "nonnegative" in law.facts and bool(pole.is_negative)
 
 
-def _on_support(f: sp.Expr, s: sp.Symbol, pole: sp.Expr, law: SpectralLaw) -> UndefinedError:
+def _on_support(f: sp.Expr, s: sp.Symbol, pole: sp.Expr, law: Law) -> UndefinedError:
     return UndefinedError(
         f"The expectation of {f} diverges: its pole at {s} = {pole} lies on the support of {law}."
     )
 
 
 def _logarithms(
-    f: sp.Expr, s: sp.Symbol, top: sp.Expr, poles: dict[sp.Expr, int], law: Uniform
+    f: sp.Expr, s: sp.Symbol, top: sp.Expr, poles: dict[sp.Expr, int], law: Law
 ) -> tuple[sp.Expr, sp.Basic]:
     """The mean of the partial fractions of top/Π(s - pole), and the condition for it to exist."""
-    low, high = law.args
+    low, high = law.support
     total, conditions = sp.S.Zero, []
     for pole, order in poles.items():
         others = sp.Mul(*((Z - other) ** k for other, k in poles.items() if other != pole))
@@ -172,29 +155,27 @@ def _poles(denominator: sp.Expr, s: sp.Symbol, case: Case) -> tuple[sp.Expr, dic
     return scale, poles
 
 
-def _branch(law: MarchenkoPastur | Semicircle, pole: sp.Expr, order: int) -> tuple[sp.Expr, sp.Basic]:
+def _branch(law: Law, quadratic: tuple[sp.Expr, ...], pole: sp.Expr, order: int) -> tuple[sp.Expr, sp.Basic]:
     """R at the pole, and the condition that the pole lies off the support and the atom."""
-    a, b, c = law.stieltjes_quadratic(pole)
+    a, b, c = (part.xreplace({Z: pole}) for part in quadratic)
     if _is_below(law, pole):
         # Here the discriminant is a sum of positive terms. Clearing fractions makes it a polynomial.
         top, bottom = factored(b).as_numer_denom()
         rest, under = factored(-4 * a * c * bottom**2).as_numer_denom()
         return -sp.sqrt(top**2 * under**2 + rest * under) / sp.Abs(bottom * under), sp.true
     # The discriminant is (z - centre)² - radius².
-    square, linear, constant = law.stieltjes_quadratic(Z)
+    square, linear, constant = quadratic
     at_zero, slope, _ = coefficients(linear**2 - 4 * square * constant, Z, 2)
     distance, radius2 = pole + slope / 2, factored(slope**2 / 4 - at_zero)
     x = sp.re(pole) if may_be_complex(pole) else pole
     clearance = (x + slope / 2) ** 2 - radius2
     # The density vanishes like a square root, so a simple pole may sit on an edge.
-    outside = clearance >= 0 if order == 1 else clearance > 0
-    if isinstance(law, MarchenkoPastur):
-        outside &= sp.Ne(x, 0) | (law.ratio < 1)
+    outside = (clearance >= 0 if order == 1 else clearance > 0) & law.misses_atoms(x)
     if may_be_complex(pole):
         # The principal root is cut exactly along the support.
         return distance * sp.sqrt(1 - radius2 / distance**2), sp.Ne(sp.im(pole), 0) | outside
-    if isinstance(law, MarchenkoPastur) and pole.is_nonpositive:
-        return -sp.sqrt(factored(b**2) - 4 * a * c), sp.Ne(pole, 0) | (law.ratio < 1)
+    if "nonnegative" in law.facts and pole.is_nonpositive:
+        return -sp.sqrt(factored(b**2) - 4 * a * c), law.misses_atoms(pole)
     return sp.sign(distance) * sp.sqrt(distance**2 - radius2), outside
 
 

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 import sympy as sp
 from sympy.utilities.iterables import connected_components
 
-from resolvent.derive.calculus.expectations.forms import NoClosedForm, multiply_out, tidy
 from resolvent.derive.calculus.expectations.growth import is_jointly_integrable
-from resolvent.derive.calculus.expectations.linear import linear_forms, moments
 from resolvent.derive.calculus.expectations.orthants import orthant_mean
 from resolvent.derive.language import records
 from resolvent.derive.language.cholesky import cholesky, standardised
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.forms import NoClosedForm, multiply_out, tidy
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.normal import Normal, as_normal
+from resolvent.derive.language.laws import Normal, as_normal
+from resolvent.derive.language.linear import linear_forms, moments
 from resolvent.derive.language.steps import Step, equal
 
 Reduce = Callable[[sp.Expr, list[Step]], sp.Expr]

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import sympy as sp
 
-from resolvent.derive.calculus.expectations.forms import may_be_complex
 from resolvent.derive.calculus.implicit import partial
 from resolvent.derive.calculus.matrices.linearisation import linearise
 from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
@@ -15,6 +14,7 @@ from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.kernel.stages import BlockEquation, Stage
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.forms import may_be_complex
 from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text

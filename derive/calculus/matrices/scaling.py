@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from resolvent.derive.calculus.expectations.forms import may_be_complex
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.forms import may_be_complex
 from resolvent.derive.language.matrices import Functional, Size
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text

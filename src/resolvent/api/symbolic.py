@@ -8,8 +8,7 @@ import sympy as sp
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.laws import Law, StandardNormal
-from resolvent.derive.language.normal import Normal
+from resolvent.derive.language.laws import Law, Normal, StandardNormal
 from resolvent.derive.language.precision import exclusive
 from resolvent.derive.language.validity import open_conditions
 from resolvent.reading import syntax

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from scipy import special
 from sympy.logic.boolalg import Boolean
 
-from resolvent.derive.calculus.expectations.jumps import with_steps
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.jumps import with_steps
 from resolvent.derive.language.operators import carried_out
 from resolvent.derive.language.printing import text
 from resolvent.evaluation.continuity import continued, holes, roughest

@@ -5,10 +5,16 @@ from itertools import combinations
 
 import sympy as sp
 
-from resolvent.derive.calculus.expectations.forms import factored
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.laws import Discrete, Law, MarchenkoPastur, Semicircle, Uniform
-from resolvent.derive.language.normal import Normal
+from resolvent.derive.language.forms import factored
+from resolvent.derive.language.laws import (
+    LAWS,
+    Discrete,
+    Law,
+    Normal,
+    StandardNormal,
+    as_normal,
+)
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.validity import open_conditions
 from resolvent.reading import syntax
@@ -18,13 +24,6 @@ Reader = Callable[[syntax.Node], sp.Expr]
 
 # Every principal minor of a covariance is examined, and there are 2ⁿ of them.
 MAX_CORRELATED = 8
-ARGUMENTS = {
-    "normal": ("mean", "variance"),
-    "marchenko_pastur": ("ratio",),
-    "semicircle": ("variance",),
-    "uniform": ("low", "high"),
-    "discrete": ("values", "weights"),
-}
 _ALIASES = {"gaussian": "normal", "wigner": "semicircle", "mp": "marchenko_pastur"}
 
 
@@ -92,14 +91,14 @@ def _vector_normal(given: dict[str, syntax.Node], count: int, read: Reader) -> N
 
 
 def _named(tree: syntax.Node, count: int, read: Reader) -> Law:
-    laws = ", ".join(f"{name}({', '.join(arguments)})" for name, arguments in ARGUMENTS.items())
+    laws = ", ".join(f"{name}({', '.join(kind.parameters)})" for name, kind in LAWS.items())
     if not isinstance(tree, syntax.Call | syntax.Name):
         raise tree.place.error("unknown law", f"The laws are {laws}.")
     name = tree.name
-    if name not in ARGUMENTS:
-        advice = suggestion(_ALIASES.get(name.lower(), name), ARGUMENTS)
+    if name not in LAWS:
+        advice = suggestion(_ALIASES.get(name.lower(), name), LAWS)
         raise tree.place.error(f"unknown law {name!r}", f"{advice} The laws are {laws}.".strip())
-    order = ARGUMENTS[name]
+    kind, order = LAWS[name], LAWS[name].parameters
     usage = f"Write {name}({', '.join(order)})."
     if not isinstance(tree, syntax.Call):
         raise tree.place.error(f"the law {name} has no brackets", usage)
@@ -108,27 +107,19 @@ def _named(tree: syntax.Node, count: int, read: Reader) -> Law:
             f"{name} takes {'one argument' if len(order) == 1 else 'two arguments'}", usage
         )
     pairs = (*zip(order, tree.operands, strict=False), *tree.keywords)
-    given = _by_name(name, pairs, (*order, "radius") if name == "semicircle" else order)
-    if name == "normal" and given:
-        return _vector_normal({"mean" if k == "mean" else "cov": v for k, v in given.items()}, count, read)
-    if name == "normal":
-        return Normal([sp.S.Zero] * count, sp.eye(count).tolist())
+    given = _by_name(name, pairs, (*order, *kind.alternatives))
+    if kind is Normal:
+        keywords = {"mean" if key == "mean" else "cov": value for key, value in given.items()}
+        return _vector_normal(keywords, count, read) if given else as_normal(StandardNormal(), count)
     if count > 1:
         raise tree.place.error("this law takes one variable", "Nest one E inside another.")
-    if name == "discrete":
+    if kind is Discrete:
         return _discrete(tree, given, read)
     values = {key: read(value) for key, value in given.items()}
-    if name == "semicircle":
-        if len(values) > 1:
-            raise tree.place.error("semicircle is given both a variance and a radius", "Give one of them.")
-        if "radius" in values and values["radius"].is_negative:
-            raise tree.place.error("the radius of semicircle is negative")
-        return Semicircle(values["radius"] ** 2 / 4) if "radius" in values else Semicircle(*values.values())
-    if name == "uniform" and not values:
-        return Uniform()
-    if missing := [key for key in order if key not in values]:
-        raise tree.place.error(f"{name} needs its {missing[0]}", usage)
-    return Uniform(values["low"], values["high"]) if name == "uniform" else MarchenkoPastur(values["ratio"])
+    try:
+        return kind.stated(values)
+    except InputError as error:
+        raise tree.place.error(str(error), usage) from None
 
 
 def _discrete(tree: syntax.Node, given: dict[str, syntax.Node], read: Reader) -> Discrete:

@@ -12,9 +12,8 @@ from sympy.core.function import AppliedUndef
 
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.laws import StandardNormal
+from resolvent.derive.language.laws import Normal, StandardNormal
 from resolvent.derive.language.model import Equation
-from resolvent.derive.language.normal import Normal
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.records import FUNCTIONS, RECIPROCALS
 from resolvent.reading import growth, limits, syntax

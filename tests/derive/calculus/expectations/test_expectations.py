@@ -58,7 +58,7 @@ def value(expression, point):
     def integrate(node):
         (variable,) = node.variables
         if isinstance(node.law, MarchenkoPastur):
-            return spectral_mean(node.integrand, node.law.ratio, variable).real
+            return spectral_mean(node.integrand, node.law.args[0], variable).real
         return normal_mean(node.integrand, variable=variable).real
 
     expression = expression.subs(point).replace(

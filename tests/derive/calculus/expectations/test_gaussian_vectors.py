@@ -8,13 +8,12 @@ import pytest
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
-from resolvent.derive.calculus.expectations.hermite import hermite_coefficient, mehler_series
 from resolvent.derive.calculus.expectations.stein import stein_normal_form
 from resolvent.derive.language.cholesky import cholesky
 from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.expectation import Expectation as E
 from resolvent.derive.language.functions import gelu, leaky_relu, relu, sigmoid, softplus, unfold
-from resolvent.derive.language.normal import Normal
+from resolvent.derive.language.laws import Normal
 
 u, w, z, rho, c, h, v = sp.symbols("u w z rho c h v", real=True)
 a, b = sp.symbols("a b", positive=True)
@@ -108,20 +107,20 @@ def test_one_variable_is_integrated_out():
     assert float(value.subs(left, mean)) == pytest.approx(polar_mean(u * sp.tanh(w), 2, 1, 0.5), rel=1e-9)
 
 
-def test_mehler_series_gives_the_expansion_in_the_covariance():
+def test_prices_theorem_gives_the_expansion_in_the_covariance():
     """Lemma 5.5 of Seroussi and Zeitouni, where M = E f1''·E f2''/2."""
     f1, f2 = sp.Function("f1"), sp.Function("f2")
-    series = mehler_series(E(f1(u) * f2(w), [u, w], Normal([0, 0], [[a**2, c], [c, b**2]])), 4)
+    mean = E(f1(u) * f2(w), [u, w], Normal([0, 0], [[a**2, c], [c, b**2]]))
     for k in range(5):
         first, second = (E(f(u).diff(u, k).subs(u, s * z), z) for f, s in ((f1, a), (f2, b)))
-        assert series.coeff(c, k) == first * second / sp.factorial(k)
+        assert reduce_expectations(mean.diff(c, k).subs(c, 0)) == first * second
 
 
-def test_mehler_series_and_hermite_coefficients_match_the_kernel():
+def test_hermite_coefficients_match_the_kernel():
     mean = E(relu(u) * relu(w), [u, w], Normal([0, 0], [[1, rho], [rho, 1]]))
     taylor = sp.series(reduce_expectations(mean), rho, 0, 5).removeO()
-    assert sp.expand(mehler_series(mean, 4) - taylor) == 0
-    squares = sum(hermite_coefficient(relu(z), z, k) ** 2 * sp.factorial(k) * rho**k for k in range(5))
+    projections = [reduce_expectations(E(sp.hermite_prob(k, z) * relu(z), z)) for k in range(5)]
+    squares = sum(x**2 / sp.factorial(k) * rho**k for k, x in enumerate(projections))
     assert sp.expand(squares - taylor) == 0
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from resolvent.derive.calculus.expectations.forms import factored, multiply_out, split_constant
+from resolvent.derive.language.forms import factored, multiply_out, split_constant
 
 
 def linear_forms(f: sp.Expr, variables: Sequence[sp.Symbol]) -> tuple[sp.Expr, dict[sp.Symbol, sp.Expr]]:

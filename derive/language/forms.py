@@ -147,3 +147,18 @@ def _with_expm1(terms: Sequence[sp.Expr]) -> list[sp.Expr]:
 
 def defined_where(value: sp.Expr, condition: sp.Basic) -> sp.Expr:
     return sp.Piecewise((value, condition), (sp.nan, True))
+
+
+def with_sech(f: sp.Expr) -> sp.Expr:
+    """c - c·tanh² = c·sech². SymPy writes tanh′ the first way, which cancels in the tails."""
+
+    def rewrite(total: sp.Add) -> sp.Expr:
+        for term in total.args:
+            for factor in sp.Mul.make_args(term):
+                base, power = factor.as_base_exp()
+                if isinstance(base, sp.tanh) and power == 2 and -term / factor in total.args:
+                    rest = total - term + term / factor
+                    return (rewrite(rest) if rest.is_Add else rest) - term / factor * sp.sech(*base.args) ** 2
+        return total
+
+    return f.replace(lambda node: node.is_Add, rewrite) if f.has(sp.tanh) else f

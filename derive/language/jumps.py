@@ -1,4 +1,4 @@
-"""Jumps of an integrand that no step function shows. The chain rule and Stein's identity miss them."""
+"""Where an integrand may have no value, and its jumps that no step function shows to the chain rule."""
 
 from collections.abc import Collection
 
@@ -8,6 +8,20 @@ from resolvent.derive.language import records
 
 # A pole inside one of these stays a singularity, where any other function may turn it into a jump.
 _TRANSPARENT = (*records.having(lambda r: r.real_on.low.is_finite and r.has_poles), sp.re, sp.im)
+
+
+def divisors(f: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
+    """The formulas in x at whose zeros f may have no value as it is written."""
+    found: list[sp.Expr] = []
+    for node in sp.preorder_traversal(f, keys=True):
+        if node.is_Pow and not node.exp.is_positive:
+            found.append(node.base)
+        elif type(node) in records.RECIPROCALS:
+            found.append(records.RECIPROCALS[type(node)](*node.args))
+        elif type(node) in records.BY_CLASS and node.has(x):
+            found += records.BY_CLASS[type(node)].poles(*node.args)
+    own = f.free_symbols
+    return [g for g in dict.fromkeys(found) if x in g.free_symbols and g.free_symbols <= own]
 
 
 def with_steps(f: sp.Expr) -> sp.Expr:
@@ -31,8 +45,8 @@ def with_steps(f: sp.Expr) -> sp.Expr:
             if isinstance(size, sp.Abs) and k.is_odd and size.args[0].is_extended_real:
                 u = size.args[0]
                 if any((powers.get(s * u, sp.S.Zero) * k).is_negative for s in (1, -1)):
-                    product = sp.cancel(product / size**k * u**k * (mark := sp.Dummy())).xreplace(
-                        {mark: sp.sign(u)}
+                    product = sp.cancel(product / size**k * u**k * (step := sp.Dummy())).xreplace(
+                        {step: sp.sign(u)}
                     )
         return product
 
