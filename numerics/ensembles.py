@@ -1,12 +1,14 @@
 """Finite matrices: how they are drawn, how their dimensions are made whole, and their spectral functions."""
 
-from collections.abc import Sequence
-from math import floor
-from typing import Any
+from collections.abc import Callable, Sequence
+from math import floor, isqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import sqrtm
+
+from resolvent.numerics.errors import UnsupportedError
 
 Array = NDArray[Any]
 
@@ -19,15 +21,62 @@ def dither(rng: np.random.Generator) -> float:
     return float(rng.triangular(-0.5, 0.5, 1.5))
 
 
-def standard_wigner(n: int, rng: np.random.Generator) -> Array:
-    entries = rng.standard_normal((n, n))
+class Ingredients(NamedTuple):
+    """What one matrix is built from."""
+
+    rows: int
+    # The values of its arguments, with lists flattened.
+    arguments: Sequence[Any]
+    noise: Any
+    # The row at which each share but the last ends, before rounding down.
+    ends: Sequence[float]
+
+
+class Kind(NamedTuple):
+    """The checkers' own record of a kind of matrix. `weights` and `blocks` take its flattened arguments."""
+
+    # None if the declaration gives no law to draw from.
+    build: Callable[[Ingredients], Array] | None
+    # Draws the random part at a shape. It is kept while parameters move.
+    noise: Callable[[np.random.Generator, tuple[int, int]], Array | None] = lambda rng, shape: None
+    # The arguments that are shares of its rows.
+    weights: Callable[[Sequence[Any]], Sequence[Any]] = lambda arguments: ()
+    # The number of equal blocks that its rows must split into.
+    blocks: Callable[[Sequence[Any]], int] = lambda arguments: 1
+
+
+def _with_variance(given: Ingredients) -> Array:
+    return np.asarray(np.sqrt(given.arguments[0]) * given.noise)
+
+
+def _symmetric_normal(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
+    entries = rng.standard_normal(shape)
     return np.asarray((entries + entries.T) / np.sqrt(2))
 
 
-def diagonal(n: int, values: Sequence[Any], ends: Sequence[float]) -> Array:
-    """Each value but the last runs up to its end, rounded down."""
-    cuts = np.maximum.accumulate([0, *(min(floor(end), n) for end in ends), n])
-    return np.diag(np.repeat(values, np.diff(cuts)))
+def _diagonal(given: Ingredients) -> Array:
+    cuts = np.maximum.accumulate([0, *(min(floor(end), given.rows) for end in given.ends), given.rows])
+    return np.diag(np.repeat(given.arguments[: len(given.ends) + 1], np.diff(cuts)))
+
+
+def _blocks(given: Ingredients) -> Array:
+    order = isqrt(len(given.arguments))
+    return np.kron(np.reshape(given.arguments, (order, order)), np.eye(given.rows // order))
+
+
+KINDS = {
+    "matrix": Kind(None),
+    "gaussian": Kind(_with_variance, noise=lambda rng, shape: rng.standard_normal(shape)),
+    "wigner": Kind(_with_variance, noise=_symmetric_normal),
+    "diagonal": Kind(_diagonal, weights=lambda arguments: arguments[len(arguments) // 2 :]),
+    "blocks": Kind(_blocks, blocks=lambda arguments: isqrt(len(arguments))),
+}
+
+
+def kind_named(name: str) -> Kind:
+    if name not in KINDS:
+        raise UnsupportedError(f"the checkers know no matrix of the kind {name}")
+    return KINDS[name]
 
 
 def _is_symmetric(matrix: Array) -> bool:

@@ -5,6 +5,7 @@ The kinds that can be declared are in matrix_kinds.py, and matrix_walker.py comp
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, ClassVar, NamedTuple, Self
 
 import sympy as sp
@@ -108,9 +109,10 @@ class Matrix(sp.Basic):
         return self.printed(Notation(printer, is_latex=True))
 
 
-def argument(index: int) -> Any:
-    """A property that names one of a node's `args`."""
-    return property(lambda self: self.args[index])
+def argument(*indices: int) -> Any:
+    """A property that names one of a node's `args`, or a tuple of several."""
+    pick = itemgetter(*indices)
+    return property(lambda self: pick(self.args))
 
 
 class Argument(NamedTuple):
@@ -141,14 +143,11 @@ class Named(Matrix):
     semidefinite_if: Sequence[sp.Expr] | None = None
     # From the arguments that were written, by name, to all of them in order. Raises InputError for a bad one.
     checked: ClassVar[Callable[..., Sequence[sp.Basic]]] = tuple
+    shape = argument(1, 2)
 
     @property
     def name(self) -> str:
         return str(self.args[0].name)
-
-    @property
-    def shape(self) -> Shape:
-        return self.args[1], self.args[2]
 
     @property
     def law_arguments(self) -> Sequence[sp.Basic]:
@@ -176,10 +175,7 @@ class Identity(Matrix):
     """(n)"""
 
     label, keeps_real = "I", True
-
-    @property
-    def shape(self) -> Shape:
-        return self.args[0], self.args[0]
+    shape = argument(0, 0)
 
     def printed(self, show: Notation) -> str:
         return constant("I", show.is_latex)
@@ -189,10 +185,7 @@ class Zero(Matrix):
     """(rows, columns)"""
 
     keeps_real = True
-
-    @property
-    def shape(self) -> Shape:
-        return self.args[0], self.args[1]
+    shape = argument(0, 1)
 
     def printed(self, show: Notation) -> str:
         return "0"

@@ -3,27 +3,70 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import sympy as sp
-from flint import acb, ctx, fmpq
+from flint import acb, arb, ctx, fmpq
 
 from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records, work
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import NoRuleError, ResolventError, TimeLimitError, UndefinedError
+from resolvent.derive.language.matrix_kinds import Deterministic
 from resolvent.derive.language.model import Point
-from resolvent.derive.proofs.matrix_counterexamples import Counterexample, Refuter, with_entry
-from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value
+from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
 
 # The first trials are generic and small, for a witness that is easy to read.
 GENERIC = 12
 MAX_SIZE = 128
-# Kinds of entries.
+MAX_SHRINKS = 300
+MAX_SHRUNK_SIZE = 24
+_SIMPLE = [sp.S(1), sp.S(2), sp.S(-1), sp.S(0), sp.I]
+_REALS = [sign * sp.Rational(p, q) for sign in (1, -1) for p in (1, 2, 3, 5, 7) for q in (1, 2, 3)]
+_SCALARS = [*_REALS, *(x + sp.I * y for x in (-1, 2) for y in (1, 3)), sp.I, 2 * sp.I, sp.S.Zero]
+# Patterns of entries.
 _DENSE, _IDENTITY, _RANK_ONE = 0, 1, 3
 _SIGNS = {"<": {1}, "<=": {0, 1}, ">": {-1}, ">=": {0, -1}, "==": {0}, "!=": {1, -1}}
+
+
+@dataclass(frozen=True)
+class Counterexample(Instance):
+    """`evaluate_exactly(side, counterexample)` gives `lhs` and `rhs` again."""
+
+    lhs: Value
+    rhs: Value
+
+
+def _admits(symbol: sp.Symbol, value: sp.Expr) -> bool:
+    return all(getattr(value, f"is_{fact}") == holds for fact, holds in symbol.assumptions0.items())
+
+
+def _with_entry(leaf: m.Named, value: sp.Matrix, i: int, j: int, entry: sp.Expr) -> sp.Matrix:
+    """A value of `leaf` with one entry changed, and its mirror image too if the kind is symmetric."""
+    changed = value.as_mutable()
+    changed[i, j] = entry
+    if leaf.is_symmetric:
+        changed[j, i] = entry
+    return leaf.example(changed.as_immutable())
+
+
+def _shape(leaf: m.Named, sizes: dict[str, int]) -> list[int]:
+    return [int(extent.xreplace({m.Size(name): k for name, k in sizes.items()})) for extent in leaf.shape]
+
+
+def _units(stated: sp.Basic) -> dict[str, int]:
+    """What each size must be a multiple of, for every dimension and every block to be whole."""
+    units = {size.name: 1 for size in sp.ordered(stated.atoms(m.Size))}
+    for leaf in stated.atoms(m.Named):
+        parts = [w.q for w in leaf.weights if w.is_Rational] if isinstance(leaf, Deterministic) else []
+        for extent in leaf.shape:
+            shares = [int(sp.denom(c)) for c in extent.as_coefficients_dict().values()]
+            for size in extent.free_symbols:
+                units[size.name] = math.lcm(units[size.name], math.lcm(*parts) * math.lcm(*shares))
+    return units
 
 
 def _sign(lhs: Value, rhs: Value) -> int | None:
@@ -40,12 +83,12 @@ def _is_generic(trial: int) -> bool:
     return trial < GENERIC or trial % 8 == 0
 
 
-def _entries(rng: random.Random, rows: int, columns: int, kind: int | None) -> list[list[int]]:
-    """Random entries: dense, or of a kind at which inequalities are tight. With no kind, one is drawn."""
+def _entries(rng: random.Random, rows: int, columns: int, pattern: int | None) -> list[list[int]]:
+    """Random entries: dense, or in a pattern that makes inequalities tight. None draws a pattern."""
     u, v = ([rng.randint(-3, 3) for _ in range(k)] for k in (rows, columns))
     side = max(rows, columns)
     a = [rng.choices(range(-4, 5), k=side) for _ in range(side)]
-    kinds: list[Callable[[int, int], int]] = [
+    patterns: list[Callable[[int, int], int]] = [
         lambda i, j: a[i][j],
         lambda i, j: int(i == j),
         lambda i, j: 1,
@@ -57,20 +100,23 @@ def _entries(rng: random.Random, rows: int, columns: int, kind: int | None) -> l
         lambda i, j: int(i == j == 0),
         lambda i, j: 0,
     ]
-    entry = rng.choices(kinds, (4, 4, *[1] * 8))[0] if kind is None else kinds[kind]
+    entry = rng.choices(patterns, (4, 4, *[1] * 8))[0] if pattern is None else patterns[pattern]
     return [[entry(i, j) for j in range(columns)] for i in range(rows)]
 
 
-class MatrixTrials(Refuter):
+class MatrixTrials:
     """Instances meet `given`, and keep those sizes in proportion that have one. A seed fixes the trials."""
 
     def __init__(
         self, link: Link, given: Sequence[sp.Rel], sizes: Mapping[sp.Symbol, sp.Expr], points: Sequence[Point]
     ) -> None:
         stated = sp.Tuple(*link.sides, *given)
-        lhs, rhs = differentiated(link.sides)
-        super().__init__(lhs, rhs, stated, points)
-        self.operator = link.operator
+        self.lhs, self.rhs = differentiated(link.sides)
+        self.operator, self.points, self.units = link.operator, points, _units(stated)
+        scalars = sp.ordered(stated.free_symbols - stated.atoms(m.Size))
+        # The values to try for a scalar that the points leave free.
+        self.choices = {symbol: [x for x in _SCALARS if _admits(symbol, x)] for symbol in scalars}
+        self.leaves = list(sp.ordered(stated.atoms(m.Named) - stated.atoms(Deterministic)))
         self.given = [(c.rel_op, differentiated(sp.Tuple(*c.args))) for c in given]
         self.proportions = {
             size.name: sizes[size] for size in sp.ordered(stated.atoms(m.Size)) if size in sizes
@@ -108,13 +154,13 @@ class MatrixTrials(Refuter):
         generic, large = _is_generic(trial), trial > GENERIC and trial % 6 == 4
         point = self.points[trial % len(self.points)]
         span = (self.reach // 2 + 1, self.reach) if large else (2, 4) if trial < GENERIC else (1, 5)
-        kind = _DENSE if generic else _RANK_ONE if trial % 3 == 2 else None
+        pattern = _DENSE if generic else _RANK_ONE if trial % 3 == 2 else None
         # Multiples of the identity stay cheap at any size.
         if is_huge := self.operator != "=" and trial % 24 == 22:
-            kind, span = _IDENTITY, (self.farthest, self.farthest)
+            pattern, span = _IDENTITY, (self.farthest, self.farthest)
         sizes = {name: unit * -(-generator.randint(*span) // unit) for name, unit in self.units.items()}
         if not large:
-            sizes = {name: self.units[name] * generator.randint(*span) for name in self.sizes}
+            sizes = {name: unit * generator.randint(*span) for name, unit in self.units.items()}
         sizes |= {name: size for name, size in self.fixed.items() if 0 < size <= MAX_SIZE}
         if ratios := self._ratios(point):
             first = next(iter(ratios.values()))
@@ -129,9 +175,9 @@ class MatrixTrials(Refuter):
         matrices: dict[str, sp.ImmutableMatrix] = {}
         scale = sp.Integer(10) ** generator.choice((0, 0, 0, 0, -1, 1, -3, 3, -9, 9))
         for leaf in self.leaves:
-            rows, columns = self._shape(leaf, sizes)
-            matrix = sp.ImmutableMatrix(_entries(generator, rows, columns, kind))
-            if kind in (_IDENTITY, _RANK_ONE):
+            rows, columns = _shape(leaf, sizes)
+            matrix = sp.ImmutableMatrix(_entries(generator, rows, columns, pattern))
+            if pattern in (_IDENTITY, _RANK_ONE):
                 matrix *= sp.Integer(10) ** generator.randint(-1, 1)
             elif not generic:
                 alike = [x for y in matrices.values() for x in (y, y.T) if x.shape == matrix.shape]
@@ -139,28 +185,55 @@ class MatrixTrials(Refuter):
                 copies = alike and generator.random() < 0.3
                 matrix = generator.choice(alike) * generator.choice((1, -1, 2)) if copies else matrix * own
             matrices[leaf.name] = leaf.example(matrix)
-        free = {s.name: generator.choice(self.choices[s]) for s in self.scalars if s.name not in point}
+        free = {s.name: generator.choice(self.choices[s]) for s in self.choices if s.name not in point}
         return Instance(sizes, {**point, **free}, matrices)
 
     def compare(self, instance: Instance) -> Counterexample | None:
+        """A counterexample if the comparison certainly fails at the instance."""
         evaluation = Evaluation(instance)
         scales = {instance.sizes[name] / ratio for name, ratio in self._ratios(instance.scalars).items()}
         if len(scales) > 1 or any(_sign(*map(evaluation, c)) not in _SIGNS[op] for op, c in self.given):
             raise UndefinedError("The conditions are not met.")
-        if self.operator == "=":
-            return super().compare(instance)
         lhs, rhs = evaluation(self.lhs), evaluation(self.rhs)
+        found = Counterexample(instance.sizes, instance.scalars, instance.matrices, lhs, rhs)
+        if self.operator == "=":
+            return found if self._differ(lhs, rhs, evaluation) else None
         if (sign := _sign(lhs, rhs)) is not None and sign not in _SIGNS[self.operator]:
-            return Counterexample(instance.sizes, instance.scalars, instance.matrices, lhs, rhs)
+            return found
         self.slack = (
             float((abs(acb(lhs) - acb(rhs)) / (abs(acb(lhs)) + abs(acb(rhs)))).mid()) if sign else 0.0
         )
         return None
 
+    def _differ(self, lhs: Value, rhs: Value, evaluation: Evaluation) -> bool:
+        gaps = [acb(a - b) for a, b in zip(entries_of(lhs), entries_of(rhs), strict=True)]
+        if not all(gap.is_finite() for gap in gaps):
+            raise UndefinedError("A side may be undefined.")
+        if all(gap.contains(0) for gap in gaps):
+            if any(gap.rad() > 1e-40 for gap in gaps):
+                raise ResolventError("The balls are too wide to compare.")
+            return False
+        if evaluation.branched and not self._beyond_branches(gaps[0], evaluation):
+            self.outcomes["branch"] += 1
+            raise ResolventError("The sides may differ only by a multiple of 2πi.")
+        return True
+
     def _beyond_branches(self, difference: acb, evaluation: Evaluation) -> bool:
-        beyond = super()._beyond_branches(difference, evaluation)
-        self.outcomes["branch"] += not beyond
-        return beyond
+        """Whether no other choice of the multiples of 2πi in the logarithms would close the gap."""
+        if isinstance(self.lhs, m.Matrix):
+            return False
+        gap = self.lhs - self.rhs
+        logarithms = [node for node in gap.atoms(m.LogDeterminant, sp.log) if node.has(m.Functional)]
+        symbols = {node: sp.Dummy() for node in logarithms}
+        plain = gap.xreplace(symbols)
+        slopes = [plain.diff(symbol) for symbol in symbols.values()]
+        if sp.Tuple(*slopes).has(*symbols.values()):
+            return False
+        values = [evaluation(slope) for slope in slopes]
+        if all(isinstance(value, fmpq) for value in values):
+            turns = difference * math.lcm(*(int(value.q) for value in values)) / acb(0, 2 * arb.pi())
+            return not turns.contains_integer()
+        return all(acb(value).imag == 0 for value in values) and not difference.real.contains(0)
 
     def _nudged(self, instance: Instance, rng: random.Random) -> Instance:
         leaf = rng.choice(self.leaves)
@@ -171,7 +244,7 @@ class MatrixTrials(Refuter):
         else:
             i, j = rng.randrange(matrix.rows), rng.randrange(matrix.cols)
             unit = 2 ** sp.Integer(math.frexp(max(map(abs, matrix)))[1])
-            matrix = with_entry(leaf, matrix, i, j, matrix[i, j] + step * unit)
+            matrix = _with_entry(leaf, matrix, i, j, matrix[i, j] + step * unit)
         return replace(instance, matrices={**instance.matrices, leaf.name: matrix})
 
     def _tried(self, instance: Instance | None, deadline: float) -> Counterexample | None:
@@ -209,3 +282,34 @@ class MatrixTrials(Refuter):
                     if 0 < self.slack < slack:
                         slack, best = self.slack, moved
         return None
+
+    def _simpler(self, best: Counterexample) -> Iterator[Instance]:
+        for name, size in best.sizes.items():
+            if size > self.units[name]:
+                sizes = {**best.sizes, name: size - self.units[name]}
+                shapes = {leaf: _shape(leaf, sizes) for leaf in self.leaves}
+                corners = {x.name: x.example(best.matrices[x.name][:r, :c]) for x, (r, c) in shapes.items()}
+                yield Instance(sizes, best.scalars, corners)
+        for symbol in self.choices:
+            if not any(symbol.name in point for point in self.points):
+                now = best.scalars[symbol.name]
+                for value in _SIMPLE[: _SIMPLE.index(now)] if now in _SIMPLE else _SIMPLE:
+                    if _admits(symbol, value):
+                        yield replace(best, scalars={**best.scalars, symbol.name: value})
+        for leaf in self.leaves:
+            matrix = best.matrices[leaf.name]
+            for (i, j), now in matrix.todok().items():
+                for value in (0, 1, 2, -1)[: {1: 1, 2: 2, -1: 3}.get(int(now), 4)]:
+                    if (changed := _with_entry(leaf, matrix, i, j, value)) != matrix:
+                        yield replace(best, matrices={**best.matrices, leaf.name: changed})
+
+    def simplest(self, best: Counterexample) -> Counterexample:
+        """A counterexample with smaller sizes and simpler numbers, found by one change at a time."""
+        candidates = self._simpler(best)
+        for _ in range(MAX_SHRINKS if max(best.sizes.values(), default=1) <= MAX_SHRUNK_SIZE else 0):
+            if (candidate := next(candidates, None)) is None:
+                break
+            with suppress(ResolventError), ctx.workprec(BITS):
+                if smaller := self.compare(candidate):
+                    best, candidates = smaller, self._simpler(smaller)
+        return best

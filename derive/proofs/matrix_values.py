@@ -33,6 +33,11 @@ class Instance:
     matrices: Mapping[str, sp.ImmutableMatrix]
 
 
+def entries_of(value: Value) -> list[Value]:
+    """The entries of a matrix, row by row, or a scalar alone."""
+    return value.entries() if isinstance(value, fmpq_mat | acb_mat) else [value]
+
+
 def _given(name: str, values: Mapping[str, Any]) -> Any:
     if name not in values:
         raise InputError(f"{name} has no value. Give it one in the instance.")

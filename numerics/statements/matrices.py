@@ -16,7 +16,7 @@ from resolvent.numerics.statements.evaluation import Evaluation, Statement
 from resolvent.numerics.statements.functions import Ball, inexact
 from resolvent.numerics.statements.integrands import carried_out, depth, standardised
 from resolvent.numerics.statements.nodes import FUNCTIONALS, NAN, Node
-from resolvent.numerics.statements.proportions import halves
+from resolvent.numerics.statements.proportions import weights_of
 from resolvent.numerics.statements.quadratures import to_float
 
 # Work is counted and not timed, so that a seed fixes the result. Its unit is about a second.
@@ -102,7 +102,7 @@ class Sample:
         self.refuses_singular = False
         # By the power of the scale that it grows with.
         self.work = np.zeros(4)
-        self._noise: dict[str, Array] = {}
+        self._noise: dict[str, Array | None] = {}
         self._known: dict[Node, Any] = {}
         self._moved: dict[str, Any] = {}
 
@@ -164,32 +164,21 @@ class Sample:
         return (sides[0] - sides[1]) / (2 * h)
 
     def _named(self, node: Node) -> Any:
-        (kind, name), (rows, columns) = node.data, map(self._count, node.parts[:2])
+        (label, name), (rows, columns) = node.data, map(self._count, node.parts[:2])
         if name in self.given:
             return self.given[name]
-        match kind:
-            case "gaussian" | "wigner":
-                if name not in self._noise:
-                    is_wigner = kind == "wigner"
-                    self._noise[name] = (
-                        ensembles.standard_wigner(rows, self.rng)
-                        if is_wigner
-                        else self.rng.standard_normal((rows, columns))
-                    )
-                return np.sqrt(self(node.parts[2])) * self._noise[name]
-            case "diagonal":
-                values, weights = ([self(x) for x in half] for half in halves(node))
-                ends = (
-                    self.ends(name, rows) if self.ends else [rows * w + 0.5 for w in accumulate(weights[:-1])]
-                )
-                return ensembles.diagonal(rows, values, ends)
-            case "blocks":
-                small = np.array([self(entry) for entry in node.parts[2:]])
-                order = round(len(small) ** 0.5)
-                return np.kron(small.reshape(order, order), np.eye(rows // order))
-            case "matrix":
-                raise UnsupportedError(f"{name} is an arbitrary matrix, which has no law to draw from")
-        raise UnsupportedError(f"the checkers know no matrix of the kind {kind}")
+        kind = ensembles.kind_named(label)
+        if not kind.build:
+            raise UnsupportedError(f"{name} is an arbitrary matrix, which has no law to draw from")
+        if name not in self._noise:
+            self._noise[name] = kind.noise(self.rng, (rows, columns))
+        weights = [self(weight) for weight in weights_of(node)[:-1]]
+        ends = (
+            self.ends(name, rows) if self.ends and weights else [rows * w + 0.5 for w in accumulate(weights)]
+        )
+        return kind.build(
+            ensembles.Ingredients(rows, list(map(self, node.parts[2:])), self._noise[name], ends)
+        )
 
     def _supplied(self, node: Node, entries: Mapping[str, Array]) -> Any:
         formula, parts = self.setting.formula(node)

@@ -1,9 +1,10 @@
 """Whole dimensions for sizes in given proportions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from math import floor, lcm
 
+from resolvent.numerics.ensembles import kind_named
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.statements.nodes import Node
 
@@ -11,10 +12,9 @@ from resolvent.numerics.statements.nodes import Node
 Number = Callable[[Node, Mapping[str, float]], complex]
 
 
-def halves(diagonal: Node) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
-    """The values and the weights of a diagonal matrix."""
-    given = diagonal.parts[2:]
-    return given[: len(given) // 2], given[len(given) // 2 :]
+def weights_of(node: Node) -> Sequence[Node]:
+    """The shares into which a declared matrix splits its rows. Most nodes have none."""
+    return kind_named(node.data[0]).weights(node.parts[2:]) if node.head == "matrix" else ()
 
 
 class Proportions:
@@ -41,8 +41,8 @@ class Proportions:
         self.setters = {name for size in given for name in sizes[size].free}
         none = dict.fromkeys(given, 0.0)
         for matrix in (node for node in subject.walk() if node.head in ("matrix", "identity")):
-            kind, name = matrix.data or ("identity", "I")
-            order = round((len(matrix.parts) - 2) ** 0.5) if kind == "blocks" else 1
+            kind, name = matrix.data or (None, "I")
+            order = kind_named(kind).blocks(matrix.parts[2:]) if kind else 1
             for side in matrix.parts[:2]:
                 if missing := side.free - given.keys():
                     raise UnsupportedError(f"the size {min(missing)} has no proportion")
@@ -53,9 +53,8 @@ class Proportions:
                 }
                 if fixed % order:
                     raise UnsupportedError(f"the blocks of {name} cannot have equal whole sizes")
-            if kind == "diagonal":
-                weights = halves(matrix)[1]
-                totals = (Node("add", None, weights[:k]) for k in range(1, len(weights)))
+            if weights := weights_of(matrix):
+                totals = (Node("add", None, tuple(weights[:k])) for k in range(1, len(weights)))
                 self.ends[name] = list(map(rational, totals)), shares
                 self.setters.update(*(weight.free for weight in weights))
 

@@ -1,4 +1,4 @@
-"""Prose that calls matrices by the names the model gives them."""
+"""Replaces matrix formulas in a sentence by the names that the model gives them."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Words laid out as blocks of a pencil.
+"""Builds a pencil from words, with a new row and column of blocks for each factor.
 
 Eliminating a block u with L[u, u] = Q, L[i, u] = A and L[u, j] = B adds -A Q⁻¹ B to block (i, j). So a word
 is a chain whose links are its inverses, with Q = I between two other factors.
@@ -15,6 +15,7 @@ from resolvent.derive.calculus.matrices.deterministic import Layout
 from resolvent.derive.calculus.matrices.symmetry import shift
 from resolvent.derive.kernel.pencil import Atom, Inversion, Pencil, RandomEntry, Space
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.matrices import no_rule
 
 MAX_BLOCKS = 256
 
@@ -59,8 +60,7 @@ class Assembly:
         elif isinstance(factor, w.Grid):
             for cell, down, across in factor.placed():
                 self._edge(c, cell, rows[down], columns[across], mirrored)
-        else:
-            assert not isinstance(factor, w.Inverted | w.Mean)
+        elif isinstance(factor, w.Random | w.Fixed | None):
             for i, j in zip(rows, columns, strict=True):
                 if isinstance(factor, w.Random):
                     self._random[i, j, factor] += c
@@ -68,6 +68,8 @@ class Assembly:
                     self._constant[i, j].append((c, factor))
             if mirrored:
                 self._edge(c, factor.T if factor else None, columns, rows, False)
+        else:
+            raise no_rule(factor, "a pencil")
 
     def _word(self, c: sp.Expr, word: w.Word, rows: Blocks, columns: Blocks, mirrored: bool) -> None:
         pending: w.Factor | None = None
@@ -120,7 +122,7 @@ class Assembly:
                 self._word(c, word, blocks, blocks, False)
 
     def inversion(self, inverse: w.Inverted, keep_determinant: bool = False) -> Blocks:
-        """New blocks, whose Schur complement is the matrix inverted."""
+        """Add blocks whose Schur complement is the matrix to invert, and return its diagonal blocks."""
         matrix, place = inverse.matrix, len(self._inversions)
         diagonal, nested = self._new(inverse.rows), matrix.holds(w.Inverted)
         if matrix == matrix.T and not nested and not keep_determinant:
@@ -137,7 +139,7 @@ class Assembly:
         return diagonal
 
     def _tail(self, word: w.Word, cuts: w.Cuts) -> tuple[Blocks, Blocks]:
-        """Rows and columns at which L⁻¹ is the word. Words that end alike share their blocks."""
+        """The rows and columns where L⁻¹ equals the word. Words that end alike share their blocks."""
         if (word, cuts) not in self._tails:
             if word and isinstance(word[0], w.Inverted):
                 first, rest = self.inversion(word[0]), word[1:]
@@ -174,7 +176,7 @@ class Assembly:
         return Pencil(tuple(spaces), tuple(entries), tuple(self._inversions), trace, is_logdet=not trace)
 
     def _atoms(self, size: sp.Expr, blocks: Blocks) -> tuple[Atom, ...]:
-        """With equal atoms merged, and split into atoms of order 1 if every matrix is diagonal."""
+        """The atoms of one size. Equal ones are merged, and all have order 1 if every matrix is diagonal."""
         index = {block: k for k, block in enumerate(blocks)}
         terms = [(index[i], index[j], *t) for (i, j), ts in self._constant.items() if i in index for t in ts]
         layout = self._layouts.get(size)

@@ -14,7 +14,7 @@ MAX_RANK = 4
 
 
 def _as_blocks(node: m.Matrix, cuts: list[sp.Expr]) -> m.Matrix:
-    """`node` is a declared matrix or the root of a diagonal one. With `blocks`, the cuts are even."""
+    """A deterministic matrix, or the root of a diagonal one, as a stack cut at these shares."""
     leaf = node.matrix if isinstance(node, m.SquareRoot) else node
     sizes = [(end - start) * leaf.shape[0] for start, end in pairwise(cuts)]
     owners = [sum(bool(end <= start) for end in accumulate(leaf.weights)) for start in cuts[:-1]]
@@ -49,7 +49,7 @@ def with_declared_blocks(statement: sp.Basic) -> sp.Basic:
 
 
 def _inverse(matrix: m.Matrix, invertible: Collection[sp.Basic]) -> m.Matrix | None:
-    """Only if the statement grants that it exists."""
+    """The inverse, or None unless the statement itself takes the matrix to be invertible."""
     bare = matrix.matrix if isinstance(matrix, m.Scaled) and matrix.scalar.is_zero is False else matrix
     granted = isinstance(bare, m.Identity | m.Inverse) or bare in invertible or matrix in invertible
     return m.Inverse(matrix) if granted else None
@@ -87,7 +87,7 @@ def _determinant(matrix: m.Matrix, invertible: Collection[sp.Basic]) -> sp.Expr:
 
 
 def with_smaller_determinants(statement: sp.Basic, invertible: Collection[sp.Basic]) -> sp.Basic:
-    """By Schur's formula and the determinant lemma, pivoting only on what is known to be invertible."""
+    """Apply Schur's formula and the determinant lemma, pivoting only on what is known to be invertible."""
     exponentials = [node for node in statement.atoms(sp.exp) if isinstance(node.exp, m.LogDeterminant)]
     statement = statement.xreplace({node: m.Determinant(node.exp.matrix) for node in exponentials})
     return statement.xreplace({d: _determinant(d.matrix, invertible) for d in statement.atoms(m.Determinant)})

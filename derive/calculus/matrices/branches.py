@@ -44,7 +44,7 @@ class Logarithm(NamedTuple):
 
 
 class Branches:
-    """The blocks of P are told from the links, whose determinant at infinity is divided out."""
+    """Finds each `Logarithm`. Links are the blocks outside P; their determinant at i∞ is divided out."""
 
     def __init__(self, reduced: SelfConsistency, is_definite: bool, sums: Sums) -> None:
         self._reduced, self._is_definite, self._sums = reduced, is_definite, sums
@@ -53,11 +53,11 @@ class Branches:
     def at_infinity(self, value: sp.Expr, place: Place | None = None) -> sp.Expr:
         """The limit of the value, or of its product with an entry of G."""
         limit = self._sums.substituted(value, self._reduced.at_infinity)
-        return limit if place is None else limit * self._reduced.far_trace(*place)
+        return limit if place is None else limit * self._reduced.trace_at_infinity(*place)
 
     def of(self, inverse: SmallInverse, group: tuple[Index, ...]) -> Logarithm:
         determinant = inverse.minor(group, group)
-        far = self._far(inverse, group)
+        far = self._determinant_at_infinity(inverse, group)
         argument = self._sums.times(determinant, 1 / far)
         # Along P + ε a definite P meets no singularity, so the determinant keeps its sign.
         if self._is_definite or argument == 1:
@@ -79,7 +79,7 @@ class Branches:
             )
         raise IrreducibleError(_UNSURE)
 
-    def _far(self, inverse: SmallInverse, group: tuple[Index, ...]) -> sp.Expr:
+    def _determinant_at_infinity(self, inverse: SmallInverse, group: tuple[Index, ...]) -> sp.Expr:
         links = tuple(index for index in group if index[0] not in self._reduced.diagonal)
         far = self.at_infinity(inverse.minor(links, links))
         if not far.is_Rational or far == 0:
@@ -87,7 +87,7 @@ class Branches:
         return far
 
     def _fixed(self, inverse: SmallInverse, group: tuple[Index, ...]) -> tuple[Index, ...]:
-        """Links whose determinant is a number, so that eliminating them changes only a constant."""
+        """Some links whose determinant is a number, so that eliminating them changes only a constant."""
         fixed: tuple[Index, ...] = ()
         while True:
             free = [index for index in group if index not in fixed and index[0] not in self._reduced.diagonal]
@@ -100,7 +100,7 @@ class Branches:
                 return fixed
 
     def _is_saddle(self, determinant: sp.Expr, group: Sequence[Index]) -> bool:
-        """Whether it is at most quadratic in variables of one half-plane, with no positive quadratic term.
+        """Whether the determinant has degree ≤ 2 in unknowns of one half-plane, and no positive top term.
 
         Having no zero there, it turns by at most 2π, from one end of the negative axis to the other.
         """

@@ -52,7 +52,7 @@ class Ratio:
         return Ratio(self.field, self.above * other.above, self.below * other.below)
 
     def __pow__(self, power: int) -> "Ratio":
-        """For a negative power, the caller must know that this is not zero."""
+        """The whole power. If it is negative, the caller must know that the base is not zero."""
         above, below = (self.above, self.below) if power >= 0 else (self.below, self.above)
         if abs(power) > 200:
             raise BeyondMethod
@@ -72,7 +72,7 @@ def _atoms(polynomial: Any) -> list[int]:
 
 
 class Field:
-    """`pinned` are the parameters that are not free, because a square root need not follow them."""
+    """The atoms and what is known of them. `pinned` parameters stand under a root, so are not free."""
 
     def __init__(self, pinned: Iterable[sp.Basic]) -> None:
         self.pinned = set(pinned)
@@ -89,7 +89,7 @@ class Field:
         return Ratio(self, _RING.constant(fmpq(p, q)))
 
     def atom(self, key: Hashable, meaning: sp.Expr, square: Any = None) -> Ratio:
-        """`square`, if given, is a polynomial in earlier atoms that equals the square of this one."""
+        """The atom for `key`. `square`, if given, is a polynomial in earlier atoms that is its square."""
         if key not in self.index:
             if len(self.index) == MAX_ATOMS:
                 raise BeyondMethod
@@ -149,7 +149,7 @@ class Field:
         return self._substituted(slope, index, value) * value + Ratio(self, rest)
 
     def settled(self, value: Ratio) -> Ratio:
-        """With the known relations between traces put in."""
+        """The value with the known relations between traces substituted."""
         for index, solution in self.solved:
             if value.above.degrees()[index] > 0 or value.below.degrees()[index] > 0:
                 above, below = (self._substituted(p, index, solution) for p in (value.above, value.below))

@@ -33,7 +33,7 @@ class _Traces:
             return
         if not lead:
             if field.learn(row[lead]):
-                rewriting.behind_scalars |= used
+                rewriting.rules_for_scalars |= used
         elif field.divides(row[lead]):
             self.rows[lead] = times(row[lead] ** -1, row), used
 
@@ -58,7 +58,7 @@ class _Traces:
 
 
 def relate_traces(algebra: Algebra, words: int) -> None:
-    """Teach the field the relations between its traces that show among so many words near them."""
+    """Give the field the relations between its traces that are found among at most `words` words."""
     traces = _Traces(algebra)
     # Words wait by the number of steps against the rules that led to them, and then by length.
     waiting = []

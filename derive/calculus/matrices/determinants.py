@@ -44,7 +44,7 @@ class _Blocks(NamedTuple):
 
 
 class _SimplePoint(Walker[_Blocks]):
-    """Each square matrix is a multiple of I and each other matrix is 0."""
+    """Evaluates where each square matrix is a multiple of I and each other matrix is 0."""
 
     task = "a proof about determinants"
 
@@ -59,7 +59,7 @@ class _SimplePoint(Walker[_Blocks]):
         return value
 
     def scalar(self, node: sp.Expr) -> sp.Expr:
-        """Raises unless the node is a rational function of the entries, defined at this point."""
+        """The value of a scalar. Raises unless it is rational in the entries and defined at this point."""
         if not node.has(m.Functional):
             return node
         if isinstance(node, m.Trace):
@@ -116,8 +116,8 @@ class _SimplePoint(Walker[_Blocks]):
         return super().rule(node)
 
 
-def _freed(statement: sp.Basic) -> tuple[sp.Basic, dict[sp.Basic, sp.Basic]]:
-    """The statement for any matrices with the symmetries of its own, and a direction for each of them."""
+def _generalised(statement: sp.Basic) -> tuple[sp.Basic, dict[sp.Basic, sp.Basic]]:
+    """The statement with arbitrary matrices for roots and entrywise maps, and a direction δ for each leaf."""
     opaque = sp.ordered(statement.atoms(m.Entrywise, m.SquareRoot))
     statement = statement.xreplace(
         {node: Arbitrary(f"[{node}]#{i}", *node.shape) for i, node in enumerate(opaque)}
@@ -145,13 +145,13 @@ def _powers(scalar: sp.Expr, exponent: sp.Expr) -> Powers:
 
 
 def _product_is_one(powers: Powers, pinned: set[sp.Basic], rounds: int) -> list[Step]:
-    freed, directions = _freed(sp.Tuple(*(sp.Tuple(*power) for power in powers)))
+    general, directions = _generalised(sp.Tuple(*(sp.Tuple(*power) for power in powers)))
     algebra, variation = Algebra(pinned), Variation(directions)
     point = _SimplePoint(directions, algebra)
     value, slope = algebra.field.one, sp.S.Zero
     # Gathered by size before they are raised to it, so that (1 + i)ⁿ (1 - i)ⁿ is 2ⁿ.
     bases: dict[sp.Expr, Ratio] = {}
-    for base, k in freed:
+    for base, k in general:
         is_matrix = isinstance(base, m.Matrix)
         for factor, size in (
             point.determinant(base) if is_matrix else [(point.nonzero(point.scalar(base)), 1)]

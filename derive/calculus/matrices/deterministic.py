@@ -1,4 +1,4 @@
-"""The joint form of the deterministic matrices of one size: shares on which each is a small matrix ⊗ I."""
+"""Splits one size into shares, called atoms, on which each deterministic matrix is a small matrix ⊗ I."""
 
 import itertools
 import math
@@ -16,7 +16,7 @@ Weights = tuple[sp.Expr, ...]
 
 
 class Layout:
-    """Atoms of one `order`. On each, a diagonal matrix takes one of its values in each of `order` places."""
+    """The atoms of one size. Each has a weight, and its small matrices have `order` rows."""
 
     def __init__(self, matrices: Sequence[Deterministic], limit: Callable[[sp.Expr], sp.Expr]) -> None:
         names = ", ".join(sorted(matrix.name for matrix in matrices))
@@ -54,7 +54,8 @@ class Layout:
 
 
 def _refined(partitions: list[Weights], order: int) -> list[tuple[sp.Expr, list[list[int]]]]:
-    """Place j of the atom at t lies at (j + t)/order down the diagonal, so order·end mod 1 ends an atom."""
+    """Each atom's weight, and which value each diagonal matrix takes in each of its rows."""
+    # Row j of the atom at t lies at (j + t)/order down the diagonal, so order·end mod 1 ends an atom.
     ends = [list(itertools.accumulate(partition)) for partition in partitions]
     cuts = sorted({sp.S.Zero, sp.S.One, *(order * e - sp.floor(order * e) for each in ends for e in each)})
     return [
@@ -67,7 +68,7 @@ def _refined(partitions: list[Weights], order: int) -> list[tuple[sp.Expr, list[
 
 
 def _overlaps(partitions: list[Weights]) -> list[tuple[sp.Expr, list[list[int]]]]:
-    """The length that each choice of one interval from every matrix has in common."""
+    """The atoms for symbolic shares: one for each choice of a value from every diagonal matrix."""
     atoms = []
     for choice in itertools.product(*(range(len(partition)) for partition in partitions)):
         starts = [sp.Add(*partition[:k]) for partition, k in zip(partitions, choice, strict=True) if k]

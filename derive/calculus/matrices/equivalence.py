@@ -39,12 +39,12 @@ class _Residual(NamedTuple):
 
 
 def _root(variance: sp.Expr) -> sp.Expr:
-    """Real in a way that SymPy can see."""
+    """The square root of a variance, written so that SymPy knows it to be real."""
     return sp.sqrt(variance if variance.is_nonnegative else sp.Abs(variance))
 
 
 class Equivalence:
-    """Functions of a product of the same random matrices have correlated residuals, found by Gram-Schmidt."""
+    """Replaces each entrywise map. Maps of the same matrices get correlated residuals, by Gram-Schmidt."""
 
     def __init__(
         self, layouts: Mapping[sp.Expr, Layout], growth: Callable[[sp.Expr], Growth], steps: list[Step]

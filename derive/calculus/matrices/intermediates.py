@@ -39,7 +39,7 @@ def factored(value: sp.Expr) -> sp.Expr:
 
 
 class Intermediates:
-    """Equal values get one name. Names are provisional until `needed` gives them out in order."""
+    """Gives equal values one name. Names are provisional until `append_stages` numbers them in order."""
 
     def __init__(self) -> None:
         self.taken: set[str] = set()
@@ -75,7 +75,7 @@ class Intermediates:
             self._pending.append(LinearSystem(self._symbols[key], *key))
         return self._symbols[key]
 
-    def needed(self, result: sp.Expr, stages: list[Stage], steps: list[Step]) -> sp.Expr:
+    def append_stages(self, result: sp.Expr, stages: list[Stage], steps: list[Step]) -> sp.Expr:
         """Append the stages that `result` still lacks, and return it in their symbols."""
         uses = Counter(_leaves(result))
         wanted = []

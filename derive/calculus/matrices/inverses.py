@@ -14,9 +14,9 @@ MAX_ORDER = 16
 
 
 class SmallInverse:
-    """Cofactors over the determinants of the irreducible diagonal blocks, which alone are sure not to vanish.
+    """An inverse by cofactors. It divides only by the determinants of the irreducible diagonal blocks.
 
-    `reciprocal` gives what stands for one over such a determinant.
+    Only those are sure not to vanish. `reciprocal` gives what stands for one over such a determinant.
     """
 
     def __init__(self, rows: Rows, sums: Sums, reciprocal: Callable[[sp.Expr], sp.Expr]) -> None:
@@ -29,7 +29,7 @@ class SmallInverse:
         self._entries: dict[tuple[Index, Index], sp.Expr] = {}
 
     def minor(self, rows: tuple[Index, ...], columns: tuple[Index, ...]) -> sp.Expr:
-        """By Laplace's expansion along the sparsest row."""
+        """The determinant of a submatrix, by Laplace's expansion along its sparsest row."""
         if (rows, columns) not in self._minors:
             self._sums.spend(1)
             i = min(range(len(rows)), key=lambda i: sum(column in self.rows[rows[i]] for column in columns))

@@ -17,7 +17,7 @@ from resolvent.derive.language.matrix_walker import Walker
 
 @dataclass(frozen=True)
 class Letter:
-    """An inverse, a root or an entrywise function keeps its argument, through which it is transposed."""
+    """The matrix that a letter stands for. An inverse, root or entrywise map also keeps its argument."""
 
     matrix: m.Matrix
     argument: Polynomial | None = None
@@ -38,7 +38,7 @@ def rotations(word: str) -> list[str]:
 
 
 class Algebra(Walker[Polynomial]):
-    """Translates expressions, and tells its `rewriting` the relations of each new letter."""
+    """Turns a matrix into a polynomial, and gives its `rewriting` the relations of each new letter."""
 
     task = "matrix algebra"
 
@@ -113,7 +113,7 @@ class Algebra(Walker[Polynomial]):
         return collected((word, a * b) for word, a, b in joined if word is not None)
 
     def _joined(self, left: str, right: str) -> str | None:
-        """None for 0. E_iᵀE_j = δ_ij is applied at once, or a product of stacks would swell."""
+        """Their product, or None for 0. E_iᵀE_j = δ_ij is applied at once, to keep products short."""
         while (meeting := left[-1:] + right[:1]) in self._deltas:
             if not self._deltas[meeting]:
                 return None
@@ -134,7 +134,7 @@ class Algebra(Walker[Polynomial]):
         return collected(term for product in products for term in product.items())
 
     def _applied(self, node: m.Matrix, p: Polynomial) -> Polynomial:
-        """`node` is an inverse, a root or an entrywise function of a matrix equal to p."""
+        """The polynomial of `node`, an inverse, root or entrywise map whose argument has the polynomial p."""
         if isinstance(node, m.Inverse):
             return self._inverse(p, node.shape[0])
         key = (type(node).__name__, node.args[:-1], node.shape, _key(p))
@@ -182,7 +182,7 @@ class Algebra(Walker[Polynomial]):
         return self.field.settled(self.traces[word])
 
     def _contracted(self, word: str, c: Ratio) -> tuple[str, Ratio]:
-        """With each 1 × 1 stretch of the word moved into its coefficient."""
+        """The term with each 1 × 1 part of its word moved into its coefficient."""
         ones = [i for i, letter in enumerate(word) if self.shape(letter)[0] == 1]
         if word and self.shape(word)[1] == 1:
             ones.append(len(word))
@@ -232,7 +232,7 @@ class Algebra(Walker[Polynomial]):
         return super().rule(node)
 
     def _spectral_atom(self, kind: type[m.Functional], p: Polynomial, size: sp.Expr) -> Ratio:
-        """det or logdet, which a matrix shares with its transpose."""
+        """The atom for det or logdet of p. A matrix and its transpose get the same one."""
         key = (kind.label, size, frozenset({_key(p), _key(self.transposed(p))}))
         return self.field.atom(key, kind(self.shown(p, (size, size))))
 

@@ -22,7 +22,7 @@ from resolvent.derive.language.steps import Step
 Leading = Callable[[sp.Expr], Growth]
 
 
-class Scaled(NamedTuple):
+class Normalised(NamedTuple):
     """D^order·(matrix + o(1)). Terms that cancel keep their order, and an exact zero has order -∞."""
 
     matrix: w.Sum
@@ -39,16 +39,16 @@ def linearise(
 
     The matrices from which terms of lower order drop out are added to `dropped`.
     """
-    scaling = _Scaling(node.matrix, leading, steps)
-    matrix, order = scaling(node.matrix)
+    normaliser = _Normaliser(node.matrix, leading, steps)
+    matrix, order = normaliser(node.matrix)
     if dropped is not None:
-        dropped |= scaling.truncated
+        dropped |= normaliser.truncated
     cuts = w.agreed([matrix.rows, matrix.columns]) or (node.matrix.shape[0],)
-    assembly = Assembly(scaling.layouts)
+    assembly = Assembly(normaliser.layouts)
     if isinstance(node, m.LogDeterminant):
         matrix = w.without_means(matrix)
         if not matrix.holds(w.Random, w.Inverted):
-            scaling.inverse(matrix, node.matrix)  # Refuses a singular matrix.
+            normaliser.inverse(matrix, node.matrix)  # Refuses a singular matrix.
         assembly.inversion(w.Inverted(matrix, cuts, text(node.matrix)), keep_determinant=True)
     else:
         if matrix.holds(w.Mean):
@@ -72,8 +72,8 @@ def _parts(node: sp.Basic) -> set[m.Matrix]:
     return ({node} if isinstance(node, m.Matrix) else set()).union(*inner)
 
 
-class _Scaling(Walker[Scaled]):
-    """Turns the parts of one expression into words of order one."""
+class _Normaliser(Walker[Normalised]):
+    """Turns each part of one expression into words of order one, times a power of the common scale D."""
 
     task = "a limit of large sizes"
 
@@ -118,58 +118,58 @@ class _Scaling(Walker[Scaled]):
             raise InputError(f"the factor {text(scalar)} of a matrix does not grow like a power of the size.")
         return growth
 
-    def rule(self, node: m.Matrix) -> Scaled:
+    def rule(self, node: m.Matrix) -> Normalised:
         match node:
             case m.Identity():
-                return Scaled(w.ONE, sp.S.Zero)
+                return Normalised(w.ONE, sp.S.Zero)
             case m.Zero():
-                return Scaled(w.ZERO, -sp.oo)
+                return Normalised(w.ZERO, -sp.oo)
             case Independent():
                 variance = self._growth(node.variance)
                 cuts = node.shape[:1], node.shape[1:]
                 letter = w.Random(node.name, "symmetric" if node.is_symmetric else "plain", *cuts)
-                return Scaled(
+                return Normalised(
                     w.single(letter).scaled(sp.sqrt(variance.coefficient)), (variance.order + 1) / 2
                 )
             case Deterministic():
-                parts = [Scaled(w.ONE.scaled(c), order) for c, order in map(self._growth, node.entries)]
+                parts = [Normalised(w.ONE.scaled(c), order) for c, order in map(self._growth, node.entries)]
                 kept, order = self._largest(node, parts)
                 values = [part.terms[0][0] if part.terms else sp.S.Zero for part in kept]
-                return Scaled(
+                return Normalised(
                     w.single(w.Fixed(self.layouts[node.shape[0]].values(node, values), node.shape[:1])), order
                 )
             case m.MatrixSum():
                 kept, order = self._largest(node, [self(term) for term in node.args])
-                return Scaled(w.added(term for part in kept for term in part.terms), order)
+                return Normalised(w.added(term for part in kept for term in part.terms), order)
             case m.MatrixProduct():
                 parts = [self(factor) for factor in node.args]
-                return Scaled(
+                return Normalised(
                     w.multiplied(part.matrix for part in parts), sp.Add(*(part.order for part in parts))
                 )
             case m.Stack():
                 return self._stack(node)
             case m.Entrywise():
-                return Scaled(*self._equivalence.of(node, *self(node.matrix)))
+                return Normalised(*self._equivalence.of(node, *self(node.matrix)))
             case m.Scaled():
                 (matrix, order), growth = self(node.matrix), self._growth(node.scalar)
-                return Scaled(matrix.scaled(growth.coefficient), order + growth.order)
+                return Normalised(matrix.scaled(growth.coefficient), order + growth.order)
             case m.Transposed():
                 matrix, order = self(node.matrix)
-                return Scaled(matrix.T, order)
+                return Normalised(matrix.T, order)
             case m.Inverse():
                 matrix, order = self(node.matrix)
-                return Scaled(self.inverse(matrix, node.matrix), -order)
+                return Normalised(self.inverse(matrix, node.matrix), -order)
             case m.SquareRoot():
                 matrix, order = self(node.matrix)
-                return Scaled(self._root(matrix, node.matrix), order / 2)
+                return Normalised(self._root(matrix, node.matrix), order / 2)
             case m.Slope():
                 matrix, order = self(node.matrix)
                 self._check_slope(node)
-                return Scaled(w.slope(matrix, node.symbol), order)
+                return Normalised(w.slope(matrix, node.symbol), order)
         return super().rule(node)
 
-    def _largest(self, node: m.Matrix, parts: Sequence[Scaled]) -> tuple[list[w.Sum], sp.Rational]:
-        """The parts, with those of lower order set to zero but for their means, which are larger."""
+    def _largest(self, node: m.Matrix, parts: Sequence[Normalised]) -> tuple[list[w.Sum], sp.Rational]:
+        """The parts of the highest order, and that order. Of a lower part only its mean is kept."""
         order = max(part.order for part in parts)
         if any(part.matrix.terms and part.order < order for part in parts):
             self.truncated.add(node)
@@ -183,7 +183,7 @@ class _Scaling(Walker[Scaled]):
 
         return [part.matrix if part.order == order else means(part.matrix) for part in parts], order
 
-    def _stack(self, node: m.Stack) -> Scaled:
+    def _stack(self, node: m.Stack) -> Normalised:
         kept, order = self._largest(node, [self(cell) for row in node.args for cell in row])
         width = len(node.widths)
         cells = tuple(tuple(kept[start : start + width]) for start in range(0, len(kept), width))
@@ -200,7 +200,7 @@ class _Scaling(Walker[Scaled]):
             tuple(cuts or (size,) for cuts, size in zip(heights, node.heights, strict=True)),
             tuple(cuts or (size,) for cuts, size in zip(widths, node.widths, strict=True)),
         )
-        return Scaled(w.single(grid), order)
+        return Normalised(w.single(grid), order)
 
     def inverse(self, matrix: w.Sum, node: m.Matrix) -> w.Sum:
         cuts = w.agreed([matrix.rows, matrix.columns])
@@ -244,7 +244,7 @@ class _Scaling(Walker[Scaled]):
         return result[0][0] if len(cuts) == 1 else w.single(w.Grid(tuple(map(tuple, result)), sides, sides))
 
     def _check_slope(self, node: m.Slope) -> None:
-        """The derivative is taken of the coefficients, so the symbol must act through nothing else."""
+        """Refuse a derivative unless its symbol acts only through the coefficients of the words."""
         parts = _parts(node.matrix)
         obstacles = {
             "the proportion of a size": [

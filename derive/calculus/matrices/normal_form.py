@@ -17,7 +17,7 @@ ROUNDS = ((0, 0), (0, 10), (20, 20), (40, 40), (80, 80), (160, 160), (320, 320),
 
 
 def equation(lhs: sp.Basic, rhs: sp.Basic) -> sp.Eq:
-    """For display. Either side may be a matrix."""
+    """An equation for display only, whose sides may be matrices."""
     return sp.Basic.__new__(sp.Eq, lhs, rhs)
 
 
@@ -38,7 +38,7 @@ def _steps(algebra: Algebra, difference: sp.Basic, used: set[Rule]) -> list[Step
     def shown(rule: Rule) -> sp.Eq:
         return equation(algebra.spelt(rule.lead), algebra.shown(rule.tail, algebra.shape(rule.lead)))
 
-    field, rules = algebra.field, ancestry(used | algebra.rewriting.behind_scalars)
+    field, rules = algebra.field, ancestry(used | algebra.rewriting.rules_for_scalars)
     blocks = [
         Step(
             f"{', '.join(text(algebra.spelt(column)) for column in columns)} are the block columns of the "

@@ -1,4 +1,4 @@
-"""Signs that follow from the form of an expression. False means not known."""
+"""Signs that follow from the form of an expression. A test that returns False found no proof."""
 
 import sympy as sp
 
@@ -49,7 +49,7 @@ class _Semidefinite(Walker[bool]):
 
 
 def has_nonnegative_spectrum(node: m.Matrix) -> bool:
-    """True of a semidefinite matrix, and of a product of two."""
+    """Whether the matrix is semidefinite, or a product of two that are."""
     is_semidefinite, factors = _Semidefinite(), m.factors(node)
     return (len(factors) == 2 and all(map(is_semidefinite, factors))) or is_semidefinite(node)
 

@@ -28,7 +28,7 @@ def potential(
     is_definite: bool,
     sums: Sums,
 ) -> sp.Expr:
-    """In the symbols for the kept `unknowns`. If `is_definite`, P has no negative eigenvalue."""
+    """The potential, in the symbols of `unknowns`. If `is_definite`, P has no negative eigenvalue."""
     branches = Branches(reduced, is_definite, sums)
     logarithms, rest, scalar = [], sp.S.Zero, set()
     for space in reduced.pencil.spaces:
@@ -65,7 +65,7 @@ def _is_unknown(reduced: SelfConsistency, space: Space, block: int) -> bool:
 
 
 def _summed(terms: Sequence[_Term], shift: sp.Expr, is_definite: bool) -> sp.Expr:
-    """A real P is the limit from above, as the principal logarithm of a negative eigenvalue is."""
+    """The sum of the logarithms. A real P is approached from above, which gives the principal branch."""
     turns = sp.Add(*(weight * log.half_turns for weight, log in terms))
     principal = sp.Add(*(weight * log.power * sp.log(log.argument) for weight, log in terms))
     if is_definite:

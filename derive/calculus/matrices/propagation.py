@@ -124,7 +124,7 @@ class Propagation:
         return self._entries[key]
 
     def _indices(self, atom: int, block: int) -> list[Index]:
-        """Those of the block's part that lie in its space."""
+        """The indices of the diagonal part of L that holds the block, within the block's space."""
         space = self._space[block]
         return [
             (b, k) for b in self._part[block] if b in space.blocks for k in range(space.atoms[atom].order)
@@ -166,7 +166,7 @@ class Propagation:
         return self._energies[row, column, coupled]
 
     def _couplings(self, row: int, column: int) -> dict[Place, list[tuple[sp.Expr, int, int]]]:
-        """The entries between two parts that η reads there, each with where it goes and its coefficient."""
+        """The entries of G between two parts that feed η between them, each with its terms (c, i, j)."""
         left, right = self._part[row], self._part[column]
         found: dict[Place, list[tuple[sp.Expr, int, int]]] = {}
         for i in left:
@@ -190,7 +190,7 @@ class Propagation:
         )
 
     def _solve(self, couplings: Mapping[Place, list[tuple[sp.Expr, int, int]]]) -> None:
-        """x = source + gain·x, one irreducible group of entries at a time."""
+        """Solve x = source + gain·x for the coupled entries, one irreducible group at a time."""
         gain: dict[Place, dict[Place, sp.Expr]] = {place: {} for place in couplings}
         for place in couplings:
             for other, targets in couplings.items():

@@ -35,7 +35,7 @@ class _RankBounds(Walker[set[sp.Expr]]):
 
 
 def needed_ranks(formula: sp.Basic) -> Iterator[tuple[m.Matrix, sp.Expr]]:
-    """Each matrix that is inverted or has its logdet taken, with each excess that must not be negative."""
+    """Each matrix under inv or logdet, with each (bound on its rank) - (its order) that may be negative."""
     for node in sp.ordered(formula.atoms(m.Inverse, m.LogDeterminant)):
         order = node.matrix.shape[0]
         for bound in sp.ordered(_RankBounds()(node.matrix)):

@@ -52,7 +52,7 @@ class Reduction:
         ]
 
     def limit(self, pencil: Pencil, is_definite: bool = False) -> sp.Expr | None:
-        """lim tr/D or lim logdet/D. None, with no stage appended, if it is left to the block equation.
+        """A formula for lim tr/D or lim logdet/D, or None if only the block equation can give it.
 
         `is_definite` says that the matrix under a logdet is known to have no negative eigenvalue.
         """
@@ -73,7 +73,7 @@ class Reduction:
             return None
         self._stages.extend(s for s in dict.fromkeys(systems) if s.unknowns and s not in self._stages)
         if not pencil.is_logdet:
-            return self._names.needed(value, self._stages, self._steps)
+            return self._names.append_stages(value, self._stages, self._steps)
         if value in self.potentials:
             self._stages.append(Assignment(value, self.potentials[value][0]))
         return value
@@ -185,7 +185,7 @@ def _sides(reduced: SelfConsistency) -> tuple[sp.Expr, ...]:
 
 
 def _meaning(reduced: SelfConsistency, unknowns: dict[sp.Symbol, sp.Symbol], inversion: Inversion) -> str:
-    """Which trace each unknown is."""
+    """A sentence that says which trace each unknown is."""
     blocks, diagonal = sorted(inversion.blocks), list(reduced.diagonal)
     clauses = []
     for x, unknown in unknowns.items():

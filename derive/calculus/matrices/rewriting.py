@@ -63,7 +63,7 @@ class Rewriting:
         self.field = field
         self.rules: dict[str, Rule] = {}
         # The rules behind the relations between scalars that the field has learnt.
-        self.behind_scalars: set[Rule] = set()
+        self.rules_for_scalars: set[Rule] = set()
         self._lengths: list[int] = []
         self._overlaps: list[tuple[int, int, Rule, Rule, int]] = []
         self._numbers = count()
@@ -82,7 +82,7 @@ class Rewriting:
         return None
 
     def reduced(self, p: Polynomial, used: set[Rule]) -> Polynomial:
-        """With no word that a rule can rewrite. The rules applied are added to `used`."""
+        """p, rewritten until no rule applies. The rules applied are added to `used`."""
         waiting, result = dict(p), {}
         while waiting:
             word = max(waiting, key=order)
@@ -100,7 +100,7 @@ class Rewriting:
         return result
 
     def add(self, relation: Polynomial, parents: Iterable[Rule] = ()) -> None:
-        """Take in `relation` = 0. It is dropped if its leading coefficient might vanish."""
+        """Add the rule `relation` = 0. It is dropped if its leading coefficient might vanish."""
         waiting = [(relation, set(parents))]
         while waiting:
             p, used = waiting.pop()
@@ -110,7 +110,7 @@ class Rewriting:
             lead = max(p, key=order)
             if not lead:
                 if self.field.learn(p[lead]):
-                    self.behind_scalars |= used
+                    self.rules_for_scalars |= used
             elif self.field.divides(p[lead]):
                 rule = Rule(next(self._numbers), lead, times(-(p.pop(lead) ** -1), p), frozenset(used))
                 for old in [self.rules.pop(word) for word in list(self.rules) if lead in word]:
@@ -134,7 +134,7 @@ class Rewriting:
                 yield first, second, shared
 
     def complete(self, overlaps: int) -> None:
-        """Equate the two rewritings of so many words in which two rules overlap, the shortest first."""
+        """For the shortest words in which two rules overlap, equate the two rewritings, `overlaps` times."""
         one = self.field.one
         for _, (first, second, shared) in zip(range(overlaps), self._current_overlaps(), strict=False):
             left = times(one, first.tail, right=second.lead[shared:])

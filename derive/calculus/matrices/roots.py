@@ -34,7 +34,7 @@ def system(
     inversion: Inversion,
     regulator: sp.Symbol,
 ) -> System:
-    """`unknowns` gives the symbol for each entry that is kept."""
+    """The equations of one inversion. `unknowns` gives the symbol for each entry of G that is kept."""
     assert inversion.shift is not None
     sides = [reduced.closed(reduced.formulas[x]) for x in unknowns]
     residuals = [x - side for x, side in zip(unknowns, sides, strict=True)]
@@ -97,7 +97,7 @@ class Root:
         ]
 
     def value(self, formula: sp.Expr) -> sp.Expr:
-        """A sum of products in the entries of the reduced equation, at the root."""
+        """A formula in the entries of the reduced equation, rewritten in the unknowns of the system."""
         formula, denominators = without_offset(formula), self.reduced.denominators
         for symbol in sorted(formula.free_symbols, key=lambda symbol: symbol.name):
             if symbol in self._values:

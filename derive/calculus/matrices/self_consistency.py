@@ -115,7 +115,7 @@ class DysonMap:
 
 
 class SelfConsistency:
-    """`formulas[x]` is the right side for each distinct entry x of G that η reads; `kept` are unknowns.
+    """The equations x = `formulas[x]` of the distinct entries x of G in η. `kept` lists the unknowns.
 
     If `from_infinity`, the root is the one continued from a large OFFSET. There it is the limit of the
     iteration from G = 0, and so has every zero and every proportion that the iteration preserves. Otherwise
@@ -151,7 +151,7 @@ class SelfConsistency:
             self.values = {place: value.xreplace(signed) for place, value in self.values.items()}
             self.map = DysonMap(pencil, diagonal, self.values, sums, self._reciprocals)
         self.formulas = {x: self.signs[x] * self.map.trace(*place) for x, place in self.places.items()}
-        self.kept = self._feedback()
+        self.kept = self._fewest_unknowns()
 
     @property
     def denominators(self) -> dict[sp.Symbol, sp.Expr]:
@@ -191,8 +191,8 @@ class SelfConsistency:
         multiples = {p: r * self._symbols[next(iter(c))] for c in classes for p, r in c.items()}
         return {place: multiples.get(place, sp.S.Zero) for place in images}
 
-    def _feedback(self) -> tuple[sp.Symbol, ...]:
-        """The first smallest set of unknowns without which none depends on itself."""
+    def _fewest_unknowns(self) -> tuple[sp.Symbol, ...]:
+        """A smallest set of entries from which all the others follow by substitution."""
         if len(self.formulas) > MAX_UNKNOWNS:
             raise IrreducibleError("the reduced formulas swell")
         denominators = self.denominators
@@ -211,7 +211,7 @@ class SelfConsistency:
         return tuple(reads)
 
     def closed(self, value: sp.Expr) -> sp.Expr:
-        """In terms of the kept unknowns and OFFSET alone."""
+        """The value, written in the kept unknowns and OFFSET alone."""
         denominators = self.denominators
         known: dict[sp.Symbol, tuple[sp.Expr, int]] = {}
 
@@ -235,7 +235,7 @@ class SelfConsistency:
         return sorted({b for space in self.pencil.spaces for b in space.blocks} - set(self.diagonal))
 
     @cached_property
-    def _far_map(self) -> DysonMap:
+    def _map_at_infinity(self) -> DysonMap:
         rest = restricted(self.pencil, self._links)
         values = {(k, n): sp.S.Zero for *_, k, n in rest.self_energy()}
         previous = None
@@ -245,15 +245,15 @@ class SelfConsistency:
             previous, values = values, {place: image.trace(*place) for place in values}
         return image
 
-    def far_trace(self, row: int, column: int) -> sp.Expr:
-        """G[row, column] at an infinite OFFSET, which cuts every cycle and leaves moments of polynomials."""
+    def trace_at_infinity(self, row: int, column: int) -> sp.Expr:
+        """G[row, column] at an infinite OFFSET, where no entry depends on itself and each is a moment."""
         if row in self.diagonal or column in self.diagonal:
             return sp.S.Zero
-        return self._far_map.trace(self._links.index(row), self._links.index(column))
+        return self._map_at_infinity.trace(self._links.index(row), self._links.index(column))
 
     @cached_property
     def at_infinity(self) -> dict[sp.Symbol, sp.Expr]:
-        return {x: self.signs[x] * self.far_trace(*place) for x, place in self.places.items()}
+        return {x: self.signs[x] * self.trace_at_infinity(*place) for x, place in self.places.items()}
 
 
 def coefficients(value: sp.Expr, symbols: set[sp.Symbol]) -> dict[sp.Expr, sp.Expr]:

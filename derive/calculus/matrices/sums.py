@@ -25,7 +25,7 @@ def terms(value: sp.Expr) -> tuple[sp.Expr, ...]:
 
 
 def is_safe(value: sp.Expr) -> bool:
-    """Whether it divides by nothing that could vanish."""
+    """Whether every divisor in the value is known not to vanish."""
     powers = (factor.as_base_exp() for term in terms(value) for factor in sp.Mul.make_args(term))
     return all(base.is_zero is False for base, exponent in powers if exponent.is_negative)
 
@@ -46,7 +46,7 @@ def components(successors: Mapping[_Node, Iterable[_Node]]) -> list[list[_Node]]
 
 
 class Sums:
-    """Counts the products that it forms, and gives up past `budget`."""
+    """Multiplies sums out. It raises IrreducibleError once it has formed `budget` products."""
 
     def __init__(self, budget: float) -> None:
         self._left = budget
@@ -90,7 +90,7 @@ class Sums:
         return self._dots[key]
 
     def substituted(self, value: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
-        """With symbols replaced where they stand as factors, to whole powers."""
+        """The value with symbols replaced, where they stand as factors raised to whole powers."""
         results = []
         for term in terms(value):
             result = sp.S.One
@@ -102,7 +102,7 @@ class Sums:
         return sp.Add(*results)
 
     def shortened(self, value: sp.Expr, zeros: Sequence[sp.Expr]) -> sp.Expr:
-        """With multiples of `zeros` added for as long as that lowers the sum of the absolute coefficients.
+        """Add multiples of `zeros` for as long as that lowers the sum of the absolute coefficients.
 
         This removes cancellation: with g·(1 + m) - 1 among the zeros, 1 - g·m becomes g.
         """

@@ -6,17 +6,8 @@ from typing import Any
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.words import (
-    Cuts,
-    Factor,
-    Fixed,
-    Grid,
-    Inverted,
-    Random,
-    Sum,
-    added,
-    is_real,
-)
+from resolvent.derive.calculus.matrices import words as w
+from resolvent.derive.language.matrices import no_rule
 
 MAX_WORDS = 4000
 
@@ -33,12 +24,12 @@ def _vanishes(scalar: sp.Expr) -> bool:
     return bool(scalar == 0 or sp.expand(scalar) == 0)
 
 
-def shift(matrix: Sum, cuts: Cuts, units: dict[sp.Expr, tuple[int, int]]) -> sp.Expr | None:
-    """s if the matrix is real symmetric plus i·s·I. `units` has the number and order of each size's atoms."""
-    rest = added(term for term in matrix.terms if term[1])
-    if rest == rest.T and is_real(rest):
+def shift(matrix: w.Sum, cuts: w.Cuts, units: dict[sp.Expr, tuple[int, int]]) -> sp.Expr | None:
+    """The s for which matrix - i·s·I is real symmetric, or None. `units` has (atoms, order) by size."""
+    rest = w.added(term for term in matrix.terms if term[1])
+    if rest == rest.T and w.is_real(rest):
         return sp.im(sum((c for c, word in matrix.terms if not word), sp.S.Zero))
-    if not all(is_real(letter) for letter in matrix.letters if isinstance(letter, Inverted)):
+    if not all(w.is_real(letter) for letter in matrix.letters if isinstance(letter, w.Inverted)):
         return None
     try:
         words, mirror = (_Expander(units).of(side, cuts, cuts) for side in (matrix, matrix.T))
@@ -53,7 +44,7 @@ def shift(matrix: Sum, cuts: Cuts, units: dict[sp.Expr, tuple[int, int]]) -> sp.
 
 
 class _Expander:
-    """Keys are (row cut, column cut, (atom, i, j), letter, (atom, i, j), ...)."""
+    """Multiplies words out. A key is (row cut, column cut, (atom, i, j), letter, (atom, i, j), ...)."""
 
     def __init__(self, units: dict[sp.Expr, tuple[int, int]]) -> None:
         self._units = units
@@ -62,31 +53,32 @@ class _Expander:
         count, order = self._units.get(size, (1, 1))
         return [(atom, i, i) for atom in range(count) for i in range(order)]
 
-    def identity(self, cuts: Cuts) -> Expansion:
+    def identity(self, cuts: w.Cuts) -> Expansion:
         return {(k, k, unit): sp.S.One for k, size in enumerate(cuts) for unit in self._diagonal(size)}
 
-    def of(self, factor: Factor, rows: Cuts, columns: Cuts) -> Expansion:
+    def of(self, factor: w.Factor, rows: w.Cuts, columns: w.Cuts) -> Expansion:
         result: Expansion = defaultdict(lambda: sp.S.Zero)
-        if isinstance(factor, Sum):
+        if isinstance(factor, w.Sum):
             for c, word in factor.terms:
                 product = self.identity(rows)
                 for each in word:
                     product = self._times(product, self.of(each, each.rows, each.columns))
                 for key, value in product.items():
                     result[key] += c * value
-        elif isinstance(factor, Grid):
+        elif isinstance(factor, w.Grid):
             for cell, down, across in factor.placed():
                 for (i, j, *rest), value in self.of(cell, rows[down], columns[across]).items():
                     result[i + down.start, j + across.start, *rest] = value
-        elif isinstance(factor, Fixed):
+        elif isinstance(factor, w.Fixed):
             for atom, value in enumerate(factor.values):
                 result.update({(0, 0, (atom, i, j)): entry for (i, j), entry in value.todok().items()})
-        else:
-            assert isinstance(factor, Random | Inverted)
+        elif isinstance(factor, w.Random | w.Inverted):
             for i, _, left in self.identity(rows):
                 for j, _, right in self.identity(columns):
                     letter: Hashable = (factor, i, j)
                     result[i, j, left, letter, right] = sp.S.One
+        else:
+            raise no_rule(factor, "the test for a symmetric pencil")
         return result
 
     @staticmethod

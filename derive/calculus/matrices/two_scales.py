@@ -58,7 +58,7 @@ class _AtFixedScale(Walker[sp.Basic]):
 
 
 def in_two_steps(formula: sp.Expr, sizes: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
-    """As a limit in the parameter SMALL."""
+    """The formula's limit of large sizes, written as a limit in the parameter SMALL."""
     if not formula.has(m.Size):
         return formula
     if formula.is_Add or formula.is_Mul:

@@ -72,7 +72,7 @@ class Variation(Walker[m.Matrix]):
 
 
 def differentiated(node: sp.Basic) -> sp.Basic:
-    """With each `diff` carried out, innermost first. That of det(M) brings in inv(M)."""
+    """The node with each `diff` carried out, innermost first. The derivative of det(M) holds inv(M)."""
     # A trace that holds the variable of an expectation cannot be taken out of it as one number.
     if any(functional.free_symbols - node.free_symbols for functional in node.atoms(m.Functional)):
         raise BeyondMethod

@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 import sympy as sp
 
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.matrices import no_rule
 
 # The sizes of the blocks into which stacks cut a side of a matrix.
 Cuts: TypeAlias = tuple[sp.Expr, ...]
@@ -17,7 +18,7 @@ Cuts: TypeAlias = tuple[sp.Expr, ...]
 
 @dataclass(frozen=True)
 class Random:
-    """Entries of variance 1/D."""
+    """A random matrix whose entries have variance 1/D, where D is the common scale of the sizes."""
 
     name: str
     form: Literal["plain", "transposed", "symmetric"]
@@ -50,7 +51,7 @@ class Mean:
 
 @dataclass(frozen=True)
 class Fixed:
-    """A deterministic matrix, by its small matrix on each atom of its space."""
+    """A deterministic matrix, given by its small matrix on each atom of its size (see deterministic.py)."""
 
     values: tuple[sp.ImmutableMatrix, ...]
     rows: Cuts
@@ -155,7 +156,7 @@ class Sum:
 
     @cached_property
     def rows(self) -> Cuts:
-        """Empty for a multiple of I, which fits any cuts."""
+        """The cuts of the rows. They are empty for a multiple of I, which fits any cuts."""
         return agreed(word[0].rows for _, word in self.terms if word)
 
     @cached_property
@@ -198,7 +199,7 @@ ONE = Sum(((sp.S.One, ()),))
 
 
 def agreed(cuts: Iterable[Cuts]) -> Cuts:
-    """The one way in which matrices that meet are cut."""
+    """The cuts that several matrices share. Raises if they are cut in different ways."""
     found = list(dict.fromkeys(filter(None, cuts)))
     if len(found) > 1:
         first, second = (", ".join(map(str, each)) for each in found[:2])
@@ -238,7 +239,7 @@ def on_atom(matrix: Sum, atom: int, order: int) -> sp.ImmutableMatrix:
 
 
 def as_fixed(matrix: Sum) -> Fixed | None:
-    """A sum of deterministic matrices, not all multiples of I, as one."""
+    """The sum as one deterministic matrix. None if it holds anything else, or only multiples of I."""
     factors = [factor for _, word in matrix.terms for factor in word]
     if not factors or not all(isinstance(factor, Fixed) for factor in factors):
         return None
@@ -248,7 +249,7 @@ def as_fixed(matrix: Sum) -> Fixed | None:
 
 
 def cells(factor: Factor, rows: Cuts, columns: Cuts) -> list[list[Sum]]:
-    """The matrix with its stacks multiplied out, for one that holds no inverse."""
+    """The blocks of a matrix that holds no inverse, with its stacks multiplied out."""
     result = [[ZERO for _ in columns] for _ in rows]
     if isinstance(factor, Grid):
         for cell, down, across in factor.placed():
@@ -324,7 +325,9 @@ def slope(matrix: Sum, symbol: sp.Symbol) -> Sum:
                 return factor.mapped(lambda cell: slope(cell, symbol))
             case Sum():
                 return slope(factor, symbol)
-        return ZERO
+            case Random() | Mean():
+                return ZERO
+        raise no_rule(factor, "the derivative of a pencil")
 
     terms = [(c.diff(symbol), word) for c, word in matrix.terms]
     for c, word in matrix.terms:
@@ -350,4 +353,6 @@ def is_real(factor: Factor) -> bool:
             return all(is_real(cell) for row in factor.cells for cell in row)
         case Inverted():
             return is_real(factor.matrix)
-    return True
+        case Random() | Mean():
+            return True
+    raise no_rule(factor, "the test for a real pencil")

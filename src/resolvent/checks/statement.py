@@ -14,7 +14,7 @@ from resolvent.numerics.statements.functions import Ball
 from resolvent.numerics.statements.integrands import gradient
 from resolvent.numerics.statements.nodes import Node
 from resolvent.numerics.statements.opinions import SecondRoute
-from resolvent.numerics.statements.proportions import halves
+from resolvent.numerics.statements.proportions import weights_of
 from resolvent.numerics.statements.simulation import Simulation
 
 
@@ -79,12 +79,7 @@ class Written:
         shares = [
             self.formula(share) for size, share in self.model.sizes.items() if size.name in formula.free
         ]
-        shares += [
-            w
-            for node in nodes
-            if node.head == "matrix" and node.data[0] == "diagonal"
-            for w in halves(node)[1]
-        ]
+        shares += [weight for node in nodes for weight in weights_of(node)]
         moved = {node.data for node in nodes if node.head == "diff" and holds_matrices(node, self.model)}
         return moved & {name for share in shares for name in share.free}
 

@@ -27,11 +27,10 @@ from resolvent.derive.language.points import admits, sample_points
 from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.conclusions import pinned as exactly
 from resolvent.derive.proofs.finding import Checkpoint, Finding
-from resolvent.derive.proofs.matrix_counterexamples import Counterexample
 from resolvent.derive.proofs.matrix_identities import deduce
 from resolvent.derive.proofs.matrix_inequalities import prove_nonnegative
-from resolvent.derive.proofs.matrix_trials import GENERIC, MatrixTrials
-from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value
+from resolvent.derive.proofs.matrix_trials import GENERIC, Counterexample, MatrixTrials
+from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
 from resolvent.derive.proofs.question import needed_part, with_conditions
 from resolvent.derive.proofs.special_points import rounded, zeros
 
@@ -102,11 +101,8 @@ def _shown(value: Value) -> str:
 
 
 def _checkpoint(instance: Instance, *sides: Value) -> Checkpoint:
-    entries = (
-        x for side in sides for x in (side.entries() if isinstance(side, fmpq_mat | acb_mat) else [side])
-    )
     with ctx.workprec(BITS):
-        values = tuple(map(acb, entries))
+        values = tuple(acb(x) for side in sides for x in entries_of(side))
     return Checkpoint(instance.scalars, values, sizes=instance.sizes, matrices=instance.matrices)
 
 
@@ -234,7 +230,7 @@ def _by_trials(
         return Finding("undecided", f"No proof was found, and {cause}; {sum(held)} held.")
     if link.operator in ("<", ">", "!="):
         return Finding("undecided", f"{tried} Trials cannot rule out equality, and no proof was found.")
-    if trials.falls_short and len(trials.fixed) < len(trials.sizes):
+    if trials.falls_short and len(trials.fixed) < len(trials.units):
         return Finding("undecided", f"{tried} Its constants are so large that it could fail at larger sizes.")
     if doubt:
         return Finding("undecided", f"{tried} {doubt.evidence}")

@@ -48,8 +48,7 @@ def decide_unsigned(model: Model, comparison: Comparison, effort: Effort) -> Fin
     except TimeLimitError:
         raise
     except ResolventError as error:
-        cause = str(error).removeprefix("[outputs] lhs: ").removeprefix("[outputs] rhs: ")
-        return Finding("undecided", f"It could not be evaluated: {cause}")
+        return Finding("undecided", f"It could not be evaluated: {error}")
 
 
 def decide_link(model: Model, comparison: Comparison, effort: Effort) -> Finding:

@@ -185,8 +185,7 @@ def decide_matrices(model: Model, link: Link, given: Sequence[sp.Rel], effort: E
     except TimeLimitError:
         raise
     except InputError as error:
-        cause = str(error).removeprefix("[outputs] lhs: ").removeprefix("[outputs] rhs: ")
         found = decide_by_simulation(model, link, readings.conditions, effort)
         if found.verdict == "confirmed" and any(is_about_finite_sizes(model, side) for side in link.sides):
             return readings.at_finite_sizes()
-        return _told(found, after=f"The limit was not derived: {cause}")
+        return _told(found, after=f"The limit was not derived: {error}")
