@@ -8,7 +8,6 @@ generation and checks.
 
 import tempfile
 import time
-from importlib import import_module
 from pathlib import Path
 
 import sympy as sp
@@ -48,8 +47,6 @@ def timed(path: Path) -> str:
 
 
 def main() -> None:
-    for module in ("linearisation", "reduction"):
-        import_module(f"resolvent.derive.calculus.matrices.{module}")
     for name in NAMES:
         print(f"{name:18}{timed(EXAMPLES / f'{name}.toml'):>10}", flush=True)
     print(f"\n{'factors':8}", *(f"{name:>12}" for name in families(2)))
