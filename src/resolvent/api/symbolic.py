@@ -12,11 +12,12 @@ from resolvent.derive.language.laws import Law, Normal, StandardNormal
 from resolvent.derive.language.precision import exclusive
 from resolvent.derive.language.validity import open_conditions
 from resolvent.reading import syntax
-from resolvent.reading.expressions import CONSTANTS, Scope, scalar
+from resolvent.reading.expressions import CONSTANTS, scalar
 from resolvent.reading.latex import declaring
 from resolvent.reading.laws import read_law
 from resolvent.reading.names import canonical
 from resolvent.reading.objects import Constant, tree_of
+from resolvent.reading.scope import Scope
 
 
 class Mean(Expectation):

@@ -19,7 +19,8 @@ from resolvent.derive.language.jumps import with_steps
 from resolvent.derive.language.operators import carried_out
 from resolvent.derive.language.printing import text
 from resolvent.evaluation.continuity import continued, holes, roughest
-from resolvent.reading.expressions import Scope, read_function
+from resolvent.reading.expressions import read_function
+from resolvent.reading.scope import Scope
 
 Array = NDArray[np.float64]
 # Forms that do not overflow.

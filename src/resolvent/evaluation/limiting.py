@@ -22,8 +22,9 @@ from resolvent.derive.proofs.limits.trend import estimated_limit
 from resolvent.evaluation.admissible import require
 from resolvent.evaluation.second_route import Signature
 from resolvent.evaluation.sources import derived
-from resolvent.reading.expressions import Scope, read_expression
+from resolvent.reading.expressions import read_expression
 from resolvent.reading.names import canonical, located, shown, suggestion
+from resolvent.reading.scope import Scope
 
 # The work that one expansion may take, and the values along one path.
 EXPANSION_WORK, TREND_WORK = 8, 15
