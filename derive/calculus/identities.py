@@ -2,17 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import permutations
 from math import lcm
+from typing import cast
 
 import sympy as sp
 from sympy.polys.orderings import ReversedGradedLexOrder
 
 from resolvent.derive.language import work
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.function_record import Formula
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.records import KINKED
+from resolvent.derive.language.records import BY_CLASS, KINKED, having
 
 _WAVES = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sinh, sp.cosh, sp.tanh, sp.coth, sp.sech)
+_RECURRENT = having(lambda record: record.recurrence)
 MAX_SPLITS = 7
 # A power beyond this, or a root, is a new symbol.
 MAX_DEGREE = 1000
@@ -125,8 +129,17 @@ def _in_ideal(x: sp.Expr, facts: Facts) -> bool:
     return bool(basis.contains(target.as_expr()))
 
 
+def _shifted(x: sp.Expr) -> sp.Expr:
+    """Γ(u) as Γ(u + 1)/u where Γ(u + k) is present too. Upwards, a recurrence holds wherever Γ(u) exists."""
+    for low, high in permutations(_outer(x, lambda n: isinstance(n, _RECURRENT)), 2):
+        gap = sp.expand(high.args[-1] - low.args[-1])
+        if (low.func, low.args[:-1]) == (high.func, high.args[:-1]) and gap.is_Integer and 0 < gap < 20:
+            return _shifted(x.xreplace({low: cast(Formula, BY_CLASS[low.func].recurrence)(*low.args)}))
+    return x
+
+
 def _elementary(x: sp.Expr) -> sp.Expr:
-    x = unfold(x, primitives=True).replace(sp.erfc, lambda t: 1 - sp.erf(t))
+    x = _shifted(unfold(x, primitives=True)).replace(sp.erfc, lambda t: 1 - sp.erf(t))
     x = x.replace(lambda n: isinstance(n, _WAVES), lambda n: n.rewrite(sp.exp, deep=False))
     x = x.replace(sp.acos, lambda t: sp.pi / 2 - sp.asin(t))
     return x.replace(

@@ -69,7 +69,7 @@ class Record:
     # The same function in exp, log, roots and atan, wherever it is real.
     elementary: Formula | None = None
     # Given a sign and the arguments: the same function with its growth in view, as the last tends to sign·∞.
-    far_out: Callable[..., sp.Expr | None] | None = None
+    far_out: Callable[..., sp.Expr | None] = lambda *_: None
     # As the last argument u tends to +∞: its leading terms, and k ↦ the coefficient of u⁻ᵏ in the rest.
     asymptotic: Callable[..., tuple[Any, Callable[[int], sp.Expr]]] | None = None
 

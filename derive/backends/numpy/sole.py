@@ -19,7 +19,7 @@ from resolvent.derive.language.substitution import settle
 
 # These come closer to a constant than any precision can tell.
 _LEVELLING = records.having(lambda record: record.levels != (None, None))
-_NO_INTERVALS = (sp.re, sp.im, sp.arg, sp.conjugate, sp.atan2)
+_NO_INTERVALS = (sp.atan2, *records.having(lambda r: not r.is_holomorphic and not r.is_piecewise))
 
 
 def _holding_ends(system: System) -> list[list[str]]:

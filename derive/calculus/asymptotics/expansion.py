@@ -24,7 +24,7 @@ from resolvent.derive.calculus.asymptotics.signs import (
 )
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.functions import Defined, erfcx, softplus, unfold
+from resolvent.derive.language.functions import Defined, unfold
 from resolvent.derive.language.laws import StandardNormal
 
 DEPTHS = tuple(map(sp.Rational, ("1/8", "1", "2", "3", "5", "8", "13")))
@@ -50,24 +50,6 @@ def _spelled_out(node: sp.Function) -> sp.Expr:
     if (record := records.BY_CLASS.get(node.func)) is None or record.elementary is None:
         raise NoExpansionError
     return record.elementary(*node.args)
-
-
-def _tail(k: int) -> sp.Expr:
-    """The coefficient of u⁻ᵏ in erfcx(u), for large u."""
-    return sp.factorial2(k - 2) / (-2) ** (k // 2) / sp.sqrt(sp.pi) if k % 2 else sp.S.Zero
-
-
-def _far_out(node: sp.Function, side: int) -> sp.Expr:
-    """The function rewritten so that its decay is explicit, as its argument tends to side·∞."""
-    (u,) = node.args
-    if node.func is sp.atan:
-        return side * sp.pi / 2 - sp.atan(1 / u)
-    if node.func is softplus and side > 0:
-        return u + softplus(-u)
-    if node.func in (sp.erf, sp.erfc):
-        erf = side - side * sp.exp(-(u**2)) * erfcx(side * u)
-        return erf if node.func is sp.erf else 1 - erf
-    return _spelled_out(node)
 
 
 class Expansion:
@@ -264,13 +246,14 @@ class Expansion:
         return rest.into(lambda k: 1 / sp.factorial(k), self.depth).scaled(factor, self.signs.exponent(power))
 
     def _function(self, node: sp.Function) -> Series:
-        f, inner = node.func, self(node.args[0])
-        if f in records.STEPS:
-            return constant(f(self.side(inner), *node.args[1:]))
-        record = records.BY_CLASS.get(f)
-        if record is None or not record.is_holomorphic or (record.has_poles and not record.branch_points):
+        if isinstance(node, records.STEPS):
+            return constant(node.func(self.side(self(node.args[0])), *node.args[1:]))
+        record, (*fixed, u) = records.BY_CLASS.get(node.func), node.args
+        if record is None or not record.is_holomorphic or any(map(self.moves, fixed)):
             return self(_spelled_out(node))
-        start, rest = self.split(inner)
+        if record.has_poles and not (record.branch_points or record.recurrence):
+            return self(_spelled_out(node))
+        start, rest = self.split(self(u))
         if record.is_periodic:
             if start.is_infinite:
                 return Series({}, sp.S.Zero)
@@ -278,14 +261,18 @@ class Expansion:
             level = record.levels[end is sp.oo]
             if start.is_infinite and level is not None and (small := self.negligible()):
                 return constant(sp.S(level)) + small
-            if f is not erfcx or end is -sp.oo:
-                return self(_far_out(node, 1 if end is sp.oo else -1))
+            if not record.asymptotic or end is -sp.oo:
+                form = record.far_out(1 if end is sp.oo else -1, *node.args)
+                return self(_spelled_out(node) if form is None else form)
             if start.is_infinite:
-                return self(1 / node.args[0]).into(_tail, self.depth)
+                leading, coefficient = record.asymptotic(*node.args)
+                return self(sp.S(leading)) + self(1 / u).into(coefficient, self.depth)
+        elif record.recurrence and not all(self.side(constant(g)) for g in record.poles(*fixed, end)):
+            return self(record.recurrence(*node.args))
         elif any(self.side(constant(bound.gts - bound.lts)) <= 0 for bound in record.real_on.bounds(end)):
             return self(_spelled_out(node))
         # SymPy does not know that expm1(0) is 0.
-        taylor = unfold(f(_Y), primitives=True) if start == 0 else f(_Y)
+        taylor = unfold(node.func(*fixed, _Y), primitives=True) if start == 0 else node.func(*fixed, _Y)
         return rest.into(lambda k: _derivative(taylor, _Y, k).xreplace({_Y: start}), self.depth)
 
     def _inputs(self, node: sp.Basic, variables: Sequence[sp.Symbol]) -> Iterator[sp.Expr]:

@@ -11,7 +11,7 @@ from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrices import Size
 from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Total
-from resolvent.derive.language.records import BY_NAME, FUNCTIONS
+from resolvent.derive.language.records import BY_LATEX, BY_NAME, FUNCTIONS
 from resolvent.reading import growth, limits, matrices, syntax
 from resolvent.reading.asymptotics import read_asymptotic
 from resolvent.reading.latex import declaring
@@ -77,7 +77,13 @@ def read_function(source: object, scope: Scope) -> sp.Lambda:
     with declaring([argument, *scope.names], ()):
         tree = tree_of(source)
     x = sp.Symbol(fresh_name("x", scope.names), real=True)
-    if isinstance(tree, syntax.Name) and tree.name in FUNCTIONS:
+    if (
+        isinstance(tree, syntax.Name)
+        and tree.name in FUNCTIONS
+        and tree.name not in {*BY_LATEX} & {*scope.values}
+    ):
+        if BY_NAME[tree.name].arity[0] > 1:
+            raise InputError(f"{tree.name} takes several arguments. Give an expression in x.")
         return sp.Lambda(x, FUNCTIONS[tree.name](x))
     if isinstance(tree, syntax.Name) and tree.name not in (argument, *scope.values, *CONSTANTS):
         advice = suggestion(tree.name, FUNCTIONS, "Give a name such as tanh, or an expression in x.")
@@ -197,7 +203,7 @@ def _call(tree: syntax.Call, scope: Scope) -> sp.Expr:
     if tree.keywords:
         raise tree.place.error(f"{name} takes no named argument, but is given {tree.keywords[0][0]}=")
     if not fewest <= count <= most:
-        wanted = "1 argument" if most == 1 else f"{fewest} to {most} arguments"
+        wanted = "1 argument" if most == 1 else f"{fewest}{f' to {most}' * (most > fewest)} arguments"
         raise tree.place.error(f"{name} takes {wanted}, but is given {count}")
     return _guarded(tree, growth.apply, function, [scalar(operand, scope) for operand in tree.operands])
 
