@@ -2,15 +2,17 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import sympy as sp
-from flint import acb, arb, ctx
+from flint import acb, acb_poly, arb, ctx, fmpz_poly
 
 from resolvent.derive.language import arithmetic as balls
 from resolvent.derive.language.arithmetic import HALF, INF, NAN, ONE, ZERO, Ball, Operation, monotone, rule
 from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, Domain
+from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.function_record import Formula, Formulas, Record
 from resolvent.derive.language.naming import is_taken
 
@@ -486,3 +488,124 @@ silu = _new("silu swish", lambda x: x * sigmoid(x), keeps_sign=True, growth="lin
 mish = _new("mish", lambda x: x * sp.tanh(softplus(x)), cut=sp.im, keeps_sign=True, growth="linear")
 _add("leaky_relu", leaky_relu, arity=(1, 2), **_REAL_KINK)
 _add("linear", lambda u: u)
+
+# The gamma function and its relatives. SymPy's own would write out Γ(10⁹) as an integer.
+
+_MOST_FACTORS, _HIGHEST_ORDER = 1000, 60
+
+
+def _gamma_poles(u: sp.Expr) -> Sequence[sp.Expr]:
+    """A formula that vanishes at 0, -1, -2, ... and nowhere else."""
+    if u.is_positive:
+        return ()
+    if u.is_extended_real:
+        return (sp.sin(sp.pi * sp.Min(u, sp.S.Half)),)
+    return (abs(sp.sin(sp.pi * sp.Min(sp.re(u), sp.S.Half))) + abs(sp.im(u)),)
+
+
+def _exact_gamma(u: sp.Expr) -> sp.Expr | None:
+    if u.is_Integer and u <= 0:
+        return sp.zoo
+    if u.is_Rational and u.q <= 2 and abs(u) <= _MOST_FACTORS:
+        return sp.gamma(u)
+    return {sp.oo: sp.oo, -sp.oo: sp.nan}.get(u)
+
+
+def _exact_loggamma(u: sp.Expr) -> sp.Expr | None:
+    value = _exact_gamma(u) if u.is_Integer or u in (sp.S.Half, sp.oo) else None
+    return sp.log(value) if value is not None and (u < 20 or u is sp.oo) else None
+
+
+def _exact_polygamma(n: sp.Expr, u: sp.Expr) -> sp.Expr | None:
+    if not (n.is_Integer and 0 <= n <= _HIGHEST_ORDER):
+        raise InputError(f"an order of polygamma that is not a whole number from 0 to {_HIGHEST_ORDER}")
+    return sp.zoo if u.is_Integer and u <= 0 else {sp.oo: sp.S.Zero if n else sp.oo, -sp.oo: sp.nan}.get(u)
+
+
+def _dipping(least: float) -> Callable[[balls.Unary], balls.Unary]:
+    """The shape of Γ and log Γ right of 0: they fall until 1.4616, but not to `least`, and then rise."""
+
+    def enclosed(f: balls.Unary, x: Ball) -> Ball:
+        value = monotone(f)(x) if x > 0 else f(x)
+        return (
+            balls.union(value, arb(least)) if x.rad() > balls.WIDE and x.overlaps(arb(1.46, 0.01)) else value
+        )
+
+    return lambda f: partial(enclosed, f)
+
+
+def _polygamma(n: Ball, x: Ball) -> Ball:
+    def value(z: Ball) -> Ball:
+        if not z.real < 0:
+            return acb(z).polygamma(n)
+        order = int(n.unique_fmpz())
+        # Arb would take a step for each unit that z lies left of 0, so reflect. cot′ = -(1 + cot²).
+        slope = fmpz_poly([0, 1])
+        for _ in range(order):
+            slope = slope.derivative() * fmpz_poly([-1, 0, -1])
+        reflection = arb.pi() ** (order + 1) * acb_poly(slope)(acb(z).cot_pi())
+        return (-1) ** order * acb(1 - z).polygamma(n) - reflection
+
+    def on_line(t: Ball) -> Ball:
+        return value(t).real
+
+    return rule(monotone(on_line) if type(x) is arb and x > 0 else on_line, off_line=value)(x)
+
+
+def _stirling(n: int, u: sp.Expr) -> tuple[sp.Expr, Callable[[int], sp.Expr]]:
+    """Stirling's series for the n-th derivative of log Γ."""
+    y = sp.Dummy(positive=True)
+    leading = sp.diff((y - sp.S.Half) * sp.log(y) - y + sp.log(2 * sp.pi) / 2, y, n).xreplace({y: u})
+
+    def coefficient(k: int) -> sp.Expr:
+        j = k - n
+        return sp.bernoulli(j + 1) / (j * (j + 1)) * sp.ff(-j, n) if j > 0 else sp.S.Zero
+
+    return leading, coefficient
+
+
+_GAMMA = {"poles": _gamma_poles, "needs_guard": True}
+Gamma = _new(
+    "Gamma",
+    None,
+    rule("gamma", _dipping(0.8856), limits=(NAN, INF)),
+    "_gamma",
+    latex="Gamma",
+    namesake=sp.gamma,
+    slopes=lambda f, u: [f * polygamma(0, u)],
+    exact=_exact_gamma,
+    positive=lambda u: u.is_positive,
+    recurrence=lambda u: Gamma(u + 1) / u,
+    growth="faster",
+    far_out=lambda side, u: sp.exp(loggamma(u)) if side > 0 else None,
+    **_GAMMA,
+)
+loggamma = _new(
+    "loggamma",
+    None,
+    rule("lgamma", _dipping(-0.1215), limits=(NAN, INF), inside=lambda x: x > 0),
+    "_loggamma",
+    namesake=sp.loggamma,
+    slopes=lambda f, u: [polygamma(0, u)],
+    exact=_exact_loggamma,
+    real_on=POSITIVE,
+    cut=sp.im,
+    continued=lambda _: lambda x: acb(x).lgamma() if x.real > 0 or x.imag != 0 else NAN,
+    recurrence=lambda u: loggamma(u + 1) - sp.log(u),
+    asymptotic=lambda u: _stirling(0, u),
+    **_GAMMA,
+)
+polygamma = _new(
+    "polygamma",
+    None,
+    _polygamma,
+    "_polygamma({1}, {0})",
+    arity=(2, 2),
+    namesake=sp.polygamma,
+    slopes=lambda f, n, u: [sp.S.Zero, polygamma(n + 1, u)],
+    exact=_exact_polygamma,
+    positive=lambda n, u: n.is_odd,
+    recurrence=lambda n, u: polygamma(n, u + 1) + sp.factorial(n) / (-u) ** (n + 1),
+    asymptotic=lambda n, u: _stirling(int(n) + 1, u),
+    **_GAMMA | {"poles": lambda n, u: _gamma_poles(u)},
+)

@@ -3,8 +3,11 @@
 The formulas here take any of the runtime's kinds of number, through NumPy's dispatch.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal, getcontext, localcontext
+from fractions import Fraction
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -307,4 +310,161 @@ _erfc = _gaussian("erfc", 1, [lambda f, x: 1.13 * np.exp(-x * x)], _complex_erfc
 _erfcx = _gaussian("erfcx", -1, [_erfcx_slope], _complex_erfcx, _decimal_erfcx)
 _ndtr = _gaussian(
     "ndtr", -1, [lambda f, x: 0.4 * np.exp(-x * x / 2)], lambda x: _erfc(-x / Decimal(2).sqrt()) / 2
+)
+
+
+def _is_decimal(x: Array) -> bool:
+    return isinstance(x, NDArrayOperatorsMixin)
+
+
+@cache
+def _bernoulli(count: int) -> list[Fraction]:
+    """B₂, B₄, ..., from the tangent numbers."""
+    t = list(map(math.factorial, range(count)))
+    for k in range(1, count):
+        for j in range(k, count):
+            t[j] = (j - k) * t[j - 1] + (j - k + 2) * t[j]
+    return [Fraction((-1) ** k * (2 * k + 2) * t[k], 4 ** (k + 1) * (4 ** (k + 1) - 1)) for k in range(count)]
+
+
+def _stirling_sum(w: Array, n: int, digits: int) -> Array:
+    """Σ B₂ₖ·(2k + n - 1)!/(2k)!·w⁻²ᵏ, which has these digits where |w| > digits + 4n."""
+    total, inverse = 0, 1 / w / w
+    for k, b in reversed(list(enumerate(_bernoulli(digits // 2), 1))):
+        c = b * Fraction(math.factorial(2 * k + n - 1), math.factorial(2 * k))
+        total = inverse * (total + (Decimal(c.numerator) / c.denominator if _is_decimal(w) else float(c)))
+    return total
+
+
+def _right_loggamma(z: Array) -> Array:
+    """log Γ for Re z ≥ 0, by Stirling's series further right."""
+    digits = getcontext().prec
+    w, steps = z + digits, [z + k for k in range(digits)]
+    back = np.log(math.prod(steps))
+    if np.iscomplexobj(z):  # the logarithm of the product has lost whole turns
+        with localcontext(prec=8):
+            turns = np.rint((sum(map(np.angle, steps)) - np.imag(back)) / math.tau)
+        back = back + turns * 1j * (2 * _pi())
+    value = (w - 0.5) * np.log(w) - w + _decimal_log(2 * _pi()) / 2 + w * _stirling_sum(w, -1, digits) - back
+    return np.where((z == 1) | (z == 2), 0, np.where(z == np.inf, z, value))
+
+
+def _off_whole(z: Array) -> Array:
+    return z - np.rint(np.real(z))
+
+
+def _split_gamma(z: Array) -> tuple[Array, Array]:
+    """c and g with Γ(z) = c·exp(g), by reflection left of 0."""
+    left = np.real(z) < 0
+    g = _right_loggamma(np.where(left, 1 - z, z))
+    sign = np.where(_off_whole(np.rint(np.real(z)) / 2) == 0, 1, -1)
+    return np.where(left, _pi() / np.sin(_off_whole(z) * _pi()) * sign, 1), np.where(left, -g, g)
+
+
+def _wide_gamma(z: Array) -> Array:
+    c, g = _split_gamma(z)
+    return c * np.exp(g)
+
+
+def _wide_loggamma(z: Array) -> Array:
+    left, reflected = np.real(z) < 0, np.nan
+    right = _right_loggamma(np.where(left, 1 - z, z))
+    if np.iscomplexobj(z):
+        side = np.where(np.imag(z) < 0, -1j, 1j)
+        wave = np.log(-np.expm1(_off_whole(z) * side * (2 * _pi())))
+        reflected = (z - 0.5) * side * _pi() + _decimal_log(2 * _pi()) - wave - right
+    return np.where(left, reflected, right)
+
+
+def _order(n: Array) -> int:
+    return round(np.ravel(n.re if _is_decimal(n) else np.real(n))[0])
+
+
+def _polygamma_series(z: Array, order: Array) -> Array:
+    """In decimals or float64: SciPy's takes no complex z, and loses digits left of 0."""
+    n, digits, pi = _order(order), getcontext().prec, _pi()
+    if not _is_decimal(z):
+        z, digits, pi = (
+            np.asarray(z).astype(complex if np.iscomplexobj(z) else float, casting="safe"),
+            18,
+            np.pi,
+        )  # type: ignore[assignment]
+    left, scale = np.real(z) < 0, math.factorial(n) if _is_decimal(z) else float(math.factorial(n))
+    x = np.where(left, 1 - z, z)
+    w, steps = x + (digits + 4 * n), ((1 / (x + k)) ** (n + 1) for k in reversed(range(digits + 4 * n)))
+    far = (scale / w / 2 + _stirling_sum(w, n, digits)) * (1 / w) ** n
+    right = sum(steps) * scale + far + ((1 / w) ** n * scale / n if n else -np.log(w))
+    if not np.any(left):
+        return right * (-1) ** (n + 1)
+    # The n-th derivative of cot is a polynomial in cot, since cot′ = -(1 + cot²).
+    cot, c = 1 / np.tan(_off_whole(z) * pi), [0, 1]
+    for _ in range(n):
+        c = [0, *c, 0, 0]
+        c = [-(k - 1) * c[k] - (k + 1) * c[k + 2] for k in range(len(c) - 2)]
+    wave = sum(cot**k * (a if _is_decimal(z) else float(a)) for k, a in enumerate(c) if a)
+    value = np.where(left, -right - wave * pi ** (n + 1), right * (-1) ** (n + 1))
+    return np.where(left & _gamma_pole(z), np.nan, value)
+
+
+def _gamma_pole(z: Array, *_: Array) -> Array:
+    return (np.real(z) <= 0) & (_off_whole(z) == 0)
+
+
+def _gamma_turns(low: Array, high: Array, order: int) -> list[Array]:
+    """The zero of a polygamma of even order, which rises between its poles."""
+    turns = [np.clip(point, low, high) for point in (0.0, 1.4616321449683623)]
+    for _ in range(50 if np.any(low < 0) else 0):
+        is_below = _polygamma(middle := (low + high) / 2, order) < 0
+        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+    return [*turns, low]
+
+
+def _lost_in_gamma(f: Array, z: Array) -> Array:
+    if _is_decimal(f):
+        return 0
+    # Off the real line SciPy takes exp(log Γ). It also underflows early.
+    size = 2 + np.abs(z)
+    return np.abs(f) * (12 * size * np.log(size) if np.iscomplexobj(z) else 0) + 1e-280 * (np.abs(f) < 1e-300)
+
+
+def _lost_in_polygamma(f: Array, z: Array, order: Array) -> Array:
+    n = _order(order)
+    cancelled = np.where(np.real(z) < 0, 200.0 * math.factorial(n) * 4**n, 20.0 * (n == 0))
+    return np.abs(f) * (6 * n) + cancelled + (0 if _is_decimal(f) else 1e-200 * (np.abs(f) < 1e-200))
+
+
+_GAMMA = _Rule(
+    [lambda f, z: f * _polygamma(z, 0)],
+    _wide_gamma,
+    roundings=24,
+    lost=_lost_in_gamma,
+    pole=_gamma_pole,
+    turns=lambda low, high: _gamma_turns(low, high, 0),
+    crosses_pole=lambda low, high: (low < 0) & (np.ceil(low) <= high),
+    magnifies=True,
+    fades=True,
+)
+_gamma = _Special("gamma", _GAMMA)
+_loggamma = _Special(
+    "loggamma",
+    _GAMMA._replace(
+        slopes=[lambda f, z: _polygamma(z, 0)],
+        wide=_wide_loggamma,
+        roundings=8,
+        lost=lambda f, z: (100 if np.iscomplexobj(z) else 6) * ((z != 1) & (z != 2)),
+        cut=_left_of(0),
+        crosses_pole=None,
+        fades=False,
+    ),
+)
+_polygamma = _Special(
+    "polygamma",
+    _GAMMA._replace(
+        slopes=[lambda f, z, n: _polygamma(z, _order(n) + 1), lambda f, z, n: f],
+        wide=_polygamma_series,
+        lost=_lost_in_polygamma,
+        turns=lambda low, high, n: _gamma_turns(low, high, _order(n) + 1),
+        compresses=True,
+    ),
+    lambda z, n: _polygamma_series(z, n) if _order(n) or np.any(np.real(z) < 0) else special.psi(z),
 )

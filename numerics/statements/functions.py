@@ -97,6 +97,28 @@ def _no_values(_: Any) -> Any:
     raise UnsupportedError("the derivative of a jump is a delta, which has no values")
 
 
+def _off_poles(x: Ball) -> Ball:
+    """The argument of Γ or of one of its relatives."""
+    x = inexact(x)
+    if x.imag.is_zero() and x.real.is_integer() and x.real <= 0:
+        raise NoValueError("the gamma function meets a pole")
+    return x
+
+
+def _polygamma(n: Ball, x: Ball) -> Ball:
+    x = _off_poles(x)
+    if n > 0 and x.real < -10_000:
+        raise ConvergenceError("polygamma is too costly so far left of 0")
+    value = acb(x).polygamma(acb(inexact(n)))
+    return value.real if type(x) is arb else value
+
+
+def _polygamma_array(n: Any, x: Any) -> Any:
+    if n and np.iscomplexobj(x):
+        raise UnsupportedError("SciPy's polygamma takes no complex argument")
+    return _special("polygamma")(n, x) if n else _special("psi")(x)
+
+
 PRIMITIVES = {
     "exp": Entry(_analytic("exp"), np.exp, lambda u: call("exp", u)),
     "expm1": Entry(_analytic("expm1"), np.expm1, lambda u: call("exp", u)),
@@ -132,6 +154,17 @@ PRIMITIVES = {
         _on_reals(lambda x: np.logaddexp(0, x), lambda x: np.log1p(np.exp(x))),
         lambda u: call("sigmoid", u),
     ),
+    "Gamma": Entry(
+        lambda x: _off_poles(x).gamma(),
+        _special("gamma"),
+        lambda u: call("Gamma", u) * call("polygamma", 0, u),
+    ),
+    "loggamma": Entry(
+        lambda x: _analytic("lgamma")(_off_poles(x)),
+        lambda x: _special("loggamma")(x + 0j if np.any(np.real(x) < 0) else x),
+        lambda u: call("polygamma", 0, u),
+    ),
+    "polygamma": Entry(_polygamma, _polygamma_array, lambda n, u: [as_node(0), call("polygamma", n + 1, u)]),
     "abs": Entry(abs, np.abs, lambda u: call("sign", u), switches=True),
     "sign": Entry(_sign, np.sign, switches=True),
     "heaviside": Entry(lambda x: (_sign(real(x)) + 1) / 2, lambda x: np.heaviside(x, 0.5), switches=True),

@@ -18,6 +18,7 @@ from resolvent.numerics.statements.nodes import Node, as_node
 NAMES = [record.names[0] for record in records.RECORDS]
 # Where 1/2 is outside the real domain, or gives 0.
 ARGUMENTS = {"acosh": "x + 1", "im": "x*1j", "arg": "x + 1j", "max": "x, 1/4", "min": "x, 2"}
+ARGUMENTS |= {"polygamma": "1, x", "binomial": "3, x", "atan2": "x, -2", "owens_t": "x, 2"}
 
 
 def call(name):
