@@ -1,6 +1,6 @@
 """The main job: derive a model, write its evaluator, and check it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +14,7 @@ import sympy as sp
 
 from resolvent.api.scheduling import require, scheduled
 from resolvent.checks.check import Check
-from resolvent.checks.run import run_checks
+from resolvent.checks.run import Progress, run_checks
 from resolvent.derive import models
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.language.errors import InputError
@@ -33,8 +33,6 @@ from resolvent.reports import targets
 from resolvent.studies.catalogue import extra_checks, refuse_misnamed
 
 MAX_PINNED = 1000
-
-Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A built-in model's outputs against a simulated limit, at the pinned point or as near it as sizes allow."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,6 @@ from resolvent.checks.accuracy import as_float, located, rounded
 from resolvent.checks.check import STATEMENT, Check
 from resolvent.derive.language.model import Point
 from resolvent.numerics.monte_carlo import Limit
-
-Progress = Callable[[str], None]
 
 
 def exact_point(values: Mapping[str, Any]) -> Point:

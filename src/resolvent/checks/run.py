@@ -4,11 +4,19 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from types import ModuleType
+from typing import NamedTuple
 
 import sympy as sp
 
-from resolvent.checks.accuracy import DIGITS, check_accuracy, kernel_values, module_outputs, rounded
-from resolvent.checks.check import ROUNDING, Check
+from resolvent.checks.accuracy import (
+    DIGITS,
+    Reference,
+    check_accuracy,
+    kernel_values,
+    module_outputs,
+    rounded,
+)
+from resolvent.checks.check import DERIVATION, ROUNDING, Check
 from resolvent.checks.route import POINTS, check_route
 from resolvent.checks.sampling import check_sampling
 from resolvent.checks.simulation import check_simulation
@@ -20,9 +28,24 @@ from resolvent.derive.language.time_limit import time_limit
 from resolvent.numerics.statements.integrands import depth
 from resolvent.numerics.statements.nodes import Node
 
-# Further checks of one model. They take it, its kernels and modules, the points at which each of those was
-# checked, the pinned points, the seed and the function that reports progress.
-ExtraChecks = Callable[..., Iterable[Check]]
+Progress = Callable[[str], None]
+
+
+class Checked(NamedTuple):
+    """A model that has had the usual checks. The sequences have an entry for each of `model.parts`."""
+
+    model: Model
+    kernels: Sequence[Kernel]
+    modules: Sequence[ModuleType]
+    points: Sequence[Sequence[Point]]
+
+    def against(self, name: str, reference: Reference, points: Sequence[Point], part: int = 0) -> Check:
+        """One module against a reference that does not come from the engine."""
+        return check_accuracy(name, DERIVATION, self.modules[part], self.kernels[part], reference, points)
+
+
+# Further checks of one model. They take it, the pinned points, the seed and a function that reports progress.
+ExtraChecks = Callable[[Checked, Sequence[Point], int, Progress], Iterable[Check]]
 
 
 def _point_count(kernel: Kernel) -> int:
@@ -59,12 +82,7 @@ def _formulas(model: Model) -> list[Node]:
 
 
 def _with_sampling(
-    route: Check,
-    model: Model,
-    kernel: Kernel,
-    points: Sequence[Point],
-    seed: int,
-    progress: Callable[[str], None],
+    route: Check, model: Model, kernel: Kernel, points: Sequence[Point], seed: int, progress: Progress
 ) -> list[Check]:
     """Sampling that can compare nothing is no evidence, so it leaves only its reason."""
     formulas = _formulas(model)
@@ -100,7 +118,7 @@ def run_checks(
     *,
     pinned: Sequence[Point] = (),
     seed: int = 0,
-    progress: Callable[[str], None],
+    progress: Progress,
     timeout: float | None = None,
     extras: Sequence[ExtraChecks] = (),
 ) -> list[Check]:
@@ -139,5 +157,5 @@ def run_checks(
             pinned = [_with_supplied(kernel, module, point) for point in pinned]
     for extra in extras:
         with limit(model.name, len(points)):
-            checks += extra(model, kernels, modules, all_points, pinned, seed, progress)
+            checks += extra(Checked(model, kernels, modules, all_points), pinned, seed, progress)
     return checks

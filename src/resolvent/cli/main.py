@@ -89,16 +89,15 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("source", metavar="EXPERIMENT", help="see resolvent list")
     add("values", nargs="*", metavar="name=value", help="see resolvent list EXPERIMENT")
     add("--seed", type=_seed, default=0, help="seed of whatever is sampled (default 0)")
-    add("--timeout", type=_seconds, metavar="SECONDS", help="limit on the whole run (default none)")
-    add("--table", metavar="FILE", help="save the table as .csv or .json")
-    add("--out", metavar="FILE", help="draw its figure as .png, .svg or .pdf")
 
     add = command("data", "the exact risk of gradient descent on your matrix, beside its bounds").add_argument
     add("source", metavar="FILE", help="a .npy, .npz or CSV file with a row for each sample")
     add("values", nargs="*", metavar="name=value", help="see resolvent list data")
-    add("--timeout", type=_seconds, metavar="SECONDS", help="limit on the whole run (default none)")
-    add("--table", metavar="FILE", help="save the table as .csv or .json")
-    add("--out", metavar="FILE", help="draw it as .png, .svg or .pdf")
+    for name in ("simulate", "data"):
+        add = commands.choices[name].add_argument
+        add("--timeout", type=_seconds, metavar="SECONDS", help="limit on the whole run (default none)")
+        add("--table", metavar="FILE", help="save the table as .csv or .json")
+        add("--out", metavar="FILE", help="draw its figure as .png, .svg or .pdf")
 
     drawn = f"{model}, or an experiment such as figure-5"
     add = command("plot", "draw a spectrum, the outputs over a sweep, or an experiment", drawn).add_argument

@@ -3,18 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import sympy as sp
 from mpmath import mp
 
-from resolvent.checks.accuracy import check_accuracy, module_outputs
-from resolvent.checks.check import DERIVATION, Check
-from resolvent.checks.limits import Progress, asked_point, exact_point, judge, moved, refusal
-from resolvent.derive.kernel.stages import Kernel
-from resolvent.derive.language.model import Model, Point
+from resolvent.checks.accuracy import module_outputs
+from resolvent.checks.check import Check
+from resolvent.checks.limits import asked_point, exact_point, judge, moved, refusal
+from resolvent.checks.run import Checked, Progress
+from resolvent.derive.language.model import Point
 from resolvent.numerics.gradient_descent import limit_by_moments, simulated_risk
 from resolvent.numerics.monte_carlo import simulate_limit
 
@@ -32,17 +31,11 @@ def _by_moments(point: Point) -> Mapping[str, Any]:
 
 
 def least_squares_checks(
-    model: Model,
-    kernels: Sequence[Kernel],
-    modules: Sequence[ModuleType],
-    points: Sequence[Sequence[Point]],
-    pinned: Sequence[Point],
-    seed: int,
-    progress: Progress,
+    found: Checked, pinned: Sequence[Point], seed: int, progress: Progress
 ) -> Iterator[Check]:
     progress(name := f"least-squares: against exact moments, for up to {MOST_STEPS} steps")
-    short = [{**point, "steps": sp.Min(point["steps"], MOST_STEPS)} for point in points[0]]
-    yield check_accuracy(name, DERIVATION, modules[0], kernels[0], _by_moments, short)
+    short = [{**point, "steps": sp.Min(point["steps"], MOST_STEPS)} for point in found.points[0]]
+    yield found.against(name, _by_moments, short)
 
     progress(name := "least-squares: against gradient descent on finite matrices")
     asked, at = asked_point(RUN, pinned)
@@ -52,7 +45,7 @@ def least_squares_checks(
         "step": min(at["step"], 0.8 / (1 + at["gamma"] ** 0.5) ** 2),
         "steps": min(at["steps"], MOST_STEPS),
     }
-    status, claimed = module_outputs(modules[0], ("bias", "variance"), exact_point(at))
+    status, claimed = module_outputs(found.modules[0], ("bias", "variance"), exact_point(at))
     if status != "ok":
         yield refusal(name, exact_point(at), status)
         return

@@ -11,11 +11,11 @@ import sympy as sp
 from flint import ctx
 from mpmath import mp
 
-from resolvent.checks.accuracy import Reference, check_accuracy, module_outputs
-from resolvent.checks.check import DERIVATION, Check
-from resolvent.checks.limits import Progress, asked_point, exact_point, judge, moved, refusal
+from resolvent.checks.accuracy import Reference, module_outputs
+from resolvent.checks.check import Check
+from resolvent.checks.limits import asked_point, exact_point, judge, moved, refusal
+from resolvent.checks.run import Checked, Progress
 from resolvent.checks.statement import Written
-from resolvent.derive.kernel.stages import Kernel
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.written import Tree
 from resolvent.numerics import two_layer_reference as references
@@ -141,41 +141,25 @@ def _simulate_bounds(
 
 
 def two_layer_checks(
-    model: Model,
-    kernels: Sequence[Kernel],
-    modules: Sequence[ModuleType],
-    points: Sequence[Sequence[Point]],
-    pinned: Sequence[Point],
-    seed: int,
-    progress: Progress,
+    found: Checked, pinned: Sequence[Point], seed: int, progress: Progress
 ) -> Iterator[Check]:
-    """`kernels`, `modules` and `points` are those of the activation's moments, then those of the bounds."""
-    assert model.upstream is not None
-    activation = model.upstream.functions["activation"]
+    """Part 0 is the activation's moments, and part 1 the bounds."""
+    assert found.model.upstream is not None
+    activation = found.model.upstream.functions["activation"]
     progress(name := "two-layer: moments against quadrature")
-    yield check_accuracy(name, DERIVATION, modules[0], kernels[0], _moments(activation), points[0][:2])
-    progress(
-        name
-        := "two-layer: B1 against quadrature of (7), B2 against differences of g, bayes against its overlap"
-    )
-    yield check_accuracy(
-        name, DERIVATION, modules[1], kernels[1], _reference(references.bounds), points[1][:12]
-    )
-    yield from _simulate_bounds(activation, modules, pinned, seed, progress)
+    yield found.against(name, _moments(activation), found.points[0][:2])
+    name = "two-layer: B1 against quadrature of (7), B2 against differences of g, bayes against its overlap"
+    progress(name)
+    yield found.against(name, _reference(references.bounds), found.points[1][:12], part=1)
+    yield from _simulate_bounds(activation, found.modules, pinned, seed, progress)
 
 
 def log_determinant_checks(
-    model: Model,
-    kernels: Sequence[Kernel],
-    modules: Sequence[ModuleType],
-    points: Sequence[Sequence[Point]],
-    pinned: Sequence[Point],
-    seed: int,
-    progress: Progress,
+    found: Checked, pinned: Sequence[Point], seed: int, progress: Progress
 ) -> Iterator[Check]:
     progress(name := "log-determinant: against (44), (45) and differences of g")
     reference = _reference(references.log_determinant)
-    yield check_accuracy(name, DERIVATION, modules[0], kernels[0], reference, points[0][:4])
+    yield found.against(name, reference, found.points[0][:4])
 
     progress(name := "log-determinant: against the finite matrices of G_d")
     asked, at = asked_point(PENCIL, pinned)
@@ -183,7 +167,7 @@ def log_determinant_checks(
     # Closer to the axis than a fraction of the spectrum's width, single eigenvalues show.
     width = abs(at["s2"]) + np.sqrt(at["xi"] + at["nu"])
     at["t"] = complex(at["t"].real, max(at["t"].imag, float(f"{width / 3:.1g}")))
-    status, claimed = module_outputs(modules[0], ("g", "m1", "m2", "dg_ds1", "dg_ds2"), exact_point(at))
+    status, claimed = module_outputs(found.modules[0], ("g", "m1", "m2", "dg_ds1", "dg_ds2"), exact_point(at))
     if status != "ok":
         yield refusal(name, exact_point(at), status)
         return
