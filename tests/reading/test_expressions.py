@@ -18,6 +18,7 @@ from resolvent.derive.language.operators import Total
 from resolvent.derive.language.records import FUNCTIONS
 from resolvent.reading import syntax
 from resolvent.reading.files import one_liner
+from resolvent.reading.latex import read_latex
 
 x, y, z = sp.symbols("x y z", real=True)
 R = sp.Rational
@@ -166,7 +167,7 @@ def test_refusals_name_the_cause(text, cause):
 
 
 def test_the_tree_covers_matrices_and_claims():
-    tree = syntax.parse("tr(X.T @ X) ≤ f([1, 2], variance=1/n) = $a$")
+    tree = syntax.parse("tr(X.T @ X) ≤ f([1, 2], variance=1/n) = $a$", read_latex)
     trace, call, latex = tree.operands
     assert tree.operators == ("<=", "=")
     assert trace.operands[0].operators == ("@",)

@@ -60,7 +60,7 @@ def parse_domain(source: object) -> WrittenDomain:
         advice = suggestion(words, [*_NAMED, "function"], _EXAMPLES)
         raise InputError(f"unknown domain {quoted(source)}. {advice}")
     shape = Domain("integer" if match[1] else "real", low_closed=match[2] == "[", high_closed=match[4] == "]")
-    return WrittenDomain(shape, tuple(map(syntax.parse, ends)))
+    return WrittenDomain(shape, tuple(map(tree_of, ends)))
 
 
 def assumed_domain(symbol: sp.Symbol) -> Domain:

@@ -17,6 +17,7 @@ from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.records import FUNCTIONS, RECIPROCALS
 from resolvent.reading import growth, limits, syntax
+from resolvent.reading.latex import read_latex
 from resolvent.reading.names import canonical, quoted
 
 _NOWHERE = syntax.Place()
@@ -42,7 +43,7 @@ class Applied(syntax.Branch):
 def tree_of(source: object) -> syntax.Node:
     """The tree of text, a number or a SymPy expression."""
     if isinstance(source, str):
-        return syntax.parse(source)
+        return syntax.parse(source, read_latex)
     if isinstance(source, Equation):
         return syntax.Comparison(_NOWHERE, (tree_of(source.lhs), tree_of(source.rhs)), ("=",))
     if isinstance(source, sp.Rel):

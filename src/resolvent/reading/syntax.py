@@ -154,8 +154,8 @@ def _number(text: str, place: Place) -> Number:
 class _Parser:
     """Recursive descent with Python's precedence, except that ^ is a power."""
 
-    def __init__(self, text: str) -> None:
-        self.tokens = list(_tokens(text))
+    def __init__(self, text: str, read_latex: Callable[[Token], Node] | None) -> None:
+        self.tokens, self.read_latex = list(_tokens(text)), read_latex
         self.index = 0
         self.depth = 0
 
@@ -235,10 +235,8 @@ class _Parser:
         token = self.take()
         if token.kind == "number":
             return _number(token.text, token.place)
-        if token.kind == "latex":
-            from resolvent.reading.latex import read_latex
-
-            return read_latex(token)
+        if token.kind == "latex" and self.read_latex:
+            return self.read_latex(token)
         if token.kind == "name":
             return self.call(token) if self.accept("(") else Name(token.place, canonical(token.text))
         if token.text == "[":
@@ -280,14 +278,14 @@ class _Parser:
         return Call(head.place, tuple(operands), canonical(head.text), tuple(keywords.items()))
 
 
-def parse(text: str) -> Node:
-    """The tree of an expression, or of a chain of comparisons."""
+def parse(text: str, read_latex: Callable[[Token], Node] | None = None) -> Node:
+    """The tree of an expression, or of a chain of comparisons. Without `read_latex`, $...$ is refused."""
     if len(text) > limits.EXPRESSION_LENGTH:
         raise InputError(
             f"the expression has more than {limits.EXPRESSION_LENGTH:,} characters. "
             "Name its parts in [definitions]."
         )
-    parser = _Parser(text)
+    parser = _Parser(text, read_latex)
     if parser.next.kind == "end":
         raise InputError("the expression is empty.")
     tree = parser.comparison()

@@ -17,9 +17,9 @@ from resolvent.derive.language.domains import UPPER
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.model import Model, Parameter
 from resolvent.derive.language.printing import text
-from resolvent.reading import syntax
 from resolvent.reading.expressions import matrix_reader
 from resolvent.reading.names import located
+from resolvent.reading.objects import tree_of
 from resolvent.reading.scope import Scope
 
 ADVICE = 'Name it with --spectrum, as in --spectrum "X.T @ X".'
@@ -31,7 +31,7 @@ def read_matrix(model: Model, source: str) -> m.Matrix:
     values = {**{symbol.name: symbol for symbol in symbols}, **model.definitions, **model.matrices}
     scope = Scope(values, frozenset(model.functions), frozenset(values))
     with located(model.origin, ", "), located("the matrix of the spectrum"):
-        matrix = m.square(matrix_reader(scope).matrix(syntax.parse(source)), "a spectrum")
+        matrix = m.square(matrix_reader(scope).matrix(tree_of(source)), "a spectrum")
         if m.ANY in matrix.shape:
             raise InputError("the size of I is unknown. Write I(n).")
         return matrix
