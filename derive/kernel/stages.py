@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import sympy as sp
 
 from resolvent.derive.kernel.pencil import Pencil
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.model import Equation, Parameter, Unknown
 from resolvent.derive.language.validity import Condition
 
@@ -201,14 +201,9 @@ def computing(kernel: Kernel, outputs: Mapping[str, sp.Expr]) -> Kernel:
 
 def coefficient_means(system: System) -> dict[sp.Expr, sp.Symbol]:
     """A symbol for each expectation that stays fixed along the system's approach."""
-    found: dict[sp.Expr, sp.Symbol] = {}
-    walk = sp.preorder_traversal(sp.Tuple(*stage_formulas(system)), keys=True)
-    for node in walk:
-        if isinstance(node, Expectation):
-            walk.skip()
-            if _own(system).isdisjoint(node.free_symbols):
-                found.setdefault(node, sp.Dummy(f"mean{len(found) + 1}", real=node.is_real))
-    return found
+    means = outer_means(sp.Tuple(*stage_formulas(system)))
+    fixed = dict.fromkeys(mean for mean in means if _own(system).isdisjoint(mean.free_symbols))
+    return {mean: sp.Dummy(f"mean{k}", real=mean.is_real) for k, mean in enumerate(fixed, 1)}
 
 
 def is_costly(kernels: Sequence[Kernel]) -> bool:

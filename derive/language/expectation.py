@@ -185,6 +185,15 @@ class Expectation(sp.Expr):
         return rf"\mathbb{{E}}_{{{over}}}\left[{printer._print(self.integrand)}\right]"
 
 
+def outer_means(formula: sp.Basic) -> Iterator[Expectation]:
+    """The expectations in a formula that are inside no other, in a fixed order."""
+    walk = sp.preorder_traversal(formula, keys=True)
+    for node in walk:
+        if isinstance(node, Expectation):
+            walk.skip()
+            yield node
+
+
 def _has_radical(expression: sp.Basic, symbol: sp.Symbol) -> bool:
     return any(x.base.has(symbol) and not x.exp.is_integer for x in expression.atoms(sp.Pow))
 

@@ -8,11 +8,11 @@ import sympy as sp
 from resolvent.derive.backends.numpy.expressions import ONE, PI, as_complex
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.names import LocalNames
-from resolvent.derive.backends.numpy.nesting import inner_expectations, iterated, vanishing_root
+from resolvent.derive.backends.numpy.nesting import iterated, vanishing_root
 from resolvent.derive.calculus.expectations.atoms import value_on_atom
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.functions import log1p, normal_cdf, sigmoid, softplus, unfold
 from resolvent.derive.language.jumps import divisors
 from resolvent.derive.language.laws import StandardNormal
@@ -45,7 +45,7 @@ def print_expectation(
     breakpoints, levels = find_breakpoints(shifted, x)
     breakpoints = [(place.xreplace(offset), width.xreplace(offset)) for place, width in breakpoints]
     levels = [level.xreplace(offset) for level in levels]
-    means = {node: sp.Dummy(real=node.is_real) for node in inner_expectations(shifted)}
+    means = {node: sp.Dummy(real=node.is_real) for node in outer_means(shifted)}
     formula = weight * _without_overflow(shifted.xreplace(means)).xreplace(offset)
     formula = formula.xreplace({symbol: node for node, symbol in means.items()})
     names = LocalNames()
@@ -81,7 +81,7 @@ def print_expectation(
 
 def _depth(expectation: Expectation) -> int:
     """How many levels of integration it takes."""
-    return len(expectation.variables) + max(map(_depth, inner_expectations(expectation.integrand)), default=0)
+    return len(expectation.variables) + max(map(_depth, outer_means(expectation.integrand)), default=0)
 
 
 def _print_with_root(
@@ -227,7 +227,7 @@ def _moved_mass(integrand: sp.Expr, z: sp.Symbol) -> list[Breakpoint]:
 def _has_parity(integrand: sp.Expr, variables: Sequence[sp.Symbol], sign: int) -> bool:
     """Whether f(-z) = sign·f(z) is plain to see, with all the variables in z."""
     means = {}
-    for inner in inner_expectations(integrand):  # a symbol of the same parity stands for each
+    for inner in outer_means(integrand):  # a symbol of the same parity stands for each
         both = [*variables, *(inner.variables if inner.law.centre == 0 else ())]
         power = next((k for k in (0, 1) if _has_parity(inner.integrand, both, (-1) ** k)), None)
         if power is None or inner.law.has(*variables):

@@ -1,19 +1,10 @@
 """Two levels of integration, as one expectation inside another."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import sympy as sp
 
 from resolvent.derive.language.expectation import Expectation
-
-
-def inner_expectations(integrand: sp.Expr) -> Iterator[Expectation]:
-    """The outermost expectations in an integrand."""
-    walk = sp.preorder_traversal(integrand, keys=True)
-    for node in walk:
-        if isinstance(node, Expectation):
-            walk.skip()
-            yield node
 
 
 def iterated(expectation: Expectation, is_odd: Callable[..., bool]) -> tuple[sp.Expr, sp.Symbol]:

@@ -13,7 +13,7 @@ from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.kernel.stages import Assignment
 from resolvent.derive.language import records
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.functions import log1p
 from resolvent.derive.language.shared import Shared, facts_of, held, reached, stand_ins
 
@@ -120,12 +120,7 @@ class Printer:
             value = stable_form(link.value.xreplace({x: self._links[x] for x in held(link.value)}))
             sources[symbol] = Assignment(symbol, self._prepared(value, sources))
         found: dict[sp.Basic, sp.Basic] = {node: self._links[node] for node in held(expression)}
-        walk = sp.preorder_traversal(expression)
-        for node in walk:
-            if isinstance(node, Expectation):
-                walk.skip()
-                found[node] = self._integral(node)
-        expression = expression.xreplace(found)
+        expression = expression.xreplace(found | {x: self._integral(x) for x in outer_means(expression)})
         if self.complex_valued:
             expression = _on_principal_branch(expression)
         calls = {call: self._names[node] for node, call in self._calls.items() if node in self._names}

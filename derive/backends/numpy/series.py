@@ -10,9 +10,8 @@ import sympy as sp
 from flint import arb, arb_mat, arb_series, ctx
 
 from resolvent.derive.backends.numpy.layout import bracketed
-from resolvent.derive.backends.numpy.nesting import inner_expectations
 from resolvent.derive.backends.numpy.printer import Printer
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.functions import Defined
 from resolvent.derive.language.laws import StandardNormal
 
@@ -116,7 +115,7 @@ class _Expansion:
         if not isinstance(node.law, StandardNormal) or len(node.variables) != 1:
             raise _NoSeriesError
         [z] = node.variables
-        means = {inner: sp.Dummy() for inner in inner_expectations(node.integrand)}
+        means = {inner: sp.Dummy() for inner in outer_means(node.integrand)}
         if any(z in inner.free_symbols for inner in means):
             raise _NoSeriesError
         integrand = node.integrand.xreplace(means).xreplace({z: _U / _T})
@@ -227,4 +226,4 @@ def with_series(expression: sp.Expr, printer: Printer) -> sp.Expr:
         ctx.prec, ctx.cap = before
     calls = {node: call for node, call in found.items() if call is not None}
     # Inside an integrand the direct form stays.
-    return expression.xreplace({**{e: e for e in inner_expectations(expression)}, **calls})
+    return expression.xreplace({**{e: e for e in outer_means(expression)}, **calls})

@@ -11,7 +11,7 @@ from resolvent.derive.calculus.conditions import is_explicit, statement, with_pa
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.kernel.stages import Kernel, computing
 from resolvent.derive.language.errors import InputError, PrecisionError, RootError, UndefinedError
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import describe
 from resolvent.derive.language.printing import text
@@ -37,7 +37,7 @@ def checked_outputs(
         outputs = outputs_of(evaluation := Evaluation(kernels, point), digits)
     except (UndefinedError, RootError, PrecisionError):
         for derivation, kernel in zip(problem.derivations, kernels, strict=True):
-            for node in _outermost(statement(derivation.model)):
+            for node in dict.fromkeys(outer_means(statement(derivation.model))):
                 _refuse_divergent(node, kernel, point)
         raise
     if signature:
@@ -68,12 +68,6 @@ def require(condition: Condition, kernels: tuple[Kernel, ...], point: Point) -> 
         advice = " at the root. Narrow the unknowns' domains" if is_solved else ". Choose another point"
         kind = UndefinedError if condition.relation is sp.Ne else InputError
         raise kind(f"{_where(kernel, point)}{condition.breach}{advice}.")
-
-
-def _outermost(expression: sp.Basic) -> list[Expectation]:
-    if isinstance(expression, Expectation):
-        return [expression]
-    return list(dict.fromkeys(node for part in expression.args for node in _outermost(part)))
 
 
 def _refuse_divergent(node: Expectation, kernel: Kernel, point: Point) -> None:
