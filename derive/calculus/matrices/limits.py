@@ -52,7 +52,7 @@ class Limits:
         return self._reduction.shown
 
     def of(self, expression: sp.Expr) -> sp.Expr:
-        """A formula in the stages' symbols, free of matrices and sizes."""
+        """The limit, as a formula in the stages' symbols that holds no matrix and no size."""
         if not expression.has(m.Size, m.Functional):
             return expression
         limit = finite(expression, self.leading(expression))
@@ -111,7 +111,7 @@ class Limits:
         return growth
 
     def _require_inverse(self, matrix: m.Matrix) -> None:
-        """A term of lower order may be dropped only from a matrix that is invertible without it."""
+        """Add the condition that the matrix is invertible without the terms that were dropped from it."""
         inverse = m.Inverse(matrix)
         trace = self._functional(m.Trace(inverse if m.is_random(matrix) else inverse @ inverse.T)).coefficient
         breach = f"{text(matrix)} is singular without its terms of lower order in the size, so they matter"
@@ -123,7 +123,7 @@ class Limits:
         self.conditions += [c for c in found if c.margin.free_symbols & solved or not c.decided()]
 
     def _potential(self, node: m.LogDeterminant, pencil: Pencil) -> sp.Expr | None:
-        """The branch is read off the pencil of the inverse, which is symmetric."""
+        """The limit of a logdet. Its branch is read off the pencil of the inverse, which is symmetric."""
         own = pencil.inversions[0]
         if pencil.entries and own.shift is not None and not own.nested:
             inverse, _ = linearise(m.Trace(m.Inverse(node.matrix)), self.leading, [])

@@ -51,7 +51,7 @@ def leading(
                 jumps.append(condition)
 
     def signed(switch: sp.Expr, node: sp.Basic) -> sp.Expr:
-        """What has the sign of the switch at large sizes."""
+        """A formula with no size, which has the sign that `switch` has at large sizes."""
         found = growth(switch)
         value = finite(switch, found._replace(order=sp.S.Zero))
         keep_off(value, node)
@@ -107,7 +107,7 @@ def leading(
         return Growth(rebuilt(node), sp.S.Zero)
 
     def rebuilt(node: sp.Basic) -> sp.Basic:
-        """A function of arguments that each have a limit."""
+        """The node with each argument replaced by its limit, which must be finite."""
         if not node.has(Size, Functional):
             return node
         if node.is_Relational:

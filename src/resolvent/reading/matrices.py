@@ -218,27 +218,29 @@ class MatrixReader:
         return size
 
     def _call(self, tree: syntax.Call) -> Value:
-        if tree.name in KINDS:
-            raise tree.place.error(
-                f"this {tree.name} has no name", "Declare it on a line of its own in [matrices]."
-            )
-        if tree.name == "I":
-            return m.Identity(self._dimension(_only(tree, "n")))
-        if tree.name == "diff":
-            result = self.value(tree.operands[0])
-            for symbol in self.derivative_variables(tree, self.scope):
-                result = m.Slope(symbol, result) if isinstance(result, m.Matrix) else Total(result, symbol)
-            return result
-        if tree.name == "stack":
-            rows = [_items(row) for row in _items(_only(tree, "rows"))]
-            return _at(tree, m.stack, [[self._block(entry) for entry in row] for row in rows])
-        if tree.name == "entrywise":
-            found = _arguments(tree, ("function", "matrix"), 2)
-            return self._entrywise(tree, found["function"], found["matrix"])
-        argument = self.value(_only(tree, "matrix"))
-        if tree.name == "sqrt":
-            return _power(tree, argument, sp.S.Half)
-        return _at(tree, m.inv, argument) if isinstance(argument, m.Matrix) else 1 / argument
+        match tree.name:
+            case name if name in KINDS:
+                advice = "Declare it on a line of its own in [matrices]."
+                raise tree.place.error(f"this {name} has no name", advice)
+            case "I":
+                return m.Identity(self._dimension(_only(tree, "n")))
+            case "diff":
+                result = self.value(tree.operands[0])
+                for x in self.derivative_variables(tree, self.scope):
+                    result = m.Slope(x, result) if isinstance(result, m.Matrix) else Total(result, x)
+                return result
+            case "stack":
+                rows = [_items(row) for row in _items(_only(tree, "rows"))]
+                return _at(tree, m.stack, [[self._block(entry) for entry in row] for row in rows])
+            case "entrywise":
+                found = _arguments(tree, ("function", "matrix"), 2)
+                return self._entrywise(tree, found["function"], found["matrix"])
+            case "sqrt":
+                return _power(tree, self.value(_only(tree, "matrix")), sp.S.Half)
+            case "inv":
+                argument = self.value(_only(tree, "matrix"))
+                return _at(tree, m.inv, argument) if isinstance(argument, m.Matrix) else 1 / argument
+        raise tree.place.error(f"there is no rule for reading {tree.name}")
 
     def _block(self, tree: syntax.Node) -> m.Matrix | None:
         result = self.value(tree)
