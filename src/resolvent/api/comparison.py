@@ -18,6 +18,7 @@ from resolvent.checks.accuracy import DIGITS, STEP, TOLERANCE, as_float, rounded
 from resolvent.derive.language.errors import InputError, PrecisionError, TimeLimitError
 from resolvent.derive.language.model import Model, Parameter, Point
 from resolvent.derive.language.points import admits, sample_points
+from resolvent.derive.language.precision import exclusive
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.admissible import checked_outputs
 from resolvent.evaluation.defaults import TIMEOUT
@@ -342,6 +343,7 @@ def _digits(factor: Any) -> float:
     return min(math.log10(max(float(factor), 1)), ALL_DIGITS)
 
 
+@exclusive
 def compare(
     function: Callable[..., Any],
     source: Source,

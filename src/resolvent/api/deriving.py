@@ -111,6 +111,7 @@ def _modules(
     ]
 
 
+@exclusive
 def derivation(
     source: Source,
     values: Mapping[str, object] | None = None,

@@ -1,31 +1,35 @@
-"""What surrounds each function of the API."""
+"""The functions of evaluation/ as the API gives them."""
 
 from collections.abc import Callable
 from functools import partial, wraps
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from resolvent.derive.language.precision import exclusive
 from resolvent.derive.language.watching import CAN_WATCH, Child
+from resolvent.evaluation import sources, values
+from resolvent.evaluation.spectra import spectrum as spectra
 from resolvent.studies.catalogue import refuse_misnamed
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 # Beyond this many digits one call of flint can take seconds. Below, a child would only cost its caches.
 MOST_DIGITS_IN_PLACE = 300
 
 
-def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function with the precisions to itself, and at many digits in a process that can be ended."""
-    alone = exclusive(function)
+def _public(function: _F) -> _F:
+    """It refuses a misnamed source, is `exclusive`, and at many digits runs where it can be ended."""
 
     @wraps(function)
     def call(*arguments: Any, **named: Any) -> Any:
-        if function.__name__ in ("load", "evaluate", "spectrum"):
-            refuse_misnamed(arguments[0] if arguments else named.get("source"))
-        job, digits = partial(alone, *arguments, **named), named.get("digits")
-        is_long = function.__name__ == "evaluate" and isinstance(digits, Integral)
-        if CAN_WATCH and is_long and named["digits"] > MOST_DIGITS_IN_PLACE:
-            return exclusive(Child)(job).result()
-        return job()
+        refuse_misnamed(arguments[0] if arguments else named.get("source"))
+        job = partial(exclusive(function), *arguments, **named)
+        digits = named.get("digits") if function is values.evaluate else None
+        is_long = isinstance(digits, Integral) and int(digits) > MOST_DIGITS_IN_PLACE
+        return exclusive(Child)(job).result() if CAN_WATCH and is_long else job()
 
-    call.__module__ = "resolvent"  # where pickle finds it
-    return call
+    call.__module__ = __name__  # where pickle finds it
+    return cast("_F", call)
+
+
+load, evaluate, spectrum = _public(sources.load), _public(values.evaluate), _public(spectra.spectrum)

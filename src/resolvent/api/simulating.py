@@ -6,6 +6,7 @@ from pathlib import Path
 
 from resolvent.api.scheduling import require, scheduled
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.precision import exclusive
 from resolvent.reading.names import located
 from resolvent.studies import catalogue
 from resolvent.studies.experiment import Results, Run
@@ -13,6 +14,7 @@ from resolvent.studies.journal import Journal, run_name
 from resolvent.studies.settings import read_settings
 
 
+@exclusive
 def simulate(
     experiment: str,
     values: Mapping[str, object] | None = None,

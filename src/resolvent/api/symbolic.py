@@ -60,6 +60,7 @@ def _read(tree: syntax.Node, symbols: Iterable[sp.Symbol]) -> sp.Expr:
     return _recast(value.xreplace({twin: symbol for symbol, twin in real.items()}), Mean)
 
 
+@exclusive
 def expression(text: str, *symbols: sp.Symbol) -> sp.Expr:
     """A formula in the syntax of files. A name means the given symbol of that name, or else a plain one."""
     with declaring([symbol.name for symbol in symbols], ()):
@@ -79,6 +80,7 @@ def _tree(value: object) -> syntax.Node:
     return tree_of(value)
 
 
+@exclusive
 def E(
     f: sp.Expr | str,
     variables: sp.Symbol | Sequence[sp.Symbol],

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from resolvent.api.verification import Claims, gather, verify
+from resolvent.derive.language.precision import exclusive
 
 
+@exclusive
 def pytest_cases(source: Claims, **options: Any) -> Callable[[str], None]:
     """`test_claims = pytest_cases("paper.toml")` makes one test of each claim. Options go to `verify`."""
     import pytest

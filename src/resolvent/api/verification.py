@@ -16,6 +16,7 @@ from resolvent.claims.problems import problems_of
 from resolvent.claims.python import PythonClaim
 from resolvent.derive.language.errors import InputError, ResolventError, TimeLimitError
 from resolvent.derive.language.model import Model
+from resolvent.derive.language.precision import exclusive
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.derive.language.watching import CAN_WATCH, side_by_side
 from resolvent.evaluation.defaults import TIMEOUT
@@ -115,6 +116,7 @@ def _lost(entry: Entry, cause: str) -> Verdict:
     return replace(pending(entry), evidence=cause)
 
 
+@exclusive
 def verify(
     source: Claims,
     values: Mapping[str, object] | None = None,

@@ -3,6 +3,7 @@
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import MagicMock
 
 import pytest
 import sympy as sp
@@ -10,6 +11,7 @@ from flint import ctx
 from mpmath import mp
 
 import resolvent
+from resolvent.derive.language import precision
 from resolvent.derive.language.errors import TimeLimitError
 
 
@@ -60,5 +62,12 @@ def test_errors_and_time_limits_leave_the_precisions(callers):
     assert isinstance(pole.exception(), resolvent.InputError)
 
 
-def test_a_function_of_the_api_can_go_to_another_process():
-    assert pickle.loads(pickle.dumps(resolvent.evaluate)) is resolvent.evaluate
+def test_each_function_of_the_api_takes_its_turn_and_can_go_to_another_process(monkeypatch):
+    functions = [x for name in resolvent.__all__ if not isinstance(x := getattr(resolvent, name), type)]
+    assert len(functions) >= 12 and set(resolvent.__all__) <= set(dir(resolvent))
+    for function in functions:
+        assert pickle.loads(pickle.dumps(function)) is function
+        monkeypatch.setattr(precision, "_turn", turn := MagicMock())
+        with pytest.raises(TypeError):
+            function()
+        assert turn.__enter__.called, function

@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.precision import exclusive
 from resolvent.numerics.gradient_descent import Array, Modes
 from resolvent.reading.designs.columns import Design, Layout, counts, require_known
 from resolvent.reading.designs.files import read_design
@@ -231,6 +232,7 @@ def _draw(figure: "Figure", results: Results) -> None:
             axes.set_ylim(bottom=max(least / 100, table["risk"].max() * 1e-12))
 
 
+@exclusive
 def data(source: Any, values: Mapping[str, object] | None = None, /, **named: object) -> Results:
     """What `resolvent data` does. The source is a path or an array, with a row for each sample."""
     at = read_settings(SETTINGS, {**({} if values is None else values), **named})

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.precision import exclusive
 from resolvent.evaluation.activations import read_activation
 from resolvent.numerics.executor import stream
 from resolvent.numerics.linear_estimator import coefficients, risk
@@ -18,6 +19,7 @@ from resolvent.studies.seroussi_zeitouni.networks import PRIORS, architecture, e
 from resolvent.studies.settings import COUNTS, POSITIVES, Setting, Settings, grid, numbers, one
 
 
+@exclusive
 def linear_estimator(
     inputs: ArrayLike, labels: ArrayLike, *, noise_var: float, alpha: float = 1, alpha2: float = 1
 ) -> Array:
