@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from resolvent.derive.calculus.implicit import partial
-from resolvent.derive.calculus.matrices.linearisation import linearise
-from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
-from resolvent.derive.calculus.matrices.reduction import Reduction
 from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, Growth, UnboundedError, finite, leading
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.kernel.stages import BlockEquation, Stage
@@ -20,6 +19,9 @@ from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.validity import Condition
+
+if TYPE_CHECKING:
+    from resolvent.derive.calculus.matrices.reduction import Reduction
 
 
 class Limits:
@@ -35,7 +37,7 @@ class Limits:
     ) -> None:
         """The symbols `upper` lie in the upper half-plane. No unknown gets a name in `taken`."""
         self._sizes, self._stages, self._steps = sizes, stages, steps
-        self._reduction = Reduction(stages, steps, upper, taken)
+        self._upper, self._taken = upper, taken
         self._known: dict[m.Functional, Growth] = {}
         self._by_blocks: dict[sp.Symbol, tuple[m.Functional, Pencil, sp.Rational]] = {}
         # The sums that lost terms of lower order, and what must hold for that to be right.
@@ -46,10 +48,17 @@ class Limits:
         # Whether a random matrix is left in any of them.
         self.is_random = False
 
+    @cached_property
+    def _reduction(self) -> "Reduction":
+        """Every model has a Limits, and only one with matrices pays for importing their engine."""
+        from resolvent.derive.calculus.matrices.reduction import Reduction
+
+        return Reduction(self._stages, self._steps, self._upper, self._taken)
+
     @property
     def shown(self) -> list[Equation]:
         """Equations that describe a limit whose numbers come from the block equation instead."""
-        return self._reduction.shown
+        return self._reduction.shown if self._known else []
 
     def of(self, expression: sp.Expr) -> sp.Expr:
         """The limit, as a formula in the stages' symbols that holds no matrix and no size."""
@@ -75,6 +84,8 @@ class Limits:
         return leading(expression, self._sizes, self._functional, self.dropped, self.jumps)
 
     def _functional(self, node: m.Functional) -> Growth:
+        from resolvent.derive.calculus.matrices.linearisation import linearise
+
         if node in self._known:
             return self._known[node]
         if isinstance(node, m.Determinant):
@@ -124,6 +135,9 @@ class Limits:
 
     def _potential(self, node: m.LogDeterminant, pencil: Pencil) -> sp.Expr | None:
         """The limit of a logdet. Its branch is read off the pencil of the inverse, which is symmetric."""
+        from resolvent.derive.calculus.matrices.linearisation import linearise
+        from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
+
         own = pencil.inversions[0]
         if pencil.entries and own.shift is not None and not own.nested:
             inverse, _ = linearise(m.Trace(m.Inverse(node.matrix)), self.leading, [])
