@@ -33,11 +33,14 @@ class Run:
     # Sentences for the user: the choices made, and what to be wary of.
     notes: list[str] = field(default_factory=list)
 
-    def map(self, task: Callable[..., Any], calls: Sequence[Call], what: str, kind: str) -> list[Any]:
-        """`task(**call)` for each call, on the executor. Results come back as JSON would give them.
+    def map(
+        self, task: Callable[..., Any], cases: Sequence[Call], parts: Sequence[Call], what: str, kind: str
+    ) -> list[list[Any]]:
+        """For each case, `task(**case, **part, seed=seed)` for each part, as JSON would give it back.
 
-        `what` names the pieces to the user, and `kind` to the journal.
+        The pieces run on the executor. `what` names them to the user, and `kind` to the journal.
         """
+        calls = [{**case, **part, "seed": self.seed} for case in cases for part in parts]
         keys = [key(kind, call) for call in calls]
         missing = [index for index, name in enumerate(keys) if name not in self.journal.finished]
         had = len(calls) - len(missing)
@@ -45,7 +48,8 @@ class Run:
         for count, (index, result) in enumerate(as_completed(task, [calls[i] for i in missing]), had + 1):
             self.journal.record(keys[missing[index]], result)
             self.progress(f"{what}: {count} of {len(calls)}")
-        return [self.journal.finished[name] for name in keys]
+        found = (self.journal.finished[name] for name in keys)
+        return [[next(found) for _ in parts] for _ in cases]
 
 
 def cell(value: Any) -> str:

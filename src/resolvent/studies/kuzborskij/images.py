@@ -8,7 +8,7 @@ import numpy as np
 
 from resolvent.derive.language.errors import InputError
 from resolvent.numerics.executor import stream
-from resolvent.numerics.image_networks import READOUT_STEPS, Images, trajectory
+from resolvent.numerics.image_networks import READOUT_STEPS, trajectory
 from resolvent.reading.idx import FASHION, read_images
 from resolvent.reports.curves import set_scale
 from resolvent.studies.experiment import Experiment, Results, Row, Run
@@ -35,24 +35,14 @@ ERRORS = {
 }
 
 
-def _hidden(architecture: str, depth: int, width: int) -> tuple[int, ...]:
-    earlier = {"shallow": (), "bottleneck": (BOTTLENECK,) * (depth - 1)}.get(
-        architecture, (width,) * (depth - 1)
-    )
-    return (*earlier, width)
+def _hidden(at: Settings) -> tuple[int, ...]:
+    earlier = {"shallow": (), "bottleneck": (BOTTLENECK,)}.get(at["architecture"], (at["width"],))
+    return (*earlier * (at["depth"] - 1), at["width"])
 
 
-def _trajectory(
-    images: Images,
-    hidden: Sequence[int],
-    skips: bool,
-    step: float,
-    stops: Sequence[int],
-    draw: int,
-    seed: int,
-) -> list[dict[str, float]]:
+def _trajectory(hidden: Sequence[int], draw: int, seed: int, **training: Any) -> list[dict[str, float]]:
     try:
-        return trajectory(images, hidden, skips, step, stops, stream(seed, 1, draw))
+        return trajectory(hidden=hidden, rng=stream(seed, 1, draw), **training)
     except FloatingPointError:
         raise InputError(
             f"the features of the layers {hidden} are all 0, or overflow. Lower step, or widen them."
@@ -71,26 +61,14 @@ def _summary(draws: Sequence[Mapping[str, float]]) -> dict[str, Any]:
 
 
 def rows(settings: Settings, run: Run) -> list[Row]:
-    folder, count, stops = (
-        Path(settings["folder"]).expanduser(),
-        settings["seeds"],
-        tuple(sorted(set(settings["steps"]))),
-    )
+    folder, count = Path(settings["folder"]).expanduser(), settings["seeds"]
+    stops = tuple(sorted(set(settings["steps"])))
     images = read_images(folder, settings["samples"], settings["tests"], stream(run.seed, 0))
     cases = list(grid(settings, "architecture", "depth", "width"))
-    calls = [
-        {"images": images, "hidden": _hidden(at["architecture"], at["depth"], at["width"])}
-        | {
-            "skips": at["architecture"] == "skips",
-            "step": at["step"],
-            "stops": stops,
-            "draw": k,
-            "seed": run.seed,
-        }
-        for at in cases
-        for k in range(count)
-    ]
-    found = run.map(_trajectory, calls, "networks", kind="images._trajectory")
+    shared = {"images": images, "step": settings["step"], "stops": stops}
+    networks = [{"hidden": _hidden(at), "skips": at["architecture"] == "skips", **shared} for at in cases]
+    parts = [{"draw": k} for k in range(count)]
+    found = run.map(_trajectory, networks, parts, "networks", kind="images._trajectory")
     run.notes.append(
         f"{folder.name}: {len(images.train):,} training and {len(images.test):,} test images, {count} seeds, "
         f"full-batch steps of {settings['step']:g}. Chosen here: ReLU, pixels/255, variance 1/fan-in, "
@@ -99,13 +77,9 @@ def rows(settings: Settings, run: Run) -> list[Row]:
     )
     return [
         {"architecture": at["architecture"], "depth": 1 if at["architecture"] == "shallow" else at["depth"]}
-        | {
-            "width": at["width"],
-            "steps": stop,
-            **_summary([draw[j] for draw in found[i * count : (i + 1) * count]]),
-        }
-        for i, at in enumerate(cases)
-        for j, stop in enumerate(stops)
+        | {"width": at["width"], "steps": stop, **_summary(measured)}
+        for at, draws in zip(cases, found, strict=True)
+        for stop, *measured in zip(stops, *draws, strict=True)
     ]
 
 

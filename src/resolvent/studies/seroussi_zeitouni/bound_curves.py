@@ -136,13 +136,8 @@ def _tightness(settings: Settings, run: Run) -> list[Row]:
         columns = {name: found.parameters[name] for name in swept} | {n: found[n] for n in ("bound", "bayes")}
         for values in zip(*(column.tolist() for column in columns.values()), strict=True):
             row = dict(zip(columns, values, strict=True))
-            table.append(
-                {
-                    "activation": at["activation"],
-                    **row,
-                    "ratio": row["bound"] / row["bayes"] if row["bayes"] else None,
-                }
-            )
+            ratio = row["bound"] / row["bayes"] if row["bayes"] else None
+            table.append({"activation": at["activation"], **row, "ratio": ratio})
     run.notes.append(
         "bound is max(B1, B2). bayes is the Bayes error as Cui, Krzakala and Zdeborová propose it. "
         "All values are limits, so there are no error bars."

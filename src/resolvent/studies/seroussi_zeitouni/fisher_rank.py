@@ -1,7 +1,7 @@
 """resolvent simulate fisher-rank"""
 
 from resolvent.derive.language.errors import InputError
-from resolvent.numerics.executor import Call, stream
+from resolvent.numerics.executor import stream
 from resolvent.numerics.fisher_rank import CUT, Rank, fisher_rank
 from resolvent.numerics.networks import Architecture
 from resolvent.studies.experiment import Experiment, Row, Run
@@ -28,30 +28,25 @@ def rows(settings: Settings, run: Run) -> list[Row]:
         )
     if input_rank and input_rank > sizes[0]:
         raise InputError(f"input_rank is {input_rank}, but the input has only {sizes[0]} dimensions.")
-    calls: list[Call] = [
-        {"net": net, "input_rank": input_rank, "draw": draw, "seed": run.seed}
-        for net in nets
-        for draw in range(settings["draws"])
+    parts = [{"draw": draw, "input_rank": input_rank} for draw in range(settings["draws"])]
+    found = run.map(_rank, [{"net": net} for net in nets], parts, "Fisher matrices", kind="fisher_rank._rank")
+    table: list[Row] = [
+        {
+            "activation": net.activation,
+            "draw": draw,
+            "weights": net.size,
+            "rank": rank,
+            "last_kept": kept,
+            "first_dropped": dropped,
+            "gap": kept / dropped,
+            "clear": "yes" if kept / dropped > CLEAR_GAP and dropped < CUT / 100 else "no",
+            "bound": settings["noise_var"] * rank / settings["samples"],
+        }
+        for net, ranks in zip(nets, found, strict=True)
+        for draw, (rank, kept, dropped) in enumerate(ranks, 1)
     ]
-    found = run.map(_rank, calls, "Fisher matrices", kind="fisher_rank._rank")
-    table: list[Row] = []
-    for call, (rank, kept, dropped) in zip(calls, found, strict=True):
-        is_clear = kept / dropped > CLEAR_GAP and dropped < CUT / 100
-        table.append(
-            {
-                "activation": call["net"].activation,
-                "draw": call["draw"] + 1,
-                "weights": nets[0].size,
-                "rank": rank,
-                "last_kept": kept,
-                "first_dropped": dropped,
-                "gap": kept / dropped,
-                "clear": "yes" if is_clear else "no",
-                "bound": settings["noise_var"] * rank / settings["samples"],
-            }
-        )
-        if not is_clear:
-            run.notes.append("Where there is no clear gap at the cut, the rank and the bound may be too low.")
+    if any(row["clear"] == "no" for row in table):
+        run.notes.append("Where there is no clear gap at the cut, the rank and the bound may be too low.")
     run.notes.append(
         f"Singular values are relative to the largest, and cut at {CUT:g}. The bound is "
         "noise_var·rank/samples, and applies to unbiased estimators only."

@@ -49,15 +49,9 @@ def _risks(net: Architecture, samples: int, noise_var: float, draws: int, seed: 
 def rows(settings: Settings, run: Run) -> list[Row]:
     settings = {**settings, "activation": read_activation("linear")}
     d, points = settings["d"], list(grid(settings, "samples", "noise_var"))
-    shared = {
-        "net": architecture(settings, (d, settings["width"], 1)),
-        "draws": settings["draws"],
-        "seed": run.seed,
-    }
+    whole = {"net": architecture(settings, (d, settings["width"], 1)), "draws": settings["draws"]}
     swept = [{name: at[name] for name in ("samples", "noise_var")} for at in points]
-    found = run.map(
-        _risks, [shared | at for at in swept], "linear estimators", kind="linear_estimator._risks"
-    )
+    found = run.map(_risks, swept, [whole], "linear estimators", kind="linear_estimator._risks")
     run.notes.append("risk is that of (9), with its standard error. limit is (10), for infinite sizes.")
     return [
         {
@@ -65,7 +59,7 @@ def rows(settings: Settings, run: Run) -> list[Row]:
             **estimate("risk", risks),
             "limit": limits(settings, beta1=1, gamma0=d / at["samples"], noise_var=at["noise_var"])["B1"],
         }
-        for at, risks in zip(swept, found, strict=True)
+        for at, (risks,) in zip(swept, found, strict=True)
     ]
 
 

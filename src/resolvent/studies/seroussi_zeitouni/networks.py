@@ -74,9 +74,3 @@ def estimate(name: str, draws: ArrayLike) -> dict[str, float]:
     """The columns of a mean and of its standard error."""
     values = np.asarray(draws, dtype=float)
     return {name: float(values.mean()), f"{name}_error": float(values.std(ddof=1) / np.sqrt(len(values)))}
-
-
-def shares(count: int, pieces: int = 10) -> list[range]:
-    """0 to count - 1, in runs that depend on nothing else."""
-    size = -(-count // pieces)
-    return [range(start, min(start + size, count)) for start in range(0, count, size)]

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from resolvent.numerics.executor import stream
-from resolvent.numerics.networks import Architecture, Array
+from resolvent.numerics.networks import Array
 from resolvent.numerics.teacher_student import Training, errors
 from resolvent.studies.experiment import Experiment, Results, Row, Run
 from resolvent.studies.panels import curve, panels, points
@@ -33,20 +33,8 @@ MEASURED = {
 }
 
 
-def _errors(
-    net: Architecture,
-    prior: str,
-    samples: int,
-    noise_var: float,
-    training: Training,
-    datasets: int,
-    tests: int,
-    teachers: range,
-    seed: int,
-) -> Array:
-    return errors(
-        net, prior, samples, noise_var, training, datasets, tests, [stream(seed, k) for k in teachers]
-    )
+def _errors(teachers: range, seed: int, **case: Any) -> Array:
+    return errors(rngs=[stream(seed, k) for k in teachers], **case)
 
 
 def _training(at: Settings) -> Training:
@@ -64,23 +52,21 @@ def _with_limits(at: Settings, ratios: list[float]) -> Iterator[dict[str, object
 def rows(settings: Settings, run: Run) -> list[Row]:
     d, count = settings["d"], settings["teachers"]
     sizes = list(dict.fromkeys(max(1, round(d / gamma0)) for gamma0 in settings["gamma0"]))
-    groups = [range(k, min(k + TOGETHER, count)) for k in range(0, count, TOGETHER)]
+    groups = [{"teachers": range(k, min(k + TOGETHER, count))} for k in range(0, count, TOGETHER)]
     cases = list(grid(settings, "noise_var", "activation"))
     calls = [
         {"net": architecture(at, (d, at["width"], 1)), "training": _training(at), "samples": samples}
         | {name: at[name] for name in ("prior", "noise_var", "datasets", "tests")}
-        | {"teachers": group, "seed": run.seed}
         for at in cases
         for samples in sizes
-        for group in groups
     ]
     # First, so that a refusal costs no training.
     limiting = [list(_with_limits(at, [d / samples for samples in sizes])) for at in cases]
-    found = iter(run.map(_errors, calls, "SGD runs", kind="sgd._errors"))
+    found = iter(run.map(_errors, calls, groups, "SGD runs", kind="sgd._errors"))
     table: list[Row] = []
     for at, bounds in zip(cases, limiting, strict=True):
         for samples, row in zip(sizes, bounds, strict=True):
-            measured = dict(zip(MEASURED, np.concatenate([next(found) for _ in groups]).T, strict=True))
+            measured = dict(zip(MEASURED, np.concatenate(next(found)).T, strict=True))
             if not measured["sgd"].max() < 1e4 * measured["mean_label"].max():
                 run.notes.append(f"SGD diverged for {at['activation']} at {samples} samples; lower rate.")
                 del measured["sgd"], measured["bias2"]

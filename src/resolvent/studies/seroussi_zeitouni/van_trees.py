@@ -15,24 +15,18 @@ from resolvent.studies.seroussi_zeitouni.networks import (
     architecture,
     estimate,
     limits,
-    shares,
     widths,
 )
 from resolvent.studies.settings import COUNTS, POSITIVES, Setting, Settings, grid, numbers, one
 
 
 def _draws(net: Architecture, samples: int, noise_var: float, inner: int, draws: range, seed: int) -> Array:
+    def bound(layer: int, draw: int) -> tuple[float, float]:
+        return layer_bound(net, layer, samples, noise_var, inner, stream(seed, layer, draw))
+
     try:
         with np.errstate(over="raise", invalid="raise"):
-            return np.array(
-                [
-                    [
-                        layer_bound(net, layer, samples, noise_var, inner, stream(seed, layer, k))
-                        for layer in range(net.depth)
-                    ]
-                    for k in draws
-                ]
-            )
+            return np.array([[bound(layer, k) for layer in range(net.depth)] for k in draws])
     except (FloatingPointError, np.linalg.LinAlgError):
         raise InputError(
             "the network's values overflow float64. Raise alpha or noise_var, or lower sigma_x."
@@ -49,21 +43,12 @@ def bounds(
                 f"{net.activation} is so steep at x = {cusp:g} that the Fisher information is infinite. "
                 "Give a function whose slope has a finite mean square."
             )
-    parts = shares(draws, max(1, 10 // len(points)))
-    calls = [
-        {
-            "net": net,
-            "samples": samples,
-            "noise_var": noise_var,
-            "inner": inner,
-            "draws": part,
-            "seed": run.seed,
-        }
-        for net, samples, noise_var in points
-        for part in parts
-    ]
-    found = run.map(_draws, calls, "finite-size bounds", kind="van_trees._draws")
-    return [np.concatenate(found[k : k + len(parts)]) for k in range(0, len(found), len(parts))]
+    # Ten pieces or so in all, whose ends depend on nothing but the settings.
+    size = -(-draws // max(1, 10 // len(points)))
+    parts = [{"draws": range(k, min(k + size, draws)), "inner": inner} for k in range(0, draws, size)]
+    cases = [{"net": net, "samples": samples, "noise_var": noise_var} for net, samples, noise_var in points]
+    found = run.map(_draws, cases, parts, "finite-size bounds", kind="van_trees._draws")
+    return [np.concatenate(pieces) for pieces in found]
 
 
 def rows(settings: Settings, run: Run) -> list[Row]:
