@@ -4,12 +4,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
-from scipy import special
-from sympy.logic.boolalg import Boolean
 
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
@@ -18,26 +17,19 @@ from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.jumps import with_steps
 from resolvent.derive.language.operators import carried_out
 from resolvent.derive.language.printing import text
+from resolvent.derive.language.written import tree_of_formula
 from resolvent.evaluation.continuity import continued, holes, roughest
+from resolvent.numerics.statements.arrays import Arrays, Formula
+from resolvent.numerics.statements.conversion import Converter
+from resolvent.numerics.statements.nodes import Node
 from resolvent.reading.expressions import read_function
 from resolvent.reading.scope import Scope
 
 Array = NDArray[np.float64]
-# Forms that do not overflow.
-_STABLE = {
-    "sigmoid": special.expit,
-    "softplus": partial(np.logaddexp, 0),
-    "normal_cdf": special.ndtr,
-    "erfcx": special.erfcx,
-    "step": np.heaviside,
-    "sech": lambda x: 2 * np.exp(-np.logaddexp(x, -x)),
-}
 # A function that changes like a lower power of the distance than this counts as jumping.
 _LEAST_POWER = 0.02
 # Within this distance of a division by zero, float64 would lose the digits of a slope.
 _BESIDE_A_HOLE = 1e-3
-# The only symbol that is compiled, so none of the user's text reaches lambdify.
-_X = sp.Dummy(real=True)
 
 
 def _without_deltas(body: sp.Expr) -> sp.Expr:
@@ -57,30 +49,33 @@ def _switched_off(body: sp.Expr) -> sp.Expr:
     return body.replace(lambda node: node.is_Mul, gated)
 
 
+class _OnReals(Arrays):
+    """The checkers' formulas, with NumPy's NaN and warning wherever a step is not real."""
+
+    def operation(self, node: Node) -> Callable[..., Any]:
+        step = super().operation(node)
+        return lambda *u: z.real + np.sqrt(-abs(z.imag)) if np.iscomplexobj(z := step(*u)) else z
+
+
 @lru_cache(maxsize=64)
-def _compiled(
-    function: sp.Lambda,
-) -> tuple[Callable[[Array], Array], Callable[[Array], list[Array]], sp.Expr]:
-    """The function, all its intermediate values, and its formula in _X."""
-    formula = _switched_off(_without_deltas(function(_X)))
-    body = formula.replace(sp.Heaviside, lambda q, at_zero=sp.S.Half: sp.Function("step")(q, at_zero))
-    parts = list(body.atoms(sp.Add, sp.Mul, sp.Pow, sp.Function) - body.atoms(Boolean))
-    compiled = partial(sp.lambdify, _X, modules=[_STABLE, "scipy", "numpy"], cse=True)
-    return compiled(body), compiled(parts), formula
+def _compiled(function: sp.Lambda) -> list[Formula]:
+    """The function of x, and then each of its intermediate values."""
+    whole = Converter((), {})(tree_of_formula(function.expr, {function.variables[0]: "x"}))
+    return [_OnReals().formula(node) for node in whole.walk()]
 
 
 def _in_floats(function: sp.Lambda, q: Array) -> tuple[Array, NDArray[np.bool_] | bool]:
     """The values, and which are in doubt. An error in a case that is not taken is harmless."""
-    compiled, intermediates, _ = _compiled(function)
+    compiled, *intermediates = _compiled(function)
     errors: list[str] = []
     with np.errstate(all="call", under="ignore", call=lambda kind, _: errors.append(kind)):
-        values = np.broadcast_to(np.asarray(compiled(q), dtype=float), q.shape)
+        values = np.broadcast_to(np.asarray(compiled({"x": q}), dtype=float), q.shape)
         if "overflow" in errors and q.dtype.type is not np.longdouble:
             with suppress(TypeError):  # Most of SciPy has no long doubles.
                 return _in_floats(function, q.astype(np.longdouble))
         doubtful = ~np.isfinite(values) if errors else False
-        for part in intermediates(q) if "overflow" in errors else ():
-            doubtful = doubtful | np.isinf(part)
+        for part in intermediates if "overflow" in errors else ():
+            doubtful = doubtful | np.isinf(part({"x": q}))
     return values, doubtful
 
 
@@ -91,11 +86,10 @@ def _vectorised(function: sp.Lambda, cancels_at: set[float], q: Array) -> Array:
         doubtful = doubtful | (np.abs(q - point) < _BESIDE_A_HOLE)
     if not np.any(doubtful):
         return values
-    compiled, _, formula = _compiled(function)
     values, doubtful = values.copy(), doubtful & np.isfinite(q)
-    values[doubtful] = continued(formula, _X, q[doubtful].tolist())
+    values[doubtful] = continued(function.expr, function.variables[0], q[doubtful].tolist())
     # What is still not finite is an error, of which the caller hears as NumPy would tell it.
-    compiled(q[doubtful & ~np.isfinite(values)])
+    _compiled(function)[0]({"x": q[doubtful & ~np.isfinite(values)]})
     return values
 
 
@@ -146,7 +140,8 @@ def read_activation(source: object) -> Activation:
         )
     body = with_steps(_without_deltas(body))
     cancels_at = holes(body, x)
-    value, slope = (partial(_vectorised, sp.Lambda(x, f), cancels_at) for f in (body, body.diff(x)))
+    gated = (_switched_off(_without_deltas(f)) for f in (body, body.diff(x)))
+    value, slope = (partial(_vectorised, sp.Lambda(x, f), cancels_at) for f in gated)
     probes = np.array(sorted(np.linspace(-8, 8, 65), key=abs))
     with np.errstate(all="ignore"):
         for at, found in zip(probes, value(probes), strict=True):
