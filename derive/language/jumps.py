@@ -6,6 +6,7 @@ import sympy as sp
 
 from resolvent.derive.language import records
 
+_MEROMORPHIC = records.having(lambda r: r.has_poles and r.cut is None and not r.jumps)
 # A pole inside one of these stays a singularity, where any other function may turn it into a jump.
 _TRANSPARENT = (*records.having(lambda r: r.real_on.low.is_finite and r.has_poles), sp.re, sp.im)
 
@@ -61,7 +62,9 @@ def hidden_jumps(f: sp.Expr, variables: Collection[sp.Symbol]) -> list[sp.Expr]:
 
     def poles(node: sp.Basic) -> list[sp.Expr]:
         found = [p.base for p in node.atoms(sp.Pow) if not p.exp.is_nonnegative]
-        found += [sp.cos(*tangent.args) for tangent in node.atoms(sp.tan)]
+        found += [
+            g for call in node.atoms(*_MEROMORPHIC) for g in records.BY_CLASS[call.func].poles(*call.args)
+        ]
         return [x.args[0] if isinstance(x, sp.Abs) else x for x in found]
 
     found = []
@@ -74,7 +77,7 @@ def hidden_jumps(f: sp.Expr, variables: Collection[sp.Symbol]) -> list[sp.Expr]:
                 if u.has(sp.I) or not all(x.is_real for x in u.free_symbols)
                 else []
             )
-        if isinstance(node, sp.arg):
+        if isinstance(node, records.ANGLES):
             found.append(sp.im(node.args[0]) or node.args[0])
         if is_root or isinstance(node, sp.Abs):
             # As in u/sqrt(u²): either factor can hold the pole.

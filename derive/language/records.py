@@ -24,6 +24,8 @@ SMOOTH = having(lambda r: r.is_smooth)
 KINKED = tuple(kind for kind in having(lambda r: r.is_piecewise) if not issubclass(kind, Defined))
 JUMPING = having(lambda r: r.jumps)
 STEPS = tuple(kind for kind in KINKED if kind in JUMPING)
+# Angles, which jump across the cut where their first argument, or its imaginary part, changes sign.
+ANGLES = (sp.atan2, *having(lambda r: r.jumps and not r.is_piecewise))
 PERIODIC = having(lambda r: r.is_periodic)
 BOUNDED = having(lambda r: r.growth == "bounded")
 EXPONENTIALS = having(lambda r: r.growth == "exponential")

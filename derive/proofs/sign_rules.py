@@ -176,4 +176,4 @@ def requirements(node: sp.Basic) -> list[sp.Expr] | None:
     if record is None or not record.is_holomorphic:
         return None
     ends = [bound.gts - bound.lts for bound in record.real_on.bounds(u)]
-    return ends or [pole**2 for pole in record.poles(u)]
+    return ends or [pole**2 for pole in record.poles(*node.args)]

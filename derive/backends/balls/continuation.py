@@ -58,21 +58,6 @@ def _branch(conditions: Sequence[bool | None]) -> Operation:
     return _undecided
 
 
-def _angle(y: Ball, x: Ball) -> Operation:
-    """atan2, as an arctangent of whichever quotient is defined on the interval."""
-
-    def atan(ratio: Ball) -> Ball:
-        return ratio.atan() if ratio.real != 0 or abs(ratio.imag) < 1 else NAN
-
-    if not (_is_real(x) and _is_real(y)):
-        return _undecided
-    if x > 0:
-        return lambda v, u: atan(v / u)
-    if y != 0:
-        return lambda v, u: y.sgn() * arb.pi() / 2 - atan(u / v)
-    return (lambda v, u: arb.pi() + atan(v / u)) if x < 0 and y >= 0 else _undecided
-
-
 def _continued(step: Step, line: Sequence[Any], moving: set[int]) -> Operation:
     kind, operation = step.kind, step.operation
     if kind in MEROMORPHIC:
@@ -119,8 +104,6 @@ def _continued(step: Step, line: Sequence[Any], moving: set[int]) -> Operation:
     if kind is sp.arg:
         log = continued_log(ZERO)
         return (lambda x: result) if _is_real(first) and first != 0 else lambda x: _imaginary(log(x))
-    if kind is sp.atan2:
-        return _angle(*operands)
     if kind is Expectation:
         varying = [i for i, slot in enumerate(step.operands) if slot in moving]
         inner: Any = operation

@@ -66,10 +66,7 @@ def _edges(node: sp.Basic) -> list[sp.Expr]:
         return [] if node.exp.is_Integer and node.exp > 0 else [node.base]
     if isinstance(node, sp.Rel):
         return [node.lhs - node.rhs]
-    if (
-        isinstance(node, (sp.arg, sp.atan2, sp.DiracDelta, *records.RECIPROCALS))
-        and type(node) is not sp.sech
-    ):
+    if isinstance(node, (sp.DiracDelta, *records.ANGLES, *records.RECIPROCALS)):
         raise Unlocated
     if (record := records.BY_CLASS.get(type(node))) is None:
         return []
@@ -94,7 +91,7 @@ def levels(f: sp.Expr, *variables: sp.Symbol) -> list[sp.Expr]:
         found += (zero for edge in edges for zero in _zeros(edge, *variables))
         is_power = node.is_Pow and node.exp.has(*variables)
         if is_power or (type(node) in records.BY_CLASS and not isinstance(node, records.PERIODIC)):
-            steep = list(_zeros(node.exp if is_power else node.args[0], *variables))
+            steep = [g for u in ([node.exp] if is_power else node.args) for g in _zeros(u, *variables)]
             found += steep
             if is_power or isinstance(node, sp.exp):  # A bump peaks where its exponent is level.
                 found += (zero for g in steep for x in variables for zero in _zeros(g.diff(x), *variables))

@@ -9,8 +9,8 @@ from resolvent.derive.language.functions import log1p, normal_cdf, sigmoid, soft
 
 KINKS = (*records.KINKED, sp.core.relational.Relational)
 # The mean value theorem needs a continuous function, and its derivative.
-_NOT_CENTRED = (sp.Piecewise, sp.arg, sp.atan2, Centred)
-_SINGULAR = (*records.having(lambda r: r.has_poles), *records.RECIPROCALS, sp.atan2)
+_NOT_CENTRED = (sp.Piecewise, Centred, *records.ANGLES)
+_SINGULAR = (*records.having(lambda r: r.has_poles), *records.RECIPROCALS, *records.ANGLES)
 
 
 def _logarithm(value: sp.Expr) -> sp.Expr | None:

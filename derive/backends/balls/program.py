@@ -23,7 +23,6 @@ _OPERATIONS: dict[type, Callable[..., Any]] = {
     **{kind: arithmetic.rule(kind.__name__) for kind in records.RECIPROCALS},
     **arithmetic.CONDITIONS,
     **ENCLOSURES,
-    sp.atan2: arithmetic.angle,  # SymPy writes the parts of a complex power with it.
     sp.DiracDelta: lambda x, order=0: ZERO if arithmetic.real(x) != 0 else NAN,
     Exists: lambda x: ZERO if x.is_finite() else NAN,
 }
@@ -161,6 +160,8 @@ class Program:
             for link in reached(node, self._slots):
                 self._slots[link] = self._slot(link.value)
             return self._slots[node]
+        if type(node) in records.NAMESAKES:
+            return self._slot(records.NAMESAKES[type(node)](*node.args, evaluate=False))
         if isinstance(node, Defined):
             return self._slot(node.definition())
         if node.is_Symbol:

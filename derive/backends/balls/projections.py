@@ -15,6 +15,7 @@ from resolvent.derive.language.laws import StandardNormal
 LOCAL = records.having(
     lambda r: r.is_smooth and not r.is_periodic and r.values != REAL and r.growth != "linear"
 )
+_UNREAD = (sp.DiracDelta, *records.ANGLES, *records.having(lambda r: r.arity[0] > 1))
 HEIGHT = sp.Dummy("y", real=True)
 
 
@@ -124,7 +125,7 @@ def features(f: sp.Expr, x: sp.Symbol, means: frozenset[sp.Symbol]) -> Iterator[
                     raise NotProjection
                 if line[0] != 0:
                     yield -line[1] / line[0], sp.S.Zero
-        elif isinstance(node, sp.arg | sp.atan2 | sp.DiracDelta):
+        elif isinstance(node, _UNREAD):
             raise NotProjection
         elif isinstance(node, sp.Function) and not isinstance(node, sp.Piecewise):
             g = node.args[0]
