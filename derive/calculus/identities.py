@@ -13,10 +13,9 @@ from resolvent.derive.language import work
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.function_record import Formula
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.records import BY_CLASS, KINKED, having
+from resolvent.derive.language.records import BY_CLASS, KINKED, RECURRENT
 
 _WAVES = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sinh, sp.cosh, sp.tanh, sp.coth, sp.sech)
-_RECURRENT = having(lambda record: record.recurrence)
 MAX_SPLITS = 7
 # A power beyond this, or a root, is a new symbol.
 MAX_DEGREE = 1000
@@ -131,7 +130,7 @@ def _in_ideal(x: sp.Expr, facts: Facts) -> bool:
 
 def _shifted(x: sp.Expr) -> sp.Expr:
     """Γ(u) as Γ(u + 1)/u where Γ(u + k) is present too. Upwards, a recurrence holds wherever Γ(u) exists."""
-    for low, high in permutations(_outer(x, lambda n: isinstance(n, _RECURRENT)), 2):
+    for low, high in permutations(_outer(x, lambda n: isinstance(n, RECURRENT)), 2):
         gap = sp.expand(high.args[-1] - low.args[-1])
         if (low.func, low.args[:-1]) == (high.func, high.args[:-1]) and gap.is_Integer and 0 < gap < 20:
             return _shifted(x.xreplace({low: cast(Formula, BY_CLASS[low.func].recurrence)(*low.args)}))

@@ -149,6 +149,11 @@ class OneSided:
     def derivative(self, f: sp.Expr, of_system: Sequence[sp.Expr] = ()) -> sp.Expr:
         """`of_system` are the switches of the equations that fix its unknowns."""
         plain, guards = unfold(f), self._guards(f)
+        for angle in (g for g in outer_nodes(plain) if isinstance(g, records.ANGLES) and len(g.args) == 2):
+            y, x = angle.args
+            if self._moves(y) and not y.is_nonnegative and self._may_vanish(y):
+                breach = f"{text(angle)} has no derivative in {self.x.name} on its cut, where {text(y)} = 0"
+                self.conditions.append(Condition(abs(y) + sp.Max(x, 0), sp.Ne, breach))
         if not guards and not of_system and not self.switches(plain):
             # The domain can resolve a kink at its end, where the activation's own derivative is halfway.
             is_resolved = any(self._moves(s) for node in outer_nodes(f) for s in records.switches(node))

@@ -31,6 +31,7 @@ BOUNDED = having(lambda r: r.growth == "bounded")
 EXPONENTIALS = having(lambda r: r.growth == "exponential")
 # These can overflow at a moderate argument.
 FAST = having(lambda r: r.growth in ("exponential", "faster"))
+RECURRENT = having(lambda r: r.recurrence)
 # These are real on part of the line only.
 PARTLY_REAL = having(lambda r: r.branch_points)
 NOT_HOLOMORPHIC = having(lambda r: not r.is_holomorphic and not r.takes_only_reals)

@@ -78,14 +78,24 @@ def _lagging(path: Path, whole: sp.Tuple, last: Sample) -> sp.Expr | None:
     return None
 
 
+def _waves(whole: sp.Tuple) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+    """Each call that can oscillate, with its wave: itself, or the sine whose zeros are the poles of a Γ."""
+    yield from ((wave, wave) for wave in whole.atoms(*records.PERIODIC))
+    for call in whole.atoms(*records.having(lambda r: r.has_poles and not r.is_periodic)):
+        spelled = records.BY_CLASS[call.func].elementary
+        parts = sp.Tuple(spelled(*call.args) if spelled else call).atoms(*records.RECURRENT)
+        poles = sp.Tuple(*(g for part in parts for g in records.BY_CLASS[part.func].poles(*part.args)))
+        yield from ((call, wave) for wave in poles.atoms(*records.PERIODIC) if not call.has(wave))
+
+
 def _over_all_phases(path: Path, whole: sp.Tuple, samples: Sequence[Sample]) -> acb:
     """The last value, with each unsettled sine or cosine over its whole range: samples can miss a spike."""
     last, phases = samples[-1].values, {}
-    for wave in (w for w in whole.atoms(*records.PERIODIC) if w.free_symbols <= set(last.balls)):
+    for call, wave in (pair for pair in _waves(whole) if pair[1].free_symbols <= set(last.balls)):
         # On the integers, an argument can settle up to whole turns.
         seen = [sample.values.enclose([wave] if path.is_integer else wave.args)[0] for sample in samples[-3:]]
         if not all(abs(a - b) < 1e-3 for a, b in pairwise(seen[-2 - path.is_integer :])):
-            phases[wave] = sp.Dummy(real=True)
+            phases[call] = sp.Dummy(real=True)
     if not phases:
         return samples[-1].value
     output = whole[-1].xreplace(phases)

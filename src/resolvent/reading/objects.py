@@ -15,7 +15,7 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.laws import Normal, StandardNormal
 from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Total
-from resolvent.derive.language.records import FUNCTIONS, RECIPROCALS
+from resolvent.derive.language.records import FUNCTIONS, NAMESAKES, RECIPROCALS
 from resolvent.reading import growth, limits, syntax
 from resolvent.reading.latex import read_latex
 from resolvent.reading.names import canonical, quoted
@@ -135,6 +135,8 @@ def _from_sympy(node: sp.Basic, bound: Mapping[sp.Symbol, str]) -> syntax.Node:
         return syntax.Call(_NOWHERE, (_from_sympy(node.integrand, inner), variables), "E", keywords)
     if node.func in RECIPROCALS:
         return _from_sympy(1 / RECIPROCALS[node.func](*node.args), bound)
-    if node.func in _HEADS:
-        return Applied(_NOWHERE, trees(*node.args), node.func)
+    if node.func in _HEADS or (
+        node.func in NAMESAKES and len(node.args) == NAMESAKES[node.func].record.arity[0]
+    ):
+        return Applied(_NOWHERE, trees(*node.args), NAMESAKES.get(node.func, node.func))
     raise InputError(f"SymPy's {type(node).__name__} is not supported, in {quoted(str(node))}.")
