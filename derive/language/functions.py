@@ -609,3 +609,13 @@ polygamma = _new(
     asymptotic=lambda n, u: _stirling(int(n) + 1, u),
     **_GAMMA | {"poles": lambda n, u: _gamma_poles(u)},
 )
+factorial = _new(
+    "factorial",
+    lambda u: Gamma(u + 1),
+    latex="!",
+    namesake=sp.factorial,
+    exact=lambda u: _exact_gamma(u + 1),
+    positive=lambda u: (u + 1).is_positive,
+    poles=lambda u: _gamma_poles(u + 1),
+    growth="faster",
+)

@@ -198,6 +198,7 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "min": _least,
     "normal_cdf": _normal_cdf,
     "normal_pdf": lambda u: call("exp", -u * u / 2) / sqrt(2 * PI),
+    "factorial": lambda u: call("Gamma", u + 1),
     "linear": lambda u: u,
     "relu": lambda u: call("max", u, 0),
     "leaky_relu": lambda u, slope=Fraction(1, 100): call("max", u, 0) + slope * _least(u, as_node(0)),
