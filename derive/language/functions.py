@@ -619,3 +619,55 @@ factorial = _new(
     poles=lambda u: _gamma_poles(u + 1),
     growth="faster",
 )
+
+
+def _require_reals(name: str, *arguments: sp.Expr) -> None:
+    for u in (u for u in arguments if not u.is_extended_real):
+        rest = u.xreplace({part: sp.Dummy() for part in u.atoms(sp.re, sp.im, sp.Abs, sp.arg)})
+        if rest.has(sp.I) or any(x.is_complex and not x.is_real for x in rest.free_symbols):
+            raise InputError(f"a complex argument of {name}, which takes only reals,")
+
+
+def _exact_binomial(n: sp.Expr, k: sp.Expr) -> sp.Expr | None:
+    _require_reals("binomial", n, k)
+    if k.is_Integer and k <= (_MOST_FACTORS if n.is_Rational and max(abs(n.p), n.q) < 10**9 else 4):
+        return sp.Mul(*((n - j) / (j + 1) for j in range(k))) if k >= 0 else sp.S.Zero
+    return sp.zoo if n.is_Integer and n < 0 and k.is_Rational and not k.is_Integer else None
+
+
+def _binomial_poles(n: sp.Expr, k: sp.Expr) -> Sequence[sp.Expr]:
+    """They lie where n is a negative integer and k is not whole."""
+    return [abs(g) + 1 - abs(sp.sign(sp.sin(sp.pi * k))) for g in _gamma_poles(n + 1) if not k.is_integer]
+
+
+def _binomial(n: Ball, k: Ball) -> Ball:
+    if not (n.is_finite() and k.is_finite()):
+        return NAN
+    if not (type(k) is arb and k.is_integer()):
+        return (n + 1).gamma() * (k + 1).rgamma() * (n - k + 1).rgamma()
+    if k < 0:
+        return ZERO
+    return ((-n).rising(k) * k.cos_pi() if n.real < 0 else (n - k + 1).rising(k)) * (k + 1).rgamma()
+
+
+binomial = _new(
+    "binomial",
+    None,
+    lambda n, k: _binomial(balls.real(n), balls.real(k)),
+    "_binomial",
+    arity=(2, 2),
+    latex=r"\binom",
+    namesake=sp.binomial,
+    slopes=lambda f, n, k: [
+        f * (polygamma(0, n + 1) - polygamma(0, n - k + 1)),
+        f * (polygamma(0, n - k + 1) - polygamma(0, k + 1)),
+    ],
+    exact=_exact_binomial,
+    continued=lambda n, k: _binomial if type(n) is type(k) is arb else None,
+    needs_guard=True,
+    poles=_binomial_poles,
+    takes_only_reals=True,
+    is_holomorphic=False,
+    growth="faster",
+    elementary=lambda n, k: Gamma(n + 1) / (Gamma(k + 1) * Gamma(n - k + 1)),
+)

@@ -468,3 +468,51 @@ _polygamma = _Special(
     ),
     lambda z, n: _polygamma_series(z, n) if _order(n) or np.any(np.real(z) < 0) else special.psi(z),
 )
+
+
+def _on_reals(function: Callable[..., Array]) -> Callable[..., Array]:
+    """NaN unless every operand is real, though its type may be complex."""
+    return lambda *x: np.where(sum(np.imag(z) != 0 for z in x), np.nan, function(*map(np.real, x)))
+
+
+def _binomial_value(n: Array, k: Array) -> Array:
+    """For a whole k it is a polynomial in n, or 0 if k < 0."""
+    is_whole = _off_whole(k) == 0
+    is_flipped = is_whole & (n < 0)
+    with localcontext(prec=2500):  # so that no distance to a pole is rounded away
+        n, sign = np.where(is_flipped, k - n - 1, n), np.where(is_flipped & (_off_whole(k / 2) != 0), -1, 1)
+        arguments = n + 1, k + 1, n - k + 1
+    if _is_decimal(n):
+        (a, f), (b, g), (c, h) = map(_split_gamma, arguments)
+        value = a / (b * c) * np.exp(f - g - h)
+    else:
+        value = special.binom(n, k)
+    return np.where(is_whole & ((k < 0) | (k > n) & (_off_whole(n) == 0)), 0, value * sign)
+
+
+def _lost_in_binomial(f: Array, n: Array, k: Array) -> Array:
+    """SciPy multiplies out a short product, and else goes through Γ. Only these cases are trusted."""
+    if _is_decimal(f):
+        return 0 * f
+    is_short, is_counted = (
+        (_off_whole(k) == 0) & (k < 20),
+        (_off_whole(k) == 0) & (_off_whole(n) == 0) & (n < 160),
+    )
+    lost = np.abs(f) * np.where(is_short | is_counted, 60, 60 + 6 * (n + 2) * np.log(n + 2))
+    return np.where((k >= 0) & (k <= n) & (is_short | (n < 160)), lost, np.inf)
+
+
+_binomial = _Special(
+    "binomial",
+    _Rule(
+        [
+            lambda f, n, k: f * (_polygamma(n + 1, 0) - _polygamma(n - k + 1, 0)),
+            lambda f, n, k: f * (_polygamma(n - k + 1, 0) - _polygamma(k + 1, 0)),
+        ],
+        _on_reals(_binomial_value),
+        lost=_on_reals(_lost_in_binomial),
+        pole=lambda n, k: (np.real(n) < 0) & (_off_whole(n) == 0) & (_off_whole(k) != 0),
+        magnifies=True,
+    ),
+    _on_reals(_binomial_value),
+)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from fractions import Fraction
 from functools import reduce
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,6 +120,28 @@ def _polygamma_array(n: Any, x: Any) -> Any:
     return _special("polygamma")(n, x) if n else _special("psi")(x)
 
 
+def _binomial(n: Ball, k: Ball) -> Ball:
+    n, k = real(n), real(k)
+    if inexact(k).is_integer():
+        if k < 2000:
+            factors = ((n - j) / (j + 1) for j in range(int(inexact(k).unique_fmpz()) if k > 0 else 0))
+            return prod(factors, start=fmpq(int(k >= 0)))
+        if n < 0:
+            return inexact(k).cos_pi() * _binomial(k - n - 1, k)
+    return _off_poles(n + 1).gamma() * inexact(k + 1).rgamma() * inexact(n - k + 1).rgamma()
+
+
+def _binomial_array(n: Any, k: Any) -> Any:
+    binom = _special("binom")
+    by_product = np.where(k < 0, 0, np.where(n < 0, np.cos(np.pi * k) * binom(k - n - 1, k), binom(n, k)))
+    return np.where(k == np.round(k), by_product, binom(n, k))
+
+
+def _binomial_slopes(n: Node, k: Node) -> list[Node]:
+    top, left, right = (call("polygamma", 0, u + 1) for u in (n, k, n - k))
+    return [call("binomial", n, k) * (top - right), call("binomial", n, k) * (right - left)]
+
+
 PRIMITIVES = {
     "exp": Entry(_analytic("exp"), np.exp, lambda u: call("exp", u)),
     "expm1": Entry(_analytic("expm1"), np.expm1, lambda u: call("exp", u)),
@@ -165,6 +188,7 @@ PRIMITIVES = {
         lambda u: call("polygamma", 0, u),
     ),
     "polygamma": Entry(_polygamma, _polygamma_array, lambda n, u: [as_node(0), call("polygamma", n + 1, u)]),
+    "binomial": Entry(_binomial, _binomial_array, _binomial_slopes),
     "abs": Entry(abs, np.abs, lambda u: call("sign", u), switches=True),
     "sign": Entry(_sign, np.sign, switches=True),
     "heaviside": Entry(lambda x: (_sign(real(x)) + 1) / 2, lambda x: np.heaviside(x, 0.5), switches=True),
