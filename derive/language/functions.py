@@ -671,3 +671,51 @@ binomial = _new(
     growth="faster",
     elementary=lambda n, k: Gamma(n + 1) / (Gamma(k + 1) * Gamma(n - k + 1)),
 )
+
+# Other special functions.
+
+
+def _quadrants(y: sp.Expr, x: sp.Expr) -> sp.Expr:
+    """It is π on the cut, where y = 0 and x < 0."""
+    near = [(sp.atan(y / x), x > 0), (sp.pi + sp.atan(y / x), (x < 0) & (y >= 0))] if x != 0 else []
+    return sp.Piecewise(*near, (sp.sign(y) * sp.pi / 2 - sp.atan(x / y) if y != 0 else sp.nan, True))
+
+
+def _continued_atan2(y: Ball, x: Ball) -> Operation | None:
+    """An arctangent of whichever quotient is defined on the interval."""
+
+    def atan(ratio: Ball) -> Ball:
+        return ratio.atan() if ratio.real != 0 or abs(ratio.imag) < 1 else NAN
+
+    if not type(x) is type(y) is arb:
+        return None
+    if x > 0:
+        return lambda v, u: atan(v / u)
+    if y != 0:
+        return lambda v, u: y.sgn() * arb.pi() / 2 - atan(u / v)
+    return (lambda v, u: arb.pi() + atan(v / u)) if x < 0 and y >= 0 else None
+
+
+def _exact_atan2(y: sp.Expr, x: sp.Expr) -> sp.Expr | None:
+    _require_reals("atan2", y, x)
+    return _quadrants(y, x) if x.is_positive or (y.is_Rational and x.is_Rational) else None
+
+
+atan2 = _new(
+    "atan2 arctan2",
+    None,
+    balls.angle,
+    "_atan2",
+    arity=(2, 2),
+    slopes=lambda f, y, x: [x / (x**2 + y**2), -y / (x**2 + y**2)],
+    continued=_continued_atan2,
+    elementary=_quadrants,
+    namesake=sp.atan2,
+    exact=_exact_atan2,
+    poles=lambda y, x: (y**2 + x**2,),
+    takes_only_reals=True,
+    is_holomorphic=False,
+    jumps=True,
+    values=_closed(-sp.pi, sp.pi),
+    growth="bounded",
+)

@@ -516,3 +516,14 @@ _binomial = _Special(
     ),
     _on_reals(_binomial_value),
 )
+
+
+def _angle_off_origin(y: Array, x: Array) -> Array:
+    return np.where((y == 0) & (x == 0), np.nan, np.arctan2(y + 0.0, x))  # the sum turns -0 into 0
+
+
+_atan2 = _Special(
+    "arctan2",
+    _NUMPY["arctan2"]._replace(real=None, wide=_on_reals(_angle_off_origin)),
+    _on_reals(_angle_off_origin),
+)

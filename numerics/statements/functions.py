@@ -10,7 +10,7 @@ import numpy as np
 from flint import acb, arb, fmpq
 
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
-from resolvent.numerics.statements.nodes import PI, Node, as_node, call, sqrt
+from resolvent.numerics.statements.nodes import PI, Node, as_node, call, sqrt, where
 
 # An exact fmpq, an arb if it is known to be real, or else an acb.
 Ball = Any
@@ -214,6 +214,13 @@ def _normal_cdf(u: Node) -> Node:
     return call("erfc", -u / sqrt(2)) / 2
 
 
+def _atan2(y: Node, x: Node) -> Node:
+    """From the tangent of half the angle to the nearer half of the real axis."""
+    radius = sqrt(x * x + y * y)
+    turned = where(y, ">=", 0, PI, -PI) - 2 * call("atan", y / (radius - x))
+    return where(x, ">", 0, 2 * call("atan", y / (radius + x)), turned)
+
+
 # The other functions, in terms of those.
 FORMULAS: dict[str, Callable[..., Node]] = {
     "log": lambda u, *base: call("log", u) / call("log", *base) if base else call("log", u),
@@ -223,6 +230,7 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "normal_cdf": _normal_cdf,
     "normal_pdf": lambda u: call("exp", -u * u / 2) / sqrt(2 * PI),
     "factorial": lambda u: call("Gamma", u + 1),
+    "atan2": _atan2,
     "linear": lambda u: u,
     "relu": lambda u: call("max", u, 0),
     "leaky_relu": lambda u, slope=Fraction(1, 100): call("max", u, 0) + slope * _least(u, as_node(0)),
