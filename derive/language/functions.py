@@ -719,3 +719,19 @@ atan2 = _new(
     values=_closed(-sp.pi, sp.pi),
     growth="bounded",
 )
+lambertw = _new(
+    "lambertw",
+    None,
+    rule("lambertw", monotone, limits=(NAN, INF), inside=lambda x: x * arb.const_e() > -1),
+    "_lambertw",
+    namesake=sp.LambertW,
+    slopes=lambda f, u: [sp.exp(-f) / (1 + f)],
+    exact={sp.S.Zero: sp.S.Zero, sp.E: sp.S.One, -1 / sp.E: sp.S.NegativeOne, sp.oo: sp.oo}.get,
+    positive=lambda u: u.is_positive,
+    continued=lambda _: lambda x: acb(x).lambertw() if x.real * arb.const_e() > -1 or x.imag != 0 else NAN,
+    needs_guard=True,
+    real_on=_closed(-1 / sp.E, sp.oo),
+    cut=sp.im,
+    values=_closed(-1, sp.oo),
+    keeps_sign=True,
+)

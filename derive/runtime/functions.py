@@ -527,3 +527,31 @@ _atan2 = _Special(
     _NUMPY["arctan2"]._replace(real=None, wide=_on_reals(_angle_off_origin)),
     _on_reals(_angle_off_origin),
 )
+
+
+def _wide_lambertw(z: Array) -> Array:
+    """Newton's method on w + log w = log z, from Iacono and Boyd's approximation."""
+    y = np.sqrt(1 + z * _decimal_exp(Decimal(1)))
+    w = np.where(np.abs(z) < 0.1, z, 2.036 * np.log((1 + 1.14956131 * y) / (1 + 0.4549574 * np.log1p(y))) - 1)
+    for _ in range(getcontext().prec.bit_length() + 2):
+        w = np.where((w == 0) | (w == -1), w, w * (1 + np.log(z / w)) / (1 + w))
+    return w
+
+
+def _float_lambertw(z: Array) -> Array:
+    w = special.lambertw(z, tol=1e-10)
+    return w if np.iscomplexobj(z) else np.where(np.imag(w) == 0, np.real(w), np.nan)
+
+
+_lambertw = _Special(
+    "lambertw",
+    _Rule(
+        [lambda f, z: np.exp(-f) / (1 + f)],
+        _wide_lambertw,
+        lost=lambda f, z: 8 * np.abs(f / (1 + f)),
+        cut=_left_of(-0.3678794411714423),
+        turns=_turns_at(-0.3678794411714423),
+        compresses=True,
+    ),
+    _float_lambertw,
+)

@@ -142,6 +142,11 @@ def _binomial_slopes(n: Node, k: Node) -> list[Node]:
     return [call("binomial", n, k) * (top - right), call("binomial", n, k) * (right - left)]
 
 
+def _lambertw_array(x: Any) -> Any:
+    value = _special("lambertw")(x)
+    return value if np.any(value.imag) else value.real
+
+
 PRIMITIVES = {
     "exp": Entry(_analytic("exp"), np.exp, lambda u: call("exp", u)),
     "expm1": Entry(_analytic("expm1"), np.expm1, lambda u: call("exp", u)),
@@ -189,6 +194,9 @@ PRIMITIVES = {
     ),
     "polygamma": Entry(_polygamma, _polygamma_array, lambda n, u: [as_node(0), call("polygamma", n + 1, u)]),
     "binomial": Entry(_binomial, _binomial_array, _binomial_slopes),
+    "lambertw": Entry(
+        _analytic("lambertw"), _lambertw_array, lambda u: 1 / (u + call("exp", call("lambertw", u)))
+    ),
     "abs": Entry(abs, np.abs, lambda u: call("sign", u), switches=True),
     "sign": Entry(_sign, np.sign, switches=True),
     "heaviside": Entry(lambda x: (_sign(real(x)) + 1) / 2, lambda x: np.heaviside(x, 0.5), switches=True),
