@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations
 from typing import Any
 
@@ -10,6 +10,7 @@ import sympy as sp
 from flint import acb, acb_poly, arb, ctx, fmpz_poly
 
 from resolvent.derive.language import arithmetic as balls
+from resolvent.derive.language import work
 from resolvent.derive.language.arithmetic import HALF, INF, NAN, ONE, ZERO, Ball, Operation, monotone, rule
 from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, Domain
 from resolvent.derive.language.errors import InputError
@@ -734,4 +735,77 @@ lambertw = _new(
     cut=sp.im,
     values=_closed(-1, sp.oo),
     keeps_sign=True,
+)
+
+
+def _exact_owens_t(h: sp.Expr, a: sp.Expr) -> sp.Expr | None:
+    _require_reals("owens_t", h, a)
+    if h == 0 or a == 0 or h in (sp.oo, -sp.oo):
+        return sp.atan(a) / (2 * sp.pi) if h == 0 else sp.S.Zero
+    if a.could_extract_minus_sign() or h.could_extract_minus_sign():
+        return -owens_t(h, -a) if a.could_extract_minus_sign() else owens_t(-h, a)
+    return normal_cdf(h) * normal_cdf(-h) / 2 if a == 1 else normal_cdf(-abs(h)) / 2 if a is sp.oo else None
+
+
+def _owens_integral(h: arb, a: arb) -> Ball:
+    """(1/2π)·∫ exp(-h²(1 + x²)/2)/(1 + x²) dx from 0 to a, for narrow balls with h ≥ 0."""
+    if a < 0:
+        return -_owens_integral(h, a.neg(exact=True))
+    if a > 1:
+        p, q = _normal_cdf(-h), _normal_cdf(-a * h)
+        return (p + q) / 2 - p * q - _owens_integral(a * h, 1 / a)
+    if (a * h) ** 2 > 2 * ctx.prec:  # The integral beyond a is at most this share of the whole.
+        return _normal_cdf(-h) / 2 * (1 - balls.UNIT * (-((a * h) ** 2) / 2).exp())
+    # Σ (2k)!!/(2k + 1)!!·yᵏ·Σᵢ qⁱ/i! over i ≤ k. A term is at most y·(1 + q/k) times the one before.
+    y, q = a * a / (1 + a * a), h * h * (1 + a * a) / 2
+    total, term, newest, small = ZERO, ONE, ONE, arb(2) ** -ctx.prec
+    for k in range(1, 9 * ctx.prec):
+        total, ratio = total + term, y * (2 * k) / (2 * k + 1)
+        newest = newest * ratio * q / k
+        term = term * ratio + newest
+        if term < small * total and y * (1 + q / k) < 0.9:
+            work.spend(4e-6 * k * (1 + ctx.prec / 500) ** 1.5)
+            return (total + 10 * term * balls.UNIT) * a / (1 + a * a) * (-q).exp() / (2 * arb.pi())
+    return NAN
+
+
+def _owens_box(h: Ball, a: Ball) -> Ball:
+    """By the mean value theorem, from the real point at the centre of the boxes."""
+    x, y = h.real.mid(), a.real.mid()
+    u, v = balls.union(h, x), balls.union(a, y)
+    if not (u.is_finite() and v.is_finite() and (v.real != 0 or abs(v.imag) < 1)):
+        return NAN
+    in_h = (-u * u / 2).exp() * (u * v / arb(2).sqrt()).erf() / 4
+    in_a = (-u * u * (1 + v * v) / 2).exp() / (6 * (1 + v * v))
+    spread = balls.disc(abs(in_h) * abs(h - x) + abs(in_a) * abs(a - y))
+    return _owens_integral(x.neg(exact=True) if x < 0 else x, y) + spread if spread.is_finite() else NAN
+
+
+def _owens_t(h: Ball, a: Ball) -> Ball:
+    h, a = balls.real(h), balls.real(a)
+    if not (h.is_finite() and a.is_finite()):
+        return NAN
+    if h.rad() < balls.WIDE and a.rad() < balls.WIDE:
+        return _owens_box(h, a).real
+    corners = [_owens_integral(x, y) for x in (h.abs_lower(), h.abs_upper()) for y in (a.lower(), a.upper())]
+    return reduce(balls.union, corners)
+
+
+owens_t = _new(
+    "owens_t",
+    None,
+    _owens_t,
+    "_owens_t",
+    arity=(2, 2),
+    slopes=lambda f, h, a: [
+        -sp.exp(-(h**2) / 2) * sp.erf(a * h / sp.sqrt(2)) / sp.sqrt(8 * sp.pi),
+        sp.exp(-(h**2) * (1 + a**2) / 2) / (2 * sp.pi * (1 + a**2)),
+    ],
+    exact=_exact_owens_t,
+    positive=lambda h, a: a.is_positive,
+    continued=lambda h, a: _owens_box if type(h) is type(a) is arb else None,
+    needs_guard=True,
+    takes_only_reals=True,
+    values=_closed(-sp.S.One / 4, sp.S.One / 4),
+    growth="bounded",
 )

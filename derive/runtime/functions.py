@@ -555,3 +555,51 @@ _lambertw = _Special(
     ),
     _float_lambertw,
 )
+
+
+def _decimal_owens_t(h: Decimal, a: Decimal) -> Decimal:
+    def tail(x: Decimal) -> Decimal:
+        return _decimal_erfc(x / Decimal(2).sqrt()) / 2
+
+    if h.is_nan() or a.is_nan() or not a or not h:
+        return h * a if h else _decimal_arctan2(a, Decimal(1)) / (2 * _pi())
+    if a < 0 or h < 0:
+        return _decimal_owens_t(abs(h), abs(a)).copy_sign(a)
+    if (a * h) ** 2 > 5 * getcontext().prec:  # the integral beyond a no longer counts
+        return tail(h) / 2
+    if a > 1:
+        return (tail(h) + tail(a * h)) / 2 - tail(h) * tail(a * h) - _decimal_owens_t(a * h, 1 / a)
+    # Σ (2k)!!/(2k + 1)!!·yᵏ·Σᵢ qⁱ/i! over i ≤ k has only positive terms, and y ≤ 1/2.
+    y, q = a * a / (1 + a * a), h * h * (1 + a * a) / 2
+    total, term, newest, k = Decimal(0), Decimal(1), Decimal(1), 0
+    while total + term != total:
+        total, k = total + term, k + 1
+        ratio = y * 2 * k / (2 * k + 1)
+        newest *= ratio * q / k
+        term = term * ratio + newest
+    return total * a / (1 + a * a) * _decimal_exp(-q) / (2 * _pi())
+
+
+def _lost_in_owens_t(f: Array, h: Array, a: Array) -> Array:
+    """SciPy rounds h², and in the tails takes a difference that cancels like 1/ah."""
+    return (
+        0 * f if _is_decimal(f) else np.abs(f) * (40 + 4 * h * h + 8 * (h * h > 9) / (np.abs(a * h) + 1e-300))
+    )
+
+
+_owens_t = _Special(
+    "owens_t",
+    _Rule(
+        [
+            lambda f, h, a: 0.2 * np.exp(-h * h / 2) * np.minimum(np.abs(a * h), 1),
+            lambda f, h, a: 0.16 * np.exp(-h * h * (1 + a * a) / 2) / (1 + a * a),
+        ],
+        _on_reals(lambda h, a: _owens_t(h, a)),
+        _decimal_owens_t,
+        lost=_on_reals(_lost_in_owens_t),
+        turns=_turns_at(0.0),
+        magnifies=True,
+        fades=True,
+    ),
+    _on_reals(special.owens_t),
+)

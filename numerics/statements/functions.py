@@ -7,7 +7,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from flint import acb, arb, fmpq
+from flint import acb, arb, ctx, fmpq
 
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
 from resolvent.numerics.statements.nodes import PI, Node, as_node, call, sqrt, where
@@ -147,6 +147,27 @@ def _lambertw_array(x: Any) -> Any:
     return value if np.any(value.imag) else value.real
 
 
+def _owens_t(h: Ball, a: Ball) -> Ball:
+    """Its defining integral, with x = sinh u."""
+    h, end = inexact(real(h)), inexact(real(a)).asinh()
+
+    def integrand(t: acb, _: bool) -> acb:
+        return (-((h * (end * t).sinh()) ** 2) / 2).exp() / (end * t).cosh()
+
+    # A check needs no more digits than these, and Arb's rules for more are slow to build.
+    with ctx.workprec(min(ctx.prec, 400)):
+        mean = acb.integral(integrand, 0, 1, eval_limit=5000).real
+    return mean * end * (-h * h / 2).exp() / (2 * arb.pi())
+
+
+def _owens_t_slopes(h: Node, a: Node) -> list[Node]:
+    bell = call("exp", -h * h / 2) / (2 * PI)
+    return [
+        -bell * sqrt(PI / 2) * call("erf", a * h / sqrt(2)),
+        bell * call("exp", -((a * h) ** 2) / 2) / (1 + a * a),
+    ]
+
+
 PRIMITIVES = {
     "exp": Entry(_analytic("exp"), np.exp, lambda u: call("exp", u)),
     "expm1": Entry(_analytic("expm1"), np.expm1, lambda u: call("exp", u)),
@@ -197,6 +218,7 @@ PRIMITIVES = {
     "lambertw": Entry(
         _analytic("lambertw"), _lambertw_array, lambda u: 1 / (u + call("exp", call("lambertw", u)))
     ),
+    "owens_t": Entry(_owens_t, _special("owens_t"), _owens_t_slopes),
     "abs": Entry(abs, np.abs, lambda u: call("sign", u), switches=True),
     "sign": Entry(_sign, np.sign, switches=True),
     "heaviside": Entry(lambda x: (_sign(real(x)) + 1) / 2, lambda x: np.heaviside(x, 0.5), switches=True),
