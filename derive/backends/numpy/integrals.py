@@ -158,9 +158,9 @@ def _critical_levels(integrand: sp.Expr, x: sp.Symbol) -> Iterator[tuple[sp.Expr
         elif node.is_Function and not isinstance(
             node, sp.sin | sp.cos | sp.Piecewise | sp.And | sp.Or | sp.Not
         ):
-            yield node.args[0], True
+            yield from ((u, True) for u in node.args if u.has(x))
             # The peak of exp(-k·g²) is where g changes sign, which g² does not.
-            powers = sorted(node.args[0].atoms(sp.Pow), key=sp.default_sort_key)
+            powers = sorted(node.atoms(sp.Pow), key=sp.default_sort_key)
             yield from ((power.base, False) for power in powers if not _coefficients(power.base, x))
 
 
