@@ -98,7 +98,10 @@ def _new(
 ) -> Any:
     """Record a function that SymPy lacks, and return its class. `facts` may also set those of Named."""
     own = {key: facts.pop(key, None) for key in ("slopes", "exact", "positive")} | {"formula": formula}
-    body = {key: staticmethod(value) for key, value in own.items() if value} | {"__module__": __name__}
+    body: dict[str, Any] = {key: staticmethod(value) for key, value in own.items() if value} | {
+        "__module__": __name__
+    }
+    body["nargs"] = facts.get("arity", (1, 1))[0]
     base = Named if formula is None else Primitive if ball else Defined
     kind: Any = type(name.split()[0], (base,), body)
     kind.record = _add(name, kind, ball, code, **facts)

@@ -15,7 +15,7 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import relu
 from resolvent.derive.language.laws import MarchenkoPastur
 from resolvent.derive.language.operators import Total
-from resolvent.derive.language.records import FUNCTIONS
+from resolvent.derive.language.records import BY_NAME, FUNCTIONS
 from resolvent.reading import syntax
 from resolvent.reading.files import one_liner
 from resolvent.reading.latex import read_latex
@@ -57,7 +57,7 @@ def test_meaning(text, expected):
     assert read(text) == expected
 
 
-@pytest.mark.parametrize("name", sorted(set(FUNCTIONS) - {"max", "min"}))
+@pytest.mark.parametrize("name", [name for name, record in BY_NAME.items() if record.arity[0] == 1])
 def test_every_function_is_read(name):
     assert read(f"{name}(x)") == FUNCTIONS[name](x)
 

@@ -2,13 +2,22 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import sympy as sp
+from flint import acb
 from sympy.core.cache import clear_cache
 
 import resolvent
+from resolvent.derive.backends.balls.evaluation import compile_balls
+from resolvent.derive.backends.numpy.library import _runtime, support_for
+from resolvent.derive.backends.numpy.loading import load_module
+from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.language import functions, records
 from resolvent.derive.language.written import Tree
+from resolvent.derive.runtime.intervals import _Interval
+from resolvent.derive.runtime.tracked import _Tracked
+from resolvent.derive.runtime.wide import _widen
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.statements.conversion import Converter
 from resolvent.numerics.statements.evaluation import Evaluation, Statement
@@ -41,6 +50,52 @@ def plant(monkeypatch):
 
 def test_the_checkers_know_every_function():
     assert set(NAMES) == {*PRIMITIVES, *FORMULAS} - {"delta"}
+
+
+@pytest.mark.parametrize("record", records.BY_CLASS.values(), ids=lambda r: r.names[0])
+def test_every_table_has_an_entry(record):
+    """A function is a formula in others, or else has a ball rule and code for each kind of number."""
+    x = sp.Symbol("x")
+    point = 1.25 if record.names[0] == "acosh" else 0.25
+    call = functions.unfold(record.build(*[sp.Integer(5), x][2 - record.arity[0] :], evaluate=False))
+    source = Printer().function("f", [x], call)
+    imports, runtime = support_for(f"{source}\n_Tracked, _widen, _narrow, _precision, _Interval")
+    module = load_module("\n".join([imports, *runtime, source]), "table")
+    expected = float(compile_balls([call], [x])([acb(point)])[0].real)
+
+    with np.errstate(all="ignore"), module._precision(32):
+        for number in (np.array([point]), module._widen(np.array([point]))):
+            found = module.f(module._Tracked(number) / 3 * 3)
+            assert module._narrow(found.value) == pytest.approx(expected, rel=1e-13, abs=0)
+            assert module._narrow(found.error) < 1e-12 * (1 + abs(expected))
+        if record.is_holomorphic or record.is_piecewise:
+            found = module.f(module._Interval(np.array([point - 0.1]), np.array([point + 0.1])))
+            assert -np.inf < found.low <= expected <= found.high < np.inf
+    if record.is_holomorphic and not issubclass(record.build, functions.Defined):
+        assert record.continued or not record.cut
+        assert not call.diff(x).has(sp.Derivative) and PRIMITIVES[record.names[0]].slope
+
+
+def test_the_runtime_defines_each_name_once():
+    """A module holds the runtime's files in one namespace."""
+    definitions, _ = _runtime()
+    names = [name for definition in definitions for name in definition.names]
+    assert len(names) == len(set(names)) > 100
+
+
+def test_a_function_with_no_record_is_refused_by_name():
+    x = sp.Symbol("x", real=True)
+    for attempt in (
+        lambda: compile_balls([sp.zeta(x)], [x]),
+        lambda: Printer().function("f", [x], sp.zeta(x)),
+        lambda: resolvent.evaluate(sp.zeta(x), x=2),
+        lambda: resolvent.evaluate("zeta(x)", x=2),
+    ):
+        with pytest.raises(resolvent.InputError, match="zeta"):
+            attempt()
+    for number in (_Tracked(np.ones(1), 1e-16), _widen(np.ones(1)), _Interval(1.0, 2.0)):
+        with pytest.raises(NotImplementedError, match="cbrt"):
+            np.cbrt(number)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -11,10 +11,11 @@ from resolvent.derive.runtime.tracked import _Tracked
 
 
 def owens_t(h, a):
-    """By the angle, with the peak at 0 scaled to a width of 1."""
+    """Over the angle, scaled to [0, 1] and cut beside the peak at 0."""
     end = mp.atan(a)
-    cuts = [0, *(mp.sign(a) * c / abs(h) for c in (1, 4, 12) if c < abs(h * end)), end]
-    return mp.exp(-h * h / 2) * mp.quad(lambda t: mp.exp(-((h * mp.tan(t)) ** 2) / 2), cuts) / (2 * mp.pi)
+    cuts = [0, *(c / abs(h * end) for c in (1, 4, 12) if c < abs(h * end)), 1]
+    mean = mp.quad(lambda t: mp.exp(-((h * mp.tan(end * t)) ** 2) / 2), cuts)
+    return mp.exp(-h * h / 2) * end * mean / (2 * mp.pi)
 
 
 def binomial(n, k):

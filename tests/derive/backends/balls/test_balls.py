@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from resolvent.derive.backends.balls.evaluation import compile_balls, rigour, to_ball
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.functions import erfcx, normal_cdf, sigmoid, softplus, unfold
-from resolvent.derive.language.records import FUNCTIONS
+from resolvent.derive.language.records import BY_NAME, FUNCTIONS
 
 x, y = sp.symbols("x y")
 REAL_ONLY = {"relu", "leaky_relu", "hardtanh", "elu", "heaviside", "step"}
-UNARY = sorted(set(FUNCTIONS) - {"max", "min"})
+UNARY = sorted(name for name, record in BY_NAME.items() if record.arity[0] == 1)
 Q = sp.Rational
 
 
