@@ -1,4 +1,4 @@
-"""The type that formulas work on."""
+"""The arrays that formulas work on, with one value for each point."""
 
 from typing import Any, TypeAlias
 
@@ -9,3 +9,11 @@ from numpy.typing import NDArray
 Array: TypeAlias = Any
 _Reals: TypeAlias = NDArray[np.float64]
 _Complexes: TypeAlias = NDArray[np.complex128]
+
+
+def _at(arrays: Array, where: Array) -> list[Array]:
+    return [array[where] if np.ndim(array) else array for array in arrays]
+
+
+def _point_count(p: list[Array]) -> int:
+    return max([1, *map(np.size, p)])

@@ -8,9 +8,10 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Array
 from resolvent.derive.runtime.blocks import _INACCURATE, _NO_CONVERGENCE, _NO_LIMIT, _OK, _UNDEFINED
-from resolvent.derive.runtime.descent import _descend, _is_stable, _NoValueError
+from resolvent.derive.runtime.descent import _UNRESOLVED, _descend, _is_stable, _NoValueError
+from resolvent.derive.runtime.linear import _divided, _log_determinant
+from resolvent.derive.runtime.paths import _Path
 from resolvent.derive.runtime.pencils import (
-    _Arithmetic,
     _balance,
     _components,
     _Dyson,
@@ -43,14 +44,14 @@ class _Branches:
     """The physical solutions of the parts of one pencil, each found once."""
 
     def __init__(self, pencil: _Pencil) -> None:
-        self.pencil, self.numbers, self.offset = pencil, pencil.numbers, len(_magnitudes(pencil))
+        self.pencil, self.kind, self.offset = pencil, pencil.kind, len(_magnitudes(pencil))
         self._found: dict[tuple[int, ...], Array | None] = {}
 
     def _bounded(self, group: tuple[int, ...]) -> Array | None:
         """Roughly G on a component, or None if 0 is inside its spectrum."""
         if group not in self._found:
             part = _restricted(self.pencil, group)
-            g = self.numbers.array(np.zeros((self.offset,) * 2))
+            g: Array = np.zeros((self.offset,) * 2, self.kind)
             if part.entries:
                 left, right = _balance(part, [group])
                 bounded, _, doubled = _descend(_rescaled(part, left, right))
@@ -60,7 +61,7 @@ class _Branches:
             self._found[group] = g
         return self._found[group]
 
-    def approach(self, diagonal: list[int], blocks: list[int], shift: float) -> None:
+    def come_down(self, diagonal: list[int], blocks: list[int], shift: float) -> None:
         """For a symmetric matrix plus i*shift near the real axis, come down from far above it instead."""
         part = _restricted(self.pencil, blocks)
         left, right = _balance(part, _components(part))
@@ -72,18 +73,17 @@ class _Branches:
             lift = 1j * height * np.isin(members, diagonal)
             spaces.append(_Space(size, members, [(w, k, c + np.diag(lift.repeat(k))) for w, k, c in atoms]))
         dyson, state, left, right = _Branches(part._replace(spaces=spaces)).solved(blocks)
-        unit = self.numbers.array(1j * height * np.isin(range(dyson.count), diagonal) * left * right)
+        unit = 1j * height * np.isin(range(dyson.count), diagonal) * left * right
         # The equation without the lift, so that a small shift is not lost beside it.
-        dyson, x = _Dyson(_rescaled(_restricted(part, list(dyson.sizes)), left, right)), state.g
+        dyson = _Dyson(_rescaled(_restricted(part, list(dyson.sizes)), left, right))
         # No singularity is nearer than the real axis, so each step stays well within the disc of convergence.
-        share = 1.0
-        while share:
-            share = share * 0.6 if abs(share * height) > abs(shift) / 2 else 0
-            x = dyson.newton(x[dyson.read], unit * share, 40, 12)[1].g
+        steps = (np.log(abs(shift)) - np.log(2 * abs(height))) / np.log(0.6)
+        for share in [*0.6 ** np.arange(1, steps + 1), 0]:
+            state = dyson.root(state.g[dyson.read], unit * share, 40, 12)
         for group in _components(part):
             at = np.ix_(group, group)
-            self._found[group] = g = self.numbers.array(np.zeros((self.offset,) * 2))
-            g[at] = (x * np.outer(right, left))[at]
+            self._found[group] = g = np.zeros((self.offset,) * 2, self.kind)
+            g[at] = (state.g * np.outer(right, left))[at]
 
     def are_bounded(self, blocks: Sequence[int]) -> bool:
         groups = _components(_restricted(self.pencil, blocks))
@@ -98,9 +98,8 @@ class _Branches:
         dyson = _Dyson(_rescaled(part, left, right))
         start: Array = sum(g for g in map(self._bounded, groups) if g is not None)
         x = start[dyson.read] / (right[dyson.read[0]] * left[dyson.read[1]])
-        zero = self.numbers.array(np.zeros(dyson.count))
         # Between components the equations are linear in turn, and each step settles a further span.
-        state = dyson.newton(x, zero, self.numbers.bits - 8, 30 + len(groups))[1]
+        state = dyson.root(x, 0, dyson.bits - 8, 30 + len(groups))
         return dyson, state, left, right
 
     def trace(self, terms: list[tuple[Array, int, int]]) -> tuple[Array, float]:
@@ -114,21 +113,15 @@ class _Branches:
             _, dyson, g = _descend(_rescaled(self.pencil, left, right))
             offset = self.offset
             # The solutions at epsilon = 0 form a family. Damping picks one; the trace must not care which.
-            damping = 2.0 ** -min(self.numbers.bits * 0.45, 40)
-            zero = self.numbers.array(np.zeros(dyson.count))
-            state = dyson.newton(g[dyson.read], zero, self.numbers.bits - 5, 30, damping)[1]
-        factors = self.numbers.array([c * dyson.sizes[i] * float(right[i] * left[j]) for c, i, j in terms])
+            damping = 2.0 ** -min(dyson.bits * 0.45, 40)
+            state = dyson.root(g[dyson.read], 0, dyson.bits - 5, 30, damping)
+        factors = np.array([c * dyson.sizes[i] * float(right[i] * left[j]) for c, i, j in terms], self.kind)
         at = np.array([i + offset for _, i, _ in terms], int), np.array([j for _, _, j in terms], int)
-        scale = dyson.scales(state)
-        rough = self.numbers.bits <= 53 or len(scale) > 40
-        jacobian = np.eye(len(scale)) - dyson.slopes(state, *dyson.read, rough) * (scale / scale[:, None])
-        gradient = ((factors.astype(complex) if rough else factors) @ dyson.slopes(state, *at, rough)) * scale
+        scale, jacobian = state.scale, dyson.jacobian(state)
+        gradient = (factors @ dyson.slopes(state, *at, jacobian.dtype.type)) * scale
 
         def inherited(damping: float) -> float:
-            if not len(scale):
-                return 0
-            solve = np.linalg.solve if rough else self.numbers.solve
-            adjoint = solve(jacobian.T + damping * np.eye(len(scale)), gradient[:, None])[:, 0]
+            adjoint = _divided(jacobian.T + damping * np.eye(len(scale)), gradient)
             return float(_modulus(adjoint) @ (state.noise[dyson.read] / scale))
 
         direct, error = float(_modulus(factors) @ state.noise[at]), inherited(damping)
@@ -141,49 +134,45 @@ class _Branches:
         if not blocks:
             return 0, 0
         if not self.are_bounded(blocks):
-            raise _NoValueError(
-                _NO_LIMIT, "has 0 inside a spectrum, so the phase of its determinant is unknown", 0
-            )
+            raise _NoValueError(_NO_LIMIT, "has 0 inside a spectrum, so its determinant has no known phase")
         dyson, state, left, right = self.solved(blocks)
         logs, quadratic = dyson.potential(state)
-        balance = [
-            self.numbers.log_determinant(self.numbers.array([[left[b] * right[b]]])).real * size
-            for b, size in dyson.sizes.items()
-        ]
+        balance = [np.log(self.kind(left[b] * right[b])).real * size for b, size in dyson.sizes.items()]
         parts = zip(dyson.shares(), state.matrices, state.inverses, strict=True)
         error = sum(_modulus(w) * (_modulus(m) * _modulus(r).T).sum() for w, m, r in parts)
-        return logs + quadratic.real - sum(balance), float(
-            error + _modulus([logs, quadratic, *balance]).sum()
-        )
+        error += _modulus([logs, quadratic, *balance]).sum()
+        return logs + quadratic.real - sum(balance), float(error)
 
     def phase(self, diagonal: list[int], blocks: list[int], direction: complex) -> Array:
         """Im logdet P, by continuity along P + t*direction from infinity."""
         dyson, first, left, right = self.solved(blocks)
         unit = np.zeros(dyson.count, complex)
         unit[diagonal] = direction * (left * right)[diagonal]
-        state, turned, t = first, np.zeros(len(first.matrices)), 0.0
+        state, turned = first, np.zeros(len(first.matrices))
         step = 0.1 / max(float((_modulus(first.noise.diagonal()) * np.abs(unit)).max()), 1e-100)
-        for _ in range(3000):
+        # The level is -t, and each step starts from the last root.
+        path = _Path(
+            first.g[dyson.read][:, None], 0, -np.inf, 3000, step, retreat=1 / 3, predictor=np.zeros_like
+        )
+        for _, [level], x in path:
             try:
-                x = state.g[dyson.read]
-                moved = dyson.newton(x, self.numbers.array(unit * (t + step)), 30, 8)[1]
+                moved = dyson.root(x[:, 0], -level * unit, 30, 8)
                 pairs = zip(state.inverses, moved.matrices, strict=True)
                 factors = [np.linalg.eigvals((r @ m).astype(complex)) for r, m in pairs]
                 change = max(np.abs(f - 1).max() for f in factors)
             except np.linalg.LinAlgError:
                 change = np.inf
             if not change < 0.5:
-                step /= 3
-                if step < 1e-9 * t:
+                if path.stride < -1e-9 * path.level:
                     break
                 continue
-            state, t, turned = moved, t + step, turned + [np.angle(f).sum() for f in factors]
-            step *= min(2, 0.4 / max(change, 0.1))
+            state, turned = moved, turned + [np.angle(f).sum() for f in factors]
+            path.accept(state.g[dyson.read], min(2, 0.4 / max(change, 0.1)))
             if direction == 1 and not _is_stable(dyson, state):
                 break
-            if np.abs(state.g.diagonal()[diagonal].astype(complex) * unit[diagonal] * t - 1).max() < 1e-3:
+            if np.abs(state.g.diagonal()[diagonal].astype(complex) * unit[diagonal] * level + 1).max() < 1e-3:
                 return self._wound(dyson, first, turned, diagonal, direction)
-        raise _NoValueError(_NO_LIMIT, "may have eigenvalues on the cut of the logarithm", 0)
+        raise _NoValueError(_NO_LIMIT, "may have eigenvalues on the cut of the logarithm")
 
     def _wound(
         self, dyson: _Dyson, first: _State, turned: Array, diagonal: list[int], direction: complex
@@ -199,54 +188,54 @@ class _Branches:
             phase -= equation.potential(state)[1].imag
             keys = [(b, k) for _, b, atoms in equation.pencil.spaces for k in range(len(atoms))]
             inner = {(min(b), k): m for (b, k), m in zip(keys, state.matrices, strict=True)}
-        pi = self.numbers.log_determinant(self.numbers.array([[-1]])).imag
+        pi = np.log(self.kind(-1)).imag
         atoms = [(b, k, atom[1]) for _, b, parts in dyson.pencil.spaces for k, atom in enumerate(parts)]
         for (blocks, k, order), matrix, share, turn in zip(
             atoms, first.matrices, dyson.shares(), turned, strict=True
         ):
-            angle = self.numbers.log_determinant(matrix).imag
+            angle = _log_determinant(matrix).imag
             if others := [b for b in blocks if b in rest]:
-                angle -= self.numbers.log_determinant(inner[min(others), k]).imag
+                angle -= _log_determinant(inner[min(others), k]).imag
             rough = np.angle(direction) * order * (len(blocks) - len(others)) - turn
             turns = (rough - float(angle)) / (2 * np.pi)
             if abs(turns - round(turns)) > 0.1:
-                raise _NoValueError(_NO_CONVERGENCE, "has a determinant whose phase could not be followed", 0)
+                raise _NoValueError(_NO_CONVERGENCE, "has a determinant whose phase could not be followed")
             phase += (angle + 2 * round(turns) * pi) * share
         return phase
 
 
-def _pencil_at(layout: _Layout, values: Sequence[Array], numbers: _Arithmetic) -> _Pencil:
+def _pencil_at(layout: _Layout, values: Array) -> _Pencil:
     spaces = []
     for size, blocks, atoms in layout.spaces:
         parts = []
         for weight, order, cells in atoms:
-            constant = numbers.array(np.zeros((order * len(blocks),) * 2))
+            constant = np.zeros((order * len(blocks),) * 2, values.dtype)
             for i, j, value in cells:
                 constant[i, j] = values[value]
             if values[weight] != 0:
                 parts.append((values[weight], order, constant))
         spaces.append(_Space(values[size], blocks, parts))
     entries = [(i, j, values[c], name, form) for i, j, c, name, form in layout.entries if values[c] != 0]
-    return _Pencil(spaces, entries, numbers)
+    return _Pencil(spaces, entries, values.dtype.type)
 
 
-def _pencil_limit(layout: _Layout, values: Sequence[Array], numbers: _Arithmetic) -> tuple[Array, float]:
+def _pencil_limit(layout: _Layout, values: Array) -> tuple[Array, float]:
     """The limit at one point, and an estimate of its error in roundoffs. Raises _NoValueError."""
     if not np.isfinite(_modulus(values)).all():
         raise _NoValueError(_UNDEFINED, "has a coefficient that is undefined or out of range")
-    branches = _Branches(_pencil_at(layout, values, numbers))
+    branches = _Branches(_pencil_at(layout, values))
     shifts = [None if shift is None else complex(values[shift]).real for _, _, shift in layout.inversions]
     for k in sorted(range(len(shifts)), key=lambda k: len(layout.inversions[k][1])):
         try:
             if height := shifts[k]:
                 with suppress(np.linalg.LinAlgError, _NoValueError):
-                    branches.approach(*layout.inversions[k][:2], height)
+                    branches.come_down(*layout.inversions[k][:2], height)
             if not branches.are_bounded(layout.inversions[k][1]) and shifts[k] is not None:
                 raise _NoValueError(_NO_LIMIT, "has 0 inside its spectrum")
         except _NoValueError as error:
             if shifts[k]:  # Off the real axis the inverse exists.
-                raise _NoValueError(_INACCURATE, "is too close to singular to be resolved", k) from error
-            raise _NoValueError(error.status, error.reason, k) from error
+                raise _NoValueError(_INACCURATE, _UNRESOLVED) from error
+            raise
     try:
         if layout.trace is not None:
             return branches.trace([(values[c], i, j) for c, i, j in layout.trace])
@@ -254,49 +243,19 @@ def _pencil_limit(layout: _Layout, values: Sequence[Array], numbers: _Arithmetic
         whole, error_whole = branches.log_modulus(blocks)
         inner, error_inner = branches.log_modulus([b for b in blocks if b not in diagonal])
         direction = 1 if shifts[0] is None else -1j if shifts[0] < 0 else 1j
-        return whole - inner + branches.phase(diagonal, blocks, direction) * numbers.array([1j])[
-            0
-        ], error_whole + error_inner
+        return whole - inner + 1j * branches.phase(diagonal, blocks, direction), error_whole + error_inner
     except np.linalg.LinAlgError as error:
         raise _NoValueError(_NO_CONVERGENCE, "gives a block equation that could not be solved") from error
 
 
-def _eliminated(a: Array, b: Array) -> tuple[Array, Array]:
-    """inv(a) @ b and log det a, by Gauss-Jordan elimination, since LAPACK has no long double."""
-    n, log = len(a), np.clongdouble(0)
-    rows = np.hstack([a, b]).astype(np.clongdouble)
-    for k in range(n):
-        best = k + int(np.abs(rows[k:, k]).argmax())
-        if rows[best, k] == 0:
-            raise np.linalg.LinAlgError
-        rows[[k, best]] = rows[[best, k]]
-        log += np.log(rows[k, k] if best == k else -rows[k, k])
-        pivot = rows[k] / rows[k, k]
-        rows -= np.outer(rows[:, k], pivot)
-        rows[k] = pivot
-    return rows[:, n:], log
-
-
 def _float_limit(layout: _Layout, values: Array, long: bool = False) -> tuple[complex, float, int]:
     """The limit or NaN, its estimated error, and a status."""
-
-    def solve(a: Array, b: Array) -> Array:
-        # One step of refinement makes the small entries as accurate as the error estimate takes them to be.
-        inverse = _eliminated(a, np.eye(len(a)))[0] if long else np.linalg.inv(a)
-        x = inverse @ b
-        return x + inverse @ (b - a @ x)
-
-    numbers = _Arithmetic(
-        np.finfo(np.longdouble if long else float).nmant + 1,
-        lambda a: np.asarray(a, np.clongdouble if long else complex),
-        solve,
-        lambda a: _eliminated(a, a[:, :0])[1],
-    )
+    values = values.astype(np.clongdouble if long else complex)
     try:
-        value, error = _pencil_limit(layout, numbers.array(values), numbers)
+        value, error = _pencil_limit(layout, values)
     except _NoValueError as refusal:
         return np.nan, np.nan, refusal.status
-    return complex(value), error * 2.0**-numbers.bits, _OK
+    return complex(value), error * float(np.finfo(values.dtype).epsneg), _OK
 
 
 def _sharper_limit(layout: _Layout, values: Array) -> tuple[complex, float, int]:

@@ -1,20 +1,13 @@
 """A linear pencil at one point, and Newton's method on its block equation G = E[inv(constant - eta(G))]."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Array
-
-
-class _Arithmetic(NamedTuple):
-    """Numbers of `bits` bits: an array of them, inv(a) @ b or LinAlgError, and log det a."""
-
-    bits: int
-    array: Callable[..., Array]
-    solve: Callable[..., Array]
-    log_determinant: Callable[..., Array]
+from resolvent.derive.runtime.linear import _divided, _log_determinant, _solved
+from resolvent.derive.runtime.newton import _newton
 
 
 class _Space(NamedTuple):
@@ -30,7 +23,8 @@ class _Pencil(NamedTuple):
 
     spaces: list[_Space]
     entries: list[tuple[int, int, Array, int, int]]
-    numbers: _Arithmetic
+    # The type of its numbers: complex, or np.clongdouble.
+    kind: Array
 
 
 def _modulus(x: Array) -> Array:
@@ -70,7 +64,7 @@ def _restricted(pencil: _Pencil, kept: Sequence[int]) -> _Pencil:
         if at := [blocks.index(b) for b in kept if b in blocks]:
             parts = [(w, k, c[np.ix_(_spanned(at, k), _spanned(at, k))]) for w, k, c in atoms]
             spaces.append(_Space(size, [blocks[i] for i in at], parts))
-    return _Pencil(spaces, [e for e in pencil.entries if e[0] in kept and e[1] in kept], pencil.numbers)
+    return _Pencil(spaces, [e for e in pencil.entries if e[0] in kept and e[1] in kept], pencil.kind)
 
 
 def _components(pencil: _Pencil) -> list[tuple[int, ...]]:
@@ -100,7 +94,7 @@ def _rescaled(pencil: _Pencil, left: Array, right: Array) -> _Pencil:
         for size, b, atoms in pencil.spaces
     ]
     entries = [(i, j, c * float(left[i] * right[j]), name, form) for i, j, c, name, form in pencil.entries]
-    return _Pencil(spaces, entries, pencil.numbers)
+    return _Pencil(spaces, entries, pencil.kind)
 
 
 def _doubled(pencil: _Pencil, offset: int) -> _Pencil:
@@ -115,7 +109,7 @@ def _doubled(pencil: _Pencil, offset: int) -> _Pencil:
     ]
     entries = [(i, j + offset, c, name, form) for i, j, c, name, form in pencil.entries]
     entries += [(j, i, c.conjugate(), name, -form) for i, j, c, name, form in entries]
-    return _Pencil(spaces, entries, pencil.numbers)
+    return _Pencil(spaces, entries, pencil.kind)
 
 
 class _State(NamedTuple):
@@ -123,6 +117,8 @@ class _State(NamedTuple):
 
     g: Array
     noise: Array
+    # Powers of two near the errors of the unknowns, which are measured in these units.
+    scale: Array
     eta: Array
     matrices: list[Array]
     inverses: list[Array]
@@ -132,7 +128,7 @@ class _Dyson:
     """The unknowns x are the entries of G that eta reads and that can be nonzero."""
 
     def __init__(self, pencil: _Pencil) -> None:
-        self.pencil, self.numbers = pencil, pencil.numbers
+        self.pencil, self.kind, self.bits = pencil, pencil.kind, np.finfo(pencil.kind).nmant + 1
         self.sizes = {b: space.size for space in pencil.spaces for b in space.blocks}
         reach = _reachable(pencil)
         terms = [
@@ -150,95 +146,84 @@ class _Dyson:
         self.read = rows, columns
         self.written = tuple(np.array([term[:2] for term in terms], int).reshape(-1, 2).T)
         self.sources = np.array([place[term[3:]] for term in terms], int)
-        self.factors = self.numbers.array([term[2] for term in terms])
+        self.factors = np.array([term[2] for term in terms], self.kind)
 
     def state(self, x: Array, shift: Array) -> _State:
         """With `shift`, a number for each block, added to the diagonal of L."""
         shape = self.count, self.count
-        g, eta = self.numbers.array(np.zeros(shape)), self.numbers.array(np.zeros(shape))
+        g, eta = np.zeros(shape, self.kind), np.zeros(shape, self.kind)
         noise, spread = np.zeros(shape), np.diag(_modulus(shift))
-        np.add.at(eta, self.written, self.factors * x[self.sources])
-        np.add.at(spread, self.written, _modulus(self.factors * x[self.sources]))
+        np.add.at(eta, self.written, terms := self.factors * x[self.sources])
+        np.add.at(spread, self.written, _modulus(terms))
         moved = np.diag(shift) - eta
         matrices, inverses = [], []
         for _, blocks, atoms in self.pencil.spaces:
-            at, k = np.ix_(blocks, blocks), len(blocks)
+            at = np.array(blocks)[:, None], blocks
             for weight, order, constant in atoms:
                 matrix, bound = constant.copy(), _modulus(constant)
                 for a in range(order):
                     matrix[a::order, a::order] += moved[at]
                     bound[a::order, a::order] += spread[at]
-                inverse = self.numbers.solve(matrix, np.eye(k * order))
+                inverse = _solved(matrix, np.eye(len(matrix)))
                 bound = _modulus(inverse) @ bound @ _modulus(inverse) * _modulus(weight / order)
                 for a in range(order):
                     g[at] += inverse[a::order, a::order] * (weight / order)
                     noise[at] += bound[a::order, a::order]
                 matrices.append(matrix)
                 inverses.append(inverse)
-        return _State(g, noise, eta, matrices, inverses)
+        scale = np.exp2(np.ceil(np.log2(np.fmax(noise[self.read], 1e-200))))
+        return _State(g, noise, scale, eta, matrices, inverses)
 
-    def slopes(self, state: _State, rows: Array, columns: Array, rough: bool = True) -> Array:
-        """The derivatives of G[rows, columns] in x; in float64 if `rough`."""
-        cast = (lambda a: np.asarray(a).astype(complex)) if rough else self.numbers.array
-        result = cast(np.zeros((len(rows), len(self.read[0]))))
+    def slopes(self, state: _State, rows: Array, columns: Array, kind: Array = complex) -> Array:
+        """The derivatives of G[rows, columns] in x, in this type of number."""
+        result = np.zeros((len(rows), len(self.read[0])), kind)
         inverses = iter(state.inverses)
         for _, blocks, atoms in self.pencil.spaces:
             local = np.full(self.count, -1)
             local[blocks] = range(len(blocks))
             wanted = np.flatnonzero((local[rows] >= 0) & (local[columns] >= 0))
             terms = np.flatnonzero(local[self.written[0]] >= 0)
-            before = np.ix_(local[rows[wanted]], local[self.written[0][terms]])
-            after = np.ix_(local[columns[wanted]], local[self.written[1][terms]])
-            total = cast(np.zeros((len(wanted), len(terms))))
+            before = local[rows[wanted], None], local[self.written[0][terms]]
+            after = local[columns[wanted], None], local[self.written[1][terms]]
+            total = np.zeros((len(wanted), len(terms)), kind)
             for weight, order, _ in atoms:
-                r = cast(next(inverses))
-                weighted = r * cast([weight / order])
+                r = next(inverses).astype(kind)
+                weighted = r * kind(weight / order)
                 for a, b in np.ndindex(order, order):
                     total += weighted[a::order, b::order][before] * r[b::order, a::order].T[after]
-            np.add.at(result, np.ix_(wanted, self.sources[terms]), total * cast(self.factors[terms]))
+            np.add.at(
+                result, (wanted[:, None], self.sources[terms]), total * self.factors[terms].astype(kind)
+            )
         return result
 
-    def scales(self, state: _State) -> Array:
-        noise = state.noise[self.read]
-        return np.exp2(np.ceil(np.log2(np.where(noise > 1e-200, noise, 1e-200))))
+    def jacobian(self, state: _State, damping: float = 0) -> Array:
+        """That of x - G(x), in units of the scales. That of a large undamped system is in float64."""
+        scale = state.scale
+        slopes = self.slopes(state, *self.read, complex if len(scale) > 40 and not damping else self.kind)
+        return np.eye(len(scale)) * (1 + damping) - slopes * (scale / scale[:, None])
 
-    def newton(
-        self, x: Array, shift: Array, bits: float, steps: int, damping: float = 0
-    ) -> tuple[Array, _State]:
-        """Until the residual is `bits` bits below its noise, then one step more. Raises LinAlgError."""
-        settled = False
-        # Large systems keep their Jacobian in float64, and then gain some 40 bits a step.
-        rough = self.numbers.bits <= 53 or (len(x) > 40 and not damping)
-        for _ in range(steps + (self.numbers.bits // 20 if rough or damping else 0)):
+    def root(self, x: Array, shift: Array, bits: float, steps: int, damping: float = 0) -> _State:
+        """Newton's method from x, until the residual is `bits` bits below its noise. Raises LinAlgError."""
+        shift = shift + np.zeros(self.count, self.kind)
+
+        def step(x: Array, _: list[Array]) -> tuple[Array, Array]:
             state = self.state(x, shift)
-            if settled or not len(x):
-                return x, state
-            scale = self.scales(state)
-            # As plain numbers: a ball around a residual near 0 could not be divided by its own size.
-            residual = self.numbers.array((state.g[self.read] - x) / scale)
-            # Brought to size 1, since it may lie far below the range of float64.
-            size = max(abs(r) for r in residual)
-            if not np.isfinite(float(size)):
-                break
-            if size == 0:
-                return x, state
-            settled = bool(size * 2 ** int(bits) < 1)
-            jacobian = np.eye(len(x)) * (1 + damping) - self.slopes(state, *self.read, rough) * (
-                scale / scale[:, None]
-            )
-            if rough:
-                step = np.linalg.solve(jacobian, (residual / size).astype(complex))
-            else:
-                step = self.numbers.solve(jacobian, (residual / size)[:, None])[:, 0]
-            x = self.numbers.array(x + self.numbers.array(step) * size * scale)
-        raise np.linalg.LinAlgError
+            residual = (state.g[self.read] - x) / state.scale
+            if not 0 < (size := _modulus(residual).max()) < np.inf:
+                return x, 0 * size  # solved exactly, or lost
+            return x + _divided(self.jacobian(state, damping), residual) * state.scale, size
+
+        # A Jacobian that is damped, or in float64, gains only so many bits a step.
+        spare = self.bits // 20 if self.bits <= 53 or len(x) > 40 or damping else 0
+        if len(x):
+            x = _newton(step, x, [], most_steps=steps + spare - 1, settled=2.0 ** -int(bits))
+        if np.isnan(x).any():
+            raise np.linalg.LinAlgError
+        return self.state(x, shift)
 
     def potential(self, state: _State) -> tuple[Array, Array]:
         """Two parts of the limit of logdet L: log|det| summed over the atoms, and tr(G eta(G))/2."""
-        logs = (
-            self.numbers.log_determinant(matrix).real * share
-            for matrix, share in zip(state.matrices, self.shares(), strict=True)
-        )
+        logs = (_log_determinant(m).real * w for m, w in zip(state.matrices, self.shares(), strict=True))
         return sum(logs), sum((state.g[b] * state.eta[:, b]).sum() * w for b, w in self.sizes.items()) / 2
 
     def shares(self) -> list[Array]:

@@ -3,16 +3,15 @@
 A point that it does not settle is left to the careful solver, so it never decides that there is no root.
 """
 
-import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import TypeAlias
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Array, _at, _point_count
 from resolvent.derive.runtime.linear import _solve_linear
-from resolvent.derive.runtime.newton import _at
+from resolvent.derive.runtime.newton import _NOISE, _newton, _retry
 
 # (*unknowns, *constants) -> (the ratios of the sides, weights, weights × ∂ log ratio/∂ log unknown)
 _Linearised: TypeAlias = Callable[..., tuple[list[Array], list[Array], list[list[Array]]]]
@@ -21,15 +20,16 @@ _REACH, _LAST_STEP = 6.0, 2e-8
 
 
 def _longest(steps: list[Array]) -> Array:
-    return reduce(np.maximum, map(np.abs, steps))
+    return reduce(np.maximum, map(abs, steps))
 
 
 def _far_step(linearised: _Linearised, x: list[Array], c: list[Array]) -> tuple[list[Array], Array]:
     """The next iterate, and the length of the undamped step to it."""
     ratios, weights, jacobian = linearised(*x, *c)
     steps = _solve_linear(jacobian, [w * np.log(r) for w, r in zip(weights, ratios, strict=True)])
-    length = _longest(steps)
-    damping = -_REACH / np.maximum(length, _REACH)
+    larger: Array = np.maximum if np.ndim(steps[0]) else max  # which is far quicker on scalars
+    length = reduce(larger, map(abs, steps))
+    damping = -_REACH / larger(length, _REACH)
     return [xi * np.exp(damping * step) for xi, step in zip(x, steps, strict=True)], length
 
 
@@ -41,23 +41,11 @@ def _near_step(linearised: _Linearised, x: list[Array], c: list[Array]) -> tuple
     return [xi - xi * step for xi, step in zip(x, steps, strict=True)], [*steps, sum(gaps[1:], gaps[0])]
 
 
-def _one_root(linearised: _Linearised, count: int, c: list[Array]) -> list[Array] | None:
-    """For a single point, on scalars, whose arithmetic is far quicker than that of short arrays."""
-    x, c = [np.float64(1)] * count, [np.ravel(value)[0] for value in c]
-    for _ in range(30):
-        ratios, weights, jacobian = linearised(*x, *c)
-        if not all(0 < r < np.inf for r in ratios):
-            break
-        steps = _solve_linear(jacobian, [w * math.log(r) for w, r in zip(weights, ratios, strict=True)])
-        if not (length := sum(map(abs, steps))) < np.inf:
-            break
-        x = [
-            xi + xi * math.expm1(-step * _REACH / max(length, _REACH))
-            for xi, step in zip(x, steps, strict=True)
-        ]
-        if length + abs(math.prod(ratios) - 1) < _LAST_STEP:
-            return [np.array([xi]) for xi in x]
-    return None
+def _double_step(linearised: _Linearised, x: list[Array], c: list[Array]) -> tuple[Array, Array]:
+    """A far step, and then a near one if that ends at a root."""
+    x = _far_step(linearised, x, c)[0]
+    root, changes = _near_step(linearised, x, c)
+    return np.where((size := _longest(changes)) < _LAST_STEP, root, x), size
 
 
 def _positive_root(
@@ -65,32 +53,28 @@ def _positive_root(
     constants: Callable[..., list[Array]],
     count: int,
     p: list[Array],
-    careful: Callable[[list[Array]], list[Array]],
-) -> list[Array]:
+    careful: Callable[[list[Array]], Array],
+) -> Array:
     """The positive root. `careful(p)` is called for the points that remain."""
-    c, size = constants(*p), max([1, *map(np.size, p)])
-    if size == 1:
-        return _one_root(linearised, count, c) or careful(p)
+    if (points := _point_count(p)) == 1:
+        # Arithmetic is far quicker on scalars than on short arrays.
+        c = constants(*(q.flat[0] for q in p))
+        x = _newton(partial(_far_step, linearised), [np.float64(1)] * count, c, most_steps=30, settled=_NOISE)
+        root, changes = _near_step(linearised, x, c)
+        return np.array(root)[:, None] if sum(map(abs, changes)) < _LAST_STEP else careful(p)
+    # The start, in float32, is good enough once seven points in eight are close.
+    c, x = constants(*p), [np.float32(1)] * count
     rough = [np.asarray(value, np.float32) for value in c]
-    x: list[Array] = [np.float32(1)] * count
     for _ in range(12):
         x, length = _far_step(linearised, x, rough)
-        if 8 * np.count_nonzero(length > 0.05) < size:
+        if 8 * np.count_nonzero(length > 0.05) < points:
             break
-    x = _near_step(linearised, [np.broadcast_to(xi, size).astype(float) for xi in x], c)[0]
+    x = _near_step(linearised, [np.broadcast_to(xi, points).astype(float) for xi in x], c)[0]
     root, changes = _near_step(linearised, x, c)
-    left = np.flatnonzero(~((_longest(changes) < _LAST_STEP) & (reduce(np.minimum, root) > 0)))
-    x, c = [np.where((xi > 0) & (xi < np.inf), xi, 1.0) for xi in _at(root, left)], _at(c, left)
-    for _ in range(10):
-        if not left.size:
-            return root
-        x = _far_step(linearised, x, c)[0]
-        found, changes = _near_step(linearised, x, c)
-        going = ~(_longest(changes) < _LAST_STEP)
+    if (left := np.flatnonzero(~((_longest(changes) < _LAST_STEP) & (reduce(np.minimum, root) > 0)))).size:
+        x = [np.where((xi > 0) & (xi < np.inf), xi, 1.0) for xi in _at(root, left)]
+        found = _newton(partial(_double_step, linearised), x, _at(c, left), most_steps=10, settled=_LAST_STEP)
+        _retry(found, careful, _at(p, left))
         for values, new in zip(root, found, strict=True):
-            values[left] = new
-        left, x, c = left[going], _at(x, going), _at(c, going)
-    if left.size:
-        for values, new in zip(root, careful(_at(p, left)), strict=True):
             values[left] = new
     return root

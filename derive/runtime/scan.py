@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Array, _at, _point_count
 from resolvent.derive.runtime.intervals import _Interval, _interval
-from resolvent.derive.runtime.newton import _at, _Intervals, _off_ends, _point_count
+from resolvent.derive.runtime.real import _Intervals, _off_ends
 
 _MOST_SPLITS = 900
 
@@ -154,8 +154,8 @@ def _crossings(
 
 
 def _sole_on_line(
-    line: _Line, intervals: _Intervals, closed: list[list[bool]], p: list[Array], root: list[Array]
-) -> tuple[list[Array], Array]:
+    line: _Line, intervals: _Intervals, closed: list[list[bool]], p: list[Array], root: Array
+) -> tuple[Array, Array]:
     """The only root, which `root` is unless it is NaN; and the points that have several, where it is NaN."""
     count, root = _point_count(p), _off_ends(root, intervals(*p), closed, 1e-6)
     ends = [np.broadcast_to(end, count) * 1.0 for end in intervals(*p)[line.position]]
@@ -174,6 +174,5 @@ def _sole_on_line(
         ):
             inside &= ((value > low) | at_low & (value == low)) & ((value < high) | at_high & (value == high))
         tally += np.bincount(owner[inside], minlength=count)
-        for values, new in zip(root, found, strict=True):
-            values[owner[inside]] = new[inside]
-    return [np.where(tally > 1, np.nan, values) for values in root], tally > 1
+        root[:, owner[inside]] = _at(found, inside)
+    return np.where(tally > 1, np.nan, root), tally > 1

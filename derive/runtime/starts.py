@@ -2,21 +2,14 @@
 
 from collections.abc import Callable
 from functools import reduce
-from itertools import compress, islice, product
+from itertools import islice, product
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Array, _at, _point_count
 from resolvent.derive.runtime.continuation import _polished
-from resolvent.derive.runtime.newton import (
-    _at,
-    _Equations,
-    _Intervals,
-    _newton,
-    _newton_to_an_end,
-    _off_ends,
-    _point_count,
-)
+from resolvent.derive.runtime.newton import _Equations
+from resolvent.derive.runtime.real import _damped_root, _Intervals, _off_ends, _root_at_an_end
 
 
 def _scattered(k: Array, i: int, size: int) -> tuple[Array, Array]:
@@ -26,9 +19,7 @@ def _scattered(k: Array, i: int, size: int) -> tuple[Array, Array]:
     return 2.0 ** (np.array([2, 4, 10, 30])[k % 4] * (2 * u - 1)), v
 
 
-def _sole_from(
-    solve: Callable[[Array, list[Array]], list[Array]], starts: int, p: list[Array], root: list[Array]
-) -> tuple[list[Array], Array]:
+def _sole_from(solve: Callable[..., Array], starts: int, p: list[Array], root: Array) -> tuple[Array, Array]:
     """The only root, which `root` is unless it is NaN; and the points that have several, where it is NaN.
 
     `solve(k, p)` gives the root that is reached from start k.
@@ -38,10 +29,9 @@ def _sole_from(
         owner, k = np.divmod(np.arange(first, min(first + 16384, count * starts)), starts)
         found = solve(k, _at(p, owner))
         is_new = np.isnan(root[0][owner]) & ~np.isnan(found[0])
-        for values, x in zip(root, found, strict=True):
-            values[owner[is_new]] = x[is_new]
-            several[owner[np.abs(values[owner] - x) > 1e-5 * np.abs(x) + 1e-100]] = True
-    return [np.where(several, np.nan, values) for values in root], several
+        root[:, owner[is_new]] = found[:, is_new]
+        several[owner[(np.abs(root[:, owner] - found) > 1e-5 * np.abs(found) + 1e-100).any(axis=0)]] = True
+    return np.where(several, np.nan, root), several
 
 
 def _sole_real(
@@ -50,8 +40,8 @@ def _sole_real(
     closed: list[list[bool]],
     starts: int,
     p: list[Array],
-    root: list[Array],
-) -> tuple[list[Array], Array]:
+    root: Array,
+) -> tuple[Array, Array]:
     def placed(k: Array, p: list[Array]) -> list[Array]:
         x = []
         for i, (low, high) in enumerate(intervals(*p)):
@@ -63,24 +53,24 @@ def _sole_real(
             x.append(np.where(np.isinf(high - low), free, (low + high * distance) / (1 + distance)))
         return x
 
-    def inside(k: Array, p: list[Array]) -> list[Array]:
-        found = _newton(equations, intervals, placed(k, p), p, 3, descend=False)
+    def inside(k: Array, p: list[Array]) -> Array:
+        found = _damped_root(equations, intervals, placed(k, p), p, 3, descend=False)
         return _off_ends(found, intervals(*p), closed, 1e-13)
 
     # Each unknown starts on an end that can hold a root, or inside.
     sides = [[side for side in (0, 1) if ends[side]] + [2] for ends in closed]
     corners = np.array(list(islice(product(*sides), starts)))
 
-    def on_ends(k: Array, p: list[Array]) -> list[Array]:
+    def on_ends(k: Array, p: list[Array]) -> Array:
         rows = zip(corners[k].T, intervals(*p), placed(0 * k, p), strict=True)
         x = [np.choose(side, [*ends, middle]) for side, ends, middle in rows]
-        return _off_ends(_newton_to_an_end(equations, intervals, closed, x, p), intervals(*p), closed, 1e-13)
+        return _off_ends(_root_at_an_end(equations, intervals, closed, x, p), intervals(*p), closed, 1e-13)
 
     root, several = _sole_from(inside, starts, p, _off_ends(root, intervals(*p), closed, 1e-13))
     if len(corners) > 1:
         root, more = _sole_from(on_ends, len(corners), p, root)
         several |= more
-    return [np.where(several, np.nan, values) for values in root], several
+    return np.where(several, np.nan, root), several
 
 
 def _sole_complex(
@@ -89,16 +79,15 @@ def _sole_complex(
     upper: list[bool],
     starts: int,
     p: list[Array],
-    root: list[Array],
-) -> tuple[list[Array], Array]:
-    def above(x: list[Array], p: list[Array]) -> list[Array]:
+    root: Array,
+) -> tuple[Array, Array]:
+    def above(x: Array, p: list[Array]) -> Array:
         """With real parameters, what rounding leaves next to the real axis is on it."""
         is_real = reduce(np.logical_and, (np.imag(q) == 0 for q in p), np.True_)
-        flat = (xi.imag < np.where(is_real, 1e-9, -1) * np.abs(xi) for xi in compress(x, upper))
-        is_flat = reduce(np.logical_or, flat, np.False_)
-        return [np.where(is_flat, np.nan, xi) for xi in x]
+        is_flat = x[upper].imag < np.where(is_real, 1e-9, -1) * np.abs(x[upper])
+        return np.where(is_flat.any(axis=0), np.nan, x)
 
-    def solve(k: Array, p: list[Array]) -> list[Array]:
+    def solve(k: Array, p: list[Array]) -> Array:
         polar = (_scattered(k, i, len(root)) for i in range(len(root)))
         x = [r * np.exp(1j * np.pi * share * (2 - u)) for (r, share), u in zip(polar, upper, strict=True)]
         return above(_polished(equations, admissible, x, p), p)

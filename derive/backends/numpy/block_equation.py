@@ -1,12 +1,9 @@
 """The part of a generated module that takes a limit straight from its block equation."""
 
-from collections.abc import Sequence
-
 import sympy as sp
 
 from resolvent.derive.backends.numpy.layout import Item, bracketed
-from resolvent.derive.backends.numpy.printer import Printer
-from resolvent.derive.backends.numpy.solving import Solver
+from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.kernel.stages import BlockEquation
@@ -56,15 +53,14 @@ def _literal(value: object, indent: int, name: str = "") -> list[str]:
     return [" " * indent + name + opening, *inner, " " * indent + closing + ","]
 
 
-def print_block_equation(
-    stage: BlockEquation, given: Sequence[sp.Symbol], values: str, suffix: str, printer: Printer
-) -> Solver:
-    """`values` names the list that holds the values of the symbols `given`."""
-    layout, coefficients = laid_out(stage.pencil)
-    doc = f"The numbers that the indices in _layout{suffix} refer to."
-    numbers = printer.function(f"_coefficients{suffix}", given, [*map(stable_form, coefficients)], doc=doc)
+def print_block_equation(stage: BlockEquation, source: RootSource) -> None:
+    (layout, coefficients), shape = laid_out(stage.pencil), f"_layout{source.suffix}"
+    doc = f"The numbers that the indices in {shape} refer to."
+    numbers = source.define("_coefficients", source.given, [*map(stable_form, coefficients)], doc=doc)
     fields = [line for name, value in layout._asdict().items() for line in _literal(value, 8, f"{name}=")]
-    shape = "\n".join([f'def _layout{suffix}() -> "_Layout":', "    return _Layout(", *fields, "    )"])
-    arguments = [f"_layout{suffix}()", f"_coefficients{suffix}", values, f"real={bool(stage.symbol.is_real)}"]
-    call = bracketed(f"root{suffix}, failure{suffix} = _block_limit(", arguments, ")")
-    return Solver([numbers, shape], call, f"failure{suffix}")
+    source.functions.append(
+        "\n".join([f'def {shape}() -> "_Layout":', "    return _Layout(", *fields, "    )"])
+    )
+    real = f"real={bool(stage.symbol.is_real)}"
+    source.call("root failure", "_block_limit", f"{shape}()", numbers, source.values, real)
+    source.failure = f"failure{source.suffix}"

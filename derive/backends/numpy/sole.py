@@ -1,6 +1,5 @@
 """The functions of a generated module that make sure, at each point, that its root is the only one."""
 
-from collections.abc import Sequence
 from itertools import combinations
 
 import sympy as sp
@@ -10,7 +9,7 @@ from resolvent.derive.backends.balls.newton import is_costly
 from resolvent.derive.backends.balls.search import in_one_unknown, number_of_starts
 from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.backends.numpy.layout import bracketed
-from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.calculus.stationary import additive_terms
 from resolvent.derive.kernel.stages import System
@@ -54,11 +53,11 @@ def is_enclosed(system: System) -> bool:
     return is_real and not is_costly(system) and (len(system.symbols) == 1 or bool(in_one_unknown(system)))
 
 
-def _line(system: System, given: Sequence[sp.Symbol], suffix: str, printer: Printer) -> tuple[list[str], str]:
-    """The functions of a `_Line` and the call that makes it, if the system comes down to one unknown."""
+def _line(system: System, source: RootSource) -> str:
+    """The call that makes a `_Line`, if the system comes down to one unknown."""
     reduced = (system, system.symbols) if len(system.symbols) == 1 else in_one_unknown(system)
-    if reduced is None or printer.complex_valued:
-        return [], ""
+    if reduced is None or source.printer.complex_valued:
+        return ""
     line, whole = reduced
     (x,), residual = line.symbols, line.equations[0].residual
     takes_intervals = is_enclosed(system)
@@ -70,36 +69,27 @@ def _line(system: System, given: Sequence[sp.Symbol], suffix: str, printer: Prin
     else:
         more = [sp.Add(*(sp.Abs(term, evaluate=False) for term in additive_terms(residual, [x])))]
         doc = "The residual in one unknown, its slope, and the size of its terms."
-    functions = [
-        printer.function(
-            f"_residual{suffix}", [x, *given], [*map(stable_form, (residual, slope, *more))], doc=doc
-        ),
-        printer.function(f"_unknowns{suffix}", [x, *given], [*map(stable_form, whole)]),
-    ]
-    return (
-        functions,
-        f"_Line(_residual{suffix}, {takes_intervals}, {system.symbols.index(x)}, _unknowns{suffix})",
-    )
+    both, values = [x, *source.given], [*map(stable_form, (residual, slope, *more))]
+    name = source.define("_residual", both, values, doc=doc)
+    unknowns = source.define("_unknowns", both, [*map(stable_form, whole)])
+    return f"_Line({name}, {takes_intervals}, {system.symbols.index(x)}, {unknowns})"
 
 
-def print_search(
-    system: System, given: Sequence[sp.Symbol], values: str, suffix: str, printer: Printer
-) -> tuple[list[str], list[str]]:
-    """Functions, and lines of `_compute` that set `several<suffix>`, and there make `root<suffix>` NaN."""
-    targets, starts, last = (
-        f"root{suffix}, several{suffix}",
-        str(number_of_starts(system)),
-        [values, f"root{suffix}"],
+def print_search(system: System, source: RootSource) -> None:
+    """Set `several<suffix>` at the points that have another root, and there make `root<suffix>` NaN."""
+    suffix, starts = source.suffix, str(number_of_starts(system))
+    equations, intervals, last = (
+        f"_equations{suffix}",
+        f"_intervals{suffix}",
+        [source.values, f"root{suffix}"],
     )
+    source.failure = f"np.where(several{suffix}, _SEVERAL_ROOTS, _NO_CONVERGENCE)"
     if any(unknown.domain.is_complex for unknown in system.unknowns):
         upper = [str(unknown.domain.kind == "upper") for unknown in system.unknowns]
-        functions = [f"_equations{suffix}", f"_admissible{suffix}"]
-        return [], bracketed(f"{targets} = _sole_complex(", [*functions, upper, starts, *last], ")")
-    functions, line = _line(system, given, suffix, printer)
-    lines = bracketed("ends = [", _holding_ends(system), "]")
-    if line:
-        call = bracketed(f"{targets} = _sole_on_line(", [line, f"_intervals{suffix}", "ends", *last], ")")
+        source.call("root several", "_sole_complex", equations, f"_admissible{suffix}", upper, starts, *last)
+        return
+    source.lines += bracketed("ends = [", _holding_ends(system), "]")
+    if line := _line(system, source):
+        source.call("root several", "_sole_on_line", line, intervals, "ends", *last)
     else:
-        arguments = [f"_equations{suffix}", f"_intervals{suffix}", "ends", starts, *last]
-        call = bracketed(f"{targets} = _sole_real(", arguments, ")")
-    return functions, [*lines, *call]
+        source.call("root several", "_sole_real", equations, intervals, "ends", starts, *last)

@@ -1,7 +1,6 @@
 """The functions of a generated module that find the root of its system."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import sympy as sp
 
@@ -10,6 +9,7 @@ from resolvent.derive.backends.numpy.herglotz import contraction
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.positive import linearised
 from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.sole import print_search
 from resolvent.derive.backends.numpy.stable import newton_form, stable_form
 from resolvent.derive.kernel.stages import Assignment, System
@@ -47,17 +47,8 @@ def _quadratic(system: System) -> list[sp.Expr]:
     )
 
 
-class Solver(NamedTuple):
-    """Functions that state a stage, and lines of `_compute` that set `root<suffix>`, NaN where it fails."""
-
-    functions: list[str]
-    lines: list[str]
-    # Python for the status of a point where it fails.
-    failure: str = "_NO_CONVERGENCE"
-
-
-def print_equations(system: System, given: Sequence[sp.Symbol], suffix: str, printer: Printer) -> str:
-    """`_equations<suffix>(*unknowns, *given)`."""
+def print_equations(system: System, source: RootSource) -> str:
+    """Define `_equations<suffix>(*unknowns, *given)`, and return its name."""
     residuals, jacobian = newton_form(system)
     constants = []
     for i, residual in enumerate(map(stable_form, residuals)):
@@ -68,78 +59,56 @@ def print_equations(system: System, given: Sequence[sp.Symbol], suffix: str, pri
         residuals[i] = rest + constants[-1].symbol if constant.is_Add else residual
     returns = residuals, [[stable_form(entry) for entry in row] for row in jacobian]
     doc = "The residuals and their Jacobian."
-    return printer.function(f"_equations{suffix}", [*system.symbols, *given], returns, constants, doc)
+    return source.define("_equations", [*system.symbols, *source.given], returns, constants, doc)
 
 
-def print_solver(
-    system: System, given: Sequence[sp.Symbol], values: str, suffix: str, printer: Printer
-) -> Solver:
-    """`values` names the list that holds the values of the symbols `given`."""
-    solver = _some_root(system, given, values, suffix, printer)
-    if not needs_search(system):
-        return solver
-    functions, lines = print_search(system, given, values, suffix, printer)
-    failure = f"np.where(several{suffix}, _SEVERAL_ROOTS, _NO_CONVERGENCE)"
-    return Solver([*solver.functions, *functions], [*solver.lines, *lines], failure)
-
-
-def _some_root(
-    system: System, given: Sequence[sp.Symbol], values: str, suffix: str, printer: Printer
-) -> Solver:
-    both = [*system.symbols, *given]
-    functions = [print_equations(system, given, suffix, printer)]
-    options = []
+def print_solver(system: System, source: RootSource) -> None:
+    """Find a root by the quickest route that suits the system, and search for others if there may be any."""
+    equations, options = print_equations(system, source), []
     if system.has_start:
         starts = [sp.nan if unknown.start is None else unknown.start for unknown in system.unknowns]
-        functions.append(printer.function(f"_start{suffix}", given, starts))
-        options.append(f"start=_start{suffix}(*{values})")
-    if any(unknown.domain.is_complex for unknown in system.unknowns):
-        plain = [sp.Symbol(symbol.name) for symbol in system.symbols]
-        functions.append(
-            printer.function(f"_admissible{suffix}", [*plain, *given], _admissible(system, plain))
-        )
-        arguments = [f"_equations{suffix}", f"_admissible{suffix}", str(len(system.unknowns)), values]
-        if system.spectral is None:
-            return Solver(functions, bracketed(f"root{suffix} = _complex_root(", [*arguments, *options], ")"))
-        arguments.append(str(given.index(system.spectral)))
-        if coefficients := _quadratic(system):
-            plain_printer = Printer(complex_valued=True)
-            functions.append(plain_printer.function(f"_coefficients{suffix}", given, coefficients))
-            return Solver(
-                functions,
-                bracketed(f"root{suffix} = _quadratic_root(", [f"_coefficients{suffix}", *arguments], ")"),
-            )
-        if update := contraction(system):
-            functions.append(Printer(complex_valued=True).function(f"_update{suffix}", both, update))
-            return Solver(
-                functions, bracketed(f"root{suffix} = _only_root(", [f"_update{suffix}", *arguments], ")")
-            )
-        return Solver(functions, bracketed(f"root{suffix} = _continued_root(", arguments, ")"))
-    domains = [unknown.domain for unknown in system.unknowns]
-    functions.append(
-        printer.function(f"_intervals{suffix}", given, [[domain.low, domain.high] for domain in domains])
-    )
+        options.append(f"start={source.define('_start', source.given, starts)}(*{source.values})")
+    is_complex = any(unknown.domain.is_complex for unknown in system.unknowns)
+    (_print_complex if is_complex else _print_real)(system, source, equations, options)
+    if needs_search(system):
+        print_search(system, source)
+
+
+def _print_complex(system: System, source: RootSource, equations: str, options: list[str]) -> None:
+    given, values, count = source.given, source.values, str(len(system.unknowns))
+    plain, unguarded = [sp.Symbol(symbol.name) for symbol in system.symbols], Printer(complex_valued=True)
+    arguments = [equations, source.define("_admissible", [*plain, *given], _admissible(system, plain)), count]
+    if system.spectral is None:
+        source.call("root", "_complex_root", *arguments, values, *options)
+        return
+    source.call("follow", "partial", "_continued_root", *arguments, str(given.index(system.spectral)))
+    follow = f"follow{source.suffix}"
+    if coefficients := _quadratic(system):
+        name = source.define("_coefficients", given, coefficients, printer=unguarded)
+        source.call("root", "_quadratic_root", name, equations, values, follow)
+    elif update := contraction(system):
+        name = source.define("_update", [*system.symbols, *given], update, printer=unguarded)
+        source.call("root", "_only_root", name, equations, count, values, follow)
+    else:
+        source.call("root", follow, values)
+
+
+def _print_real(system: System, source: RootSource, equations: str, options: list[str]) -> None:
+    given, domains = source.given, [unknown.domain for unknown in system.unknowns]
+    arguments = [equations, source.define("_intervals", given, [[d.low, d.high] for d in domains]), "closed"]
     updates = {equation.lhs: equation.rhs for equation in system.equations}
     if set(updates) == set(system.symbols):
-        functions.append(
-            printer.function(f"_update{suffix}", both, [stable_form(updates[x]) for x in system.symbols])
-        )
-        options.append(f"update=_update{suffix}")
-    closed = [[str(domain.low_closed), str(domain.high_closed)] for domain in domains]
-    arguments = [f"_equations{suffix}", f"_intervals{suffix}", "closed"]
-    lines = bracketed("closed = [", closed, "]")
+        update = [stable_form(updates[x]) for x in system.symbols]
+        options = [*options, f"update={source.define('_update', [*system.symbols, *given], update)}"]
+    source.lines += bracketed("closed = [", [[str(d.low_closed), str(d.high_closed)] for d in domains], "]")
     if (form := linearised(system)) is None:
-        return Solver(
-            functions,
-            [*lines, *bracketed(f"root{suffix} = _real_root(", [*arguments, values, *options], ")")],
-        )
+        source.call("root", "_real_root", *arguments, source.values, *options)
+        return
     # These are never guarded, so their constants are plain.
+    constants = source.define("_constants", given, list(form.constants.values()), printer=Printer())
     doc = "Each equation's ratio of sides, a weight, and that times its slopes in log variables."
     returns = form.ratios, form.weights, form.jacobian
-    functions += [
-        Printer().function(f"_constants{suffix}", given, list(form.constants.values())),
-        Printer().function(f"_linearised{suffix}", [*form.unknowns, *form.constants], returns, doc=doc),
-    ]
-    quick = [f"_linearised{suffix}", f"_constants{suffix}", str(len(form.unknowns)), values, "careful"]
-    lines += bracketed("careful = partial(", ["_real_root", *arguments, *options], ")")
-    return Solver(functions, [*lines, *bracketed(f"root{suffix} = _positive_root(", quick, ")")])
+    name = source.define("_linearised", [*form.unknowns, *form.constants], returns, (), doc, Printer())
+    source.call("careful", "partial", "_real_root", *arguments, *options)
+    careful = f"careful{source.suffix}"
+    source.call("root", "_positive_root", name, constants, str(len(domains)), source.values, careful)

@@ -6,12 +6,14 @@ import sympy as sp
 
 from resolvent.derive.backends.numpy.block_equation import print_block_equation
 from resolvent.derive.backends.numpy.error_bounds import LIMIT, with_error_bounds
+from resolvent.derive.backends.numpy.expressions import ONE, PI
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.printer import Printer, Statement, Unpacking
 from resolvent.derive.backends.numpy.regulated_root import print_regulated_root
+from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.selection import selecting
 from resolvent.derive.backends.numpy.series import with_series
-from resolvent.derive.backends.numpy.solving import Solver, print_solver
+from resolvent.derive.backends.numpy.solving import print_solver
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.kernel.stages import (
     Assignment,
@@ -45,28 +47,29 @@ def _statement(stage: Assignment | LinearSystem) -> Statement:
     return Unpacking(stage.symbols, "_solve_linear", [matrix, [*map(stable_form, stage.rhs)]])
 
 
-def _solver(
-    stage: System | BlockEquation, given: list[sp.Symbol], values: str, suffix: str, printer: Printer
-) -> Solver:
-    if isinstance(stage, BlockEquation):
-        return print_block_equation(stage, given, values, suffix, printer)
-    if stage.approach:
-        return print_regulated_root(stage, given, values, suffix, printer)
-    return print_solver(stage, given, values, suffix, printer)
-
-
 def _printer(kernel: Kernel, guarded: bool) -> Printer:
     return Printer(guarded, is_complex(kernel), {stable_form(v): name for v, name in kernel.names.items()})
 
 
-def _plain_outputs(kernel: Kernel) -> str:
-    roots = [symbol for stage in kernel.stages if isinstance(stage, System) for symbol in stage.symbols]
-    return _printer(kernel, False).function(
-        "_plain_outputs",
-        [*roots, *(parameter.symbol for parameter in kernel.parameters)],
-        [stable_form(value) for value in kernel.outputs.values()],
-        [_statement(stage) for stage in kernel.stages if isinstance(stage, Assignment | LinearSystem)],
-    )
+def _guard(kernel: Kernel, reach: float) -> tuple[list[str], str, list[str]]:
+    """The source of `_plain_outputs` if there is one; the function that guards it; and its last arguments."""
+    parameters = [parameter.symbol for parameter in kernel.parameters]
+    if reach:
+        source = _printer(kernel, False).function(
+            "_plain_outputs",
+            [
+                *(x for stage in kernel.stages if isinstance(stage, System) for x in stage.symbols),
+                *parameters,
+            ],
+            [stable_form(value) for value in kernel.outputs.values()],
+            [_statement(stage) for stage in kernel.stages if isinstance(stage, Assignment | LinearSystem)],
+        )
+        return [source], "_plain_in_range", [f"{reach:g}".replace("e+", "e")]
+    if is_complex(kernel) or not (bounded := with_error_bounds(kernel)):
+        return [], "_guarded", []
+    arguments, values = [ONE, PI, *bounded.roots, *parameters], bounded.outputs + bounded.errors
+    source = Printer(guarded=True).function("_plain_outputs", arguments, values, bounded.statements)
+    return [source], "_plain_if_accurate", [str(LIMIT)]
 
 
 def print_stages(kernel: Kernel, guarded: bool, reach: float = 0) -> list[str]:
@@ -98,7 +101,11 @@ def print_stages(kernel: Kernel, guarded: bool, reach: float = 0) -> list[str]:
             lines += bracketed(f"earlier = _earlier{suffix}(", [*constants, *lists, "*parameters"], ")")
             values.append("*earlier")
         lines += [f"    given = [{', '.join(values)}]"] * (len(values) > 1)
-        solver = _solver(stage, given, "given" if len(values) > 1 else "parameters", suffix, printer)
+        solver = RootSource(printer, given, "given" if len(values) > 1 else "parameters", suffix)
+        if isinstance(stage, BlockEquation):
+            print_block_equation(stage, solver)
+        else:
+            (print_regulated_root if stage.approach else print_solver)(stage, solver)
         functions += solver.functions
         lines += solver.lines
         lists.append(f"*root{suffix}")
@@ -122,36 +129,15 @@ def print_stages(kernel: Kernel, guarded: bool, reach: float = 0) -> list[str]:
     inputs_listed = [*lists, "*parameters"]
     if guarded:
         lines = ["    constants = [np.float64(1), np.float64(np.pi)]"] * bool(lists) + lines
-        careful = "partial(_outputs, wanted)"
-        both = ["partial(_plain_outputs, wanted)", careful]
-        if reach:
-            functions.append(selecting(_plain_outputs(kernel), len(outputs)))
-            lines += bracketed(
-                "values, unsettled = _plain_in_range(",
-                [*both, inputs_listed, f"{reach:g}".replace("e+", "e")],
-                ")",
-            )
-        elif not is_complex(kernel) and (bounded := with_error_bounds(kernel)):
-            arguments = [*printer.constants, *bounded.roots, *parameters]
-            source = Printer(guarded=True).function(
-                "_plain_outputs", arguments, bounded.outputs + bounded.errors, bounded.statements
-            )
-            functions.append(selecting(source, len(outputs)))
-            lines += bracketed(
-                "values, unsettled = _plain_if_accurate(", [*both, inputs_listed, str(LIMIT)], ")"
-            )
-        else:
-            lines += bracketed("values, unsettled = _guarded(", [careful, inputs_listed], ")")
+        plain, guard, limit = _guard(kernel, reach)
+        functions += [selecting(source, len(outputs)) for source in plain]
+        calls = ["partial(_plain_outputs, wanted)"] * len(plain) + ["partial(_outputs, wanted)"]
+        lines += bracketed(f"values, unsettled = {guard}(", [*calls, inputs_listed, *limit], ")")
         lines.append("    status: Array = np.where(unsettled, _INACCURATE, _OK)")
     else:
-        lines += [
-            *bracketed(
-                "values = _outputs(",
-                ["wanted", f"*_unboxed([{', '.join(inputs_listed)}])" if lists else "*_unboxed(parameters)"],
-                ")",
-            ),
-            "    status: Array = _OK",
-        ]
+        listed = f"[{', '.join(inputs_listed)}]" if lists else "parameters"
+        lines += bracketed("values = _outputs(", ["wanted", f"*_unboxed({listed})"], ")")
+        lines.append("    status: Array = _OK")
     lines += [line for failure in reversed(failures) for line in failure]
     header = "def _compute(parameters: list[Array], wanted: list[bool]) -> tuple[list[Array], Array]:"
     return [*printer.integrals, *functions, "\n".join([header, *lines, "    return values, status"])]

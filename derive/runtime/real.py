@@ -1,0 +1,148 @@
+"""Roots in real unknowns, which every step keeps inside their intervals."""
+
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import TypeAlias
+
+import numpy as np
+
+from resolvent.derive.runtime.arrays import Array, _at, _point_count
+from resolvent.derive.runtime.linear import _solve_linear
+from resolvent.derive.runtime.newton import _NOISE, _correction, _Equations, _largest, _newton, _retry
+
+# (*parameters) -> [low, high] for each unknown
+_Intervals: TypeAlias = Callable[..., list[list[Array]]]
+# A root at an end may be a multiple one, where the error is as large as the last step.
+_LAST_DIGIT = 1e-15
+
+
+def _unit(x: Array, low: Array, high: Array) -> Array:
+    """The length of a unit step at x, in the coordinate that maps the interval to the line."""
+    if np.isinf(high).all():
+        return 1 + np.abs(x) if np.isinf(low).all() else x - low
+    return 1 / (1 / (x - low) + 1 / (high - x))
+
+
+def _moved(x: Array, step: Array, low: Array, high: Array) -> Array:
+    """x after a step in that coordinate: the logarithm on a half-line, the logit on a segment."""
+    unit = _unit(x, low, high)
+    if np.isinf(high).all():
+        return x + unit * (step if np.isinf(low).all() else np.expm1(step))
+    growth = np.expm1(step)
+    return x + unit * growth / (1 + growth * unit / (high - x))
+
+
+def _damped_root(
+    equations: _Equations, intervals: _Intervals, x: Array, p: list[Array], reach: float, descend: bool
+) -> Array:
+    """The root from x, or NaN. Steps are at most `reach` units, and with `descend` must make progress."""
+
+    def step(x: Array, p: list[Array]) -> tuple[list[Array], Array]:
+        residuals, jacobian = equations(*x, *p)
+        dx, ends = _correction(residuals, jacobian), intervals(*p)
+        units = [_unit(xi, *end) for xi, end in zip(x, ends, strict=True)]
+        length, relative = _largest(dx, units), _largest(dx, x)
+        # Close to an end, a step below the spacing of floats is the best there is.
+        size = np.where((relative < 2e-16) & (length < 0.1), 0, np.maximum(length, relative))
+        size[np.isinf(length)], damping = np.nan, np.minimum(1, reach / length)
+        for _ in range(12):
+            rows = zip(x, dx, units, ends, strict=True)
+            moved = [_moved(xi, -damping * d / w, *end) for xi, d, w, end in rows]
+            if not descend:
+                return moved, size
+            # Progress: the same Jacobian asks for a shorter step from the new point.
+            worse = ~(_largest(_solve_linear(jacobian, equations(*moved, *p)[0]), units) <= length)
+            worse &= size > _NOISE
+            if not worse.any():
+                break
+            damping = np.where(worse, damping / 3, damping)
+        return moved, np.where(worse, np.nan, size)
+
+    return _newton(step, x, p, most_steps=int(30 + 80 / reach), noise=_NOISE)
+
+
+def _root_at_an_end(
+    equations: _Equations, intervals: _Intervals, closed: list[list[bool]], x: Array, p: list[Array]
+) -> Array:
+    """A root at a closed end, or so near an end that it rounds to it, or NaN."""
+
+    def step(x: Array, p: list[Array]) -> tuple[list[Array], Array]:
+        residuals, jacobian = equations(*x, *p)
+        exact = reduce(np.logical_and, (residual == 0 for residual in residuals))
+        dx = [np.where(exact, 0, d) for d in _correction(residuals, jacobian)]
+        moved = [np.clip(xi - d, *end) for xi, d, end in zip(x, dx, intervals(*p), strict=True)]
+        size, is_held = _largest(dx, moved), np.equal(moved, x).all(axis=0)
+        return moved, np.where(is_held & (size >= _LAST_DIGIT), np.nan, size)
+
+    root = _newton(step, x, p, most_steps=60, settled=_LAST_DIGIT)
+    for xi, ends, flags in zip(root, intervals(*p), closed, strict=True):
+        for end, is_closed in zip(ends, flags, strict=True):
+            # Floats are dense near 0, so a root that reaches an open end there is not inside.
+            root[:, (end == 0) & (np.abs(xi) <= 1e-300) & (not is_closed)] = np.nan
+    return root
+
+
+def _off_ends(root: Array, ends: list[list[Array]], closed: list[list[bool]], margin: float) -> Array:
+    """NaN within a relative margin of an open end: rounding can pass a root on it for one just inside."""
+    is_on = np.False_
+    for x, pair, flags in zip(root, ends, closed, strict=True):
+        for end in (end for end, is_closed in zip(pair, flags, strict=True) if not is_closed):
+            is_on = is_on | (np.abs(x - end) < margin * np.abs(end))
+    return np.where(is_on, np.nan, root)
+
+
+def _middle(low: Array, high: Array) -> Array:
+    if np.isinf(high).all():
+        return 1.0 if np.isinf(low).all() else low + np.maximum(1, np.abs(low))
+    return high - np.maximum(1, np.abs(high)) if np.isinf(low).all() else (low + high) / 2
+
+
+def _spread(x: Array, ends: list[list[Array]]) -> Iterator[list[Array]]:
+    """Starts around x, further and further out, with the unknowns together and then apart."""
+    for distance in (0, 1.5, 4, 9, 20, 35):
+        for turn in range(1 if distance == 0 else 2 if len(x) == 1 else 6):
+            steps = [distance * np.cos(np.pi * turn + (turn > 1) * turn * (i + 0.3)) for i in range(len(x))]
+            yield [
+                xi + np.sinh(step)
+                if np.isinf(end[0]).all() & np.isinf(end[1]).all()
+                else _moved(xi, step, *end)
+                for xi, step, end in zip(x, steps, ends, strict=True)
+            ]
+
+
+def _iterated(update: Callable[..., list[Array]], intervals: _Intervals, x: Array, p: list[Array]) -> Array:
+    """x after damped iteration of the equations as they are written, kept inside the intervals."""
+    ends = intervals(*p)
+    for _ in range(200):
+        x = [(xi + np.clip(new, *end)) / 2 for xi, new, end in zip(x, update(*x, *p), ends, strict=True)]
+    return x
+
+
+def _real_root(
+    equations: _Equations,
+    intervals: _Intervals,
+    closed: list[list[bool]],
+    p: list[Array],
+    start: list[Array] | None = None,
+    update: Callable[..., list[Array]] | None = None,
+) -> Array:
+    """The root reached from `start`, or with no start the root in the intervals; NaN if none is found."""
+    ends = intervals(*p)
+    middle = [np.full(_point_count(p), _middle(*end), float) for end in ends]
+    x = [np.where(np.isnan(s), m, s) for s, m in zip(start, middle, strict=True)] if start else middle
+    reach = 0.5 if start else 6.0
+    descend = partial(_damped_root, equations, intervals, reach=min(reach, 3), descend=True)
+    to_an_end = partial(_root_at_an_end, equations, intervals, closed)
+    root = _damped_root(equations, intervals, x, p, reach, descend=bool(start))
+    if not (missing := np.isnan(root[0])).any():
+        return root
+    if update:
+        iterated: Array = np.array(x)
+        iterated[:, missing] = _iterated(update, intervals, _at(x, missing), _at(p, missing))
+        x = iterated if start else x
+        _retry(root, descend, iterated, p)
+    if not start and any(map(any, closed)):
+        _retry(root, to_an_end, x, p)
+    if start or not any(_retry(root, descend, other, p) for other in _spread(x, ends)):
+        _retry(root, to_an_end, x, p)
+    return root
