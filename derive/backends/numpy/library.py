@@ -94,9 +94,10 @@ def _import_lines(wanted: list[tuple[str, str]]) -> str:
 
 
 def support_for(code: str) -> tuple[str, list[str]]:
-    """The import lines and the runtime definitions that `code` uses, directly or not."""
-    definitions, imports = _runtime()
-    needed = {name for node in ast.parse(code).body for name in _global(node)}
+    """The import lines and the runtime definitions that `code` reaches and does not itself define."""
+    (definitions, imports), body = _runtime(), ast.parse(code).body
+    own, needed = frozenset().union(*map(_defined, body)), {name for node in body for name in _global(node)}
+    definitions = [definition for definition in definitions if not definition.names & own]
     while more := {name for d in definitions if d.names & needed for name in d.uses} - needed:
         needed |= more
     lines = _import_lines([imports[name] for name in sorted(needed & imports.keys())])

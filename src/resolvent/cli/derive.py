@@ -8,7 +8,7 @@ from dataclasses import asdict
 from resolvent.api.deriving import derivation
 from resolvent.cli.console import assignments, note, print_json, print_table, progress
 from resolvent.cli.reading import show_reading
-from resolvent.derive.backends.numpy.module import NOT_COMPILED
+from resolvent.derive.backends.numba import NOT_COMPILED
 from resolvent.derive.language.printing import latex, text
 
 

@@ -40,13 +40,11 @@ def evaluator(kernel: Kernel, timeout: float) -> ModuleType:
     """The committed module of a built-in model, or else a guarded one, which needs no trial first."""
     if record := models.record_of(kernel):
         return generated_module(record.module)
-    with time_limit(timeout, f"Generating the evaluator of {kernel.origin or kernel.name}"):
-        module = load_module(module_text(kernel, guarded=True), kernel.name)
     means = sp.Tuple(*formulas(kernel)).atoms(Expectation)
-    if any(len(mean.variables) > 1 or mean.integrand.has(Expectation) for mean in means):
-        # Two levels of quadrature take minutes in decimals, and seconds in balls.
-        vars(module)["_MOST_DIGITS"] = 0
-    return module
+    # Two levels of quadrature take minutes in decimals, and seconds in balls.
+    is_nested = any(len(mean.variables) > 1 or mean.integrand.has(Expectation) for mean in means)
+    with time_limit(timeout, f"Generating the evaluator of {kernel.origin or kernel.name}"):
+        return load_module(module_text(kernel, guarded=True, decimal_means=not is_nested), kernel.name)
 
 
 def statuses(problem: Derived, sweep: Sweep, timeout: float) -> Any:

@@ -10,6 +10,7 @@ import sympy as sp
 from resolvent.checks.accuracy import as_float, kernel_values, meets_rule
 from resolvent.derive.backends.balls.roots import survey
 from resolvent.derive.backends.balls.uniqueness import needs_search
+from resolvent.derive.backends.numba import print_compiled
 from resolvent.derive.backends.numpy.defaults import follows_others
 from resolvent.derive.backends.numpy.error_bounds import plain_reach
 from resolvent.derive.backends.numpy.loading import load_module
@@ -20,6 +21,7 @@ from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import sample_points
 from resolvent.derive.runtime.arrays import Array
 
+COMPILERS = {"numpy": None, "numba": print_compiled}
 SAMPLE = 160
 CLOUD = 5_000
 SUSPECTS = 6
@@ -107,4 +109,4 @@ def generate(kernel: Kernel, pinned: Sequence[Point] = (), backend: str = "numpy
     branch = survey(kernel, points or pinned)
     reach = _plain_reach(kernel, points)
     accuracy = [RULE, *([PLAIN.format(least=1 / reach, reach=reach)] if reach else []), GUARDED]
-    return module_text(kernel, True, [branch, " ".join(accuracy)], backend, reach)
+    return module_text(kernel, True, [branch, " ".join(accuracy)], COMPILERS[backend], reach)

@@ -1,4 +1,4 @@
-"""The part of a module that Numba compiles: its positive root and its outputs, for one chunk of points."""
+"""The Numba back end: loops for a positive root and the outputs, added to a NumPy module."""
 
 import re
 from collections.abc import Sequence
@@ -21,6 +21,14 @@ from resolvent.derive.backends.numpy.stages import is_complex
 from resolvent.derive.kernel.stages import Assignment, Kernel, System, formulas
 from resolvent.derive.language.expectation import Expectation
 
+COMPILED = (
+    "The first call compiles the loops with Numba. Points that they do not settle go to the NumPy code."
+)
+NOT_COMPILED = (
+    "Nothing here is compiled: the Numba back end takes real closed forms, and smooth systems of up to four "
+    "positive unknowns, or two if an output differentiates them, whose root is proved unique. "
+    "This is the NumPy code."
+)
 MAX_UNKNOWNS = 4
 _SUPPORTED = re.compile(
     r"np\.(sqrt|abs|sign|floor|m..imum|exp|expm1|log|log1p|logaddexp|logical_not|(arc)?(sin|cos|tan)h?|inf|nan|pi|e)"
@@ -70,17 +78,14 @@ def _sweep(name: str, arrays: str, lines: Sequence[str], moving: str = "") -> st
     signature = ", ".join(f"{array}: Array" for array in arrays.split())
     head = ["@_apart", f"def {name}({signature}, count: int) -> {'int' if moving else 'None'}:"]
     loop = ["    for i in range(count):", *lines]
-    if not moving:
-        return "\n".join([*head, *loop])
-    return "\n".join(
-        [
-            *head,
+    if moving:
+        loop = [
             "    left = np.int32(0)",
             *loop,
             f"        left = np.int32(left + ({moving}))",
             "    return int(left)",
         ]
-    )
+    return "\n".join([*head, *loop])
 
 
 def _applied(function: str, arguments: Sequence[str], targets: Sequence[str]) -> list[str]:
@@ -121,9 +126,8 @@ def _solver(
     near = _applied("_scalar_near", [*map(work, both)], [*map(work, [*form.unknowns, length])])
     far = _applied("_scalar_far", [*map(rough, both)], [*map(rough, form.unknowns)])
     last = f"values[{len(form.unknowns)}]"
-    (far_statements, far_values), (near_statements, near_values) = (
-        _step(form, is_far) for is_far in (True, False)
-    )
+    far_statements, far_values = _step(form, is_far=True)
+    near_statements, near_values = _step(form, is_far=False)
     return [
         _scalar("_scalar_constants", parameters, [*form.constants.values(), sp.S.One], before),
         _scalar("_scalar_far", both, far_values, far_statements, single=True),
@@ -144,50 +148,56 @@ def _scalar(
 ) -> str:
     source = Printer(single=single).function(name, arguments, tuple(values), statements)
     source = source.replace("np.where(", "_where(")
-    if re.search(r"(?<!def )\b_(?!where|single)\w+\(", source) or any(
+    if re.search(r"(?<!def )\b_(?!where|single|rough_)\w+\(", source) or any(
         not _SUPPORTED.fullmatch(call) for call in re.findall(r"\bnp\.\w+", source)
     ):
         raise UnsupportedFormulaError
     return f"@_{'loose' if single else 'exact'}\n{source}"
 
 
-def print_compiled(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> list[str]:
-    """The functions up to `_compiled`, or none if the kernel is not of a kind that compiles.
+def print_compiled(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> tuple[list[str], str]:
+    """The sources up to `_RUN`, or none if the kernel is not of a kind that compiles; and which it was.
 
     `tests` are the conditions on the parameters, in plain symbols of their names. With a `reach`, plain
     float64 answers within that factor of 1.
     """
+    try:
+        return [*_loops(kernel, tests, reach), "_RUN = partial(_in_threads, _compiled)"], COMPILED
+    except UnsupportedFormulaError:
+        return [], NOT_COMPILED
+
+
+def _loops(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> list[str]:
     systems = [stage for stage in kernel.stages if isinstance(stage, System)]
     form = linearised(systems[0]) if len(systems) == 1 and len(systems[0].symbols) <= MAX_UNKNOWNS else None
-    if not kernel.parameters or is_complex(kernel) or (systems and (not form or needs_search(systems[0]))):
-        return []
-    if sp.Tuple(*formulas(kernel), *tests).has(Expectation):
-        return []
+    if systems and (not form or needs_search(systems[0])):
+        raise UnsupportedFormulaError
+    if not kernel.parameters or is_complex(kernel) or sp.Tuple(*formulas(kernel), *tests).has(Expectation):
+        raise UnsupportedFormulaError
     parameters, length = [p.symbol for p in kernel.parameters], sp.Dummy("length")
     results, doubts = ([sp.Dummy() for _ in kernel.outputs] for _ in range(2))
     unknowns = list(form.unknowns) if form else []
     work = _Rows(
         "work", [*parameters, *unknowns, *(form.constants if form else ()), length, *results, *doubts]
     )
-    try:
-        statements, outputs = (
-            plain_statements(kernel),
-            [stable_form(value) for value in kernel.outputs.values()],
+    statements = plain_statements(kernel)
+    if reach:
+        found, finishing, outputs, errors = (
+            unknowns,
+            statements,
+            [*map(stable_form, kernel.outputs.values())],
+            [],
         )
-        errors: list[sp.Expr] = []
-        found, finishing = unknowns, statements
-        if not reach:
-            if (bounded := with_error_bounds(kernel)) is None:
-                return []
-            found, finishing, outputs, errors = bounded
-        plain = [sp.Symbol(p.name) for p in kernel.parameters]
-        functions = [
-            _scalar("_scalar_conditions", plain, [sp.And(*tests), sp.true], ()),
-            _scalar("_scalar_outputs", [*found, *parameters], [*outputs, *errors, sp.S.One], finishing),
-            *(_solver(form, parameters, statements, work, length) if form else ()),
-        ]
-    except UnsupportedFormulaError:
-        return []
+    elif bounded := with_error_bounds(kernel):
+        found, finishing, outputs, errors = bounded
+    else:
+        raise UnsupportedFormulaError
+    plain = [sp.Symbol(p.name) for p in kernel.parameters]
+    functions = [
+        _scalar("_scalar_conditions", plain, [sp.And(*tests), sp.true], ()),
+        _scalar("_scalar_outputs", [*found, *parameters], [*outputs, *errors, sp.S.One], finishing),
+        *(_solver(form, parameters, statements, work, length) if form else ()),
+    ]
     finish = bracketed("good, _ = _scalar_conditions(", [*map(work, parameters)], ")", 8)
     finish += [f"        good &= {work(x)} > 0" for x in unknowns]
     for x in [*parameters, *unknowns] if reach else ():
