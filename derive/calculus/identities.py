@@ -50,6 +50,10 @@ class Facts:
                     return True
         return self.judge(x, strict)
 
+    def side(self, x: sp.Expr) -> int:
+        """1 or -1 if x is known to have that strict sign, or else 0."""
+        return 1 if self.above_zero(x) else -1 if self.above_zero(-x) else 0
+
 
 def _outer(x: sp.Basic, wanted: Callable[[sp.Basic], bool]) -> list[sp.Expr]:
     """The wanted nodes that no expectation or derivative binds, outermost first."""
@@ -186,9 +190,7 @@ def vanishes(x: sp.Expr, facts: Facts, splits: int = MAX_SPLITS) -> bool:
         inside = replace(facts, positive=(*facts.positive, signed))
         if not facts.above_zero(-signed, strict=False) and not vanishes(value, inside, splits - 1):
             return False
-    if facts.above_zero(gap) or facts.above_zero(-gap):
-        return True
-    if any(sp.cancel(gap / fact).is_nonzero for fact in facts.nonzero):
+    if facts.side(gap) or any(sp.cancel(gap / fact).is_nonzero for fact in facts.nonzero):
         return True
     edge = replace(facts, zero=(*facts.zero, gap), nonnegative=(*facts.nonnegative, gap, -gap))
     return vanishes(at.subs(gap, 0) if gap.is_Symbol else at, edge, splits - 1)

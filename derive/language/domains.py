@@ -36,9 +36,17 @@ class Domain:
         return sp.Symbol(name, **{"extended_" * bool(self.infinite_values) + fact: True for fact in facts})
 
     @property
+    def ends(self) -> list[tuple[sp.Expr, int, bool]]:
+        """Each end, the direction from it into the domain, and whether it is closed."""
+        return [(self.low, 1, self.low_closed), (self.high, -1, self.high_closed)]
+
+    @property
+    def closed_ends(self) -> list[sp.Expr]:
+        return [end for end, _, is_closed in self.ends if is_closed]
+
+    @property
     def infinite_values(self) -> list[sp.Expr]:
-        ends = ((self.low, self.low_closed), (self.high, self.high_closed))
-        return [end for end, is_closed in ends if is_closed and end.is_infinite]
+        return [end for end in self.closed_ends if end.is_infinite]
 
     def bounds(self, symbol: sp.Expr) -> list[sp.Rel]:
         """The finite ends, as unevaluated inequalities."""

@@ -1,6 +1,6 @@
 """The expectation as a SymPy object."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -24,6 +24,11 @@ class Bound(sp.Symbol):
         return key
 
 
+def _as_integrand(fact: str) -> Callable[["Expectation"], bool | None]:
+    """A mean has this property if its integrand has it. Otherwise nothing is known."""
+    return lambda mean: getattr(mean.integrand, f"is_{fact}") or None
+
+
 class Expectation(sp.Expr):
     """The mean of `integrand` over `variables`, which are real symbols bound by it, drawn from `law`.
 
@@ -31,6 +36,11 @@ class Expectation(sp.Expr):
     """
 
     is_commutative = True
+    _eval_is_real = _as_integrand("real")
+    _eval_is_extended_real = _as_integrand("extended_real")
+    _eval_is_extended_positive = _as_integrand("extended_positive")
+    _eval_is_extended_nonnegative = _as_integrand("extended_nonnegative")
+    _eval_is_extended_nonpositive = _as_integrand("extended_nonpositive")
 
     def __new__(
         cls, integrand: sp.Expr, variables: sp.Symbol | Sequence[sp.Symbol], law: Law | None = None
@@ -152,25 +162,10 @@ class Expectation(sp.Expr):
             (self._under_the_mean(f, symbol), sp.Eq(sp.Add(*shares), 0, evaluate=False)), (sp.nan, True)
         )
 
-    def _eval_is_real(self) -> bool | None:
-        return self.integrand.is_real or None
-
-    def _eval_is_extended_real(self) -> bool | None:
-        return self.integrand.is_extended_real or None
-
-    def _eval_is_extended_positive(self) -> bool | None:
-        return self.integrand.is_extended_positive or None
-
     def _eval_is_extended_negative(self) -> bool | None:
         if self.integrand.is_extended_nonnegative:
             return False
         return self.integrand.is_extended_negative or None
-
-    def _eval_is_extended_nonnegative(self) -> bool | None:
-        return self.integrand.is_extended_nonnegative or None
-
-    def _eval_is_extended_nonpositive(self) -> bool | None:
-        return self.integrand.is_extended_nonpositive or None
 
     def _sympystr(self, printer: Any) -> str:
         names = ", ".join(map(printer._print, self.variables))
@@ -185,13 +180,19 @@ class Expectation(sp.Expr):
         return rf"\mathbb{{E}}_{{{over}}}\left[{printer._print(self.integrand)}\right]"
 
 
-def outer_means(formula: sp.Basic) -> Iterator[Expectation]:
-    """The expectations in a formula that are inside no other, in a fixed order."""
-    walk = sp.preorder_traversal(formula, keys=True)
-    for node in walk:
-        if isinstance(node, Expectation):
+def outermost(
+    formula: sp.Basic, is_wanted: Callable[[sp.Basic], bool], keys: bool = False
+) -> Iterator[sp.Basic]:
+    """The wanted nodes that are inside no other. With `keys`, arguments are visited in sorted order."""
+    for node in (walk := sp.preorder_traversal(formula, keys=keys)):
+        if is_wanted(node):
             walk.skip()
             yield node
+
+
+def outer_means(formula: sp.Basic) -> Iterator[Expectation]:
+    """The expectations in a formula that are inside no other, in a fixed order."""
+    return outermost(formula, lambda node: isinstance(node, Expectation), keys=True)
 
 
 def _has_radical(expression: sp.Basic, symbol: sp.Symbol) -> bool:

@@ -34,6 +34,11 @@ class Parameter:
     given: tuple[sp.Rel, ...] = ()
 
     @property
+    def conditions(self) -> tuple[sp.Rel, ...]:
+        """The bounds of its domain, and what is given."""
+        return (*self.domain.bounds(self.symbol), *self.given)
+
+    @property
     def name(self) -> str:
         return str(self.symbol.name)
 

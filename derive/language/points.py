@@ -27,19 +27,19 @@ def meets(relation: sp.Basic, values: dict[sp.Symbol, sp.Expr]) -> bool:
 def admits(parameters: Sequence[Parameter], point: Point) -> bool:
     """Whether the point meets every bound and condition."""
     values = {parameter.symbol: point[parameter.name] for parameter in parameters}
-    return all(
-        meets(relation, values) for p in parameters for relation in (*p.domain.bounds(p.symbol), *p.given)
-    )
+    return all(meets(relation, values) for p in parameters for relation in p.conditions)
 
 
 def describe(point: Point) -> str:
     """`a=0.5, b=2`, for messages."""
+    numbers = {name: complex(value) for name, value in point.items()}
+    return ", ".join(f"{name}={z.real if z.imag == 0 else z:.6g}" for name, z in numbers.items())
 
-    def short(value: sp.Expr) -> str:
-        number = complex(value)
-        return f"{number.real:.6g}" if number.imag == 0 else f"{number:.6g}"
 
-    return ", ".join(f"{name}={short(value)}" for name, value in point.items())
+def short(value: sp.Expr, digits: int = 16) -> sp.Expr:
+    """The number with its real and imaginary parts rounded to decimals of this many digits."""
+    real, imag = (sp.Rational(str(part.evalf(digits))) for part in value.as_real_imag())
+    return real + sp.I * imag
 
 
 def digits_of(formula: sp.Basic) -> int:

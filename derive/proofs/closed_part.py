@@ -16,8 +16,9 @@ from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, moving_stages
 from resolvent.derive.language.definedness import is_explicit
 from resolvent.derive.language.errors import ResolventError, TimeLimitError
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.expectation import Expectation, outermost
 from resolvent.derive.language.model import Point
+from resolvent.derive.language.points import short
 from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.ends import failure_at_an_end
 from resolvent.derive.proofs.question import Question
@@ -25,14 +26,9 @@ from resolvent.derive.proofs.readings import is_moderate
 from resolvent.derive.proofs.search import Search
 from resolvent.derive.proofs.special_points import SMALL_INTEGERS
 
-# The digits of the numbers that stand in, and the relative gap that they are trusted to show.
-DIGITS, VISIBLE = 16, sp.Rational(1, 10**11)
+# The relative gap that the numbers which stand in, of 16 digits, are trusted to show.
+VISIBLE = sp.Rational(1, 10**11)
 ALLOWANCE = 1.5
-
-
-def short(value: sp.Expr) -> sp.Expr:
-    real, imag = (sp.Rational(str(part.evalf(DIGITS))) for part in value.as_real_imag())
-    return real + sp.I * imag
 
 
 def loosened(lhs: sp.Expr, rhs: sp.Expr, operator: str, numbers: Iterable[sp.Expr]) -> dict[str, sp.Expr]:
@@ -59,15 +55,11 @@ def _closed(question: Question, base: Point, held: Collection[str]) -> tuple[Que
     free = {x for x, stages in moving.items() if all(isinstance(stage, Assignment) for stage in stages)}
     if not (free := (free & sides.free_symbols) - opaque.free_symbols):
         return None
-    fixed: dict[sp.Expr, None] = {}
-    for node in (nodes := sp.preorder_traversal(sides)):
-        if (
-            isinstance(node, sp.Expr)
-            and node.free_symbols.isdisjoint(free)
-            and not is_explicit(node, symbols)
-        ):
-            fixed[node] = None
-            nodes.skip()
+
+    def is_fixed(node: sp.Basic) -> bool:
+        return isinstance(node, sp.Expr) and not node.free_symbols & free and not is_explicit(node, symbols)
+
+    fixed = dict.fromkeys(outermost(sides, is_fixed))
     with ctx.workprec(128):
         balls = sharp(next(Evaluation([kernel], base).branches(128)).values(0, 128), list(fixed))
     if not all(ball.is_finite() for ball in balls):

@@ -6,7 +6,7 @@ from collections import Counter
 import sympy as sp
 
 from resolvent.derive.backends.balls.stages import written
-from resolvent.derive.language.points import describe, digits_of
+from resolvent.derive.language.points import describe, digits_of, short
 from resolvent.derive.proofs.finding import Finding
 from resolvent.derive.proofs.question import Question
 from resolvent.derive.proofs.readings import Reading
@@ -20,8 +20,7 @@ def typed(value: sp.Expr) -> str:
     """A decimal, to 30 digits if it does not end."""
     text = written(value)
     if "/" in text or not all(part.is_Rational or part.is_infinite for part in value.as_real_imag()):
-        real, imag = (sp.Rational(str(part.evalf(30))) for part in value.as_real_imag())
-        return written(real + sp.I * imag)
+        return written(short(value, 30))
     return text
 
 

@@ -1,7 +1,5 @@
 """Whether a comparison fails on the way to an end of a domain, however far out that sets in."""
 
-from dataclasses import replace
-
 import sympy as sp
 from flint import acb
 
@@ -20,7 +18,7 @@ ALLOWANCE, DEEPEST = 0.25, 3
 
 def _ways(parameter: Parameter) -> list[Direction]:
     d = parameter.domain
-    ways = [Direction(parameter, d.high, -1), Direction(parameter, d.low, 1)]
+    ways = [Direction(parameter, end, inward) for end, inward, _ in reversed(d.ends)]
     if d.kind == "real" and d.low.is_extended_negative and d.high.is_extended_positive:
         ways += [Direction(parameter, sp.S.Zero, side) for side in (1, -1)]
     return [way for way in ways if d.kind == "real" or (d.kind == "integer" and way.point.is_infinite)]
@@ -29,7 +27,7 @@ def _ways(parameter: Parameter) -> list[Direction]:
 def _eventual_sign(question: Question) -> sp.Expr:
     """The sign that rhs - lhs takes near the end, or 0 where a condition fails."""
     kernel = question.kernel
-    conditions = [c for p in kernel.parameters for c in (*p.domain.bounds(p.symbol), *p.given)]
+    conditions = [c for p in kernel.parameters for c in p.conditions]
     conditions += [c.formula for c in kernel.conditions if c.is_shortcut]
     conditions += [sp.Rel(margin, 0, relation) for margin, relation in question.conditions]
     sign = sp.sign(kernel.outputs["rhs"] - kernel.outputs["lhs"], evaluate=False)
@@ -53,13 +51,12 @@ def failure_at_an_end(question: Question, base: Point, pin: Point, scale: int) -
         end += "" if way.point.is_infinite else " from above" if way.side > 0 else " from below"
         rest = {n: value for n, value in base.items() if n != name}
         at = ", ".join(f"{n} = {pinned(value)}" for n, value in rest.items())
-        finding = Finding(
+        return Finding(
             "refuted",
             f"As {name} tends to {end}{f', at {at}' * bool(at)}, an exact expansion shows that the left side "
             f"ends up {'above' if sign > 0 else 'below'} the right.",
             counterexample={n: typed(value) for n, value in rest.items()} | {name: f"limit at {end}"},
             pins={n: pinned(value) for n, value in rest.items()},
+            checkpoints=(Checkpoint(base, (acb(sign),), path.root(), end=End(name, way.point, way.side)),),
         )
-        checkpoint = Checkpoint(base, (acb(sign),), path.root(), end=End(name, way.point, way.side))
-        return replace(finding, checkpoints=(checkpoint,))
     return None

@@ -19,7 +19,7 @@ from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs import inequalities
 from resolvent.derive.proofs.finding import Finding
-from resolvent.derive.proofs.question import Question
+from resolvent.derive.proofs.question import Question, as_margin
 
 Values = dict[sp.Symbol, sp.Expr]
 
@@ -27,12 +27,9 @@ Values = dict[sp.Symbol, sp.Expr]
 def _facts(question: Question, values: Values) -> Facts:
     known: dict[str, list[sp.Expr]] = {">": [], ">=": [], "==": [], "!=": []}
     systems = question.kernel.systems
-    conditions = [c for p in question.parameters for c in (*p.domain.bounds(p.symbol), *p.given)]
+    conditions = [c for p in question.parameters for c in p.conditions]
     conditions += [c for s in systems for u in s.unknowns for c in u.domain.bounds(u.symbol)]
-    for condition in conditions:
-        ordered = condition.reversed if condition.rel_op in ("<", "<=") else condition
-        known[ordered.rel_op].append(ordered.lhs - ordered.rhs)
-    for margin, operator in question.conditions:
+    for margin, operator in (*map(as_margin, conditions), *question.conditions):
         known[operator].append(margin)
     known["=="] += [equation.residual for system in systems for equation in system.equations]
     symbols = {p.symbol for p in question.parameters}
@@ -52,9 +49,7 @@ def _only_positive_root(residual: sp.Expr, u: sp.Symbol, facts: Facts) -> sp.Pol
     polynomial = sp.cancel(residual).as_numer_denom()[0].as_poly(u)
     if polynomial is None or polynomial.degree() < 1:
         return None
-    signs = []
-    for c in polynomial.coeffs():
-        signs.append(1 if facts.above_zero(c) else -1 if facts.above_zero(-c) else 0)
+    signs = [facts.side(c) for c in polynomial.coeffs()]
     if signs[0] * signs[-1] != -1 or not all(c.is_real for c in polynomial.coeffs()):
         return None
     # One coefficient of unknown sign does no harm, if either sign leaves a single change.
@@ -77,7 +72,7 @@ def _roots(question: Question, gap: sp.Expr, values: Values, facts: Facts) -> It
         line = gap.as_numer_denom()[0].as_poly(u)
         if line is not None and line.degree() == 1:
             root = sp.cancel(-line.nth(0) / line.nth(1))
-            defined = facts.above_zero(line.nth(1)) or facts.above_zero(-line.nth(1))
+            defined = facts.side(line.nth(1))
             if defined and facts.above_zero(root) and vanishes(polynomial.as_expr().subs(u, root), facts):
                 yield {u: root}, Step(reason, (equal(u, root),))
         if polynomial.degree() == 2:

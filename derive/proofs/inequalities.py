@@ -1,7 +1,6 @@
 """Proofs of scalar <, <= and !=."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
 import sympy as sp
@@ -13,7 +12,7 @@ from resolvent.derive.language.domains import POSITIVE, REAL
 from resolvent.derive.language.functions import log1p, unfold
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs.finding import Finding
-from resolvent.derive.proofs.question import Question
+from resolvent.derive.proofs.question import Question, as_margin
 from resolvent.derive.proofs.sign_prover import Goal, Proof, Prover
 from resolvent.derive.proofs.sign_rules import Region
 from resolvent.derive.proofs.sign_tactics import TACTICS, assuming, pieces, variables
@@ -29,10 +28,7 @@ class _Setting:
         stages, systems = question.kernel.stages, question.kernel.systems
         declared = [(p.symbol, p.domain) for p in question.parameters]
         declared += [(u.symbol, u.domain) for system in systems for u in system.unknowns]
-        self.admits_infinity = any(
-            (d.low_closed and d.low.is_infinite) or (d.high_closed and d.high.is_infinite)
-            for _, d in declared
-        )
+        self.admits_infinity = any(d.infinite_values for _, d in declared)
         for x, d in declared:
             if d.is_complex:
                 a, b = (sp.Dummy(f"{part}_{x.name}", real=True) for part in ("re", "im"))
@@ -51,10 +47,8 @@ class _Setting:
                 self._note(
                     bound.gts - bound.lts - int(bool(whole)), ">=" if whole or "=" in bound.rel_op else ">"
                 )
-        for condition in (c for p in question.parameters for c in p.given):
-            ordered = condition.reversed if condition.rel_op in ("<", "<=") else condition
-            self._note(ordered.lhs - ordered.rhs, ordered.rel_op)
-        for margin, operator in question.conditions:
+        given = [as_margin(c) for p in question.parameters for c in p.given]
+        for margin, operator in (*given, *question.conditions):
             self._note(margin, operator)
         for equation in (e for system in systems for e in system.equations):
             self._note(equation.residual, "==")
@@ -128,8 +122,7 @@ def _finding(question: Question, prover: Prover, means: str) -> Finding | None:
     if proof is None:
         return None
     sign = {"<=": "is never negative", "<": "is positive", "!=": "keeps one strict sign"}[question.operator]
-    finding = Finding("proved", f"The gap between the sides {sign} wherever both are defined, {means}.")
-    return replace(finding, steps=proof)
+    return Finding("proved", f"The gap between the sides {sign} wherever both are defined, {means}.", proof)
 
 
 def prove(question: Question) -> Finding | None:

@@ -10,6 +10,7 @@ import sympy as sp
 
 from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.model import Point
+from resolvent.derive.language.points import short
 from resolvent.derive.language.records import PERIODIC
 from resolvent.derive.language.time_limit import work_limit
 from resolvent.derive.proofs.readings import Reading
@@ -29,15 +30,11 @@ class Bracket(NamedTuple):
     right: Reading
 
 
-def _short(value: sp.Expr, digits: int) -> sp.Rational:
-    return sp.Rational(str(value.evalf(digits)))
-
-
 def _between(a: sp.Expr, b: sp.Expr, digits: int = 15) -> sp.Expr:
     if a == b:
         return a
     is_wide = a * b > 0 and not 0.25 < a / b < 4
-    return _short(sp.sign(a) * sp.sqrt(sp.Float(a * b)) if is_wide else (a + b) / 2, digits)
+    return short(sp.sign(a) * sp.sqrt(sp.Float(a * b)) if is_wide else (a + b) / 2, digits)
 
 
 def across_thresholds(readings: Sequence[Reading], probe: Probe) -> Iterator[Point]:
@@ -100,7 +97,7 @@ def golden_section(bracket: Bracket, probe: Probe) -> tuple[Reading, bool]:
         if max(abs(left.gap), abs(right.gap)) < 1.01 * abs(bottom.gap):
             return bottom, True
         a, b, c = (r.point[name] for r in (left, bottom, right))
-        x = _short(b + sp.Rational(382, 1000) * ((a if b - a > c - b else c) - b), 50)
+        x = short(b + sp.Rational(382, 1000) * ((a if b - a > c - b else c) - b), 50)
         trial = probe({**bottom.point, name: x})
         if trial is None or trial.status in ("outside", "undefined"):
             return bottom, True
@@ -116,14 +113,14 @@ def golden_section(bracket: Bracket, probe: Probe) -> tuple[Reading, bool]:
 def neighbours(reading: Reading, name: str, probe: Probe) -> list[Reading]:
     """The readings that hold, one per cent away along a parameter."""
     x = reading.point[name]
-    step = _short(abs(x), 2) / 100 if 1e-20 < abs(x) < sp.oo else sp.Rational(int(bool(abs(x) <= 1e-25)), 100)
+    step = short(abs(x), 2) / 100 if 1e-20 < abs(x) < sp.oo else sp.Rational(int(bool(abs(x) <= 1e-25)), 100)
     near = (probe({**reading.point, name: x + side * step}) for side in (1, -1))
     return [r for r in near if r and r.status == "holds"]
 
 
 def exact_minimisers(gap: sp.Expr, symbol: sp.Symbol, near: sp.Expr) -> list[sp.Expr]:
     """Short decimals near a minimum, and stationary points of the gap there that a user can type."""
-    found = [sp.Rational(round(near * 10**12), 10**12), _short(near, 12)]
+    found = [sp.Rational(round(near * 10**12), 10**12), short(near, 12)]
     if gap.free_symbols == {symbol} and not gap.has(*PERIODIC) and sp.count_ops(gap) < 40:
         with suppress(WorkLimitError, NotImplementedError, TypeError), work_limit(1):
             for root in sp.solve(gap.diff(symbol), symbol):

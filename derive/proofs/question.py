@@ -56,6 +56,12 @@ class Question:
         return self.stated.operator in (">", ">=")
 
 
+def as_margin(condition: sp.Rel) -> tuple[sp.Expr, str]:
+    """The condition as a formula, and how that compares with 0: >, >=, != or ==."""
+    ordered = condition.reversed if condition.rel_op in ("<", "<=") else condition
+    return ordered.lhs - ordered.rhs, ordered.rel_op
+
+
 def with_conditions(model: Model, given: Sequence[sp.Rel]) -> tuple[Model, tuple[sp.Rel, ...]]:
     """The model whose parameters carry the conditions that are closed forms in them, and the rest."""
     parameters, rest = list(model.parameters), []
@@ -103,9 +109,8 @@ def pose(
     outputs |= more or {}
     margins = []
     for number, condition in enumerate(rest, 1):
-        ordered = condition.reversed if condition.rel_op in ("<", "<=") else condition
-        outputs[f"given{number}"] = ordered.lhs - ordered.rhs
-        margins.append((f"given{number}", ordered.rel_op))
+        outputs[f"given{number}"], relation = as_margin(condition)
+        margins.append((f"given{number}", relation))
     # A condition on other parameters alone can still be one that no point meets.
     part = needed_part(model, sp.Tuple(*outputs.values(), *given))
     derivation = derive(replace(part, outputs=outputs, origin=""))

@@ -14,7 +14,7 @@ from resolvent.derive.language import records, work
 from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
-from resolvent.derive.language.points import describe
+from resolvent.derive.language.points import describe, short
 from resolvent.derive.language.substitution import settle
 from resolvent.derive.language.time_limit import work_limit
 from resolvent.derive.proofs.conclusions import LEAST_POINTS, refutation, summary
@@ -223,8 +223,7 @@ class Search(Survey):
 
     def descents(self, pin: Point) -> Iterator[Point]:
         """Compass searches on the slack, from the tightest moderate points and the tightest of all."""
-        held = [r for r in self.having("holds") if math.isfinite(r.gap)]
-        held = [r for r in held if all(r.point[n] == v for n, v in pin.items())]
+        held = [r for r in self.agreeing(pin) if r.status == "holds" and math.isfinite(r.gap)]
         moderate = [r for r in held if all(0.01 < abs(v) < 100 for v in r.point.values())]
         free = [p for p in self.question.parameters if p.name not in pin and not p.domain.is_complex]
         for rank in range(3 * self.scale):
@@ -256,9 +255,9 @@ class Search(Survey):
 
     def roundings(self, point: Point, pin: Point) -> Iterator[Point]:
         for digits in (1, 2, 3, 5):
-            short = {name: v if name in pin else rounded(v, digits) for name, v in point.items()}
-            if found := self.candidates.repaired(short, short):
-                yield found
+            near = {name: v if name in pin else rounded(v, digits) for name, v in point.items()}
+            if self.candidates.repaired(near, near):
+                yield near
 
     def simplified(self, witness: Reading, pin: Point) -> Reading:
         end = work.done() + 2
@@ -268,8 +267,7 @@ class Search(Survey):
             for candidate in [*simple, *(rounded(value, digits) for digits in (1, 2, 3, 5, 8))]:
                 if candidate == value or work.done() > end:
                     break
-                point = {**witness.point, name: candidate}
-                if self.candidates.repaired(point, point) and (trial := self.read(point)).status == "fails":
+                if (trial := self.probe({**witness.point, name: candidate})) and trial.status == "fails":
                     witness = trial
                     break
         return witness
@@ -308,9 +306,9 @@ class Search(Survey):
                 point = {name: (v + high.point[name]) / 2 for name, v in low.point.items()}
                 if self.left < 0:
                     return Finding("undecided", "The difference of the sides takes both signs.")
-                if not self.candidates.repaired(point, point):
+                if not (middle := self.probe(point)):
                     break
-                if (middle := self.read(point)).status == "fails":
+                if middle.status == "fails":
                     return refutation(self.question, middle)
                 if middle.status != "holds" or not all(side.imag.contains(0) for side in middle.sides):
                     break
@@ -324,7 +322,7 @@ class Search(Survey):
                     if self.is_near_a_pole(low.point):
                         continue
                     found = refutation(self.question, replace(low, slack=0.0))
-                    at = {n: written(sp.Rational(str(v.evalf(30)))) for n, v in low.point.items()}
+                    at = {n: written(short(v, 30)) for n, v in low.point.items()}
                     pins = {name: written(value) for name, value in pin.items()}
                     evidence += ", with no jump or pole, so they are equal there."
                     return replace(found, evidence=evidence, counterexample=at, pins=pins)

@@ -181,16 +181,12 @@ def monotone(prover: Prover, goal: Goal) -> Reductions:
         if not prover.is_real(e, region.within(x, inner), smooth=True):
             continue
         slope = sp.powsimp(e.diff(x))
-        ends = [(d.low, d.low_closed), (d.high, d.high_closed)]
-        if any(
-            closed and is_broken(_at(prover, e, x, end, region))
-            for end, closed in ends
-            if end.is_finite is not False
-        ):
+        closed = (end for end in d.closed_ends if end.is_finite is not False)
+        if any(is_broken(_at(prover, e, x, end, region)) for end in closed):
             continue
         others = [y for y in variables(e) if y != x]
         for point in dict.fromkeys((sp.S.Zero, d.low, d.high, sp.S.One, *others)):
-            goals, is_outside = [], (point, False) in ends
+            goals, is_outside = [], any(end == point and not is_closed for end, _, is_closed in d.ends)
             for side, end, part in (
                 (1, d.high, replace(inner, low=point)),
                 (-1, d.low, replace(inner, high=point)),
@@ -214,11 +210,7 @@ def closed_ends(prover: Prover, goal: Goal) -> Reductions:
     e, region, strict = goal
     for x in variables(e) if atoms(e) else ():
         d = region[x]
-        ends = [
-            p
-            for p, closed in ((d.low, d.low_closed), (d.high, d.high_closed))
-            if closed and not p.is_infinite
-        ]
+        ends = [p for p in d.closed_ends if not p.is_infinite]
         if ends and any(a.is_Pow and a.base.has(x) for a in atoms(e)):
             try:
                 values = [e.xreplace({x: p}) for p in ends]

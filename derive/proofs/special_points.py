@@ -1,7 +1,7 @@
 """Points that a claim's formulas single out: thresholds, peaks, constants and the edges of conditions."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, pairwise, product
@@ -91,7 +91,7 @@ class Candidates:
                 paste(stage, inlined, {})
             elif isinstance(stage, Assignment) and sp.count_ops(value := stage.value.xreplace(inlined)) < 80:
                 inlined[stage.symbol] = value
-        self.given = [r for p in self.parameters for r in (*p.domain.bounds(p.symbol), *p.given)]
+        self.given = [r for p in self.parameters for r in p.conditions]
         self.given += [c.formula for c in question.kernel.conditions if not c.is_shortcut]
         self.given = [r for r in self.given if r.is_Relational and self.is_explicit(r)]
         whole = sp.Tuple(*formulas(question.kernel), *self.given).xreplace(inlined)
@@ -125,13 +125,14 @@ class Candidates:
     def at_end(self, point: Point) -> bool:
         return any(point[p.name] in p.domain.infinite_values for p in self.parameters)
 
+    def _exact(self, point: Point) -> dict[sp.Symbol, sp.Expr]:
+        return {p.symbol: point[p.name] for p in self.parameters}
+
     def sides(self, point: Point) -> list[int]:
         """The sign of each kink's argument and of each parameter, and which parameters are at an end."""
-        values = Values()
         with ctx.workprec(128):
-            for p in self.parameters:
-                values.know(p.symbol, point[p.name])
-            balls = sharp(values, [*self.kinks, *(p.symbol for p in self.parameters)])
+            exact = self._exact(point)
+            balls = sharp(Values.of(exact), [*self.kinks, *exact])
         ends = (point[p.name] in (p.domain.low, p.domain.high) for p in self.parameters)
         return [*(int(x.real > 0) - int(x.real < 0) for x in balls), *ends]
 
@@ -186,8 +187,7 @@ class Candidates:
                     point[p.name].is_Integer for p in self.parameters if p.domain.kind == "integer"
                 )
                 return point if is_whole else None
-            values = {p.symbol: point[p.name] for p in self.parameters}
-            broken = [r for r in self.given if not meets(r, values)]
+            broken = [r for r in self.given if not meets(r, self._exact(point))]
             if not broken or any(all(x.name in pin for x in r.free_symbols) for r in broken):
                 return None
             relation = self.rng.choice(broken)
@@ -195,12 +195,13 @@ class Candidates:
             if roots and relation.rel_op != "==":
                 roots = [v for r in roots for k in (0, 1, 3, 7, 13, 30) for v in self._beside(name, r, k)]
             moves = [{**point, name: value} for value in self.rng.sample(roots, len(roots))]
-            moves = [move for move in moves if self._meets(relation, move)]
+            moves = [move for move in moves if meets(relation, self._exact(move))]
             point = next((m for m in moves if admits(self.parameters, m)), moves[0] if moves else point)
         return None
 
-    def _meets(self, relation: sp.Rel, point: Point) -> bool:
-        return meets(relation, {p.symbol: point[p.name] for p in self.parameters})
+    def _moved(self, base: Point, pin: Point, moves: Iterable[Point]) -> Iterator[Point]:
+        """The base with each move made in turn, where the other free parameters can then be repaired."""
+        return (found for move in moves if (found := self.repaired({**base, **move}, {**pin, **move})))
 
     def drawn(self, count: int, pin: Point, decades: int, digits: int = 10) -> Iterator[Point]:
         """Random points, those of order one first."""
@@ -216,26 +217,21 @@ class Candidates:
         small = [*map(sp.S, (1, 0, -1, 2, -2, 3)), sp.S.Half]
         moves = [{p.name: value for p in free} for value in small]
         for p in free:
-            ends = ((p.domain.low, p.domain.low_closed), (p.domain.high, p.domain.high_closed))
-            values = [end for end, is_closed in ends if is_closed and end.is_number] + small[:3]
+            values = [end for end in p.domain.closed_ends if end.is_number] + small[:3]
             values += _COMPLEX if p.domain.is_complex else []
-            values += [
-                v for end, _ in ends if end.is_number and end.is_finite for v in self._beside(p.name, end, 30)
-            ]
+            ends = (end for end, *_ in p.domain.ends if end.is_number and end.is_finite)
+            values += [v for end in ends for v in self._beside(p.name, end, 30)]
             far = [c for c in self.constants if not 1e-3 < c < 1e3][-6:]
             values += [s * v for c in far for v in (c, 10 * c, 1 / c, 10 / c) for s in (1, -1)]
             values += [sp.pi, sp.pi / 2] if p.domain.kind == "real" else []
             moves += [{p.name: value} for value in values]
-        for move in moves:
-            if found := self.repaired({**base, **move}, {**pin, **move}):
-                yield found
+        yield from self._moved(base, pin, moves)
 
     def edges(self, base: Point, pin: Point) -> Iterator[Point]:
         """Where a formula is likeliest to change its form: at 0, at closed ends, on kinks and beside them."""
         moves: list[Point] = []
         for p in (p for p in self.parameters if p.name not in pin):
-            ends = ((p.domain.low, p.domain.low_closed), (p.domain.high, p.domain.high_closed))
-            values = [end for end, is_closed in ends if is_closed and end.is_number]
+            values = [end for end in p.domain.closed_ends if end.is_number]
             moves += [{p.name: value} for value in (*values, sp.S.Zero, -base[p.name])]
         for kink in self.kinks:
             name, roots = self._crossings(kink, base, pin)
@@ -244,18 +240,16 @@ class Candidates:
             near = (end for p in self.parameters if p.name == name for end in (p.domain.low, p.domain.high))
             pairs = product([end for end in near if end.is_Rational], roots[:3])
             moves += [{name: (end + root) / 2} for end, root in pairs if abs(end - root) < abs(root) / 5]
-        return (found for move in moves if (found := self.repaired({**base, **move}, {**pin, **move})))
+        return self._moved(base, pin, moves)
 
     def extremes(self, base: Point, pin: Point, decades: int) -> Iterator[Point]:
         """Each parameter in turn, very near each end of its domain."""
         far = sp.Integer(10) ** decades
         for p, side in product(self.parameters, (1, -1)):
-            end = (p.domain.low if side > 0 else p.domain.high).xreplace(
-                {q.symbol: base[q.name] for q in self.parameters}
-            )
+            end = (p.domain.low if side > 0 else p.domain.high).xreplace(self._exact(base))
             value = -side * far if end.is_infinite else end + side / far
             if p.name not in pin and not p.domain.is_complex and (p.domain.kind == "real" or end.is_infinite):
-                yield from filter(None, [self.repaired({**base, p.name: value}, {**pin, p.name: value})])
+                yield from self._moved(base, pin, [{p.name: value}])
 
     def integers(self, base: Point, pin: Point) -> Iterator[Point]:
         """Every small value of each integer parameter."""
@@ -299,10 +293,8 @@ class Candidates:
         for step in sp.ordered(self.gap.atoms(*records.STEPS) if self.is_explicit(self.gap) else ()):
             name, roots = self._crossings(switch := step.args[0], base, pin)
             for point in filter(None, (self.repaired({**base, name: x}, base) for x in roots)):
-                values = Values()
                 with ctx.workprec(128):
-                    for p in self.parameters:
-                        values.know(p.symbol, point[p.name])
+                    values = Values.of(self._exact(point))
                     beside, on = (values.decide(x) for x in (switch, self.gap.xreplace({switch: sp.S.Zero})))
                 if 0 < abs(beside) < 1e-10 and on.is_finite():
                     yield point, complex(on)
@@ -310,20 +302,15 @@ class Candidates:
     def special(self, base: Point, pin: Point) -> Iterator[Point]:
         """Points on, beside and between the zeros of each critical formula, and then on several at once."""
         seen: dict[str, set[sp.Expr]] = {}
-
-        def kept(name: str, values: list[sp.Expr], start: Point = base) -> Iterator[Point]:
-            moves = (self.repaired({**start, name: v}, {**pin, name: v}) for v in values)
-            return (move for move in moves if move)
-
         for formula in self.critical:
             name, roots = self._crossings(formula, base, pin)
             for root in roots:
                 if root not in seen.setdefault(name, set()):
                     seen[name].add(root)
                     near = [v for k in (1, 4, 12) for v in self._beside(name, root, k)]
-                    yield from kept(name, [root, *near])
+                    yield from self._moved(base, pin, ({name: v} for v in (root, *near)))
         for name, found in seen.items():
-            yield from kept(name, [(a + b) / 2 for a, b in pairwise(sorted(found))])
+            yield from self._moved(base, pin, ({name: (a + b) / 2} for a, b in pairwise(sorted(found))))
         for _ in range(4 * (len(self.parameters) > 1)):
             point = base
             for formula in self.rng.sample(self.critical, min(len(self.critical), 8)):
@@ -331,5 +318,5 @@ class Candidates:
                 if roots := [root for root in roots if root.is_Rational]:
                     root = self.rng.choice(roots)
                     value = self.rng.choice([root, root, *self._beside(name, root, 2)])
-                    point = next(kept(name, [value], point), point)
+                    point = next(self._moved(point, pin, [{name: value}]), point)
                     yield point

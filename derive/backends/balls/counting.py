@@ -7,7 +7,7 @@ from itertools import combinations, zip_longest
 from math import comb, prod
 
 import sympy as sp
-from flint import acb, arb, ctx, fmpq, fmpq_mat, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly
+from flint import acb, acb_poly, arb, ctx, fmpq, fmpq_mat, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly
 
 from resolvent.derive.backends.balls.ideals import (
     MAX_DEGREE,
@@ -185,8 +185,7 @@ def _zeros(f: Residual, system: _Polynomials) -> Zeros:
         ):
             excluded.append(factor)
     for unknown, x in zip(f.system.unknowns, context.gens(), strict=False):
-        domain = unknown.domain
-        for end, closed in ((domain.low, domain.low_closed), (domain.high, domain.high_closed)):
+        for end, _, closed in unknown.domain.ends:
             if not closed and (end := f.values.settle(end)).is_Rational:
                 excluded.append(x - fmpq(end.p, end.q))
     wider = fmpq_mpoly_ctx.get(("x", context.nvars() + 1), "degrevlex")
@@ -224,7 +223,7 @@ def _isolate(
         for u, _ in complex_roots(factor):
             if all_real and not u.imag.is_zero():
                 continue
-            x = [_at(c, u) for c in coordinates]
+            x = [acb_poly(c)(u) for c in coordinates]
             for index, (coordinate, ball) in enumerate(zip(coordinates, x, strict=True)):
                 if not ball.is_exact() and ball.rel_accuracy_bits() < 64:
                     return None
@@ -237,13 +236,6 @@ def _isolate(
     if any(all(map(acb.overlaps, a, b)) for (a, _), (b, _) in combinations(points, 2)):
         return None
     return points
-
-
-def _at(polynomial: fmpq_poly, u: acb) -> acb:
-    value = acb(0)
-    for coefficient in reversed(polynomial.coeffs()):
-        value = value * u + coefficient
-    return value
 
 
 def _on_principal_branch(system: _Polynomials, x: Vector) -> bool:

@@ -87,8 +87,7 @@ class Problem:
     def admit(self, root: Root) -> Root | None:
         """The root if it lies in the domains, with any coordinate that is exactly an end recorded."""
         for index, unknown in enumerate(self.system.unknowns):
-            domain = unknown.domain
-            ends = [(domain.low, 1, domain.low_closed), (domain.high, -1, domain.high_closed)]
+            domain, ends = unknown.domain, unknown.domain.ends
             if domain.is_complex:
                 ends = [(sp.S.Zero, 1, False)] if domain.kind == "upper" else []
             if domain.kind == "integer" and not root.balls[index].contains_integer():

@@ -30,6 +30,13 @@ class Values:
     exact: dict[sp.Symbol, sp.Expr] = field(default_factory=dict)
     formulas: dict[sp.Symbol, sp.Expr] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, exact: Mapping[sp.Symbol, sp.Expr]) -> "Values":
+        values = cls()
+        for symbol, value in exact.items():
+            values.know(symbol, value)
+        return values
+
     def know(self, symbol: sp.Symbol, value: sp.Expr) -> None:
         self.exact[symbol] = value
         self.balls[symbol] = acb("nan") if value.has(*NOT_FINITE) else to_ball(value)

@@ -19,11 +19,11 @@ from resolvent.derive.kernel.stages import formulas
 from resolvent.derive.language import records, work
 from resolvent.derive.language.claims import Link, plainly
 from resolvent.derive.language.model import Model, Point
-from resolvent.derive.language.points import describe, digits_of
+from resolvent.derive.language.points import describe, digits_of, short
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step
 from resolvent.derive.proofs import equalities, inequalities
-from resolvent.derive.proofs.closed_part import loosened, short
+from resolvent.derive.proofs.closed_part import loosened
 from resolvent.derive.proofs.conclusions import LEAST_POINTS, pinned, typed
 from resolvent.derive.proofs.finding import Finding
 from resolvent.derive.proofs.readings import is_moderate

@@ -13,10 +13,12 @@ from resolvent.derive.backends.balls.digits import exact_middle
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link
+from resolvent.derive.language.expectation import outermost
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.operators import Total
-from resolvent.derive.proofs.closed_part import loosened, short
+from resolvent.derive.language.points import short
+from resolvent.derive.proofs.closed_part import loosened
 from resolvent.derive.proofs.finding import Finding
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance
 
@@ -65,11 +67,7 @@ def in_the_scalars(
     """Search the parameters that stand outside every matrix. It rounds numbers, so it gives only a hint."""
     if isinstance(link.lhs, m.Matrix) or link.operator not in ("=", "<=", ">="):
         return None
-    fixed = []
-    for node in (nodes := sp.preorder_traversal(link.sides)):
-        if isinstance(node, m.Functional | m.Size):
-            fixed.append(node)
-            nodes.skip()
+    fixed = list(outermost(link.sides, lambda node: isinstance(node, m.Functional | m.Size)))
     inside = {symbol.name for symbol in sp.Tuple(*fixed, *model.sizes.values()).free_symbols} | set(pin)
     if all(p.name in inside or not link.sides.has(p.symbol) for p in model.parameters):
         return None
