@@ -17,6 +17,10 @@ class UndefinedError(InputError):
     """A quantity does not exist at this point: a pole, or a divergent expectation."""
 
 
+class DivergenceError(UndefinedError):
+    """An expectation diverges."""
+
+
 class BeyondMethod(Exception):
     """A statement is beyond one method of proof or its budget. The caller goes on to another."""
 
