@@ -15,7 +15,7 @@ import sympy as sp
 from resolvent.derive.calculus.expectations.cases import Case, Size, by_cases
 from resolvent.derive.calculus.expectations.gaussian import MAX_DEGREE, SIGMOIDS
 from resolvent.derive.language.cholesky import root
-from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.errors import DivergenceError
 from resolvent.derive.language.forms import (
     NoClosedForm,
     factored,
@@ -126,7 +126,7 @@ class _Vector:
         if noise == 0:
             if self.case.vanishes(variance):
                 if order:
-                    raise UndefinedError(f"The expectation diverges: DiracDelta({form}) is taken at 0.")
+                    raise DivergenceError(f"The expectation diverges: DiracDelta({form}) is taken at 0.")
                 return sp.S.Zero
             scale, form = split_constant(sp.factor_terms(form), *self.variables)
             weight = self.case.sign(scale) / scale**order
