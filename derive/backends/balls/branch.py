@@ -1,6 +1,6 @@
 """The rule that picks one root of a system at a point, or refuses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,7 +14,6 @@ from resolvent.derive.backends.balls.paths import continue_down, far_height, rea
 from resolvent.derive.backends.balls.problem import Problem
 from resolvent.derive.backends.balls.regulator_limit import NoLimitError, regulated_root
 from resolvent.derive.backends.balls.search import SCANNED, search
-from resolvent.derive.backends.balls.uniqueness import proof_of_uniqueness
 from resolvent.derive.kernel.stages import Assignment, Stage, System
 from resolvent.derive.language.errors import PrecisionError, RootError
 from resolvent.derive.language.model import Equation
@@ -23,7 +22,6 @@ SEARCH_BITS = 128
 COSTLY_SEARCH_BITS = 64
 MAX_EXTRA_BITS = 1024
 ROOTS_LISTED = 6
-ONLY_ROOT = "the only root in the domain"
 NUMBER_WORDS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six"}
 
 
@@ -46,10 +44,6 @@ class Choice:
     rule: str
     how: str
 
-    @property
-    def method(self) -> str:
-        return f"{self.rule}, {self.how}"
-
 
 @dataclass(frozen=True)
 class Place:
@@ -67,7 +61,7 @@ def search_bits(system: System) -> int:
     return COSTLY_SEARCH_BITS if is_costly(system) else SEARCH_BITS
 
 
-def all_roots(problem: Problem, hint: Vector | None = None) -> tuple[list[Root], str]:
+def all_roots(problem: Problem) -> tuple[list[Root], str]:
     """Every root in the domains that can be found, and how."""
     with ctx.workprec(search_bits(problem.system)):
         counted = count_roots(problem)
@@ -78,11 +72,11 @@ def all_roots(problem: Problem, hint: Vector | None = None) -> tuple[list[Root],
     numbers = sp.Tuple(*f.values.exact.values(), *f.expressions).atoms(sp.Rational)
     extra = 0 if f.costly else max((number.q.bit_length() for number in numbers), default=0) // 64 * 128
     with ctx.workprec(search_bits(problem.system) + min(extra, MAX_EXTRA_BITS)):
-        roots, method = search(problem, hint)
+        roots, method = search(problem)
     return roots, f"{method}, as {counted}"
 
 
-def choose(problem: Problem, earlier: Sequence[Stage], place: Place, guess: Mapping[str, complex]) -> Choice:
+def choose(problem: Problem, earlier: Sequence[Stage], place: Place) -> Choice:
     system = problem.system
     with ctx.workprec(search_bits(system)):
         if system.approach is not None:
@@ -91,13 +85,8 @@ def choose(problem: Problem, earlier: Sequence[Stage], place: Place, guess: Mapp
             return _from_infinity(problem, tuple(earlier), place)
         if system.has_start:
             return _from_start(problem, place)
-        hint = [acb(complex(guess.get(unknown.name, "nan"))) for unknown in system.unknowns]
-        if finite(hint) and (proof := proof_of_uniqueness(system)) is not None:
-            near = problem.root_near(hint, ctx.prec)
-            if near is not None and near.certified and (inside := problem.admit(near)) is not None:
-                return Choice(inside, ONLY_ROOT, f"by {proof}")
         try:
-            roots, method = all_roots(problem, hint if finite(hint) else None)
+            roots, method = all_roots(problem)
         except InfinitelyMany:
             message = (
                 f"the equations have infinitely many roots{place.at}, counting complex ones, so they do not "
@@ -105,7 +94,7 @@ def choose(problem: Problem, earlier: Sequence[Stage], place: Place, guess: Mapp
             )
             raise RootError(place.says(system, message)) from None
     if len(roots) == 1:
-        return Choice(roots[0], ONLY_ROOT, method)
+        return Choice(roots[0], "the only root in the domain", method)
     if not roots:
         is_counted = method.startswith("counted")
         message = f"no {_described(system, 'root')}{' was found' * (not is_counted)}{place.at} ({method}).\n"
@@ -197,7 +186,7 @@ def other_roots(problem: Problem, chosen: Root | None) -> list[Root]:
         roots, _ = all_roots(problem)
     except InfinitelyMany:
         with ctx.workprec(search_bits(problem.system)):
-            roots, _ = search(problem, None)
+            roots, _ = search(problem)
     return [root for root in roots if chosen is None or not root.overlaps(chosen)]
 
 

@@ -1,18 +1,18 @@
 """Outputs to a stated number of correct digits, by raising the working precision until they are."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
 import sympy as sp
 from flint import acb, arb, ctx, fmpz
 
-from resolvent.derive.backends.balls.evaluation import rigour
 from resolvent.derive.backends.balls.stages import Evaluation, sharp
 from resolvent.derive.kernel.stages import Kernel, is_costly
 from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
 from resolvent.derive.language.model import Point
+from resolvent.derive.language.rigour import rigour
 
 MAX_DIGITS = 10_000
 GUARD_BITS = 32
@@ -35,11 +35,9 @@ class PreciseValue:
     bound: str | None = None
 
 
-def precise_outputs(
-    kernels: Sequence[Kernel], point: Point, digits: int, guess: Mapping[str, complex] | None = None
-) -> dict[str, PreciseValue]:
+def precise_outputs(kernels: Sequence[Kernel], point: Point, digits: int) -> dict[str, PreciseValue]:
     """The outputs of all the kernels, each with `digits` correct significant digits."""
-    return outputs_of(Evaluation(kernels, point, guess), digits)
+    return outputs_of(Evaluation(kernels, point), digits)
 
 
 def outputs_of(evaluation: Evaluation, digits: int) -> dict[str, PreciseValue]:

@@ -1,7 +1,7 @@
 """Which root is meant: checked at one point for `eval`, and over the parameters' domains for `derive`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -47,17 +47,15 @@ def _by_name(system: System, root: Root) -> dict[str, complex]:
     return {unknown.name: complex(ball) for unknown, ball in zip(system.unknowns, root.balls, strict=True)}
 
 
-def check_branch(
-    kernels: Sequence[Kernel], point: Point, guess: Mapping[str, complex] | None = None
-) -> Branch:
+def check_branch(kernels: Sequence[Kernel], point: Point) -> Branch:
     """Apply the branch rule to every system at a point. Raises RootError for no root or several."""
-    evaluation = Evaluation(kernels, point, guess)
+    evaluation = Evaluation(kernels, point)
     root: dict[str, complex] = {}
     methods, others = [], []
     for index, position, system in _systems(kernels):
         problem, choice = evaluation.choice(index, position)
         root |= _by_name(system, choice.root)
-        methods.append(choice.method)
+        methods.append(f"{choice.rule}, {choice.how}")
         if system.has_start and system.spectral is None and proof_of_uniqueness(system) is None:
             others += [_by_name(system, other) for other in other_roots(problem, choice.root)]
     return Branch(root, "; ".join(methods), tuple(others))

@@ -26,25 +26,8 @@ from resolvent.derive.language.model import Equation, Unknown
 from resolvent.derive.language.records import KINKED
 
 # Distances from an end or from 0, as powers of two: dense near 1, and far past the range of floats.
-OCTAVES = [
-    *(k / 2 for k in range(13)),
-    8,
-    10,
-    13,
-    16,
-    20,
-    25,
-    30,
-    40,
-    50,
-    70,
-    100,
-    200,
-    400,
-    1000,
-    10**4,
-    10**6,
-]
+OCTAVES = [k / 2 for k in range(13)] + [8, 10, 13, 16, 20, 25, 30, 40, 50, 70, 100, 200, 400]
+OCTAVES += [10**3, 10**4, 10**6]
 COSTLY_OCTAVES = [0, 1, 2, 4, 7, 12, 24, 44]
 # Cells next to a pole have a budget of their own, since a root may lie very close to it.
 SUBDIVISIONS = 300
@@ -239,10 +222,10 @@ def number_of_starts(system: System) -> int:
     return 6 if is_costly(system) else 16 * min(len(system.unknowns) + 1, 6)
 
 
-def _from_starts(problem: Problem, hint: Vector | None) -> Iterator[Root | None]:
+def _from_starts(problem: Problem) -> Iterator[Root | None]:
     f = problem.residual()
     points = list(_spread(f, number_of_starts(problem.system)))
-    points += [*iterate(f, points[0], 16 if f.costly else 64), *([] if hint is None else [f.middle(hint)])]
+    points += iterate(f, points[0], 16 if f.costly else 64)
     seen: list[Vector] = []
     cleared = _without_denominators(problem.system)
     attempts = [(f, point) for point in points]
@@ -287,14 +270,13 @@ def in_one_unknown(system: System) -> tuple[System, tuple[sp.Expr, ...]] | None:
     return found and (found[0], tuple(found[1]))
 
 
-def search(problem: Problem, hint: Vector | None) -> tuple[list[Root], str]:
-    """The roots found in the domains, and how they were looked for. A hint is one more start."""
+def search(problem: Problem) -> tuple[list[Root], str]:
+    """The roots found in the domains, and how they were looked for."""
     if problem.residual().real == [True]:
-        roots = [*_scan(problem), None if hint is None else problem.root_near(hint, ctx.prec)]
-        return problem.admitted(roots), SCANNED
+        return problem.admitted(list(_scan(problem))), SCANNED
     if (reduced := in_one_unknown(problem.system)) is None:
-        return problem.admitted(list(_from_starts(problem, hint))), "searched from many starts"
-    roots = [None if hint is None else problem.root_near(hint, ctx.prec)]
+        return problem.admitted(list(_from_starts(problem))), "searched from many starts"
+    roots = []
     for root in filter(None, _scan(Problem(reduced[0], problem.values_at))):
         with ctx.workprec(root.prec):
             known = problem.residual().values.balls | dict(zip(reduced[0].symbols, root.balls, strict=True))

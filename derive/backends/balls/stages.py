@@ -1,7 +1,7 @@
 """The stages of a chain of kernels, run in balls at one point."""
 
 import decimal
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,14 +9,14 @@ import sympy as sp
 from flint import acb, acb_mat, ctx
 
 from resolvent.derive.backends.balls.branch import Choice, Place, SeveralRootsError, choose
-from resolvent.derive.backends.balls.evaluation import rigour
 from resolvent.derive.backends.balls.newton import Root, finite
 from resolvent.derive.backends.balls.problem import Problem
 from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.kernel.stages import Assignment, BlockEquation, Kernel, LinearSystem, Stage, System
+from resolvent.derive.language import arithmetic
 from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
 from resolvent.derive.language.model import Point
-from resolvent.derive.language.rigour import approximation, guess
+from resolvent.derive.language.rigour import approximation, rigour
 
 # The inputs of a system are recomputed with this many times the bits when cancellation has eaten them.
 INPUT_BOOSTS = (1, 2, 4, 16)
@@ -54,10 +54,8 @@ class Evaluation:
     The outputs of a kernel supply the parameters of the same names in the later ones.
     """
 
-    def __init__(
-        self, kernels: Sequence[Kernel], point: Point, guess: Mapping[str, complex] | None = None
-    ) -> None:
-        self.kernels, self.guess = kernels, guess or {}
+    def __init__(self, kernels: Sequence[Kernel], point: Point) -> None:
+        self.kernels = kernels
         self.point = {name: sp.S(value) for name, value in point.items()}
         self.choices: dict[tuple[int, int], tuple[Problem, Choice]] = {}
         self._progress: dict[tuple[int, int], _Progress] = {}
@@ -137,7 +135,8 @@ class Evaluation:
                     values.know(symbol, exact)
                 else:
                     ball = sharp(source, [output])[0]
-                    values.balls[symbol] = ball if parameter.domain.is_complex else _real(ball)
+                    is_real = not parameter.domain.is_complex and ball.imag.contains(0)
+                    values.balls[symbol] = acb(arithmetic.real(ball)) if is_real else ball
             elif name in self.point:
                 values.know(symbol, self.point[name])
             elif parameter.default is not None:
@@ -179,7 +178,7 @@ class Evaluation:
             if system in self._picked:
                 choice = Choice(self._picked[system], "one of several roots", "as each is taken in turn")
             else:
-                choice = choose(problem, stages[:position], self.place(index), self.guess)
+                choice = choose(problem, stages[:position], self.place(index))
             self.choices[index, position] = problem, choice
         return self.choices[index, position]
 
@@ -197,13 +196,6 @@ class Evaluation:
         for symbol, value in root.exact.items():
             progress.values.know(symbol, value)
         return root.certified
-
-
-def _real(ball: acb) -> acb:
-    if not ball.imag.contains(0) or ball.imag.is_zero():
-        return ball
-    guess()
-    return acb(ball.real)
 
 
 def sharp(values: Values, expressions: Sequence[sp.Expr]) -> list[acb]:

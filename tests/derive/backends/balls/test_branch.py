@@ -35,27 +35,27 @@ def magnet(domain, start=None):
     return kernel([b, h], [system([(m, sp.tanh(b * m + h))], {m: domain}, {m: start})])
 
 
-def root(model, guess=None, **point):
-    return check_branch([model], at(**{"b": 0, "h": 0, **point}), guess).root["m"]
+def root(model, **point):
+    return check_branch([model], at(**{"b": 0, "h": 0, **point})).root["m"]
 
 
 def close(expected):
     return pytest.approx(expected, rel=1e-13, abs=0)
 
 
-def test_several_roots_are_listed_with_advice_whatever_the_guess():
+def test_several_roots_are_listed_with_advice():
     with pytest.raises(RootError) as refusal:
-        root(magnet(POSITIVE), {"m": 0.854}, b="1.5", h="-0.01")
+        root(magnet(POSITIVE), b="1.5", h="-0.01")
     assert str(refusal.value) == (
         "test.toml, [unknowns] m: two positive roots at b=1.5, h=-0.01 (0.02 and 0.854).\n"
         'Narrow the domain, for example m = "(0.4, inf)", or give a start.'
     )
 
 
-def test_a_guess_at_a_root_outside_the_domain_is_ignored():
+def test_a_root_outside_the_domain_is_ignored():
     model = kernel([beta], [system([(a1**2, beta)], {a1: POSITIVE})])
-    assert check_branch([model], at(beta=4), {"a1": -2}).root == {"a1": 2}
-    assert "Descartes" in check_branch([model], at(beta=4), {"a1": 2}).method
+    assert check_branch([model], at(beta=4)).root == {"a1": 2}
+    assert "Descartes" in survey(model, [at(beta=4)])
 
 
 @pytest.mark.parametrize(
