@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from resolvent.derive.calculus.conditions import cancelled_conditions, law_conditions
+from resolvent.derive.calculus.conditions import cancelled_conditions, law_conditions, statement
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.implicit import ImplicitDifferentiation, jacobian, partial
 from resolvent.derive.calculus.links import Links
@@ -134,9 +134,7 @@ def _naming(model: Model, place: str) -> Iterator[None]:
 def derive(model: Model) -> Derivation:
     """Derive one model. Its upstream model, if any, is a derivation of its own."""
     model = bind_functions(model, {})
-    if sp.Tuple(*model.outputs.values(), *(e.residual for e in model.equations), model.potential or 0).has(
-        Limit, BigO
-    ):
+    if statement(model).has(Limit, BigO):
         with _naming(model, "[outputs]"):
             raise InputError(
                 "a limit has no generated evaluator, and cannot stand in the system. Use eval or verify."

@@ -23,12 +23,8 @@ class Links:
         differentiate: Callable[[sp.Expr, sp.Symbol], sp.Expr],
         announce: Callable[[sp.Symbol, set[sp.Symbol]], None],
     ) -> None:
-        self._stages, self._steps, self._differentiate, self._announce = (
-            stages,
-            steps,
-            differentiate,
-            announce,
-        )
+        self._stages, self._steps = stages, steps
+        self._differentiate, self._announce = differentiate, announce
         self._symbols: dict[Shared, sp.Expr] = {}
         # For each link, the symbols other than links that it depends on, through earlier ones too.
         self.inputs: dict[sp.Symbol, set[sp.Symbol]] = {}

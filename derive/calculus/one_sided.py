@@ -7,6 +7,7 @@ kink, which is NaN where the formulas do not settle it.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 
 import sympy as sp
@@ -18,10 +19,7 @@ from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.forms import factored, is_undefined, may_be_complex
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.laws import (
-    Gaussian,
-    Normal,
-)
+from resolvent.derive.language.laws import Gaussian, Normal
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.validity import Condition
 
@@ -100,24 +98,15 @@ def _degeneracies(mean: Expectation) -> Iterator[sp.Expr]:
             yield from law.degeneracies(sp.Lambda(used[0], switch))
 
 
+@dataclass
 class OneSided:
     """`chain_rule` differentiates in x. `fixed` are the symbols that do not move with it."""
 
-    def __init__(
-        self,
-        x: sp.Symbol,
-        domain: Domain,
-        chain_rule: Callable[[sp.Expr], sp.Expr],
-        fixed: set[sp.Symbol],
-        conditions: list[Condition],
-    ) -> None:
-        self.x, self.domain, self.chain_rule, self.fixed, self.conditions = (
-            x,
-            domain,
-            chain_rule,
-            fixed,
-            conditions,
-        )
+    x: sp.Symbol
+    domain: Domain
+    chain_rule: Callable[[sp.Expr], sp.Expr]
+    fixed: set[sp.Symbol]
+    conditions: list[Condition]
 
     def _moves(self, f: sp.Basic) -> bool:
         return not f.free_symbols <= self.fixed
@@ -177,12 +166,8 @@ class OneSided:
         signs = [sign for sign in (1, -1) if not (sign * s).is_nonpositive]
         if not locus or self.x not in locus or not s.free_symbols - {self.x} <= self.fixed:
             return signs, False
-        d, rate = self.domain, int(sp.sign(s.diff(self.x)))
-        ends = [
-            (end, way)
-            for end, way, closed in ((d.low, 1, d.low_closed), (d.high, -1, d.high_closed))
-            if closed
-        ]
+        rate = int(sp.sign(s.diff(self.x)))
+        ends = [(end, way) for end, way, closed in self.domain.ends if closed]
         for end, way in ends:
             if locus[self.x] == end:
                 return [way * rate], True

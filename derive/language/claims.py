@@ -1,17 +1,16 @@
 """A claim, as its author wrote it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import sympy as sp
 
-from resolvent.derive.language.notation import as_latex, as_text
+from resolvent.derive.language.notation import RELATIONS, as_latex, as_text
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.written import Tree, tree_of_formula
 
 Expected = Literal["holds", "proved", "refuted"]
-_LATEX = {"!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
 
 
 class Link(NamedTuple):
@@ -67,19 +66,19 @@ class Claim:
     def given(self) -> tuple[sp.Rel, ...]:
         return tuple(tree.meaning for tree in self.comparisons[0].given)
 
-    def text(self) -> str:
+    def _shown(self, show: Callable[[Tree], str], signs: Mapping[str, str]) -> tuple[str, list[str]]:
+        """The chain, and each of its conditions."""
         first = self.comparisons[0]
-        rest = (f"{c.link.operator} {as_text(c.sides[1])}" for c in self.comparisons)
-        given = ", ".join(map(as_text, first.given))
-        return " ".join([as_text(first.sides[0]), *rest]) + f", given {given}" * bool(given)
+        rest = (f"{signs.get(c.link.operator, c.link.operator)} {show(c.sides[1])}" for c in self.comparisons)
+        return " ".join([show(first.sides[0]), *rest]), list(map(show, first.given))
+
+    def text(self) -> str:
+        chain, given = self._shown(as_text, {})
+        return chain + f", given {', '.join(given)}" * bool(given)
 
     def latex(self) -> str:
-        first = self.comparisons[0]
-        rest = (
-            f"{_LATEX.get(c.link.operator, c.link.operator)} {as_latex(c.sides[1])}" for c in self.comparisons
-        )
-        given = r",\ ".join(map(as_latex, first.given))
-        return " ".join([as_latex(first.sides[0]), *rest]) + rf"\qquad \left({given}\right)" * bool(given)
+        chain, given = self._shown(as_latex, RELATIONS)
+        return chain + (r"\qquad \left(" + r",\ ".join(given) + r"\right)") * bool(given)
 
 
 def plainly(condition: sp.Rel) -> str:

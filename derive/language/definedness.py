@@ -32,9 +32,9 @@ def _poles(tree: Tree) -> list[sp.Expr | None]:
     return []
 
 
-def _free_nodes(tree: Tree, moving: frozenset[sp.Symbol]) -> Iterator[tuple[Tree, frozenset[sp.Symbol]]]:
+def _free_nodes(tree: Tree) -> Iterator[tuple[Tree, frozenset[sp.Symbol]]]:
     """Each node, with the variables of the limits around it."""
-    seen, pending = set(), [(tree, moving)]
+    seen, pending = set(), [(tree, frozenset[sp.Symbol]())]
     while pending:
         if (pair := pending.pop()) not in seen:
             seen.add(pair)
@@ -52,15 +52,10 @@ def _is_free(formula: sp.Expr, moving: frozenset[sp.Symbol], parameters: set[sp.
     return not moving or (symbols <= parameters and symbols.isdisjoint(moving))
 
 
-def divisors(
-    tree: Tree,
-    parameters: set[sp.Symbol],
-    bind: Binding = lambda x: x,
-    moving: frozenset[sp.Symbol] = frozenset(),
-) -> list[sp.Expr]:
-    """The factors that must not vanish for the tree to have a value. `moving` tend to a limit throughout."""
+def divisors(tree: Tree, parameters: set[sp.Symbol], bind: Binding = lambda x: x) -> list[sp.Expr]:
+    """The factors that must not vanish for the tree to have a value."""
     found: dict[sp.Expr, None] = {}
-    for node, around in _free_nodes(tree, moving):
+    for node, around in _free_nodes(tree):
         for pole in (bind(pole) for pole in _poles(node) if pole is not None):
             for base, power in (x.args if x.is_Pow else (x, sp.S.One) for x in sp.Mul.make_args(pole)):
                 base = base.args[0] if isinstance(base, sp.Abs) else base
@@ -85,7 +80,7 @@ def cancelled_terms(tree: Tree, formula: sp.Basic, parameters: set[sp.Symbol], b
         if not is_explicit(x, parameters) and not x.has(Functional)
     ]
     formula = with_values(formula)
-    for node, moving in _free_nodes(tree, frozenset()):
+    for node, moving in _free_nodes(tree):
         if node.head in ("mean", "limit", "diff") and (term := _scalar(node)) is not None:
             term = bind(term)
             if not moving and _is_free(term, moving, parameters) and not term.has(Functional, BigO):

@@ -9,11 +9,8 @@ from resolvent.derive.language.matrices import Matrix
 from resolvent.derive.language.written import Tree
 
 _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
-_CONSTANTS = {
-    "inf": ("inf", r"\infty"),
-    "nan": ("nan", r"\text{NaN}"),
-}
-_RELATIONS = {"==": "=", "!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
+_CONSTANTS = {"inf": ("inf", r"\infty"), "nan": ("nan", r"\text{NaN}")}
+RELATIONS = {"==": "=", "!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
 
 
 def _number(value: Fraction) -> str:
@@ -97,8 +94,8 @@ class _Notation:
                 return f"{{{self(parts[0], _ATOM)}}}^{{-1}}", _POWER
             case "tr" if getattr(parts[0].meaning, "shape", None) == (1, 1) and parts[0].head != "stack":
                 return self._printed(parts[0])
-            case "relation" if data in ("<", ">", *_RELATIONS):
-                sign = _RELATIONS.get(data, data) if self.latex else data.replace("==", "=")
+            case "relation" if data in ("<", ">", *RELATIONS):
+                sign = RELATIONS.get(data, data) if self.latex else data.replace("==", "=")
                 return f"{self(parts[0])} {sign} {self(parts[1])}", _SUM
         return self._operation(tree), _POWER if self.latex and tree.head in ("diff", "limit") else _ATOM
 

@@ -33,17 +33,10 @@ class _TextPrinter(StrPrinter):
     def _print_Pi(self, _: sp.Expr) -> str:
         return constant("pi", latex=False)
 
-    def _print_ImaginaryUnit(self, _: sp.Expr) -> str:
-        return "1j"
+    def _print_Exp1(self, number: sp.Expr) -> str:
+        return {sp.E: "exp(1)", sp.I: "1j", sp.oo: "inf", -sp.oo: "-inf"}[number]
 
-    def _print_Exp1(self, _: sp.Expr) -> str:
-        return "exp(1)"
-
-    def _print_Infinity(self, _: sp.Expr) -> str:
-        return "inf"
-
-    def _print_NegativeInfinity(self, _: sp.Expr) -> str:
-        return "-inf"
+    _print_ImaginaryUnit = _print_Infinity = _print_NegativeInfinity = _print_Exp1
 
     def _print_Heaviside(self, step: sp.Heaviside) -> str:
         return f"heaviside({self._print(step.args[0])})"

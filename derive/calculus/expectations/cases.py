@@ -7,13 +7,7 @@ from itertools import count, product
 import sympy as sp
 
 from resolvent.derive.language.errors import UndefinedError
-from resolvent.derive.language.forms import (
-    NoClosedForm,
-    factored,
-    is_undefined,
-    may_be_complex,
-    tidy,
-)
+from resolvent.derive.language.forms import NoClosedForm, factored, is_undefined, may_be_complex, tidy
 
 MAX_CASES = 150
 
@@ -135,21 +129,19 @@ def _join_symbol(symbol: sp.Symbol, size: sp.Symbol, results: dict[int, sp.Expr]
     signed = {
         sign: value.xreplace({size: sign * symbol}) if sign else value for sign, value in results.items()
     }
-    if 1 in results and -1 in results and not _same(signed[1], signed[-1]):
-        if _same(results[1], results[-1]):
+    if 1 in results and -1 in results:
+        if _same(signed[1], signed[-1]):
+            signed[-1] = signed[1]
+        elif _same(results[1], results[-1]):
             signed[1] = signed[-1] = results[1].xreplace({size: sp.Abs(symbol)})
         elif _same(results[1], -results[-1]):
             odd = symbol * tidy(results[1] / size) if results[1].has(size) else sp.nan
             if is_undefined(_at_zero(odd, size)):
                 odd = sp.sign(symbol) * results[1]
             signed[1] = signed[-1] = odd.xreplace({size: sp.Abs(symbol)})
-    elif 1 in results and -1 in results:
-        signed[-1] = signed[1]
     if 0 in results:
-        for value in [value for sign, value in signed.items() if sign]:
-            if _same(_at_zero(value, symbol), results[0]):
-                signed[0] = value
-                break
+        sides = [value for sign, value in signed.items() if sign]
+        signed[0] = next((value for value in sides if _same(_at_zero(value, symbol), results[0])), results[0])
     return _join(symbol, signed)
 
 
@@ -164,9 +156,7 @@ def _at_zero(value: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
 
 
 def _same(left: sp.Expr, right: sp.Expr) -> bool:
-    if sp.nan in (left, right):
-        return False
-    return bool(left == right or tidy(left - right) == 0)
+    return sp.nan not in (left, right) and bool(left == right or tidy(left - right) == 0)
 
 
 def _join(quantity: sp.Expr, results: dict[int, sp.Expr]) -> sp.Expr:

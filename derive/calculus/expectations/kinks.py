@@ -162,7 +162,6 @@ def split_deltas(f: sp.Expr, z: sp.Symbol) -> tuple[sp.Expr, sp.Expr]:
     named = f.xreplace(dict(zip(deltas, names, strict=True)))
     if not named.is_polynomial(*names):
         raise UndefinedError(f"{f} is not defined: it applies a function to a Dirac delta.")
-    singular = sp.S.Zero
     weights = {sp.S.One: named}
     for delta, name in zip(deltas, names, strict=True):
         collected = {}
@@ -174,9 +173,7 @@ def split_deltas(f: sp.Expr, z: sp.Symbol) -> tuple[sp.Expr, sp.Expr]:
                 weight = weight.diff(name) / order if weight.has(name) else sp.S.Zero
         weights = collected
     regular = weights.pop(sp.S.One)
-    for product, weight in weights.items():
-        singular += weight * product
-    return regular, singular
+    return regular, sp.Add(*(weight * product for product, weight in weights.items()))
 
 
 def sift(f: sp.Expr, z: sp.Symbol, case: Case) -> sp.Expr:
