@@ -10,16 +10,16 @@ from flint import acb, acb_mat, arb, ctx
 
 from resolvent.derive.backends.balls.branch import NoRootError, UnfoundRootError
 from resolvent.derive.backends.balls.digits import decimal_text
-from resolvent.derive.backends.balls.evaluation import rigour
 from resolvent.derive.backends.balls.regulator_limit import NoLimitError
 from resolvent.derive.backends.balls.stages import Evaluation, sharp
-from resolvent.derive.backends.balls.values import Values
+from resolvent.derive.backends.balls.values import Values, sign_of
 from resolvent.derive.kernel.stages import Assignment, formulas, is_costly
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import ResolventError, RootError, TimeLimitError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.operators import Total
+from resolvent.derive.language.rigour import rigour
 from resolvent.derive.proofs.finding import Checkpoint
 from resolvent.derive.proofs.question import Question
 
@@ -60,11 +60,8 @@ class Reading:
         )
 
     def checkpoint(self, question: Question) -> Checkpoint:
-        sides = (
-            self.sides[:: -1 if question.is_swapped else 1]
-            if self.status in ("holds", "fails", "tied")
-            else ()
-        )
+        is_read = self.status in ("holds", "fails", "tied")
+        sides = self.sides[:: -1 if question.is_swapped else 1] if is_read else ()
         return Checkpoint(self.point, sides, self.root, self.cause, self.is_open)
 
     def told_root(self) -> str:
@@ -189,8 +186,7 @@ class Reader:
             return reading
         values = evaluation.values(0, prec)
         with ctx.workprec(prec):
-            signs = (int(x.real > 0) - int(x.real < 0) for x in values.enclose(self.switches))
-            return replace(reading, switches=tuple(signs))
+            return replace(reading, switches=tuple(map(sign_of, values.enclose(self.switches))))
 
     @staticmethod
     def _seconded(first: Reading, second: Reading) -> Reading:

@@ -5,11 +5,12 @@ from collections import deque
 import sympy as sp
 from flint import acb, arb, ctx
 
-from resolvent.derive.backends.balls.evaluation import compile_balls, rigour, to_ball
+from resolvent.derive.backends.balls.evaluation import compile_balls, to_ball
 from resolvent.derive.language.arithmetic import union
 from resolvent.derive.language.errors import InputError, PrecisionError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.records import KINKED
+from resolvent.derive.language.rigour import rigour
 from resolvent.derive.proofs.sign_rules import Region
 
 

@@ -6,11 +6,12 @@ from functools import lru_cache
 import sympy as sp
 from flint import ctx
 
-from resolvent.derive.backends.balls.evaluation import rigour, to_ball
+from resolvent.derive.backends.balls.evaluation import to_ball
 from resolvent.derive.language import records
 from resolvent.derive.language.domains import NONNEGATIVE, REAL, Domain
 from resolvent.derive.language.errors import PrecisionError
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.rigour import rigour
 
 Signs = frozenset[int]
 ANY, PLUS, NOT_MINUS = frozenset({-1, 0, 1}), frozenset({1}), frozenset({0, 1})
@@ -42,9 +43,7 @@ class Region:
         return found.union(*(self.reach(sp.Tuple(self[x].low, self[x].high)) for x in found))
 
     def ends(self, x: sp.Symbol) -> list[tuple[sp.Expr, bool]]:
-        d = self[x]
-        pairs = [(d.low, x - d.low, not d.low_closed), (d.high, d.high - x, not d.high_closed)]
-        return [(gap, strict) for end, gap, strict in pairs if not end.is_infinite]
+        return [(side * (x - end), not closed) for end, side, closed in self[x].ends if not end.is_infinite]
 
     def freeing(self, x: sp.Symbol) -> "Region":
         """A larger region, in which nothing but its own interval involves x."""
@@ -111,8 +110,8 @@ def signs(e: sp.Expr, region: Region) -> Signs:
 
 def _by_form(e: sp.Expr, region: Region) -> Signs:
     if e.is_Symbol:
-        d, found = region[e], ANY
-        for side, end, closed in ((1, d.low, d.low_closed), (-1, d.high, d.high_closed)):
+        found = ANY
+        for end, side, closed in region[e].ends:
             if (known := signs(side * end, Region(region.intervals))) <= NOT_MINUS:
                 found &= {0, side} if closed and 0 in known else {side}
         return found

@@ -11,7 +11,7 @@ from flint import acb, ctx
 
 from resolvent.derive.backends.balls.evaluation import compile_balls
 from resolvent.derive.backends.balls.stages import sharp
-from resolvent.derive.backends.balls.values import Values
+from resolvent.derive.backends.balls.values import Values, sign_of
 from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, formulas
 from resolvent.derive.language import definedness, records
@@ -61,8 +61,7 @@ def zeros(expression: sp.Expr, symbol: sp.Symbol) -> list[sp.Expr]:
 
     def sign(x: float) -> int:
         with ctx.workprec(128):
-            (ball,) = function([acb(x)])
-        return int(ball.real > 0) - int(ball.real < 0)
+            return sign_of(function([acb(x)])[0])
 
     found = []
     for (a, left), (b, right) in pairwise((x, s) for x in _GRID if (s := sign(x))):
@@ -98,14 +97,10 @@ class Candidates:
         # A derivative can lose the kinks of what it acts on.
         nodes = sp.preorder_traversal(sp.Tuple(unfold(question.stated.sides), whole))
         kinks = [part for node in nodes for part in records.switches(node) if self.is_explicit(part)]
-        kinks += [
-            c.margin for c in question.kernel.conditions if c.is_shortcut and self.is_explicit(c.margin)
-        ]
+        shortcuts = (c.margin for c in question.kernel.conditions if c.is_shortcut)
+        kinks += filter(self.is_explicit, shortcuts)
         self.kinks = list(dict.fromkeys(kinks))[:20]
-        found = [
-            *self.kinks,
-            *(part for node in sp.preorder_traversal(whole) for part in self._critical(node)),
-        ]
+        found = self.kinks + [part for node in sp.preorder_traversal(whole) for part in self._critical(node)]
         self.compared = sp.Tuple(question.lhs, question.rhs).xreplace(inlined)
         self.gap = self.compared[1] - self.compared[0]
         if question.operator != "=":
@@ -134,7 +129,7 @@ class Candidates:
             exact = self._exact(point)
             balls = sharp(Values.of(exact), [*self.kinks, *exact])
         ends = (point[p.name] in (p.domain.low, p.domain.high) for p in self.parameters)
-        return [*(int(x.real > 0) - int(x.real < 0) for x in balls), *ends]
+        return [*map(sign_of, balls), *ends]
 
     @staticmethod
     def _critical(node: sp.Basic) -> list[sp.Expr]:
@@ -143,11 +138,8 @@ class Candidates:
         if isinstance(node, records.PARTLY_REAL):
             return [node.args[0] - end for end in (0, *records.BY_CLASS[type(node)].branch_points)]
         if isinstance(node, sp.exp):
-            power = node.args[0]
-            return [
-                power,
-                *(power.diff(s) for s in sorted(power.free_symbols, key=str) if power.is_polynomial()),
-            ]
+            symbols = sorted(node.exp.free_symbols, key=str) if node.exp.is_polynomial() else []
+            return [node.exp, *map(node.exp.diff, symbols)]
         if isinstance(node, records.PERIODIC):
             return [node.args[0] - k * sp.pi / 2 for k in (0, 1, 2, 3, 4, 5, -1, -2)]
         if isinstance(node, sp.Function) and not isinstance(node, sp.Piecewise):
@@ -183,10 +175,8 @@ class Candidates:
         """The point, moved across the edge of each condition that it breaks."""
         for _ in range(2 * len(self.given) + 1):
             if admits(self.parameters, point):
-                is_whole = all(
-                    point[p.name].is_Integer for p in self.parameters if p.domain.kind == "integer"
-                )
-                return point if is_whole else None
+                integers = (point[p.name] for p in self.parameters if p.domain.kind == "integer")
+                return point if all(x.is_Integer for x in integers) else None
             broken = [r for r in self.given if not meets(r, self._exact(point))]
             if not broken or any(all(x.name in pin for x in r.free_symbols) for r in broken):
                 return None

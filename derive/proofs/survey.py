@@ -43,11 +43,8 @@ class Survey:
     def keep(self, reading: Reading) -> Reading:
         self.readings[self.key(reading.point)] = reading
         self.has_failed |= reading.status == "fails"
-        if (
-            reading.status == "underived"
-            and len(self.having("underived")) == MOST_UNDERIVED
-            and self.is_costly
-        ):
+        is_last = reading.status == "underived" and len(self.having("underived")) == MOST_UNDERIVED
+        if is_last and self.is_costly:
             self.deadline = min(self.deadline, work.done() + 0.5 * self.scale)
         return reading
 
@@ -84,23 +81,26 @@ class Survey:
                 if self.has_failed or enough <= 0 or work.done() > min(end, self.deadline):
                     return
 
-    def _varied(self, readings: Iterable[Reading], most: int) -> list[Reading]:
+    def _varied(self, readings: Iterable[Reading]) -> list[Reading]:
         """The first to be on each kink, and on each side of it."""
         seen: set[object] = set()
         chosen: list[Reading] = []
         for reading in (r for r in readings if is_moderate(r.point, 1e4) or self.candidates.at_end(r.point)):
             signs = {None, *enumerate((*self.candidates.sides(reading.point), *reading.switches))}
-            if len(chosen) < most and not signs <= seen:
+            if len(chosen) < CHECKPOINTS and not signs <= seen:
                 seen |= signs
                 chosen.append(reading)
         return chosen
 
     def checkpoints(self, is_proved: bool = False) -> tuple[Checkpoint, ...]:
         """A proof leaves only those points open that its formulas do not cover."""
-        left = self.having("underived") if is_proved else [r for r in self.readings.values() if r.is_open]
         held = self.having("holds")
-        chosen = self._varied(held, CHECKPOINTS) or held[:1]
-        chosen += [] if is_proved else [r for r in self.having("tied") if is_moderate(r.point)][:1]
-        undefined = [] if is_proved else self.having("undefined")
-        undefined = list({id(r): r for r in (*self._varied(undefined, CHECKPOINTS), *undefined)}.values())
-        return tuple(r.checkpoint(self.question) for r in (*chosen, *left, *undefined))
+        chosen = self._varied(held) or held[:1]
+        if is_proved:
+            chosen += self.having("underived")
+        else:
+            chosen += [r for r in self.having("tied") if is_moderate(r.point)][:1]
+            chosen += [r for r in self.readings.values() if r.is_open]
+            undefined = self.having("undefined")
+            chosen += {id(r): r for r in (*self._varied(undefined), *undefined)}.values()
+        return tuple(r.checkpoint(self.question) for r in chosen)

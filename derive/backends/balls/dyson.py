@@ -28,6 +28,7 @@ from resolvent.derive.backends.balls.branch import Place
 from resolvent.derive.backends.balls.regulator_limit import NoLimitError
 from resolvent.derive.kernel.pencil import Inversion, Pencil
 from resolvent.derive.kernel.stages import BlockEquation
+from resolvent.derive.language.arithmetic import disc
 from resolvent.derive.language.errors import PrecisionError
 
 # The radius is the estimate of the error, times this power of two.
@@ -115,11 +116,9 @@ class Limit:
 
     def far(self, inversion: Inversion, direction: complex, level: float) -> Stop | None:
         """The root for P + 2^level·direction, once those of the inverses inside P are known."""
-        system, lift = (
-            self.system.on(inversion.blocks),
-            diagonal(inversion.diagonal, direction, two_to(level)),
-        )
+        system = self.system.on(inversion.blocks)
         start = system.start({cell: x for cell, x in self.known.items() if self._is_inner(cell, inversion)})
+        lift = diagonal(inversion.diagonal, direction, two_to(level))
         root = system.solve(start, lift, PATH_BITS, 20 + system.count)
         return root and Stop.of(level, root)
 
@@ -312,8 +311,7 @@ def block_limit(stage: BlockEquation, enclose: Callable[[Sequence[sp.Expr]], lis
         limit = Limit(pencil, dict(zip(formulas, balls, strict=True)), ctx.prec)
         with ctx.workprec(limit.working):
             value, error = limit.value(known)
-        radius = arb(0, (error * two_to(SAFETY_BITS)).upper())
-        ball = value.mid() + acb(radius, radius)
+        ball = value.mid() + disc(error * two_to(SAFETY_BITS))
         if stage.symbol.is_real and not ball.imag.contains(0):
             raise RefusalError("gives a value that is not real")
         return acb(ball.real) if stage.symbol.is_real else ball

@@ -8,9 +8,6 @@ from flint import acb
 
 from resolvent.derive.backends.balls.averages import average
 from resolvent.derive.backends.balls.program import Program
-from resolvent.derive.language.rigour import rigour
-
-__all__ = ["compile_balls", "rigour", "to_ball"]
 
 
 @lru_cache(maxsize=1024)

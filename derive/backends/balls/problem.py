@@ -7,7 +7,7 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 from resolvent.derive.backends.balls.newton import Residual, Root, Vector, krawczyk, polish, power, size
-from resolvent.derive.backends.balls.values import Values
+from resolvent.derive.backends.balls.values import Values, sign_of
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.records import NOT_HOLOMORPHIC
@@ -119,7 +119,7 @@ class Problem:
                 gap = sharper.balls[index] - values.enclose([end])[0]
                 part = gap.imag if unknown.domain.is_complex else gap.real
                 if part > 0 or part < 0 or part.is_zero():
-                    return int(part > 0) - int(part < 0), sharper if prec <= 4 * root.prec else root
+                    return sign_of(part), sharper if prec <= 4 * root.prec else root
                 exact_end = settle(f.values.settle(end), root.exact)
                 if exact_end.is_infinite:
                     return -int(sp.sign(exact_end)), root
@@ -152,4 +152,4 @@ def _side_by_algebra(f: Residual, root: Root, end: sp.Expr) -> int | None:
     top, bottom = sp.fraction(sp.together(tails.rewrite(sp.tanh, sp.exp)))
     value, place = f.values.enclose([sp.expand_mul(top) / bottom, end])
     offset = -(value / f.jacobian([root.balls[0].union(place)])[0, 0]).real
-    return 1 if offset > 0 else -1 if offset < 0 else None
+    return sign_of(offset) or None

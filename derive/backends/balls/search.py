@@ -20,7 +20,7 @@ from resolvent.derive.backends.balls.newton import (
 )
 from resolvent.derive.backends.balls.paths import centre, descend, iterate
 from resolvent.derive.backends.balls.problem import Problem
-from resolvent.derive.backends.balls.values import Values
+from resolvent.derive.backends.balls.values import Values, sign_of
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language.model import Equation, Unknown
 from resolvent.derive.language.records import KINKED
@@ -42,10 +42,6 @@ class Sample:
     x: arb
     value: arb
     slope: arb
-
-
-def _sign(value: arb) -> int:
-    return int(value > 0) - int(value < 0)
 
 
 def _sample(f: Residual, x: arb) -> Sample:
@@ -75,7 +71,7 @@ def _grid(f: Residual) -> list[arb]:
 def _between(a: arb, b: arb) -> arb:
     """The middle, taken in magnitude where the ends differ by much."""
     if a * b > 0 and not 0.25 < a / b < 4:
-        return (_sign(a) * (a * b).sqrt()).mid()
+        return (sign_of(a) * (a * b).sqrt()).mid()
     return ((a + b) / 2).mid()
 
 
@@ -89,23 +85,23 @@ def _bracketed(f: Residual, a: Sample, b: Sample) -> arb | None:
         if not (a.x < x < b.x and abs(x - here.x) < stride / 2):
             x = _between(a.x, b.x)
         stride, here = abs(x - here.x), _sample(f, x)
-        if not _sign(here.value):
+        if not sign_of(here.value):
             return x if here.value.is_finite() else None
-        a, b = (here, b) if _sign(here.value) == _sign(a.value) else (a, here)
+        a, b = (here, b) if sign_of(here.value) == sign_of(a.value) else (a, here)
     return None
 
 
 def _cell(problem: Problem, a: Sample, b: Sample, depth: int) -> Iterator[Root | None]:
     """The roots that the values and slopes at the ends of a cell reveal."""
     f = problem.residual()
-    left, right = _sign(a.value), _sign(b.value)
+    left, right = sign_of(a.value), sign_of(b.value)
     if left * right < 0:
         if (x := _bracketed(f, a, b)) is not None:
             yield problem.root_near([acb(x)], ctx.prec)
         return
     # |f| falls into the cell from both ends, or f ceases to be defined in it.
-    dips = (left or right) and left * _sign(a.slope) <= 0 <= right * _sign(b.slope)
-    dips = dips and _sign(a.slope) * _sign(b.slope) < 0 and (a.value + b.value).is_finite()
+    dips = (left or right) and left * sign_of(a.slope) <= 0 <= right * sign_of(b.slope)
+    dips = dips and sign_of(a.slope) * sign_of(b.slope) < 0 and (a.value + b.value).is_finite()
     ceases = a.value.is_finite() != b.value.is_finite() and a.x * b.x > 0 and abs(a.x) < 1e15
     if not (dips or (ceases and not f.costly)):
         return
@@ -118,7 +114,7 @@ def _cell(problem: Problem, a: Sample, b: Sample, depth: int) -> Iterator[Root |
     if middle.value.is_finite() and middle.value.contains(0) and not dips:
         yield problem.root_near([acb(middle.x)], ctx.prec)
     elif depth < (12 if f.costly else ctx.prec - 16) and not (dips and middle.value.contains(0)):
-        if not _sign(middle.slope) and dips:
+        if not sign_of(middle.slope) and dips:
             middle = _sample(f, ((2 * a.x + b.x) / 3).mid())
         yield from _cell(problem, a, middle, depth + 1)
         yield from _cell(problem, middle, b, depth + 1)
@@ -135,7 +131,7 @@ def _is_bent(a: Sample, b: Sample) -> bool:
     bend = abs(a.slope * width - rise).max(abs(b.slope * width - rise))
     if not (bend > abs(rise) / 8 and a.x * b.x > 0):
         return False
-    if _sign(a.value) != _sign(b.value):
+    if sign_of(a.value) != sign_of(b.value):
         return True
     # A power of x is straight in logarithms.
     span, growth = (b.x / a.x).log(), (b.value / a.value).log()
@@ -158,9 +154,9 @@ def _scan(problem: Problem) -> Iterator[Root | None]:
         else:
             whole = [acb(a.x.union(b.x))]
             enclosure = f(whole)[0]
-            if _sign(enclosure.real) and (a.value + b.value).is_finite():
+            if sign_of(enclosure.real) and (a.value + b.value).is_finite():
                 continue
-            turns = _sign(a.value) and _sign(b.value) and not _sign(f.jacobian(whole)[0, 0].real)
+            turns = sign_of(a.value) and sign_of(b.value) and not sign_of(f.jacobian(whole)[0, 0].real)
             # f may be defined in a window between two samples at which it is not.
             window = not any(v.is_finite() for v in (a.value, b.value, enclosure)) and 1e-3 < abs(a.x) < 1e3
             pole = bool(turns) and not enclosure.is_finite()

@@ -5,12 +5,17 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 import sympy as sp
-from flint import acb
+from flint import acb, arb
 
 from resolvent.derive.backends.balls.evaluation import compile_balls, to_ball
 from resolvent.derive.language.substitution import EXACT_BITS, settle
 
 NOT_FINITE = (sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds)
+
+
+def sign_of(ball: acb | arb) -> int:
+    """The sign of the real part, or 0 if the ball does not tell."""
+    return int(ball.real > 0) - int(ball.real < 0)
 
 
 @lru_cache(maxsize=1024)
@@ -62,7 +67,7 @@ class Values:
     def sign(self, expression: sp.Expr) -> int | None:
         """0 if its ball holds 0, and None if it is not a finite real number."""
         (ball,) = self.enclose([expression])
-        return int(ball.real > 0) - int(ball.real < 0) if ball.is_finite() and ball.imag.contains(0) else None
+        return sign_of(ball) if ball.is_finite() and ball.imag.contains(0) else None
 
     def decide(self, expression: sp.Expr) -> acb:
         """An enclosure in which exact ties are decided. It is slower than `enclose`."""

@@ -5,11 +5,12 @@ import pytest
 import sympy as sp
 from flint import acb, arb, ctx
 
-from resolvent.derive.backends.balls.evaluation import compile_balls, rigour, to_ball
+from resolvent.derive.backends.balls.evaluation import compile_balls, to_ball
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import gelu, normal_cdf, relu, sigmoid, softplus
 from resolvent.derive.language.laws import MarchenkoPastur
+from resolvent.derive.language.rigour import rigour
 
 z, w, v = sp.symbols("z w v", real=True)
 Q = sp.Rational

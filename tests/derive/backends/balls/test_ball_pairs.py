@@ -5,11 +5,12 @@ import pytest
 import sympy as sp
 from flint import acb, arb, ctx
 
-from resolvent.derive.backends.balls.evaluation import compile_balls, rigour, to_ball
+from resolvent.derive.backends.balls.evaluation import compile_balls, to_ball
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import relu
 from resolvent.derive.language.laws import Semicircle, Uniform
+from resolvent.derive.language.rigour import rigour
 
 z, w, r = sp.symbols("z w r", real=True)
 Q = sp.Rational

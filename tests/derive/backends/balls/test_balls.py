@@ -7,10 +7,11 @@ from flint import acb, arb, ctx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from resolvent.derive.backends.balls.evaluation import compile_balls, rigour, to_ball
+from resolvent.derive.backends.balls.evaluation import compile_balls, to_ball
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.functions import erfcx, normal_cdf, sigmoid, softplus, unfold
 from resolvent.derive.language.records import BY_NAME, FUNCTIONS
+from resolvent.derive.language.rigour import rigour
 
 x, y = sp.symbols("x y")
 REAL_ONLY = {"relu", "leaky_relu", "hardtanh", "elu", "heaviside", "step"}
