@@ -12,7 +12,7 @@ from flint import acb, acb_poly, arb, ctx, fmpz_poly
 from resolvent.derive.language import arithmetic as balls
 from resolvent.derive.language import work
 from resolvent.derive.language.arithmetic import HALF, INF, NAN, ONE, ZERO, Ball, Operation, monotone, rule
-from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, Domain
+from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, REAL, Domain
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.function_record import Formula, Formulas, Record
 from resolvent.derive.language.naming import is_taken
@@ -87,24 +87,23 @@ def unfold(expression: sp.Basic, primitives: bool = False) -> sp.Basic:
     return expression.replace(wanted, lambda node: unfold(node.definition(), primitives))
 
 
-def _add(names: str, build: Formula, ball: Operation | None = None, code: str = "", **facts: Any) -> Record:
-    """Record one of SymPy's functions, or a formula that is written out as it is read."""
-    RECORDS.append(Record(tuple(names.split()), build, ball=ball, code=code, **facts))
+def _add(names: str, build: Formula, ball: Operation | None = None, **facts: Any) -> Record:
+    """Record one of SymPy's functions, or a formula that is written out as it is read.
+
+    Unless `code` is given, a module calls the NumPy function of the first name.
+    """
+    facts.setdefault("code", f"np.{names.split()[0]}" if ball else "")
+    RECORDS.append(Record(tuple(names.split()), build, ball=ball, **facts))
     return RECORDS[-1]
 
 
-def _new(
-    name: str, formula: Formula | None, ball: Operation | None = None, code: str = "", **facts: Any
-) -> Any:
+def _new(names: str, formula: Formula | None = None, ball: Operation | None = None, **facts: Any) -> Any:
     """Record a function that SymPy lacks, and return its class. `facts` may also set those of Named."""
     own = {key: facts.pop(key, None) for key in ("slopes", "exact", "positive")} | {"formula": formula}
-    body: dict[str, Any] = {key: staticmethod(value) for key, value in own.items() if value} | {
-        "__module__": __name__
-    }
-    body["nargs"] = facts.get("arity", (1, 1))[0]
-    base = Named if formula is None else Primitive if ball else Defined
-    kind: Any = type(name.split()[0], (base,), body)
-    kind.record = _add(name, kind, ball, code, **facts)
+    methods = {key: staticmethod(value) for key, value in own.items() if value}
+    body = {**methods, "__module__": __name__, "nargs": facts.get("arity", [1])[0]}
+    kind: Any = type(names.split()[0], (Named if formula is None else Primitive if ball else Defined,), body)
+    kind.record = _add(names, kind, ball, **facts)
     if kind.record.latex.isalpha():
         kind._latex = _as_letter
     return kind
@@ -139,21 +138,11 @@ def _continued_log1p(on_line: Ball) -> Operation:
     return (lambda x: balls.continued_log(1 + on_line)(1 + x)) if is_beyond else _log1p
 
 
-_add(
-    "exp",
-    sp.exp,
-    balls.exp,
-    "np.exp",
-    values=POSITIVE,
-    growth="exponential",
-    levels=(0, None),
-    inverse=sp.log,
-)
+_add("exp", sp.exp, balls.exp, values=POSITIVE, growth="exponential", levels=(0, None), inverse=sp.log)
 _add(
     "log ln",
     sp.log,
     balls.log,
-    "np.log",
     arity=(1, 2),
     poles=lambda u, *base: (u, *base, *(b - 1 for b in base)),
     real_on=POSITIVE,
@@ -164,7 +153,6 @@ log1p = _new(
     "log1p",
     lambda x: sp.log(1 + x),
     rule("log1p", monotone, inside=lambda x: x > -1),
-    "np.log1p",
     poles=lambda u: (1 + u,),
     real_on=_open(-1, sp.oo),
     cut=sp.im,
@@ -174,7 +162,6 @@ expm1 = _new(
     "expm1",
     lambda x: sp.exp(x) - 1,
     rule("expm1", monotone, limits=(-ONE, INF)),
-    "np.expm1",
     values=_open(-1, sp.oo),
     keeps_sign=True,
     growth="exponential",
@@ -186,9 +173,13 @@ _add("sqrt", sp.sqrt, real_on=NONNEGATIVE, cut=sp.im)
 # Trigonometric and hyperbolic functions.
 
 
-def _inverse(name: str, inside: Callable[[Ball], bool] | None, **facts: Any) -> None:
+def _inverse(
+    name: str, real_on: Domain = REAL, limits: tuple[Ball, Ball] | None = None, **facts: Any
+) -> None:
     """One that is real on the whole line has its branch points at ±i, and any other at ±1."""
-    ball = rule(name, monotone, inside=inside, limits=facts.pop("limits", None))
+    low, high = float(real_on.low), float(real_on.high)
+    inside = None if real_on == REAL else lambda x: low <= x <= high if real_on.low_closed else low < x < high
+    ball = rule(name, monotone, limits, inside)
 
     def on_box(x: Ball) -> Ball:
         """By the mean value theorem: Arb's formulas cancel on wide boxes."""
@@ -198,8 +189,8 @@ def _inverse(name: str, inside: Callable[[Ball], bool] | None, **facts: Any) -> 
         slope = 1 / ((u - 1).abs_lower() * (u + 1).abs_lower())
         return ball(x.mid()) + balls.disc(x.rad() * (slope if "tan" in name else slope.sqrt()))
 
-    facts |= {"cut": sp.im if inside else sp.re, "continued": lambda _: on_box}
-    _add(f"{name} arc{name[1:]}", getattr(sp, name), ball, f"np.arc{name[1:]}", **facts)
+    facts |= {"real_on": real_on, "cut": sp.im if inside else sp.re, "continued": lambda _: on_box}
+    _add(f"{name} arc{name[1:]}", getattr(sp, name), ball, code=f"np.arc{name[1:]}", **facts)
 
 
 def _complex_tanh(x: Ball) -> Ball:
@@ -214,36 +205,37 @@ def _complex_sech(x: Ball) -> Ball:
     return 2 * small / (1 + small * small)
 
 
-_WAVE = {"values": _closed(-1, 1), "growth": "bounded", "is_periodic": True}
-_SATURATING = {"values": _open(-1, 1), "keeps_sign": True, "growth": "bounded", "saturates": True}
-_add("sin", sp.sin, rule("sin", limits=(NAN, NAN)), "np.sin", **_WAVE)
-_add("cos", sp.cos, rule("cos", limits=(NAN, NAN)), "np.cos", **_WAVE)
+_WAVE: dict[str, Any] = {"values": _closed(-1, 1), "growth": "bounded", "is_periodic": True}
+_SATURATING: dict[str, Any] = {
+    "values": _open(-1, 1),
+    "keeps_sign": True,
+    "growth": "bounded",
+    "saturates": True,
+}
+_add("sin", sp.sin, rule("sin", limits=(NAN, NAN)), **_WAVE)
+_add("cos", sp.cos, rule("cos", limits=(NAN, NAN)), **_WAVE)
 _add(
     "tan",
     sp.tan,
     rule("tan"),
-    "np.tan",
     poles=lambda u: (sp.cos(u),),
     is_periodic=True,
     elementary=lambda u: sp.sin(u) / sp.cos(u),
 )
 _inverse(
     "asin",
-    lambda x: abs(x) <= 1,
     real_on=_closed(-1, 1),
     keeps_sign=True,
     elementary=lambda u: 2 * sp.atan(u / (1 + sp.sqrt(1 - u**2))),
 )
 _inverse(
     "acos",
-    lambda x: abs(x) <= 1,
     real_on=_closed(-1, 1),
     values=NONNEGATIVE,
     elementary=lambda u: sp.pi / 2 - 2 * sp.atan(u / (1 + sp.sqrt(1 - u**2))),
 )
 _inverse(
     "atan",
-    None,
     far_out=lambda side, u: side * sp.pi / 2 - sp.atan(1 / u),
     **_SATURATING | {"values": _open(-sp.pi / 2, sp.pi / 2)},
 )
@@ -251,7 +243,6 @@ _add(
     "sinh",
     sp.sinh,
     rule("sinh", monotone),
-    "np.sinh",
     keeps_sign=True,
     growth="exponential",
     inverse=sp.asinh,
@@ -261,7 +252,6 @@ _add(
     "cosh",
     sp.cosh,
     rule("cosh", balls.even),
-    "np.cosh",
     values=_closed(1, sp.oo),
     growth="exponential",
     elementary=lambda u: (sp.exp(u) + sp.exp(-u)) / 2,
@@ -270,7 +260,6 @@ _add(
     "tanh",
     sp.tanh,
     rule("tanh", balls.saturating, off_line=_complex_tanh),
-    "np.tanh",
     levels=(-1, 1),
     inverse=sp.atanh,
     elementary=lambda u: 1 - 2 / (1 + sp.exp(2 * u)),
@@ -280,7 +269,7 @@ _add(
     "sech",
     sp.sech,
     rule("sech", balls.even, limits=(ZERO, ZERO), off_line=_complex_sech),
-    "1 / np.cosh({})",
+    code="1 / np.cosh({})",
     values=Domain("real", sp.S.Zero, sp.S.One, high_closed=True),
     growth="bounded",
     levels=(0, 0),
@@ -288,7 +277,6 @@ _add(
 )
 _inverse(
     "asinh",
-    None,
     limits=(-INF, INF),
     keeps_sign=True,
     growth="linear",
@@ -296,15 +284,10 @@ _inverse(
     elementary=lambda u: sp.log(u + sp.sqrt(1 + u**2)),
 )
 _inverse(
-    "acosh",
-    lambda x: x >= 1,
-    real_on=_closed(1, sp.oo),
-    values=NONNEGATIVE,
-    elementary=lambda u: sp.log(u + sp.sqrt(u**2 - 1)),
+    "acosh", real_on=_closed(1, sp.oo), values=NONNEGATIVE, elementary=lambda u: sp.log(u + sp.sqrt(u**2 - 1))
 )
 _inverse(
     "atanh",
-    lambda x: abs(x) < 1,
     poles=lambda u: (1 - u, 1 + u),
     real_on=_open(-1, 1),
     keeps_sign=True,
@@ -350,12 +333,12 @@ def _erfcx_term(k: int) -> sp.Expr:
     return sp.factorial2(k - 2) / (-2) ** (k // 2) / sp.sqrt(sp.pi) if k % 2 else sp.S.Zero
 
 
-_CDF = {"values": _open(0, 1), "growth": "bounded", "levels": (0, 1)}
+_CDF: dict[str, Any] = {"values": _open(0, 1), "growth": "bounded", "levels": (0, 1)}
 _add(
     "erf",
     sp.erf,
     rule("erf", balls.saturating, limits=(-ONE, ONE)),
-    "_erf",
+    code="_erf",
     levels=(-1, 1),
     far_out=_far_erf,
     **_SATURATING,
@@ -364,7 +347,7 @@ _add(
     "erfc",
     sp.erfc,
     rule("erfc", monotone, limits=(arb(2), ZERO)),
-    "_erfc",
+    code="_erfc",
     values=_open(0, 2),
     growth="bounded",
     levels=(2, 0),
@@ -374,7 +357,7 @@ erfcx = _new(
     "erfcx",
     lambda x: sp.exp(x**2) * sp.erfc(x),
     rule(_erfcx, monotone, limits=(INF, ZERO), off_line=_complex_erfcx),
-    "_erfcx",
+    code="_erfcx",
     slopes=lambda f, x: [2 * x * f - 2 / sp.sqrt(sp.pi)],
     values=POSITIVE,
     growth="faster",
@@ -384,7 +367,7 @@ normal_cdf = _new(
     "normal_cdf",
     lambda x: sp.erfc(-x / sp.sqrt(2)) / 2,
     rule(_normal_cdf, balls.saturating, limits=(ZERO, ONE)),
-    "_ndtr",
+    code="_ndtr",
     latex="Phi",
     exact={sp.S.Zero: sp.S.Half, sp.oo: sp.S.One, -sp.oo: sp.S.Zero}.get,
     **_CDF,
@@ -411,25 +394,25 @@ def _heaviside(x: Ball, at_zero: Ball = HALF) -> Ball:
     return ONE if x > 0 else ZERO if x < 0 else balls.union(balls.UNIT, at_zero)
 
 
-_KINK = {"switches": lambda u, *_: (u,), "is_holomorphic": False, "growth": "linear"}
-_REAL_KINK = _KINK | {"takes_only_reals": True}
+_KINK: dict[str, Any] = {"switches": lambda u, *_: (u,), "is_holomorphic": False, "growth": "linear"}
+_REAL_KINK: dict[str, Any] = _KINK | {"takes_only_reals": True}
 _STEP = _KINK | {"jumps": True, "growth": "bounded"}
 _EXTREME = _REAL_KINK | {"switches": lambda *u: [a - b for a, b in combinations(u, 2)]}
-_add("abs", sp.Abs, rule(_absolute, off_line=abs), "np.abs", values=NONNEGATIVE, **_KINK)
+_add("abs", sp.Abs, rule(_absolute, off_line=abs), values=NONNEGATIVE, **_KINK)
+_add("sign", sp.sign, rule(_sign, off_line=acb.sgn), values=_closed(-1, 1), keeps_sign=True, **_STEP)
+_add("heaviside step", sp.Heaviside, _heaviside, values=_closed(0, 1), **_REAL_KINK | _STEP)
+_add("max", sp.Max, balls.maximum, code="np.maximum", arity=(2, MOST_ARGUMENTS), **_EXTREME)
+_add("min", sp.Min, balls.minimum, code="np.minimum", arity=(2, MOST_ARGUMENTS), **_EXTREME)
+_add("re", sp.re, rule(lambda x: x.real), code="np.real", is_holomorphic=False)
+_add("im", sp.im, rule(lambda x: x.imag), code="np.imag", is_holomorphic=False)
 _add(
-    "sign", sp.sign, rule(_sign, off_line=acb.sgn), "np.sign", values=_closed(-1, 1), keeps_sign=True, **_STEP
+    "conjugate", sp.conjugate, rule(lambda x: x, off_line=acb.conjugate), code="np.conj", is_holomorphic=False
 )
-_add("heaviside step", sp.Heaviside, _heaviside, "np.heaviside", values=_closed(0, 1), **_REAL_KINK | _STEP)
-_add("max", sp.Max, balls.maximum, "np.maximum", arity=(2, MOST_ARGUMENTS), **_EXTREME)
-_add("min", sp.Min, balls.minimum, "np.minimum", arity=(2, MOST_ARGUMENTS), **_EXTREME)
-_add("re", sp.re, rule(lambda x: x.real), "np.real", is_holomorphic=False)
-_add("im", sp.im, rule(lambda x: x.imag), "np.imag", is_holomorphic=False)
-_add("conjugate", sp.conjugate, rule(lambda x: x, off_line=acb.conjugate), "np.conj", is_holomorphic=False)
 _add(
     "arg",
     sp.arg,
     lambda x: balls.angle(x.imag, x.real),
-    "np.angle",
+    code="np.angle",
     poles=lambda u: (u,),
     cut=sp.im,
     is_holomorphic=False,
@@ -461,20 +444,20 @@ def leaky_relu(x: sp.Expr, slope: sp.Expr = sp.S.One / 100) -> sp.Expr:
     return relu(x) - slope * relu(-x)
 
 
-sigmoid = _new(
+sigmoid: Any = _new(
     "sigmoid",
     lambda x: 1 / (1 + sp.exp(-x)),
     rule(_sigmoid, balls.saturating, limits=(ZERO, ONE)),
-    "_expit",
+    code="_expit",
     slopes=lambda f, x: [f * sigmoid(-x)],
     inverse=lambda y: sp.log(y / (1 - y)),
     **_CDF,
 )
-softplus = _new(
+softplus: Any = _new(
     "softplus",
     lambda x: sp.log(1 + sp.exp(x)),
     rule(_softplus, monotone, limits=(ZERO, INF)),
-    "np.logaddexp(0, {})",
+    code="np.logaddexp(0, {})",
     slopes=lambda f, x: [sigmoid(x)],
     cut=sp.im,
     continued=_continued_softplus,
@@ -485,7 +468,7 @@ softplus = _new(
 )
 relu = _new("relu", lambda x: sp.Max(x, 0), values=NONNEGATIVE, **_REAL_KINK)
 elu = _new("elu", lambda x: sp.Max(x, 0) + expm1(sp.Min(x, 0)), **_REAL_KINK)
-_CLIPPED = _REAL_KINK | {"switches": lambda u: (u + 1, u - 1), "growth": "bounded"}
+_CLIPPED: dict[str, Any] = _REAL_KINK | {"switches": lambda u: (u + 1, u - 1), "growth": "bounded"}
 hardtanh = _new("hardtanh", lambda x: sp.Max(-1, sp.Min(1, x)), **_CLIPPED)
 gelu = _new("gelu", lambda x: x * normal_cdf(x), keeps_sign=True, growth="linear")
 silu = _new("silu swish", lambda x: x * sigmoid(x), keeps_sign=True, growth="linear")
@@ -568,12 +551,11 @@ def _stirling(n: int, u: sp.Expr) -> tuple[sp.Expr, Callable[[int], sp.Expr]]:
     return leading, coefficient
 
 
-_GAMMA = {"poles": _gamma_poles, "needs_guard": True}
-Gamma = _new(
+_GAMMA: dict[str, Any] = {"poles": _gamma_poles, "needs_guard": True}
+Gamma: Any = _new(
     "Gamma",
-    None,
-    rule("gamma", _dipping(0.8856), limits=(NAN, INF)),
-    "_gamma",
+    ball=rule("gamma", _dipping(0.8856), limits=(NAN, INF)),
+    code="_gamma",
     latex="Gamma",
     namesake=sp.gamma,
     slopes=lambda f, u: [f * polygamma(0, u)],
@@ -584,11 +566,10 @@ Gamma = _new(
     far_out=lambda side, u: sp.exp(loggamma(u)) if side > 0 else None,
     **_GAMMA,
 )
-loggamma = _new(
+loggamma: Any = _new(
     "loggamma",
-    None,
-    rule("lgamma", _dipping(-0.1215), limits=(NAN, INF), inside=lambda x: x > 0),
-    "_loggamma",
+    ball=rule("lgamma", _dipping(-0.1215), limits=(NAN, INF), inside=lambda x: x > 0),
+    code="_loggamma",
     namesake=sp.loggamma,
     slopes=lambda f, u: [polygamma(0, u)],
     exact=_exact_loggamma,
@@ -599,11 +580,10 @@ loggamma = _new(
     asymptotic=lambda u: _stirling(0, u),
     **_GAMMA,
 )
-polygamma = _new(
+polygamma: Any = _new(
     "polygamma",
-    None,
-    _polygamma,
-    "_polygamma({1}, {0})",
+    ball=_polygamma,
+    code="_polygamma({1}, {0})",
     arity=(2, 2),
     namesake=sp.polygamma,
     slopes=lambda f, n, u: [sp.S.Zero, polygamma(n + 1, u)],
@@ -656,9 +636,8 @@ def _binomial(n: Ball, k: Ball) -> Ball:
 
 binomial = _new(
     "binomial",
-    None,
-    lambda n, k: _binomial(balls.real(n), balls.real(k)),
-    "_binomial",
+    ball=lambda n, k: _binomial(balls.real(n), balls.real(k)),
+    code="_binomial",
     arity=(2, 2),
     latex=r"\binom",
     namesake=sp.binomial,
@@ -707,9 +686,8 @@ def _exact_atan2(y: sp.Expr, x: sp.Expr) -> sp.Expr | None:
 
 atan2 = _new(
     "atan2 arctan2",
-    None,
-    balls.angle,
-    "_atan2",
+    ball=balls.angle,
+    code="_atan2",
     arity=(2, 2),
     slopes=lambda f, y, x: [x / (x**2 + y**2), -y / (x**2 + y**2)],
     continued=_continued_atan2,
@@ -725,9 +703,8 @@ atan2 = _new(
 )
 lambertw = _new(
     "lambertw",
-    None,
-    rule("lambertw", monotone, limits=(NAN, INF), inside=lambda x: x * arb.const_e() > -1),
-    "_lambertw",
+    ball=rule("lambertw", monotone, limits=(NAN, INF), inside=lambda x: x * arb.const_e() > -1),
+    code="_lambertw",
     namesake=sp.LambertW,
     slopes=lambda f, u: [sp.exp(-f) / (1 + f)],
     exact={sp.S.Zero: sp.S.Zero, sp.E: sp.S.One, -1 / sp.E: sp.S.NegativeOne, sp.oo: sp.oo}.get,
@@ -794,11 +771,10 @@ def _owens_t(h: Ball, a: Ball) -> Ball:
     return reduce(balls.union, corners)
 
 
-owens_t = _new(
+owens_t: Any = _new(
     "owens_t",
-    None,
-    _owens_t,
-    "_owens_t",
+    ball=_owens_t,
+    code="_owens_t",
     arity=(2, 2),
     slopes=lambda f, h, a: [
         -sp.exp(-(h**2) / 2) * sp.erf(a * h / sp.sqrt(2)) / sp.sqrt(8 * sp.pi),

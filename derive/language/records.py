@@ -11,7 +11,7 @@ BY_NAME = {name: record for record in RECORDS for name in record.names}
 BY_CLASS: dict[type, Record] = {r.build: r for r in RECORDS if isinstance(r.build, type)}
 BY_LATEX = {record.latex: record.names[0] for record in RECORDS if record.latex}
 FUNCTIONS = {name: record.build for name, record in BY_NAME.items()}
-NAMESAKES = {record.namesake: record.build for record in RECORDS if record.namesake}
+NAMESAKES = {record.namesake: record for record in RECORDS if record.namesake}
 
 
 def having(test: Callable[[Record], object]) -> tuple[type[sp.Function], ...]:

@@ -269,7 +269,8 @@ def _complex_erfcx(z: Array) -> Array:
     # The asymptotic series gets as far as exp(-|z|²). Nearer 0, Taylor's cancels as much.
     inverse = 1 / (2 * w * w)
     outer = _wide_series(1 / w, lambda n: (1 - 2 * n) * inverse) / _pi().sqrt()
-    with localcontext(prec=digits + 5 + int(max(np.abs(x).re.flat, default=0) ** 2 / 2)):
+    size: Array = np.abs(x)
+    with localcontext(prec=digits + 5 + int(max(size.re.flat, default=0) ** 2 / 2)):
         square = x * x
         odd = _wide_series(2 * x, lambda n: square * (Decimal(2) / (2 * n + 1)))
         inner = np.exp(square) - odd / _pi().sqrt()
@@ -377,18 +378,15 @@ def _wide_loggamma(z: Array) -> Array:
 
 
 def _order(n: Array) -> int:
-    return round(np.ravel(n.re if _is_decimal(n) else np.real(n))[0])
+    return round(float(np.ravel(n.re if _is_decimal(n) else np.real(n))[0]))
 
 
 def _polygamma_series(z: Array, order: Array) -> Array:
     """In decimals or float64: SciPy's takes no complex z, and loses digits left of 0."""
-    n, digits, pi = _order(order), getcontext().prec, _pi()
-    if not _is_decimal(z):
-        z, digits, pi = (
-            np.asarray(z).astype(complex if np.iscomplexobj(z) else float, casting="safe"),
-            18,
-            np.pi,
-        )  # type: ignore[assignment]
+    n, digits = _order(order), getcontext().prec if _is_decimal(z) else 18
+    pi: Array = _pi() if _is_decimal(z) else np.pi
+    if not _is_decimal(z):  # The cast refuses long doubles, as SciPy does.
+        z = np.asarray(z).astype(complex if np.iscomplexobj(z) else float, casting="safe")
     left, scale = np.real(z) < 0, math.factorial(n) if _is_decimal(z) else float(math.factorial(n))
     x = np.where(left, 1 - z, z)
     w, steps = x + (digits + 4 * n), ((1 / (x + k)) ** (n + 1) for k in reversed(range(digits + 4 * n)))
@@ -457,7 +455,7 @@ _loggamma = _Special(
         fades=False,
     ),
 )
-_polygamma = _Special(
+_polygamma: _Special = _Special(
     "polygamma",
     _GAMMA._replace(
         slopes=[lambda f, z, n: _polygamma(z, _order(n) + 1), lambda f, z, n: f],
@@ -587,7 +585,7 @@ def _lost_in_owens_t(f: Array, h: Array, a: Array) -> Array:
     )
 
 
-_owens_t = _Special(
+_owens_t: _Special = _Special(
     "owens_t",
     _Rule(
         [

@@ -30,12 +30,8 @@ class _Interval(NDArrayOperatorsMixin):
         corners = list(product(*ends))
         values = [1.0 * function(*corner) for corner in corners]
         if hasattr(function, "rule") and rule.lost:
-            slack = [1.2e-16 * rule.lost(f, *corner) for f, corner in zip(values, corners, strict=True)]
-            values = [
-                f + s * np.nan_to_num(e, posinf=0)
-                for f, e in zip(values, slack, strict=True)
-                for s in (-1, 1)
-            ]
+            pairs = [(f, 1.2e-16 * rule.lost(f, *corner)) for f, corner in zip(values, corners, strict=True)]
+            values = [f + side * np.nan_to_num(slack, posinf=0) for f, slack in pairs for side in (-1, 1)]
         low, high = reduce(np.fmin, values), reduce(np.fmax, values)
         if is_truth:
             return _Interval(low, high)

@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, getcontext, localcontext
+from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from resolvent.derive.runtime.arrays import Array
-from resolvent.derive.runtime.decimals import (
-    _decimal_pi,
-)
+from resolvent.derive.runtime.decimals import _decimal_pi
 from resolvent.derive.runtime.functions import _rule
 
 
@@ -37,9 +36,7 @@ class _Wide(NDArrayOperatorsMixin):
         return _Wide(self.re[index], None if self.im is None else self.im[index])
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
-        if not all(
-            isinstance(x, _Wide | np.ndarray | np.generic | int | float | complex | Decimal) for x in operands
-        ):
+        if not all(isinstance(x, _Wide | np.ndarray | np.generic | Number) for x in operands):
             return NotImplemented
         return _wide_function(ufunc, *map(_widen, operands))
 
@@ -98,9 +95,8 @@ def _wide_function(function: Any, *operands: Array) -> Array:
     rule, digits = _rule(function), getcontext().prec
     sized = operands if rule.is_linear or rule.magnifies else ()
     sizes = [x.adjusted() for operand in sized for x in np.abs(operand).re.flat]
-    getcontext().prec += 5 + (
-        min(-min([0, *sizes]), digits) if rule.is_linear else min(max([0, *sizes]), 999)
-    )
+    lost = min(-min([0, *sizes]), digits) if rule.is_linear else min(max([0, *sizes]), 999)
+    getcontext().prec += 5 + lost
     try:
         if real and rule.real:
             return _Wide(np.frompyfunc(rule.real, len(parts), 1)(*parts))
@@ -109,11 +105,8 @@ def _wide_function(function: Any, *operands: Array) -> Array:
         value = rule.wide(*operands)
     finally:
         getcontext().prec = digits
-    return (
-        np.where(np.abs(operands[0]) < Decimal(10) ** -digits, operands[0], value)
-        if rule.is_linear
-        else value
-    )
+    is_tiny = rule.is_linear and np.abs(operands[0]) < Decimal(10) ** -digits
+    return np.where(is_tiny, operands[0], value) if rule.is_linear else value
 
 
 def _complex(re: Array, im: Array) -> Array:

@@ -23,7 +23,7 @@ _OPERATIONS: dict[type, Callable[..., Any]] = {
     **{kind: arithmetic.rule(kind.__name__) for kind in records.RECIPROCALS},
     **arithmetic.CONDITIONS,
     **ENCLOSURES,
-    sp.DiracDelta: lambda x, order=0: ZERO if arithmetic.real(x) != 0 else NAN,
+    sp.DiracDelta: lambda x, *_: ZERO if arithmetic.real(x) != 0 else NAN,
     Exists: lambda x: ZERO if x.is_finite() else NAN,
 }
 _PLAIN: dict[type, Callable[..., Any]] = {
@@ -161,7 +161,7 @@ class Program:
                 self._slots[link] = self._slot(link.value)
             return self._slots[node]
         if type(node) in records.NAMESAKES:
-            return self._slot(records.NAMESAKES[type(node)](*node.args, evaluate=False))
+            return self._slot(records.NAMESAKES[type(node)].build(*node.args, evaluate=False))
         if isinstance(node, Defined):
             return self._slot(node.definition())
         if node.is_Symbol:

@@ -235,8 +235,8 @@ class ExpressionPrinter:
             return reduce(lambda a, b: self._fitted(joined, a, b), parts)
         if isinstance(node, as_complex):
             return self._fitted(lambda a: Code(f"{a.at(Binding.SUM)} + 0j", Binding.SUM), parts[0])
-        code = name if isinstance(node, AppliedUndef) else _CODE.get(type(node))
-        if code is None:
+        code = name if isinstance(node, AppliedUndef) else _CODE.get(type(node), "")
+        if not code:
             raise InputError(f"No NumPy code can be generated for the function {name}.")
         if "{" in code:
             binding = Binding.PRODUCT if code.startswith("1 /") else Binding.CALL

@@ -135,8 +135,8 @@ def _from_sympy(node: sp.Basic, bound: Mapping[sp.Symbol, str]) -> syntax.Node:
         return syntax.Call(_NOWHERE, (_from_sympy(node.integrand, inner), variables), "E", keywords)
     if node.func in RECIPROCALS:
         return _from_sympy(1 / RECIPROCALS[node.func](*node.args), bound)
-    if node.func in _HEADS or (
-        node.func in NAMESAKES and len(node.args) == NAMESAKES[node.func].record.arity[0]
-    ):
-        return Applied(_NOWHERE, trees(*node.args), NAMESAKES.get(node.func, node.func))
+    if node.func in _HEADS:
+        return Applied(_NOWHERE, trees(*node.args), node.func)
+    if (record := NAMESAKES.get(node.func)) and len(node.args) == record.arity[0]:
+        return Applied(_NOWHERE, trees(*node.args), record.build)
     raise InputError(f"SymPy's {type(node).__name__} is not supported, in {quoted(str(node))}.")
