@@ -10,11 +10,12 @@ import os
 import pickle
 import signal
 import sys
+import threading
 import time
 import traceback
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from multiprocessing import current_process
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NamedTuple, TypeVar
@@ -42,31 +43,40 @@ def announce(deadline: Deadline) -> None:
         _parent.send(deadline)
 
 
+@contextmanager
+def _interrupts_noted() -> Iterator[list[int]]:
+    """Within the block Ctrl-C is only added to a list, since Python drops what is raised while it forks."""
+    heard: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGUSR1) if is_main else ()
+    raising = [number for number in numbers if signal.getsignal(number) is signal.default_int_handler]
+    for number in raising:
+        signal.signal(number, lambda number, _: heard.append(number))
+    try:
+        yield heard
+    finally:
+        for number in raising:
+            signal.signal(number, signal.default_int_handler)
+
+
 class Child:
     """A forked process that runs `job`. With no job both processes carry on, and the child's `pid` is 0."""
 
     def __init__(self, job: Callable[[], object] | None = None) -> None:
-        global _parent
         # What it sent last: a Deadline while it works, then its value and error, or None if it just ended.
         self.latest: Deadline | tuple[Any, Exception | None] | None = Deadline()
         self.reader, writer = Pipe(duplex=False)
         parent = os.getpid()
-        # Python warns of forking beside other threads, but none of those is inside Resolvent.
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            self.pid = os.fork()
-        (writer if self.pid else self.reader).close()
-        if self.pid:
-            return
-        try:
-            # PR_SET_PDEATHSIG: the kernel ends this process with its parent, even one that was killed.
-            ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))
-            _parent = writer
-            if job and os.getppid() == parent:
-                signal.signal(signal.SIGINT, signal.SIG_IGN)
-                _answer(job, writer)
-        finally:
-            if job or os.getppid() != parent:
-                os._exit(1)
+        with _interrupts_noted() as heard:
+            # Python warns of forking beside other threads, but none of those is inside Resolvent.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                self.pid = os.fork()
+            (writer if self.pid else self.reader).close()
+            if not self.pid:
+                _begin(job, writer, parent)
+        if heard and self.pid:
+            self.end()
+            raise KeyboardInterrupt
 
     def is_over(self) -> bool:
         """Whether it has answered, ended or outlived its deadline."""
@@ -111,6 +121,21 @@ def _first_over(children: Collection[Child]) -> Child:
         # A short wait lets this process's own time limit through, which off the main thread is no signal.
         wait([child.reader for child in children], 0.1)
     return over[0]
+
+
+def _begin(job: Callable[[], object] | None, writer: Connection, parent: int) -> None:
+    """The child's first steps. With a job it never returns."""
+    global _parent
+    try:
+        # PR_SET_PDEATHSIG: the kernel ends this process with its parent, even one that was killed.
+        ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))
+        _parent = writer
+        if job and os.getppid() == parent:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            _answer(job, writer)
+    finally:
+        if job or os.getppid() != parent:
+            os._exit(1)
 
 
 def _answer(job: Callable[[], object], parent: Connection) -> None:

@@ -125,6 +125,19 @@ def test_a_child_that_dies_is_an_error():
         Child(lambda: os._exit(3)).result()
 
 
+@watched
+def test_ctrl_c_during_a_fork_is_not_lost():
+    presses = [signal.SIGINT]
+    os.register_at_fork(after_in_parent=lambda: presses and signal.raise_signal(presses.pop()))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            Child(int).result()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 def test_roots_from_a_child_are_arbs_own():
     polynomial = fmpq_poly([-2, 0, 1]) ** 2 * fmpq_poly([3, 10**9, *[0] * 40, 1])
     with ctx.workprec(200):
