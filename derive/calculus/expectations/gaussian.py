@@ -15,7 +15,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.expectations.cases import Case, by_cases
 from resolvent.derive.calculus.expectations.kinks import pieces
-from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.errors import DivergenceError, UndefinedError
 from resolvent.derive.language.forms import (
     NoClosedForm,
     coefficients,
@@ -108,7 +108,7 @@ def _convergence(term: Term, low: sp.Expr, high: sp.Expr, f: sp.Expr) -> sp.Basi
     grows = term.precision.is_negative or any((way * _parts(term.tilt)[0]).is_nonnegative for way in ends)
     if term.sigmoids or not grows:
         raise NoClosedForm
-    raise UndefinedError(f"The expectation of {f} diverges: it grows as fast as the normal density falls.")
+    raise DivergenceError(f"The expectation of {f} diverges: it grows as fast as the normal density falls.")
 
 
 def _terms(f: sp.Expr, z: sp.Symbol) -> dict[Term, sp.Expr]:

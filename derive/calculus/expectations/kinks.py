@@ -7,7 +7,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.expectations.cases import Case, known_sign
 from resolvent.derive.language import records
-from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.errors import DivergenceError, UndefinedError
 from resolvent.derive.language.expectation import Bound
 from resolvent.derive.language.forms import (
     NoClosedForm,
@@ -187,7 +187,7 @@ def sift(f: sp.Expr, z: sp.Symbol, case: Case) -> sp.Expr:
             # A scale of zero has left δ(constant), which is 0 wherever it is defined.
             arguments = [delta.args[0] for delta in sp.ordered(constant.atoms(sp.DiracDelta))]
             if any(x.has(Bound) or case.vanishes(x) for x in arguments):
-                raise UndefinedError(f"{constant} diverges: a Dirac delta is taken at 0.")
+                raise DivergenceError(f"{constant} diverges: a Dirac delta is taken at 0.")
             continue
         if not all(isinstance(delta, sp.DiracDelta) for delta in deltas):
             raise NoClosedForm
@@ -199,7 +199,7 @@ def sift(f: sp.Expr, z: sp.Symbol, case: Case) -> sp.Expr:
             if together:
                 order = sum(_order(delta) + 1 for delta in deltas)
                 if any(_jet(weight, z, point, way, case, order) != [0] * order for way in (-1, 1)):
-                    raise UndefinedError(
+                    raise DivergenceError(
                         f"The expectation diverges: {sp.Mul(*deltas)} is the square of a Dirac delta, as "
                         "when the derivative of a jump is squared. Use a continuous function."
                     )
@@ -234,7 +234,7 @@ def _zeros(g: sp.Expr, weight: sp.Expr, z: sp.Symbol, case: Case) -> list[tuple[
     for low, high, smooth in pieces(g, z, case):
         sign, roots = sign_changes(smooth, z, case)
         if sign == 0 and any(part != 0 for *_, part in pieces(weight, z, case, low, high)):
-            raise UndefinedError(f"The expectation diverges: DiracDelta({g}) is infinite on an interval.")
+            raise DivergenceError(f"The expectation diverges: DiracDelta({g}) is infinite on an interval.")
         for root in roots:
             if _compare(root, low, case) < 0 or _compare(root, high, case) > 0:
                 continue
@@ -257,7 +257,7 @@ def _sift_at(weight: sp.Expr, g: sp.Expr, order: int, z: sp.Symbol, point: sp.Ex
     else:
         left, right = (_jet(weight, z, point, way, case, order) for way in (-1, 1))
         if left != right:
-            raise UndefinedError(
+            raise DivergenceError(
                 "The expectation diverges: a derivative of a Dirac delta meets a jump or a kink at "
                 f"{z} = {point}."
             )
@@ -268,7 +268,7 @@ def _sift_at(weight: sp.Expr, g: sp.Expr, order: int, z: sp.Symbol, point: sp.Ex
                 smooth = -smooth.diff(z) / slope
             value += _at(smooth, z, point) / 2
     if is_undefined(value):
-        raise UndefinedError(f"The expectation diverges: a Dirac delta meets a pole at {z} = {point}.")
+        raise DivergenceError(f"The expectation diverges: a Dirac delta meets a pole at {z} = {point}.")
     return value
 
 

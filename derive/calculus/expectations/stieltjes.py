@@ -3,7 +3,7 @@
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.cases import Case, by_cases
-from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.errors import DivergenceError, UndefinedError
 from resolvent.derive.language.forms import (
     NoClosedForm,
     coefficients,
@@ -89,7 +89,7 @@ def _is_below(law: Law, pole: sp.Expr) -> bool:
 
 
 def _on_support(f: sp.Expr, s: sp.Symbol, pole: sp.Expr, law: Law) -> UndefinedError:
-    return UndefinedError(
+    return DivergenceError(
         f"The expectation of {f} diverges: its pole at {s} = {pole} lies on the support of {law}."
     )
 
