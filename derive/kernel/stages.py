@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import NamedTuple
 
 import sympy as sp
 
 from resolvent.derive.kernel.pencil import Pencil
+from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.model import Equation, Parameter, Unknown
 from resolvent.derive.language.validity import Condition
@@ -40,6 +43,13 @@ class Approach:
     shift: sp.Expr
     # P, for messages.
     subject: str
+
+    def rewritten(self, rewrite: Callable[[sp.Expr], sp.Expr]) -> "Approach":
+        residuals, *jacobian, far = (
+            tuple(map(rewrite, row)) for row in (self.residuals, *self.jacobian, self.far)
+        )
+        path = replace(self, residuals=residuals, jacobian=tuple(jacobian), far=far)
+        return replace(path, resolvent=rewrite(self.resolvent), shift=rewrite(self.shift))
 
 
 @dataclass(frozen=True)
@@ -140,9 +150,7 @@ def _staged(stage: Stage, rewrite: Callable[[sp.Expr], sp.Expr]) -> Stage:
         return LinearSystem(stage.symbols, tuple(map(row, stage.matrix)), row(stage.rhs))
     if isinstance(stage, BlockEquation):
         return BlockEquation(stage.symbol, stage.pencil.rewritten(rewrite))
-    if path := stage.approach:
-        path = replace(path, residuals=row(path.residuals), jacobian=tuple(map(row, path.jacobian)))
-        path = replace(path, far=row(path.far), resolvent=rewrite(path.resolvent), shift=rewrite(path.shift))
+    path = stage.approach and stage.approach.rewritten(rewrite)
     equations = tuple(Equation(*row(equation)) for equation in stage.equations)
     return replace(stage, equations=equations, jacobian=tuple(map(row, stage.jacobian)), approach=path)
 
@@ -199,11 +207,25 @@ def computing(kernel: Kernel, outputs: Mapping[str, sp.Expr]) -> Kernel:
     return replace(kernel, stages=tuple(stages), outputs=dict(outputs))
 
 
-def coefficient_means(system: System) -> dict[sp.Expr, sp.Symbol]:
-    """A symbol for each expectation that stays fixed along the system's approach."""
-    means = outer_means(sp.Tuple(*stage_formulas(system)))
-    fixed = dict.fromkeys(mean for mean in means if _own(system).isdisjoint(mean.free_symbols))
-    return {mean: sp.Dummy(f"mean{k}", real=mean.is_real) for k, mean in enumerate(fixed, 1)}
+class OffAxis(NamedTuple):
+    """A system along its regulator's path, in complex unknowns, with symbols for the means that are fixed."""
+
+    system: System
+    path: Approach
+    means: dict[sp.Expr, sp.Symbol]
+
+
+@lru_cache(maxsize=64)
+def off_axis(system: System) -> OffAxis:
+    found = outer_means(sp.Tuple(*stage_formulas(system)))
+    fixed = dict.fromkeys(mean for mean in found if _own(system).isdisjoint(mean.free_symbols))
+    means = {mean: sp.Dummy(f"mean{k}", real=mean.is_real) for k, mean in enumerate(fixed, 1)}
+    moving = {symbol: sp.Dummy(symbol.name) for symbol in system.symbols}
+    assert system.approach is not None
+    path = system.approach.rewritten(lambda formula: formula.xreplace(means).xreplace(moving))
+    unknowns = tuple(Unknown(symbol, Domain("complex")) for symbol in moving.values())
+    equations = tuple(Equation(residual, sp.S.Zero) for residual in path.residuals)
+    return OffAxis(System(unknowns, equations, path.jacobian, path.regulator), path, means)
 
 
 def is_costly(kernels: Sequence[Kernel]) -> bool:

@@ -78,8 +78,9 @@ def _plain_in_range(
     plain: Callable[..., list[Array]], compute: Callable[..., Any], inputs: list[Array], reach: float
 ) -> tuple[list[Array], Array]:
     """As `_guarded`. `plain` answers where every input is 0 or within a factor `reach` of 1."""
-    values, sizes = plain(*_unboxed(inputs)), np.abs(inputs)
-    is_finite = np.isfinite(sum(values))
+    values, sizes = plain(*_unboxed(inputs)), np.array(inputs)
+    # In place, since fresh memory for all the inputs of a block costs more than the arithmetic.
+    is_finite, sizes = np.isfinite(sum(values)), np.abs(sizes, out=sizes).real
     if sizes.max() < reach and (sizes.min() * reach > 1 or (sizes[sizes * reach <= 1] == 0).all()):
         is_tried = np.True_
     else:
