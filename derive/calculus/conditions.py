@@ -5,10 +5,11 @@ from dataclasses import replace
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
+from resolvent.derive.calculus.expectations.tails import convergence_conditions
 from resolvent.derive.calculus.implicit import partial
 from resolvent.derive.language import definedness
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.expectation import Bound, Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Model, Parameter, Unknown
 from resolvent.derive.language.operators import Total, carried_out
@@ -28,11 +29,19 @@ def with_partials(expression: sp.Expr) -> sp.Expr:
     return carried_out(expression, partial)
 
 
+def _tail_conditions(expression: sp.Basic) -> list[Condition]:
+    """Those under which each mean exists as it is written. Its derivative may converge where it does not."""
+    means = [mean for mean in sp.ordered(expression.atoms(Expectation)) if mean.law.tails]
+    found = (condition for mean in means for condition in convergence_conditions(with_partials(mean)))
+    return [condition for condition in found if not condition.margin.has(Bound)]
+
+
 def law_conditions(model: Model) -> tuple[Condition, ...]:
     """The laws' conditions that the domains do not imply. Raises InputError if one never holds."""
     parameters = {parameter.symbol for parameter in model.parameters}
     found = []
-    for stated in conditions_in(with_values(statement(model))):
+    written = with_values(statement(model))
+    for stated in (*conditions_in(written), *_tail_conditions(written)):
         if model.unknowns and any(total.args[1] in parameters for total in stated.margin.atoms(Total)):
             raise InputError("A law cannot take a derivative through the fixed point as its parameter.")
         condition = stated._replace(margin=unfold(reduce_expectations(with_partials(stated.margin))))

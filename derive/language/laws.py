@@ -22,6 +22,15 @@ class Chart(NamedTuple):
     weight: sp.Expr
     # The first cells of the quadrature. An infinite one has to start at a point of modulus 1 or more.
     points: tuple[float, ...]
+    # The inverse of `position`, in the same symbol. Only a law on the whole line needs it.
+    inverse: sp.Expr | None = None
+
+
+class Tails(NamedTuple):
+    """On both sides the density falls like |x|^(-power)·exp(-rate·|x|)."""
+
+    rate: sp.Expr
+    power: sp.Expr
 
 
 class Share(sp.Function):
@@ -73,6 +82,11 @@ class Law(sp.Basic):
     def support(self) -> tuple[sp.Expr, sp.Expr]:
         """The ends of the interval that carries the density."""
         return -sp.oo, sp.oo
+
+    @property
+    def tails(self) -> Tails | None:
+        """Its tails, if they are heavier than normal."""
+        return None
 
     @property
     def centre(self) -> sp.Expr | None:
@@ -174,7 +188,7 @@ class StandardNormal(Gaussian):
         return sp.exp(-(x**2) / 2) / sp.sqrt(2 * sp.pi)
 
     def chart(self, t: sp.Symbol) -> Chart:
-        return Chart(t, self.density(t), WHOLE_LINE)
+        return Chart(t, self.density(t), WHOLE_LINE, t)
 
 
 class Normal(Gaussian):

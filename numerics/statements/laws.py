@@ -13,6 +13,7 @@ from resolvent.numerics.statements.nodes import NAN, PI, Node, as_node, call, fr
 
 # The integrand at given values of its variables.
 Integrand = Callable[..., Node]
+RARE = 1e-30
 
 
 class Law(NamedTuple):
@@ -21,6 +22,8 @@ class Law(NamedTuple):
     # From a generator, the shape (variables, draws) and the arguments as numbers.
     draw: Callable[[np.random.Generator, tuple[int, int], Sequence[Any]], Any]
     has_atoms: bool = False
+    # For tails heavier than normal: from the arguments, a size that a draw exceeds with a chance near RARE.
+    far: Callable[[Sequence[Any]], Any] | None = None
 
 
 def _over(kind: str, t: Node, body: Node) -> Node:

@@ -9,7 +9,7 @@ from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.monte_carlo import BATCHES, jackknife_error, jackknife_means
 from resolvent.numerics.statements.arrays import Arrays, hoisted
 from resolvent.numerics.statements.integrands import carried_out, depth, slope
-from resolvent.numerics.statements.laws import law_of
+from resolvent.numerics.statements.laws import RARE, law_of
 from resolvent.numerics.statements.nodes import Node, fresh
 
 # The value of a formula at the point.
@@ -29,10 +29,18 @@ def _draws(mean: Node, number: Number, rng: np.random.Generator) -> Any:
     body, constants = hoisted(carried_out(inner, bound), bound)
     count = NESTED_DRAWS if depth(body) else DRAWS
     values = {name: np.asarray(number(part)) for name, part in constants.items()}
+    rare = []
     for layer in layers:
         (variables,), given = layer.data, list(map(number, layer.parts[1].parts))
         values |= zip(variables, law_of(layer).draw(rng, (len(variables), count), given), strict=True)
-    return np.broadcast_to(Arrays().formula(body)(values) + 0.0, count)
+        if far := law_of(layer).far:
+            rare += [{variables[0]: np.asarray(side * far(given))} for side in (1, -1)]
+    formula = Arrays().formula(body)
+    sample = np.broadcast_to(formula(values) + 0.0, count)
+    # An infinite variance can lie in a tail that no sample reaches, and then the sample mean is biased.
+    if not all(np.mean(np.abs(formula(values | draw)) ** 2) * RARE <= sample.var() / 100 for draw in rare):
+        raise UnsupportedError("an integrand's variance is infinite, or lies too far in the tails")
+    return sample
 
 
 def _under_the_means(node: Node) -> Node | None:

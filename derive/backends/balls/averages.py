@@ -32,7 +32,6 @@ from resolvent.derive.language.errors import PrecisionError, UndefinedError, Wor
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.jumps import divisors
-from resolvent.derive.language.laws import StandardNormal
 from resolvent.derive.language.rigour import Step, approximation, rigour
 from resolvent.derive.language.time_limit import work_limit
 
@@ -124,10 +123,11 @@ class Average:
             {variable, *e.variables} <= kink.free_symbols for e in inner for kink in e.integrand.atoms(*KINKS)
         )
         self.double = None
-        if inner and isinstance(node.law, StandardNormal):
+        if inner and node.law.support[1] is sp.oo:
             with suppress(NotProjection):
                 self.double = DoubleIntegral(node, self.symbols, average)
-        self._nested = node if inner else None
+        # Enclosures are slow for these, and in a heavy tail, where each octave takes a cell.
+        self._slow = node if inner or node.law.tails else None
         x = sp.Dummy(real=True)
         chart = node.law.chart(x)
         integrand, density = stable(centre_kinks(unfold(node.integrand), variable)), chart.weight
@@ -151,9 +151,9 @@ class Average:
 
     @cached_property
     def iterated(self) -> Iterated | None:
-        if self._nested is not None:
+        if self._slow is not None:
             with suppress(Unlocated, BasePolynomialError):
-                return Iterated(self._nested, self.symbols, average)
+                return Iterated(self._slow, self.symbols, average)
         return None
 
     def tolerant(self) -> "Average":
@@ -208,7 +208,7 @@ class Average:
                             "its integrand is undefined at an atom of the law, and has no limit there"
                         )
             if sharp and self.iterated is not None:
-                if self.iterated.is_bounded and not self.moving_kink:
+                if (self.iterated.is_bounded or not self.iterated.inner) and not self.moving_kink:
                     # Away from cusps, enclosures are quick and prove their digits.
                     with suppress(WorkLimitError), work_limit(PROOF_WORK * (bits / 96) ** 2):
                         return total + self._enclosed(parameters, bits, sharp, step)

@@ -128,6 +128,8 @@ def _grown(step: Step, operands: Sequence[Any], edge: arb) -> Any:
         return _logarithm(_sum(f, Growth(ONE), edge), edge)
     if not all(type(g.factor) is arb and g.factor.is_finite() for g in operands):
         return _UNKNOWN
+    if kind is sp.sech and f.degree >= 2 and f.factor != 0:
+        return _product(Growth(arb(2)), _exponential(f._replace(factor=-abs(f.factor)), edge))
     if kind in records.BOUNDED:
         values = records.BY_CLASS[kind].values
         return Growth(union(arb(floor(float(values.low))), arb(ceil(float(values.high)))))

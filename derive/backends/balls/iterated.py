@@ -1,4 +1,4 @@
-"""One mean inside another, from point values between the cuts of each, with estimated errors.
+"""One mean inside another, or one over heavy tails, from point values between cuts, with estimated errors.
 
 Beside a cusp such as √(u² + w²) each inner integral is nearly singular, and enclosing them all takes minutes.
 """
@@ -16,13 +16,13 @@ from resolvent.derive.backends.balls.cuts import Unlocated, irreducible, levels,
 from resolvent.derive.backends.balls.integrands import stable
 from resolvent.derive.backends.balls.panels import Unresolved
 from resolvent.derive.backends.balls.program import STEP_WORK, Program, Step, at_points, run
-from resolvent.derive.backends.balls.tanh_sinh import NEGLIGIBLE, integrate
+from resolvent.derive.backends.balls.tanh_sinh import NEGLIGIBLE, Sampler, integrate
 from resolvent.derive.calculus.expectations.atoms import value_on_atom
 from resolvent.derive.language import work
 from resolvent.derive.language.arithmetic import INF, ZERO, Ball
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.laws import Law
+from resolvent.derive.language.laws import Chart, Law
 
 Averaging = Callable[[Expectation], Any]
 
@@ -30,8 +30,6 @@ Averaging = Callable[[Expectation], Any]
 SPARED_BITS = 24
 # The fewest bits of an inner integral, however little it matters.
 LEAST_BITS = 20
-# Where a Gaussian integrand must have died away.
-_FAR = [arb(side * 2**k) for k in (6, 8, 10, 22) for side in (1, -1)]
 
 
 def _quick(step: Step, values: Sequence[Any]) -> tuple[Callable[..., Any], list[Any]]:
@@ -60,15 +58,23 @@ class _Line:
         moving: Sequence[sp.Symbol],
         average: Averaging,
     ) -> None:
-        self.program = Program([stable(f) * law.density(moving[0])], [*symbols, *moving], average)
+        x, t = moving[0], sp.Dummy(real=True)
+        # The rules need Gaussian tails, so a law with heavier ones is integrated in its chart.
+        chart = law.chart(t) if law.tails else Chart(t, law.density(t), (), t)
+        self.position, self.coordinate = (
+            Program([g], [*symbols, t], average) if law.tails else None
+            for g in (chart.position, chart.inverse)
+        )
+        # Where the integrand must have died away. A mean that barely converges does so late.
+        self.far = [arb(side * 2**k) for k in ((12, 22) if law.tails else (6, 8, 10, 22)) for side in (1, -1)]
+        definitions = {x: chart.position}
+        self.program = Program([stable(f) * chart.weight], [*symbols, t, *moving[1:]], average, definitions)
         self.slots = range(len(symbols), self.program.arity)
         self.steps = self.program.depending_on(self.slots)
         self.fixed = [step for step in self.program.steps if step not in self.steps]
         self.plain, self.result = at_points(self.steps), self.program.results[0]
         self.support = Program(law.support, symbols, average)
-        self.polynomials = [
-            Program(sp.Poly(p, moving[0]).all_coeffs(), symbols, average) for p in polynomials
-        ]
+        self.polynomials = [Program(sp.Poly(p, x).all_coeffs(), symbols, average) for p in polynomials]
 
     def load(self, fixed: Sequence[Ball]) -> list[Any]:
         return run(self.fixed, self.program.load([*fixed, *(ZERO for _ in self.slots)]))
@@ -100,12 +106,17 @@ class _Line:
         roots = [root for p in self.polynomials for root in _roots(p(fixed))]
         inside = [root.real.mid() for root in roots if not abs(root.imag) > near and low < root.real < high]
         if high == INF:
+            inside = [x.mid() for x in _mapped(self.coordinate, fixed, inside)]
             # A long piece would have few nodes where the mass is.
             far = [12 * x.sgn() for x in inside if abs(x) > 16]
             inside += far if any(abs(x) < 1 for x in inside) else [ZERO, *far]
         points = sorted([low, *inside, high])
         tiny = arb(2) ** (16 - ctx.prec)
         return points[:1] + [b for a, b in pairwise(points) if not b - a <= abs(a).min(abs(b)) * tiny]
+
+
+def _mapped(program: Program | None, fixed: Sequence[Ball], points: list[arb]) -> list[arb]:
+    return [program([*fixed, x])[0].real for x in points] if program else points
 
 
 def _roots(coefficients: list[acb]) -> list[acb]:
@@ -184,13 +195,14 @@ class Iterated:
         def f(nodes: list[arb], weights: list[arb]) -> list[Ball]:
             shares = map(operator.mul, weights, self.density(weighing, nodes))
             needs = [-8 if x.is_zero() else max(least, min(bits, bits + 4 + _log2(x))) + 2 for x in shares]
+            places = _mapped(self.outer.position, parameters, nodes)
             columns = [
-                [_mean(line, [*parameters, w], need, bits) for w, need in zip(nodes, needs, strict=True)]
+                [_mean(line, [*parameters, w], need, bits) for w, need in zip(places, needs, strict=True)]
                 for line in self.inner
             ]
             return self.outer(loaded, nodes, *columns)
 
-        return _checked(f, self.outer.cuts(parameters), bits, bits)
+        return _checked(f, self.outer, parameters, bits, bits)
 
 
 def _atom(mean: Expectation, g: sp.Expr, u: sp.Symbol) -> sp.Expr:
@@ -216,13 +228,13 @@ def _log2(x: Ball) -> int:
 
 def _mean(line: _Line, fixed: Sequence[Ball], bits: int, depth: int) -> Ball:
     loaded = line.load(fixed)
-    return _checked(lambda nodes, _: line(loaded, nodes), line.cuts(fixed), bits, depth)
+    return _checked(lambda nodes, _: line(loaded, nodes), line, fixed, bits, depth)
 
 
-def _checked(f: Callable[[list[arb], list[arb]], list[Ball]], cuts: list[arb], bits: int, depth: int) -> Ball:
-    value = integrate(f, cuts, bits, depth)
+def _checked(f: Sampler, line: _Line, fixed: Sequence[Ball], bits: int, depth: int) -> Ball:
+    value = integrate(f, cuts := line.cuts(fixed), bits, depth)
     if cuts[-1] == INF:
-        far = [x for x in _FAR if not 2 * cuts[1].min(ZERO) <= x <= 2 * cuts[-2].max(ZERO)]
+        far = [x for x in line.far if not 2 * cuts[1].min(ZERO) <= x <= 2 * cuts[-2].max(ZERO)]
         if far and any(abs(y) > value.rad() + NEGLIGIBLE for y in f(far, [ZERO] * len(far))):
             raise Unresolved("its integrand does not decay like a Gaussian")
     return value

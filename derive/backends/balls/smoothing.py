@@ -82,7 +82,7 @@ class _Smoothed:
         block = int((mean / (2 * c) + 0.5).mid().floor().unique_fmpz())
         centre = (2 * block * c).mid()
         if block not in self.series:
-            if 16 * abs(c) < abs(self.b) and (value := self._locally(mean)) is not None:
+            if 16 * abs(c) < abs(self.b).max(abs(mean)) and (value := self._locally(mean)) is not None:
                 return value
             self.series[block] = self._expand(centre)
         series, error = self.series[block]
@@ -148,10 +148,12 @@ class _Smoothed:
 
 
 class DoubleIntegral:
-    """A Gaussian mean over Gaussian means of functions of one projection. Otherwise raises NotProjection."""
+    """A mean on the line of Gaussian means of functions of one projection. Otherwise raises NotProjection."""
 
     def __init__(self, node: Expectation, symbols: Sequence[sp.Symbol], average: Averaging) -> None:
-        (z,) = node.variables
+        (z,), chart = node.variables, node.law.chart(t := sp.Dummy(real=True))
+        self.chart = Program([chart.position, chart.weight], [*symbols, t], average)
+        self.inverse = Program([chart.inverse], [*symbols, t], average)
         outer, projections = separate(unfold(node.integrand), z)
         self.outer = _Function(outer, symbols, [z, *projections], average)
         self.projections = [
@@ -172,8 +174,14 @@ class DoubleIntegral:
             b, c = map(_real, scales(parameters))
             means.append(_Smoothed(*profile.at(parameters), power, b, c, bits))
             breakpoints += means[-1].features()
-        cells, error = panels(
-            lambda z: f(z, *(mean(z) for mean in means)) * (-z * z / 2).exp(), breakpoints, bits, 256
-        )
-        total = sum((term for cell in cells for term in cell.terms), ZERO)
-        return blurred(total, error) / (2 * arb.pi()).sqrt()
+
+        def weighted(t: arb) -> Ball:
+            z, weight = (x.real for x in self.chart([*parameters, t]))
+            return f(z, *(mean(z) for mean in means)) * weight
+
+        def charted(place: arb, width: arb) -> Feature:
+            t, low, high = (self.inverse([*parameters, place + k * width])[0].real for k in (0, -1, 1))
+            return Feature(t, ZERO if width.is_zero() else (high - low) / 2)
+
+        cells, error = panels(weighted, [charted(*feature) for feature in breakpoints], bits, 256)
+        return blurred(sum((term for cell in cells for term in cell.terms), ZERO), error)

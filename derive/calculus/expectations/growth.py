@@ -25,10 +25,10 @@ EXPONENTIAL = sp.oo
 
 def is_integrable(f: sp.Expr, z: sp.Symbol) -> bool:
     """True if f has no singularity and grows too slowly to matter. An unspecified function is assumed so."""
-    return _growth(f, z) is not None
+    return growth(f, z) is not None
 
 
-def _growth(f: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
+def growth(f: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
     """A power of |z| that bounds f, or EXPONENTIAL, or None if nothing is known."""
     if z not in f.free_symbols:
         return sp.S.Zero
@@ -36,7 +36,7 @@ def _growth(f: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
         return sp.S.One
     if f.is_Pow and not f.exp.has(z):
         if f.exp.is_nonnegative:
-            inner = _growth(f.base, z)
+            inner = growth(f.base, z)
             return (
                 inner
                 if inner in (None, 0, EXPONENTIAL)
@@ -50,16 +50,16 @@ def _growth(f: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
     if isinstance(f, records.BOUNDED) or (isinstance(f, sp.exp | expm1) and f.args[0].is_nonpositive):
         return sp.S.Zero
     if isinstance(f, records.EXPONENTIALS):
-        inner = _growth(f.args[0], z)
+        inner = growth(f.args[0], z)
         return None if inner is None or inner >= 2 else EXPONENTIAL if inner else sp.S.Zero
     if isinstance(f, sp.log | log1p):
         argument = f.args[0] + (1 if isinstance(f, log1p) else 0)
         known = _is_away_from_zero(argument, z) and is_integrable(argument, z)
         return sp.Integer(2) if known else None
     if f.is_Add or f.is_Mul or f.is_Piecewise or isinstance(f, LIPSCHITZ):
-        parts = [_growth(arg.expr if isinstance(f, sp.Piecewise) else arg, z) for arg in f.args]
+        parts = [growth(arg.expr if isinstance(f, sp.Piecewise) else arg, z) for arg in f.args]
         return None if None in parts else sp.Add(*parts) if f.is_Mul else sp.Max(*parts)
-    return _growth(f.definition(), z) if isinstance(f, Defined) else None
+    return growth(f.definition(), z) if isinstance(f, Defined) else None
 
 
 def _is_away_from_zero(f: sp.Expr, z: sp.Symbol) -> bool:

@@ -1,9 +1,10 @@
-"""Piecewise products of polynomials, exponentials and sines under a constant density."""
+"""Piecewise products of polynomials, exponentials and sines under a density of the same kind."""
 
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.cases import Case, by_cases
 from resolvent.derive.calculus.expectations.kinks import pieces
+from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.forms import (
     NoClosedForm,
     coefficients,
@@ -22,15 +23,16 @@ def interval_mean(f: sp.Expr, x: sp.Symbol, law: Law) -> sp.Expr:
     """E f(x). Raises NoClosedForm if f is of another kind."""
 
     def mean(problem: sp.Basic, case: Case) -> sp.Expr:
-        f, low, high = problem.args
-        if case.vanishes(high - low):
+        f, density, low, high = problem.args
+        if high is not sp.oo and case.vanishes(high - low):
             return f.xreplace({x: low})
-        parts = (_integral(smooth, x, a, b, case) for a, b, smooth in pieces(f, x, case, low, high))
-        return tidy(sp.Add(*parts) / (high - low))
+        constant, weight = split_constant(density, x)
+        parts = (_integral(smooth, x, a, b, case) for a, b, smooth in pieces(f * weight, x, case, low, high))
+        return tidy(sp.Add(*parts) * constant)
 
     if may_be_complex(f):
         raise NoClosedForm
-    return by_cases(mean, sp.Tuple(f, *law.support))
+    return by_cases(mean, sp.Tuple(f, law.density(x), *law.support))
 
 
 def _integral(f: sp.Expr, x: sp.Symbol, low: sp.Expr, high: sp.Expr, case: Case) -> sp.Expr:
@@ -40,8 +42,19 @@ def _integral(f: sp.Expr, x: sp.Symbol, low: sp.Expr, high: sp.Expr, case: Case)
     for term in sp.Add.make_args(multiply_out(f, x)):
         constant, varying = split_constant(term, x)
         primitive = _primitive(varying, x, case)
-        total += constant * (primitive.xreplace({x: high}) - primitive.xreplace({x: low}))
+        for end, sign in ((high, 1), (low, -1)):
+            if end.is_finite is not False:
+                total += sign * constant * primitive.xreplace({x: end})
+            elif sign * case.sign(_rate(varying, x)) >= 0 and not case.vanishes(constant):
+                raise UndefinedError(
+                    f"The expectation diverges: {term} does not vanish as {x} tends to {end}."
+                )
     return total
+
+
+def _rate(term: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    """The a of a product with exp(a·x)."""
+    return coefficients(sp.Add(*(g.exp for g in sp.Mul.make_args(term) if isinstance(g, sp.exp))), x, 1)[1]
 
 
 def _primitive(term: sp.Expr, x: sp.Symbol, case: Case) -> sp.Expr:
@@ -52,7 +65,7 @@ def _primitive(term: sp.Expr, x: sp.Symbol, case: Case) -> sp.Expr:
         raise NoClosedForm
     power = sp.Mul(*(factor for factors in kinds.values() for factor in factors))
     degree = coefficients(power, x, MAX_DEGREE).index(1)
-    a = coefficients(sp.Add(*(factor.exp for factor in exponentials)), x, 1)[1]
+    a = _rate(term, x)
     b = coefficients(waves[0].args[0], x, 1)[1] if waves else sp.S.Zero
     g = sp.Mul(*exponentials, *waves)
     if case.vanishes(a) and case.vanishes(b):

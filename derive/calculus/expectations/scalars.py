@@ -7,6 +7,7 @@ from resolvent.derive.calculus.expectations.cases import by_cases
 from resolvent.derive.calculus.expectations.intervals import interval_mean
 from resolvent.derive.calculus.expectations.kinks import sift, split_deltas
 from resolvent.derive.calculus.expectations.stieltjes import rational_mean
+from resolvent.derive.calculus.expectations.tails import convergence_conditions, plainly_converges
 from resolvent.derive.calculus.expectations.vectors import Reduce
 from resolvent.derive.language.errors import InputError, UndefinedError
 from resolvent.derive.language.expectation import Bound, Expectation
@@ -36,6 +37,12 @@ def reduce_scalar(node: Expectation, reduce: Reduce, steps: list[Step]) -> sp.Ex
     for margin, relation, breach in law.requirements():
         if relation(margin, 0) is sp.false:
             raise InputError(f"{breach[0].upper()}{breach[1:]}.")
+    conditions = convergence_conditions(node)
+    if broken := [condition for condition in conditions if condition.decided() is False]:
+        raise UndefinedError(f"{broken[0].breach}.")
+    exists = sp.And(*(condition.margin > 0 for condition in conditions))
+    if law.centre == 0 and plainly_converges(node) and f + f.xreplace({x: -x}) == 0:
+        return by("By parity, an odd integrand has mean 0.", sp.S.Zero)
     location, scale, standard = law.standard
     g = f.xreplace({x: location + scale * x})
     if x not in g.free_symbols:
@@ -51,9 +58,10 @@ def reduce_scalar(node: Expectation, reduce: Reduce, steps: list[Step]) -> sp.Ex
         if powers and rest and law.point_masses:
             return sp.Add(*(reduce(Expectation(sp.Add(*part), x, law), steps) for part in (powers, rest)))
         if law == standard:
-            return remaining(f, node, reduce, steps)
+            return defined_where(remaining(f, node, reduce, steps), exists)
         constant, g = split_constant(g, x)
         return by("Rescale to the standard law.", constant * Expectation(g, x, standard))
+    value = defined_where(value, exists)
     steps.extend([*reasons[:-1], Step(reasons[-1].reason, (equal(node, value),))])
     return value if value == node else reduce(value, steps)
 
@@ -68,7 +76,8 @@ def remaining(f: sp.Expr, node: Expectation, reduce: Reduce, steps: list[Step]) 
 def _closed(f: sp.Expr, x: sp.Symbol, law: Law) -> tuple[sp.Expr, list[Step]]:
     if f.is_polynomial(x):
         return rational_mean(f, x, law), [Step("A polynomial leaves the moments of the law.")]
-    if not law.density(x).has(x) and not f.is_rational_function(x):
+    is_elementary = law == law.standard[2] if law.tails else not law.density(x).has(x)
+    if is_elementary and not f.is_rational_function(x):
         return interval_mean(f, x, law), [Step("Split the interval at the kinks, and integrate by parts.")]
     value, z, m = rational_mean(f, x, law), Label("z"), Label("m")
     if quadratic := law.stieltjes_quadratic(z):
