@@ -349,6 +349,35 @@ class Uniform(Law):
         return list(map(switch, self.args))
 
 
+class Laplace(Law):
+    """The density exp(-|x|/scale)/(2·scale)."""
+
+    keyword, typeset, parameters = "laplace", r"\mathrm{Laplace}", ("scale",)
+    defaults, quadrature, centre = (1,), "_laplace_mean", sp.S.Zero
+
+    def requirements(self) -> list[Requirement]:
+        return [(self.args[0], sp.Gt, f"the scale of {text(self)} must be positive")]
+
+    @property
+    def tails(self) -> Tails:
+        return Tails(1 / self.args[0], sp.S.Zero)
+
+    def density(self, x: sp.Expr) -> sp.Expr:
+        return sp.exp(-abs(x) / self.args[0]) / (2 * self.args[0])
+
+    def chart(self, t: sp.Symbol) -> Chart:
+        (scale,), weight = self.args, (1 + abs(t)) * sp.exp(-abs(t) - t**2 / 2) / 2
+        inverse = 2 * t / (scale + sp.sqrt(scale * (scale + 2 * abs(t))))
+        return Chart(scale * t * (1 + abs(t) / 2), weight, WHOLE_LINE, inverse)
+
+    @property
+    def standard(self) -> tuple[sp.Expr, sp.Expr, Law]:
+        return sp.S.Zero, self.args[0], Laplace()
+
+    def moment(self, k: int) -> sp.Expr:
+        return sp.S.Zero if k % 2 else sp.factorial(k) * self.args[0] ** k
+
+
 class Discrete(Law):
     """Finitely many values, with weights that sum to 1."""
 
@@ -381,5 +410,5 @@ class Discrete(Law):
 
 # The laws that a file can name.
 LAWS: dict[str, type[Law]] = {
-    law.keyword: law for law in (Normal, MarchenkoPastur, Semicircle, Uniform, Discrete)
+    law.keyword: law for law in (Normal, MarchenkoPastur, Semicircle, Uniform, Discrete, Laplace)
 }

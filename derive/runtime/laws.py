@@ -113,3 +113,19 @@ def _semicircle_mean(
 def _uniform_mean(integrand: Any, breakpoints: Any, arguments: list[Array], levels: Any = None) -> Array:
     """The mean over [0, 1]."""
     return _integral(integrand, breakpoints, levels, arguments, lambda wide: [0, 1], False)
+
+
+def _laplace_mean(
+    integrand: Any, breakpoints: Any, arguments: list[Array], levels: Any = None, even: bool = False
+) -> Array:
+    """With scale 1, x = t·(1 + |t|/2), which gives t the tails of a normal."""
+
+    def chart(t: Array, *rest: Array) -> tuple[Array, Array]:
+        x = t * (1 + np.abs(t) / 2)
+        return x, (1 + np.abs(t)) * np.exp(-np.abs(x))
+
+    def coordinate(x: Array, *rest: Array) -> Array:
+        return 2 * x / (1 + np.sqrt(1 + 2 * np.abs(x)))
+
+    charted = _in_chart(chart, coordinate, integrand, breakpoints, levels, len(arguments))
+    return _integral(*charted, arguments, lambda wide: _normal_grid(wide, even), True) / (1 if even else 2)

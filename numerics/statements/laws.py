@@ -107,6 +107,13 @@ def _draw_marchenko_pastur(rng: np.random.Generator, shape: tuple[int, int], giv
     return (low + width * np.sin(drawn / 2) ** 2) * (rng.random(shape) * c < 1)
 
 
+def _laplace(f: Integrand, _: int, given: Sequence[Node]) -> Node:
+    # For a normal z, erfc(|z|/√2) is uniform, so its logarithm is exponential.
+    (scale,), z = given, fresh("t")
+    size = -call("log", call("erfc", call("abs", z) / sqrt(as_node(2))))
+    return _over("normal", z, f(where(scale, ">", 0, scale, NAN) * call("sign", z) * size))
+
+
 LAWS = {
     "normal": Law(_normal, _draw_normal),
     "discrete": Law(_discrete, _draw_discrete, has_atoms=True),
@@ -115,6 +122,11 @@ LAWS = {
         _semicircle, lambda rng, shape, given: np.sqrt(given[0]) * (4 * rng.beta(1.5, 1.5, shape) - 2)
     ),
     "marchenko_pastur": Law(_marchenko_pastur, _draw_marchenko_pastur, has_atoms=True),
+    "laplace": Law(
+        _laplace,
+        lambda rng, shape, given: rng.laplace(0, given[0], shape),
+        far=lambda given: -given[0] * np.log(RARE),
+    ),
 }
 
 

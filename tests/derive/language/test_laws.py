@@ -11,7 +11,12 @@ from resolvent.numerics.statements import laws as checkers
 
 R, x = sp.Rational, sp.Symbol("x", real=True)
 # The arguments of one law of each kind that has a density in one variable.
-EXAMPLES = {"marchenko_pastur": [R(5, 2)], "semicircle": [R(3, 2)], "uniform": [-1, R(5, 2)]}
+EXAMPLES = {
+    "marchenko_pastur": [R(5, 2)],
+    "semicircle": [R(3, 2)],
+    "uniform": [-1, R(5, 2)],
+    "laplace": [R(3, 2)],
+}
 
 
 def test_every_table_has_every_law():
