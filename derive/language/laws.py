@@ -7,7 +7,7 @@ import sympy as sp
 
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.forms import at_zeros, factored
-from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.functions import log1p, loggamma, polygamma, unfold
 from resolvent.derive.language.printing import text
 
 # A margin, its relation to 0, and what is wrong if that does not hold.
@@ -408,7 +408,46 @@ class Discrete(Law):
         return total
 
 
+class StudentT(Law):
+    """Student's law with ν degrees of freedom: a density in proportion to (1 + x²/ν)^(-(ν + 1)/2)."""
+
+    keyword, typeset, parameters = "student_t", r"\mathrm{t}", ("df",)
+    quadrature, centre = "_student_t_mean", sp.S.Zero
+
+    def requirements(self) -> list[Requirement]:
+        return [(self.args[0], sp.Gt, f"the degrees of freedom of {text(self)} must be positive")]
+
+    @property
+    def tails(self) -> Tails:
+        return Tails(sp.S.Zero, self.args[0] + 1)
+
+    def density(self, x: sp.Expr) -> sp.Expr:
+        (df,) = self.args
+        height = sp.exp(loggamma((df + 1) / 2) - loggamma(df / 2)) / sp.sqrt(sp.pi * df)
+        return height * (1 + x**2 / df) ** (-(df + 1) / 2)
+
+    def chart(self, t: sp.Symbol) -> Chart:
+        # x = √ν·sinh u has the weight cosh(u)^(-ν), and u grows like t²/(2ν).
+        (df,) = self.args
+        u, back = t * sp.sqrt(4 * df + t**2) / (2 * df), sp.asinh(t / sp.sqrt(df))
+        weight = self.density(sp.S.Zero) * (2 * df + t**2) / sp.sqrt(df * (4 * df + t**2)) * sp.sech(u) ** df
+        inverse = back * sp.sqrt(2 * df / (1 + sp.sqrt(1 + back**2)))
+        return Chart(sp.sqrt(df) * sp.sinh(u), weight, WHOLE_LINE, inverse)
+
+    def moment(self, k: int) -> sp.Expr:
+        (df,) = self.args
+        return sp.S.Zero if k % 2 else sp.Mul(*(df * (i - 1) / (df - i) for i in range(2, k + 1, 2)))
+
+    def sensitivity(self, integrand: Integrand, parameter: sp.Symbol) -> sp.Expr:
+        # The derivative of the logarithm of the density.
+        (df,), x = self.args, integrand.x
+        score = (
+            polygamma(0, (df + 1) / 2) - polygamma(0, df / 2) - log1p(x**2 / df) + (x**2 - 1) / (df + x**2)
+        )
+        return df.diff(parameter) * integrand.f * score / 2
+
+
 # The laws that a file can name.
 LAWS: dict[str, type[Law]] = {
-    law.keyword: law for law in (Normal, MarchenkoPastur, Semicircle, Uniform, Discrete, Laplace)
+    law.keyword: law for law in (Normal, MarchenkoPastur, Semicircle, Uniform, Discrete, Laplace, StudentT)
 }

@@ -129,3 +129,37 @@ def _laplace_mean(
 
     charted = _in_chart(chart, coordinate, integrand, breakpoints, levels, len(arguments))
     return _integral(*charted, arguments, lambda wide: _normal_grid(wide, even), True) / (1 if even else 2)
+
+
+def _student_t_mean(
+    integrand: Any,
+    breakpoints: Any,
+    arguments: list[Array],
+    df: Array,
+    levels: Any = None,
+    even: bool = False,
+) -> Array:
+    """With x = √df·sinh(u), u has a density in proportion to cosh(u)^(-df), which a second integral scales.
+
+    u grows like t²/(2m). With m = df + 6, x stays below 1e50·√df across the grid of float64.
+    """
+    df = np.maximum(df, 0 * arguments[0])  # as the type of the other numbers, unrounded
+
+    def chart(t: Array, *rest: Array) -> tuple[Array, Array]:
+        df, m = rest[-1], rest[-1] + 6
+        root = np.sqrt(4 * m + t * t)
+        ratio = np.sinh(t * root / (2 * m))
+        return np.sqrt(df) * ratio, np.exp(-df / 2 * np.log1p(ratio * ratio)) * (2 * m + t * t) / root
+
+    def coordinate(x: Array, *rest: Array) -> Array:
+        u = np.arcsinh(x / np.sqrt(rest[-1]))
+        return u * np.sqrt(2 * (rest[-1] + 6) / (1 + np.sqrt(1 + u * u)))
+
+    def integral(f: Any, places: Any, zeros: Any, given: list[Array], half: bool) -> Array:
+        charted = _in_chart(chart, coordinate, f, places, zeros, len(given))
+        return _integral(*charted, [*given, df], lambda wide: _normal_grid(wide, half), True) * (
+            2 if half else 1
+        )
+
+    mass = integral(lambda x, one, pi: one, lambda one, pi: [], None, arguments[:2], True)
+    return integral(integrand, breakpoints, levels, arguments, even) / mass

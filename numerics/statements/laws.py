@@ -114,6 +114,19 @@ def _laplace(f: Integrand, _: int, given: Sequence[Node]) -> Node:
     return _over("normal", z, f(where(scale, ">", 0, scale, NAN) * call("sign", z) * size))
 
 
+def _student_t(f: Integrand, _: int, given: Sequence[Node]) -> Node:
+    # x = √df·sinh(u) has the weight cosh(u)^(-df). The factor exp(z²/2) undoes the normal density of z.
+    df = where(given[0], ">", 0, given[0], NAN)
+
+    def integral(g: Integrand) -> Node:
+        z = fresh("t")
+        ratio = call("sinh", 3 * call("sinh", z * Fraction(1, 6)) / sqrt(df + 2))
+        weight = call("exp", (z * z - df * call("log1p", ratio * ratio)) * Fraction(1, 2))
+        return _over("normal", z, g(sqrt(df) * ratio) * weight * call("cosh", z * Fraction(1, 6)))
+
+    return integral(f) / integral(lambda x: as_node(1))
+
+
 LAWS = {
     "normal": Law(_normal, _draw_normal),
     "discrete": Law(_discrete, _draw_discrete, has_atoms=True),
@@ -126,6 +139,11 @@ LAWS = {
         _laplace,
         lambda rng, shape, given: rng.laplace(0, given[0], shape),
         far=lambda given: -given[0] * np.log(RARE),
+    ),
+    "student_t": Law(
+        _student_t,
+        lambda rng, shape, given: rng.standard_t(given[0], shape),
+        far=lambda given: np.sqrt(given[0] * np.expm1(-2 * np.log(RARE) / given[0])),
     ),
 }
 

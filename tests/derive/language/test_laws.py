@@ -16,6 +16,7 @@ EXAMPLES = {
     "semicircle": [R(3, 2)],
     "uniform": [-1, R(5, 2)],
     "laplace": [R(3, 2)],
+    "student_t": [R(25, 2)],
 }
 
 
