@@ -29,6 +29,8 @@ KNOWN = {
     "E(E(abs(x - y), y, law=uniform(0, 1)), x, law=uniform(0, 1))": "1/3",
     "E(E(s*z^2, z), s, law=marchenko_pastur(3))": "1",
     "E(a*b*c^2, [a, b, c], cov=[[2, 1, 1], [1, 2, 1], [1, 1, 2]])": "4",
+    "E(relu(x - 1), x, law=laplace(2))": "exp(-1/2)",
+    "E(step(x - 1), x, law=student_t(1))": "1/4",
 }
 
 
@@ -72,6 +74,8 @@ def test_a_delta_is_integrated_but_not_sampled(source, closed_form):
     [
         ("E(exp(3*z^2/8), z)", "2", "variance"),
         ("E(z + 10^9*step(z - 6), z)", "10^9*normal_cdf(-6)", "too rare"),
+        ("E(x^2, x, law=student_t(3))", "3", "variance"),
+        ("E(tanh(x) + x^2/10^4, x, law=student_t(2.05))", "0.0041", "variance"),
     ],
 )
 def test_a_sample_that_cannot_judge_says_why(source, closed_form, reason):

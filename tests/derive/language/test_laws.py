@@ -30,7 +30,7 @@ def integral(f, points):
     plain = f.replace(Share, lambda part, rest: part / (part + rest)).replace(
         lambda node: hasattr(node, "definition"), lambda node: node.definition()
     )
-    return float(mp.quad(sp.lambdify(x, plain, "mpmath"), points))
+    return complex(mp.quad(sp.lambdify(x, plain, "mpmath"), points))
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
