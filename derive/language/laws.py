@@ -1,7 +1,7 @@
 """One record for each law of an expectation. The rules and the back ends ask the record, never its class."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import sympy as sp
 
@@ -64,8 +64,9 @@ class Law(sp.Basic):
     # The function in runtime/laws.py that takes a mean over its standard form.
     quadrature: ClassVar[str | None] = None
 
-    def __new__(cls, *arguments: Any) -> Any:
-        return super().__new__(cls, *map(_nested, arguments or cls.defaults))
+    def __new__(cls, *arguments: Any) -> Self:
+        law: Self = super().__new__(cls, *map(_nested, arguments or cls.defaults))
+        return law
 
     @classmethod
     def stated(cls, given: dict[str, Any]) -> "Law":

@@ -13,11 +13,12 @@ import sympy as sp
 from flint import acb, arb
 from sympy.logic.boolalg import Boolean
 
-from resolvent.derive.backends.balls.enclosures import Centred, LogCdf, Share
+from resolvent.derive.backends.balls.enclosures import Centred, LogCdf
 from resolvent.derive.backends.balls.program import Step
 from resolvent.derive.language import arithmetic, records
 from resolvent.derive.language.arithmetic import NAN, ZERO, Ball, Operation, continued_log
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.laws import Share
 
 # These are not finite on any box where they fail to be holomorphic.
 _UNCUT = records.having(lambda r: r.is_holomorphic and r.cut is None and r.continued is None)
