@@ -24,10 +24,8 @@ def _solved_for(unknown: sp.Symbol, terms: list[sp.Expr], unknowns: Sequence[sp.
         rest = sp.Add(*(term for term in terms if term not in isolated))
         # Dividing by a coefficient that can vanish would lose the roots there.
         if coefficient.is_nonzero and rest != 0:
-            if coefficient.could_extract_minus_sign():
-                coefficient = -coefficient
-            else:
-                rest = -rest
+            is_negative = coefficient.could_extract_minus_sign()
+            coefficient, rest = (-coefficient, rest) if is_negative else (coefficient, -rest)
             return Equation(unknown, coefficient / rest if power == -1 else rest / coefficient)
     return None
 
@@ -55,10 +53,5 @@ def is_stationary(
 
     first = additive_terms(gradient[0], unknowns)[0]
     ratios = (term / first for term in additive_terms(partials[0], unknowns))
-    return any(
-        all(
-            cancels(partial, ratio * condition) for partial, condition in zip(partials, gradient, strict=True)
-        )
-        for ratio in ratios
-        if not ratio.has(*unknowns)
-    )
+    pairs = list(zip(partials, gradient, strict=True))
+    return any(all(cancels(p, ratio * g) for p, g in pairs) for ratio in ratios if not ratio.has(*unknowns))

@@ -74,11 +74,8 @@ def local_minima(held: Sequence[Reading], names: Sequence[str]) -> list[Bracket]
     for name in names:
         lines = defaultdict(list)
         for r in held:
-            if (
-                r.point[name].is_Rational
-                and 0 < abs(r.gap) < math.inf
-                and abs(r.slack) > 10.0 ** (6 - min(r.digits, 300))
-            ):
+            is_measured = 0 < abs(r.gap) < math.inf and abs(r.slack) > 10.0 ** (6 - min(r.digits, 300))
+            if r.point[name].is_Rational and is_measured:
                 lines[tuple(v for other, v in r.point.items() if other != name)].append(r)
         for line in lines.values():
             line.sort(key=lambda r, name=name: r.point[name])  # type: ignore[misc]
@@ -123,7 +120,6 @@ def exact_minimisers(gap: sp.Expr, symbol: sp.Symbol, near: sp.Expr) -> list[sp.
     found = [sp.Rational(round(near * 10**12), 10**12), short(near, 12)]
     if gap.free_symbols == {symbol} and not gap.has(*PERIODIC) and sp.count_ops(gap) < 40:
         with suppress(WorkLimitError, NotImplementedError, TypeError), work_limit(1):
-            for root in sp.solve(gap.diff(symbol), symbol):
-                if is_typeable(root) and abs(root - near) < 1e-9 * abs(near):
-                    found.append(root)
+            roots = filter(is_typeable, sp.solve(gap.diff(symbol), symbol))
+            found += (root for root in roots if abs(root - near) < 1e-9 * abs(near))
     return found

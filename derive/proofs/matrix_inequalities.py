@@ -21,10 +21,8 @@ def _certificates(gap: sp.Expr, strict: bool) -> Iterator[tuple[str, sp.Expr]]:
     for inverse in sp.ordered(gap.atoms(m.Inverse)):
         for term in inverse.matrix.args if isinstance(inverse.matrix, m.MatrixSum) else ():
             scalar, bare = m.unscaled(term)
-            is_definite, pair = (
-                isinstance(bare, m.Identity) and scalar.is_positive,
-                m.MatrixProduct(inverse, term),
-            )
+            is_definite = isinstance(bare, m.Identity) and scalar.is_positive
+            pair = m.MatrixProduct(inverse, term)
             if has_nonnegative_spectrum(pair) and (is_definite or not strict):
                 yield f"the trace of a product of two {'semi' * (not strict)}definite matrices", m.Trace(pair)
     if strict:
@@ -67,12 +65,9 @@ def prove_nonnegative(gap: sp.Expr, strict: bool, instances: Sequence[Instance])
         if not all(isinstance(x, fmpq) for pair in pairs for x in pair):
             continue
         ratios = {sp.Rational(str(value / own)) for value, own in pairs if own != 0}
-        if (
-            len(ratios) == 1
-            and (ratio := ratios.pop()) > 0
-            and (proof := deduce(gap, ratio * certificate))
-            and not proof.real_part_only
-        ):
+        if len(ratios) != 1 or not (ratio := ratios.pop()) > 0:
+            continue
+        if (proof := deduce(gap, ratio * certificate)) and not proof.real_part_only:
             reason = f"The gap is a positive multiple of {name}."
             return (Step(reason, (equal(gap, ratio * certificate),)), *proof.steps)
     return None

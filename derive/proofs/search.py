@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
+from operator import attrgetter
 
 import sympy as sp
 from flint import ctx
@@ -109,10 +111,8 @@ class Search(Survey):
         self.sweep(candidates.drawn(60 * scale, pin, 12), 0.3 * slow)
         if not self.is_costly:
             self.sweep(candidates.drawn(24 * scale, pin, 40), 0.15)
-        self.sweep(
-            (p for base in bases[:1] for p in candidates.far(base, {**self.solved_for(base), **pin})),
-            0.3 * slow,
-        )
+        far = (p for base in bases[:1] for p in candidates.far(base, {**self.solved_for(base), **pin}))
+        self.sweep(far, 0.3 * slow)
         self.sweep(across_thresholds(self.agreeing(pin), self.probe), 1.5 * slow)
         if operator in ("<", "<="):
             self.sweep(self.descents(pin), 0.7 * slow)
@@ -193,9 +193,8 @@ class Search(Survey):
             near += [r for name in free for r in neighbours(tie, name, self.probe)]
             if any(r and r.status == "holds" and abs(r.slack) > 1e-20 for r in near):
                 return tie
-        for bracket in local_minima([r for r in readings if r.status == "holds"], list(free))[
-            : 3 * self.scale
-        ]:
+        brackets = local_minima([r for r in readings if r.status == "holds"], list(free))
+        for bracket in brackets[: 3 * self.scale]:
             if self.left < 0:
                 return bracket.bottom if self.question.operator != "<=" else None
             bottom, is_level = golden_section(bracket, self.probe)
@@ -204,10 +203,8 @@ class Search(Survey):
             if self.question.operator == "<=":
                 continue
             # With more parameters, the least gap along one of them can be the error in another.
-            around = (
-                [abs(r.gap) for r in neighbours(bottom, bracket.name, self.probe)] if len(free) > 1 else []
-            )
-            if is_level and not abs(bottom.gap) < 1e-8 * min(around, default=0):
+            around = neighbours(bottom, bracket.name, self.probe) if len(free) > 1 else []
+            if is_level and not abs(bottom.gap) < 1e-8 * min((abs(r.gap) for r in around), default=0):
                 continue
             others = {symbol: bottom.point[name] for name, symbol in free.items() if name != bracket.name}
             gap = settle(self.candidates.gap, others)
@@ -225,37 +222,33 @@ class Search(Survey):
         """Compass searches on the slack, from the tightest moderate points and the tightest of all."""
         held = [r for r in self.agreeing(pin) if r.status == "holds" and math.isfinite(r.gap)]
         moderate = [r for r in held if all(0.01 < abs(v) < 100 for v in r.point.values())]
-        free = [p for p in self.question.parameters if p.name not in pin and not p.domain.is_complex]
+        slack, gap = attrgetter("slack"), attrgetter("gap")
         for rank in range(3 * self.scale):
-            for pool, measure in ((moderate, "slack"), (moderate, "gap"), (held, "slack")):
-                ranked = sorted((r for r in pool if r.slack > 1e-30), key=lambda r: getattr(r, measure))
-                for best in ranked[rank * rank :][:1]:
-                    step = 0.5
-                    for _ in range(40):
-                        before = best
-                        for p, sign in ((p, sign) for p in free for sign in (1, -1)):
-                            x = float(best.point[p.name])
-                            if not abs(x) < 1e100:
-                                continue
-                            x += sign * step * (abs(x) or 1)
-                            value = (
-                                sp.Integer(round(x) + sign) if p.domain.kind == "integer" else decimal(x, 12)
-                            )
-                            if point := self.candidates.repaired({**best.point, p.name: value}, pin):
-                                yield point
-                                trial = self.read(point)
-                                if trial.status == "holds" and getattr(trial, measure) < getattr(
-                                    best, measure
-                                ):
-                                    best = trial
-                        step = step / 4 if best is before else min(1.5 * step, 0.9)
-                        if step < 1e-7:
-                            break
-                    yield from self.roundings(best.point, pin)
+            for pool, measure in ((moderate, slack), (moderate, gap), (held, slack)):
+                ranked = sorted((r for r in pool if r.slack > 1e-30), key=measure)
+                for start in ranked[rank * rank :][:1]:
+                    yield from self._descent(start, measure, pin)
 
-    def roundings(self, point: Point, pin: Point) -> Iterator[Point]:
+    def _descent(self, best: Reading, measure: Callable[[Reading], float], pin: Point) -> Iterator[Point]:
+        """The points of one compass search, and then short decimals near the best of them."""
+        free = [p for p in self.question.parameters if p.name not in pin and not p.domain.is_complex]
+        step = 0.5
+        for _ in range(40):
+            before = best
+            for p, sign in product(free, (1, -1)):
+                if not abs(x := float(best.point[p.name])) < 1e100:
+                    continue
+                x += sign * step * (abs(x) or 1)
+                value = sp.Integer(round(x) + sign) if p.domain.kind == "integer" else decimal(x, 12)
+                if point := self.candidates.repaired({**best.point, p.name: value}, pin):
+                    yield point
+                    if (trial := self.read(point)).status == "holds" and measure(trial) < measure(best):
+                        best = trial
+            step = step / 4 if best is before else min(1.5 * step, 0.9)
+            if step < 1e-7:
+                break
         for digits in (1, 2, 3, 5):
-            near = {name: v if name in pin else rounded(v, digits) for name, v in point.items()}
+            near = {name: v if name in pin else rounded(v, digits) for name, v in best.point.items()}
             if self.candidates.repaired(near, near):
                 yield near
 
@@ -275,11 +268,10 @@ class Search(Survey):
     def is_near_a_pole(self, point: Point) -> bool:
         """Whether a divisor all but vanishes, so that the claim may leave out the zero next to this point."""
         kernel = self.question.kernel
-        whole = sp.Tuple(
-            *formulas(kernel), *(side for p in kernel.parameters for c in p.given for side in c.args)
-        )
-        divisors = [power.base for power in whole.atoms(sp.Pow) if power.exp.is_negative]
-        divisors += [c.lhs - c.rhs for p in kernel.parameters for c in p.given if c.rel_op == "!="]
+        given = [c for p in kernel.parameters for c in p.given]
+        powers = sp.Tuple(*formulas(kernel), *given).atoms(sp.Pow)
+        divisors = [power.base for power in powers if power.exp.is_negative]
+        divisors += [c.lhs - c.rhs for c in given if c.rel_op == "!="]
         divisors += [margin for margin, relation in self.question.conditions if relation == "!="]
         for branch in Evaluation([kernel], point).branches(256):
             values = branch.values(0, 256)

@@ -7,7 +7,6 @@ from itertools import combinations
 import sympy as sp
 
 from resolvent.derive.calculus.polynomials import atoms, coefficients, hidden
-from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.records import KINKED
@@ -56,14 +55,12 @@ def cases(prover: Prover, goal: Goal) -> Reductions:
             else:
                 branches = [(node.func(s, *node.args[1:]), s * u, True) for s in (1, -1)]
                 branches.append((node.func(0, *node.args[1:]), -(u**2), False))
-            yield (
-                f"Take each case of {text(node)}.",
-                [
-                    Goal(e.xreplace({node: value}), assuming(prover, region, test, sharp), strict)
-                    for value, test, sharp in branches
-                    if not prover.plainly(-test, region, not sharp)
-                ],
-            )
+            goals = [
+                Goal(e.xreplace({node: value}), assuming(prover, region, test, sharp), strict)
+                for value, test, sharp in branches
+                if not prover.plainly(-test, region, not sharp)
+            ]
+            yield f"Take each case of {text(node)}.", goals
             return
 
 
@@ -127,10 +124,8 @@ def means(prover: Prover, goal: Goal) -> Reductions:
         for c in found:
             gap = sp.expand(f * g - c.integrand**2)
             if gap == 0 and all(prover.plainly(*region.under(Expectation(h, bound, law))) for h in (f, g)):
-                yield (
-                    "By the Cauchy-Schwarz inequality.",
-                    [Goal(e, region.knowing((a * b - c**2, False)), strict)],
-                )
+                known = region.knowing((a * b - c**2, False))
+                yield "By the Cauchy-Schwarz inequality.", [Goal(e, known, strict)]
 
 
 def tangents(prover: Prover, goal: Goal) -> Reductions:
@@ -187,10 +182,8 @@ def monotone(prover: Prover, goal: Goal) -> Reductions:
         others = [y for y in variables(e) if y != x]
         for point in dict.fromkeys((sp.S.Zero, d.low, d.high, sp.S.One, *others)):
             goals, is_outside = [], any(end == point and not is_closed for end, _, is_closed in d.ends)
-            for side, end, part in (
-                (1, d.high, replace(inner, low=point)),
-                (-1, d.low, replace(inner, high=point)),
-            ):
+            parts = replace(inner, low=point), replace(inner, high=point)
+            for side, end, part in zip((1, -1), (d.high, d.low), parts, strict=True):
                 if end == point:
                     continue
                 if not (end.is_infinite or point.is_infinite or prover.plainly(side * (end - point), region)):
@@ -208,6 +201,10 @@ def monotone(prover: Prover, goal: Goal) -> Reductions:
 
 def closed_ends(prover: Prover, goal: Goal) -> Reductions:
     e, region, strict = goal
+
+    def is_power_of_zero(node: sp.Basic) -> bool:
+        return bool(node.is_Pow and node.base == 0 and signs(node.exp, region) == PLUS)
+
     for x in variables(e) if atoms(e) else ():
         d = region[x]
         ends = [p for p in d.closed_ends if not p.is_infinite]
@@ -216,17 +213,8 @@ def closed_ends(prover: Prover, goal: Goal) -> Reductions:
                 values = [e.xreplace({x: p}) for p in ends]
             except ValueError:  # It has no value at an end, and stands in a max or a min.
                 continue
-            goals = [
-                Goal(
-                    value.replace(
-                        lambda n: n.is_Pow and n.base == 0 and signs(n.exp, region) == PLUS,
-                        lambda _: sp.S.Zero,
-                    ),
-                    region.substituting(x, p),
-                    strict,
-                )
-                for p, value in zip(ends, values, strict=True)
-            ]
+            values = [value.replace(is_power_of_zero, lambda _: sp.S.Zero) for value in values]
+            goals = [Goal(v, region.substituting(x, p), strict) for p, v in zip(ends, values, strict=True)]
             inner = region.within(x, replace(d, low_closed=False, high_closed=False))
             yield f"Take the ends of the range of {x.name} apart.", [*goals, Goal(e, inner, strict)]
 
@@ -235,9 +223,8 @@ def orderings(prover: Prover, goal: Goal) -> Reductions:
     e, region, strict = goal
     for x, y in combinations(variables(e), 2) if not atoms(e) else ():
         if region[x] == region[y] and sp.expand(e - e.xreplace({x: y, y: x})) == 0:
-            halves = [
-                region.within(a, replace(region[a], low=b, low_closed=True)) for a, b in ((x, y), (y, x))
-            ]
+            above = replace(region[x], low_closed=True)
+            halves = [region.within(a, replace(above, low=b)) for a, b in ((x, y), (y, x))]
             yield f"Take each order of {x.name} and {y.name}.", [Goal(e, half, strict) for half in halves]
 
 
@@ -247,14 +234,9 @@ def pieces(prover: Prover, goal: Goal) -> Reductions:
         d = region[x]
         for cut in map(sp.Integer, (0, 1, -1, 4, -4, 32, -32)):
             if d.low.is_number and d.high.is_number and d.low < cut < d.high:
-                parts = (
-                    Domain("real", cut, d.high, True, d.high_closed),
-                    replace(d, high=cut, high_closed=True),
-                )
-                yield (
-                    f"Split the range at {x.name} = {cut}.",
-                    [Goal(e, region.within(x, p), strict) for p in parts],
-                )
+                parts = replace(d, low=cut, low_closed=True), replace(d, high=cut, high_closed=True)
+                goals = [Goal(e, region.within(x, part), strict) for part in parts]
+                yield f"Split the range at {x.name} = {cut}.", goals
 
 
 TACTICS = (

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import combinations, zip_longest
+from itertools import combinations, compress, zip_longest
 from math import comb, prod
 
 import sympy as sp
@@ -163,9 +163,8 @@ def _cleared(f: Residual, variables: tuple[sp.Expr, ...], leaf: _Coefficients) -
             equations.append(prod(top for top, _ in arguments[index]))
     if any(d.is_zero() for d in fractions.denominators):
         raise ZeroDivisionError
-    return _Polynomials(
-        variables, equations, [d for d in fractions.denominators if not d.is_constant()], arguments
-    )
+    denominators = [d for d in fractions.denominators if not d.is_constant()]
+    return _Polynomials(variables, equations, denominators, arguments)
 
 
 def _zeros(f: Residual, system: _Polynomials) -> Zeros:
@@ -179,20 +178,16 @@ def _zeros(f: Residual, system: _Polynomials) -> Zeros:
     excluded = list(system.denominators)
     for factor, _ in (pair for equation in system.equations for pair in equation.factor()[1]):
         # Terms of one sign in positive unknowns cannot cancel.
-        if (
-            not any(d and not p for d, p in zip_longest(factor.degrees(), positive))
-            and min(factor.coeffs()) > 0
-        ):
+        in_positives = not any(d and not p for d, p in zip_longest(factor.degrees(), positive))
+        if in_positives and min(factor.coeffs()) > 0:
             excluded.append(factor)
     for unknown, x in zip(f.system.unknowns, context.gens(), strict=False):
         for end, _, closed in unknown.domain.ends:
             if not closed and (end := f.values.settle(end)).is_Rational:
                 excluded.append(x - fmpq(end.p, end.q))
     wider = fmpq_mpoly_ctx.get(("x", context.nvars() + 1), "degrevlex")
-    factors = prod(
-        (p for p, _ in prod(excluded, start=context.constant(1)).factor_squarefree()[1]),
-        start=context.constant(1),
-    )
+    one = context.constant(1)
+    factors = prod((p for p, _ in prod(excluded, start=one).factor_squarefree()[1]), start=one)
     *equations, product = (p.project_to_context(wider) for p in (*system.equations, factors))
     zeros = common_zeros([*equations, wider.gens()[-1] * product - 1])
     return Zeros(zeros.polynomial, zeros.coordinates[:-1])
@@ -313,9 +308,7 @@ def count_roots(problem: Problem) -> tuple[list[Root], str] | str:
             return "the system cannot be counted with its radicals or kinks removed"
         raise
     if not leaf.rounded:
-        real = [
-            r for r in roots if all(b.imag.is_zero() for b, real in zip(r.balls, f.real, strict=True) if real)
-        ]
+        real = [r for r in roots if all(b.imag.is_zero() for b in compress(r.balls, f.real))]
         return problem.admitted(real), EXACTLY
     true_roots = []
     for root in roots:

@@ -108,11 +108,8 @@ def _survey(kernel: Kernel, position: int, system: System, points: Sequence[Poin
     proof = proof_of_uniqueness(system) if system.spectral is None else None
     placed: list[Point] = []
     if not pinned:
-        most = (
-            COSTLY_SURVEY_POINTS
-            if is_costly(system)
-            else max(8, SURVEY_POINTS // max(2, len(system.unknowns) ** 2))
-        )
+        most = max(8, SURVEY_POINTS // max(2, len(system.unknowns) ** 2))
+        most = COSTLY_SURVEY_POINTS if is_costly(system) else most
         most = most if system.spectral is None else min(most, SPECTRAL_SURVEY_POINTS)
         length = sp.count_ops([equation.residual for equation in system.equations])
         most = min(most, max(COSTLY_SURVEY_POINTS, SURVEY_OPERATIONS // (length + 1)))

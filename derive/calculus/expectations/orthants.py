@@ -208,8 +208,7 @@ def _in_correlation(total: sp.Expr, p: sp.Expr, q: sp.Expr, c: sp.Expr, hard: bo
     for radical in sp.Mul.make_args(area):
         if radical.is_Pow and radical.exp == sp.S.Half and radical.base.is_Add:
             for _ in range(sum(x.is_Pow and x.exp.is_negative for x in sp.Mul.make_args(weight))):
-                if sp.count_ops(sp.denom(other := factored(weight * radical.base))) < sp.count_ops(
-                    sp.denom(weight)
-                ):
+                other = factored(weight * radical.base)
+                if sp.count_ops(sp.denom(other)) < sp.count_ops(sp.denom(weight)):
                     weight, area = other, area / radical.base
     return rest + slope * angle + weight * area

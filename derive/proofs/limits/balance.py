@@ -110,11 +110,10 @@ def _on_root(value: sp.Expr, forms: Sequence[sp.Expr]) -> sp.Expr:
     for x in sorted(linear, key=lambda x: (rest.has(x), value.count(x), x.name))[:3]:
         slope, level = map(tidy, sp.Poly(top, x).all_coeffs())
         solved = {x: -level / slope}
-        if (
-            slope.is_nonzero
-            and (found := _on_root(tidy(value.xreplace(solved)), rest.xreplace(solved))).is_nonzero
-        ):
-            return found
+        if slope.is_nonzero:
+            found = _on_root(tidy(value.xreplace(solved)), rest.xreplace(solved))
+            if found.is_nonzero:
+                return found
     return value
 
 
@@ -130,19 +129,16 @@ def _defined(value: sp.Expr, expansion: Expansion) -> None:
 def expand_root(system: System, outer: Expansion, reference: Values, scales: Scales) -> list[Step]:
     """Make the series of the unknowns known to `outer`, which reads its signs at `reference`."""
     unknowns = list(system.symbols)
-    facts = {
-        u: {"positive": True} if factor.real > 0 else {"negative": True} for u, (_, factor) in scales.items()
-    }
-    scaled = {u: sp.Dummy(f"{u.name}_0", **facts[u]) for u in unknowns}
+    signs = {u: "positive" if factor.real > 0 else "negative" for u, (_, factor) in scales.items()}
+    scaled = {u: sp.Dummy(f"{u.name}_0", **{signs[u]: True}) for u in unknowns}
     symbols = list(scaled.values())
     measured = Values(reference.balls | {scaled[u]: factor for u, (_, factor) in scales.items()})
     inner = Expansion(Signs(measured), outer.reduce, outer.depth)
     inner.known = dict(outer.known)
     forms, powers = _limiting(system, inner, scales, scaled)
     start = _solved(forms, symbols, measured)
-    for form in forms:
-        if not is_zero(form.xreplace(start)):
-            raise NoExpansionError
+    if not all(is_zero(form.xreplace(start)) for form in forms):
+        raise NoExpansionError
     for symbol, value in start.items():
         _defined(value, outer)
         if outer.side(constant(value)) != (1 if symbol.is_positive else -1):

@@ -45,11 +45,8 @@ class LimitFormula:
     def told(self) -> str:
         value, *roots = map(text, self.parts or (self.value,))
         plain = [text(need.shown()) for need in self.needs if sp.count_ops(need.formula) < 12]
-        return (
-            value
-            + f", with {' and '.join(roots)}" * bool(roots)
-            + f", if {' and '.join(plain)}" * bool(plain)
-        )
+        value += f", with {' and '.join(roots)}" * bool(roots)
+        return value + f", if {' and '.join(plain)}" * bool(plain)
 
 
 def _depth(path: Path) -> int:

@@ -7,6 +7,7 @@ from itertools import pairwise
 import sympy as sp
 from flint import acb, arb, ctx
 
+from resolvent.derive.backends.balls.panels import blurred
 from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, formulas, moving_stages
@@ -38,9 +39,8 @@ def _settling(samples: Sequence[Sample]) -> acb | None:
         is_steady = len(gains) == 2 and gains[0] > 0 and gains[1] > 1.6 * gains[0] and gains[1] > 7
         if not (is_steady or steps[-1].contains(0)):
             return None
-        width = arb(0, steps[-1].abs_upper())
         is_real = all(value.imag.contains(0) for value in values)
-        return acb(values[-1].real + width) if is_real else values[-1] + acb(width, width)
+        return acb(blurred(values[-1].real if is_real else values[-1], steps[-1]))
 
 
 def _inlined(path: Path) -> sp.Tuple | None:

@@ -10,10 +10,12 @@ from flint import acb, arb, ctx
 
 from resolvent.claims.effort import Effort
 from resolvent.derive.backends.balls.digits import exact_middle
+from resolvent.derive.backends.balls.panels import blurred
 from resolvent.derive.calculus.asymptotics.signs import Need
 from resolvent.derive.calculus.conditions import restricted
 from resolvent.derive.kernel.stages import Kernel, computing, formulas, is_costly
 from resolvent.derive.language import work
+from resolvent.derive.language.arithmetic import narrowed
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.model import Model, Parameter, Point
@@ -213,10 +215,7 @@ class Trials:
             spreads = [
                 sum(((r.sides[i] - first.sides[i]).abs_upper() for r in others), arb(0)) for i in (0, 1)
             ]
-            lhs, rhs = (
-                side + (acb(arb(0, w)) if side.imag.is_zero() else acb(arb(0, w), arb(0, w)))
-                for side, w in zip(first.sides, spreads, strict=True)
-            )
+            lhs, rhs = (acb(blurred(narrowed(side), w)) for side, w in zip(first.sides, spreads, strict=True))
             gap, operator = rhs - lhs, self.whole.operator
             unit = arb(1) if lhs.contains(0) or rhs.contains(0) else abs(lhs) + abs(rhs)
             lost = float((gap.rad() / unit).log()) / math.log(10) if gap.rad() > 0 else -600
