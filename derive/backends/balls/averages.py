@@ -26,7 +26,7 @@ from resolvent.derive.backends.balls.program import Program, at_points, run
 from resolvent.derive.backends.balls.projections import NotProjection, nested
 from resolvent.derive.backends.balls.quadrature import GUARD_BITS, Quadrature
 from resolvent.derive.backends.balls.smoothing import DoubleIntegral
-from resolvent.derive.calculus.expectations.atoms import value_on_atom
+from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language.arithmetic import NAN, ZERO, Ball, is_undefined, narrowed
 from resolvent.derive.language.errors import PrecisionError, UndefinedError, WorkLimitError
 from resolvent.derive.language.expectation import Expectation
@@ -144,7 +144,7 @@ class Average:
         self.atoms = []
         for place, mass in node.law.point_masses:
             f = unfold(node.integrand)
-            f = unfold(value_on_atom(f, variable, place)) if divisors(f, variable) else integrand
+            f = integrand_at(f, variable, place) if divisors(f, variable) else integrand
             on_atom = Program([mass * f], [*self.symbols, sp.Dummy()], average, {variable: place})
             self.atoms.append((Program([mass], self.symbols, average), on_atom))
         self.cache: dict[Hashable, tuple[Ball, bool]] = {}

@@ -17,7 +17,7 @@ from resolvent.derive.backends.balls.integrands import stable
 from resolvent.derive.backends.balls.panels import Unresolved
 from resolvent.derive.backends.balls.program import STEP_WORK, Program, Step, at_points, run
 from resolvent.derive.backends.balls.tanh_sinh import NEGLIGIBLE, Sampler, integrate
-from resolvent.derive.calculus.expectations.atoms import value_on_atom
+from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language import work
 from resolvent.derive.language.arithmetic import INF, ZERO, Ball
 from resolvent.derive.language.expectation import Expectation
@@ -206,7 +206,7 @@ class Iterated:
 
 
 def _atom(mean: Expectation, g: sp.Expr, u: sp.Symbol) -> sp.Expr:
-    terms = ((mass, unfold(value_on_atom(g, u, place))) for place, mass in mean.law.point_masses)
+    terms = ((mass, integrand_at(g, u, place)) for place, mass in mean.law.point_masses)
     return sp.Add(*(sp.Piecewise((mass * value, mass > 0), (0, True)) for mass, value in terms))
 
 

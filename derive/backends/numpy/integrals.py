@@ -9,7 +9,7 @@ from resolvent.derive.backends.numpy.expressions import ONE, PI, as_complex
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.nesting import iterated, vanishing_root
-from resolvent.derive.calculus.expectations.atoms import value_on_atom
+from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation, outer_means
@@ -62,7 +62,7 @@ def print_expectation(
     opening = f"return {law.quadrature}("
     call += [names[value] if value.is_Symbol else auxiliary(key, value) for key, value in law.shape.items()]
     for place, _ in law.point_masses if divisors(integrand, x) else ():
-        sources.append(define(f"{name}_atom", inner, unfold(value_on_atom(integrand, x, place))))
+        sources.append(define(f"{name}_atom", inner, integrand_at(integrand, x, place)))
         call.append(f"atom={name}_atom")
     if law.centre == 0:
         breakpoints += _moved_mass(integrand, x) if normal and not nested else []

@@ -26,12 +26,13 @@ from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import Defined, unfold
 from resolvent.derive.language.laws import StandardNormal
+from resolvent.derive.language.steps import Step
 
 DEPTHS = tuple(map(sp.Rational, ("1/8", "1", "2", "3", "5", "8", "13")))
 _T = TypeVar("_T")
 _Y = sp.Dummy(real=True)
-# Replaces the means in a formula by their closed forms. Some of those are limits, so it is passed in.
-Reduce = Callable[[sp.Expr], sp.Expr]
+# `reduce_expectations`. It is passed in, since some of its rules take limits.
+Reduce = Callable[[sp.Expr, list[Step]], sp.Expr]
 
 
 class FasterError(NoExpansionError):
@@ -301,7 +302,7 @@ class Expansion:
 
         def taylor(f: sp.Expr, left: Sequence[sp.Symbol]) -> Series:
             if not left:
-                return constant(unfold(self.reduce(Expectation(f, node.variables, node.law))))
+                return constant(unfold(self.reduce(Expectation(f, node.variables, node.law), [])))
             y, (start, rest) = left[0], parts[left[0]]
             return rest.into(
                 lambda k: taylor(_derivative(f, y, k).xreplace({y: start}), left[1:]), self.depth

@@ -7,15 +7,12 @@ from typing import NamedTuple
 import sympy as sp
 from sympy.core.evalf import PrecisionExhausted
 
-from resolvent.derive.calculus.asymptotics.expansion import Expansion, deepened
+from resolvent.derive.calculus.asymptotics.expansion import Expansion, Reduce, deepened
 from resolvent.derive.calculus.asymptotics.series import T
 from resolvent.derive.calculus.asymptotics.signs import Need, NoExpansionError, is_zero
-from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.substitution import settle
 
-# What falls to 0.
-STEP = T
 MAX_CASES = 12
 
 # Values of the parameters. A mean may have one too, to try another sign than was guessed for it.
@@ -88,8 +85,8 @@ def _is_settled(where: sp.Basic, point: Parameters) -> bool:
         return True
 
 
-def common_limit(ways: Sequence[Sequence[sp.Expr]], search: bool) -> sp.Expr:
-    """The limit as STEP falls to 0, in cases over the parameters. It is NaN unless all the ways agree.
+def common_limit(ways: Sequence[Sequence[sp.Expr]], reduce: Reduce, search: bool) -> sp.Expr:
+    """The limit as T falls to 0, in cases over the parameters. It is NaN unless all the ways agree.
 
     A way is a formula for each side of the singularity, and only its real sides count. If there is no limit
     at the first values of the parameters that are tried, others are tried only with `search`.
@@ -110,7 +107,7 @@ def common_limit(ways: Sequence[Sequence[sp.Expr]], search: bool) -> sp.Expr:
     for point in points:
         if len(cases) >= MAX_CASES or any(_is_settled(where, point) for _, where in cases):
             continue
-        found = deepened(partial(_agreed, ways), _Reference(point), reduce_expectations, 8)
+        found = deepened(partial(_agreed, ways), _Reference(point), reduce, 8)
         if found is None or any(">" in n.relation and n.formula.has(*twins.values()) for n in found[1]):
             continue
         limit, needs = found

@@ -5,6 +5,9 @@ from functools import lru_cache
 
 import sympy as sp
 
+from resolvent.derive.calculus.asymptotics.expansion import Reduce
+from resolvent.derive.calculus.asymptotics.removable import common_limit
+from resolvent.derive.calculus.asymptotics.series import T
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Bound
 from resolvent.derive.language.forms import at_zeros, factored, is_undefined
@@ -33,14 +36,11 @@ def _sides(x: sp.Symbol, place: sp.Expr) -> list[int]:
     return [1] if place == 0 and x.is_nonnegative else [-1] if place == 0 and x.is_nonpositive else [1, -1]
 
 
-def _limit(f: sp.Expr, x: sp.Symbol, place: sp.Expr, *others: tuple[sp.Expr, sp.Symbol, sp.Expr]) -> sp.Expr:
+def _limit(f: sp.Expr, x: sp.Symbol, place: sp.Expr, reduce: Reduce, *others: tuple[sp.Expr, ...]) -> sp.Expr:
     """NaN unless every way to the place, and each of the others, leads to one finite value."""
-    # Series are built on expectations.
-    from resolvent.derive.calculus.asymptotics.removable import STEP, common_limit
-
     ways = [(f, x, place), (_frozen(f, x, place, steps=True), x, place), *others]
-    paths = (tuple(g.subs(y, end + side * STEP) for side in _sides(y, end)) for g, y, end in ways)
-    return common_limit(tuple(dict.fromkeys(paths)), search=not others)
+    paths = (tuple(g.subs(y, end + side * T) for side in _sides(y, end)) for g, y, end in ways)
+    return common_limit(tuple(dict.fromkeys(paths)), reduce, search=not others)
 
 
 def _loci(g: sp.Expr, x: sp.Symbol, place: sp.Expr) -> Iterator[tuple[sp.Symbol, sp.Expr]]:
@@ -63,7 +63,7 @@ def _loci(g: sp.Expr, x: sp.Symbol, place: sp.Expr) -> Iterator[tuple[sp.Symbol,
 
 
 @lru_cache(maxsize=1024)
-def value_on_atom(f: sp.Expr, x: sp.Symbol, place: sp.Expr) -> sp.Expr:
+def value_on_atom(f: sp.Expr, x: sp.Symbol, place: sp.Expr, reduce: Reduce) -> sp.Expr:
     """f at x = place, in cases where a singularity falls on the place for some parameters.
 
     There the limit in the parameter has to agree: s/(s + λ) at s = λ = 0 is 1 one way and 0 the other.
@@ -72,12 +72,12 @@ def value_on_atom(f: sp.Expr, x: sp.Symbol, place: sp.Expr) -> sp.Expr:
     if not divisors(f, x) or f.has(sp.DiracDelta):
         return plain
     if is_singular(f, x, place):
-        limit = _limit(f, x, place)
+        limit = _limit(f, x, place, reduce)
         # A case that the parameters choose may have no singularity.
         return limit.xreplace({sp.nan: plain}) if f.has(sp.Piecewise) else limit
     found, cases = divisors(_frozen(f, x, place, steps=False), x), []
     for y, root in dict.fromkeys(locus for g in found for locus in _loci(g, x, place)):
-        limit = _limit(f.subs(y, root), x, place.subs(y, root), (plain, y, root))
+        limit = _limit(f.subs(y, root), x, place.subs(y, root), reduce, (plain, y, root))
         has_cancelled = not f.has(sp.Piecewise) and not is_undefined(_at(plain, y, root))
         if limit is not sp.nan or has_cancelled:
             cases.append((limit, sp.Eq(y, root)))

@@ -6,7 +6,7 @@ from functools import lru_cache
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from resolvent.derive.calculus.expectations.atoms import is_singular
+from resolvent.derive.calculus.expectations.atoms import is_singular, value_on_atom
 from resolvent.derive.calculus.expectations.gaussian import closed_form
 from resolvent.derive.calculus.expectations.growth import convergence, is_integrable
 from resolvent.derive.calculus.expectations.kinks import KINKS, split_deltas
@@ -53,6 +53,11 @@ def reduce_expectations(expression: sp.Expr, steps: list[Step] | None = None) ->
     if steps is not None:
         steps.extend(step for step in dict.fromkeys(used) if step not in steps)
     return value
+
+
+def integrand_at(f: sp.Expr, x: sp.Symbol, place: sp.Expr) -> sp.Expr:
+    """The value of an integrand on an atom of its law, ready for a back end."""
+    return unfold(value_on_atom(f, x, place, reduce_expectations))
 
 
 @lru_cache(maxsize=4096)

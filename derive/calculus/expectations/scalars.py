@@ -2,13 +2,13 @@
 
 import sympy as sp
 
+from resolvent.derive.calculus.asymptotics.expansion import Reduce
 from resolvent.derive.calculus.expectations.atoms import value_on_atom
 from resolvent.derive.calculus.expectations.cases import by_cases
 from resolvent.derive.calculus.expectations.intervals import interval_mean
 from resolvent.derive.calculus.expectations.kinks import sift, split_deltas
 from resolvent.derive.calculus.expectations.stieltjes import rational_mean
 from resolvent.derive.calculus.expectations.tails import convergence_conditions, plainly_converges
-from resolvent.derive.calculus.expectations.vectors import Reduce
 from resolvent.derive.language.errors import InputError, UndefinedError
 from resolvent.derive.language.expectation import Bound, Expectation
 from resolvent.derive.language.forms import (
@@ -33,7 +33,8 @@ def reduce_scalar(node: Expectation, reduce: Reduce, steps: list[Step]) -> sp.Ex
         return reduce(value, steps)
 
     if law.density(x) == 0:
-        return by("Sum over the values of the law.", sp.Add(*(_weighted(f, x, *a) for a in law.point_masses)))
+        terms = (_weighted(f, x, reduce, *atom) for atom in law.point_masses)
+        return by("Sum over the values of the law.", sp.Add(*terms))
     for margin, relation, breach in law.requirements():
         if relation(margin, 0) is sp.false:
             raise InputError(f"{breach[0].upper()}{breach[1:]}.")
@@ -92,11 +93,11 @@ def _closed(f: sp.Expr, x: sp.Symbol, law: Law) -> tuple[sp.Expr, list[Step]]:
     return value, [Step(reason, shown), Step("Partial fractions leave moments and its values.")]
 
 
-def _weighted(f: sp.Expr, x: sp.Symbol, value: sp.Expr, weight: sp.Expr) -> sp.Expr:
+def _weighted(f: sp.Expr, x: sp.Symbol, reduce: Reduce, value: sp.Expr, weight: sp.Expr) -> sp.Expr:
     """One term of the sum. A value of weight 0 does not count, even if f has a pole there."""
     if weight.is_zero:
         return sp.S.Zero
-    term = value_on_atom(f, x, value)
+    term = value_on_atom(f, x, value, reduce)
     on_jump = any(delta.args[0].is_zero for delta in term.atoms(sp.DiracDelta))
     # A Piecewise may hold NaN for other values of the parameters.
     if not on_jump and (term.has(sp.Piecewise) or not is_undefined(term)):

@@ -1,10 +1,11 @@
 """The rules for several normal variables, or for one that is not standard."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import sympy as sp
 from sympy.utilities.iterables import connected_components
 
+from resolvent.derive.calculus.asymptotics.expansion import Reduce
 from resolvent.derive.calculus.expectations.growth import is_jointly_integrable
 from resolvent.derive.calculus.expectations.orthants import orthant_mean
 from resolvent.derive.language import records
@@ -16,8 +17,6 @@ from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.laws import Normal, as_normal
 from resolvent.derive.language.linear import linear_forms, moments
 from resolvent.derive.language.steps import Step, equal
-
-Reduce = Callable[[sp.Expr, list[Step]], sp.Expr]
 
 
 def reduce_vector(node: Expectation, reduce: Reduce, steps: list[Step]) -> sp.Expr:
