@@ -9,7 +9,6 @@ from typing import Any
 
 from mpmath import mp
 
-from resolvent.numerics.differences import derivative, gradient
 from resolvent.numerics.errors import ConvergenceError
 from resolvent.numerics.quadrature import marchenko_pastur_mean, normal_mean
 from resolvent.numerics.roots import continue_from_infinity, polish
@@ -18,6 +17,12 @@ from resolvent.numerics.roots import continue_from_infinity, polish
 def _decades(*values: Any) -> int:
     """How many digits a sum of such terms can cancel."""
     return int(sum(abs(mp.log10(abs(value))) for value in values if value))
+
+
+def _slope(f: Callable[[Any], Any], x: Any) -> Any:
+    """f'(x) by a central difference. The step is relative to x, so that it does not cross a cusp at 0."""
+    exponent = (mp.mag(x) if x else 0) - mp.prec // 2 - 5
+    return mp.diff(f, x, h=mp.ldexp(1, exponent), addprec=max(2, -exponent // 4))
 
 
 def moments(
@@ -39,7 +44,7 @@ def moments(
         offset = mean(lambda z: activation(v * z))
         slope = mean(lambda z: z * activation(v * z))
         eta0 = mean(lambda z: (activation(v * z) - offset) ** 2)
-        eta1 = mean(lambda z: (v * derivative(lambda x: activation(x[0]), [v * z], [1])) ** 2)
+        eta1 = mean(lambda z: (v * _slope(activation, v * z)) ** 2)
         floor = mp.eps / wanted * (eta0 + abs(offset) * mp.sqrt(eta0))
         parts = {"xi": slope**2, "nu": eta0 - slope**2}
         return {"eta0": eta0, "eta1": eta1} | {name: part for name, part in parts.items() if part > floor}
@@ -80,6 +85,10 @@ class _Potential:
         entropy = beta1 * (mp.log(z1 / beta1) + 1) + (mp.log(gamma0 * z2) + 1) / gamma0
         return mp.log(s2 * z1 + 1 - xi * z1 * z2) - nu * z1 * z2 + s1 * z1 - t * (z1 + z2) - entropy
 
+    def slopes(self, t: Any, s1: Any, s2: Any, near: Sequence[Any]) -> tuple[Any, Any]:
+        """The derivatives of g in s1 and s2, with the fixed point solved again at each step."""
+        return _slope(lambda x: self.g(t, [x, s2], near), s1), _slope(lambda x: self.g(t, [s1, x], near), s2)
+
 
 def _positive_root(u: Any, xi: Any, nu: Any, beta1: Any, psi: Any) -> tuple[Any, Any]:
     """(a1, a2) under (8), by bisection in chi = a1·a2.
@@ -108,8 +117,7 @@ def second_bound(*, xi: Any, nu: Any, beta1: Any, gamma0: Any, noise_var: Any, a
     with mp.extradps(10 + 2 * _decades(xi, nu, beta1, gamma0, noise_var, alpha2)):
         u = mp.sqrt(noise_var * alpha2 * beta1)
         root = [1j * a for a in _positive_root(u, xi, nu, beta1, 1 / gamma0)]
-        potential = _Potential(xi, nu, beta1, gamma0)
-        dg_ds1, dg_ds2 = gradient(lambda s: potential.g(1j * u, s, root), [mp.zero, mp.zero])
+        dg_ds1, dg_ds2 = _Potential(xi, nu, beta1, gamma0).slopes(1j * u, mp.zero, mp.zero, root)
         return mp.re(-noise_var / u * 1j * (xi * dg_ds2 + nu * dg_ds1))
 
 
@@ -142,5 +150,5 @@ def log_determinant(*, t: Any, s1: Any, s2: Any, xi: Any, nu: Any, beta1: Any, g
         raise ConvergenceError("the root left the upper half-plane")
     with mp.extradps(10 + 2 * _decades(t.imag, s1, s2, xi, nu, beta1, gamma0)):
         m1, m2 = root = polish(lambda m: potential.residuals(t, s, m), root)
-        dg_ds1, dg_ds2 = gradient(lambda shifted: potential.g(t, shifted, root), s)
+        dg_ds1, dg_ds2 = potential.slopes(t, s1, s2, root)
         return {"g": potential.g(t, s, root), "m1": m1, "m2": m2, "dg_ds1": dg_ds1, "dg_ds2": dg_ds2}

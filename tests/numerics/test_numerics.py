@@ -3,7 +3,6 @@
 import pytest
 from mpmath import mp
 
-from resolvent.numerics.differences import derivative, gradient
 from resolvent.numerics.errors import ConvergenceError
 from resolvent.numerics.quadrature import (
     integrate,
@@ -12,6 +11,7 @@ from resolvent.numerics.quadrature import (
     sign_changes,
 )
 from resolvent.numerics.roots import continue_from_infinity, polish
+from resolvent.numerics.two_layer_reference import moments
 
 
 @pytest.fixture(autouse=True)
@@ -74,19 +74,12 @@ def test_sign_changes_are_located_to_the_working_precision():
     assert abs(low + mp.sqrt(2)) + abs(high - mp.sqrt(2)) < 1e-19
 
 
-@pytest.mark.parametrize("x", ["1e-30", "0.7", "1e12"])
-def test_mixed_derivative(x):
-    x = mp.mpf(x)
-    value = derivative(lambda p: (1 + mp.log(p[0])) * mp.exp(3 * p[1]), [x, mp.zero], [3, 2])
-    assert abs(value / (18 / x**3) - 1) < 1e-18
-
-
-def test_derivative_through_a_stationary_point():
-    def lambert(p):
-        return polish(lambda w: gradient(lambda x: (x[0] - 1) * mp.exp(x[0]) - p[0] * x[0], w), [1])[0]
-
-    w = mp.lambertw(2)
-    assert abs(derivative(lambert, [mp.mpf(2)], [2]) + w**2 * (w + 2) / (4 * (1 + w) ** 3)) < 1e-18
+@pytest.mark.parametrize("v", ["0.01", "0.7", "1e12"])
+def test_the_mean_square_slope_keeps_its_digits_at_a_cusp(v):
+    v = mp.mpf(v)
+    with mp.workdps(12):
+        found = moments(lambda x: 1 + abs(x) ** 1.5, [0], sigma_x=v, alpha=1)["eta1"]
+    assert abs(found / (9 * v**3 / 4 * mp.sqrt(2 / mp.pi)) - 1) < 1e-12
 
 
 def test_polish_ignores_the_scale_of_equations_and_unknowns():
