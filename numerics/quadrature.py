@@ -132,17 +132,12 @@ def normal_mean(f: Integrand, breakpoints: Iterable[Any] = ()) -> Integral:
     raise ConvergenceError("the integrand outgrows the normal density")
 
 
-def marchenko_pastur_support(ratio: Any) -> tuple[Any, Any]:
-    root = mp.sqrt(ratio)
-    return ((1 - ratio) / (1 + root)) ** 2, (1 + root) ** 2
-
-
 def marchenko_pastur_mean(f: Integrand, ratio: Any, breakpoints: Iterable[Any] = ()) -> Integral:
     """E f(s) under the law of mean 1, with its atom of mass 1 - 1/ratio at 0 when ratio > 1."""
     with mp.extradps(GUARD_DIGITS):
         ratio = mp.mpf(ratio)
-        low, high = marchenko_pastur_support(ratio)
-        width = 4 * mp.sqrt(ratio)
+        root = mp.sqrt(ratio)
+        low, high, width = ((1 - ratio) / (1 + root)) ** 2, (1 + root) ** 2, 4 * root
         angles = [2 * mp.asin(mp.sqrt((s - low) / width)) for s in breakpoints if low < s < high]
         edges = [0, *angles, +mp.pi]
         atom = (ratio - 1) / ratio * f(mp.zero) if ratio > 1 else 0

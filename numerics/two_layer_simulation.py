@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.special import ndtr
 
+from resolvent.numerics.networks import Array
 from resolvent.numerics.van_trees import last_hidden_layer
 
-Array = NDArray[np.float64]
 Activation = Callable[[Array], Array]
 
 

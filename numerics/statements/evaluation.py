@@ -57,13 +57,9 @@ def holds(left: Ball, relation: str, right: Ball) -> bool | None:
     if type(left) is not fmpq or type(right) is not fmpq:
         is_order = relation not in ("==", "!=")
         left, right = (real(inexact(x)) if is_order else acb(inexact(x)) for x in (left, right))
-    return (
-        True
-        if _ORDERS[relation](left, right)
-        else False
-        if _ORDERS[_OPPOSITES[relation]](left, right)
-        else None
-    )
+    if _ORDERS[relation](left, right):
+        return True
+    return False if _ORDERS[_OPPOSITES[relation]](left, right) else None
 
 
 def is_infinite(x: Ball) -> bool:

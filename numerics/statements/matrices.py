@@ -39,7 +39,8 @@ class Setting:
         subject: Node = NAN,
     ) -> None:
         """`point` has the parameters, and the unknowns near their root."""
-        self.statement, self.point, self.sizes = statement, dict(point), frozenset(sizes)
+        self.statement, self.sizes = statement, frozenset(sizes)
+        self.point = {name: z if (z := complex(x)).imag else z.real for name, x in point.items()}
         # The relative step that balances truncation against rounding.
         self.step = 1e-15 ** (1 / (2 + _order(subject)))
         self.has_slopes = _order(subject) > 0

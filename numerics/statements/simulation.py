@@ -77,12 +77,11 @@ class Simulation:
         except np.linalg.LinAlgError:
             return np.full(len(self.formulas), np.nan)
 
-    def draw(self, scale: int, rng: np.random.Generator, refuse_singular: bool = False) -> list[Array]:
+    def draw(self, scale: int, rng: np.random.Generator) -> list[Array]:
         """Each formula at one draw, in which the least size has a dimension near `scale`."""
         step = self.proportions.step(max(1, scale // 8))
         with np.errstate(all="ignore"):
             sample = self._sample(Dimensions(self.proportions, step), step * round(scale / step), rng)
-            sample.refuses_singular = refuse_singular
             return [sample(formula) for formula in self.formulas]
 
     def _plan(self, effort: float) -> tuple[int, dict[int, int]]:
@@ -122,17 +121,8 @@ class Simulation:
         # The truncation of a difference is the same in every sample, so no spread reveals it.
         margin = limit.margin + 100 * self.setting.step**2 * np.abs(limit.value)
         least = min(self.proportions.ratios, key=self.proportions.ratios.__getitem__, default="n")
-        return Simulated(
-            limit.value,
-            limit.standard_error,
-            limit.bias,
-            margin,
-            least,
-            repeats,
-            dimensions.rounds,
-            means,
-            errors,
-        )
+        fit = limit.value, limit.standard_error, limit.bias, margin
+        return Simulated(*fit, least, repeats, dimensions.rounds, means, errors)
 
     def against(self, claimed: Array, seed: int, effort: float, more: float) -> tuple[Simulated, Array]:
         """The limits, and which are far from those claimed even with `more` times the effort."""

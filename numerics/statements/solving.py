@@ -28,10 +28,6 @@ def in_mpmath(residuals: Residuals) -> Callable[[Sequence[Any]], list[Any]]:
     return values
 
 
-def root_bits(is_coarse: bool) -> int:
-    return FLOAT_ROOT_BITS if is_coarse else 7 * ctx.prec // 8 - 32
-
-
 def refined(residuals: Residuals, near: Sequence[Ball], is_coarse: bool) -> list[Ball]:
     """The root next to `near`. Its radius is the Newton step that the residuals' own errors allow."""
     near = [fmpq(0) if inexact(x).contains(0) else x if type(x) is fmpq else x.mid() for x in near]
@@ -39,7 +35,7 @@ def refined(residuals: Residuals, near: Sequence[Ball], is_coarse: bool) -> list
         return near
     with mp.workprec(ctx.prec):
         start = list(map(to_mp, near))
-    with mp.workprec(root_bits(is_coarse)):
+    with mp.workprec(FLOAT_ROOT_BITS if is_coarse else 7 * ctx.prec // 8 - 32):
         root = [from_mp(x) for x in polish(in_mpmath(residuals), start)]
     size, share = len(root), arb(2) ** -(20 if is_coarse else ctx.prec // 3)
     here, columns = residuals(root), []

@@ -47,13 +47,8 @@ class Written:
         )
 
     def _range(self, domain: Domain) -> Range:
-        return Range(
-            domain.kind,
-            self.formula(domain.low),
-            self.formula(domain.high),
-            domain.low_closed,
-            domain.high_closed,
-        )
+        low, high = self.formula(domain.low), self.formula(domain.high)
+        return Range(domain.kind, low, high, domain.low_closed, domain.high_closed)
 
     def _residuals(self) -> tuple[Node, ...]:
         sides = [self.node(tree) for tree in self._trees]
@@ -92,7 +87,4 @@ class Written:
 
     def simulation(self, formulas: Sequence[Node], point: Point, root: Mapping[str, acb | arb]) -> Simulation:
         sizes = {size.name: self.formula(share) for size, share in self.model.sizes.items()}
-        numbers = {name: complex(x) for name, x in {**point, **root}.items()}
-        return Simulation(
-            self.statement, formulas, {n: x if x.imag else x.real for n, x in numbers.items()}, sizes
-        )
+        return Simulation(self.statement, formulas, {**point, **root}, sizes)

@@ -9,7 +9,7 @@ from resolvent.claims.effort import Effort
 from resolvent.claims.python import PythonClaim
 from resolvent.claims.trend import vanishes
 from resolvent.derive.proofs.finding import Convergence, Finding, Outcome
-from resolvent.numerics.executor import as_completed
+from resolvent.numerics.executor import run_all
 from resolvent.numerics.monte_carlo import PIECES, Array, extrapolate
 from resolvent.reading.arrays import reals
 from resolvent.reading.names import located
@@ -29,12 +29,10 @@ def _pairs(claim: PythonClaim, seed: int, draws: range, size: tuple[int, ...]) -
 
 def _sides(claim: PythonClaim, effort: Effort, *size: int) -> Array:
     """A row (left, right) for each draw that meets the hypotheses."""
-    count, parts = claim.draws * effort.scale, {}
+    count = claim.draws * effort.scale
     spans = [range(k * count // PIECES, (k + 1) * count // PIECES) for k in range(PIECES)]
     calls = [{"claim": claim, "seed": effort.seed, "draws": span, "size": size} for span in spans]
-    for index, part in as_completed(_pairs, calls):
-        parts[index] = part
-    pairs = [pair for index in sorted(parts) for pair in parts[index]]
+    pairs = [pair for part in run_all(_pairs, calls) for pair in part]
     if len(pairs) < FEWEST_DRAWS or not np.isfinite(pairs).all():
         raise ValueError(f"{FEWEST_DRAWS} draws are needed, all finite; {len(pairs)} met the hypotheses")
     return np.array(pairs)

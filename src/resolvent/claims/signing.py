@@ -42,8 +42,7 @@ def _listed(values: Sequence[Ball]) -> str:
 
 
 def _on_matrices(claim: AsWritten, checkpoint: Checkpoint) -> Look:
-    numbers = {name: complex(x) for name, x in claim.whole(checkpoint.point).items()}
-    sides, point = (claim.lhs, claim.rhs), {name: x if x.imag else x.real for name, x in numbers.items()}
+    sides, point = (claim.lhs, claim.rhs), claim.whole(checkpoint.point)
     setting = Setting(claim.written.statement, point, checkpoint.sizes, claim.lhs + claim.rhs)
     given = {name: np.array(matrix.tolist(), float) for name, matrix in checkpoint.matrices.items()}
     try:
