@@ -52,10 +52,6 @@ def located(point: Point) -> str:
     return " ".join(f"{name}={str(as_float(x)).strip('()')}" for name, x in point.items()) or "the only point"
 
 
-def in_time(timeout: float | None, point: Point) -> time_limit:
-    return time_limit(timeout, f"The check at {located(point)}")
-
-
 def module_outputs(module: ModuleType, names: Collection[str], point: Point) -> tuple[str, dict[str, Any]]:
     """The module's status at the point, and the outputs of these names."""
     arguments = {python_name(name, point): as_float(x) for name, x in point.items()}
@@ -220,7 +216,7 @@ def check_accuracy(
     tally = Tally()
     with mp.workdps(DIGITS):
         for point in points:
-            with in_time(timeout, point):
+            with time_limit(timeout, f"The check at {located(point)}"):
                 _compare(tally, module, kernel, reference, rounded(point))
     return tally.check(name, catches, f"errors at most {tally.worst:.1g} of the allowance")
 

@@ -70,8 +70,8 @@ def moderately(
     return written.simulation(formulas, point, root)
 
 
-def _number(value: Any) -> str:
-    return f"{value if value.imag else value.real:.5g}".strip("()")
+def five_digits(value: Any) -> str:
+    return f"{value if value.imag else value.real:.5g}"
 
 
 class _Comparison:
@@ -124,8 +124,8 @@ class _Comparison:
 
         def stated(i: int) -> str:
             return (
-                f"at {located(point)} {names[i]} is {_number(claimed[i])} as derived and "
-                f"{_number(limit.value[i])} from {limit.sizes} (standard error "
+                f"at {located(point)} {names[i]} is {five_digits(claimed[i])} as derived and "
+                f"{five_digits(limit.value[i])} from {limit.sizes} (standard error "
                 f"{limit.standard_error[i]:.1g}, margin {limit.margin[i]:.2g})"
             )
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import sympy as sp
 
@@ -14,13 +13,9 @@ from resolvent.derive.language.model import Model
 from resolvent.derive.proofs.question import needed_part
 
 
-class Posed(NamedTuple):
-    model: Model
-    link: Link
-    given: tuple[sp.Rel, ...]
-
-
-def posed(model: Model, comparison: Comparison, functions: Mapping[str, sp.Lambda]) -> Posed:
+def posed(
+    model: Model, comparison: Comparison, functions: Mapping[str, sp.Lambda]
+) -> tuple[Model, Link, tuple[sp.Rel, ...]]:
     """The comparison with its functions bound, and what cancelled on reading kept as a condition."""
     bind = replace(model, functions=functions).bound
     parameters = {parameter.symbol for parameter in model.parameters}
@@ -40,7 +35,7 @@ def posed(model: Model, comparison: Comparison, functions: Mapping[str, sp.Lambd
     if functions:
         rest = {name: default for name, default in model.functions.items() if name not in functions}
         model = rewritten(replace(model, definitions={}, outputs={}, matrices={}, functions=rest), bind)
-    return Posed(model, link, tuple(dict.fromkeys(given)))
+    return model, link, tuple(dict.fromkeys(given))
 
 
 def functions_in(model: Model, comparison: Comparison) -> list[str]:

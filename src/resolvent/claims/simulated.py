@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import sympy as sp
 
-from resolvent.checks.simulation import SECOND_LOOK, moderate_points, moderately
+from resolvent.checks.simulation import SECOND_LOOK, five_digits, moderate_points, moderately
 from resolvent.checks.statement import Written
 from resolvent.claims.as_written import AsWritten
 from resolvent.claims.effort import Effort
@@ -43,10 +43,6 @@ def pins_for(part: Model, effort: Effort) -> list[Point]:
     names = [parameter.name for parameter in part.parameters]
     own = (tuple((name, point[name]) for name in names if name in point) for point in effort.pinned or [{}])
     return [dict(items) for items in dict.fromkeys(own)]
-
-
-def _number(value: complex) -> str:
-    return f"{value if value.imag else value.real:.5g}"
 
 
 def _at(point: Point) -> str:
@@ -89,7 +85,7 @@ def _plot(limit: Simulated, index: int, label: str, claimed: complex) -> Converg
 
 def _measured(limit: Simulated, i: int) -> str:
     return (
-        f"{_number(limit.value[i])} from {limit.sizes} (standard error {limit.standard_error[i]:.1g}, "
+        f"{five_digits(limit.value[i])} from {limit.sizes} (standard error {limit.standard_error[i]:.1g}, "
         f"smallest visible error {limit.margin[i]:.2g})"
     )
 
@@ -144,7 +140,7 @@ def decide_by_simulation(model: Model, link: Link, given: Sequence[sp.Rel], effo
         plots.append(_plot(limit, 2, f"{_at(point)}: left minus right", 0))
         if first > FAR and excess > FAR and excess != first:
             at = {name: pinned(value) for name, value in point.items()}
-            left, right = map(_number, limit.value[:2])
+            left, right = map(five_digits, limit.value[:2])
             evidence = f"{said[-1]} Two independent simulations show this."
             return Finding("refuted", evidence, (), at, (left, right), at, (plots[-1],), "limit")
         passed += excess <= 1 and limit.margin[2] <= SHARP * size if link.operator == "=" else excess < -1
@@ -175,9 +171,8 @@ def mean_gap(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) 
         return ""
     if not found or not all(abs(mean) > ERRORS * error + 1e-9 for mean, error in found):
         return ""
-    return (
-        f"with the least size near 12, left - right has the mean {_number(found[1][0])} ± {found[1][1]:.1g}."
-    )
+    mean, error = found[1]
+    return f"with the least size near 12, left - right has the mean {five_digits(mean)} ± {error:.1g}."
 
 
 def signed_by_simulation(model: Model, comparison: Comparison, found: Finding, effort: Effort) -> Finding:
@@ -201,7 +196,7 @@ def signed_by_simulation(model: Model, comparison: Comparison, found: Finding, e
         labels = {i: f"{_at(checkpoint.point)}, the {('left', 'right')[i]} side" for i in random}
         plots = tuple(_plot(limit, i, label, derived[i]) for i, label in labels.items() if effort.simulate)
         said = " ".join(
-            f"{label} is {_number(derived[i])} as derived and {_measured(limit, i)}."
+            f"{label} is {five_digits(derived[i])} as derived and {_measured(limit, i)}."
             for i, label in labels.items()
         )
         if is_far.any():

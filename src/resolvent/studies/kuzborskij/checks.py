@@ -11,7 +11,7 @@ from mpmath import mp
 
 from resolvent.checks.accuracy import module_outputs
 from resolvent.checks.check import Check
-from resolvent.checks.limits import asked_point, exact_point, judge, moved, refusal
+from resolvent.checks.limits import asked_point, exact_point, judge, refusal
 from resolvent.checks.run import Checked, Progress
 from resolvent.derive.language.model import Point
 from resolvent.numerics.gradient_descent import limit_by_moments, simulated_risk
@@ -47,9 +47,9 @@ def least_squares_checks(
     }
     status, claimed = module_outputs(found.modules[0], ("bias", "variance"), exact_point(at))
     if status != "ok":
-        yield refusal(name, exact_point(at), status)
+        yield refusal(name, at, status)
         return
     run = partial(simulated_risk, gamma=at["gamma"], step=at["step"], steps=int(at["steps"]))
     scales = np.array([at["distance2"], at["noise_var"]]) / 2
     limit = simulate_limit(lambda d, rng: scales * run(d, rng), REPEATS, seed)
-    yield judge(name, claimed, limit, REPEATS, exact_point(at), moved(asked, at))
+    yield judge(name, claimed, limit, REPEATS, asked, at)

@@ -264,25 +264,19 @@ def data(source: Any, values: Mapping[str, object] | None = None, /, **named: ob
         bounds = situation.printed(steps), situation.repaired(steps), situation.sharp(steps)
         rows.append(
             {"steps": _count(steps), "bias": bias, "variance": variance, "risk": bias + variance}
-            | {
-                name: value if situation.is_admissible else None
-                for name, value in zip(BOUNDS, bounds, strict=True)
-            }
+            | (dict(zip(BOUNDS, bounds, strict=True)) if situation.is_admissible else dict.fromkeys(BOUNDS))
         )
-    facts = (
-        {"rows": n, "columns": d, "rank": len(spectrum.eigenvalues)},
-        {
-            "largest_eigenvalue": top,
-            "smallest_positive_eigenvalue": least,
-            "condition_number": top / least,
-            "safe_step": 1 / top,
-            "divergent_step": 2 / top,
-            "step": step,
-            "largest_row_norm": spectrum.largest_row,
-            "best_steps": _count(best),
-            "best_risk": sum(problem.risk(step, best, noise_var)),
-        },
-    )
+    facts = {"rows": n, "columns": d, "rank": len(spectrum.eigenvalues)} | {
+        "largest_eigenvalue": top,
+        "smallest_positive_eigenvalue": least,
+        "condition_number": top / least,
+        "safe_step": 1 / top,
+        "divergent_step": 2 / top,
+        "step": step,
+        "largest_row_norm": spectrum.largest_row,
+        "best_steps": _count(best),
+        "best_risk": sum(problem.risk(step, best, noise_var)),
+    }
     notes = [
         *design.notes,
         *(f"{key}: {' '.join(other.notes)}" for key, other in others.items() if other.notes),
@@ -297,7 +291,7 @@ def data(source: Any, values: Mapping[str, object] | None = None, /, **named: ob
         )
     told = {name: value for name, value in at.items() if isinstance(value, str | float | tuple | PathLike)}
     known_by = Path(source).absolute() if isinstance(source, str | PathLike) else joblib.hash(design.values)
-    return Results(design.name, told, 0, rows, tuple(notes), _draw, {**facts[0], **facts[1]}, known_by)
+    return Results(design.name, told, 0, rows, tuple(notes), _draw, facts, known_by)
 
 
 def _count(steps: float) -> float:

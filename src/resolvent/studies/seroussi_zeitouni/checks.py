@@ -13,7 +13,7 @@ from mpmath import mp
 
 from resolvent.checks.accuracy import Reference, module_outputs
 from resolvent.checks.check import Check
-from resolvent.checks.limits import asked_point, exact_point, judge, moved, refusal
+from resolvent.checks.limits import asked_point, exact_point, judge, refusal
 from resolvent.checks.run import Checked, Progress
 from resolvent.checks.statement import Written
 from resolvent.derive.language.model import Model, Point
@@ -130,14 +130,14 @@ def _simulate_bounds(
             continue  # The Fisher matrix of (16) is infinite, so there is nothing to simulate.
         progress(name := f"two-layer: {output} against the finite matrices of ({equation})")
         if status != "ok":
-            yield refusal(name, exact_point(at), status)
+            yield refusal(name, at, status)
             continue
         repeats = BOUND_REPEATS[output]
         limit = simulate_limit(sample, repeats, seed)
         # (16) uses tabulated slopes, and is pure rounding for an even activation.
         known_bias = 1e-4 * np.abs(limit.value) if output == "B1" else network.unlearned_mean(repeats)
         limit = replace(limit, margin=limit.margin + known_bias + ROUNDING * signal)
-        yield judge(name, {output: claimed[output]}, limit, repeats, exact_point(at), moved(asked, at))
+        yield judge(name, {output: claimed[output]}, limit, repeats, asked, at)
 
 
 def two_layer_checks(
@@ -169,7 +169,7 @@ def log_determinant_checks(
     at["t"] = complex(at["t"].real, max(at["t"].imag, float(f"{width / 3:.1g}")))
     status, claimed = module_outputs(found.modules[0], ("g", "m1", "m2", "dg_ds1", "dg_ds2"), exact_point(at))
     if status != "ok":
-        yield refusal(name, exact_point(at), status)
+        yield refusal(name, at, status)
         return
 
     def sample(d: int, rng: np.random.Generator) -> list[complex]:
@@ -179,6 +179,4 @@ def log_determinant_checks(
     # Larger matrices cost more and fluctuate less.
     share = min(1, 2 / (at["beta1"] + 1 / at["gamma0"])) ** 2
     repeats = {d: round(share * count) for d, count in PENCIL_REPEATS.items()}
-    yield judge(
-        name, claimed, simulate_limit(sample, repeats, seed), repeats, exact_point(at), moved(asked, at)
-    )
+    yield judge(name, claimed, simulate_limit(sample, repeats, seed), repeats, asked, at)
