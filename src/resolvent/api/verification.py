@@ -22,7 +22,7 @@ from resolvent.derive.language.watching import CAN_WATCH, side_by_side
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.sources import Source, load
 from resolvent.numerics.executor import become_worker
-from resolvent.reading.names import canonical, shown, suggestion
+from resolvent.reading.names import canonical, refuse_unknown, shown
 from resolvent.reading.values import read_values
 from resolvent.reports.verdict import Verdict
 from resolvent.reports.verification import Verification
@@ -61,11 +61,7 @@ def gather(source: Claims, assume: Mapping[str, str] | None = None, valued: Coll
 
 
 def _chosen(audit: Audit, names: Sequence[str]) -> list[Entry]:
-    known = [entry.name for entry in audit.entries]
-    for name in names:
-        if name not in known:
-            advice = suggestion(name, known, f"The claims are {', '.join(known)}.")
-            raise InputError(f"There is no claim {shown(name)}. {advice}")
+    refuse_unknown(names, [entry.name for entry in audit.entries], "There is no claim", "claims")
     return [entry for entry in audit.entries if not names or entry.name in names]
 
 

@@ -16,7 +16,7 @@ from resolvent.evaluation.spectra.figure import draw_spectrum
 from resolvent.evaluation.spectra.spectrum import spectrum
 from resolvent.evaluation.values import evaluate
 from resolvent.numerics.errors import UnsupportedError
-from resolvent.reading.names import canonical, shown, suggestion
+from resolvent.reading.names import canonical, refuse_unknown
 from resolvent.reading.values import Sweep
 from resolvent.reports.curves import check_sweep, draw_outputs
 from resolvent.reports.figures import FigureTargets, figure_files, figure_targets, new_figure
@@ -51,12 +51,8 @@ def _spectrum(model: Model, targets: FigureTargets, arguments: Namespace) -> Dra
 
 def _outputs(model: Model, sweep: Sweep, targets: FigureTargets, arguments: Namespace) -> Drawn:
     check_sweep(sweep)
-    known = [*model.supplied, *model.outputs]
     wanted = [canonical(name.strip()) for name in arguments.output] or list(model.outputs)
-    for name in wanted:
-        if name not in known:
-            advice = suggestion(name, known, f"The outputs are {', '.join(known)}.")
-            raise InputError(f"there is no output {shown(name)}. {advice}")
+    refuse_unknown(wanted, [*model.supplied, *model.outputs], "there is no output", "outputs")
     kept = {name: value for name, value in model.outputs.items() if name in wanted} or model.outputs
     values = evaluate(replace(model, outputs=kept), assignments(arguments.values), timeout=arguments.timeout)
     for message in values.notes:

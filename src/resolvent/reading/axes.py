@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -17,19 +17,6 @@ from resolvent.reading import growth
 
 Array = NDArray[Any]
 _WORKING_DIGITS = 60
-
-
-class Run(Protocol):
-    """Consecutive values of one parameter."""
-
-    def __len__(self) -> int: ...
-
-    def exact(self, index: int) -> sp.Expr: ...
-
-    def rounded(self) -> Array: ...
-
-    def extremes(self) -> Iterable[int]:
-        """Where to look: if these values lie in a domain with constant ends, all do."""
 
 
 def _fraction(value: sp.Expr) -> Fraction:
@@ -168,6 +155,10 @@ class LogRange:
     def extremes(self) -> Iterable[int]:
         # With whole ends and a rational step, every value between is whole.
         return (0, self.count - 1, 1)
+
+
+# Consecutive values of one parameter. If those at its `extremes` lie in a domain with constant ends, all do.
+Run = Listed | Floats | LinearRange | LogRange
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,7 @@ from resolvent.reading.scope import Scope
 
 
 def _link(place: syntax.Place, lhs: sp.Basic, operator: str, rhs: sp.Basic) -> Link:
-    try:
-        lhs, rhs = m.comparable(lhs, rhs)
-    except InputError as error:
-        raise place.error(f"{error},") from None
+    lhs, rhs = place.run(m.comparable, lhs, rhs)
     if isinstance(lhs, m.Matrix):
         if operator != "=":
             raise place.error(f"matrices are compared with {operator}", "Use =, or compare their traces.")

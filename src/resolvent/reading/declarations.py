@@ -9,7 +9,7 @@ from resolvent.derive.language.errors import InputError
 from resolvent.reading import limits, syntax
 from resolvent.reading.domains import WrittenDomain, parse_domain
 from resolvent.reading.latex import declaring
-from resolvent.reading.names import checked_name, located, shown, suggestion
+from resolvent.reading.names import checked_name, located, refuse_unknown, shown, suggestion
 from resolvent.reading.objects import kind_of, tree_of
 
 SECTIONS = ("parameters", "unknowns", "system", "sizes", "matrices", "definitions", "outputs", "claims")
@@ -70,10 +70,7 @@ class Declarations:
 
 
 def _check_keys(table: Mapping[str, Any], allowed: Sequence[str]) -> None:
-    for key in table:
-        if key not in allowed:
-            advice = suggestion(str(key), allowed, f"The keys here are {', '.join(allowed)}.")
-            raise InputError(f"unknown key {shown(key)}. {advice}")
+    refuse_unknown(table, allowed, "unknown key", "keys here")
 
 
 def _listed(value: object) -> Sequence[object]:

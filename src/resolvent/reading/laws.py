@@ -7,14 +7,7 @@ import sympy as sp
 
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.forms import factored
-from resolvent.derive.language.laws import (
-    LAWS,
-    Discrete,
-    Law,
-    Normal,
-    StandardNormal,
-    as_normal,
-)
+from resolvent.derive.language.laws import LAWS, Discrete, Law, Normal, StandardNormal, as_normal
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.validity import open_conditions
 from resolvent.reading import syntax
@@ -39,10 +32,7 @@ def read_law(keywords: tuple[tuple[str, syntax.Node], ...], count: int, read: Re
         raise place.error("E is given law= as well as cov= or mean=", "Give one or the other.")
     else:
         law = _named(given["law"], count, read)
-    try:
-        open_conditions(law)
-    except InputError as error:
-        raise place.error(f"{error},") from None
+    place.run(open_conditions, law)
     return law
 
 

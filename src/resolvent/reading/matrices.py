@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import sympy as sp
 
@@ -21,7 +21,6 @@ MAX_POWER = 64
 MAX_NODES = 5000
 
 _ENTRY = sp.Dummy("x", real=True)
-_T = TypeVar("_T")
 Value: TypeAlias = sp.Expr | m.Matrix
 
 
@@ -41,13 +40,6 @@ def is_matrix(tree: syntax.Node, scope: Scope) -> bool:
         case syntax.Sum() | syntax.Product() | syntax.Operation():
             return any(is_matrix(child, scope) for child in tree.children)
     return False
-
-
-def _at(tree: syntax.Node, build: Callable[..., _T], *arguments: object) -> _T:
-    try:
-        return build(*arguments)
-    except InputError as error:
-        raise tree.place.error(f"{error},") from None
 
 
 def _size(node: sp.Basic, sizes: dict[sp.Basic, int]) -> int:
@@ -71,7 +63,7 @@ def _sum(tree: syntax.Sum, terms: list[Value]) -> Value:
     terms = [-term if sign == "-" else term for sign, term in zip(("+", *tree.operators), terms, strict=True)]
     matrices = [term for term in terms if isinstance(term, m.Matrix)]
     if len(matrices) == len(terms):
-        return _at(tree, m.total, matrices)
+        return tree.place.run(m.total, matrices)
     if any(term.shape != (1, 1) for term in matrices):
         advice = "For a multiple of the identity, multiply it by I. The imaginary unit is 1j."
         raise tree.place.error("a scalar is added to a matrix", advice)
@@ -86,7 +78,7 @@ def _times(tree: syntax.Node, left: Value, operator: str, right: Value) -> Value
         return left / divisor
     if isinstance(left, m.Matrix) and isinstance(right, m.Matrix):
         if operator == "@":
-            return _at(tree, m.product, [left, right])
+            return tree.place.run(m.product, [left, right])
         if (1, 1) not in (left.shape, right.shape):
             raise tree.place.error("two matrices are multiplied with *", "Write @ for the matrix product.")
         return m.Trace(left) * right if left.shape == (1, 1) else left * m.Trace(right)
@@ -97,7 +89,7 @@ def _times(tree: syntax.Node, left: Value, operator: str, right: Value) -> Value
 def _power(tree: syntax.Node, base: Value, exponent: sp.Expr) -> Value:
     if not isinstance(base, m.Matrix) or base.shape == (1, 1):
         return as_scalar(tree, base) ** exponent
-    _at(tree, m.square, base, "a power")
+    tree.place.run(m.square, base, "a power")
     if not (2 * exponent).is_Integer or abs(exponent) > MAX_POWER:
         raise tree.place.error(f"the power of a matrix must be a whole or half number up to {MAX_POWER}")
     factor = base if exponent.is_Integer else m.SquareRoot(base)
@@ -159,7 +151,7 @@ class MatrixReader:
 
     def functional(self, tree: syntax.Call) -> sp.Expr:
         """tr, det or logdet."""
-        argument = _at(tree, m.square, self.matrix(_only(tree, "matrix")), tree.name)
+        argument = tree.place.run(m.square, self.matrix(_only(tree, "matrix")), tree.name)
         if m.ANY in argument.shape:
             raise tree.place.error("the size of I is unknown", "Write I(n).")
         return FUNCTIONALS[tree.name](argument)
@@ -231,7 +223,7 @@ class MatrixReader:
                 return result
             case "stack":
                 rows = [_items(row) for row in _items(_only(tree, "rows"))]
-                return _at(tree, m.stack, [[self._block(entry) for entry in row] for row in rows])
+                return tree.place.run(m.stack, [[self._block(entry) for entry in row] for row in rows])
             case "entrywise":
                 found = _arguments(tree, ("function", "matrix"), 2)
                 return self._entrywise(tree, found["function"], found["matrix"])
@@ -239,7 +231,7 @@ class MatrixReader:
                 return _power(tree, self.value(_only(tree, "matrix")), sp.S.Half)
             case "inv":
                 argument = self.value(_only(tree, "matrix"))
-                return _at(tree, m.inv, argument) if isinstance(argument, m.Matrix) else 1 / argument
+                return tree.place.run(m.inv, argument) if isinstance(argument, m.Matrix) else 1 / argument
         raise tree.place.error(f"there is no rule for reading {tree.name}")
 
     def _block(self, tree: syntax.Node) -> m.Matrix | None:

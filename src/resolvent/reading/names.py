@@ -59,6 +59,14 @@ def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str:
     return f"Did you mean {spellings[close[0]]!r}?" if close else otherwise
 
 
+def refuse_unknown(names: Iterable[str], known: Collection[str], complaint: str, plural: str) -> None:
+    """Refuse the first name that is not known, and offer the closest or else list them all."""
+    for name in names:
+        if name not in known:
+            advice = suggestion(str(name), known, f"The {plural} are {', '.join(known)}.")
+            raise InputError(f"{complaint} {shown(name)}. {advice}")
+
+
 def quoted(text: str, around: int = 0, width: int = 60) -> str:
     """A short excerpt of a user's text, with control characters escaped."""
     start = max(0, min(around - width // 2, len(text) - width))

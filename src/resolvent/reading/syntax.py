@@ -10,6 +10,8 @@ from resolvent.derive.language.errors import InputError
 from resolvent.reading import limits
 from resolvent.reading.names import canonical, quoted
 
+_T = TypeVar("_T")
+
 
 class Place(NamedTuple):
     text: str = ""
@@ -19,6 +21,13 @@ class Place(NamedTuple):
         where = "the end" if self.offset >= len(self.text) else f"character {self.offset + 1}"
         position = f" at {where} of {quoted(self.text, self.offset)}" if self.text else ""
         return InputError(f"{cause}{position}. {advice}".rstrip())
+
+    def run(self, step: Callable[..., _T], *arguments: object) -> _T:
+        """The result of the step. A refusal is reported at this place."""
+        try:
+            return step(*arguments)
+        except InputError as error:
+            raise self.error(f"{error},") from None
 
 
 @dataclass(frozen=True)
@@ -94,7 +103,6 @@ class Token(NamedTuple):
     place: Place
 
 
-_T = TypeVar("_T")
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _LOWERED = str.maketrans(_SUPERSCRIPTS + "⁻⁺", "0123456789-+")
 # One character for one, so that positions hold.

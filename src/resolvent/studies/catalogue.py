@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.models import BUILT_IN
-from resolvent.reading.names import shown, suggestion
+from resolvent.reading.names import refuse_unknown
 from resolvent.studies import kuzborskij, seroussi_zeitouni
 
 if TYPE_CHECKING:
@@ -23,9 +23,7 @@ def audit(name: str) -> "Audit":
 
 
 def experiment(name: str) -> "Experiment":
-    if name not in EXPERIMENTS:
-        advice = suggestion(str(name), EXPERIMENTS, f"The experiments are {', '.join(EXPERIMENTS)}.")
-        raise InputError(f"There is no experiment {shown(name)}. {advice}")
+    refuse_unknown([name], EXPERIMENTS, "There is no experiment", "experiments")
     return cast("Experiment", EXPERIMENTS[name].part(EXPERIMENTS[name].experiments[name]))
 
 

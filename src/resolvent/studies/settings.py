@@ -9,7 +9,7 @@ from typing import Any
 from resolvent.derive.language.errors import InputError
 from resolvent.evaluation.activations import read_activation
 from resolvent.reading.arrays import same_indexes
-from resolvent.reading.names import located, shown, suggestion
+from resolvent.reading.names import located, refuse_unknown, shown
 from resolvent.reading.syntax import split_outside_brackets
 from resolvent.reading.values import read_axis
 
@@ -97,10 +97,7 @@ COUNTS = numbers(1, whole=True)
 
 
 def read_settings(declared: Mapping[str, Setting], values: Mapping[str, object]) -> dict[str, Any]:
-    for name in values:
-        if name not in declared:
-            advice = suggestion(str(name), declared, f"The settings are {', '.join(declared)}.")
-            raise InputError(f"unknown setting {shown(name)}. {advice}")
+    refuse_unknown(values, declared, "unknown setting", "settings")
     settings = {}
     for name, setting in declared.items():
         value = values.get(name, setting.default)
