@@ -20,9 +20,9 @@ def _decades(*values: Any) -> int:
 
 
 def _slope(f: Callable[[Any], Any], x: Any) -> Any:
-    """f'(x) by a central difference. The step is relative to x, so that it does not cross a cusp at 0."""
-    exponent = (mp.mag(x) if x else 0) - mp.prec // 2 - 5
-    return mp.diff(f, x, h=mp.ldexp(1, exponent), addprec=max(2, -exponent // 4))
+    """f'(x) by a central difference. The step is below the rounding of x, so it does not smear a kink."""
+    exponent = (mp.mag(x) if x else 0) - mp.prec - 10
+    return mp.diff(f, x, h=mp.ldexp(1, exponent), addprec=max(5, 3 - (exponent + mp.prec) // 4))
 
 
 def moments(

@@ -82,6 +82,11 @@ def test_the_mean_square_slope_keeps_its_digits_at_a_cusp(v):
     assert abs(found / (9 * v**3 / 4 * mp.sqrt(2 / mp.pi)) - 1) < 1e-12
 
 
+def test_the_mean_square_slope_converges_with_a_kink_away_from_zero():
+    found = moments(lambda x: max(x - 1, 0), [1], sigma_x=mp.mpf(3), alpha=1)["eta1"]
+    assert abs(found / (9 * mp.ncdf(-mp.one / 3)) - 1) < 1e-19
+
+
 def test_polish_ignores_the_scale_of_equations_and_unknowns():
     a, b = polish(lambda x: [(x[0] * x[1] - 2) / 10**50, 10**50 * (x[1] - 10**20 * x[0])], [1e-10, 1e10])
     assert abs(a * 10**10 / mp.sqrt(2) - 1) + abs(b / 10**10 / mp.sqrt(2) - 1) < 1e-19
