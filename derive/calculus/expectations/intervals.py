@@ -4,7 +4,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.expectations.cases import Case, by_cases
 from resolvent.derive.calculus.expectations.kinks import pieces
-from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.errors import DivergenceError
 from resolvent.derive.language.forms import (
     NoClosedForm,
     coefficients,
@@ -46,7 +46,7 @@ def _integral(f: sp.Expr, x: sp.Symbol, low: sp.Expr, high: sp.Expr, case: Case)
             if end.is_finite is not False:
                 total += sign * constant * primitive.xreplace({x: end})
             elif sign * case.sign(_rate(varying, x)) >= 0 and not case.vanishes(constant):
-                raise UndefinedError(
+                raise DivergenceError(
                     f"The expectation diverges: {term} does not vanish as {x} tends to {end}."
                 )
     return total

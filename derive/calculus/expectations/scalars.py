@@ -9,7 +9,7 @@ from resolvent.derive.calculus.expectations.intervals import interval_mean
 from resolvent.derive.calculus.expectations.kinks import sift, split_deltas
 from resolvent.derive.calculus.expectations.stieltjes import rational_mean
 from resolvent.derive.calculus.expectations.tails import convergence_conditions, plainly_converges
-from resolvent.derive.language.errors import InputError, UndefinedError
+from resolvent.derive.language.errors import DivergenceError, InputError, UndefinedError
 from resolvent.derive.language.expectation import Bound, Expectation
 from resolvent.derive.language.forms import (
     NoClosedForm,
@@ -104,7 +104,7 @@ def _weighted(f: sp.Expr, x: sp.Symbol, reduce: Reduce, value: sp.Expr, weight: 
         may_vanish = term.has(sp.nan) and weight.is_zero is None
         return sp.Piecewise((0, sp.Eq(weight, 0)), (weight * term, True)) if may_vanish else weight * term
     if weight.is_number or weight.is_positive:
-        raise UndefinedError(
+        raise DivergenceError(
             f"The expectation of {f} diverges or is undefined: at the value {x} = {value} it is not finite, "
             "and no finite limit was found."
         )
