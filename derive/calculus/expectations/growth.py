@@ -9,13 +9,7 @@ from resolvent.derive.calculus.expectations.cases import Case, Undecided
 from resolvent.derive.calculus.expectations.kinks import KINKS, sign_changes
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import UndefinedError
-from resolvent.derive.language.forms import (
-    NoClosedForm,
-    coefficients,
-    is_undefined,
-    may_be_complex,
-    tidy,
-)
+from resolvent.derive.language.forms import NoClosedForm, coefficients, is_undefined, may_be_complex, tidy
 from resolvent.derive.language.functions import Defined, expm1, log1p, sigmoid, softplus
 
 LIPSCHITZ = records.having(lambda r: r.growth == "linear")
@@ -36,14 +30,9 @@ def growth(f: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
         return sp.S.One
     if f.is_Pow and not f.exp.has(z):
         if f.exp.is_nonnegative:
-            inner = growth(f.base, z)
-            return (
-                inner
-                if inner in (None, 0, EXPONENTIAL)
-                else inner * f.exp
-                if f.exp.is_number
-                else EXPONENTIAL
-            )
+            if (inner := growth(f.base, z)) in (None, 0, EXPONENTIAL):
+                return inner
+            return inner * f.exp if f.exp.is_number else EXPONENTIAL
         return sp.S.Zero if f.exp.is_negative and _is_away_from_zero(f.base, z) else None
     if isinstance(f, sp.Function) and any(may_be_complex(arg) for arg in f.args if isinstance(arg, sp.Expr)):
         return None
@@ -72,27 +61,30 @@ def convergence(f: sp.Expr, z: sp.Symbol) -> sp.Basic:
     if is_integrable(f, z):
         return sp.true
     _refuse_poles(f, z)
-    _refuse_towers(f, z)
     exponentials, others = sp.sift(sp.Mul.make_args(f), lambda x: isinstance(x, sp.exp), binary=True)
-    exponent = sp.Add(*(factor.exp for factor in exponentials)) - z**2 / 2
-    if not all(_is_moderate(factor, z) for factor in others) or may_be_complex(exponent):
+    if not all(_is_moderate(factor, z) for factor in others):
+        return sp.true
+    exponent = sp.Add(*(factor.exp for factor in exponentials))
+    condition = sp.false if _is_tower(exponent, z) else _bounded_above(exponent - z**2 / 2, z)
+    if condition == sp.false:
+        raise UndefinedError(
+            f"The expectation of {f} diverges: it grows faster than the normal density falls."
+        )
+    return condition
+
+
+def _bounded_above(exponent: sp.Expr, z: sp.Symbol) -> sp.Basic:
+    """What a real polynomial of degree at most 4 needs, not to rise like z². True for any other formula."""
+    if may_be_complex(exponent):
         return sp.true
     try:
         *_, quadratic, cubic, quartic = coefficients(exponent, z, 4)
     except NoClosedForm:
         return sp.true
     if quartic != 0:
-        condition = quartic <= 0
-    elif cubic != 0:
-        condition = sp.Eq(cubic, 0) & (quadratic <= 0)
-    else:
-        # On the boundary, the other factors decide.
-        condition = quadratic <= 0
-    if condition == sp.false:
-        raise UndefinedError(
-            f"The expectation of {f} diverges: it grows faster than the normal density falls."
-        )
-    return condition
+        return quartic <= 0
+    # On the boundary, the other factors decide.
+    return sp.Eq(cubic, 0) & (quadratic <= 0)
 
 
 def _is_moderate(f: sp.Expr, z: sp.Symbol) -> bool:
@@ -114,11 +106,8 @@ def _refuse_poles(f: sp.Expr, z: sp.Symbol) -> None:
             continue
         base = base.args[0] if isinstance(base, sp.Abs) else base
         try:
-            if (
-                base.is_polynomial(z)
-                and base.free_symbols == {z}
-                and sp.Poly(base, z, field=True).domain.is_QQ
-            ):
+            is_numeric = base.is_polynomial(z) and base.free_symbols == {z}
+            if is_numeric and sp.Poly(base, z, field=True).domain.is_QQ:
                 roots = sp.real_roots(base, z)
             elif isinstance(base, sp.sin | sp.cos):
                 levels = [k * sp.pi + (sp.pi / 2 if isinstance(base, sp.cos) else 0) for k in (0, 1)]
@@ -134,21 +123,15 @@ def _refuse_poles(f: sp.Expr, z: sp.Symbol) -> None:
                 raise UndefinedError(f"The expectation of {f} diverges: it has a pole at {z} = {root}.")
 
 
-def _refuse_towers(f: sp.Expr, z: sp.Symbol) -> None:
-    """Refuse a product with exp(g), where g grows exponentially in one tail."""
-    exponentials, others = sp.sift(sp.Mul.make_args(f), lambda x: isinstance(x, sp.exp), binary=True)
-    exponent = sp.Add(*(factor.exp for factor in exponentials))
-    if not exponent.has(*records.EXPONENTIALS) or not all(_is_moderate(x, z) for x in others):
-        return
-    inner = (node.args[0] for node in exponent.atoms(sp.Function))
-    if exponent.free_symbols != {z} or not all(x.is_polynomial(z) and x.is_real for x in inner):
-        return
-    if all(isinstance(node, sp.exp | sp.sinh | sp.cosh) for node in exponent.atoms(sp.Function)):
-        for end in (sp.oo, -sp.oo):
-            if sp.limit(exponent.rewrite(sp.exp) / z**2, z, end) == sp.oo:
-                raise UndefinedError(
-                    f"The expectation of {f} diverges: it grows faster than the normal density falls."
-                )
+def _is_tower(exponent: sp.Expr, z: sp.Symbol) -> bool:
+    """Whether the exponent itself grows exponentially in one tail."""
+    if not exponent.has(*records.EXPONENTIALS) or exponent.free_symbols != {z}:
+        return False
+    for call in exponent.atoms(sp.Function):
+        x = call.args[0]
+        if not (isinstance(call, sp.exp | sp.sinh | sp.cosh) and x.is_polynomial(z) and x.is_real):
+            return False
+    return any(sp.limit(exponent.rewrite(sp.exp) / z**2, z, end) == sp.oo for end in (sp.oo, -sp.oo))
 
 
 def is_jointly_integrable(f: sp.Expr, variables: Sequence[sp.Symbol]) -> bool:
