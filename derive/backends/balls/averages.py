@@ -22,7 +22,7 @@ from resolvent.derive.backends.balls.integrands import (
 )
 from resolvent.derive.backends.balls.iterated import Iterated
 from resolvent.derive.backends.balls.panels import Unresolved
-from resolvent.derive.backends.balls.program import Program, at_points, run
+from resolvent.derive.backends.balls.program import Program, Restriction, run
 from resolvent.derive.backends.balls.projections import NotProjection, nested
 from resolvent.derive.backends.balls.quadrature import GUARD_BITS, Quadrature
 from resolvent.derive.backends.balls.smoothing import DoubleIntegral
@@ -46,16 +46,12 @@ def _fingerprint(ball: Ball) -> Hashable:
     return tuple((part.mid().man_exp(), part.rad().man_exp()) for part in (ball.real, ball.imag))
 
 
-class _Integrand:
+class _Integrand(Restriction):
     """A program whose last argument is the coordinate, with the others fixed."""
 
     def __init__(self, program: Program, parameters: Sequence[Ball]) -> None:
-        self.program, self.variable, self.result = program, program.arity - 1, program.results[0]
-        self.steps = program.depending_on([self.variable])
-        self.plain = at_points(self.steps)
-        moving = {step.slot for step in self.steps}
-        fixed = [step for step in program.steps if step.slot not in moving]
-        self.values = run(fixed, program.load([*parameters, NAN]))
+        super().__init__(program, 1)
+        self.variable, self.values = program.arity - 1, self.load(parameters)
         self.nested = any(step.kind is Expectation for step in self.steps)
         self.meromorphic = all(step.kind in MEROMORPHIC for step in self.steps)
 

@@ -15,7 +15,7 @@ from flint import acb, acb_poly, arb, ctx
 from resolvent.derive.backends.balls.cuts import Unlocated, irreducible, levels, swept
 from resolvent.derive.backends.balls.integrands import stable
 from resolvent.derive.backends.balls.panels import Unresolved
-from resolvent.derive.backends.balls.program import STEP_WORK, Program, Step, at_points, run
+from resolvent.derive.backends.balls.program import STEP_WORK, Averaging, Program, Restriction, Step, run
 from resolvent.derive.backends.balls.tanh_sinh import NEGLIGIBLE, Sampler, integrate
 from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language import work
@@ -23,8 +23,6 @@ from resolvent.derive.language.arithmetic import INF, ZERO, Ball
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.laws import Chart, Law
-
-Averaging = Callable[[Expectation], Any]
 
 # Of the bits that guard a result, the rules leave these uncomputed.
 SPARED_BITS = 24
@@ -46,7 +44,7 @@ def _quick(step: Step, values: Sequence[Any]) -> tuple[Callable[..., Any], list[
     return step.operation, operands
 
 
-class _Line:
+class _Line(Restriction):
     """An integrand times its density, at many values of its variable at once. `symbols` stay fixed."""
 
     def __init__(
@@ -67,21 +65,14 @@ class _Line:
         )
         # Where the integrand must have died away. A mean that barely converges does so late.
         self.far = [arb(side * 2**k) for k in ((12, 22) if law.tails else (6, 8, 10, 22)) for side in (1, -1)]
-        definitions = {x: chart.position}
-        self.program = Program([stable(f) * chart.weight], [*symbols, t, *moving[1:]], average, definitions)
-        self.slots = range(len(symbols), self.program.arity)
-        self.steps = self.program.depending_on(self.slots)
-        self.fixed = [step for step in self.program.steps if step not in self.steps]
-        self.plain, self.result = at_points(self.steps), self.program.results[0]
+        weighted, arguments = stable(f) * chart.weight, [*symbols, t, *moving[1:]]
+        super().__init__(Program([weighted], arguments, average, {x: chart.position}), len(moving))
         self.support = Program(law.support, symbols, average)
         self.polynomials = [Program(sp.Poly(p, x).all_coeffs(), symbols, average) for p in polynomials]
 
-    def load(self, fixed: Sequence[Ball]) -> list[Any]:
-        return run(self.fixed, self.program.load([*fixed, *(ZERO for _ in self.slots)]))
-
     def __call__(self, loaded: list[Any], *columns: list[Ball]) -> list[Ball]:
         values, count = list(loaded), len(columns[0])
-        values[self.slots.start : self.slots.stop] = columns
+        values[self.moving] = columns
         work.spend(count * (len(self.steps) + 4) * STEP_WORK / 3)
         try:
             for step in self.plain:
@@ -95,7 +86,7 @@ class _Line:
             found = [arb.nan()] * count
         if not sum(found, ZERO).is_finite():
             for i in (i for i in range(count) if not found[i].is_finite()):
-                loaded[self.slots.start : self.slots.stop] = [column[i] for column in columns]
+                loaded[self.moving] = [column[i] for column in columns]
                 found[i] = run(self.steps, loaded)[self.result]
         return found
 

@@ -17,6 +17,9 @@ from resolvent.derive.language.functions import Defined
 from resolvent.derive.language.operators import Exists
 from resolvent.derive.language.shared import Shared, reached
 
+# Turns an expectation into an operation on the balls of its `symbols`.
+Averaging = Callable[[Expectation], Any]
+
 STEP_WORK = 1e-6
 _OPERATIONS: dict[type, Callable[..., Any]] = {
     **{kind: record.ball for kind, record in records.BY_CLASS.items() if record.ball},
@@ -66,22 +69,14 @@ def run(steps: Sequence[Step], values: list[Any]) -> list[Any]:
     return values
 
 
-def at_points(steps: Sequence[Step]) -> list[Step]:
-    """The steps with Arb's own arithmetic, which is quicker, and as tight on narrow finite balls."""
-    return [step._replace(operation=_PLAIN.get(step.kind, step.operation)) for step in steps]
-
-
 class Program:
-    """One slot for each symbol and each distinct subexpression.
-
-    `average` turns an expectation into an operation on the balls of its `symbols`.
-    """
+    """One slot for each symbol and each distinct subexpression."""
 
     def __init__(
         self,
         expressions: Sequence[sp.Basic],
         symbols: Sequence[sp.Symbol],
-        average: Callable[[Expectation], Any],
+        average: Averaging,
         definitions: Mapping[sp.Symbol, sp.Expr] | None = None,
     ) -> None:
         self.arity = len(symbols)
@@ -144,12 +139,9 @@ class Program:
             first = len(self.steps)
             operands = [self._slot(part) for pair in node.args for part in pair]
             # A branch that is not taken may hold an expectation that diverges.
-            self.steps[first:] = [
-                step._replace(operation=cast(Any, step.operation).tolerant())
-                if step.kind is Expectation
-                else step
-                for step in self.steps[first:]
-            ]
+            for i, step in enumerate(self.steps[first:], first):
+                if step.kind is Expectation:
+                    self.steps[i] = step._replace(operation=cast(Any, step.operation).tolerant())
             return self._emit(node, arithmetic.piecewise, *operands)
         if isinstance(node, Expectation):
             average = self._average(node)
@@ -167,3 +159,20 @@ class Program:
         if node.is_Symbol:
             raise InputError(f"{node} has no value. Give it one.")
         raise InputError(f"{type(node).__name__} cannot be evaluated to high precision, in {node}.")
+
+
+class Restriction:
+    """A program of one result, as a function of its last `count` arguments while the others stay fixed."""
+
+    def __init__(self, program: Program, count: int) -> None:
+        self.program, self.result, self.count = program, program.results[0], count
+        self.moving = slice(program.arity - count, program.arity)
+        self.steps = program.depending_on(range(program.arity)[self.moving])
+        # The same steps with Arb's own arithmetic, which is quicker, and as tight on narrow finite balls.
+        self.plain = [step._replace(operation=_PLAIN.get(step.kind, step.operation)) for step in self.steps]
+        slots = {step.slot for step in self.steps}
+        self._fixed = [step for step in program.steps if step.slot not in slots]
+
+    def load(self, fixed: Sequence[Ball]) -> list[Any]:
+        """The slots once the steps that do not move have run."""
+        return run(self._fixed, self.program.load([*fixed, *[NAN] * self.count]))

@@ -7,20 +7,17 @@ inner quadrature serves every outer node within c of μ₀.
 from collections.abc import Callable, Sequence
 from math import comb
 from operator import mul
-from typing import Any
 
 import sympy as sp
 from flint import acb, acb_poly, arb, ctx
 
 from resolvent.derive.backends.balls.integrands import stable
 from resolvent.derive.backends.balls.panels import Feature, Unresolved, blurred, hermite, panels
-from resolvent.derive.backends.balls.program import Program, at_points, run
-from resolvent.derive.backends.balls.projections import HEIGHT, Projection, features, separate
+from resolvent.derive.backends.balls.program import Averaging, Program, Restriction, run
+from resolvent.derive.backends.balls.projections import HEIGHT, features, separate
 from resolvent.derive.language.arithmetic import ONE, ZERO, Ball, narrowed
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
-
-Averaging = Callable[[Expectation], Any]
 
 
 def _real(ball: Ball) -> arb:
@@ -30,7 +27,7 @@ def _real(ball: Ball) -> arb:
     return ball.real
 
 
-class _Function:
+class _Function(Restriction):
     """An expression in `moving` symbols, the first of which is the variable of integration."""
 
     def __init__(
@@ -38,18 +35,13 @@ class _Function:
     ) -> None:
         places = dict.fromkeys(features(f, moving[0], frozenset(moving[1:])))
         self.places = Program([part for pair in places for part in pair], symbols, average)
-        self.program = Program([stable(f)], [*symbols, *moving], average)
-        self.slots = range(len(symbols), self.program.arity)
-        self.steps = self.program.depending_on(self.slots)
-        self.fixed = [step for step in self.program.steps if step not in self.steps]
-        self.plain = at_points(self.steps)
+        super().__init__(Program([stable(f)], [*symbols, *moving], average), len(moving))
 
     def at(self, parameters: Sequence[Ball]) -> tuple[Callable[..., Ball], list[Feature]]:
-        values = run(self.fixed, self.program.load([*parameters, *(ZERO for _ in self.slots)]))
-        first, last, result = self.slots.start, self.slots.stop, self.program.results[0]
+        values, result = self.load(parameters), self.result
 
         def f(*moving: Ball) -> Ball:
-            values[first:last] = moving
+            values[self.moving] = moving
             value = run(self.plain, values)[result]
             return value if value.is_finite() else run(self.steps, values)[result]
 
@@ -157,15 +149,9 @@ class DoubleIntegral:
         outer, projections = separate(unfold(node.integrand), z)
         self.outer = _Function(outer, symbols, [z, *projections], average)
         self.projections = [
-            self._compiled(projection, symbols, average) for projection in projections.values()
+            (_Function(profile, symbols, [HEIGHT], average), power, Program(scales, symbols, average))
+            for profile, power, *scales in projections.values()
         ]
-
-    @staticmethod
-    def _compiled(
-        projection: Projection, symbols: Sequence[sp.Symbol], average: Averaging
-    ) -> tuple[_Function, int, Program]:
-        scales = Program([projection.slope, projection.spread], symbols, average)
-        return _Function(projection.profile, symbols, [HEIGHT], average), projection.power, scales
 
     def __call__(self, parameters: Sequence[Ball], bits: int) -> Ball:
         f, breakpoints = self.outer.at(parameters)
