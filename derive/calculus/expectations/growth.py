@@ -8,7 +8,7 @@ from sympy.core.function import AppliedUndef
 from resolvent.derive.calculus.expectations.cases import Case, Undecided
 from resolvent.derive.calculus.expectations.kinks import KINKS, sign_changes
 from resolvent.derive.language import records
-from resolvent.derive.language.errors import UndefinedError
+from resolvent.derive.language.errors import DivergenceError
 from resolvent.derive.language.forms import NoClosedForm, coefficients, is_undefined, may_be_complex, tidy
 from resolvent.derive.language.functions import Defined, expm1, log1p, sigmoid, softplus
 
@@ -67,7 +67,7 @@ def convergence(f: sp.Expr, z: sp.Symbol) -> sp.Basic:
     exponent = sp.Add(*(factor.exp for factor in exponentials))
     condition = sp.false if _is_tower(exponent, z) else _bounded_above(exponent - z**2 / 2, z)
     if condition == sp.false:
-        raise UndefinedError(
+        raise DivergenceError(
             f"The expectation of {f} diverges: it grows faster than the normal density falls."
         )
     return condition
@@ -120,7 +120,7 @@ def _refuse_poles(f: sp.Expr, z: sp.Symbol) -> None:
             value = numerator.subs(z, root)
             settled = not is_undefined(value) and not value.has(*KINKS)
             if settled and (value.is_nonzero if value.is_number else tidy(value) != 0):
-                raise UndefinedError(f"The expectation of {f} diverges: it has a pole at {z} = {root}.")
+                raise DivergenceError(f"The expectation of {f} diverges: it has a pole at {z} = {root}.")
 
 
 def _is_tower(exponent: sp.Expr, z: sp.Symbol) -> bool:
