@@ -1,5 +1,7 @@
 """The part of a generated module that takes a limit straight from its block equation."""
 
+from typing import TYPE_CHECKING
+
 import sympy as sp
 
 from resolvent.derive.backends.numpy.layout import Item, bracketed
@@ -7,13 +9,17 @@ from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.kernel.stages import BlockEquation
-from resolvent.derive.runtime.dyson import _Layout
+
+if TYPE_CHECKING:
+    from resolvent.derive.runtime.dyson import _Layout
 
 _FORMS = {"plain": 1, "transposed": -1, "symmetric": 0}
 
 
-def laid_out(pencil: Pencil) -> tuple[_Layout, list[sp.Expr]]:
+def laid_out(pencil: Pencil) -> tuple["_Layout", list[sp.Expr]]:
     """The pencil as the solver takes it, and the distinct coefficients that it refers to."""
+    from resolvent.derive.runtime.dyson import _Layout
+
     found: dict[sp.Expr, int] = {}
     names = list(dict.fromkeys(entry.matrix for entry in pencil.entries))
 
