@@ -180,14 +180,9 @@ def _loops(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> list[str]
     work = _Rows(
         "work", [*parameters, *unknowns, *(form.constants if form else ()), length, *results, *doubts]
     )
-    statements = plain_statements(kernel)
+    statements, errors = plain_statements(kernel), list[sp.Expr]()
     if reach:
-        found, finishing, outputs, errors = (
-            unknowns,
-            statements,
-            [*map(stable_form, kernel.outputs.values())],
-            [],
-        )
+        found, finishing, outputs = unknowns, statements, [*map(stable_form, kernel.outputs.values())]
     elif bounded := with_error_bounds(kernel):
         found, finishing, outputs, errors = bounded
     else:

@@ -16,7 +16,7 @@ def ends_positive(stage: System, values: Mapping[sp.Symbol, sp.Expr], facts: Fac
 
     A Stieltjes transform u(z) keeps Im u > 0 above the axis, so it cannot end at a root with du/dz < 0.
     """
-    path, u, z = stage.approach, stage.symbols[0], sp.Dummy(real=True)
+    path, u, z = stage.regulated, stage.symbols[0], sp.Dummy(real=True)
     if path is None or len(stage.unknowns) != 1 or path.resolvent != u or path.shift != 0:
         return False
     t = sp.Dummy(positive=True)
@@ -38,10 +38,10 @@ def ends_positive(stage: System, values: Mapping[sp.Symbol, sp.Expr], facts: Fac
 def with_positive_roots(kernel: Kernel) -> Kernel:
     """Where the trace of a resolvent is proved to be the positive root of a quadratic, say just that."""
     for index, stage in enumerate(kernel.stages):
-        if isinstance(stage, System) and stage.approach and ends_positive(stage, {}, Facts()):
+        if isinstance(stage, System) and stage.regulated and ends_positive(stage, {}, Facts()):
             (old,) = stage.symbols
             new = sp.Dummy(old.name, positive=True)
-            plain = replace(stage, unknowns=(Unknown(new, POSITIVE),), approach=None)
+            plain = replace(stage, unknowns=(Unknown(new, POSITIVE),), regulated=None)
             stages: tuple[Stage, ...] = (*kernel.stages[:index], plain, *kernel.stages[index + 1 :])
             kernel = rewritten(replace(kernel, stages=stages), lambda f, moved={old: new}: f.xreplace(moved))  # type: ignore[misc]
             return with_positive_roots(kernel)

@@ -27,7 +27,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Approach:
+class RegulatorPath:
     """The physical root for an inverse of P = S + i·shift, S real symmetric: the end of a path.
 
     The residuals are those for P moved a distance `regulator` further from the real axis. The root starts
@@ -44,7 +44,7 @@ class Approach:
     # P, for messages.
     subject: str
 
-    def rewritten(self, rewrite: Callable[[sp.Expr], sp.Expr]) -> "Approach":
+    def rewritten(self, rewrite: Callable[[sp.Expr], sp.Expr]) -> "RegulatorPath":
         residuals, *jacobian, far = (
             tuple(map(rewrite, row)) for row in (self.residuals, *self.jacobian, self.far)
         )
@@ -57,7 +57,7 @@ class System:
     """A root of `equations`, and the rule that picks it.
 
     With a `spectral` parameter z, it is the root that decays like -c/z at i∞, continued from there. With
-    starts, it is the root reached from them. With an `approach`, it is the end of that path. Otherwise it
+    starts, it is the root reached from them. If `regulated`, it is the end of that path. Otherwise it
     is the only root in the unknowns' domains.
     """
 
@@ -66,7 +66,7 @@ class System:
     # jacobian[i][j] is the derivative of equations[i].residual in unknowns[j].
     jacobian: tuple[tuple[sp.Expr, ...], ...]
     spectral: sp.Symbol | None = None
-    approach: Approach | None = None
+    regulated: RegulatorPath | None = None
 
     @property
     def symbols(self) -> tuple[sp.Symbol, ...]:
@@ -150,9 +150,9 @@ def _staged(stage: Stage, rewrite: Callable[[sp.Expr], sp.Expr]) -> Stage:
         return LinearSystem(stage.symbols, tuple(map(row, stage.matrix)), row(stage.rhs))
     if isinstance(stage, BlockEquation):
         return BlockEquation(stage.symbol, stage.pencil.rewritten(rewrite))
-    path = stage.approach and stage.approach.rewritten(rewrite)
+    path = stage.regulated and stage.regulated.rewritten(rewrite)
     equations = tuple(Equation(*row(equation)) for equation in stage.equations)
-    return replace(stage, equations=equations, jacobian=tuple(map(row, stage.jacobian)), approach=path)
+    return replace(stage, equations=equations, jacobian=tuple(map(row, stage.jacobian)), regulated=path)
 
 
 def rewritten(kernel: Kernel, rewrite: Callable[[sp.Expr], sp.Expr]) -> Kernel:
@@ -182,7 +182,7 @@ def formulas(kernel: Kernel) -> list[sp.Expr]:
 
 
 def _own(stage: Stage) -> set[sp.Symbol]:
-    path = stage.approach if isinstance(stage, System) else None
+    path = stage.regulated if isinstance(stage, System) else None
     return {*stage.symbols, *([path.regulator] if path else [])}
 
 
@@ -211,7 +211,7 @@ class OffAxis(NamedTuple):
     """A system along its regulator's path, in complex unknowns, with symbols for the means that are fixed."""
 
     system: System
-    path: Approach
+    path: RegulatorPath
     means: dict[sp.Expr, sp.Symbol]
 
 
@@ -221,8 +221,8 @@ def off_axis(system: System) -> OffAxis:
     fixed = dict.fromkeys(mean for mean in found if _own(system).isdisjoint(mean.free_symbols))
     means = {mean: sp.Dummy(f"mean{k}", real=mean.is_real) for k, mean in enumerate(fixed, 1)}
     moving = {symbol: sp.Dummy(symbol.name) for symbol in system.symbols}
-    assert system.approach is not None
-    path = system.approach.rewritten(lambda formula: formula.xreplace(means).xreplace(moving))
+    assert system.regulated is not None
+    path = system.regulated.rewritten(lambda formula: formula.xreplace(means).xreplace(moving))
     unknowns = tuple(Unknown(symbol, Domain("complex")) for symbol in moving.values())
     equations = tuple(Equation(residual, sp.S.Zero) for residual in path.residuals)
     return OffAxis(System(unknowns, equations, path.jacobian, path.regulator), path, means)

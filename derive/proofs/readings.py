@@ -141,7 +141,7 @@ class Reader:
         self.question, kernel = question, question.kernel
         self.has_quadrature = is_costly([kernel])
         self.has_system = bool(kernel.systems)
-        self.has_approach = kernel.has_blocks or any(system.approach for system in kernel.systems)
+        self.follows_a_regulator = kernel.has_blocks or any(system.regulated for system in kernel.systems)
         self.precisions = (128, 192) if self.has_quadrature else (512, 2048)
         self.conditions = question.conditions
         self.switches = _switches(question)

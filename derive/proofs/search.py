@@ -85,7 +85,7 @@ class Search(Survey):
         candidates = self.candidates
         for base in self.bases(pin)[:1]:
             self.sweep(candidates.edges(base, pin), 0.3 * self.slow)
-            if self.reader.has_approach:
+            if self.reader.follows_a_regulator:
                 self.sweep(candidates.drawn(8, pin, 1, 2), 0.5)
                 self.sweep(candidates.drawn(24, pin, 3, 2), 1)
 

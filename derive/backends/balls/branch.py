@@ -79,7 +79,7 @@ def all_roots(problem: Problem) -> tuple[list[Root], str]:
 def choose(problem: Problem, earlier: Sequence[Stage], place: Place) -> Choice:
     system = problem.system
     with ctx.workprec(search_bits(system)):
-        if system.approach is not None:
+        if system.regulated is not None:
             return _from_off_axis(problem, place)
         if system.spectral is not None:
             return _from_infinity(problem, tuple(earlier), place)

@@ -20,7 +20,7 @@ from resolvent.derive.language.model import Point
 SURVEY_POINTS = 192
 SPECTRAL_SURVEY_POINTS = 24
 COSTLY_SURVEY_POINTS = 4
-APPROACH_SURVEY_POINTS = 4
+REGULATED_SURVEY_POINTS = 4
 # And no more points than this over the number of operations in the equations.
 SURVEY_OPERATIONS = 2000
 LINE_BASES = 6
@@ -72,11 +72,11 @@ def survey(kernel: Kernel, points: Sequence[Point], pinned: bool = False) -> str
     )
 
 
-def _survey_approach(
+def _survey_regulated(
     kernel: Kernel, position: int, subject: str, points: Sequence[Point], pinned: bool
 ) -> str:
     """The rule leaves no choice, so this asks only whether the limit exists anywhere."""
-    stride = 1 if pinned else -(-len(points) // APPROACH_SURVEY_POINTS) or 1
+    stride = 1 if pinned else -(-len(points) // REGULATED_SURVEY_POINTS) or 1
     failures: list[Exception] = []
     reached = 0
     for offset in range(stride):
@@ -102,8 +102,8 @@ def _survey_approach(
 
 
 def _survey(kernel: Kernel, position: int, system: System, points: Sequence[Point], pinned: bool) -> str:
-    if system.approach is not None:
-        return _survey_approach(kernel, position, system.approach.subject, points, pinned)
+    if system.regulated is not None:
+        return _survey_regulated(kernel, position, system.regulated.subject, points, pinned)
     by_count = system.spectral is None and not system.has_start
     proof = proof_of_uniqueness(system) if system.spectral is None else None
     placed: list[Point] = []

@@ -88,7 +88,7 @@ class Evaluation:
         found: dict[str, acb] = {}
         for (index, _), progress in sorted(self._progress.items()):
             systems = (s for s in self.kernels[index].stages[: progress.done] if isinstance(s, System))
-            found |= {u.name: progress.values.balls[u] for s in systems if not s.approach for u in s.symbols}
+            found |= {u.name: progress.values.balls[u] for s in systems if not s.regulated for u in s.symbols}
         return found
 
     def values(self, index: int, prec: int, stop: int | None = None) -> Values:

@@ -34,7 +34,7 @@ def proof_of_uniqueness(system: System) -> str | None:
 
 def needs_search(system: System) -> bool:
     """Whether only the domains pick the root, and it is not proved that they hold at most one."""
-    is_picked = system.has_start or system.spectral is not None or system.approach is not None
+    is_picked = system.has_start or system.spectral is not None or system.regulated is not None
     return not is_picked and proof_of_uniqueness(system) is None
 
 

@@ -89,7 +89,7 @@ def linearised(system: System) -> Linearised | None:
     """The cheaper of two forms. None unless the root is the positive one of a smooth, balanced system."""
     residuals = sp.Tuple(*(equation.residual for equation in system.equations))
     moving = [f for f in residuals.atoms(sp.Function, sp.Max, sp.Min) if f.has(*system.symbols)]
-    if system.has_start or system.approach or any(u.domain != POSITIVE for u in system.unknowns):
+    if system.has_start or system.regulated or any(u.domain != POSITIVE for u in system.unknowns):
         return None
     if residuals.has(Expectation, sp.I) or not all(isinstance(f, _SMOOTH) for f in moving):
         return None

@@ -36,7 +36,7 @@ def is_complex(kernel: Kernel) -> bool:
         symbol.is_real for symbol in blocks
     )
     # The path of a regulator is complex, which says nothing of its end.
-    ends = tuple(replace(s, approach=None) if isinstance(s, System) else s for s in kernel.stages)
+    ends = tuple(replace(s, regulated=None) if isinstance(s, System) else s for s in kernel.stages)
     return complex_inputs or bool(sp.Tuple(*formulas(replace(kernel, stages=ends))).has(sp.I))
 
 
@@ -105,7 +105,7 @@ def print_stages(kernel: Kernel, guarded: bool, reach: float = 0) -> list[str]:
         if isinstance(stage, BlockEquation):
             print_block_equation(stage, solver)
         else:
-            (print_regulated_root if stage.approach else print_solver)(stage, solver)
+            (print_regulated_root if stage.regulated else print_solver)(stage, solver)
         functions += solver.functions
         lines += solver.lines
         lists.append(f"*root{suffix}")
@@ -114,7 +114,7 @@ def print_stages(kernel: Kernel, guarded: bool, reach: float = 0) -> list[str]:
         )
         if guarded and isinstance(stage, System):
             rounded = [sp.Dummy(f"{symbol.name}_float") for symbol in stage.symbols]
-            is_real = not stage.approach and not any(u.domain.is_complex for u in stage.unknowns)
+            is_real = not stage.regulated and not any(u.domain.is_complex for u in stage.unknowns)
             ends = [end for u in stage.unknowns for end in (u.domain.low, u.domain.high)]
             bounds = [f"_intervals{suffix}"] * (is_real and not all(end.is_infinite for end in ends))
             statements.append(

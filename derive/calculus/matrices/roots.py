@@ -9,7 +9,7 @@ from resolvent.derive.calculus.matrices.inverses import Index
 from resolvent.derive.calculus.matrices.self_consistency import OFFSET, SelfConsistency
 from resolvent.derive.calculus.matrices.sums import IrreducibleError, Sums, terms
 from resolvent.derive.kernel.pencil import Inversion
-from resolvent.derive.kernel.stages import Approach, System
+from resolvent.derive.kernel.stages import RegulatorPath, System
 from resolvent.derive.language.domains import NAMED_DOMAINS, REAL
 from resolvent.derive.language.model import Equation, Unknown
 
@@ -49,7 +49,7 @@ def system(
     def exact(values: Sequence[sp.Expr]) -> tuple[sp.Expr, ...]:
         return tuple(without_offset(value).xreplace(unknowns) for value in values)
 
-    approach = Approach(
+    path = RegulatorPath(
         regulator,
         moved(residuals),
         tuple(map(moved, jacobian)),
@@ -62,7 +62,7 @@ def system(
         tuple(Unknown(m, REAL if m.is_real else NAMED_DOMAINS["complex"]) for m in unknowns.values()),
         tuple(map(Equation, unknowns.values(), exact(sides))),
         tuple(map(exact, jacobian)),
-        approach=approach,
+        regulated=path,
     )
 
 

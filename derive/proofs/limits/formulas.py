@@ -121,7 +121,7 @@ def _reference_at(path: Path) -> Values | None:
 
 def is_local(kernel: Kernel, x: sp.Symbol) -> bool:
     """Whether a start or a path picks a root that moves, so that an expansion serves just one point."""
-    return any(isinstance(s, System) and (s.has_start or s.approach) for s in moving_stages(kernel, x))
+    return any(isinstance(s, System) and (s.has_start or s.regulated) for s in moving_stages(kernel, x))
 
 
 def _at_point(path: Path, kernel: Kernel, reference: Values, deepest: int) -> LimitFormula | None:

@@ -54,7 +54,7 @@ def _point_count(kernel: Kernel) -> int:
         return 6
     if is_costly([kernel]):
         return 8
-    unknowns = sum(len(s.unknowns) for s in kernel.systems if s.approach)
+    unknowns = sum(len(s.unknowns) for s in kernel.systems if s.regulated)
     return max(8, 32 // max(1, unknowns))
 
 

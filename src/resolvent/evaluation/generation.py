@@ -87,7 +87,7 @@ def _suspects(kernel: Kernel, plain: ModuleType, bases: Sequence[Point]) -> list
 def _plain_reach(kernel: Kernel, points: Sequence[Point]) -> float:
     """How far from 1 plain float64 may go unguarded. Only a root's guard is dear enough to spare."""
     # The equations of a random matrix cancel next to the edges of its spectrum, which a sample would miss.
-    of_matrices = any(system.approach for system in kernel.systems)
+    of_matrices = any(system.regulated for system in kernel.systems)
     if not (kernel.systems and points and kernel.parameters) or of_matrices or is_costly([kernel]):
         return 0
     if any(map(follows_others, kernel.parameters)):  # The trial gives them values.

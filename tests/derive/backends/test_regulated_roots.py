@@ -14,7 +14,7 @@ from resolvent.derive.backends.balls.digits import precise_outputs
 from resolvent.derive.backends.balls.roots import survey
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
-from resolvent.derive.kernel.stages import Approach
+from resolvent.derive.kernel.stages import RegulatorPath
 from resolvent.derive.language.domains import REAL, UPPER, Domain
 from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.model import Parameter
@@ -24,13 +24,13 @@ phi, epsilon = sp.symbols("phi epsilon", positive=True)
 z, g = sp.symbols("z g")
 
 
-def approached(residual, unknown, shifted, domain=REAL):
+def regulated(residual, unknown, shifted, domain=REAL):
     """residual(unknown, w) = 0 for the trace of inv(H + w), at w = shifted."""
     moved = residual(unknown, shifted - sp.I * epsilon)
-    path = Approach(
+    path = RegulatorPath(
         epsilon, (moved,), ((moved.diff(unknown),),), (sp.I / epsilon,), unknown, sp.im(shifted), "H + t*I"
     )
-    return replace(system([(residual(unknown, shifted), 0)], {unknown: domain}), approach=path)
+    return replace(system([(residual(unknown, shifted), 0)], {unknown: domain}), regulated=path)
 
 
 def wishart(m, w):
@@ -42,11 +42,11 @@ def two_bands(m, w):
 
 
 KERNELS = {
-    "ridge": kernel([t, phi], [approached(wishart, m, t)]),
-    "bands": kernel([t], [approached(two_bands, m, t)]),
-    "both": kernel([t, phi], [approached(wishart, m, t), approached(lambda a, w: 1 / a - w + a, a, m + 2)]),
+    "ridge": kernel([t, phi], [regulated(wishart, m, t)]),
+    "bands": kernel([t], [regulated(two_bands, m, t)]),
+    "both": kernel([t, phi], [regulated(wishart, m, t), regulated(lambda a, w: 1 / a - w + a, a, m + 2)]),
     "upper": replace(
-        kernel([phi], [approached(wishart, g, -z, Domain("complex"))]),
+        kernel([phi], [regulated(wishart, g, -z, Domain("complex"))]),
         parameters=(Parameter(z, UPPER), Parameter(phi, REAL)),
     ),
 }
