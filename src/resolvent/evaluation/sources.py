@@ -13,7 +13,7 @@ from resolvent.derive import models
 from resolvent.derive.calculus.derivation import Derivation, bind_functions, derive
 from resolvent.derive.calculus.lowering import lower
 from resolvent.derive.kernel.stages import Kernel
-from resolvent.derive.language.errors import InputError, UndefinedError
+from resolvent.derive.language.errors import DivergenceError, InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.steps import Step
@@ -82,9 +82,7 @@ def _with_infinities(upstream: Model, needed: set[str]) -> tuple[Model, tuple[st
         if name not in needed and isinstance(value, Expectation) and value.integrand.as_base_exp()[1] == 2:
             try:
                 derive(replace(upstream, outputs={name: value}))
-            except UndefinedError as error:
-                if "diverges" not in str(error):
-                    raise
+            except DivergenceError:
                 outputs[name] = sp.oo
                 notes.append(f"{name} diverges, so it is given as inf. No other output depends on it.")
     return replace(upstream, outputs=outputs, preamble=(*upstream.preamble, *map(Step, notes))), tuple(notes)
