@@ -1,6 +1,7 @@
 """The commands, as a user runs them."""
 
 import csv
+import importlib.util
 import re
 import shlex
 import subprocess
@@ -137,3 +138,14 @@ def test_a_foreign_file_is_never_overwritten(cli):
     assert cli("derive", RIDGE, "--no-check", "--out", ".").status == 2
     assert Path("ridge.py").read_text() == "mine = 1"
     assert [cli("derive", RIDGE, "--no-check").status for _ in range(2)] == [0, 0]
+
+
+def test_a_scalar_problem_loads_no_matrix_engine_and_no_plots():
+    ours = {f"resolvent.derive.{name}" for name in ("calculus.matrices.reduction", "runtime.dyson")}
+    assert all(map(importlib.util.find_spec, ours))
+    script = (
+        "import sys, resolvent.cli.main as c, resolvent.cli.verify; "
+        "assert not c.main(['eval', 'x^2', 'x=3']); "
+        f"assert not {ours | {'matplotlib', 'scipy.stats'}} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -20,9 +20,9 @@ Parameters = Mapping[sp.Expr, sp.Expr]
 
 
 def _sampled(mean: Expectation) -> sp.Expr:
-    return settle(
-        mean.integrand, {z: sp.Rational(sp.prime(18 + k), 127) for k, z in enumerate(mean.variables)}
-    )
+    """The integrand at one generic point of (0, 1) for each variable."""
+    point = {z: sp.Rational(sp.prime(18 + k), 127) for k, z in enumerate(mean.variables)}
+    return settle(mean.integrand, point)
 
 
 class _Reference(NamedTuple):
