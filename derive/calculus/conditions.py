@@ -9,7 +9,7 @@ from resolvent.derive.calculus.expectations.tails import convergence_conditions
 from resolvent.derive.calculus.implicit import partial
 from resolvent.derive.language import definedness
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.expectation import Bound, Expectation
+from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Model, Parameter, Unknown
 from resolvent.derive.language.operators import Total, carried_out
@@ -29,19 +29,22 @@ def with_partials(expression: sp.Expr) -> sp.Expr:
     return carried_out(expression, partial)
 
 
-def _tail_conditions(expression: sp.Basic) -> list[Condition]:
-    """Those under which each mean exists as it is written. Its derivative may converge where it does not."""
-    means = [mean for mean in sp.ordered(expression.atoms(Expectation)) if mean.law.tails]
-    found = (condition for mean in means for condition in convergence_conditions(with_partials(mean)))
-    return [condition for condition in found if not condition.margin.has(Bound)]
+def _tail_conditions(model: Model) -> list[Condition]:
+    """Those under which each mean exists as it is written. It may cancel, or its derivative may converge."""
+    trees = (*model.output_trees().values(), *model.system_trees())
+    written = dict.fromkeys(node.meaning for tree in trees for node in tree.walk() if node.head == "mean")
+    heavy = [x for x in written if isinstance(x, Expectation) and x.law.tails]
+    means = with_values(sp.Tuple(statement(model), *map(model.bound, heavy))).atoms(Expectation)
+    found = (c for x in sp.ordered(means) if x.law.tails for c in convergence_conditions(with_partials(x)))
+    names = {variable.symbol for variable in (*model.parameters, *model.unknowns)}
+    return [condition for condition in found if condition.margin.free_symbols <= names]
 
 
 def law_conditions(model: Model) -> tuple[Condition, ...]:
     """The laws' conditions that the domains do not imply. Raises InputError if one never holds."""
     parameters = {parameter.symbol for parameter in model.parameters}
     found = []
-    written = with_values(statement(model))
-    for stated in (*conditions_in(written), *_tail_conditions(written)):
+    for stated in (*conditions_in(with_values(statement(model))), *_tail_conditions(model)):
         if model.unknowns and any(total.args[1] in parameters for total in stated.margin.atoms(Total)):
             raise InputError("A law cannot take a derivative through the fixed point as its parameter.")
         condition = stated._replace(margin=unfold(reduce_expectations(with_partials(stated.margin))))

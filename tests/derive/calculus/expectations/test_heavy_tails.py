@@ -129,6 +129,7 @@ def test_moments_come_with_their_conditions():
         ("E(x^2, x, law=student_t(nu))", "nu=1.5", "diverges"),
         ("diff(E(x^2, x, law=student_t(nu)), nu)", "nu=1.5", "diverges"),
         ("diff(E(abs(x - a), x, law=student_t(1)), a)", "a=1", "diverges"),
+        ("E(x, x, law=student_t(nu)) - E(x, x, law=student_t(nu))", "nu=1", "diverges"),
         ("E(exp(a*x), x, law=laplace(2))", "a=-0.5", "diverges"),
         ("E(tanh(x), x, law=student_t(nu))", "nu=0", "degrees of freedom"),
         ("E(abs(x), x, law=laplace(b))", "b=-1", "scale"),
