@@ -2,7 +2,7 @@
 """Run Resolvent from a checkout, setting up .venv first if need be. Needs only Python 3.11 or later.
 
     python3 run.py derive two-layer     any arguments of the resolvent command
-    python3 run.py test                 the tests; further arguments go to pytest
+    python3 run.py test                 the quick tests, or with -m "" all; further arguments go to pytest
 
 RESOLVENT_VENV names another folder for the environment.
 """

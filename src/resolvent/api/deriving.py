@@ -27,7 +27,7 @@ from resolvent.derive.language.steps import Step, as_latex, as_text, equal
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.floating import evaluator
-from resolvent.evaluation.generation import generate
+from resolvent.evaluation.generation import COMPILERS, generate
 from resolvent.evaluation.sources import Derived, Source, derived, posed
 from resolvent.reports import targets
 from resolvent.studies.catalogue import extra_checks, refuse_misnamed
@@ -133,8 +133,8 @@ def derivation(
     Values, in the mapping or as keywords, choose the functions and pin the points to check.
     `force=True` is `--force`. Anything but True or False there is the value of a parameter of that name.
     """
-    if backend not in ("numpy", "numba"):
-        raise InputError(f"The back end is numpy or numba, not {backend!r}.")
+    if backend not in COMPILERS:
+        raise InputError(f"The back end is {' or '.join(COMPILERS)}, not {backend!r}.")
     if backend == "numba" and find_spec("numba") is None:
         raise InputError('The Numba back end needs the extra "fast": pip install numba')
     given = {**({} if values is None else values), **named} | (
