@@ -311,6 +311,7 @@ def check_label(document, truth, point, rng, tries=4):
             assert all(reading.outcomes(other, tolerance)), f"at {other}:\n{score.toml(document)}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_family_labels_its_statements_rightly(name):
     rng = random.Random(name)
@@ -320,6 +321,7 @@ def test_a_family_labels_its_statements_rightly(name):
         check_label(compose.document(scene, "c", f"{left} {relation} {right}"), true, scene.point, rng, 2)
 
 
+@pytest.mark.slow
 def test_composition_keeps_the_labels():
     """Only claims that can be evaluated to many digits, since a perturbation may be tiny."""
     claims = [compose.draw(0, index) for index in range(200)]

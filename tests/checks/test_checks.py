@@ -73,6 +73,7 @@ def test_only_the_branch_from_infinity_passes(sign):
     assert (check.passed, check.points) == (sign == 1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "expected"),
     [

@@ -39,6 +39,7 @@ def claim(source, closed_form):
     return model, Kernel(model.name, "", model.parameters, (), one_liner(closed_form, {}).outputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "closed_form"), KNOWN.items())
 def test_quadrature_passes_the_closed_form_and_catches_a_planted_one(source, closed_form):
     right = check_route("", *claim(source, closed_form), [{}], 1)
@@ -53,6 +54,7 @@ def test_sampling_passes_the_closed_form_and_catches_a_planted_one(source, close
     assert check_sampling("", *claim(source, f"1.2*({closed_form})"), [{}], 0).failures
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "closed_form"),
     [

@@ -71,6 +71,7 @@ def failing(model, parts, point):
     return {next(key for key, words in EVIDENCE.items() if words in name) for name in failed}
 
 
+@pytest.mark.slow
 def test_without_a_fault_every_check_passes(network):
     checks = checks_of(network.model, [network.upstream, network.main], NETWORK)
     model = built_in("log-determinant")
@@ -93,6 +94,7 @@ def test_a_sign_flipped_in_the_potential():
     assert failing(model, [built(model)], PENCIL) == {"reference", "G_d"}
 
 
+@pytest.mark.slow
 def test_a_sign_flipped_in_the_derivation():
     model = built_in("log-determinant")
     kernel = lower(derive(model))
@@ -100,6 +102,7 @@ def test_a_sign_flipped_in_the_derivation():
     assert failing(model, [compiled(kernel)], PENCIL) == {"statement", "reference", "G_d"}
 
 
+@pytest.mark.slow
 def test_gamma0_for_its_reciprocal(network):
     model = rewritten(
         network.model, lambda f: f.xreplace({MarchenkoPastur(1 / gamma0): MarchenkoPastur(gamma0)})
@@ -107,6 +110,7 @@ def test_gamma0_for_its_reciprocal(network):
     assert failing(model, [network.upstream, built(model)], NETWORK) == {"reference", "(16)"}
 
 
+@pytest.mark.slow
 def test_the_wrong_root(network):
     # The other root with a1·a2 > 0 has both negative: it is the positive root of the mirrored system.
     mirror = {unknown.symbol: -unknown.symbol for unknown in network.model.unknowns}
@@ -118,6 +122,7 @@ def test_the_wrong_root(network):
     }
 
 
+@pytest.mark.slow
 def test_a_cancelling_formula(network):
     kernel, module = network.main
 
@@ -132,6 +137,7 @@ def test_a_cancelling_formula(network):
     assert failing(network.model, parts, point) == {"float64", "reference"}
 
 
+@pytest.mark.slow
 def test_an_extreme_pinned_point_is_simulated_elsewhere(network):
     point = NETWORK | exact({"beta1": 10**4, "gamma0": "1e-4"})
     *_, simulation = checks = checks_of(network.model, [network.upstream, network.main], point)

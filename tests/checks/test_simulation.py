@@ -67,6 +67,7 @@ def test_a_sampled_matrix_is_built_as_written(model):
     assert drawn[:40, 40:].var() == pytest.approx(1 / 160, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("expression", "formula", "point"),
     [
@@ -103,6 +104,7 @@ def test_what_small_matrices_cannot_show_is_not_judged(model):
         simulated(stated, at(1, 2), 1, "slope")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("expression", "right", "wrong", "point"),
     [
@@ -128,6 +130,7 @@ def test_the_check_catches_a_planted_fault(model, monkeypatch, expression, right
     assert all(word in failure for word in ("as derived", "d = ", "standard error", "margin"))
 
 
+@pytest.mark.slow
 def test_derive_simulates_traces_and_solves_the_rest_of_the_statement(cli, toml):
     outputs = (
         '[outputs]\ntrace = "tr(inv(X.T @ X + I))/d"\nslope = "diff(trace, phi)"\nplain = "E(cos(t*z), z)"\n'

@@ -14,6 +14,7 @@ equations = ["1/m = lam + 1/(1 + phi*m)"]
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "verdict"),
     [
@@ -58,6 +59,7 @@ def test_branch_is_proved_under_its_condition(tmp_path):
     assert resolvent.verify(path)["c"].verdict == "proved"
 
 
+@pytest.mark.slow
 def test_limits_are_evaluated_in_each_regime():
     found = resolvent.evaluate("examples/ridge.toml", phi=[0.5, 1, 4], limit={"lambda": 0})
     # Ridgeless regression, as in Hastie, Montanari, Rosset and Tibshirani.

@@ -44,6 +44,7 @@ def verdict(tmp_path, header, claim, given=(), **options):
     return resolvent.verify(path, **options)["c"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("header", "claim", "given", "expected"),
     [
@@ -81,6 +82,7 @@ def test_verdicts(tmp_path, header, claim, given, expected):
     assert found.passed if expected == "holds" else found.verdict == expected, found.evidence
 
 
+@pytest.mark.slow
 def test_a_witness_is_one_and_is_found_again(tmp_path):
     claim = "inv(A + t*B) = inv(A) - t*inv(A) @ B @ inv(A)"
     found = verdict(tmp_path, FINITE, claim, ["t > 1/2"])

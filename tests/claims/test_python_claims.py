@@ -28,6 +28,7 @@ def test_verdicts(bound, options, verdict):
     assert verify(claim)["c"].verdict == verdict
 
 
+@pytest.mark.slow
 def test_pytest_cases(tmp_path):
     (tmp_path / "test_it.py").write_text(
         "from resolvent import PythonClaim, pytest_cases\n"

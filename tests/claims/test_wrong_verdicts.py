@@ -30,6 +30,7 @@ def verdict(claim, problem=None, **options):
     return resolvent.verify({**problem, "claims": {"c": claim}}, **options)["c"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_a_known_case(case, cli, toml):
     run = cli("verify", case.get("source") or toml(case["toml"]), "--json")
@@ -41,6 +42,7 @@ def test_a_known_case(case, cli, toml):
     assert found["verdict"] in right, found["evidence"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "expected"),
     [
@@ -88,6 +90,7 @@ def test_scalars(claim, expected):
     assert found.verdict in (HOLDS if expected == "holds" else [expected]), found.evidence
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "expected", "reading"),
     [
@@ -119,6 +122,7 @@ def test_a_verdict_says_where_it_was_narrowed():
     assert verdict("diff(abs(x - 2), x) = sign(x - 2)").where == ("x != 2",)
 
 
+@pytest.mark.slow
 def test_a_claim_is_about_every_root_unless_a_start_picks_one():
     assert verdict("m >= 0", MAGNET).verdict == "refuted"
     assert verdict("abs(m) <= 1", MAGNET).verdict in HOLDS
@@ -126,6 +130,7 @@ def test_a_claim_is_about_every_root_unless_a_start_picks_one():
     assert verdict("limit(m, beta, inf) = 1", MAGNET).verdict not in HOLDS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "witness"),
     [
@@ -149,6 +154,7 @@ def test_an_answer_that_no_second_route_reaches_says_so():
     assert "No second route signs this: the simulation is too coarse" in found.evidence
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "expected"),
     [
@@ -171,6 +177,7 @@ def test_a_dropped_term_may_not_choose_the_side_of_a_cut():
         resolvent.evaluate({**WISHART, "outputs": {"y": "im(logdet(-S - 1j*I/d))/d"}}, phi=0.5, lam=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "cause"),
     [
@@ -190,12 +197,14 @@ def test_a_wave_that_is_harmless_at_every_phase_leaves_a_trend_alone():
     assert verdict("limit(1/(t*(2 + sin(t))), t, inf) = 0").verdict in HOLDS
 
 
+@pytest.mark.slow
 def test_the_search_finds_a_kink_beside_a_matrix_and_a_common_zero_of_squares():
     problem = {"parameters": {"x": "real", "y": "real"}, "matrices": {"A": "matrix(n, n)"}}
     assert verdict("A*relu(1 - abs(x - 40)) = 0*A", problem).verdict == "refuted"
     assert verdict("(x - y^2 - exp(1))^2 + (y - log(3))^2 > 0", problem).verdict == "refuted"
 
 
+@pytest.mark.slow
 def test_a_multiple_root_is_not_passed_over():
     system = {"equations": ["(m - t)*(m - 7*t - 3)^2 = 0"]}
     problem = {"parameters": {"t": "positive"}, "unknowns": {"m": "real"}, "system": system}
@@ -207,6 +216,7 @@ def test_the_search_goes_to_where_a_root_is_born():
     assert verdict("m > 1e-6", problem).verdict == "refuted"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "expected"),
     [
@@ -231,6 +241,7 @@ def test_scalars_beside_finite_matrices_get_the_same_care(claim, expected):
     assert found.verdict in expected and "crashed" not in found.evidence, found.evidence
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "claim",
     [
@@ -246,6 +257,7 @@ def test_the_part_in_closed_form_is_searched_whatever_stands_beside_it(claim):
     assert found.verdict == "refuted", found.evidence
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outer", ["asinh({})", "abs({})", "sqrt(2 + {})"])
 def test_a_few_approaches_to_a_limit_do_not_bound_a_wave(outer):
     problem = {**WISHART, "parameters": {**WISHART["parameters"], "k": "positive integer"}}
@@ -253,6 +265,7 @@ def test_a_few_approaches_to_a_limit_do_not_bound_a_wave(outer):
     assert verdict({"claim": claim, "given": ["phi < 1"]}, problem).verdict not in HOLDS
 
 
+@pytest.mark.slow
 def test_a_search_that_is_cut_short_confirms_nothing():
     problem = {**WISHART, "parameters": {**WISHART["parameters"], "k": "positive integer"}}
     assert (

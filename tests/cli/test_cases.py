@@ -19,6 +19,7 @@ MET = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precise", [True, False], ids=["digits", "float64"])
 @pytest.mark.parametrize("name", MET)
 def test_case(cli, toml, name, precise):
@@ -84,6 +85,7 @@ RELATIVES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precise", [True, False], ids=["digits", "float64"])
 @pytest.mark.parametrize("source", RELATIVES)
 def test_relative_of_a_reported_expectation(cli, source, precise):
@@ -135,6 +137,7 @@ ON_THE_REAL_AXIS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precise", [True, False], ids=["digits", "float64"])
 @pytest.mark.parametrize("source", ON_THE_REAL_AXIS)
 def test_relative_of_the_real_axis(cli, toml, source, precise):

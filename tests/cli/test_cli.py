@@ -41,6 +41,7 @@ def test_the_examples_are_found():
     assert len(EXAMPLE_FILES) >= 18
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", EXAMPLE_FILES, ids=lambda path: path.stem)
 def test_examples(cli, path):
     run = cli("derive", path, "--json")

@@ -45,6 +45,7 @@ def test_correlation_map():
         )
 
 
+@pytest.mark.slow
 def test_state_evolution_predicts_the_error_of_message_passing():
     size, delta, sparsity, noise_var, alpha = 1500, 0.8, 0.1, 0.04, 1.5
     rng, rows, errors = np.random.default_rng(0), int(delta * size), []

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from places import EXAMPLES, ROOT
 
 PAGE = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
@@ -38,6 +39,7 @@ def test_the_page_shows_the_example_as_it_is():
     assert EXAMPLE.read_text(encoding="utf-8").endswith(shown)
 
 
+@pytest.mark.slow
 def test_the_commands_print_what_the_page_shows(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "1000")
     statuses = []

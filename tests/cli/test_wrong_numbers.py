@@ -20,6 +20,7 @@ def assert_meets(got, case):
             assert abs(mp.mpf(got[name]) - mp.mpf(want)) <= 10 ** (1 - case["digits"]) * abs(mp.mpf(want))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_case(cli, toml, case):
     source = case.get("source") or toml(case["toml"])
@@ -49,6 +50,7 @@ def with_default(default, output, **more):
     return {"parameters": parameters, "outputs": {"value": output}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "reference"),
     [
@@ -77,6 +79,7 @@ def test_a_default_is_reported_with_its_digits_and_reaches_the_module():
     assert evaluate(x=2, g=4).value == 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["numpy", "numba"])
 def test_a_module_does_not_round_a_default(backend):
     model = with_default("1 + x", "log(g)*m") | {
@@ -92,6 +95,7 @@ def test_a_module_does_not_round_a_default(backend):
         evaluate(x=-1)
 
 
+@pytest.mark.slow
 def test_the_rounding_of_a_swept_value_decides_nothing():
     steps = resolvent.evaluate("heaviside(x - 0.337)", x="0:1:10001")["value"]
     assert steps[3369:3372].tolist() == [0, 0.5, 1]
@@ -104,6 +108,7 @@ def test_the_rounding_of_a_swept_value_decides_nothing():
     assert resolvent.evaluate(model, k=n)["value"].tolist() == [1, -1] * 750
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", ["1", "E(tanh(z)^2, z)"])
 def test_rounding_decides_nothing_in_a_formula_with_no_sum(factor):
     x = np.linspace(0.001, 0.3, 3000)
@@ -115,6 +120,7 @@ def test_rounding_decides_nothing_in_a_formula_with_no_sum(factor):
 POINT = {"beta1": 1, "gamma0": 2, "noise_var": 0.1}
 
 
+@pytest.mark.slow
 def test_an_edited_built_in_model_is_evaluated_as_edited():
     before = resolvent.evaluate("two-layer", POINT)["B2"]
     model = resolvent.load("two-layer")
@@ -126,6 +132,7 @@ def test_an_edited_built_in_model_is_evaluated_as_edited():
     assert resolvent.evaluate("two-layer", POINT)["B2"] == before
 
 
+@pytest.mark.slow
 def test_an_edited_built_in_model_gets_the_checks_of_a_users_model():
     model = resolvent.load("least-squares")
     result = resolvent.derivation(replace(model, outputs={"twice": 2 * model.parameters[0].symbol}))
@@ -139,6 +146,7 @@ MAGNET = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("digits", [None, 20])
 def test_other_roots_are_noted_all_along_a_sweep(digits):
     assert resolvent.evaluate(MAGNET, beta="0.1:0.9:20", digits=digits).notes == ()
@@ -162,6 +170,7 @@ DEAD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("formula", DEAD)
 def test_a_branch_that_is_switched_off_is_0(formula):
     want = pytest.approx([0, DEAD[formula]], rel=1e-13, abs=0)
@@ -180,6 +189,7 @@ def test_a_factor_that_only_vanishes_at_a_pole_switches_nothing_off(formula):
     assert resolvent.derivation(formula, check=False).evaluator.evaluate(u=0, on_error="nan").status != "ok"
 
 
+@pytest.mark.slow
 def test_a_dead_branch_under_a_mean():
     want = float(mp.quad(lambda t: 2 * t * t * mp.npdf(t * t - 1), [0, 1, 6]))
     slope = float(mp.quad(lambda t: mp.npdf(t * t - 1), [0, 1, 6]))

@@ -93,6 +93,7 @@ def test_a_continuous_function_has_its_values_and_slopes(source, value):
         np.testing.assert_allclose(activation.slope(q), (value(q + 1e-6) - value(q - 1e-6)) / 2e-6, atol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("widths", ["3,3,1", "3,3,3,1"])
 def test_relu_in_disguise_has_the_bounds_of_relu(widths):
     found, relu = (
@@ -153,6 +154,7 @@ def test_the_rank_needs_no_value_in_float64(source):
     assert resolvent.simulate("fisher-rank", activation=source, widths="3,1,1", draws=1)["rank"] == [4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "exact"),
     [

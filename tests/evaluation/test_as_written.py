@@ -118,6 +118,7 @@ def test_the_json_has_the_problem_and_the_reading(cli, toml):
     assert (root["reading"], root["where"], root["signed"], slip["difference"]) == ("exact", [], True, "t")
 
 
+@pytest.mark.slow
 def test_a_racing_clock_changes_no_verdict(monkeypatch):
     claims = ["tanh(x)^2 <= x^2", "erf(x)^2 + exp(-x^2) >= 1", "limit(E(tanh(x*z)^2, z)/x^2, x, 0) = 1"]
 

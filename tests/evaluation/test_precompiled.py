@@ -17,6 +17,7 @@ def given(words):
     return dict(word.split("=") for word in words.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "words"),
     [

@@ -47,6 +47,7 @@ def top_of_layers(depth, share):
         return (1 + y) * (share + y) ** depth / y
 
 
+@pytest.mark.slow
 def test_the_atom_beside_a_divergent_density_is_exact_everywhere(cli, toml):
     sections = layers(3, "1/2")
     text = "".join(f"[{k}]\n" + "".join(f'{n} = "{v}"\n' for n, v in s.items()) for k, s in sections.items())
@@ -56,6 +57,7 @@ def test_the_atom_beside_a_divergent_density_is_exact_everywhere(cli, toml):
     assert "atom,0.0,0.5\n" in Path("a.csv").read_text() and "mass 0.5 at 0 " in Path("a.svg").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("share", "shift", "atoms"), [("9/10", "3/10", [(0.3, 0.1)]), ("1", "1", [])], ids=["atom", "no atom"]
 )
@@ -68,6 +70,7 @@ def test_a_divergent_density_away_from_zero(share, shift, atoms):
     assert ("atom at 0.3 of mass 0.1\n" in repr(found)) == bool(atoms)
 
 
+@pytest.mark.slow
 def test_a_shift_costs_the_density_no_digits():
     # With y = -z·g - 1 the S-transform gives z·y = (1 + y)(1/2 + y)³.
     found, x = resolvent.spectrum(layers(3, "1/2", " - I/10"), "H"), 1.5
@@ -77,21 +80,25 @@ def test_a_shift_costs_the_density_no_digits():
     assert found.atoms == ((-0.1, 0.5),)
 
 
+@pytest.mark.slow
 def test_an_atom_inside_a_band_opens_no_gap(toml):
     # Half of W is kept, which is a semicircle of variance 1/2.
     found = resolvent.spectrum(toml(MODEL), "(S + I) @ W @ (S + I)/4")
     assert found.atoms == ((0, 0.5),) and found.edges == ((-np.sqrt(2), np.sqrt(2)),)
 
 
+@pytest.mark.slow
 def test_a_fold_of_a_semicircle_diverges_without_an_atom(toml):
     found = resolvent.spectrum(toml(MODEL), "W @ W - 2*W")
     assert found.edges == ((-1, 8),) and not found.atoms and found.passed
 
 
+@pytest.mark.slow
 def test_a_cusp_is_no_edge(toml):
     assert resolvent.spectrum(toml(MODEL), "W + S").edges == ((-np.sqrt(6.75), np.sqrt(6.75)),)
 
 
+@pytest.mark.slow
 def test_a_gap_that_has_just_opened(toml):
     # With s = 1 + e, the edges are the critical values of z = w + w/(w² - s²).
     with mp.workdps(60):
@@ -107,17 +114,20 @@ def test_atoms_too_close_for_float64_are_not_merged(toml):
         resolvent.spectrum(toml(MODEL), "I + S/10^14")
 
 
+@pytest.mark.slow
 def test_a_narrow_band_is_a_band(toml):
     found = resolvent.spectrum(toml(MODEL), "W/10^5 + 700*I")
     assert found.edges == ((699.99998, 700.00002),) and not found.atoms and found.passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", ["1e-13", "1e-40"])
 def test_a_band_too_narrow_for_float64_is_not_taken_for_an_atom(toml, width):
     with pytest.raises(PrecisionError, match="at -1 that is too narrow"):
         resolvent.spectrum(toml(MODEL), "lambda*W + S", {"lambda": width})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phi", ["1e-6", "0.3", "1", "1.000001", "4"])
 def test_marchenko_pastur(toml, phi):
     found = resolvent.spectrum(toml(MODEL), phi=phi)
@@ -131,6 +141,7 @@ def test_marchenko_pastur(toml, phi):
     assert found.passed
 
 
+@pytest.mark.slow
 def test_two_bands(toml):
     # The edges are the critical values of z = w + w/(w² - 4), where (w² - 4)² = w² + 4.
     w = np.sqrt(np.sort(np.roots([1, -9, 12])))
@@ -157,6 +168,7 @@ def test_refusals(cli, toml, words, message):
     assert run.status == 2 and message in run.err and not Path("a.png").exists()
 
 
+@pytest.mark.slow
 def test_the_histogram_follows_the_density(cli, toml):
     run = cli("plot", toml(MODEL), "phi=2", "--out", "a.png", "--json")
     assert run.status == 0 and run.json["files"] == ["a.png", "a.csv"]
@@ -168,6 +180,7 @@ def test_the_histogram_follows_the_density(cli, toml):
     assert np.abs(np.interp(bars[0], *curve) - bars[1]).mean() < 0.15 * bars[1].mean()
 
 
+@pytest.mark.slow
 def test_lost_mass_fails(cli, toml, monkeypatch):
     points = Axis.points
     monkeypatch.setattr(Axis, "points", lambda *given: points(*given)[1:])
@@ -175,6 +188,7 @@ def test_lost_mass_fails(cli, toml, monkeypatch):
     assert run.status == 1 and "FAILED" in run.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.png", "a.svg", "a.pdf"])
 def test_only_our_own_figures_are_replaced(cli, name):
     assert cli("plot", "x^3", "x=0:2:3", "--out", name).status == 0
@@ -185,6 +199,7 @@ def test_only_our_own_figures_are_replaced(cli, name):
     assert Path(name).read_bytes() == b"mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", ["phi=1,2", "phi=0.1:10:12:log"])
 def test_titles_stay_text(cli, toml, second):
     run = cli(
@@ -195,6 +210,7 @@ def test_titles_stay_text(cli, toml, second):
     assert "Costs $5 and $\\nonsense{" in Path("a.svg").read_text()
 
 
+@pytest.mark.slow
 def test_an_outlier_is_listed_and_left_off_the_axis(cli):
     # The mean of relu adds 11ᵀ/2π to each of two sampled kernels of side 600.
     source = EXAMPLES / "random_features.toml"
@@ -206,6 +222,7 @@ def test_an_outlier_is_listed_and_left_off_the_axis(cli):
     assert max(float(x) for kind, x, _ in rows if kind == "histogram") < 3
 
 
+@pytest.mark.slow
 def test_a_transform_that_rounding_spoils_is_not_used_for_the_density(toml, monkeypatch):
     module = import_module("resolvent.evaluation.spectra.spectrum")
     exact = module._transform

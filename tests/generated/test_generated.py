@@ -37,6 +37,7 @@ NETWORKS = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 def test_no_file_is_stale_or_orphaned():
     assert differences(FOLDER, expected_files()) == {}, "run `resolvent regenerate`"
 
@@ -55,6 +56,7 @@ def assert_accurate(name, module, points):
     assert check.points == len(points)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nu", [0.0, 0.03])
 def test_two_layer_over_its_ranges_and_thresholds(nu):
     ratios = [1e-4, 0.25, 1.0, 4.0, 1e4]
@@ -63,6 +65,7 @@ def test_two_layer_over_its_ranges_and_thresholds(nu):
     assert_accurate("two-layer", two_layer, points)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sources", [(0.0, 0.0), (0.2, 0.4)])
 def test_log_determinant_near_the_real_axis(sources):
     fixed = {"s1": sources[0], "s2": sources[1], "xi": 0.35}

@@ -27,6 +27,7 @@ def dask():
         yield found
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_samples_anywhere(dask, monkeypatch):
     alone = resolvent.simulate("van-trees", **BOUNDS).text()
     assert resolvent.simulate("van-trees", scheduler=dask.scheduler_address, **BOUNDS).text() == alone
@@ -47,6 +48,7 @@ def test_monte_carlo_runs_on_the_workers(dask):
         assert os.getpid() not in there[d][:, 1]
 
 
+@pytest.mark.slow
 def test_claims_simulate_on_the_cluster(dask):
     claim = resolvent.PythonClaim(
         "mean",
@@ -73,6 +75,7 @@ def test_claims_simulate_on_the_cluster(dask):
     assert [v.evidence for v in here.verdicts] == [v.evidence for v in there.verdicts]
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_run_loses_and_repeats_nothing(dask, tmp_path):
     def piece(k, mark):
         time.sleep(0.03)
@@ -102,6 +105,7 @@ def test_an_unreachable_scheduler_is_a_clear_error(cli, monkeypatch, command):
     assert run.status == 2 and "No Dask scheduler answers" in run.err
 
 
+@pytest.mark.slow
 def test_a_scheduler_without_workers_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(cluster, "WORKER_SECONDS", 1)
     with (

@@ -45,6 +45,7 @@ def test_the_back_end_changes_no_number(expected, config):
         assert rows() == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["multiprocessing", "threading", "loky"])
 def test_inside_a_worker(expected, backend):
     assert joblib.Parallel(2, backend)(joblib.delayed(shared_rows)() for _ in range(2)) == [expected] * 2

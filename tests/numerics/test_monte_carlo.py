@@ -89,6 +89,7 @@ def assert_case_is_met(case, values):
         assert abs(values[name] / mp.mpmathify(text) - 1) < 1e-19, name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case["source"] == "two-layer"][:6])
 def test_two_layer_references_meet_the_recorded_values(name):
     at = dict(pair.split("=") for pair in CASES[name]["at"])

@@ -52,6 +52,7 @@ def dense_bound(layer, seed, tests):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", [0, 1, 2])
 def test_each_layer_matches_the_dense_bound(layer):
     want = dense_bound(layer, 1, van_trees.TESTS if layer else van_trees.SAMPLED_TESTS)
@@ -111,6 +112,7 @@ def test_linear_estimator_is_the_printed_formula():
         resolvent.linear_estimator(x.T, y, noise_var=0.1)
 
 
+@pytest.mark.slow
 def test_linear_risk_nears_its_limit():
     found = resolvent.simulate("linear-estimator", sigma_x=2, alpha=1.5, samples="50,200")
     assert np.all(abs(found["risk"] - found["limit"]) < 4 * found["risk_error"] + 2 * found["limit"] / 100)

@@ -35,6 +35,7 @@ NORMAL_MEANS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", NORMAL_MEANS)
 def test_normal_mean_lies_within_its_small_error(case):
     f, breakpoints, closed_form = NORMAL_MEANS[case]

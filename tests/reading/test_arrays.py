@@ -161,6 +161,7 @@ def test_long_integers_in_a_claim_stay_exact():
     assert decided(np.ma.array([1.0, 2]), pd.Series([1, 2])).verdict == "confirmed"
 
 
+@pytest.mark.slow
 def test_the_points_of_a_density():
     density = resolvent.spectrum(RIDGE.with_name("marchenko_pastur.toml"), phi=0.5).density
     for value, cause in (BAD[kind] for kind in BAD if kind != "NA"):

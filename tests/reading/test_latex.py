@@ -43,6 +43,7 @@ def test_a_second_formula_is_not_a_factor():
     assert len(one_liner(r"$a &= b \\ &\le c,$", {}).claims[0].links) == 2
 
 
+@pytest.mark.slow
 def test_round_trip():
     rng = random.Random(0)
     names = sp.symbols("x gamma0 noise_var", real=True)

@@ -129,6 +129,7 @@ def test_expectations():
     assert resolvent.expression("v + z", positive) == positive + z
 
 
+@pytest.mark.slow
 def test_spectrum():
     found = resolvent.spectrum("examples/marchenko_pastur.toml", "X.T @ X", phi=2)
     low, high = 3 - math.sqrt(8), 3 + math.sqrt(8)
@@ -183,6 +184,7 @@ def test_compare():
     assert not resolvent.compare(lambda x: 3.001 * x, "3*x", "value")
 
 
+@pytest.mark.slow
 def test_pytest_cases(toml):
     toml('[parameters]\nx = "real"\n[claims]\nright = "x + x = 2*x"\nwrong = "x + x = 3*x"', "paper.toml")
     toml('import resolvent\ntest_claims = resolvent.pytest_cases("paper.toml", seed=1)', "test_paper.py")

@@ -62,6 +62,7 @@ def answer(cli):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", FLAGS)
 def test_flags(answer, command):
     answer(command)
@@ -118,6 +119,7 @@ def test_verify_a_false_claim(answer):
     assert claim["verdict"] == "refuted" and float(claim["counterexample"]["x"]) == 3
 
 
+@pytest.mark.slow
 def test_plot_a_sweep(answer):
     sweep = "gamma=0.5,2 steps=100,1000 step=0.1 distance2=1 noise_var=0.25"
     found = answer(f"plot least-squares {sweep} --output risk --output bias --out peak.png")
@@ -126,6 +128,7 @@ def test_plot_a_sweep(answer):
     assert {Path(name).name for name in found["files"]} >= {"peak.png", "peak.csv"}
 
 
+@pytest.mark.slow
 def test_plot_a_spectrum(answer):
     matrix = "--spectrum 'Z1.T @ Z1 - Z2.T @ Z2'"
     found = answer(f"plot examples/two_covariances.toml phi1=4 phi2=3 {matrix} --out spectrum.png")

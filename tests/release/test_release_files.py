@@ -116,6 +116,7 @@ def double_the_results(journal):
     Path(journal).write_bytes("\n".join(lines).encode())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("journal", JOURNALS)
 def test_an_interrupted_run_ends_in_the_same_table(cli, journal):
     run = cli(*shlex.split(JOURNALS[journal]["command"]), "--json")

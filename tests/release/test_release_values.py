@@ -25,6 +25,7 @@ def test_the_command_of_every_example_is_covered():
     assert commands - VALUES.keys() - VERDICTS.keys() == {"derive examples/ridge.toml"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", cases(VALUES))
 def test_values(cli, command):
     run = cli(*shlex.split(command), "--json")
@@ -38,6 +39,7 @@ def test_values(cli, command):
             assert abs(got - expected) <= Decimal(10) ** (expected.adjusted() - 49)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", cases(VERDICTS))
 def test_verdicts(cli, command):
     expected = VERDICTS[command]

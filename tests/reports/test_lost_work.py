@@ -71,6 +71,7 @@ def slope(module="evaluators/m.py"):
     return runpy.run_path(module)["evaluate"](x=1).y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WRITERS)
 def test_an_edit_is_refused_before_the_work_and_line_ends_are_no_edit(run, refused, monkeypatch, name):
     command, work = WRITERS[name]
@@ -96,6 +97,7 @@ def test_a_receipt_leaves_the_file_well_formed(run):
     assert ElementTree.parse("p.svg").getroot().tag.endswith("svg")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second"),
     [
@@ -192,6 +194,7 @@ def test_a_change_during_the_run_costs_neither_side(run, monkeypatch):
     assert texts == ["mine", "older", "x,y\n1.0,2.0\n2.0,4.0\n"]
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_costs_no_table(tmp_path):
     command = [sys.executable, "-m", "resolvent", "eval", "2*x", "x=1:2000:2000", "--table", "t.csv"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
@@ -256,6 +259,7 @@ def test_python_writes_by_the_same_rule(run):
     assert not any(b"mine = 1" in content or content == b"mine" for content in snapshot().values())
 
 
+@pytest.mark.slow
 def test_a_loaded_model_is_its_source(run):
     run("derive least-squares --no-check")
     model = resolvent.load("least-squares")
@@ -271,6 +275,7 @@ def test_a_loaded_file_is_that_file(run):
     assert slope() == 5
 
 
+@pytest.mark.slow
 def test_a_table_plots_itself_by_the_same_rule(run):
     run("data design.csv --out d.svg")
     found = resolvent.data("design.csv", noise_var=2)
@@ -310,6 +315,7 @@ def pieces(monkeypatch):
     return done
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", ["samples=6,7", "samples=3", "samples=3,5 --seed 1"])
 @pytest.mark.parametrize("table", ["", "--table t.csv"])
 def test_a_finished_run_leaves_the_pieces_of_an_interrupted_one(run, pieces, other, table):

@@ -33,6 +33,7 @@ def test_a_witness_can_be_rerun(cli):
     assert (again["verdict"], again["sides"]) == ("refuted", claim["sides"])
 
 
+@pytest.mark.slow
 def test_a_limit_is_tried_in_every_region():
     # It holds where the search starts, and fails only for beta1·gamma0 > 1.
     name = "remark-3.2-b2-many-samples"

@@ -16,6 +16,7 @@ def table(name):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("figure", "place", "want"),
     [
@@ -32,6 +33,7 @@ def test_figures_hold_the_values_of_the_notes(cli, figure, place, want):
     assert "Curves" in Path("f.svg").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [
@@ -100,6 +102,7 @@ def test_list_shows_the_experiments_and_their_settings(cli):
     assert cli("list", "figure-6", "--json").json["settings"]["student"]["default"] == "150"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("values", "limit", "name", "want"),
     [

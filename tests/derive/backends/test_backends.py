@@ -59,6 +59,7 @@ def cloud(names, count, decades):
     return {name: 10 ** rng.uniform(-decades, decades, count) for name in names}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SOURCES)
 def test_both_meet_the_accuracy_rule(name):
     kernel, _ = built(name, "numpy")
@@ -79,6 +80,7 @@ def test_both_meet_the_accuracy_rule(name):
     assert getattr(single, output) == pytest.approx(getattr(plain, output)[1234], rel=1e-12, abs=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_thresholds_bad_points_and_chosen_outputs(backend):
     kernel, module = built("two-layer", backend)
@@ -126,6 +128,7 @@ def test_a_broadcast_grid_is_never_copied():
     assert peak < 2 * result.B2.nbytes
 
 
+@pytest.mark.slow
 def test_the_numba_file_stands_alone_and_passes_ruff(cli):
     run = cli("derive", EXAMPLES / "ridge.toml", "--backend", "numba", "--json")
     assert run.status == 0 and run.json["checks"]
@@ -153,6 +156,7 @@ def spectral(*equations, **parameters):
     return kernel, next(stage for stage in kernel.stages if isinstance(stage, System))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "equations",
     [

@@ -84,6 +84,7 @@ def test_circular_and_elliptic_laws():
     np.testing.assert_allclose(inside, 2 * (0.5 / p - 0.2j / q) / (p + q), rtol=1e-13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("expression", "a", "phi", "reason"),
     [
@@ -117,6 +118,7 @@ def test_log_determinant_counts_negative_eigenvalues():
     assert evaluate("logdet(Y + a*I)", 2).v == pytest.approx(np.log(2), rel=1e-13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("expression", ["tr(inv(X.T @ X + a*S) @ S)", "logdet(X.T @ X + a*S)"])
 def test_agrees_with_the_reduced_equations(expression):
     a = [0.01, 3]
@@ -143,6 +145,7 @@ def test_zero_by_symmetry_is_told_from_a_value_lost_in_rounding():
     assert evaluate("tr(inv(W + 10*(S - 2*I) + a*I))", 1e-30).status == "inaccurate"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new"),
     [

@@ -61,6 +61,7 @@ def test_the_kernel_grows_linearly(output):
     assert size(30) - size(20) == size(20) - size(10) < 1000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("document", "expected"),
     [
@@ -117,6 +118,7 @@ def test_a_mean_at_each_level():
     assert found["slope"] == pytest.approx(depth(0.3 + 1e-20j).imag * 1e20, rel=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("document", "x", "cause"),
     [
@@ -147,6 +149,7 @@ def test_the_derivation_is_in_the_authors_names():
             assert result.evaluator.evaluate(x=x).y == pytest.approx(exact, rel=2e-13, abs=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("link", "claim", "verdicts"),
     [

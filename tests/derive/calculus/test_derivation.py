@@ -55,6 +55,7 @@ def lambert(outputs):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("orders", [(1, 0), (0, 2), (1, 1), (2, 1), (1, 3)])
 def test_total_derivatives_of_any_order(orders):
     model = lambert({"value": f"diff(w, {', '.join('a' * orders[0] + 'b' * orders[1])})"})

@@ -22,6 +22,7 @@ def test_a_chain_whose_exact_value_doubles_in_length():
     assert float(found.text("y")[0]) == pytest.approx(float(expected), rel=1e-14)
 
 
+@pytest.mark.slow
 def test_a_chain_that_holds_the_unknown():
     # m + m/(1 + 60m) = x at m = 1, where dx/dm = 1 + 1/61².
     document = model("m", levels=60, first="m", **solving("m + d60 = x"))

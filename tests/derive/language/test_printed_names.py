@@ -49,6 +49,7 @@ def test_the_names_of_the_issue(cli):
     assert run.json["outputs"]["value"] == r"\mathrm{local} + \mathtt{x1} - x_{1}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_no_two_names_look_alike(seed):
     rng = random.Random(seed)
@@ -132,6 +133,7 @@ def test_a_report_spells_a_name_in_one_way(toml):
     assert r"\mathtt{x1}" in domains[0] and "x_{1}" in domains[1]
 
 
+@pytest.mark.slow
 def test_a_derivation_spells_a_name_in_one_way(cli, toml):
     source = toml(
         '[parameters]\nx1 = "positive"\nx_1 = "positive"\ndm_dx1 = "positive"\n[unknowns]\nm = "positive"\n'
@@ -161,6 +163,7 @@ def features(penalty, output="tau", scale="1", second="relu"):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("penalty", "output"), [("nu", "variance"), ("slope", "mean")])
 def test_gaussian_equivalence_gives_way_to_names(penalty, output):
     result = resolvent.derivation(features(penalty, output), check=False)
@@ -170,6 +173,7 @@ def test_gaussian_equivalence_gives_way_to_names(penalty, output):
     assert shown.count(f" {output} = ") == typeset.count(rf"\[ \mathrm{{{output}}} = ") == 1
 
 
+@pytest.mark.slow
 def test_two_activations_have_their_own_labels():
     shown = str(resolvent.derivation(features("a", second="x^3"), check=False))
     assert shown.count(" nu = ") == shown.count(" nu_1 = ") == 1 and re.search(r" nu(_1)? = 6\n", shown)

@@ -98,6 +98,7 @@ def test_a_function_with_no_record_is_refused_by_name():
             np.cbrt(number)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_a_fault_in_a_record_is_caught(name, plant):
     assume = {"x": "[1/4, 3/4]"}

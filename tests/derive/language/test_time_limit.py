@@ -106,6 +106,7 @@ def test_a_quadrature_at_many_digits_is_ended(run):
         run(lambda: resolvent.evaluate("E(tanh(z)^2,z)", digits=10_000, timeout=2))
 
 
+@pytest.mark.slow
 @watched
 def test_the_command_is_ended_in_a_long_call():
     words = ["eval", "E(tanh(z)^2,z)", "--digits", "10000", "--timeout", "2", "--json"]

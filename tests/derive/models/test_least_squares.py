@@ -34,6 +34,7 @@ def by_quadrature(gamma, step, steps):
         return float(bias / 2), float(gamma * mean(lambda s: (1 - (1 - step * s) ** steps) ** 2 / s) / 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gamma", "step"), [(1, 0.1), (1, 0.49), (1 + 1e-6, 0.01), (2.5, 0.25)])
 @pytest.mark.parametrize("steps", [1, 1000, 10**9])
 def test_matches_quadrature(gamma, step, steps):
@@ -97,6 +98,7 @@ def at_most(a, b):
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
 
+@pytest.mark.slow
 @seeded
 @given(instances())
 def test_theorem_2_repaired(p):

@@ -41,6 +41,7 @@ def model_of(claim, folder):
     return load(folder / "m.toml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("claim", TRUE + FALSE)
 def test_only_true_claims_are_proved(claim, tmp_path):
     model = model_of(claim, tmp_path)

@@ -47,11 +47,13 @@ def question(tmp_path, claim):
     return pose(entry.model, entry.claim.links[0], entry.claim.given)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("claim", TRUE)
 def test_true_inequalities_are_proved(tmp_path, claim):
     assert inequalities.prove(question(tmp_path, claim)).steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("claim", FALSE)
 def test_nearly_true_inequalities_are_not(tmp_path, claim):
     prover = Prover((*inequalities.TACTICS, inequalities.pieces), 0.5, boxes=True)

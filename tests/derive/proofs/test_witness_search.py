@@ -33,6 +33,7 @@ def test_false_claim_is_refuted(text):
     assert all(abs(float(value)) < 1e30 for value in finding.counterexample.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["sin(2*x) = 2*sin(x)*cos(x)", "tanh(x) < 1", "x^2 + y^2 >= 2*x*y"])
 def test_true_claim_is_confirmed(text):
     assert searched(text).verdict == "confirmed"

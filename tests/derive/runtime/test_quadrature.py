@@ -52,6 +52,7 @@ def reference(integrand, scale, shift, digits=20):
 X = v * z + b
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "integrand",
     [
@@ -74,6 +75,7 @@ def test_activations_at_every_scale(integrand):
     np.testing.assert_allclose(guarded(Expectation(integrand, z), scales, shifts), expected, rtol=2e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("integrand", "exact", "points"),
     [
@@ -115,6 +117,7 @@ def test_tails_peaks_jumps_and_cancellation(integrand, exact, points):
     np.testing.assert_allclose(value, expected, rtol=3e-14, equal_nan=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "integrand", [1 / X, 1 / abs(v * z), sp.exp(v * z**2), sp.exp(z**4 / 10**6), sp.log(X)], ids=str
 )

@@ -48,6 +48,7 @@ def given(request, tmp_path):
     return convert
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frame", [FRAME, pd.DataFrame(X)], ids=["named", "numbered"])
 @pytest.mark.parametrize(
     ("place", "columns"),
@@ -90,6 +91,7 @@ def test_indexes_as_they_are_written(tmp_path, write):
     assert found(tmp_path / "m.csv") == condition(X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["target", "Label", "y", "Y", "response", "CLASS", "outcome", "y_train"])
 @pytest.mark.parametrize("place", [0, 3])
 def test_a_response_is_refused_until_the_user_decides(given, name, place):

@@ -79,6 +79,7 @@ def test_numeric_strings_are_no_index():
         resolvent.data(FRAME.astype({"a": str}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "form", ["s{}", "10{}_at", "2024-{:02}", "{}/1/2024", "{}.01.2024", "{}:30", "{}-Mar"]
 )
@@ -89,6 +90,7 @@ def test_names_and_dates_are_an_index(csv, form):
         assert facts(source) == resolvent.data(X).facts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("header", "values"),
     [
@@ -130,6 +132,7 @@ def test_ordinary_files_have_no_header(csv, shape):
         np.testing.assert_array_equal(read_design(csv(values, header=False)).values, values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "values"),
     [

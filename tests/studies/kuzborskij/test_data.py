@@ -129,6 +129,7 @@ def by_running(design, covariance, targets, step, steps, noise_var):
     ) / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "d", "rank"), [(40, 5, 5), (5, 9, 5), (30, 6, 3)])
 @pytest.mark.parametrize("test", ["isotropic", "identity", "sample", "rows", "covariance"])
 @pytest.mark.parametrize("is_directed", [False, True])
@@ -185,6 +186,7 @@ def test_the_example_of_the_notes():
     assert [*scaled["risk"], *scaled["bound"]] == pytest.approx([*found["risk"], *found["bound"]])
 
 
+@pytest.mark.slow
 def test_the_command_draws_and_spares_its_input(cli):
     Path("m.csv").write_text(SAVED["header"])
     run = cli("data", "m.csv", "--out", "risk.png")

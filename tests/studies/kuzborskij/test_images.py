@@ -54,6 +54,7 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("experiment", ["image-width", "image-depth", "image-architectures"])
 def test_any_folder_of_idx_files(cli, folder, experiment):
     words = [f"folder={folder}", "samples=30", "width=12,20", "depth=2", "steps=0,300", "step=0.5"]

@@ -119,6 +119,7 @@ def test_tanh_at_any_scale(scale):
     assert_encloses(to_ball(normal(sp.tanh(scale * z) ** 2)), 1 - sp.Float(deficit, 45))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("f", "reference", "kinks"),
     [

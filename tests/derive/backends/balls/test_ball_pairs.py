@@ -36,6 +36,7 @@ def assert_encloses(ball, expected):
     assert ball.rel_accuracy_bits() >= BITS - 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rho", [Q(-1, 2), Q(99, 100), 1 - Q(1, 10**9), sp.S.One], ids=str)
 @pytest.mark.parametrize("name", KERNELS)
 def test_kernels_match_closed_forms(name, rho):

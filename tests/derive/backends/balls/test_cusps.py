@@ -23,6 +23,7 @@ def radius_from(a, b):
     return sum(corner(2 + i * mp.mpf(a), 2 + j * mp.mpf(b)) for i in (1, -1) for j in (1, -1)) / 16
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("integrand", "inner", "outer", "reference"),
     [
@@ -42,6 +43,7 @@ def test_digits(integrand, inner, outer, reference):
     assert not found.certified["value"]
 
 
+@pytest.mark.slow
 def test_the_radius_in_a_square():
     source = nested("sqrt(u^2 + w^2)", SQUARE, SQUARE)
     assert evaluate(source, digits=14).text("value") == [mp.nstr(radius_from(0, 0), 14)]
@@ -55,6 +57,7 @@ def test_a_kink_that_moves_with_a_parameter_and_a_function():
         assert abs(found - want) < 1e-17
 
 
+@pytest.mark.slow
 def test_a_kink_that_runs_off_to_infinity():
     found = evaluate("E(E(relu(u*w - 1)*sqrt(abs(u)), u), w)", digits=17)["value"]
     with mp.workdps(25):
@@ -65,6 +68,7 @@ def test_a_kink_that_runs_off_to_infinity():
         assert abs(found / want - 1) < 1e-16
 
 
+@pytest.mark.slow
 def test_a_singular_one_in_float64():
     found = evaluate(nested("1/sqrt(u^2 + w^2)", SQUARE, SQUARE))["value"]
     assert found == pytest.approx(float(mp.asinh(1)), rel=1e-13)

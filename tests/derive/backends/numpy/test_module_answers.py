@@ -62,6 +62,7 @@ SYSTEMS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("unknowns", "equations", "counts"), SYSTEMS, ids=[row[1][0] for row in SYSTEMS])
 def test_a_root_is_returned_only_where_it_is_the_only_one(unknowns, equations, counts):
     kernel = kernel_of(unknowns, *equations)
@@ -109,6 +110,7 @@ def test_a_contraction_is_proved_only_where_there_is_one(equations, is_unique):
 EVERYWHERE = [5e-324, *10.0 ** np.arange(-320, 309, 17), 27, 150, 400, 710, 746, 800, 12000, 1.7e308]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "reference"),
     [
@@ -134,6 +136,7 @@ def test_the_whole_range_of_float64(formula, reference):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["numpy", "numba"])
 def test_the_whole_range_with_a_root(backend):
     model = {
@@ -265,6 +268,7 @@ def test_a_reserved_name_beside_its_stand_in():
     assert result.passed and (values.outputs__, values.outputs_) == (3, 10)
 
 
+@pytest.mark.slow
 def test_with_scipys_array_api():
     command = [sys.executable, "-m", "resolvent", "eval", "erf(x) - erfc(x)", "x=0.3,0.4769362762044699"]
     run = subprocess.run(command, env={**os.environ, "SCIPY_ARRAY_API": "1"}, capture_output=True, text=True)

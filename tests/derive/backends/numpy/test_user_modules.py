@@ -50,6 +50,7 @@ def test_cancellation_inside_the_equation_and_after_it():
         np.testing.assert_allclose(result.dof, [float(m / (1 + m)) for m in roots], rtol=1e-13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("domain", "equation", "a", "root"),
     [
@@ -68,6 +69,7 @@ def test_each_kind_of_domain(domain, equation, a, root):
     np.testing.assert_allclose(module.evaluate(a=a).m, root, rtol=1e-13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [-1, 1])
 def test_a_start_picks_the_root(start):
     unknown = {"m": {"domain": "real", "start": start}}
@@ -78,6 +80,7 @@ def test_a_start_picks_the_root(start):
     )
 
 
+@pytest.mark.slow
 def test_a_point_without_a_root_is_named():
     module = evaluator({"a": "real"}, {"m": "positive"}, ["m^2 = a"], m="m")
     with pytest.raises(ValueError, match=r"a=-4\.0: no root"):
@@ -106,6 +109,7 @@ def test_names_and_titles_stay_text(tmp_path):
     subprocess.run([sys.executable, "-m", "ruff", "check", "--isolated", "-q", *result.files], check=True)
 
 
+@pytest.mark.slow
 def test_same_bytes_on_every_run_and_typed(tmp_path):
     texts = []
     for hash_seed in "12":

@@ -44,6 +44,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "point", "reference"), CASES)
 def test_the_limit_is_taken(source, point, reference):
     found = evaluate(source, point, digits=20)
@@ -65,6 +66,7 @@ def test_a_limit_may_depend_on_the_sign_of_a_mean(a):
         assert abs(found["value"] - (abs(mean) + abs(mp.sin(1) * mean + 1)) / 2) < 1e-14
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "point"),
     [
@@ -86,6 +88,7 @@ def test_a_pole_or_a_jump_is_refused(source, point):
     assert not math.isfinite(module.evaluate(on_error="nan", **point).value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "verdicts"),
     [

@@ -77,6 +77,7 @@ def closed(expression):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=lambda f: f.__name__)
 def test_moments_of_activations(activation):
     f = activation(x)
@@ -88,6 +89,7 @@ def test_moments_of_activations(activation):
         assert value(result, {v: 0}) == close(value(g, {v: 0}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "f",
     [
@@ -130,6 +132,7 @@ FACTORS += [sp.erf(x), fn.gelu(x), sp.tanh(x), fn.sigmoid(x), x]
 SCALES, SHIFTS = st.sampled_from([Q(1), Q(-1, 2), Q(3, 4)]), st.sampled_from([Q(0), Q(0), Q(1, 2), Q(-1)])
 
 
+@pytest.mark.slow
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.sampled_from(FACTORS), SCALES, SHIFTS), min_size=2, max_size=3))
 def test_reduction_keeps_the_value_of_any_product(factors):
@@ -152,6 +155,7 @@ def test_far_tails_stay_finite_in_float64():
     assert gelu(-13.0) == pytest.approx(-1.2342514118627577288e-19, rel=1e-12, abs=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "f", [H(x) ** 3, relu(x) ** 2, fn.hardtanh(x), fn.elu(x), sp.sign(x) * sp.exp(x), H(x**2 - 1)], ids=str
 )
@@ -171,6 +175,7 @@ def test_a_delta_of_zero_weight_may_be_squared():
     assert value(result, {}) == close(normal_mean(sp.exp(2 * z) * H(-z)))
 
 
+@pytest.mark.slow
 def test_a_moving_boundary_adds_a_jump_to_the_derivative():
     f = sp.Piecewise((sp.tanh(a * z), z > a), (1, True)) ** 2
     result = reduce_expectations(E(f, z).diff(a))
@@ -203,6 +208,7 @@ def test_divergence_is_an_error(f):
         reduce_expectations(E(f, z))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [1, z, z**2, sp.tanh(z), relu(z)], ids=str)
 def test_no_number_outside_the_region_of_convergence(factor):
     f = factor * sp.exp(a * z**2)
@@ -257,6 +263,7 @@ def test_nested_and_joint_normals():
     assert closed(E(sp.Abs(z + w), [z, w])) == 2 / sp.sqrt(sp.pi)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ratio", [Q(1, 4), Q(4)])
 @pytest.mark.parametrize(
     ("f", "point"),
@@ -330,6 +337,7 @@ def test_printing():
     assert sp.latex(E(z**2, z)) == r"\mathbb{E}_{z}\left[z^{2}\right]"
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_hash_order():
     program = """
 import sympy as sp

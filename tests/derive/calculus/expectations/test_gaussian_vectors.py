@@ -58,6 +58,7 @@ KERNELS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("f", KERNELS, ids=str)
 def test_kernels_match_quadrature(f):
     kernel = reduce_expectations(E(f, [u, w], SCALED))

@@ -41,6 +41,7 @@ def closed(text, **values):
     return complex(value.subs({sp.Symbol(name): sp.S(x) for name, x in values.items()}).evalf(20))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", LAWS)
 @pytest.mark.parametrize("f", INTEGRANDS)
 def test_closed_form_and_its_slope_match_the_density(law, f):
@@ -116,6 +117,7 @@ def test_a_condition_on_an_unknown_is_tested_at_the_root():
     assert module.evaluate(a=[1, 2], on_error="nan").status.tolist() == ["ok", "undefined"]
 
 
+@pytest.mark.slow
 def test_a_real_integrand_with_complex_poles_has_a_real_mean():
     assert isinstance(evaluate("E(1/(s**2 + v), s, law=marchenko_pastur(2))", v=1)["value"], float)
 

@@ -1,6 +1,7 @@
 """Composed activations: the calculus, ball arithmetic, generated code, quadrature and sampling agree."""
 
 import numpy as np
+import pytest
 import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -45,12 +46,14 @@ scales = st.sampled_from([sp.Rational(7, 10), sp.Rational(-5, 4), sp.Rational(3)
 seeded = settings(max_examples=EXAMPLES, derandomize=True, deadline=None, database=None)
 
 
+@pytest.mark.slow
 @seeded
 @given(applied(PIECEWISE), applied(PIECEWISE), applied(["erf", "gelu", "sin", "elu"]), scales)
 def test_piecewise_products_have_a_closed_form_that_every_route_confirms(f, g, h, v):
     assert not agree(f"{f}*{g} + {h} + v^2*z^2", v).has(Expectation)
 
 
+@pytest.mark.slow
 @seeded
 @given(applied(SMOOTH + PIECEWISE, applied(SMOOTH + PIECEWISE)), applied(SMOOTH), scales)
 def test_compositions_agree_with_or_without_a_closed_form(f, g, v):

@@ -66,6 +66,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", CASES)
 def test_against_samples(cli, toml, source):
     run = cli("eval", toml(MODEL.format(f"{source}/n")), "a=0.5", "--json")

@@ -68,6 +68,7 @@ def test_the_example_meets_the_evaluator_of_xi():
         np.testing.assert_allclose(found[name], getattr(expected, name), rtol=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("beta1", "gamma0"), [(2, 0.25), (0.5, 3)])
 def test_the_traces_meet_the_two_layer_bounds(beta1, gamma0):
     point = {"beta1": beta1, "gamma0": gamma0, "noise_var": [1e-6, 0.1, 100], "alpha2": 1.5}
@@ -91,6 +92,7 @@ def spectra():
     return {text: np.linalg.eigvalsh(matrix) for text, matrix in matrices.items()}, d
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("domain", ["real", "upper"])
 @pytest.mark.parametrize(
     "matrix", ["-X.T @ X", "W + D", "X.T @ X + D", "X.T @ T @ X", "stack([[W + D, X.T], [X, T]])"]

@@ -38,6 +38,7 @@ def test_marchenko_pastur(example, lam, phi):
     assert example("marchenko_pastur", lam, phi=phi)["m"] == pytest.approx(expected, rel=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lam", "phi", "s"), [(0.5, 2, 4), (0.01, 0.3, 0.2)])
 def test_ridge_with_a_covariance(example, lam, phi, s):
     """The effective penalty kappa and the degrees of freedom df2."""
@@ -55,6 +56,7 @@ def test_ridge_with_a_covariance(example, lam, phi, s):
         assert example(name, lam, phi=phi, s=s) == pytest.approx(outputs, rel=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lam", "phi"), [(0.5, (2, 0.5)), (0.02, (3, 4))])
 def test_two_covariances(example, lam, phi):
     """e_j = 1/(1 + phi_j tr Sigma_j K⁻¹/d) with K = e_1 Sigma_1 + e_2 Sigma_2 + lambda."""
@@ -66,6 +68,7 @@ def test_two_covariances(example, lam, phi):
     assert found["m"] == pytest.approx(np.mean(1 / (e @ sigma + lam)), rel=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lam", "phi", "psi"), [(0.5, 0.5, 0.25), (0.05, 0.4, 1.5)])
 def test_random_features(example, lam, phi, psi):
     """(S67) and (S68) of Adlam and Pennington (2020), as quoted in auto-fpt (arXiv:2504.10754)."""
@@ -79,6 +82,7 @@ def test_random_features(example, lam, phi, psi):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lam", "a", "b"), [(0.01, 3, 2), (0.001, 2, 2), (0.3, 0.5, 4)])
 def test_double_descent(example, lam, a, b):
     """Definition 1 of Mei and Montanari (2019), with their psi_1 = a, psi_2 = b and lambda = lam/b."""

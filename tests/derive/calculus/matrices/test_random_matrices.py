@@ -38,6 +38,7 @@ def limit(cli, path, point, *options):
     return run.json["outputs"]["value"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_a_random_polynomial_has_the_moment_of_its_pairings(cli, toml, seed):
     rng = random.Random(seed)
@@ -47,6 +48,7 @@ def test_a_random_polynomial_has_the_moment_of_its_pairings(cli, toml, seed):
     assert abs(F(got) - exact) <= abs(exact) / 10**24, text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_random_rational_expression_agrees_with_simulation(cli, toml, kind):
     rng = random.Random(kind)
@@ -61,6 +63,7 @@ def test_a_random_rational_expression_agrees_with_simulation(cli, toml, kind):
     assert simulated.margin[0] < 0.1 * max(abs(got), 0.1), text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     ["tr(inv(X.T @ X @ S + t*B))/d", "tr(inv(inv(X.T @ X) + S))/d", "tr(inv(X.T @ X + t*I)^2 @ S)/d"],
@@ -81,6 +84,7 @@ def test_inside_the_disc_of_a_square_matrix_the_resolvent_is_not_analytic(cli, t
     assert list(map(F, got)) == [F("-1.4142"), F(-1, 2)]
 
 
+@pytest.mark.slow
 def test_a_regulariser_that_is_too_small_to_count_is_named_as_such(cli, toml):
     run = cli("eval", toml(f'{HEADER}value = "tr(inv(n*X.T @ X + t*I))"'), "phi=2", "t=1", "z=1j")
     assert run.status == 2
