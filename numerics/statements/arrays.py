@@ -150,8 +150,8 @@ class Arrays:
             # Two kinks that are straight in the inner variable cross where this determinant vanishes.
             a, b, c, d = (at(switch, [place]) for switch in pair for place in (0, 1))
             yield lambda v, a=a, b=b, c=c, d=d: a(v) * d(v) - b(v) * c(v)  # type: ignore[misc]
-        for node in integrand.walk(lambda part: part.head == "integral"):
-            if node.head == "integral" and t in node.free:
+        for node in integrand.outermost("integral"):
+            if t in node.free:
                 yield from self._edges(node.parts[0], t, [*inner, node])
 
     def _integral(self, node: Node) -> Formula:

@@ -236,13 +236,8 @@ class Evaluation:
     def _in_float64(self, node: Node) -> bool:
         if self.level == 0 or self.statement.has_means:
             return True
-        found = (
-            standardised(n) if n.head == "mean" else n
-            for n in node.walk(lambda n: n.head in ("mean", "integral"))
-        )
-        return any(
-            prepared(n).depth > 1 for whole in found for n in whole.walk(_is_integral) if _is_integral(n)
-        )
+        found = (standardised(n) if n.head == "mean" else n for n in node.outermost("mean", "integral"))
+        return any(prepared(n).depth > 1 for whole in found for n in whole.outermost("integral"))
 
     def _integral(self, node: Node, value: Callable[[Node], Ball]) -> Ball:
         integral, constants = prepared(node), {}
@@ -366,7 +361,3 @@ class Evaluation:
         if not found or not all(x == found[0] or acb(x).overlaps(acb(found[0])) for x in found):
             raise ConvergenceError("the limits from the two sides differ")
         return found[0]
-
-
-def _is_integral(node: Node) -> bool:
-    return node.head == "integral"

@@ -107,6 +107,10 @@ class Node:
                 yield node
                 pending += () if skip(node) else reversed(node.parts)
 
+    def outermost(self, *heads: str) -> Iterator["Node"]:
+        """The nodes with one of these heads that stand inside no other."""
+        return (node for node in self.walk(lambda node: node.head in heads) if node.head in heads)
+
     def rewritten(self, rule: Callable[["Node"], "Node | None"]) -> "Node":
         """The node rewritten from the top down. Where the rule gives None, its parts are rewritten."""
 

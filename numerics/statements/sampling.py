@@ -48,9 +48,7 @@ def _under_the_means(node: Node) -> Node | None:
     if node.head != "diff" or "mean" not in node.heads:
         return None
     body, x = node.parts[0].rewritten(_under_the_means), node.data
-    names = {
-        part: fresh("mean") for part in body.walk(lambda part: part.head == "mean") if part.head == "mean"
-    }
+    names = {mean: fresh("mean") for mean in body.outermost("mean")}
     plain = body.rewritten(names.get)
     total = slope(plain, x, plain.free | {x})
     for mean, name in names.items():
@@ -64,9 +62,7 @@ def _under_the_means(node: Node) -> Node | None:
 def estimate(quantity: Node, number: Number, rng: np.random.Generator) -> tuple[Any, float]:
     """The value of `quantity` from samples, and its standard error. Its derivatives are partial ones."""
     quantity = quantity.rewritten(_under_the_means)
-    names = {
-        part: fresh("mean") for part in quantity.walk(lambda part: part.head == "mean") if part.head == "mean"
-    }
+    names = {mean: fresh("mean") for mean in quantity.outermost("mean")}
     means = {name.data: jackknife_means(_draws(mean, number, rng)) for mean, name in names.items()}
     if any(mean is None for mean in means.values()):
         raise UnsupportedError("an integrand's variance is zero, infinite or due to a few rare draws")
