@@ -30,6 +30,12 @@ def admits(parameters: Sequence[Parameter], point: Point) -> bool:
     return all(meets(relation, values) for p in parameters for relation in p.conditions)
 
 
+def pins_for(parameters: Sequence[Parameter], pinned: Sequence[Point]) -> list[Point]:
+    """The distinct pinned points in these parameters, or one that pins nothing."""
+    own = (tuple((p.name, pin[p.name]) for p in parameters if p.name in pin) for pin in pinned or [{}])
+    return [dict(items) for items in dict.fromkeys(own)]
+
+
 def describe(point: Point) -> str:
     """`a=0.5, b=2`, for messages."""
     numbers = {name: complex(value) for name, value in point.items()}

@@ -16,7 +16,7 @@ from resolvent.derive.language import records, work
 from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
-from resolvent.derive.language.points import describe, short
+from resolvent.derive.language.points import describe, pins_for, short
 from resolvent.derive.language.substitution import settle
 from resolvent.derive.language.time_limit import work_limit
 from resolvent.derive.proofs.conclusions import LEAST_POINTS, refutation, summary
@@ -44,9 +44,7 @@ class Search(Survey):
 
     def __init__(self, question: Question, seed: int, pinned: Sequence[Point], scale: int = 1) -> None:
         super().__init__(question, seed, scale)
-        names = [p.name for p in question.parameters]
-        pins = [{name: sp.S(pin[name]) for name in names if name in pin} for pin in pinned] or [{}]
-        self.pins = list({tuple(pin.items()): pin for pin in pins}.values())
+        self.pins = pins_for(question.parameters, [{n: sp.S(x) for n, x in pin.items()} for pin in pinned])
         self.slow = 5 if self.is_costly else 1
         self.doubt = ""
 

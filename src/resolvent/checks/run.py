@@ -23,7 +23,7 @@ from resolvent.checks.simulation import check_simulation
 from resolvent.checks.statement import Written, holds_matrices
 from resolvent.derive.kernel.stages import Kernel, is_costly
 from resolvent.derive.language.model import Model, Point
-from resolvent.derive.language.points import admits, sample_points
+from resolvent.derive.language.points import admits, pins_for, sample_points
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.numerics.statements.integrands import depth
 from resolvent.numerics.statements.nodes import Node
@@ -60,9 +60,7 @@ def _point_count(kernel: Kernel) -> int:
 
 def _points(kernel: Kernel, pinned: Sequence[Point], seed: int) -> list[Point]:
     """The pinned points, completed by sampling where they are partial; or else a sample of the domain."""
-    names = [parameter.name for parameter in kernel.parameters]
-    own = [{name: point[name] for name in names if name in point} for point in pinned] or [{}]
-    own = list({tuple(point.items()): point for point in own}.values())
+    own = pins_for(kernel.parameters, pinned)
     share = -(-_point_count(kernel) // len(own))
     return [point for fixed in own for point in sample_points(kernel.parameters, share, seed, fixed)]
 

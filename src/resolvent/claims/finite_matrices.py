@@ -13,7 +13,6 @@ from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 from resolvent.checks.simulation import moderate_points
 from resolvent.claims.beside_matrices import diffs, in_the_scalars, off_the_kinks, unscanned_waves
 from resolvent.claims.effort import Effort
-from resolvent.claims.simulated import pins_for
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link, plainly
@@ -23,7 +22,7 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.operators import BigO, Limit, Total
-from resolvent.derive.language.points import admits, sample_points
+from resolvent.derive.language.points import admits, pins_for, sample_points
 from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.conclusions import pinned as exactly
 from resolvent.derive.proofs.finding import Checkpoint, Finding
@@ -181,7 +180,7 @@ def _by_trials(
     unknowns = [unknown.name for unknown in model.unknowns if formulas.has(unknown.symbol)]
     full = TRIALS.get(link.operator, TRIALS["inequality"]) * effort.scale
     proof, doubt, held, largest, branch, late = None, None, [], 1, 0, 0
-    for pinned in pins_for(part, effort):
+    for pinned in pins_for(part.parameters, effort.pinned):
         if not (points := _points(part, pinned, effort.seed, formulas)):
             return Finding("undecided", "No point was found that meets the conditions and the pinned values.")
         for count in (GENERIC,) if proof_only else (GENERIC, max(full, 3 * len(points))):

@@ -20,6 +20,7 @@ from resolvent.derive.language.claims import Comparison, Link
 from resolvent.derive.language.errors import ResolventError, TimeLimitError
 from resolvent.derive.language.matrices import Entrywise, LogDeterminant, Matrix, Size
 from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.points import pins_for
 from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.conclusions import pinned
 from resolvent.derive.proofs.finding import Convergence, Finding
@@ -36,13 +37,6 @@ RUN_WORK = 2.2
 # Draws at each of two small sizes, and the standard errors by which their means must both miss 0.
 DRAWS, ERRORS = 300, 6
 _UNSIMULATED = (UnsupportedError, NoValueError, ConvergenceError)
-
-
-def pins_for(part: Model, effort: Effort) -> list[Point]:
-    """The distinct pinned points in the parameters of `part`, or one that pins nothing."""
-    names = [parameter.name for parameter in part.parameters]
-    own = (tuple((name, point[name]) for name in names if name in point) for point in effort.pinned or [{}])
-    return [dict(items) for items in dict.fromkeys(own)]
 
 
 def _at(point: Point) -> str:
@@ -119,7 +113,7 @@ def decide_by_simulation(model: Model, link: Link, given: Sequence[sp.Rel], effo
     if rest:
         return Finding("undecided", f"A simulation cannot keep to the condition {text(rest[0])}.")
     part = needed_part(conditioned, sp.Tuple(*link.sides, *given))
-    sides, pins = [link.lhs, link.rhs, link.lhs - link.rhs], pins_for(part, effort)
+    sides, pins = [link.lhs, link.rhs, link.lhs - link.rhs], pins_for(part.parameters, effort.pinned)
     wanted = -(-POINTS // len(pins))
     points: list[Point] = []
     for pin in pins:
@@ -158,7 +152,7 @@ def decide_by_simulation(model: Model, link: Link, given: Sequence[sp.Rel], effo
 def mean_gap(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> str:
     """A sentence on a mean of left - right at small sizes that is certainly not 0, if one is seen."""
     part = needed_part(with_conditions(model, given)[0], sp.Tuple(*link.sides, *given))
-    point = next(moderate_points(part, pins_for(part, effort)[0], effort.seed), None)
+    point = next(moderate_points(part, pins_for(part.parameters, effort.pinned)[0], effort.seed), None)
     if point is None:
         return ""
     rng, found = np.random.default_rng(effort.seed), []
