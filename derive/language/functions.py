@@ -206,12 +206,7 @@ def _complex_sech(x: Ball) -> Ball:
 
 
 _WAVE: dict[str, Any] = {"values": _closed(-1, 1), "growth": "bounded", "is_periodic": True}
-_SATURATING: dict[str, Any] = {
-    "values": _open(-1, 1),
-    "keeps_sign": True,
-    "growth": "bounded",
-    "saturates": True,
-}
+_SATURATING: dict[str, Any] = {"keeps_sign": True, "growth": "bounded", "saturates": True}
 _add("sin", sp.sin, rule("sin", limits=(NAN, NAN)), **_WAVE)
 _add("cos", sp.cos, rule("cos", limits=(NAN, NAN)), **_WAVE)
 _add(
@@ -237,7 +232,8 @@ _inverse(
 _inverse(
     "atan",
     far_out=lambda side, u: side * sp.pi / 2 - sp.atan(1 / u),
-    **_SATURATING | {"values": _open(-sp.pi / 2, sp.pi / 2)},
+    values=_open(-sp.pi / 2, sp.pi / 2),
+    **_SATURATING,
 )
 _add(
     "sinh",
@@ -260,6 +256,7 @@ _add(
     "tanh",
     sp.tanh,
     rule("tanh", balls.saturating, off_line=_complex_tanh),
+    values=_open(-1, 1),
     levels=(-1, 1),
     inverse=sp.atanh,
     elementary=lambda u: 1 - 2 / (1 + sp.exp(2 * u)),
@@ -339,6 +336,7 @@ _add(
     sp.erf,
     rule("erf", balls.saturating, limits=(-ONE, ONE)),
     code="_erf",
+    values=_open(-1, 1),
     levels=(-1, 1),
     far_out=_far_erf,
     **_SATURATING,
