@@ -521,6 +521,7 @@ def _dipping(least: float) -> Callable[[balls.Unary], balls.Unary]:
 
 def _polygamma(n: Ball, x: Ball) -> Ball:
     def value(z: Ball) -> Ball:
+        work.spend(3e-5 * (1 + ctx.prec / 500) ** 2)
         if not z.real < 0:
             return acb(z).polygamma(n)
         order = int(n.unique_fmpz())

@@ -202,6 +202,12 @@ class Expansion:
                 return self._function(node)
         raise NoExpansionError
 
+    def _vanishes(self, value: sp.Expr) -> bool:
+        """Whether a constant is 0. Unlike `side`, this does not split the domain by its sign."""
+        if (series := self.pruned(constant(value))).terms:
+            self.leading(series, signed=False)
+        return not series.terms
+
     def _holds(self, condition: sp.Basic) -> bool:
         if condition.is_Relational:
             return bool(condition.func(self.side(self(condition.lhs - condition.rhs)), 0))
@@ -268,7 +274,7 @@ class Expansion:
             if start.is_infinite:
                 leading, coefficient = record.asymptotic(*node.args)
                 return self(sp.S(leading)) + self(1 / u).into(coefficient, self.depth)
-        elif record.recurrence and not all(self.side(constant(g)) for g in record.poles(*fixed, end)):
+        elif record.recurrence and any(map(self._vanishes, record.poles(*fixed, end))):
             return self(record.recurrence(*node.args))
         elif any(self.side(constant(bound.gts - bound.lts)) <= 0 for bound in record.real_on.bounds(end)):
             return self(_spelled_out(node))

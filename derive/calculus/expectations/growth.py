@@ -12,6 +12,7 @@ from resolvent.derive.language.errors import DivergenceError
 from resolvent.derive.language.forms import NoClosedForm, coefficients, is_undefined, may_be_complex, tidy
 from resolvent.derive.language.functions import Defined, expm1, log1p, sigmoid, softplus
 
+FACTORIAL = records.having(lambda r: r.growth == "faster" and r.has_poles and r.is_holomorphic)
 LIPSCHITZ = records.having(lambda r: r.growth == "linear")
 # Stands for growth that is faster than any power, but slower than exp(ε·z²) for every ε.
 EXPONENTIAL = sp.oo
@@ -62,10 +63,14 @@ def convergence(f: sp.Expr, z: sp.Symbol) -> sp.Basic:
         return sp.true
     _refuse_poles(f, z)
     exponentials, others = sp.sift(sp.Mul.make_args(f), lambda x: isinstance(x, sp.exp), binary=True)
-    if not all(_is_moderate(factor, z) for factor in others):
-        return sp.true
+    gammas, others = sp.sift(others, lambda x: _is_factorial(*x.as_base_exp(), z), binary=True)
     exponent = sp.Add(*(factor.exp for factor in exponentials))
+    if not all(_is_moderate(factor, z) for factor in others) or (gammas and exponent.diff(z, 3) != 0):
+        return sp.true
     condition = sp.false if _is_tower(exponent, z) else _bounded_above(exponent - z**2 / 2, z)
+    # Unless its argument is linear, a Γ outgrows every Gaussian or meets its poles.
+    bends = (c for x in gammas for c in sp.Poly(x.as_base_exp()[0].args[0], z).all_coeffs()[:-2])
+    condition = sp.And(condition, *(sp.Eq(c, 0) for c in bends))
     if condition == sp.false:
         raise DivergenceError(
             f"The expectation of {f} diverges: it grows faster than the normal density falls."
@@ -85,6 +90,12 @@ def _bounded_above(exponent: sp.Expr, z: sp.Symbol) -> sp.Basic:
         return quartic <= 0
     # On the boundary, the other factors decide.
     return sp.Eq(cubic, 0) & (quadratic <= 0)
+
+
+def _is_factorial(base: sp.Expr, power: sp.Expr, z: sp.Symbol) -> bool:
+    """Whether it is a positive power of Γ, or of the factorial, of a real polynomial."""
+    u = base.args[0] if isinstance(base, FACTORIAL) else None
+    return bool(u is not None and u.is_real and u.is_polynomial(z) and power.is_positive and not power.has(z))
 
 
 def _is_moderate(f: sp.Expr, z: sp.Symbol) -> bool:

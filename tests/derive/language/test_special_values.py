@@ -67,6 +67,8 @@ def test_a_box_encloses_its_points(name, radius, centre):
         ("polygamma(x, 2)", 1, "order of polygamma"),
         ("owens_t(x, 1j)", 1, "complex argument of owens_t"),
         ("x*factorial(10^9)", 1, "a number beyond"),
+        ("E(factorial(z^2/100), z) + x", 1, "diverges"),
+        ("E(Gamma(1 + x*z^2), z)", "0.01", "diverges"),
         ("$x!!$", 1, "ambiguous"),
         ("$x!=2$", 1, "ambiguous"),
         (r"$\Gamma^2(x)$", 1, "ambiguous"),
