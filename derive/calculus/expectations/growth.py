@@ -63,7 +63,7 @@ def convergence(f: sp.Expr, z: sp.Symbol) -> sp.Basic:
         return sp.true
     _refuse_poles(f, z)
     exponentials, others = sp.sift(sp.Mul.make_args(f), lambda x: isinstance(x, sp.exp), binary=True)
-    gammas, others = sp.sift(others, lambda x: _is_factorial(*x.as_base_exp(), z), binary=True)
+    gammas, others = sp.sift(others, lambda x: _is_factorial(x, z), binary=True)
     exponent = sp.Add(*(factor.exp for factor in exponentials))
     if not all(_is_moderate(factor, z) for factor in others) or (gammas and exponent.diff(z, 3) != 0):
         return sp.true
@@ -92,8 +92,9 @@ def _bounded_above(exponent: sp.Expr, z: sp.Symbol) -> sp.Basic:
     return sp.Eq(cubic, 0) & (quadratic <= 0)
 
 
-def _is_factorial(base: sp.Expr, power: sp.Expr, z: sp.Symbol) -> bool:
+def _is_factorial(factor: sp.Expr, z: sp.Symbol) -> bool:
     """Whether it is a positive power of Γ, or of the factorial, of a real polynomial."""
+    base, power = factor.as_base_exp()
     u = base.args[0] if isinstance(base, FACTORIAL) else None
     return bool(u is not None and u.is_real and u.is_polynomial(z) and power.is_positive and not power.has(z))
 
