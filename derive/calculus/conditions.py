@@ -36,7 +36,7 @@ def _tail_conditions(model: Model) -> list[Condition]:
     heavy = [x for x in written if isinstance(x, Expectation) and x.law.tails]
     means = with_values(sp.Tuple(statement(model), *map(model.bound, heavy))).atoms(Expectation)
     found = (c for x in sp.ordered(means) if x.law.tails for c in convergence_conditions(with_partials(x)))
-    names = {variable.symbol for variable in (*model.parameters, *model.unknowns)}
+    names = {p.symbol for p in model.parameters} | {u.symbol for u in model.unknowns}
     return [condition for condition in found if condition.margin.free_symbols <= names]
 
 

@@ -17,7 +17,7 @@ from resolvent.evaluation.spectra.spectrum import spectrum
 from resolvent.evaluation.values import evaluate
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.reading.names import canonical, refuse_unknown
-from resolvent.reading.values import Sweep
+from resolvent.reading.sweep import Sweep
 from resolvent.reports.curves import check_sweep, draw_outputs
 from resolvent.reports.figures import FigureTargets, figure_files, figure_targets, new_figure
 from resolvent.reports.tables import float_text

@@ -25,7 +25,7 @@ from resolvent.evaluation.admissible import checked_outputs
 from resolvent.evaluation.precompiled import generated_module
 from resolvent.evaluation.second_route import DisagreementError, Signature
 from resolvent.evaluation.sources import Derived
-from resolvent.reading.values import Sweep
+from resolvent.reading.sweep import Sweep
 
 # The work spent on comparing with high precision, where that only confirms. Where it picks the root, it
 # goes to every point.

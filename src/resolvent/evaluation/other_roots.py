@@ -12,7 +12,7 @@ from resolvent.derive.language.points import describe
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.floating import statuses
 from resolvent.evaluation.sources import Derived
-from resolvent.reading.values import Sweep
+from resolvent.reading.sweep import Sweep
 
 # Up to this many points are each searched in balls. In a longer sweep float64 finds the crowded ones.
 FEW_POINTS = 8

@@ -19,7 +19,8 @@ from resolvent.derive.language.model import Model
 from resolvent.derive.language.steps import Step
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.reading.files import build_model, one_liner, read_model
-from resolvent.reading.values import Sweep, read_values
+from resolvent.reading.sweep import Sweep
+from resolvent.reading.values import read_values
 
 Source: TypeAlias = str | PathLike[str] | Mapping[str, Any] | sp.Basic | Model
 

@@ -23,7 +23,7 @@ from resolvent.evaluation.results import Values
 from resolvent.evaluation.second_route import DisagreementError, Signature
 from resolvent.evaluation.sources import Source, derived, load, posed
 from resolvent.reading.names import canonical
-from resolvent.reading.values import Sweep
+from resolvent.reading.sweep import Sweep
 
 
 def _precise(

@@ -22,8 +22,6 @@ from resolvent.reading.scope import Scope
 from resolvent.reading.sweep import EXACT_POINTS, Sweep, in_float64
 from resolvent.reading.syntax import split_outside_brackets
 
-__all__ = ["Sweep", "read_axis", "read_values"]
-
 _RANGE = "A range is first:last:count, as in 0:1:11 or 1e-3:1e3:61:log."
 
 

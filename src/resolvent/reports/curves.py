@@ -8,7 +8,7 @@ import numpy as np
 
 from resolvent.derive.language.errors import InputError
 from resolvent.reading.axes import Array, Axis, LogRange
-from resolvent.reading.values import Sweep
+from resolvent.reading.sweep import Sweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

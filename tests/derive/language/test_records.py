@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import sympy as sp
-from flint import acb
+from flint import acb, ctx
 from sympy.core.cache import clear_cache
 
 import resolvent
@@ -140,6 +140,31 @@ def test_a_record_lists_the_kinks_that_differences_find(record):
         return abs(sum(c * formula(a + (k - 1.25) * h) for k, c in weights)) > 1e-9
 
     assert {a for a in (sp.Rational(k, 2) for k in range(-6, 7)) if is_rough(float(a))} == listed, name
+
+
+@pytest.mark.parametrize("record", [r for r in records.RECORDS if r.arity[0] == 1], ids=lambda r: r.names[0])
+def test_the_facts_in_a_record_hold(record):
+    x = sp.Symbol("x", real=True)
+    f = compile_balls([functions.unfold(record.build(x))], [x])
+
+    def at(u):
+        with ctx.workprec(2000):
+            return f([acb(u)])[0].real
+
+    inside = [
+        u for u in (-30.5, -2.25, -0.25, 0.25, 2.25, 30.5) if record.real_on.low < u < record.real_on.high
+    ]
+    assert inside
+    for u in inside:
+        assert float(record.values.low) <= float(at(u)) <= float(record.values.high), u
+        assert not record.keeps_sign or at(u) * u > 0, u
+    for level, u in zip(record.levels, (-200, 200), strict=True):
+        assert level is None or abs(at(u) - level) < 1e-50
+    for u in (-1, 0, 1):
+        if record.real_on.low < u < record.real_on.high and not (record.is_piecewise or record.has_poles):
+            with ctx.workprec(2000):
+                fourth = sum(c * at(u + (k - 1.25) / 2**20) for k, c in enumerate((1, -4, 6, -4, 1)))
+            assert abs(fourth) < 1e-20, f"a kink at {u} is not listed"
 
 
 @pytest.mark.parametrize(

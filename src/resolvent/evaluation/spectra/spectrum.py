@@ -34,7 +34,8 @@ from resolvent.evaluation.spectra.singularities import Axis
 from resolvent.evaluation.spectra.transform import PreciseTransform
 from resolvent.reading.arrays import reals
 from resolvent.reading.names import located
-from resolvent.reading.values import Sweep, read_values
+from resolvent.reading.sweep import Sweep
+from resolvent.reading.values import read_values
 
 # No side of a sampled matrix is longer than this.
 SAMPLE_SIDE = 1200
