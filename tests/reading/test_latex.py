@@ -70,3 +70,21 @@ def test_round_trip():
         assume = {symbol.name: "real" for symbol in want.free_symbols}
         got = one_liner(f"${printed(want)}$", assume).outputs["value"]
         assert float(got.subs(point)) == pytest.approx(float(want.subs(point)), rel=1e-10)
+
+
+@pytest.mark.parametrize("latex", [r"\ln (2n)!", r"\log(n+1)!", r"\ln\left(2n\right)!"])
+def test_a_factorial_after_a_bracketed_argument_has_two_readings(latex):
+    with pytest.raises(InputError, match="two readings"):
+        one_liner(f"${latex}$", {})
+
+
+@pytest.mark.parametrize(
+    ("latex", "plain"),
+    [
+        (r"\ln((2n)!)", "log(factorial(2*n))"),
+        (r"(\ln(2n))!", "factorial(log(2*n))"),
+        (r"\ln n!", "log(factorial(n))"),
+    ],
+)
+def test_a_factorial_with_one_reading(latex, plain):
+    assert one_liner(f"${latex}$", {}).outputs == one_liner(plain, {}).outputs

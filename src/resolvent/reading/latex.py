@@ -363,6 +363,11 @@ class _Latex(s._Parser):
             raise place.error("this power of a function is ambiguous", r"Write \arcsin x or (\sin x)^{-1}.")
         if self.next.text in _BRACKETS:
             operands = self.enclosed(_BRACKETS[self.take().text])
+            if self.next.text == "!" and len(operands) == 1:
+                raise self.next.place.error(
+                    f"{name}(...)! has two readings: the factorial may be of the argument or of the value,",
+                    r"Bracket the one that you mean, as in \ln((2n)!) or (\ln(2n))!.",
+                )
         else:
             operands = [self.signed()]
             if self.next.text == "/" or (
