@@ -52,6 +52,8 @@ class Record:
     # It has a kink where one of these formulas vanishes, or with `jumps` a jump.
     switches: Formulas = _none
     jumps: bool = False
+    # If it has several arguments: a formula for each. It is continuous in those whose formulas do not vanish.
+    breaks: Formulas = _none
     # The same function through its value where the last argument is larger by 1.
     recurrence: Formula | None = None
 

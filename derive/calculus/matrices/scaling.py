@@ -44,8 +44,8 @@ def leading(
     """
     dropped = set() if dropped is None else dropped
 
-    def keep_off(jump: sp.Expr, node: sp.Basic) -> None:
-        if jumps is not None and (node.has(Functional) or node.has(*dropped)):
+    def keep_off(jump: sp.Expr, node: sp.Basic, moves: bool = False) -> None:
+        if jumps is not None and (moves or node.has(Functional) or node.has(*dropped)):
             breach = f"The limit lands on a jump of {text(node)}, so terms of lower order in the size matter"
             if not (condition := Condition(jump, sp.Ne, breach, True)).decided():
                 jumps.append(condition)
@@ -66,6 +66,18 @@ def leading(
         elif record and record.cut and inner.order == 0:
             keep_off(record.cut(value), node)
 
+    def keep_off_breaks(node: sp.Expr) -> None:
+        """Keep each argument that changes with the sizes off the points where the function breaks in it."""
+        record = records.BY_CLASS.get(type(node))
+        if len(node.args) < 2 or not (record or node.is_Pow):
+            return
+        limits = [finite(argument, growth(argument)) for argument in node.args]
+        # A power breaks at 0^0, as its exponent moves.
+        breaks = record.breaks(*limits) if record else (sp.S.One, sp.Add(*map(sp.Abs, limits)))
+        for argument, jump in zip(node.args, breaks, strict=False):
+            if argument.has(Size, Functional):
+                keep_off(jump, node, moves=True)
+
     @cache
     def growth(node: sp.Expr) -> Growth:
         if not node.has(Size, Functional):
@@ -83,6 +95,8 @@ def leading(
             return Growth(Total(inner.coefficient, node.args[1]), inner.order)
         if isinstance(node, Expectation) and any(f.has(*node.variables) for f in node.atoms(Functional)):
             raise InputError("a trace cannot depend on the variable of an expectation.")
+        if isinstance(node, Expectation):
+            return Growth(averaged(node), sp.S.Zero)
         if node.is_Add or node.is_Mul:
             parts = [growth(argument) for argument in node.args]
             if node.is_Mul:
@@ -104,7 +118,21 @@ def leading(
             if isinstance(node, sp.log):
                 return Growth(sp.log(inner.coefficient) + inner.order * LOG_SCALE, sp.S.Zero)
             return Growth(node.func(inner.coefficient), inner.order)
+        keep_off_breaks(node)
         return Growth(rebuilt(node), sp.S.Zero)
+
+    def averaged(node: Expectation) -> sp.Basic:
+        """The limit of a mean. Its variables may land on a jump, but only with probability 0."""
+        if jumps is None:
+            return rebuilt(node)
+        growth.cache_clear()
+        start, mean = len(jumps), rebuilt(node)
+        for k, condition in enumerate(jumps[start:], start):
+            if condition.margin.has(*node.variables):
+                off = condition.margin if condition.relation is sp.Eq else 1 - sp.sign(abs(condition.margin))
+                chance = Expectation(off, node.variables, rebuilt(node.law))
+                jumps[k] = condition._replace(margin=chance, relation=sp.Eq)
+        return mean
 
     def rebuilt(node: sp.Basic) -> sp.Basic:
         """The node with each argument replaced by its limit, which must be finite."""
@@ -135,7 +163,7 @@ def finite(expression: sp.Expr, growth: Growth) -> sp.Expr:
             else "the size" + f" to the power {growth.order}" * (growth.order != 1)
         )
         raise UnboundedError(
-            f"{text(expression)} is not normalised: its terms grow like {rate}, so it has no limit. "
+            f"{text(expression)} is not normalised: its terms grow like {rate}, so no limit is derived. "
             "Divide a trace by a size, and give entries a variance such as 1/n."
         )
     return coefficient if growth.order == 0 else sp.S.Zero

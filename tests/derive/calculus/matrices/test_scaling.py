@@ -1,0 +1,49 @@
+"""A limit passes through a function only where that is continuous in the arguments that move."""
+
+import math
+
+import pytest
+
+import resolvent
+
+WIGNER = {"sizes": {"d": "1", "n": "2"}, "matrices": {"W": "wigner(d, variance=1/d)"}}
+
+
+def limit(formula):
+    return resolvent.evaluate({**WIGNER, "outputs": {"y": formula}})["y"]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "atan2(tr(W)/d, -1)",
+        "atan2(-1/d, -1)",
+        "E(sign(relu(x) + tr(W)/d), x)",
+        "binomial(-1 + tr(W)/d, -1 + tr(W@W@W)/d)",
+        "abs(tr(W)/d)^(1/log(d))",
+    ],
+)
+def test_a_limit_on_a_discontinuity_is_refused(formula):
+    with pytest.raises(resolvent.InputError, match="lands on a jump"):
+        limit(formula)
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("atan2(tr(W@W)/d, -1)", 3 * math.pi / 4),
+        ("atan2(tr(W)/d, tr(W@W)/d)", 0),
+        ("atan2(0, -tr(W@W)/d)", math.pi),
+        ("binomial(3 + tr(W@W)/d, 2 + tr(W)/d)", 6),
+        ("binomial(-1 + tr(W)/d, 7)", -1),
+        ("2^(tr(W)/d)", 1),
+        ("E(sign(x + 1 + tr(W)/d), x)", math.erf(0.5**0.5)),
+    ],
+)
+def test_a_limit_at_an_ordinary_point_keeps_its_value(formula, expected):
+    assert limit(formula) == pytest.approx(expected)
+
+
+def test_growing_terms_do_not_show_that_there_is_no_limit():
+    with pytest.raises(resolvent.InputError, match="no limit is derived"):
+        limit("log(binomial(n, d))/n")
