@@ -5,7 +5,7 @@ from dataclasses import replace
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
-from resolvent.derive.calculus.expectations.tails import convergence_conditions
+from resolvent.derive.calculus.expectations.tails import convergence_conditions, derivative_conditions
 from resolvent.derive.calculus.implicit import partial
 from resolvent.derive.language import definedness
 from resolvent.derive.language.errors import InputError
@@ -40,11 +40,37 @@ def _tail_conditions(model: Model) -> list[Condition]:
     return [condition for condition in found if condition.margin.free_symbols <= names]
 
 
+def _derivative_conditions(model: Model) -> list[Condition]:
+    """Those under which each mean with heavy tails can be differentiated under the integral."""
+    symbols = {variable.name: variable.symbol for variable in (*model.parameters, *model.unknowns)}
+    unknowns = frozenset(unknown.symbol for unknown in model.unknowns)
+    # In an output, a derivative in a parameter moves the unknowns too.
+    roots = [(tree, unknowns) for tree in model.output_trees().values()]
+    found: list[Condition] = []
+    for root, followers in (*roots, *((tree, frozenset[sp.Symbol]()) for tree in model.system_trees())):
+        seen = set()
+        pending: list[tuple[Tree, tuple[frozenset[sp.Symbol], ...]]] = [(root, ())]
+        while pending:
+            if (state := pending.pop()) in seen:
+                continue
+            seen.add(state)
+            tree, moved = state
+            if tree.head == "diff" and (symbol := symbols.get(tree.data)) is not None:
+                moved += (frozenset({symbol} if symbol in unknowns else {symbol, *followers}),)
+            elif moved and tree.head == "mean" and isinstance(mean := tree.meaning, Expectation):
+                found += (
+                    derivative_conditions(with_partials(model.bound(mean)), moved) if mean.law.tails else []
+                )
+            pending += ((part, moved) for part in tree.parts)
+    return [condition for condition in found if condition.margin.free_symbols <= set(symbols.values())]
+
+
 def law_conditions(model: Model) -> tuple[Condition, ...]:
     """The laws' conditions that the domains do not imply. Raises InputError if one never holds."""
     parameters = {parameter.symbol for parameter in model.parameters}
     found = []
-    for stated in (*conditions_in(with_values(statement(model))), *_tail_conditions(model)):
+    of_tails = (*_tail_conditions(model), *_derivative_conditions(model))
+    for stated in (*conditions_in(with_values(statement(model))), *of_tails):
         if model.unknowns and any(total.args[1] in parameters for total in stated.margin.atoms(Total)):
             raise InputError("A law cannot take a derivative through the fixed point as its parameter.")
         condition = stated._replace(margin=unfold(reduce_expectations(with_partials(stated.margin))))

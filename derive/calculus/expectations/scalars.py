@@ -41,7 +41,8 @@ def reduce_scalar(node: Expectation, reduce: Reduce, steps: list[Step]) -> sp.Ex
     conditions = convergence_conditions(node)
     if broken := [condition for condition in conditions if condition.decided() is False]:
         raise UndefinedError(f"{broken[0].breach}.")
-    exists = sp.And(*(condition.margin > 0 for condition in conditions))
+    # A margin in cases would become an ITE, which the backends do not print.
+    exists = sp.And(*(sp.piecewise_fold(c.margin > 0).rewrite(sp.ITE) for c in conditions)).to_nnf(False)
     if law.centre == 0 and plainly_converges(node) and f + f.xreplace({x: -x}) == 0:
         return by("By parity, an odd integrand has mean 0.", sp.S.Zero)
     location, scale, standard = law.standard

@@ -3,7 +3,7 @@
 Quadrature cannot tell: with many degrees of freedom, exp(x) overtakes the density only where no node lies.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache, reduce
 from typing import NamedTuple
@@ -12,12 +12,12 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from resolvent.derive.calculus.expectations.cases import Case, by_cases
-from resolvent.derive.calculus.expectations.growth import EXPONENTIAL, growth
+from resolvent.derive.calculus.expectations.growth import EXPONENTIAL, LIPSCHITZ, growth
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.forms import NoClosedForm, may_be_complex, multiply_out
-from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.functions import log1p, loggamma, polygamma, unfold
 from resolvent.derive.language.validity import Condition
 
 # The distance from the origin, which tends to infinity.
@@ -25,6 +25,8 @@ _T = sp.Dummy("t", positive=True)
 # The logarithm of a size, as the coefficients of t^d for each d > 0, of log t and of log log t.
 Order = dict[sp.Expr, sp.Expr]
 _POWER, _LOG = sp.S.Zero, sp.S.NegativeOne
+# Functions that are no larger than a power of their argument, away from their poles.
+_SLOW = (sp.log, log1p, sp.asinh, loggamma, polygamma, sp.re, sp.im)
 
 
 class _Lead(NamedTuple):
@@ -190,6 +192,36 @@ class _Tail:
             limit = Expectation(limit, node.variables, node.law) if is_signed else None
         return _Lead(limit, order)
 
+    def is_exponential_at_most(self, f: sp.Expr) -> bool:
+        """True if some exp(c·t) is known to bound f, poles apart. It needs no leading term of the whole."""
+        with suppress(NoClosedForm):
+            return self.top({key: value for key, value in self.lead(f).order.items() if key > 1})[1] <= 0
+        if isinstance(f, Expectation):
+            # The mean of exp(z·t) over z is not exponential in t.
+            rates = sp.Tuple(*(x.args[0].diff(_T) for x in f.atoms(*records.EXPONENTIALS)))
+            inner = _Tail(self.case, self.inner | set(f.variables))
+            return not rates.has(*f.variables) and inner.is_exponential_at_most(f.integrand)
+        if f.is_Pow and not f.exp.has(_T):
+            falls_fast = f.base.has(sp.exp, sp.erf, sp.erfc) or growth(f.base, _T) is None
+            return self.is_exponential_at_most(f.base) and (f.exp.is_positive or not falls_fast)
+        if f.is_Add or f.is_Mul or f.is_Piecewise or isinstance(f, (*LIPSCHITZ, *_SLOW)):
+            return all(self.is_exponential_at_most(x.expr if f.is_Piecewise else x) for x in f.args)
+        if f.is_Pow or isinstance(f, records.EXPONENTIALS):
+            arguments = [f.exp * sp.log(f.base) / _T if f.is_Pow else f.args[0] / _T]
+        else:
+            arguments = [x for x in f.args if isinstance(x, sp.Expr)]
+        with suppress(NoClosedForm):
+            return isinstance(f, sp.DiracDelta) or all(
+                self.top(self.lead(x).order)[1] <= 0 for x in arguments
+            )
+        return False
+
+
+def _exponential_margin(f: sp.Basic, case: Case) -> sp.Expr:
+    """1 where some exponential is known to bound f at +∞, and otherwise 0."""
+    tail = _Tail(case)
+    return sp.S.One if tail.is_exponential_at_most(tail.unkinked(f)) else sp.S.Zero
+
 
 def _margin(problem: sp.Basic, case: Case) -> sp.Expr:
     """For the tail at +∞ of f·t^(-power)·exp(-rate·t)."""
@@ -221,14 +253,59 @@ def convergence_conditions(node: Expectation) -> tuple[Condition, ...]:
     x, tails = node.variables[0], node.law.tails
     if tails is None or node.has(AppliedUndef) or plainly_converges(node):
         return ()
-    f, margins = unfold(node.integrand, primitives=True), []
+    f, found = unfold(node.integrand, primitives=True), []
+    diverges = f"{node} diverges: its integrand grows too fast for the tails of the law"
+    bound = f"any {'power' if tails.rate == 0 else 'exponential'} of {x}"
+    unknown = f"Cannot tell whether {node} exists: the integrand may grow faster than {bound}"
     for side in (1, -1):
+        far = f.xreplace({x: side * _T})
         try:
-            margins.append(by_cases(_margin, sp.Tuple(f.xreplace({x: side * _T}), *tails)))
+            found.append(Condition(by_cases(_margin, sp.Tuple(far, *tails)), sp.Gt, diverges))
         except NoClosedForm:
-            if tails.rate == 0:
-                raise InputError(
-                    f"Cannot tell whether {node} exists: the integrand may grow faster than any power of {x}."
-                ) from None
-    breach = f"{node} diverges: its integrand grows too fast for the tails of the law"
-    return tuple(Condition(m, sp.Gt, breach) for m in dict.fromkeys(margins) if not m.is_positive)
+            margin = sp.S.Zero
+            if tails.rate != 0:  # The closed form or the quadrature sees an exponential that diverges.
+                with suppress(NoClosedForm):
+                    margin = by_cases(_exponential_margin, far)
+            if margin == 0:
+                raise InputError(f"{unknown}.") from None
+            found.append(Condition(margin, sp.Gt, unknown))
+    return tuple(c for c in dict.fromkeys(found) if not c.margin.is_positive)
+
+
+def _coefficients(f: sp.Basic, x: sp.Symbol) -> set[sp.Expr]:
+    """The factors free of x on whose vanishing some part of f grows more slowly."""
+    if not f.has(x):
+        return set()
+    if isinstance(f, sp.Expr) and f.is_polynomial(x):
+        return {sp.Poly(f, x).LC()}
+    terms = (term.as_independent(x, as_Add=False) for term in f.args if f.is_Add and term.has(x))
+    sums = sp.sift(terms, lambda pair: pair[1]).values()
+    own = {f.as_independent(x)[0]} if f.is_Mul else {sp.Add(*(c for c, _ in pairs)) for pairs in sums}
+    return own.union(*(_coefficients(part, x) for part in f.args))
+
+
+def derivative_conditions(node: Expectation, moved: Sequence[frozenset[sp.Symbol]]) -> list[Condition]:
+    """The conditions for derivatives under a mean with power tails. Each moves one set of symbols.
+
+    Where a coefficient of x passes through 0, the differentiated integrand degenerates and says nothing of
+    the points nearby: E cos(t·x) is exp(-|t|) under Cauchy's law. A power of x must then dominate it.
+    """
+    x, tails = sp.Dummy(real=True), node.law.tails
+    if tails is None or tails.rate != 0 or node.has(AppliedUndef):
+        return []
+    f, moving = unfold(node.integrand).xreplace({node.variables[0]: x}), frozenset[sp.Symbol]().union(*moved)
+    scales = [c for c in sp.ordered(_coefficients(f, x)) if c.free_symbols & moving and not c.is_nonzero]
+    if not scales:
+        return []
+    # With the law held still, the derivative of a mean is the mean of the derivative, jumps included.
+    slope, powers = Expectation(f, x, node.law.func(sp.Dummy(positive=True))), []
+    for symbols in reversed(moved):
+        slope = sp.Add(*(sp.Dummy(real=True) * slope.diff(s) for s in symbols))
+        powers += [
+            growth(mean.integrand.replace(sp.DiracDelta, lambda *_: sp.Dummy(real=True)), mean.variables[0])
+            for mean in outer_means(slope)
+        ]
+    is_bounded = None not in powers and EXPONENTIAL not in powers
+    room = sp.Max(tails.power - 1 - sp.Max(0, *powers), 0) if is_bounded else sp.S.Zero
+    breach = f"the tails of the law are too heavy to differentiate {node} where"
+    return [Condition(sp.Abs(c) + room, sp.Gt, f"{breach} {c} = 0") for c in scales]

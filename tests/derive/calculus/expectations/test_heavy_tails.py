@@ -185,3 +185,46 @@ def test_floats_and_digits_match_mpmath(cli, text, value, reference):
     assert load_module(written, "mean").evaluate(v=float(value)).value == pytest.approx(
         float(expected), rel=1e-13
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "diff(E(cos(t*x), x, law=student_t(1)), t)",
+        "diff(E(tanh(t*x)^2, x, law=student_t(1)), t)",
+        "diff(E(atan(t*x)^2, x, law=student_t(1)), t)",
+        "diff(E(cos(t*x), x, law=student_t(3)), t, 3)",
+    ],
+)
+def test_a_derivative_that_nothing_dominates_is_refused(cli, text):
+    run = cli("eval", text, "t=0")
+    assert run.status == 2 and "too heavy to differentiate" in run.err
+
+
+@pytest.mark.parametrize(
+    ("text", "t", "reference"),
+    [
+        ("diff(E(1/(1 + (t*x)^2), x, law=student_t(1)), t)", 1, lambda: -0.25),
+        ("diff(E(tanh(t*x + 1), x, law=student_t(5)), t, 2)", 0, lambda: mp.diff(mp.tanh, 1, 2) * 5 / 3),
+        ("diff(E(atan(x - t), x, law=student_t(1)), t)", 0, lambda: -0.5),
+        ("E(exp(-t*x^2), x, law=student_t(3))", 1, lambda: student(lambda y: mp.exp(-min(y * y, 999)), 3)),
+        ("E(log(cosh(t*x)), x, law=student_t(t + 2))", 0, lambda: 0),
+    ],
+)
+def test_a_real_coefficient_keeps_its_ordinary_values(cli, text, t, reference):
+    found = cli("eval", text, f"t={t}", "--json").json["outputs"]["value"]
+    assert float(found) == pytest.approx(float(reference()), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "f", [sp.gamma(1 + abs(x)), sp.gamma(1 + b * abs(x)), sp.exp(x**2 / 1000) * sp.cos(a * x)], ids=str
+)
+def test_growth_that_may_pass_every_exponential_is_refused(f):
+    with pytest.raises(InputError, match="Cannot tell whether"):
+        reduce_expectations(E(f, x, Laplace(R(1, 100))))
+
+
+def test_an_exponential_bound_is_enough_under_laplace():
+    assert exists(sp.exp(a * x) * sp.sin(x) / (2 + sp.cos(x)), Laplace(1), a=R(1, 2))
+    damped = sp.exp(-a * x**2) * sp.cos(x)
+    assert [exists(damped, Laplace(1), a=k) for k in (-1, 0, 1)] == [False, True, True]
