@@ -42,7 +42,7 @@ def _tail_conditions(model: Model) -> list[Condition]:
 
 def _derivative_conditions(model: Model) -> list[Condition]:
     """Those under which each mean with heavy tails can be differentiated under the integral."""
-    symbols = {variable.name: variable.symbol for variable in (*model.parameters, *model.unknowns)}
+    symbols = {p.name: p.symbol for p in model.parameters} | {u.name: u.symbol for u in model.unknowns}
     unknowns = frozenset(unknown.symbol for unknown in model.unknowns)
     # In an output, a derivative in a parameter moves the unknowns too.
     roots = [(tree, unknowns) for tree in model.output_trees().values()]
