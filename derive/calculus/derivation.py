@@ -103,7 +103,10 @@ def _jacobian_row(equation: Equation, stated: sp.Expr, model: Model) -> tuple[sp
     # The equations of a potential are rescaled, so its gradient is not their residual.
     if model.potential is None and stated.has(Expectation):
         with suppress(InputError):  # The square of a jump, say, has a derivative only once it is reduced.
-            return tuple(map(unfold, jacobian([stated], unknowns)[0]))
+            row = tuple(map(unfold, jacobian([stated], unknowns)[0]))
+            # The back ends rely on a closed form having closed slopes.
+            if equation.residual.has(Expectation) or not sp.Tuple(*row).has(Expectation):
+                return row
     return jacobian([unfold(equation.residual)], unknowns)[0]
 
 
