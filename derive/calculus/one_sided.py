@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import combinations, product
 
 import sympy as sp
 
@@ -98,6 +99,57 @@ def _degeneracies(mean: Expectation) -> Iterator[sp.Expr]:
             yield from law.degeneracies(sp.Lambda(used[0], switch))
 
 
+def _formulas(switch: sp.Expr, variables: Sequence[sp.Symbol]) -> list[sp.Expr]:
+    """The formulas that a switch has between its own kinks."""
+    for node in outer_nodes(switch):
+        if isinstance(node, sp.Max | sp.Min | sp.Abs) and node.has(*variables):
+            options = (node.args[0], -node.args[0]) if isinstance(node, sp.Abs) else node.args
+            return [g for option in options for g in _formulas(switch.xreplace({node: option}), variables)]
+    return [switch]
+
+
+def _meeting(g: sp.Expr, h: sp.Expr, variables: Sequence[sp.Symbol]) -> sp.Expr:
+    """A formula that vanishes where two polynomial switches mark the same kink. For others it is 1."""
+    used = [x for x in variables if g.has(x)]
+    if not used or used != [x for x in variables if h.has(x)]:
+        return sp.S.One
+    if not (g.is_polynomial(*used) and h.is_polynomial(*used)):
+        return sp.S.One
+    if len(used) == 1:
+        return sp.resultant(g, h, *used)
+    p, q = (sp.Poly(switch, *used) for switch in (g, h))
+    columns = [(p.coeff_monomial(m), q.coeff_monomial(m)) for m in sorted({*p.monoms(), *q.monoms()})]
+    return sp.Add(*((a * d - b * c) ** 2 for (a, b), (c, d) in combinations(columns, 2)))
+
+
+def _collisions(slope: Expectation, x: sp.Symbol) -> Iterator[sp.Expr]:
+    """Formulas that vanish where a mean, differentiated in x under the sign, takes a jump at its midpoint.
+
+    There a step's switch vanishes on an interval, a delta meets a jump, or a delta's derivative meets a kink.
+    """
+    means, f = list(sp.ordered(slope.atoms(Expectation))), unfold(slope.integrand)
+    variables = list(dict.fromkeys(z for mean in means for z in mean.variables))
+    formulas = {
+        node: [g for switch in switches for g in _formulas(switch, variables)]
+        for node in sp.preorder_traversal(f)
+        if (switches := node.args[:1] if isinstance(node, sp.DiracDelta) else records.switches(node))
+        and node.has(*variables)
+    }
+    jumps = [node for node in formulas if isinstance(node, (*records.STEPS, sp.DiracDelta, sp.Rel))]
+    of_density = [mean.variables[0] - place for mean in means for place in mean.law.kinks]
+    for node in jumps:
+        for flat in (g for g in formulas[node] if g.free_symbols and not g.has(*variables)):
+            is_step = isinstance(node, records.STEPS)
+            if not is_step or _at(f.xreplace({node: sp.Dummy()}) - f, _locus(flat, x)) != 0:
+                yield flat
+        if isinstance(node, sp.DiracDelta):
+            is_derivative = any(node.args[1:])
+            others = [h for other in (formulas if is_derivative else jumps) for h in formulas[other]]
+            for g, h in product(formulas[node], dict.fromkeys(others + of_density * is_derivative)):
+                if g != h:
+                    yield _meeting(g, h, variables)
+
+
 @dataclass
 class OneSided:
     """`chain_rule` differentiates in x. `fixed` are the symbols that do not move with it."""
@@ -125,9 +177,16 @@ class OneSided:
 
     def _guards(self, f: sp.Expr) -> list[sp.Expr]:
         means = [node for node in outer_nodes(f) if isinstance(node, Expectation) and self._moves(node)]
-        return [
-            d for d in dict.fromkeys(d for mean in means for d in _degeneracies(mean)) if self._may_vanish(d)
-        ]
+        found = [d for mean in means for d in _degeneracies(mean)]
+        for mean in map(unfold, means):
+            if mean.has(*records.KINKED, sp.Piecewise, sp.DiracDelta):
+                slopes = (
+                    node for node in outer_nodes(self.chain_rule(mean)) if isinstance(node, Expectation)
+                )
+                products = (factored(d) for slope in slopes for d in _collisions(slope, self.x))
+                factors = (factor.as_base_exp() for d in products for factor in sp.Mul.make_args(d))
+                found += [base for base, power in factors if power.is_positive and self._moves(base)]
+        return [d for d in dict.fromkeys(found) if self._may_vanish(d)]
 
     def _smooth(self, f: sp.Expr) -> sp.Expr:
         slope = self.chain_rule(f)

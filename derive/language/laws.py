@@ -139,6 +139,11 @@ class Law(sp.Basic):
         """Formulas that vanish where the kink at switch(x) = 0 may meet an atom or a jump of the density."""
         return [switch(place) for place, _ in self.point_masses]
 
+    @property
+    def kinks(self) -> list[sp.Expr]:
+        """The places inside the support where the density is continuous but has no derivative."""
+        return []
+
     def sensitivity(self, integrand: Integrand, parameter: sp.Symbol) -> sp.Expr:
         """An integrand whose mean is the derivative of the mean as the law alone moves with the parameter."""
         location, scale, standard = self.standard
@@ -365,6 +370,10 @@ class Laplace(Law):
 
     def density(self, x: sp.Expr) -> sp.Expr:
         return sp.exp(-abs(x) / self.args[0]) / (2 * self.args[0])
+
+    @property
+    def kinks(self) -> list[sp.Expr]:
+        return [sp.S.Zero]
 
     def chart(self, t: sp.Symbol) -> Chart:
         (scale,), weight = self.args, (1 + abs(t)) * sp.exp(-abs(t) - t**2 / 2) / 2
