@@ -4,9 +4,9 @@ import sympy as sp
 
 from resolvent.derive.calculus.asymptotics.expansion import Reduce
 from resolvent.derive.calculus.expectations.atoms import value_on_atom
-from resolvent.derive.calculus.expectations.cases import by_cases
+from resolvent.derive.calculus.expectations.cases import Case, by_cases
 from resolvent.derive.calculus.expectations.intervals import interval_mean
-from resolvent.derive.calculus.expectations.kinks import sift, split_deltas
+from resolvent.derive.calculus.expectations.kinks import pieces, sift, split_deltas
 from resolvent.derive.calculus.expectations.stieltjes import rational_mean
 from resolvent.derive.calculus.expectations.tails import convergence_conditions, plainly_converges
 from resolvent.derive.language.errors import DivergenceError, InputError, UndefinedError
@@ -121,8 +121,23 @@ def point_masses(singular: sp.Expr, law: Law, node: Expectation) -> sp.Expr:
     if not density.has(x):
         density *= sp.Heaviside(x - low) * sp.Heaviside(high - x)
     weighted = sp.Add(*(term * density for term in sp.Add.make_args(singular.xreplace({given: x}))))
+
+    def mass(problem: sp.Basic, case: Case) -> sp.Expr:
+        f, terms, weight = problem.args
+        for place in law.kinks:
+            # On a kink of the density, the formulas of its two sides must give the deltas the same mean.
+            steep = (d for d in sp.ordered(terms.atoms(sp.DiracDelta)) if any(d.args[1:]) and d.has(x))
+            met = [d for d in steep if case.vanishes(d.args[0].xreplace({x: place}))]
+            there = [term for term in sp.Add.make_args(terms) if term.has(*met)]
+            sides = [side for *ends, side in pieces(weight, x, case) if place in ends] if there else []
+            if len({sift(sp.Add(*(term * side for term in there)), x, case) for side in sides}) > 1:
+                raise UndefinedError(
+                    f"{node} is not defined: a derivative of a Dirac delta meets a kink of the density."
+                )
+        return sift(f, x, case)
+
     try:
-        return by_cases(lambda f, case: sift(f, x, case), weighted)
+        return by_cases(mass, sp.Tuple(weighted, singular.xreplace({given: x}), density))
     except NoClosedForm:
         raise InputError(
             f"{node} holds the derivative of a jump that cannot be located exactly. "

@@ -43,3 +43,11 @@ def test_sides_that_differ_leave_no_derivative(formula):
 
 def test_a_delta_may_meet_a_kink_of_the_density():
     assert at_zero(f"diff(E(abs(x - t), {LAPLACE}), t, 2)", "real") == pytest.approx(1)
+
+
+def test_the_derivative_of_a_delta_has_no_mean_on_a_kink_of_the_density():
+    formula = f"E(diff(sign(x - t), x, 2), {LAPLACE})"
+    evaluator = resolvent.derivation(formula, check=False).evaluator
+    assert evaluator.evaluate(t=1).value == pytest.approx(math.exp(-1))
+    with pytest.raises(ValueError, match="At t=0"):
+        evaluator.evaluate(t=0)
