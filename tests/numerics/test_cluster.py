@@ -154,6 +154,7 @@ def test_a_worker_that_comes_late_is_compared_too(claiming):
         assert found.scheduler.n_tasks == 0
 
 
+@pytest.mark.slow
 def test_another_patch_release_of_python_will_do(claiming):
     with claiming(Worker, python=f"{PYTHON}.99.final.0") as found, scheduled(found.scheduler_address):
         assert executor.run_all(lambda x: 2 * x, [{"x": 4}]) == [8]

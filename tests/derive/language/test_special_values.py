@@ -18,6 +18,7 @@ def owens_t(h, a):
     return mp.exp(-h * h / 2) * bell / (2 * mp.pi)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "reference", "point"),
     [

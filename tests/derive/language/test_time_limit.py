@@ -100,6 +100,7 @@ def test_a_call_that_hears_no_signal_is_ended(run):
         run(lambda: Child(deaf).result())
 
 
+@pytest.mark.slow
 @watched
 def test_a_quadrature_at_many_digits_is_ended(run):
     with pytest.raises(TimeLimitError, match="Computing 10000 digits ran past the time limit of 2 s"):
@@ -149,6 +150,7 @@ def test_roots_from_a_child_are_arbs_own():
         assert (count, root.imag.is_zero()) == (own_count, own.imag.is_zero())
 
 
+@pytest.mark.slow
 @watched
 def test_the_isolation_of_close_roots_is_ended(run):
     system = {"equations": ["m^60 = 2*(10^40*m - 1)^2"]}

@@ -328,6 +328,7 @@ def test_true_identity_is_proved(name):
     assert not trials.hunt(1, 4, math.inf) and trials.held
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_mutant_is_refuted_and_not_deduced(name, monkeypatch):
     monkeypatch.setattr(rewriting, "MAX_REWRITES", 1500)

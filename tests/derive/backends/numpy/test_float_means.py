@@ -14,7 +14,7 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import mish, sigmoid, softplus, unfold
 from resolvent.derive.language.laws import Semicircle, Uniform
 from resolvent.derive.language.model import Parameter
-from resolvent.derive.runtime import wide
+from resolvent.derive.runtime import functions, wide
 
 z, w = sp.symbols("z w", real=True)
 v, a, rho = POSITIVE.symbol("v"), POSITIVE.symbol("a"), REAL.symbol("rho")
@@ -82,7 +82,7 @@ def test_complex_error_functions_in_decimals():
     references = {"erf": mp.erf, "erfc": mp.erfc, "erfcx": lambda x: mp.exp(x * x) * mp.erfc(x)}
     for name, reference in references.items():
         with wide._precision(32), mp.workdps(50):
-            found = wide._wide_function(name, wide._widen(points))
+            found = getattr(functions, f"_{name}")(wide._widen(points))
             for x, re, im in zip(points, found.re, found.im, strict=True):
                 assert abs(mp.mpc(str(re), str(im)) / reference(mp.mpc(x)) - 1) < 1e-28
 

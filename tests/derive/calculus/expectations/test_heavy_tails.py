@@ -175,6 +175,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("text", "value", "reference"), CASES, ids=[case[0] for case in CASES])
 def test_floats_and_digits_match_mpmath(cli, text, value, reference):
     with mp.workdps(55 if "diff" in text else 36):
