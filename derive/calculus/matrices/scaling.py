@@ -43,9 +43,11 @@ def leading(
     where that is continuous, and the conditions for this are added to `jumps`.
     """
     dropped = set() if dropped is None else dropped
+    # The arguments that tend to 0 and were replaced by it, as 1/d is in sin(1/d).
+    vanished: set[sp.Basic] = set()
 
     def keep_off(jump: sp.Expr, node: sp.Basic, moves: bool = False) -> None:
-        if jumps is not None and (moves or node.has(Functional) or node.has(*dropped)):
+        if jumps is not None and (moves or node.has(Functional, *dropped, *vanished)):
             breach = f"The limit lands on a jump of {text(node)}, so terms of lower order in the size matter"
             if not (condition := Condition(jump, sp.Ne, breach, True)).decided():
                 jumps.append(condition)
@@ -140,6 +142,7 @@ def leading(
             return node
         if node.is_Relational:
             return node.func(signed(node.lhs - node.rhs, node), 0)
+        vanished.update(a for a in node.args if isinstance(a, sp.Expr) and growth(a).order < 0)
         return node.func(*(finite(a, growth(a)) if isinstance(a, sp.Expr) else rebuilt(a) for a in node.args))
 
     return growth(expression)

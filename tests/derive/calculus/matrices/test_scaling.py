@@ -18,6 +18,8 @@ def limit(formula):
     [
         "atan2(tr(W)/d, -1)",
         "atan2(-1/d, -1)",
+        "sign(sin(1/d))",
+        "heaviside(exp(1/d) - 1)",
         "E(sign(relu(x) + tr(W)/d), x)",
         "binomial(-1 + tr(W)/d, -1 + tr(W@W@W)/d)",
         "abs(tr(W)/d)^(1/log(d))",
@@ -36,6 +38,8 @@ def test_a_limit_on_a_discontinuity_is_refused(formula):
         ("atan2(0, -tr(W@W)/d)", math.pi),
         ("binomial(3 + tr(W@W)/d, 2 + tr(W)/d)", 6),
         ("binomial(-1 + tr(W)/d, 7)", -1),
+        ("sign(cos(1/d))", 1),
+        ("sign(-1/d)", -1),
         ("2^(tr(W)/d)", 1),
         ("E(sign(x + 1 + tr(W)/d), x)", math.erf(0.5**0.5)),
     ],
