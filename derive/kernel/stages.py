@@ -73,6 +73,14 @@ class System:
         return tuple(unknown.symbol for unknown in self.unknowns)
 
     @property
+    def residuals(self) -> sp.Tuple:
+        return sp.Tuple(*(equation.residual for equation in self.equations))
+
+    @property
+    def is_complex(self) -> bool:
+        return any(unknown.domain.is_complex for unknown in self.unknowns)
+
+    @property
     def has_start(self) -> bool:
         return any(unknown.start is not None for unknown in self.unknowns)
 

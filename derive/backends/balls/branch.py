@@ -13,7 +13,7 @@ from resolvent.derive.backends.balls.newton import Root, Vector, finite, is_cost
 from resolvent.derive.backends.balls.paths import continue_down, far_height, reach, roots_far_up, starts
 from resolvent.derive.backends.balls.problem import Problem
 from resolvent.derive.backends.balls.regulator_limit import NoLimitError, regulated_root
-from resolvent.derive.backends.balls.search import SCANNED, search
+from resolvent.derive.backends.balls.search import in_one_unknown, search
 from resolvent.derive.kernel.stages import Assignment, Stage, System
 from resolvent.derive.language.errors import PrecisionError, RootError
 from resolvent.derive.language.model import Equation
@@ -61,19 +61,19 @@ def search_bits(system: System) -> int:
     return COSTLY_SEARCH_BITS if is_costly(system) else SEARCH_BITS
 
 
-def all_roots(problem: Problem) -> tuple[list[Root], str]:
-    """Every root in the domains that can be found, and how."""
+def all_roots(problem: Problem) -> tuple[list[Root], str, bool]:
+    """Every root in the domains that can be found, how, and whether they were counted."""
     with ctx.workprec(search_bits(problem.system)):
         counted = count_roots(problem)
         if not isinstance(counted, str):
-            return counted
+            return *counted, True
         f = problem.residual()
     # An input such as 1 + 1e-50 can lie that close to a threshold.
     numbers = sp.Tuple(*f.values.exact.values(), *f.expressions).atoms(sp.Rational)
     extra = 0 if f.costly else max((number.q.bit_length() for number in numbers), default=0) // 64 * 128
     with ctx.workprec(search_bits(problem.system) + min(extra, MAX_EXTRA_BITS)):
         roots, method = search(problem)
-    return roots, f"{method}, as {counted}"
+    return roots, f"{method}, as {counted}", False
 
 
 def choose(problem: Problem, earlier: Sequence[Stage], place: Place) -> Choice:
@@ -86,7 +86,7 @@ def choose(problem: Problem, earlier: Sequence[Stage], place: Place) -> Choice:
         if system.has_start:
             return _from_start(problem, place)
         try:
-            roots, method = all_roots(problem)
+            roots, method, is_counted = all_roots(problem)
         except InfinitelyMany:
             message = (
                 f"the equations have infinitely many roots{place.at}, counting complex ones, so they do not "
@@ -96,14 +96,13 @@ def choose(problem: Problem, earlier: Sequence[Stage], place: Place) -> Choice:
     if len(roots) == 1:
         return Choice(roots[0], "the only root in the domain", method)
     if not roots:
-        is_counted = method.startswith("counted")
         message = f"no {_described(system, 'root')}{' was found' * (not is_counted)}{place.at} ({method}).\n"
         advice = "Check the equations and the values, or widen the domain"
         advice += "." if is_counted else ", or give a start."
-        is_exhaustive = is_counted or method.startswith(SCANNED)
+        is_exhaustive = is_counted or in_one_unknown(system) is not None
         raise (NoRootError if is_exhaustive else UnfoundRootError)(place.says(system, message + advice))
     many = NUMBER_WORDS.get(len(roots), str(len(roots)))
-    many = many if method.startswith("counted") or len(roots) <= ROOTS_LISTED else f"at least {many}"
+    many = many if is_counted or len(roots) <= ROOTS_LISTED else f"at least {many}"
     message = f"{many} {_described(system, 'roots')}{place.at} ({listed([r.balls for r in roots])}).\n"
     several = SeveralRootsError(place.says(system, message + _narrowing(problem, roots)))
     several.system, several.roots = system, roots
@@ -183,7 +182,7 @@ def _from_start(problem: Problem, place: Place) -> Choice:
 
 def other_roots(problem: Problem, chosen: Root | None) -> list[Root]:
     try:
-        roots, _ = all_roots(problem)
+        roots, _, _ = all_roots(problem)
     except InfinitelyMany:
         with ctx.workprec(search_bits(problem.system)):
             roots, _ = search(problem)
@@ -200,7 +199,7 @@ def _with_all_of_z(system: System, earlier: tuple[Stage, ...]) -> System:
         if isinstance(stage, Assignment) and stage.value.free_symbols & moving:
             formulas[stage.symbol] = stage.value.xreplace(formulas)
             moving.add(stage.symbol)
-        elif isinstance(stage, System) and any(e.residual.free_symbols & moving for e in stage.equations):
+        elif isinstance(stage, System) and stage.residuals.free_symbols & moving:
             unknowns += stage.unknowns
             equations += stage.equations
             moving.update(stage.symbols)

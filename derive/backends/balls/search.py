@@ -242,7 +242,9 @@ def in_one_unknown(system: System) -> tuple[System, tuple[sp.Expr, ...]] | None:
 
     With it come all the unknowns, in terms of that one. A scan misses far less than Newton's method does.
     """
-    if is_costly(system) or any(unknown.domain.is_complex for unknown in system.unknowns):
+    if len(system.unknowns) == 1 and not system.is_complex:
+        return system, system.symbols
+    if is_costly(system) or system.is_complex:
         return None
 
     def reduced(residuals: sp.Tuple, left: list[Unknown], values: sp.Tuple) -> tuple[System, sp.Tuple] | None:
@@ -260,9 +262,7 @@ def in_one_unknown(system: System) -> tuple[System, tuple[sp.Expr, ...]] | None:
                     return reduced(rest, [u for u in left if u != unknown], values.xreplace(rule))
         return None
 
-    found = reduced(
-        sp.Tuple(*(e.residual for e in system.equations)), list(system.unknowns), sp.Tuple(*system.symbols)
-    )
+    found = reduced(system.residuals, list(system.unknowns), sp.Tuple(*system.symbols))
     return found and (found[0], tuple(found[1]))
 
 

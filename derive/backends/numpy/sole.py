@@ -31,7 +31,7 @@ def _holding_ends(system: System) -> list[list[str]]:
     def counts(x: sp.Symbol, end: sp.Expr, is_closed: bool) -> bool:
         if is_closed or end.is_infinite or end == 0 or is_costly(system):
             return is_closed
-        on_end = sp.Tuple(*(settle(equation.residual, {x: end}) for equation in system.equations))
+        on_end = sp.Tuple(*(settle(residual, {x: end}) for residual in system.residuals))
         if 0 in on_end or any(f.has(x) for f in sp.Tuple(*system.equations).atoms(*_LEVELLING)):
             return 0 not in on_end
         anywhere = {y: acb(k + 2).log() / (k + 2) for k, y in enumerate(sp.ordered(on_end.free_symbols))}
@@ -46,17 +46,14 @@ def _holding_ends(system: System) -> list[list[str]]:
 
 def is_enclosed(system: System) -> bool:
     """Whether the search is one by intervals, along one unknown."""
-    formulas = sp.Tuple(*(equation.residual for equation in system.equations))
-    is_real = all(x.is_extended_real for x in formulas.free_symbols) and not formulas.has(
-        sp.I, *_NO_INTERVALS
-    )
-    return is_real and not is_costly(system) and (len(system.symbols) == 1 or bool(in_one_unknown(system)))
+    if is_costly(system) or system.residuals.has(sp.I, *_NO_INTERVALS):
+        return False
+    return all(x.is_extended_real for x in system.residuals.free_symbols) and bool(in_one_unknown(system))
 
 
 def _line(system: System, source: RootSource) -> str:
     """The call that makes a `_Line`, if the system comes down to one unknown."""
-    reduced = (system, system.symbols) if len(system.symbols) == 1 else in_one_unknown(system)
-    if reduced is None or source.printer.complex_valued:
+    if (reduced := in_one_unknown(system)) is None or source.printer.complex_valued:
         return ""
     line, whole = reduced
     (x,), residual = line.symbols, line.equations[0].residual
@@ -78,13 +75,10 @@ def _line(system: System, source: RootSource) -> str:
 def print_search(system: System, source: RootSource) -> None:
     """Set `several<suffix>` at the points that have another root, and there make `root<suffix>` NaN."""
     suffix, starts = source.suffix, str(number_of_starts(system))
-    equations, intervals, last = (
-        f"_equations{suffix}",
-        f"_intervals{suffix}",
-        [source.values, f"root{suffix}"],
-    )
+    equations, intervals = f"_equations{suffix}", f"_intervals{suffix}"
+    last = [source.values, f"root{suffix}"]
     source.failure = f"np.where(several{suffix}, _SEVERAL_ROOTS, _NO_CONVERGENCE)"
-    if any(unknown.domain.is_complex for unknown in system.unknowns):
+    if system.is_complex:
         upper = [str(unknown.domain.kind == "upper") for unknown in system.unknowns]
         source.call("root several", "_sole_complex", equations, f"_admissible{suffix}", upper, starts, *last)
         return
