@@ -1,14 +1,9 @@
-"""Integrals by quadrature, for plain, _Tracked and _Wide arguments, of which the first two are 1 and π.
-
-`breakpoints(*arguments)` lists [place, width] wherever the integrand changes quickly. A kink has width 0,
-and a complex place is a pole that far from the axis. `levels(x, *arguments)` lists functions whose zeros
-are further breakpoints, to be found numerically.
-"""
+"""Integrals by quadrature, for plain, _Tracked and _Wide arguments, of which the first two are 1 and π."""
 
 from collections.abc import Callable
 from decimal import getcontext
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +15,20 @@ from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _Wide
 
 # The most decimal digits that a quadrature is run with.
 _MOST_DIGITS = 128
+
+
+class _Integrand(NamedTuple):
+    """`value(x, *arguments)`, and what quadrature must know about it.
+
+    `breakpoints(*arguments)` lists [place, width] wherever it changes quickly. A kink has width 0, and a
+    complex place is a pole that far from the axis. `levels(x, *arguments)` lists functions whose zeros are
+    further breakpoints, to be found numerically.
+    """
+
+    value: Callable[..., Array]
+    breakpoints: Callable[..., list[list[Array]]]
+    levels: Callable[..., list[Array]] | None = None
+    is_even: bool = False
 
 
 def _at_root(mean: Callable[..., Array], radicand: Callable[..., Array], arguments: list[Array]) -> Array:
@@ -61,8 +70,8 @@ def _rows(x: Array, index: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _integral(f: Any, breakpoints: Any, levels: Any, arguments: list[Array], grid: Any, tails: bool) -> Array:
-    """∫ f(x, *arguments) dx across grid(wide), once for each distinct point, or NaN if it fails."""
+def _integral(f: _Integrand, arguments: list[Array], low: float, high: float) -> Array:
+    """∫f over [0, 1], [-1, 1] or the line, once for each distinct point, or NaN if it fails."""
     shape = np.broadcast_shapes(*map(np.shape, arguments))
     arguments = [_each(lambda p: np.broadcast_to(p, shape).ravel() if p.ndim else p, x) for x in arguments]
     columns = [part.tolist() for x in arguments for part in _parts(x) if part.ndim] or [[0]]
@@ -72,7 +81,7 @@ def _integral(f: Any, breakpoints: Any, levels: Any, arguments: list[Array], gri
     if not distinct.size:
         return arguments[0] * np.zeros(shape)
     arguments = [_rows(x, distinct) for x in arguments]
-    integrate = partial(_integrate, f, breakpoints, levels, grid, tails)
+    integrate = partial(_integrate, f, high == np.inf, low < 0 and not f.is_even)
     result, _ = integrate(arguments)
     if not any(isinstance(x, _Tracked) for x in arguments):
         result = result.value
@@ -86,10 +95,10 @@ def _integral(f: Any, breakpoints: Any, levels: Any, arguments: list[Array], gri
         if failed.size:
             inputs = [_rows(x, failed) for x in arguments[2:]]
             result[failed] = _guarded(lambda *exact: integrate(list(exact))[:1], inputs)[0][0]
-    return _each(lambda part: part[inverse].reshape(shape), result)
+    return _each(lambda part: part[inverse].reshape(shape), 2 * result if f.is_even else result)
 
 
-def _integrate(f: Any, breakpoints: Any, levels: Any, grid: Any, tails: bool, arguments: list[Array]) -> Any:
+def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Array]) -> Any:
     """∫f as _Tracked, and ∫|f|. The error is inf if the panels never passed their checks."""
     tracked = any(isinstance(x, _Tracked) for x in arguments)
     arguments = _track(*arguments)
@@ -108,17 +117,21 @@ def _integrate(f: Any, breakpoints: Any, levels: Any, grid: Any, tails: bool, ar
         nonlocal complex_valued
         rows, nodes = [_rows(p, owner[:, None]) for p in arguments], number(x)
         if bounded:
-            result = f(_Tracked(nodes, 2 * _roundoff(nodes) * np.abs(nodes)), *rows)
+            result = f.value(_Tracked(nodes, 2 * _roundoff(nodes) * np.abs(nodes)), *rows)
         else:
-            result = _Tracked(f(nodes, *(p.value for p in rows)))
+            result = _Tracked(f.value(nodes, *(p.value for p in rows)))
         complex_valued = np.iscomplexobj(result)
         return _parts(result.value), _parts(result.error)[0] if bounded else None
 
-    places = [_track(arguments[0], *pair)[1:] for pair in breakpoints(*arguments)]
-    edges, kinks, lost = _edges(places, np.array(grid(wide), float), count, dtype, tails)
-    if levels:
+    places = [_track(arguments[0], *pair)[1:] for pair in f.breakpoints(*arguments)]
+    # Tails are a normal's, whose density is below the range of float64 beyond 38.
+    half = ([0, 4, 8, 13, 38, 1e4] if wide else [0, 3.5, 9, 38]) if tails else [0, 1]
+    grid = np.array([-x for x in half[:0:-1]] + half if both_sides else half, float)
+    edges, kinks, lost = _edges(places, grid, count, dtype, tails)
+    if f.levels:
         plain = [_each(lambda p: p.reshape(-1, 1), _narrow(x.value)) for x in arguments]
-        edges = np.sort(np.hstack([edges, _cast(_zeros(levels, plain, edges.astype(float)), dtype)]), axis=1)
+        zeros = _zeros(f.levels, plain, edges.astype(float))
+        edges = np.sort(np.hstack([edges, _cast(zeros, dtype)]), axis=1)
     totals, slack, singular = np.zeros((count, 9), dtype), np.zeros(count, dtype), np.zeros(count, bool)
     for points in np.array_split(np.arange(count), count // 512 + 1):
         owner, a, b, sums = _adaptive(sample, digits, limit, edges, points)

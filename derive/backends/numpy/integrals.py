@@ -6,14 +6,15 @@ from itertools import islice, product
 import sympy as sp
 
 from resolvent.derive.backends.numpy.expressions import ONE, PI, as_complex
-from resolvent.derive.backends.numpy.layout import bracketed
+from resolvent.derive.backends.numpy.layout import bracketed, function_source
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.nesting import iterated, vanishing_root
+from resolvent.derive.backends.numpy.stable import with_stable_functions
 from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation, outer_means
-from resolvent.derive.language.functions import log1p, normal_cdf, sigmoid, softplus, unfold
+from resolvent.derive.language.functions import normal_cdf, sigmoid, softplus, unfold
 from resolvent.derive.language.jumps import divisors
 from resolvent.derive.language.laws import StandardNormal
 
@@ -49,10 +50,10 @@ def print_expectation(
     formula = weight * _without_overflow(shifted.xreplace(means)).xreplace(offset)
     formula = formula.xreplace({symbol: node for node, symbol in means.items()})
     names = LocalNames()
-    signature = [f"{names[symbol]}: Array" for symbol in arguments]
     values = [names[symbol] for symbol in inner[2:]]
     constants = [names[ONE], names[PI]] if ONE in arguments else ["np.float64(1)", "np.pi"]
-    call: list[str | list[str]] = [f"{name}_integrand", f"{name}_breakpoints", [*constants, *values]]
+    call: list[str | list[str]] = ["_f", [*constants, *values]]
+    fields = [f"{name}_integrand", f"{name}_breakpoints"]
     sources = [define(f"{name}_integrand", [x, *inner], formula)]
 
     def auxiliary(suffix: str, value: sp.Expr) -> str:
@@ -67,16 +68,16 @@ def print_expectation(
     if law.centre == 0:
         breakpoints += _moved_mass(integrand, x) if normal and not nested else []
         if _has_parity(integrand, [x], 1):
-            call.append("even=True")
+            fields.append("is_even=True")
         elif (shift := _distance_from_odd(integrand, x)) is not None:
             # No precision can tell a true 0 from a small mean. As a factor it keeps the NaN of a divergence.
             opening = f"return {auxiliary('is_shifted', sp.sign(shift)) if shift else 0} * {law.quadrature}("
     sources.append(define(f"{name}_breakpoints", inner, [list(pair) for pair in breakpoints]))
     if levels:
         sources.append(define(f"{name}_levels", [x, *inner], levels))
-        call.append(f"levels={name}_levels")
-    lines = [*bracketed(f"def {name}(", signature, ") -> Array:", 0), *bracketed(opening, call, ")")]
-    return "\n\n\n".join([*sources, "\n".join(lines)])
+        fields.append(f"levels={name}_levels")
+    body = [*bracketed("_f = _Integrand(", fields, ")"), *bracketed(opening, call, ")")]
+    return "\n\n\n".join([*sources, function_source(name, [names[symbol] for symbol in arguments], body)])
 
 
 def _depth(expectation: Expectation) -> int:
@@ -90,17 +91,13 @@ def _print_with_root(
     """The mean as a function of √square, which near 0 has a far larger error than the mean has."""
     root, names = sp.Dummy("root", nonnegative=True), LocalNames()
     powers = {p: root ** (2 * p.exp) for p in expectation.atoms(sp.Pow) if p.base == square}
-    signature = [f"{names[symbol]}: Array" for symbol in arguments]
-    call: list[str | list[str]] = [f"{name}_at", f"{name}_square", [names[symbol] for symbol in arguments]]
-    lines = [
-        *bracketed(f"def {name}(", signature, ") -> Array:", 0),
-        *bracketed("return _at_root(", call, ")"),
-    ]
+    values = [names[symbol] for symbol in arguments]
+    body = bracketed("return _at_root(", [f"{name}_at", f"{name}_square", values], ")")
     sources = [
         print_expectation(f"{name}_at", expectation.xreplace(powers), [*arguments, root], define),
         define(f"{name}_square", arguments, sp.factor(square)),
     ]
-    return "\n\n\n".join([*sources, "\n".join(lines)])
+    return "\n\n\n".join([*sources, function_source(name, values, body)])
 
 
 def find_breakpoints(integrand: sp.Expr, x: sp.Symbol) -> tuple[list[Breakpoint], list[sp.Expr]]:
@@ -301,10 +298,6 @@ def _without_overflow(integrand: sp.Expr) -> sp.Expr:
     def sech(x: sp.Expr) -> sp.Expr:
         return 2 * sp.exp(-abs(x)) * sigmoid(2 * abs(x))
 
-    def log_cosh(x: sp.Expr) -> sp.Expr:
-        far = abs(x) + softplus(-2 * abs(x)) - sp.log(2)
-        return sp.Piecewise((log1p(2 * sp.sinh(x / 2) ** 2), abs(x) < 2), (far, True))
-
     def real_call(node: sp.Expr, function: type) -> bool:
         return isinstance(node, function) and bool(node.args[0].is_real)  # type: ignore[attr-defined]
 
@@ -315,17 +308,6 @@ def _without_overflow(integrand: sp.Expr) -> sp.Expr:
             return sech(node.base.args[0]) ** -node.exp
         if node.is_Pow and node.exp.is_negative and real_call(node.base - 1, sp.exp):
             return sigmoid(-(node.base - 1).exp) ** -node.exp
-        if isinstance(node, sp.log):
-            factor, rest = node.args[0].as_coeff_Mul()
-            if real_call(rest, sp.cosh) and factor > 0:
-                return sp.log(factor) + log_cosh(rest.args[0])
-            if real_call(node.args[0] - 1, sp.exp):
-                return softplus((node.args[0] - 1).exp)
-        if node.is_Add:
-            constant, rest = node.as_coeff_Add()
-            base, power = (-rest / constant).as_base_exp() if constant else (node, 1)
-            if power == 2 and real_call(base, sp.tanh):
-                return constant * sech(base.args[0]) ** 2
         return node
 
-    return integrand.replace(lambda node: isinstance(node, sp.Expr), rewritten)
+    return with_stable_functions(integrand).replace(lambda node: isinstance(node, sp.Expr), rewritten)

@@ -25,6 +25,11 @@ def bracketed(opening: str, items: Sequence[Item], closing: str, indent: int = 4
     return [*lines, margin + closing]
 
 
+def function_source(name: str, arrays: Sequence[str], body: Sequence[str], returns: str = "Array") -> str:
+    header = bracketed(f"def {name}(", [f"{array}: Array" for array in arrays], f") -> {returns}:", 0)
+    return "\n".join([*header, *body])
+
+
 def docstring(paragraphs: Sequence[str], indent: int = 0) -> list[str]:
     """A docstring in which any text stays text. Paragraphs that begin with spaces keep their lines."""
     margin = " " * indent

@@ -49,11 +49,8 @@ def _logarithm(node: sp.log) -> sp.Expr:
         # |x| - log 2 + log(1 + exp(-2|x|)) cannot overflow, but it cancels near 0.
         size = sp.Abs(function.args[0])
         far = size + softplus(-2 * size) + sp.log(factor / 2)
-        return (
-            far
-            if factor >= 2
-            else sp.Piecewise((sp.log(factor) + log1p(2 * sp.sinh(size / 2) ** 2), size < 20), (far, True))
-        )
+        near = sp.log(factor) + log1p(2 * sp.sinh(size / 2) ** 2)
+        return far if factor >= 2 else sp.Piecewise((near, size < 20), (far, True))
     if argument.is_Add and sp.S.One in argument.args:
         rest = argument - 1
         return softplus(rest.args[0]) if isinstance(rest, sp.exp) and rest.args[0].is_real else log1p(rest)
@@ -89,11 +86,14 @@ def _rationalised(node: sp.Expr) -> sp.Expr | None:
     w = sp.sqrt(a**2 - norm) if b.is_positive and norm.is_nonpositive else b * radical
     direct, conjugate = outer * (a + w) / c, -outer * norm / c / (w - a)
     agree = (a if b.is_positive else a * b) >= 0
-    return (
-        conjugate
-        if (a * b).is_nonpositive and w.is_nonzero
-        else sp.Piecewise((direct, agree), (conjugate, True))
-    )
+    if (a * b).is_nonpositive and w.is_nonzero:
+        return conjugate
+    return sp.Piecewise((direct, agree), (conjugate, True))
+
+
+def _rebuilt(node: sp.Basic, rewrite: Callable[[sp.Basic], sp.Basic]) -> sp.Basic:
+    options = {"evaluate": False} if isinstance(node, sp.Max | sp.Min) else {}
+    return node.func(*map(rewrite, node.args), **options)
 
 
 def _with_rationalised_roots(node: sp.Basic) -> sp.Basic:
@@ -101,10 +101,7 @@ def _with_rationalised_roots(node: sp.Basic) -> sp.Basic:
         return node
     if (node.is_Add or node.is_Mul) and (stable := _rationalised(node)) is not None:
         return stable
-    arguments = [_with_rationalised_roots(argument) for argument in node.args]
-    return (
-        node.func(*arguments, evaluate=False) if isinstance(node, sp.Max | sp.Min) else node.func(*arguments)
-    )
+    return _rebuilt(node, _with_rationalised_roots)
 
 
 def _compounded(node: sp.Basic) -> sp.Basic:
@@ -124,17 +121,17 @@ def _compounded(node: sp.Basic) -> sp.Basic:
         return sp.Piecewise((sp.exp(node.exp * log1p(x)), x > -sp.S.Half), (node, True))
     if not any(small(power) is not None for power in node.atoms(sp.Pow)):
         return node
-    arguments = [_compounded(argument) for argument in node.args]
-    return (
-        node.func(*arguments, evaluate=False) if isinstance(node, sp.Max | sp.Min) else node.func(*arguments)
-    )
+    return _rebuilt(node, _compounded)
+
+
+def with_stable_functions(expression: sp.Expr) -> sp.Expr:
+    """With expm1, erfc, log1p and the like for the sums and logarithms that they stand for."""
+    expression = expression.replace(lambda node: node.is_Add, _paired)
+    return expression.replace(lambda node: isinstance(node, sp.log), _logarithm)
 
 
 def stable_form(expression: sp.Expr) -> sp.Expr:
-    expression = _compounded(expression)
-    expression = expression.replace(lambda node: node.is_Add, _paired)
-    expression = expression.replace(lambda node: isinstance(node, sp.log), _logarithm)
-    return _with_rationalised_roots(expression)
+    return _with_rationalised_roots(with_stable_functions(_compounded(expression)))
 
 
 def balanced(residual: sp.Expr, unknowns: tuple[sp.Symbol, ...]) -> tuple[sp.Expr, sp.Expr] | None:
@@ -145,6 +142,11 @@ def balanced(residual: sp.Expr, unknowns: tuple[sp.Symbol, ...]) -> tuple[sp.Exp
     return (
         sides if len(gains) + len(losses) == len(terms) and all(side.is_positive for side in sides) else None
     )
+
+
+def _logarithmic_slope(product: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    powers = (f.args if f.is_Pow and f.exp.is_number else (f, 1) for f in sp.Mul.make_args(product))
+    return sp.Add(*(k * reduce_expectations(partial(base, x)) / base for base, k in powers))
 
 
 def newton_form(system: System) -> tuple[list[sp.Expr], list[list[sp.Expr]]]:
@@ -161,10 +163,6 @@ def newton_form(system: System) -> tuple[list[sp.Expr], list[list[sp.Expr]]]:
             jacobian.append(list(row))
             continue
         ratio = sides[0] / sides[1]
-        powers = [
-            factor.args if factor.is_Pow and factor.exp.is_number else (factor, 1)
-            for factor in sp.Mul.make_args(ratio)
-        ]
         residuals.append(sp.log(ratio, evaluate=False))
         if ratio.has(Expectation, sp.asin, sp.acos):
             # The row is the slope of gains - losses, and is regular where a reduced expectation is not.
@@ -172,14 +170,8 @@ def newton_form(system: System) -> tuple[list[sp.Expr], list[list[sp.Expr]]]:
             simple = min(sides, key=lambda side: (side.has(Expectation), sp.count_ops(side)))
             other = losses if simple == gains else gains
             slopes = (reduce_expectations(partial(simple, x)) for x in system.symbols)
-            jacobian.append(
-                [d / other + s * (1 / gains - 1 / losses) for d, s in zip(row, slopes, strict=True)]
-            )
-            continue
-        jacobian.append(
-            [
-                sp.Add(*(k * reduce_expectations(partial(base, x)) / base for base, k in powers))
-                for x in system.symbols
-            ]
-        )
+            entries = [d / other + s * (1 / gains - 1 / losses) for d, s in zip(row, slopes, strict=True)]
+        else:
+            entries = [_logarithmic_slope(ratio, x) for x in system.symbols]
+        jacobian.append(entries)
     return residuals, jacobian
