@@ -18,7 +18,7 @@ from resolvent.derive.backends.numpy.positive import Linearised, linearised
 from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.backends.numpy.stages import is_complex
-from resolvent.derive.kernel.stages import Assignment, Kernel, System, formulas
+from resolvent.derive.kernel.stages import Assignment, Kernel, formulas
 from resolvent.derive.language.expectation import Expectation
 
 COMPILED = (
@@ -168,7 +168,7 @@ def print_compiled(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> t
 
 
 def _loops(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> list[str]:
-    systems = [stage for stage in kernel.stages if isinstance(stage, System)]
+    systems = kernel.systems
     form = linearised(systems[0]) if len(systems) == 1 and len(systems[0].symbols) <= MAX_UNKNOWNS else None
     if systems and (not form or needs_search(systems[0])):
         raise UnsupportedFormulaError

@@ -15,15 +15,10 @@ from resolvent.derive.runtime.paths import _Path
 from resolvent.derive.runtime.pencils import _doubled, _Dyson, _magnitudes, _modulus, _Pencil, _State
 
 _MOST_DOUBLED_UNKNOWNS = 600
-_UNRESOLVED = "is too close to singular to be resolved"
 
 
 class _NoValueError(ArithmeticError):
-    """The pencil has no value at this point. The reason completes a sentence about the inverted matrix."""
-
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
+    """The pencil has no value at this point. The argument is the point's status."""
 
 
 def _is_physical(g: Array, blocks: list[int]) -> bool:
@@ -77,7 +72,7 @@ def _descend(pencil: _Pencil) -> tuple[bool, _Dyson, Array]:
     plain = _Dyson(pencil)
     dyson = _Dyson(_doubled(pencil, plain.count))
     if len(dyson.read[0]) > _MOST_DOUBLED_UNKNOWNS:
-        raise _NoValueError(_NO_CONVERGENCE, "needs a block equation that is too large to follow")
+        raise _NoValueError(_NO_CONVERGENCE)
     blocks, bits, table = list(dyson.sizes), dyson.bits, _magnitudes(pencil)
     sizes = [float(_modulus(size)) for size in dyson.sizes.values()]
     constants = np.concatenate([c.ravel() for space in pencil.spaces for _, _, c in space.atoms])
@@ -86,18 +81,17 @@ def _descend(pencil: _Pencil) -> tuple[bool, _Dyson, Array]:
     finest = min(table[table > 0].min(initial=1), constants[constants > 0].min(initial=1))
     epsilon = 8 * (max(sizes) / min(sizes)) ** 0.25 * max(1, table.sum(axis=1).max())
     if (g := _physical_root(dyson, np.eye(dyson.count, dtype=dyson.kind) * 1j / epsilon, epsilon)) is None:
-        raise _NoValueError(_INACCURATE, _UNRESOLVED)
-    # Epsilon falls by a factor 2 at first, and by 100 at most. No entry of G changes faster than it does.
+        raise _NoValueError(_INACCURATE)
+    # Epsilon falls by a factor 2 at first, and by 100 at most.
     pace: Array = {"first": np.log(2), "shortest": 0.012, "longest": np.log(100), "retreat": 0.4}
-    path = _Path(
-        g.reshape(-1, 1), np.log(epsilon), -np.inf, 600, **pace, predictor=lambda s: s.real.clip(-1, 1)
-    )
+    path = _Path(g.reshape(-1, 1), np.log(epsilon), -np.inf, most_steps=600, **pace)
     # The powers of epsilon that the diagonal of G follows; and those, with G, before rounding blurs them.
     trend, clear = np.full(len(blocks), np.nan), None
     for _, [level], guess in path:
         if (found := _physical_root(dyson, guess.reshape(g.shape), np.exp(level))) is None:
             continue
         path.accept(found, 1.5)
+        path.slope[:] = path.slope.real.clip(-1, 1)  # no entry of G changes faster than epsilon
         g, epsilon, trend = found, np.exp(level), path.slope.real.reshape(g.shape)[blocks, blocks]
         if trend.max() > 0.5 and (root := _stable_root(plain, g, 6 + bits.bit_length())) is not None:
             return True, dyson, root
@@ -110,8 +104,7 @@ def _descend(pencil: _Pencil) -> tuple[bool, _Dyson, Array]:
             return True, dyson, root
     g, trend, last = clear or (g, trend, epsilon)
     if last > 2 ** (-0.4 * bits) or finest < 100 * epsilon or trend.min() > 0.05:
-        raise _NoValueError(_INACCURATE, _UNRESOLVED)
+        raise _NoValueError(_INACCURATE)  # too close to singular to be resolved
     if trend.min() < -0.05:
-        reason = "is singular" if trend.min() < -0.9 else "has an inverse that diverges"
-        raise _NoValueError(_NO_LIMIT, reason)
+        raise _NoValueError(_NO_LIMIT)  # the inverse diverges
     return False, dyson, g

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Array, _point_count
 from resolvent.derive.runtime.blocks import _INACCURATE, _NO_CONVERGENCE, _NO_LIMIT, _OK, _UNDEFINED
-from resolvent.derive.runtime.descent import _UNRESOLVED, _descend, _is_stable, _NoValueError
+from resolvent.derive.runtime.descent import _descend, _is_stable, _NoValueError
 from resolvent.derive.runtime.linear import _divided, _log_determinant
 from resolvent.derive.runtime.paths import _Path
 from resolvent.derive.runtime.pencils import (
@@ -126,7 +126,7 @@ class _Branches:
 
         direct, error = float(_modulus(factors) @ state.noise[at]), inherited(damping)
         if damping and error > 8 * inherited(32 * damping) + direct:
-            raise _NoValueError(_NO_LIMIT, "has 0 inside its spectrum, where this trace does not settle")
+            raise _NoValueError(_NO_LIMIT)  # inside the spectrum, this trace does not settle
         return (factors * state.g[at]).sum(), direct + error
 
     def log_modulus(self, blocks: Sequence[int]) -> tuple[Array, float]:
@@ -134,7 +134,7 @@ class _Branches:
         if not blocks:
             return 0, 0
         if not self.are_bounded(blocks):
-            raise _NoValueError(_NO_LIMIT, "has 0 inside a spectrum, so its determinant has no known phase")
+            raise _NoValueError(_NO_LIMIT)  # inside a spectrum the determinant has no known phase
         dyson, state, left, right = self.solved(blocks)
         logs, quadratic = dyson.potential(state)
         balance = [np.log(self.kind(left[b] * right[b])).real * size for b, size in dyson.sizes.items()]
@@ -151,12 +151,10 @@ class _Branches:
         state, turned = first, np.zeros(len(first.matrices))
         step = 0.1 / max(float((_modulus(first.noise.diagonal()) * np.abs(unit)).max()), 1e-100)
         # The level is -t, and each step starts from the last root.
-        path = _Path(
-            first.g[dyson.read][:, None], 0, -np.inf, 3000, step, retreat=1 / 3, predictor=np.zeros_like
-        )
-        for _, [level], x in path:
+        path = _Path(first.g[dyson.read][:, None], 0, -np.inf, most_steps=3000, first=step, retreat=1 / 3)
+        for _, [level], _ in path:
             try:
-                moved = dyson.root(x[:, 0], -level * unit, 30, 8)
+                moved = dyson.root(state.g[dyson.read], -level * unit, 30, 8)
                 pairs = zip(state.inverses, moved.matrices, strict=True)
                 factors = [np.linalg.eigvals((r @ m).astype(complex)) for r, m in pairs]
                 change = max(np.abs(f - 1).max() for f in factors)
@@ -172,7 +170,7 @@ class _Branches:
                 break
             if np.abs(state.g.diagonal()[diagonal].astype(complex) * unit[diagonal] * level + 1).max() < 1e-3:
                 return self._wound(dyson, first, turned, diagonal, direction)
-        raise _NoValueError(_NO_LIMIT, "may have eigenvalues on the cut of the logarithm")
+        raise _NoValueError(_NO_LIMIT)  # there may be eigenvalues on the cut of the logarithm
 
     def _wound(
         self, dyson: _Dyson, first: _State, turned: Array, diagonal: list[int], direction: complex
@@ -199,7 +197,7 @@ class _Branches:
             rough = np.angle(direction) * order * (len(blocks) - len(others)) - turn
             turns = (rough - float(angle)) / (2 * np.pi)
             if abs(turns - round(turns)) > 0.1:
-                raise _NoValueError(_NO_CONVERGENCE, "has a determinant whose phase could not be followed")
+                raise _NoValueError(_NO_CONVERGENCE)
             phase += (angle + 2 * round(turns) * pi) * share
         return phase
 
@@ -222,7 +220,7 @@ def _pencil_at(layout: _Layout, values: Array) -> _Pencil:
 def _pencil_limit(layout: _Layout, values: Array) -> tuple[Array, float]:
     """The limit at one point, and an estimate of its error in roundoffs. Raises _NoValueError."""
     if not np.isfinite(_modulus(values)).all():
-        raise _NoValueError(_UNDEFINED, "has a coefficient that is undefined or out of range")
+        raise _NoValueError(_UNDEFINED)
     branches = _Branches(_pencil_at(layout, values))
     shifts = [None if shift is None else complex(values[shift]).real for _, _, shift in layout.inversions]
     for k in sorted(range(len(shifts)), key=lambda k: len(layout.inversions[k][1])):
@@ -231,10 +229,10 @@ def _pencil_limit(layout: _Layout, values: Array) -> tuple[Array, float]:
                 with suppress(np.linalg.LinAlgError, _NoValueError):
                     branches.come_down(*layout.inversions[k][:2], height)
             if not branches.are_bounded(layout.inversions[k][1]) and shifts[k] is not None:
-                raise _NoValueError(_NO_LIMIT, "has 0 inside its spectrum")
+                raise _NoValueError(_NO_LIMIT)  # 0 is inside the spectrum
         except _NoValueError as error:
             if shifts[k]:  # Off the real axis the inverse exists.
-                raise _NoValueError(_INACCURATE, _UNRESOLVED) from error
+                raise _NoValueError(_INACCURATE) from error
             raise
     try:
         if layout.trace is not None:
@@ -245,7 +243,7 @@ def _pencil_limit(layout: _Layout, values: Array) -> tuple[Array, float]:
         direction = 1 if shifts[0] is None else -1j if shifts[0] < 0 else 1j
         return whole - inner + 1j * branches.phase(diagonal, blocks, direction), error_whole + error_inner
     except np.linalg.LinAlgError as error:
-        raise _NoValueError(_NO_CONVERGENCE, "gives a block equation that could not be solved") from error
+        raise _NoValueError(_NO_CONVERGENCE) from error
 
 
 def _float_limit(layout: _Layout, values: Array, long: bool = False) -> tuple[complex, float, int]:
@@ -254,7 +252,7 @@ def _float_limit(layout: _Layout, values: Array, long: bool = False) -> tuple[co
     try:
         value, error = _pencil_limit(layout, values)
     except _NoValueError as refusal:
-        return np.nan, np.nan, refusal.status
+        return np.nan, np.nan, refusal.args[0]
     return complex(value), error * float(np.finfo(values.dtype).epsneg), _OK
 
 
@@ -272,7 +270,7 @@ def _block_limit(
     layout: _Layout, coefficients: Callable[..., list[Array]], given: list[Array], real: bool
 ) -> tuple[list[Array], Array]:
     """The limit at each point, NaN where there is none, and the status of each point."""
-    count = max((np.size(array) for array in given), default=1)
+    count = _point_count(given)
 
     def table(arguments: list[Array]) -> Array:
         return np.array([np.broadcast_to(c, count) for c in coefficients(*arguments)], complex).T

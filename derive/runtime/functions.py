@@ -132,7 +132,7 @@ _ARC = _Rule([lambda f, x: 1 / np.sqrt(np.abs(1 - x)) / np.sqrt(np.abs(1 + x))],
 _WAVE = [lambda f, x: np.sqrt(np.abs(1 - f * f))]
 _NUMPY = {
     # The kinds of number do arithmetic and comparisons themselves.
-    **dict.fromkeys(("add", "subtract", "negative", "positive", "floor"), _Rule([lambda *_: 1] * 2)),
+    **dict.fromkeys(("add", "subtract", "negative", "positive"), _Rule([lambda *_: 1] * 2)),
     "multiply": _Rule(fades=True),
     "divide": _Rule(pole=lambda x, y: y == 0, fades=True),
     "absolute": _Rule(turns=_turns_at(0.0)),

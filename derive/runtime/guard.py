@@ -9,9 +9,10 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Array
 from resolvent.derive.runtime.blocks import _numbers, _unboxed
+from resolvent.derive.runtime.decimals import _decimal_pi
 from resolvent.derive.runtime.linear import _solve_linear
 from resolvent.derive.runtime.tracked import _track, _Tracked
-from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _precision, _Wide, _wide_pi, _widen
+from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _precision, _Wide, _widen
 
 
 @np.errstate(all="ignore")
@@ -125,7 +126,7 @@ def _in_floats(
 def _in_decimals(compute: Callable[..., Any], inputs: list[Array], digits: int) -> Any:
     """The values, where each is accurate, and whether a number was lost altogether on the way."""
     with _precision(digits) as context:
-        one, pi = _Tracked(_widen(1)), _Tracked(_wide_pi(), _Wide(Decimal(10) ** -digits))
+        one, pi = _Tracked(_widen(1)), _Tracked(_Wide(_decimal_pi(digits)), _Wide(Decimal(10) ** -digits))
         values, bounded = [], []
         for x in _track(one, *compute(one, pi, *(_Tracked(_widen(x)) for x in inputs)))[1:]:
             zero = np.abs(x.value) + x.error < _Wide(Decimal("2e-324"))

@@ -1,6 +1,6 @@
 """Following a root along a path, with steps that grow and shrink. The caller decides which to accept."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 
@@ -26,14 +26,10 @@ class _Path:
     shortest: float = 0
     longest: float = np.inf
     retreat: float = 0.5
-    # The slope of log x for the next prediction, from that over the last step.
-    predictor: Callable[[Array], Array] = np.asarray
 
     def __post_init__(self) -> None:
-        self.slope, self.stride = (
-            np.zeros_like(self.x),
-            np.where(np.isnan(self.x).any(axis=0), 0.0, self.first),
-        )
+        self.slope = np.zeros_like(self.x)  # of log x over the last step
+        self.stride = np.where(np.isnan(self.x).any(axis=0), 0.0, self.first)
         self.level, self.goal = self.level + 0 * self.stride, self.goal + 0 * self.stride
 
     def __iter__(self) -> Iterator[tuple[Array, Array, Array]]:
@@ -50,7 +46,7 @@ class _Path:
         at, lower, drop = self.trial
         moved, x = at[good], np.reshape(x, (len(self.x), len(at)))[:, good]
         secant = np.log(x / self.x.take(moved, 1)) / drop[good]
-        self.slope[:, moved] = self.predictor(np.where(np.isfinite(secant), secant, 0))
+        self.slope[:, moved] = np.where(np.isfinite(secant), secant, 0)
         self.x[:, moved], self.level[moved] = x, lower[good]
         self.stride[moved] = np.minimum(-drop * growth, self.longest)[good]
         return moved

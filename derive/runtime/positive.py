@@ -11,7 +11,7 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Array, _at, _point_count
 from resolvent.derive.runtime.linear import _solve_linear
-from resolvent.derive.runtime.newton import _NOISE, _newton
+from resolvent.derive.runtime.newton import _NOISE, _newton, _retry
 
 # (*unknowns, *constants) -> (the ratios of the sides, weights, weights × ∂ log ratio/∂ log unknown)
 _Linearised: TypeAlias = Callable[..., tuple[list[Array], list[Array], list[list[Array]]]]
@@ -74,8 +74,7 @@ def _positive_root(
     if (left := np.flatnonzero(~((_longest(changes) < _LAST_STEP) & (reduce(np.minimum, root) > 0)))).size:
         x, c = [np.where((xi > 0) & (xi < np.inf), xi, 1.0) for xi in _at(root, left)], _at(c, left)
         found = _newton(partial(_double_step, linearised), x, c, most_steps=10, settled=_LAST_STEP)
-        if (lost := np.flatnonzero(np.isnan(found[0]))).size:
-            found[:, lost] = careful(_at(p, left[lost]))
+        _retry(found, careful, _at(p, left))
         for values, new in zip(root, found, strict=True):
             values[left] = new
     return root

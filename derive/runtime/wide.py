@@ -10,7 +10,6 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from resolvent.derive.runtime.arrays import Array
-from resolvent.derive.runtime.decimals import _decimal_pi
 from resolvent.derive.runtime.functions import _rule
 
 
@@ -32,9 +31,6 @@ class _Wide(NDArrayOperatorsMixin):
         if im is not None:
             self.re, self.im = np.broadcast_arrays(self.re, np.asarray(im, dtype=object))
 
-    def __getitem__(self, index: Any) -> "_Wide":
-        return _Wide(self.re[index], None if self.im is None else self.im[index])
-
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         if not all(isinstance(x, _Wide | np.ndarray | np.generic | Number) for x in operands):
             return NotImplemented
@@ -52,10 +48,6 @@ class _Wide(NDArrayOperatorsMixin):
             return self.im is not None
         if function is np.shape:
             return self.re.shape
-        if function in (np.sum, np.broadcast_to):
-            return _Wide(
-                *(function(x, *operands[1:], **options) for x in (self.re, self.im) if x is not None)
-            )
         return _wide_function(function, self)
 
 
@@ -75,10 +67,6 @@ def _narrow(x: Array) -> Array:
     if x.im is None:
         return x.re.astype(float)
     return np.stack([x.re, x.im], axis=-1).astype(float).view(complex)[..., 0]
-
-
-def _wide_pi() -> Array:
-    return _Wide(_decimal_pi(getcontext().prec))
 
 
 def _wide_function(function: Any, *operands: Array) -> Array:

@@ -37,7 +37,6 @@ def auxiliaries(system: System) -> tuple[sp.Expr, ...] | None:
     """The radicals, maxima and minima that need an unknown of their own. None if that would not do."""
     unknowns = set(system.symbols)
     found: dict[sp.Expr, None] = {}
-    real = not any(unknown.domain.is_complex for unknown in system.unknowns)
 
     def visit(node: sp.Expr) -> bool:
         if node.is_Atom or not node.free_symbols & unknowns:
@@ -46,13 +45,13 @@ def auxiliaries(system: System) -> tuple[sp.Expr, ...] | None:
             if node.exp.q > 1:
                 found[_radical(node)] = None
             return visit(node.base)
-        if real and isinstance(node, sp.Abs | sp.Max | sp.Min):
+        if not system.is_complex and isinstance(node, sp.Abs | sp.Max | sp.Min):
             found[node] = None
         elif not (node.is_Add or node.is_Mul):
             return False
         return all(map(visit, node.args))
 
-    return tuple(found) if all(visit(equation.residual) for equation in system.equations) else None
+    return tuple(found) if all(map(visit, system.residuals)) else None
 
 
 def _radical(node: sp.Pow) -> sp.Expr:
@@ -149,7 +148,7 @@ class _Polynomials:
 
 def _cleared(f: Residual, variables: tuple[sp.Expr, ...], leaf: _Coefficients) -> _Polynomials:
     fractions = Fractions(variables, leaf)
-    equations = [fractions(equation.residual)[0] for equation in f.system.equations]
+    equations = [fractions(residual)[0] for residual in f.system.residuals]
     arguments = {}
     for index, node in enumerate(variables[f.size :], f.size):
         y = fractions(node)[0]

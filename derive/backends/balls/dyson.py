@@ -14,6 +14,7 @@ from flint import acb, arb, ctx
 
 from resolvent.derive.backends.balls.block_paths import PATH_BITS, Stop, follow
 from resolvent.derive.backends.balls.block_system import (
+    Array,
     BlockSystem,
     Cell,
     Lift,
@@ -37,6 +38,7 @@ SAFETY_BITS = 12
 BRANCH_BITS = 256
 MOST_HERMITIAN_UNKNOWNS = 600
 INSIDE, UNRESOLVED = "has 0 inside its spectrum", "is too close to singular to be resolved"
+UNSOLVED = "gives a block equation that could not be solved"
 
 
 class RefusalError(ArithmeticError):
@@ -110,9 +112,9 @@ class Limit:
             self.system = BlockSystem.of(pencil, values)
         self.known: dict[Cell, acb] = {}
 
-    def _polished(self, system: BlockSystem, known: Mapping[Cell, acb], lift: Lift) -> Solution | None:
+    def _polished(self, system: BlockSystem, x: Array, lift: Lift) -> Solution | None:
         # Between the inversions the equations are linear in turn, and each step settles a further span.
-        return system.solve(system.start(known), lift, ctx.prec // 2, 20 + system.count)
+        return system.solve(x, lift, ctx.prec // 2, 20 + system.count)
 
     def far(self, inversion: Inversion, direction: complex, level: float) -> Stop | None:
         """The root for P + 2^level·direction, once those of the inverses inside P are known."""
@@ -154,7 +156,7 @@ class Limit:
                 if shift == 0 and not inversion.nested:
                     _trend(system, inversion.diagonal, stops, self.depth)
                 continue
-            root = self._polished(system, dict(zip(system.cells, stops[-1].root.x, strict=True)), {})
+            root = self._polished(system, stops[-1].root.x, {})
             if root and shift == 0 and not inversion.nested:
                 trace, scales = system.read(root.inverses, [(b, b) for b in inversion.diagonal])
                 if abs(trace.sum().imag) > two_to(-self.depth) * scales.sum():
@@ -164,7 +166,7 @@ class Limit:
         with ctx.workprec(2 * self.working):
             double, stops, is_bounded = self._hermitian(system)
             g = double.read(stops[-1].root.inverses, [(system.count + i, j) for i, j in system.cells])[0]
-        if is_bounded and (root := self._polished(system, dict(zip(system.cells, g, strict=True)), {})):
+        if is_bounded and (root := self._polished(system, g, {})):
             return root
         if is_bounded or shift is not None:
             raise RefusalError(UNRESOLVED if is_bounded else INSIDE, not is_bounded)
@@ -177,7 +179,7 @@ class Limit:
             with ctx.workprec(rough.working):
                 root = rough.root()
             self.known = rough.known
-            return root and self._found(self._polished(self.system, self.known, {}))
+            return root and self._found(self.system.start(self.known), {})
         unbounded: list[set[int]] = []
         for inversion in sorted(self.pencil.inversions, key=lambda inversion: len(inversion.blocks)):
             try:
@@ -193,12 +195,11 @@ class Limit:
             else:
                 unbounded = [blocks for blocks in unbounded if not blocks < set(inversion.blocks)]
                 self.known |= zip(self.system.on(inversion.blocks).cells, root.x, strict=True)
-        return None if unbounded else self._found(self._polished(self.system, self.known, {}))
+        return None if unbounded else self._found(self.system.start(self.known), {})
 
-    @staticmethod
-    def _found(root: Solution | None) -> Solution:
-        if root is None:
-            raise RefusalError("gives a block equation that could not be solved", False)
+    def _found(self, x: Array, lift: Lift) -> Solution:
+        if (root := self._polished(self.system, x, lift)) is None:
+            raise RefusalError(UNSOLVED, False)
         return root
 
     def trace(self, system: BlockSystem, root: Solution, offset: int = 0) -> tuple[acb, arb]:
@@ -225,7 +226,7 @@ class Limit:
             with ctx.workprec(2 * self.working):
                 return self._unbounded_trace(known)
         other = self._nudged(known)
-        moved = self._polished(other, dict(zip(self.system.cells, root.x, strict=True)), {})
+        moved = self._polished(other, root.x, {})
         if moved is None:  # An edge lies within the errors of the coefficients.
             return acb(0), arb("inf")
         if self.pencil.is_logdet:
@@ -244,7 +245,8 @@ class Limit:
             change = acb(0, k * k + 1).exp().mid() * epsilon * two_to(-20)
             nudge |= {(block, block + n): change, (block + n, block): change.conjugate()}
         lift = diagonal(double.sizes, -1j, epsilon) | nudge
-        moved = self._found(double.solve(last.root.x, lift, PATH_BITS - 1.5 * last.level, 20))
+        if (moved := double.solve(last.root.x, lift, PATH_BITS - 1.5 * last.level, 20)) is None:
+            raise RefusalError(UNSOLVED, False)
         error = abs(self.trace(double, moved, n)[0] - value) * two_to(20)
         if error > two_to(last.level / 4) * (scale + two_to(last.level / 4)):
             raise RefusalError(f"{INSIDE}, where this trace does not settle")
@@ -259,21 +261,15 @@ class Limit:
         stops = self._descent(own, direction, self.depth)
         lift = partial(diagonal, own.diagonal, direction)
 
-        def sharp(stop: Stop) -> Solution:
-            known = dict(zip(self.system.cells, stop.root.x, strict=True))
-            return self._found(self._polished(self.system, known, lift(two_to(stop.level))))
+        def is_bounded(stop: Stop) -> bool:
+            there = lift(two_to(stop.level))
+            return _is_bounded(self.system, self._found(stop.root.x, there), there)
 
         arrives = stops and stops[-1].level == -np.inf and stops[-1].distance(Stop.of(0, root).watched) < 1e-3
-        if not arrives or (
-            shift is None
-            and not all(
-                _is_bounded(self.system, sharp(stop), lift(two_to(stop.level)))
-                for stop in stops[:-1]
-                if stop.level < self.top
-            )
-        ):
+        below = (stop for stop in stops[:-1] if stop.level < self.top)
+        if not arrives or (shift is None and not all(map(is_bounded, below))):
             raise RefusalError("may have eigenvalues on the cut of the logarithm")
-        far = sharp(stops[0])
+        far = self._found(stops[0].root.x, lift(two_to(self.depth)))
         path = [Stop.of(0, far), *stops[1:-1], Stop.of(0, root)]
         determinants = np.array([stop.determinants for stop in path], object)
         turns = [sum(step.arg() for step in row) for row in (determinants[1:] / determinants[:-1]).T]

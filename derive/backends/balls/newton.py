@@ -20,10 +20,8 @@ ROUGH_BITS = 32
 
 @lru_cache(maxsize=256)
 def _parts(system: System) -> tuple[tuple[sp.Expr, ...], tuple[sp.Expr, ...], bool, bool]:
-    residuals = tuple(equation.residual for equation in system.equations)
-    whole = sp.Tuple(*residuals)
-    jacobian = tuple(entry for row in system.jacobian for entry in row)
-    return residuals, jacobian, whole.has(Expectation), whole.has(*records.STEPS, sp.Piecewise)
+    whole, jacobian = system.residuals, tuple(entry for row in system.jacobian for entry in row)
+    return tuple(whole), jacobian, whole.has(Expectation), whole.has(*records.STEPS, sp.Piecewise)
 
 
 class Residual:

@@ -118,9 +118,7 @@ def features(f: sp.Expr, x: sp.Symbol, means: frozenset[sp.Symbol]) -> Iterator[
         if not node.free_symbols & {x, *means}:
             continue
         if isinstance(node, KINKS):
-            sides = (*node.args, sp.S.Zero)[:2] if not isinstance(node, sp.Heaviside) else (node.args[0], 0)
-            sides = node.args if len(node.args) > 2 else sides
-            for gap in (a - b for i, a in enumerate(sides) for b in sides[:i]):
+            for gap in records.switches(node):
                 if gap.free_symbols & means or (line := _affine(gap, x)) is None:
                     raise NotProjection
                 if line[0] != 0:

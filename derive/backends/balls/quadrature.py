@@ -12,6 +12,7 @@ from typing import Protocol
 
 from flint import acb, arb, ctx
 
+from resolvent.derive.backends.balls.panels import blurred
 from resolvent.derive.language.arithmetic import INF, NAN, ZERO, Ball, narrowed, union
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 
@@ -46,11 +47,6 @@ def _bits(x: arb) -> int:
     """About log₂ of an exact positive number."""
     mantissa, exponent = x.man_exp()
     return int(exponent + mantissa.bit_length())
-
-
-def _around_zero(bound: arb, like: Ball) -> Ball:
-    ball = arb(0, bound.upper())
-    return ball if type(like) is arb else acb(ball, ball)
 
 
 class Quadrature:
@@ -219,7 +215,7 @@ class Quadrature:
                 if order < 5e-4:
                     raise UndefinedError("its integrand has a singularity that is not integrable")
                 raise PrecisionError("its integrand has a singularity that is barely integrable, if at all")
-            total += _around_zero(4 * inner.abs_upper() / order.min(arb(1)), inner)
+            total += blurred(0 * inner, 4 * inner.abs_upper() / order.min(arb(1)))
         self.bounds.append(False)
         return total
 
@@ -276,5 +272,5 @@ class Quadrature:
             size = self.f(union(start, 2 * start)) * start
             if not size.abs_upper() < 1:
                 size = self._mass(ZERO, start)
-            self.octaves[key] = _around_zero(4 * size.abs_upper(), size) if size.is_finite() else NAN
+            self.octaves[key] = blurred(0 * size, 4 * size.abs_upper()) if size.is_finite() else NAN
         return self.octaves[key]

@@ -111,7 +111,7 @@ def _survey(kernel: Kernel, position: int, system: System, points: Sequence[Poin
         most = max(8, SURVEY_POINTS // max(2, len(system.unknowns) ** 2))
         most = COSTLY_SURVEY_POINTS if is_costly(system) else most
         most = most if system.spectral is None else min(most, SPECTRAL_SURVEY_POINTS)
-        length = sp.count_ops([equation.residual for equation in system.equations])
+        length = sp.count_ops(list(system.residuals))
         most = min(most, max(COSTLY_SURVEY_POINTS, SURVEY_OPERATIONS // (length + 1)))
         points = points[:: -(-len(points) // most) or 1]
         if by_count and proof is None:

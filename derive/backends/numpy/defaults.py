@@ -36,17 +36,15 @@ def switches(kernel: Kernel) -> dict[Parameter, Parameter]:
 def print_defaults(kernel: Kernel) -> tuple[list[str], list[str]]:
     """A function for each default, and the lines of `evaluate` that set its switch and its rounded value."""
     own = {p.name: p for p in kernel.parameters}
-    functions, lines = [], []
-    for (parameter, formula), switch in zip(
-        _following(kernel).items(), switches(kernel).values(), strict=True
-    ):
+    hidden, functions, lines = switches(kernel), [], []
+    for parameter, formula in _following(kernel).items():
         name, needs = python_name(parameter.name, own), [*sp.ordered(formula.free_symbols)]
         printer = Printer(True, any(own[x.name].domain.is_complex for x in (parameter.symbol, *needs)))
         functions.append(
             printer.function(f"_default_of_{name}", [*printer.constants, *needs], [stable_form(formula)])
         )
         given = ", ".join(f'"{key}": {key}' for key in (python_name(x.name, own) for x in needs))
-        lines += [f"    {switch.name} = 2 if {name} is None else 1", f"    if {name} is None:"]
+        lines += [f"    {hidden[parameter].name} = 2 if {name} is None else 1", f"    if {name} is None:"]
         lines += bracketed(f"{name} = _default(", [f"_default_of_{name}", f"{{{given}}}"], ")", 8)
     return functions, lines
 

@@ -2,7 +2,7 @@
 
 import sympy as sp
 
-from resolvent.derive.kernel.stages import Assignment, Kernel, System
+from resolvent.derive.kernel.stages import Assignment, Kernel
 
 MAX_OPERATIONS = 60
 
@@ -14,13 +14,12 @@ def _mixed_sums(formula: sp.Expr) -> int:
 def _solutions(kernel: Kernel) -> list[dict[sp.Symbol, sp.Expr]]:
     """Each parameter that an equation gives as a rational function of the rest."""
     found = []
-    for stage in kernel.stages:
-        for residual in (e.residual for e in stage.equations) if isinstance(stage, System) else ():
-            if residual.is_rational_function() and sp.count_ops(residual) <= MAX_OPERATIONS:
-                top = sp.numer(sp.together(residual))
-                for line in (sp.Poly(top, parameter.symbol) for parameter in kernel.parameters):
-                    if line.degree() == 1 and line.nth(1).is_nonzero:
-                        found.append({line.gen: -line.nth(0) / line.nth(1)})
+    for residual in (residual for system in kernel.systems for residual in system.residuals):
+        if residual.is_rational_function() and sp.count_ops(residual) <= MAX_OPERATIONS:
+            top = sp.numer(sp.together(residual))
+            for line in (sp.Poly(top, parameter.symbol) for parameter in kernel.parameters):
+                if line.degree() == 1 and line.nth(1).is_nonzero:
+                    found.append({line.gen: -line.nth(0) / line.nth(1)})
     return found
 
 

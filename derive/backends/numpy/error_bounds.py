@@ -92,10 +92,7 @@ class _Bounds:
             return sp.Add(*map(self, node.args), len(node.args) - 1)
         if node.is_Add:
             bounds = [self(term) for term in node.args]
-            is_one_signed = all(t.is_nonnegative for t in node.args) or all(
-                t.is_nonpositive for t in node.args
-            )
-            if is_one_signed:
+            if all(t.is_nonnegative for t in node.args) or all(t.is_nonpositive for t in node.args):
                 # The largest of the bounds is at most the one that takes the largest of each coefficient.
                 parts = [sp.S(bound).as_coefficients_dict() for bound in bounds]
                 keys = {key for part in parts for key in part}
@@ -120,23 +117,17 @@ class _Bounds:
             return 4 + _size(x * slope / node) * (self(x) + 1)
         if isinstance(node, sp.Piecewise):
             # A condition is taken as computed, so its sides must differ by more than their errors.
-            tests = [
-                self._test(relation) for _, condition in node.args for relation in condition.atoms(sp.Rel)
-            ]
-            return sp.Piecewise(*((self(value), condition) for value, condition in node.args)) + sp.Add(
-                *tests
-            )
+            gaps = (test.lhs - test.rhs for _, condition in node.args for test in condition.atoms(sp.Rel))
+            doubt = sp.Add(*(self(gap) / 2**30 for gap in gaps))
+            return sp.Piecewise(*((self(value), condition) for value, condition in node.args)) + doubt
         raise UnsupportedFormulaError
-
-    def _test(self, relation: sp.Rel) -> sp.Expr:
-        return self(relation.lhs - relation.rhs) / 2**30
 
     def of_root(self, system: System, found: Sequence[sp.Symbol]) -> list[Assignment]:
         """One Newton step from the root as `found`, in the working precision, and the error after it."""
         if len(found) > 2:
             raise UnsupportedFormulaError
         at = dict(zip(system.symbols, found, strict=True))
-        residuals = [stable_form(equation.residual).xreplace(at) for equation in system.equations]
+        residuals = [stable_form(residual).xreplace(at) for residual in system.residuals]
         jacobian = [[stable_form(entry).xreplace(at) for entry in row] for row in system.jacobian]
         (a, *rest), *others = jacobian
         determinant, adjugate = a, [[sp.S.One]]
@@ -151,10 +142,7 @@ class _Bounds:
         for symbol, x, row in zip(system.symbols, found, adjugate, strict=True):
             moved = sp.Add(*(_size(entry) * error for entry, error in zip(row, slack, strict=True)))
             self.known[symbol] = self.named(moved / _size(determinant * x) + doubt + 1)
-        return [
-            Assignment(*pair)
-            for pair in zip(system.symbols, map(sp.Add, found, (-s for s in steps)), strict=True)
-        ]
+        return [Assignment(y, x - step) for y, x, step in zip(system.symbols, found, steps, strict=True)]
 
 
 def _size(node: sp.Expr) -> sp.Expr:
@@ -202,7 +190,7 @@ def plain_reach(kernel: Kernel) -> float:
             largest = sp.Add(*stage_formulas(stage), evaluate=False)
             bound = sp.Pow(largest, 2 * len(stage.rhs), evaluate=False)
             statements += [Assignment(symbol, bound) for symbol in stage.symbols]
-    residuals = [e.residual for s in kernel.stages if isinstance(s, System) for e in s.equations]
+    residuals = [residual for system in kernel.systems for residual in system.residuals]
     return 2.0 ** _safe_octaves(statements, [*map(stable_form, [*kernel.outputs.values(), *residuals])])
 
 
@@ -219,8 +207,7 @@ def with_error_bounds(kernel: Kernel) -> BoundedOutputs | None:
     """None if the formulas are too long, or of a kind that has no first-order bound."""
     if has_links(kernel) or sp.count_ops([*kernel.outputs.values(), *formulas(kernel)]) > MAX_OPERATIONS:
         return None
-    bounds = _Bounds()
-    systems = [stage for stage in kernel.stages if isinstance(stage, System)]
+    bounds, systems = _Bounds(), kernel.systems
     outputs = [stable_form(value) for value in reduced_outputs(kernel)]
     roots: list[sp.Symbol] = []
     polished: list[Assignment] = []
@@ -240,12 +227,10 @@ def with_error_bounds(kernel: Kernel) -> BoundedOutputs | None:
     except UnsupportedFormulaError:
         return None
     # Within this range nothing overflows or underflows on the way, which the bounds would not see.
-    whole = [*outputs, *(s.value for s in statements), *(e.residual for s in systems for e in s.equations)]
+    whole = [*outputs, *(s.value for s in statements), *(r for s in systems for r in s.residuals)]
     if not (reach := _safe_octaves(statements, whole)):
         return None
-    sizes = [
-        _size(x) for x in (*(p.symbol for p in kernel.parameters), *(x for s in systems for x in s.symbols))
-    ]
+    sizes = [_size(p.symbol) for p in kernel.parameters] + [_size(x) for s in systems for x in s.symbols]
     steep = [_size(node) for node in sp.ordered(sp.Tuple(*whole).find(_is_steep)) if not node.is_zero]
     spread, growth = (sp.Add(*(x + sp.Pow(x, -1, evaluate=False) for x in group)) for group in (sizes, steep))
     is_moderate = sp.And(spread < 2 ** min(reach, 52), growth < sp.Float(2.0**reach))

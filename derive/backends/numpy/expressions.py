@@ -28,12 +28,11 @@ _CODE |= {sp.DiracDelta: "np.where({} == 0, np.nan, 0.0)"}
 
 class Binding(IntEnum):
     COMPARISON = 0
-    LOGIC = 1
-    SUM = 2
-    PRODUCT = 3
-    POWER = 4
-    CALL = 5
-    NAME = 6
+    SUM = 1
+    PRODUCT = 2
+    POWER = 3
+    CALL = 4
+    NAME = 5
 
 
 class Code(NamedTuple):
@@ -194,11 +193,8 @@ class ExpressionPrinter:
         def multiplied(factors: list[Code]) -> Code:
             return reduce(lambda a, b: self._binary(a, "*", b, Binding.PRODUCT), factors)
 
-        return (
-            self._binary(multiplied(above), "/", multiplied(below), Binding.PRODUCT)
-            if below
-            else multiplied(above)
-        )
+        top = multiplied(above)
+        return self._binary(top, "/", multiplied(below), Binding.PRODUCT) if below else top
 
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> Code:
         def raised(a: Code, b: Code) -> Code:

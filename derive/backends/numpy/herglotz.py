@@ -55,8 +55,7 @@ def _solved_for(z: sp.Symbol, equation: Equation) -> list[sp.Expr]:
 
 def contraction(system: System) -> list[sp.Expr] | None:
     """That map, with an entry for each unknown. None unless the system is seen to have this form."""
-    z, upper = system.spectral, system.symbols
-    residuals = sp.Tuple(*(equation.residual for equation in system.equations))
+    z, upper, residuals = system.spectral, system.symbols, system.residuals
     if z is None or any(u.domain.kind != "upper" for u in system.unknowns):
         return None
     if sp.count_ops(residuals) > MAX_OPERATIONS or not all(r.is_rational_function() for r in residuals):

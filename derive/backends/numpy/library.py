@@ -16,25 +16,23 @@ class _Definition(NamedTuple):
     source: str
 
 
-def _used(tree: ast.AST) -> frozenset[str]:
-    return frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+def names_in(tree: ast.AST, context: type = ast.expr_context) -> frozenset[str]:
+    """The variables in the tree, or with a `context` only those that it loads or stores."""
+    return frozenset(n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, context))
 
 
 def _global(node: ast.stmt) -> frozenset[str]:
     """The names that a definition takes from outside itself."""
     arguments = {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)}
-    assigned = {
-        part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)
-    }
-    return _used(node) - arguments - assigned
+    return names_in(node) - arguments - names_in(node, ast.Store)
 
 
 def _defined(node: ast.stmt) -> frozenset[str]:
     if isinstance(node, ast.FunctionDef | ast.ClassDef):
         return frozenset({node.name})
     if isinstance(node, ast.Assign):
-        return frozenset().union(*map(_used, node.targets))
-    return _used(node.target) if isinstance(node, ast.AnnAssign) else frozenset()
+        return frozenset().union(*map(names_in, node.targets))
+    return names_in(node.target) if isinstance(node, ast.AnnAssign) else frozenset()
 
 
 @cache

@@ -136,27 +136,29 @@ def _literal(sentence: str) -> str:
     return '"' + sentence.encode("unicode_escape").decode().replace('"', '\\"') + '"'
 
 
+def _default(parameter: Parameter) -> str:
+    """What follows the parameter's type in the signature."""
+    if follows_others(parameter):
+        return " | None = None"
+    if parameter.default is None or not parameter.default.is_finite:
+        return ""
+    number = complex(parameter.default)
+    return f" = {number.real!r}" + f" + {number.imag!r}j" * bool(number.imag)
+
+
 def _interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: bool) -> list[str]:
     """`Result` and `evaluate`. The author's names can shadow builtins, so their bodies use none."""
     complex_valued = is_complex(kernel)
-    kinds = [
-        "complex" if complex_valued and not _is_real(value) else "float" for value in kernel.outputs.values()
-    ]
-    fields = [
-        f"    {python_name(name, kernel.outputs)}: _{'Complexes' if kind == 'complex' else 'Reals'}"
-        for name, kind in zip(kernel.outputs, kinds, strict=True)
-    ]
+    kinds = {
+        python_name(name, kernel.outputs): "complex" if complex_valued and not _is_real(value) else "float"
+        for name, value in kernel.outputs.items()
+    }
+    arrays = {"complex": "_Complexes", "float": "_Reals"}
+    fields = [f"    {name}: {arrays[kind]}" for name, kind in kinds.items()]
     summary = '    """One array for each output, and the status of each point."""'
     result = ["@dataclass(frozen=True)", "class Result:", summary, "", *fields, "    status: Array"]
-    signature = []
-    for parameter in kernel.parameters:
-        default = parameter.default
-        number = (
-            None if default is None or not default.is_number or not default.is_finite else complex(default)
-        )
-        value = "" if number is None else f" = {number.real!r}" + f" + {number.imag!r}j" * bool(number.imag)
-        value = " | None = None" if follows_others(parameter) else value
-        signature.append(f"{_keyword(parameter, kernel)}: ArrayLike{value}")
+    signature = [f"{_keyword(p, kernel)}: ArrayLike{_default(p)}" for p in kernel.parameters]
+    signature += ["outputs: Iterable[str] | None = None", 'on_error: Literal["raise", "nan"] = "raise"']
     hidden = [*switches(kernel).values()]
     names = [*(_keyword(parameter, kernel) for parameter in kernel.parameters), *(p.name for p in hidden)]
     doc = [
@@ -168,17 +170,7 @@ def _interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: b
     ]
     defaults, defaulting = print_defaults(kernel)
     evaluate = [
-        *bracketed(
-            "def evaluate(",
-            [
-                "*",
-                *signature,
-                "outputs: Iterable[str] | None = None",
-                'on_error: Literal["raise", "nan"] = "raise"',
-            ],
-            ") -> Result:",
-            0,
-        ),
+        *bracketed("def evaluate(", ["*", *signature], ") -> Result:", 0),
         *docstring(doc, 4),
         *defaulting,
         *bracketed(
@@ -190,10 +182,7 @@ def _interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: b
     ]
     plain = [sp.Symbol(parameter.name) for parameter in (*kernel.parameters, *hidden)]
     conditions = Printer().function("_conditions", plain, list(requirements.values()))
-    outputs = [
-        f"{_literal(python_name(name, kernel.outputs))}: {kind}"
-        for name, kind in zip(kernel.outputs, kinds, strict=True)
-    ]
+    outputs = [f"{_literal(name)}: {kind}" for name, kind in kinds.items()]
     dtypes = [
         f"{_literal(n)}: {'complex' if p.domain.is_complex else 'float'}"
         for n, p in zip(names, (*kernel.parameters, *hidden), strict=True)

@@ -4,6 +4,7 @@ import builtins
 import keyword
 import unicodedata
 from collections.abc import Container
+from itertools import count
 
 import sympy as sp
 
@@ -45,11 +46,6 @@ class LocalNames:
             self._names[symbol] = name
         return self._names[symbol]
 
-    def temporary(self) -> sp.Symbol:
-        """A fresh symbol, named t1, t2, ..."""
-        number = 1
-        while f"t{number}" in self._taken:
-            number += 1
-        symbol = sp.Dummy(f"t{number}")
-        self[symbol]
-        return symbol
+    def temporary(self) -> str:
+        """A fresh variable: t1, t2, ..."""
+        return self[sp.Dummy(next(f"t{k}" for k in count(1) if f"t{k}" not in self._taken))]

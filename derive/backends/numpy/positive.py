@@ -61,10 +61,6 @@ def _slope(node: sp.Expr, x: sp.Symbol) -> sp.Expr:
     return node * elasticity
 
 
-def _multiplied_out(side: sp.Expr) -> sp.Expr:
-    return sp.expand_mul(side, deep=False)
-
-
 def _linearised(system: System, sides: list[tuple[sp.Expr, sp.Expr]]) -> Linearised:
     unknowns, found = system.symbols, dict[sp.Expr, sp.Symbol]()
     ratios, weights, jacobian = [], [], []
@@ -87,7 +83,7 @@ def _linearised(system: System, sides: list[tuple[sp.Expr, sp.Expr]]) -> Lineari
 @lru_cache(maxsize=64)
 def linearised(system: System) -> Linearised | None:
     """The cheaper of two forms. None unless the root is the positive one of a smooth, balanced system."""
-    residuals = sp.Tuple(*(equation.residual for equation in system.equations))
+    residuals = system.residuals
     moving = [f for f in residuals.atoms(sp.Function, sp.Max, sp.Min) if f.has(*system.symbols)]
     if system.has_start or system.regulated or any(u.domain != POSITIVE for u in system.unknowns):
         return None
@@ -106,5 +102,5 @@ def linearised(system: System) -> Linearised | None:
         bottom = sp.Mul(*(1 / f for f in powers if f.is_Pow and f.exp.is_negative))
         top = rest * bottom
         sides.append((bottom, fixed) if top == 1 else (top, bottom / fixed))
-    forms = (sides, [(_multiplied_out(gains), losses) for gains, losses in sides])
+    forms = (sides, [(sp.expand_mul(gains, deep=False), losses) for gains, losses in sides])
     return min((_linearised(system, form) for form in forms), key=lambda form: form.cost)

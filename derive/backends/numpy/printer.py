@@ -1,14 +1,14 @@
 """Straight-line functions of a generated module."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy as sp
 
 from resolvent.derive.backends.numpy.expressions import ONE, PI, ExpressionPrinter, as_complex
 from resolvent.derive.backends.numpy.integrals import print_expectation
-from resolvent.derive.backends.numpy.layout import WIDTH, bracketed, docstring
+from resolvent.derive.backends.numpy.layout import WIDTH, bracketed, docstring, function_source
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.kernel.stages import Assignment
@@ -91,6 +91,7 @@ class Printer:
         arguments: Sequence[sp.Symbol],
         returns: Nested,
         statements: Sequence[Statement] = (),
+        *,
         doc: str = "",
     ) -> str:
         """`def name(*arguments)`. It returns one value, a list, or for a tuple a tuple of those."""
@@ -103,15 +104,12 @@ class Printer:
             if isinstance(statement, Assignment):
                 sources[statement.symbol] = Assignment(statement.symbol, prepared(statement.value))
             else:
-                call = Unpacking(
-                    statement.symbols, statement.function, _mapped(prepared, statement.arguments)
-                )
+                call = replace(statement, arguments=_mapped(prepared, statement.arguments))
                 sources.update(dict.fromkeys(statement.symbols, call))
         body = _Body(arguments, sources, self)
         lines = body.lines(_mapped(prepared, returns), isinstance(returns, tuple))
-        signature = [f"{body.names[argument]}: Array" for argument in arguments]
-        header = bracketed(f"def {name}(", signature, f") -> {_annotation(returns)}:", 0)
-        return "\n".join([*header, *(docstring([doc], 4) if doc else []), *lines])
+        lines = docstring([doc], 4) + lines if doc else lines
+        return function_source(name, [body.names[x] for x in arguments], lines, _annotation(returns))
 
     def _prepared(self, expression: sp.Basic, sources: dict[sp.Symbol, Statement]) -> sp.Basic:
         """The expression with calls for expectations and names for values. The names join `sources`."""
@@ -231,7 +229,7 @@ class _Body:
         return self._print(self._reduced[expression])
 
     def _hoist(self, text: str) -> str:
-        name = self.names[self.names.temporary()]
+        name = self.names.temporary()
         self._lines.append(f"    {name} = {text}")
         return name
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import sympy as sp
 
 from resolvent.derive.backends.numpy.layout import Item, bracketed
-from resolvent.derive.backends.numpy.printer import Nested, Printer, Statement
+from resolvent.derive.backends.numpy.printer import Printer
 
 
 @dataclass
@@ -23,18 +24,10 @@ class RootSource:
     # Python for the status of a point where it fails.
     failure: str = "_NO_CONVERGENCE"
 
-    def define(
-        self,
-        name: str,
-        arguments: Sequence[sp.Symbol],
-        returns: Nested,
-        statements: Sequence[Statement] = (),
-        doc: str = "",
-        printer: Printer | None = None,
-    ) -> str:
-        """Add a function, and return its name with the suffix."""
+    def define(self, name: str, *definition: Any, doc: str = "", printer: Printer | None = None) -> str:
+        """Add a function, defined as for `Printer.function`, and return its name with the suffix."""
         name += self.suffix
-        self.functions.append((printer or self.printer).function(name, arguments, returns, statements, doc))
+        self.functions.append((printer or self.printer).function(name, *definition, doc=doc))
         return name
 
     def call(self, targets: str, function: str, *arguments: Item) -> None:

@@ -4,12 +4,7 @@ import ast
 from itertools import groupby
 
 from resolvent.derive.backends.numpy.layout import bracketed
-
-
-def _names(node: ast.AST, context: type) -> set[str]:
-    return {
-        part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, context)
-    }
+from resolvent.derive.backends.numpy.library import names_in
 
 
 def selecting(source: str, count: int) -> str:
@@ -30,12 +25,12 @@ def selecting(source: str, count: int) -> str:
 
     def note(text: list[str], node: ast.AST, outputs: frozenset[int]) -> None:
         statements.insert(0, (text, outputs))
-        users.update({name: users.get(name, frozenset()) | outputs for name in _names(node, ast.Load)})
+        users.update({name: users.get(name, frozenset()) | outputs for name in names_in(node, ast.Load)})
 
     for k, entry in sorted(enumerate(last.value.elts), key=lambda pair: -(pair[0] % count)):
         note([f"    _values[{k}] = {ast.get_source_segment(source, entry)}"], entry, frozenset({k % count}))
     for statement in reversed(body):
-        outputs = frozenset().union(*(users.get(name, ()) for name in _names(statement, ast.Store)))
+        outputs = frozenset().union(*(users.get(name, ()) for name in names_in(statement, ast.Store)))
         note(lines[statement.lineno - 1 : statement.end_lineno], statement, outputs)
     # What more outputs need comes first. All that need its users need a statement, so the order holds.
     statements.sort(key=lambda pair: (-len(pair[1]), sorted(pair[1])))

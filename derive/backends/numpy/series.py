@@ -9,7 +9,7 @@ from typing import Any
 import sympy as sp
 from flint import arb, arb_mat, arb_series, ctx
 
-from resolvent.derive.backends.numpy.layout import bracketed
+from resolvent.derive.backends.numpy.layout import bracketed, function_source
 from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.functions import Defined
@@ -192,14 +192,10 @@ def _series_call(node: sp.Expr, printer: Printer) -> sp.Expr | None:
             exact = [terms, [arb(1)], terms[:-4], [arb(1)]]
         if all(c.is_zero() or 1e-300 < abs(float(c)) < 1e300 for part in exact for c in part):
             name = f"_near_zero_{len(printer.integrals) + 1}"
-            lines = [
-                f"def {name}(scale: Array, direct: Array) -> Array:",
-                *bracketed(
-                    "pade = [", [[repr(float(c)).replace("e+", "e") for c in part] for part in exact], "]"
-                ),
-                f"    return _series_or_direct(scale, {series.lowest}, {step}, pade, direct)",
-            ]
-            printer.integrals.append("\n".join(lines))
+            pade = [[repr(float(c)).replace("e+", "e") for c in part] for part in exact]
+            body = bracketed("pade = [", pade, "]")
+            body.append(f"    return _series_or_direct(scale, {series.lowest}, {step}, pade, direct)")
+            printer.integrals.append(function_source(name, ["scale", "direct"], body))
             return sp.Function(name, real=True)(scale, node)
     return None
 

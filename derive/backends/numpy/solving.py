@@ -40,11 +40,9 @@ def _quadratic(system: System) -> list[sp.Expr]:
     if others or x.domain.kind != "upper" or residual.has(Expectation) or sp.count_ops(residual) > 100:
         return []
     polynomial = sp.numer(sp.together(residual)).as_poly(x.symbol)
-    return (
-        [*map(stable_form, polynomial.all_coeffs())]
-        if polynomial is not None and polynomial.degree() == 2
-        else []
-    )
+    if polynomial is None or polynomial.degree() != 2:
+        return []
+    return [*map(stable_form, polynomial.all_coeffs())]
 
 
 def print_equations(system: System, source: RootSource) -> str:
@@ -59,7 +57,7 @@ def print_equations(system: System, source: RootSource) -> str:
         residuals[i] = rest + constants[-1].symbol if constant.is_Add else residual
     returns = residuals, [[stable_form(entry) for entry in row] for row in jacobian]
     doc = "The residuals and their Jacobian."
-    return source.define("_equations", [*system.symbols, *source.given], returns, constants, doc)
+    return source.define("_equations", [*system.symbols, *source.given], returns, constants, doc=doc)
 
 
 def print_solver(system: System, source: RootSource) -> None:
@@ -68,8 +66,7 @@ def print_solver(system: System, source: RootSource) -> None:
     if system.has_start:
         starts = [sp.nan if unknown.start is None else unknown.start for unknown in system.unknowns]
         options.append(f"start={source.define('_start', source.given, starts)}(*{source.values})")
-    is_complex = any(unknown.domain.is_complex for unknown in system.unknowns)
-    (_print_complex if is_complex else _print_real)(system, source, equations, options)
+    (_print_complex if system.is_complex else _print_real)(system, source, equations, options)
     if needs_search(system):
         print_search(system, source)
 
@@ -107,8 +104,8 @@ def _print_real(system: System, source: RootSource, equations: str, options: lis
     # These are never guarded, so their constants are plain.
     constants = source.define("_constants", given, list(form.constants.values()), printer=Printer())
     doc = "Each equation's ratio of sides, a weight, and that times its slopes in log variables."
-    returns = form.ratios, form.weights, form.jacobian
-    name = source.define("_linearised", [*form.unknowns, *form.constants], returns, (), doc, Printer())
+    both, returns = [*form.unknowns, *form.constants], (form.ratios, form.weights, form.jacobian)
+    name = source.define("_linearised", both, returns, doc=doc, printer=Printer())
     source.call("careful", "partial", "_real_root", *arguments, *options)
     careful = f"careful{source.suffix}"
     source.call("root", "_positive_root", name, constants, str(len(domains)), source.values, careful)

@@ -27,17 +27,13 @@ from resolvent.derive.kernel.stages import (
 
 
 def is_complex(kernel: Kernel) -> bool:
-    domains = [parameter.domain for parameter in kernel.parameters]
-    domains += [
-        unknown.domain for stage in kernel.stages if isinstance(stage, System) for unknown in stage.unknowns
-    ]
-    blocks = [stage.symbol for stage in kernel.stages if isinstance(stage, BlockEquation)]
-    complex_inputs = any(domain.is_complex for domain in domains) or not all(
-        symbol.is_real for symbol in blocks
-    )
+    if any(p.domain.is_complex for p in kernel.parameters) or any(s.is_complex for s in kernel.systems):
+        return True
+    if any(isinstance(stage, BlockEquation) and not stage.symbol.is_real for stage in kernel.stages):
+        return True
     # The path of a regulator is complex, which says nothing of its end.
     ends = tuple(replace(s, regulated=None) if isinstance(s, System) else s for s in kernel.stages)
-    return complex_inputs or bool(sp.Tuple(*formulas(replace(kernel, stages=ends))).has(sp.I))
+    return bool(sp.Tuple(*formulas(replace(kernel, stages=ends))).has(sp.I))
 
 
 def _statement(stage: Assignment | LinearSystem) -> Statement:
@@ -57,10 +53,7 @@ def _guard(kernel: Kernel, reach: float) -> tuple[list[str], str, list[str]]:
     if reach:
         source = _printer(kernel, False).function(
             "_plain_outputs",
-            [
-                *(x for stage in kernel.stages if isinstance(stage, System) for x in stage.symbols),
-                *parameters,
-            ],
+            [*(x for system in kernel.systems for x in system.symbols), *parameters],
             [stable_form(value) for value in kernel.outputs.values()],
             [_statement(stage) for stage in kernel.stages if isinstance(stage, Assignment | LinearSystem)],
         )
@@ -114,7 +107,7 @@ def print_stages(kernel: Kernel, guarded: bool, reach: float = 0) -> list[str]:
         )
         if guarded and isinstance(stage, System):
             rounded = [sp.Dummy(f"{symbol.name}_float") for symbol in stage.symbols]
-            is_real = not stage.regulated and not any(u.domain.is_complex for u in stage.unknowns)
+            is_real = not stage.regulated and not stage.is_complex
             ends = [end for u in stage.unknowns for end in (u.domain.low, u.domain.high)]
             bounds = [f"_intervals{suffix}"] * (is_real and not all(end.is_infinite for end in ends))
             statements.append(
