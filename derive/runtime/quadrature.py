@@ -151,7 +151,10 @@ def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Arr
         raise _OutOfReachError  # it diverges, and more digits would only take longer to say so
     # Where the checks pass they overstate the error of a Gauss rule, which has twice their order.
     error = noise + number(slack) + 4 * _roundoff(size) * size + truncation / 8
-    error = error + (0 if wide else np.where(bounded & (size + noise == 0), 0, 1e-310))
+    if not wide:
+        # Past a kink beyond the grid, an integrand of moderate size leaves only underflow. That is 0.
+        is_zero = (size == 0) & (noise <= np.where(np.abs(edges).max(axis=1) > grid[-1], 1e-310, 0))
+        error = np.where(bounded & is_zero, slack, error + 1e-310)
     value = np.where(failed | singular, np.nan, value)
     return _Tracked(value, np.where(failed, np.inf, error)), size
 
@@ -159,7 +162,7 @@ def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Arr
 def _edges(places: list[list[_Tracked]], grid: Array, count: int, dtype: Array, tails: bool) -> Any:
     """Each point's sorted panel edges, the kinks with their errors, and where the mass is out of range."""
     edges, kinks, lost = [np.tile(_cast(grid, dtype), (count, 1))], [], np.zeros(count, dtype=bool)
-    unbounded = tails and dtype.hasobject
+    unbounded, reach = tails and dtype.hasobject, np.full((count, 1), grid[-1])
     for place, width in places:
         centre, error = (np.broadcast_to(_parts(x)[0], count) for x in (place.value, place.error))
         near = centre.astype(float)
@@ -174,10 +177,14 @@ def _edges(places: list[list[_Tracked]], grid: Array, count: int, dtype: Array, 
         steps = np.where(np.abs(steps) < (3 if tails else 0.3), steps, 0)
         if unbounded:
             steps = np.hstack([steps, np.where(np.abs(near)[:, None] > grid[-1] - 40, [-40.0, 40.0], 0)])
+        elif tails and (is_beyond := (scale == 0) & (grid[-1] <= np.abs(near)) & (np.abs(near) < 1e3)).any():
+            # A kink beyond the grid may switch mass on there, so the panels go on past it.
+            steps[is_beyond, -1] = near[is_beyond] / 4
+            reach = np.maximum(reach, np.where(is_beyond, np.abs(near) * 1.25, 0)[:, None])
         edges.append(centre[:, None] + _cast(steps, dtype))
     ordered = np.sort(np.hstack(edges), axis=1)
-    low, high = _cast([grid[0] and -np.inf, np.inf] if unbounded else grid[[0, -1]], dtype)
-    return np.minimum(np.maximum(ordered, low), high), kinks, lost
+    high = _cast(np.inf if unbounded else reach, dtype)
+    return np.minimum(np.maximum(ordered, -high if grid[0] else _cast(0.0, dtype)), high), kinks, lost
 
 
 def _zeros(levels: Callable[..., Any], arguments: list[Array], edges: Array) -> Array:

@@ -140,3 +140,20 @@ def test_a_named_expectation_of_two_variables():
     document["definitions"] = {"K": "E(tanh(u)*tanh(w), [u, w], cov=[[1, rho], [rho, 1]])"}
     kernel = 0.18632441320344808611
     assert resolvent.evaluate(document, rho=0.5)["value"] == pytest.approx(2 * kernel + kernel**2, rel=1e-13)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("factor", "law", "edge", "reference"),
+    [
+        ("exp(20*x)", "normal(0, 1)", 38, lambda a: mp.exp(200) * mp.ncdf(20 - a)),
+        ("exp(20*x)", "normal(0, 1)", 40, lambda a: mp.exp(200) * mp.ncdf(20 - a)),
+        ("1", "normal(0, 1)", 50, lambda a: 0),
+        ("exp(x/2)", "laplace(1)", 800, lambda a: mp.exp(-a / 2)),
+        ("1", "student_t(1)", 1e60, lambda a: 1 / (mp.pi * a)),
+    ],
+)
+def test_a_jump_far_in_a_tail_keeps_its_mass(factor, law, edge, reference):
+    module = evaluator({"a": "positive"}, value=f"E({factor}*tanh(x)*heaviside(x - a), x, law={law})")
+    with mp.workdps(30):
+        np.testing.assert_allclose(module.evaluate(a=edge).value, float(reference(mp.mpf(edge))), rtol=1e-13)
