@@ -100,15 +100,15 @@ class Pencil:
         )
 
     @property
+    def coefficients(self) -> list[sp.Expr]:
+        """The distinct ones, without 0."""
+        found: dict[sp.Expr, sp.Expr] = {}
+        self.rewritten(lambda c: found.setdefault(sp.S(c), c))
+        return [c for c in found if c != 0]
+
+    @property
     def free_symbols(self) -> set[sp.Symbol]:
-        found: set[sp.Symbol] = set()
-
-        def noted(coefficient: sp.Expr) -> sp.Expr:
-            found.update(coefficient.free_symbols)
-            return coefficient
-
-        self.rewritten(noted)
-        return found
+        return set(sp.Tuple(*self.coefficients).free_symbols)
 
     def self_energy(self) -> list[tuple[int, int, sp.Expr, int, int]]:
         """η as terms (i, j, c, k, l), each adding c·G[k, l] to η[i, j]."""

@@ -72,12 +72,6 @@ class Solution(NamedTuple):
     inverses: list[Array]
 
 
-def coefficients(pencil: Pencil) -> list[sp.Expr]:
-    found: dict[sp.Expr, sp.Expr] = {}
-    pencil.rewritten(lambda c: found.setdefault(sp.S(c), c))
-    return [c for c in found if c != 0]
-
-
 class BlockSystem:
     """x = G(x), for the entries x of G that η reads and that can differ from 0."""
 

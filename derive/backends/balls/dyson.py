@@ -19,7 +19,6 @@ from resolvent.derive.backends.balls.block_system import (
     Cell,
     Lift,
     Solution,
-    coefficients,
     determinant_of,
     log2,
     moduli,
@@ -295,7 +294,7 @@ def _potential(system: BlockSystem, root: Solution) -> acb:
 def block_limit(stage: BlockEquation, enclose: Callable[[Sequence[sp.Expr]], list[acb]], place: Place) -> acb:
     """The limit, with an estimated radius. `enclose` gives the balls of formulas at the point."""
     pencil = stage.pencil
-    formulas = [*coefficients(pencil), *(i.shift for i in pencil.inversions if i.shift is not None)]
+    formulas = [*pencil.coefficients, *(i.shift for i in pencil.inversions if i.shift is not None)]
     balls = enclose(formulas)
     known = min([ctx.prec, *(b.rel_accuracy_bits() for b in balls if not b.is_exact())])
     try:

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import sympy as sp
 
-from resolvent.derive.backends.balls.block_system import coefficients
 from resolvent.derive.calculus.matrices.abbreviations import abbreviated
 from resolvent.derive.calculus.matrices.limits import Limits
 from resolvent.derive.calculus.matrices.linearisation import linearise
@@ -150,5 +149,5 @@ def pencil_model(model: Model, matrix: m.Matrix) -> tuple[Pencil, Model]:
         return Growth(symbol, found.order)
 
     pencil, _ = linearise(m.logdet(matrix - sp.I * m.Identity(matrix.shape[0])), growth, [])
-    outputs = {f"coefficient{k}": c.xreplace(traces) for k, c in enumerate(coefficients(pencil))}
+    outputs = {f"coefficient{k}": c.xreplace(traces) for k, c in enumerate(pencil.coefficients)}
     return pencil, replace(model, outputs=outputs)

@@ -7,7 +7,7 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 from resolvent.derive.backends.balls.block_paths import Stop, follow
-from resolvent.derive.backends.balls.block_system import BlockSystem, Solution, coefficients, log2, two_to
+from resolvent.derive.backends.balls.block_system import BlockSystem, Solution, log2, two_to
 from resolvent.derive.backends.balls.dyson import Limit, RefusalError, diagonal
 from resolvent.derive.backends.balls.stages import Evaluation, sharp
 from resolvent.derive.kernel.pencil import Pencil
@@ -65,7 +65,7 @@ class PreciseTransform:
             balls = sharp(self._evaluation.values(0, bits), list(self._kernel.outputs.values()))
         # One that cannot be told from 0 is 0.
         balls = [acb(*(0 if x.contains(0) else x for x in (ball.real, ball.imag))) for ball in balls]
-        return dict(zip(coefficients(self._pencil), balls, strict=True))
+        return dict(zip(self._pencil.coefficients, balls, strict=True))
 
     @property
     def _system(self) -> BlockSystem:
