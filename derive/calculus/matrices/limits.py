@@ -14,6 +14,7 @@ from resolvent.derive.kernel.stages import BlockEquation, Stage
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.forms import may_be_complex
+from resolvent.derive.language.matrix_kinds import Deterministic
 from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
@@ -40,7 +41,7 @@ class Limits:
         self._upper, self._taken = upper, taken
         self._known: dict[m.Functional, Growth] = {}
         self._by_blocks: dict[sp.Symbol, tuple[m.Functional, Pencil, sp.Rational]] = {}
-        # The sums that lost terms of lower order, and what must hold for that to be right.
+        # The parts that lost terms of lower order, and what must hold for that to be right.
         self.dropped: set[sp.Basic] = set()
         self.conditions: list[Condition] = []
         # What keeps the limits off the jumps of the functions that are applied to them.
@@ -95,31 +96,34 @@ class Limits:
         pencil, order = linearise(node, self.leading, self._steps, self.dropped)
         self.is_random |= bool(pencil.entries)
         for part in sp.ordered(node.atoms(m.SquareRoot, m.LogDeterminant)):
-            if any(part.has(total) and may_be_complex(total) for total in self.dropped):
+            if self._has_lost_an_imaginary_part(part):
                 raise InputError(
                     f"in {text(part)}, a term of lower order in the size may choose the side of a branch cut."
                 )
-        if isinstance(node, m.LogDeterminant):
-            value = self._potential(node, pencil)
-        else:
-            value = self._reduction.limit(pencil)
+        value = self._potential(node, pencil) if pencil.is_logdet else self._reduction.limit(pencil)
         if value is None:
             name = f"{node.label}{len(self._by_blocks) + 1}"
             value = sp.Dummy(name, **({"real": True} if node.is_real else {"complex": True}))
             self._stages.append(BlockEquation(value, pencil))
             self._by_blocks[value] = node, pencil, order
-        if isinstance(node, m.LogDeterminant):
-            growth = Growth(
-                value + order * self.leading(node.matrix.shape[0]).coefficient * LOG_SCALE, sp.S.One
-            )
-        else:
-            growth = Growth(value, order + 1)
-        self._known[node] = growth
         inverted = [inverse.matrix for inverse in sp.ordered(node.atoms(m.Inverse))]
-        for matrix in [*inverted, *[node.matrix] * isinstance(node, m.LogDeterminant)]:
+        if pencil.is_logdet:
+            inverted.append(node.matrix)
+            value += order * self.leading(node.matrix.shape[0]).coefficient * LOG_SCALE
+        self._known[node] = Growth(value, sp.S.One if pencil.is_logdet else order + 1)
+        for matrix in inverted:
             if matrix.has(*self.dropped):
                 self._require_inverse(matrix)
-        return growth
+        return self._known[node]
+
+    def _has_lost_an_imaginary_part(self, node: sp.Basic) -> bool:
+        """Whether a complex term may have dropped out, or a complex scalar in it only tends to a real one."""
+        if any(node.has(part) and may_be_complex(part) for part in self.dropped):
+            return True
+        scalars = [part.scalar for part in node.atoms(m.Scaled)]
+        scalars += [entry for part in node.atoms(Deterministic) for entry in part.entries]
+        moving = (x for x in scalars if x.has(m.Functional, *self.dropped) and may_be_complex(x))
+        return any(self.leading(x).coefficient.is_real for x in moving)
 
     def _require_inverse(self, matrix: m.Matrix) -> None:
         """Add the condition that the matrix is invertible without the terms that were dropped from it."""

@@ -39,46 +39,52 @@ def leading(
 ) -> Growth:
     """The leading term. Terms that cancel keep their order, so what they hide is refused and not guessed.
 
-    The sums that lose a term of lower order are added to `dropped`. A limit passes through a function only
-    where that is continuous, and the conditions for this are added to `jumps`.
+    The parts that lose a term of lower order, as 1 + 1/d and sin(1/d) do, are added to `dropped`. A limit
+    passes through a function only where that is continuous, and the conditions for this are added to `jumps`.
     """
     dropped = set() if dropped is None else dropped
-    # The arguments that tend to 0 and were replaced by it, as 1/d is in sin(1/d).
-    vanished: set[sp.Basic] = set()
 
-    def keep_off(jump: sp.Expr, node: sp.Basic, moves: bool = False) -> None:
-        if jumps is not None and (moves or node.has(Functional, *dropped, *vanished)):
+    def limit(argument: sp.Expr, node: sp.Basic, unscaled: bool = False) -> sp.Expr:
+        """The limit of an argument of the node. If `unscaled`, that of the argument over its power of D."""
+        found = growth(argument)
+        value = finite(argument, found._replace(order=sp.S.Zero) if unscaled else found)
+        if value != found.coefficient:
+            dropped.add(node)
+        return value
+
+    def keep_off(jump: sp.Expr, node: sp.Basic) -> None:
+        if jumps is not None and node.has(Functional, *dropped):
             breach = f"The limit lands on a jump of {text(node)}, so terms of lower order in the size matter"
             if not (condition := Condition(jump, sp.Ne, breach, True)).decided():
                 jumps.append(condition)
 
     def signed(switch: sp.Expr, node: sp.Basic) -> sp.Expr:
         """A formula with no size, which has the sign that `switch` has at large sizes."""
-        found = growth(switch)
-        value = finite(switch, found._replace(order=sp.S.Zero))
+        value = limit(switch, node, unscaled=True)
         keep_off(value, node)
         return value
 
-    def keep_off_cuts(node: sp.Expr, inner: Growth) -> None:
-        record, value = records.BY_CLASS.get(type(node)), inner.coefficient
-        if not may_be_complex(node.args[0]) or (node.is_Pow and node.exp.is_integer):
+    def keep_off_cuts(node: sp.Expr) -> None:
+        record, argument = records.BY_CLASS.get(type(node)), node.args[0]
+        if not may_be_complex(argument) or (node.is_Pow and node.exp.is_integer):
             return
         if isinstance(node, sp.Pow | sp.log | sp.arg):
+            value = limit(argument, node, unscaled=True)
             keep_off(sp.Abs(sp.im(value)) + sp.Max(sp.re(value), 0), node)
-        elif record and record.cut and inner.order == 0:
-            keep_off(record.cut(value), node)
+        elif record and record.cut and growth(argument).order == 0:
+            keep_off(record.cut(limit(argument, node)), node)
 
     def keep_off_breaks(node: sp.Expr) -> None:
         """Keep each argument that changes with the sizes off the points where the function breaks in it."""
         record = records.BY_CLASS.get(type(node))
         if len(node.args) < 2 or not (record or node.is_Pow):
             return
-        limits = [finite(argument, growth(argument)) for argument in node.args]
+        limits = [limit(argument, node) for argument in node.args]
         # A power breaks at 0^0, as its exponent moves.
         breaks = record.breaks(*limits) if record else (sp.S.One, sp.Add(*map(sp.Abs, limits)))
         for argument, jump in zip(node.args, breaks, strict=False):
             if argument.has(Size, Functional):
-                keep_off(jump, node, moves=True)
+                keep_off(jump, node)
 
     @cache
     def growth(node: sp.Expr) -> Growth:
@@ -95,8 +101,6 @@ def leading(
         if isinstance(node, Total):
             inner = growth(node.args[0])
             return Growth(Total(inner.coefficient, node.args[1]), inner.order)
-        if isinstance(node, Expectation) and any(f.has(*node.variables) for f in node.atoms(Functional)):
-            raise InputError("a trace cannot depend on the variable of an expectation.")
         if isinstance(node, Expectation):
             return Growth(averaged(node), sp.S.Zero)
         if node.is_Add or node.is_Mul:
@@ -109,7 +113,7 @@ def leading(
         if isinstance(node, records.STEPS):
             return Growth(node.func(signed(node.args[0], node), *node.args[1:]), sp.S.Zero)
         if isinstance(node, sp.Pow | sp.Function) and not node.is_Piecewise:
-            keep_off_cuts(node, growth(node.args[0]))
+            keep_off_cuts(node)
         if node.is_Pow and node.exp.is_Rational:
             base = growth(node.base)
             return Growth(base.coefficient**node.exp, base.order * node.exp)
@@ -125,6 +129,8 @@ def leading(
 
     def averaged(node: Expectation) -> sp.Basic:
         """The limit of a mean. Its variables may land on a jump, but only with probability 0."""
+        if any(trace.has(*node.variables) for trace in node.atoms(Functional)):
+            raise InputError("a trace cannot depend on the variable of an expectation.")
         if jumps is None:
             return rebuilt(node)
         growth.cache_clear()
@@ -142,8 +148,7 @@ def leading(
             return node
         if node.is_Relational:
             return node.func(signed(node.lhs - node.rhs, node), 0)
-        vanished.update(a for a in node.args if isinstance(a, sp.Expr) and growth(a).order < 0)
-        return node.func(*(finite(a, growth(a)) if isinstance(a, sp.Expr) else rebuilt(a) for a in node.args))
+        return node.func(*(limit(a, node) if isinstance(a, sp.Expr) else rebuilt(a) for a in node.args))
 
     return growth(expression)
 
