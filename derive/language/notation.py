@@ -14,7 +14,7 @@ RELATIONS = {"==": "=", "!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
 
 
 def _number(value: Fraction) -> str:
-    """A decimal, or a quotient if that is shorter or the decimal does not end."""
+    """A decimal, or a quotient if the decimal does not end."""
     places = value.denominator.bit_length()
     if (scaled := value * 10**places).denominator > 1:
         return str(value)

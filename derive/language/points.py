@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
+from itertools import compress
 
 import sympy as sp
 
@@ -81,9 +82,7 @@ class _Sampler:
         return 0.0 if self.hard and self.rng.random() < 0.1 else self.rng.choice((-1, 1)) * self.magnitude()
 
     def interval(self, domain: Domain, low: float, high: float) -> float:
-        closed = [
-            end for end, is_closed in ((low, domain.low_closed), (high, domain.high_closed)) if is_closed
-        ]
+        closed = list(compress((low, high), (domain.low_closed, domain.high_closed)))
         if self.hard and closed and self.rng.random() < 0.25:
             return self.rng.choice(closed)
         if low == -float("inf"):

@@ -23,13 +23,8 @@ def exclusive(function: Callable[_P, _T]) -> Callable[_P, _T]:
 
     @wraps(function)
     def run(*arguments: _P.args, **named: _P.kwargs) -> _T:
-        with _turn:
-            before = ctx.prec, mp.prec
-            try:
-                ctx.prec = mp.prec = DEFAULT_BITS
-                return function(*arguments, **named)
-            finally:
-                ctx.prec, mp.prec = before
+        with _turn, ctx.workprec(DEFAULT_BITS), mp.workprec(DEFAULT_BITS):
+            return function(*arguments, **named)
 
     return run
 

@@ -176,7 +176,7 @@ def with_values(formula: sp.Basic) -> sp.Tuple:
     return sp.Tuple(formula, *(node.value for node in reached(formula)))
 
 
-def pasted(formula: sp.Basic, wanted: Callable[[Shared], bool] = lambda _: True) -> sp.Basic | None:
+def pasted(formula: sp.Basic, wanted: Callable[[Shared], bool]) -> sp.Basic | None:
     """With the wanted shared formulas written out, or None if that is past the limits."""
     chain = [node for node in reached(formula) if wanted(node)]
     extents: dict[sp.Basic, tuple[int, int]] = {}

@@ -17,8 +17,8 @@ class Step:
     formulas: tuple[sp.Basic, ...] = ()
 
 
-def equal(lhs: sp.Expr | str, rhs: sp.Expr) -> sp.Eq:
-    """An equation for display, which SymPy will not decide."""
+def equal(lhs: sp.Basic | str, rhs: sp.Basic) -> sp.Eq:
+    """An equation for display, which SymPy will not decide. Its sides may be matrices."""
     return sp.Eq(sp.Symbol(lhs) if isinstance(lhs, str) else lhs, rhs, evaluate=False)
 
 

@@ -61,29 +61,23 @@ class Tree:
                 pending += reversed(node.parts)
 
 
+_Trees = dict[sp.Basic, Tree]
+
+
 def tree_of_formula(
-    formula: sp.Basic,
-    bound: Mapping[sp.Basic, str] | None = None,
-    known: Mapping[sp.Basic, Tree] | None = None,
+    formula: sp.Basic, bound: Mapping[sp.Basic, str] | None = None, known: _Trees | None = None
 ) -> Tree:
     """The tree of a formula that was built in SymPy. `known` has the trees of parts that were written."""
-    formula, shared = sp.S(formula), dict[sp.Basic, Tree]()
-    for node in reached(formula, known or ()):
-        shared[node] = Tree("defined", node.name, (_tree(node.value, {}, {}, shared, known or {}),), node)
-    return _tree(formula, bound or {}, dict(known or {}), shared, known or {})
+    formula, found = sp.S(formula), dict(known or {})
+    for node in reached(formula, found):
+        found[node] = Tree("defined", node.name, (_tree(node.value, {}, {}, found),), node)
+    return _tree(formula, bound or {}, found, found)
 
 
-def _tree(
-    formula: sp.Basic,
-    bound: Mapping[sp.Basic, str],
-    found: dict[sp.Basic, Tree],
-    shared: Mapping[sp.Basic, Tree],
-    known: Mapping[sp.Basic, Tree],
-) -> Tree:
-
+def _tree(formula: sp.Basic, bound: Mapping[sp.Basic, str], found: _Trees, shared: _Trees) -> Tree:
     def tree(node: sp.Basic) -> Tree:
         if isinstance(node, Shared):
-            return shared.get(node) or known[node]
+            return shared[node]
         if node not in found:
             head, data, parts = described(node)
             found[node] = Tree(head, data, tuple(p if isinstance(p, Tree) else tree(p) for p in parts), node)
@@ -91,7 +85,7 @@ def _tree(
 
     def binding(body: sp.Basic, variables: tuple[sp.Symbol, ...]) -> tuple[tuple[str, ...], Tree]:
         names = {x: f"{x.name}#s{len(bound) + k}" for k, x in enumerate(variables)}
-        return tuple(names.values()), _tree(body, {**bound, **names}, {}, shared, known)
+        return tuple(names.values()), _tree(body, {**bound, **names}, {}, shared)
 
     def described(node: Any) -> tuple[str, Any, Any]:
         if node.is_Rational or node.is_Float:

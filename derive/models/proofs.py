@@ -2,9 +2,8 @@
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.normal_form import equation
 from resolvent.derive.language.errors import ResolventError
-from resolvent.derive.language.steps import Step
+from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs.matrix_identities import prove_identity
 
 
@@ -14,5 +13,5 @@ def proved(title: str, lhs: sp.Basic, rhs: sp.Basic) -> Step:
     if proof is None or proof.real_part_only:
         raise ResolventError(f"The derivation could not prove this step: {title}")
     return Step(
-        f"{title} Proved by noncommutative reduction, wherever its inverses exist.", (equation(lhs, rhs),)
+        f"{title} Proved by noncommutative reduction, wherever its inverses exist.", (equal(lhs, rhs),)
     )

@@ -15,7 +15,7 @@ from resolvent.derive.backends.balls.stages import Evaluation, sharp
 from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, moving_stages
 from resolvent.derive.language.definedness import is_explicit
-from resolvent.derive.language.errors import ResolventError, TimeLimitError
+from resolvent.derive.language.errors import ResolventError
 from resolvent.derive.language.expectation import Expectation, outermost
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import short
@@ -79,8 +79,6 @@ def hints(
     """Points at which the comparison seems to fail or its sides to touch, and any doubt that is left."""
     try:
         found = _closed(question, base, held) if question.operator != "!=" else None
-    except TimeLimitError:
-        raise
     except (ResolventError, ArithmeticError):
         found = None
     if found is None:

@@ -8,14 +8,14 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices.block_forms import with_declared_blocks, with_smaller_determinants
 from resolvent.derive.calculus.matrices.determinants import equal_logarithms, equal_products
-from resolvent.derive.calculus.matrices.normal_form import ROUNDS, equation, pinned_symbols, rewrite_to_zero
+from resolvent.derive.calculus.matrices.normal_form import ROUNDS, pinned_symbols, rewrite_to_zero
 from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
-from resolvent.derive.language.steps import Step
+from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs.matrix_trials import GENERIC, MatrixTrials
 
 _SHORT_SEARCH = 4
@@ -60,7 +60,7 @@ def _argument(sides: sp.Tuple, invertible: set[sp.Basic]) -> tuple[list[Step], b
         (sides, smaller, "Apply Schur's formula, the determinant lemma or exp(logdet) = det."),
         (smaller, explicit, "Write the declared matrices as blocks."),
     ]
-    to_blocks = [Step(reason, (equation(*after),)) for before, after, reason in stages if after != before]
+    to_blocks = [Step(reason, (equal(*after),)) for before, after, reason in stages if after != before]
     for rounds in (_SHORT_SEARCH, len(ROUNDS)):
         for form, opening in {sides: [], explicit: to_blocks}.items():
             with suppress(BeyondMethod):
@@ -83,7 +83,7 @@ def deduce(lhs: sp.Basic | int, rhs: sp.Basic | int) -> Proof | None:
         return None
     if stated.has(m.Slope, Total):
         reason = "Differentiate, with d inv(M) = -inv(M) dM inv(M) and d logdet(M) = tr(inv(M) dM)."
-        steps.insert(0, Step(reason, (equation(*sides),)))
+        steps.insert(0, Step(reason, (equal(*sides),)))
     return Proof(tuple(steps), tuple(sorted(map(text, invertible))), real_part_only)
 
 

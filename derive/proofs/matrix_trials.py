@@ -14,7 +14,7 @@ from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records, work
 from resolvent.derive.language.claims import Link
-from resolvent.derive.language.errors import NoRuleError, ResolventError, TimeLimitError, UndefinedError
+from resolvent.derive.language.errors import NoRuleError, ResolventError, UndefinedError
 from resolvent.derive.language.matrix_kinds import Deterministic
 from resolvent.derive.language.model import Point
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
@@ -256,7 +256,7 @@ class MatrixTrials:
                 if found := self.compare(instance):
                     return found
                 self.held.append(instance)
-            except (TimeLimitError, NoRuleError):
+            except NoRuleError:
                 raise
             except ResolventError:
                 pass

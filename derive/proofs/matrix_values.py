@@ -13,7 +13,7 @@ from resolvent.derive.backends.balls.evaluation import compile_balls
 from resolvent.derive.calculus.matrices.variation import differentiated, with_stand_ins
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import work
-from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
+from resolvent.derive.language.errors import PrecisionError, UndefinedError
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrix_kinds import Deterministic
 from resolvent.derive.language.matrix_walker import Walker
@@ -36,12 +36,6 @@ class Instance:
 def entries_of(value: Value) -> list[Value]:
     """The entries of a matrix, row by row, or a scalar alone."""
     return value.entries() if isinstance(value, fmpq_mat | acb_mat) else [value]
-
-
-def _given(name: str, values: Mapping[str, Any]) -> Any:
-    if name not in values:
-        raise InputError(f"{name} has no value. Give it one in the instance.")
-    return values[name]
 
 
 def _matrix(rows: list[list[Value]]) -> Value:
@@ -101,7 +95,7 @@ class Evaluation(Walker[Value]):
             return fmpq(node.p, node.q)
         if node.is_Symbol:
             values = self.instance.sizes if isinstance(node, m.Size) else self.instance.scalars
-            return self(sp.S(_given(node.name, values)))
+            return self(sp.S(values[node.name]))
         if isinstance(node, m.Trace):
             value = self(node.matrix)
             return sum(value[i, i] for i in range(value.nrows()))
@@ -145,9 +139,7 @@ class Evaluation(Walker[Value]):
                     [[self(node.block(k, n)) if i == j else 0 for n, j in places] for k, i in places]
                 )
             case m.Named():
-                given = _given(node.name, self.instance.matrices)
-                if given.shape != (rows, columns):
-                    raise InputError(f"{node.name} must be {rows} × {columns} at these sizes.")
+                given = self.instance.matrices[node.name]
                 return _matrix([[self(entry) for entry in row] for row in given.tolist()])
             case m.Identity():
                 return _diagonal([1] * rows)

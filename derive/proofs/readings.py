@@ -15,7 +15,7 @@ from resolvent.derive.backends.balls.stages import Evaluation, sharp
 from resolvent.derive.backends.balls.values import Values, sign_of
 from resolvent.derive.kernel.stages import Assignment, formulas, is_costly
 from resolvent.derive.language import records
-from resolvent.derive.language.errors import ResolventError, RootError, TimeLimitError
+from resolvent.derive.language.errors import ResolventError, RootError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.operators import Total
@@ -154,8 +154,6 @@ class Reader:
         try:
             branches = list(Evaluation([self.question.kernel], point).branches(precisions[0]))
             found = [replace(self._on_branch(b, precisions), root=b.root()) for b in branches]
-        except TimeLimitError:
-            raise
         except (ResolventError, ArithmeticError) as error:
             return Reading(point, status_of(error), cause=str(error).partition("\n")[0])
         if self.question.stated.sides.has(Total) and len(found) > 1:

@@ -28,11 +28,7 @@ def boxes_needed(e: sp.Expr, region: Region) -> int | None:
         with ctx.workprec(128), rigour() as record:
             box = [(to_ball(low).real.lower(), to_ball(high).real.upper()) for low, high in ends]
             count = _bisect(e, xs, [f for f, _ in region.facts if f.free_symbols <= set(xs)], box)
-    except PrecisionError:
-        return None
-    except InputError as error:
-        if type(error) is not InputError:  # a time limit is one too
-            raise
+    except (InputError, PrecisionError):
         return None
     return count if record.certified else None
 

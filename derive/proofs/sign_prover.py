@@ -125,4 +125,4 @@ class Prover:
                     break
             else:
                 return None
-        return (*steps, goal.step("Its factors have known signs."))[: len(steps) or 1] if sign == 1 else None
+        return tuple(steps or [goal.step("Its factors have known signs.")]) if sign == 1 else None

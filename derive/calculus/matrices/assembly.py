@@ -5,13 +5,13 @@ is a chain whose links are its inverses, with Q = I between two other factors.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 import sympy as sp
 
 from resolvent.derive.calculus.matrices import words as w
-from resolvent.derive.calculus.matrices.deterministic import Layout
+from resolvent.derive.calculus.matrices.deterministic import Layouts
 from resolvent.derive.calculus.matrices.symmetry import shift
 from resolvent.derive.kernel.pencil import Atom, Inversion, Pencil, RandomEntry, Space
 from resolvent.derive.language.errors import InputError
@@ -26,7 +26,7 @@ _ONE = sp.S.One
 class Assembly:
     """A pencil under construction."""
 
-    def __init__(self, layouts: Mapping[sp.Expr, Layout]) -> None:
+    def __init__(self, layouts: Layouts) -> None:
         self._layouts = layouts
         self._sizes: list[sp.Expr] = []
         self._constant: dict[tuple[int, int], list[tuple[sp.Expr, w.Fixed | None]]] = defaultdict(list)
@@ -130,8 +130,7 @@ class Assembly:
         else:
             self._edge(_ONE, matrix, diagonal, diagonal, False)
         if matrix not in self._shifts:
-            units = {size: (len(layout.weights), layout.order) for size, layout in self._layouts.items()}
-            self._shifts[matrix] = shift(matrix, inverse.rows, units)
+            self._shifts[matrix] = shift(matrix, inverse.rows, self._layouts)
         blocks = tuple(range(diagonal[0], len(self._sizes)))
         self._inversions.insert(
             place, Inversion(inverse.text, diagonal, blocks, self._shifts[matrix], nested)
@@ -179,8 +178,7 @@ class Assembly:
         """The atoms of one size. Equal ones are merged, and all have order 1 if every matrix is diagonal."""
         index = {block: k for k, block in enumerate(blocks)}
         terms = [(index[i], index[j], *t) for (i, j), ts in self._constant.items() if i in index for t in ts]
-        layout = self._layouts.get(size)
-        weights, full = (layout.weights, layout.order) if layout else ([_ONE], 1)
+        weights, full = self._layouts(size).weights, self._layouts(size).order
         order = 1 if all(v.is_diagonal() for *_, fixed in terms if fixed for v in fixed.values) else full
         atoms: dict[sp.ImmutableMatrix, Atom] = {}
         for k, weight in enumerate(weights):

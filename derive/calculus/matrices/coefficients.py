@@ -138,14 +138,10 @@ class Field:
             self.nonzero.add(str(factor))
         return bool(value)
 
-    def _split(self, polynomial: Any, index: int) -> tuple[Any, Any]:
-        """(a, b) such that the polynomial is a·x + b, with b free of the atom x."""
-        return tuple(divmod(polynomial, _RING.gen(index)))
-
     def _substituted(self, polynomial: Any, index: int, value: Ratio) -> Ratio:
         if polynomial.degrees()[index] <= 0:
             return Ratio(self, polynomial)
-        slope, rest = self._split(polynomial, index)
+        slope, rest = divmod(polynomial, _RING.gen(index))
         return self._substituted(slope, index, value) * value + Ratio(self, rest)
 
     def settled(self, value: Ratio) -> Ratio:
@@ -165,7 +161,7 @@ class Field:
             raise BeyondMethod  # The statement is defined nowhere.
         for index in _atoms(zero.above):
             if zero.above.degrees()[index] == 1 and isinstance(self.meanings[index], Functional):
-                slope, rest = self._split(zero.above, index)
+                slope, rest = divmod(zero.above, _RING.gen(index))
                 remainder = rest % slope
                 if remainder.is_constant() and not remainder.is_zero():
                     self.assume_nonzero(Ratio(self, slope))  # Were the slope 0, the remainder would be too.

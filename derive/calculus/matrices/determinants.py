@@ -12,14 +12,14 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices.coefficients import Ratio
 from resolvent.derive.calculus.matrices.letters import Algebra, is_whole
-from resolvent.derive.calculus.matrices.normal_form import continuity, equation, rewrite_to_zero
+from resolvent.derive.calculus.matrices.normal_form import continuity, rewrite_to_zero
 from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum, is_nonnegative
 from resolvent.derive.calculus.matrices.variation import Variation, with_stand_ins
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.matrix_kinds import Arbitrary
 from resolvent.derive.language.matrix_walker import Walker
-from resolvent.derive.language.steps import Step
+from resolvent.derive.language.steps import Step, equal
 
 # Each base with its whole exponent. A matrix stands for its determinant.
 Powers = list[tuple[sp.Basic, sp.Expr]]
@@ -176,7 +176,7 @@ def _product_is_one(powers: Powers, pinned: set[sp.Basic], rounds: int) -> list[
         ),
         Step(
             "There, its logarithmic derivative in any direction δ is to vanish.",
-            (equation(slope, sp.S.Zero),),
+            (equal(slope, sp.S.Zero),),
         ),
         *rewrite_to_zero(slope, sp.S.Zero, pinned, rounds),
         Step("So the product is 1 on that set, and the identity extends from it by continuity."),
@@ -217,7 +217,7 @@ def equal_logarithms(difference: sp.Expr, pinned: set[sp.Basic], rounds: int) ->
     matrices = [(base, k) for base, k in logarithms if isinstance(base, m.Matrix)]
     scalars = [(base, k) for base, k in logarithms if not isinstance(base, m.Matrix)]
     product = sp.Mul(*(m.Determinant(base) ** k for base, k in matrices), *(base**k for base, k in scalars))
-    steps = [Step("Exponentiate. It is to be shown that", (equation(product, sp.S.One),))]
+    steps = [Step("Exponentiate. It is to be shown that", (equal(product, sp.S.One),))]
     try:
         steps += rewrite_to_zero(product, sp.S.One, pinned, rounds=3)
     except BeyondMethod:

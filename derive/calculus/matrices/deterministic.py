@@ -53,6 +53,10 @@ class Layout:
         return (sp.ImmutableMatrix(value),) * len(self.weights)
 
 
+# The layout of each size. One with no deterministic matrix has a single atom, of order 1.
+Layouts = Callable[[sp.Expr], Layout]
+
+
 def _refined(partitions: list[Weights], order: int) -> list[tuple[sp.Expr, list[list[int]]]]:
     """Each atom's weight, and which value each diagonal matrix takes in each of its rows."""
     # Row j of the atom at t lies at (j + t)/order down the diagonal, so order·end mod 1 ends an atom.
@@ -118,5 +122,5 @@ def square_root(value: sp.ImmutableMatrix, text: str) -> sp.ImmutableMatrix:
             basis *= value - nodes[j - 1] * one
             result += table[0, j] * basis
         if not result.has(sp.zoo, sp.nan):
-            return result.applyfunc(lambda e: sp.together(e))
+            return result.applyfunc(sp.together)
     raise InputError(f"{text} has no square root in closed form. Declare its root instead, and square that.")

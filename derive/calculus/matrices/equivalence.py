@@ -1,13 +1,13 @@
 """Gaussian equivalence: f(Z) becomes mean·11ᵀ + slope·Z + Θ, where Θ is Gaussian and independent of Z."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.matrices import words as w
-from resolvent.derive.calculus.matrices.deterministic import Layout
+from resolvent.derive.calculus.matrices.deterministic import Layouts
 from resolvent.derive.calculus.matrices.scaling import Growth
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
@@ -46,9 +46,7 @@ def _root(variance: sp.Expr) -> sp.Expr:
 class Equivalence:
     """Replaces each entrywise map. Maps of the same matrices get correlated residuals, by Gram-Schmidt."""
 
-    def __init__(
-        self, layouts: Mapping[sp.Expr, Layout], growth: Callable[[sp.Expr], Growth], steps: list[Step]
-    ) -> None:
+    def __init__(self, layouts: Layouts, growth: Callable[[sp.Expr], Growth], steps: list[Step]) -> None:
         self._layouts, self._growth, self._steps = layouts, growth, steps
         self._residuals: dict[w.Word, list[_Residual]] = {}
         self._known: dict[tuple[sp.Expr, w.Sum], w.Sum] = {}
@@ -97,8 +95,7 @@ class Equivalence:
     def _entry(self, word: w.Word) -> tuple[sp.Expr, sp.Expr]:
         """√D times an entry of the word, as a standard normal variable and its scale."""
         size = word[0].columns[0]
-        layout = self._layouts.get(size)
-        weights, order = (layout.weights, layout.order) if layout else ([sp.S.One], 1)
+        weights, order = self._layouts(size).weights, self._layouts(size).order
         terms = self._growth(size).coefficient if len(word) > 1 else sp.S.One
 
         def covariance(a: w.Sum, b: w.Sum) -> sp.Expr:

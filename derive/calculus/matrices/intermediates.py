@@ -7,7 +7,7 @@ from itertools import count
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.sums import is_real, terms
-from resolvent.derive.kernel.stages import Assignment, LinearSystem, Stage
+from resolvent.derive.kernel.stages import Assignment, LinearSystem, Stage, stage_formulas
 from resolvent.derive.language.steps import Step, equal
 
 # A value that is used once is written out if it has at most this many symbols.
@@ -16,12 +16,6 @@ INLINE_SYMBOLS = 8
 
 def _leaves(*formulas: sp.Expr) -> list[sp.Symbol]:
     return [node for formula in formulas for node in sp.preorder_traversal(formula) if node.is_Symbol]
-
-
-def _formulas(stage: Assignment | LinearSystem) -> list[sp.Expr]:
-    if isinstance(stage, Assignment):
-        return [stage.value]
-    return [*stage.rhs, *(entry for row in stage.matrix for entry in row)]
 
 
 def factored(value: sp.Expr) -> sp.Expr:
@@ -82,7 +76,7 @@ class Intermediates:
         for stage in reversed(self._pending):
             if stage.symbols[0] not in self._final and any(uses[symbol] for symbol in stage.symbols):
                 wanted.append(stage)
-                uses.update(_leaves(*_formulas(stage)))
+                uses.update(_leaves(*stage_formulas(stage)))
         inlined: dict[sp.Symbol, sp.Expr] = {}
         shown: list[sp.Eq] = []
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import sympy as sp
@@ -96,10 +97,7 @@ class _Normaliser(Walker[Normalised]):
                 )
             if isinstance(part, Deterministic):
                 by_size[part.shape[0]].append(part)
-        self.layouts = {
-            size: deterministic.Layout(matrices, lambda weight: finite(weight, leading(weight)))
-            for size, matrices in by_size.items()
-        }
+        self.layouts = cache(lambda size: deterministic.Layout(by_size[size], self._limit))
         self._equivalence = Equivalence(self.layouts, self._growth, steps)
         # Functions under an inverse come first, so that an inverse is the same in every trace that holds it.
         inside = set().union(*(_parts(part) for part in parts if isinstance(part, m.Inverse)))
@@ -111,6 +109,9 @@ class _Normaliser(Walker[Normalised]):
                     f"Gaussian equivalence does not cover one entrywise inside another, as in {text(part)}."
                 )
             self(part)
+
+    def _limit(self, scalar: sp.Expr) -> sp.Expr:
+        return finite(scalar, self._leading(scalar))
 
     def _growth(self, scalar: sp.Expr) -> Growth:
         growth = Growth(scalar, -sp.oo) if scalar == 0 else self._leading(scalar)
@@ -136,7 +137,7 @@ class _Normaliser(Walker[Normalised]):
                 kept, order = self._largest(node, parts)
                 values = [part.terms[0][0] if part.terms else sp.S.Zero for part in kept]
                 return Normalised(
-                    w.single(w.Fixed(self.layouts[node.shape[0]].values(node, values), node.shape[:1])), order
+                    w.single(w.Fixed(self.layouts(node.shape[0]).values(node, values), node.shape[:1])), order
                 )
             case m.MatrixSum():
                 kept, order = self._largest(node, [self(term) for term in node.args])
@@ -230,8 +231,7 @@ class _Normaliser(Walker[Normalised]):
         result = [[w.ZERO for _ in cuts] for _ in cuts]
         for size in set(cuts):
             own = [k for k, each in enumerate(cuts) if each == size]
-            layout = self.layouts.get(size)
-            count, n = (len(layout.weights), layout.order) if layout else (1, 1)
+            count, n = len(self.layouts(size).weights), self.layouts(size).order
             values = []
             for atom in range(count):
                 blocks = [[w.on_atom(cells[i][j], atom, n) for j in own] for i in own]

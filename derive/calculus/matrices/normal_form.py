@@ -10,15 +10,10 @@ from resolvent.derive.calculus.matrices.rewriting import Polynomial, Rule, ances
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.printing import text
-from resolvent.derive.language.steps import Step
+from resolvent.derive.language.steps import Step, equal
 
 # The overlaps to resolve, and the words of traces to explore, before each attempt.
 ROUNDS = ((0, 0), (0, 10), (20, 20), (40, 40), (80, 80), (160, 160), (320, 320), (640, 320), (1280, 320))
-
-
-def equation(lhs: sp.Basic, rhs: sp.Basic) -> sp.Eq:
-    """An equation for display only, whose sides may be matrices."""
-    return sp.Basic.__new__(sp.Eq, lhs, rhs)
 
 
 def pinned_symbols(*sides: sp.Basic) -> set[sp.Basic]:
@@ -36,7 +31,7 @@ def continuity(algebra: Algebra) -> list[Step]:
 
 def _steps(algebra: Algebra, difference: sp.Basic, used: set[Rule]) -> list[Step]:
     def shown(rule: Rule) -> sp.Eq:
-        return equation(algebra.spelt(rule.lead), algebra.shown(rule.tail, algebra.shape(rule.lead)))
+        return equal(algebra.spelt(rule.lead), algebra.shown(rule.tail, algebra.shape(rule.lead)))
 
     field, rules = algebra.field, ancestry(used | algebra.rewriting.rules_for_scalars)
     blocks = [
@@ -58,7 +53,7 @@ def _steps(algebra: Algebra, difference: sp.Basic, used: set[Rule]) -> list[Step
         ),
         Step(
             "A trace is unchanged by cyclic shifts and by transposition, and tr I is the size. Hence:",
-            tuple(equation(field.meanings[index], field.shown(value)) for index, value in field.solved),
+            tuple(equal(field.meanings[index], field.shown(value)) for index, value in field.solved),
         ),
     ]
     if not rules and not field.solved and not field.unsolved:
@@ -70,9 +65,7 @@ def _steps(algebra: Algebra, difference: sp.Basic, used: set[Rule]) -> list[Step
     return [*blocks, *(step for step in stages if step.formulas), ending, *continuity(algebra)]
 
 
-def rewrite_to_zero(
-    lhs: sp.Basic, rhs: sp.Basic, pinned: Iterable[sp.Basic], rounds: int = len(ROUNDS)
-) -> list[Step]:
+def rewrite_to_zero(lhs: sp.Basic, rhs: sp.Basic, pinned: Iterable[sp.Basic], rounds: int) -> list[Step]:
     """The steps that show lhs = rhs, which hold no `diff`. Raises BeyondMethod if none are found."""
     algebra = Algebra(pinned)
 

@@ -5,7 +5,6 @@ The value is continued from P + i∞, where it is Σ w·log(i∞) over the block
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import sympy as sp
 
@@ -14,11 +13,6 @@ from resolvent.derive.calculus.matrices.roots import direction, without_offset
 from resolvent.derive.calculus.matrices.self_consistency import SelfConsistency
 from resolvent.derive.calculus.matrices.sums import IrreducibleError, Sums
 from resolvent.derive.kernel.pencil import Space
-
-
-class _Term(NamedTuple):
-    weight: sp.Expr
-    logarithm: Logarithm
 
 
 def potential(
@@ -43,7 +37,7 @@ def potential(
                     logarithm = logarithm._replace(argument=entry * sp.cancel(scale), power=-1)
                     rest += weight * (atom.constant[place, place] * entry - 1)
                     scalar.add(block)
-                logarithms.append(_Term(weight, logarithm))
+                logarithms.append((weight, logarithm))
     for i, j, coefficient, k, n in reduced.pencil.self_energy():
         if (own := reduced.values[k, n]) != 0:
             term = reduced.pencil.space_of(i).size * coefficient * own * reduced.trace(j, i) / 2
@@ -54,9 +48,7 @@ def potential(
     def closed(value: sp.Expr) -> sp.Expr:
         return without_offset(reduced.closed(value)).xreplace(unknowns)
 
-    return closed(rest) + _summed(
-        [_Term(w, log.rewritten(closed)) for w, log in logarithms], shift, is_definite
-    )
+    return closed(rest) + _summed([(w, log.rewritten(closed)) for w, log in logarithms], shift, is_definite)
 
 
 def _is_unknown(reduced: SelfConsistency, space: Space, block: int) -> bool:
@@ -64,8 +56,8 @@ def _is_unknown(reduced: SelfConsistency, space: Space, block: int) -> bool:
     return is_scalar and reduced.values.get((block, block), sp.S.Zero).as_coeff_Mul()[1] in reduced.kept
 
 
-def _summed(terms: Sequence[_Term], shift: sp.Expr, is_definite: bool) -> sp.Expr:
-    """The sum of the logarithms. A real P is approached from above, which gives the principal branch."""
+def _summed(terms: Sequence[tuple[sp.Expr, Logarithm]], shift: sp.Expr, is_definite: bool) -> sp.Expr:
+    """The weighted sum of logarithms. A real P is approached from above, which gives the principal branch."""
     turns = sp.Add(*(weight * log.half_turns for weight, log in terms))
     principal = sp.Add(*(weight * log.power * sp.log(log.argument) for weight, log in terms))
     if is_definite:

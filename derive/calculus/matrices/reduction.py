@@ -28,11 +28,7 @@ class Reduction:
     """Appends to `stages` what computes each limit. Equal equations share their unknowns."""
 
     def __init__(
-        self,
-        stages: list[Stage],
-        steps: list[Step],
-        upper: Iterable[sp.Symbol] = (),
-        taken: Iterable[str] = (),
+        self, stages: list[Stage], steps: list[Step], upper: Iterable[sp.Symbol], taken: Iterable[str]
     ) -> None:
         self._stages, self._steps = stages, steps
         self._heights = {sp.im(z): sp.Dummy(positive=True) for z in upper}

@@ -11,6 +11,7 @@ from itertools import count
 
 from resolvent.derive.calculus.matrices.coefficients import Field, Ratio
 from resolvent.derive.language.errors import BeyondMethod
+from resolvent.derive.language.shared import in_order
 
 Polynomial = dict[str, Ratio]
 MAX_WORDS = 4000
@@ -50,12 +51,7 @@ class Rule:
 
 def ancestry(rules: Iterable[Rule]) -> list[Rule]:
     """The rules and all that they follow from, in the order in which they were found."""
-    found, waiting = set(), list(rules)
-    while waiting:
-        if (rule := waiting.pop()) not in found:
-            found.add(rule)
-            waiting += rule.parents
-    return sorted(found, key=lambda rule: rule.number)
+    return sorted(in_order(rules, lambda rule: rule.parents), key=lambda rule: rule.number)
 
 
 class Rewriting:

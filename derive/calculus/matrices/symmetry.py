@@ -1,43 +1,40 @@
 """Whether a matrix is real symmetric, up to an imaginary multiple of I."""
 
 from collections import defaultdict
-from collections.abc import Hashable
 from typing import Any
 
 import sympy as sp
 
 from resolvent.derive.calculus.matrices import words as w
+from resolvent.derive.calculus.matrices.deterministic import Layouts
+from resolvent.derive.calculus.matrices.sums import IrreducibleError
 from resolvent.derive.language.matrices import no_rule
 
 MAX_WORDS = 4000
 
-# A word alternates units and letters. A unit (cut, atom, i, j) is a matrix unit of one atom, and a letter
+# A word alternates units and letters. A unit (atom, i, j) is a matrix unit of one atom, and a letter
 # is a random matrix or a block of an inverse. Such words are linearly independent.
 Expansion = dict[tuple[Any, ...], sp.Expr]
-
-
-class _TooLong(Exception):
-    pass
 
 
 def _vanishes(scalar: sp.Expr) -> bool:
     return bool(scalar == 0 or sp.expand(scalar) == 0)
 
 
-def shift(matrix: w.Sum, cuts: w.Cuts, units: dict[sp.Expr, tuple[int, int]]) -> sp.Expr | None:
-    """The s for which matrix - i·s·I is real symmetric, or None. `units` has (atoms, order) by size."""
+def shift(matrix: w.Sum, cuts: w.Cuts, layouts: Layouts) -> sp.Expr | None:
+    """The s for which matrix - i·s·I is real symmetric, or None."""
     rest = w.added(term for term in matrix.terms if term[1])
     if rest == rest.T and w.is_real(rest):
         return sp.im(sum((c for c, word in matrix.terms if not word), sp.S.Zero))
     if not all(w.is_real(letter) for letter in matrix.letters if isinstance(letter, w.Inverted)):
         return None
     try:
-        words, mirror = (_Expander(units).of(side, cuts, cuts) for side in (matrix, matrix.T))
-    except _TooLong:
+        words, mirror = (_Expander(layouts).of(side, cuts, cuts) for side in (matrix, matrix.T))
+    except IrreducibleError:
         return None
     if not all(_vanishes(words.get(word, 0) - mirror.get(word, 0)) for word in {*words, *mirror}):
         return None
-    diagonal = _Expander(units).identity(cuts)
+    diagonal = _Expander(layouts).identity(cuts)
     first, *others = (sp.im(words.get(word, sp.S.Zero)) for word in diagonal)
     real = all(_vanishes(sp.im(c)) for word, c in words.items() if word not in diagonal)
     return first if real and all(_vanishes(other - first) for other in others) else None
@@ -46,12 +43,12 @@ def shift(matrix: w.Sum, cuts: w.Cuts, units: dict[sp.Expr, tuple[int, int]]) ->
 class _Expander:
     """Multiplies words out. A key is (row cut, column cut, (atom, i, j), letter, (atom, i, j), ...)."""
 
-    def __init__(self, units: dict[sp.Expr, tuple[int, int]]) -> None:
-        self._units = units
+    def __init__(self, layouts: Layouts) -> None:
+        self._layouts = layouts
 
     def _diagonal(self, size: sp.Expr) -> list[tuple[int, int, int]]:
-        count, order = self._units.get(size, (1, 1))
-        return [(atom, i, i) for atom in range(count) for i in range(order)]
+        layout = self._layouts(size)
+        return [(atom, i, i) for atom in range(len(layout.weights)) for i in range(layout.order)]
 
     def identity(self, cuts: w.Cuts) -> Expansion:
         return {(k, k, unit): sp.S.One for k, size in enumerate(cuts) for unit in self._diagonal(size)}
@@ -75,8 +72,7 @@ class _Expander:
         elif isinstance(factor, w.Random | w.Inverted):
             for i, _, left in self.identity(rows):
                 for j, _, right in self.identity(columns):
-                    letter: Hashable = (factor, i, j)
-                    result[i, j, left, letter, right] = sp.S.One
+                    result[i, j, left, (factor, i, j), right] = sp.S.One
         else:
             raise no_rule(factor, "the test for a symmetric pencil")
         return result
@@ -91,5 +87,5 @@ class _Expander:
             for j, c, tail, value in starting[k, atom, b]:
                 result[i, j, *head, (atom, a, c), *tail] += factor * value
             if len(result) > MAX_WORDS:
-                raise _TooLong
+                raise IrreducibleError("the words are too many")
         return result

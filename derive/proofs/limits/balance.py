@@ -21,6 +21,7 @@ from resolvent.derive.calculus.asymptotics.signs import (
     tidy,
 )
 from resolvent.derive.kernel.stages import System
+from resolvent.derive.language import cholesky
 from resolvent.derive.language.steps import Step, equal
 
 # For each unknown, the power of t that it behaves like and the factor of that power, as measured.
@@ -50,15 +51,6 @@ def _limiting(
     return forms, powers
 
 
-def _either_root(value: sp.Expr) -> sp.Expr:
-    """A square root, of either sign, with the square factors taken out."""
-    outside = inside = sp.S.One
-    for base, power in (factor.as_base_exp() for factor in sp.Mul.make_args(sp.factor(value))):
-        half = power // 2 if power.is_Integer else power / 2 if base.is_positive else 0
-        outside, inside = outside * base**half, inside * base ** (power - 2 * half)
-    return outside * sp.sqrt(inside)
-
-
 def _solved(forms: list[sp.Expr], symbols: list[sp.Symbol], near: Values) -> dict[sp.Symbol, sp.Expr]:
     """The root of the limiting system next to the measured one, if it needs no more than square roots."""
     tops = [sp.numer(sp.together(form)) for form in forms]
@@ -81,7 +73,7 @@ def _solved(forms: list[sp.Expr], symbols: list[sp.Symbol], near: Values) -> dic
                     candidates.append(tidy(-a / b))
                 elif sp.degree(factor, u) == 2:
                     middle = sp.factor(-b / (2 * c))
-                    radical = _either_root(middle**2 - a / c)
+                    radical = cholesky.root(middle**2 - a / c, clamped=False)
                     candidates += [sp.factor_terms(middle + side * radical) for side in (1, -1)]
         values = [candidate.xreplace(root) for candidate in candidates]
         errors = [abs(near.enclose([value / u - 1])[0]) for value in values]

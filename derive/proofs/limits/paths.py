@@ -3,7 +3,9 @@
 import math
 import random
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import sympy as sp
@@ -13,7 +15,7 @@ from resolvent.derive.backends.balls.branch import SeveralRootsError
 from resolvent.derive.backends.balls.stages import Evaluation, sharp
 from resolvent.derive.backends.balls.values import Values
 from resolvent.derive.kernel.stages import Kernel, formulas, is_costly
-from resolvent.derive.language.errors import ResolventError, TimeLimitError, WorkLimitError
+from resolvent.derive.language.errors import ResolventError, WorkLimitError
 from resolvent.derive.language.model import Parameter, Point
 from resolvent.derive.language.points import admits, digits_of
 from resolvent.derive.language.time_limit import work_limit
@@ -67,7 +69,7 @@ class Path:
         self.cause = ""
         self.status: Status = "unknown"
         self.has_several_roots = False
-        self._samples: dict[tuple[int, int], Sample | None] = {}
+        self.sample = cache(self._sample)
 
     def _distance(self, depth: int) -> sp.Rational:
         """About 10^-depth. It is not round, since sin(π/x) and (-1)^n are constant on round numbers."""
@@ -90,22 +92,13 @@ class Path:
         for depth in (0, 1, 2):
             if (point := self.moved(depth)) is not None:
                 evaluation = Evaluation(self.kernels, point)
-                try:
+                with suppress(ResolventError, ArithmeticError):
                     evaluation.values(len(self.kernels) - 1, 64)
-                except TimeLimitError:
-                    raise
-                except (ResolventError, ArithmeticError):
-                    continue
-                return evaluation.root()
+                    return evaluation.root()
         return {}
 
-    def sample(self, depth: int, bits: int) -> Sample | None:
-        """The value at that depth, to `bits` of relative or of absolute accuracy."""
-        if (depth, bits) not in self._samples:
-            self._samples[depth, bits] = self._sample(depth, bits)
-        return self._samples[depth, bits]
-
     def _sample(self, depth: int, bits: int) -> Sample | None:
+        """The value at that depth, to `bits` of relative or of absolute accuracy."""
         if (point := self.moved(depth)) is None:
             return None
         evaluation, last = Evaluation(self.kernels, point), len(self.kernels) - 1
@@ -119,8 +112,6 @@ class Path:
                         return Sample(depth, self._distance(depth), value, values)
                 prec *= 2
             self.cause, self.status = "Too few digits survive on the way to the limit.", "blurred"
-        except TimeLimitError:
-            raise
         except (ResolventError, ArithmeticError) as error:
             self.cause, self.status = str(error).partition("\n")[0], status_of(error)
             self.has_several_roots |= isinstance(error, SeveralRootsError)
