@@ -66,6 +66,13 @@ def verdict(tmp_path, header, claim, given=(), **options):
         (RANDOM, "tr(X @ X.T) = 2*tr(X.T @ X)", [], "refuted"),
         (RANDOM, "tr(inv(X @ X.T + a*I)) - tr(R) = n*(1 - phi)/a", [], "proved"),
         (RANDOM, "tr(inv(X @ X.T + a*I)) - tr(R) = d*(1 - phi)/a", [], "refuted"),
+        (RANDOM, "tr(X.T @ X) - d = 0", [], "refuted"),
+        (RANDOM, "d*(phi - 1)^2 > 0", [], "refuted"),
+        (RANDOM, "sqrt(d)*(u.T @ X.T @ X @ u - 1) = 0", [], "refuted"),
+        # These hold in the limit, and at no finite size.
+        (RANDOM, "(tr(X.T @ X) - d)/sqrt(d) = 0", [], "undecided"),
+        (RANDOM, "(tr(X.T @ X) - d)/sqrt(d) = (tr(X.T @ X) - d)/sqrt(n)", [], "undecided"),
+        (RANDOM, "n^2*(1 - cos(1/n)) = 1/2", [], "undecided"),
         (RANDOM, "tr((X.T @ X)**2)/d = 1 + phi", [], "holds"),
         (RANDOM, "tr((X.T @ X)**2)/d <= 2", ["n > d"], "holds"),
         (RANDOM, "diff(tr((X.T @ X)**2)/d, phi) = 0", [], "refuted"),

@@ -11,7 +11,7 @@ from resolvent.claims.effort import Effort
 from resolvent.claims.finite_matrices import decide_finite
 from resolvent.claims.proportions import averaged, is_about_finite_sizes, limit_conditions
 from resolvent.claims.scalar import decide_scalar
-from resolvent.claims.simulated import decide_by_simulation, mean_gap
+from resolvent.claims.simulated import decide_by_simulation, mean_gap, seems_to_settle
 from resolvent.derive.calculus.matrices.limits import Limits
 from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, UnboundedError
 from resolvent.derive.calculus.matrices.two_scales import SMALL, in_two_steps, needs_two_steps
@@ -118,6 +118,21 @@ class _Readings:
         found = replace(found, checkpoints=tuple(replace(c, per=per) for c in found.checkpoints))
         return _told(found, f"One side tends to infinity, so both are divided by {per}.")
 
+    def _without_a_limit(self, growing: Sequence[sp.Expr]) -> Finding:
+        """The terms of these sides grow. If they cancel, as in (tr(S) - d)/sqrt(d), there may be a limit."""
+        found = self.exact(
+            "Both sides grow with the size" if growing[1:] else "No limit was found for one side"
+        )
+        if found.verdict != "refuted":
+            return found
+        if any(seems_to_settle(self.model, side, self.conditions, self.effort) for side in growing):
+            return Finding(
+                "undecided",
+                "It fails at finite sizes, but may hold in the limit. The growing terms of a side seem to "
+                "cancel, and the limit of what they leave was not derived.",
+            )
+        return _told(found, after="For a limit, divide by a size." * m.is_random(self.link.sides))
+
     def unbounded(self) -> Finding:
         link, why = self.link, "A side grows with the size"
         size = min(link.sides.atoms(m.Size), key=str)
@@ -129,9 +144,9 @@ class _Readings:
         if 1 in rates and (found := self._against_finite(sp.prod(rates))):
             return found
         if not any(link.sides.has(unknown.symbol) for unknown in self.model.unknowns):
-            found = self.exact("Both sides grow with the size" if 1 not in rates else "A side has no limit")
-            is_slip = found.verdict == "refuted" and m.is_random(link.sides)
-            return _told(found, after="For a limit, divide by a size." * is_slip)
+            return self._without_a_limit(
+                [side for side, r in zip(self.stated.sides, rates, strict=True) if r != 1]
+            )
         # Of an unknown, only the leading order is known.
         weak = link._replace(operator=_WEAK.get(link.operator, link.operator))
         found = self.limit(weak.rewritten(lambda side: side / size))

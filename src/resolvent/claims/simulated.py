@@ -1,8 +1,9 @@
 """Claims about limits of random matrices, against simulations extrapolated in 1/n."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import sympy as sp
@@ -26,6 +27,7 @@ from resolvent.derive.proofs.conclusions import pinned
 from resolvent.derive.proofs.finding import Convergence, Finding
 from resolvent.derive.proofs.question import needed_part, with_conditions
 from resolvent.derive.proofs.readings import is_moderate
+from resolvent.numerics.ensembles import Array
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
 from resolvent.numerics.statements.simulation import FAR, LIGHT, VISIBLE, Simulated, Simulation
 
@@ -34,8 +36,9 @@ POINTS = 3
 SHARP = 0.02
 # The work of a full simulation.
 RUN_WORK = 2.2
-# Draws at each of two small sizes, and the standard errors by which their means must both miss 0.
+# Draws at each small size, and the standard errors by which the mean of a gap must miss 0.
 DRAWS, ERRORS = 300, 6
+LONGEST_SIDE = 1500
 _UNSIMULATED = (UnsupportedError, NoValueError, ConvergenceError)
 
 
@@ -149,20 +152,32 @@ def decide_by_simulation(model: Model, link: Link, given: Sequence[sp.Rel], effo
     return Finding("undecided", " ".join(said), convergence=tuple(plots), reading="limit")
 
 
+def _draws(
+    model: Model, formula: sp.Expr, given: Sequence[sp.Rel], effort: Effort, scales: Sequence[int]
+) -> list[Array]:
+    """The formula on finite matrices, at a moderate point: a row for each scale, or none if it cannot be."""
+    part = needed_part(with_conditions(model, given)[0], sp.Tuple(formula, *given))
+    points = moderate_points(part, pins_for(part.parameters, effort.pinned)[0], effort.seed)
+    rng = np.random.default_rng(effort.seed)
+    with suppress(*_UNSIMULATED, np.linalg.LinAlgError):
+        for point in islice(points, 1):
+            simulation = _built(part, [formula], point)
+            if max(scales) * max(simulation.proportions.ratios.values(), default=1) <= LONGEST_SIDE:
+                return [np.array([simulation.draw(k, rng)[0] for _ in range(DRAWS)]) for k in scales]
+    return []
+
+
+def seems_to_settle(model: Model, side: sp.Expr, given: Sequence[sp.Rel], effort: Effort) -> bool:
+    """Whether it moves less and less as the sizes grow, as it would on the way to a finite limit."""
+    steps = [np.median(abs(b - a)) for a, b in pairwise(_draws(model, side, given, effort, (4, 16, 64)))]
+    # A distance like 1/√n halves from one step to the next, and a lasting fluctuation stays as it is.
+    return bool(steps and steps[1] < 0.7 * steps[0])
+
+
 def mean_gap(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> str:
     """A sentence on a mean of left - right at small sizes that is certainly not 0, if one is seen."""
-    part = needed_part(with_conditions(model, given)[0], sp.Tuple(*link.sides, *given))
-    point = next(moderate_points(part, pins_for(part.parameters, effort.pinned)[0], effort.seed), None)
-    if point is None:
-        return ""
-    rng, found = np.random.default_rng(effort.seed), []
-    try:
-        for scale in (8, 12):
-            simulation = _built(part, [link.lhs - link.rhs], point)
-            gaps = np.array([simulation.draw(scale, rng)[0] for _ in range(DRAWS)])
-            found.append((gaps.mean(), gaps.std(ddof=1) / DRAWS**0.5))
-    except (*_UNSIMULATED, np.linalg.LinAlgError):
-        return ""
+    rows = _draws(model, link.lhs - link.rhs, given, effort, (8, 12))
+    found = [(gaps.mean(), gaps.std(ddof=1) / DRAWS**0.5) for gaps in rows]
     if not found or not all(abs(mean) > ERRORS * error + 1e-9 for mean, error in found):
         return ""
     mean, error = found[1]
