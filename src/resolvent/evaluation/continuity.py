@@ -32,7 +32,7 @@ def _in_balls(f: sp.Expr, x: sp.Symbol) -> Callable[[arb], acb]:
     return lambda point: compiled([acb(point)])[0]
 
 
-def _marks(f: sp.Expr) -> Iterator[sp.Expr]:
+def _switches(f: sp.Expr) -> Iterator[sp.Expr]:
     """Formulas away from whose zeros f is smooth. Inner ones come first."""
     for node in sp.postorder_traversal(f):
         yield from records.switches(node)
@@ -79,7 +79,7 @@ def _power(value: Callable[[arb], acb], point: arb) -> float:
 
 def _special_points(f: sp.Expr, x: sp.Symbol) -> list[arb]:
     grid, points = [arb(point) for point in _GRID], list[arb]()
-    for g in (g for g in dict.fromkeys(_marks(f)) if g.has(x)):
+    for g in (g for g in dict.fromkeys(_switches(f)) if g.has(x)):
         # Between two zeros, however close, the slope changes its sign. So it does at a double zero.
         slope = g.diff(x).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
         for formula in (slope, g):
@@ -117,7 +117,7 @@ def continued(f: sp.Expr, x: sp.Symbol, points: Iterable[float]) -> list[float]:
 
 def roughest(f: sp.Expr, x: sp.Symbol) -> Roughness | None:
     """The worst point of f, unless its slope is bounded near each. Its power is NaN where f is not real."""
-    if not any(g.has(x) for g in _marks(f)):
+    if not any(g.has(x) for g in _switches(f)):
         return None
     with ctx.workprec(_BITS):
         grid, points = [arb(point) for point in _GRID], _special_points(f, x)

@@ -13,12 +13,12 @@ from resolvent.reports.targets import Target, unnamed
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MARK = "Drawn by Resolvent"
+_CREATOR = "Drawn by Resolvent"
 # With no date, so that the bytes repeat.
 _METADATA: dict[str, dict[str, str | None]] = {
-    ".png": {"Software": _MARK},
-    ".svg": {"Creator": _MARK, "Date": None},
-    ".pdf": {"Creator": _MARK, "CreationDate": None},
+    ".png": {"Software": _CREATOR},
+    ".svg": {"Creator": _CREATOR, "Date": None},
+    ".pdf": {"Creator": _CREATOR, "CreationDate": None},
 }
 
 
@@ -42,7 +42,7 @@ def new_figure() -> Iterator["Figure"]:
 
     settings = {
         "text.parse_math": False,
-        "svg.hashsalt": _MARK,
+        "svg.hashsalt": _CREATOR,
         "axes.spines.top": False,
         "legend.frameon": False,
     }

@@ -1,7 +1,7 @@
 """A receipt says what Resolvent wrote, and from which source.
 
-It is a checksum followed by the marks of the source. A file carries it as a line near its top, or, where
-the format has no room for one, a hidden file beside it does.
+It is a checksum followed by the fingerprints of the source. A file carries it as a line near its top, or,
+where the format has no room for one, a hidden file beside it does.
 """
 
 import hashlib
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from resolvent.reports.storage import replace
 
-Marks = tuple[str, ...]
+Fingerprints = tuple[str, ...]
 
 # For each suffix: how many lines come before the receipt, and the text on each side of it.
 _INSIDE = {
@@ -34,26 +34,26 @@ def _checksum(content: bytes) -> str:
     return hashlib.sha256(plain(content)).hexdigest()
 
 
-def marks(source: object, path: Path) -> Marks:
-    """What tells the source of the file at `path` from others. Two that share a mark are the same source.
+def fingerprints(source: object, path: Path) -> Fingerprints:
+    """Short hashes of the source of the file at `path`. Sources that share one are the same.
 
     A file is known by the way to it from `path`, which outlasts edits and a move of the project, and a
-    derivation file by its text too, which outlasts a move of that file alone. The marks reveal neither.
+    derivation file by its text too, which outlasts a move of that file alone. The hashes reveal neither.
     """
     if isinstance(source, os.PathLike):
         real = Path(os.path.realpath(source))
         folder = Path(os.path.realpath(path)).parent
         way = Path(os.path.relpath(real, folder)) if real.drive == folder.drive else real
-        signs = [b"at " + os.fsencode(way.as_posix())]
+        descriptions = [b"at " + os.fsencode(way.as_posix())]
         if real.suffix.lower() == ".toml" and real.is_file():
-            signs.append(b"holding " + real.read_bytes())
+            descriptions.append(b"holding " + real.read_bytes())
     else:
         text = " ".join(re.findall(r"\w+|\S", source if isinstance(source, str) else repr(source)))
-        signs = [b"stated as " + text.encode(errors="backslashreplace")]
-    return tuple(_checksum(sign)[:12] for sign in signs)
+        descriptions = [b"stated as " + text.encode(errors="backslashreplace")]
+    return tuple(_checksum(description)[:12] for description in descriptions)
 
 
-def stamped(path: Path, content: bytes, source: Marks) -> bytes:
+def stamped(path: Path, content: bytes, source: Fingerprints) -> bytes:
     """The content with its receipt, if the format has room for it."""
     if path.suffix.lower() not in _INSIDE:
         return content
@@ -72,8 +72,8 @@ def _listed(path: Path) -> list[bytes]:
     return [line.strip() for line in lines if re.fullmatch(_RECEIPT, line.strip())]
 
 
-def recorded(path: Path) -> Marks | None:
-    """The marks on the receipt of this file, or None if it has no receipt for what it now holds."""
+def recorded(path: Path) -> Fingerprints | None:
+    """The fingerprints on the receipt of this file, or None if it has no receipt for what it now holds."""
     real = Path(os.path.realpath(path))
     content = plain(real.read_bytes())
     receipts = []
@@ -87,7 +87,7 @@ def recorded(path: Path) -> Marks | None:
         receipts = _listed(path) + _listed(real)
     checksum = _checksum(content)
     valid = [rest for first, *rest in (r.decode().split() for r in receipts) if checksum.startswith(first)]
-    return tuple(mark for rest in valid for mark in rest) if valid else None
+    return tuple(fingerprint for rest in valid for fingerprint in rest) if valid else None
 
 
 def in_the_way(path: Path) -> Path | None:
@@ -99,7 +99,7 @@ def in_the_way(path: Path) -> Path | None:
     return receipt if content and not any(header in content for header in _HEADERS) else None
 
 
-def store(path: Path, content: bytes, source: Marks) -> None:
+def store(path: Path, content: bytes, source: Fingerprints) -> None:
     """Write the file and its receipt. At every moment between, the receipt covers what the file holds."""
     real = Path(os.path.realpath(path))
     if path.suffix.lower() in _INSIDE:

@@ -20,11 +20,11 @@ OFFER = "Move it, choose another place, or replace it with --force (force=True i
 
 @dataclass(frozen=True)
 class Target:
-    """A file to be written. `marks` go on its receipt, and tell its source from others."""
+    """A file to be written. `fingerprints` go on its receipt, and tell its source from others."""
 
     path: Path
     force: bool = False
-    marks: receipts.Marks = ()
+    fingerprints: receipts.Fingerprints = ()
     is_named: bool = True
 
     def objection(self) -> str:
@@ -37,16 +37,16 @@ class Target:
                 return f"{self.path.with_name(stranger.name)} is not a receipt of Resolvent's"
             if not real.exists():
                 return ""
-            marks = receipts.recorded(self.path)
-        if marks is None:
+            fingerprints = receipts.recorded(self.path)
+        if fingerprints is None:
             return f"{self.path} has been changed, or has no receipt to show that Resolvent wrote it"
-        if not self.is_named and not set(marks) & set(self.marks):
+        if not self.is_named and not set(fingerprints) & set(self.fingerprints):
             return f"{self.path} is in the way, and came from another command or source"
         return ""
 
     def text(self, text: str) -> str:
         """The text as the file will hold it."""
-        return receipts.stamped(self.path, text.encode(), self.marks).decode()
+        return receipts.stamped(self.path, text.encode(), self.fingerprints).decode()
 
 
 def identified(source: object) -> object:
@@ -57,7 +57,7 @@ def identified(source: object) -> object:
 def unnamed(path: Path, source: object, force: bool = False) -> Target:
     """A file whose name Resolvent chose. Each command chooses names of another kind."""
     with writing(path):
-        return Target(path, force, receipts.marks(source, path), is_named=False)
+        return Target(path, force, receipts.fingerprints(source, path), is_named=False)
 
 
 def is_same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
@@ -84,7 +84,7 @@ def check(targets: Iterable[Target], inputs: Iterable[object] = ()) -> None:
 
 def _store(target: Target, content: bytes) -> Path:
     with writing(target.path):
-        receipts.store(target.path, content, target.marks)
+        receipts.store(target.path, content, target.fingerprints)
     return target.path
 
 
