@@ -126,6 +126,8 @@ def test_a_bound_variable_is_not_its_declared_namesake():
         ("2x", "operator is missing at character 2"),
         ("x + ", "at the end"),
         ("(x", r"expected '\)'"),
+        ("digamma(x)", r"unknown function 'digamma'.* Write polygamma\(0, x\)"),
+        ("gammaln(x)", r"Write loggamma\(x\)"),
         ("tahn(x)", "unknown function 'tahn' at character 1.*'tanh'"),
         ("x*x(2)", r"write x\*\("),
         ("__import__('os')", "unexpected"),

@@ -25,6 +25,14 @@ CONSTANTS = {"pi": sp.pi, "π": sp.pi}
 _RELATIONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "!=": sp.Ne}
 _IMAGINARY = "The imaginary unit is 1j."
 _ADVICE = {"e": "Write exp(1) for Euler's number.", "i": _IMAGINARY, "j": _IMAGINARY, "I": _IMAGINARY}
+# Other libraries' names for functions, where the closest spelling here is a different function.
+_WRITTEN_AS = {
+    "digamma": "Write polygamma(0, x).",
+    "psi": "For the digamma function write polygamma(0, x).",
+    "trigamma": "Write polygamma(1, x).",
+    "lgamma": "Write loggamma(x).",
+    "gammaln": "Write loggamma(x).",
+}
 
 
 def read_expression(source: object, scope: Scope) -> sp.Expr:
@@ -86,7 +94,8 @@ def read_function(source: object, scope: Scope) -> sp.Lambda:
             raise InputError(f"{tree.name} takes several arguments. Give an expression in x.")
         return sp.Lambda(x, FUNCTIONS[tree.name](x))
     if isinstance(tree, syntax.Name) and tree.name not in (argument, *scope.values, *CONSTANTS):
-        advice = suggestion(tree.name, FUNCTIONS, "Give a name such as tanh, or an expression in x.")
+        otherwise = "Give a name such as tanh, or an expression in x."
+        advice = _WRITTEN_AS.get(tree.name) or suggestion(tree.name, FUNCTIONS, otherwise)
         raise InputError(f"unknown function {tree.name!r}. {advice}")
     inner = replace(scope.binding({argument: x}), functions=frozenset(), in_function=True)
     return sp.Lambda(x, scalar(tree, inner))
@@ -198,7 +207,7 @@ def _call(tree: syntax.Call, scope: Scope) -> sp.Expr:
         return matrix_reader(scope).functional(tree)
     else:
         known = [*FUNCTIONS, *sorted(scope.functions), "diff", *matrices.CALLS]
-        advice = suggestion(name, known, f"For a product write {name}*(...).")
+        advice = _WRITTEN_AS.get(name) or suggestion(name, known, f"For a product write {name}*(...).")
         raise tree.place.error(f"unknown function {name!r}", advice)
     if tree.keywords:
         raise tree.place.error(f"{name} takes no named argument, but is given {tree.keywords[0][0]}=")
