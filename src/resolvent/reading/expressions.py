@@ -151,8 +151,9 @@ def _scalar(tree: syntax.Node, scope: Scope) -> sp.Expr:
             return _guarded(tree, growth.power, operands[0], sp.S.Half)
         case syntax.Operation(kind="power"):
             return _guarded(tree, growth.power, *operands)
-    assert isinstance(tree, Applied)
-    return _guarded(tree, growth.apply, tree.function, operands)
+        case Applied():
+            return _guarded(tree, growth.apply, tree.function, operands)
+    raise tree.place.error(f"there is no rule for reading {type(tree).__name__} as a scalar")
 
 
 def _guarded(tree: syntax.Node, operation: Callable[..., sp.Expr], *arguments: object) -> sp.Expr:

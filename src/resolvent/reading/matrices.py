@@ -199,7 +199,9 @@ class MatrixReader:
                 return self.matrix(tree.operands[0]).T
             case syntax.Operation(kind="root"):
                 return _power(tree, self.value(tree.operands[0]), sp.S.Half)
-        return _power(tree, self.value(tree.children[0]), self.scalar(tree.children[1], self.scope))
+            case syntax.Operation(kind="power", operands=(base, exponent)):
+                return _power(tree, self.value(base), self.scalar(exponent, self.scope))
+        raise tree.place.error(f"there is no rule for reading {type(tree).__name__} as a matrix")
 
     def _dimension(self, tree: syntax.Node) -> sp.Expr:
         size = self.scalar(tree, self.scope)

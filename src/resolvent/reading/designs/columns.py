@@ -257,7 +257,8 @@ def _refusal(doubts: Sequence[tuple[Column, str]], layout: Layout, first: Column
     advice = (
         f"Leave {'it' if len(columns) == 1 else 'them'} out with {_setting('drop', layout.drop, columns)}"
     )
-    index = " Or say index=yes or index=no." * (columns == [first] and "index" in causes)
+    may_be_index = doubts[0][1] == COUNTS_ROWS or is_index_name(first.name or "")
+    index = " Or say index=yes or index=no." * (columns == [first] and may_be_index)
     return InputError(f"{causes}. {advice}, or {keep}.{index}")
 
 
