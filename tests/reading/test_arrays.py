@@ -167,3 +167,9 @@ def test_the_points_of_a_density():
     for value, cause in (BAD[kind] for kind in BAD if kind != "NA"):
         with pytest.raises(InputError, match=cause):
             density(value)
+
+
+def test_a_row_of_a_frame_pins_the_parameters():
+    row = pd.Series({"a": 1.0, "b": 2.0})
+    assert resolvent.verify("a < b", row).passed
+    assert resolvent.compare(lambda a, b: a + b, "a + b", None, row).worst == {"a": 1, "b": 2}

@@ -372,12 +372,13 @@ def compare(
     if not isinstance(tolerance, float) or not 0 < tolerance < 1:
         raise InputError(f"tolerance must be a number between 0 and 1, not {tolerance!r}.")
     refuse_misnamed(source)
+    given = {**({} if values is None else values), **named}
     with time_limit(timeout, "Reading the problem"):
-        model = _with_only(load(source, assume, valued=[*(values or ()), *named]), output)
+        model = _with_only(load(source, assume, valued=given), output)
         functions = [name for part in model.parts for name in part.functions]
         slots = _slots(function, [p.name for p in _free_parameters(model)], functions)
         model = _without_defaults(model, slots)
-        sweep = read_values(model, {**({} if values is None else values), **named}, complete=False)
+        sweep = read_values(model, given, complete=False)
     if len(sweep) > MAX_POINTS:
         raise InputError(f"At most {MAX_POINTS:,} points can be pinned, not {len(sweep):,}.")
     for name in set(functions) - set(sweep.functions):

@@ -134,18 +134,14 @@ def verify(
     `simulate`, every random-matrix limit is also compared with finite matrices.
     """
     scale = THOROUGH if thorough else 1
+    given = {**({} if values is None else values), **named}
     with time_limit(max(timeout, 10), "Reading the claims"):
-        audit = gather(source, assume, [*(values or ()), *named])
+        audit = gather(source, assume, given)
         entries = _chosen(audit, [claims] if isinstance(claims, str) else claims)
-        efforts = _efforts(
-            entries,
-            {**({} if values is None else values), **named},
-            Effort(seed, scale=scale, simulate=simulate),
-        )
+        efforts = _efforts(entries, given, Effort(seed, scale=scale, simulate=simulate))
     command = ["resolvent", "verify", fspath(source).strip()] if isinstance(source, str | PathLike) else []
-    command += [
-        word for name in assume or {} if command and assume for word in ("--assume", f"{name}={assume[name]}")
-    ]
+    for name, domain in (assume or {}).items() if command else ():
+        command += ["--assume", f"{name}={domain}"]
     seconds = timeout * scale
     require(scheduler)
     jobs = [
