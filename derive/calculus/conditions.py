@@ -44,8 +44,9 @@ def _derivative_conditions(model: Model) -> list[Condition]:
     """Those under which each mean with heavy tails can be differentiated under the integral."""
     symbols = {p.name: p.symbol for p in model.parameters} | {u.name: u.symbol for u in model.unknowns}
     unknowns = frozenset(unknown.symbol for unknown in model.unknowns)
-    # In an output, a derivative in a parameter moves the unknowns too.
+    # In an output, a derivative in a parameter moves the unknowns too, and so differentiates the system.
     roots = [(tree, unknowns) for tree in model.output_trees().values()]
+    of_potential = () if model.potential is None else (unknowns,)
     found: list[Condition] = []
     for root, followers in (*roots, *((tree, frozenset[sp.Symbol]()) for tree in model.system_trees())):
         seen = set()
@@ -57,6 +58,8 @@ def _derivative_conditions(model: Model) -> list[Condition]:
             tree, moved = state
             if tree.head == "diff" and (symbol := symbols.get(tree.data)) is not None:
                 moved += (frozenset({symbol} if symbol in unknowns else {symbol, *followers}),)
+                if symbol not in unknowns and followers & tree.meaning.free_symbols:
+                    pending += ((side, moved + of_potential) for side in model.system_trees())
             elif moved and tree.head == "mean" and isinstance(mean := tree.meaning, Expectation):
                 found += (
                     derivative_conditions(with_partials(model.bound(mean)), moved) if mean.law.tails else []

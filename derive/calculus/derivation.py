@@ -166,7 +166,7 @@ def derive(model: Model) -> Derivation:
         sides = OneSided(symbol, domains[symbol], lambda f: chain_rule(f, symbol), fixed, needs)
         direct = expression.free_symbols.difference(links.among(expression))
         follows = symbol in parameters and not direct <= parameters and model.unknowns
-        return sides.derivative(expression, sides.switches(unfold(sp.Tuple(*residuals))) if follows else ())
+        return sides.derivative(expression, sides.of_equations(residuals) if follows else ())
 
     def differentiate_link(value: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
         """A later link may smooth this one's kink. So its slope has no value there, which is no condition."""

@@ -20,7 +20,7 @@ from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.forms import factored, is_undefined, may_be_complex
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.laws import Gaussian, Normal
+from resolvent.derive.language.laws import Gaussian
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.validity import Condition
 
@@ -79,24 +79,47 @@ def _at(f: sp.Expr, locus: Mapping[sp.Symbol, sp.Expr] | None) -> sp.Expr:
     return sp.nan
 
 
+def _means(mean: Expectation) -> list[Expectation]:
+    """The mean and those inside it, innermost first."""
+    return list(dict.fromkeys(x for x in sp.postorder_traversal(mean) if isinstance(x, Expectation)))
+
+
+def _on_atoms(means: Sequence[Expectation], *formulas: sp.Expr) -> list[tuple[sp.Expr, ...]]:
+    """The formulas as they are, and with their variables on the atoms of their laws in every way."""
+    found = [formulas]
+    for mean in means:
+        x, places = mean.variables[0], [place for place, _ in mean.law.point_masses]
+        moved = [[_at(g, {x: p}) for g in row] for row in found if sp.Tuple(*row).has(x) for p in places]
+        found = list(dict.fromkeys([*found, *(tuple(row) for row in moved if sp.nan not in row)]))
+    return found
+
+
+def _flattening(g: sp.Expr, variables: set[sp.Symbol]) -> list[sp.Expr]:
+    """Formulas that vanish where g is 0 for all values of the variables."""
+    if not (used := list(sp.ordered(variables & g.free_symbols))):
+        return [g]
+    if g.is_polynomial(*used):
+        factors = sp.Poly(g, *used).coeffs()
+        return factors if len(factors) == 1 else [sp.Add(*(c**2 for c in factors))]
+    rests = {y: _at(g, {y: sp.S.Zero}) for y in sp.ordered(g.free_symbols - variables)}
+    return [y if rest == 0 else y**2 + rest**2 for y, rest in rests.items() if not rest.has(*used)]
+
+
 def _degeneracies(mean: Expectation) -> Iterator[sp.Expr]:
-    """Formulas that vanish where a kink of the integrand may carry some of the law's mass."""
-    variables, law = {x for node in mean.atoms(Expectation) for x in node.variables}, mean.law
-    nodes = sp.preorder_traversal(unfold(mean.integrand))
+    """Formulas that vanish where a kink of the integrand may carry some of the laws' mass."""
+    means, nodes = _means(mean), sp.preorder_traversal(unfold(mean.integrand))
+    variables = {x for inner in means for x in inner.variables}
     for switch in dict.fromkeys(s for node in nodes for s in records.switches(node)):
-        used = [x for x in sp.ordered(variables) if x in switch.free_symbols]
-        if not used:
-            yield switch
-        elif switch.is_polynomial(*used):
-            factors = sp.Poly(switch, *used).coeffs()
-            yield factors[0] if len(factors) == 1 else sp.Add(*(c**2 for c in factors))
-        else:
-            others = sp.ordered(switch.free_symbols - variables)
-            yield from (x for x in others if _at(switch, {x: sp.S.Zero}) == 0)
-        if isinstance(law, Normal):
-            yield from (law.covariance[i, i] for i, x in enumerate(mean.variables) if x in used)
-        elif len(used) == 1 and used[0] in mean.variables:
-            yield from law.degeneracies(sp.Lambda(used[0], switch))
+        found = [switch]
+        for inner in means:
+            found += [
+                d
+                for g in found
+                if g.has(*inner.variables)
+                for d in inner.law.degeneracies(g, inner.variables)
+            ]
+        for formula in found:
+            yield from (d for (g,) in _on_atoms(means, formula) for d in _flattening(g, variables))
 
 
 def _formulas(switch: sp.Expr, variables: Sequence[sp.Symbol]) -> list[sp.Expr]:
@@ -110,10 +133,9 @@ def _formulas(switch: sp.Expr, variables: Sequence[sp.Symbol]) -> list[sp.Expr]:
 
 def _meeting(g: sp.Expr, h: sp.Expr, variables: Sequence[sp.Symbol]) -> sp.Expr:
     """A formula that vanishes where two polynomial switches mark the same kink. For others it is 1."""
-    used = [x for x in variables if g.has(x)]
-    if not used or used != [x for x in variables if h.has(x)]:
-        return sp.S.One
-    if not (g.is_polynomial(*used) and h.is_polynomial(*used)):
+    used = [x for x in variables if g.has(x) or h.has(x)]
+    is_shared = any(g.has(x) and h.has(x) for x in used)
+    if not (is_shared and g.is_polynomial(*used) and h.is_polynomial(*used)):
         return sp.S.One
     if len(used) == 1:
         return sp.resultant(g, h, *used)
@@ -122,12 +144,13 @@ def _meeting(g: sp.Expr, h: sp.Expr, variables: Sequence[sp.Symbol]) -> sp.Expr:
     return sp.Add(*((a * d - b * c) ** 2 for (a, b), (c, d) in combinations(columns, 2)))
 
 
-def _collisions(slope: Expectation, x: sp.Symbol) -> Iterator[sp.Expr]:
+def _collisions(slope: Expectation, x: sp.Symbol, at_any_order: bool = False) -> Iterator[sp.Expr]:
     """Formulas that vanish where a mean, differentiated in x under the sign, takes a jump at its midpoint.
 
     There a step's switch vanishes on an interval, a delta meets a jump, or a delta's derivative meets a kink.
+    With `at_any_order` the mean is yet to be differentiated, so each of its kinks may become any of these.
     """
-    means, f = list(sp.ordered(slope.atoms(Expectation))), unfold(slope.integrand)
+    means, f = _means(slope), unfold(slope.integrand)
     variables = list(dict.fromkeys(z for mean in means for z in mean.variables))
     formulas = {
         node: [g for switch in switches for g in _formulas(switch, variables)]
@@ -137,17 +160,18 @@ def _collisions(slope: Expectation, x: sp.Symbol) -> Iterator[sp.Expr]:
     }
     jumps = [node for node in formulas if isinstance(node, (*records.STEPS, sp.DiracDelta, sp.Rel))]
     of_density = [mean.variables[0] - place for mean in means for place in mean.law.kinks]
-    for node in jumps:
-        for flat in (g for g in formulas[node] if g.free_symbols and not g.has(*variables)):
+    for node in formulas if at_any_order else jumps:
+        placed = (g for formula in formulas[node] for (g,) in _on_atoms(means, formula))
+        for flat in (g for g in placed if g.free_symbols and not g.has(*variables)):
             is_step = isinstance(node, records.STEPS)
             if not is_step or _at(f.xreplace({node: sp.Dummy()}) - f, _locus(flat, x)) != 0:
                 yield flat
-        if isinstance(node, sp.DiracDelta):
-            is_derivative = any(node.args[1:])
+        if at_any_order or isinstance(node, sp.DiracDelta):
+            is_derivative = at_any_order or any(node.args[1:])
             others = [h for other in (formulas if is_derivative else jumps) for h in formulas[other]]
             for g, h in product(formulas[node], dict.fromkeys(others + of_density * is_derivative)):
                 if g != h:
-                    yield _meeting(g, h, variables)
+                    yield from (_meeting(*pair, variables) for pair in _on_atoms(means, g, h))
 
 
 @dataclass
@@ -175,18 +199,30 @@ class OneSided:
             s for s in dict.fromkeys(found) if self._moves(s) and not s.has(sp.oo) and self._may_vanish(s)
         ]
 
-    def _guards(self, f: sp.Expr) -> list[sp.Expr]:
-        means = [node for node in outer_nodes(f) if isinstance(node, Expectation) and self._moves(node)]
+    def _moving_means(self, f: sp.Basic) -> list[Expectation]:
+        return [node for node in outer_nodes(f) if isinstance(node, Expectation) and self._moves(node)]
+
+    def _guards(self, f: sp.Expr, at_any_order: bool = False) -> list[sp.Expr]:
+        """Formulas that vanish where the means in f may not be differentiated under the sign."""
+        means = self._moving_means(f)
         found = [d for mean in means for d in _degeneracies(mean)]
         for mean in map(unfold, means):
             if mean.has(*records.KINKED, sp.Piecewise, sp.DiracDelta):
-                slopes = (
-                    node for node in outer_nodes(self.chain_rule(mean)) if isinstance(node, Expectation)
-                )
-                products = (factored(d) for slope in slopes for d in _collisions(slope, self.x))
+                nodes = outer_nodes(mean if at_any_order else self.chain_rule(mean))
+                slopes = (node for node in nodes if isinstance(node, Expectation))
+                products = (factored(d) for slope in slopes for d in _collisions(slope, self.x, at_any_order))
                 factors = (factor.as_base_exp() for d in products for factor in sp.Mul.make_args(d))
                 found += [base for base, power in factors if power.is_positive and self._moves(base)]
         return [d for d in dict.fromkeys(found) if self._may_vanish(d)]
+
+    def of_equations(self, residuals: Sequence[sp.Expr]) -> list[sp.Expr]:
+        """Formulas that vanish where the equations may not be smooth, and their root may have a kink."""
+        found = self.switches(plain := unfold(sp.Tuple(*residuals)))
+        for mean in self._moving_means(plain):
+            if guards := self._guards(mean, at_any_order=True):
+                closed = unfold(reduce_expectations(mean))
+                found += guards if self.switches(closed) or self._guards(closed, at_any_order=True) else []
+        return list(dict.fromkeys(found))
 
     def _smooth(self, f: sp.Expr) -> sp.Expr:
         slope = self.chain_rule(f)
@@ -195,7 +231,7 @@ class OneSided:
         )
 
     def derivative(self, f: sp.Expr, of_system: Sequence[sp.Expr] = ()) -> sp.Expr:
-        """`of_system` are the switches of the equations that fix its unknowns."""
+        """`of_system` comes from `of_equations`, for the equations that fix its unknowns."""
         plain, guards = unfold(f), self._guards(f)
         for angle in (g for g in outer_nodes(plain) if isinstance(g, records.ANGLES) and len(g.args) == 2):
             y, x = angle.args

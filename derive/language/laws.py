@@ -135,9 +135,9 @@ class Law(sp.Basic):
         """The condition that a pole meets neither an atom nor a pole of the density."""
         return sp.true
 
-    def degeneracies(self, switch: Callable[[sp.Expr], sp.Expr]) -> list[sp.Expr]:
-        """Formulas that vanish where the kink at switch(x) = 0 may meet an atom or a jump of the density."""
-        return [switch(place) for place, _ in self.point_masses]
+    def degeneracies(self, switch: sp.Expr, variables: Sequence[sp.Symbol]) -> list[sp.Expr]:
+        """Formulas that vanish where the density may jump or collapse on the kink at switch = 0."""
+        return []
 
     @property
     def kinks(self) -> list[sp.Expr]:
@@ -220,6 +220,14 @@ class Normal(Gaussian):
         # The leading minors alone do not settle a singular matrix.
         subsets = (list(s) for s in sp.subsets(range(matrix.rows)) if s)
         return [(matrix.extract(s, s).det(method="berkowitz"), sp.Ge, breach) for s in subsets]
+
+    def degeneracies(self, switch: sp.Expr, variables: Sequence[sp.Symbol]) -> list[sp.Expr]:
+        variances = [self.covariance[i, i] for i, x in enumerate(variables) if switch.has(x)]
+        centre = switch.subs(dict(zip(variables, self.mean, strict=True)))
+        if len(variances) == 1:
+            return [variances[0] + centre**2]
+        slopes = sp.Matrix([switch]).jacobian(variables)
+        return [*variances, (slopes * self.covariance * slopes.T)[0] + centre**2]
 
 
 def as_normal(law: Law, size: int) -> Normal:
@@ -317,8 +325,8 @@ class Semicircle(Law):
     def stieltjes_quadratic(self, z: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr]:
         return self.args[0], z, sp.S.One
 
-    def degeneracies(self, switch: Callable[[sp.Expr], sp.Expr]) -> list[sp.Expr]:
-        return list(self.args)
+    def degeneracies(self, switch: sp.Expr, variables: Sequence[sp.Symbol]) -> list[sp.Expr]:
+        return [self.args[0] + switch.subs(variables[0], 0) ** 2]
 
 
 class Uniform(Law):
@@ -351,8 +359,8 @@ class Uniform(Law):
     def moment(self, k: int) -> sp.Expr:
         return sp.Add(*(self.args[0] ** i * self.args[1] ** (k - i) for i in range(k + 1))) / (k + 1)
 
-    def degeneracies(self, switch: Callable[[sp.Expr], sp.Expr]) -> list[sp.Expr]:
-        return list(map(switch, self.args))
+    def degeneracies(self, switch: sp.Expr, variables: Sequence[sp.Symbol]) -> list[sp.Expr]:
+        return [switch.subs(variables[0], end) for end in self.args]
 
 
 class Laplace(Law):

@@ -119,8 +119,8 @@ def _in_floats(
     results = _track(*compute(*constants, *(_Tracked(x.astype(np.result_type(x, kind))) for x in inputs)))
     values = [np.array(np.broadcast_to(x.value, np.shape(inputs[0]) if inputs else 1)) for x in results]
     pairs = zip(results, values, strict=True)
-    # An infinity with no error was written in the formula, and is no overflow.
-    return values, [~(np.where(np.isinf(v), x.error == 0, x.error <= 3e-14 * np.abs(v))) for x, v in pairs]
+    # An infinity or a NaN with no error was written in the formula, and is no overflow.
+    return values, [~np.where(np.isfinite(v), x.error <= 3e-14 * np.abs(v), x.error == 0) for x, v in pairs]
 
 
 def _in_decimals(compute: Callable[..., Any], inputs: list[Array], digits: int) -> Any:
