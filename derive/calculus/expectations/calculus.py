@@ -11,6 +11,7 @@ from resolvent.derive.calculus.expectations.gaussian import closed_form
 from resolvent.derive.calculus.expectations.growth import convergence, is_integrable
 from resolvent.derive.calculus.expectations.kinks import KINKS, split_deltas
 from resolvent.derive.calculus.expectations.scalars import point_masses, reduce_scalar, remaining
+from resolvent.derive.calculus.expectations.tails import plainly_converges
 from resolvent.derive.calculus.expectations.vectors import marginal, reduce_vector
 from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.expectation import Bound, Expectation
@@ -62,6 +63,8 @@ def integrand_at(f: sp.Expr, x: sp.Symbol, place: sp.Expr) -> sp.Expr:
 
 @lru_cache(maxsize=4096)
 def _reduce(node: Expectation) -> Reduction:
+    if exchanged := _exchanged(node):
+        return exchanged
     steps: list[Step] = []
     law = reduce_expectations(node.law, steps)
     f = reduce_expectations(node.integrand, steps)
@@ -90,6 +93,25 @@ def _reduce(node: Expectation) -> Reduction:
         # No expectation is left to smooth a delta in the parameters.
         value = value.replace(sp.DiracDelta, lambda x, *_: defined_where(sp.S.Zero, sp.Ne(x, 0)))
     return value, tuple(steps)
+
+
+def _exchanged(node: Expectation) -> Reduction | None:
+    """The closed form of a mean over exponential tails of a normal mean, taken in the other order.
+
+    At a kink the normal mean would leave error functions, for which the outer law has no rule.
+    """
+    inner, tails = node.integrand, node.law.tails
+    if not (tails and tails.rate != 0 and isinstance(inner, Expectation) and isinstance(inner.law, Gaussian)):
+        return None
+    f, first = unfold(inner.integrand), Expectation(inner.integrand, node.variables, node.law)
+    is_apart = not (inner.law.has(*node.variables) or node.law.has(*inner.variables))
+    if not (is_apart and plainly_converges(first) and all(is_integrable(f, z) for z in inner.variables)):
+        return None
+    if not f.has(*KINKS) or reduce_expectations(first).has(Expectation):
+        return None
+    value = reduce_expectations(Expectation(first, inner.variables, inner.law))
+    reason = "Exchange the independent means, split each line at the kinks, and integrate by parts."
+    return None if value.has(Expectation) else (value, (Step(reason, (equal(node, value),)),))
 
 
 def _normal(node: Expectation, steps: list[Step]) -> sp.Expr:

@@ -11,7 +11,7 @@ from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.expectations.tails import convergence_conditions
 from resolvent.derive.language.errors import InputError, UndefinedError
 from resolvent.derive.language.expectation import Expectation as E
-from resolvent.derive.language.functions import gelu, normal_cdf, relu, sigmoid, softplus
+from resolvent.derive.language.functions import gelu, normal_cdf, relu, sigmoid, softplus, unfold
 from resolvent.derive.language.laws import Laplace, StudentT
 
 x, z, a = sp.symbols("x z a", real=True)
@@ -229,3 +229,19 @@ def test_an_exponential_bound_is_enough_under_laplace():
     assert exists(sp.exp(a * x) * sp.sin(x) / (2 + sp.cos(x)), Laplace(1), a=R(1, 2))
     damped = sp.exp(-a * x**2) * sp.cos(x)
     assert [exists(damped, Laplace(1), a=k) for k in (-1, 0, 1)] == [False, True, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", [R(1, 5), R(3, 2), 4])
+@pytest.mark.parametrize("loss", [SOFT**2, HUBER, sp.Heaviside(x - b)])
+def test_a_laplace_mean_of_a_normal_mean_with_kinks_is_closed(loss, noise):
+    """The reference integrates once, against the density of the sum."""
+    closed = reduce_expectations(E(E(loss.subs(x, x + p * z), z), x, Laplace(2)))
+    assert not closed.has(E)
+    f, s = sp.lambdify(x, unfold(loss.subs(b, 1)), "mpmath"), mp.mpf(sp.S(noise))
+
+    def density(y):
+        return sum(mp.exp(s * s / 8 + u / 2) * mp.ncdf(-u / s - s / 2) for u in (y, -y)) / 4
+
+    expected = mp.quad(lambda y: f(y) * density(y), [-300, -40, -9, -1, 0, 1, 9, 40, 300])
+    assert float(unfold(closed).subs({b: 1, p: noise}).evalf(30)) == pytest.approx(float(expected), rel=1e-12)
