@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 import sympy as sp
@@ -14,11 +15,11 @@ from resolvent.derive.language.points import short
 from resolvent.derive.language.records import PERIODIC
 from resolvent.derive.language.time_limit import work_limit
 from resolvent.derive.proofs.readings import Reading
-from resolvent.derive.proofs.special_points import is_typeable
+from resolvent.derive.proofs.special_points import decimal, is_typeable
 
 # The reading at a point, or None outside the declared domain.
 Probe = Callable[[Point], Reading | None]
-EDGE_STEPS = 80
+EDGE_STEPS, NEWTON_STEPS = 80, 120
 
 
 class Bracket(NamedTuple):
@@ -55,6 +56,19 @@ def across_thresholds(readings: Sequence[Reading], probe: Probe) -> Iterator[Poi
             low, high = (middle, high) if reading.switches[i] < 0 else (low, middle)
 
 
+def across_integers(held: Sequence[Reading], name: str, probe: Probe) -> Iterator[Point]:
+    """Bisect the three changes of the gap's sign that are nearest 0, along an integer parameter."""
+    line = sorted(held, key=lambda r: r.point[name])
+    apart = ((a, b) for a, b in pairwise(line) if b.point[name] > a.point[name] + 1)
+    changes = [(a, b) for a, b in apart if (a.slack < 0) != (b.slack < 0)]
+    for low, high in sorted(changes, key=lambda pair: abs(pair[0].point[name]))[:3]:
+        while (b := high.point[name]) > (a := low.point[name]) + 1:
+            yield (point := {**low.point, name: (a + b) // 2})
+            if not (middle := probe(point)) or middle.status != "holds":
+                break
+            low, high = (middle, high) if (middle.slack < 0) == (low.slack < 0) else (low, middle)
+
+
 def toward_the_edge(inside: Reading, outside: Point, probe: Probe) -> Iterator[Reading]:
     """Readings ever nearer to where the claim ceases to be defined, as it does where a root is born."""
     for _ in range(EDGE_STEPS):
@@ -66,6 +80,42 @@ def toward_the_edge(inside: Reading, outside: Point, probe: Probe) -> Iterator[R
             outside = middle
         else:
             return
+
+
+def complex_zero(best: Reading, name: str, probe: Probe) -> Reading | None:
+    """A reading on or next to a zero of the gap in a complex parameter, if damped Newton steps reach one.
+
+    They follow the gradient of |gap|, so the gap need not be holomorphic.
+    """
+
+    def moved(step: complex) -> Reading | None:
+        shift = decimal(step.real) + sp.I * decimal(step.imag)
+        reading = probe({**best.point, name: best.point[name] + shift})
+        return reading if reading and reading.status in ("holds", "fails") else None
+
+    # How far the zero seems to be, after each step.
+    distances = [1.0]
+    for _ in range(NEWTON_STEPS):
+        size, h = abs(best.gap), 1e-5 * distances[-1]
+        if best.status == "fails":
+            return best
+        if len(distances) > 12 and distances[-1] > distances[-8] / 2:
+            return None
+        if distances[-1] < 1e-10 and not all(moved(1e-9 * way) for way in (1, -1, 1j, -1j)):
+            return None  # The zero is on the edge of the domain.
+        if distances[-1] < 1e-20:
+            return best
+        if not (across := moved(h)) or not (up := moved(1j * h)):
+            return None
+        slope = complex(abs(across.gap) - size, abs(up.gap) - size) / h
+        if not 0 < abs(slope) < math.inf:
+            return None
+        trials = (moved(-size / slope.conjugate() / 4**k) for k in range(12))
+        if not (better := next((r for r in trials if r and abs(r.gap) < size), None)):
+            return None
+        best = better
+        distances.append(abs(best.gap / slope))
+    return None
 
 
 def local_minima(held: Sequence[Reading], names: Sequence[str]) -> list[Bracket]:

@@ -22,7 +22,9 @@ from resolvent.derive.language.time_limit import work_limit
 from resolvent.derive.proofs.conclusions import LEAST_POINTS, refutation, summary
 from resolvent.derive.proofs.finding import Finding
 from resolvent.derive.proofs.local_search import (
+    across_integers,
     across_thresholds,
+    complex_zero,
     exact_minimisers,
     golden_section,
     local_minima,
@@ -30,7 +32,7 @@ from resolvent.derive.proofs.local_search import (
     toward_the_edge,
 )
 from resolvent.derive.proofs.question import Question
-from resolvent.derive.proofs.readings import Reading
+from resolvent.derive.proofs.readings import Reading, is_moderate
 from resolvent.derive.proofs.scan import scan
 from resolvent.derive.proofs.special_points import decimal, rounded
 from resolvent.derive.proofs.survey import Survey
@@ -125,7 +127,7 @@ class Search(Survey):
             return None
         if operator == "!=" and (found := self.crossing(pin)):
             return found
-        if touch := self.touching(pin):
+        if touch := self.touching(pin) or self.touching_off_the_axis(pin):
             self.doubt = f"The sides meet, or nearly, at {describe(touch.point)}."
         return Finding("undecided", self.doubt) if self.doubt else None
 
@@ -216,6 +218,28 @@ class Search(Survey):
                 return bottom
         return None
 
+    def touching_off_the_axis(self, pin: Point) -> Reading | None:
+        """For < and !=, a zero of the gap in a complex parameter. No change of sign shows one."""
+        free = [p.name for p in self.question.parameters if p.name not in pin and p.domain.is_complex]
+        if self.question.operator == "<=":
+            return None
+        held = [r for r in self.agreeing(pin) if r.status == "holds" and is_moderate(r.point)]
+        for name in free:
+            starts = sorted((r for r in held if not r.point[name].is_real), key=lambda r: abs(r.gap))
+            for start in starts[: 3 * self.scale]:
+                if self.left < 0:
+                    self.doubt = _CUT_SHORT.evidence
+                    return None
+                if (near := complex_zero(start, name, self.probe)) is None:
+                    continue
+                # The zero may be a short decimal, and the claim may leave it out.
+                real, imag = (sp.Rational(round(x * 10**12), 10**12) for x in near.point[name].as_real_imag())
+                plain = self.probe({**near.point, name: real + sp.I * imag})
+                is_inside = plain and plain.status not in ("outside", "undefined")
+                if is_inside and not self.is_near_a_pole(near.point):
+                    return near
+        return None
+
     def descents(self, pin: Point) -> Iterator[Point]:
         """Compass searches on the slack, from the tightest moderate points and the tightest of all."""
         held = [r for r in self.agreeing(pin) if r.status == "holds" and math.isfinite(r.gap)]
@@ -281,14 +305,19 @@ class Search(Survey):
 
     def crossing(self, pin: Point) -> Finding | None:
         """For !=, a zero between two points at which the real difference has opposite signs."""
-        real = [r for r in self.having("holds") if all(side.imag.contains(0) for side in r.sides)]
+        held = (r for r in self.agreeing(pin) if r.status == "holds")
+        real = [r for r in held if all(side.imag.contains(0) for side in r.sides)]
         real = [r for r in real if all(v.is_Rational for v in r.point.values())]
         real.sort(key=lambda r: max((abs(v) for v in r.point.values()), default=0))
         below, above = ([r for r in real if sign * r.slack > 0][:3] for sign in (-1, 1))
         free = [p for p in self.question.parameters if p.name not in pin]
         if any(p.domain.kind == "integer" for p in free):
+            if len(free) == 1:
+                self.sweep(across_integers(real, free[0].name, self.probe), math.inf)
+                if self.left > 0:
+                    return None
             cause = "The sides come in both orders, and may meet at integers that were not tried."
-            return Finding("undecided", cause) if below and above and len(free) > 1 else None
+            return Finding("undecided", cause) if below and above else None
         doubt = None
         for low, high in ((a, b) for a in below for b in above):
             start = min(-low.gap, high.gap)
