@@ -1,4 +1,4 @@
-"""Pieces on a Dask cluster. Dask runs again whatever a lost worker held, and a piece's result is its own."""
+"""Pieces on a Dask cluster. Dask reruns those of a lost worker, and a rerun gives the same result."""
 
 import logging
 import os
@@ -81,15 +81,17 @@ def disconnect(address: str) -> None:
         logger.setLevel(logging.CRITICAL)
         try:
             client.close(timeout=CONNECT_SECONDS)
-        except (OSError, TimeoutError):
+        except OSError:
             pass  # the scheduler has gone, and with it what there was to close
         finally:
             logger.setLevel(level)
 
 
 def _opaque(piece: Callable[[], _T]) -> Callable[[], _T]:
-    """Pickled here and opened on the worker, so that the scheduler needs no Resolvent, and Dask reads nothing
-    in the arguments as a key."""
+    """The piece, pickled here and opened on the worker.
+
+    So the scheduler needs no Resolvent, and Dask reads nothing in the arguments as a key.
+    """
     import cloudpickle
 
     content = cloudpickle.dumps(piece)

@@ -68,9 +68,9 @@ def _workers() -> Any:
 
 
 def _on_local_cores(task: Callable[..., _T], calls: Sequence[Call]) -> Iterator[tuple[int, _T]]:
-    start, done = time.monotonic(), 0
+    start = time.monotonic()
     is_worker = _is_worker or multiprocessing.parent_process() is not None
-    while done < len(calls):
+    for done, call in enumerate(calls):
         left = len(calls) - done
         if done and left > 1 and not is_worker and (time.monotonic() - start) / done * left > WORTH_SHARING:
             from joblib import delayed
@@ -78,8 +78,7 @@ def _on_local_cores(task: Callable[..., _T], calls: Sequence[Call]) -> Iterator[
             pieces = (delayed(_piece)(task, index, calls[index]) for index in range(done, len(calls)))
             yield from _workers()(pieces)
             return
-        yield _piece(task, done, calls[done])
-        done += 1
+        yield _piece(task, done, call)
 
 
 @contextmanager

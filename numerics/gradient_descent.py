@@ -1,5 +1,6 @@
 """Gradient descent on least squares for a given design: really run, and in closed form from its spectrum."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -20,8 +21,7 @@ def iterates(design: Array, labels: Array, start: Array, step: float, steps: int
 
 
 def descend(design: Array, labels: Array, start: Array, step: float, steps: int) -> Array:
-    *_, last = iterates(design, labels, start, step, steps)
-    return last
+    return deque(iterates(design, labels, start, step, steps), maxlen=1).pop()
 
 
 def remaining(eigenvalues: Array, step: float, steps: float) -> tuple[Array, Array]:

@@ -77,8 +77,10 @@ def measured(layers: Sequence[Layer], images: Images, skips: bool, classes: int)
     left, singular, right = np.linalg.svd(train, full_matrices=False)
     rank = int(np.sum(singular > max(train.shape) * np.finfo(float).eps * singular[0]))
     eigenvalues = singular[:rank] ** 2 / len(train)
-    found = {"rank": rank, "lambda_min": eigenvalues[-1], "lambda_max": eigenvalues[0]}
-    found |= {
+    found = {
+        "rank": rank,
+        "lambda_min": eigenvalues[-1],
+        "lambda_max": eigenvalues[0],
         "condition": eigenvalues[0] / eigenvalues[-1],
         "network": error(test @ layers[-1][0] + layers[-1][1]),
     }
@@ -100,10 +102,8 @@ def trajectory(
     """What is measured after each of these rising numbers of steps."""
     classes = int(max(images.train_labels.max(), images.test_labels.max())) + 1
     layers = initial((images.train.shape[1], *hidden, classes), rng)
-    x, targets = (
-        (images.train / 255).astype(np.float32),
-        np.eye(classes, dtype=np.float32)[images.train_labels],
-    )
+    x = (images.train / 255).astype(np.float32)
+    targets = np.eye(classes, dtype=np.float32)[images.train_labels]
     found = []
     for done, stop in pairwise((0, *stops)):
         with np.errstate(all="ignore"):

@@ -58,11 +58,10 @@ class Network:
         w = rng.standard_normal(hidden)
         w *= np.sqrt(hidden / self.alpha2) / np.linalg.norm(w)
         radii, mean_square, variance = self._slopes
-        at_inputs = (np.interp(np.linalg.norm(inputs, axis=0), radii, f) for f in (mean_square, variance))
+        lengths = np.linalg.norm(inputs, axis=0)
+        squares, spreads = (np.interp(lengths, radii, f) for f in (mean_square, variance))
         ridge = self.noise_var * self.alpha
-        trace = d * last_hidden_layer(
-            self.sigma_x * inputs.T, np.eye(d), w, next(at_inputs), next(at_inputs), ridge
-        )
+        trace = d * last_hidden_layer(self.sigma_x * inputs.T, np.eye(d), w, squares, spreads, ridge)
         # Q of (17) is kappa·(w wᵀ/N ⊗ 1), and kappa a mean over the chi law of the test input's length.
         chi = np.exp((d - 1) * np.log(radii) - d * (radii**2 - 1) / 2)
         kappa = self.sigma_x**2 * np.average(mean_square * radii**2, weights=chi)
