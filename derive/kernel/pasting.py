@@ -8,7 +8,7 @@ import sympy as sp
 from resolvent.derive.kernel.stages import Assignment, Stage
 from resolvent.derive.language.shared import PASTED_DEPTH, reached
 
-# The terms that a link of a chain may have when written out, and one that the algebra is about.
+# The most terms that a link of a chain may have when written out: any link, and one that `wanted` uses.
 LINK_SIZE, WANTED_SIZE = 60, 400
 # The terms of a formula that is handed to the user.
 SHOWN_SIZE = 5_000
@@ -21,9 +21,9 @@ def _size(formula: sp.Basic) -> int:
 
 @lru_cache(maxsize=4096)
 def _shortened(value: sp.Expr) -> sp.Expr:
-    """Equal to the value wherever that is defined."""
+    """The value with common factors cancelled, if it is a small rational function and that is shorter."""
     is_small = all(abs(x.exp) <= 8 for x in value.atoms(sp.Pow) if x.exp.is_Integer)
-    if not (is_small and len(value.free_symbols) <= 4 and not value.atoms(sp.Function, sp.Max, sp.Min)):
+    if not (is_small and len(value.free_symbols) <= 4 and not value.atoms(*_CALLS)):
         return value
     return min(value, sp.cancel(value), key=_size) if value.is_rational_function() else value
 

@@ -45,11 +45,14 @@ class RegulatorPath:
     subject: str
 
     def rewritten(self, rewrite: Callable[[sp.Expr], sp.Expr]) -> "RegulatorPath":
-        residuals, *jacobian, far = (
-            tuple(map(rewrite, row)) for row in (self.residuals, *self.jacobian, self.far)
+        return replace(
+            self,
+            residuals=tuple(map(rewrite, self.residuals)),
+            jacobian=tuple(tuple(map(rewrite, row)) for row in self.jacobian),
+            far=tuple(map(rewrite, self.far)),
+            resolvent=rewrite(self.resolvent),
+            shift=rewrite(self.shift),
         )
-        path = replace(self, residuals=residuals, jacobian=tuple(jacobian), far=far)
-        return replace(path, resolvent=rewrite(self.resolvent), shift=rewrite(self.shift))
 
 
 @dataclass(frozen=True)
@@ -148,7 +151,7 @@ class Kernel:
         return any(isinstance(stage, BlockEquation) for stage in self.stages)
 
 
-def _staged(stage: Stage, rewrite: Callable[[sp.Expr], sp.Expr]) -> Stage:
+def _rewritten_stage(stage: Stage, rewrite: Callable[[sp.Expr], sp.Expr]) -> Stage:
     def row(entries: tuple[sp.Expr, ...]) -> tuple[sp.Expr, ...]:
         return tuple(map(rewrite, entries))
 
@@ -167,7 +170,7 @@ def rewritten(kernel: Kernel, rewrite: Callable[[sp.Expr], sp.Expr]) -> Kernel:
     """The kernel with each formula replaced by an equal one."""
     return replace(
         kernel,
-        stages=tuple(_staged(stage, rewrite) for stage in kernel.stages),
+        stages=tuple(_rewritten_stage(stage, rewrite) for stage in kernel.stages),
         outputs={name: rewrite(value) for name, value in kernel.outputs.items()},
         names={rewrite(value): name for value, name in kernel.names.items()},
     )
@@ -180,7 +183,7 @@ def stage_formulas(stage: Stage) -> list[sp.Expr]:
         found.append(formula)
         return formula
 
-    _staged(stage, noted)
+    _rewritten_stage(stage, noted)
     return found
 
 

@@ -1,7 +1,6 @@
 """What the readings of a survey add up to."""
 
 import re
-from collections import Counter
 
 import sympy as sp
 
@@ -30,7 +29,7 @@ def pinned(value: sp.Expr) -> str:
 
 
 def refutation(question: Question, witness: Reading) -> Finding:
-    lhs, rhs = witness.texts()[:: -1 if question.is_swapped else 1]
+    lhs, rhs = question.as_stated(witness.texts())
     at = {name: typed(value) for name, value in witness.point.items()}
     pins = {name: pinned(value) for name, value in witness.point.items()}
     places = [", ".join(f"{n} = {v}" for n, v in pins.items())] * bool(at)
@@ -87,18 +86,18 @@ def summary(survey: Survey, is_pinned: bool, is_final: bool) -> Finding:
     first = held[0]
     is_whole = not first.point and first.roots == 1 and first.certified
     if is_whole and question.operator != "=" and not first.sides[0].overlaps(first.sides[1]):
-        lhs, rhs = first.texts()[:: -1 if question.is_swapped else 1]
+        lhs, rhs = question.as_stated(first.texts())
         evidence = f"The sides are {lhs} and {rhs}, in disjoint certified balls."
         return Finding("proved", evidence, checkpoints=checkpoints)
-    digits, counts = sorted(r.digits for r in held), Counter(r.status for r in survey.readings.values())
+    digits = sorted(r.digits for r in held)
     typical = digits[len(digits) // 2]
     evidence = "The sides agree to" if question.operator == "=" else "It holds, with the sides known to"
     evidence += f" {typical} digits" + f" ({digits[0]} at worst)" * (digits[0] < 0.8 * typical)
     evidence += f"{',' * (question.operator != '=')} at {len(held)} point{'s' * (len(held) > 1)}"
     evidence += ", and at every root." if any(r.roots > 1 for r in held) else "."
-    if counts["undefined"]:
-        evidence += f" It is undefined at {counts['undefined']} more."
-    if far := sum(r.status == "tied" or not r.is_open for r in survey.having("tied", "blurred")):
+    if undefined := survey.having("undefined"):
+        evidence += f" It is undefined at {len(undefined)} more."
+    if far := sum(not r.is_open for r in survey.having("tied", "blurred")):
         evidence += f" At {far} extreme point{'s' * (far > 1)} the digits ran out."
     if not all(r.certified for r in held):
         evidence += " Some error bounds are estimates."

@@ -17,6 +17,7 @@ ALLOWANCE, DEEPEST = 0.25, 3
 
 
 def _ways(parameter: Parameter) -> list[Direction]:
+    """Towards each end of the domain, and towards 0 from both sides if that is inside."""
     d = parameter.domain
     ways = [Direction(parameter, end, inward) for end, inward, _ in reversed(d.ends)]
     if d.kind == "real" and d.low.is_extended_negative and d.high.is_extended_positive:

@@ -39,7 +39,7 @@ class Checkpoint:
     """A place at which the second route is to evaluate the statement, and what the engine has there."""
 
     point: Mapping[str, sp.Expr]
-    # The left side and the right, each entry by entry. None are given where the engine has no value.
+    # The left side and the right, each entry by entry. Empty where the engine has no value.
     values: tuple[acb, ...] = ()
     root: Mapping[str, acb] = field(default_factory=dict)
     # Why there is no value, and whether that leaves the claim open rather than undefined.

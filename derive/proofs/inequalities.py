@@ -43,10 +43,10 @@ class _Setting:
                 self.values |= stage.solution(self.values)
         for x, d in declared:
             for bound in d.bounds(x) if not d.is_complex else ():
-                whole = d.kind == "integer" and bound.rhs.is_integer and bound.rel_op in "<>"
-                self._note(
-                    bound.gts - bound.lts - int(bool(whole)), ">=" if whole or "=" in bound.rel_op else ">"
-                )
+                margin, operator = as_margin(bound)
+                if d.kind == "integer" and bound.rhs.is_integer and operator == ">":
+                    margin, operator = margin - 1, ">="
+                self._note(margin, operator)
         given = [as_margin(c) for p in question.parameters for c in p.given]
         for margin, operator in (*given, *question.conditions):
             self._note(margin, operator)

@@ -15,7 +15,7 @@ from resolvent.derive.language.points import short
 from resolvent.derive.language.records import PERIODIC
 from resolvent.derive.language.time_limit import work_limit
 from resolvent.derive.proofs.readings import Reading
-from resolvent.derive.proofs.special_points import decimal, is_typeable
+from resolvent.derive.proofs.special_points import decimal, is_typeable, to_12_places
 
 # The reading at a point, or None outside the declared domain.
 Probe = Callable[[Point], Reading | None]
@@ -32,6 +32,7 @@ class Bracket(NamedTuple):
 
 
 def _between(a: sp.Expr, b: sp.Expr, digits: int = 15) -> sp.Expr:
+    """The midpoint, or the geometric mean if the magnitudes are far apart."""
     if a == b:
         return a
     is_wide = a * b > 0 and not 0.25 < a / b < 4
@@ -160,14 +161,16 @@ def golden_section(bracket: Bracket, probe: Probe) -> tuple[Reading, bool]:
 def neighbours(reading: Reading, name: str, probe: Probe) -> list[Reading]:
     """The readings that hold, one per cent away along a parameter."""
     x = reading.point[name]
-    step = short(abs(x), 2) / 100 if 1e-20 < abs(x) < sp.oo else sp.Rational(int(bool(abs(x) <= 1e-25)), 100)
+    step = short(abs(x), 2) / 100 if 1e-20 < abs(x) < sp.oo else sp.S.Zero
+    if abs(x) <= 1e-25:  # It stands for 0.
+        step = sp.Rational(1, 100)
     near = (probe({**reading.point, name: x + side * step}) for side in (1, -1))
     return [r for r in near if r and r.status == "holds"]
 
 
 def exact_minimisers(gap: sp.Expr, symbol: sp.Symbol, near: sp.Expr) -> list[sp.Expr]:
     """Short decimals near a minimum, and stationary points of the gap there that a user can type."""
-    found = [sp.Rational(round(near * 10**12), 10**12), short(near, 12)]
+    found = [to_12_places(near), short(near, 12)]
     if gap.free_symbols == {symbol} and not gap.has(*PERIODIC) and sp.count_ops(gap) < 40:
         with suppress(WorkLimitError, NotImplementedError, TypeError), work_limit(1):
             roots = filter(is_typeable, sp.solve(gap.diff(symbol), symbol))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import sympy as sp
 
@@ -15,6 +16,8 @@ from resolvent.derive.language.matrices import Functional, Size
 from resolvent.derive.language.model import Model, Parameter
 from resolvent.derive.language.operators import Exists, Total
 from resolvent.derive.language.shared import Shared
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,10 @@ class Question:
     def is_swapped(self) -> bool:
         """Whether `lhs` is what the author wrote on the right."""
         return self.stated.operator in (">", ">=")
+
+    def as_stated(self, sides: tuple[_T, ...]) -> tuple[_T, ...]:
+        """Values for `lhs` and `rhs`, in the order that the author wrote."""
+        return sides[::-1] if self.is_swapped else sides
 
 
 def as_margin(condition: sp.Rel) -> tuple[sp.Expr, str]:

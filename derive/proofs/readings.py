@@ -55,13 +55,13 @@ class Reading:
 
     @property
     def is_open(self) -> bool:
+        """Whether the second route must settle the point. Too few digits at an extreme one are excused."""
         return self.status in ("underived", "unknown") or (
             self.status == "blurred" and is_moderate(self.point)
         )
 
     def checkpoint(self, question: Question) -> Checkpoint:
-        is_read = self.status in ("holds", "fails", "tied")
-        sides = self.sides[:: -1 if question.is_swapped else 1] if is_read else ()
+        sides = question.as_stated(self.sides) if self.status in ("holds", "fails", "tied") else ()
         return Checkpoint(self.point, sides, self.root, self.cause, self.is_open)
 
     def told_root(self) -> str:
@@ -140,8 +140,6 @@ class Reader:
     def __init__(self, question: Question) -> None:
         self.question, kernel = question, question.kernel
         self.has_quadrature = is_costly([kernel])
-        self.has_system = bool(kernel.systems)
-        self.follows_a_regulator = kernel.has_blocks or any(system.regulated for system in kernel.systems)
         self.precisions = (128, 192) if self.has_quadrature else (512, 2048)
         self.conditions = question.conditions
         self.switches = _switches(question)
@@ -176,7 +174,10 @@ class Reader:
         for prec in precisions:
             reading = self._at(evaluation, prec)
             if reading.status == "fails" and not reading.certified:
-                return self._seconded(reading, self._at(evaluation, prec + 64))
+                again = self._at(evaluation, prec + 64)
+                if again.status == "fails" and abs(reading.slack - again.slack) <= 1e-6 * abs(again.slack):
+                    return again
+                return Reading(reading.point, "blurred", cause="Two precisions disagree.")
             is_sharp = reading.digits >= prec // 4 or self.question.operator != "="
             if reading.status in ("fails", "outside") or (reading.status == "holds" and is_sharp):
                 break
@@ -185,12 +186,6 @@ class Reader:
         values = evaluation.values(0, prec)
         with ctx.workprec(prec):
             return replace(reading, switches=tuple(map(sign_of, values.enclose(self.switches))))
-
-    @staticmethod
-    def _seconded(first: Reading, second: Reading) -> Reading:
-        if second.status == "fails" and abs(first.slack - second.slack) <= 1e-6 * abs(second.slack):
-            return second
-        return Reading(first.point, "blurred", cause="Two precisions disagree.")
 
     def _at(self, evaluation: Evaluation, prec: int) -> Reading:
         point = evaluation.point

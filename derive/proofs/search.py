@@ -34,7 +34,7 @@ from resolvent.derive.proofs.local_search import (
 from resolvent.derive.proofs.question import Question
 from resolvent.derive.proofs.readings import Reading, is_moderate
 from resolvent.derive.proofs.scan import scan
-from resolvent.derive.proofs.special_points import decimal, rounded
+from resolvent.derive.proofs.special_points import decimal, rounded, to_12_places
 from resolvent.derive.proofs.survey import Survey
 
 _SIMPLE = tuple(map(sp.Rational, ("1", "2", "0", "-1", "0.5", "3", "-2", "0.1", "10", "-0.5")))
@@ -47,6 +47,7 @@ class Search(Survey):
     def __init__(self, question: Question, seed: int, pinned: Sequence[Point], scale: int = 1) -> None:
         super().__init__(question, seed, scale)
         self.pins = pins_for(question.parameters, [{n: sp.S(x) for n, x in pin.items()} for pin in pinned])
+        # The factor on the allowances of the sweeps.
         self.slow = 5 if self.is_costly else 1
         self.doubt = ""
 
@@ -68,7 +69,7 @@ class Search(Survey):
             found = None
             if len(pin) < len(self.question.parameters):
                 found = step(pin)
-            elif self.candidates.repaired(pin, pin) is not None:
+            elif self.candidates.admits(pin):
                 self.read(pin)
                 if is_final:
                     self.deepen(pin)
@@ -79,15 +80,16 @@ class Search(Survey):
         return summary(self, any(self.pins), is_final)
 
     def bases(self, pin: Point) -> list[Point]:
+        """The points read so far, from which to vary one parameter. Those that hold come first."""
         return [r.point for r in sorted(self.agreeing(pin), key=lambda r: r.status != "holds")]
 
     def _edges(self, pin: Point) -> None:
-        candidates = self.candidates
+        kernel = self.question.kernel
         for base in self.bases(pin)[:1]:
-            self.sweep(candidates.edges(base, pin), 0.3 * self.slow)
-            if self.reader.follows_a_regulator:
-                self.sweep(candidates.drawn(8, pin, 1, 2), 0.5)
-                self.sweep(candidates.drawn(24, pin, 3, 2), 1)
+            self.sweep(self.candidates.edges(base, pin), 0.3 * self.slow)
+            if kernel.has_blocks or any(system.regulated for system in kernel.systems):
+                self.sweep(self.candidates.drawn(8, pin, 1, 2), 0.5)
+                self.sweep(self.candidates.drawn(24, pin, 3, 2), 1)
 
     def _all(self, pin: Point) -> Finding | None:
         candidates, scale, slow, operator = self.candidates, self.scale, self.slow, self.question.operator
@@ -146,7 +148,7 @@ class Search(Survey):
         """Points ever nearer the edge of the region that has a root, while the gap keeps closing."""
         real = [r for r in self.agreeing(pin) if all(v.is_Rational for v in r.point.values())]
         held, rootless = ([r for r in real if r.status == status] for status in ("holds", "undefined"))
-        if not (self.reader.has_system and held and rootless) or self.question.operator == "=":
+        if not (self.question.kernel.systems and held and rootless) or self.question.operator == "=":
             return
         whole = {p.name for p in self.question.parameters if p.domain.kind == "integer"}
         outside = {**rootless[0].point, **{name: held[0].point[name] for name in whole}}
@@ -162,15 +164,15 @@ class Search(Survey):
         self.doubt = doubt
 
     def scanned(self, base: Point, pin: Point) -> Iterator[Point]:
-        for p in (p for p in self.question.parameters if p.name not in pin):
+        for p in self.candidates.free(pin):
             hints, is_tight = scan(self.candidates, p, base, self.question.operator == "=")
-            yield from (point for point in hints if self.candidates.repaired(point, point))
+            yield from filter(self.candidates.admits, hints)
             if is_tight and self.question.operator != "=":
                 self.doubt = f"The gap between the sides keeps closing as {p.name} grows, and may close."
 
     def deepen(self, pin: Point) -> None:
         """Read again, at far higher precision, a few points at which the sides could not be told apart."""
-        level = [r for r in self.agreeing(pin) if r.status == "holds" and r.sides[0].overlaps(r.sides[1])]
+        level = [r for r in self.agreeing(pin, "holds") if r.sides[0].overlaps(r.sides[1])]
         if self.reader.has_quadrature or self.has_failed or self.left <= 0:
             return
         with suppress(WorkLimitError), work_limit(min(self.left, 2 * self.scale)):
@@ -180,21 +182,15 @@ class Search(Survey):
 
     def touching(self, pin: Point) -> Reading | None:
         """A point at which the gap sinks towards 0 between points at which it does not."""
-        free = {
-            p.name: p.symbol
-            for p in self.question.parameters
-            if p.name not in pin and not p.domain.is_complex and p.domain.kind != "integer"
-        }
-        readings = self.agreeing(pin)
-        ties = [r for r in readings if r.status == "tied"]
-        whole = [p.name for p in self.question.parameters if p.name not in pin and p.domain.kind == "integer"]
+        free = {p.name: p.symbol for p in self.candidates.free(pin) if p.domain.kind == "real"}
+        whole = [p.name for p in self.candidates.free(pin) if p.domain.kind == "integer"]
+        held, ties = self.agreeing(pin, "holds"), self.agreeing(pin, "tied")
         for tie in sorted(ties, key=lambda r: max(map(abs, r.point.values()), default=0))[:4]:
             near = [self.probe({**tie.point, n: tie.point[n] + k}) for n in whole for k in (1, -1, 2, -2)]
             near += [r for name in free for r in neighbours(tie, name, self.probe)]
             if any(r and r.status == "holds" and abs(r.slack) > 1e-20 for r in near):
                 return tie
-        brackets = local_minima([r for r in readings if r.status == "holds"], list(free))
-        for bracket in brackets[: 3 * self.scale]:
+        for bracket in local_minima(held, list(free))[: 3 * self.scale]:
             if self.left < 0:
                 return bracket.bottom if self.question.operator != "<=" else None
             bottom, is_level = golden_section(bracket, self.probe)
@@ -220,11 +216,10 @@ class Search(Survey):
 
     def touching_off_the_axis(self, pin: Point) -> Reading | None:
         """For < and !=, a zero of the gap in a complex parameter. No change of sign shows one."""
-        free = [p.name for p in self.question.parameters if p.name not in pin and p.domain.is_complex]
         if self.question.operator == "<=":
             return None
-        held = [r for r in self.agreeing(pin) if r.status == "holds" and is_moderate(r.point)]
-        for name in free:
+        held = [r for r in self.agreeing(pin, "holds") if is_moderate(r.point)]
+        for name in (p.name for p in self.candidates.free(pin) if p.domain.is_complex):
             starts = sorted((r for r in held if not r.point[name].is_real), key=lambda r: abs(r.gap))
             for start in starts[: 3 * self.scale]:
                 if self.left < 0:
@@ -233,8 +228,7 @@ class Search(Survey):
                 if (near := complex_zero(start, name, self.probe)) is None:
                     continue
                 # The zero may be a short decimal, and the claim may leave it out.
-                real, imag = (sp.Rational(round(x * 10**12), 10**12) for x in near.point[name].as_real_imag())
-                plain = self.probe({**near.point, name: real + sp.I * imag})
+                plain = self.probe({**near.point, name: to_12_places(near.point[name])})
                 is_inside = plain and plain.status not in ("outside", "undefined")
                 if is_inside and not self.is_near_a_pole(near.point):
                     return near
@@ -242,7 +236,7 @@ class Search(Survey):
 
     def descents(self, pin: Point) -> Iterator[Point]:
         """Compass searches on the slack, from the tightest moderate points and the tightest of all."""
-        held = [r for r in self.agreeing(pin) if r.status == "holds" and math.isfinite(r.gap)]
+        held = [r for r in self.agreeing(pin, "holds") if math.isfinite(r.gap)]
         moderate = [r for r in held if all(0.01 < abs(v) < 100 for v in r.point.values())]
         slack, gap = attrgetter("slack"), attrgetter("gap")
         for rank in range(3 * self.scale):
@@ -253,7 +247,7 @@ class Search(Survey):
 
     def _descent(self, best: Reading, measure: Callable[[Reading], float], pin: Point) -> Iterator[Point]:
         """The points of one compass search, and then short decimals near the best of them."""
-        free = [p for p in self.question.parameters if p.name not in pin and not p.domain.is_complex]
+        free = [p for p in self.candidates.free(pin) if not p.domain.is_complex]
         step = 0.5
         for _ in range(40):
             before = best
@@ -271,7 +265,7 @@ class Search(Survey):
                 break
         for digits in (1, 2, 3, 5):
             near = {name: v if name in pin else rounded(v, digits) for name, v in best.point.items()}
-            if self.candidates.repaired(near, near):
+            if self.candidates.admits(near):
                 yield near
 
     def simplified(self, witness: Reading, pin: Point) -> Reading:
@@ -305,12 +299,11 @@ class Search(Survey):
 
     def crossing(self, pin: Point) -> Finding | None:
         """For !=, a zero between two points at which the real difference has opposite signs."""
-        held = (r for r in self.agreeing(pin) if r.status == "holds")
-        real = [r for r in held if all(side.imag.contains(0) for side in r.sides)]
+        real = [r for r in self.agreeing(pin, "holds") if all(side.imag.contains(0) for side in r.sides)]
         real = [r for r in real if all(v.is_Rational for v in r.point.values())]
         real.sort(key=lambda r: max((abs(v) for v in r.point.values()), default=0))
         below, above = ([r for r in real if sign * r.slack > 0][:3] for sign in (-1, 1))
-        free = [p for p in self.question.parameters if p.name not in pin]
+        free = self.candidates.free(pin)
         if any(p.domain.kind == "integer" for p in free):
             if len(free) == 1:
                 self.sweep(across_integers(real, free[0].name, self.probe), math.inf)
@@ -319,7 +312,7 @@ class Search(Survey):
             cause = "The sides come in both orders, and may meet at integers that were not tried."
             return Finding("undecided", cause) if below and above else None
         doubt = None
-        for low, high in ((a, b) for a in below for b in above):
+        for low, high in product(below, above):
             start = min(-low.gap, high.gap)
             for _ in range(120):
                 point = {name: (v + high.point[name]) / 2 for name, v in low.point.items()}

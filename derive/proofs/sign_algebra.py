@@ -64,7 +64,8 @@ def by_roots(e: sp.Expr, region: Region, strict: bool) -> bool:
     odd = sp.prod((f for f, power in factors if strict or power % 2), sp.Poly(1, x))
     if odd.count_roots(low, high) > sum(end is not None and odd.eval(end) == 0 for end in (low, high)):
         return False
-    inside = (
-        (0 if high is None else high - 1) if low is None else low + 1 if high is None else (low + high) / 2
-    )
+    if low is None:
+        inside = 0 if high is None else high - 1
+    else:
+        inside = low + 1 if high is None else (low + high) / 2
     return bool((p.eval(inside) if strict else scale * odd.eval(inside)) > 0)

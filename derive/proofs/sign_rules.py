@@ -15,14 +15,14 @@ from resolvent.derive.language.rigour import rigour
 
 Signs = frozenset[int]
 ANY, PLUS, NOT_MINUS = frozenset({-1, 0, 1}), frozenset({1}), frozenset({0, 1})
-POSITIVE = records.having(lambda r: r.values.symbol("y").is_positive)
+POSITIVE_VALUED = records.having(lambda r: r.values.symbol("y").is_positive)
 NONNEGATIVE_VALUED = records.having(lambda r: r.values.low.is_extended_nonnegative)
 SIGN_KEEPING = records.having(lambda r: r.keeps_sign)
 
 
 @dataclass(frozen=True)
 class Region:
-    """Each variable lies in an interval, whose ends may use other variables, but not in a circle."""
+    """Each variable lies in an interval, whose ends may use other variables, but never cyclically."""
 
     intervals: tuple[tuple[sp.Symbol, Domain], ...] = ()
     # Expressions known to be nonnegative, and whether strictly.
@@ -118,7 +118,7 @@ def _by_form(e: sp.Expr, region: Region) -> Signs:
     if isinstance(e, Expectation):
         found = signs(*region.under(e))
         return ANY if {-1, 1} <= found else found
-    if isinstance(e, POSITIVE):
+    if isinstance(e, POSITIVE_VALUED):
         return PLUS
     if e.is_Pow:
         base = signs(e.base, region)

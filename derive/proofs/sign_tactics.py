@@ -27,8 +27,9 @@ def _solved(prover: Prover, region: Region, fact: sp.Expr, strict: bool) -> Iter
             continue
         end, d = -c[1] / c[0], region[x]
         old, closed = (d.low, d.low_closed) if side > 0 else (d.high, d.high_closed)
-        new = replace(d, low=end, low_closed=not strict)
-        if side < 0:
+        if side > 0:
+            new = replace(d, low=end, low_closed=not strict)
+        else:
             new = replace(d, high=end, high_closed=not strict)
         tighter = old.is_infinite or prover.plainly(side * (end - old), region, not closed and not strict)
         yield (region if tighter else region.knowing(*region.ends(x))).within(x, new), bool(tighter)
@@ -205,7 +206,7 @@ def closed_ends(prover: Prover, goal: Goal) -> Reductions:
     def is_power_of_zero(node: sp.Basic) -> bool:
         return bool(node.is_Pow and node.base == 0 and signs(node.exp, region) == PLUS)
 
-    for x in variables(e) if atoms(e) else ():
+    for x in variables(e):
         d = region[x]
         ends = [p for p in d.closed_ends if not p.is_infinite]
         if ends and any(a.is_Pow and a.base.has(x) for a in atoms(e)):

@@ -17,7 +17,7 @@ from resolvent.derive.kernel.stages import Assignment, formulas
 from resolvent.derive.language import definedness, records
 from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.model import Point
+from resolvent.derive.language.model import Parameter, Point
 from resolvent.derive.language.points import admits, meets, sample_points
 from resolvent.derive.language.time_limit import work_limit
 from resolvent.derive.proofs.question import Question
@@ -38,6 +38,11 @@ def rounded(value: sp.Expr, digits: int) -> sp.Expr:
     if not abs(number) < 1e300:
         return value
     return decimal(number.real, digits) + sp.I * decimal(number.imag, digits)
+
+
+def to_12_places(number: sp.Expr) -> sp.Expr:
+    real, imag = (sp.Rational(round(part * 10**12), 10**12) for part in number.as_real_imag())
+    return real + sp.I * imag
 
 
 def zeros(expression: sp.Expr, symbol: sp.Symbol) -> list[sp.Expr]:
@@ -117,6 +122,14 @@ class Candidates:
         is_closed = definedness.is_explicit(formula, self.symbols)
         return bool(formula.free_symbols) and is_closed and sp.count_ops(formula) < 120
 
+    def free(self, pin: Point) -> list[Parameter]:
+        return [p for p in self.parameters if p.name not in pin]
+
+    def admits(self, point: Point) -> bool:
+        """Whether the point is in the declared domain, with whole values for the integer parameters."""
+        integers = (point[p.name] for p in self.parameters if p.domain.kind == "integer")
+        return admits(self.parameters, point) and all(x.is_Integer for x in integers)
+
     def at_end(self, point: Point) -> bool:
         return any(point[p.name] in p.domain.infinite_values for p in self.parameters)
 
@@ -148,7 +161,7 @@ class Candidates:
 
     def _crossings(self, formula: sp.Expr, point: Point, pin: Point) -> tuple[str, list[sp.Expr]]:
         """A free parameter, and the values of it at which the formula vanishes."""
-        free = [p for p in self.parameters if p.symbol in formula.free_symbols and p.name not in pin]
+        free = [p for p in self.free(pin) if p.symbol in formula.free_symbols]
         if not free:
             return "", []
         moved = self.rng.choice(free)
@@ -166,7 +179,7 @@ class Candidates:
 
     def _beside(self, name: str, root: sp.Expr, places: int) -> list[sp.Expr]:
         if any(p.name == name and p.domain.kind == "integer" for p in self.parameters):
-            return [sp.floor(root) - 1 + k for k in (0, 2)]
+            return [sp.floor(root) - 1, sp.floor(root) + 1]
         centre = root if root.is_Rational else rounded(root, 15)
         step = (abs(rounded(centre, 1)) or 1) * sp.Rational(1, 10**places)
         return [centre + step, centre - step]
@@ -203,7 +216,7 @@ class Candidates:
 
     def plain(self, base: Point, pin: Point) -> Iterator[Point]:
         """Small numbers, closed ends and the formulas' constants, for all parameters at once and for each."""
-        free = [p for p in self.parameters if p.name not in pin]
+        free = self.free(pin)
         small = [*map(sp.S, (1, 0, -1, 2, -2, 3)), sp.S.Half]
         moves = [{p.name: value for p in free} for value in small]
         for p in free:
@@ -220,7 +233,7 @@ class Candidates:
     def edges(self, base: Point, pin: Point) -> Iterator[Point]:
         """Where a formula is likeliest to change its form: at 0, at closed ends, on kinks and beside them."""
         moves: list[Point] = []
-        for p in (p for p in self.parameters if p.name not in pin):
+        for p in self.free(pin):
             values = [end for end in p.domain.closed_ends if end.is_number]
             moves += [{p.name: value} for value in (*values, sp.S.Zero, -base[p.name])]
         for kink in self.kinks:
@@ -235,15 +248,15 @@ class Candidates:
     def extremes(self, base: Point, pin: Point, decades: int) -> Iterator[Point]:
         """Each parameter in turn, very near each end of its domain."""
         far = sp.Integer(10) ** decades
-        for p, side in product(self.parameters, (1, -1)):
+        for p, side in product(self.free(pin), (1, -1)):
             end = (p.domain.low if side > 0 else p.domain.high).xreplace(self._exact(base))
             value = -side * far if end.is_infinite else end + side / far
-            if p.name not in pin and not p.domain.is_complex and (p.domain.kind == "real" or end.is_infinite):
+            if p.domain.kind == "real" or (p.domain.kind == "integer" and end.is_infinite):
                 yield from self._moved(base, pin, [{p.name: value}])
 
     def integers(self, base: Point, pin: Point) -> Iterator[Point]:
         """Every small value of each integer parameter."""
-        whole = [p for p in self.parameters if p.domain.kind == "integer" and p.name not in pin]
+        whole = [p for p in self.free(pin) if p.domain.kind == "integer"]
         for k, sign, p in product(range(SMALL_INTEGERS), (1, -1), whole):
             start = p.domain.low if sign > 0 else p.domain.high
             start = start if start.is_Integer and sign * start > 0 else sp.S.Zero
@@ -254,19 +267,16 @@ class Candidates:
         """Magnitudes at which a logarithm or a small power first passes a constant."""
         if any(power.exp.free_symbols for relation in self.given for power in relation.atoms(sp.Pow)):
             return
-        free = [p for p in self.parameters if p.name not in pin]
-        for k in (100, -100, 300, -300, 999, -999):
-            for p, sign in ((p, sign) for p in free for sign in (1, -1)):
-                point = {**base, p.name: sign * sp.Integer(10) ** k}
-                if admits(self.parameters, point) and (k > 0 or p.domain.kind != "integer"):
-                    yield point
+        for k, p, sign in product((100, -100, 300, -300, 999, -999), self.free(pin), (1, -1)):
+            if self.admits(point := {**base, p.name: sign * sp.Integer(10) ** k}):
+                yield point
 
     def common_zeros(self, base: Point, pin: Point) -> Iterator[Point]:
         """Where all the squares and absolute values in the gap vanish at once."""
         squares = [p.base for p in self.gap.atoms(sp.Pow) if p.exp.is_even and p.exp > 0 and p.base.is_Add]
         parts = {*squares, *(node.args[0] for node in self.gap.atoms(sp.Abs))}
         held = {p.symbol: base[p.name] for p in self.parameters if p.name in pin}
-        free = [p.symbol for p in self.parameters if p.name not in pin]
+        free = [p.symbol for p in self.free(pin)]
         if not 1 < len(parts) <= len(free) or not all(map(self.is_explicit, parts)):
             return
         roots = []
@@ -275,7 +285,7 @@ class Candidates:
         for root in roots:
             rest = {x: base[x.name] for x in free if x not in root}
             point = {**base, **{x.name: value.xreplace(rest) for x, value in root.items()}}
-            if all(map(is_typeable, point.values())) and self.repaired(point, point):
+            if all(map(is_typeable, point.values())) and self.admits(point):
                 yield point
 
     def on_jumps(self, base: Point, pin: Point) -> Iterator[tuple[Point, complex]]:

@@ -29,7 +29,7 @@ class Survey:
     def __init__(self, question: Question, seed: int, scale: int = 1) -> None:
         self.question, self.scale, self.deadline = question, scale, math.inf
         self.reader, self.candidates = Reader(question), Candidates(question, seed)
-        self.is_costly = self.reader.has_quadrature or self.reader.has_system
+        self.is_costly = self.reader.has_quadrature or bool(question.kernel.systems)
         self.readings: dict[tuple[sp.Expr, ...], Reading] = {}
         self.has_failed = False
 
@@ -62,13 +62,15 @@ class Survey:
         return self.keep(reading)
 
     def probe(self, point: Point) -> Reading | None:
-        return self.read(point) if self.candidates.repaired(point, point) else None
+        return self.read(point) if self.candidates.admits(point) else None
 
     def having(self, *statuses: str) -> list[Reading]:
         return [reading for reading in self.readings.values() if reading.status in statuses]
 
-    def agreeing(self, pin: Point) -> list[Reading]:
-        return [r for r in self.readings.values() if all(r.point[n] == v for n, v in pin.items())]
+    def agreeing(self, pin: Point, *statuses: str) -> list[Reading]:
+        """The readings at the pinned values, of these statuses or else of any."""
+        readings = self.having(*statuses) if statuses else self.readings.values()
+        return [r for r in readings if all(r.point[n] == v for n, v in pin.items())]
 
     def sweep(self, points: Iterable[Point], allowance: float, enough: float = math.inf) -> None:
         """Read points until one fails, or `enough` hold."""
@@ -82,7 +84,7 @@ class Survey:
                     return
 
     def _varied(self, readings: Iterable[Reading]) -> list[Reading]:
-        """The first to be on each kink, and on each side of it."""
+        """The first reading on each kink and the first on each side of it, among the moderate ones."""
         seen: set[object] = set()
         chosen: list[Reading] = []
         for reading in (r for r in readings if is_moderate(r.point, 1e4) or self.candidates.at_end(r.point)):
@@ -93,7 +95,7 @@ class Survey:
         return chosen
 
     def checkpoints(self, is_proved: bool = False) -> tuple[Checkpoint, ...]:
-        """A proof leaves only those points open that its formulas do not cover."""
+        """The points for the second route. After a proof, only those outside its formulas are open."""
         held = self.having("holds")
         chosen = self._varied(held) or held[:1]
         if is_proved:

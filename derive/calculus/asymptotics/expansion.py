@@ -19,6 +19,7 @@ from resolvent.derive.calculus.asymptotics.signs import (
     ReferencePoint,
     Signs,
     TooShallowError,
+    formula_of,
     is_zero,
     tidy,
 )
@@ -191,7 +192,7 @@ class Expansion:
                 return self._exp(node.args[0])
             case sp.log():
                 c, p, rest = self._positive(self(node.args[0]))
-                start = sp.log(c) + getattr(p, "formula", p) * self.log
+                start = sp.log(c) + formula_of(p) * self.log
                 return rest.into(lambda k: -sp.Rational((-1) ** k, k) if k else start, self.depth)
             case sp.Abs():
                 series = self.pruned(self(node.args[0]))
@@ -230,18 +231,18 @@ class Expansion:
         if not base.terms and base.order is sp.oo and exponent > 0:
             return base
         c, p, rest = self.leading(base, signed=False) if exponent.is_Integer else self._positive(base)
-
         factor = c**exponent
-        # A root of a square brings in an absolute value. One under a mean has no side.
+        # A root of a square brings in an absolute value, whose sign is read. One under a mean has none.
         brought = sorted(factor.atoms(sp.Abs) - c.atoms(sp.Abs), key=sp.default_sort_key)
         factor = factor.xreplace({u: self.side(constant(u.args[0])) * u.args[0] for u in brought})
         return rest.into(lambda k: sp.binomial(exponent, k), self.depth).scaled(factor, p * exponent)
 
     def _exp(self, argument: sp.Expr) -> Series:
         start, rest = self.split(self(argument))
-        power = (
-            -start if start.is_infinite else self.limit(start / self.log) if self.moves(start) else sp.S.Zero
-        )
+        if start.is_infinite:
+            power = -start
+        else:
+            power = self.limit(start / self.log) if self.moves(start) else sp.S.Zero
         if power is sp.oo and (small := self.negligible()):
             return small
         if power in (sp.oo, -sp.oo):

@@ -31,7 +31,7 @@ Scales = Mapping[sp.Symbol, tuple[sp.Rational, acb]]
 def _residuals(system: System, outer: Expansion, root: Mapping[sp.Symbol, Series]) -> list[Series]:
     inner = Expansion(outer.signs, outer.reduce, outer.depth)
     inner.known = outer.known | dict(root)
-    return [inner(equation.residual) for equation in system.equations]
+    return [inner(residual) for residual in system.residuals]
 
 
 def _limiting(
@@ -177,7 +177,7 @@ def _refine(
     inverse: sp.Matrix,
     scales: Scales,
 ) -> sp.Expr:
-    """Add terms by the chord method. The scaled root errs by the order of the scaled residual, returned."""
+    """Add terms to `root` by the chord method. Returns the order in t of the scaled root's error."""
     reached = sp.S.Zero
     while True:
         rows = [r.scaled(sp.S.One, -p) for r, p in zip(_residuals(system, outer, root), powers, strict=True)]

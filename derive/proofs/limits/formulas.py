@@ -95,7 +95,7 @@ def _expanded(path: Path, kernel: Kernel, reference: Values, expansion: Expansio
     return LimitFormula(whole, tuple(signs.needs), tuple(steps), parts)
 
 
-def _derived(path: Path, kernel: Kernel, reference: Values, deepest: int) -> LimitFormula | None:
+def _in_general(path: Path, kernel: Kernel, reference: Values, deepest: int) -> LimitFormula | None:
     return deepened(partial(_expanded, path, kernel, reference), reference, reduce_expectations, deepest)
 
 
@@ -132,7 +132,7 @@ def _at_point(path: Path, kernel: Kernel, reference: Values, deepest: int) -> Li
         kernel = rewritten(kernel, lambda f: f.xreplace(exact))
     except ValueError:  # A pole stands in a max or a min.
         return None
-    found = _derived(path, kernel, reference, deepest)
+    found = _in_general(path, kernel, reference, deepest)
     fixed = (Need(symbol - value, "==") for symbol, value in exact.items())
     return found and replace(found, needs=(*fixed, *found.needs), is_pointwise=bool(exact))
 
@@ -158,12 +158,14 @@ class Formulas:
             if formula := next((known for known in self._found[key] if fits(known)), None):
                 return formula
             for at_point in (True,) if only_here or is_local(kernel, path.symbol) else (False, True):
-                if self._exhausted[key, at_point] > at_point:
+                # The general formula is given up once its work has run out, and that at a point after twice.
+                if self._exhausted[key, at_point] >= (2 if at_point else 1):
                     continue
                 self._exhausted[key, at_point] += 1
                 with suppress(WorkLimitError):
                     with work_limit(self.allowance):
-                        formula = (_at_point if at_point else _derived)(path, kernel, reference, self.deepest)
+                        derive = _at_point if at_point else _in_general
+                        formula = derive(path, kernel, reference, self.deepest)
                     self._exhausted[key, at_point] -= 1
                     if formula and fits(formula):
                         self._found[key].append(formula)

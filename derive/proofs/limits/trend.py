@@ -73,7 +73,8 @@ def _lagging(path: Path, whole: sp.Tuple, last: Sample) -> sp.Expr | None:
             end = limit_at_infinity(settle(part, at), _X, 1)
         if end is not None:
             here, there = last.values.enclose([part, sp.sign(end) if end.is_infinite else end])
-            if (here * there).real < 2 if end.is_infinite else abs(here - there) > (1 + abs(there)) / 10:
+            is_far = (here * there).real < 2 if end.is_infinite else abs(here - there) > (1 + abs(there)) / 10
+            if is_far:
                 return part
     return None
 
