@@ -4,23 +4,40 @@ from collections.abc import Mapping
 
 import sympy as sp
 
+from resolvent.derive.language import records
+
 # An exact power is not expanded past this size.
 EXACT_BITS, FACTORED_BITS = 50_000, 600
 FUNCTIONS = (sp.Function, sp.Max, sp.Min)
+_WITH_POLES = (*records.having(lambda r: r.has_poles), *records.RECIPROCALS)
 
 
-def settle(node: sp.Basic, exact: Mapping[sp.Symbol, sp.Expr]) -> sp.Basic:
-    """Substitute exact values, so that ties are decided. A pole anywhere makes the result nan."""
+def settle(
+    node: sp.Basic, exact: Mapping[sp.Symbol, sp.Expr], doubtful: list[sp.Basic] | None = None
+) -> sp.Basic:
+    """Substitute exact values, so that ties are decided. A pole anywhere makes the result nan.
+
+    SymPy takes 0/u for 0 and u/u for 1, although u may be a 0 in disguise, such as log 6 - log 2 - log 3. So
+    the result holds only if the parts that are added to `doubtful` are finite.
+    """
+    doubtful = [] if doubtful is None else doubtful
     if node.is_Atom:
+        doubtful += [node] * (node.is_Symbol and node not in exact)
         return exact.get(node, node)
     if isinstance(node, sp.Piecewise):
-        pieces = [(settle(value, exact), settle(condition, exact)) for value, condition in node.args]
-        pieces = [piece for piece in pieces if piece[1] is not sp.nan]
+        pieces = []
+        for value, condition in node.args:
+            if (truth := settle(condition, exact, doubtful)) not in (sp.nan, sp.false):
+                pieces.append((settle(value, exact, doubtful), truth))
+            if truth is sp.true:
+                break
         return sp.Piecewise(*pieces) if pieces else sp.nan
     if not isinstance(node, (sp.Add, sp.Mul, sp.Pow, sp.logic.boolalg.Boolean, *FUNCTIONS)):
         # An expectation keeps its symbols, but no ball can stand for an infinite one.
         return node.xreplace({s: value for s, value in exact.items() if value.is_infinite})
-    args = [settle(arg, exact) for arg in node.args]
+    args = [settle(arg, exact, doubtful) for arg in node.args]
+    if isinstance(node, sp.And | sp.Or) and node.zero in args:
+        return node.zero
     if sp.nan in args:
         return sp.nan
     if node.is_Pow and args[1].is_Rational and args[0] not in (0, 1, -1):
@@ -41,5 +58,8 @@ def settle(node: sp.Basic, exact: Mapping[sp.Symbol, sp.Expr]) -> sp.Basic:
         return node
     if (value.is_Mul or value.is_Pow) and value.is_number and value.has(sp.I) and not value.has(sp.Function):
         value = value.expand() if all(abs(p.exp) <= 64 for p in value.atoms(sp.Pow)) else value
+    can_fail = not (args[1].is_Rational and args[1] > 0) if node.is_Pow else isinstance(node, _WITH_POLES)
+    if can_fail and sp.Tuple(*args).has(sp.Add, *FUNCTIONS) and not value.has(sp.oo, -sp.oo):
+        doubtful.append(value)
     diverges = value.is_Atom and value.is_infinite and not any(a.has(sp.oo, -sp.oo) for a in args)
     return sp.nan if value is sp.zoo or diverges or isinstance(value, sp.AccumBounds) else value

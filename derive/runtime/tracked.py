@@ -161,7 +161,9 @@ def _inherited(function: Any, value: Array, operands: list[_Tracked], k: int) ->
 
 def _absorbs(function: Any, value: Array, operands: list[_Tracked]) -> bool:
     """Whether an operand leaves no trace in 700 digits of the value, as in 1 + exp(-2000) or tanh(1000)."""
-    if function.__name__ in ("multiply", "divide", "power", "arctan2"):
+    if function.__name__ == "divide":  # So it is with a divisor that is only rounding, which may give 0/0.
+        return bool(np.any((operands[1].value != 0) & (np.abs(operands[1].value) <= operands[1].error)))
+    if function.__name__ in ("multiply", "power", "arctan2"):
         return False
     for k, x in enumerate(operands):
         slope = _rule(function).slopes[k](value, *(y.value for y in operands))

@@ -49,7 +49,7 @@ class Values:
     def known(self) -> Mapping[sp.Symbol, sp.Expr]:
         """Every exact value, those of earlier assignments included."""
         for symbol, formula in self.formulas.items():
-            value = settle(formula, self.exact)
+            value = self._settled(formula)
             bits = (max(abs(n.p), n.q).bit_length() for n in value.atoms(sp.Rational))
             # Along a chain the digits can double at each level.
             if value.is_number and max(bits, default=0) <= EXACT_BITS and sp.count_ops(value) < 200:
@@ -58,7 +58,18 @@ class Values:
         return self.exact
 
     def settle(self, expression: sp.Expr) -> sp.Expr:
-        return settle(expression, self.known())
+        self.known()
+        return self._settled(expression)
+
+    def _settled(self, expression: sp.Expr) -> sp.Expr:
+        """With the exact values put in, unless that cancels a part that may have no value."""
+        doubtful: list[sp.Basic] = []
+        value = settle(expression, self.exact, doubtful)
+        lost = [
+            x for x in dict.fromkeys(doubtful) if not value.has(x) and x.free_symbols <= self.balls.keys()
+        ]
+        is_sound = value is sp.nan or not lost or all(ball.is_finite() for ball in self.enclose(lost))
+        return value if is_sound else expression
 
     def enclose(self, expressions: Sequence[sp.Expr]) -> list[acb]:
         symbols, function = compiled(tuple(expressions))
