@@ -378,7 +378,7 @@ def _wide_loggamma(z: Array) -> Array:
 
 
 def _order(n: Array) -> int:
-    return round(float(np.ravel(n.re if _is_decimal(n) else np.real(n))[0]))
+    return round(float(np.max(n.re if _is_decimal(n) else np.real(n), initial=0)))
 
 
 def _polygamma_series(z: Array, order: Array) -> Array:

@@ -117,7 +117,7 @@ def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Arr
         nonlocal complex_valued
         rows, nodes = [_rows(p, owner[:, None]) for p in arguments], number(x)
         if bounded:
-            result = f.value(_Tracked(nodes, 2 * _roundoff(nodes) * np.abs(nodes)), *rows)
+            (result,) = _track(f.value(_Tracked(nodes, 2 * _roundoff(nodes) * np.abs(nodes)), *rows))
         else:
             result = _Tracked(f.value(nodes, *(p.value for p in rows)))
         complex_valued = np.iscomplexobj(result)

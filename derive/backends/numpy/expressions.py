@@ -82,6 +82,8 @@ class ExpressionPrinter:
             return self._product(node)
         if node.is_Pow:
             return self._power(node.base, node.exp)
+        if isinstance(node, sp.ITE):
+            return self._code(node.to_nnf(simplify=False))
         if isinstance(node, sp.Piecewise):
             return self._cases(list(node.args))
         return self._function(node)

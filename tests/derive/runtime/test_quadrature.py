@@ -11,9 +11,9 @@ from scipy import special
 from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import elu, gelu, hardtanh, mish, relu, sigmoid, softplus, unfold
-from resolvent.derive.language.laws import MarchenkoPastur
+from resolvent.derive.language.laws import MarchenkoPastur, Uniform
 from resolvent.derive.runtime import functions, laws, quadrature
-from resolvent.derive.runtime.guard import _guarded
+from resolvent.derive.runtime.guard import _guarded, _in_decimals
 
 z, b = sp.symbols("z b", real=True)
 v = sp.Symbol("v", positive=True)
@@ -184,3 +184,10 @@ def test_plain_cases_stay_in_float64(integrand):
     compute, calls = compiled(Expectation(integrand, z)), []
     _guarded(lambda *x: calls.append(x) or compute(*x), [np.geomspace(1e-6, 1e6, 200), np.full(200, 0.3)])
     assert len(calls) == 1
+
+
+def test_a_bare_step_can_be_integrated_in_decimals():
+    mean = Expectation(sp.Heaviside(z - b), z, Uniform(0, 1))
+    with np.errstate(all="ignore"):
+        (value,), _, _ = _in_decimals(compiled(mean), [np.ones(1), np.full(1, 0.25)], 32)
+    assert value[0] == pytest.approx(0.75, rel=1e-15)

@@ -157,3 +157,10 @@ def test_a_jump_far_in_a_tail_keeps_its_mass(factor, law, edge, reference):
     module = evaluator({"a": "positive"}, value=f"E({factor}*tanh(x)*heaviside(x - a), x, law={law})")
     with mp.workdps(30):
         np.testing.assert_allclose(module.evaluate(a=edge).value, float(reference(mp.mpf(edge))), rtol=1e-13)
+
+
+def test_a_level_that_never_changes_sign_may_hold_polygamma():
+    module = evaluator({"a": "positive"}, value="E(abs(polygamma(0, a*x)), x, law=uniform(1/2, 3))")
+    least = mp.loggamma(mp.findroot(mp.digamma, 1.5))
+    expected = (mp.loggamma(0.5) + mp.loggamma(3) - 2 * least) / 2.5
+    np.testing.assert_allclose(module.evaluate(a=1).value, float(expected), rtol=1e-13)
