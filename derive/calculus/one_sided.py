@@ -13,6 +13,7 @@ from itertools import combinations, product
 
 import sympy as sp
 
+from resolvent.derive.calculus.cuts import cut, not_real
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.language import records
 from resolvent.derive.language.domains import Domain
@@ -20,6 +21,7 @@ from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.forms import factored, is_undefined, may_be_complex
 from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.jumps import hidden_jumps, with_steps
 from resolvent.derive.language.laws import Gaussian
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.validity import Condition
@@ -122,6 +124,18 @@ def _degeneracies(mean: Expectation) -> Iterator[sp.Expr]:
             yield from (d for (g,) in _on_atoms(means, formula) for d in _flattening(g, variables))
 
 
+def _jumps_on_an_atom(mean: Expectation) -> bool:
+    """Whether a smooth integrand has a jump on an atom of another variable, as atan2(y, z) has at y = 0."""
+    means = _means(mean)
+    f, variables = with_steps(unfold(means[0].integrand)), {x for inner in means for x in inner.variables}
+    placed = (f.xreplace({e.variables[0]: place}) for e in means for place, _ in e.law.point_masses)
+    return any(
+        with_steps(g) != g or (hidden_jumps(g, variables) and not hidden_jumps(f, variables))
+        for g in placed
+        if g.has(*variables) and not is_undefined(g)
+    )
+
+
 def _formulas(switch: sp.Expr, variables: Sequence[sp.Symbol]) -> list[sp.Expr]:
     """The formulas that a switch has between its own kinks."""
     for node in outer_nodes(switch):
@@ -213,7 +227,8 @@ class OneSided:
                 products = (factored(d) for slope in slopes for d in _collisions(slope, self.x, at_any_order))
                 factors = (factor.as_base_exp() for d in products for factor in sp.Mul.make_args(d))
                 found += [base for base, power in factors if power.is_positive and self._moves(base)]
-        return [d for d in dict.fromkeys(found) if self._may_vanish(d)]
+        always = [sp.S.Zero] * any(map(_jumps_on_an_atom, means))
+        return always or [d for d in dict.fromkeys(found) if self._may_vanish(d)]
 
     def of_equations(self, residuals: Sequence[sp.Expr]) -> list[sp.Expr]:
         """Formulas that vanish where the equations may not be smooth, and their root may have a kink."""
@@ -224,6 +239,16 @@ class OneSided:
                 found += guards if self.switches(closed) or self._guards(closed, at_any_order=True) else []
         return list(dict.fromkeys(found))
 
+    def _keep_off_cuts(self, f: sp.Expr) -> None:
+        for node in dict.fromkeys(outer_nodes(f)):
+            if self._moves(node) and (found := cut(node)):
+                moving, still = sp.sift(sp.Mul.make_args(factored(found[0])), self._moves, binary=True)
+                if self._may_vanish(y := sp.Mul(*moving)) or y.has(sp.im):
+                    # Where a factor that stays put is 0, the argument moves along the cut.
+                    margin = abs(y) + found[1] + 1 - abs(sp.sign(sp.Mul(*still)))
+                    breach = f"{text(node)} has no derivative in {self.x.name} on its cut"
+                    self.conditions.append(Condition(margin, sp.Ne, f"{breach}, where {text(y)} = 0"))
+
     def _smooth(self, f: sp.Expr) -> sp.Expr:
         slope = self.chain_rule(f)
         return slope.xreplace(
@@ -233,11 +258,7 @@ class OneSided:
     def derivative(self, f: sp.Expr, of_system: Sequence[sp.Expr] = ()) -> sp.Expr:
         """`of_system` comes from `of_equations`, for the equations that fix its unknowns."""
         plain, guards = unfold(f), self._guards(f)
-        for angle in (g for g in outer_nodes(plain) if isinstance(g, records.ANGLES) and len(g.args) == 2):
-            y, x = angle.args
-            if self._moves(y) and not y.is_nonnegative and self._may_vanish(y):
-                breach = f"{text(angle)} has no derivative in {self.x.name} on its cut, where {text(y)} = 0"
-                self.conditions.append(Condition(abs(y) + sp.Max(x, 0), sp.Ne, breach))
+        self._keep_off_cuts(plain)
         if not guards and not of_system and not self.switches(plain):
             # The domain can resolve a kink at its end, where the activation's own derivative is halfway.
             is_resolved = any(self._moves(s) for node in outer_nodes(f) for s in records.switches(node))
@@ -254,7 +275,10 @@ class OneSided:
             if not (is_closed and (not is_normal or (is_plain and not slope.has(sp.Piecewise)))):
                 degenerate = sp.Or(*(sp.Eq(d, 0) for d in guards))
                 slope = sp.Piecewise((slope, degenerate), (self._by_cases(plain, ())[0], True))
-        return sp.Piecewise((sp.nan, sp.Or(*(sp.Eq(s, 0) for s in of_system))), (slope, True))
+        # The cases are those of a switch's sign, which a complex one has not.
+        parts = (node for s in self.switches(plain) if not s.is_real for node in outer_nodes(s))
+        unsettled = [*(sp.Eq(s, 0) for s in of_system), *(c for node in parts for c in not_real(node))]
+        return sp.Piecewise((sp.nan, sp.Or(*unsettled)), (slope, True))
 
     def _sides(self, s: sp.Expr, locus: Mapping[sp.Symbol, sp.Expr] | None) -> tuple[list[int], bool]:
         """The signs that s can take, and whether x certainly passes through each of its zeros."""

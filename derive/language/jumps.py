@@ -26,11 +26,14 @@ def divisors(f: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
 
 
 def with_steps(f: sp.Expr) -> sp.Expr:
-    """f with arg(u) and atan(1/u) of a real u, u/|u| and |u|/u written as steps."""
-    f = f.replace(
-        lambda node: isinstance(node, sp.arg) and node.args[0].is_extended_real,
-        lambda node: sp.pi * (1 - sp.sign(node.args[0])) / 2,
-    )
+    """f with arg(u), atan2(0, u) and atan(1/u) of a real u, u/|u| and |u|/u written as steps."""
+
+    def is_on_axis(node: sp.Basic) -> bool:
+        if not isinstance(node, records.ANGLES):
+            return False
+        return bool(node.args[0] == 0 if len(node.args) == 2 else node.args[0].is_extended_real)
+
+    f = f.replace(is_on_axis, lambda node: sp.pi * (1 - sp.sign(node.args[-1])) / 2)
 
     def turned(node: sp.atan) -> sp.Expr:
         top, bottom = node.args[0].as_numer_denom()

@@ -114,9 +114,9 @@ def _refuse_poles(f: sp.Expr, z: sp.Symbol) -> None:
     numerator, denominator = f.replace(sp.tan, lambda x: sp.sin(x) / sp.cos(x)).as_numer_denom()
     for factor in sp.Mul.make_args(denominator):
         base, power = factor.as_base_exp()
-        if not base.has(z) or not (power - 1).is_nonnegative:
-            continue
         base = base.args[0] if isinstance(base, sp.Abs) else base
+        if not base.has(z) or not (power - 1).is_nonnegative or may_be_complex(base):
+            continue
         try:
             is_numeric = base.is_polynomial(z) and base.free_symbols == {z}
             if is_numeric and sp.Poly(base, z, field=True).domain.is_QQ:
