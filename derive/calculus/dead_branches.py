@@ -2,7 +2,8 @@
 
 import sympy as sp
 
-from resolvent.derive.calculus.one_sided import outer_nodes, resolved
+from resolvent.derive.calculus.degeneracies import outer_nodes
+from resolvent.derive.calculus.one_sided import resolved
 from resolvent.derive.language import records
 
 _PARTIAL = records.having(lambda record: record.branch_points or record.has_poles)

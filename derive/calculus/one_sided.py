@@ -5,23 +5,29 @@ certainly differ, there is no derivative, and a condition says so. Otherwise the
 kink, which is NaN where the formulas do not settle it.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import combinations, product
 
 import sympy as sp
 
 from resolvent.derive.calculus.cuts import cut, not_real
+from resolvent.derive.calculus.degeneracies import (
+    collisions,
+    degeneracies,
+    jumps_on_an_atom,
+    outer_nodes,
+    value_at,
+    zero_of,
+)
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.language import records
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.forms import factored, is_undefined, may_be_complex
+from resolvent.derive.language.forms import factored, may_be_complex
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.jumps import hidden_jumps, with_steps
 from resolvent.derive.language.laws import Gaussian
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.validity import Condition
@@ -30,13 +36,6 @@ from resolvent.derive.language.validity import Condition
 MAX_KINKS = 6
 # The signs of switches in a branch.
 Branch = tuple[tuple[sp.Expr, int], ...]
-
-
-def outer_nodes(f: sp.Basic) -> Iterator[sp.Basic]:
-    """Innermost first, and none from inside a mean."""
-    for part in () if isinstance(f, Expectation) else f.args:
-        yield from outer_nodes(part)
-    yield f
 
 
 @lru_cache(maxsize=4096)
@@ -65,129 +64,6 @@ def resolved(f: sp.Basic, s: sp.Expr, sign: int) -> sp.Basic:
     return f if parts == list(f.args) else f.func(*parts)
 
 
-def _locus(s: sp.Expr, x: sp.Symbol) -> dict[sp.Symbol, sp.Expr] | None:
-    """Where s vanishes, as the value of one symbol."""
-    for symbol in sorted(s.free_symbols, key=lambda symbol: (symbol != x, symbol.name)):
-        if (slope := s.diff(symbol)).is_nonzero and not slope.has(symbol):
-            return {symbol: factored(symbol - s / slope)}
-    return None
-
-
-def _at(f: sp.Expr, locus: Mapping[sp.Symbol, sp.Expr] | None) -> sp.Expr:
-    with suppress(TypeError, ValueError):  # SymPy refuses to order what is infinite.
-        moved = unfold(f.xreplace(locus or {}), primitives=True)
-        is_regular = not any(is_undefined(p.xreplace(locus or {})) for p in f.atoms(sp.Pow, sp.log))
-        return factored(sp.expand(moved)) if is_regular and not is_undefined(moved) else sp.nan
-    return sp.nan
-
-
-def _means(mean: Expectation) -> list[Expectation]:
-    """The mean and those inside it, innermost first."""
-    return list(dict.fromkeys(x for x in sp.postorder_traversal(mean) if isinstance(x, Expectation)))
-
-
-def _on_atoms(means: Sequence[Expectation], *formulas: sp.Expr) -> list[tuple[sp.Expr, ...]]:
-    """The formulas as they are, and with their variables on the atoms of their laws in every way."""
-    found = [formulas]
-    for mean in means:
-        x, places = mean.variables[0], [place for place, _ in mean.law.point_masses]
-        moved = [[_at(g, {x: p}) for g in row] for row in found if sp.Tuple(*row).has(x) for p in places]
-        found = list(dict.fromkeys([*found, *(tuple(row) for row in moved if sp.nan not in row)]))
-    return found
-
-
-def _flattening(g: sp.Expr, variables: set[sp.Symbol]) -> list[sp.Expr]:
-    """Formulas that vanish where g is 0 for all values of the variables."""
-    if not (used := list(sp.ordered(variables & g.free_symbols))):
-        return [g]
-    if g.is_polynomial(*used):
-        factors = sp.Poly(g, *used).coeffs()
-        return factors if len(factors) == 1 else [sp.Add(*(c**2 for c in factors))]
-    rests = {y: _at(g, {y: sp.S.Zero}) for y in sp.ordered(g.free_symbols - variables)}
-    return [y if rest == 0 else y**2 + rest**2 for y, rest in rests.items() if not rest.has(*used)]
-
-
-def _degeneracies(mean: Expectation) -> Iterator[sp.Expr]:
-    """Formulas that vanish where a kink of the integrand may carry some of the laws' mass."""
-    means, nodes = _means(mean), sp.preorder_traversal(unfold(mean.integrand))
-    variables = {x for inner in means for x in inner.variables}
-    for switch in dict.fromkeys(s for node in nodes for s in records.switches(node)):
-        found = [switch]
-        for inner in means:
-            found += [
-                d
-                for g in found
-                if g.has(*inner.variables)
-                for d in inner.law.degeneracies(g, inner.variables)
-            ]
-        for formula in found:
-            yield from (d for (g,) in _on_atoms(means, formula) for d in _flattening(g, variables))
-
-
-def _jumps_on_an_atom(mean: Expectation) -> bool:
-    """Whether a smooth integrand has a jump on an atom of another variable, as atan2(y, z) has at y = 0."""
-    means = _means(mean)
-    f, variables = with_steps(unfold(means[0].integrand)), {x for inner in means for x in inner.variables}
-    placed = (f.xreplace({e.variables[0]: place}) for e in means for place, _ in e.law.point_masses)
-    return any(
-        with_steps(g) != g or (hidden_jumps(g, variables) and not hidden_jumps(f, variables))
-        for g in placed
-        if g.has(*variables) and not is_undefined(g)
-    )
-
-
-def _formulas(switch: sp.Expr, variables: Sequence[sp.Symbol]) -> list[sp.Expr]:
-    """The formulas that a switch has between its own kinks."""
-    for node in outer_nodes(switch):
-        if isinstance(node, sp.Max | sp.Min | sp.Abs) and node.has(*variables):
-            options = (node.args[0], -node.args[0]) if isinstance(node, sp.Abs) else node.args
-            return [g for option in options for g in _formulas(switch.xreplace({node: option}), variables)]
-    return [switch]
-
-
-def _meeting(g: sp.Expr, h: sp.Expr, variables: Sequence[sp.Symbol]) -> sp.Expr:
-    """A formula that vanishes where two polynomial switches mark the same kink. For others it is 1."""
-    used = [x for x in variables if g.has(x) or h.has(x)]
-    is_shared = any(g.has(x) and h.has(x) for x in used)
-    if not (is_shared and g.is_polynomial(*used) and h.is_polynomial(*used)):
-        return sp.S.One
-    if len(used) == 1:
-        return sp.resultant(g, h, *used)
-    p, q = (sp.Poly(switch, *used) for switch in (g, h))
-    columns = [(p.coeff_monomial(m), q.coeff_monomial(m)) for m in sorted({*p.monoms(), *q.monoms()})]
-    return sp.Add(*((a * d - b * c) ** 2 for (a, b), (c, d) in combinations(columns, 2)))
-
-
-def _collisions(slope: Expectation, x: sp.Symbol, at_any_order: bool = False) -> Iterator[sp.Expr]:
-    """Formulas that vanish where a mean, differentiated in x under the sign, takes a jump at its midpoint.
-
-    There a step's switch vanishes on an interval, a delta meets a jump, or a delta's derivative meets a kink.
-    With `at_any_order` the mean is yet to be differentiated, so each of its kinks may become any of these.
-    """
-    means, f = _means(slope), unfold(slope.integrand)
-    variables = list(dict.fromkeys(z for mean in means for z in mean.variables))
-    formulas = {
-        node: [g for switch in switches for g in _formulas(switch, variables)]
-        for node in sp.preorder_traversal(f)
-        if (switches := node.args[:1] if isinstance(node, sp.DiracDelta) else records.switches(node))
-        and node.has(*variables)
-    }
-    jumps = [node for node in formulas if isinstance(node, (*records.STEPS, sp.DiracDelta, sp.Rel))]
-    of_density = [mean.variables[0] - place for mean in means for place in mean.law.kinks]
-    for node in formulas if at_any_order else jumps:
-        placed = (g for formula in formulas[node] for (g,) in _on_atoms(means, formula))
-        for flat in (g for g in placed if g.free_symbols and not g.has(*variables)):
-            is_step = isinstance(node, records.STEPS)
-            if not is_step or _at(f.xreplace({node: sp.Dummy()}) - f, _locus(flat, x)) != 0:
-                yield flat
-        if at_any_order or isinstance(node, sp.DiracDelta):
-            is_derivative = at_any_order or any(node.args[1:])
-            others = [h for other in (formulas if is_derivative else jumps) for h in formulas[other]]
-            for g, h in product(formulas[node], dict.fromkeys(others + of_density * is_derivative)):
-                if g != h:
-                    yield from (_meeting(*pair, variables) for pair in _on_atoms(means, g, h))
-
-
 @dataclass
 class OneSided:
     """`chain_rule` differentiates in x. `fixed` are the symbols that do not move with it."""
@@ -202,7 +78,7 @@ class OneSided:
         return not f.free_symbols <= self.fixed
 
     def _may_vanish(self, s: sp.Expr) -> bool:
-        locus = _locus(s, self.x) or {}
+        locus = zero_of(s, self.x) or {}
         ends = self.domain.bounds(locus[self.x]) if self.x in locus else []
         is_outside = any(bound.func(*bound.args) is sp.false for bound in ends if bound.lhs.is_extended_real)
         return bool(s.free_symbols) and s.is_zero is not False and not may_be_complex(s) and not is_outside
@@ -219,15 +95,15 @@ class OneSided:
     def _guards(self, f: sp.Expr, at_any_order: bool = False) -> list[sp.Expr]:
         """Formulas that vanish where the means in f may not be differentiated under the sign."""
         means = self._moving_means(f)
-        found = [d for mean in means for d in _degeneracies(mean)]
+        found = [d for mean in means for d in degeneracies(mean)]
         for mean in map(unfold, means):
             if mean.has(*records.KINKED, sp.Piecewise, sp.DiracDelta):
                 nodes = outer_nodes(mean if at_any_order else self.chain_rule(mean))
                 slopes = (node for node in nodes if isinstance(node, Expectation))
-                products = (factored(d) for slope in slopes for d in _collisions(slope, self.x, at_any_order))
+                products = (factored(d) for slope in slopes for d in collisions(slope, self.x, at_any_order))
                 factors = (factor.as_base_exp() for d in products for factor in sp.Mul.make_args(d))
                 found += [base for base, power in factors if power.is_positive and self._moves(base)]
-        always = [sp.S.Zero] * any(map(_jumps_on_an_atom, means))
+        always = [sp.S.Zero] * any(map(jumps_on_an_atom, means))
         return always or [d for d in dict.fromkeys(found) if self._may_vanish(d)]
 
     def of_equations(self, residuals: Sequence[sp.Expr]) -> list[sp.Expr]:
@@ -302,9 +178,9 @@ class OneSided:
         if len(switches) + len(branch) > MAX_KINKS:
             return sp.Piecewise((sp.nan, sp.Or(*(sp.Eq(s, 0) for s in switches))), (chained, True)), False
         s = switches[0]
-        locus = _locus(s, self.x)
+        locus = zero_of(s, self.x)
         signs, is_crossed = self._sides(s, locus)
-        within = [_at(sign * earlier, locus) for earlier, sign in branch]
+        within = [value_at(sign * earlier, locus) for earlier, sign in branch]
         pieces = {sign: resolved(f, s, sign) for sign in signs}
         found = {sign: self._by_cases(piece, (*branch, (s, sign))) for sign, piece in pieces.items()}
         slopes = {sign: slope for sign, (slope, _) in found.items()}
@@ -319,7 +195,7 @@ class OneSided:
         if not any(x.is_nonpositive for x in within):
             jumps = any(isinstance(node, (*records.STEPS, sp.Piecewise)) for node in outer_nodes(f))
             gaps = [piece - resolved(f, s, 0) for piece in pieces.values() if jumps] + [first - last]
-            values = [_at(gap, locus) for gap in gaps]
+            values = [value_at(gap, locus) for gap in gaps]
             if is_crossed and any(x.is_nonzero for x in values) and all(x.is_positive for x in within):
                 breach = f"{text(f)} has no derivative in {self.x.name} where {text(s)} = 0"
                 self.conditions.append(Condition(s, sp.Ne, breach))
@@ -329,7 +205,7 @@ class OneSided:
                 agree = sp.And(*(sp.Eq(gap, 0) for gap in open_gaps)) if is_usable else sp.false
                 on_kink, is_plain = sp.Piecewise((first, agree), (sp.nan, True)), False
             else:
-                is_plain = is_plain and _at(chained - first, locus) == 0
+                is_plain = is_plain and value_at(chained - first, locus) == 0
         if is_plain:
             return chained, True
         exact = [(on_kink, sp.Eq(s, 0))] * (on_kink != first)
