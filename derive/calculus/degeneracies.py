@@ -121,13 +121,15 @@ def collisions(slope: Expectation, x: sp.Symbol, at_any_order: bool = False) -> 
     """
     means, f = _means(slope), unfold(slope.integrand)
     variables = list(dict.fromkeys(z for mean in means for z in mean.variables))
-    formulas = {
+    formulas: dict[sp.Basic, list[sp.Expr]] = {
         node: [g for switch in switches for g in _formulas(switch, variables)]
         for node in sp.preorder_traversal(f)
         if (switches := node.args[:1] if isinstance(node, sp.DiracDelta) else records.switches(node))
         and node.has(*variables)
     }
-    jumps = [node for node in formulas if isinstance(node, (*records.STEPS, sp.DiracDelta, sp.Rel))]
+    jumps: list[sp.Basic] = [
+        node for node in formulas if isinstance(node, (*records.STEPS, sp.DiracDelta, sp.Rel))
+    ]
     of_density = [mean.variables[0] - place for mean in means for place in mean.law.kinks]
     for node in formulas if at_any_order else jumps:
         placed = (g for formula in formulas[node] for (g,) in _on_atoms(means, formula))
@@ -140,4 +142,4 @@ def collisions(slope: Expectation, x: sp.Symbol, at_any_order: bool = False) -> 
             others = [h for other in (formulas if is_derivative else jumps) for h in formulas[other]]
             for g, h in product(formulas[node], dict.fromkeys(others + of_density * is_derivative)):
                 if g != h:
-                    yield from (_meeting(*pair, variables) for pair in _on_atoms(means, g, h))
+                    yield from (_meeting(a, b, variables) for a, b in _on_atoms(means, g, h))

@@ -120,7 +120,7 @@ def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Arr
             (result,) = _track(f.value(_Tracked(nodes, 2 * _roundoff(nodes) * np.abs(nodes)), *rows))
         else:
             result = _Tracked(f.value(nodes, *(p.value for p in rows)))
-        complex_valued = np.iscomplexobj(result)
+        complex_valued = np.iscomplexobj(result.value)
         return _parts(result.value), _parts(result.error)[0] if bounded else None
 
     places = [_track(arguments[0], *pair)[1:] for pair in f.breakpoints(*arguments)]
