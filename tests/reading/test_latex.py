@@ -88,3 +88,8 @@ def test_a_factorial_after_a_bracketed_argument_has_two_readings(latex):
 )
 def test_a_factorial_with_one_reading(latex, plain):
     assert one_liner(f"${latex}$", {}).outputs == one_liner(plain, {}).outputs
+
+
+def test_a_file_with_the_name_of_an_expression_is_not_read(cli, tmp_path):
+    (tmp_path / "x").write_text("It costs $5.")
+    assert cli("eval", "x", "x=1", "--json").json["outputs"] == {"value": "1.0"}
