@@ -69,3 +69,14 @@ def test_too_long_an_input_is_refused(make):
 def test_digits_are_a_whole_number():
     with pytest.raises(InputError, match="number of digits"):
         evaluate("1/3", digits=2.5)
+
+
+def test_digits_take_a_parameter_beyond_the_range_of_float64(cli):
+    found = cli("eval", "log(x)/log(10) + y", "x=1e400,1e-400", "y=1/2", "--digits", 5, "--json").json
+    assert found["parameters"] == {"x": ["1.0e+400", "1.0e-400"], "y": ["0.5", "0.5"]}
+    assert list(map(float, found["outputs"]["value"])) == [400.5, -399.5]
+
+
+def test_a_limit_refuses_zero_digits():
+    with pytest.raises(InputError, match="number of digits"):
+        evaluate("limit(sin(x)/x, x, 0)", digits=0)

@@ -9,6 +9,10 @@ import numpy as np
 from resolvent.reports.tables import float_text, text_table
 
 
+def _texts(column: Any) -> list[str]:
+    return [value if isinstance(value, str) else float_text(value) for value in column.tolist()]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Values(Mapping[str, Any]):
     """The outputs by name: a number for one point, and for a sweep an array with one entry a point.
@@ -16,7 +20,7 @@ class Values(Mapping[str, Any]):
     Several lists make a flat grid, the first varying slowest. With `digits` the numbers are mpmath's.
     """
 
-    # The value of every parameter at each point.
+    # The value of every parameter at each point: floats, or text if one is beyond their range.
     parameters: Mapping[str, Any]
     swept: tuple[str, ...]
     digits: int | None
@@ -31,8 +35,7 @@ class Values(Mapping[str, Any]):
 
     def text(self, name: str) -> list[str]:
         """An output at each point, as decimal strings."""
-        column = self._columns[name]
-        return list(column) if self.digits else [float_text(value) for value in column.tolist()]
+        return list(self._columns[name]) if self.digits else _texts(self._columns[name])
 
     def __getitem__(self, name: str) -> Any:
         if not self.digits:
@@ -51,7 +54,7 @@ class Values(Mapping[str, Any]):
     def table(self, every_parameter: bool = False) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
         """The columns of the swept parameters and of the outputs, as text."""
         names = self.parameters if every_parameter else self.swept
-        inputs = {name: [float_text(value) for value in self.parameters[name].tolist()] for name in names}
+        inputs = {name: _texts(self.parameters[name]) for name in names}
         return inputs, {name: self.text(name) for name in self}
 
     def __repr__(self) -> str:

@@ -1,12 +1,14 @@
 """The values of a model's outputs, in float64 or to any number of digits."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import sympy as sp
 
+from resolvent.checks.accuracy import shown
 from resolvent.derive.backends.balls.digits import PreciseValue
 from resolvent.derive.calculus.matrices.scaling import UnboundedError
 from resolvent.derive.calculus.matrices.two_scales import SMALL, in_two_steps, needs_two_steps
@@ -22,8 +24,17 @@ from resolvent.evaluation.other_roots import other_roots
 from resolvent.evaluation.results import Values
 from resolvent.evaluation.second_route import DisagreementError, Signature
 from resolvent.evaluation.sources import Source, derived, load, posed
+from resolvent.reading.axes import Array
 from resolvent.reading.names import canonical
 from resolvent.reading.sweep import Sweep
+
+
+def _parameters(sweep: Sweep) -> dict[str, Array]:
+    """The parameters at each point: floats, or decimal text if one is beyond the range of float64."""
+    with suppress(InputError):
+        return sweep.arrays()
+    points = list(sweep.points())
+    return {name: np.array([shown(point[name]._to_mpmath(70)) for point in points]) for name in points[0]}
 
 
 def _precise(
@@ -34,13 +45,12 @@ def _precise(
     signature: Signature,
 ) -> Values:
     rows: list[dict[str, PreciseValue]] = []
-    for i in range(len(sweep)):
-        point = sweep.point(i)
+    for point in sweep.points():
         with time_limit(timeout, f"Computing {digits} digits" + f" at {describe(point)}" * bool(point)):
             rows.append(outputs(point, digits))
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     return Values(
-        sweep.arrays(),
+        _parameters(sweep),
         sweep.swept,
         digits,
         {name: [value.text for value in column] for name, column in columns.items()},
@@ -78,7 +88,7 @@ def _limits(
         raise InputError(f"{name} tends to a limit, so it takes no value.")
     _, sweep = posed(model, {**bound, **given}, None, timeout)
     limits = Limits(model, sweep.functions, timeout, stated or model)
-    found = _precise(limits.outputs, sweep, digits or 17, timeout, limits.signature)
+    found = _precise(limits.outputs, sweep, 17 if digits is None else digits, timeout, limits.signature)
     parameters = {name: column for name, column in found.parameters.items() if name not in bound}
     if digits:
         return replace(found, parameters=parameters, notes=tuple(limits.notes))
