@@ -161,3 +161,8 @@ def test_text_stays_text_in_a_notebook():
 def test_bad_input(arguments, message):
     with pytest.raises(InputError, match=message):
         compare(*arguments)
+
+
+def test_an_integer_result_is_not_searched_for_an_attribute_named_as_the_output():
+    model = {"outputs": {"denominator": "1"}}
+    assert compare(lambda: 1, model) and compare(lambda: 7, model).got == 7

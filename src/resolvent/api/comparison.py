@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from html import escape
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -210,7 +211,7 @@ class _Subject:
     def number(self, result: Any) -> float | complex | str:
         if isinstance(result, Mapping) or hasattr(result, "iloc"):
             result = result.get(self.output, result)
-        elif not isinstance(result, np.ndarray | np.generic | float | complex):
+        elif not isinstance(result, np.ndarray | np.generic | Number):
             result = getattr(result, self.output, result)
         if is_masked(result):
             return "gave a masked value"
