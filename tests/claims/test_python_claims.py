@@ -3,6 +3,7 @@ import subprocess
 import sys
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
 from resolvent import PythonClaim, verify
@@ -90,3 +91,9 @@ def test_rounding_decides_nothing(sides, options, verdict):
     assert (
         verify(PythonClaim("c", "", sides=lambda: sides, instances=[{}], **options))["c"].verdict == verdict
     )
+
+
+def test_a_witness_may_hold_arrays_of_different_shapes():
+    layers = [np.ones(2), np.zeros(1)]
+    found = verify(PythonClaim("c", "", sides=lambda layers: (1, 2), instances=[{"layers": layers}]))["c"]
+    assert (found.verdict, found.counterexample) == ("refuted", {"layers": [["1.0", "1.0"], ["0.0"]]})

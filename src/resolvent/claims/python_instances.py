@@ -42,7 +42,10 @@ def _holds(claim: PythonClaim, left: Any, right: Any) -> bool | None:
 
 
 def _shown(value: Any) -> Any:
-    array = value if np.ma.isMaskedArray(value) else np.asarray(value)
+    try:
+        array = np.asanyarray(value)
+    except ValueError:  # Arrays of different shapes, such as the layers of a network.
+        return list(map(_shown, value))
     if array.size > 36:
         return f"an array of shape {array.shape}"
     return array.astype(str).tolist()
