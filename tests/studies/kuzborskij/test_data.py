@@ -195,3 +195,9 @@ def test_the_command_draws_and_spares_its_input(cli):
     assert cli("data", "m.csv", "--out", "m.png").status == 2
     assert Path("m.csv").read_text() == SAVED["header"]
     assert "must be below" in cli("data", "m.csv", "step=5").err
+
+
+@pytest.mark.parametrize("settings", [{"step": 1e-310}, {"cutoff": 0}])
+def test_more_steps_than_float64_holds_are_refused(settings):
+    with pytest.raises(resolvent.InputError, match="steps to converge"):
+        resolvent.data(np.diag([1, 1e-200]), **settings)

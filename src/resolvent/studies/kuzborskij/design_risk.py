@@ -158,7 +158,9 @@ def _test(at: Settings, others: Mapping[str, Design], d: int) -> tuple[str | Arr
 def _horizon(problem: Modes, step: float) -> float:
     """The number of steps after which every mode has converged to rounding."""
     x = step * problem.eigenvalues[[0, -1]]
-    return float(max(2, 40 / np.minimum(x, 2 - x).min()))
+    if (rate := np.minimum(x, 2 - x).min()) < 1e-305:
+        raise InputError("It takes more steps to converge than float64 can count. Raise step or cutoff.")
+    return float(max(2, 40 / rate))
 
 
 def best_steps(problem: Modes, step: float, noise_var: float) -> float:
