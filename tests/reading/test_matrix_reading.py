@@ -101,3 +101,12 @@ def test_a_wrong_matrix_is_refused_with_its_place_and_cause(load, text, words):
 def test_a_size_must_be_positive(load):
     with pytest.raises(InputError, match=r"\[sizes\] p.*positive proportion"):
         load("W", sizes='p = "-phi"')
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("inv(2)^(10^7)", "exponent beyond"), ("inv(0)", "division by zero"), ("(inv(1) - 1)^-1", "by zero")],
+)
+def test_scalars_that_pass_through_inv_keep_the_limits_of_arithmetic(load, text, cause):
+    with pytest.raises(InputError, match=cause):
+        load(text)

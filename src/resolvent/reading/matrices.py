@@ -10,7 +10,7 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.matrix_kinds import KINDS
 from resolvent.derive.language.operators import Total
-from resolvent.reading import syntax
+from resolvent.reading import growth, syntax
 from resolvent.reading.readings import refuse_finite_size
 from resolvent.reading.scope import ScalarReader, Scope
 
@@ -88,7 +88,7 @@ def _times(tree: syntax.Node, left: Value, operator: str, right: Value) -> Value
 
 def _power(tree: syntax.Node, base: Value, exponent: sp.Expr) -> Value:
     if not isinstance(base, m.Matrix) or base.shape == (1, 1):
-        return as_scalar(tree, base) ** exponent
+        return tree.place.run(growth.power, as_scalar(tree, base), exponent)
     tree.place.run(m.square, base, "a power")
     if not (2 * exponent).is_Integer or abs(exponent) > MAX_POWER:
         raise tree.place.error(f"the power of a matrix must be a whole or half number up to {MAX_POWER}")
@@ -233,7 +233,9 @@ class MatrixReader:
                 return _power(tree, self.value(_only(tree, "matrix")), sp.S.Half)
             case "inv":
                 argument = self.value(_only(tree, "matrix"))
-                return tree.place.run(m.inv, argument) if isinstance(argument, m.Matrix) else 1 / argument
+                if isinstance(argument, m.Matrix):
+                    return tree.place.run(m.inv, argument)
+                return _power(tree, argument, sp.S.NegativeOne)
         raise tree.place.error(f"there is no rule for reading {tree.name}")
 
     def _block(self, tree: syntax.Node) -> m.Matrix | None:
