@@ -233,3 +233,13 @@ def test_a_transform_that_rounding_spoils_is_not_used_for_the_density(toml, monk
 
     monkeypatch.setattr(module, "_transform", spoilt)
     assert resolvent.spectrum(toml(MODEL), "W").density(1) == pytest.approx(3**0.5 / (2 * np.pi), abs=1e-14)
+
+
+def test_a_parameter_that_the_module_renames_keeps_its_value():
+    model = {
+        "parameters": {"status": "positive", "status_": "positive"},
+        "sizes": {"d": "1"},
+        "matrices": {"W": "wigner(d, variance=1/d)"},
+    }
+    found = resolvent.spectrum(model, "(status + 2*status_)*W", status=1, status_=10)
+    assert found.passed and np.ravel(found.edges) == pytest.approx([-42, 42], rel=1e-13)

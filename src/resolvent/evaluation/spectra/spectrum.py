@@ -113,7 +113,7 @@ def _transform(
     kernel = derived(stieltjes_model(model, matrix), {}, timeout).kernels[-1]
     with time_limit(timeout, "Generating the Stieltjes transform"):
         evaluate = load_module(module_text(kernel, guarded), kernel.name).evaluate
-    fixed = {python_name(name): column[0] for name, column in sweep.arrays().items()}
+    fixed = {python_name(name, point): column[0] for name, column in sweep.arrays().items()}
     [output] = kernel.outputs
 
     def transform(z: Array) -> Array:
