@@ -23,6 +23,7 @@ from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import admits
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.numerics.errors import ConvergenceError
+from resolvent.numerics.statements.quadratures import to_mp
 
 # Raises InputError where no value exists, and PrecisionError or ConvergenceError where it cannot tell.
 Reference = Callable[[Point], Mapping[str, Any]]
@@ -64,19 +65,13 @@ def module_outputs(module: ModuleType, names: Collection[str], point: Point) -> 
 
 def kernel_values(kernel: Kernel, point: Point, digits: int = DIGITS) -> dict[str, Any]:
     """The Kernel's outputs as mpmath numbers; a part that cannot be told from zero is 0."""
-
-    def midpoint(part: Any) -> Any:
-        if part.contains(0):
-            return mp.zero
-        mantissa, exponent = part.mid().man_exp()
-        return mp.ldexp(int(mantissa), int(exponent))
-
     values = {}
     for name, value in precise_outputs([kernel], point, digits).items():
         if value.text in ("inf", "-inf"):
             values[name] = mp.mpf(value.text)
         else:
-            values[name] = mp.mpc(midpoint(value.ball.real), midpoint(value.ball.imag))
+            parts = value.ball.real, value.ball.imag
+            values[name] = mp.mpc(*(0 if part.contains(0) else to_mp(part) for part in parts))
     return values
 
 
@@ -121,11 +116,8 @@ def _overflows(value: Any) -> bool:
 def _share_of_allowance(got: Any, exact: Any, changes: Iterable[Any]) -> float:
     """The error over what the rule allows. `changes` yields |p ∂f/∂p|, and is read only as far as needed."""
     if _overflows(exact):
-        return (
-            0.0
-            if mp.isinf(got) and (exact.imag or mp.sign(got.real) == mp.sign(exact.real))
-            else float("inf")
-        )
+        agrees = mp.isinf(got) and (exact.imag or mp.sign(got.real) == mp.sign(exact.real))
+        return 0.0 if agrees else float("inf")
     if not mp.isfinite(got):
         return float("inf")
     error = abs(got - exact)

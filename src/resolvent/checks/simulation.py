@@ -46,11 +46,8 @@ def moderate_points(model: Model, fixed: Point, seed: int) -> Iterator[Point]:
             if parameter.name in fixed or parameter.domain.kind == "integer":
                 continue
             # Later points reach further, to get out of a spectrum.
-            pool = (
-                _RATIOS
-                if parameter.symbol in ratios
-                else [x * (1, 1, 4, 1, sp.S(1) / 8, 10)[attempt % 6] for x in _SMALL]
-            )
+            reach = (1, 1, 4, 1, sp.S(1) / 8, 10)[attempt % 6]
+            pool = _RATIOS if parameter.symbol in ratios else [x * reach for x in _SMALL]
             for _ in range(20):
                 value = rng.choice(pool) * rng.choice((1, -1))
                 value += sp.I * rng.choice(_SMALL[:4]) if parameter.domain.is_complex else 0

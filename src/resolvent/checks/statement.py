@@ -30,6 +30,10 @@ def exact(value: sp.Expr) -> Ball:
     return Evaluation(Statement(), 0, 1e6)(Converter((), {})(tree_of_formula(value)), {})
 
 
+def exact_values(point: Point) -> dict[str, Ball]:
+    return {name: exact(value) for name, value in point.items()}
+
+
 class Written:
     """`functions` are the values of the function parameters, if not those that the model holds."""
 
@@ -78,7 +82,7 @@ class Written:
         moved = {node.data for node in nodes if node.head == "diff" and holds_matrices(node, self.model)}
         return moved & {name for share in shares for name in share.free}
 
-    def route(self, budget: float, point: Point, trees: Iterable[Tree] = ()) -> SecondRoute:
+    def route(self, budget: float, point: Point, trees: Iterable[Tree]) -> SecondRoute:
         """The second route, with digits enough to see every number in the point and the trees."""
         numbers = [n.data for tree in (*trees, *self._trees) for n in tree.walk() if n.head == "number"]
         numbers += [x for value in point.values() for x in sp.S(value).atoms(sp.Rational)]

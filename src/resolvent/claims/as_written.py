@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import sympy as sp
 
-from resolvent.checks.statement import Written, exact
+from resolvent.checks.statement import Written, exact_values
 from resolvent.derive.language.claims import Comparison
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.points import sample_points
 from resolvent.derive.proofs.finding import Checkpoint
-from resolvent.numerics.statements.functions import Ball
 from resolvent.numerics.statements.nodes import Node, as_node, call
 from resolvent.numerics.statements.opinions import Look
 
@@ -56,10 +56,6 @@ class AsWritten:
         if self.given and "limit" not in formulas[0].heads:
             test = Node("relation", "and", tuple(self.given))
             formulas = [Node("piecewise", None, (formula, test)) for formula in formulas]
-
-        def values() -> dict[str, Ball]:
-            return {name: exact(value) for name, value in point.items()}
-
-        for look in route.looks(formulas, values, checkpoint.root):
+        for look in route.looks(formulas, partial(exact_values, point), checkpoint.root):
             self.work, budget = self.work + budget - route.budget, route.budget
             yield look

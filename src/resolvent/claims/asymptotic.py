@@ -244,7 +244,8 @@ class _Limits(Trials):
             said = {f.verdict: f.evidence for f in reversed(covered) if f.evidence}.values()
             evidence = " ".join([f"By expansion, {'; '.join(self.expansions)}.", *said])
             steps = tuple(dict.fromkeys(step for f in covered for step in f.steps))
-            finding = Finding(min(f.verdict for f in covered), evidence, steps)
+            is_proved = all(f.verdict == "proved" for f in covered)
+            finding = Finding("proved" if is_proved else "confirmed", evidence, steps)
         held = [seen for seen in self.having("holds") if is_moderate(self.free(seen.reading.point), 1e4)]
         chosen = [*(held or self.having("holds"))[:4], *self.having("underived")]
         return replace(finding, checkpoints=tuple(map(self.checkpoint, chosen)))

@@ -10,7 +10,7 @@ from resolvent.claims.posing import functions_in, posed
 from resolvent.claims.scalar import decide_scalar
 from resolvent.claims.signing import refereed, signed
 from resolvent.derive.language.claims import Claim, Comparison, plainly
-from resolvent.derive.language.errors import ResolventError, TimeLimitError
+from resolvent.derive.language.errors import ResolventError
 from resolvent.derive.language.matrices import Matrix, Size
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit
@@ -45,8 +45,6 @@ def decide_unsigned(model: Model, comparison: Comparison, effort: Effort) -> Fin
                 model, comparison, names, effort, partial(decide_unsigned, model, comparison)
             )
         return refereed(model, comparison, _by_the_engine(model, comparison, effort), effort)
-    except TimeLimitError:
-        raise
     except ResolventError as error:
         return Finding("undecided", f"It could not be evaluated: {error}")
 

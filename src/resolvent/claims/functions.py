@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import sympy as sp
@@ -15,7 +16,7 @@ from resolvent.derive.calculus.expectations.stein import stein_normal_form
 from resolvent.derive.calculus.implicit import partial
 from resolvent.derive.language import work
 from resolvent.derive.language.claims import Comparison, Link
-from resolvent.derive.language.errors import InputError, TimeLimitError
+from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.laws import StandardNormal
 from resolvent.derive.language.matrices import Matrix, Size
@@ -79,7 +80,7 @@ def _prove_for_all(model: Model, link: Link) -> Step | None:
         return None
     if link.sides.has(Total) and link.sides.has(*unknowns):
         return None
-    try:
+    with suppress(InputError, sp.PolynomialError):
         gap = link.lhs - link.rhs if link.operator == ">=" else link.rhs - link.lhs
         for name in model.functions:
             gap = gap.replace(sp.Function(name), _smooth(name))
@@ -90,10 +91,6 @@ def _prove_for_all(model: Model, link: Link) -> Step | None:
             if sp.cancel(stein_normal_form(gap - slack)) == 0:
                 reason = reason or "Linearity, parity and Stein's identity reduce the difference to 0"
                 return Step(f"{reason}.", (equal(gap, slack),))
-    except TimeLimitError:
-        raise
-    except (InputError, sp.PolynomialError):
-        pass
     return None
 
 
@@ -110,7 +107,8 @@ def _rough(link: Link) -> list[str]:
     ]
 
 
-def _odd(link: Link) -> list[str]:
+def _hard_cases(link: Link) -> list[str]:
+    """The trial functions beyond FAMILY that could break this kind of claim."""
     extremes = [f.replace("K", str(min(12 + digits_of(link.sides), 999))) for f in EXTREMES]
     return [*WILD * link.sides.has(Limit, BigO), *_rough(link), *extremes * (link.operator != "=")]
 
@@ -152,9 +150,9 @@ def decide_for_functions(
         if proof and len(held) == AFTER_PROOF:
             break
         # These come early, as they are quick to fail.
-        odd = _odd(link) if index == 1 and not proof else []
-        each = 0.4 * min(effort.left, 30) / max(1, len(odd) * len(names))
-        for k, function in itertools.product(range(len(names)), odd):
+        hard = _hard_cases(link) if index == 1 and not proof else []
+        each = 0.4 * min(effort.left, 30) / max(1, len(hard) * len(names))
+        for k, function in itertools.product(range(len(names)), hard):
             found = tried(texts := [*FAMILY[1 : k + 1], function, *FAMILY[k + 1 :]], 0.5, each)
             if found.verdict == "refuted":
                 return found

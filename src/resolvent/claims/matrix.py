@@ -17,7 +17,7 @@ from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, UnboundedError
 from resolvent.derive.calculus.matrices.two_scales import SMALL, in_two_steps, needs_two_steps
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link, plainly
-from resolvent.derive.language.errors import InputError, TimeLimitError
+from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit
 from resolvent.derive.proofs.finding import Finding
@@ -27,7 +27,7 @@ _WEAK = {"<": "<=", ">": ">="}
 _STRICT = {"<=": "<", ">=": ">"}
 
 
-def _told(finding: Finding, before: str = "", after: str = "") -> Finding:
+def _with_evidence(finding: Finding, before: str = "", after: str = "") -> Finding:
     return replace(finding, evidence=" ".join(filter(None, (before, finding.evidence, after))))
 
 
@@ -44,14 +44,14 @@ class _Readings:
 
     def exact(self, why: str, effort: Effort | None = None) -> Finding:
         found = decide_finite(self.model, self.stated, self.given, effort or self.effort)
-        return _told(found, f"{why}, so the claim is read as exact.")
+        return _with_evidence(found, f"{why}, so the claim is read as exact.")
 
     def _as_limit(self, found: Finding, how: str) -> Finding:
         how += ", by Gaussian equivalence" * self.link.sides.has(m.Entrywise)
         how += ", with each quadratic form in a Gaussian vector at its mean" * (self.link != self.stated)
         needed = [plainly(c) for c in self.conditions if c not in self.given]
         found = replace(found, reading="limit", where=(*needed, *found.where))
-        return found if found.verdict == "undecided" else _told(found, f"{how}.")
+        return found if found.verdict == "undecided" else _with_evidence(found, f"{how}.")
 
     def limit(self, link: Link, share: float = 0.7) -> Finding:
         decide = decide_asymptotic if link.sides.has(Limit, BigO) else decide_scalar
@@ -66,8 +66,7 @@ class _Readings:
 
     def bounded(self, link: Link) -> Finding:
         """Raises UnboundedError if a side may grow with the sizes."""
-        is_rescaled = not link.sides.has(Limit, BigO) and needs_two_steps(link.sides, self.model.sizes)
-        if is_rescaled:
+        if not link.sides.has(Limit, BigO) and needs_two_steps(link.sides, self.model.sizes):
             return self.in_two_steps(link)
         found = self.limit(link)
         left = [c.point for c in found.checkpoints if c.is_open and is_moderate(c.point, 4)]
@@ -116,7 +115,7 @@ class _Readings:
             if not _holds(found):
                 return None
         found = replace(found, checkpoints=tuple(replace(c, per=per) for c in found.checkpoints))
-        return _told(found, f"One side tends to infinity, so both are divided by {per}.")
+        return _with_evidence(found, f"One side tends to infinity, so both are divided by {per}.")
 
     def _without_a_limit(self, growing: Sequence[sp.Expr]) -> Finding:
         """The terms of these sides grow. If they cancel, as in (tr(S) - d)/sqrt(d), there may be a limit."""
@@ -131,7 +130,7 @@ class _Readings:
                 "It fails at finite sizes, but may hold in the limit. The growing terms of a side seem to "
                 "cancel, and the limit of what they leave was not derived.",
             )
-        return _told(found, after="For a limit, divide by a size." * m.is_random(self.link.sides))
+        return _with_evidence(found, after="For a limit, divide by a size." * m.is_random(self.link.sides))
 
     def unbounded(self) -> Finding:
         link, why = self.link, "A side grows with the size"
@@ -152,7 +151,7 @@ class _Readings:
         found = self.limit(weak.rewritten(lambda side: side / size))
         if found.verdict == "refuted" and link.operator != "!=":
             found = replace(found, checkpoints=tuple(replace(c, per=size) for c in found.checkpoints))
-            return _told(found, f"It fails at leading order, divided by {size}.")
+            return _with_evidence(found, f"It fails at leading order, divided by {size}.")
         advice = f"The sides grow with the size. Divided by {size}, as a limit needs, it is {found.verdict}."
         return Finding("undecided", advice)
 
@@ -165,7 +164,7 @@ class _Readings:
         if self.stated.operator == "=" and (
             told := mean_gap(self.model, self.stated, self.conditions, self.effort)
         ):
-            return _told(found, after=f"Nor does it hold on average: {told}")
+            return _with_evidence(found, after=f"Nor does it hold on average: {told}")
         advice = (
             "It does not hold for every matrix, but may on average. Drop that term to ask about the limit."
         )
@@ -197,10 +196,8 @@ def decide_matrices(model: Model, link: Link, given: Sequence[sp.Rel], effort: E
     readings = _Readings(model, link, given, effort)
     try:
         return readings.decided(readings.link)
-    except TimeLimitError:
-        raise
     except InputError as error:
         found = decide_by_simulation(model, link, readings.conditions, effort)
         if found.verdict == "confirmed" and any(is_about_finite_sizes(model, side) for side in link.sides):
             return readings.at_finite_sizes()
-        return _told(found, after=f"The limit was not derived: {error}")
+        return _with_evidence(found, after=f"The limit was not derived: {error}")

@@ -108,17 +108,9 @@ def _sections(model: Model) -> dict[str, tuple[Line, ...]]:
 
 
 def problems_of(entries: Sequence[Entry]) -> tuple[Problem, ...]:
-    def sections(model: Model) -> dict[str, tuple[Line, ...]]:
+    claims, found = [entry for entry in entries if isinstance(entry, ModelClaim)], []
+    for model in {id(claim.model): claim.model for claim in claims}.values():
+        names = tuple(claim.name for claim in claims if claim.model is model)
         with among(names=names_of(model)):
-            return _sections(model)
-
-    claims = [entry for entry in entries if isinstance(entry, ModelClaim)]
-    found = (
-        Problem(
-            model.title or model.origin or model.name,
-            tuple(claim.name for claim in claims if claim.model is model),
-            sections(model),
-        )
-        for model in {id(claim.model): claim.model for claim in claims}.values()
-    )
+            found.append(Problem(model.title or model.origin or model.name, names, _sections(model)))
     return tuple(problem for problem in found if problem.sections)

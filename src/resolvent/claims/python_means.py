@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from resolvent.claims.effort import Effort
 from resolvent.claims.python import PythonClaim
-from resolvent.claims.trend import vanishes
 from resolvent.derive.proofs.finding import Convergence, Finding, Outcome
 from resolvent.numerics.executor import run_all
 from resolvent.numerics.monte_carlo import PIECES, Array, extrapolate
@@ -17,6 +17,8 @@ from resolvent.reading.names import located
 FEWEST_DRAWS = 20
 # Agreement counts only if an error of this share of the sides would have shown.
 COARSEST = 0.25
+# Standard errors allowed on every mean of a trend.
+MARGIN = 5
 
 
 def _pairs(claim: PythonClaim, seed: int, draws: range, size: tuple[int, ...]) -> list[list[float]]:
@@ -59,13 +61,29 @@ def _one_size(claim: PythonClaim, sides: Array) -> tuple[Outcome, str]:
     return "confirmed" if excess <= 4 * error and is_sharp else "undecided", evidence
 
 
+def _vanishes(sizes: ArrayLike, gaps: ArrayLike, errors: ArrayLike) -> Outcome:
+    """Whether the gaps fall to 0, by the three largest sizes. Decay like 1/log(size) is never refuted."""
+    n, gap, error = (np.abs(np.asarray(x, dtype=float))[-3:] for x in (sizes, gaps, errors))
+    low, high = gap - MARGIN * error, gap + MARGIN * error
+    # The gap falls by less than a quarter of what 1/log(size) would, on a log scale.
+    slow = (np.log(n[:-1]) / np.log(n[1:])) ** 0.25
+    if np.all(low > 0) and np.all(low[1:] > slow * high[:-1]):
+        return "refuted"
+    # A gap that levels off falls at a slowing rate, so the last step must keep the pace of the first.
+    if np.all(low > 0) and np.all(high[1:] < low[:-1]):
+        rates = -np.diff(np.log(gap)) / np.diff(np.log(n))
+        if rates.min() > 0.2 and rates[1] > 0.9 * rates[0]:
+            return "confirmed"
+    return "undecided"
+
+
 def _limit(claim: PythonClaim, rows: list[Array]) -> tuple[Outcome, str, Convergence]:
     gaps, errors = zip(*(_gap(claim, sides) for sides in rows), strict=True)
     data = Convergence("left - right", "size", tuple(claim.sizes), gaps, errors, 0.0)
     means = ", ".join(f"{g:.4g} ± {e:.2g} at {n}" for n, g, e in zip(claim.sizes, gaps, errors, strict=True))
     evidence = f"Left - right has the mean {means}, from {min(map(len, rows))} draws of each size."
     if not claim.extrapolate:
-        verdict = vanishes(claim.sizes, gaps, errors)
+        verdict = _vanishes(claim.sizes, gaps, errors)
         remark = {
             "confirmed": f"It falls like a power; a limit below {abs(gaps[-1]):.2g} could go unseen.",
             "refuted": "It does not fall.",

@@ -11,7 +11,7 @@ from resolvent.claims.formula import decide_unsigned
 from resolvent.derive.backends.balls.digits import precise_outputs
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Claim, Comparison, Link
-from resolvent.derive.language.errors import ResolventError, TimeLimitError
+from resolvent.derive.language.errors import ResolventError
 from resolvent.derive.language.laws import Law
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit, Total
@@ -62,8 +62,8 @@ def _local(link: Link, symbols: Sequence[sp.Symbol]) -> Repairs:
 
 def _samples(model: Model, link: Link, claim: Claim, seed: int) -> list[tuple[dict[sp.Expr, sp.Expr], ...]]:
     """The parameters and the two sides at a few points."""
-    found = []
-    try:
+    found: list[tuple[dict[sp.Expr, sp.Expr], ...]] = []
+    with suppress(ResolventError):
         question = pose(model, link, claim.given)
         for point in islice(sample_points(question.parameters, 5, seed, None, 1), 5):
             with suppress(ResolventError):
@@ -71,11 +71,7 @@ def _samples(model: Model, link: Link, claim: Claim, seed: int) -> list[tuple[di
                 sides = {link.lhs: values["lhs"], link.rhs: values["rhs"]}
                 at = {p.symbol: point[p.name] for p in question.parameters}
                 found.append((at, {side: sp.S(complex(v.ball)) for side, v in sides.items()}))
-    except TimeLimitError:
-        raise
-    except ResolventError:
-        return []
-    return list(found)
+    return found
 
 
 def _misses(link: Link, at: dict[sp.Expr, sp.Expr], sides: dict[sp.Expr, sp.Expr]) -> bool:

@@ -18,7 +18,7 @@ from resolvent.derive.calculus.derivation import derive
 from resolvent.derive.calculus.lowering import lower
 from resolvent.derive.language import records, work
 from resolvent.derive.language.claims import Comparison, Link
-from resolvent.derive.language.errors import ResolventError, TimeLimitError
+from resolvent.derive.language.errors import ResolventError
 from resolvent.derive.language.matrices import Entrywise, LogDeterminant, Matrix, Size
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.points import pins_for
@@ -46,7 +46,7 @@ def _at(point: Point) -> str:
     return "At " + (", ".join(f"{name} = {pinned(x)}" for name, x in point.items()) or "large sizes")
 
 
-def _built(part: Model, sides: Sequence[sp.Expr], point: Point) -> Simulation:
+def _simulation(part: Model, sides: Sequence[sp.Expr], point: Point) -> Simulation:
     """A simulation of formulas that the engine holds, with its root if they need one."""
     written, root = Written(part), {}
     if part.unknowns:
@@ -58,9 +58,7 @@ def _built(part: Model, sides: Sequence[sp.Expr], point: Point) -> Simulation:
 
 def _run(part: Model, sides: Sequence[sp.Expr], point: Point, seed: int, effort: float) -> Simulated | None:
     try:
-        limit = _built(part, sides, point).limits(seed, effort)
-    except TimeLimitError:
-        raise
+        limit = _simulation(part, sides, point).limits(seed, effort)
     except (*_UNSIMULATED, ResolventError):
         return None
     work.spend(RUN_WORK * effort)
@@ -161,7 +159,7 @@ def _draws(
     rng = np.random.default_rng(effort.seed)
     with suppress(*_UNSIMULATED, np.linalg.LinAlgError):
         for point in islice(points, 1):
-            simulation = _built(part, [formula], point)
+            simulation = _simulation(part, [formula], point)
             if max(scales) * max(simulation.proportions.ratios.values(), default=1) <= LONGEST_SIDE:
                 return [np.array([simulation.draw(k, rng)[0] for _ in range(DRAWS)]) for k in scales]
     return []

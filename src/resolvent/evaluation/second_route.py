@@ -7,14 +7,14 @@ import numpy as np
 from flint import acb
 
 from resolvent.checks.simulation import SECOND_LOOK, moderately
-from resolvent.checks.statement import Written, exact, holds_matrices
+from resolvent.checks.statement import Written, exact_values, holds_matrices
 from resolvent.derive.backends.balls.digits import PreciseValue, exact_middle
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.points import describe
 from resolvent.derive.proofs.readings import shown
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
-from resolvent.numerics.statements.functions import Ball, inexact
+from resolvent.numerics.statements.functions import inexact
 from resolvent.numerics.statements.nodes import Node
 from resolvent.numerics.statements.opinions import Opinion, opinion
 from resolvent.numerics.statements.simulation import LIGHT, VISIBLE
@@ -25,10 +25,6 @@ WORK, SIMULATED = 60_000, 2
 
 class DisagreementError(PrecisionError):
     """The two routes give different values."""
-
-
-def _exactly(point: Point) -> dict[str, Ball]:
-    return {name: exact(x) for name, x in point.items()}
 
 
 class Signature:
@@ -85,16 +81,11 @@ class Signature:
             found = self._simulated(written, random, own, root, balls) if random else {}
             for name in (name for name in finite if name not in random):
                 route = written.route(WORK, own, [model.output_trees()[name]])
-                looks = route.looks([finite[name]], partial(_exactly, own), root)
+                looks = route.looks([finite[name]], partial(exact_values, own), root)
                 found[name] = opinion(looks, [balls[name]])
             for name in outputs:
-                self._note(
-                    model,
-                    name,
-                    found.get(name, Opinion("unsettled", cause="it is infinite")),
-                    balls[name],
-                    at,
-                )
+                verdict = found.get(name, Opinion("unsettled", cause="it is infinite"))
+                self._note(model, name, verdict, balls[name], at)
 
     def _note(self, model: Model, name: str, found: Opinion, ball: acb, at: str) -> None:
         subject = f"{model.origin or model.name}, [outputs] {name}"
