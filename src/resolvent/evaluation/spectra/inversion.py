@@ -38,12 +38,13 @@ class Atom(NamedTuple):
     mass: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Measure:
+    # (position, mass) in increasing order.
     atoms: tuple[Atom, ...]
-    # The intervals on which there is a density.
-    bands: tuple[tuple[float, float], ...]
-    # The atoms' masses plus the integral of the density.
+    # (left, right) for each interval on which there is a density.
+    edges: tuple[tuple[float, float], ...]
+    # The atoms' masses plus the integral of the density, to six decimals. Nothing is normalised.
     mass: float
 
 
@@ -164,14 +165,12 @@ def invert(g: Transform, axis: Axis) -> Measure:
     edges = [float(point.position) for point in points if point.before != point.after]
     bands = np.reshape(edges, (-1, 2))
     mass = sum(atom.mass for atom in atoms) + _continuous_mass(g, bands, smooth, spots, atoms)
-    return Measure(
-        tuple(atoms), tuple((left, right) for left, right in bands.tolist()), round(mass, MASS_DIGITS)
-    )
+    return Measure(tuple(atoms), tuple(map(tuple, bands.tolist())), round(mass, MASS_DIGITS))
 
 
 def is_accurate(g: Transform, axis: Axis, measure: Measure) -> bool:
     """Whether rounding spares g across the bands. Its slope counts, since z itself is rounded."""
-    for left, right in measure.bands:
+    for left, right in measure.edges:
         z = left + (right - left) * (np.array([0.05, 0.95]) + 0.01j)
         tolerance = 1e-12 + 1e-14 * np.abs(z) / (right - left)
         if not (np.abs(g(z) / [*map(axis.value, z.tolist())] - 1) < tolerance).all():
@@ -182,7 +181,7 @@ def is_accurate(g: Transform, axis: Axis, measure: Measure) -> bool:
 def density(g: Transform, measure: Measure, x: Array) -> Array:
     """The density at each x, without the atoms. It is 0 at the edges themselves."""
     result = np.where(np.isnan(x), np.nan, 0.0)
-    for left, right in measure.bands:
+    for left, right in measure.edges:
         inside = (left < x) & (x < right)
         z = x[inside] + 1e-14j * np.minimum(x[inside] - left, right - x[inside])
         result[inside] = (g(z) - sum(a.mass / (a.position - z) for a in measure.atoms)).imag / np.pi

@@ -17,7 +17,7 @@ from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.model import Model, Parameter
 from resolvent.derive.language.printing import text
 from resolvent.reading.expressions import matrix_reader
-from resolvent.reading.names import located
+from resolvent.reading.names import fresh_name, located
 from resolvent.reading.objects import tree_of
 from resolvent.reading.scope import Scope
 
@@ -129,7 +129,7 @@ def about(model: Model, matrix: m.Matrix) -> Model:
 def stieltjes_model(model: Model, matrix: m.Matrix) -> Model:
     """Its last parameter is z, and its one output is tr(inv(H - z·I))/size."""
     taken = {*(p.name for p in model.parameters), *(u.name for u in model.unknowns), *model.definitions}
-    z_name, g_name = (next(n for k in range(len(taken) + 1) if (n := f"{s}{k}") not in taken) for s in "zg")
+    z_name, g_name = fresh_name("z0", taken), fresh_name("g0", taken)
     z, size = UPPER.symbol(z_name), matrix.shape[0]
     transform = m.tr(m.inv(matrix - z * m.Identity(size))) / size
     return replace(model, parameters=(*model.parameters, Parameter(z, UPPER)), outputs={g_name: transform})

@@ -20,7 +20,7 @@ from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.sources import Source, derived, posed
 from resolvent.evaluation.spectra import inversion
-from resolvent.evaluation.spectra.inversion import MASS_DIGITS, Array, Atom, Measure, Transform
+from resolvent.evaluation.spectra.inversion import MASS_DIGITS, Array, Measure, Transform
 from resolvent.evaluation.spectra.matrix import (
     about,
     centred,
@@ -43,30 +43,14 @@ LEAST_SIDE = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Spectrum:
+class Spectrum(Measure):
     """The limiting distribution of the eigenvalues of the matrix `name`."""
 
     name: str
     point: Point
-    _measure: Measure
     _transform: Transform
     _model: Model
     _matrix: Matrix
-
-    @property
-    def atoms(self) -> tuple[Atom, ...]:
-        """(position, mass) in increasing order."""
-        return self._measure.atoms
-
-    @property
-    def edges(self) -> tuple[tuple[float, float], ...]:
-        """(left, right) for each interval on which there is a density."""
-        return self._measure.bands
-
-    @property
-    def mass(self) -> float:
-        """The atoms' masses plus the integral of the density, to six decimals. Nothing is normalised."""
-        return self._measure.mass
 
     @property
     def passed(self) -> bool:
@@ -77,7 +61,7 @@ class Spectrum:
         """The density of the part that is not atoms."""
         with located("x"):
             x = reals(x)
-        return inversion.density(self._transform, self._measure, x.ravel()).reshape(x.shape)
+        return inversion.density(self._transform, self, x.ravel()).reshape(x.shape)
 
     @exclusive
     def sample(self, seed: int = 0) -> Array:
@@ -173,4 +157,4 @@ def spectrum(
                 transform = _transform(model, chosen, sweep, timeout, guarded=True)
         except PrecisionError as error:
             raise PrecisionError(f"For {name}, {error}") from None
-    return Spectrum(name, point, measure, transform, model, chosen)
+    return Spectrum(measure.atoms, measure.edges, measure.mass, name, point, transform, model, chosen)
