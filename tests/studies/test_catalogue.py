@@ -22,7 +22,7 @@ def test_every_part_of_a_record_exists():
     papers = catalogue.PAPERS.values()
     assert len(catalogue.EXPERIMENTS) == sum(len(paper.experiments) for paper in papers) >= 13
     assert all(isinstance(catalogue.experiment(name), Experiment) for name in catalogue.EXPERIMENTS)
-    assert all(callable(paper.part(paper.audit)) for paper in papers)
+    assert all(callable(paper.part("audit:audit")) for paper in papers)
     assert {model for paper in papers for model in paper.checks} == set(BUILT_IN)
     assert all(callable(check) for model in BUILT_IN for check in catalogue.extra_checks(model))
 

@@ -96,9 +96,7 @@ def _identity(source: Source) -> object:
     return source.path or replace(source, lemmas=tuple)
 
 
-def _modules(
-    problem: Derived, pinned: Sequence[Point], timeout: float, backend: str
-) -> tuple[list[str], list[ModuleType]]:
+def _module_texts(problem: Derived, pinned: Sequence[Point], timeout: float, backend: str) -> list[str]:
     texts = []
     for kernel in problem.kernels:
         names = [parameter.name for parameter in kernel.parameters]
@@ -106,9 +104,7 @@ def _modules(
         complete = [full for point in own if point for full in sample_points(kernel.parameters, 1, 0, point)]
         with time_limit(timeout, f"Generating the evaluator of {kernel.origin or kernel.name}"):
             texts.append(generate(kernel, complete, backend))
-    return texts, [
-        load_module(text, kernel.name) for text, kernel in zip(texts, problem.kernels, strict=True)
-    ]
+    return texts
 
 
 @exclusive
@@ -137,18 +133,14 @@ def derivation(
         raise InputError(f"The back end is {' or '.join(COMPILERS)}, not {backend!r}.")
     if backend == "numba" and find_spec("numba") is None:
         raise InputError('The Numba back end needs the extra "fast": pip install numba')
-    given = {**({} if values is None else values), **named} | (
-        {} if isinstance(force, bool) else {"force": force}
-    )
+    given = {**({} if values is None else values), **named}
+    if not isinstance(force, bool):
+        given["force"] = force
     refuse_misnamed(source)
     model, sweep = posed(source, given, assume, timeout, complete=False)
     if len(sweep) > MAX_PINNED:
         raise InputError(f"At most {MAX_PINNED:,} points can be pinned for checking, not {len(sweep):,}.")
-    pinned = (
-        [sweep.point(i) for i in range(len(sweep))]
-        if len(given) > len(given.keys() & sweep.functions)
-        else []
-    )
+    pinned = list(sweep.points()) if given.keys() - sweep.functions else []
     paths = [Path(out, file_name(part.name)) for part in model.parts if out is not None]
     files = [targets.unnamed(path, _identity(source), force is True) for path in paths]
     targets.check(files, [model.path])
@@ -158,7 +150,8 @@ def derivation(
     with time_limit(timeout, "Proving the exact steps"):
         steps = tuple(step for part in problem.derivations for step in (*part.model.lemmas(), *part.steps))
     progress("surveying the branch and generating the evaluator")
-    texts, modules = _modules(problem, pinned, timeout, backend)
+    texts = _module_texts(problem, pinned, timeout, backend)
+    modules = [load_module(text, kernel.name) for text, kernel in zip(texts, problem.kernels, strict=True)]
     targets.write({file: text.encode() for file, text in zip(files, texts, strict=False)})
     checks: list[Check] = []
     if check:

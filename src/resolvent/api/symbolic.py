@@ -26,14 +26,13 @@ class Mean(Expectation):
     @exclusive
     def doit(self, **_: object) -> sp.Expr:
         real = _as_real(self)
-        value = reduce_expectations(_recast(self, Expectation).xreplace(real))
-        return _recast(value.xreplace({twin: symbol for symbol, twin in real.items()}), Mean)
+        return _for_the_user(reduce_expectations(_recast(self, Expectation).xreplace(real)), real)
 
     @exclusive
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         real = _as_real(self)
         slope = _recast(self, Expectation).xreplace(real).diff(real.get(symbol, symbol))
-        return _recast(slope.xreplace({twin: symbol for symbol, twin in real.items()}), Mean)
+        return _for_the_user(slope, real)
 
     def _eval_subs(self, old: sp.Basic, new: sp.Basic) -> sp.Expr:
         return Mean(*super()._eval_subs(old, new).args)
@@ -51,13 +50,18 @@ def _recast(formula: sp.Expr, kind: type[Expectation]) -> sp.Expr:
     return formula.replace(lambda node: isinstance(node, Expectation), lambda node: kind(*node.args))
 
 
+def _for_the_user(formula: sp.Expr, real: Mapping[sp.Symbol, sp.Symbol]) -> sp.Expr:
+    """The formula with the user's own symbols and means again."""
+    return _recast(formula.xreplace({twin: symbol for symbol, twin in real.items()}), Mean)
+
+
 def _read(tree: syntax.Node, symbols: Iterable[sp.Symbol]) -> sp.Expr:
     known = {canonical(symbol.name): symbol for symbol in symbols}
     names = (name for name in syntax.free_names(tree) if name not in (*CONSTANTS, "inf"))
     meant = sp.Tuple(*({name: sp.Symbol(name) for name in names} | known).values())
     real = _as_real(meant)
     value = scalar(tree, Scope({canonical(s.name): real.get(s, s) for s in meant}, in_function=True))
-    return _recast(value.xreplace({twin: symbol for symbol, twin in real.items()}), Mean)
+    return _for_the_user(value, real)
 
 
 @exclusive

@@ -70,13 +70,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    colours = {
-        "pass": "green",
-        "proved": "green",
-        "confirmed": "green",
-        "FAIL": "bold red",
-        "refuted": "bold red",
-    }
+    colours = dict.fromkeys(("pass", "proved", "confirmed"), "green")
+    colours |= dict.fromkeys(("FAIL", "refuted"), "bold red")
     table = Table(box=box.SIMPLE_HEAD, leading=1, pad_edge=False)
     for title in header:
         table.add_column(title, overflow="fold")

@@ -12,6 +12,6 @@ from resolvent.studies.kuzborskij.design_risk import data
 def run(arguments: Namespace) -> int:
     source = arguments.source.strip()
     output = Output(arguments, Path(source))
-    with time_limit(arguments.timeout or 1e8, "The analysis"):
+    with time_limit(arguments.timeout, "The analysis"):
         results = data(source, assignments(arguments.values))
     return 0 if output.deliver(results) else 2

@@ -40,25 +40,24 @@ def _remarks(values: Values) -> list[str]:
 
 
 def _values(arguments: Namespace) -> Values:
-    is_plain = arguments.digits is None and not arguments.limit and not arguments.assume
-    if is_plain and (values := shortcut(arguments.source, assignments(arguments.values))):
+    source, digits = arguments.source, arguments.digits
+    given, assume, limit = map(assignments, (arguments.values, arguments.assume, arguments.limit))
+    if digits is None and not (limit or assume) and (values := shortcut(source, given)):
         return values
     from resolvent.cli.reading import show_reading
     from resolvent.evaluation.values import evaluate
     from resolvent.studies.catalogue import refuse_misnamed
 
-    refuse_misnamed(arguments.source)
+    refuse_misnamed(source)
     values = evaluate(
         arguments.source,
-        assignments(arguments.values),
+        given,
         digits=arguments.digits,
-        limit=assignments(arguments.limit),
-        assume=assignments(arguments.assume),
+        limit=limit,
+        assume=assume,
         timeout=arguments.timeout,
     )
-    show_reading(
-        arguments.source, assignments(arguments.assume), assignments([*arguments.values, *arguments.limit])
-    )
+    show_reading(source, assume, [*given, *limit])
     return values
 
 

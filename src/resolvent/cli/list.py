@@ -31,19 +31,15 @@ def _entry(model: Model) -> dict[str, Any]:
 
 def _settings(arguments: Namespace) -> int:
     if arguments.experiment == "data":
-        from resolvent.studies.kuzborskij.design_risk import SETTINGS
+        from resolvent.studies.kuzborskij import design_risk
 
-    settings = (
-        SETTINGS if arguments.experiment == "data" else catalogue.experiment(arguments.experiment).settings
-    )
-    if arguments.json:
-        print_json(
-            {"settings": {n: {"default": s.default, "meaning": s.meaning} for n, s in settings.items()}}
-        )
+        settings = design_risk.SETTINGS.items()
     else:
-        print_table(
-            ("Setting", "Default", "Meaning"), [(n, s.default or "", s.meaning) for n, s in settings.items()]
-        )
+        settings = catalogue.experiment(arguments.experiment).settings.items()
+    if arguments.json:
+        print_json({"settings": {n: {"default": s.default, "meaning": s.meaning} for n, s in settings}})
+    else:
+        print_table(("Setting", "Default", "Meaning"), [(n, s.default or "", s.meaning) for n, s in settings])
     return 0
 
 

@@ -48,21 +48,11 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
             sub.add_argument("source", metavar="SOURCE", help=source)
             sub.add_argument("values", nargs="*", metavar="name=value")
             add = sub.add_argument
-            add(
-                "--assume",
-                action="append",
-                default=[],
-                metavar="name=domain",
-                help="narrow a name of an expression",
-            )
+            help_ = "narrow a name of an expression"
+            add("--assume", action="append", default=[], metavar="name=domain", help=help_)
             add("--seed", type=_seed, default=0, help="seed of whatever is sampled (default 0)")
-            add(
-                "--timeout",
-                type=_seconds,
-                default=TIMEOUT,
-                metavar="SECONDS",
-                help="limit on one step (default 60)",
-            )
+            help_ = "limit on one step (default 60)"
+            add("--timeout", type=_seconds, default=TIMEOUT, metavar="SECONDS", help=help_)
         return sub
 
     model = "a built-in model, a .toml file, or one expression in quotes"

@@ -15,8 +15,6 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print_json({"folder": str(FOLDER), "differences": wrong})
     else:
-        print(
-            "\n".join(f"{FOLDER / name} is {state}." for name, state in wrong.items())
-            or f"{FOLDER} is up to date."
-        )
+        lines = [f"{FOLDER / name} is {state}." for name, state in wrong.items()]
+        print("\n".join(lines) or f"{FOLDER} is up to date.")
     return 1 if wrong else 0

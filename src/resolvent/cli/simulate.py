@@ -61,7 +61,7 @@ def run(arguments: Namespace) -> int:
     output, first = Output(arguments, name), arguments.out or arguments.table
     journal = Path(f"{first or name}.partial") if first or os.access(".", os.W_OK) else None
     try:
-        with progress() as report, time_limit(arguments.timeout or 1e8, name):
+        with progress() as report, time_limit(arguments.timeout, name):
             results = simulate(
                 name,
                 assignments(arguments.values),

@@ -1,5 +1,6 @@
 """resolvent verify"""
 
+import json
 from argparse import Namespace
 from dataclasses import asdict
 
@@ -12,11 +13,7 @@ from resolvent.reports.verification import report_file, report_target
 
 def _decimal(value: object) -> object:
     """Floats become decimal strings, at any depth."""
-    if isinstance(value, dict):
-        return {key: _decimal(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_decimal(item) for item in value]
-    return repr(float(value)) if isinstance(value, float) else value
+    return json.loads(json.dumps(value), parse_float=str, parse_constant=lambda name: repr(float(name)))
 
 
 def _print_details(verdict: Verdict, steps: bool) -> None:

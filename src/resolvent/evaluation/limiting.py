@@ -72,6 +72,11 @@ class Limits:
         self.formulas = Formulas(EXPANSION_WORK)
         self.notes: dict[str, None] = dict.fromkeys(self.problem.notes)
 
+    def _at(self, point: Point) -> str:
+        moving = {p.limit.args[1].name for p in self.placeholders}
+        rest = {name: value for name, value in point.items() if name not in moving}
+        return f" at {describe(rest)}" * bool(rest)
+
     def _estimate(self, node: Limit, path: Path, digits: int) -> sp.Expr:
         for wanted in (2 * digits + 10, 4 * digits + 20):
             samples = path.samples(wanted, TREND_WORK)
@@ -81,7 +86,7 @@ class Limits:
                 if ball.contains(0) and ball.abs_upper() * 10**digits < min(1, samples[0].value.abs_upper()):
                     return sp.S.Zero
         cause = path.cause or "Its values do not settle, or too slowly for these digits."
-        raise PrecisionError(f"{text(node)} could not be found{_at(path.point, self)}. {cause}")
+        raise PrecisionError(f"{text(node)} could not be found{self._at(path.point)}. {cause}")
 
     def _value(self, placeholder: Placeholder, point: Point, digits: int) -> tuple[sp.Expr, bool]:
         """A formula for the limit, and whether it was derived."""
@@ -89,7 +94,7 @@ class Limits:
         kernels = [*self.upstream, computing(self.kernel, {"value": self.kernel.outputs[symbol.name]})]
         paths = [path for d in directions if (path := Path(kernels, d, point)).moved(60)]
         if not paths:
-            raise InputError(f"{text(node)} cannot be approached inside the domain{_at(point, self)}.")
+            raise InputError(f"{text(node)} cannot be approached inside the domain{self._at(point)}.")
         self.root |= paths[0].root() if self.model.unknowns else {}
         for condition in self.kernel.conditions:
             if not condition.margin.has(paths[0].symbol) and is_explicit(condition, self.kernel.parameters):
@@ -103,16 +108,13 @@ class Limits:
             *_, above, below = precise_outputs([*self.upstream, sides], point, digits).values()
             if above.text != below.text:
                 raise UndefinedError(
-                    f"{text(node)} does not exist{_at(point, self)}: it is {above.text} from above and "
+                    f"{text(node)} does not exist{self._at(point)}: it is {above.text} from above and "
                     f"{below.text} from below. Add side=1 or side=-1."
                 )
         subject = next(n for n in self.names if symbol in self.kernel.outputs[n].free_symbols)
-        if formula := formulas[0]:
-            self.notes[f"The limit in {subject}: {formula.told()}"] = None
-        else:
-            self.notes[
-                f"The limit in {subject}{_at(point, self)} is estimated from values on the way to it."
-            ] = None
+        estimated = f"{self._at(point)} is estimated from values on the way to it."
+        how = f": {formulas[0].told()}" if formulas[0] else estimated
+        self.notes[f"The limit in {subject}{how}"] = None
         return values[0], all(formulas)
 
     def outputs(self, point: Point, digits: int) -> dict[str, PreciseValue]:
@@ -130,9 +132,3 @@ class Limits:
             else value
             for name, value in found.items()
         }
-
-
-def _at(point: Point, limits: Limits) -> str:
-    moving = {p.limit.args[1].name for p in limits.placeholders}
-    rest = {name: value for name, value in point.items() if name not in moving}
-    return f" at {describe(rest)}" * bool(rest)

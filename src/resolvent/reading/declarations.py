@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 from resolvent.derive.language.claims import Expected
 from resolvent.derive.language.errors import InputError
@@ -13,12 +13,9 @@ from resolvent.reading.names import checked_name, located, refuse_unknown, shown
 from resolvent.reading.objects import kind_of, tree_of
 
 SECTIONS = ("parameters", "unknowns", "system", "sizes", "matrices", "definitions", "outputs", "claims")
-_EXPECTED: dict[str, Expected] = {
-    "holds": "holds",
-    "confirmed": "holds",
-    "proved": "proved",
-    "refuted": "refuted",
-}
+# The sections whose keys are names.
+_DECLARING = ("parameters", "unknowns", "sizes", "matrices", "definitions", "outputs")
+_EXPECTED: dict[str, Expected] = {**{word: word for word in get_args(Expected)}, "confirmed": "holds"}
 
 
 @dataclass(frozen=True)
@@ -145,8 +142,7 @@ def _check_sections(document: Mapping[str, Any]) -> None:
 
 def declarations(document: Mapping[str, Any], is_file: bool = True) -> Declarations:
     _check_sections(document)
-    sections = ("parameters", "unknowns", "sizes", "matrices", "definitions", "outputs")
-    names = [str(key) for section in sections for key in document.get(section, {})]
+    names = [str(key) for section in _DECLARING for key in document.get(section, {})]
     functions = [str(key) for key, entry in document.get("parameters", {}).items() if _is_function(entry)]
     with declaring(names, functions):
         return _declarations(document, is_file)
@@ -158,8 +154,9 @@ def _declarations(document: Mapping[str, Any], is_file: bool) -> Declarations:
         return f"[{section}] {shown(key)}" if is_file else shown(key) * (section == "parameters")
 
     found = Declarations(title=document.get("title", ""))
+    formulas = {"outputs": found.outputs, "sizes": found.sizes}
     places: dict[str, str] = {}
-    for section in ("parameters", "unknowns", "sizes", "matrices", "definitions", "outputs"):
+    for section in _DECLARING:
         for key, entry in document.get(section, {}).items():
             place = place_of(section, key)
             with located(place):
@@ -179,10 +176,8 @@ def _declarations(document: Mapping[str, Any], is_file: bool) -> Declarations:
                 elif section == "unknowns":
                     found.unknowns[name] = _variable(place, entry, ("domain", "start"))
                 else:
-                    formulas = {"outputs": found.outputs, "sizes": found.sizes}.get(
-                        section, found.definitions
-                    )
-                    formulas[name] = Formula(place, tree_of(entry))
+                    formulas.get(section, found.definitions)[name] = Formula(place, tree_of(entry))
+
     system = document.get("system", {})
     with located("[system]"):
         _check_keys(system, ("potential", "equations"))

@@ -67,8 +67,9 @@ def refuse_unknown(names: Iterable[str], known: Collection[str], complaint: str,
             raise InputError(f"{complaint} {shown(name)}. {advice}")
 
 
-def quoted(text: str, around: int = 0, width: int = 60) -> str:
+def quoted(text: str, around: int = 0) -> str:
     """A short excerpt of a user's text, with control characters escaped."""
+    width = 60
     start = max(0, min(around - width // 2, len(text) - width))
     return repr("…" * (start > 0) + text[start : start + width] + "…" * (start + width < len(text)))
 

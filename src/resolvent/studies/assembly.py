@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib.resources import as_file, files
+from pathlib import Path
 from typing import Any
 
 from resolvent.claims.audit import Entry, entries_of
@@ -10,12 +10,10 @@ from resolvent.claims.python import PythonClaim
 from resolvent.reading.files import read_model
 
 
-def assembled(package: str, names: Sequence[str], claims: Sequence[PythonClaim]) -> list[Entry]:
-    entries: list[Entry] = []
-    for name in names:
-        with as_file(files(package) / f"{name}.toml") as path:
-            entries += entries_of(read_model(path))
-    return [*entries, *claims]
+def assembled(folder: Path, names: Sequence[str], claims: Sequence[PythonClaim]) -> list[Entry]:
+    """The claims of the derivation files of these names in the folder, and then the Python claims."""
+    models = (read_model(folder / f"{name}.toml") for name in names)
+    return [*(entry for model in models for entry in entries_of(model)), *claims]
 
 
 def erratum(printed: PythonClaim, correction: str, **changes: Any) -> list[PythonClaim]:

@@ -19,7 +19,8 @@ EXPERIMENTS = {name: paper for paper in PAPERS.values() for name in paper.experi
 
 
 def audit(name: str) -> "Audit":
-    return cast("Audit", PAPERS[name].part(PAPERS[name].audit)())
+    """The paper's statements as printed, misprints included."""
+    return cast("Audit", PAPERS[name].part("audit:audit")())
 
 
 def experiment(name: str) -> "Experiment":

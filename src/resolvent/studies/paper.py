@@ -13,8 +13,6 @@ class Paper:
     name: str
     title: str
     package: str
-    # A function that returns the paper's statements as printed, misprints included, as an Audit.
-    audit: str = "audit:audit"
     # What `resolvent simulate` runs and `resolvent plot` draws: an Experiment for each name.
     experiments: Mapping[str, str] = field(default_factory=dict)
     # What `resolvent derive` checks beyond the usual: ExtraChecks for each built-in model.

@@ -1,5 +1,7 @@
 """The statements of the paper as it prints them, misprints included."""
 
+from pathlib import Path
+
 from resolvent.claims.audit import Audit
 from resolvent.studies.assembly import assembled
 from resolvent.studies.kuzborskij import risk, spectra
@@ -21,5 +23,5 @@ UNCHECKED = {
 
 
 def audit() -> Audit:
-    entries = assembled(__package__, ("formulas",), [*risk.claims(), *spectra.claims()])
+    entries = assembled(Path(__file__).parent, ("formulas",), [*risk.claims(), *spectra.claims()])
     return Audit("Kuzborskij et al.: optimization in double descent", entries, PREFACE, UNCHECKED)

@@ -90,13 +90,13 @@ def listed(atoms: Any, counts: Any = None, **values: Any) -> dict[str, Any]:
     return found | {"start": np.eye(d)[0], "target": np.zeros(d), "steps": 1, "noise_var": 0, "x": 3} | values
 
 
-def random(rng: Generator, longest: float = 1, huge: bool | None = None) -> dict[str, Any]:
+def random(rng: Generator, longest: float = 1) -> dict[str, Any]:
     """A problem in the unit ball, often of low rank, with a step of up to `longest`/λ₁."""
     rows, d = rng.integers(1, 12), rng.integers(1, 9)
     atoms = rng.standard_normal((rows, d)) * rng.uniform(0.1, 1, d)
     atoms *= rng.choice([1, rng.uniform(0.05, 1)]) / np.linalg.norm(atoms, axis=1).max()
     chances = rng.dirichlet(np.full(rows, 3))
-    n = 10 ** rng.integers(4, 10) if (rng.random() < 0.5 if huge is None else huge) else rng.integers(1, 41)
+    n = 10 ** rng.integers(4, 10) if rng.random() < 0.5 else rng.integers(1, 41)
     found: dict[str, Any] = {"atoms": atoms, "chances": chances, "counts": rng.multinomial(n, chances)}
     found |= {name: rng.standard_normal(d) * rng.choice([0.01, 1, 10]) for name in ("start", "target")}
     found |= {"step": 0, "steps": int(rng.choice([1, 2, 5, 40])), "x": rng.uniform(0.01, 5)}

@@ -36,7 +36,7 @@ class Spectrum:
     largest_row: float
 
 
-def spectrum_of(values: NDArray[Any], with_vectors: bool, cutoff: float | None = None) -> Spectrum:
+def spectrum_of(values: NDArray[Any], with_vectors: bool, cutoff: float | None) -> Spectrum:
     n, d = values.shape
     with np.errstate(over="ignore", under="ignore"):
         largest_row = max(float(np.sqrt(np.einsum("ij,ij->i", b, b).max())) for b in blocks(values))

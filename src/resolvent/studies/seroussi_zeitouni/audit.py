@@ -1,5 +1,7 @@
 """The statements of the paper as it prints them, misprints included."""
 
+from pathlib import Path
+
 from resolvent.claims.audit import Audit
 from resolvent.studies.assembly import assembled
 from resolvent.studies.seroussi_zeitouni import estimators, first_layer, fisher, second_layer
@@ -24,7 +26,7 @@ UNCHECKED = {
 
 def audit() -> Audit:
     claims = [*estimators.claims(), *first_layer.claims(), *second_layer.claims(), *fisher.claims()]
-    entries = assembled(__package__, ("bounds", "potential", "identities", "gaussian"), claims)
+    entries = assembled(Path(__file__).parent, ("bounds", "potential", "identities", "gaussian"), claims)
     return Audit(
         "Seroussi and Zeitouni: lower bounds on the generalization error", entries, PREFACE, UNCHECKED
     )

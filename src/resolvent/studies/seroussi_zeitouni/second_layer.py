@@ -21,15 +21,15 @@ def _norm(symmetric: Array) -> float:
     return float(np.abs(np.linalg.eigvalsh(symmetric)).max())
 
 
-def _covariances(rng: Generator, d: int, beta1: float) -> Array:
+def _covariances(rng: Generator, d: int) -> Array:
     """The covariances of the pre-activations."""
-    w = s.V * rng.standard_normal((round(beta1 * d), d))
+    w = s.V * rng.standard_normal((d, d))
     return np.asarray(w @ w.T / d)
 
 
 def _cosine(rng: Generator, d: int) -> tuple[Array, Array]:
     """For σ = cos, which meets Assumption 2.3 and has xi = 0: Σ - nu·I, exactly, and the means m."""
-    q = _covariances(rng, d, 1)
+    q = _covariances(rng, d)
     m, nu = np.exp(-np.diag(q) / 2), (1 - np.exp(-(s.V**2))) ** 2 / 2
     return np.outer(m, m) * np.cosh(q) - nu * np.eye(len(q)), m
 
@@ -49,7 +49,7 @@ def _lemma_5_3_any_a(rng: Generator, d: int) -> tuple[float, float]:
 
 def _eq_61(rng: Generator, d: int) -> tuple[float, float]:
     off = 1 - np.eye(d)
-    return _norm((_covariances(rng, d, 1) ** 2 - s.V**4 / d) * off), 0
+    return _norm((_covariances(rng, d) ** 2 - s.V**4 / d) * off), 0
 
 
 def _small(rng: Generator) -> dict[str, Any]:

@@ -17,8 +17,8 @@ TANH = Activation("tanh", np.tanh, lambda q: 1 - np.tanh(q) ** 2)
 RELU = Activation("relu", lambda q: np.maximum(q, 0), lambda q: np.heaviside(q, 0.5))
 
 
-def network(d: int, activation: Activation, beta1: float = BETA1) -> Architecture:
-    return Architecture((d, round(beta1 * d), 1), activation, ALPHA, ALPHA2, SIGMA_X)
+def network(d: int, activation: Activation) -> Architecture:
+    return Architecture((d, round(BETA1 * d), 1), activation, ALPHA, ALPHA2, SIGMA_X)
 
 
 @cache
