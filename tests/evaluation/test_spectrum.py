@@ -12,7 +12,7 @@ from places import EXAMPLES
 
 import resolvent
 from resolvent.derive.language.errors import PrecisionError
-from resolvent.evaluation.spectra.singularities import Axis
+from resolvent.evaluation.spectra.singularities import RealAxis
 
 MODEL = """
 title = 'Costs $5 and $\\nonsense{ <b>'
@@ -182,8 +182,8 @@ def test_the_histogram_follows_the_density(cli, toml):
 
 @pytest.mark.slow
 def test_lost_mass_fails(cli, toml, monkeypatch):
-    points = Axis.points
-    monkeypatch.setattr(Axis, "points", lambda *given: points(*given)[1:])
+    points = RealAxis.points
+    monkeypatch.setattr(RealAxis, "points", lambda *given: points(*given)[1:])
     run = cli("plot", toml(MODEL), "phi=2", "--out", "a.png")
     assert run.status == 1 and "FAILED" in run.out
 

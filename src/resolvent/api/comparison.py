@@ -15,7 +15,7 @@ import numpy as np
 import sympy as sp
 from mpmath import mp
 
-from resolvent.checks.accuracy import DIGITS, STEP, TOLERANCE, as_float, rounded, shown
+from resolvent.checks.accuracy import DIGITS, STEP, TOLERANCE, as_float, number_text, rounded
 from resolvent.derive.language.errors import InputError, PrecisionError, TimeLimitError
 from resolvent.derive.language.model import Model, Parameter, Point
 from resolvent.derive.language.points import admits, sample_points
@@ -85,7 +85,7 @@ class Comparison:
             facts += [
                 ("Worst point", _where(self.worst)),
                 ("Function", repr(self.got).strip("()")),
-                ("Exact", shown(self.expected)),
+                ("Exact", number_text(self.expected)),
                 ("Digits lost", f"{self.digits_lost:.1f} of 16, of which conditioning excuses {excused}"),
             ]
         for heading, found in (("No answer", self.failures), ("Skipped", self.skipped)):

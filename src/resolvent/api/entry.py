@@ -18,7 +18,7 @@ MOST_DIGITS_IN_PLACE = 300
 
 
 def _public(function: _F) -> _F:
-    """It refuses a misnamed source, is `exclusive`, and at many digits runs where it can be ended."""
+    """It refuses a misnamed source and is `exclusive`. At many digits it runs in a child process."""
 
     @wraps(function)
     def call(*arguments: Any, **named: Any) -> Any:

@@ -48,7 +48,7 @@ def rounded(point: Point) -> Point:
     return {name: nearest(sp.re(x)) + sp.I * nearest(sp.im(x)) for name, x in point.items()}
 
 
-def located(point: Point) -> str:
+def point_text(point: Point) -> str:
     """The point as the command line takes it, with every digit needed to rerun it."""
     return " ".join(f"{name}={str(as_float(x)).strip('()')}" for name, x in point.items()) or "the only point"
 
@@ -104,7 +104,7 @@ class Tally:
         return Check(name, passed, catches, detail, self.compared, tuple(self.failures))
 
 
-def shown(value: Any) -> str:
+def number_text(value: Any) -> str:
     value = mp.mpmathify(value)
     return str(mp.nstr(value if value.imag else value.real, 16)).replace(" ", "").strip("()")
 
@@ -143,7 +143,7 @@ def _may_decline(kernel: Kernel, point: Point) -> bool:
 
 
 def _compare(tally: Tally, module: ModuleType, kernel: Kernel, reference: Reference, point: Point) -> None:
-    where, parameters = located(point), kernel.parameters
+    where, parameters = point_text(point), kernel.parameters
     status, got = module_outputs(module, kernel.outputs, point)
     if status.startswith(RAISES):
         tally.failures.append(f"at {where} the module {status}")
@@ -191,7 +191,7 @@ def _compare(tally: Tally, module: ModuleType, kernel: Kernel, reference: Refere
         tally.worst = max(tally.worst, share)
         if share > 1:
             tally.failures.append(
-                f"at {where} the module has {name} = {shown(got[name])}, not {shown(value)}"
+                f"at {where} the module has {name} = {number_text(got[name])}, not {number_text(value)}"
             )
 
 
@@ -208,7 +208,7 @@ def check_accuracy(
     tally = Tally()
     with mp.workdps(DIGITS):
         for point in points:
-            with time_limit(timeout, f"The check at {located(point)}"):
+            with time_limit(timeout, f"The check at {point_text(point)}"):
                 _compare(tally, module, kernel, reference, rounded(point))
     return tally.check(name, catches, f"errors at most {tally.worst:.1g} of the allowance")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from resolvent.checks.accuracy import as_float, located, rounded
+from resolvent.checks.accuracy import as_float, point_text, rounded
 from resolvent.checks.check import STATEMENT, Check
 from resolvent.derive.language.model import Point
 from resolvent.numerics.monte_carlo import Limit
@@ -28,7 +28,7 @@ def judge(
     name: str, claimed: Numbers, limit: Limit, repeats: Mapping[int, int], asked: Numbers, at: Numbers
 ) -> Check:
     """`asked` are the pinned values, and `at` those at which the limit was simulated."""
-    admitted, place = limit.admits(list(claimed.values())), located(exact_point(at))
+    admitted, place = limit.admits(list(claimed.values())), point_text(exact_point(at))
     rows = zip(claimed.items(), limit.value, limit.standard_error, strict=True)
     lines = [f"{key} = {value:.5g}, simulated {mean:.5g} ± {error:.1g}" for (key, value), mean, error in rows]
     failures = tuple(f"at {place} {line}" for line, ok in zip(lines, admitted, strict=True) if not ok)
@@ -41,10 +41,10 @@ def judge(
     if moved := exact_point(
         {key: at[key] for key, x in asked.items() if not np.isclose(at[key], x, 1e-12, 0)}
     ):
-        detail += f"; simulated at {located(moved)} instead, as the pinned point needs larger matrices"
+        detail += f"; simulated at {point_text(moved)} instead, as the pinned point needs larger matrices"
     return Check(name, not failures, STATEMENT, detail, 1, failures)
 
 
 def refusal(name: str, at: Numbers, status: str) -> Check:
-    failure = f"at {located(exact_point(at))} the module refuses ({status})"
+    failure = f"at {point_text(exact_point(at))} the module refuses ({status})"
     return Check(name, False, STATEMENT, failure, 0, (failure,))

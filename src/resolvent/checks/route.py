@@ -8,7 +8,7 @@ from typing import Any
 from flint import acb, arb
 from mpmath import mp
 
-from resolvent.checks.accuracy import Tally, kernel_values, located, shown
+from resolvent.checks.accuracy import Tally, kernel_values, number_text, point_text
 from resolvent.checks.check import DERIVATION, Check
 from resolvent.checks.statement import Written, exact
 from resolvent.derive.kernel.stages import Kernel
@@ -78,7 +78,7 @@ class _Route:
         found = evaluation.solved(values, near)
         for u in self.model.unknowns:
             if not is_inside(evaluation, u.name, found):
-                x = shown(to_mp(found[u.name]))
+                x = number_text(to_mp(found[u.name]))
                 raise _Mismatch(f"the root is outside its domain: {u.name} = {x} is not {u.domain}")
         return found
 
@@ -118,8 +118,8 @@ class _Route:
                     tally.worst = max(tally.worst, float(gap / abs(claimed)) if claimed != 0 else 0)
                     del pending[name]
                 elif gap > 10 * value.rad() and abs(value.mid() - before.mid()) < gap / 1000:
-                    stated = shown(to_mp(value))
-                    raise _Mismatch(f"{name} is {shown(derived[name])} as derived, but {stated} as stated")
+                    ours, stated = map(number_text, (derived[name], to_mp(value)))
+                    raise _Mismatch(f"{name} is {ours} as derived, but {stated} as stated")
                 else:
                     pending[name] = value
             if not pending:
@@ -138,13 +138,15 @@ def check_route(name: str, model: Model, kernel: Kernel, points: Iterable[Point]
                 route.compare(tally, point)
             except _Mismatch as mismatch:
                 tally.compared += 1
-                tally.failures.append(f"at {located(point)} {mismatch}")
+                tally.failures.append(f"at {point_text(point)} {mismatch}")
             except InputError:
                 tally.refused += 1
             except (PrecisionError, ConvergenceError) as error:
-                tally.skipped.append(f"at {located(point)}: {error}")
+                tally.skipped.append(f"at {point_text(point)}: {error}")
             except NoValueError as error:
-                tally.skipped.append(f"at {located(point)}: the statement is undefined as written: {error}")
+                tally.skipped.append(
+                    f"at {point_text(point)}: the statement is undefined as written: {error}"
+                )
             if tally.compared >= wanted or (tally.compared and route.work > ENOUGH_WORK):
                 break
     except UnsupportedError as error:

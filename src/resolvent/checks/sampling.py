@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from mpmath import mp
 
-from resolvent.checks.accuracy import Tally, as_float, kernel_values, located
+from resolvent.checks.accuracy import Tally, as_float, kernel_values, point_text
 from resolvent.checks.check import DERIVATION, Check
 from resolvent.checks.route import root_of, showing_root
 from resolvent.checks.statement import Written
@@ -80,7 +80,7 @@ def check_sampling(name: str, model: Model, kernel: Kernel, points: Iterable[Poi
             sampled_names.add(key)
             if distance > allowed:
                 tally.failures.append(
-                    f"at {located(point)} {key} is {claimed:.8g} as derived, "
+                    f"at {point_text(point)} {key} is {claimed:.8g} as derived, "
                     f"but {value:.8g} ± {error:.1g} by sampling"
                 )
         tally.compared += compared

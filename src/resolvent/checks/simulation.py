@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from resolvent.checks.accuracy import Tally, kernel_values, located
+from resolvent.checks.accuracy import Tally, kernel_values, point_text
 from resolvent.checks.check import STATEMENT, Check
 from resolvent.checks.route import root_of, showing_root
 from resolvent.checks.statement import Written, holds_matrices
@@ -94,7 +94,7 @@ class _Comparison:
         except InputError:
             self.tally.refused += 1
         except (UnsupportedError, NoValueError, PrecisionError, ConvergenceError) as reason:
-            self.tally.skipped.append(f"at {located(point)}: {reason}")
+            self.tally.skipped.append(f"at {point_text(point)}: {reason}")
 
     def _compare(self, point: Point, effort: float) -> None:
         exact = kernel_values(self.kernel, point, 8)
@@ -121,7 +121,7 @@ class _Comparison:
 
         def stated(i: int) -> str:
             return (
-                f"at {located(point)} {names[i]} is {five_digits(claimed[i])} as derived and "
+                f"at {point_text(point)} {names[i]} is {five_digits(claimed[i])} as derived and "
                 f"{five_digits(limit.value[i])} from {limit.sizes} (standard error "
                 f"{limit.standard_error[i]:.1g}, margin {limit.margin[i]:.2g})"
             )

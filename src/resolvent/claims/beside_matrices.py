@@ -1,4 +1,4 @@
-"""What a comparison of finite matrices asks of the means for scalars: a search, and where its kinks lie."""
+"""The scalars in a comparison of finite matrices: a search among them, and the kinks of a diff."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -148,6 +148,7 @@ def refereed(model: Model, comparison: Comparison, finding: Finding, effort: Eff
     Those that the engine calls undefined are only sampled, unless one of them turns out to have a value.
     """
     points = [c for c in finding.checkpoints if not c.values and finding.verdict != "refuted"]
+    # `trust` counts down the undefined points to sample. At -1 one had a value, so all are examined.
     claim, trust, doubt = None, SAMPLED, None
     with suppress(UnsupportedError):
         claim = AsWritten(model, comparison, effort.functions) if points else None

@@ -49,14 +49,7 @@ def _values(arguments: Namespace) -> Values:
     from resolvent.studies.catalogue import refuse_misnamed
 
     refuse_misnamed(source)
-    values = evaluate(
-        arguments.source,
-        given,
-        digits=arguments.digits,
-        limit=limit,
-        assume=assume,
-        timeout=arguments.timeout,
-    )
+    values = evaluate(source, given, digits=digits, limit=limit, assume=assume, timeout=arguments.timeout)
     show_reading(source, assume, [*given, *limit])
     return values
 

@@ -16,7 +16,7 @@ from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import describe
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.validity import Condition
-from resolvent.evaluation.second_route import Signature
+from resolvent.evaluation.second_route import Signer
 from resolvent.evaluation.sources import Derived
 
 
@@ -25,7 +25,7 @@ class ShortcutError(InputError):
 
 
 def checked_outputs(
-    problem: Derived, point: Point, digits: int, signature: Signature | None = None
+    problem: Derived, point: Point, digits: int, signer: Signer | None = None
 ) -> dict[str, PreciseValue]:
     """The outputs, or an error that names the law that is invalid or the expectation that diverges."""
     kernels = problem.kernels
@@ -40,8 +40,8 @@ def checked_outputs(
             for node in dict.fromkeys(outer_means(statement(derivation.model))):
                 _refuse_divergent(node, kernel, point)
         raise
-    if signature:
-        signature.check(point, outputs, evaluation.root())
+    if signer:
+        signer.check(point, outputs, evaluation.root())
     return outputs
 
 

@@ -1,4 +1,4 @@
-"""A sweep in float64: the generated evaluator answers, and ball arithmetic watches over it."""
+"""A sweep in float64: the generated evaluator answers, and ball arithmetic checks and repairs it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ from resolvent.derive.language.points import describe
 from resolvent.derive.language.time_limit import time_limit, work_limit
 from resolvent.evaluation.admissible import checked_outputs
 from resolvent.evaluation.precompiled import generated_module
-from resolvent.evaluation.second_route import DisagreementError, Signature
+from resolvent.evaluation.second_route import DisagreementError, Signer
 from resolvent.evaluation.sources import Derived
 from resolvent.reading.sweep import Sweep
 
@@ -142,11 +142,11 @@ def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> Columns:
     columns, status = _run(modules, known, len(sweep), timeout)
     failed, is_built_in = status != "ok", models.record_of(problem.kernels[-1]) is not None
 
-    def settle(i: int, signature: Signature | None = None) -> bool:
+    def settle(i: int, signer: Signer | None = None) -> bool:
         """Compare point i with high precision, which wins. True if they disagreed."""
         point, disagreed = sweep.point(i), False
         with time_limit(timeout, "Checking the result" + f" at {describe(point)}" * bool(point)):
-            exact = checked_outputs(problem, point, 17, signature)
+            exact = checked_outputs(problem, point, 17, signer)
         for name, precise in exact.items():
             value = complex(precise.text)
             difference = (
@@ -174,7 +174,7 @@ def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> Columns:
                 break
             try:
                 with work_limit(math.inf if open_branch else POINT_WORK):
-                    if not failed[i] and settle(i, None if count else Signature(problem.model, simulated=0)):
+                    if not failed[i] and settle(i, None if count else Signer(problem.model, simulated=0)):
                         end = math.inf
             except (PrecisionError, WorkLimitError) as error:
                 if open_branch or isinstance(error, DisagreementError):

@@ -1,4 +1,4 @@
-"""The module for a Kernel: its branch surveyed, and its guard rested where plain float64 is seen to do."""
+"""The module for a Kernel. Its choice of root is surveyed, and a trial shows where it needs no guard."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -85,7 +85,7 @@ def _suspects(kernel: Kernel, plain: ModuleType, bases: Sequence[Point]) -> list
 
 
 def _plain_reach(kernel: Kernel, points: Sequence[Point]) -> float:
-    """How far from 1 plain float64 may go unguarded. Only a root's guard is dear enough to spare."""
+    """How far from 1 plain float64 may go unguarded. Only with a root does the guard cost enough to ask."""
     # The equations of a random matrix cancel next to the edges of its spectrum, which a sample would miss.
     of_matrices = any(system.regulated for system in kernel.systems)
     if not (kernel.systems and points and kernel.parameters) or of_matrices or is_costly([kernel]):

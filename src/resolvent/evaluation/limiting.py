@@ -20,7 +20,7 @@ from resolvent.derive.proofs.limits.paths import Path
 from resolvent.derive.proofs.limits.placeholders import Placeholder, with_placeholders
 from resolvent.derive.proofs.limits.trend import estimated_limit
 from resolvent.evaluation.admissible import require
-from resolvent.evaluation.second_route import Signature
+from resolvent.evaluation.second_route import Signer
 from resolvent.evaluation.sources import derived
 from resolvent.reading.expressions import read_expression
 from resolvent.reading.names import canonical, located, shown, suggestion
@@ -60,7 +60,7 @@ class Limits:
     def __init__(
         self, model: Model, functions: Mapping[str, sp.Lambda], timeout: float, stated: Model
     ) -> None:
-        self.signature, self.root = Signature(bind_functions(stated, functions)), dict[str, acb]()
+        self.signer, self.root = Signer(bind_functions(stated, functions)), dict[str, acb]()
         self.names = list(model.outputs)
         with located(model.origin):
             self.model, values, found = with_placeholders(model, sp.Tuple(*model.outputs.values()))
@@ -125,7 +125,7 @@ class Limits:
         outputs = {name: self.kernel.outputs[name] for name in self.names}
         kernel = computing(self.kernel, {name: f.xreplace(values) for name, f in outputs.items()})
         found = precise_outputs([*self.upstream, kernel], point, digits)
-        self.signature.check(point, found, self.root)
+        self.signer.check(point, found, self.root)
         return {
             name: replace(value, certified=False)
             if name in outputs and outputs[name].has(*estimated)

@@ -1,4 +1,4 @@
-"""The second route's word on values: it evaluates the outputs as they were written, and must agree."""
+"""Checking values by the second route, which evaluates the outputs as they were written."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -27,7 +27,7 @@ class DisagreementError(PrecisionError):
     """The two routes give different values."""
 
 
-class Signature:
+class Signer:
     """Checks a model's values by the second route. `unsigned` says why an output could not be checked."""
 
     def __init__(self, model: Model, simulated: int = SIMULATED) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import sympy as sp
 
-from resolvent.checks.accuracy import shown
+from resolvent.checks.accuracy import number_text
 from resolvent.derive.backends.balls.digits import PreciseValue
 from resolvent.derive.calculus.matrices.scaling import UnboundedError
 from resolvent.derive.calculus.matrices.two_scales import SMALL, in_two_steps, needs_two_steps
@@ -22,7 +22,7 @@ from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.floating import float_outputs
 from resolvent.evaluation.other_roots import other_roots
 from resolvent.evaluation.results import Values
-from resolvent.evaluation.second_route import DisagreementError, Signature
+from resolvent.evaluation.second_route import DisagreementError, Signer
 from resolvent.evaluation.sources import Source, derived, load, posed
 from resolvent.reading.axes import Array
 from resolvent.reading.names import canonical
@@ -33,8 +33,8 @@ def _parameters(sweep: Sweep) -> dict[str, Array]:
     """The parameters at each point: floats, or decimal text if one is beyond the range of float64."""
     with suppress(InputError):
         return sweep.arrays()
-    points = list(sweep.points())
-    return {name: np.array([shown(point[name]._to_mpmath(70)) for point in points]) for name in points[0]}
+    rows = [{name: number_text(x._to_mpmath(70)) for name, x in point.items()} for point in sweep.points()]
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
 def _precise(
@@ -42,7 +42,7 @@ def _precise(
     sweep: Sweep,
     digits: int,
     timeout: float,
-    signature: Signature,
+    signer: Signer,
 ) -> Values:
     rows: list[dict[str, PreciseValue]] = []
     for point in sweep.points():
@@ -60,7 +60,7 @@ def _precise(
             for name, column in columns.items()
             if any(v.bound for v in column)
         },
-        unsigned=signature.unsigned,
+        unsigned=signer.unsigned,
     )
 
 
@@ -68,10 +68,8 @@ def _values(model: Model, given: Mapping[str, object], digits: int | None, timeo
     _, sweep = posed(model, given, None, timeout)
     problem = derived(model, sweep.functions, timeout)
     if digits is not None:
-        signature = Signature(problem.model)
-        found = _precise(
-            partial(checked_outputs, problem, signature=signature), sweep, digits, timeout, signature
-        )
+        signer = Signer(problem.model)
+        found = _precise(partial(checked_outputs, problem, signer=signer), sweep, digits, timeout, signer)
     else:
         found = Values(sweep.arrays(), sweep.swept, None, float_outputs(problem, sweep, timeout))
     return replace(found, notes=(*problem.notes, *other_roots(problem, sweep, timeout)))
@@ -88,7 +86,7 @@ def _limits(
         raise InputError(f"{name} tends to a limit, so it takes no value.")
     _, sweep = posed(model, {**bound, **given}, None, timeout)
     limits = Limits(model, sweep.functions, timeout, stated or model)
-    found = _precise(limits.outputs, sweep, 17 if digits is None else digits, timeout, limits.signature)
+    found = _precise(limits.outputs, sweep, 17 if digits is None else digits, timeout, limits.signer)
     parameters = {name: column for name, column in found.parameters.items() if name not in bound}
     if digits:
         return replace(found, parameters=parameters, notes=tuple(limits.notes))

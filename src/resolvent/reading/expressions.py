@@ -13,12 +13,12 @@ from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.records import BY_LATEX, BY_NAME, FUNCTIONS
 from resolvent.reading import growth, limits, matrices, syntax
+from resolvent.reading.ambiguities import refuse_hidden_variable
 from resolvent.reading.asymptotics import read_asymptotic
 from resolvent.reading.latex import declaring
 from resolvent.reading.laws import read_law
 from resolvent.reading.names import fresh_name, suggestion
 from resolvent.reading.objects import Applied, Constant, tree_of
-from resolvent.reading.readings import refuse_hidden_variable
 from resolvent.reading.scope import Scope
 
 CONSTANTS = {"pi": sp.pi, "π": sp.pi}

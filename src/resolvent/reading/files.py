@@ -20,6 +20,7 @@ from resolvent.derive.language.operators import Total
 from resolvent.derive.language.shared import Shared
 from resolvent.derive.language.written import Tree
 from resolvent.reading import chains, matrices, syntax
+from resolvent.reading.ambiguities import refuse_finite_size, refuse_idle_derivative
 from resolvent.reading.claims import read_claim
 from resolvent.reading.declarations import Declarations, Formula, Variable, declarations
 from resolvent.reading.domains import assumed_domain, contains, holds
@@ -35,7 +36,6 @@ from resolvent.reading.expressions import (
 from resolvent.reading.latex import declaring
 from resolvent.reading.names import canonical, in_dependency_order, located, shown, suggestion
 from resolvent.reading.objects import tree_of
-from resolvent.reading.readings import refuse_finite_size, refuse_idle_derivative
 from resolvent.reading.resolving import Resolver
 from resolvent.reading.scope import Scope
 from resolvent.reading.toml_text import read_document

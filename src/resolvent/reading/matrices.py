@@ -11,7 +11,7 @@ from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.matrix_kinds import KINDS
 from resolvent.derive.language.operators import Total
 from resolvent.reading import growth, syntax
-from resolvent.reading.readings import refuse_finite_size
+from resolvent.reading.ambiguities import refuse_finite_size
 from resolvent.reading.scope import ScalarReader, Scope
 
 OPERATIONS = frozenset({"inv", "stack", "entrywise", "I"})

@@ -1,1 +1,1 @@
-"""Results as a page, as Markdown and in a notebook."""
+"""Pages, tables and figures, and the rule for writing files."""

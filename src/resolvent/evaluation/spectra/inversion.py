@@ -15,7 +15,7 @@ from numpy.polynomial import chebyshev, legendre
 from numpy.typing import NDArray
 
 from resolvent.derive.language.errors import InputError, PrecisionError
-from resolvent.evaluation.spectra.singularities import Axis
+from resolvent.evaluation.spectra.singularities import RealAxis
 
 Array = NDArray[Any]
 # NaN where it cannot be computed.
@@ -155,7 +155,7 @@ def _continuous_mass(
 
 
 @np.errstate(all="ignore")
-def invert(g: Transform, axis: Axis) -> Measure:
+def invert(g: Transform, axis: RealAxis) -> Measure:
     """`axis` holds the same transform in any precision."""
     scale = _scale(g)
     smooth, rough = _cells(g, scale)
@@ -168,8 +168,8 @@ def invert(g: Transform, axis: Axis) -> Measure:
     return Measure(tuple(atoms), tuple(map(tuple, bands.tolist())), round(mass, MASS_DIGITS))
 
 
-def is_accurate(g: Transform, axis: Axis, measure: Measure) -> bool:
-    """Whether rounding spares g across the bands. Its slope counts, since z itself is rounded."""
+def is_accurate(g: Transform, axis: RealAxis, measure: Measure) -> bool:
+    """Whether g in float64 is accurate across the bands. Its slope counts, since z itself is rounded."""
     for left, right in measure.edges:
         z = left + (right - left) * (np.array([0.05, 0.95]) + 0.01j)
         tolerance = 1e-12 + 1e-14 * np.abs(z) / (right - left)

@@ -103,7 +103,7 @@ def obvious_matrix(model: Model) -> tuple[m.Matrix, str]:
     )
 
 
-def about(model: Model, matrix: m.Matrix) -> Model:
+def needed_for(model: Model, matrix: m.Matrix) -> Model:
     """The model without outputs, and with only the parameters, sizes and unknowns that the matrix needs."""
     sizes = {size: value for size, value in model.sizes.items() if matrix.has(size)}
     used = sp.Tuple(matrix, *sizes.values())

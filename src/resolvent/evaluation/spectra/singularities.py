@@ -50,7 +50,9 @@ def _hides_more(views: list[tuple[float, arb]], is_atom: bool) -> bool:
     )
 
 
-class Axis:
+class RealAxis:
+    """The transform on and near the real axis, at whatever precision each distance from it needs."""
+
     def __init__(self, transform: PreciseTransform) -> None:
         self._g = transform
 

@@ -22,15 +22,15 @@ from resolvent.evaluation.sources import Source, derived, posed
 from resolvent.evaluation.spectra import inversion
 from resolvent.evaluation.spectra.inversion import MASS_DIGITS, Array, Measure, Transform
 from resolvent.evaluation.spectra.matrix import (
-    about,
     centred,
+    needed_for,
     obvious_matrix,
     pencil_model,
     read_matrix,
     require_symmetric,
     stieltjes_model,
 )
-from resolvent.evaluation.spectra.singularities import Axis
+from resolvent.evaluation.spectra.singularities import RealAxis
 from resolvent.evaluation.spectra.transform import PreciseTransform
 from resolvent.reading.arrays import reals
 from resolvent.reading.names import located
@@ -135,7 +135,7 @@ def spectrum(
         )
         # Only the functions that the matrix uses need values.
         used = {f.name for f in chosen.atoms(AppliedUndef)} if not model.unknowns else None
-        model = about(replace(model, matrices={name: chosen}), chosen)
+        model = needed_for(replace(model, matrices={name: chosen}), chosen)
         model = replace(
             model, functions={k: f for k, f in model.functions.items() if used is None or k in used}
         )
@@ -151,7 +151,7 @@ def spectrum(
         try:
             pencil, numbers = pencil_model(model, chosen)
             precise = PreciseTransform(pencil, derived(numbers, {}, timeout).kernels[-1], point)
-            axis = Axis(precise)
+            axis = RealAxis(precise)
             measure = inversion.invert(transform, axis)
             if not inversion.is_accurate(transform, axis, measure):
                 transform = _transform(model, chosen, sweep, timeout, guarded=True)

@@ -1,1 +1,1 @@
-"""A user's design matrix: reading it, its spectrum, and the risk of gradient descent on it."""
+"""Reading a user's design matrix, from a file or from Python."""

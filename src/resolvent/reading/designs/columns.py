@@ -120,6 +120,7 @@ class Design:
 
 
 def counts(cells: Sequence[str], starts: tuple[int, ...] = (0, 1)) -> bool:
+    """Whether the cells are consecutive whole numbers from one of the starts."""
     return any([cell.strip() for cell in cells] == [*map(str, range(k, k + len(cells)))] for k in starts)
 
 

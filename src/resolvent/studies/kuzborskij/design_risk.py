@@ -48,7 +48,7 @@ def _names(value: object) -> tuple[str, ...]:
     return tuple(str(name).strip() for name in (value if isinstance(value, Iterable) else [value]))
 
 
-SETTINGS = {
+SETTINGS: Mapping[str, Setting] = {
     "noise_var": Setting("1", one(numbers()), "variance of the label noise"),
     "distance2": Setting(None, one(numbers()), "|w*|², in an unknown direction; 1 by default"),
     "target": Setting(None, lambda value: value, "a file with the vector w*, in place of distance2"),
