@@ -13,7 +13,7 @@ from resolvent.derive.language import work
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.function_record import Formula
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.records import BY_CLASS, KINKED, RECURRENT
+from resolvent.derive.language.records import BY_CLASS, KINKED, RECURRENT, sides
 
 _WAVES = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sinh, sp.cosh, sp.tanh, sp.coth, sp.sech)
 MAX_SPLITS = 7
@@ -160,15 +160,7 @@ def _cases(x: sp.Expr) -> tuple[sp.Expr, list[sp.Expr]] | None:
                 return gap, [x.xreplace({test: test.func(s, 0)}) for s in (-1, 0, 1)]
         return None
     for node in reversed(_outer(x, lambda n: isinstance(n, KINKED))):
-        gap, *others = node.args
-        if isinstance(node, sp.Max | sp.Min):
-            other = node.func(*others)
-            values = [other, other, gap] if isinstance(node, sp.Max) else [gap, other, other]
-            gap -= other
-        elif isinstance(node, sp.Abs):
-            values = [-gap, gap, gap]
-        else:
-            values = [node.func(s, *others) for s in (-1, 0, 1)]
+        gap, values = sides(node)
         if all(part.is_extended_real for part in gap.as_numer_denom()):
             return gap, [x.xreplace({node: value}) for value in values]
     return None

@@ -1,6 +1,7 @@
 """The functions' records by name, by class and by property. Rules ask here, and keep no lists."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import sympy as sp
 
@@ -44,3 +45,24 @@ def switches(node: sp.Basic) -> Sequence[sp.Expr]:
     if node.is_Relational:
         return (node.lhs - node.rhs,)
     return BY_CLASS[type(node)].switches(*node.args) if type(node) in BY_CLASS else ()
+
+
+def by_sign(kind: type[sp.Basic], args: Sequence[sp.Expr], sign: Callable[[sp.Expr], int]) -> sp.Basic:
+    """The node of this kind. If it has kinks or is a comparison, `sign` says which side of each applies."""
+    if kind in (sp.Max, sp.Min):
+        way = 1 if kind is sp.Max else -1
+        return reduce(lambda best, other: best if way * sign(best - other) >= 0 else other, args)
+    if kind is sp.Abs:
+        return sign(args[0]) * args[0]
+    if issubclass(kind, sp.Rel):
+        return kind(sign(args[0] - args[1]), 0)
+    return kind(sign(args[0]), *args[1:]) if kind in STEPS else kind(*args)
+
+
+def sides(node: sp.Expr) -> tuple[sp.Expr, list[sp.Expr]]:
+    """The switch of its first kink, and what the node is where that is negative, zero and positive."""
+    u, *others = node.args
+    if isinstance(node, sp.Max | sp.Min):
+        rest = node.func(*others)
+        return u - rest, [rest, rest, u] if isinstance(node, sp.Max) else [u, rest, rest]
+    return u, [-u, u, u] if isinstance(node, sp.Abs) else [node.func(s, *others) for s in (-1, 0, 1)]

@@ -9,7 +9,7 @@ import sympy as sp
 from resolvent.derive.calculus.polynomials import atoms, coefficients, hidden
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.printing import text
-from resolvent.derive.language.records import KINKED
+from resolvent.derive.language.records import KINKED, sides
 from resolvent.derive.proofs.limits.formulas import limit_at_infinity
 from resolvent.derive.proofs.sign_prover import Goal, Prover, Reductions
 from resolvent.derive.proofs.sign_rules import PLUS, Region, is_broken, requirements, signs
@@ -46,16 +46,10 @@ def cases(prover: Prover, goal: Goal) -> Reductions:
     e, region, strict = goal
     for node in sp.postorder_traversal(e):
         if isinstance(node, KINKED) and node.free_symbols <= e.free_symbols:
-            u = node.args[0]
-            if isinstance(node, sp.Max | sp.Min):
-                rest = node.func(*node.args[1:])
-                test = u - rest if isinstance(node, sp.Max) else rest - u
-                branches = [(u, test, False), (rest, -test, True)]
-            elif isinstance(node, sp.Abs):
-                branches = [(u, u, False), (-u, -u, True)]
-            else:
-                branches = [(node.func(s, *node.args[1:]), s * u, True) for s in (1, -1)]
-                branches.append((node.func(0, *node.args[1:]), -(u**2), False))
+            u, (below, at, above) = sides(node)
+            # Without a jump, the kink itself goes with one side.
+            branches = [(above, u, at != above), (below, -u, at != below)]
+            branches += [(at, -(u**2), False)] * (at not in (below, above))
             goals = [
                 Goal(e.xreplace({node: value}), assuming(prover, region, test, sharp), strict)
                 for value, test, sharp in branches

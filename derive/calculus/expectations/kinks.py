@@ -1,7 +1,6 @@
 """Cutting the line at an integrand's kinks, and sifting by the deltas that their derivatives leave."""
 
 from collections.abc import Callable
-from functools import reduce
 
 import sympy as sp
 
@@ -136,14 +135,7 @@ def _smooth(f: sp.Basic, z: sp.Symbol, case: Case, side: Callable[[sp.Expr], int
             return sp.S.Zero
         if isinstance(node, KINKS) and not any(arg.has(z) for arg in args):
             return node.func(*args)
-        if isinstance(node, sp.Max | sp.Min):
-            way = 1 if isinstance(node, sp.Max) else -1
-            return reduce(lambda best, other: best if way * sign(best - other) >= 0 else other, args)
-        if isinstance(node, sp.Abs):
-            return sign(args[0]) * args[0]
-        if isinstance(node, sp.Heaviside | sp.sign):
-            return node.func(sign(args[0]), *args[1:])
-        return node.func(*args)
+        return records.by_sign(node.func, args, sign)
 
     return visit(f)
 

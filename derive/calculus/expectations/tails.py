@@ -81,17 +81,8 @@ class _Tail:
             return self.sign(self.sharp(g)[0] if g.has(_T) else g)
 
         with suppress(NoClosedForm):
-            if isinstance(f, sp.Max | sp.Min):
-                way = 1 if isinstance(f, sp.Max) else -1
-                return reduce(lambda best, other: best if way * sign(best - other) >= 0 else other, parts)
-            if isinstance(f, sp.Abs):
-                return sign(parts[0]) * parts[0]
-            if isinstance(f, records.STEPS):
-                return f.func(sign(parts[0]), *parts[1:])
-            if isinstance(f, sp.DiracDelta) and sign(parts[0]):
-                return sp.S.Zero
-            if isinstance(f, sp.Rel):
-                return f.func(sign(parts[0] - parts[1]), 0)
+            is_spent = isinstance(f, sp.DiracDelta) and sign(parts[0])
+            return sp.S.Zero if is_spent else records.by_sign(f.func, parts, sign)
         return f.func(*parts)
 
     def lead(self, f: sp.Expr) -> _Lead:
