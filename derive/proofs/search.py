@@ -215,9 +215,7 @@ class Search(Survey):
         return None
 
     def touching_off_the_axis(self, pin: Point) -> Reading | None:
-        """For < and !=, a zero of the gap in a complex parameter. No change of sign shows one."""
-        if self.question.operator == "<=":
-            return None
+        """A zero of the gap in a complex parameter. For <=, only a failure beside one counts."""
         held = [r for r in self.agreeing(pin, "holds") if is_moderate(r.point)]
         for name in (p.name for p in self.candidates.free(pin) if p.domain.is_complex):
             starts = sorted((r for r in held if not r.point[name].is_real), key=lambda r: abs(r.gap))
@@ -225,7 +223,10 @@ class Search(Survey):
                 if self.left < 0:
                     self.doubt = _CUT_SHORT.evidence
                     return None
-                if (near := complex_zero(start, name, self.probe)) is None:
+                near = complex_zero(start, name, self.probe)
+                if self.has_failed:
+                    return self.having("fails")[0]
+                if near is None or self.question.operator == "<=":
                     continue
                 # The zero may be a short decimal, and the claim may leave it out.
                 plain = self.probe({**near.point, name: to_12_places(near.point[name])})

@@ -55,6 +55,11 @@ def test_a_zero_off_the_real_axis_is_seen(text):
     assert "The sides meet" in searched(text).evidence
 
 
+@pytest.mark.parametrize("text", ["abs(c^2 + 7) >= 1/1000", "abs(exp(c) + 5) >= 1e-6"])
+def test_a_failure_around_a_complex_zero_is_found(text):
+    assert searched(text).verdict == "refuted"
+
+
 def test_a_complex_zero_that_is_a_short_decimal_is_a_witness():
     assert searched("h^2 - 6*h + 25 != 0").counterexample == {"h": "3+4j"}
 
