@@ -150,3 +150,10 @@ def test_a_scalar_problem_loads_no_matrix_engine_and_no_plots():
         f"assert not {ours | {'matplotlib', 'scipy.stats'}} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("name", ["", "values.txt"])
+def test_a_table_needs_a_name_that_tells_its_format(cli, name):
+    run = cli("eval", "x + 1", "x=1", "--table", name)
+    assert run.status == 2
+    assert f"cannot tell the format of the table {name!r}" in run.err

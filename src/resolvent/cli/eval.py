@@ -55,7 +55,7 @@ def _values(arguments: Namespace) -> Values:
 
 
 def run(arguments: Namespace) -> int:
-    target = table_target(arguments.table, arguments.force) if arguments.table else None
+    target = None if arguments.table is None else table_target(arguments.table, arguments.force)
     if target:
         check([target], [arguments.source])
     values = _values(arguments)

@@ -23,7 +23,7 @@ class Output:
     def __init__(self, arguments: Namespace, source: str | Path) -> None:
         self.arguments = arguments
         self.figure = figure_targets(arguments.out, source, arguments.force) if arguments.out else None
-        self.table = table_target(arguments.table, arguments.force) if arguments.table else None
+        self.table = None if arguments.table is None else table_target(arguments.table, arguments.force)
         if self.figure and self.table and self.table.path.suffix.lower() == ".csv":
             image, beside = self.figure
             if is_same_file(beside.path, self.table.path):

@@ -35,7 +35,7 @@ def text_table(parameters: Columns, outputs: Columns) -> str:
 
 def table_target(name: str | Path, force: bool = False) -> Target:
     if Path(name).suffix.lower() not in (".csv", ".json"):
-        raise InputError(f"cannot tell the format of the table {name}. End its name in .csv or .json.")
+        raise InputError(f"cannot tell the format of the table {str(name)!r}. End its name in .csv or .json.")
     return Target(Path(name), force)
 
 
