@@ -31,9 +31,7 @@ def _nearest_real(value: sp.Expr) -> float:
     if estimate.is_Float and estimate._prec == 1:
         return 0.0
     if not 0 < float(estimate) < math.inf:
-        raise InputError(
-            f"{value.evalf(3)} is outside the range of float64. Write it into the formula, and use --digits."
-        )
+        raise InputError(f"{value.evalf(3)} is outside the range of float64. Use --digits.")
     return float(_fraction(value))
 
 
