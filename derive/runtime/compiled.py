@@ -13,7 +13,7 @@ import numba
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Array
-from resolvent.derive.runtime.blocks import _fill, _Signature, _sweep
+from resolvent.derive.runtime.blocks import _in_numpy, _Signature, _sweep
 
 _Compiler: TypeAlias = Callable[[Callable[..., Any]], Any]
 _CHUNK = 128
@@ -80,14 +80,7 @@ def _fill_compiled(
         left = np.flatnonzero(codes)
         found = [result if result is None else np.empty(len(left)) for result in results]
         status = np.empty(len(left), np.uint8)
-        _sweep(
-            partial(_fill, signature),
-            [float] * len(block),
-            [column[left] for column in block],
-            found,
-            status,
-            False,
-        )
+        _in_numpy(signature, [column[left] for column in block], found, status, stop=False)
         for result, values in zip([*results, codes], [*found, status], strict=True):
             if result is not None:
                 result[left] = values
