@@ -1,6 +1,7 @@
 """One SymPy expression as NumPy text."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial, reduce
 from typing import NamedTuple
@@ -24,6 +25,8 @@ _CODE = {kind: record.code for kind, record in records.BY_CLASS.items() if recor
 _CODE |= {kind: f"1 / {_CODE[other]}({{}})" for kind, other in records.RECIPROCALS.items()}
 _CODE |= {sp.floor: "np.floor", sp.atan2: "np.arctan2", sp.Not: "np.logical_not"}
 _CODE |= {sp.DiracDelta: "np.where({} == 0, np.nan, 0.0)"}
+_CONSTANTS = {sp.pi: "np.pi", sp.E: "np.e", sp.I: "1j", sp.oo: "np.inf", sp.nan: "np.nan", sp.zoo: "np.nan"}
+_CONSTANTS |= {sp.true: "True", sp.false: "False"}
 
 
 class Binding(IntEnum):
@@ -53,27 +56,23 @@ def _is_float64(number: sp.Rational) -> bool:
     return bool(abs(number.p) < 2**53 and number.q < 2**53 and number.q & (number.q - 1) == 0)
 
 
+@dataclass
 class ExpressionPrinter:
     """Prints expressions. Any part longer than `width` is handed to `hoist`, which returns a name for it."""
 
-    def __init__(
-        self,
-        name: Callable[[sp.Symbol], str],
-        hoist: Callable[[str], str],
-        width: int,
-        guarded: bool,
-        complex_valued: bool,
-        single: bool = False,
-    ) -> None:
-        self._name, self._hoist, self._width, self._guarded = name, hoist, width, guarded
-        self._complex_valued, self._single = complex_valued, single
+    name: Callable[[sp.Symbol], str]
+    hoist: Callable[[str], str]
+    width: int
+    guarded: bool
+    complex_valued: bool
+    single: bool
 
     def __call__(self, expression: sp.Basic) -> str:
         return self._code(expression).text
 
     def _code(self, node: sp.Basic) -> Code:
         if node.is_Symbol:
-            return Code(self._name(node), Binding.NAME)
+            return Code(self.name(node), Binding.NAME)
         if node.is_Atom:
             return self._narrowed(self._constant(node))
         if node.is_Add:
@@ -90,16 +89,16 @@ class ExpressionPrinter:
 
     def _narrowed(self, constant: Code) -> Code:
         """The constant in the working type. In compiled code a plain number would widen float32."""
-        return _call("_single", constant) if self._single else constant
+        return _call("_single", constant) if self.single else constant
 
     def _named(self, code: Code) -> Code:
-        return code if code.binding == Binding.NAME else Code(self._hoist(code.text), Binding.NAME)
+        return code if code.binding == Binding.NAME else Code(self.hoist(code.text), Binding.NAME)
 
     def _fitted(self, build: Callable[..., Code], *parts: Code) -> Code:
         """`build(*parts)`, with its longest parts named until it fits."""
         pieces = list(parts)
         for i in sorted(range(len(parts)), key=lambda i: -len(parts[i].text)):
-            if len(build(*pieces).text) <= self._width:
+            if len(build(*pieces).text) <= self.width:
                 break
             pieces[i] = self._named(pieces[i])
         return build(*pieces)
@@ -116,7 +115,7 @@ class ExpressionPrinter:
                 return Code(f"-{self._constant(-node).text}", Binding.PRODUCT)
             if node.is_Integer and _is_float64(node):
                 return Code(str(node), Binding.NAME)
-            if self._guarded and not _is_float64(node):
+            if self.guarded and not _is_float64(node):
                 return self._product(node)
             if max(node.p, node.q) < 1000 and sp.Rational(repr(float(node))) != node:
                 return Code(f"{node.p} / {node.q}", Binding.PRODUCT)
@@ -125,25 +124,15 @@ class ExpressionPrinter:
                     f"The constant {sp.N(node, 3)} is outside the range of float64. Use --digits."
                 )
             return Code(repr(float(node)).replace("e+", "e"), Binding.NAME)
-        if self._guarded and node in (sp.pi, sp.E):
+        if self.guarded and node in (sp.pi, sp.E):
             return self._code(PI) if node is sp.pi else _call("np.exp", self._code(ONE))
         if node is sp.S.NegativeInfinity:
             return Code("-np.inf", Binding.PRODUCT)
-        names = {
-            sp.pi: "np.pi",
-            sp.E: "np.e",
-            sp.I: "1j",
-            sp.oo: "np.inf",
-            sp.nan: "np.nan",
-            sp.zoo: "np.nan",
-        }
-        return Code(
-            names.get(node) or repr(bool(node) if node in (sp.true, sp.false) else float(node)), Binding.NAME
-        )
+        return Code(_CONSTANTS.get(node) or repr(float(node)), Binding.NAME)
 
     def _exact(self, node: sp.Expr) -> Code:
         """A value that a function may be applied to without rounding it to float64."""
-        if self._guarded and node.is_Rational:
+        if self.guarded and node.is_Rational:
             return self._code(ONE) if node == 1 else self._product(sp.Mul(node, ONE, evaluate=False))
         return self._code(node)
 
@@ -180,10 +169,10 @@ class ExpressionPrinter:
             else:
                 above.append(self._code(factor))
         p, q = abs(coefficient.p), coefficient.q
-        if not self._guarded and max(p, q) >= 1000:
+        if not self.guarded and max(p, q) >= 1000:
             above.insert(0, self._code(abs(coefficient)))
         else:
-            if self._guarded and not above and q != 1:
+            if self.guarded and not above and q != 1:
                 above.append(self._code(ONE))
             if p != 1 or not above:
                 above.insert(0, self._whole(p))
@@ -239,7 +228,7 @@ class ExpressionPrinter:
         if "{" in code:
             binding = Binding.PRODUCT if code.startswith("1 /") else Binding.CALL
             return self._fitted(lambda *p: Code(code.format(*(a.text for a in p)), binding), *parts)
-        if code == "np.log1p" and self._complex_valued:
+        if code == "np.log1p" and self.complex_valued:
             code = "_log1p"  # NumPy's loses the real part of a small complex argument.
         call = partial(self._fitted, partial(_call, code))
         if isinstance(node, sp.Max | sp.Min):

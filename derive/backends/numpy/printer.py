@@ -1,6 +1,6 @@
 """Straight-line functions of a generated module."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,12 +35,8 @@ class Unpacking:
 Statement = Assignment | Unpacking
 
 
-def _leaves(nested: Nested) -> Iterator[sp.Basic]:
-    if isinstance(nested, list | tuple):
-        for item in nested:
-            yield from _leaves(item)
-    elif not isinstance(nested, str):
-        yield sp.S(nested)
+def _leaves(nested: Nested) -> list[sp.Basic]:
+    return [sp.S(item) for item in sp.flatten([nested]) if not isinstance(item, str)]
 
 
 def _mapped(function: Callable[[sp.Basic], Any], nested: Nested) -> Nested:
@@ -193,7 +189,7 @@ class _Body:
         )
 
     def lines(self, returns: Nested, as_tuple: bool) -> list[str]:
-        self._share(list(_leaves(returns)))
+        self._share(_leaves(returns))
         if len(self._used) > CHAIN:
             # Each link before the next, since asking for the last would recurse through them all.
             for symbol in filter(self._used.__contains__, self._sources):

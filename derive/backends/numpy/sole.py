@@ -38,10 +38,7 @@ def _holding_ends(system: System) -> list[list[str]]:
         sizes = [abs(ball) for ball in Values(anywhere).enclose(on_end) if ball.is_finite()]
         return not any(a.overlaps(b) for a, b in combinations([*sizes, arb(0)], 2))
 
-    return [
-        [str(counts(u.symbol, *end)) for end in ((d.low, d.low_closed), (d.high, d.high_closed))]
-        for u, d in ((unknown, unknown.domain) for unknown in system.unknowns)
-    ]
+    return [[str(counts(u.symbol, end, closed)) for end, _, closed in u.domain.ends] for u in system.unknowns]
 
 
 def is_enclosed(system: System) -> bool:

@@ -1,6 +1,8 @@
 """The functions of a generated module that find the root of its system."""
 
 from collections.abc import Sequence
+from copy import copy
+from math import prod
 
 import sympy as sp
 
@@ -12,7 +14,7 @@ from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.sole import print_search
 from resolvent.derive.backends.numpy.stable import newton_form, stable_form
-from resolvent.derive.kernel.stages import Assignment, System
+from resolvent.derive.kernel.stages import Assignment, System, off_axis
 from resolvent.derive.language.expectation import Expectation
 
 # A root that is inside the half-plane by less than rounding cannot be told from one outside.
@@ -45,7 +47,7 @@ def _quadratic(system: System) -> list[sp.Expr]:
     return [*map(stable_form, polynomial.all_coeffs())]
 
 
-def print_equations(system: System, source: RootSource) -> str:
+def _print_equations(system: System, source: RootSource) -> str:
     """Define `_equations<suffix>(*unknowns, *given)`, and return its name."""
     residuals, jacobian = newton_form(system)
     constants = []
@@ -62,13 +64,42 @@ def print_equations(system: System, source: RootSource) -> str:
 
 def print_solver(system: System, source: RootSource) -> None:
     """Find a root by the quickest route that suits the system, and search for others if there may be any."""
-    equations, options = print_equations(system, source), []
+    if system.regulated:
+        _print_regulated(system, source)
+        return
+    equations, options = _print_equations(system, source), []
     if system.has_start:
         starts = [sp.nan if unknown.start is None else unknown.start for unknown in system.unknowns]
         options.append(f"start={source.define('_start', source.given, starts)}(*{source.values})")
     (_print_complex if system.is_complex else _print_real)(system, source, equations, options)
     if needs_search(system):
         print_search(system, source)
+
+
+def _print_regulated(system: System, source: RootSource) -> None:
+    """Follow the root from far off the real axis down to it."""
+    (moved, path, means), values = off_axis(system), source.values
+    if source.printer.guarded:
+        _print_equations(system, source)
+    if means:
+        values = f"[*{values}, *{source.define('_means', source.given, list(means))}(*{values})]"
+    # Along the path the unknowns are complex, whatever they are at its end.
+    printer, path = copy(source.printer), path.rewritten(stable_form)
+    printer.complex_valued = True
+    fixed = [path.regulator, *source.given, *means.values()]
+    both, equations = [*moved.symbols, *fixed], (list(path.residuals), [*map(list, path.jacobian)])
+    doc = "The residuals and their Jacobian, with the inverted matrix moved off the real axis."
+    functions = [
+        source.define("_regulated", both, equations, doc=doc, printer=printer),
+        source.define("_far", fixed, list(path.far), printer=printer),
+        source.define("_trace", both, [path.resolvent, path.shift], printer=printer),
+    ]
+    numbers = sp.Tuple(*path.residuals).atoms(sp.Rational) - {sp.S.Zero}
+    span = min(prod(max(abs(number), 1 / abs(number)) for number in numbers), 10**60)
+    real = [str(not unknown.domain.is_complex) for unknown in system.unknowns]
+    bundle = f"_Regulated({', '.join(functions)})"
+    source.call("root failure", "_regulated_root", bundle, real, values, f"{float(span):.0e}")
+    source.failure = f"failure{source.suffix}"
 
 
 def _print_complex(system: System, source: RootSource, equations: str, options: list[str]) -> None:

@@ -9,7 +9,6 @@ from resolvent.derive.backends.numpy.error_bounds import LIMIT, with_error_bound
 from resolvent.derive.backends.numpy.expressions import ONE, PI
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.printer import Printer, Statement, Unpacking
-from resolvent.derive.backends.numpy.regulated_root import print_regulated_root
 from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.selection import selecting
 from resolvent.derive.backends.numpy.series import with_series
@@ -98,7 +97,7 @@ def print_stages(kernel: Kernel, guarded: bool, reach: float = 0) -> list[str]:
         if isinstance(stage, BlockEquation):
             print_block_equation(stage, solver)
         else:
-            (print_regulated_root if stage.regulated else print_solver)(stage, solver)
+            print_solver(stage, solver)
         functions += solver.functions
         lines += solver.lines
         lists.append(f"*root{suffix}")
