@@ -10,7 +10,7 @@ from flint import acb, ctx
 from resolvent.derive.backends.balls.counting import count_roots
 from resolvent.derive.backends.balls.ideals import InfinitelyMany
 from resolvent.derive.backends.balls.newton import Root, Vector, finite, is_costly
-from resolvent.derive.backends.balls.paths import continue_down, far_height, reach, roots_far_up, starts
+from resolvent.derive.backends.balls.paths import descent, far_height, reach, roots_far_up, starts
 from resolvent.derive.backends.balls.problem import Problem
 from resolvent.derive.backends.balls.regulator_limit import NoLimitError, regulated_root
 from resolvent.derive.backends.balls.search import in_one_unknown, search
@@ -229,7 +229,9 @@ def _from_infinity(problem: Problem, earlier: tuple[Stage, ...], place: Place) -
                 f"Check the signs in the equations and the domains, or declare {z} complex and give a start."
             )
             raise (RootError if far else UnfoundRootError)(place.says(system, message))
-        x = continue_down(f, far[0], height)
+        real, levels = f.balls[z].real, (float(height.log()), float(f.balls[z].imag.log()))
+        path = descent(lambda y: f.moved(z, acb(real, y)), f, far[0], *levels)
+        x = next((root for here, _, root in path if here is f), None)
     root = None if x is None else problem.root_near(x[: len(system.unknowns)], bits)
     if root is None:
         message = f"the root could not be followed from i∞ down to {z}{place.at}: it meets another."

@@ -20,6 +20,7 @@ ROUGH_BITS = 32
 
 @lru_cache(maxsize=256)
 def _parts(system: System) -> tuple[tuple[sp.Expr, ...], tuple[sp.Expr, ...], bool, bool]:
+    """The residuals, the entries of their Jacobian, and whether they hold a mean, and a jump."""
     whole, jacobian = system.residuals, tuple(entry for row in system.jacobian for entry in row)
     return tuple(whole), jacobian, whole.has(Expectation), whole.has(*records.STEPS, sp.Piecewise)
 
@@ -72,6 +73,10 @@ class Residual:
                     return rough
         return acb_mat(self.size, self.size, self._run(1, x))
 
+    def enclose_at(self, x: Vector, formulas: Sequence[sp.Expr]) -> Vector:
+        """Other formulas, with x for the unknowns."""
+        return Values(self.balls | dict(zip(self.symbols, x, strict=True))).enclose(formulas)
+
     def middle(self, x: Vector) -> Vector:
         return [acb(v.real.mid()) if real else v.mid() for v, real in zip(x, self.real, strict=True)]
 
@@ -105,14 +110,17 @@ def inverse(matrix: acb_mat) -> acb_mat | None:
     """An approximate inverse with exact entries, or None."""
     if not finite(matrix.entries()):
         return None
-    n = matrix.nrows()
-    identity = acb_mat(n, n, [int(i == j) for i in range(n) for j in range(n)])
+    identity = acb_mat(matrix.nrows(), matrix.ncols()) + 1
     result = matrix.mid().solve(identity, nonstop=True, algorithm="approx").mid()
     return result if finite(result.entries()) else None
 
 
 def times(matrix: acb_mat, x: Vector) -> Vector:
     return list((matrix * acb_mat(len(x), 1, x)).entries())
+
+
+def minus(x: Vector, y: Vector) -> Vector:
+    return [a - b for a, b in zip(x, y, strict=True)]
 
 
 def relative(step: Vector, x: Vector) -> arb:
@@ -172,8 +180,7 @@ def krawczyk(f: Residual, x: Vector) -> Vector | None:
         ]
         offsets = [acb(arb(0, r), 0 if real else arb(0, r)) for r in radii]
         box = [v + offset for v, offset in zip(x, offsets, strict=True)]
-        slope = y * f.jacobian(box)
-        image = [-d + c for d, c in zip(step, _contracted(slope, offsets), strict=True)]
+        image = minus(times(1 - y * f.jacobian(box), offsets), step)
         if not finite(image):
             return None
         reach = [v.abs_upper() for v in image]
@@ -182,12 +189,6 @@ def krawczyk(f: Residual, x: Vector) -> Vector | None:
                 return None
             return [v + d for v, d in zip(x, image, strict=True)]
     return None
-
-
-def _contracted(slope: acb_mat, offsets: Vector) -> Vector:
-    for i in range(len(offsets)):
-        slope[i, i] -= 1
-    return times(-slope, offsets)
 
 
 def is_costly(system: System) -> bool:

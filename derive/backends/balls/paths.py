@@ -13,6 +13,7 @@ from resolvent.derive.backends.balls.newton import (
     Vector,
     finite,
     inverse,
+    minus,
     polish,
     power,
     relative,
@@ -109,7 +110,7 @@ def descend(f: Residual, x: Vector, steps: int, careful: bool) -> Vector | None:
 
 def _stepped(f: Residual, x: Vector, step: Vector, in_logs: bool) -> Vector:
     """x - step. In logs, an unknown on a half-line moves by a factor, and so crosses magnitudes quickly."""
-    moved = _minus(x, step)
+    moved = minus(x, step)
     for i, (low, high) in enumerate(f.ends if in_logs else ()):
         end = high if low is None else low
         if (low is None) != (high is None) and not (x[i] - end).contains(0):
@@ -181,11 +182,7 @@ def roots_far_up(f: Residual, z: acb) -> tuple[list[Vector], int]:
 
     def attempt(x: Vector) -> None:
         root = polish(here, x, 12 if f.costly else 40)
-        if (
-            root is None
-            or clip(f, root) != root
-            or any(relative(_minus(root, r), r) < 1e-9 for _, r in found)
-        ):
+        if root is None or clip(f, root) != root or any(relative(minus(root, r), r) < 1e-9 for _, r in found):
             return
         if (above := polish(higher, root, 12)) is not None:
             # z m'/m is -1 for an unknown that decays like 1/z.
@@ -201,20 +198,6 @@ def roots_far_up(f: Residual, z: acb) -> tuple[list[Vector], int]:
             attempt(list(shape))
     most = max((decaying for decaying, _ in found), default=0)
     return [root for decaying, root in found if decaying == most], most
-
-
-def _minus(x: Vector, y: Vector) -> Vector:
-    return [a - b for a, b in zip(x, y, strict=True)]
-
-
-def continue_down(f: Residual, x: Vector, height: arb) -> Vector | None:
-    """Follow a root at Re z + i·height straight down to z."""
-    spectral = f.system.spectral
-    z = f.balls[spectral]
-    path = descent(
-        lambda y: f.moved(spectral, acb(z.real, y)), f, x, float(height.log()), float(z.imag.log())
-    )
-    return next((root for here, _, root in path if here is f), None)
 
 
 def descent(
@@ -258,7 +241,7 @@ def _correct(f: Residual, x: Vector) -> Vector | None:
         length = relative([acb(0) if d.contains(0) else d for d in step], x)
         if not length <= limit:
             return None
-        x = f.middle(_minus(x, step))
+        x = f.middle(minus(x, step))
         if limit < 0.25 and length < limit / 64:
             return x
         limit = length / 4

@@ -115,8 +115,7 @@ class Problem:
         while True:
             with ctx.workprec(prec):
                 f = self.residual()
-                values = Values({**f.values.balls, **dict(zip(f.symbols, sharper.balls, strict=True))})
-                gap = sharper.balls[index] - values.enclose([end])[0]
+                gap = sharper.balls[index] - f.enclose_at(sharper.balls, [end])[0]
                 part = gap.imag if unknown.domain.is_complex else gap.real
                 if part > 0 or part < 0 or part.is_zero():
                     return sign_of(part), sharper if prec <= 4 * root.prec else root

@@ -129,9 +129,8 @@ class Program:
         if node.is_Pow:
             base, exponent = map(self._slot, node.args)
             if node.exp.is_Integer:
-                return self._emit(
-                    node, lambda x, _, n=int(node.exp): arithmetic.integer_power(x, n), base, exponent
-                )
+                n = int(node.exp)
+                return self._emit(node, lambda x, _: arithmetic.integer_power(x, n), base, exponent)
             if node.exp == sp.S.Half:
                 return self._emit(node, lambda x, _: arithmetic.sqrt(x), base, exponent)
             return self._emit(node, arithmetic.power, base, exponent)

@@ -21,7 +21,7 @@ class NoLimitError(UndefinedError):
 
 
 def _with_trace(off: OffAxis, f: Residual, x: Vector) -> Vector:
-    return [*x, *Values({**f.balls, **dict(zip(f.symbols, x, strict=True))}).enclose([off.path.resolvent])]
+    return [*x, *f.enclose_at(x, [off.path.resolvent])]
 
 
 def _landed(off: OffAxis, f: Residual, x: Vector, scales: list[arb]) -> Vector | None:

@@ -29,10 +29,9 @@ LINE_POINTS = 120
 
 @dataclass(frozen=True)
 class Branch:
-    """The unknowns by name, and how their root was picked. `others` is filled for systems with starts."""
+    """The unknowns by name, and the other roots of those systems in which a start picks one."""
 
     root: dict[str, complex]
-    method: str
     others: tuple[dict[str, complex], ...] = ()
 
 
@@ -51,14 +50,13 @@ def check_branch(kernels: Sequence[Kernel], point: Point) -> Branch:
     """Apply the branch rule to every system at a point. Raises RootError for no root or several."""
     evaluation = Evaluation(kernels, point)
     root: dict[str, complex] = {}
-    methods, others = [], []
+    others = []
     for index, position, system in _systems(kernels):
         problem, choice = evaluation.choice(index, position)
         root |= _by_name(system, choice.root)
-        methods.append(f"{choice.rule}, {choice.how}")
         if system.has_start and system.spectral is None and proof_of_uniqueness(system) is None:
             others += [_by_name(system, other) for other in other_roots(problem, choice.root)]
-    return Branch(root, "; ".join(methods), tuple(others))
+    return Branch(root, tuple(others))
 
 
 def survey(kernel: Kernel, points: Sequence[Point], pinned: bool = False) -> str:

@@ -14,13 +14,14 @@ from resolvent.derive.backends.balls.newton import (
     Vector,
     finite,
     is_costly,
+    minus,
     power,
     relative,
     size,
 )
 from resolvent.derive.backends.balls.paths import centre, descend, iterate
 from resolvent.derive.backends.balls.problem import Problem
-from resolvent.derive.backends.balls.values import Values, sign_of
+from resolvent.derive.backends.balls.values import sign_of
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language.model import Equation, Unknown
 from resolvent.derive.language.records import KINKED
@@ -147,10 +148,7 @@ def _scan(problem: Problem) -> Iterator[Root | None]:
     # Cells are split, the widest first, until balls show that f has no zero or is monotone in them.
     for a, b in cells:
         if f.costly:
-            if len(samples) < COSTLY_SAMPLES and _is_bent(a, b):
-                samples.append(middle := _sample(f, _between(a.x, b.x)))
-                cells += [(a, middle), (middle, b)]
-                continue
+            splits = len(samples) < COSTLY_SAMPLES and _is_bent(a, b)
         else:
             whole = [acb(a.x.union(b.x))]
             enclosure = f(whole)[0]
@@ -161,12 +159,13 @@ def _scan(problem: Problem) -> Iterator[Root | None]:
             window = not any(v.is_finite() for v in (a.value, b.value, enclosure)) and 1e-3 < abs(a.x) < 1e3
             pole = bool(turns) and not enclosure.is_finite()
             worthwhile = power(-70) < abs(a.x) < power(70) and b.x - a.x > power(-90) * abs(a.x)
-            if budget[pole] and worthwhile and (turns or window):
-                budget[pole] -= 1
-                samples.append(middle := _sample(f, _between(a.x, b.x)))
-                cells += [(a, middle), (middle, b)]
-                continue
-        yield from _cell(problem, a, b, 0)
+            splits = bool(budget[pole] and worthwhile and (turns or window))
+            budget[pole] -= splits
+        if splits:
+            samples.append(middle := _sample(f, _between(a.x, b.x)))
+            cells += [(a, middle), (middle, b)]
+        else:
+            yield from _cell(problem, a, b, 0)
     samples.sort(key=lambda sample: sample.x)
     vanishes = [s.value.is_finite() and s.value.contains(0) for s in samples]
     for i, sample in enumerate(samples):
@@ -229,7 +228,7 @@ def _from_starts(problem: Problem) -> Iterator[Root | None]:
         attempts += product([Residual(cleared, f.values)], points[:48])
     for equations, point in attempts:
         x = descend(equations, point, 15 if f.costly else 50, careful=False)
-        if x is None or any(relative([a - b for a, b in zip(x, y, strict=True)], x) < 1e-8 for y in seen):
+        if x is None or any(relative(minus(x, y), x) < 1e-8 for y in seen):
             continue
         seen.append(x)
         if max(map(size, x)) < power(1000):
@@ -272,10 +271,9 @@ def search(problem: Problem) -> tuple[list[Root], str]:
         return problem.admitted(list(_scan(problem))), SCANNED
     if (reduced := in_one_unknown(problem.system)) is None:
         return problem.admitted(list(_from_starts(problem))), "searched from many starts"
-    roots = []
-    for root in filter(None, _scan(Problem(reduced[0], problem.values_at))):
+    roots, line = [], Problem(reduced[0], problem.values_at)
+    for root in filter(None, _scan(line)):
         with ctx.workprec(root.prec):
-            known = problem.residual().values.balls | dict(zip(reduced[0].symbols, root.balls, strict=True))
-            whole = Values(known).enclose(reduced[1])
+            whole = line.residual().enclose_at(root.balls, reduced[1])
         roots.append(problem.root_near(whole, root.prec) if finite(whole) else None)
     return problem.admitted(roots), f"{SCANNED} of {reduced[0].unknowns[0].name}"

@@ -2,7 +2,7 @@
 
 import decimal
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import sympy as sp
@@ -39,13 +39,9 @@ def written(value: sp.Expr) -> str:
 @dataclass
 class _Progress:
     values: Values
+    # Whether the parameters and every stage so far came out as proved enclosures.
+    certified: bool
     done: int = 0
-    # Whether the parameters, and then each stage so far, came out as proved enclosures.
-    proofs: list[bool] = field(default_factory=list)
-
-    @property
-    def certified(self) -> bool:
-        return len(self.proofs) > self.done and all(self.proofs)
 
 
 class Evaluation:
@@ -98,12 +94,12 @@ class Evaluation:
             if (index, prec) not in self._progress:
                 with rigour() as record:
                     parameters = self._parameters(index)
-                self._progress[index, prec] = _Progress(parameters, proofs=[record.certified])
+                self._progress[index, prec] = _Progress(parameters, record.certified)
             progress = self._progress[index, prec]
             while progress.done < len(stages):
                 with rigour() as record, approximation() as step:
                     step.is_proved = self._run(stages[progress.done], index, progress)
-                progress.proofs.append(record.certified)
+                progress.certified &= record.certified
                 progress.done += 1
         return progress.values
 
@@ -162,7 +158,7 @@ class Evaluation:
             place = self.place(index)
             raise UndefinedError(place.says(system, f"the equations are undefined{place.at}."))
         if not self._progress[index, prec * boost].certified:
-            self._progress[index, prec].proofs.append(False)
+            self._progress[index, prec].certified = False
         # Later stages go on writing to `values`, and the system must not see its own solution.
         stages = self.kernels[index].stages[position:]
         later = {s for stage in stages for s in stage.symbols}

@@ -12,6 +12,7 @@ from kernels_by_hand import at, kernel, system
 from scipy.optimize import brentq
 
 from resolvent.derive.backends.balls.roots import check_branch, survey
+from resolvent.derive.backends.balls.stages import Evaluation
 from resolvent.derive.kernel.stages import Assignment
 from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, REAL, UPPER, Domain
 from resolvent.derive.language.errors import RootError
@@ -37,6 +38,10 @@ def magnet(domain, start=None):
 
 def root(model, **point):
     return check_branch([model], at(**{"b": 0, "h": 0, **point})).root["m"]
+
+
+def method(model, **point):
+    return Evaluation([model], at(**point)).choice(0, 0)[1].how
 
 
 def close(expected):
@@ -76,10 +81,10 @@ def test_a_root_outside_the_domain_is_ignored():
     ],
 )
 def test_algebraic_equations_are_counted(residual, domain, expected):
-    branch = check_branch([single(residual, domain)], at(b=0, h=0))
-    assert branch.root["m"] == close(expected)
-    assert "counted exactly" in branch.method
-    assert ("rounding" in branch.method) == residual.has(sp.pi, sp.sqrt(2))
+    model = single(residual, domain)
+    assert root(model) == close(expected)
+    assert "counted exactly" in method(model, b=0, h=0)
+    assert ("rounding" in method(model, b=0, h=0)) == residual.has(sp.pi, sp.sqrt(2))
 
 
 @pytest.mark.parametrize("residual", [(m - THIRD) ** 2 - b, sp.exp(m - THIRD) - 1 - (m - THIRD) - b])
@@ -122,12 +127,12 @@ def test_a_system_too_large_to_count_is_searched_and_says_so():
     equations = [
         (v[i], 1 / (1 + sum(int(c) * s for c, s in zip(weights[i], v, strict=True)))) for i in range(7)
     ]
-    branch = check_branch([kernel([], [system(equations, dict.fromkeys(v, POSITIVE))])], {})
+    model = kernel([], [system(equations, dict.fromkeys(v, POSITIVE))])
     expected = np.ones(7)
     for _ in range(500):
         expected = (expected + 1 / (1 + weights @ expected)) / 2
-    assert list(branch.root.values()) == close(list(expected))
-    assert "too large to count" in branch.method
+    assert list(check_branch([model], {}).root.values()) == close(list(expected))
+    assert "too large to count" in method(model)
 
 
 @pytest.mark.parametrize("nu", ["0", "1/10"])
@@ -215,9 +220,9 @@ def test_a_start_does_not_jump_over_roots(start, multiple):
 
 
 def test_iteration_takes_over_when_newton_stalls():
-    branch = check_branch([magnet(POSITIVE, sp.Rational(1, 10))], at(b=2, h=0))
-    assert branch.root["m"] == close(brentq(lambda x: x - math.tanh(2 * x), 0.5, 1, xtol=1e-16))
-    assert "iteration" in branch.method
+    model = magnet(POSITIVE, sp.Rational(1, 10))
+    assert root(model, b=2) == close(brentq(lambda x: x - math.tanh(2 * x), 0.5, 1, xtol=1e-16))
+    assert "iteration" in method(model, b=2, h=0)
     with pytest.raises(RootError, match="no real root is reached from the start 1"):
         root(single(m**2 + 1, start=1))
 
