@@ -104,10 +104,11 @@ def _redone(
 
 
 def _default(formula: Callable[..., Any], given: dict[str, Array]) -> Array:
-    """The value of a parameter that follows from the others."""
+    """The value of a parameter's default, from the parameters that it uses."""
     kinds = {name: complex if np.iscomplexobj(value) else float for name, value in given.items()}
     arrays = np.broadcast_arrays(*(_numbers(name, given[name], t).astype(t) for name, t in kinds.items()))
-    return _narrow(_guarded(formula, [x.ravel() for x in arrays])[0][0]).reshape(arrays[0].shape)
+    (value,), _ = _guarded(formula, [x.ravel() for x in arrays])
+    return _narrow(value).reshape(arrays[0].shape if arrays else ())
 
 
 def _in_floats(

@@ -1,7 +1,8 @@
-"""Defaults that are formulas in other parameters, computed as definitions are."""
+"""Defaults that no float64 can stand for, computed as definitions are."""
 
 from dataclasses import replace
 from graphlib import TopologicalSorter
+from math import isinf
 
 import sympy as sp
 
@@ -16,13 +17,19 @@ from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Parameter
 
 
-def follows_others(parameter: Parameter) -> bool:
-    return parameter.default is not None and bool(parameter.default.free_symbols)
+def has_computed_default(parameter: Parameter) -> bool:
+    """Whether it follows other parameters, or is a number that rounding would make whole or infinite."""
+    if (default := parameter.default) is None or default.is_infinite:
+        return False
+    if default.free_symbols:
+        return True
+    rounded = ((part, float(part)) for part in default.as_real_imag())
+    return any(isinf(near) or (near.is_integer() and part != int(near)) for part, near in rounded)
 
 
-def _following(kernel: Kernel) -> dict[Parameter, sp.Expr]:
+def _computed(kernel: Kernel) -> dict[Parameter, sp.Expr]:
     """The parameters with such a default, each after those that it uses, and their formulas."""
-    found = {p.symbol: p for p in kernel.parameters if follows_others(p)}
+    found = {p.symbol: p for p in kernel.parameters if has_computed_default(p)}
     formulas = {x: switched_off(unfold(p.default)) for x, p in found.items()}
     order = TopologicalSorter({x: [*sp.ordered(f.free_symbols)] for x, f in formulas.items()}).static_order()
     return {found[x]: formulas[x] for x in order if x in found}
@@ -30,14 +37,14 @@ def _following(kernel: Kernel) -> dict[Parameter, sp.Expr]:
 
 def switches(kernel: Kernel) -> dict[Parameter, Parameter]:
     """For each such default, a hidden parameter that is 2 where the default is taken, and else 1."""
-    return {p: Parameter(POSITIVE.symbol(f"_source_of_{p.name}"), POSITIVE) for p in _following(kernel)}
+    return {p: Parameter(POSITIVE.symbol(f"_source_of_{p.name}"), POSITIVE) for p in _computed(kernel)}
 
 
 def print_defaults(kernel: Kernel) -> tuple[list[str], list[str]]:
     """A function for each default, and the lines of `evaluate` that set its switch and its rounded value."""
     own = {p.name: p for p in kernel.parameters}
     hidden, functions, lines = switches(kernel), [], []
-    for parameter, formula in _following(kernel).items():
+    for parameter, formula in _computed(kernel).items():
         name, needs = python_name(parameter.name, own), [*sp.ordered(formula.free_symbols)]
         printer = Printer(True, any(own[x.name].domain.is_complex for x in (parameter.symbol, *needs)))
         functions.append(
@@ -52,7 +59,7 @@ def print_defaults(kernel: Kernel) -> tuple[list[str], list[str]]:
 def with_switches(kernel: Kernel) -> Kernel:
     """The formulas take such a default unrounded, from a first stage. The root's path needs its parameter."""
     hidden, exact, first = switches(kernel), dict[sp.Symbol, sp.Symbol](), []
-    for parameter, formula in _following(kernel).items():
+    for parameter, formula in _computed(kernel).items():
         if parameter.domain.kind != "upper":
             x = parameter.symbol
             value = sp.Piecewise(

@@ -24,7 +24,10 @@ def names_in(tree: ast.AST, context: type = ast.expr_context) -> frozenset[str]:
 def _global(node: ast.stmt) -> frozenset[str]:
     """The names that a definition takes from outside itself."""
     arguments = {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)}
-    return names_in(node) - arguments - names_in(node, ast.Store)
+    # Decorators, annotations and defaults do not see the definition's own names.
+    header = [*getattr(node, "decorator_list", [])]
+    header += [node.args] if isinstance(node, ast.FunctionDef) else []
+    return (names_in(node) - arguments - names_in(node, ast.Store)).union(*map(names_in, header))
 
 
 def _defined(node: ast.stmt) -> frozenset[str]:

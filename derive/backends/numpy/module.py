@@ -7,7 +7,12 @@ from itertools import pairwise
 
 import sympy as sp
 
-from resolvent.derive.backends.numpy.defaults import follows_others, print_defaults, switches, with_switches
+from resolvent.derive.backends.numpy.defaults import (
+    has_computed_default,
+    print_defaults,
+    switches,
+    with_switches,
+)
 from resolvent.derive.backends.numpy.layout import bracketed, docstring
 from resolvent.derive.backends.numpy.library import support_for
 from resolvent.derive.backends.numpy.names import python_name
@@ -69,7 +74,7 @@ def _listing(title: str, lines: Sequence[str]) -> list[str]:
 
 def _header(kernel: Kernel, established: Sequence[str]) -> str:
     def domain(parameter: Parameter) -> str:
-        default = [f"by default {text(parameter.default)}"] if follows_others(parameter) else []
+        default = [f"by default {text(parameter.default)}"] if has_computed_default(parameter) else []
         return ", ".join([str(parameter.domain), *map(text, parameter.given), *default])
 
     paragraphs = [kernel.title.strip() or kernel.name.strip()]
@@ -138,10 +143,12 @@ def _literal(sentence: str) -> str:
 
 def _default(parameter: Parameter) -> str:
     """What follows the parameter's type in the signature."""
-    if follows_others(parameter):
+    if has_computed_default(parameter):
         return " | None = None"
-    if parameter.default is None or not parameter.default.is_finite:
+    if parameter.default is None:
         return ""
+    if parameter.default.is_infinite:
+        return " = np.inf" if parameter.default > 0 else " = -np.inf"
     number = complex(parameter.default)
     return f" = {number.real!r}" + f" + {number.imag!r}j" * bool(number.imag)
 

@@ -11,7 +11,7 @@ from resolvent.checks.accuracy import as_float, kernel_values, meets_rule
 from resolvent.derive.backends.balls.roots import survey
 from resolvent.derive.backends.balls.uniqueness import needs_search
 from resolvent.derive.backends.numba import print_compiled
-from resolvent.derive.backends.numpy.defaults import follows_others
+from resolvent.derive.backends.numpy.defaults import has_computed_default
 from resolvent.derive.backends.numpy.error_bounds import plain_reach
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
@@ -90,7 +90,7 @@ def _plain_reach(kernel: Kernel, points: Sequence[Point]) -> float:
     of_matrices = any(system.regulated for system in kernel.systems)
     if not (kernel.systems and points and kernel.parameters) or of_matrices or is_costly([kernel]):
         return 0
-    if any(map(follows_others, kernel.parameters)):  # The trial gives them values.
+    if any(map(has_computed_default, kernel.parameters)):  # The trial gives them values.
         return 0
     if any(map(needs_search, kernel.systems)):
         return 0

@@ -164,3 +164,29 @@ def test_a_level_that_never_changes_sign_may_hold_polygamma():
     least = mp.loggamma(mp.findroot(mp.digamma, 1.5))
     expected = (mp.loggamma(0.5) + mp.loggamma(3) - 2 * least) / 2.5
     np.testing.assert_allclose(module.evaluate(a=1).value, float(expected), rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("domain", "default", "formula", "expected"),
+    [
+        ("(0, inf]", "inf", "x + 1/a", 2),
+        ("[-inf, 0)", "-inf", "x + 1/a", 2),
+        ("integer", "2^53 + 1", "x*(-1)^a", -2),
+        ("real", "1 + 10^(-20)", "x*(a - 1)", 2e-20),
+        ("nonnegative", "10^(-400)", "x*a^(1/100)", 2e-4),
+    ],
+)
+def test_a_default_that_is_no_ordinary_float_keeps_its_value(domain, default, formula, expected):
+    module = evaluator({"a": {"domain": domain, "default": default}, "x": "real"}, y=formula)
+    assert module.evaluate(x=2).y == pytest.approx(expected, rel=1e-13, abs=0)
+
+
+def test_a_default_beyond_float64_is_refused_and_can_be_replaced():
+    module = evaluator({"a": {"domain": "positive", "default": "10^400"}}, y="log(a)")
+    assert module.evaluate(a=1).y == 0
+    with pytest.raises(ValueError, match="At a=inf"):
+        module.evaluate()
+
+
+def test_names_that_the_module_itself_imports():
+    assert evaluator({"Literal": "real"}, dataclass="2*Literal").evaluate(Literal=1).dataclass == 2
