@@ -111,6 +111,20 @@ def test_readings_of_sizes(claim, expected, reading):
     assert found.reading == reading
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("claim", "is_true"),
+    [
+        ("logdet(I + lam*H)/d >= 1/2", True),
+        ("10*(lam - 1)^2 < (lam - 1)^2*tr(H) + 1", True),
+        ("(lam - 1)^2*tr(H) > 1", False),
+    ],
+)
+def test_a_side_that_tends_to_infinity_is_not_refuted_at_a_small_size(claim, is_true):
+    found = verdict(claim, WISHART)
+    assert (found.verdict == "refuted") != is_true, found.evidence
+
+
 def test_a_verdict_says_where_it_was_narrowed():
     found = verdict("tr(inv(S))/d = 1/(1 - phi)", WISHART)
     assert (found.verdict, found.reading, found.where, found.signed) == (

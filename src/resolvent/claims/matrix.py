@@ -1,6 +1,6 @@
 """Whether a claim about matrices is exact or about their limit, and the verdict on it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -25,6 +25,7 @@ from resolvent.derive.proofs.readings import is_moderate
 
 _WEAK = {"<": "<=", ">": ">="}
 _STRICT = {"<=": "<", ">=": ">"}
+_HOLDING = ("proved", "confirmed")
 
 
 def _with_evidence(finding: Finding, before: str = "", after: str = "") -> Finding:
@@ -32,7 +33,7 @@ def _with_evidence(finding: Finding, before: str = "", after: str = "") -> Findi
 
 
 def _holds(finding: Finding) -> bool:
-    return finding.verdict in ("proved", "confirmed") and not any(c.is_open for c in finding.checkpoints)
+    return finding.verdict in _HOLDING and not any(c.is_open for c in finding.checkpoints)
 
 
 class _Readings:
@@ -102,18 +103,22 @@ class _Readings:
         is_logarithmic = sp.cancel(growth.coefficient.diff(LOG_SCALE)) != 0
         return size ** max(growth.order, 0) * (sp.log(size) if is_logarithmic and growth.order >= 0 else 1)
 
-    def _against_finite(self, per: sp.Expr) -> Finding | None:
-        """A side that tends to ±∞ has that value. None if it may not grow as fast as its terms."""
+    def _against_finite(self, per: sp.Expr, otherwise: Callable[[], Finding]) -> Finding:
+        """A side that tends to ±∞ has that value. `otherwise` judges one whose terms may cancel."""
         link, operator = self.link.rewritten(lambda side: side / per), self.link.operator
         found = self.limit(link._replace(operator=_WEAK.get(operator, operator)), 0.4)
-        if operator == "!=" and not _holds(found):
-            return None
-        if operator != "!=" and found.verdict != "refuted":
-            if operator == "=":
-                return None
-            found = self.limit(link._replace(operator=_STRICT.get(operator, operator)))
-            if not _holds(found):
-                return None
+        if operator == "=" and found.verdict != "refuted":
+            return otherwise()
+        if operator == "!=" or found.verdict != "refuted":
+            if operator != "!=":
+                found = self.limit(link._replace(operator=_STRICT.get(operator, operator)))
+            if not _holds(found) and (exact := otherwise()).verdict in _HOLDING:
+                return exact
+            if found.verdict == "refuted":
+                # A failure at finite sizes counts only here, where the side's leading terms vanish.
+                self.effort = replace(self.effort, pinned=[c.point for c in found.checkpoints[:1]])
+                why = "A side grows with the size at some points only. Separate the cases with `given`."
+                return Finding("undecided", why) if (exact := otherwise()).verdict in _HOLDING else exact
         found = replace(found, checkpoints=tuple(replace(c, per=per) for c in found.checkpoints))
         return _with_evidence(found, f"One side tends to infinity, so both are divided by {per}.")
 
@@ -140,13 +145,16 @@ class _Readings:
         rates = [self._growth(side, size) for side in link.sides]
         if rates == [sp.log(size)] * 2 and self._growth(link.lhs - link.rhs, size) == 1:
             return self.decided(Link(link.lhs - link.rhs, link.operator, sp.S.Zero))
-        if 1 in rates and (found := self._against_finite(sp.prod(rates))):
-            return found
-        if not any(link.sides.has(unknown.symbol) for unknown in self.model.unknowns):
-            return self._without_a_limit(
-                [side for side, r in zip(self.stated.sides, rates, strict=True) if r != 1]
-            )
-        # Of an unknown, only the leading order is known.
+        growing = [side for side, rate in zip(self.stated.sides, rates, strict=True) if rate != 1]
+        has_unknowns = link.sides.has(*(unknown.symbol for unknown in self.model.unknowns))
+        judge = (
+            partial(self._at_leading_order, size) if has_unknowns else partial(self._without_a_limit, growing)
+        )
+        return self._against_finite(sp.prod(rates), judge) if 1 in rates else judge()
+
+    def _at_leading_order(self, size: sp.Symbol) -> Finding:
+        """Of an unknown, only the leading order is known."""
+        link = self.link
         weak = link._replace(operator=_WEAK.get(link.operator, link.operator))
         found = self.limit(weak.rewritten(lambda side: side / size))
         if found.verdict == "refuted" and link.operator != "!=":
@@ -178,7 +186,7 @@ class _Readings:
         except UnboundedError:
             found = self.unbounded()
         is_finite = any(is_about_finite_sizes(self.model, side) for side in self.stated.sides)
-        if is_finite and found.reading == "limit" and found.verdict in ("proved", "confirmed"):
+        if is_finite and found.reading == "limit" and found.verdict in _HOLDING:
             return self.at_finite_sizes()
         return found
 
