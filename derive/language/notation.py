@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from resolvent.derive.language import naming, printing
 from resolvent.derive.language.matrices import Matrix
+from resolvent.derive.language.operators import BigO, Limit, Total
 from resolvent.derive.language.written import Tree
 
 _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
@@ -122,27 +123,18 @@ class _Notation:
                 return self._name(data) + self._bracketed(parts[0])
             case "inv" | "tr" | "det" | "logdet":
                 return self._call(tree.head, parts)
-            case "diff" if latex:
-                return rf"{naming.derivative(self._name(data))}\left[{parts[0]}\right]"
             case "diff":
-                return self._call("diff", [parts[0], self._name(data)])
+                return Total.written(latex, parts[0], self._name(data))
             case "mean":
                 over, law = ", ".join(map(self._name, data)), parts[1] * bool(tree.parts[1].parts)
                 if latex:
                     over += rf" \sim {law}" * bool(law)
                     return rf"\mathbb{{E}}_{{{over}}}\left[{parts[0]}\right]"
                 return f"E({parts[0]}, {over if len(data) == 1 else f'[{over}]'}{', law=' * bool(law)}{law})"
-            case "limit" if latex:
-                side = ("", "^{+}", "^{-}")[data[1]]
-                return rf"\lim_{{{self._name(data[0])} \to {parts[1]}{side}}}\left[{parts[0]}\right]"
             case "limit":
-                return self._call(
-                    "limit", [parts[0], data[0], parts[1], *[f"side={data[1]}"] * bool(data[1])]
-                )
-            case "O" if latex:
-                return rf"O_{{{self._name(data)} \to {parts[1]}}}{self._bracketed(parts[0])}"
+                return Limit.written(latex, parts[0], self._name(data[0]), parts[1], str(data[1]))
             case "O":
-                return self._call("O", [parts[0], data, parts[1]])
+                return BigO.written(latex, parts[0], self._name(data), parts[1])
             case "entrywise" if not latex:
                 return self._call("entrywise", parts)
         return printing.latex(tree.meaning) if latex else printing.text(tree.meaning)

@@ -1,68 +1,61 @@
 """Operations that a statement asks for and that are not yet carried out."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import sympy as sp
 
 from resolvent.derive.language.naming import derivative
 
 
-class Total(sp.Expr):
+class Operator(sp.Expr):
+    """`written` sets it from its printed arguments, for SymPy's printers and for written formulas alike."""
+
+    is_commutative = True
+    written: Callable[..., str]
+
+    def __new__(cls, *arguments: Any) -> Self:
+        node: Self = super().__new__(cls, *map(sp.S, arguments))
+        return node
+
+    def _sympystr(self, printer: Any) -> str:
+        return self.written(False, *map(printer._print, self.args))
+
+    def _latex(self, printer: Any) -> str:
+        return self.written(True, *map(printer._print, self.args))
+
+
+class Total(Operator):
     """`diff(expression, variable)`, not yet carried out.
 
     In a parameter it goes through the fixed point. In an unknown or the variable of an expectation, and
     anywhere inside the system itself, it is the partial derivative.
     """
 
-    is_commutative = True
-
-    def __new__(cls, expression: sp.Expr, variable: sp.Symbol) -> "Total":
-        node: Total = super().__new__(cls, sp.S(expression), variable)
-        return node
-
-    def _sympystr(self, printer: Any) -> str:
-        return f"diff({printer._print(self.args[0])}, {printer._print(self.args[1])})"
-
-    def _latex(self, printer: Any) -> str:
-        expression, variable = map(printer._print, self.args)
-        return rf"{derivative(variable)}\left[{expression}\right]"
+    @staticmethod
+    def written(latex: bool, f: str, x: str) -> str:
+        return rf"{derivative(x)}\left[{f}\right]" if latex else f"diff({f}, {x})"
 
 
-class Limit(sp.Expr):
+class Limit(Operator):
     """`limit(expression, parameter, point)`, not yet taken. `side` is 1, -1, or 0 for every side."""
 
-    is_commutative = True
+    def __new__(cls, expression: sp.Expr, parameter: sp.Symbol, point: sp.Expr, side: int = 0) -> Self:
+        return super().__new__(cls, expression, parameter, point, side)
 
-    def __new__(cls, expression: sp.Expr, parameter: sp.Symbol, point: sp.Expr, side: int = 0) -> "Limit":
-        node: Limit = super().__new__(cls, sp.S(expression), parameter, sp.S(point), sp.Integer(side))
-        return node
-
-    def _sympystr(self, printer: Any) -> str:
-        side = f", side={self.args[3]}" if self.args[3] else ""
-        return f"limit({', '.join(map(printer._print, self.args[:3]))}{side})"
-
-    def _latex(self, printer: Any) -> str:
-        expression, parameter, point = map(printer._print, self.args[:3])
-        side = ("", "^{+}", "^{-}")[self.args[3]]
-        return rf"\lim_{{{parameter} \to {point}{side}}}\left[{expression}\right]"
+    @staticmethod
+    def written(latex: bool, f: str, x: str, point: str, side: str) -> str:
+        if latex:
+            return rf"\lim_{{{x} \to {point}{('', '^{+}', '^{-}')[int(side)]}}}\left[{f}\right]"
+        return f"limit({f}, {x}, {point}{f', side={side}' if int(side) else ''})"
 
 
-class BigO(sp.Expr):
-    """`O(gauge)`: a remainder at most a constant times `gauge`, as `parameter` tends to `point`."""
+class BigO(Operator):
+    """`O(gauge, parameter, point)`: at most a constant times `gauge`, as `parameter` tends to `point`."""
 
-    is_commutative = True
-
-    def __new__(cls, gauge: sp.Expr, parameter: sp.Symbol, point: sp.Expr) -> "BigO":
-        node: BigO = super().__new__(cls, sp.S(gauge), parameter, sp.S(point))
-        return node
-
-    def _sympystr(self, printer: Any) -> str:
-        return f"O({', '.join(map(printer._print, self.args))})"
-
-    def _latex(self, printer: Any) -> str:
-        gauge, parameter, point = map(printer._print, self.args)
-        return rf"O_{{{parameter} \to {point}}}\left({gauge}\right)"
+    @staticmethod
+    def written(latex: bool, gauge: str, x: str, point: str) -> str:
+        return rf"O_{{{x} \to {point}}}\left({gauge}\right)" if latex else f"O({gauge}, {x}, {point})"
 
 
 class Exists(sp.Function):

@@ -19,19 +19,19 @@ _ARGUMENT = sp.Symbol("x#", real=True)
 _T = TypeVar("_T", bound=Hashable)
 
 
-def _is_real(node: sp.Basic) -> bool:
+def is_real_valued(node: sp.Basic) -> bool:
     """True if it is real wherever it has a value."""
-    if node.is_real or node is sp.nan:
+    if node.is_real or node is sp.nan or isinstance(node, sp.re | sp.im):
         return True
     if isinstance(node, sp.Piecewise):
-        return all(_is_real(branch.expr) for branch in node.args)
+        return all(is_real_valued(branch.expr) for branch in node.args)
     if isinstance(node, Expectation):
-        return _is_real(node.integrand)
+        return is_real_valued(node.integrand)
     if node.is_Pow and node.exp.is_integer:
-        return _is_real(node.base)
+        return is_real_valued(node.base)
     if not (node.is_Add or node.is_Mul or node.is_Pow or isinstance(node, sp.Function | sp.Max | sp.Min)):
         return False
-    if not all(map(_is_real, node.args)):
+    if not all(map(is_real_valued, node.args)):
         return False
     return bool(node.func(*(x if x.is_real else sp.Dummy(real=True) for x in node.args)).is_real)
 
@@ -57,7 +57,7 @@ def facts_of(formula: sp.Expr) -> dict[str, bool]:
 @lru_cache(maxsize=1024)
 def _facts(formula: sp.Expr) -> dict[str, bool]:
     facts = {fact: True for fact in _FACTS if getattr(formula, f"is_{fact}")}
-    return facts | {"real": True} if _is_real(formula) else facts
+    return facts | {"real": True} if is_real_valued(formula) else facts
 
 
 def _known(fact: str) -> Callable[["Shared"], bool | None]:

@@ -12,7 +12,7 @@ from resolvent.derive.language.forms import NoClosedForm, factored, is_undefined
 MAX_CASES = 150
 
 
-class Size(sp.Symbol):
+class Magnitude(sp.Symbol):
     """The absolute value of a parameter, within a case that fixes its sign."""
 
 
@@ -98,7 +98,7 @@ def by_cases(compute: Callable[[sp.Basic, Case], sp.Expr], problem: sp.Basic) ->
             return compute(problem, case)
         except Undecided as question:
             quantity, signs = question.quantity, question.signs
-        size = Size(str(quantity), positive=True)
+        size = Magnitude(str(quantity), positive=True)
         results, errors = {}, {}
         for sign in signs:
             try:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from resolvent.derive.calculus.expectations.cases import Case, Size, by_cases
+from resolvent.derive.calculus.expectations.cases import Case, Magnitude, by_cases
 from resolvent.derive.calculus.expectations.gaussian import MAX_DEGREE, SIGMOIDS
 from resolvent.derive.language.cholesky import root
 from resolvent.derive.language.errors import DivergenceError
@@ -42,7 +42,7 @@ def orthant_mean(
     f: sp.Expr, variables: Sequence[sp.Symbol], mean: Sequence[sp.Expr], covariance: sp.Matrix
 ) -> sp.Expr:
     """E f. Raises NoClosedForm unless each term has at most two steps, both at the mean."""
-    variances = {x: Size(x.name, nonnegative=True) for x in covariance.diagonal() if x.is_Symbol}
+    variances = {x: Magnitude(x.name, nonnegative=True) for x in covariance.diagonal() if x.is_Symbol}
     variances = {x: size for x, size in variances.items() if not x.is_nonnegative}
     # The variables are set apart from those of any enclosing expectation.
     fresh = [sp.Dummy(real=True) for _ in variables]
