@@ -82,13 +82,17 @@ def degeneracies(mean: Expectation) -> Iterator[sp.Expr]:
 def jumps_on_an_atom(mean: Expectation) -> bool:
     """Whether a smooth integrand has a jump on an atom of another variable, as atan2(y, z) has at y = 0."""
     means = _means(mean)
-    f, variables = with_steps(unfold(means[0].integrand)), {x for inner in means for x in inner.variables}
-    placed = (f.xreplace({e.variables[0]: place}) for e in means for place, _ in e.law.point_masses)
-    return any(
-        with_steps(g) != g or (hidden_jumps(g, variables) and not hidden_jumps(f, variables))
-        for g in placed
-        if g.has(*variables) and not is_undefined(g)
-    )
+    variables = {x for inner in means for x in inner.variables}
+    for inner in means:
+        for place in (place for place, mass in inner.law.point_masses if not mass.is_zero):
+            f = with_steps(unfold(inner.integrand))
+            with suppress(TypeError, ValueError):  # SymPy refuses to order what is infinite.
+                g = f.xreplace({inner.variables[0]: place})
+                if is_undefined(g) or not g.has(*variables):
+                    continue
+                if with_steps(g) != g or (hidden_jumps(g, variables) and not hidden_jumps(f, variables)):
+                    return True
+    return False
 
 
 def _formulas(switch: sp.Expr, variables: Sequence[sp.Symbol]) -> list[sp.Expr]:

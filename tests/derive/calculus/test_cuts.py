@@ -75,3 +75,20 @@ def test_a_jump_that_only_an_atom_brings_out_counts(integrand, jump, slope):
     expected = (jump * mp.npdf(0) + mp.quad(lambda z: slope(z) * mp.npdf(z), [-mp.inf, mp.inf])) / 2
     formula = f"diff(E(E({integrand}, z), y, law=discrete([0, 1])), x)"
     assert value(formula, 0) == pytest.approx(float(expected), rel=1e-12)
+
+
+def test_such_a_jump_counts_in_any_of_the_inner_means():
+    """The innermost mean is 1 + w², which cancels the slope's denominator at y = 1."""
+    inner = "E((z + w)^2, z)"
+    formula = f"diff(E(E(atan2(y, w + x)*{inner}, w), y, law=discrete([0, 1])), x)"
+    assert value(formula, 0) == pytest.approx(float((-1 - mp.pi * mp.npdf(0)) / 2), rel=1e-12)
+
+
+@pytest.mark.parametrize("ratio", ["1/2", "x + 1/2"])
+def test_a_kink_may_be_infinite_on_an_atom_of_no_mass(ratio):
+    """The derivative in t is the mass below 1."""
+    formula = f"diff(E(max(log(s), t), s, law=marchenko_pastur({ratio})), t)"
+    low = (1 - mp.sqrt(0.5)) ** 2
+    expected = mp.quad(lambda s: mp.sqrt(2 - (s - 1.5) ** 2) / (mp.pi * s), [low, 1])
+    values = {"t": 0, "x": 0} if "x" in ratio else {"t": 0}
+    assert resolvent.evaluate(formula, **values)["value"] == pytest.approx(float(expected.real), rel=1e-12)
