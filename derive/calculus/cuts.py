@@ -14,14 +14,10 @@ def _record(node: sp.Basic) -> Record | None:
     return records.BY_NAME["sqrt"] if is_like_root else records.BY_CLASS.get(type(node))
 
 
-def _margins(record: Record, u: sp.Expr) -> list[sp.Expr]:
-    return [bound.gts - bound.lts for bound in record.real_on.bounds(u)]
-
-
 def not_real(node: sp.Basic) -> Iterator[sp.Basic]:
     """The conditions under which this node takes a real argument to a complex value."""
     if (record := _record(node)) and not isinstance(node, sp.arg):
-        for margin in _margins(record, node.args[0]):
+        for margin in record.real_on.margins(node.args[0]):
             if margin.is_nonnegative is not True and margin.is_extended_real is not False:
                 yield margin < 0
 
@@ -46,4 +42,4 @@ def cut(node: sp.Basic) -> tuple[sp.Expr, sp.Expr] | None:
     # On a cut that runs to the left, the value is the limit from above.
     if not record.branch_points or (sp.im(u).is_nonnegative and record.real_on.high.is_infinite):
         return None
-    return sp.im(u), sp.Max(sp.Min(*_margins(record, sp.re(u))), 0)
+    return sp.im(u), sp.Max(sp.Min(*record.real_on.margins(sp.re(u))), 0)

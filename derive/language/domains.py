@@ -56,6 +56,10 @@ class Domain:
         ends = [(above, self.low), (below, self.high)]
         return [relation(symbol, end, evaluate=False) for relation, end in ends if not end.is_infinite]
 
+    def margins(self, value: sp.Expr) -> list[sp.Expr]:
+        """How far inside each finite end the value lies."""
+        return [bound.gts - bound.lts for bound in self.bounds(value)]
+
     def __str__(self) -> str:
         for name, domain in NAMED_DOMAINS.items():
             if domain == self:

@@ -174,5 +174,5 @@ def requirements(node: sp.Basic) -> list[sp.Expr] | None:
     record = records.BY_CLASS.get(type(node))
     if record is None or not record.is_holomorphic:
         return None
-    ends = [bound.gts - bound.lts for bound in record.real_on.bounds(u)]
+    ends = record.real_on.margins(u)
     return ends or [pole**2 for pole in record.poles(*node.args)]

@@ -277,7 +277,7 @@ class Expansion:
                 return self(sp.S(leading)) + self(1 / u).into(coefficient, self.depth)
         elif record.recurrence and any(map(self._vanishes, record.poles(*fixed, end))):
             return self(record.recurrence(*node.args))
-        elif any(self.side(constant(bound.gts - bound.lts)) <= 0 for bound in record.real_on.bounds(end)):
+        elif any(self.side(constant(margin)) <= 0 for margin in record.real_on.margins(end)):
             return self(_spelled_out(node))
         # SymPy does not know that expm1(0) is 0.
         taylor = unfold(node.func(*fixed, _Y), primitives=True) if start == 0 else node.func(*fixed, _Y)
