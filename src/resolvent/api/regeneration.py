@@ -8,7 +8,8 @@ import sympy as sp
 from resolvent import generated
 from resolvent.api.deriving import file_name
 from resolvent.derive import models
-from resolvent.derive.backends.numpy.module import MARKER, module_text
+from resolvent.derive.backends.numpy.header import MARKER
+from resolvent.derive.backends.numpy.module import module_text
 from resolvent.derive.calculus.derivation import bind_functions, derive
 from resolvent.derive.calculus.lowering import lower
 from resolvent.derive.models import activation_moments

@@ -1,0 +1,136 @@
+"""What a caller of a generated module sees: `evaluate`, `Result` and the tests of the domain."""
+
+import sympy as sp
+
+from resolvent.derive.backends.numpy.defaults import (
+    has_computed_default,
+    print_defaults,
+    switches,
+)
+from resolvent.derive.backends.numpy.layout import bracketed, docstring
+from resolvent.derive.backends.numpy.names import python_name
+from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.stages import is_complex
+from resolvent.derive.calculus.expectations.calculus import reduce_expectations
+from resolvent.derive.kernel.stages import Kernel
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.model import Parameter
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.shared import is_real_valued
+from resolvent.derive.language.validity import Condition
+
+
+def within_rounding(condition: Condition) -> sp.Basic:
+    """The test in float64, where 0.1 + 0.2 + 0.7 is not 1 and a singular covariance is not quite singular."""
+    margin = condition.margin
+    if condition.relation in (sp.Gt, sp.Ne) or not margin.is_Add:
+        return condition.formula
+    slack = sp.Add(*map(sp.Abs, margin.args)) / 2**51
+    return sp.Ge(slack + (margin if condition.relation is sp.Ge else -sp.Abs(margin)), 0, evaluate=False)
+
+
+def keyword_of(parameter: Parameter, kernel: Kernel) -> str:
+    return python_name(parameter.name, {other.name for other in kernel.parameters})
+
+
+def requirements_of(kernel: Kernel) -> dict[str, sp.Basic]:
+    """The tests of the domain, in plain symbols, each under a sentence that states it."""
+    parameters, of_laws = kernel.parameters, {c.formula: c for c in kernel.conditions}
+    # Symbols that know their domain would turn each test into True.
+    plain = {parameter.symbol: sp.Symbol(parameter.name) for parameter in parameters}
+
+    def test(relation: sp.Basic) -> sp.Basic:
+        if not relation.is_Relational:
+            return relation.func(*map(test, relation.args)) if relation.args else relation
+        return relation.func(*(unfold(reduce_expectations(side)).xreplace(plain) for side in relation.args))
+
+    tests: dict[str, sp.Basic] = {}
+    for parameter in parameters:
+        x, domain = plain[parameter.symbol], parameter.domain
+        if domain.is_complex:
+            parts = [sp.Abs(x) < sp.oo, *domain.bounds(x)]
+        else:
+            low, high = domain.low.xreplace(plain), domain.high.xreplace(plain)
+            parts = [
+                (sp.Ge if domain.low_closed else sp.Gt)(x, low),
+                (sp.Le if domain.high_closed else sp.Lt)(x, high),
+            ]
+            parts += [sp.Eq(sp.floor(x), x)] if domain.kind == "integer" else []
+        tests[f"{keyword_of(parameter, kernel)} must be {'in ' * (str(domain)[0] in '([')}{domain}"] = sp.And(
+            *parts
+        )
+        for relation in parameter.given:
+            law = of_laws.get(relation)
+            sentence = law.breach if law else f"{text(relation)} must hold"
+            tests[sentence] = tests.get(sentence, sp.true) & test(within_rounding(law) if law else relation)
+    return tests
+
+
+def _literal(sentence: str) -> str:
+    return '"' + sentence.encode("unicode_escape").decode().replace('"', '\\"') + '"'
+
+
+def _default(parameter: Parameter) -> str:
+    """What follows the parameter's type in the signature."""
+    if has_computed_default(parameter):
+        return " | None = None"
+    if parameter.default is None:
+        return ""
+    if parameter.default.is_infinite:
+        return " = np.inf" if parameter.default > 0 else " = -np.inf"
+    number = complex(parameter.default)
+    return f" = {number.real!r}" + f" + {number.imag!r}j" * bool(number.imag)
+
+
+def print_interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: bool) -> list[str]:
+    """`Result` and `evaluate`. The author's names can shadow builtins, so their bodies use none."""
+    has_complex = is_complex(kernel)
+    kinds = {
+        python_name(name, kernel.outputs): "complex" if has_complex and not is_real_valued(value) else "float"
+        for name, value in kernel.outputs.items()
+    }
+    arrays = {"complex": "_Complexes", "float": "_Reals"}
+    fields = [f"    {name}: {arrays[kind]}" for name, kind in kinds.items()]
+    summary = '    """One array for each output, and the status of each point."""'
+    result = ["@dataclass(frozen=True)", "class Result:", summary, "", *fields, "    status: Array"]
+    signature = [f"{keyword_of(p, kernel)}: ArrayLike{_default(p)}" for p in kernel.parameters]
+    signature += ["outputs: Iterable[str] | None = None", 'on_error: Literal["raise", "nan"] = "raise"']
+    hidden = [*switches(kernel).values()]
+    names = [*(keyword_of(parameter, kernel) for parameter in kernel.parameters), *(p.name for p in hidden)]
+    doc = [
+        "The outputs at each point of the broadcast parameters.",
+        "A point outside the domain, or one without an answer, raises ValueError. With on_error='nan' it "
+        "gives NaN instead, and `status` names the cause: outside_domain, no_convergence, several_roots, "
+        "no_limit, undefined or inaccurate.",
+        "If `outputs` names some, only those are computed, and the others are NaN.",
+    ]
+    defaults, defaulting = print_defaults(kernel)
+    evaluate = [
+        *bracketed("def evaluate(", ["*", *signature], ") -> Result:", 0),
+        *docstring(doc, 4),
+        *defaulting,
+        *bracketed(
+            "_arrays = _evaluate(",
+            ["_SIGNATURE", "_RUN" if is_compiled else "_in_numpy", names, "outputs", "on_error"],
+            ")",
+        ),
+        "    return _result(_arrays)",
+    ]
+    plain = [sp.Symbol(parameter.name) for parameter in (*kernel.parameters, *hidden)]
+    conditions = Printer().function("_conditions", plain, list(requirements.values()))
+    outputs = [f"{_literal(name)}: {kind}" for name, kind in kinds.items()]
+    dtypes = [
+        f"{_literal(n)}: {'complex' if p.domain.is_complex else 'float'}"
+        for n, p in zip(names, (*kernel.parameters, *hidden), strict=True)
+    ]
+    described = [
+        "_SIGNATURE = _Signature(",
+        *bracketed("parameters={", dtypes, "},"),
+        *bracketed("requirements=[", [*map(_literal, requirements)], "],"),
+        *bracketed("outputs={", outputs, "},"),
+        "    conditions=_conditions,",
+        "    compute=_compute,",
+        ")",
+    ]
+    packed = "def _result(arrays: list[Array]) -> Result:\n    return Result(*arrays)"
+    return ["\n".join(result), "\n".join(evaluate), packed, *defaults, conditions, "\n".join(described)]
