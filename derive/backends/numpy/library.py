@@ -3,6 +3,7 @@
 import ast
 import re
 import sys
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
@@ -27,7 +28,9 @@ def _global(node: ast.stmt) -> frozenset[str]:
     # Decorators, annotations and defaults do not see the definition's own names.
     header = [*getattr(node, "decorator_list", [])]
     header += [node.args] if isinstance(node, ast.FunctionDef) else []
-    return (names_in(node) - arguments - names_in(node, ast.Store)).union(*map(names_in, header))
+    names = (names_in(node) - arguments - names_in(node, ast.Store)).union(*map(names_in, header))
+    members = [x for x in ast.walk(node) if isinstance(x, ast.Attribute) and isinstance(x.value, ast.Name)]
+    return names | {name for name in map(ast.unparse, members) if name.partition(".")[0] in names}
 
 
 def _defined(node: ast.stmt) -> frozenset[str]:
@@ -94,12 +97,25 @@ def _import_lines(wanted: list[tuple[str, str]]) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def support_for(code: str) -> tuple[str, list[str]]:
-    """The import lines and the runtime definitions that `code` reaches and does not itself define."""
-    (definitions, imports), body = _runtime(), ast.parse(code).body
-    own, needed = frozenset().union(*map(_defined, body)), {name for node in body for name in _global(node)}
-    definitions = [definition for definition in definitions if not definition.names & own]
+def support(
+    names: Iterable[str], own: Iterable[str] = (), complex_valued: bool = True
+) -> tuple[str, list[str]]:
+    """The import lines and the runtime definitions that code reaches through the `names` that it uses.
+
+    A function of NumPy is named in full, as "np.exp"; operators need no name. Names that neither the runtime
+    nor its imports define are ignored. The code's `own` definitions replace those of the runtime.
+    """
+    (definitions, imports), replaced = _runtime(), frozenset(own)
+    needed = {part for name in names for part in (name, name.partition(".")[0])}
+    definitions = [definition for definition in definitions if not definition.names & replaced]
     while more := {name for d in definitions if d.names & needed for name in d.uses} - needed:
         needed |= more
     lines = _import_lines([imports[name] for name in sorted(needed & imports.keys())])
     return lines, [definition.source for definition in definitions if definition.names & needed]
+
+
+def support_for(code: str, complex_valued: bool = True) -> tuple[str, list[str]]:
+    """The support of the names that `code` uses and does not itself define."""
+    body = ast.parse(code).body
+    own = frozenset().union(*map(_defined, body))
+    return support(frozenset().union(*map(_global, body)), own, complex_valued)
