@@ -30,9 +30,11 @@ class _Rule(NamedTuple):
 
     # A bound on the derivative in each operand, from f and the operands.
     slopes: Sequence[Callable[..., Array]] = ()
-    # Its value on arrays of decimals, through other functions; and a quicker way for real decimals.
+    # Its value on arrays of decimals, through other functions. Or else at one real decimal, and on arrays of
+    # complex ones.
     wide: Callable[..., Array] | None = None
     real: Callable[..., Decimal] | None = None
+    off_line: Callable[..., Array] | None = None
     # Its own error is this many roundings of f, and `lost(f, *operands)` roundings of 1.
     roundings: int = 4
     lost: Callable[..., Array] | None = None
@@ -127,19 +129,28 @@ def _slope_in_exponent(f: Array, x: Array, y: Array) -> Array:
     return np.where(f == 0, 0, f * np.log(x if np.iscomplexobj(x) else np.abs(x)))
 
 
-_LOG = _Rule(cut=_left_of(0), turns=_turns_at(0.0), roundings=2)
-_ARC = _Rule([lambda f, x: 1 / np.sqrt(np.abs(1 - x)) / np.sqrt(np.abs(1 + x))], turns=_turns_at(-1.0, 1.0))
+_LOG = _Rule(
+    cut=_left_of(0),
+    turns=_turns_at(0.0),
+    roundings=2,
+)
+_ARC = _Rule(
+    slopes=[lambda f, x: 1 / np.sqrt(np.abs(1 - x)) / np.sqrt(np.abs(1 + x))],
+    turns=_turns_at(-1.0, 1.0),
+)
 _WAVE = [lambda f, x: np.sqrt(np.abs(1 - f * f))]
 _NUMPY = {
     # The kinds of number do arithmetic and comparisons themselves.
     **dict.fromkeys(("add", "subtract", "negative", "positive"), _Rule([lambda *_: 1] * 2)),
     "multiply": _Rule(fades=True),
     "divide": _Rule(pole=lambda x, y: y == 0, fades=True),
-    "absolute": _Rule(turns=_turns_at(0.0)),
+    "absolute": _Rule(
+        turns=_turns_at(0.0),
+    ),
     "power": _LOG._replace(
         slopes=[lambda f, x, y: y * x ** (y - 1), _slope_in_exponent],
-        wide=lambda z, y: np.where((z == 0) & (np.real(y) > 0), 0, np.exp(y * np.log(z + 0j))),
         real=lambda x, y: x**y if y else Decimal(1),
+        off_line=lambda z, y: np.where((z == 0) & (np.real(y) > 0), 0, np.exp(y * np.log(z + 0j))),
         lost=_lost_in_power,
         pole=lambda x, y: (x == 0) & (np.real(y) < 0),
         fades=True,
@@ -149,30 +160,42 @@ _NUMPY = {
     "imag": _Rule(real=lambda x: Decimal(0)),
     "isfinite": _Rule(wide=lambda z: np.abs(z) < np.inf),
     "rint": _Rule(real=Decimal.to_integral_value),
-    "angle": _Rule([lambda f, x: 1 / x], lambda z: np.arctan2(np.imag(z), np.real(z)), cut=_left_of(0)),
-    "sign": _Rule([lambda f, x: 1 / x], lambda z: np.where(z == 0, 0, z / np.abs(z)), lambda x: x.compare(0)),
+    "angle": _Rule(
+        slopes=[lambda f, x: 1 / x],
+        wide=lambda z: np.arctan2(np.imag(z), np.real(z)),
+        cut=_left_of(0),
+    ),
+    "sign": _Rule(
+        slopes=[lambda f, x: 1 / x],
+        real=lambda x: x.compare(0),
+        off_line=lambda z: np.where(z == 0, 0, z / np.abs(z)),
+    ),
     "heaviside": _Rule(wide=lambda x, middle: np.where(x == 0, middle, (1 + np.sign(x)) / 2)),
     "maximum": _Rule(wide=lambda x, y: np.where((x > y) | np.not_equal(x, x), x, y)),
     "minimum": _Rule(wide=lambda x, y: np.where((x < y) | np.not_equal(x, x), x, y)),
-    "sqrt": _LOG._replace(slopes=[lambda f, x: 0.5 / f], wide=_complex_sqrt, real=Decimal.sqrt),
+    "sqrt": _LOG._replace(
+        slopes=[lambda f, x: 0.5 / f],
+        real=Decimal.sqrt,
+        off_line=_complex_sqrt,
+    ),
     "exp": _Rule(
-        [lambda f, x: f],
-        lambda z: np.exp(np.real(z)) * (np.cos(np.imag(z)) + 1j * np.sin(np.imag(z))),
-        _decimal_exp,
+        slopes=[lambda f, x: f],
+        real=_decimal_exp,
+        off_line=lambda z: np.exp(np.real(z)) * (np.cos(np.imag(z)) + 1j * np.sin(np.imag(z))),
         roundings=2,
         fades=True,
     ),
     "log": _LOG._replace(
         slopes=[lambda f, x: 1 / x],
-        wide=lambda z: np.log(np.abs(z)) + 1j * np.angle(z),
         real=_decimal_log,
+        off_line=lambda z: np.log(np.abs(z)) + 1j * np.angle(z),
         pole=lambda x: x == 0,
         compresses=True,
     ),
     "expm1": _Rule([lambda f, x: f + 1], lambda z: np.exp(z) - 1, is_linear=True),
     "log1p": _Rule(
-        [lambda f, x: 1 / (1 + x)],
-        lambda z: np.log(1 + z),
+        slopes=[lambda f, x: 1 / (1 + x)],
+        wide=lambda z: np.log(1 + z),
         lost=lambda f, x: 12 * np.iscomplexobj(f),  # NumPy takes log(1 + z)
         pole=lambda x: x == -1,
         cut=_left_of(-1),
@@ -181,39 +204,49 @@ _NUMPY = {
         compresses=True,
     ),
     "logaddexp": _Rule(
-        [lambda f, x, y: np.exp(x - f), lambda f, x, y: np.exp(y - f)],
-        lambda x, y: np.maximum(x, y) + np.log1p(np.exp(-np.abs(x - y))),
+        slopes=[lambda f, x, y: np.exp(x - f), lambda f, x, y: np.exp(y - f)],
+        wide=lambda x, y: np.maximum(x, y) + np.log1p(np.exp(-np.abs(x - y))),
         lost=lambda f, x, y: 4 * (np.abs((f - np.maximum(x, y)) * (x - y)) + np.abs(np.maximum(x, y))),
         fades=True,
     ),
-    "sin": _Rule(_WAVE, lambda z: -1j * np.sinh(1j * z), _decimal_sin, turns=_crests(np.pi / 2)),
-    "cos": _Rule(_WAVE, lambda z: np.cosh(1j * z), lambda x: _decimal_sin(x, 1), turns=_crests(0)),
+    "sin": _Rule(
+        slopes=_WAVE,
+        real=_decimal_sin,
+        off_line=lambda z: -1j * np.sinh(1j * z),
+        turns=_crests(np.pi / 2),
+    ),
+    "cos": _Rule(
+        slopes=_WAVE,
+        real=lambda x: _decimal_sin(x, 1),
+        off_line=lambda z: np.cosh(1j * z),
+        turns=_crests(0),
+    ),
     "tan": _Rule(
-        [lambda f, x: 1 + f * f],
-        lambda z: np.sin(z) / np.cos(z),
+        slopes=[lambda f, x: 1 + f * f],
+        wide=lambda z: np.sin(z) / np.cos(z),
         crosses_pole=lambda low, high: (high - low > 3) | (np.tan(low) > np.tan(high)),
     ),
     "sinh": _Rule([lambda f, x: 1 + np.abs(f)], lambda z: (np.exp(z) - np.exp(-z)) / 2, is_linear=True),
     "cosh": _Rule(
-        [lambda f, x: np.sqrt(np.abs(f - 1)) * np.sqrt(np.abs(f + 1))],
-        lambda z: (np.exp(z) + np.exp(-z)) / 2,
+        slopes=[lambda f, x: np.sqrt(np.abs(f - 1)) * np.sqrt(np.abs(f + 1))],
+        wide=lambda z: (np.exp(z) + np.exp(-z)) / 2,
         turns=_turns_at(0.0),
     ),
     "tanh": _Rule([lambda f, x: 1 - f * f], _odd(lambda z: 2 / (1 + np.exp(-2 * z)) - 1), is_linear=True),
     "arcsin": _ARC._replace(
-        wide=lambda z: -1j * np.arcsinh(1j * z),
         real=lambda x: _decimal_arctan2(x, ((1 - x) * (1 + x)).sqrt()),
+        off_line=lambda z: -1j * np.arcsinh(1j * z),
         cut=_outside_unit,
     ),
     "arccos": _ARC._replace(
-        wide=lambda z: _pi() / 2 - np.arcsin(z),
         real=lambda x: _decimal_arctan2(((1 - x) * (1 + x)).sqrt(), x),
+        off_line=lambda z: _pi() / 2 - np.arcsin(z),
         cut=_outside_unit,
     ),
     "arctan": _Rule(
-        [lambda f, x: 1 / (1 + x * x)],
-        lambda z: -1j * np.arctanh(1j * z),
-        lambda x: _decimal_arctan2(x, Decimal(1)),
+        slopes=[lambda f, x: 1 / (1 + x * x)],
+        real=lambda x: _decimal_arctan2(x, Decimal(1)),
+        off_line=lambda z: -1j * np.arctanh(1j * z),
         cut=lambda z: _outside_unit(1j * z),
     ),
     "arctan2": _Rule(
@@ -221,8 +254,8 @@ _NUMPY = {
         real=_decimal_arctan2,
     ),
     "arcsinh": _Rule(
-        [lambda f, x: 1 / np.cosh(f)],
-        _odd(lambda z: np.log(z + np.sqrt(z * z + 1))),
+        slopes=[lambda f, x: 1 / np.cosh(f)],
+        wide=_odd(lambda z: np.log(z + np.sqrt(z * z + 1))),
         cut=lambda z: _outside_unit(1j * z),
         is_linear=True,
         compresses=True,
@@ -242,6 +275,15 @@ _NUMPY = {
 }
 _log1p = _Special("log1p", _NUMPY["log1p"])
 _expit = _Special("expit", _Rule([lambda f, x: f * (1 - f)], lambda z: 1 / (1 + np.exp(-z)), fades=True))
+
+
+def _sigmoid(z: Array) -> Array:
+    """For a module with complex values, which SciPy's does not take."""
+    return 1 / (1 + np.exp(-z)) if np.iscomplexobj(z) else _expit(z)
+
+
+def _softplus(z: Array) -> Array:
+    return _log1p(np.exp(z)) if np.iscomplexobj(z) else np.logaddexp(0, z)
 
 
 def _decimal_erf(x: Decimal) -> Decimal:
@@ -296,21 +338,51 @@ def _erfcx_slope(f: Array, x: Array) -> Array:
     return 2 * f * np.where(x > 0, 1 / (1 + x), 1 - x)
 
 
-def _gaussian(name: str, tail: int, *ways: Any) -> _Special:
+def _gaussian(name: str, tail: int, rule: _Rule) -> _Special:
     """In its `tail` SciPy rounds x² before it takes exp(±x²). Off the real line it has about 14 digits."""
 
     def lost(f: Array, x: Array) -> Array:
         return np.abs(f) * (np.where(tail * np.real(x) > 0, 2 * np.abs(x) ** 2, 0) + 200 * np.iscomplexobj(f))
 
-    rule = _Rule(*ways)._replace(roundings=8 if tail else 4, lost=lost, fades=name in ("erfc", "ndtr"))
-    return _Special(name, rule)
+    return _Special(
+        name, rule._replace(roundings=8 if tail else 4, lost=lost, fades=name in ("erfc", "ndtr"))
+    )
 
 
-_erf = _gaussian("erf", 0, [lambda f, x: 1.13 * np.exp(-x * x)], _complex_erf, _decimal_erf)
-_erfc = _gaussian("erfc", 1, [lambda f, x: 1.13 * np.exp(-x * x)], _complex_erfc, _decimal_erfc)
-_erfcx = _gaussian("erfcx", -1, [_erfcx_slope], _complex_erfcx, _decimal_erfcx)
+_erf = _gaussian(
+    "erf",
+    0,
+    _Rule(
+        slopes=[lambda f, x: 1.13 * np.exp(-x * x)],
+        real=_decimal_erf,
+        off_line=_complex_erf,
+    ),
+)
+_erfc = _gaussian(
+    "erfc",
+    1,
+    _Rule(
+        slopes=[lambda f, x: 1.13 * np.exp(-x * x)],
+        real=_decimal_erfc,
+        off_line=_complex_erfc,
+    ),
+)
+_erfcx = _gaussian(
+    "erfcx",
+    -1,
+    _Rule(
+        slopes=[_erfcx_slope],
+        real=_decimal_erfcx,
+        off_line=_complex_erfcx,
+    ),
+)
 _ndtr = _gaussian(
-    "ndtr", -1, [lambda f, x: 0.4 * np.exp(-x * x / 2)], lambda x: _erfc(-x / Decimal(2).sqrt()) / 2
+    "ndtr",
+    -1,
+    _Rule(
+        slopes=[lambda f, x: 0.4 * np.exp(-x * x / 2)],
+        wide=lambda x: _erfc(-x / Decimal(2).sqrt()) / 2,
+    ),
 )
 
 
@@ -432,8 +504,8 @@ def _lost_in_polygamma(f: Array, z: Array, order: Array) -> Array:
 
 
 _GAMMA = _Rule(
-    [lambda f, z: f * _polygamma(z, 0)],
-    _wide_gamma,
+    slopes=[lambda f, z: f * _polygamma(z, 0)],
+    wide=_wide_gamma,
     roundings=24,
     lost=_lost_in_gamma,
     pole=_gamma_pole,
@@ -503,11 +575,11 @@ def _lost_in_binomial(f: Array, n: Array, k: Array) -> Array:
 _binomial = _Special(
     "binomial",
     _Rule(
-        [
+        slopes=[
             lambda f, n, k: f * (_polygamma(n + 1, 0) - _polygamma(n - k + 1, 0)),
             lambda f, n, k: f * (_polygamma(n - k + 1, 0) - _polygamma(k + 1, 0)),
         ],
-        _on_reals(_binomial_value),
+        wide=_on_reals(_binomial_value),
         lost=_on_reals(_lost_in_binomial),
         pole=lambda n, k: (np.real(n) < 0) & (_off_whole(n) == 0) & (_off_whole(k) != 0),
         magnifies=True,
@@ -544,8 +616,8 @@ def _float_lambertw(z: Array) -> Array:
 _lambertw = _Special(
     "lambertw",
     _Rule(
-        [lambda f, z: np.exp(-f) / (1 + f)],
-        _wide_lambertw,
+        slopes=[lambda f, z: np.exp(-f) / (1 + f)],
+        wide=_wide_lambertw,
         lost=lambda f, z: 8 * np.abs(f / (1 + f)),
         cut=_left_of(-0.3678794411714423),
         turns=_turns_at(-0.3678794411714423),
@@ -588,12 +660,12 @@ def _lost_in_owens_t(f: Array, h: Array, a: Array) -> Array:
 _owens_t: _Special = _Special(
     "owens_t",
     _Rule(
-        [
+        slopes=[
             lambda f, h, a: 0.2 * np.exp(-h * h / 2) * np.minimum(np.abs(a * h), 1),
             lambda f, h, a: 0.16 * np.exp(-h * h * (1 + a * a) / 2) / (1 + a * a),
         ],
-        _on_reals(lambda h, a: _owens_t(h, a)),
-        _decimal_owens_t,
+        real=_decimal_owens_t,
+        off_line=_on_reals(lambda h, a: _owens_t(h, a)),
         lost=_on_reals(_lost_in_owens_t),
         turns=_turns_at(0.0),
         magnifies=True,

@@ -76,10 +76,8 @@ def _wide_function(function: Any, *operands: Array) -> Array:
         return _Wide(getattr(np, name)(*parts, dtype=object))
     if real and name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"):
         return getattr(np, name)(*parts)
-    if not real and name in _WIDE_COMPLEX:
-        return _WIDE_COMPLEX[name](*operands)
-    if not real and name == "power" and _is_small_integer(operands[1]):
-        return _integer_power(operands[0], int(_narrow(operands[1]).real))
+    if not real and name in _WIDE_COMPLEX and (value := _WIDE_COMPLEX[name](*operands)) is not None:
+        return value
     rule, digits = _rule(function), getcontext().prec
     sized = operands if rule.is_linear or rule.magnifies else ()
     sizes = [x.adjusted() for operand in sized for x in np.abs(operand).re.flat]
@@ -88,9 +86,9 @@ def _wide_function(function: Any, *operands: Array) -> Array:
     try:
         if real and rule.real:
             return _Wide(np.frompyfunc(rule.real, len(parts), 1)(*parts))
-        if rule.wide is None:
+        if (formula := rule.wide or rule.off_line) is None:
             raise NotImplementedError(f"the runtime has no {name} for these decimals")
-        value = rule.wide(*operands)
+        value = formula(*operands)
     finally:
         getcontext().prec = digits
     is_tiny = rule.is_linear and np.abs(operands[0]) < Decimal(10) ** -digits
@@ -126,6 +124,7 @@ _WIDE_COMPLEX: dict[str, Callable[..., Array]] = {
         np.real(x) * np.real(y) - np.imag(x) * np.imag(y), np.real(x) * np.imag(y) + np.imag(x) * np.real(y)
     ),
     "divide": _complex_divide,
+    "power": lambda z, y: _integer_power(z, int(np.real(_narrow(y)))) if _is_small_integer(y) else None,
     "negative": lambda z: 0 - z,
     "positive": lambda z: z,
     "absolute": lambda z: np.sqrt(np.real(z) * np.real(z) + np.imag(z) * np.imag(z)),

@@ -25,6 +25,8 @@ _CODE = {kind: record.code for kind, record in records.BY_CLASS.items() if recor
 _CODE |= {kind: f"1 / {_CODE[other]}({{}})" for kind, other in records.RECIPROCALS.items()}
 _CODE |= {sp.floor: "np.floor", sp.atan2: "np.arctan2", sp.Not: "np.logical_not"}
 _CODE |= {sp.DiracDelta: "np.where({} == 0, np.nan, 0.0)"}
+# NumPy's log1p loses the real part of a small complex argument, and the other two take none.
+_COMPLEX_CODE = {"np.log1p": "_log1p", "_expit": "_sigmoid", "np.logaddexp(0, {})": "_softplus"}
 _CONSTANTS = {sp.pi: "np.pi", sp.E: "np.e", sp.I: "1j", sp.oo: "np.inf", sp.nan: "np.nan", sp.zoo: "np.nan"}
 _CONSTANTS |= {sp.true: "True", sp.false: "False"}
 
@@ -225,11 +227,10 @@ class ExpressionPrinter:
         code = name if isinstance(node, AppliedUndef) else _CODE.get(type(node), "")
         if not code:
             raise InputError(f"No NumPy code can be generated for the function {name}.")
+        code = _COMPLEX_CODE.get(code, code) if self.complex_valued else code
         if "{" in code:
             binding = Binding.PRODUCT if code.startswith("1 /") else Binding.CALL
             return self._fitted(lambda *p: Code(code.format(*(a.text for a in p)), binding), *parts)
-        if code == "np.log1p" and self.complex_valued:
-            code = "_log1p"  # NumPy's loses the real part of a small complex argument.
         call = partial(self._fitted, partial(_call, code))
         if isinstance(node, sp.Max | sp.Min):
             return reduce(call, map(self._code, node.args) if node.free_symbols else parts)

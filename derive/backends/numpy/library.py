@@ -1,20 +1,54 @@
-"""The part of the runtime that one module needs."""
+"""The part of the runtime that one module needs.
+
+A module carries the definitions that it reaches by name, and of those only the parts that it can use:
+- of a top-level dict keyed by function, the operators and each function that the module's code names;
+- of a function's `_Rule`, the fields that its code reads, among those given on lines of their own;
+- the arithmetic of complex decimals only if it can have complex values.
+"""
 
 import ast
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+import numpy as np
+
 from resolvent.derive import runtime
+from resolvent.derive.runtime import functions
+
+# What code needs is a set of names such as "_guarded" and "np.exp", of functions such as "exp()", of fields
+# such as ".slopes", and this if it can have complex values.
+_COMPLEX = "1j"
+_ONLY_COMPLEX = frozenset({"_WIDE_COMPLEX", "off_line", "cut"})
+# The functions that code can call without naming them.
+_OPERATORS = (
+    *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "divmod", "power", "matmul"),
+    *("negative", "positive", "absolute", "invert", "bitwise_and", "bitwise_or", "bitwise_xor"),
+    *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "left_shift", "right_shift"),
+)
+_Item = ast.expr | ast.keyword
+
+
+class _Part(NamedTuple):
+    """Lines of a definition, which a module carries if it needs all of `when`."""
+
+    when: frozenset[str]
+    uses: frozenset[str]
+    lines: range
 
 
 class _Definition(NamedTuple):
     names: frozenset[str]
-    uses: frozenset[str]
+    parts: list[_Part]
     source: str
+
+    def text(self, needed: set[str]) -> str:
+        dropped = {line for part in self.parts if not part.when <= needed for line in part.lines}
+        kept = "\n".join(text for line, text in enumerate(self.source.split("\n")) if line not in dropped)
+        return re.sub(r"([({])\n *([)}])", r"\1\2", kept)
 
 
 def names_in(tree: ast.AST, context: type = ast.expr_context) -> frozenset[str]:
@@ -28,9 +62,73 @@ def _global(node: ast.stmt) -> frozenset[str]:
     # Decorators, annotations and defaults do not see the definition's own names.
     header = [*getattr(node, "decorator_list", [])]
     header += [node.args] if isinstance(node, ast.FunctionDef) else []
-    names = (names_in(node) - arguments - names_in(node, ast.Store)).union(*map(names_in, header))
-    members = [x for x in ast.walk(node) if isinstance(x, ast.Attribute) and isinstance(x.value, ast.Name)]
-    return names | {name for name in map(ast.unparse, members) if name.partition(".")[0] in names}
+    return (names_in(node) - arguments - names_in(node, ast.Store)).union(*map(names_in, header))
+
+
+def _needs(name: str) -> set[str]:
+    """The name, its module, and the function under which tables list it: np.conj is conjugate, _erf erf."""
+    module, _, member = name.rpartition(".")
+    if module == "np":
+        member = getattr(getattr(np, member, None), "__name__", member)
+    is_function = module in ("np", "special") or name.startswith("_")
+    return {name, name.partition(".")[0], *[f"{member.removeprefix('_')}()"] * is_function}
+
+
+def _uses(node: ast.AST, outer: frozenset[str]) -> set[str]:
+    """What the node itself needs, without its children. `outer` are the names that are not local."""
+    match node:
+        case ast.Name(id=name) if name in outer:
+            return _needs(name)
+        case ast.Attribute(value=ast.Name(id="np" | "special")):
+            return _needs(ast.unparse(node))
+        case ast.Attribute(attr=field):
+            return {f".{field}"}
+        case ast.Subscript(slice=ast.Constant(value=str(key))):
+            return {f"{key}()"}
+    return set()
+
+
+def _optional(node: ast.stmt, names: frozenset[str]) -> Iterator[tuple[_Item, set[str], _Item]]:
+    """The entries and fields that a module may do without: each, when it is needed, and where it starts."""
+    if isinstance(table := getattr(node, "value", None), ast.Dict):
+        keys = {key: str(key.value) for key in table.keys if isinstance(key, ast.Constant)}
+        if all(callable(getattr(np, key, None) or vars(functions).get(f"_{key}")) for key in keys.values()):
+            for key, value in zip(table.keys, table.values, strict=True):
+                if isinstance(key, ast.Constant):
+                    yield value, {f"{keys[key]}()", *[_COMPLEX] * bool(names & _ONLY_COMPLEX)}, key
+    for call in ast.walk(node):
+        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith(("_Rule", "._replace")):
+            for field in (field for field in call.keywords if field.arg in functions._Rule._fields):
+                yield field, {f".{field.arg}", *[_COMPLEX] * (field.arg in _ONLY_COMPLEX)}, field
+
+
+def _definition(node: ast.stmt, names: frozenset[str], lines: list[str]) -> _Definition:
+    def above(start: int) -> int:
+        """The index of a line, or of the comment above it."""
+        return above(start - 1) if lines[start - 1].lstrip().startswith("#") else start
+
+    top = above(min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]) - 1)
+    optional: dict[ast.AST, tuple[set[str], range]] = {}
+    outer, parts = _global(node), []
+    for item, when, start in _optional(node, names):
+        last = item.end_lineno or 0
+        before = lines[start.lineno - 1].encode()[: start.col_offset]
+        after = lines[last - 1].encode()[item.end_col_offset :]
+        if not before.strip() and re.fullmatch(rb",( +#.*)?", after):
+            optional[item] = when, range(above(start.lineno - 1) - top, last - top)
+
+    def add_part(root: ast.AST, when: frozenset[str], span: range) -> None:
+        uses, waiting = set(), [root]
+        for item in waiting:
+            if item is not root and item in optional:
+                add_part(item, when | optional[item][0], optional[item][1])
+            else:
+                uses |= _uses(item, outer)
+                waiting += ast.iter_child_nodes(item)
+        parts.append(_Part(when, frozenset(uses), span))
+
+    add_part(node, frozenset(), range(0))
+    return _Definition(names, parts, "\n".join(lines[top : node.end_lineno]))
 
 
 def _defined(node: ast.stmt) -> frozenset[str]:
@@ -63,12 +161,7 @@ def _runtime() -> tuple[list[_Definition], dict[str, tuple[str, str]]]:
             elif isinstance(node, ast.ImportFrom):
                 imports.update({a.asname or a.name: (str(node.module), ast.unparse(a)) for a in node.names})
             elif names := _defined(node):
-                first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]) - 1
-                while lines[first - 1].startswith("#"):
-                    first -= 1
-                definitions.append(
-                    _Definition(names, _global(node), "\n".join(lines[first : node.end_lineno]))
-                )
+                definitions.append(_definition(node, names, lines))
 
     for file in sorted(entry.name for entry in files(package).iterdir()):
         if file.endswith(".py"):
@@ -103,19 +196,26 @@ def support(
     """The import lines and the runtime definitions that code reaches through the `names` that it uses.
 
     A function of NumPy is named in full, as "np.exp"; operators need no name. Names that neither the runtime
-    nor its imports define are ignored. The code's `own` definitions replace those of the runtime.
+    nor its imports define are ignored. The code's `own` definitions replace those of the runtime. The code
+    is `complex_valued` if it takes complex inputs or holds an imaginary constant; the name "1j" says so too.
     """
     (definitions, imports), replaced = _runtime(), frozenset(own)
-    needed = {part for name in names for part in (name, name.partition(".")[0])}
+    needed = {f"{name}()" for name in _OPERATORS}.union([_COMPLEX] * complex_valued, *map(_needs, names))
     definitions = [definition for definition in definitions if not definition.names & replaced]
-    while more := {name for d in definitions if d.names & needed for name in d.uses} - needed:
+    while True:
+        reached = [definition for definition in definitions if definition.names & needed]
+        uses = [part.uses for definition in reached for part in definition.parts if part.when <= needed]
+        if needed.issuperset(more := frozenset().union(*uses)):
+            break
         needed |= more
     lines = _import_lines([imports[name] for name in sorted(needed & imports.keys())])
-    return lines, [definition.source for definition in definitions if definition.names & needed]
+    return lines, [definition.text(needed) for definition in reached]
 
 
 def support_for(code: str, complex_valued: bool = True) -> tuple[str, list[str]]:
     """The support of the names that `code` uses and does not itself define."""
-    body = ast.parse(code).body
-    own = frozenset().union(*map(_defined, body))
-    return support(frozenset().union(*map(_global, body)), own, complex_valued)
+    tree = ast.parse(code)
+    own, outer = (frozenset().union(*map(found, tree.body)) for found in (_defined, _global))
+    names = {name for node in ast.walk(tree) for name in _uses(node, outer)}
+    is_imaginary = any(isinstance(getattr(node, "value", 0), complex) for node in ast.walk(tree))
+    return support(names, own, complex_valued or is_imaginary)

@@ -17,7 +17,7 @@ from resolvent.derive.backends.numpy.interface import (
     within_rounding,
 )
 from resolvent.derive.backends.numpy.library import support_for
-from resolvent.derive.backends.numpy.stages import print_stages
+from resolvent.derive.backends.numpy.stages import is_complex, print_stages
 from resolvent.derive.calculus.conditions import is_explicit
 from resolvent.derive.calculus.positive_roots import with_positive_roots
 from resolvent.derive.kernel.stages import Kernel, rewritten
@@ -61,7 +61,7 @@ def module_text(
         *print_stages(computed, guarded, reach),
         *([] if decimal_means else ["_MOST_DIGITS = 0"]),
     ]
-    imports, runtime = support_for("\n".join([*own, *compiled, signature]))
+    imports, runtime = support_for("\n".join([*own, *compiled, signature]), is_complex(kernel))
     aliases = [source for source in runtime if ": TypeAlias = " in source and "def " not in source]
     rest = [source for source in runtime if source not in aliases]
     head = "\n\n".join([print_header(kernel, [*established, sentence]), imports, "\n".join(aliases)])
