@@ -1,10 +1,10 @@
 """The Numba back end: loops for a positive root and the outputs, added to a NumPy module."""
 
-import re
 from collections.abc import Sequence
 
 import sympy as sp
 
+from resolvent.derive.backends.backend import Backend, Config
 from resolvent.derive.backends.balls.uniqueness import needs_search
 from resolvent.derive.backends.numpy.error_bounds import (
     LIMIT,
@@ -13,9 +13,12 @@ from resolvent.derive.backends.numpy.error_bounds import (
     plain_statements,
     with_error_bounds,
 )
-from resolvent.derive.backends.numpy.layout import bracketed
+from resolvent.derive.backends.numpy.interface import requirements_of
+from resolvent.derive.backends.numpy.layout import bracketed, float_literal
+from resolvent.derive.backends.numpy.module import as_computed, print_module
 from resolvent.derive.backends.numpy.positive import Linearised, linearised
 from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.backends.numpy.stages import is_complex
 from resolvent.derive.kernel.stages import Assignment, Kernel, formulas
@@ -30,62 +33,97 @@ NOT_COMPILED = (
     "This is the NumPy code."
 )
 MAX_UNKNOWNS = 4
-_SUPPORTED = re.compile(
-    r"np\.(sqrt|abs|sign|floor|m..imum|exp|expm1|log|log1p|logaddexp|logical_not|(arc)?(sin|cos|tan)h?|inf|nan|pi|e)"
-)
+_NUMPY = [
+    "sqrt",
+    "abs",
+    "sign",
+    "floor",
+    "maximum",
+    "minimum",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "logaddexp",
+    "logical_not",
+    "inf",
+    "nan",
+    "pi",
+    "e",
+]
+_NUMPY += [f"{arc}{name}{h}" for arc in ("", "arc") for name in ("sin", "cos", "tan") for h in ("", "h")]
+_SPELLINGS = {name: name for name in (*(f"np.{x}" for x in _NUMPY), "_single", "_rough_log", "_rough_exp")}
+_SPELLINGS["np.where"] = "_where"
 
-_LOOP = '''@_apart
-def _compiled(given: Array, results: Array, missed: Array) -> int:
-    """Fill the results that are not empty. Mark and count the points that are not settled."""
-    work, rough = np.zeros({rows} * _CHUNK), np.zeros({rough_rows} * _CHUNK, np.float32)
-    total = 0
-    for first in range(0, len(missed), _CHUNK):
-        count = min(_CHUNK, len(missed) - first)
-        for row in range(len(given)):
-            _gather(work, row, given[row], first, count)
-{solving}        _finish(work, count)
-        for k in range(len(results)):
-            _scatter(work, {outputs} + k, results[k], first, count)
-            if len(results[k]) and _any_doubt(work, {doubts} + k, count):
-                for i in range(count):
-                    missed[first + i] |= work[({doubts} + k) * _CHUNK + i] != 0
-                total += 1
-    return total'''
-_SOLVING = """        _begin(work, rough, count)
+_SOLVING = """\
+        _begin(work, rough, count)
         for _ in range(14):
             if not _far_sweep(rough, count):
                 break
         _widen_root(work, rough, count)
         for _ in range(6):
             if not _near_sweep(work, count):
-                break
-"""
+                break"""
+
+
+def _spelling(name: str) -> str:
+    if name not in _SPELLINGS:
+        raise UnsupportedFormulaError
+    return _SPELLINGS[name]
 
 
 class _Rows:
     """Where each quantity is kept in a flat array."""
 
-    def __init__(self, array: str, symbols: Sequence[sp.Symbol]) -> None:
-        self.array, self.symbols = array, list(symbols)
+    def __init__(self, array: str, symbols: Sequence[sp.Symbol], use: Uses) -> None:
+        self.array, self.symbols, self.use = array, list(symbols), use
 
     def __call__(self, symbol: sp.Symbol) -> str:
         row = self.symbols.index(symbol)
-        return f"{self.array}[{f'{row} * _CHUNK + ' * bool(row)}i]"
+        return f"{self.array}[{row} * {self.use('_CHUNK')} + i]" if row else f"{self.array}[i]"
 
 
-def _sweep(name: str, arrays: str, lines: Sequence[str], moving: str = "") -> str:
+def _sweep(name: str, arrays: str, lines: Sequence[str], use: Uses, moving: str = "") -> Source:
     """A loop over a chunk. It counts the points at which `moving` is true."""
-    signature = ", ".join(f"{array}: Array" for array in arrays.split())
-    head = ["@_apart", f"def {name}({signature}, count: int) -> {'int' if moving else 'None'}:"]
+    signature = ", ".join(f"{array}: {use('Array')}" for array in arrays.split())
+    head = [f"@{use('_apart')}", f"def {name}({signature}, count: int) -> {'int' if moving else 'None'}:"]
     loop = ["    for i in range(count):", *lines]
     if moving:
+        whole = use("np.int32")
         loop = [
-            "    left = np.int32(0)",
+            f"    left = {whole}(0)",
             *loop,
-            f"        left = np.int32(left + ({moving}))",
+            f"        left = {whole}(left + ({moving}))",
             "    return int(left)",
         ]
-    return "\n".join([*head, *loop])
+    return use.source(*head, *loop)
+
+
+def _driver(work: _Rows, rough_rows: int, results: int, doubts: int) -> Source:
+    """The loop over the chunks. `results` and `doubts` are the first rows of each."""
+    use = work.use
+    array, chunk, zeros = use("Array"), use("_CHUNK"), use("np.zeros")
+    return use.source(
+        f"@{use('_apart')}",
+        f"def _compiled(given: {array}, results: {array}, missed: {array}) -> int:",
+        '    """Fill the results that are not empty. Mark and count the points that are not settled."""',
+        f"    work = {zeros}({len(work.symbols)} * {chunk})",
+        *([f"    rough = {zeros}({rough_rows} * {chunk}, {use('np.float32')})"] if rough_rows else []),
+        "    total = 0",
+        f"    for first in range(0, len(missed), {chunk}):",
+        f"        count = min({chunk}, len(missed) - first)",
+        "        for row in range(len(given)):",
+        f"            {use('_gather')}(work, row, given[row], first, count)",
+        *([_SOLVING] if rough_rows else []),
+        "        _finish(work, count)",
+        "        for k in range(len(results)):",
+        f"            {use('_scatter')}(work, {results} + k, results[k], first, count)",
+        f"            if len(results[k]) and {use('_any_doubt')}(work, {doubts} + k, count):",
+        "                for i in range(count):",
+        f"                    missed[first + i] |= work[({doubts} + k) * {chunk} + i] != 0",
+        "                total += 1",
+        "    return total",
+    )
 
 
 def _applied(function: str, arguments: Sequence[str], targets: Sequence[str]) -> list[str]:
@@ -118,9 +156,9 @@ def _solver(
     before: list[Assignment],
     work: _Rows,
     length: sp.Symbol,
-) -> list[str]:
-    both = [*form.unknowns, *form.constants]
-    rough = _Rows("rough", both)
+) -> list[Source]:
+    both, use = [*form.unknowns, *form.constants], work.use
+    rough = _Rows("rough", both, use)
     begin = _applied("_scalar_constants", [*map(work, parameters)], [*map(work, form.constants)])
     begin += [f"        {rough(x)} = {work(x) if x in form.constants else 1}" for x in both]
     near = _applied("_scalar_near", [*map(work, both)], [*map(work, [*form.unknowns, length])])
@@ -132,10 +170,10 @@ def _solver(
         _scalar("_scalar_constants", parameters, [*form.constants.values(), sp.S.One], before),
         _scalar("_scalar_far", both, far_values, far_statements, single=True),
         _scalar("_scalar_near", both, near_values, near_statements),
-        _sweep("_begin", "work rough", begin),
-        _sweep("_far_sweep", "rough", far, f"{last} > _single(0.02)"),
-        _sweep("_widen_root", "work rough", [f"        {work(x)} = {rough(x)}" for x in form.unknowns]),
-        _sweep("_near_sweep", "work", near, f"{last} >= _LAST_STEP"),
+        _sweep("_begin", "work rough", begin, use),
+        _sweep("_far_sweep", "rough", far, use, f"{last} > {use('_single')}(0.02)"),
+        _sweep("_widen_root", "work rough", [f"        {work(x)} = {rough(x)}" for x in form.unknowns], use),
+        _sweep("_near_sweep", "work", near, use, f"{last} >= {use('_LAST_STEP')}"),
     ]
 
 
@@ -145,29 +183,23 @@ def _scalar(
     values: Sequence[sp.Basic],
     statements: Sequence[Assignment],
     single: bool = False,
-) -> str:
-    source = Printer(single=single).function(name, arguments, tuple(values), statements)
-    source = source.replace("np.where(", "_where(")
-    if re.search(r"(?<!def )\b_(?!where|single|rough_)\w+\(", source) or any(
-        not _SUPPORTED.fullmatch(call) for call in re.findall(r"\bnp\.\w+", source)
-    ):
-        raise UnsupportedFormulaError
-    return f"@_{'loose' if single else 'exact'}\n{source}"
+) -> Source:
+    source = Printer(single=single, spelling=_spelling).function(name, arguments, tuple(values), statements)
+    use = Uses(source.uses)
+    return use.source(f"@{use('_loose' if single else '_exact')}", source.text)
 
 
-def print_compiled(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> tuple[list[str], str]:
-    """The sources up to `_RUN`, or none if the kernel is not of a kind that compiles; and which it was.
-
-    `tests` are the conditions on the parameters, in plain symbols of their names. With a `reach`, plain
-    float64 answers within that factor of 1.
-    """
+def _print_module(kernel: Kernel, config: Config) -> str:
+    """The NumPy module, with loops if the kernel is of a kind that compiles."""
     try:
-        return [*_loops(kernel, tests, reach), "_RUN = partial(_in_threads, _compiled)"], COMPILED
+        loops = _loops(as_computed(config.quick or kernel), [*requirements_of(kernel).values()], config.reach)
     except UnsupportedFormulaError:
-        return [], NOT_COMPILED
+        return print_module(kernel, config.noting(NOT_COMPILED))
+    return print_module(kernel, config.noting(COMPILED), loops)
 
 
-def _loops(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> list[str]:
+def _loops(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> list[Source]:
+    """The sources up to `_RUN`. `tests` are the conditions on the parameters, in plain symbols."""
     systems = kernel.systems
     form = linearised(systems[0]) if len(systems) == 1 and len(systems[0].symbols) <= MAX_UNKNOWNS else None
     if systems and (not form or needs_search(systems[0])):
@@ -176,9 +208,9 @@ def _loops(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> list[str]
         raise UnsupportedFormulaError
     parameters, length = [p.symbol for p in kernel.parameters], sp.Dummy("length")
     results, doubts = ([sp.Dummy() for _ in kernel.outputs] for _ in range(2))
-    unknowns = list(form.unknowns) if form else []
+    unknowns, use = list(form.unknowns) if form else [], Uses()
     work = _Rows(
-        "work", [*parameters, *unknowns, *(form.constants if form else ()), length, *results, *doubts]
+        "work", [*parameters, *unknowns, *(form.constants if form else ()), length, *results, *doubts], use
     )
     statements, errors = plain_statements(kernel), list[sp.Expr]()
     if reach:
@@ -196,19 +228,19 @@ def _loops(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> list[str]
     finish = bracketed("good, _ = _scalar_conditions(", [*map(work, parameters)], ")", 8)
     finish += [f"        good &= {work(x)} > 0" for x in unknowns]
     for x in [*parameters, *unknowns] if reach else ():
-        finish.append(f"        good &= _within({work(x)}, {reach:g})".replace("e+", "e"))
-    finish += [f"        good &= {work(length)} < _LAST_STEP"] * bool(form)
+        finish.append(f"        good &= {use('_within')}({work(x)}, {float_literal(reach)})")
+    finish += [f"        good &= {work(length)} < {use('_LAST_STEP')}"] if form else []
     finish += _applied("_scalar_outputs", [*map(work, [*unknowns, *parameters])], [*map(work, results)])
     for k, doubt in enumerate(doubts):
-        passes = f"abs(values[{k}]) < np.inf" if reach else f"values[{len(doubts) + k}] <= {LIMIT}"
+        passes = f"abs(values[{k}]) < {use('np.inf')}" if reach else f"values[{len(doubts) + k}] <= {LIMIT}"
         finish.append(f"        {work(doubt)} = 0.0 if good & ({passes}) else 1.0")
-    loop = _LOOP.format(
-        rows=len(work.symbols),
-        rough_rows=len(unknowns) + len(form.constants) if form else 0,
-        solving=_SOLVING * bool(form),
-        outputs=work.symbols.index(results[0]),
-        doubts=work.symbols.index(doubts[0]),
-    )
-    if not form:
-        loop = re.sub(r"work, rough = (.*?_CHUNK\)).*", r"work = \1", loop)
-    return [*functions, _sweep("_finish", "work", finish), loop]
+    rough_rows = len(unknowns) + len(form.constants) if form else 0
+    return [
+        *functions,
+        _sweep("_finish", "work", finish, use),
+        _driver(work, rough_rows, work.symbols.index(results[0]), work.symbols.index(doubts[0])),
+        use.source(f"_RUN = {use('partial')}({use('_in_threads')}, _compiled)"),
+    ]
+
+
+NUMBA = Backend(_print_module, package="numba", extra="fast")

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
-from resolvent.derive.backends.numpy.library import support_for
+from resolvent.derive.backends.numpy.linking import linked
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.language import records, work
@@ -39,9 +39,8 @@ def _grids(parameter: Parameter, count: int) -> Iterator[NDArray[np.floating]]:
 
 def _slack(sides: sp.Tuple, x: sp.Symbol, grid: NDArray[np.floating]) -> NDArray[np.float64]:
     source = Printer().function("sides", [x], list(sides))
-    imports, runtime = support_for(source)
     with np.errstate(all="ignore"):
-        lhs, rhs = load_module("\n".join([imports, *runtime, source]), "scan").sides(grid)
+        lhs, rhs = load_module(linked([source]), "scan").sides(grid)
         work.spend(2e-8 * len(grid) * sp.count_ops(sides))
         # The floor keeps rounding at a common zero from passing for a gap.
         return np.asarray(np.broadcast_to(np.real((rhs - lhs) / (abs(lhs) + abs(rhs) + 1e-3)), grid.shape))

@@ -7,6 +7,7 @@ import sympy as sp
 
 from resolvent.derive.backends.numpy.layout import WIDTH
 from resolvent.derive.backends.numpy.root_source import RootSource
+from resolvent.derive.backends.numpy.source import Uses
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.kernel.stages import BlockEquation
@@ -50,7 +51,9 @@ def print_block_equation(stage: BlockEquation, source: RootSource) -> None:
     numbers = source.define("_coefficients", source.given, [*map(stable_form, coefficients)], doc=doc)
     fields = (f"{name}={pformat(value, width=WIDTH - 20, compact=True)}," for name, value in layout.items())
     body = indent("\n".join(fields), " " * 8)
-    source.functions.append(f'def {shape}() -> "_Layout":\n    return _Layout(\n{body}\n    )')
+    use = Uses()
+    kind = use("_Layout")
+    source.functions[shape] = use.source(f'def {shape}() -> "{kind}":', f"    return {kind}(", body, "    )")
     real = f"real={bool(stage.symbol.is_real)}"
     source.call("root failure", "_block_limit", f"{shape}()", numbers, source.values, real)
     source.failure = f"failure{source.suffix}"

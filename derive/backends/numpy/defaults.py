@@ -9,6 +9,7 @@ import sympy as sp
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.calculus.dead_branches import switched_off
 from resolvent.derive.kernel.stages import Assignment, Kernel, rewritten
@@ -40,7 +41,7 @@ def switches(kernel: Kernel) -> dict[Parameter, Parameter]:
     return {p: Parameter(POSITIVE.symbol(f"_source_of_{p.name}"), POSITIVE) for p in _computed(kernel)}
 
 
-def print_defaults(kernel: Kernel) -> tuple[list[str], list[str]]:
+def print_defaults(kernel: Kernel, use: Uses) -> tuple[list[Source], list[str]]:
     """A function for each default, and the lines of `evaluate` that set its switch and its rounded value."""
     own = {p.name: p for p in kernel.parameters}
     hidden, functions, lines = switches(kernel), [], []
@@ -52,7 +53,7 @@ def print_defaults(kernel: Kernel) -> tuple[list[str], list[str]]:
         )
         given = ", ".join(f'"{key}": {key}' for key in (python_name(x.name, own) for x in needs))
         lines += [f"    {hidden[parameter].name} = 2 if {name} is None else 1", f"    if {name} is None:"]
-        lines += bracketed(f"{name} = _default(", [f"_default_of_{name}", f"{{{given}}}"], ")", 8)
+        lines += bracketed(f"{name} = {use('_default')}(", [f"_default_of_{name}", f"{{{given}}}"], ")", 8)
     return functions, lines
 
 

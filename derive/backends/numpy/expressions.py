@@ -1,5 +1,6 @@
 """One SymPy expression as NumPy text."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -68,6 +69,8 @@ class ExpressionPrinter:
     guarded: bool
     complex_valued: bool
     single: bool
+    # Every function or constant of NumPy or the runtime is written through this.
+    spell: Callable[[str], str]
 
     def __call__(self, expression: sp.Basic) -> str:
         return self._code(expression).text
@@ -91,7 +94,11 @@ class ExpressionPrinter:
 
     def _narrowed(self, constant: Code) -> Code:
         """The constant in the working type. In compiled code a plain number would widen float32."""
-        return _call("_single", constant) if self.single else constant
+        return _call(self.spell("_single"), constant) if self.single else constant
+
+    def _spelled(self, entry: str) -> str:
+        """An entry of the tables above, with each name in it spelled."""
+        return re.sub(r"\b(np\.|_)\w+|1j", lambda name: self.spell(name[0]), entry)
 
     def _named(self, code: Code) -> Code:
         return code if code.binding == Binding.NAME else Code(self.hoist(code.text), Binding.NAME)
@@ -127,10 +134,10 @@ class ExpressionPrinter:
                 )
             return Code(repr(float(node)).replace("e+", "e"), Binding.NAME)
         if self.guarded and node in (sp.pi, sp.E):
-            return self._code(PI) if node is sp.pi else _call("np.exp", self._code(ONE))
+            return self._code(PI) if node is sp.pi else _call(self.spell("np.exp"), self._code(ONE))
         if node is sp.S.NegativeInfinity:
-            return Code("-np.inf", Binding.PRODUCT)
-        return Code(_CONSTANTS.get(node) or repr(float(node)), Binding.NAME)
+            return Code(f"-{self.spell('np.inf')}", Binding.PRODUCT)
+        return Code(self._spelled(_CONSTANTS.get(node, "")) or repr(float(node)), Binding.NAME)
 
     def _exact(self, node: sp.Expr) -> Code:
         """A value that a function may be applied to without rounding it to float64."""
@@ -197,7 +204,7 @@ class ExpressionPrinter:
         if exponent == 1:
             return self._code(base)
         if exponent.is_Rational and exponent.q == 2:
-            root = self._fitted(lambda a: _call("np.sqrt", a), self._exact(base))
+            root = self._fitted(lambda a: _call(self.spell("np.sqrt"), a), self._exact(base))
             return root if exponent.p == 1 else self._fitted(raised, root, self._code(sp.Integer(exponent.p)))
         return self._fitted(raised, self._exact(base), self._code(exponent))
 
@@ -208,7 +215,7 @@ class ExpressionPrinter:
         if condition is sp.true:
             return self._code(value)
         parts = self._code(condition), self._exact(value), self._cases(others)
-        return self._fitted(lambda *a: _call("np.where", *a), *parts)
+        return self._fitted(lambda *a: _call(self.spell("np.where"), *a), *parts)
 
     def _function(self, node: sp.Basic) -> Code:
         name = type(node).__name__
@@ -223,11 +230,12 @@ class ExpressionPrinter:
 
             return reduce(lambda a, b: self._fitted(joined, a, b), parts)
         if isinstance(node, as_complex):
+            self.spell("1j")  # which tells that the code has complex values
             return self._fitted(lambda a: Code(f"{a.at(Binding.SUM)} + 0j", Binding.SUM), parts[0])
         code = name if isinstance(node, AppliedUndef) else _CODE.get(type(node), "")
         if not code:
             raise InputError(f"No NumPy code can be generated for the function {name}.")
-        code = _COMPLEX_CODE.get(code, code) if self.complex_valued else code
+        code = self._spelled(_COMPLEX_CODE.get(code, code) if self.complex_valued else code)
         if "{" in code:
             binding = Binding.PRODUCT if code.startswith("1 /") else Binding.CALL
             return self._fitted(lambda *p: Code(code.format(*(a.text for a in p)), binding), *parts)

@@ -6,9 +6,10 @@ from itertools import islice, product
 import sympy as sp
 
 from resolvent.derive.backends.numpy.expressions import ONE, PI, as_complex
-from resolvent.derive.backends.numpy.layout import bracketed, function_source
+from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.nesting import iterated, vanishing_root
+from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.numpy.stable import with_stable_functions
 from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language import records
@@ -19,14 +20,14 @@ from resolvent.derive.language.jumps import divisors
 from resolvent.derive.language.laws import StandardNormal
 
 # `Printer.function`: the source of a function, from its name, its arguments and what it returns.
-Define = Callable[..., str]
+Define = Callable[..., Source]
 # A place and the width of what happens there, as runtime/quadrature.py reads them.
 Breakpoint = tuple[sp.Expr, sp.Expr]
 
 
 def print_expectation(
     name: str, expectation: Expectation, arguments: Sequence[sp.Symbol], define: Define
-) -> str:
+) -> list[Source]:
     """The source of `def name(*arguments)` and of the functions that it hands to the quadrature."""
     law, (x, *others) = expectation.law, expectation.variables
     if law.quadrature is None or law.standard[2] != law or _depth(expectation) > 2:
@@ -49,9 +50,9 @@ def print_expectation(
     means = {node: sp.Dummy(real=node.is_real) for node in outer_means(shifted)}
     formula = weight * _without_overflow(shifted.xreplace(means)).xreplace(offset)
     formula = formula.xreplace({symbol: node for node, symbol in means.items()})
-    names = LocalNames()
+    names, use = LocalNames(), Uses()
     values = [names[symbol] for symbol in inner[2:]]
-    constants = [names[ONE], names[PI]] if ONE in arguments else ["np.float64(1)", "np.pi"]
+    constants = [names[ONE], names[PI]] if ONE in arguments else [f"{use('np.float64')}(1)", use("np.pi")]
     call: list[str | list[str]] = ["_f", [*constants, *values]]
     fields = [f"{name}_integrand", f"{name}_breakpoints"]
     sources = [define(f"{name}_integrand", [x, *inner], formula)]
@@ -60,7 +61,7 @@ def print_expectation(
         sources.append(define(f"{name}_{suffix}", arguments, value))
         return f"{name}_{suffix}({', '.join(names[symbol] for symbol in arguments)})"
 
-    opening = f"return {law.quadrature}("
+    opening = f"return {use(law.quadrature)}("
     call += [names[value] if value.is_Symbol else auxiliary(key, value) for key, value in law.shape.items()]
     for place, _ in law.point_masses if divisors(integrand, x) else ():
         sources.append(define(f"{name}_atom", inner, integrand_at(integrand, x, place)))
@@ -76,8 +77,8 @@ def print_expectation(
     if levels:
         sources.append(define(f"{name}_levels", [x, *inner], levels))
         fields.append(f"levels={name}_levels")
-    body = [*bracketed("_f = _Integrand(", fields, ")"), *bracketed(opening, call, ")")]
-    return "\n\n\n".join([*sources, function_source(name, [names[symbol] for symbol in arguments], body)])
+    body = [*bracketed(f"_f = {use('_Integrand')}(", fields, ")"), *bracketed(opening, call, ")")]
+    return [*sources, use.function(name, [names[symbol] for symbol in arguments], body)]
 
 
 def _depth(expectation: Expectation) -> int:
@@ -87,17 +88,17 @@ def _depth(expectation: Expectation) -> int:
 
 def _print_with_root(
     name: str, expectation: Expectation, square: sp.Expr, arguments: Sequence[sp.Symbol], define: Define
-) -> str:
+) -> list[Source]:
     """The mean as a function of √square, which near 0 has a far larger error than the mean has."""
-    root, names = sp.Dummy("root", nonnegative=True), LocalNames()
+    root, names, use = sp.Dummy("root", nonnegative=True), LocalNames(), Uses()
     powers = {p: root ** (2 * p.exp) for p in expectation.atoms(sp.Pow) if p.base == square}
     values = [names[symbol] for symbol in arguments]
-    body = bracketed("return _at_root(", [f"{name}_at", f"{name}_square", values], ")")
+    body = bracketed(f"return {use('_at_root')}(", [f"{name}_at", f"{name}_square", values], ")")
     sources = [
-        print_expectation(f"{name}_at", expectation.xreplace(powers), [*arguments, root], define),
+        *print_expectation(f"{name}_at", expectation.xreplace(powers), [*arguments, root], define),
         define(f"{name}_square", arguments, sp.factor(square)),
     ]
-    return "\n\n\n".join([*sources, function_source(name, values, body)])
+    return [*sources, use.function(name, values, body)]
 
 
 def find_breakpoints(integrand: sp.Expr, x: sp.Symbol) -> tuple[list[Breakpoint], list[sp.Expr]]:

@@ -10,6 +10,7 @@ from resolvent.derive.backends.numpy.defaults import (
 from resolvent.derive.backends.numpy.layout import bracketed, docstring
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.numpy.stages import is_complex
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.kernel.stages import Kernel
@@ -70,31 +71,41 @@ def _literal(sentence: str) -> str:
     return '"' + sentence.encode("unicode_escape").decode().replace('"', '\\"') + '"'
 
 
-def _default(parameter: Parameter) -> str:
+def _default(parameter: Parameter, use: Uses) -> str:
     """What follows the parameter's type in the signature."""
     if has_computed_default(parameter):
         return " | None = None"
     if parameter.default is None:
         return ""
     if parameter.default.is_infinite:
-        return " = np.inf" if parameter.default > 0 else " = -np.inf"
+        return f" = {'' if parameter.default > 0 else '-'}{use('np.inf')}"
     number = complex(parameter.default)
     return f" = {number.real!r}" + f" + {number.imag!r}j" * bool(number.imag)
 
 
-def print_interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: bool) -> list[str]:
+def print_interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: bool) -> list[Source]:
     """`Result` and `evaluate`. The author's names can shadow builtins, so their bodies use none."""
-    has_complex = is_complex(kernel)
+    has_complex, use = is_complex(kernel), Uses()
     kinds = {
         python_name(name, kernel.outputs): "complex" if has_complex and not is_real_valued(value) else "float"
         for name, value in kernel.outputs.items()
     }
     arrays = {"complex": "_Complexes", "float": "_Reals"}
-    fields = [f"    {name}: {arrays[kind]}" for name, kind in kinds.items()]
+    fields = [f"    {name}: {use(arrays[kind])}" for name, kind in kinds.items()]
     summary = '    """One array for each output, and the status of each point."""'
-    result = ["@dataclass(frozen=True)", "class Result:", summary, "", *fields, "    status: Array"]
-    signature = [f"{keyword_of(p, kernel)}: ArrayLike{_default(p)}" for p in kernel.parameters]
-    signature += ["outputs: Iterable[str] | None = None", 'on_error: Literal["raise", "nan"] = "raise"']
+    result = [
+        f"@{use('dataclass')}(frozen=True)",
+        "class Result:",
+        summary,
+        "",
+        *fields,
+        f"    status: {use('Array')}",
+    ]
+    signature = [f"{keyword_of(p, kernel)}: {use('ArrayLike')}{_default(p, use)}" for p in kernel.parameters]
+    signature += [
+        f"outputs: {use('Iterable')}[str] | None = None",
+        f'on_error: {use("Literal")}["raise", "nan"] = "raise"',
+    ]
     hidden = [*switches(kernel).values()]
     names = [*(keyword_of(parameter, kernel) for parameter in kernel.parameters), *(p.name for p in hidden)]
     doc = [
@@ -104,14 +115,14 @@ def print_interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compil
         "no_limit, undefined or inaccurate.",
         "If `outputs` names some, only those are computed, and the others are NaN.",
     ]
-    defaults, defaulting = print_defaults(kernel)
+    defaults, defaulting = print_defaults(kernel, use)
     evaluate = [
         *bracketed("def evaluate(", ["*", *signature], ") -> Result:", 0),
         *docstring(doc, 4),
         *defaulting,
         *bracketed(
-            "_arrays = _evaluate(",
-            ["_SIGNATURE", "_RUN" if is_compiled else "_in_numpy", names, "outputs", "on_error"],
+            f"_arrays = {use('_evaluate')}(",
+            ["_SIGNATURE", "_RUN" if is_compiled else use("_in_numpy"), names, "outputs", "on_error"],
             ")",
         ),
         "    return _result(_arrays)",
@@ -124,7 +135,7 @@ def print_interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compil
         for n, p in zip(names, (*kernel.parameters, *hidden), strict=True)
     ]
     described = [
-        "_SIGNATURE = _Signature(",
+        f"_SIGNATURE = {use('_Signature')}(",
         *bracketed("parameters={", dtypes, "},"),
         *bracketed("requirements=[", [*map(_literal, requirements)], "],"),
         *bracketed("outputs={", outputs, "},"),
@@ -133,4 +144,11 @@ def print_interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compil
         ")",
     ]
     packed = "def _result(arrays: list[Array]) -> Result:\n    return Result(*arrays)"
-    return ["\n".join(result), "\n".join(evaluate), packed, *defaults, conditions, "\n".join(described)]
+    return [
+        use.source(*result),
+        use.source(*evaluate),
+        use.source(packed),
+        *defaults,
+        conditions,
+        use.source(*described),
+    ]

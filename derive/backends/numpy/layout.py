@@ -14,15 +14,23 @@ def _flat(item: Item) -> str:
 
 
 def bracketed(opening: str, items: Sequence[Item], closing: str, indent: int = 4) -> list[str]:
-    """`opening items closing` on one line if it fits, else one item a line."""
+    """`opening items closing` on one line, or three for a call, if that fits. Else one item a line."""
     margin = " " * indent
     line = f"{margin}{opening}{', '.join(map(_flat, items))}{closing}"
     if len(line) <= WIDTH:
         return [line]
+    inner = f"{margin}    {', '.join(map(_flat, items))}"
+    if opening.endswith("(") and not opening.endswith(" (") and len(items) > 1 and len(inner) <= WIDTH:
+        return [margin + opening, inner, margin + closing]
     lines = [margin + opening]
     for item in items:
         lines += [f"{margin}    {item},"] if isinstance(item, str) else bracketed("[", item, "],", indent + 4)
     return [*lines, margin + closing]
+
+
+def float_literal(number: float) -> str:
+    """A round number, to six digits."""
+    return f"{number:g}".replace("e+", "e")
 
 
 def function_source(name: str, arrays: Sequence[str], body: Sequence[str], returns: str = "Array") -> str:

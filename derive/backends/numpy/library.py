@@ -212,10 +212,7 @@ def support(
     return lines, [definition.text(needed) for definition in reached]
 
 
-def support_for(code: str, complex_valued: bool = True) -> tuple[str, list[str]]:
-    """The support of the names that `code` uses and does not itself define."""
-    tree = ast.parse(code)
-    own, outer = (frozenset().union(*map(found, tree.body)) for found in (_defined, _global))
-    names = {name for node in ast.walk(tree) for name in _uses(node, outer)}
-    is_imaginary = any(isinstance(getattr(node, "value", 0), complex) for node in ast.walk(tree))
-    return support(names, own, complex_valued or is_imaginary)
+def public_names() -> set[str]:
+    """The names with no underscore in front that a module may import or take from the runtime."""
+    definitions, imports = _runtime()
+    return {name for name in set(imports).union(*(d.names for d in definitions)) if not name.startswith("_")}

@@ -1,12 +1,11 @@
 """A Kernel as the text of a stand-alone NumPy module."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import sympy as sp
 
+from resolvent.derive.backends.backend import Backend, Config
 from resolvent.derive.backends.numpy.defaults import (
     with_switches,
 )
@@ -16,16 +15,15 @@ from resolvent.derive.backends.numpy.interface import (
     requirements_of,
     within_rounding,
 )
-from resolvent.derive.backends.numpy.library import support_for
+from resolvent.derive.backends.numpy.linking import linked
+from resolvent.derive.backends.numpy.source import Source
 from resolvent.derive.backends.numpy.stages import is_complex, print_stages
 from resolvent.derive.calculus.conditions import is_explicit
 from resolvent.derive.calculus.positive_roots import with_positive_roots
 from resolvent.derive.kernel.stages import Kernel, rewritten
 from resolvent.derive.language.forms import defined_where
 
-# Another back end: (kernel, tests of the domain, reach) -> sources that end by defining `_RUN`, or none if it
-# cannot take the kernel, and a sentence for the docstring.
-Compiler = Callable[[Kernel, Sequence[sp.Basic], float], tuple[list[str], str]]
+MODEL = "# The model. Only `evaluate` checks the domain and answers for the accuracy."
 
 
 def _refusing(kernel: Kernel) -> Kernel:
@@ -37,36 +35,33 @@ def _refusing(kernel: Kernel) -> Kernel:
     return replace(kernel, outputs=outputs)
 
 
-def module_text(
-    kernel: Kernel,
-    guarded: bool = False,
-    established: Sequence[str] = (),
-    compiler: Compiler | None = None,
-    reach: float = 0,
-    decimal_means: bool = True,
-) -> str:
-    """The module. A `guarded` one bounds its rounding errors, and redoes the bad points with more digits.
-
-    With a `reach` it does so only at magnitudes beyond that factor of 1.
-    `established` holds sentences for the docstring on what is known of the branch and the accuracy.
-    Without `decimal_means`, a point fails where a quadrature would need decimal arithmetic.
-    """
-    requirements, computed = requirements_of(kernel), _refusing(with_positive_roots(kernel))
+def as_computed(kernel: Kernel) -> Kernel:
+    """The kernel as a module runs it: with its late conditions, and with switches for its defaults."""
+    computed = with_switches(_refusing(with_positive_roots(kernel)))
     # SymPy cannot sort a formula that holds nan, and both print alike.
-    computed = rewritten(with_switches(computed), lambda formula: formula.xreplace({sp.nan: sp.zoo}))
-    compiled, sentence = compiler(computed, list(requirements.values()), reach) if compiler else ([], "")
-    *interface, signature = print_interface(kernel, requirements, bool(compiled))
-    own = [
-        *interface,
-        *print_stages(computed, guarded, reach),
-        *([] if decimal_means else ["_MOST_DIGITS = 0"]),
-    ]
-    imports, runtime = support_for("\n".join([*own, *compiled, signature]), is_complex(kernel))
-    aliases = [source for source in runtime if ": TypeAlias = " in source and "def " not in source]
-    rest = [source for source in runtime if source not in aliases]
-    head = "\n\n".join([print_header(kernel, [*established, sentence]), imports, "\n".join(aliases)])
-    module = head
-    for previous, source in pairwise(["def ", *own, *rest, *compiled, signature]):
-        constants = not any(re.search("^(def|class) ", part, re.MULTILINE) for part in (previous, source))
-        module += ("\n" if constants else "\n\n\n") + source
-    return module + "\n"
+    return rewritten(computed, lambda formula: formula.xreplace({sp.nan: sp.zoo}))
+
+
+def print_module(kernel: Kernel, config: Config, loops: Sequence[Source] = ()) -> str:
+    """The module. Compiled `loops`, which end by defining `_RUN`, see each point before the NumPy code."""
+    computed = as_computed(kernel)
+    model, glue = print_stages(computed, replace(config, quick=config.quick and as_computed(config.quick)))
+    *interface, signature = print_interface(kernel, requirements_of(kernel), bool(loops))
+    own = [] if config.decimal_means else ["_MOST_DIGITS"]
+    return linked(
+        [Source(MODEL), *model, *interface, *glue, *(Source(f"{name} = 0") for name in own)],
+        [*loops, signature],
+        header=print_header(kernel, config.established),
+        own=own,
+        complex_valued=is_complex(computed),
+    )
+
+
+def module_text(
+    kernel: Kernel, guarded: bool = False, established: Sequence[str] = (), decimal_means: bool = True
+) -> str:
+    """A NumPy module for Resolvent's own use, where no back end is chosen and no trial is made."""
+    return print_module(kernel, Config(guarded, established, decimal_means=decimal_means))
+
+
+NUMPY = Backend(print_module)

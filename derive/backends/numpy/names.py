@@ -3,7 +3,7 @@
 import builtins
 import keyword
 import unicodedata
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from itertools import count
 
 import sympy as sp
@@ -31,9 +31,9 @@ def python_name(name: str, among: Container[str] = ()) -> str:
 class LocalNames:
     """A distinct variable for each symbol of one function."""
 
-    def __init__(self) -> None:
+    def __init__(self, taken: Iterable[str] = ()) -> None:
         self._names: dict[sp.Symbol, str] = {}
-        self._taken = set(_MODULE)
+        self._taken = {*_MODULE, *taken}
 
     def __getitem__(self, symbol: sp.Symbol) -> str:
         if symbol not in self._names:

@@ -1,48 +1,21 @@
-"""Straight-line functions of a generated module."""
+"""Formulas as routines, with calls for their means and the author's names for their parts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
 
 import sympy as sp
 
-from resolvent.derive.backends.numpy.expressions import ONE, PI, ExpressionPrinter, as_complex
+from resolvent.derive.backends.numpy.expressions import ONE, PI, as_complex
 from resolvent.derive.backends.numpy.integrals import print_expectation
-from resolvent.derive.backends.numpy.layout import WIDTH, bracketed, docstring, function_source
-from resolvent.derive.backends.numpy.names import LocalNames
+from resolvent.derive.backends.numpy.routines import Dialect, print_routine
+from resolvent.derive.backends.numpy.source import Source
 from resolvent.derive.backends.numpy.stable import stable_form
+from resolvent.derive.backends.passes import shared
+from resolvent.derive.backends.statements import Routine, Statement, Value, mapped, with_operands
 from resolvent.derive.kernel.stages import Assignment
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.functions import log1p
 from resolvent.derive.language.shared import Shared, facts_of, held, reached, stand_ins
-
-# An expression, literal Python text, or a list of these to any depth.
-Nested = Any
-# More statements than this may form a chain.
-CHAIN = 40
-
-
-@dataclass(frozen=True)
-class Unpacking:
-    """`symbols = function(*arguments)`."""
-
-    symbols: tuple[sp.Symbol, ...]
-    function: str
-    arguments: Sequence[Nested]
-
-
-Statement = Assignment | Unpacking
-
-
-def _leaves(nested: Nested) -> list[sp.Basic]:
-    return [sp.S(item) for item in sp.flatten([nested]) if not isinstance(item, str)]
-
-
-def _mapped(function: Callable[[sp.Basic], Any], nested: Nested) -> Nested:
-    if isinstance(nested, list | tuple):
-        return [_mapped(function, item) for item in nested]
-    return nested if isinstance(nested, str) else function(sp.S(nested))
 
 
 def _on_principal_branch(expression: sp.Basic) -> sp.Basic:
@@ -60,8 +33,9 @@ class Printer:
     """Prints the functions of one module.
 
     `function` returns the source of one `def`. Its expectations become calls of further functions, whose
-    sources collect in `integrals`. In a `guarded` module inexact constants are built from the symbols
-    ONE and PI, so `constants` must lead the arguments of every function there.
+    sources collect in `integrals`, as those of series do in `series`.
+    In a `guarded` module inexact constants are built from the symbols ONE and PI, so `constants` must be
+    among the arguments of every function there.
     """
 
     def __init__(
@@ -70,42 +44,55 @@ class Printer:
         complex_valued: bool = False,
         names: Mapping[sp.Expr, str] | None = None,
         single: bool = False,
+        spelling: Callable[[str], str] = str,
     ) -> None:
         self.guarded = guarded
         self.complex_valued = complex_valued
         self.single = single
+        self.spelling = spelling
         self.constants: tuple[sp.Symbol, ...] = (ONE, PI) if guarded else ()
-        self.integrals: list[str] = []
+        self.integrals: list[Source] = []
+        self.series: list[Source] = []
         self._names = {value: sp.Dummy(name) for value, name in (names or {}).items() if not value.is_Atom}
         self._calls: dict[Expectation, sp.Expr] = {}
         self._links: dict[Shared, sp.Symbol] = {}
         self._forms: dict[tuple[sp.Expr, tuple[sp.Symbol, ...]], str] = {}
 
-    def function(
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.guarded, self.complex_valued, self.single, self.spelling)
+
+    def routine(
         self,
         name: str,
         arguments: Sequence[sp.Symbol],
-        returns: Nested,
+        returns: Value,
         statements: Sequence[Statement] = (),
         *,
         doc: str = "",
-    ) -> str:
-        """`def name(*arguments)`. It returns one value, a list, or for a tuple a tuple of those."""
+    ) -> Routine:
+        """The statements that the result needs, in order, with shared subexpressions computed once."""
         sources: dict[sp.Symbol, Statement] = {}
 
         def prepared(expression: sp.Basic) -> sp.Basic:
             return self._prepared(expression, sources)
 
         for statement in statements:
-            if isinstance(statement, Assignment):
-                sources[statement.symbol] = Assignment(statement.symbol, prepared(statement.value))
-            else:
-                call = replace(statement, arguments=_mapped(prepared, statement.arguments))
-                sources.update(dict.fromkeys(statement.symbols, call))
-        body = _Body(arguments, sources, self)
-        lines = body.lines(_mapped(prepared, returns), isinstance(returns, tuple))
-        lines = docstring([doc], 4) + lines if doc else lines
-        return function_source(name, [body.names[x] for x in arguments], lines, _annotation(returns))
+            sources.update(dict.fromkeys(statement.symbols, with_operands(prepared, statement)))
+        returns = mapped(prepared, returns)
+        return shared(Routine(name, arguments, [*sources.values()], returns, doc))
+
+    def function(
+        self,
+        name: str,
+        arguments: Sequence[sp.Symbol],
+        returns: Value,
+        statements: Sequence[Statement] = (),
+        *,
+        doc: str = "",
+    ) -> Source:
+        """`def name(*arguments)`. It returns one value, a list, or for a tuple a tuple of those."""
+        return print_routine(self.routine(name, arguments, returns, statements, doc=doc), self.dialect)
 
     def _prepared(self, expression: sp.Basic, sources: dict[sp.Symbol, Statement]) -> sp.Basic:
         """The expression with calls for expectations and names for values. The names join `sources`."""
@@ -148,109 +135,7 @@ class Printer:
             name = self._forms.setdefault(form, f"_expectation_{len(self._forms) + 1}")
             self._calls[expectation] = sp.Function(name)(*self.constants, *free, *values)
             if is_new:
-                self.integrals.append(
-                    print_expectation(name, plain, [*self.constants, *free, *inner.values()], self.function)
-                )
+                arguments = [*self.constants, *free, *inner.values()]
+                # Printing it adds the functions of its inner means first.
+                self.integrals.extend(print_expectation(name, plain, arguments, self.function))
         return self._calls[expectation]
-
-
-def _annotation(returns: Nested) -> str:
-    if isinstance(returns, tuple):
-        parts = [*map(_annotation, returns)]
-        return "tuple[Array, ...]" if set(parts) == {"Array"} else f"tuple[{', '.join(parts)}]"
-    if isinstance(returns, list):
-        return f"list[{_annotation(returns[0]) if returns else 'Array'}]"
-    return "Array"
-
-
-class _Body:
-    """The lines of one function: shared subexpressions once, each value just before its first use."""
-
-    def __init__(
-        self, arguments: Sequence[sp.Symbol], sources: dict[sp.Symbol, Statement], printer: Printer
-    ) -> None:
-        self.names = LocalNames()
-        for symbol in (*arguments, *sources):
-            self.names[symbol]
-        self._sources = sources
-        self._reduced: dict[sp.Basic, sp.Basic] = {}
-        self._shared: dict[sp.Symbol, sp.Basic] = {}
-        self._written: dict[sp.Symbol, str] = {}
-        self._used: set[sp.Symbol] = set()
-        self._lines: list[str] = []
-        margin = max((len(self.names[symbol]) for symbol in sources), default=0)
-        self._print = ExpressionPrinter(
-            self._name,
-            self._hoist,
-            WIDTH - max(margin + 11, 22),
-            printer.guarded,
-            printer.complex_valued,
-            printer.single,
-        )
-
-    def lines(self, returns: Nested, as_tuple: bool) -> list[str]:
-        self._share(_leaves(returns))
-        if len(self._used) > CHAIN:
-            # Each link before the next, since asking for the last would recurse through them all.
-            for symbol in filter(self._used.__contains__, self._sources):
-                self._name(symbol)
-        items = _mapped(self._text, returns)
-        if isinstance(items, str):
-            return [*self._lines, f"    return {items}"]
-        if not as_tuple:
-            return [*self._lines, *bracketed("return [", items, "]")]
-        single = bracketed("return ", items, "")
-        return [*self._lines, *(single if len(single) == 1 else bracketed("return (", items, ")"))]
-
-    def _share(self, wanted: list[sp.Basic]) -> None:
-        for expression in wanted:
-            for symbol in sorted(
-                expression.free_symbols & self._sources.keys() - self._used, key=self.names.__getitem__
-            ):
-                self._used.add(symbol)
-                source = self._sources[symbol]
-                wanted += _leaves(source.value if isinstance(source, Assignment) else source.arguments)
-        wanted = list(dict.fromkeys(wanted))
-        shared, reduced = sp.cse(wanted, symbols=sp.numbered_symbols("shared", cls=sp.Dummy))
-        self._shared, self._reduced = dict(shared), dict(zip(wanted, reduced, strict=True))
-        # A sign or a constant is not worth a line.
-        cheap: dict[sp.Symbol, sp.Basic] = {}
-        for symbol, value in shared:
-            value = self._shared[symbol] = value.xreplace(cheap)
-            if value.is_Mul and (-value).is_Symbol:
-                cheap[symbol] = value
-        self._reduced = {key: value.xreplace(cheap) for key, value in self._reduced.items()}
-
-    def _text(self, expression: sp.Basic) -> str:
-        return self._print(self._reduced[expression])
-
-    def _hoist(self, text: str) -> str:
-        name = self.names.temporary()
-        self._lines.append(f"    {name} = {text}")
-        return name
-
-    def _name(self, symbol: sp.Symbol) -> str:
-        if symbol in self._written:
-            return self._written[symbol]
-        if symbol in self._shared:
-            self._written[symbol] = self._hoist(self._print(self._shared[symbol]))
-            return self._written[symbol]
-        source = self._sources.get(symbol)
-        self._written[symbol] = self.names[symbol]
-        if isinstance(source, Assignment):
-            value = self._reduced[source.value]
-            if value in self._shared and value not in self._written:
-                self._written[value] = self.names[symbol]
-                value = self._shared[value]
-            text = self._print(value)
-            self._lines.append(f"    {self.names[symbol]} = {text}")
-        elif isinstance(source, Unpacking):
-            self._written.update({other: self.names[other] for other in source.symbols})
-            targets = [self.names[other] if other in self._used else "_" for other in source.symbols]
-            arguments = _mapped(self._text, source.arguments)
-            left = ", ".join(targets) if len(targets) > 1 else f"[{targets[0]}]"
-            if len(left) > WIDTH // 2:
-                *opening, left = bracketed("[", targets, "]" + " " * WIDTH)
-                self._lines += opening
-            self._lines += bracketed(f"{left.strip()} = {source.function}(", arguments, ")")
-        return self._written[symbol]

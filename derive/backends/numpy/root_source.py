@@ -8,6 +8,8 @@ import sympy as sp
 
 from resolvent.derive.backends.numpy.layout import Item, bracketed
 from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.routines import Body
+from resolvent.derive.backends.numpy.source import Source, Uses
 
 
 @dataclass
@@ -19,18 +21,24 @@ class RootSource:
     given: Sequence[sp.Symbol]
     values: str
     suffix: str
-    functions: list[str] = field(default_factory=list)
+    # Notes the names in the lines.
+    use: Uses
+    functions: dict[str, Source] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list)
-    # Python for the status of a point where it fails.
-    failure: str = "_NO_CONVERGENCE"
+    # Python for the status of a point where it fails, if that may be other than no convergence.
+    failure: str = ""
 
     def define(self, name: str, *definition: Any, doc: str = "", printer: Printer | None = None) -> str:
         """Add a function, defined as for `Printer.function`, and return its name with the suffix."""
-        name += self.suffix
-        self.functions.append((printer or self.printer).function(name, *definition, doc=doc))
+        name, printer = name + self.suffix, printer or self.printer
+        routine = printer.routine(name, *definition, doc=doc)
+        body, arguments = Body(routine, printer.dialect), routine.arguments
+        # A solver hands all its functions the same arguments. The last, which this one ignores, go unnamed.
+        count = max((k + 1 for k, x in enumerate(arguments) if x in body.read), default=0)
+        self.functions[name] = body.source(name, arguments[:count], takes_more=count < len(arguments))
         return name
 
     def call(self, targets: str, function: str, *arguments: Item) -> None:
         """Add a line that sets the `targets`, which are separated by spaces and gain the suffix."""
         names = ", ".join(target + self.suffix for target in targets.split())
-        self.lines += bracketed(f"{names} = {function}(", arguments, ")")
+        self.lines += bracketed(f"{names} = {self.use(function)}(", arguments, ")")

@@ -9,8 +9,9 @@ from typing import Any
 import sympy as sp
 from flint import arb, arb_mat, arb_series, ctx
 
-from resolvent.derive.backends.numpy.layout import bracketed, function_source
+from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.source import Uses
 from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.functions import Defined
 from resolvent.derive.language.laws import StandardNormal
@@ -191,11 +192,13 @@ def _series_call(node: sp.Expr, printer: Printer) -> sp.Expr | None:
         except ZeroDivisionError:  # the series is that of a rational function of lower degree
             exact = [terms, [arb(1)], terms[:-4], [arb(1)]]
         if all(c.is_zero() or 1e-300 < abs(float(c)) < 1e300 for part in exact for c in part):
-            name = f"_near_zero_{len(printer.integrals) + 1}"
+            name = f"_near_zero_{len(printer.series) + 1}"
             pade = [[repr(float(c)).replace("e+", "e") for c in part] for part in exact]
-            body = bracketed("pade = [", pade, "]")
-            body.append(f"    return _series_or_direct(scale, {series.lowest}, {step}, pade, direct)")
-            printer.integrals.append(function_source(name, ["scale", "direct"], body))
+            body, use = bracketed("pade = [", pade, "]"), Uses()
+            body.append(
+                f"    return {use('_series_or_direct')}(scale, {series.lowest}, {step}, pade, direct)"
+            )
+            printer.series.append(use.function(name, ["scale", "direct"], body))
             return sp.Function(name, real=True)(scale, node)
     return None
 

@@ -66,7 +66,7 @@ def _line(system: System, source: RootSource) -> str:
     both, values = [x, *source.given], [*map(stable_form, (residual, slope, *more))]
     name = source.define("_residual", both, values, doc=doc)
     unknowns = source.define("_unknowns", both, [*map(stable_form, whole)])
-    return f"_Line({name}, {takes_intervals}, {system.symbols.index(x)}, {unknowns})"
+    return f"{source.use('_Line')}({name}, {takes_intervals}, {system.symbols.index(x)}, {unknowns})"
 
 
 def print_search(system: System, source: RootSource) -> None:
@@ -74,7 +74,8 @@ def print_search(system: System, source: RootSource) -> None:
     suffix, starts = source.suffix, str(number_of_starts(system))
     equations, intervals = f"_equations{suffix}", f"_intervals{suffix}"
     last = [source.values, f"root{suffix}"]
-    source.failure = f"np.where(several{suffix}, _SEVERAL_ROOTS, _NO_CONVERGENCE)"
+    use = source.use
+    source.failure = f"{use('np.where')}(several{suffix}, {use('_SEVERAL_ROOTS')}, {use('_NO_CONVERGENCE')})"
     if system.is_complex:
         upper = [str(unknown.domain.kind == "upper") for unknown in system.unknowns]
         source.call("root several", "_sole_complex", equations, f"_admissible{suffix}", upper, starts, *last)

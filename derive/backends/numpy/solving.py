@@ -97,7 +97,7 @@ def _print_regulated(system: System, source: RootSource) -> None:
     numbers = sp.Tuple(*path.residuals).atoms(sp.Rational) - {sp.S.Zero}
     span = min(prod(max(abs(number), 1 / abs(number)) for number in numbers), 10**60)
     real = [str(not unknown.domain.is_complex) for unknown in system.unknowns]
-    bundle = f"_Regulated({', '.join(functions)})"
+    bundle = f"{source.use('_Regulated')}({', '.join(functions)})"
     source.call("root failure", "_regulated_root", bundle, real, values, f"{float(span):.0e}")
     source.failure = f"failure{source.suffix}"
 
@@ -109,7 +109,9 @@ def _print_complex(system: System, source: RootSource, equations: str, options: 
     if system.spectral is None:
         source.call("root", "_complex_root", *arguments, values, *options)
         return
-    source.call("follow", "partial", "_continued_root", *arguments, str(given.index(system.spectral)))
+    source.call(
+        "follow", "partial", source.use("_continued_root"), *arguments, str(given.index(system.spectral))
+    )
     follow = f"follow{source.suffix}"
     if coefficients := _quadratic(system):
         name = source.define("_coefficients", given, coefficients, printer=unguarded)
@@ -137,6 +139,6 @@ def _print_real(system: System, source: RootSource, equations: str, options: lis
     doc = "Each equation's ratio of sides, a weight, and that times its slopes in log variables."
     both, returns = [*form.unknowns, *form.constants], (form.ratios, form.weights, form.jacobian)
     name = source.define("_linearised", both, returns, doc=doc, printer=Printer())
-    source.call("careful", "partial", "_real_root", *arguments, *options)
+    source.call("careful", "partial", source.use("_real_root"), *arguments, *options)
     careful = f"careful{source.suffix}"
     source.call("root", "_positive_root", name, constants, str(len(domains)), source.values, careful)

@@ -1,19 +1,23 @@
 """The functions of a generated module that run the stages of its Kernel."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import sympy as sp
 
+from resolvent.derive.backends.backend import Config
 from resolvent.derive.backends.numpy.block_equation import print_block_equation
 from resolvent.derive.backends.numpy.error_bounds import LIMIT, with_error_bounds
 from resolvent.derive.backends.numpy.expressions import ONE, PI
-from resolvent.derive.backends.numpy.layout import bracketed
-from resolvent.derive.backends.numpy.printer import Printer, Statement, Unpacking
+from resolvent.derive.backends.numpy.layout import bracketed, float_literal
+from resolvent.derive.backends.numpy.outputs import OutputFunctions, print_selecting
+from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.root_source import RootSource
-from resolvent.derive.backends.numpy.selection import selecting
 from resolvent.derive.backends.numpy.series import with_series
 from resolvent.derive.backends.numpy.solving import print_solver
+from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.numpy.stable import stable_form
+from resolvent.derive.backends.statements import Call, Statement
 from resolvent.derive.kernel.stages import (
     Assignment,
     BlockEquation,
@@ -39,97 +43,140 @@ def _statement(stage: Assignment | LinearSystem) -> Statement:
     if isinstance(stage, Assignment):
         return Assignment(stage.symbol, stable_form(stage.value))
     matrix = [[stable_form(entry) for entry in row] for row in stage.matrix]
-    return Unpacking(stage.symbols, "_solve_linear", [matrix, [*map(stable_form, stage.rhs)]])
+    return Call(stage.symbols, "_solve_linear", [matrix, [*map(stable_form, stage.rhs)]])
 
 
 def _printer(kernel: Kernel, guarded: bool) -> Printer:
     return Printer(guarded, is_complex(kernel), {stable_form(v): name for v, name in kernel.names.items()})
 
 
-def _guard(kernel: Kernel, reach: float) -> tuple[list[str], str, list[str]]:
+class Stages(NamedTuple):
+    """The functions that state the model, and those that run it, which end with `_compute`."""
+
+    model: list[Source]
+    glue: list[Source]
+
+
+def _first_pass(
+    kernel: Kernel, reach: float, outputs: OutputFunctions
+) -> tuple[list[Source], str, list[str]]:
     """The source of `_plain_outputs` if there is one; the function that guards it; and its last arguments."""
     parameters = [parameter.symbol for parameter in kernel.parameters]
     if reach:
-        source = _printer(kernel, False).function(
+        printer = _printer(kernel, False)
+        routine = printer.routine(
             "_plain_outputs",
             [*(x for system in kernel.systems for x in system.symbols), *parameters],
             [stable_form(value) for value in kernel.outputs.values()],
             [_statement(stage) for stage in kernel.stages if isinstance(stage, Assignment | LinearSystem)],
         )
-        return [source], "_plain_in_range", [f"{reach:g}".replace("e+", "e")]
+        return [outputs.caller(routine, printer.dialect)], "_plain_in_range", [float_literal(reach)]
     if is_complex(kernel) or not (bounded := with_error_bounds(kernel)):
         return [], "_guarded", []
-    arguments, values = [ONE, PI, *bounded.roots, *parameters], bounded.outputs + bounded.errors
-    source = Printer(guarded=True).function("_plain_outputs", arguments, values, bounded.statements)
-    return [source], "_plain_if_accurate", [str(LIMIT)]
+    printer, arguments = Printer(guarded=True), [ONE, PI, *bounded.roots, *parameters]
+    routine = printer.routine(
+        "_plain_outputs", arguments, bounded.outputs + bounded.errors, bounded.statements
+    )
+    return (
+        [print_selecting(routine, len(kernel.outputs), printer.dialect)],
+        "_plain_if_accurate",
+        [str(LIMIT)],
+    )
 
 
-def print_stages(kernel: Kernel, guarded: bool, reach: float = 0) -> list[str]:
-    """Every function from `_equations` to `_compute`, which finds the roots and then calls `_outputs`.
+class _Roots:
+    """The functions and the lines of `_compute` that find the roots, and the statements that follow them."""
 
-    With a `reach`, the guard rests while the parameters and the roots lie within that factor of 1.
-    """
-    printer = _printer(kernel, guarded)
-    parameters = [parameter.symbol for parameter in kernel.parameters]
-    constants = ["*constants"] * guarded
-    functions: list[str] = []
-    lines: list[str] = []
-    statements: list[Statement] = []
-    # The symbols of the roots so far, the lists that hold them, and the status that the loss of each gives.
-    roots: list[sp.Symbol] = []
-    lists: list[str] = []
-    failures: list[list[str]] = []
-    for stage in kernel.stages:
-        if isinstance(stage, Assignment | LinearSystem):
-            statements.append(_statement(stage))
-            continue
-        suffix = f"_{len(lists) + 1}" if lists else ""
-        earlier = sorted(inputs(stage) - set(parameters), key=sp.default_sort_key)
-        given = [*printer.constants, *parameters, *earlier]
-        values = [*constants, "*parameters"]
-        if earlier:
-            arguments = [*printer.constants, *roots, *parameters]
-            functions.append(printer.function(f"_earlier{suffix}", arguments, earlier, statements))
-            lines += bracketed(f"earlier = _earlier{suffix}(", [*constants, *lists, "*parameters"], ")")
+    def __init__(self, kernel: Kernel, printer: Printer) -> None:
+        self.printer, self.use = printer, Uses()
+        self.parameters = [parameter.symbol for parameter in kernel.parameters]
+        self.equations: list[Source] = []
+        self.functions: list[Source] = []
+        self.lines: list[str] = []
+        self.statements: list[Statement] = []
+        # The symbols of the roots so far, the lists that hold them, and the lines that note their loss.
+        self.symbols: list[sp.Symbol] = []
+        self.lists: list[str] = []
+        self.failures: list[str] = []
+        for stage in kernel.stages:
+            if isinstance(stage, Assignment | LinearSystem):
+                self.statements.append(_statement(stage))
+            else:
+                self._solve(stage)
+
+    @property
+    def arguments(self) -> list[sp.Symbol]:
+        """Those of a routine that runs the statements."""
+        return [*self.printer.constants, *self.symbols, *self.parameters]
+
+    def _source(self, stage: System | BlockEquation) -> RootSource:
+        """Gather the values that the stage depends on."""
+        suffix = f"_{len(self.lists) + 1}" if self.lists else ""
+        constants, values = ["*constants"] * self.printer.guarded, ["*parameters"]
+        if constants and not self.lists:
+            real = self.use("np.float64")
+            self.lines.append(f"    constants = [{real}(1), {real}({self.use('np.pi')})]")
+        if earlier := sorted(inputs(stage) - set(self.parameters), key=sp.default_sort_key):
+            name = f"_earlier{suffix}"
+            self.equations.append(self.printer.function(name, self.arguments, earlier, self.statements))
+            self.lines += bracketed(f"earlier = {name}(", [*constants, *self.lists, "*parameters"], ")")
             values.append("*earlier")
-        lines += [f"    given = [{', '.join(values)}]"] * (len(values) > 1)
-        solver = RootSource(printer, given, "given" if len(values) > 1 else "parameters", suffix)
+        if is_longer := bool(earlier or constants):
+            self.lines.append(f"    given = [{', '.join([*values, *constants])}]")
+        given = [*self.parameters, *earlier, *self.printer.constants]
+        return RootSource(self.printer, given, "given" if is_longer else "parameters", suffix, self.use)
+
+    def _solve(self, stage: System | BlockEquation) -> None:
+        solver, use = self._source(stage), self.use
         if isinstance(stage, BlockEquation):
             print_block_equation(stage, solver)
         else:
             print_solver(stage, solver)
-        functions += solver.functions
-        lines += solver.lines
-        lists.append(f"*root{suffix}")
-        failures.append(
-            bracketed("status = np.where(", [f"np.isnan(root{suffix}[0])", solver.failure, "status"], ")")
-        )
-        if guarded and isinstance(stage, System):
+        suffix, equations = solver.suffix, f"_equations{solver.suffix}"
+        for name, function in solver.functions.items():
+            (self.equations if name == equations else self.functions).append(function)
+        self.lines += solver.lines
+        self.lists.append(f"*root{suffix}")
+        cases = [f"{use('np.isnan')}(root{suffix}[0])", solver.failure or use("_NO_CONVERGENCE"), "status"]
+        self.failures[:0] = bracketed(f"status = {use('np.where')}(", cases, ")")
+        if self.printer.guarded and isinstance(stage, System):
             rounded = [sp.Dummy(f"{symbol.name}_float") for symbol in stage.symbols]
             is_real = not stage.regulated and not stage.is_complex
             ends = [end for u in stage.unknowns for end in (u.domain.low, u.domain.high)]
             bounds = [f"_intervals{suffix}"] * (is_real and not all(end.is_infinite for end in ends))
-            statements.append(
-                Unpacking(stage.symbols, "_refine", [f"_equations{suffix}", rounded, given, *bounds])
+            self.statements.append(
+                Call(stage.symbols, "_refine", [equations, rounded, solver.given, *bounds])
             )
-            roots += rounded
+            self.symbols += rounded
         else:
-            roots += stage.symbols
-    outputs = [with_series(stable_form(value), printer) for value in kernel.outputs.values()]
-    source = printer.function("_outputs", [*printer.constants, *roots, *parameters], outputs, statements)
-    functions.append(selecting(source, len(outputs)))
-    inputs_listed = [*lists, "*parameters"]
-    if guarded:
-        lines = ["    constants = [np.float64(1), np.float64(np.pi)]"] * bool(lists) + lines
-        plain, guard, limit = _guard(kernel, reach)
-        functions += [selecting(source, len(outputs)) for source in plain]
-        calls = ["partial(_plain_outputs, wanted)"] * len(plain) + ["partial(_outputs, wanted)"]
-        lines += bracketed(f"values, unsettled = {guard}(", [*calls, inputs_listed, *limit], ")")
-        lines.append("    status: Array = np.where(unsettled, _INACCURATE, _OK)")
+            self.symbols += stage.symbols
+
+
+def print_stages(kernel: Kernel, config: Config) -> Stages:
+    """Every function from `_equations` to `_compute`, which finds the roots and then calls `_outputs`."""
+    printer, outputs = _printer(kernel, config.guarded), OutputFunctions([*kernel.outputs])
+    roots = _Roots(kernel, printer)
+    use, lines, given, plain = roots.use, roots.lines, [*roots.lists, "*parameters"], list[Source]()
+    array, ok = use("Array"), use("_OK")
+    if config.guarded:
+        plain, guard, limit = _first_pass(config.quick or kernel, config.reach, outputs)
+        calls = [
+            f"{use('partial')}({name}, wanted)" for name in ["_plain_outputs"] * len(plain) + ["_outputs"]
+        ]
+        lines += bracketed(f"values, unsettled = {use(guard)}(", [*calls, given, *limit], ")")
+        lines.append(f"    status: {array} = {use('np.where')}(unsettled, {use('_INACCURATE')}, {ok})")
     else:
-        listed = f"[{', '.join(inputs_listed)}]" if lists else "parameters"
-        lines += bracketed("values = _outputs(", ["wanted", f"*_unboxed({listed})"], ")")
-        lines.append("    status: Array = _OK")
-    lines += [line for failure in reversed(failures) for line in failure]
-    header = "def _compute(parameters: list[Array], wanted: list[bool]) -> tuple[list[Array], Array]:"
-    return [*printer.integrals, *functions, "\n".join([header, *lines, "    return values, status"])]
+        listed = f"[{', '.join(given)}]" if roots.lists else "parameters"
+        lines += bracketed("values = _outputs(", ["wanted", f"*{use('_unboxed')}({listed})"], ")")
+        lines.append(f"    status: {array} = {ok}")
+    values = [with_series(stable_form(value), printer) for value in kernel.outputs.values()]
+    routine = printer.routine("_outputs", roots.arguments, values, roots.statements)
+    caller = outputs.caller(
+        routine, printer.dialect, [x for system in kernel.systems for x in system.symbols]
+    )
+    header = f"def _compute(parameters: list[{array}], wanted: list[bool]) -> tuple[list[{array}], {array}]:"
+    compute = use.source(header, *lines, *roots.failures, "    return values, status")
+    return Stages(
+        [*roots.equations, *outputs.functions, *printer.integrals, caller],
+        [*outputs.variants, *printer.series, *roots.functions, *plain, compute],
+    )

@@ -27,7 +27,7 @@ from resolvent.derive.language.steps import Step, as_latex, as_text, equal
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.floating import evaluator
-from resolvent.evaluation.generation import COMPILERS, generate
+from resolvent.evaluation.generation import BACKENDS, generate
 from resolvent.evaluation.sources import Derived, Source, derived, posed
 from resolvent.reports import targets
 from resolvent.studies.catalogue import extra_checks, refuse_misnamed
@@ -129,10 +129,11 @@ def derivation(
     Values, in the mapping or as keywords, choose the functions and pin the points to check.
     `force=True` is `--force`. Anything but True or False there is the value of a parameter of that name.
     """
-    if backend not in COMPILERS:
-        raise InputError(f"The back end is {' or '.join(COMPILERS)}, not {backend!r}.")
-    if backend == "numba" and find_spec("numba") is None:
-        raise InputError('The Numba back end needs the extra "fast": pip install numba')
+    if backend not in BACKENDS:
+        raise InputError(f"The back end is {' or '.join(BACKENDS)}, not {backend!r}.")
+    if (package := BACKENDS[backend].package) and find_spec(package) is None:
+        extra = BACKENDS[backend].extra
+        raise InputError(f'The {backend.title()} back end needs the extra "{extra}": pip install {package}')
     given = {**({} if values is None else values), **named}
     if not isinstance(force, bool):
         given["force"] = force

@@ -8,20 +8,21 @@ import numpy as np
 import sympy as sp
 
 from resolvent.checks.accuracy import as_float, kernel_values, meets_rule
+from resolvent.derive.backends.backend import Config
 from resolvent.derive.backends.balls.roots import survey
 from resolvent.derive.backends.balls.uniqueness import needs_search
-from resolvent.derive.backends.numba import print_compiled
+from resolvent.derive.backends.numba import NUMBA
 from resolvent.derive.backends.numpy.defaults import has_computed_default
 from resolvent.derive.backends.numpy.error_bounds import plain_reach
 from resolvent.derive.backends.numpy.loading import load_module
-from resolvent.derive.backends.numpy.module import module_text
+from resolvent.derive.backends.numpy.module import NUMPY, module_text
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.kernel.stages import Kernel, is_costly
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import sample_points
 from resolvent.derive.runtime.arrays import Array
 
-COMPILERS = {"numpy": None, "numba": print_compiled}
+BACKENDS = {"numpy": NUMPY, "numba": NUMBA}
 SAMPLE = 160
 CLOUD = 5_000
 SUSPECTS = 6
@@ -109,4 +110,4 @@ def generate(kernel: Kernel, pinned: Sequence[Point] = (), backend: str = "numpy
     branch = survey(kernel, points or pinned)
     reach = _plain_reach(kernel, points)
     accuracy = [RULE, *([PLAIN.format(least=1 / reach, reach=reach)] if reach else []), GUARDED]
-    return module_text(kernel, True, [branch, " ".join(accuracy)], COMPILERS[backend], reach)
+    return BACKENDS[backend].print_module(kernel, Config(True, [branch, " ".join(accuracy)], reach))

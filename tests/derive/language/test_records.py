@@ -10,9 +10,11 @@ from sympy.core.cache import clear_cache
 
 import resolvent
 from resolvent.derive.backends.balls.evaluation import compile_balls
-from resolvent.derive.backends.numpy.library import _runtime, support_for
+from resolvent.derive.backends.numpy.library import _runtime
+from resolvent.derive.backends.numpy.linking import linked
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.source import Source
 from resolvent.derive.language import functions, records
 from resolvent.derive.language.written import Tree
 from resolvent.derive.runtime.intervals import _Interval
@@ -59,8 +61,8 @@ def test_every_table_has_an_entry(record):
     point = 1.25 if record.names[0] == "acosh" else 0.25
     call = functions.unfold(record.build(*[sp.Integer(5), x][2 - record.arity[0] :], evaluate=False))
     source = Printer().function("f", [x], call)
-    imports, runtime = support_for(f"{source}\n_Tracked, _widen, _narrow, _precision, _Interval")
-    module = load_module("\n".join([imports, *runtime, source]), "table")
+    arithmetic = Source("", frozenset({"_Tracked", "_widen", "_narrow", "_precision", "_Interval"}))
+    module = load_module(linked([source, arithmetic]), "table")
     expected = float(compile_balls([call], [x])([acb(point)])[0].real)
 
     with np.errstate(all="ignore"), module._precision(32):

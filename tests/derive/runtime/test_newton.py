@@ -64,8 +64,10 @@ def test_no_two_files_of_the_runtime_define_one_name():
 
 
 def test_a_definition_of_a_module_replaces_that_of_the_runtime():
-    def limits(code):
-        return [source for source in library.support_for(code)[1] if "\n_MOST_DIGITS = " in source]
+    def limits(*own):
+        return [
+            source for source in library.support(["_normal_mean"], own)[1] if "\n_MOST_DIGITS = " in source
+        ]
 
-    assert len(limits("mean = _normal_mean")) == 1
-    assert not limits("mean = _normal_mean\n_MOST_DIGITS = 0")
+    assert len(limits()) == 1
+    assert not limits("_MOST_DIGITS")

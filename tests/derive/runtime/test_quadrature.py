@@ -25,7 +25,7 @@ def compiled(expression, symbols=(v, b)):
     printer = Printer(guarded=True)
     source = printer.function("compute", [*printer.constants, *symbols], [expression])
     namespace = vars(laws) | vars(quadrature) | vars(functions)
-    exec("\n".join([*printer.integrals, source]), namespace)
+    exec("\n".join(piece.text for piece in (*printer.integrals, source)), namespace)
     return namespace["compute"]
 
 
