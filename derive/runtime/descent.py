@@ -23,7 +23,7 @@ class _NoValueError(ArithmeticError):
 
 def _is_physical(g: Array, blocks: list[int]) -> bool:
     g = g[np.ix_(blocks, blocks)]
-    imaginary = (g - g.conj().T).astype(complex) / 2j
+    imaginary = (g - g.conj().T) / 2j
     # In the doubled pencil the exact Im G has no part between the two copies.
     half = np.array(blocks) > np.median(blocks)
     imaginary *= half == half[:, None]
@@ -80,7 +80,7 @@ def _descend(pencil: _Pencil) -> tuple[bool, _Dyson, Array]:
     # Features of the spectrum can be as fine as the smallest coefficient.
     finest = min(table[table > 0].min(initial=1), constants[constants > 0].min(initial=1))
     epsilon = 8 * (max(sizes) / min(sizes)) ** 0.25 * max(1, table.sum(axis=1).max())
-    if (g := _physical_root(dyson, np.eye(dyson.count, dtype=dyson.kind) * 1j / epsilon, epsilon)) is None:
+    if (g := _physical_root(dyson, np.eye(dyson.count) * 1j / epsilon, epsilon)) is None:
         raise _NoValueError(_INACCURATE)
     # Epsilon falls by a factor 2 at first, and by 100 at most.
     pace: Array = {"first": np.log(2), "shortest": 0.012, "longest": np.log(100), "retreat": 0.4}

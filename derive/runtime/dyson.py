@@ -9,7 +9,8 @@ import numpy as np
 from resolvent.derive.runtime.arrays import Array, _point_count
 from resolvent.derive.runtime.blocks import _INACCURATE, _NO_CONVERGENCE, _NO_LIMIT, _OK, _UNDEFINED
 from resolvent.derive.runtime.descent import _descend, _is_stable, _NoValueError
-from resolvent.derive.runtime.linear import _divided, _log_determinant
+from resolvent.derive.runtime.linear import _log_determinant
+from resolvent.derive.runtime.pairs import _PAIR_LOG2, _PAIR_PI, _nearest
 from resolvent.derive.runtime.paths import _Path
 from resolvent.derive.runtime.pencils import (
     _balance,
@@ -26,6 +27,8 @@ from resolvent.derive.runtime.pencils import (
 
 # The estimate of the rounding error is a worst case, some ten times the usual one.
 _BLOCK_TOLERANCE = 2e-12
+# The precision that pairs are counted on for, while the Jacobian stays in float64.
+_SHARP_BITS = 64
 
 
 class _Layout(NamedTuple):
@@ -44,14 +47,14 @@ class _Branches:
     """The physical solutions of the parts of one pencil, each found once."""
 
     def __init__(self, pencil: _Pencil) -> None:
-        self.pencil, self.kind, self.offset = pencil, pencil.kind, len(_magnitudes(pencil))
+        self.pencil, self.offset = pencil, len(_magnitudes(pencil))
         self._found: dict[tuple[int, ...], Array | None] = {}
 
     def _bounded(self, group: tuple[int, ...]) -> Array | None:
         """Roughly G on a component, or None if 0 is inside its spectrum."""
         if group not in self._found:
             part = _restricted(self.pencil, group)
-            g: Array = np.zeros((self.offset,) * 2, self.kind)
+            g: Array = np.zeros((self.offset,) * 2, complex)
             if part.entries:
                 left, right = _balance(part, [group])
                 bounded, _, doubled = _descend(_rescaled(part, left, right))
@@ -82,7 +85,7 @@ class _Branches:
             state = dyson.root(state.g[dyson.read], unit * share, 40, 12)
         for group in _components(part):
             at = np.ix_(group, group)
-            self._found[group] = g = np.zeros((self.offset,) * 2, self.kind)
+            self._found[group] = g = np.zeros((self.offset,) * 2, complex)
             g[at] = (state.g * np.outer(right, left))[at]
 
     def are_bounded(self, blocks: Sequence[int]) -> bool:
@@ -115,19 +118,20 @@ class _Branches:
             # The solutions at epsilon = 0 form a family. Damping picks one; the trace must not care which.
             damping = 2.0 ** -min(dyson.bits * 0.45, 40)
             state = dyson.root(g[dyson.read], 0, dyson.bits - 5, 30, damping)
-        factors = np.array([c * dyson.sizes[i] * float(right[i] * left[j]) for c, i, j in terms], self.kind)
+        factors = dyson.cast(np.array([c * right[i] * left[j] for c, i, j in terms], complex))
+        factors = factors * np.array([dyson.sizes[i] for _, i, _ in terms])
         at = np.array([i + offset for _, i, _ in terms], int), np.array([j for _, _, j in terms], int)
         scale, jacobian = state.scale, dyson.jacobian(state)
-        gradient = (factors @ dyson.slopes(state, *at, jacobian.dtype.type)) * scale
+        gradient = (_nearest(factors) @ dyson.slopes(state, *at)) * scale
 
         def inherited(damping: float) -> float:
-            adjoint = _divided(jacobian.T + damping * np.eye(len(scale)), gradient)
+            adjoint = np.linalg.solve(jacobian.T + damping * np.eye(len(scale)), gradient)
             return float(_modulus(adjoint) @ (state.noise[dyson.read] / scale))
 
         direct, error = float(_modulus(factors) @ state.noise[at]), inherited(damping)
         if damping and error > 8 * inherited(32 * damping) + direct:
             raise _NoValueError(_NO_LIMIT)  # inside the spectrum, this trace does not settle
-        return (factors * state.g[at]).sum(), direct + error
+        return (factors * state.sharp[0][at]).sum(), direct + error
 
     def log_modulus(self, blocks: Sequence[int]) -> tuple[Array, float]:
         """The limit of log|det| on these blocks, and its error in roundoffs."""
@@ -137,11 +141,12 @@ class _Branches:
             raise _NoValueError(_NO_LIMIT)  # inside a spectrum the determinant has no known phase
         dyson, state, left, right = self.solved(blocks)
         logs, quadratic = dyson.potential(state)
-        balance = [np.log(self.kind(left[b] * right[b])).real * size for b, size in dyson.sizes.items()]
+        log2 = _PAIR_LOG2 if dyson.bits > 53 else np.log(2)
+        balance = [log2 * np.rint(np.log2(left[b] * right[b])) * size for b, size in dyson.sizes.items()]
         parts = zip(dyson.shares(), state.matrices, state.inverses, strict=True)
         error = sum(_modulus(w) * (_modulus(m) * _modulus(r).T).sum() for w, m, r in parts)
-        error += _modulus([logs, quadratic, *balance]).sum()
-        return logs + quadratic.real - sum(balance), float(error)
+        error += sum(map(_modulus, [logs, quadratic, *balance]))
+        return logs + np.real(quadratic) - sum(balance), float(error)
 
     def phase(self, diagonal: list[int], blocks: list[int], direction: complex) -> Array:
         """Im logdet P, by continuity along P + t*direction from infinity."""
@@ -156,7 +161,7 @@ class _Branches:
             try:
                 moved = dyson.root(state.g[dyson.read], -level * unit, 30, 8)
                 pairs = zip(state.inverses, moved.matrices, strict=True)
-                factors = [np.linalg.eigvals((r @ m).astype(complex)) for r, m in pairs]
+                factors = [np.linalg.eigvals(r @ m) for r, m in pairs]
                 change = max(np.abs(f - 1).max() for f in factors)
             except np.linalg.LinAlgError:
                 change = np.inf
@@ -168,7 +173,7 @@ class _Branches:
             path.accept(state.g[dyson.read], min(2, 0.4 / max(change, 0.1)))
             if direction == 1 and not _is_stable(dyson, state):
                 break
-            if np.abs(state.g.diagonal()[diagonal].astype(complex) * unit[diagonal] * level + 1).max() < 1e-3:
+            if np.abs(state.g.diagonal()[diagonal] * unit[diagonal] * level + 1).max() < 1e-3:
                 return self._wound(dyson, first, turned, diagonal, direction)
         raise _NoValueError(_NO_LIMIT)  # there may be eigenvalues on the cut of the logarithm
 
@@ -180,29 +185,29 @@ class _Branches:
         At infinity it is direction**rows times that of the same atom of L without P's own blocks.
         """
         rest = [b for b in dyson.sizes if b not in diagonal]
-        phase, inner = dyson.potential(first)[1].imag, {}
+        phase, inner = np.imag(dyson.potential(first)[1]), {}
         if rest:
             equation, state, _, _ = self.solved(rest)
-            phase -= equation.potential(state)[1].imag
+            phase -= np.imag(equation.potential(state)[1])
             keys = [(b, k) for _, b, atoms in equation.pencil.spaces for k in range(len(atoms))]
-            inner = {(min(b), k): m for (b, k), m in zip(keys, state.matrices, strict=True)}
-        pi = np.log(self.kind(-1)).imag
+            inner = {(min(b), k): m for (b, k), m in zip(keys, state.sharp[2], strict=True)}
+        pi = _PAIR_PI if dyson.bits > 53 else np.pi
         atoms = [(b, k, atom[1]) for _, b, parts in dyson.pencil.spaces for k, atom in enumerate(parts)]
         for (blocks, k, order), matrix, share, turn in zip(
-            atoms, first.matrices, dyson.shares(), turned, strict=True
+            atoms, first.sharp[2], dyson.shares(), turned, strict=True
         ):
-            angle = _log_determinant(matrix).imag
+            angle = np.imag(_log_determinant(matrix))
             if others := [b for b in blocks if b in rest]:
-                angle -= _log_determinant(inner[min(others), k]).imag
+                angle -= np.imag(_log_determinant(inner[min(others), k]))
             rough = np.angle(direction) * order * (len(blocks) - len(others)) - turn
-            turns = (rough - float(angle)) / (2 * np.pi)
+            turns = (rough - float(_nearest(angle))) / (2 * np.pi)
             if abs(turns - round(turns)) > 0.1:
                 raise _NoValueError(_NO_CONVERGENCE)
             phase += (angle + 2 * round(turns) * pi) * share
         return phase
 
 
-def _pencil_at(layout: _Layout, values: Array) -> _Pencil:
+def _pencil_at(layout: _Layout, values: Array, bits: int) -> _Pencil:
     spaces = []
     for size, blocks, atoms in layout.spaces:
         parts = []
@@ -214,14 +219,14 @@ def _pencil_at(layout: _Layout, values: Array) -> _Pencil:
                 parts.append((values[weight], order, constant))
         spaces.append(_Space(values[size], blocks, parts))
     entries = [(i, j, values[c], name, form) for i, j, c, name, form in layout.entries if values[c] != 0]
-    return _Pencil(spaces, entries, values.dtype.type)
+    return _Pencil(spaces, entries, bits)
 
 
-def _pencil_limit(layout: _Layout, values: Array) -> tuple[Array, float]:
+def _pencil_limit(layout: _Layout, values: Array, bits: int) -> tuple[Array, float]:
     """The limit at one point, and an estimate of its error in roundoffs. Raises _NoValueError."""
     if not np.isfinite(_modulus(values)).all():
         raise _NoValueError(_UNDEFINED)
-    branches = _Branches(_pencil_at(layout, values))
+    branches = _Branches(_pencil_at(layout, values, bits))
     shifts = [None if shift is None else complex(values[shift]).real for _, _, shift in layout.inversions]
     for k in sorted(range(len(shifts)), key=lambda k: len(layout.inversions[k][1])):
         try:
@@ -246,23 +251,23 @@ def _pencil_limit(layout: _Layout, values: Array) -> tuple[Array, float]:
         raise _NoValueError(_NO_CONVERGENCE) from error
 
 
-def _float_limit(layout: _Layout, values: Array, long: bool = False) -> tuple[complex, float, int]:
+def _float_limit(layout: _Layout, values: Array, bits: int = 53) -> tuple[complex, float, int]:
     """The limit or NaN, its estimated error, and a status."""
-    values = values.astype(np.clongdouble if long else complex)
     try:
-        value, error = _pencil_limit(layout, values)
+        value, error = _pencil_limit(layout, values, bits)
     except _NoValueError as refusal:
         return np.nan, np.nan, refusal.args[0]
-    return complex(value), error * float(np.finfo(values.dtype).epsneg), _OK
+    return complex(_nearest(value)), error * 2.0**-bits, _OK
 
 
 def _sharper_limit(layout: _Layout, values: Array) -> tuple[complex, float, int]:
-    """In long double. The coefficients still bear the rounding of float64, whose effect is measured."""
-    value, error, status = _float_limit(layout, values, long=True)
+    """In pairs. The coefficients still bear the rounding of float64, whose effect is measured."""
+    value, error, status = _float_limit(layout, values, _SHARP_BITS)
     rounded = values != values.astype(np.complex64)
     if status == _OK and rounded.any():
-        nudges = (rounded * np.sin(1 + np.arange(len(values)) ** 2) * 2.0**-51).astype(np.longdouble)
-        error += abs(_float_limit(layout, values * (1 + nudges), long=True)[0] - value)
+        # The nudges are 8 times too large, so that float64 can hold them.
+        nudges = rounded * np.sin(1 + np.arange(len(values)) ** 2) * 2.0**-48
+        error += abs(_float_limit(layout, values + values * nudges, _SHARP_BITS)[0] - value) / 8
     return value, error, status
 
 
@@ -283,7 +288,7 @@ def _block_limit(
             # A slope that would excuse the error moves the value by a thousand errors over this step.
             for step in (1e3 * _BLOCK_TOLERANCE, -1e3 * _BLOCK_TOLERANCE):
                 moved = table([*given[:i], given[i] * (1 + step), *given[i + 1 :]])[k]
-                if not abs(_float_limit(layout, moved, long=True)[0] - value) > 1e3 * error:
+                if not abs(_float_limit(layout, moved, _SHARP_BITS)[0] - value) > 1e3 * error:
                     break
             else:
                 return True
@@ -292,7 +297,7 @@ def _block_limit(
     def vanishes(k: int) -> bool:
         """Whether it is lost in rounding at moderate parameters too, as a limit that is 0 by symmetry is."""
         moderate = [1.1 * p / np.where(p == 0, 1, np.abs(p) ** 0.99) if np.ndim(p) else p for p in given]
-        value, error, _ = _float_limit(layout, table(moderate)[k], long=True)
+        value, error, _ = _float_limit(layout, table(moderate)[k], _SHARP_BITS)
         return abs(value) <= 4 * error
 
     limits, status = np.full(count, np.nan, complex), np.full(count, _OK)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal, Overflow, Underflow
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from resolvent.derive.runtime.arrays import Array
 from resolvent.derive.runtime.blocks import _numbers, _unboxed
 from resolvent.derive.runtime.decimals import _decimal_pi
 from resolvent.derive.runtime.linear import _solve_linear
-from resolvent.derive.runtime.tracked import _track, _Tracked
+from resolvent.derive.runtime.pairs import _PAIR_PI, _PAIR_ROUNDOFF, _nearest, _Pair, _pair
+from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
 from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _precision, _Wide, _widen
 
 
@@ -20,13 +22,13 @@ def _guarded(compute: Callable[..., Any], inputs: list[Array]) -> tuple[list[Arr
     """The values of compute(one, pi, *inputs) to 3e-14, and the points where that could not be done."""
     shape = np.broadcast_shapes((1,), *map(np.shape, inputs))
     inputs = [np.broadcast_to(x, shape) for x in inputs]
-    values, pending = _in_floats(compute, inputs, np.float64)
+    values, pending = _in_floats(compute, inputs, np.float64(np.pi))
     for x in inputs:  # no precision helps where a root was not found
         pending = [left & ~np.isnan(x) for left in pending]
     points = np.flatnonzero(np.any(pending, axis=0))
-    if points.size and np.finfo(np.longdouble).eps < 1e-17:
-        with suppress(TypeError):  # SciPy has no erf in extended precision
-            extended = _in_floats(compute, [x[points] for x in inputs], np.longdouble)
+    if points.size:
+        with suppress(NotImplementedError):  # pairs have no erf, for one
+            extended = _in_floats(compute, [_pair(x[points]) for x in inputs], _PAIR_PI)
             for value, left, new, doubtful in zip(values, pending, *extended, strict=True):
                 value[points] = np.where(left[points], new, value[points])
                 left[points] &= doubtful
@@ -57,21 +59,21 @@ def _plain_if_accurate(
     """As `_guarded`. `plain` gives values and then first-order error bounds, and answers up to the limit."""
     shape = np.broadcast_shapes((1,), *map(np.shape, inputs))
     inputs = [np.broadcast_to(x, shape) for x in inputs]
-    values: list[Array] = []
-    points: Array = slice(None)
-    for kind in (np.float64, np.longdouble):
-        with suppress(TypeError):  # SciPy has no erf in extended precision
-            found = plain(
-                kind(1), 4 * np.arctan(kind(1)), *(x[points].astype(kind, copy=False) for x in inputs)
-            )
-            values = values or [np.empty(shape) for _ in range(len(found) // 2)]
-            doubtful = np.zeros(values[0][points].shape, bool)
-            for value, new, bound in zip(values, found, found[len(values) :], strict=False):
-                value[points] = new
-                doubtful |= np.logical_not(bound <= limit * 2.0**-52 / np.finfo(kind).eps)
-            points = np.arange(shape[0])[points][doubtful]
-        if not points.size:
-            return values, np.False_
+    found = plain(np.float64(1), np.float64(np.pi), *inputs)
+    values = [np.array(np.broadcast_to(x, shape), float) for x in found[: len(found) // 2]]
+
+    def exceeding(bounds: list[Array], most: float, count: int) -> Array:
+        return ~reduce(np.logical_and, (_nearest(x) <= most for x in bounds), np.ones(count, bool))
+
+    points = np.flatnonzero(exceeding(found[len(values) :], limit, shape[0]))
+    if points.size:
+        with suppress(NotImplementedError):  # pairs have no erf, for one
+            found = plain(_pair(1), _PAIR_PI, *(_pair(x[points]) for x in inputs))
+            for value, new in zip(values, found, strict=False):
+                value[points] = _nearest(new)
+            points = points[exceeding(found[len(values) :], limit * 2.0**-53 / _PAIR_ROUNDOFF, points.size)]
+    if not points.size:
+        return values, np.False_
     return _redone(compute, inputs, values, points)
 
 
@@ -112,16 +114,21 @@ def _default(formula: Callable[..., Any], given: dict[str, Array]) -> Array:
 
 
 def _in_floats(
-    compute: Callable[..., Any], inputs: list[Array], kind: Any
+    compute: Callable[..., Any], inputs: list[Array], pi: Array
 ) -> tuple[list[Array], list[Array]]:
-    """The values in this type of float, and for each the points where its bound is too large."""
-    one = kind(1)
-    constants = _Tracked(one), _Tracked(4 * np.arctan(one), 2 * np.finfo(kind).eps)
-    results = _track(*compute(*constants, *(_Tracked(x.astype(np.result_type(x, kind))) for x in inputs)))
-    values = [np.array(np.broadcast_to(x.value, np.shape(inputs[0]) if inputs else 1)) for x in results]
-    pairs = zip(results, values, strict=True)
-    # An infinity or a NaN with no error was written in the formula, and is no overflow.
-    return values, [~np.where(np.isfinite(v), x.error <= 3e-14 * np.abs(v), x.error == 0) for x, v in pairs]
+    """The values in float64 or pairs, as π is, and for each the points where its bound is too large."""
+    if paired := isinstance(pi, _Pair):  # A bound in float64 would underflow beside a tiny input.
+        given = [_Tracked(x, np.where((x.hi != 0) & (_size(x) < 1e-290), 1e-321, 0)) for x in inputs]
+    else:
+        given = [_Tracked(x.astype(np.result_type(x, float))) for x in inputs]
+    results = _track(*compute(_Tracked(pi / pi), _Tracked(pi, 4 * _roundoff(pi)), *given))
+    shape = np.shape(inputs[0]) if inputs else 1
+    values = [np.array(np.broadcast_to(_nearest(x.value), shape)) for x in results]
+    # In float64, an infinity or a NaN with no error was written in the formula, and is no overflow.
+    return values, [
+        ~np.where(np.isfinite(v), x.error <= 3e-14 * np.abs(v), (x.error == 0) & (not paired))
+        for x, v in zip(results, values, strict=True)
+    ]
 
 
 def _in_decimals(compute: Callable[..., Any], inputs: list[Array], digits: int) -> Any:
@@ -158,19 +165,19 @@ def _refine(
         error, solved = step, np.True_
         for k, residual in enumerate(residuals):
             column = _solve_linear(jacobian, [float(j == k) for j in range(len(root))])
-            slack = np.abs(residual.value) + residual.error
+            slack = _size(residual.value) + residual.error
             step = [s + c * residual.value for s, c in zip(step, column, strict=True)]
             error = [
-                e + np.where(slack == 0, 0, np.abs(c) * slack) for e, c in zip(error, column, strict=True)
+                e + np.where(slack == 0, 0, _size(c) * slack) for e, c in zip(error, column, strict=True)
             ]
-            solved = solved & (np.abs(residual.value) <= 4 * residual.error)
+            solved = solved & (_size(residual.value) <= 4 * residual.error)
         return step, error, solved
 
     root = [x.value for x in _track(*root)]
     step, error, solved = linearise(root)
     wide = isinstance(root[0], _Wide)
-    if wide or np.finfo(root[0].dtype).eps < 1e-17:
-        for _ in range(200 if wide else 3):  # at a double root a step gains only one bit
+    if wide or isinstance(root[0], _Pair):
+        for _ in range(200 if wide else 5):  # at a double root a step gains only one bit
             if np.all(solved | ~np.isfinite(step[0])):
                 break
             root = [np.where(solved, x, x - s) for x, s in zip(root, step, strict=True)]
@@ -178,10 +185,10 @@ def _refine(
                 low, high = (end.value for end in _track(root[k], *ends)[1:])
                 root[k] = np.where(root[k] < low, 2 * low - root[k], root[k])
                 root[k] = np.where(root[k] > high, 2 * high - root[k], root[k])
-            root = [np.where(np.abs(x) * 1e200 < 1e-200, 0, x) for x in root]
+            root = [np.where(_size(x) * 1e200 < 1e-200, 0, x) for x in root]
             step, error, solved = linearise(root)
         # An unknown that cannot be told from 0 is 0, if that solves its equations exactly.
-        vanishing = [(x != 0) & (np.abs(x) < 8 * e) for x, e in zip(root, error, strict=True)]
+        vanishing = [(x != 0) & (_size(x) < 8 * e) for x, e in zip(root, error, strict=True)]
         if any(map(np.any, vanishing)):
             trial = [np.where(v, 0, x) for v, x in zip(vanishing, root, strict=True)]
             _, bound, better = linearise(trial)

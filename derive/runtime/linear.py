@@ -1,8 +1,11 @@
-"""Linear systems: small ones at every point, and one complex matrix in float64 or long double."""
+"""Linear systems: small ones at every point, and one complex matrix in float64 or in pairs."""
+
+from contextlib import suppress
 
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.pairs import _complex_pair_log, _Pair, _pair, _pair_matmul
 
 
 def _quotient(top: Array, bottom: Array) -> Array:
@@ -33,35 +36,42 @@ def _solve_linear(matrix: list[list[Array]], rhs: list[Array]) -> list[Array]:
     return [pivot[-1] - sum(p * x for p, x in zip(pivot[:-1], rest, strict=True)), *rest]
 
 
-def _eliminated(a: Array, b: Array) -> tuple[Array, Array]:
-    """inv(a) @ b and log det a, by Gauss-Jordan elimination, since LAPACK has no long double."""
-    n, log = len(a), np.clongdouble(0)
-    rows = np.hstack([a, b]).astype(np.clongdouble)
+def _eliminated(a: Array, b: Array) -> tuple[Array, list[Array]]:
+    """inv(a) @ b and factors of det a, by Gauss-Jordan elimination in pairs."""
+    n, factors, rows = len(b), [], np.hstack([a, b])
     for k in range(n):
-        best = k + int(np.abs(rows[k:, k]).argmax())
+        best = k + int(np.abs(rows.hi[k:, k]).argmax())
         if rows[best, k] == 0:
             raise np.linalg.LinAlgError
         rows[[k, best]] = rows[[best, k]]
-        log += np.log(rows[k, k] if best == k else -rows[k, k])
-        pivot = rows[k] / rows[k, k]
-        rows -= np.outer(rows[:, k], pivot)
+        factors.append(rows[k, k] if best == k else -rows[k, k])
+        pivot = rows[k] * (1 / rows[k, k])
+        rows = rows - rows[:, k, None] * pivot
         rows[k] = pivot
-    return rows[:, n:], log
+    return rows[:, n:], factors
 
 
-def _solved(a: Array, b: Array) -> Array:
-    """inv(a) @ b. A step of refinement makes small entries as accurate as the error estimate assumes."""
-    inverse = _eliminated(a, np.eye(len(a)))[0] if a.dtype.char == "G" else np.linalg.inv(a)
-    x = inverse @ b
-    return x + inverse @ (b - a @ x)
-
-
-def _divided(jacobian: Array, b: Array) -> Array:
-    """inv(jacobian) @ b, to the precision of the Jacobian."""
-    if jacobian.dtype.char == "G":
-        return _solved(jacobian, b)
-    return np.linalg.solve(jacobian, b.astype(complex))
+def _inverse(a: Array) -> Array:
+    """A step of refinement makes small entries as accurate as the error estimate assumes."""
+    if not isinstance(a, _Pair):
+        x = np.linalg.inv(a)
+        return x + x @ (np.eye(len(a)) - a @ x)
+    unit = np.eye(len(a.hi))
+    with suppress(np.linalg.LinAlgError):
+        x = _inverse(a.hi)
+        residual = (unit - _pair_matmul(a, _pair(x))).hi
+        if np.abs(residual).max() < 2.0**-26:
+            return _pair(x) + x @ (residual + residual @ residual)
+    x = _eliminated(a, unit)[0]
+    return x + x.hi @ (unit - _pair_matmul(a, x)).hi
 
 
 def _log_determinant(a: Array) -> Array:
-    return _eliminated(a, a[:, :0])[1]
+    """With any branch of its imaginary part."""
+    if isinstance(a, _Pair):
+        factors = np.hstack(_eliminated(a, a.hi[:, :0])[1])
+        return _complex_pair_log(factors, factors - 1).sum()
+    sign, log = np.linalg.slogdet(a)
+    if sign == 0:
+        raise np.linalg.LinAlgError
+    return log + 1j * np.angle(sign)

@@ -1,4 +1,4 @@
-"""Adaptive Gauss-Legendre quadrature at many points at once, in floats or in decimals."""
+"""Adaptive Gauss-Legendre quadrature at many points at once, in floats, pairs or decimals."""
 
 from collections.abc import Callable
 from decimal import Decimal
@@ -7,16 +7,21 @@ from functools import cache
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.pairs import _nearest, _Pair, _pair, _pair_matmul, _pair_sum, _table
 from resolvent.derive.runtime.wide import _precision, _widen
 
 
-def _cast(x: Array, dtype: Array) -> Array:
-    """Floats as an array of `dtype`, where `object` stands for decimals."""
-    return _widen(x).re if dtype.hasobject else np.asarray(x, dtype)
+def _cast(x: Array, kind: type) -> Array:
+    """Floats as an array of this kind: float, _Pair or Decimal."""
+    return _widen(x).re if kind is Decimal else _pair(x) if kind is _Pair else np.asarray(x, float)
+
+
+def _kind(x: Array) -> type:
+    return _Pair if isinstance(x, _Pair) else Decimal if x.dtype.hasobject else float
 
 
 @cache
-def _gauss_rule(n: int, dtype: Array) -> tuple[Array, Array]:
+def _gauss_rule(n: int, kind: type) -> tuple[Array, Array]:
     """Nodes on [-1, 1], with both ends added, and five columns of weights: the rule, then its checks.
 
     The checks are the two highest Legendre coefficients, and the miss of the interpolant at each end,
@@ -36,56 +41,66 @@ def _gauss_rule(n: int, dtype: Array) -> tuple[Array, Array]:
         rule[0, 3] = rule[-1, 4] = Decimal(1)
         rule[:, 3:] *= 4 / Decimal(n * n)
         x = np.array([Decimal(-1), *x, Decimal(1)])
-    return (x, rule) if dtype.hasobject else (x.astype(str).astype(dtype), rule.astype(str).astype(dtype))
+    if kind is _Pair:
+        return _table([*x]), _table([*rule.flat]).each(lambda word: word.reshape(rule.shape))
+    return (x, rule) if kind is Decimal else (x.astype(float), rule.astype(float))
 
 
-def _panel_sums(sample: Callable[..., Array], digits: int, owner: Array, a: Array, b: Array) -> Array:
-    """For each panel: Re ∫f, Im ∫f, ∫|f|, rounding and truncation errors, and miss and |f| at each end."""
-    nodes, rule = _gauss_rule(max(32, 3 * digits // 2), a.dtype)
+def _panel_sums(sample: Callable[..., Array], digits: int, owner: Array, a: Array, b: Array) -> list[Array]:
+    """For each panel: Re ∫f and Im ∫f; then ∫|f|, rounding, truncation, and miss and |f| at each end.
+
+    Of pairs, only the first array needs the low words.
+    """
+    kind = _kind(a)
+    nodes, rule = _gauss_rule(max(32, 3 * digits // 2), kind)
     half = ((b - a) / 2)[:, None]
     x = (a + b)[:, None] / 2 + half * nodes
     # The ends are sampled from just inside, since f may jump or be singular there.
-    inside = np.minimum((abs(a) + abs(b)) * _cast(10.0 ** (2 - digits), a.dtype), (b - a) / 4096)
+    inside = np.minimum((abs(a) + abs(b)) * _cast(10.0 ** (2 - digits), kind), (b - a) / 4096)
     x[:, 0], x[:, -1] = a + inside, b - inside
     parts, noise = sample(owner, x)
-    sums = [part @ rule * half for part in parts]
-    size, checks = np.abs(parts).sum(axis=0), np.abs(sums).sum(axis=0)
-    noise = 0 * a if noise is None else noise[:, 1:-1] @ rule[1:-1, 0] * half[:, 0]
-    integral = [sums[0][:, 0], sums[1][:, 0] if len(sums) > 1 else 0 * a, size @ rule[:, 0] * half[:, 0]]
+    sums = [(_pair_matmul(_pair(part), rule) if kind is _Pair else part @ rule) * half for part in parts]
+    size, checks = (np.abs([*map(_nearest, arrays)]).sum(axis=0) for arrays in (parts, sums))
+    weights, half = _nearest(rule)[:, 0], _nearest(half)[:, 0]
+    noise = 0 * half if noise is None else noise[:, 1:-1] @ weights[1:-1] * half
     ends = [checks[:, 3], checks[:, 4], size[:, 0], size[:, -1]]
-    return np.transpose([*integral, noise, checks[:, 1:].sum(axis=1), *ends])
+    return [
+        np.column_stack([sums[0][:, 0], sums[1][:, 0] if len(sums) > 1 else 0 * half]),
+        np.transpose([size @ weights * half, noise, checks[:, 1:].sum(axis=1), *ends]),
+    ]
 
 
 def _adaptive(
     sample: Callable[..., Array], digits: int, limit: int, edges: Array, points: Array
 ) -> list[Array]:
-    """Split the panels between the edges of these points until they pass: their points, ends and sums.
+    """Split the panels between the edges of these points until they pass: their points, ends and two sums.
 
     A point gets about `limit` panels at most.
     `sample(owner, x)` gives the parts (Re, Im) of f and its error, at a row of nodes for each panel.
     """
-    wide = edges.dtype.hasobject
-    tolerance = _cast(10.0 ** -(0.8 * digits if wide else digits - 2), edges.dtype)
+    kind, count = _kind(edges), np.shape(edges)[0]
+    wide = kind is Decimal
+    tolerance = _nearest(_cast(10.0 ** -(0.8 * digits if wide else digits - 2), kind))
     row, column = np.nonzero(edges[points, 1:] > edges[points, :-1])
     fresh = [points[row], edges[points[row], column], edges[points[row], column + 1]]
-    kept = [*(x[:0] for x in fresh), np.empty((0, 9), edges.dtype)]
+    kept: list[list[Array]] = []
     for _ in range(90):
-        slices = [slice(i, i + 256) for i in range(0, len(fresh[0]), 256)]
-        fresh.append(np.concatenate([_panel_sums(sample, digits, *(x[s] for x in fresh)) for s in slices]))
-        owner, a, b, sums = panels = [np.concatenate(pair) for pair in zip(kept, fresh, strict=True)]
-        size = _totals(owner, sums[:, 2], len(edges))
-        split = sums[:, 4] > tolerance * size[owner] + 2 * sums[:, 3] + (0 if wide else 1e-312)
+        batches = ([x[i : i + 256] for x in fresh] for i in range(0, len(fresh[0]), 256))
+        kept += [[*batch, *_panel_sums(sample, digits, *batch)] for batch in batches]
+        owner, a, b, _, sums = panels = [np.concatenate(parts) for parts in zip(*kept, strict=True)]
+        size = _totals(owner, sums[:, 0], count)
+        split = sums[:, 2] > tolerance * size[owner] + 2 * sums[:, 1] + (0 if wide else 1e-312)
         split &= (np.bincount(owner) < limit)[owner]
-        split &= b - a > (abs(a) + abs(b)) * _cast(10.0 ** (1 - digits), edges.dtype)
+        split &= b - a > (abs(a) + abs(b)) * _cast(10.0 ** (1 - digits), kind)
         if not split.any():
             break
         if len(owner) > 2**17:
             halves = [_adaptive(sample, digits, limit, edges, half) for half in np.array_split(points, 2)]
             return [np.concatenate(pair) for pair in zip(*halves, strict=True)]
-        kept = [x[~split] for x in panels]
-        owner, a, b, sums = (x[split] for x in panels)
+        kept = [[x[~split] for x in panels]]
+        owner, a, b, _, sums = (x[split] for x in panels)
         # Trouble at one end is approached in quarters.
-        quarters = 2 - (sums[:, 5] > 8 * sums[:, 6]) + (sums[:, 6] > 8 * sums[:, 5])
+        quarters = 2 - (sums[:, 3] > 8 * sums[:, 4]) + (sums[:, 4] > 8 * sums[:, 3])
         cut = a + (b - a) * quarters / 4
         fresh = [np.concatenate(pair) for pair in ((owner, owner), (a, cut), (cut, b))]
     return panels
@@ -93,6 +108,8 @@ def _adaptive(
 
 def _totals(owner: Array, values: Array, count: int) -> Array:
     """The sum of the rows that each point owns."""
+    if isinstance(values, _Pair):
+        return _pair_sum(values, lambda x: _totals(owner, x, count), lambda x: x[owner])
     totals = np.zeros((count, *values.shape[1:]), values.dtype)
     np.add.at(totals, owner, values)
     return totals

@@ -1,13 +1,14 @@
 """A linear pencil at one point, and Newton's method on its block equation G = E[inv(constant - eta(G))]."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Array
-from resolvent.derive.runtime.linear import _divided, _log_determinant, _solved
+from resolvent.derive.runtime.linear import _inverse, _log_determinant
 from resolvent.derive.runtime.newton import _newton
+from resolvent.derive.runtime.pairs import _nearest, _Pair, _pair, _pair_sum
 
 
 class _Space(NamedTuple):
@@ -23,12 +24,20 @@ class _Pencil(NamedTuple):
 
     spaces: list[_Space]
     entries: list[tuple[int, int, Array, int, int]]
-    # The type of its numbers: complex, or np.clongdouble.
-    kind: Array
+    # The precision that it is solved to: 53 in float64, and more in pairs.
+    bits: int
 
 
 def _modulus(x: Array) -> Array:
-    return np.abs(np.asarray(x).astype(complex))
+    return np.abs(_nearest(x))
+
+
+def _added_up(terms: Array, at: Array, count: int) -> Array:
+    """The square matrix of the sums of the terms at each place."""
+    if isinstance(terms, _Pair):
+        return _pair_sum(terms, lambda x: _added_up(x, at, count), lambda x: x[at])
+    np.add.at(total := np.zeros((count, count), terms.dtype), at, terms)
+    return total
 
 
 def _spanned(positions: Sequence[int], order: int) -> Array:
@@ -64,7 +73,7 @@ def _restricted(pencil: _Pencil, kept: Sequence[int]) -> _Pencil:
         if at := [blocks.index(b) for b in kept if b in blocks]:
             parts = [(w, k, c[np.ix_(_spanned(at, k), _spanned(at, k))]) for w, k, c in atoms]
             spaces.append(_Space(size, [blocks[i] for i in at], parts))
-    return _Pencil(spaces, [e for e in pencil.entries if e[0] in kept and e[1] in kept], pencil.kind)
+    return _Pencil(spaces, [e for e in pencil.entries if e[0] in kept and e[1] in kept], pencil.bits)
 
 
 def _components(pencil: _Pencil) -> list[tuple[int, ...]]:
@@ -94,7 +103,7 @@ def _rescaled(pencil: _Pencil, left: Array, right: Array) -> _Pencil:
         for size, b, atoms in pencil.spaces
     ]
     entries = [(i, j, c * float(left[i] * right[j]), name, form) for i, j, c, name, form in pencil.entries]
-    return _Pencil(spaces, entries, pencil.kind)
+    return _Pencil(spaces, entries, pencil.bits)
 
 
 def _doubled(pencil: _Pencil, offset: int) -> _Pencil:
@@ -109,7 +118,7 @@ def _doubled(pencil: _Pencil, offset: int) -> _Pencil:
     ]
     entries = [(i, j + offset, c, name, form) for i, j, c, name, form in pencil.entries]
     entries += [(j, i, c.conjugate(), name, -form) for i, j, c, name, form in entries]
-    return _Pencil(spaces, entries, pencil.kind)
+    return _Pencil(spaces, entries, pencil.bits)
 
 
 class _State(NamedTuple):
@@ -119,20 +128,22 @@ class _State(NamedTuple):
     noise: Array
     # Powers of two near the errors of the unknowns, which are measured in these units.
     scale: Array
-    eta: Array
     matrices: list[Array]
     inverses: list[Array]
+    # G, eta(G) and the matrices before they were rounded to float64.
+    sharp: tuple[Array, Array, list[Array]]
 
 
 class _Dyson:
     """The unknowns x are the entries of G that eta reads and that can be nonzero."""
 
     def __init__(self, pencil: _Pencil) -> None:
-        self.pencil, self.kind, self.bits = pencil, pencil.kind, np.finfo(pencil.kind).nmant + 1
+        self.pencil, self.bits = pencil, pencil.bits
+        self.cast: Callable[[Array], Array] = _pair if pencil.bits > 53 else np.asarray
         self.sizes = {b: space.size for space in pencil.spaces for b in space.blocks}
         reach = _reachable(pencil)
         terms = [
-            (i, j, a * b * self.sizes[p], p, q)
+            (i, j, (a, b, self.sizes[p]), p, q)
             for i, p, a, name, form in pencil.entries
             for q, j, b, other, mirror in pencil.entries
             if name == other and form == -mirror and reach[p, q]
@@ -146,37 +157,40 @@ class _Dyson:
         self.read = rows, columns
         self.written = tuple(np.array([term[:2] for term in terms], int).reshape(-1, 2).T)
         self.sources = np.array([place[term[3:]] for term in terms], int)
-        self.factors = np.array([term[2] for term in terms], self.kind)
+        a, b, size = np.array([term[2] for term in terms], complex).reshape(-1, 3).T
+        self.factors = self.cast(a) * b * size
+        self.weights = [
+            self.cast(w) / k if k > 1 else w for _, _, atoms in pencil.spaces for w, k, _ in atoms
+        ]
 
     def state(self, x: Array, shift: Array) -> _State:
-        """With `shift`, a number for each block, added to the diagonal of L."""
-        shape = self.count, self.count
-        g, eta = np.zeros(shape, self.kind), np.zeros(shape, self.kind)
-        noise, spread = np.zeros(shape), np.diag(_modulus(shift))
-        np.add.at(eta, self.written, terms := self.factors * x[self.sources])
-        np.add.at(spread, self.written, _modulus(terms))
+        """In the kind of number of x, with `shift`, a number for each block, added to the diagonal of L."""
+        cast = _pair if isinstance(x, _Pair) else _nearest
+        terms, noise = cast(self.factors) * x[self.sources], np.zeros((self.count, self.count))
+        eta, g = _added_up(terms, self.written, self.count), cast(noise.astype(complex))
         moved = np.diag(shift) - eta
-        matrices, inverses = [], []
+        spread = np.diag(_modulus(shift)) + _added_up(_modulus(terms), self.written, self.count)
+        matrices, inverses, weights = [], [], map(cast, self.weights)
         for _, blocks, atoms in self.pencil.spaces:
             at = np.array(blocks)[:, None], blocks
-            for weight, order, constant in atoms:
-                matrix, bound = constant.copy(), _modulus(constant)
+            for (_, order, constant), weight in zip(atoms, weights, strict=False):
+                matrix, bound = cast(constant.copy()), _modulus(constant)
                 for a in range(order):
                     matrix[a::order, a::order] += moved[at]
                     bound[a::order, a::order] += spread[at]
-                inverse = _solved(matrix, np.eye(len(matrix)))
-                bound = _modulus(inverse) @ bound @ _modulus(inverse) * _modulus(weight / order)
+                inverse = _inverse(matrix)
+                bound = _modulus(inverse) @ bound @ _modulus(inverse) * _modulus(weight)
                 for a in range(order):
-                    g[at] += inverse[a::order, a::order] * (weight / order)
+                    g[at] += inverse[a::order, a::order] * weight
                     noise[at] += bound[a::order, a::order]
                 matrices.append(matrix)
-                inverses.append(inverse)
+                inverses.append(_nearest(inverse))
         scale = np.exp2(np.ceil(np.log2(np.fmax(noise[self.read], 1e-200))))
-        return _State(g, noise, scale, eta, matrices, inverses)
+        return _State(_nearest(g), noise, scale, [*map(_nearest, matrices)], inverses, (g, eta, matrices))
 
-    def slopes(self, state: _State, rows: Array, columns: Array, kind: Array = complex) -> Array:
-        """The derivatives of G[rows, columns] in x, in this type of number."""
-        result = np.zeros((len(rows), len(self.read[0])), kind)
+    def slopes(self, state: _State, rows: Array, columns: Array) -> Array:
+        """The derivatives of G[rows, columns] in x."""
+        result = np.zeros((len(rows), len(self.read[0])), complex)
         inverses = iter(state.inverses)
         for _, blocks, atoms in self.pencil.spaces:
             local = np.full(self.count, -1)
@@ -185,46 +199,50 @@ class _Dyson:
             terms = np.flatnonzero(local[self.written[0]] >= 0)
             before = local[rows[wanted], None], local[self.written[0][terms]]
             after = local[columns[wanted], None], local[self.written[1][terms]]
-            total = np.zeros((len(wanted), len(terms)), kind)
+            total = np.zeros((len(wanted), len(terms)), complex)
             for weight, order, _ in atoms:
-                r = next(inverses).astype(kind)
-                weighted = r * kind(weight / order)
+                r = next(inverses)
+                weighted = r * (weight / order)
                 for a, b in np.ndindex(order, order):
                     total += weighted[a::order, b::order][before] * r[b::order, a::order].T[after]
-            np.add.at(
-                result, (wanted[:, None], self.sources[terms]), total * self.factors[terms].astype(kind)
-            )
+            np.add.at(result, (wanted[:, None], self.sources[terms]), total * _nearest(self.factors)[terms])
         return result
 
     def jacobian(self, state: _State, damping: float = 0) -> Array:
-        """That of x - G(x), in units of the scales. That of a large undamped system is in float64."""
+        """That of x - G(x), in units of the scales."""
         scale = state.scale
-        slopes = self.slopes(state, *self.read, complex if len(scale) > 40 and not damping else self.kind)
-        return np.eye(len(scale)) * (1 + damping) - slopes * (scale / scale[:, None])
+        return np.eye(len(scale)) * (1 + damping) - self.slopes(state, *self.read) * (scale / scale[:, None])
 
     def root(self, x: Array, shift: Array, bits: float, steps: int, damping: float = 0) -> _State:
-        """Newton's method from x, until the residual is `bits` bits below its noise. Raises LinAlgError."""
-        shift = shift + np.zeros(self.count, self.kind)
+        """Newton's method from x, until the residual is `bits` bits below its noise. Raises LinAlgError.
 
-        def step(x: Array, _: list[Array]) -> tuple[Array, Array]:
-            state = self.state(x, shift)
-            residual = (state.g[self.read] - x) / state.scale
+        Only the residual needs pairs, and only for the last bits.
+        """
+        shift, is_paired = shift + np.zeros(self.count, complex), self.bits > 53 and bits > 45
+
+        def step(words: Array, _: list[Array]) -> tuple[Array, Array]:
+            state = self.state(x := joined(words), shift)
+            residual = _nearest(state.sharp[0][self.read] - x) / state.scale
             if not 0 < (size := _modulus(residual).max()) < np.inf:
-                return x, 0 * size  # solved exactly, or lost
-            return x + _divided(self.jacobian(state, damping), residual) * state.scale, size
+                return words, 0 * size  # solved exactly, or lost
+            x = x + np.linalg.solve(self.jacobian(state, damping), residual) * state.scale
+            return np.concatenate([x.hi, x.lo]) if is_paired else x, size
 
-        # A Jacobian that is damped, or in float64, gains only so many bits a step.
-        spare = self.bits // 20 if self.bits <= 53 or len(x) > 40 or damping else 0
-        if len(x):
-            x = _newton(step, x, [], most_steps=steps + spare - 1, settled=2.0 ** -int(bits))
+        def joined(words: Array) -> Array:
+            return _Pair(*words.reshape(2, -1)) if is_paired else words
+
+        x = np.concatenate([x, 0 * x]) if is_paired else x
+        if len(x):  # A Jacobian in float64 gains only so many bits a step.
+            x = _newton(step, x, [], most_steps=steps + self.bits // 20 - 1, settled=2.0 ** -int(bits))
         if np.isnan(x).any():
             raise np.linalg.LinAlgError
-        return self.state(x, shift)
+        return self.state(joined(x), shift)
 
     def potential(self, state: _State) -> tuple[Array, Array]:
         """Two parts of the limit of logdet L: log|det| summed over the atoms, and tr(G eta(G))/2."""
-        logs = (_log_determinant(m).real * w for m, w in zip(state.matrices, self.shares(), strict=True))
-        return sum(logs), sum((state.g[b] * state.eta[:, b]).sum() * w for b, w in self.sizes.items()) / 2
+        g, eta, matrices = state.sharp
+        logs = (np.real(_log_determinant(m)) * w for m, w in zip(matrices, self.shares(), strict=True))
+        return sum(logs), sum((g[b] * eta[:, b]).sum() * w for b, w in self.sizes.items()) / 2
 
     def shares(self) -> list[Array]:
-        return [size * weight / order for size, _, atoms in self.pencil.spaces for weight, order, _ in atoms]
+        return [self.cast(size) * w / order for size, _, atoms in self.pencil.spaces for w, order, _ in atoms]

@@ -1,7 +1,7 @@
-"""Integrals by quadrature, for plain, _Tracked and _Wide arguments, of which the first two are 1 and π."""
+"""Integrals by quadrature, for arguments of any kind of number, of which the first two are 1 and π."""
 
 from collections.abc import Callable
-from decimal import getcontext
+from decimal import Decimal, getcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Array
 from resolvent.derive.runtime.guard import _guarded
-from resolvent.derive.runtime.panels import _adaptive, _cast, _totals
-from resolvent.derive.runtime.tracked import _roundoff, _track, _Tracked
+from resolvent.derive.runtime.pairs import _nearest, _Pair
+from resolvent.derive.runtime.panels import _adaptive, _cast, _kind, _totals
+from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
 from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _Wide
 
 # The most decimal digits that a quadrature is run with.
@@ -44,7 +45,7 @@ def _at_root(mean: Callable[..., Array], radicand: Callable[..., Array], argumen
         return result
     upper: Array = _Tracked(value + square.error)
     moved = mean(*arguments, np.sqrt(upper))
-    return _Tracked(result.value, result.error + 2 * np.abs(moved.value - result.value))
+    return _Tracked(result.value, result.error + 2 * _size(moved.value - result.value))
 
 
 def _each(function: Callable[[Array], Array], x: Array) -> Array:
@@ -53,7 +54,7 @@ def _each(function: Callable[[Array], Array], x: Array) -> Array:
         return _Tracked(_each(function, x.value), _each(function, x.error))
     if isinstance(x, _Wide):
         return _Wide(function(x.re), None if x.im is None else function(x.im))
-    return function(np.asarray(x))
+    return x.each(function) if isinstance(x, _Pair) else function(np.asarray(x))
 
 
 def _parts(x: Array) -> list[Array]:
@@ -62,7 +63,7 @@ def _parts(x: Array) -> list[Array]:
         return _parts(x.value) + _parts(x.error)
     if isinstance(x, _Wide):
         return [x.re] if x.im is None else [x.re, x.im]
-    return [np.real(x), np.imag(x)] if np.iscomplexobj(x) else [np.asarray(x)]
+    return [np.real(x), np.imag(x)] if np.iscomplexobj(x) else [_each(np.asarray, x)]
 
 
 def _rows(x: Array, index: Array) -> Array:
@@ -74,7 +75,8 @@ def _integral(f: _Integrand, arguments: list[Array], low: float, high: float) ->
     """∫f over [0, 1], [-1, 1] or the line, once for each distinct point, or NaN if it fails."""
     shape = np.broadcast_shapes(*map(np.shape, arguments))
     arguments = [_each(lambda p: np.broadcast_to(p, shape).ravel() if p.ndim else p, x) for x in arguments]
-    columns = [part.tolist() for x in arguments for part in _parts(x) if part.ndim] or [[0]]
+    parts = [part for x in arguments for part in _parts(x) if np.ndim(part)]
+    columns = [w.tolist() for x in parts for w in ((x.hi, x.lo) if isinstance(x, _Pair) else (x,))] or [[0]]
     seen: dict[Any, int] = {}
     same = np.array([seen.setdefault(key, i) for i, key in enumerate(zip(*columns, strict=True))], dtype=int)
     distinct, inverse = np.unique(same, return_inverse=True)
@@ -104,11 +106,11 @@ def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Arr
     arguments = _track(*arguments)
     like = sum(x.value for x in arguments)
     wide, count = isinstance(like, _Wide), max(np.shape(like), default=1)
-    dtype = _parts(like)[0].dtype
-    digits = getcontext().prec if wide else np.finfo(dtype).precision + 1
+    kind = _kind(_parts(like)[0])
+    digits = getcontext().prec if wide else 19 if kind is _Pair else 16
     if wide and digits > _MOST_DIGITS:
         raise _OutOfReachError
-    number: Any = _Wide if wide else np.asarray
+    number: Any = _Wide if wide else lambda x: x
     bounded, complex_valued = tracked or wide, False
     # Without a bound on rounding, noise would be split for ever.
     limit = 400 if wide else 2**15 if tracked else 80
@@ -117,7 +119,7 @@ def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Arr
         nonlocal complex_valued
         rows, nodes = [_rows(p, owner[:, None]) for p in arguments], number(x)
         if bounded:
-            (result,) = _track(f.value(_Tracked(nodes, 2 * _roundoff(nodes) * np.abs(nodes)), *rows))
+            (result,) = _track(f.value(_Tracked(nodes, 2 * _roundoff(nodes) * _size(nodes)), *rows))
         else:
             result = _Tracked(f.value(nodes, *(p.value for p in rows)))
         complex_valued = np.iscomplexobj(result.value)
@@ -127,49 +129,60 @@ def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Arr
     # Tails are a normal's, whose density is below the range of float64 beyond 38.
     half = ([0, 4, 8, 13, 38, 1e4] if wide else [0, 3.5, 9, 38]) if tails else [0, 1]
     grid = np.array([-x for x in half[:0:-1]] + half if both_sides else half, float)
-    edges, kinks, lost = _edges(places, grid, count, dtype, tails)
+    edges, kinks, lost = _edges(places, grid, count, kind, tails)
     if f.levels:
         plain = [_each(lambda p: p.reshape(-1, 1), _narrow(x.value)) for x in arguments]
-        zeros = _zeros(f.levels, plain, edges.astype(float))
-        edges = np.sort(np.hstack([edges, _cast(zeros, dtype)]), axis=1)
-    totals, slack, singular = np.zeros((count, 9), dtype), np.zeros(count, dtype), np.zeros(count, bool)
+        zeros = _zeros(f.levels, plain, _nearest(edges).astype(float))
+        edges = _sorted(np.hstack([edges, _cast(zeros, kind)]))
+    values, totals = _cast(np.zeros((count, 2)), kind), np.zeros((count, 7), object if wide else float)
+    slack, singular = np.zeros(count, totals.dtype), np.zeros(count, bool)
     for points in np.array_split(np.arange(count), count // 512 + 1):
-        owner, a, b, sums = _adaptive(sample, digits, limit, edges, points)
+        owner, a, b, integrals, sums = _adaptive(sample, digits, limit, edges, points)
+        values[points] = _totals(owner, integrals, count)[points]
         totals += _totals(owner, sums, count)
-        spikes = b - a < abs(a) * _cast(1e-25, dtype)
-        singular[points] = _totals(owner, sums[:, 2] * spikes, count)[points] * 10**4 > totals[points, 2]
+        spikes = b - a < abs(a) * _cast(1e-25, kind)
+        singular[points] = _totals(owner, sums[:, 0] * spikes, count)[points] * 10**4 > totals[points, 0]
         for place, error in kinks if bounded else ():  # a misplaced jump moves mass
-            height = np.where(a == place[owner], sums[:, 7], 0) + np.where(b == place[owner], sums[:, 8], 0)
+            height = np.where(a == place[owner], sums[:, 5], 0) + np.where(b == place[owner], sums[:, 6], 0)
             slack += _totals(owner, np.where(height == 0, 0, height * error[owner]), count)
         if tails:  # what lies beyond the outermost edges must be negligible
-            height = np.where(a == edges[owner, 0], sums[:, 7] * abs(a), 0)
-            totals[:, 4] += _totals(owner, height + np.where(b == edges[owner, -1], sums[:, 8] * b, 0), count)
-    re, im, size, noise, truncation = map(number, totals.T[:5])
+            left = np.where(a == edges[owner, 0], sums[:, 5] * _size(a), 0)
+            right = np.where(b == edges[owner, -1], sums[:, 6] * _nearest(b), 0)
+            totals[:, 2] += _totals(owner, left + right, count)
+    re, im, size, noise, truncation = map(number, [values[:, 0], values[:, 1], *totals.T[:3]])
     value = np.where(lost, np.nan, re + 1j * im if complex_valued else re)
     failed = truncation > (1e-11 if bounded else 3e-13) * size + 100 * noise + (0 if wide else 1e-307)
     if wide and np.all(failed | singular | lost):
         raise _OutOfReachError  # it diverges, and more digits would only take longer to say so
     # Where the checks pass they overstate the error of a Gauss rule, which has twice their order.
-    error = noise + number(slack) + 4 * _roundoff(size) * size + truncation / 8
+    error = noise + number(slack) + 4 * _roundoff(re) * size + truncation / 8
     if not wide:
         # Past a kink beyond the grid, an integrand of moderate size leaves only underflow. That is 0.
-        is_zero = (size == 0) & (noise <= np.where(np.abs(edges).max(axis=1) > grid[-1], 1e-310, 0))
+        is_zero = (size == 0) & (noise <= np.where(_size(edges).max(axis=1) > grid[-1], 1e-310, 0))
         error = np.where(bounded & is_zero, slack, error + 1e-310)
     value = np.where(failed | singular, np.nan, value)
     return _Tracked(value, np.where(failed, np.inf, error)), size
 
 
-def _edges(places: list[list[_Tracked]], grid: Array, count: int, dtype: Array, tails: bool) -> Any:
+def _sorted(edges: Array) -> Array:
+    if isinstance(edges, _Pair):
+        return edges[np.arange(len(edges.hi))[:, None], np.lexsort((edges.lo, edges.hi))]
+    return np.sort(edges, axis=1)
+
+
+def _edges(places: list[list[_Tracked]], grid: Array, count: int, kind: type, tails: bool) -> Any:
     """Each point's sorted panel edges, the kinks with their errors, and where the mass is out of range."""
-    edges, kinks, lost = [np.tile(_cast(grid, dtype), (count, 1))], [], np.zeros(count, dtype=bool)
-    unbounded, reach = tails and dtype.hasobject, np.full((count, 1), grid[-1])
+    edges, kinks, lost = [_cast(np.tile(grid, (count, 1)), kind)], [], np.zeros(count, dtype=bool)
+    unbounded, reach = tails and kind is Decimal, np.full((count, 1), grid[-1])
     for place, width in places:
-        centre, error = (np.broadcast_to(_parts(x)[0], count) for x in (place.value, place.error))
-        near = centre.astype(float)
+        centre, error = (
+            _each(lambda p: np.broadcast_to(p, count), _parts(x)[0]) for x in (place.value, place.error)
+        )
+        near = _nearest(centre).astype(float)
         scale = np.abs(np.imag(_narrow(place.value))) + np.abs(_narrow(width.value)) + np.zeros(count)
         lost |= (np.real(_narrow(width.value)) < 0) & ~(np.abs(near) < (1e15 if unbounded else 30))
         usable = np.abs(near) < 1e15
-        centre = np.where(usable, centre, _cast(0.0, dtype))
+        centre = np.where(usable, centre, _cast(0.0, kind))
         inside = usable if tails else (grid[0] < near) & (near < grid[-1])
         kinks.append((centre, np.where(inside & (scale == 0), error, 0)))
         # Panels grow fourfold away from a breakpoint, until they are as wide as the grid's.
@@ -181,10 +194,10 @@ def _edges(places: list[list[_Tracked]], grid: Array, count: int, dtype: Array, 
             # A kink beyond the grid may switch mass on there, so the panels go on past it.
             steps[is_beyond, -1] = near[is_beyond] / 4
             reach = np.maximum(reach, np.where(is_beyond, np.abs(near) * 1.25, 0)[:, None])
-        edges.append(centre[:, None] + _cast(steps, dtype))
-    ordered = np.sort(np.hstack(edges), axis=1)
-    high = _cast(np.inf if unbounded else reach, dtype)
-    return np.minimum(np.maximum(ordered, -high if grid[0] else _cast(0.0, dtype)), high), kinks, lost
+        edges.append(centre[:, None] + _cast(steps, kind))
+    ordered = _sorted(np.hstack(edges))
+    high = _cast(np.inf if unbounded else reach, kind)
+    return np.minimum(np.maximum(ordered, -high if grid[0] else _cast(0.0, kind)), high), kinks, lost
 
 
 def _zeros(levels: Callable[..., Any], arguments: list[Array], edges: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Array
 from resolvent.derive.runtime.tracked import _Tracked
-from resolvent.derive.runtime.wide import _Wide
+from resolvent.derive.runtime.wide import _narrow, _Wide
 
 
 def _series_or_direct(t: Array, lowest: int, step: int, pade: list[list[float]], direct: Array) -> Array:
@@ -14,6 +14,7 @@ def _series_or_direct(t: Array, lowest: int, step: int, pade: list[list[float]],
     """
     if not isinstance(t, _Tracked) or isinstance(t.value, _Wide):
         return direct
+    t = _Tracked(near := _narrow(t.value), t.error + np.abs(_narrow(t.value - near)))
     x, leading = t.value**step, t.value**lowest
     p, q, rough_p, rough_q = (np.polyval(c[::-1], x) for c in pade)
     value, drift = leading * p / q, t.error / t.value

@@ -8,11 +8,12 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from resolvent.derive.runtime.arrays import Array
 from resolvent.derive.runtime.functions import _rule
+from resolvent.derive.runtime.pairs import _PAIR_ROUNDOFF, _nearest, _Pair
 from resolvent.derive.runtime.wide import _narrow, _Wide, _widen
 
 
 class _Tracked(NDArrayOperatorsMixin):
-    """A float or _Wide array with a bound on its absolute error, which is NaN if there is none.
+    """A float, _Pair or _Wide array with a bound on its absolute error, which is NaN if there is none.
 
     For a truth value, `error` marks where rounding could have changed it.
     """
@@ -35,16 +36,16 @@ class _Tracked(NDArrayOperatorsMixin):
         value = function(*(operand.value for operand in tracked))
         if name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"):
             slack = x.error + y.error
-            return _Tracked(value, np.logical_not((slack == 0) | (np.abs(x.value - y.value) > slack)))
+            return _Tracked(value, np.logical_not((slack == 0) | (_size(x.value - y.value) > slack)))
         if name in ("negative", "positive", "absolute", "conjugate", "real", "imag"):
             rounded = name == "absolute" and np.iscomplexobj(x.value)
-            return _Tracked(value, x.error + 2 * _roundoff(value) * value if rounded else x.error)
+            return _Tracked(value, x.error + 2 * _roundoff(value) * _nearest(value) if rounded else x.error)
         if name in ("maximum", "minimum"):
-            clear = np.abs(x.value - y.value) > x.error + y.error
+            clear = _size(x.value - y.value) > x.error + y.error
             chosen = np.where(value == x.value, x.error, y.error)
             return _Tracked(value, np.where(clear, chosen, x.error + y.error))
         if name in ("sign", "heaviside") and not np.iscomplexobj(value):
-            return _Tracked(value, np.where((x.error == 0) | (np.abs(x.value) > x.error), 0.0, 2.0))
+            return _Tracked(value, np.where((x.error == 0) | (_size(x.value) > x.error), 0.0, 2.0))
         if isinstance(value, _Wide) and getcontext().prec > 700 and _absorbs(function, value, tracked):
             getcontext().flags[Underflow] = True  # the guard must not trust what follows without a bound
         if _is_wide(value) and (pole := _rule(function).pole):
@@ -59,7 +60,7 @@ class _Tracked(NDArrayOperatorsMixin):
             (truth,), (x, y) = _track(operands[0]), _track(*operands[1:])
             error = np.where(truth.value, x.error, y.error)
             if np.any(truth.error):
-                error = np.where(truth.error, x.error + y.error + np.abs(x.value - y.value), error)
+                error = np.where(truth.error, x.error + y.error + _size(x.value - y.value), error)
             return _Tracked(np.where(truth.value, x.value, y.value), error)
         if function in (np.shape, np.iscomplexobj):
             return function(self.value)
@@ -82,35 +83,41 @@ def _track(*operands: Array) -> list[_Tracked]:
     return tracked
 
 
+def _size(x: Array) -> Array:
+    """|x|, as the kind of number that bounds its error: for pairs that is float64."""
+    return np.abs(_nearest(x))
+
+
 def _roundoff(like: Array) -> Array:
     """The relative error of one rounding."""
     if isinstance(like, _Wide):
         return _Wide(Decimal(10) ** (1 - getcontext().prec))
-    return np.finfo(np.result_type(like, 1.0)).eps / 2
+    return _PAIR_ROUNDOFF if isinstance(like, _Pair) else 2.0**-53
 
 
 def _rounding_error(function: Any, value: Array, operands: list[_Tracked]) -> Array:
     """What an operation inherits from its operands, and what it adds."""
-    name, size = function.__name__, np.abs(value)
+    name, size = function.__name__, _size(value)
     x, y = operands[0], operands[-1]
     roundings: Array = 3 if np.iscomplexobj(value) else 1
     if name in ("add", "subtract"):
         return x.error + y.error + _roundoff(value) * size
     if name == "multiply":
-        error = (np.abs(x.value) + x.error) * y.error + np.abs(y.value) * x.error
+        error = (_size(x.value) + x.error) * y.error + _size(y.value) * x.error
     elif name == "divide":
-        error = (x.error + size * y.error) / np.maximum(np.abs(y.value) - y.error, 0)
+        error = (x.error + size * y.error) / np.maximum(_size(y.value) - y.error, 0)
     else:
         error = sum(_inherited(function, value, operands, k) for k in range(len(operands)))
         rule = _rule(function)
         roundings *= rule.roundings
         if rule.lost:
-            error = error + _roundoff(value) * rule.lost(value, *(operand.value for operand in operands))
+            error = error + _roundoff(value) * _nearest(rule.lost(value, *(z.value for z in operands)))
     error = error + roundings * _roundoff(value) * size
-    if not isinstance(value, _Wide) and (tiny := size < 1e-300).any():
+    small, least = (1e-290, 1e-321) if isinstance(value, _Pair) else (1e-300, 2e-323)
+    if not isinstance(value, _Wide) and (tiny := size < small).any():
         # Underflow loses up to the smallest number. Only an operand that is exactly 0 rules it out.
         exact = (x.value == 0) & (x.error == 0) | (y.value == 0) & (y.error == 0) & (name != "logaddexp")
-        error = error + np.where(tiny & np.logical_not(exact | (name == "log")), 2e-323, 0)
+        error = error + np.where(tiny & np.logical_not(exact | (name == "log")), least, 0)
     return error
 
 
@@ -142,13 +149,13 @@ def _inherited(function: Any, value: Array, operands: list[_Tracked], k: int) ->
     x, error = values[k], operands[k].error
     moved: Array = 0.0
     if np.any(inexact := error != 0):
-        moved = np.where(inexact, np.abs(rule.slopes[k](value, *values)) * error, 0)
+        moved = np.where(inexact, _size(rule.slopes[k](value, *values)) * error, 0)
         # First order is no guide to a large error, so there the function is tried at both ends.
-        power = np.maximum(np.abs(values[1]), 1) if name == "power" and k == 0 else 1
-        if np.any(large := 1e6 * error * power > np.minimum(np.abs(x), 1)):
+        power = np.maximum(_size(values[1]), 1) if name == "power" and k == 0 else 1
+        if np.any(large := 1e6 * error * power > np.minimum(_size(x), 1)):
             for end in (x - error, x + error):
                 moved = moved + np.where(
-                    large, np.abs(function(*values[:k], end, *values[k + 1 :]) - value), 0
+                    large, _size(function(*values[:k], end, *values[k + 1 :]) - value), 0
                 )
     if name == "power" and k == 1:  # the sign of (-1)**n is lost with the last digit of n
         return np.where((np.real(values[0]) < 0) & (4 * error > 1), np.nan, moved)

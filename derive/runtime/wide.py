@@ -11,6 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from resolvent.derive.runtime.arrays import Array
 from resolvent.derive.runtime.functions import _rule
+from resolvent.derive.runtime.pairs import _nearest
 
 
 class _OutOfReachError(ArithmeticError):
@@ -63,7 +64,7 @@ def _widen(x: Array) -> Array:
 def _narrow(x: Array) -> Array:
     """The nearest float64 or complex128 numbers."""
     if not isinstance(x, _Wide):
-        return np.asarray(x) * 1.0
+        return np.asarray(_nearest(x)) * 1.0
     if x.im is None:
         return x.re.astype(float)
     return np.stack([x.re, x.im], axis=-1).astype(float).view(complex)[..., 0]

@@ -136,8 +136,9 @@ class _Bounds:
             determinant, adjugate = a * d - b * c, [[d, -b], [-c, a]]
         steps = [sp.Add(*map(sp.Mul, row, residuals)) / determinant for row in adjugate]
         # What the step leaves is of second order, and more where the determinant cancels.
+        # It is counted in the roundings of pairs, which overstates it in float64.
         left = sp.Add(*((step / x) ** 2 for step, x in zip(steps, found, strict=True)))
-        doubt = self.named((self.named(left * 2**48) * 2**48 + 1) * self(determinant) / 2**30)
+        doubt = self.named((self.named(left * 2**48) * 2**72 + 1) * self(determinant) / 2**30)
         slack = [self.named(self.absolute(residual)) for residual in residuals]
         for symbol, x, row in zip(system.symbols, found, adjugate, strict=True):
             moved = sp.Add(*(_size(entry) * error for entry, error in zip(row, slack, strict=True)))
