@@ -38,7 +38,8 @@ def _solve_linear(matrix: list[list[Array]], rhs: list[Array]) -> list[Array]:
 
 def _eliminated(a: Array, b: Array) -> tuple[Array, list[Array]]:
     """inv(a) @ b and factors of det a, by Gauss-Jordan elimination in pairs."""
-    n, factors, rows = len(b), [], np.hstack([a, b])
+    rows: Array = np.hstack([a, b])
+    n, factors = len(b), []
     for k in range(n):
         best = k + int(np.abs(rows.hi[k:, k]).argmax())
         if rows[best, k] == 0:

@@ -74,7 +74,7 @@ def _pair(x: Array) -> Any:
     if isinstance(x, _Pair):
         return x
     if isinstance(x, int | Fraction | Decimal):
-        hi = float(x) if abs(x) < 1e308 else math.nan
+        hi = float(x) if -1e308 < x < 1e308 else math.nan
         return _Pair(np.float64(hi), np.float64(0 if x == hi or hi != hi else Fraction(x) - Fraction(hi)))
     x = np.asarray(x, np.result_type(x, np.float64))[()]
     return _Pair(x, np.zeros(x.shape, x.dtype)[()])

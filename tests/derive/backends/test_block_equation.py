@@ -151,7 +151,7 @@ def test_zero_by_symmetry_is_told_from_a_value_lost_in_rounding():
     [
         # The last Newton steps start beside the other root.
         ("x = start[dyson.read] /", "x = 10 * start[dyson.read] /"),
-        ("(i, j, a * b * self.sizes[p], p, q)", "(i, j, a * b * self.sizes[p] * 1.000001, p, q)"),
+        ("self.cast(a) * b * size", "self.cast(a) * b * size * 1.000001"),
     ],
     ids=["branch", "formula"],
 )
