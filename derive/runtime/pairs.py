@@ -75,7 +75,8 @@ def _pair(x: Array) -> Any:
         return x
     if isinstance(x, int | Fraction | Decimal):
         hi = float(x) if -1e308 < x < 1e308 else math.nan
-        return _Pair(np.float64(hi), np.float64(0 if x == hi or hi != hi else Fraction(x) - Fraction(hi)))
+        lo = 0 if x == hi or math.isnan(hi) else Fraction(x) - Fraction(hi)
+        return _Pair(np.float64(hi), np.float64(lo))
     x = np.asarray(x, np.result_type(x, np.float64))[()]
     return _Pair(x, np.zeros(x.shape, x.dtype)[()])
 

@@ -22,7 +22,7 @@ from resolvent.derive.runtime import functions
 # What code needs is a set of names such as "_guarded" and "np.exp", of functions such as "exp()", of fields
 # such as ".slopes", and this if it can have complex values.
 _COMPLEX = "1j"
-_ONLY_COMPLEX = frozenset({"_WIDE_COMPLEX", "off_line", "cut"})
+_ONLY_COMPLEX = frozenset({"_WIDE_COMPLEX", "_PAIR_COMPLEX", "off_line", "cut"})
 # The functions that code can call without naming them.
 _OPERATORS = (
     *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "divmod", "power", "matmul"),
