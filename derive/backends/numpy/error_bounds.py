@@ -2,15 +2,17 @@
 
 Most points of a guarded module lose no digits. These bounds show that at little cost, since only a sum of
 terms with mixed signs, or a function of an inexact argument, adds anything that is not a constant.
+Each function's slope and own error come from its rule in the runtime.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from resolvent.derive.backends.numpy.elimination import reduced_outputs
+from resolvent.derive.backends.numpy.rules import POWER_ROUNDINGS, rounding, size
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.kernel.stages import (
     Assignment,
@@ -27,7 +29,7 @@ from resolvent.derive.runtime.arrays import Array
 # The relative error that passes, in roundings: 3e-14.
 LIMIT = 270
 MAX_OPERATIONS = 600
-_SMOOTH = records.having(lambda record: record.is_holomorphic and not record.needs_guard)
+_SMOOTH = records.having(lambda record: record.is_holomorphic and record.code and not record.needs_guard)
 # Those that can overflow or underflow at a moderate argument.
 _STEEP = (*records.FAST, *records.having(lambda record: 0 in record.levels or record.needs_guard))
 
@@ -67,6 +69,9 @@ class _Bounds:
     def __init__(self) -> None:
         self.known: dict[sp.Basic, sp.Expr] = {}
         self.statements: list[Assignment] = []
+        # Those that keep their digits however near 0 they come, as the difference of two exact numbers does.
+        self.vanishing: set[sp.Basic] = set()
+        self.values: dict[sp.Basic, sp.Expr] = {}
 
     def named(self, bound: sp.Expr) -> sp.Expr:
         if all(term.as_coeff_Mul()[1].is_Atom for term in sp.Add.make_args(bound)):
@@ -80,16 +85,51 @@ class _Bounds:
         return self.known[node]
 
     def absolute(self, node: sp.Expr) -> sp.Expr:
+        """The absolute error of a sum, but for its last rounding."""
         terms = sp.Add.make_args(node)
-        return sp.Add(*(_size(term) * (self(term) + len(terms) - 1) for term in terms))
+        return sp.Add(*(size(term) * (self(term) + max(len(terms) - 2, 0)) for term in terms))
+
+    def _can_vanish(self, node: sp.Basic) -> bool:
+        """Whether it can be 0 with a finite bound. Parameters and roots are kept from 0 apart from this."""
+        node = self.values.get(node, node)
+        if node.is_Atom or node.is_extended_nonzero:
+            return False
+        if node in self.vanishing or isinstance(node, _SMOOTH):
+            return node in self.vanishing
+        if node.is_Add or node.is_Mul or node.is_Pow:
+            return (all if node.is_Add else any)(map(self._can_vanish, node.args))
+        return True
+
+    def _of_power(self, base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
+        inherited = size(exponent) * self(base)
+        pole = _void_where(sp.Eq(base, 0)) if not exponent.is_positive and self._can_vanish(base) else 0
+        if exponent.is_Rational:
+            rounded = sp.Abs(exponent * sp.log(base)) if exponent.q > 2 else 0
+            return inherited + pole + sp.ceiling(abs(exponent)) + rounded
+        # Under a negative base, the exponent must also keep its last digit.
+        growth = size(sp.log(size(base))) + (0 if base.is_nonnegative else sp.S.One / 2**30)
+        return inherited + pole + POWER_ROUNDINGS + size(exponent) * growth * self(exponent)
+
+    def _of_function(self, node: sp.Function) -> sp.Expr:
+        x, (slope, own, pole) = node.args[0], rounding(node)
+        own += _void_where(pole) if self(x) == 0 or self._can_vanish(x) else 0
+        if self(x) == 0 and not node.is_extended_nonzero:
+            self.vanishing.add(node)
+        # A slope that is a root of the rounded value has half its digits, and may be 0 in error.
+        is_rough = any(p.base.has(node) and not p.exp.is_integer for p in slope.atoms(sp.Pow))
+        doubt = size(x) / 2**22 if is_rough and not self(x).is_Number else 0
+        return own + (size(x * slope / node) + doubt) * self(x)
 
     def _bound(self, node: sp.Basic) -> sp.Expr:
         if node.is_Atom:
             if node is sp.I:
                 raise UnsupportedFormulaError
-            return sp.Integer(not (node.is_Symbol or (node.is_Integer and abs(node) < 2**53)))
+            is_float = node.is_Rational and max(abs(node.p), node.q) < 2**53 and node.q.bit_count() == 1
+            return sp.Integer(not (node.is_Symbol or is_float))
         if node.is_Mul:
-            return sp.Add(*map(self, node.args), len(node.args) - 1)
+            scale = node.args[0]
+            is_shift = scale.is_Rational and (scale.p * scale.q).bit_count() == 1
+            return sp.Add(*map(self, node.args), len(node.args) - 1 - is_shift)
         if node.is_Add:
             bounds = [self(term) for term in node.args]
             if all(t.is_nonnegative for t in node.args) or all(t.is_nonpositive for t in node.args):
@@ -97,27 +137,24 @@ class _Bounds:
                 parts = [sp.S(bound).as_coefficients_dict() for bound in bounds]
                 keys = {key for part in parts for key in part}
                 return sp.Add(*(key * max(part[key] for part in parts) for key in keys), len(bounds) - 1)
-            return self.absolute(node) / _size(node)
-        if node.is_Pow and node.exp.is_Rational:
-            rounded = sp.Abs(node.exp * sp.log(node.base)) if node.exp.q > 2 else 0
-            return abs(node.exp) * self(node.base) + sp.ceiling(abs(node.exp)) + rounded
+            if (slack := self.absolute(node)) == 0:
+                self.vanishing.add(node)
+            return slack / size(node) + 1
         if node.is_Pow:
-            # Under a negative base, the exponent must also keep its last digit.
-            growth = _size(sp.log(_size(node.base))) + (0 if node.base.is_nonnegative else sp.S.One / 2**30)
-            return 2 + _size(node.exp) * (self(node.base) + growth * self(node.exp))
+            return self._of_power(node.base, node.exp)
         if isinstance(node, records.STEPS):
             return self(node.args[0]) / 2**30
         if isinstance(node, sp.Abs):
             return self(node.args[0])
         if isinstance(node, sp.Max | sp.Min):
             return sp.Add(*(self(part) for part in node.args))
+        if isinstance(node, sp.sech):
+            return self(sp.cosh(*node.args)) + 1
         if isinstance(node, _SMOOTH):
-            x, y = node.args[0], sp.Dummy(real=True)
-            slope = node.func(y).diff(y).xreplace({y: x})
-            return 4 + _size(x * slope / node) * (self(x) + 1)
+            return self._of_function(node)
         if isinstance(node, sp.Piecewise):
             # A condition is taken as computed, so its sides must differ by more than their errors.
-            gaps = (test.lhs - test.rhs for _, condition in node.args for test in condition.atoms(sp.Rel))
+            gaps = [test.lhs - test.rhs for _, condition in node.args for test in condition.atoms(sp.Rel)]
             doubt = sp.Add(*(self(gap) / 2**30 for gap in gaps))
             return sp.Piecewise(*((self(value), condition) for value, condition in node.args)) + doubt
         raise UnsupportedFormulaError
@@ -141,21 +178,27 @@ class _Bounds:
         doubt = self.named((self.named(left * 2**48) * 2**72 + 1) * self(determinant) / 2**30)
         slack = [self.named(self.absolute(residual)) for residual in residuals]
         for symbol, x, row in zip(system.symbols, found, adjugate, strict=True):
-            moved = sp.Add(*(_size(entry) * error for entry, error in zip(row, slack, strict=True)))
-            self.known[symbol] = self.named(moved / _size(determinant * x) + doubt + 1)
+            moved = sp.Add(*(size(entry) * error for entry, error in zip(row, slack, strict=True)))
+            self.known[symbol] = self.named(moved / size(determinant * x) + doubt + 1)
         return [Assignment(y, x - step) for y, x, step in zip(system.symbols, found, steps, strict=True)]
 
 
-def _size(node: sp.Expr) -> sp.Expr:
-    return node if node.is_nonnegative else -node if node.is_nonpositive else sp.Abs(node, evaluate=False)
+def _void_where(condition: sp.Basic) -> sp.Expr:
+    """A term that makes a bound infinite there."""
+    return sp.Piecewise((sp.oo, condition), (0, True))
 
 
 def _is_steep(node: sp.Basic) -> bool:
     return isinstance(node, _STEEP) or bool(node.is_Pow and not node.exp.is_Rational)
 
 
-def _safe_octaves(statements: Sequence[Assignment], others: Sequence[sp.Expr]) -> int:
-    """Nothing overflows or underflows while the inputs and the steep parts are within 2 to ± this power."""
+def _safe_octaves(
+    statements: Sequence[Assignment], others: Sequence[sp.Expr], vanishing: Collection[sp.Basic] = ()
+) -> int:
+    """Nothing overflows or underflows while the inputs and the steep parts are within 2 to ± this power.
+
+    The `vanishing` parts may be 0, or else smaller than their arguments by all the digits of float64.
+    """
     known: dict[sp.Basic, Array] = {}
 
     def octaves(node: sp.Basic) -> Array:
@@ -170,6 +213,7 @@ def _safe_octaves(statements: Sequence[Assignment], others: Sequence[sp.Expr]) -
                 known[node] = max(1, float(abs(node.exp))) * parts[1]
             else:
                 known[node] = parts.sum(axis=0) if node.is_Mul else parts.max(axis=0)
+            known[node] = known[node] + np.array([53 * (node in vanishing), 0])
         return known[node]
 
     for statement in statements:
@@ -224,17 +268,18 @@ def with_error_bounds(kernel: Kernel) -> BoundedOutputs | None:
             while stage.symbols[-1] not in bounds.known:
                 statement = next(waiting)
                 bounds.known[statement.symbol] = bounds(statement.value)
+                bounds.values[statement.symbol] = statement.value
         errors = [bounds(value) for value in outputs]
     except UnsupportedFormulaError:
         return None
     # Within this range nothing overflows or underflows on the way, which the bounds would not see.
     whole = [*outputs, *(s.value for s in statements), *(r for s in systems for r in s.residuals)]
-    if not (reach := _safe_octaves(statements, whole)):
+    if not (reach := _safe_octaves(statements, whole, bounds.vanishing)):
         return None
-    sizes = [_size(p.symbol) for p in kernel.parameters] + [_size(x) for s in systems for x in s.symbols]
-    steep = [_size(node) for node in sp.ordered(sp.Tuple(*whole).find(_is_steep)) if not node.is_zero]
+    sizes = [size(p.symbol) for p in kernel.parameters] + [size(x) for s in systems for x in s.symbols]
+    steep = [size(node) for node in sp.ordered(sp.Tuple(*whole).find(_is_steep)) if not node.is_zero]
     spread, growth = (sp.Add(*(x + sp.Pow(x, -1, evaluate=False) for x in group)) for group in (sizes, steep))
-    is_moderate = sp.And(spread < 2 ** min(reach, 52), growth < sp.Float(2.0**reach))
+    is_moderate = sp.And(spread < 2 ** min(reach, 52), growth < 2**reach)
     extreme = bounds.named(sp.Piecewise((0, is_moderate), (sp.oo, True)))
     return BoundedOutputs(
         roots, [*polished, *statements, *bounds.statements], outputs, [error + extreme for error in errors]

@@ -59,6 +59,16 @@ def _is_float64(number: sp.Rational) -> bool:
     return bool(abs(number.p) < 2**53 and number.q < 2**53 and number.q & (number.q - 1) == 0)
 
 
+def _power_of_two(p: int, q: int = 1) -> Code | None:
+    """p/q, if it is a power of two whose digits no reader would know."""
+    exponent = p.bit_length() - q.bit_length()
+    return (
+        Code(f"2.0**{exponent}", Binding.POWER)
+        if (p * q).bit_count() == 1 and 20 < abs(exponent) < 1000
+        else None
+    )
+
+
 @dataclass
 class ExpressionPrinter:
     """Prints expressions. Any part longer than `width` is handed to `hoist`, which returns a name for it."""
@@ -122,6 +132,8 @@ class ExpressionPrinter:
         if node.is_Rational:
             if node.is_negative:
                 return Code(f"-{self._constant(-node).text}", Binding.PRODUCT)
+            if power := _power_of_two(node.p, node.q):
+                return power
             if node.is_Integer and _is_float64(node):
                 return Code(str(node), Binding.NAME)
             if self.guarded and not _is_float64(node):
@@ -147,6 +159,8 @@ class ExpressionPrinter:
 
     def _whole(self, number: int) -> Code:
         """An integer of any size, in pieces that float64 holds."""
+        if power := _power_of_two(number):
+            return self._narrowed(power)
         pieces = []
         while number >= 2**53:
             number, low = divmod(number, 10**15)
