@@ -16,6 +16,7 @@ from resolvent.derive.backends.statements import (
     Shape,
     Statement,
     Temporary,
+    Value,
     expressions_of,
     leaves,
     operands,
@@ -88,14 +89,17 @@ def shared(routine: Routine) -> Routine:
     return _inlined(_renamed(replace(routine, statements=statements), names), signs)
 
 
-def without_single_uses(routine: Routine) -> Routine:
-    """With no temporary for a product that is used once. A sum keeps its own, and so its order of terms."""
-    nodes = (node for expression in expressions_of(routine) for node in sp.preorder_traversal(expression))
-    uses = Counter(node for node in nodes if isinstance(node, Temporary))
-    products = (
-        s for s in routine.statements if isinstance(s, Assignment) and (s.value.is_Mul or s.value.is_Pow)
-    )
-    return _inlined(routine, {s.symbol for s in products if uses[s.symbol] == 1})
+def used_once(statements: Sequence[Statement], returns: Value) -> dict[sp.Symbol, sp.Basic]:
+    """The temporaries that are read in one place only, and their values."""
+    expressions = leaves([returns, *map(operands, statements)])
+    uses = Counter(x for e in expressions for x in sp.preorder_traversal(e) if isinstance(x, Temporary))
+    return {s.symbol: s.value for s in statements if isinstance(s, Assignment) and uses[s.symbol] == 1}
+
+
+def _with_whole_products(routine: Routine) -> Routine:
+    """A product that is used once joins the formula that uses it. A sum would lose its order of terms."""
+    once = used_once(routine.statements, routine.returns)
+    return _inlined(routine, {x for x, value in once.items() if value.is_Mul or value.is_Pow})
 
 
 def _cheap(statements: Sequence[Statement]) -> Collection[sp.Symbol]:
@@ -152,10 +156,12 @@ def by_output(
     known = dict.fromkeys([*kept, *routine.arguments, *(x for s in routine.statements for x in s.symbols)])
     routines, calls = [], [*bodies[caller]]
     for symbol, name in outputs.items():
+        # The last statement is the result, and stays only if the author gave it a name of its own.
         *body, last = bodies[name]
+        body, result = (body, operands(last)) if symbol.name == name else (bodies[name], symbol)
         own = {x for statement in body for x in statement.symbols}
         arguments = [x for x in known if name in readers[x] and x not in own]
-        routines.append(without_single_uses(Routine(name, arguments, body, operands(last))))
+        routines.append(_with_whole_products(Routine(name, arguments, body, result)))
         calls.append(Call((symbol,), name, arguments, Shape.SCALAR))
     handed = {x for part in routines for x in part.arguments if isinstance(x, Temporary)}
     labels: dict[sp.Symbol, sp.Symbol] = {}
@@ -166,7 +172,7 @@ def by_output(
     routines = [
         replace(_renamed(r, labels), arguments=[labels.get(x, x) for x in r.arguments]) for r in routines
     ]
-    return routines, without_single_uses(live(_renamed(replace(routine, statements=calls), labels)))
+    return routines, _with_whole_products(live(_renamed(replace(routine, statements=calls), labels)))
 
 
 def selected(routine: Routine, count: int) -> Selection:

@@ -1,7 +1,7 @@
 """One SymPy expression as NumPy text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial, reduce
@@ -81,13 +81,17 @@ class ExpressionPrinter:
     single: bool
     # Every function or constant of NumPy or the runtime is written through this.
     spell: Callable[[str], str]
+    # Symbols that are written out as these values, in brackets if need be.
+    inline: Mapping[sp.Symbol, sp.Basic]
 
     def __call__(self, expression: sp.Basic) -> str:
         return self._code(expression).text
 
     def _code(self, node: sp.Basic) -> Code:
         if node.is_Symbol:
-            return Code(self.name(node), Binding.NAME)
+            return (
+                self._code(self.inline[node]) if node in self.inline else Code(self.name(node), Binding.NAME)
+            )
         if node.is_Atom:
             return self._narrowed(self._constant(node))
         if node.is_Add:

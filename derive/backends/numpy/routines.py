@@ -9,6 +9,7 @@ from resolvent.derive.backends.numpy.expressions import ExpressionPrinter
 from resolvent.derive.backends.numpy.layout import WIDTH, bracketed, docstring
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.source import Source, Uses
+from resolvent.derive.backends.passes import used_once
 from resolvent.derive.backends.statements import (
     Routine,
     Selection,
@@ -16,7 +17,6 @@ from resolvent.derive.backends.statements import (
     Statement,
     Temporary,
     Value,
-    expressions_of,
     mapped,
     operands,
     shape_of,
@@ -62,9 +62,11 @@ class Body:
         if isinstance(routine, Selection):
             statements = [statement for branch in routine.branches for statement in branch.statements]
             self._variables |= {x: f"_values[{k}]" for k, x in enumerate(routine.entries)}
-            self._needed = {*symbols_in([*map(operands, statements)]), *routine.entries}
+            returns: Value = [*routine.entries]
         else:
-            statements, self._needed = [*routine.statements], symbols_in(expressions_of(routine))
+            statements, returns = [*routine.statements], routine.returns
+        self._needed = symbols_in([returns, *map(operands, statements)])
+        self._inline = used_once(statements, returns)
         named = (x for statement in statements for x in statement.symbols if not isinstance(x, Temporary))
         margin = max((len(self._variable(x)) for x in named if x in self._needed), default=0)
         width = WIDTH - max(margin + 11, 22)
@@ -76,6 +78,7 @@ class Body:
             dialect.complex_valued,
             dialect.single,
             self._spell,
+            self._inline,
         )
         if isinstance(routine, Selection):
             self._select(routine)
@@ -116,6 +119,8 @@ class Body:
         self.lines.append("    return _values")
 
     def _write(self, statement: Statement) -> None:
+        if statement.symbols[0] in self._inline:
+            return
         margin, right = " " * self._indent, mapped(self._print, operands(statement))
         if isinstance(statement, Assignment):
             self.lines.append(f"{margin}{self._variable(statement.symbol)} = {right}")

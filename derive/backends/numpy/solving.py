@@ -8,7 +8,7 @@ import sympy as sp
 
 from resolvent.derive.backends.balls.uniqueness import needs_search
 from resolvent.derive.backends.numpy.herglotz import contraction
-from resolvent.derive.backends.numpy.layout import bracketed
+from resolvent.derive.backends.numpy.layout import bracketed, float_literal
 from resolvent.derive.backends.numpy.positive import linearised
 from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.root_source import RootSource
@@ -98,7 +98,9 @@ def _print_regulated(system: System, source: RootSource) -> None:
     span = min(prod(max(abs(number), 1 / abs(number)) for number in numbers), 10**60)
     real = [str(not unknown.domain.is_complex) for unknown in system.unknowns]
     bundle = f"{source.use('_Regulated')}({', '.join(functions)})"
-    source.call("root failure", "_regulated_root", bundle, real, values, f"{float(span):.0e}")
+    source.call(
+        "root failure", "_regulated_root", bundle, real, values, float_literal(float(f"{float(span):.0e}"))
+    )
     source.failure = f"failure{source.suffix}"
 
 
