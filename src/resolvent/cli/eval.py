@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 from resolvent.cli.console import assignments, deliver, note
@@ -42,22 +43,25 @@ def _remarks(values: Values) -> list[str]:
 def _values(arguments: Namespace) -> Values:
     source, digits = arguments.source, arguments.digits
     given, assume, limit = map(assignments, (arguments.values, arguments.assume, arguments.limit))
-    if digits is None and not (limit or assume) and (values := shortcut(source, given)):
+    points = None if arguments.points is None else Path(arguments.points)
+    if digits is None and not (limit or assume or points) and (values := shortcut(source, given)):
         return values
     from resolvent.cli.reading import show_reading
     from resolvent.evaluation.values import evaluate
     from resolvent.studies.catalogue import refuse_misnamed
 
     refuse_misnamed(source)
-    values = evaluate(source, given, digits=digits, limit=limit, assume=assume, timeout=arguments.timeout)
-    show_reading(source, assume, [*given, *limit])
+    values = evaluate(
+        source, given, points=points, digits=digits, limit=limit, assume=assume, timeout=arguments.timeout
+    )
+    show_reading(source, assume, [*given, *limit, *values.swept])
     return values
 
 
 def run(arguments: Namespace) -> int:
     target = None if arguments.table is None else table_target(arguments.table, arguments.force)
     if target:
-        check([target], [arguments.source])
+        check([target], [arguments.source, arguments.points])
     values = _values(arguments)
     files = table_file(target, *values.table(every_parameter=not values.swept)) if target else {}
     is_saved = deliver(

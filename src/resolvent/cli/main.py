@@ -64,6 +64,11 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     add = command("eval", "compute the outputs at a point or over a sweep", model).add_argument
     add("--digits", type=int, metavar="N", help="print N correct digits, or fail (default: float64)")
+    add(
+        "--points",
+        metavar="FILE",
+        help="a CSV file with a column for each parameter and a row for each point",
+    )
     add("--table", metavar="FILE", help="save the values as .csv or .json")
     add("--limit", action="append", default=[], metavar="name=point", help="the limits of the outputs there")
 

@@ -17,7 +17,8 @@ def _texts(column: Any) -> list[str]:
 class Values(Mapping[str, Any]):
     """The outputs by name: a number for one point, and for a sweep an array with one entry a point.
 
-    Several lists make a flat grid, the first varying slowest. With `digits` the numbers are mpmath's.
+    Several lists make a flat grid, the first varying slowest, or else the rows of `points`.
+    With `digits` the numbers are mpmath's.
     """
 
     # The value of every parameter at each point: floats, or text if one is beyond their range.

@@ -26,6 +26,7 @@ from resolvent.evaluation.second_route import DisagreementError, Signer
 from resolvent.evaluation.sources import Source, derived, load, posed
 from resolvent.reading.axes import Array
 from resolvent.reading.names import canonical
+from resolvent.reading.points import as_axes, is_table, read_table, refuse_as_table
 from resolvent.reading.sweep import Sweep
 
 
@@ -100,6 +101,7 @@ def evaluate(
     values: Mapping[str, object] | None = None,
     /,
     *,
+    points: object = None,
     digits: int | None = None,
     limit: Mapping[str, object] | None = None,
     assume: Mapping[str, str] | None = None,
@@ -108,11 +110,20 @@ def evaluate(
 ) -> Values:
     """What `resolvent eval` does. Values go in the mapping or as keywords: numbers, sequences or text.
 
+    Several lists make a grid. The rows of `points` are taken as they stand instead: it is a data frame, a
+    mapping of columns, a list of dictionaries or the path of a CSV file.
     With `limit={"beta1": "inf"}`, the outputs are their limits as that parameter tends to that point.
     """
     given = {**({} if values is None else values), **named}
     with time_limit(timeout, "Reading the problem"):
-        model = load(source, assume, valued=[*given, *(limit or ())])
+        table = read_table(points) if is_table(points) else None
+        model = load(source, assume, valued=[*given, *(limit or ()), *(table.names if table else ())])
+        if table:
+            given = {**as_axes(table, model, given), **given}
+        elif points is not None:
+            if not any(p.name == "points" for part in model.parts for p in part.parameters):
+                raise refuse_as_table(points)
+            given["points"] = points
     if limit:
         from resolvent.evaluation.limiting import in_the_limit
 

@@ -3,10 +3,12 @@
 import decimal
 import itertools
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import sympy as sp
@@ -17,6 +19,8 @@ from resolvent.reading import growth
 
 Array = NDArray[Any]
 _WORKING_DIGITS = 60
+# A decimal that is too short to leave the range of float64.
+_DECIMAL = r"(?:[0-9]{1,99}(?:\.[0-9]{0,99})?|\.[0-9]{1,99})(?:[eE][-+]?[01]?[0-9]{1,2})?"
 
 
 def _fraction(value: sp.Expr) -> Fraction:
@@ -90,6 +94,48 @@ class Floats:
 
 
 @dataclass(frozen=True)
+class Decimals:
+    """Text that is `PLAIN`, such as 0.1 or (1-2e-3j). Each stands for the number that it spells."""
+
+    texts: Sequence[str]
+    PLAIN: ClassVar = re.compile(rf"[-+]?{_DECIMAL}|(\()?[-+]?{_DECIMAL}[-+]{_DECIMAL}j(?(1)\))")
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def _parts(self, index: int) -> list[decimal.Decimal]:
+        real, *imaginary = re.findall(f"[-+]?{_DECIMAL}", self.texts[index])
+        return [decimal.Decimal(real), decimal.Decimal(*imaginary)]
+
+    def exact(self, index: int) -> sp.Expr:
+        real, imaginary = (sp.Rational(*part.as_integer_ratio()) for part in self._parts(index))
+        return real + sp.I * imaginary
+
+    @cached_property
+    def _values(self) -> Array:
+        values: Array = np.fromiter(map(complex, self.texts), complex) + 0  # The sum turns -0 into 0.
+        return values if values.imag.any() else values.real
+
+    def rounded(self) -> Array:
+        return self._values
+
+    def extremes(self) -> Iterable[int]:
+        def distinct(chosen: Array) -> Iterable[int]:
+            return {self.texts[i]: i for i in np.flatnonzero(chosen).tolist()[::-1]}.values()
+
+        # Rounding keeps the order, but can make different numbers equal, or a number whole.
+        real, found = self._values.real, set()
+        for k, part in enumerate([real, self._values.imag] if np.iscomplexobj(self._values) else [real]):
+            for pick, end in ((min, part.min()), (max, part.max())):
+                found.add(pick((self._parts(i)[k], i) for i in distinct(part == end))[1])
+        if (fractional := real != np.round(real)).any():
+            return sorted({*found, int(fractional.argmax())})
+        long = (i for i in distinct(~fractional) if len(self.texts[i]) > 15)
+        hidden = (i for i in long if (x := self._parts(i)[0]) != x.to_integral_value())
+        return sorted({*found, next(hidden, 0)})
+
+
+@dataclass(frozen=True)
 class LinearRange:
     first: sp.Expr
     last: sp.Expr
@@ -158,13 +204,15 @@ class LogRange:
 
 
 # Consecutive values of one parameter. If those at its `extremes` lie in a domain with constant ends, all do.
-Run = Listed | Floats | LinearRange | LogRange
+Run = Listed | Floats | Decimals | LinearRange | LogRange
 
 
 @dataclass(frozen=True)
 class Axis:
     runs: tuple[Run, ...]
     is_swept: bool
+    # For a column of a table, the number of each row. All such axes advance together.
+    rows: Sequence[int] = ()
 
     def __len__(self) -> int:
         return sum(map(len, self.runs))
@@ -179,5 +227,8 @@ class Axis:
     def rounded(self) -> Array:
         return np.concatenate([run.rounded() for run in self.runs])
 
-    def extremes(self) -> Iterable[sp.Expr]:
-        return (run.exact(index) for run in self.runs for index in run.extremes())
+    def extremes(self) -> Iterable[tuple[int, sp.Expr]]:
+        """Positions and their values."""
+        starts = itertools.accumulate(map(len, self.runs), initial=0)
+        pairs = zip(starts, self.runs, strict=False)
+        return ((start + index, run.exact(index)) for start, run in pairs for index in run.extremes())

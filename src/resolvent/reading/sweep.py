@@ -39,7 +39,7 @@ def in_float64(expression: sp.Expr, arrays: Mapping[str, Array]) -> Array:
 
 @dataclass(frozen=True)
 class Sweep:
-    """The Cartesian product of the axes, with the first varying slowest."""
+    """The Cartesian product of the axes, with the first varying slowest. A table's columns count as one."""
 
     axes: Mapping[str, Axis]
     # Defaults that vary over the grid, as formulas in the swept parameters.
@@ -53,16 +53,31 @@ class Sweep:
     def swept(self) -> tuple[str, ...]:
         return tuple(name for name, axis in self.axes.items() if axis.is_swept)
 
+    @property
+    def _dimensions(self) -> list[tuple[str, ...]]:
+        """The swept names that advance together, slowest first."""
+        columns = tuple(name for name in self.swept if self.axes[name].rows)
+        return [columns] * bool(columns) + [(name,) for name in self.swept if name not in columns]
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return tuple(len(self.axes[names[0]]) for names in self._dimensions)
+
     def __len__(self) -> int:
-        return math.prod(map(len, self.axes.values()))
+        return math.prod(self._shape)
+
+    def row(self, index: int) -> str:
+        """The row of the table that a point comes from, for a message. With no table it is empty."""
+        rows = next((axis.rows for axis in self.axes.values() if axis.rows), None)
+        return f"row {rows[index * len(rows) // len(self)]}" if rows else ""
 
     def point(self, index: int) -> Point:
         """The exact value of every parameter."""
-        index = range(len(self))[index]
-        values = {}
-        for name, axis in reversed(list(self.axes.items())):
-            index, position = divmod(index, len(axis))
-            values[name] = axis.exact(position)
+        index, positions = range(len(self))[index], dict[str, int]()
+        for names in reversed(self._dimensions):
+            index, position = divmod(index, len(self.axes[names[0]]))
+            positions |= dict.fromkeys(names, position)
+        values = {name: axis.exact(positions.get(name, 0)) for name, axis in self.axes.items()}
         for name, formula in self.dependent.items():
             with located(f"the default of {name}"):
                 values[name] = substituted(formula, values)
@@ -78,12 +93,11 @@ class Sweep:
 
     def arrays(self) -> dict[str, Array]:
         """Every parameter at every point, as flat float64 or complex128."""
-        shape = tuple(len(self.axes[name]) for name in self.swept)
+        shape = self._shape
 
         def along(names: tuple[str, ...], values: Array) -> Array:
-            return values.reshape(
-                [size if name in names else 1 for name, size in zip(self.swept, shape, strict=True)]
-            )
+            sizes = zip(self._dimensions, shape, strict=True)
+            return values.reshape([size if set(names) & set(group) else 1 for group, size in sizes])
 
         values = {}
         for name, axis in self.axes.items():

@@ -1,6 +1,5 @@
 """Values of a model's parameters, from the command line or from Python, checked against their domains."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -45,7 +44,7 @@ def read_values(model: Model, values: Mapping[str, object], *, complete: bool = 
             if name not in owners:
                 with located(name):
                     axes[name] = read_axis(value)
-        size = math.prod(map(len, axes.values()))
+        size = len(Sweep(axes))
         if size > limits.GRID_POINTS:
             raise InputError(f"the grid has {size:,} points; the limit is {limits.GRID_POINTS:,}. Use fewer.")
         # Every parameter as a number, or as a formula in those that are swept or unset.
@@ -103,7 +102,7 @@ def _functions(owners: Mapping[str, Model], given: Mapping[str, object]) -> dict
     return functions
 
 
-def _number(source: object) -> sp.Expr:
+def read_number(source: object) -> sp.Expr:
     if not isinstance(source, str):
         refuse_non_number(source)
     value = read_expression(source, Scope(admits_infinity=True))
@@ -118,10 +117,10 @@ def _number(source: object) -> sp.Expr:
 def _run(text: str) -> Run:
     parts = [part.strip() for part in split_outside_brackets(text, ":")]
     if len(parts) == 1:
-        return Listed([_number(text)])
+        return Listed([read_number(text)])
     if len(parts) < 3 or parts[3:] not in ([], ["log"]):
         raise InputError(f"cannot read the range {quoted(text)}. {_RANGE}")
-    first, last, count = map(_number, parts[:3])
+    first, last, count = map(read_number, parts[:3])
     if not count.is_Integer or count < (1 if first == last else 2):
         raise InputError(f"the count in {quoted(text)} must be a whole number, 2 or more. {_RANGE}")
     if count > limits.GRID_POINTS:
@@ -139,6 +138,8 @@ def _run(text: str) -> Run:
 
 
 def read_axis(value: object) -> Axis:
+    if isinstance(value, Axis):
+        return value
     if isinstance(value, str):
         text = value.strip()
         bracketed = text.startswith("[") and text.endswith("]")
@@ -152,10 +153,10 @@ def read_axis(value: object) -> Axis:
         array = np.asarray(value)
         if array.ndim > 1:
             raise InputError(f"expected a one-dimensional array, not one of shape {array.shape}.")
-        return _sequence(array) if array.ndim else Axis((Listed([_number(array[()])]),), is_swept=False)
+        return _sequence(array) if array.ndim else Axis((Listed([read_number(array[()])]),), is_swept=False)
     if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
         return _sequence(value)
-    return Axis((Listed([_number(value)]),), is_swept=False)
+    return Axis((Listed([read_number(value)]),), is_swept=False)
 
 
 def _sequence(values: Sequence[object] | np.ndarray) -> Axis:
@@ -172,7 +173,7 @@ def _sequence(values: Sequence[object] | np.ndarray) -> Axis:
             if np.iscomplexobj(array) and np.isinf(array).any():
                 raise InputError("a complex value must be finite.")
             return Axis((Floats(array * 1.0),), is_swept=True)
-    return Axis((Listed([_number(value) for value in values]),), is_swept=True)
+    return Axis((Listed([read_number(value) for value in values]),), is_swept=True)
 
 
 def _text(value: sp.Expr) -> str:
@@ -184,7 +185,8 @@ def _text(value: sp.Expr) -> str:
 
 def _check_values(parameter: Parameter, sweep: Sweep) -> None:
     """Whatever of the domain does not depend on other parameters."""
-    values: Iterable[sp.Expr] = ()
+    values: Iterable[tuple[int, sp.Expr]] = ()
+    grid = sweep.over(parameter.symbol)
     if parameter.name in sweep.axes:
         values = sweep.axes[parameter.name].extremes()
     elif (formula := sweep.dependent.get(parameter.name)) is not None:
@@ -193,10 +195,13 @@ def _check_values(parameter: Parameter, sweep: Sweep) -> None:
         if len(grid) > EXACT_POINTS:
             indices = Floats(in_float64(formula, grid.arrays())).extremes()
         with located(f"the default of {parameter.name}"):
-            values = [substituted(formula, grid.point(index)) for index in indices]
-    for value in values:
+            values = [(index, substituted(formula, grid.point(index))) for index in indices]
+    for index, value in values:
         if contains(parameter.domain, value) is False:
-            raise InputError(f"{parameter.name} = {_text(value)} is outside its domain, {parameter.domain}.")
+            with located(grid.row(index)):
+                raise InputError(
+                    f"{parameter.name} = {_text(value)} is outside its domain, {parameter.domain}."
+                )
 
 
 def _check_conditions(parameter: Parameter, sweep: Sweep, known: Point) -> None:
@@ -218,7 +223,8 @@ def _check_conditions(parameter: Parameter, sweep: Sweep, known: Point) -> None:
                 values = {s.name: substituted(substituted(s, known), point) for s in condition.free_symbols}
                 where = ", ".join(f"{name} = {_text(values[name])}" for name in sorted(values))
                 end = f" There the limit is {float(right):.10g}." if condition in bounds else ""
-                raise InputError(f"{complaint}, at {where}.{end}")
+                with located(grid.row(index)):
+                    raise InputError(f"{complaint}, at {where}.{end}")
 
 
 def _doubtful(sides: sp.Tuple, relation: str, grid: Sweep) -> Iterable[int]:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import TextIOWrapper
 from itertools import islice
 from json import detect_encoding
@@ -43,14 +43,14 @@ class _Row(NamedTuple):
         return InputError(f"row {self.number}, column {column + 1} {cause}")
 
 
-def _lines(path: Path) -> Iterator[str]:
+def lines_of(path: Path) -> Iterator[str]:
     # Only labels can hold letters that do not decode: in a number they are an error.
     with path.open("rb") as file, TextIOWrapper(file, detect_encoding(file.peek(4)), "replace") as text:
         yield from text
 
 
-def _delimiter(path: Path) -> str:
-    lines = list(islice(filter(str.strip, _lines(path)), SAMPLED_ROWS))
+def delimiter_of(text: Iterable[str]) -> str:
+    lines = list(islice(filter(str.strip, text), SAMPLED_ROWS))
     if any("\0" in line for line in lines):
         raise InputError("it is not text. Save the matrix as .npy, .npz or CSV in UTF-8.")
     if lines and (stated := re.fullmatch(r'"?sep=([;,|\t])"?\s*', lines[0])):
@@ -69,7 +69,7 @@ def _delimiter(path: Path) -> str:
 
 
 def _rows(path: Path, delimiter: str) -> Iterator[_Row]:
-    lines = (line.strip() + "\n" for line in _lines(path)) if delimiter == " " else _lines(path)
+    lines = (line.strip() + "\n" for line in lines_of(path)) if delimiter == " " else lines_of(path)
     number = 0
     try:
         for number, cells in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1):
@@ -193,7 +193,7 @@ def _split(rows: list[_Row], layout: Layout) -> tuple[list[_Row], list[_Row]]:
 
 def _commented_header(path: Path, delimiter: str, row: _Row) -> list[_Row]:
     """The header as np.savetxt writes it: a comment above the first row, with a name for each cell."""
-    above = [line.strip() for line in islice(_lines(path), row.number - 1) if line.startswith("# ")]
+    above = [line.strip() for line in islice(lines_of(path), row.number - 1) if line.startswith("# ")]
     found = (
         [*csv.reader([line[2:][: 10**5].strip()], delimiter=sign, skipinitialspace=True)]
         for line in above[-1:]
@@ -278,7 +278,7 @@ def _numbers(row: _Row, columns: list[int], end: int, decimal_comma: bool) -> ND
 
 
 def read_delimited(path: Path, layout: Layout, chooser: Chooser) -> Design:
-    delimiter = _delimiter(path)
+    delimiter = delimiter_of(lines_of(path))
     sample = list(islice(_rows(path, delimiter), SAMPLED_ROWS))
     above, data = _split(sample, layout) if sample else ([], [])
     if not data:
@@ -315,7 +315,7 @@ def read_delimited(path: Path, layout: Layout, chooser: Chooser) -> Design:
         if layout.decimal_comma is None
         else layout.decimal_comma
     )
-    values, count = np.empty((sum(1 for _ in _lines(path)), len(columns))), 0
+    values, count = np.empty((sum(1 for _ in lines_of(path)), len(columns))), 0
     labels = []
     for row in _rows(path, delimiter):
         if row.number >= data[0].number:
