@@ -154,6 +154,8 @@ def test_a_bad_table_is_refused_by_row_and_column(points, message):
         ("lambda,n\n1,1\n1,2.00000000000000000001\n1,3\n", "row 3: n = .* is outside its domain"),
         ("lambda,top\n0.1,0.2\n0.9,1\n0.5,0.4\n", "row 4: top is outside its domain"),
         ("lambda,n\n1,1\n#DIV/0!,1\n", "row 3, column lambda: cannot read"),
+        ("My runs\nlambda,n\n1,1\n", "it starts with 'My runs'. The row of parameter names must come first"),
+        ("My runs,\nlambda,n\n1,1\n", "column My runs is not a parameter.* must come first"),
         ("lamda\n1\n", "column lamda is not a parameter. Did you mean 'lambda'"),
         ("lambda,lambda_\n1,1\n", "two columns are named lambda"),
         ("0.5,1\n0.5,2\n", "row 1 holds numbers"),

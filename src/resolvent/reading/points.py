@@ -22,6 +22,7 @@ from resolvent.reading.names import canonical, located, quoted, shown, suggestio
 from resolvent.reading.values import read_axis, read_number
 
 _FORMS = "Give a data frame, a mapping of columns, a list of dictionaries or the path of a CSV file."
+_HEADER_FIRST = "The row of parameter names must come first."
 # What pandas and R call the column of row labels that they write.
 _INDEX = re.compile(r"|Unnamed: 0")
 # A spreadsheet's #N/A is none.
@@ -124,6 +125,8 @@ def _from_file(path: Path) -> tuple[list[tuple[str, Any]], list[int]]:
     header = _take_header(rows)
     for number, cells in rows.items():
         if len(cells) != len(header):
+            if len(cells) > len(header) == 1 and not header[0].isidentifier():
+                raise InputError(f"it starts with {quoted(header[0])}. {_HEADER_FIRST}")
             if "".join(cells[len(header) :]).strip():
                 raise InputError(
                     f"row {number}, column {len(header) + 1}: the header has no name for it. "
@@ -181,7 +184,10 @@ def as_axes(table: Table, model: Model, given: Collection[object]) -> dict[str, 
         names = [canonical(name) for name, _ in columns]
         for k, name in enumerate(names):
             if name not in parameters:
-                raise InputError(_unknown(name, model, [*parameters.values()]))
+                is_title = table.rows[0] > 1 and not any(suggestion(n, parameters) for n in names)
+                raise InputError(
+                    _unknown(name, model, [*parameters.values()]) + f" {_HEADER_FIRST}" * is_title
+                )
             if name in names[:k]:
                 raise InputError(f"two columns are named {name}. Keep one.")
             if name in map(canonical, map(str, given)):
