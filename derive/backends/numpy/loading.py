@@ -34,10 +34,10 @@ class _Module(ModuleType):
 class _Function(partial[Any]):
     """A function of a module. Calls pass through no Python code on their way to it."""
 
-    home: _Module
+    place: tuple[_Module, str]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (self.home, self.func.__name__)
+        return getattr, self.place
 
     def __repr__(self) -> str:
         return repr(self.func)
@@ -71,7 +71,7 @@ def _run(origin: _Origin) -> _Module:
     for name, value in names.items():
         if isinstance(value, FunctionType) and value.__globals__ is names and not name.startswith("_"):
             names[name] = update_wrapper(_Function(value), value)
-            names[name].home = module
+            names[name].place = module, name
     if base := names.get("Result"):
         same = {name: getattr(base, name) for name in ("__module__", "__doc__", "__annotations__")}
         added = {"__slots__": (), "__home__": module, "__reduce__": _reduce_result}
