@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,6 +31,10 @@ _BLOCK_TOLERANCE = 2e-12
 _SHARP_BITS = 64
 
 
+# For each component, roughly G, or None if 0 is inside its spectrum.
+_Starts: TypeAlias = dict[tuple[int, ...], Array | None]
+
+
 class _Layout(NamedTuple):
     """A pencil in which each coefficient is an index into a list of numbers."""
 
@@ -46,9 +50,9 @@ class _Layout(NamedTuple):
 class _Branches:
     """The physical solutions of the parts of one pencil, each found once."""
 
-    def __init__(self, pencil: _Pencil) -> None:
+    def __init__(self, pencil: _Pencil, found: _Starts | None = None) -> None:
         self.pencil, self.offset = pencil, len(_magnitudes(pencil))
-        self._found: dict[tuple[int, ...], Array | None] = {}
+        self._found = {} if found is None else found
 
     def _bounded(self, group: tuple[int, ...]) -> Array | None:
         """Roughly G on a component, or None if 0 is inside its spectrum."""
@@ -222,11 +226,11 @@ def _pencil_at(layout: _Layout, values: Array, bits: int) -> _Pencil:
     return _Pencil(spaces, entries, bits)
 
 
-def _pencil_limit(layout: _Layout, values: Array, bits: int) -> tuple[Array, float]:
+def _pencil_limit(layout: _Layout, values: Array, bits: int, found: _Starts | None) -> tuple[Array, float]:
     """The limit at one point, and an estimate of its error in roundoffs. Raises _NoValueError."""
     if not np.isfinite(_modulus(values)).all():
         raise _NoValueError(_UNDEFINED)
-    branches = _Branches(_pencil_at(layout, values, bits))
+    branches = _Branches(_pencil_at(layout, values, bits), found)
     shifts = [None if shift is None else complex(values[shift]).real for _, _, shift in layout.inversions]
     for k in sorted(range(len(shifts)), key=lambda k: len(layout.inversions[k][1])):
         try:
@@ -251,10 +255,12 @@ def _pencil_limit(layout: _Layout, values: Array, bits: int) -> tuple[Array, flo
         raise _NoValueError(_NO_CONVERGENCE) from error
 
 
-def _float_limit(layout: _Layout, values: Array, bits: int = 53) -> tuple[complex, float, int]:
+def _float_limit(
+    layout: _Layout, values: Array, bits: int = 53, found: _Starts | None = None
+) -> tuple[complex, float, int]:
     """The limit or NaN, its estimated error, and a status."""
     try:
-        value, error = _pencil_limit(layout, values, bits)
+        value, error = _pencil_limit(layout, values, bits, found)
     except _NoValueError as refusal:
         return np.nan, np.nan, refusal.args[0]
     return complex(_nearest(value)), error * 2.0**-bits, _OK
@@ -262,12 +268,13 @@ def _float_limit(layout: _Layout, values: Array, bits: int = 53) -> tuple[comple
 
 def _sharper_limit(layout: _Layout, values: Array) -> tuple[complex, float, int]:
     """In pairs. The coefficients still bear the rounding of float64, whose effect is measured."""
-    value, error, status = _float_limit(layout, values, _SHARP_BITS)
+    found: _Starts = {}
+    value, error, status = _float_limit(layout, values, _SHARP_BITS, found)
     rounded = values != values.astype(np.complex64)
     if status == _OK and rounded.any():
         # The nudges are 8 times too large, so that float64 can hold them.
         nudges = rounded * np.sin(1 + np.arange(len(values)) ** 2) * 2.0**-48
-        error += abs(_float_limit(layout, values + values * nudges, _SHARP_BITS)[0] - value) / 8
+        error += abs(_float_limit(layout, values + values * nudges, _SHARP_BITS, found)[0] - value) / 8
     return value, error, status
 
 

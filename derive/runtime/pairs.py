@@ -28,9 +28,11 @@ class _Pair(NDArrayOperatorsMixin):
         self.hi, self.lo = hi, lo
 
     def __array_ufunc__(self, function: Any, method: str, *operands: Any, **options: Any) -> Any:
-        if not all(isinstance(x, _Pair | np.ndarray | np.generic | Number) for x in operands):
+        if not all(isinstance(x, (_Pair, np.ndarray, np.generic, Number)) for x in operands):
             return NotImplemented
         name, pairs = function.__name__, [*map(_pair, operands)]
+        if name in _PAIR_ARITHMETIC:
+            return _PAIR_ARITHMETIC[name](*pairs)
         if name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"):
             x, y = pairs
             return np.where(x.hi == y.hi, function(x.lo, y.lo), function(x.hi, y.hi))
@@ -39,7 +41,7 @@ class _Pair(NDArrayOperatorsMixin):
         if name in ("negative", "positive", "conjugate", "real", "imag"):
             return self.each(function)
         is_complex = any(x.hi.dtype.kind == "c" for x in pairs)
-        if rule := _PAIR_ARITHMETIC.get(name) or (_PAIR_COMPLEX if is_complex else _PAIR_REAL).get(name):
+        if rule := (_PAIR_COMPLEX if is_complex else _PAIR_REAL).get(name):
             return rule(*pairs)
         raise NotImplementedError(f"the runtime has no {name} for these pairs")
 
@@ -73,7 +75,7 @@ def _pair(x: Array) -> Any:
     """The same numbers as a _Pair, rounded only if they are long integers, fractions or decimals."""
     if isinstance(x, _Pair):
         return x
-    if isinstance(x, int | Fraction | Decimal):
+    if isinstance(x, (int, Decimal)) or type(x) is Fraction:
         hi = float(x) if -1e308 < x < 1e308 else math.nan
         lo = 0 if x == hi or math.isnan(hi) else Fraction(x) - Fraction(hi)
         return _Pair(np.float64(hi), np.float64(lo))
@@ -105,19 +107,23 @@ def _pair_add(x: Array, y: Array) -> Array:
 
 
 def _halves(a: Array) -> tuple[Array, Array]:
-    """The leading 26 bits and the rest. Unlike Veltkamp's product, a mask cannot overflow."""
-    head = (a.view(np.int64) & -(1 << 27)).view(np.float64)
+    """The leading 26 bits and the rest: of complex numbers by Veltkamp's product, and of reals by a mask."""
+    if a.dtype.kind == "c":
+        head = (large := a * (2.0**27 + 1)) - (large - a)
+    else:
+        head = (a.view(np.int64) & -(1 << 27)).view(np.float64)
     return head, a - head
 
 
 def _pair_multiply(x: Array, y: Array) -> Array:
     for a, b in ((x, y), (y, x)):
-        if not a.hi.ndim and not a.lo and a.hi in (2, -2, 4, 0.5, -0.5, 1, -1, 1j, -1j):
+        if not a.hi.ndim and not a.lo and a.hi.item() in {1, -1, 2, -2, 4, -4, 0.5, -0.5, 1j, -1j}:
             return _Pair(a.hi * b.hi, a.hi * b.lo)
-    if x.hi.dtype.kind == "c":
-        return np.real(x) * y + np.imag(x) * (1j * y)
-    if y.hi.dtype.kind == "c":
-        return _joined(x * np.real(y), x * np.imag(y))
+    if x.hi.dtype.kind == y.hi.dtype.kind == "c":
+        product = _pair_multiply(x, _Pair(y.hi.real, y.lo.real))
+        if not y.hi.imag.any():
+            return product
+        return _pair_add(product, _pair_multiply(_Pair(1j * x.hi, 1j * x.lo), _Pair(y.hi.imag, y.lo.imag)))
     (a, b), (c, d), product = _halves(x.hi), _halves(y.hi), x.hi * y.hi
     return _renormalised(product, a * c - product + a * d + b * c + (b * d + x.hi * y.lo + x.lo * y.hi))
 

@@ -219,11 +219,19 @@ class _Dyson:
         Only the residual needs pairs, and only for the last bits.
         """
         shift, is_paired = shift + np.zeros(self.count, complex), self.bits > 53 and bits > 45
+        # A tiny shift or damping would magnify the rounding of even a large residual.
+        is_far = is_paired and not damping and not shift.any()
 
         def step(words: Array, _: list[Array]) -> tuple[Array, Array]:
-            state = self.state(x := joined(words), shift)
+            nonlocal is_far
+            x = joined(words)
+            state = self.state(x.hi if is_far else x, shift)
             residual = _nearest(state.sharp[0][self.read] - x) / state.scale
-            if not 0 < (size := _modulus(residual).max()) < np.inf:
+            size = _modulus(residual).max()
+            if is_far and size < 2.0**-40:
+                is_far = False
+                return step(words, _)
+            if not 0 < size < np.inf:
                 return words, 0 * size  # solved exactly, or lost
             x = x + np.linalg.solve(self.jacobian(state, damping), residual) * state.scale
             return np.concatenate([x.hi, x.lo]) if is_paired else x, size
