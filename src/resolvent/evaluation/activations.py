@@ -1,7 +1,6 @@
 """An activation as NumPy functions, for simulations."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
@@ -19,6 +18,7 @@ from resolvent.derive.language.operators import carried_out
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.written import tree_of_formula
 from resolvent.evaluation.continuity import continued, holes, roughest
+from resolvent.evaluation.scaled_floats import without_overflow
 from resolvent.numerics.statements.arrays import Arrays, Formula
 from resolvent.numerics.statements.conversion import Converter
 from resolvent.numerics.statements.nodes import Node
@@ -58,10 +58,14 @@ class _OnReals(Arrays):
 
 
 @lru_cache(maxsize=64)
+def _tree(function: sp.Lambda) -> Node:
+    return Converter((), {})(tree_of_formula(function.expr, {function.variables[0]: "x"}))
+
+
+@lru_cache(maxsize=64)
 def _compiled(function: sp.Lambda) -> list[Formula]:
     """The function of x, and then each of its intermediate values."""
-    whole = Converter((), {})(tree_of_formula(function.expr, {function.variables[0]: "x"}))
-    return [_OnReals().formula(node) for node in whole.walk()]
+    return [_OnReals().formula(node) for node in _tree(function).walk()]
 
 
 def _in_floats(function: sp.Lambda, q: Array) -> tuple[Array, NDArray[np.bool_] | bool]:
@@ -70,13 +74,14 @@ def _in_floats(function: sp.Lambda, q: Array) -> tuple[Array, NDArray[np.bool_] 
     errors: list[str] = []
     with np.errstate(all="call", under="ignore", call=lambda kind, _: errors.append(kind)):
         values = np.broadcast_to(np.asarray(compiled({"x": q}), dtype=float), q.shape)
-        if "overflow" in errors and q.dtype.type is not np.longdouble:
-            with suppress(TypeError):  # Most of SciPy has no long doubles.
-                return _in_floats(function, q.astype(np.longdouble))
         doubtful = ~np.isfinite(values) if errors else False
-        for part in intermediates if "overflow" in errors else ():
+        if "overflow" not in errors:
+            return values, doubtful
+        for part in intermediates:
             doubtful = doubtful | np.isinf(part({"x": q}))
-    return values, doubtful
+    # Every point is redone, since beside an overflow the inverse of a large step can underflow.
+    better = without_overflow(_tree(function), q)
+    return np.where(np.isnan(better), values, better), np.isinf(better) | np.isnan(better) & doubtful
 
 
 def _vectorised(function: sp.Lambda, cancels_at: set[float], q: Array) -> Array:

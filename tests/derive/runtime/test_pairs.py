@@ -1,13 +1,19 @@
 """Double-double arithmetic, against mpmath."""
 
 import operator
+import re
+from importlib.resources import files
 
 import mpmath as mp
 import numpy as np
 import pytest
 
-from resolvent.derive.runtime import functions
+from resolvent.derive import runtime
+from resolvent.derive.backends import numpy as numpy_backend
+from resolvent.derive.runtime import functions, guard
+from resolvent.derive.runtime.laws import _normal_mean
 from resolvent.derive.runtime.pairs import _PAIR_PI, _PAIR_ROUNDOFF, _Pair, _pair, _pair_matmul
+from resolvent.derive.runtime.quadrature import _Integrand
 from resolvent.derive.runtime.tracked import _Tracked
 
 ANALYTIC = {
@@ -116,3 +122,23 @@ def test_a_product_of_matrices_survives_cancellation():
 def test_a_function_without_a_rule_says_so():
     with pytest.raises(NotImplementedError, match="erf"):
         functions._erf(_Pair(np.ones(1), np.zeros(1)))
+
+
+def test_no_module_can_carry_a_type_that_differs_between_platforms():
+    sources = [*files(runtime).iterdir(), *files(numpy_backend).iterdir()]
+    texts = {file.name: file.read_text(encoding="utf-8") for file in sources if file.name.endswith(".py")}
+    assert {"guard.py", "dyson.py", "printer.py"} <= texts.keys()
+    assert not [name for name, text in texts.items() if re.search(r"long ?double|float128|complex256", text)]
+
+
+@pytest.mark.parametrize("kink", [0.0, 0.3])
+def test_a_mean_that_cancels_is_settled_without_decimals(kink, monkeypatch):
+    def compute(one, pi, a):
+        f = _Integrand(lambda z, one, pi, a: np.abs(z - a / 3), lambda one, pi, a: [[a / 3, 0]])
+        return [_normal_mean(f, [one, pi, a]) - 0.8 * one]
+
+    monkeypatch.delattr(guard, "_in_decimals")
+    (value,), unsettled = guard._guarded(compute, [np.array([kink])])
+    a = mp.mpf(kink) / 3
+    expected = 2 * mp.npdf(a) + a * mp.erf(a / mp.sqrt(2)) - 0.8
+    assert not unsettled.any() and abs(value[0] / expected - 1) < 1e-15
