@@ -457,8 +457,8 @@ def _polygamma_series(z: Array, order: Array) -> Array:
     """In decimals or float64: SciPy's takes no complex z, and loses digits left of 0."""
     n, digits = _order(order), getcontext().prec if _is_decimal(z) else 18
     pi: Array = _pi() if _is_decimal(z) else np.pi
-    if not _is_decimal(z):  # The cast refuses long doubles, as SciPy does.
-        z = np.asarray(z).astype(complex if np.iscomplexobj(z) else float, casting="safe")
+    if not _is_decimal(z):
+        z = np.asarray(z).astype(complex if np.iscomplexobj(z) else float)
     left, scale = np.real(z) < 0, math.factorial(n) if _is_decimal(z) else float(math.factorial(n))
     x = np.where(left, 1 - z, z)
     w, steps = x + (digits + 4 * n), ((1 / (x + k)) ** (n + 1) for k in reversed(range(digits + 4 * n)))

@@ -71,14 +71,18 @@ class _Pair(NDArrayOperatorsMixin):
     __imul__, __itruediv__ = NDArrayOperatorsMixin.__mul__, NDArrayOperatorsMixin.__truediv__
 
 
+def _words(top: int, bottom: int) -> tuple[float, float]:
+    """hi and lo of a fraction."""
+    p, q = (top / bottom).as_integer_ratio()
+    return p / q, (top * q - p * bottom) / (bottom * q)
+
+
 def _pair(x: Array) -> Any:
-    """The same numbers as a _Pair, rounded only if they are long integers, fractions or decimals."""
+    """The same numbers as a _Pair, rounded only if they are very long integers."""
     if isinstance(x, _Pair):
         return x
-    if isinstance(x, (int, Decimal)) or type(x) is Fraction:
-        hi = float(x) if -1e308 < x < 1e308 else math.nan
-        lo = 0 if x == hi or math.isnan(hi) else Fraction(x) - Fraction(hi)
-        return _Pair(np.float64(hi), np.float64(lo))
+    if isinstance(x, int):
+        return _Pair(*map(np.float64, _words(x, 1) if abs(x) < 1e308 else (np.nan, 0)))
     x = np.asarray(x, np.result_type(x, np.float64))[()]
     return _Pair(x, np.zeros(x.shape, x.dtype)[()])
 
@@ -213,7 +217,8 @@ def _inverse_factorials() -> Any:
 
 
 def _table(numbers: list[Any]) -> Any:
-    return _Pair(*np.array([(x.hi, x.lo) for x in map(_pair, numbers)]).T.copy())
+    """Fractions or decimals, as an array of pairs."""
+    return _Pair(*np.array([_words(*x.as_integer_ratio()) for x in numbers]).T.copy())
 
 
 def _factorial_series(x: Array, orders: list[Array], sharp: int) -> Array:

@@ -56,7 +56,7 @@ def _step(node: Node, parts: list[_Scaled]) -> _Scaled:
         case "abs":
             return _Scaled(abs(x.mantissa), x.exponent)
         case "power":
-            power = np.where(abs(parts[1].plain()) < 500, parts[1].plain(), np.nan)
+            power: Any = np.where(abs(parts[1].plain()) < 500, parts[1].plain(), np.nan)
             whole = np.floor((exponent := power * x.exponent).hi)
             rest = 2 ** (exponent - whole) if np.any(exponent != whole) else 1
             return _scaled(np.where(x.mantissa == 0, 0.0**power.hi, x.mantissa**power * rest), whole)
