@@ -1,0 +1,1 @@
+"""Short modules in plain float64, to paste into a repository."""

@@ -1,0 +1,122 @@
+"""The means of a plain module: a function for each, which hands its integrand to the quadrature."""
+
+from dataclasses import dataclass, field
+
+import sympy as sp
+
+from resolvent.derive.backends.numpy.expressions import ExpressionPrinter
+from resolvent.derive.backends.numpy.integrals import _without_overflow, find_breakpoints
+from resolvent.derive.backends.numpy.layout import WIDTH, bracketed, function_source
+from resolvent.derive.backends.numpy.names import LocalNames
+from resolvent.derive.backends.numpy.nesting import iterated
+from resolvent.derive.backends.plain.source import NotPlainError, Source
+from resolvent.derive.calculus.expectations.calculus import integrand_at
+from resolvent.derive.language import records
+from resolvent.derive.language.expectation import Expectation, outer_means
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.jumps import divisors
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.shared import reached
+
+
+def _depth(mean: Expectation) -> int:
+    return len(mean.variables) + max(map(_depth, outer_means(mean.integrand)), default=0)
+
+
+def _cuts(mean: Expectation, integrand: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
+    """The kinks and steep places, other than the centre of the law."""
+    breakpoints, levels = find_breakpoints(integrand, x)
+    switches = {s for node in sp.preorder_traversal(integrand) for s in records.switches(node)}
+    if not switches.isdisjoint(levels):
+        raise NotPlainError(f"the kinks of {text(mean)} have to be searched for at each point")
+    places = [place for place, _ in breakpoints if place != mean.law.centre or place != 0]
+    return list(dict.fromkeys(places))
+
+
+def _short_lambda(arguments: list[sp.Symbol], formula: sp.Expr, names: LocalNames) -> str:
+    """The integrand as a lambda, or nothing if it is too long for a line."""
+    parts: list[str] = []
+
+    def hoist(part: str) -> str:
+        parts.append(part)
+        return "part"
+
+    body = ExpressionPrinter(names.__getitem__, hoist, WIDTH, False, False, False)(formula)
+    whole = f"lambda {', '.join(names[x] for x in arguments)}: {body}"
+    return "" if parts or len(whole) > WIDTH - 9 else whole
+
+
+@dataclass
+class Means:
+    """Turns expectations into calls of functions, which it adds to the source."""
+
+    source: Source
+    # The symbols that can be NaN because a quadrature failed.
+    doubtful: set[sp.Symbol] = field(default_factory=set)
+    _calls: dict[Expectation, sp.Expr] = field(default_factory=dict)
+    _count: int = 0
+
+    def __call__(self, formula: sp.Expr) -> sp.Expr:
+        if any(node.value.has(Expectation) for node in reached(formula)):
+            raise NotPlainError("a long chain of definitions takes means inside the equations")
+        formula = formula.replace(lambda node: isinstance(node, sp.Piecewise), self._passing_on_failure)
+        return formula.xreplace({mean: self._call(mean) for mean in outer_means(formula)})
+
+    def is_doubtful(self, formula: sp.Basic) -> bool:
+        return bool(formula.has(Expectation) or formula.free_symbols & self.doubtful)
+
+    def _passing_on_failure(self, cases: sp.Piecewise) -> sp.Expr:
+        """A comparison with NaN is false, which would hide a failed quadrature."""
+        tests = sp.Tuple(*(test for _, test in cases.args)).atoms(sp.Rel)
+        sides = [side for test in sp.ordered(tests) for side in test.args if self.is_doubtful(side)]
+        if not sides:
+            return cases
+        return cases * sp.Function("np.where")(sp.Function("np.isnan")(sp.Add(*sides)), sp.zoo, 1)
+
+    def _call(self, mean: Expectation) -> sp.Expr:
+        if mean not in self._calls:
+            # An inner mean that does not move with the variable is computed once, and passed in.
+            fixed = [m for m in outer_means(mean.integrand) if m.free_symbols.isdisjoint(mean.variables)]
+            inner = {m: sp.Dummy("mean", real=m.is_real) for m in fixed}
+            rest = mean.xreplace(inner)
+            arguments = sorted(rest.free_symbols, key=lambda symbol: symbol.name)
+            values = {symbol: self._call(m) for m, symbol in inner.items()}
+            self._calls[mean] = self._defined(rest, arguments).xreplace(values)
+        return self._calls[mean]
+
+    def _defined(self, mean: Expectation, arguments: list[sp.Symbol]) -> sp.Expr:
+        law, (x, *others) = mean.law, mean.variables
+        if law.quadrature is None or law.standard[2] != law or _depth(mean) > 2 or mean.has(sp.DiracDelta):
+            raise NotPlainError(f"it has no quadrature for {text(mean)}")
+        integrand = unfold(mean.integrand)
+        if others:
+            integrand, x = iterated(unfold(mean), lambda *_: False)
+        cuts = [*map(self, _cuts(mean, integrand, x))]
+        inner = {m: sp.Dummy(real=m.is_real) for m in outer_means(integrand)}
+        formula = self(_without_overflow(integrand.xreplace(inner)).xreplace({s: m for m, s in inner.items()}))
+
+        self._count += 1
+        source, names, name = self.source, LocalNames(), f"_mean_{self._count}"
+        values = [names[symbol] for symbol in arguments]
+
+        def function(suffix: str, own: list[sp.Symbol], returns: sp.Expr | list[sp.Expr]) -> str:
+            source.note(sp.flatten([returns]))
+            source.functions.append(source.printer.function(f"{name}_{suffix}", [*own, *arguments], returns))
+            return f"{name}_{suffix}"
+
+        def value(suffix: str, returns: sp.Expr | list[sp.Expr]) -> str:
+            return f"{function(suffix, [], returns)}({', '.join(values)})"
+
+        source.note([formula])
+        is_simple = not source.is_complex and not reached(formula)
+        short = _short_lambda([x, *arguments], formula, names) if is_simple else ""
+        call = [short or function("integrand", [x], formula), value("cuts", cuts) if cuts else "[]"]
+        call += [names[v] if v.is_Symbol else value(key, self(v)) for key, v in law.shape.items()]
+        source.uses.add(rule := f"_over_{law.quadrature.strip('_').removesuffix('_mean')}")
+        body = bracketed(f"return {rule}(", [*call, *values], ")")
+        source.functions.append(function_source(name, values, body))
+        total = sp.Function(name, real=mean.is_real)(*arguments)
+        for place, mass in law.point_masses:
+            height = integrand_at(integrand, x, place) if divisors(integrand, x) else integrand.subs(x, place)
+            total += self(sp.Piecewise((mass * height, mass > 0), (0, True)))
+        return total
