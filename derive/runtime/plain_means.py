@@ -3,7 +3,6 @@
 `cuts` lists the kinks and steep places of f. A mean is NaN at a point where it does not converge.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from resolvent.derive.runtime.arrays import Array
 
 
-def _tanh_sinh(f: Callable[..., Any], edges: list[Any], p: tuple[Array, ...], tails: bool = False) -> Array:
+def _tanh_sinh(f: Any, edges: list[Any], p: tuple[Array, ...], tails: bool = False) -> Array:
     """The integral of f(x, *p), cut at the edges. NaN unless it converges, and any `tails` have died out."""
     shape, columns = np.broadcast(*edges, *p).shape, [a.ravel() for a in np.broadcast_arrays(*edges, *p)]
     cuts, total = np.sort(columns[: len(edges)], axis=0)[..., None], np.full(columns[0].size, np.nan)
@@ -30,7 +29,7 @@ def _tanh_sinh(f: Callable[..., Any], edges: list[Any], p: tuple[Array, ...], ta
     return total.reshape(shape)
 
 
-def _over_normal(f: Callable[..., Any], cuts: list[Any], *p: Array) -> Array:
+def _over_normal(f: Any, cuts: list[Any], *p: Array) -> Array:
     """The mean of f(z, *p) over a standard normal z. `cuts` are its kinks and steep places, other than 0."""
     edges = [-38.0, 0.0, 38.0, *(np.clip(np.nan_to_num(np.real(z)), -38, 38) for z in cuts)]
     return _tanh_sinh(lambda z, *p: f(z, *p) * np.exp(-z * z / 2) / np.sqrt(2 * np.pi), edges, p, tails=True)
@@ -40,24 +39,24 @@ def _edges_within(low: Any, high: Any, cuts: list[Any]) -> list[Any]:
     return [low, high, *(np.clip(np.nan_to_num(np.real(x)), low, high) for x in cuts)]
 
 
-def _over_uniform(f: Callable[..., Any], cuts: list[Any], *p: Array) -> Array:
+def _over_uniform(f: Any, cuts: list[Any], *p: Array) -> Array:
     """The mean of f(x, *p) over [0, 1], cut at its kinks and steep places."""
     return _tanh_sinh(f, _edges_within(0.0, 1.0, cuts), p)
 
 
-def _over_laplace(f: Callable[..., Any], cuts: list[Any], *p: Array) -> Array:
+def _over_laplace(f: Any, cuts: list[Any], *p: Array) -> Array:
     """The mean of f(x, *p) over the Laplace law of scale 1, cut at its kinks and steep places."""
     edges = _edges_within(-700.0, 700.0, [0, *cuts])
     return _tanh_sinh(lambda x, *p: f(x, *p) * np.exp(-np.abs(x)) / 2, edges, p, tails=True)
 
 
-def _over_semicircle(f: Callable[..., Any], cuts: list[Any], *p: Array) -> Array:
+def _over_semicircle(f: Any, cuts: list[Any], *p: Array) -> Array:
     """The mean of f(x, *p) over the semicircle law of variance 1, cut at its kinks and steep places."""
     edges = _edges_within(-2.0, 2.0, [0, *cuts])
     return _tanh_sinh(lambda x, *p: f(x, *p) * np.sqrt((2 - x) * (2 + x)) / (2 * np.pi), edges, p)
 
 
-def _over_student_t(f: Callable[..., Any], cuts: list[Any], df: Array, *p: Array) -> Array:
+def _over_student_t(f: Any, cuts: list[Any], df: Array, *p: Array) -> Array:
     """The mean of f(x, *p) over Student's law. With x = √df·sinh(u), u has a density like cosh(u)^-df."""
 
     def density(u: Array, df: Array) -> Array:
@@ -71,7 +70,7 @@ def _over_student_t(f: Callable[..., Any], cuts: list[Any], df: Array, *p: Array
     return _tanh_sinh(weighted, edges, (df, *p), tails=True) / _tanh_sinh(density, edges, (df,), tails=True)
 
 
-def _over_marchenko_pastur(f: Callable[..., Any], cuts: list[Any], c: Array, *p: Array) -> Array:
+def _over_marchenko_pastur(f: Any, cuts: list[Any], c: Array, *p: Array) -> Array:
     """The mean of f(s, *p) over the Marchenko-Pastur law of ratio c, without its atom at 0."""
 
     def weighted(t: Array, low: Array, length: Array, *p: Array) -> Array:
@@ -79,4 +78,6 @@ def _over_marchenko_pastur(f: Callable[..., Any], cuts: list[Any], c: Array, *p:
         return f(s, *p) * 8 / np.pi * np.sqrt(t * (1 - t)) / s
 
     low, length = ((1 - c) / (1 + np.sqrt(c))) ** 2, 4 * np.sqrt(c)
-    return _tanh_sinh(weighted, _edges_within(0.0, 1.0, [(s - low) / length for s in cuts]), (low, length, *p))
+    return _tanh_sinh(
+        weighted, _edges_within(0.0, 1.0, [(s - low) / length for s in cuts]), (low, length, *p)
+    )

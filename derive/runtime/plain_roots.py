@@ -3,7 +3,6 @@
 `equations(*unknowns, *p)` gives the residuals and their Jacobian, and all the arrays in `p` broadcast.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from resolvent.derive.runtime.arrays import Array
 
 
-def _log_newton(equation: Callable[..., Any], *p: Array) -> Array:
+def _log_newton(equation: Any, *p: Array) -> Array:
     """The positive root, by Newton's method in log x. NaN where it does not converge."""
     x, done = np.ones(np.broadcast(0, *p).shape), np.False_
     for _ in range(300):
@@ -23,7 +22,20 @@ def _log_newton(equation: Callable[..., Any], *p: Array) -> Array:
     return np.where(done, x, np.nan)
 
 
-def _bisection(residual: Callable[..., Any], low: Array, high: Array, *p: Array) -> Array:
+def _log_newton_pair(equations: Any, *p: Array) -> Array:
+    """The positive root, by Newton's method in log x and log y. NaN where it does not converge."""
+    (x, y), done = np.ones((2, *np.broadcast(0, *p).shape)), np.False_
+    for _ in range(300):
+        (f, g), ((a, b), (c, d)) = equations(x, y, *p)
+        step = np.where(done, 0, np.array([(d * f - b * g) / x, (a * g - c * f) / y]) / (a * d - b * c))
+        size = np.abs(step).max(axis=0) + 0 * (a * d - b * c)  # an infinite slope gives NaN
+        (x, y), done = [x, y] * np.exp(-step / np.maximum(1, size / 3)), size < 1e-9
+        if np.all(done | np.isnan(size)):
+            break
+    return np.where(done, [x, y], np.nan)
+
+
+def _bisection(residual: Any, low: Array, high: Array, *p: Array) -> Array:
     """The zero of a continuous residual between low and high, to the last bit. NaN where there is none."""
     low, high, *_ = np.broadcast_arrays(np.maximum(low, -1e300), np.minimum(high, 1e300), *p)
     sign = np.where((residual(low, *p) < 0) | (residual(high, *p) > 0), 1, -1)
@@ -48,7 +60,7 @@ def _linear_solution(matrix: list[list[Any]], rhs: Any) -> Array:
     return np.moveaxis(np.linalg.solve(a, b)[..., 0], -1, 0)
 
 
-def _log_newton_system(equations: Callable[..., Any], signs: list[int], *p: Array) -> Array:
+def _log_newton_system(equations: Any, signs: list[int], *p: Array) -> Array:
     """The root whose unknowns have these signs, by Newton's method in log |x|. NaN unless it converges."""
     x, done = np.multiply.outer(signs, np.ones(np.broadcast(0, *p).shape)), np.False_
     for _ in range(300):
@@ -66,9 +78,7 @@ def _relative_size(step: Array, scale: Array) -> Array:
     return np.max(np.abs(step) / (np.abs(scale) + 1e-300), axis=0)
 
 
-def _reached_from(
-    equations: Callable[..., Any], start: list[Any], low: list[Any], high: list[Any], *p: Array
-) -> Array:
+def _reached_from(equations: Any, start: list[Any], low: list[Any], high: list[Any], *p: Array) -> Array:
     """The root that short Newton steps reach from the start. NaN where they stall."""
     ones = np.ones(np.broadcast(0, *p).shape)
     x, lows, highs = (np.array([value * ones for value in values]) for values in (start, low, high))
@@ -92,7 +102,7 @@ def _reached_from(
     return np.where(done, x, np.nan)
 
 
-def _newton_steps(equations: Callable[..., Any], x: Array, height: Array, count: int) -> tuple[Array, ...]:
+def _newton_steps(equations: Any, x: Array, height: Array, count: int) -> tuple[Array, ...]:
     """x after `count` steps, their relative sizes, and the determinant of the last Jacobian."""
     sizes = []
     for _ in range(count):
@@ -104,7 +114,7 @@ def _newton_steps(equations: Callable[..., Any], x: Array, height: Array, count:
     return x, np.array(sizes), np.linalg.det(np.moveaxis(matrix, (0, 1), (-2, -1)))
 
 
-def _followed_down(equations: Callable[..., Any], guess: list[Any], top: Array) -> Array:
+def _followed_down(equations: Any, guess: list[Any], top: Array) -> Array:
     """The root of equations(x, height) at height 0, followed from near `guess` at the top. NaN if lost."""
     x, sizes, determinant = _newton_steps(equations, np.array([g + 0j * top for g in guess]), top, 8)
     level, floor, slope = np.log(top), np.log(1e-20 / top), np.zeros_like(x)
@@ -132,13 +142,13 @@ def _far_above(p: tuple[Array, ...]) -> Array:
     return 10 ** np.minimum(sum(exponents, np.float64(8)), 60)
 
 
-def _stieltjes_root(equations: Callable[..., Any], count: int, z: Array, *p: Array) -> Array:
+def _stieltjes_root(equations: Any, count: int, z: Array, *p: Array) -> Array:
     """The root that decays like -c/z at i∞, continued down to z."""
     top = _far_above((z, z.imag, *p))
     return _followed_down(lambda x, height: equations(*x, z + 1j * height, *p), [1j / top] * count, top)
 
 
-def _physical_root(equations: Callable[..., Any], far: Callable[..., Any], *p: Array) -> Array:
+def _physical_root(equations: Any, far: Any, *p: Array) -> Array:
     """The root that is near `far` when the regulator is large, followed until that is 0."""
     top = _far_above(p)
     return _followed_down(lambda x, height: equations(*x, height, *p), far(top, *p), top)

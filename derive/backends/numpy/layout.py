@@ -33,8 +33,15 @@ def float_literal(number: float) -> str:
     return f"{number:g}".replace("e+", "e")
 
 
+def packed(opening: str, items: Sequence[Item], closing: str, indent: int = 4) -> list[str]:
+    """As `bracketed`, for the arguments of a function, which share a line of their own if they fit on it."""
+    lines = bracketed(opening, items, closing, indent)
+    middle = " " * (indent + 4) + ", ".join(map(_flat, items))
+    return [lines[0], middle, lines[-1]] if lines[1:] and len(middle) <= WIDTH else lines
+
+
 def function_source(name: str, arrays: Sequence[str], body: Sequence[str], returns: str = "Array") -> str:
-    header = bracketed(f"def {name}(", [f"{array}: Array" for array in arrays], f") -> {returns}:", 0)
+    header = packed(f"def {name}(", [f"{array}: Array" for array in arrays], f") -> {returns}:", 0)
     return "\n".join([*header, *body])
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sympy as sp
 
 from resolvent.derive.backends.numpy.expressions import ExpressionPrinter
-from resolvent.derive.backends.numpy.layout import WIDTH, bracketed, docstring
+from resolvent.derive.backends.numpy.layout import WIDTH, bracketed, docstring, packed
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.passes import used_once
@@ -93,7 +93,7 @@ class Body:
             signature, returns = ["_wanted: list[bool]", *signature], _ANNOTATIONS[Shape.VECTOR]
         else:
             returns = _annotation(self._routine.returns)
-        return self._use.source(*bracketed(f"def {name}(", signature, f") -> {returns}:", 0), *self.lines)
+        return self._use.source(*packed(f"def {name}(", signature, f") -> {returns}:", 0), *self.lines)
 
     def _run(self, routine: Routine) -> None:
         self.lines += docstring([routine.doc], 4) if routine.doc else []

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 import sympy as sp
 
 from resolvent.derive.backends.numpy.expressions import ExpressionPrinter
-from resolvent.derive.backends.numpy.integrals import _without_overflow, find_breakpoints
-from resolvent.derive.backends.numpy.layout import WIDTH, bracketed, function_source
+from resolvent.derive.backends.numpy.integrals import find_breakpoints
+from resolvent.derive.backends.numpy.layout import WIDTH, function_source, packed
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.nesting import iterated
-from resolvent.derive.backends.plain.source import NotPlainError, Source
+from resolvent.derive.backends.numpy.stable import with_stable_functions
+from resolvent.derive.backends.plain.draft import Draft, NotPlainError
 from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation, outer_means
@@ -19,8 +20,10 @@ from resolvent.derive.language.printing import text
 from resolvent.derive.language.shared import reached
 
 
-def _depth(mean: Expectation) -> int:
-    return len(mean.variables) + max(map(_depth, outer_means(mean.integrand)), default=0)
+def depth(mean: Expectation) -> int:
+    """How many levels of integration it takes."""
+    moving = (m for m in outer_means(mean.integrand) if not m.free_symbols.isdisjoint(mean.variables))
+    return len(mean.variables) + max(map(depth, moving), default=0)
 
 
 def _cuts(mean: Expectation, integrand: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
@@ -33,7 +36,7 @@ def _cuts(mean: Expectation, integrand: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     return list(dict.fromkeys(places))
 
 
-def _short_lambda(arguments: list[sp.Symbol], formula: sp.Expr, names: LocalNames) -> str:
+def _short_lambda(arguments: list[sp.Symbol], formula: sp.Expr, names: LocalNames, draft: Draft) -> str:
     """The integrand as a lambda, or nothing if it is too long for a line."""
     parts: list[str] = []
 
@@ -41,20 +44,20 @@ def _short_lambda(arguments: list[sp.Symbol], formula: sp.Expr, names: LocalName
         parts.append(part)
         return "part"
 
-    body = ExpressionPrinter(names.__getitem__, hoist, WIDTH, False, False, False)(formula)
+    body = ExpressionPrinter(names.__getitem__, hoist, WIDTH, False, False, False, draft.use)(formula)
     whole = f"lambda {', '.join(names[x] for x in arguments)}: {body}"
     return "" if parts or len(whole) > WIDTH - 9 else whole
 
 
 @dataclass
 class Means:
-    """Turns expectations into calls of functions, which it adds to the source."""
+    """Turns expectations into calls of functions, which it adds to the draft."""
 
-    source: Source
+    draft: Draft
     # The symbols that can be NaN because a quadrature failed.
     doubtful: set[sp.Symbol] = field(default_factory=set)
     _calls: dict[Expectation, sp.Expr] = field(default_factory=dict)
-    _count: int = 0
+    count: int = 0
 
     def __call__(self, formula: sp.Expr) -> sp.Expr:
         if any(node.value.has(Expectation) for node in reached(formula)):
@@ -86,35 +89,34 @@ class Means:
 
     def _defined(self, mean: Expectation, arguments: list[sp.Symbol]) -> sp.Expr:
         law, (x, *others) = mean.law, mean.variables
-        if law.quadrature is None or law.standard[2] != law or _depth(mean) > 2 or mean.has(sp.DiracDelta):
+        if law.quadrature is None or law.standard[2] != law or depth(mean) > 2 or mean.has(sp.DiracDelta):
             raise NotPlainError(f"it has no quadrature for {text(mean)}")
         integrand = unfold(mean.integrand)
         if others:
             integrand, x = iterated(unfold(mean), lambda *_: False)
         cuts = [*map(self, _cuts(mean, integrand, x))]
-        inner = {m: sp.Dummy(real=m.is_real) for m in outer_means(integrand)}
-        formula = self(_without_overflow(integrand.xreplace(inner)).xreplace({s: m for m, s in inner.items()}))
+        formula = self(with_stable_functions(integrand))
 
-        self._count += 1
-        source, names, name = self.source, LocalNames(), f"_mean_{self._count}"
+        self.count += 1
+        draft, names, name = self.draft, LocalNames(), f"_mean_{self.count}"
         values = [names[symbol] for symbol in arguments]
 
         def function(suffix: str, own: list[sp.Symbol], returns: sp.Expr | list[sp.Expr]) -> str:
-            source.note(sp.flatten([returns]))
-            source.functions.append(source.printer.function(f"{name}_{suffix}", [*own, *arguments], returns))
+            draft.functions.append(
+                draft.printer.function(f"{name}_{suffix}", [*own, *arguments], returns).text
+            )
             return f"{name}_{suffix}"
 
         def value(suffix: str, returns: sp.Expr | list[sp.Expr]) -> str:
             return f"{function(suffix, [], returns)}({', '.join(values)})"
 
-        source.note([formula])
-        is_simple = not source.is_complex and not reached(formula)
-        short = _short_lambda([x, *arguments], formula, names) if is_simple else ""
+        is_simple = not draft.is_complex and not reached(formula)
+        short = _short_lambda([x, *arguments], formula, names, draft) if is_simple else ""
         call = [short or function("integrand", [x], formula), value("cuts", cuts) if cuts else "[]"]
         call += [names[v] if v.is_Symbol else value(key, self(v)) for key, v in law.shape.items()]
-        source.uses.add(rule := f"_over_{law.quadrature.strip('_').removesuffix('_mean')}")
-        body = bracketed(f"return {rule}(", [*call, *values], ")")
-        source.functions.append(function_source(name, values, body))
+        draft.uses.add(rule := f"_over_{law.quadrature.strip('_').removesuffix('_mean')}")
+        body = packed(f"return {rule}(", [*call, *values], ")")
+        draft.functions.append(function_source(name, values, body))
         total = sp.Function(name, real=mean.is_real)(*arguments)
         for place, mass in law.point_masses:
             height = integrand_at(integrand, x, place) if divisors(integrand, x) else integrand.subs(x, place)

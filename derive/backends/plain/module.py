@@ -1,18 +1,17 @@
 """A Kernel as the text of a plain module: its equations, a function for each output, and `evaluate`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import zip_longest
 
 import sympy as sp
 
 from resolvent.derive.backends.numpy.interface import within_rounding
-from resolvent.derive.backends.numpy.layout import WIDTH, bracketed, docstring
+from resolvent.derive.backends.numpy.layout import bracketed, docstring
 from resolvent.derive.backends.numpy.library import support
 from resolvent.derive.backends.numpy.names import python_name
-from resolvent.derive.backends.numpy.printer import Printer, Statement, Unpacking
 from resolvent.derive.backends.numpy.stable import stable_form
-from resolvent.derive.backends.numpy.stages import is_complex
+from resolvent.derive.backends.plain.draft import Draft, NotPlainError
 from resolvent.derive.backends.plain.interface import print_arguments, print_result, print_signature
 from resolvent.derive.backends.plain.means import Means
 from resolvent.derive.backends.plain.order import (
@@ -23,11 +22,18 @@ from resolvent.derive.backends.plain.order import (
     with_means_named,
 )
 from resolvent.derive.backends.plain.roots import print_root
-from resolvent.derive.backends.plain.source import NotPlainError, Source
+from resolvent.derive.backends.statements import Call, Statement
 from resolvent.derive.calculus.conditions import is_explicit
 from resolvent.derive.calculus.positive_roots import with_positive_roots
-from resolvent.derive.kernel.stages import Assignment, Kernel, LinearSystem, Stage, System, formulas, rewritten
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.kernel.stages import (
+    Assignment,
+    Kernel,
+    LinearSystem,
+    Stage,
+    System,
+    formulas,
+    rewritten,
+)
 from resolvent.derive.language.forms import defined_where
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.shared import is_real_valued
@@ -45,15 +51,14 @@ def _arranged(kernel: Kernel) -> Kernel:
 
 
 class _Writer:
-    """Fills a Source, stage by stage. `known` lists the symbols that `evaluate` holds so far."""
+    """Fills a Draft, stage by stage. `known` lists the symbols that `evaluate` holds so far."""
 
-    def __init__(self, kernel: Kernel, source: Source, means: Means) -> None:
-        self.kernel, self.source, self.means = kernel, source, means
+    def __init__(self, kernel: Kernel, draft: Draft, means: Means) -> None:
+        self.kernel, self.draft, self.means = kernel, draft, means
         self.known = [parameter.symbol for parameter in kernel.parameters]
 
     def prepared(self, formula: sp.Expr) -> sp.Expr:
-        self.source.note([formula := self.means(stable_form(formula))])
-        return formula
+        return self.means(stable_form(formula))
 
     def statement(self, stage: Stage) -> Statement:
         if isinstance(stage, Assignment):
@@ -63,43 +68,54 @@ class _Writer:
         assert isinstance(stage, LinearSystem)
         if self.means.is_doubtful(sp.Tuple(*stage.matrix, *stage.rhs)):
             self.means.doubtful.update(stage.symbols)
-        self.source.uses.add("_linear_solution")
         matrix = [[*map(self.prepared, row)] for row in stage.matrix]
-        return Unpacking(stage.symbols, "_linear_solution", [matrix, [*map(self.prepared, stage.rhs)]])
+        return Call(stage.symbols, "_linear_solution", [matrix, [*map(self.prepared, stage.rhs)]])
 
     def arguments(self, stages: Iterable[Stage], *values: sp.Expr) -> list[sp.Symbol]:
         used = sp.Tuple(*values).free_symbols.union(*map(needs, stages))
         return [symbol for symbol in self.known if symbol in used]
 
-    def shared(self, stages: Sequence[Stage]) -> None:
-        """One function for a run of stages. It returns what is used outside it."""
-        others = [stage for stage in self.kernel.stages if stage not in stages]
-        outside = sp.Tuple(*self.kernel.outputs.values()).free_symbols.union(*map(needs, others))
-        symbols = [symbol for stage in stages for symbol in stage.symbols if symbol in outside]
-        source, arguments, statements = self.source, self.arguments(stages), [*map(self.statement, stages)]
-        targets = source.listed(symbols)
-        name = source.define("shared_terms", arguments, tuple(symbols) if symbols[1:] else symbols[0], statements)
-        source.assign(targets, name, source.listed(arguments), as_list=False)
-        self.known = [*symbols, *self.known]
-
-    def output(self, name: str, value: sp.Expr, own: Sequence[Stage]) -> str:
-        """The Python for an output, which calls its function."""
-        source, stages = self.source, reached_stages(own, value.free_symbols)
+    def function(self, name: str, value: sp.Expr, stages: Sequence[Stage]) -> str:
+        """Define a function for the value, and return its call."""
         arguments, statements = self.arguments(stages, value), [*map(self.statement, stages)]
-        if value in self.known:
-            return source.names[value] + ".copy()" * any(value == p.symbol for p in self.kernel.parameters)
         formula = self.prepared(value)
         if statements and isinstance(last := statements[-1], Assignment) and last.symbol == formula:
             formula, statements = last.value, statements[:-1]
-        if source.is_complex and is_real_valued(value) and not isinstance(value, sp.re | sp.im | sp.Abs):
+        if self.draft.is_complex and is_real_valued(value) and not isinstance(value, sp.re | sp.im | sp.Abs):
             formula = sp.re(formula, evaluate=False)
-        function = source.define(python_name(name, self.kernel.outputs), arguments, formula, statements)
-        call = f"{function}({', '.join(source.listed(arguments))})"
-        fixed = self.kernel.parameters and not self.varies(arguments)
-        if fixed or not arguments:
-            shape = f"np.shape({source.names[self.kernel.parameters[0].symbol]})" if fixed else "()"
-            return f"np.full({shape}, 1.0 * {call})"
-        return call
+        function = self.draft.define(name, arguments, formula, statements)
+        return f"{function}({', '.join(self.draft.listed(arguments))})"
+
+    def shared(self, stages: Sequence[Stage]) -> None:
+        """One function for a run of stages. It returns what is used outside it."""
+        draft, outputs = self.draft, self.kernel.outputs
+        others = [stage for stage in self.kernel.stages if stage not in stages]
+        outside = sp.Tuple(*outputs.values()).free_symbols.union(*map(needs, others))
+        symbols = [symbol for stage in stages for symbol in stage.symbols if symbol in outside]
+        for symbol in (symbol for symbol in symbols if symbol.name in outputs):
+            draft.names.bind(symbol, draft.fresh(f"{symbol.name}_value"))
+        targets = draft.listed(symbols)
+        if len(symbols) == 1:
+            names = [python_name(name, outputs) for name, value in outputs.items() if value == symbols[0]]
+            call = self.function([*names, f"{targets[0]}_of"][0], symbols[0], stages)
+            draft.lines.append(f"    {targets[0]} = {call}")
+        else:
+            arguments = self.arguments(stages)
+            name = draft.define("shared_terms", arguments, tuple(symbols), [*map(self.statement, stages)])
+            draft.assign(targets, name, draft.listed(arguments), as_list=True)
+        self.known = [*symbols, *self.known]
+
+    def output(self, name: str, value: sp.Expr, own: Sequence[Stage]) -> str:
+        """The Python for an output, with a value for each point."""
+        if value in self.known:
+            call = self.draft.names[value]
+        else:
+            stages = reached_stages(own, value.free_symbols)
+            call = self.function(python_name(name, self.kernel.outputs), value, stages)
+        if self.varies(value.free_symbols):
+            return call
+        shapes = [f"{x}.shape" for x in self.draft.listed(p.symbol for p in self.kernel.parameters)]
+        return f"np.full({[*shapes, '()'][0]}, 1.0 * {call})"
 
     def varies(self, symbols: Iterable[sp.Symbol]) -> bool:
         """Whether one of the symbols has a value for each point."""
@@ -107,28 +123,32 @@ class _Writer:
         return any(parameter.symbol in used for parameter in self.kernel.parameters)
 
     def write(self) -> None:
-        kernel, source, shared = self.kernel, self.source, shared_stages(self.kernel)
+        kernel, draft, shared = self.kernel, self.draft, shared_stages(self.kernel)
         for system in kernel.systems:
-            source.listed(system.symbols)
-        for is_system, run in groupby(shared, lambda stage: isinstance(stage, System)):
-            if not is_system:
-                self.shared([*run])
+            draft.listed(system.symbols)
+        run: list[Stage] = []
+        for stage, following in zip_longest(shared, shared[1:]):
+            if isinstance(stage, System):
+                print_root(stage, draft, self.arguments([stage]), self.prepared)
+                self.known = [*stage.symbols, *self.known]
                 continue
-            for system in (stage for stage in run if isinstance(stage, System)):
-                print_root(system, source, self.arguments([system]), self.prepared)
-                self.known = [*system.symbols, *self.known]
+            run.append(stage)
+            is_output = isinstance(stage, Assignment) and stage.symbol in kernel.outputs.values()
+            if is_output or not isinstance(following, Assignment | LinearSystem):
+                self.shared(run)
+                run = []
         own = [stage for stage in kernel.stages if stage not in shared]
         calls = [self.output(name, value, own) for name, value in kernel.outputs.items()]
-        values, bad = source.fresh("values"), source.fresh("undefined")
-        source.lines += bracketed(f"{values} = [", calls, "]")
+        values, bad = draft.fresh("values"), draft.fresh("undefined")
+        draft.lines += bracketed(f"{values} = [", calls, "]")
         # An infinity that no formula holds comes from a pole or an overflow.
         may_be_infinite = sp.Tuple(*formulas(kernel)).has(sp.oo, -sp.oo) or any(
             parameter.domain.infinite_values for parameter in kernel.parameters
         )
         test = f"np.isnan({values}).any(axis=0)" if may_be_infinite else f"~np.isfinite({values}).all(axis=0)"
-        causes = "is undefined or overflows" + ", or a mean did not converge" * ("_tanh_sinh" in source.uses)
-        source.refuse(f"({bad} := {test}).any()", f'f"at point {{{bad}.argmax()}} an output {causes}"')
-        source.lines.append(f"    return Result(*(value[()] for value in {values}))")
+        causes = "an output is undefined or overflows" + ", or a mean fails" * bool(self.means.count)
+        draft.refuse(f"({bad} := {test}).any()", f'f"at point {{{bad}.argmax()}} {causes}"')
+        draft.lines.append(f"    return Result(*(value[()] for value in {values}))")
 
 
 def _with_outputs_reused(kernel: Kernel) -> Kernel:
@@ -145,25 +165,34 @@ def _with_outputs_reused(kernel: Kernel) -> Kernel:
 
 def _head(kernel: Kernel, notes: Sequence[str]) -> str:
     """The docstring: the title, the equations and the notes."""
-    title, *_ = docstring([kernel.title.strip() or kernel.name.strip()])
     equations = [f"    {text(equal(*equation))}" for s in kernel.systems for equation in s.equations]
-    return "\n".join(docstring([kernel.title.strip() or kernel.name, "\n".join(equations), *notes]))
+    names = [python_name(name) for name in (*(p.name for p in kernel.parameters), *kernel.outputs)]
+    # The interface keeps the author's names, even those that linters take for digits.
+    lint = ["# ruff: noqa: E741, RUF100"] if {"l", "I", "O"} & set(names) else []
+    lines = docstring([kernel.title.strip() or kernel.name, "\n".join(equations), *notes])
+    return "\n".join(["# Generated by Resolvent, with derive --plain.", *lint, *lines])
 
 
-def plain_text(kernel: Kernel, notes: Sequence[str] = (), checks: bool = True, stated: Kernel | None = None) -> str:
+def _imports(uses: Collection[str]) -> str:
+    has_solver = any(name.startswith("_") and not name.startswith(("_plain_", "_mean_")) for name in uses)
+    has_special = any(name.startswith(("special.", "_plain_lambertw", "_plain_binomial")) for name in uses)
+    lines = [f"from typing import {'Any, ' * has_solver}NamedTuple", "", "import numpy as np"]
+    return "\n".join(
+        [*lines, "from numpy import ndarray as Array", *["from scipy import special"] * has_special]
+    )
+
+
+def plain_text(
+    kernel: Kernel, notes: Sequence[str] = (), checks: bool = True, stated: Kernel | None = None
+) -> str:
     """The module, with the `notes` in its docstring. Raises NotPlainError if there can be none."""
     if kernel.has_blocks:
         raise NotPlainError("its matrices need a block equation, whose solver is not small")
     computed = _arranged(kernel)
-    names = {stable_form(v): name for v, name in computed.names.items() if not v.has(Expectation)}
-    source = Source(Printer(False, is_complex(computed), names), is_complex(computed), checks)
-    means = Means(source)
-    head = print_signature(kernel, source)
-    print_arguments(kernel, source, means)
-    _Writer(with_means_named(_with_outputs_reused(computed)), source, means).write()
-    uses = {"np", "NamedTuple", "ArrayLike", *source.uses, *source.aliases.values()}
-    imports, runtime = support(uses, own=["Array", *source.aliases])
-    aliases = [f"{name} = {function}" for name, function in sorted(source.aliases.items())]
-    top = [_head(stated or kernel, notes), imports, "\n".join(["Array = np.ndarray", *aliases])]
-    parts = [*source.functions, print_result(kernel), "\n".join([*head, *source.lines]), *runtime]
-    return "\n\n\n".join(["\n\n".join(top), *parts]) + "\n"
+    means = Means(draft := Draft(computed, checks))
+    head = print_signature(kernel, draft)
+    print_arguments(kernel, draft, means)
+    _Writer(with_means_named(_with_outputs_reused(computed)), draft, means).write()
+    _, runtime = support(draft.uses, own=["Array"])
+    parts = [*draft.functions, print_result(kernel), "\n".join([*head, *draft.lines]), *runtime]
+    return "\n\n\n".join([f"{_head(stated or kernel, notes)}\n\n{_imports(draft.uses)}", *parts]) + "\n"

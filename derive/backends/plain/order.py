@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import sympy as sp
 
-from resolvent.derive.backends.plain.source import NotPlainError
+from resolvent.derive.backends.plain.draft import NotPlainError
 from resolvent.derive.kernel.stages import (
     Assignment,
     Kernel,
@@ -56,7 +56,9 @@ def with_all_of_z(kernel: Kernel) -> Kernel:
     stages = list(kernel.stages)
     for index, system in enumerate(stages):
         if isinstance(system, System) and system.spectral is not None:
-            for stage in [*moving_stages(replace(kernel, stages=kernel.stages[:index]), system.spectral)][::-1]:
+            for stage in [*moving_stages(replace(kernel, stages=kernel.stages[:index]), system.spectral)][
+                ::-1
+            ]:
                 if needs(stages[index]).isdisjoint(stage.symbols):
                     continue
                 if not isinstance(stage, Assignment):

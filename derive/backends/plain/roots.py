@@ -9,7 +9,7 @@ from resolvent.derive.backends.balls.newton import is_costly
 from resolvent.derive.backends.balls.uniqueness import needs_search, proof_of_uniqueness
 from resolvent.derive.backends.numpy.layout import Item
 from resolvent.derive.backends.numpy.stable import balanced, newton_form, stable_form
-from resolvent.derive.backends.plain.source import NotPlainError, Source
+from resolvent.derive.backends.plain.draft import Draft, NotPlainError
 from resolvent.derive.kernel.stages import System, off_axis
 from resolvent.derive.language.domains import POSITIVE
 from resolvent.derive.language.model import Unknown
@@ -42,35 +42,40 @@ def _is_bisected(system: System) -> bool:
     return all(base.is_nonzero for base in divisors)
 
 
-def _unique_root(system: System, source: Source, given: list[sp.Symbol], prepare: Prepare) -> None:
+def _unique_root(system: System, draft: Draft, given: list[sp.Symbol], prepare: Prepare) -> None:
     """The root of a system that is proved to have at most one."""
-    both, roots, values = [*system.symbols, *given], source.listed(system.symbols), source.listed(given)
+    both, roots, values = [*system.symbols, *given], draft.listed(system.symbols), draft.listed(given)
     if _is_bisected(system):
         domain = system.unknowns[0].domain
         # Floats are dense near 0, so an open end there is left out.
         ends = [
-            f"{side * 1e-300}" if end == 0 and not closed else source.text(end)
+            f"{side * 1e-300}" if end == 0 and not closed else draft.text(end)
             for end, side, closed in domain.ends
         ]
-        name = source.define("residual", both, prepare(system.residuals[0]))
-        _solve(source, roots, "_bisection", [name, *ends, *values], as_list=False)
-        _check(source, system.unknowns[:1], [])
+        name = draft.define("residual", both, prepare(system.residuals[0]))
+        _solve(draft, roots, "_bisection", [name, *ends, *values], as_list=False)
+        _check(draft, system.unknowns[:1], [])
         return
     residuals, jacobian = newton_form(system)
     rows = [[*map(prepare, row)] for row in jacobian]
     if len(roots) == 1 and system.symbols[0].is_positive:
-        name = source.define("residual_and_slope", both, (prepare(residuals[0]), rows[0][0]))
-        _solve(source, roots, "_log_newton", [name, *values], as_list=False)
+        name = draft.define("residual_and_slope", both, (prepare(residuals[0]), rows[0][0]))
+        _solve(draft, roots, "_log_newton", [name, *values], as_list=False)
     else:
-        name = source.define("residuals_and_jacobian", both, ([*map(prepare, residuals)], rows))
+        name = draft.define("residuals_and_jacobian", both, ([*map(prepare, residuals)], rows))
         signs = ["1" if x.is_positive else "-1" for x in system.symbols]
-        _solve(source, roots, "_log_newton_system", [name, signs, *values])
-    _check(source, system.unknowns, [t for u in system.unknowns if u.domain != POSITIVE for t in _inside(u, 0)])
+        if signs == ["1", "1"]:
+            _solve(draft, roots, "_log_newton_pair", [name, *values])
+        else:
+            _solve(draft, roots, "_log_newton_system", [name, signs, *values])
+    _check(
+        draft, system.unknowns, [t for u in system.unknowns if u.domain != POSITIVE for t in _inside(u, 0)]
+    )
 
 
-def _solve(source: Source, roots: list[str], solver: str, call: Sequence[Item], as_list: bool = True) -> None:
-    source.uses.add(solver)
-    source.assign(roots, solver, call, as_list)
+def _solve(draft: Draft, roots: list[str], solver: str, call: Sequence[Item], as_list: bool = True) -> None:
+    draft.uses.add(solver)
+    draft.assign(roots, solver, call, as_list)
 
 
 def _inside(unknown: Unknown, margin: sp.Expr, is_complex: bool = False) -> list[sp.Basic]:
@@ -87,24 +92,24 @@ def _inside(unknown: Unknown, margin: sp.Expr, is_complex: bool = False) -> list
     return tests
 
 
-def _check(source: Source, unknowns: Sequence[Unknown], tests: Sequence[sp.Basic], cause: str = "") -> None:
+def _check(draft: Draft, unknowns: Sequence[Unknown], tests: Sequence[sp.Basic], cause: str = "") -> None:
     """Raise where the solver failed, or its root fails a test."""
-    lost = f"np.isnan({source.names[unknowns[0].symbol]})"
+    lost = f"np.isnan({draft.names[unknowns[0].symbol]})"
     if tests:
-        whole, name = source.text(sp.And(*tests, evaluate=False)), source.fresh("admissible")
-        source.lines.append(f"    {name} = {whole}")
+        whole, name = draft.text(sp.And(*tests, evaluate=False)), draft.fresh("admissible")
+        draft.lines.append(f"    {name} = {whole}")
         lost = f"{lost} | ~{name}"
-    where = source.fresh("lost") if "lost" not in source.aliases else "lost"
+    where = draft.fresh("lost")
     message = f"no root was found for {', '.join(u.name for u in unknowns)} at point {{{where}.argmax()}}"
-    source.refuse(f"({where} := {lost}).any()", f'f"{message}{cause}"')
+    draft.refuse(f"({where} := {lost}).any()", f'f"{message}{cause}"')
 
 
-def _regulated_root(system: System, source: Source, given: list[sp.Symbol]) -> None:
+def _regulated_root(system: System, draft: Draft, given: list[sp.Symbol]) -> None:
     """The physical root of a random matrix. Along its path the unknowns are complex."""
-    (moved, path, means), printer = off_axis(system), copy(source.printer)
+    (moved, path, means), printer = off_axis(system), copy(draft.printer)
     assert not means
     printer.complex_valued = True
-    unknowns, roots = list(moved.symbols), source.listed(system.symbols)
+    unknowns, roots = list(moved.symbols), draft.listed(system.symbols)
     residuals, far = list(path.residuals), list(path.far)
     jacobian = [list(row) for row in path.jacobian]
     poles = {p.base for p in path.resolvent.atoms(sp.Pow) if p.exp.is_negative}
@@ -113,27 +118,30 @@ def _regulated_root(system: System, source: Source, given: list[sp.Symbol]) -> N
         trace = sp.Dummy("trace")
         far.append(path.resolvent.xreplace(dict(zip(unknowns, far, strict=True))))
         residuals.append(trace - path.resolvent)
-        jacobian = [*([*row, sp.S.Zero] for row in jacobian), [*(-path.resolvent.diff(x) for x in unknowns), 1]]
+        jacobian = [
+            *([*row, sp.S.Zero] for row in jacobian),
+            [*(-path.resolvent.diff(x) for x in unknowns), 1],
+        ]
         unknowns, roots = [*unknowns, trace], [*roots, "_"]
     fixed = [path.regulator, *given]
     equations = [*map(stable_form, residuals)], [[stable_form(sp.S(x)) for x in row] for row in jacobian]
     functions = [
-        source.define("residuals_and_jacobian", [*unknowns, *fixed], equations, printer=printer),
-        source.define("far_from_axis", fixed, [*map(stable_form, far)], printer=printer),
+        draft.define("residuals_and_jacobian", [*unknowns, *fixed], equations, printer=printer),
+        draft.define("far_from_axis", fixed, [*map(stable_form, far)], printer=printer),
     ]
-    _solve(source, roots, "_physical_root", [*functions, *source.listed(given)])
+    _solve(draft, roots, "_physical_root", [*functions, *draft.listed(given)])
     tests = [test for unknown in system.unknowns for test in _inside(unknown, 0, is_complex=True)]
     assert system.regulated is not None
     shift = system.regulated.shift
-    is_shifted = shift.is_nonzero or any(s.is_real is None and shift == -sp.im(s) for s in source.upper)
+    is_shifted = shift.is_nonzero or any((shift / sp.im(z)).is_nonzero for z in draft.upper)
     if system.is_complex and not is_shifted:
         trace = system.regulated.resolvent.xreplace({system.regulated.regulator: 0})
         is_real = sp.Abs(sp.im(trace, evaluate=False), evaluate=False) <= _ROUNDING * abs(trace)
         tests.append(sp.Or(sp.Ne(shift, 0), is_real))
-    _check(source, system.unknowns, tests, ": the inverse may have no limit")
+    _check(draft, system.unknowns, tests, ": the inverse may have no limit")
 
 
-def print_root(system: System, source: Source, given: list[sp.Symbol], prepare: Prepare) -> None:
+def print_root(system: System, draft: Draft, given: list[sp.Symbol], prepare: Prepare) -> None:
     """Add the equations, and the lines of `evaluate` that find the root or raise."""
     unknowns, names = system.unknowns, ", ".join(unknown.name for unknown in system.unknowns)
     if needs_search(system):
@@ -141,27 +149,27 @@ def print_root(system: System, source: Source, given: list[sp.Symbol], prepare: 
             f"it is not proved that the equations have only one root for {names}, so the default module "
             "searches for others at each point",
             f'Pick the root with a start, as in {unknowns[0].name} = {{ domain = "{unknowns[0].domain}", '
-            "start = ... }, or ",
+            "start = ... }",
         )
     if system.regulated is None and system.spectral is None and proof_of_uniqueness(system):
-        _unique_root(system, source, given, prepare)
+        _unique_root(system, draft, given, prepare)
         return
     is_complex = True
     if system.regulated is not None:
-        _regulated_root(system, source, given)
+        _regulated_root(system, draft, given)
     else:
-        z, roots = system.spectral, source.listed(system.symbols)
+        z, roots = system.spectral, draft.listed(system.symbols)
         given = given if z is None else [z, *(symbol for symbol in given if symbol != z)]
         equations = [*map(prepare, system.residuals)], [[*map(prepare, row)] for row in system.jacobian]
-        name = source.define("residuals_and_jacobian", [*system.symbols, *given], equations)
+        name = draft.define("residuals_and_jacobian", [*system.symbols, *given], equations)
         if z is not None:
-            _solve(source, roots, "_stieltjes_root", [name, str(len(roots)), *source.listed(given)])
+            _solve(draft, roots, "_stieltjes_root", [name, str(len(roots)), *draft.listed(given)])
         else:
             is_complex = system.is_complex
-            starts = [source.text(_centre(u) if u.start is None else u.start) for u in unknowns]
+            starts = [draft.text(_centre(u) if u.start is None else u.start) for u in unknowns]
             starts[0] += " + 0j" * is_complex
-            ends = [[source.text(u.domain.ends[side][0]) for u in unknowns] for side in (0, 1)]
-            _solve(source, roots, "_reached_from", [name, starts, *ends, *source.listed(given)])
-        _check(source, unknowns, [test for u in unknowns for test in _inside(u, _ROUNDING, is_complex)])
-    real = source.listed(u.symbol for u in unknowns if is_complex and not u.domain.is_complex)
-    source.lines += [f"    {name} = {name}.real" for name in real]
+            ends = [[draft.text(u.domain.ends[side][0]) for u in unknowns] for side in (0, 1)]
+            _solve(draft, roots, "_reached_from", [name, starts, *ends, *draft.listed(given)])
+        _check(draft, unknowns, [test for u in unknowns for test in _inside(u, _ROUNDING, is_complex)])
+    real = draft.listed(u.symbol for u in unknowns if is_complex and not u.domain.is_complex)
+    draft.lines += [f"    {name} = {name}.real" for name in real]

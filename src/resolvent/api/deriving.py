@@ -15,6 +15,7 @@ import sympy as sp
 from resolvent.api.scheduling import require, scheduled
 from resolvent.checks.check import Check
 from resolvent.checks.run import Progress, run_checks
+from resolvent.checks.stated import Promise, Stated
 from resolvent.derive import models
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.language.errors import InputError
@@ -28,6 +29,7 @@ from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.floating import evaluator
 from resolvent.evaluation.generation import BACKENDS, generate
+from resolvent.evaluation.plain import generate_plain
 from resolvent.evaluation.sources import Derived, Source, derived, posed
 from resolvent.reports import targets
 from resolvent.studies.catalogue import extra_checks, refuse_misnamed
@@ -96,14 +98,19 @@ def _identity(source: Source) -> object:
     return source.path or replace(source, lemmas=tuple)
 
 
-def _module_texts(problem: Derived, pinned: Sequence[Point], timeout: float, backend: str) -> list[str]:
+def _module_texts(
+    problem: Derived, pinned: Sequence[Point], timeout: float, backend: str, plain: bool
+) -> list[tuple[str, list[Promise]]]:
+    """The text of each module, with what it promises if it is plain."""
     texts = []
     for kernel in problem.kernels:
         names = [parameter.name for parameter in kernel.parameters]
         own = [{name: point[name] for name in names if name in point} for point in pinned]
         complete = [full for point in own if point for full in sample_points(kernel.parameters, 1, 0, point)]
         with time_limit(timeout, f"Generating the evaluator of {kernel.origin or kernel.name}"):
-            texts.append(generate(kernel, complete, backend))
+            texts.append(
+                generate_plain(kernel, complete) if plain else (generate(kernel, complete, backend), [])
+            )
     return texts
 
 
@@ -117,6 +124,7 @@ def derivation(
     force: object = False,
     check: bool = True,
     backend: str = "numpy",
+    plain: object = False,
     assume: Mapping[str, str] | None = None,
     seed: int = 0,
     scheduler: str | None = None,
@@ -127,16 +135,18 @@ def derivation(
     """What `resolvent derive` does. Files are written only if `out` names a folder.
 
     Values, in the mapping or as keywords, choose the functions and pin the points to check.
-    `force=True` is `--force`. Anything but True or False there is the value of a parameter of that name.
+    `force=True` is `--force`, and `plain=True` is `--plain`. Anything but True or False in either is the
+    value of a parameter of that name.
     """
     if backend not in BACKENDS:
         raise InputError(f"The back end is {' or '.join(BACKENDS)}, not {backend!r}.")
+    if plain is True and backend != "numpy":
+        raise InputError(f"A plain module uses only NumPy. Leave out --plain or --backend {backend}.")
     if (package := BACKENDS[backend].package) and find_spec(package) is None:
         extra = BACKENDS[backend].extra
         raise InputError(f'The {backend.title()} back end needs the extra "{extra}": pip install {package}')
     given = {**({} if values is None else values), **named}
-    if not isinstance(force, bool):
-        given["force"] = force
+    given |= {name: x for name, x in (("force", force), ("plain", plain)) if not isinstance(x, bool)}
     refuse_misnamed(source)
     model, sweep = posed(source, given, assume, timeout, complete=False)
     if len(sweep) > MAX_PINNED:
@@ -151,20 +161,21 @@ def derivation(
     with time_limit(timeout, "Proving the exact steps"):
         steps = tuple(step for part in problem.derivations for step in (*part.model.lemmas(), *part.steps))
     progress("surveying the branch and generating the evaluator")
-    texts = _module_texts(problem, pinned, timeout, backend)
+    texts, promises = zip(*_module_texts(problem, pinned, timeout, backend, plain is True), strict=True)
     modules = [load_module(text, kernel.name) for text, kernel in zip(texts, problem.kernels, strict=True)]
     targets.write({file: text.encode() for file, text in zip(files, texts, strict=False)})
     checks: list[Check] = []
     if check:
         run = partial(run_checks, seed=seed, progress=progress, timeout=timeout)
         record = models.record_of(problem.model)
+        checked = [Stated(m, said) if said else m for m, said in zip(modules, promises, strict=True)]
         with scheduled(scheduler):
             if record and record.built_on:
                 base = derived(models.built_in(record.built_on), {}, timeout)
                 module = evaluator(base.kernels[0], timeout)
                 checks += run(base.model, base.kernels, [module], extras=extra_checks(record.built_on))
             extras = extra_checks(record.name) if record else []
-            checks += run(problem.model, problem.kernels, modules, pinned=pinned, extras=extras)
+            checks += run(problem.model, problem.kernels, checked, pinned=pinned, extras=extras)
     parts = [part.written_out() for part in problem.derivations]
     return DerivationResult(
         steps=steps,

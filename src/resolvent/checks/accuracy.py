@@ -1,20 +1,23 @@
 """A generated module against exact values, under the accuracy rule.
 
 The relative error may be 1e-13 × max(1, Σ|∂ log f/∂ log p|), summed over the parameters p.
+A plain module states its own figure in place of 1e-13.
 """
 
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import sympy as sp
 from mpmath import mp
 
 from resolvent.checks.check import Check
+from resolvent.checks.stated import HOPELESS, REFUSES, Promise, Stated
 from resolvent.derive.backends.balls.digits import precise_outputs
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.kernel.stages import Kernel
@@ -60,7 +63,8 @@ def module_outputs(module: ModuleType, names: Collection[str], point: Point) -> 
         result = module.evaluate(on_error="nan", **arguments)
     except Exception as error:  # asked for NaN, a module has no reason to raise at all
         return f"{RAISES} {type(error).__name__}: {error}", {}
-    return str(result.status), {name: getattr(result, python_name(name, names)).item() for name in names}
+    values = {name: np.asarray(getattr(result, python_name(name, names))).item() for name in names}
+    return str(result.status), values
 
 
 def kernel_values(kernel: Kernel, point: Point, digits: int = DIGITS) -> dict[str, Any]:
@@ -113,7 +117,7 @@ def _overflows(value: Any) -> bool:
     return bool(max(abs(value.real), abs(value.imag)) > sys.float_info.max)
 
 
-def _share_of_allowance(got: Any, exact: Any, changes: Iterable[Any]) -> float:
+def _share_of_allowance(got: Any, exact: Any, changes: Iterable[Any], tolerance: float) -> float:
     """The error over what the rule allows. `changes` yields |p ∂f/∂p|, and is read only as far as needed."""
     if _overflows(exact):
         agrees = mp.isinf(got) and (exact.imag or mp.sign(got.real) == mp.sign(exact.real))
@@ -122,12 +126,12 @@ def _share_of_allowance(got: Any, exact: Any, changes: Iterable[Any]) -> float:
         return float("inf")
     error = abs(got - exact)
     # Below the least normal number, float64 has no relative accuracy to offer.
-    allowed = max(TOLERANCE * abs(exact), sys.float_info.min)
+    allowed = max(tolerance * abs(exact), sys.float_info.min)
     if error > allowed / 10:
         sensitivity = mp.zero
         for change in changes:
             sensitivity += change
-            allowed = max(allowed, TOLERANCE * sensitivity)
+            allowed = max(allowed, tolerance * sensitivity)
             if error <= allowed / 10:
                 break
     return float(error / allowed)
@@ -144,6 +148,10 @@ def _may_decline(kernel: Kernel, point: Point) -> bool:
 
 def _compare(tally: Tally, module: ModuleType, kernel: Kernel, reference: Reference, point: Point) -> None:
     where, parameters = point_text(point), kernel.parameters
+    promise = module.promise(point) if isinstance(module, Stated) else Promise(TOLERANCE, False)
+    if promise.error >= HOPELESS:
+        tally.skipped.append("the module says that it is not reliable there")
+        return
     status, got = module_outputs(module, kernel.outputs, point)
     if status.startswith(RAISES):
         tally.failures.append(f"at {where} the module {status}")
@@ -167,6 +175,8 @@ def _compare(tally: Tally, module: ModuleType, kernel: Kernel, reference: Refere
         real_model = not any(parameter.domain.is_complex for parameter in parameters)
         if real_model and any(value.imag for value in exact.values()):
             tally.refused += 1
+        elif promise.may_refuse and status.startswith(REFUSES):
+            tally.declined += 1
         else:
             tally.failures.append(f"at {where} the module refuses ({status}), but a value exists")
         return
@@ -187,7 +197,7 @@ def _compare(tally: Tally, module: ModuleType, kernel: Kernel, reference: Refere
     for name in filter(exact.__contains__, got):
         value = exact[name]
         changes = (abs(nearby(p).get(name, value) - value) * STEP.q for p in continuous)
-        share = _share_of_allowance(mp.mpmathify(got[name]), value, changes)
+        share = _share_of_allowance(mp.mpmathify(got[name]), value, changes, promise.error)
         tally.worst = max(tally.worst, share)
         if share > 1:
             tally.failures.append(
@@ -210,7 +220,16 @@ def check_accuracy(
         for point in points:
             with time_limit(timeout, f"The check at {point_text(point)}"):
                 _compare(tally, module, kernel, reference, rounded(point))
-    return tally.check(name, catches, f"errors at most {tally.worst:.1g} of the allowance")
+    allowed = "the stated error" if isinstance(module, Stated) else "the allowance"
+    return tally.check(name, catches, f"errors at most {tally.worst:.1g} of {allowed}")
+
+
+def measured(module: Stated, kernel: Kernel, point: Point) -> Tally:
+    """The module against balls at one point."""
+    tally = Tally()
+    with mp.workdps(DIGITS):
+        _compare(tally, module, kernel, partial(kernel_values, kernel), point)
+    return tally
 
 
 def meets_rule(

@@ -20,6 +20,7 @@ def run(arguments: Namespace) -> int:
             out=arguments.out,
             force=arguments.force,
             backend=arguments.backend,
+            plain=arguments.plain,
             check=not arguments.no_check,
             assume=assignments(arguments.assume),
             scheduler=arguments.scheduler,

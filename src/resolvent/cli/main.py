@@ -60,6 +60,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("--out", default="evaluators", metavar="DIR", help="where to write (default evaluators)")
     add("--no-check", action="store_true", help="skip the checks")
     add("--backend", choices=["numpy", "numba"], default="numpy", help="numba compiles the module's loops")
+    add("--plain", action="store_true", help="a short module in plain float64, which states its error")
     add("--latex", action="store_true", help="print the steps as LaTeX")
 
     add = command("eval", "compute the outputs at a point or over a sweep", model).add_argument

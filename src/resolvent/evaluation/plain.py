@@ -1,0 +1,147 @@
+"""The plain module for a Kernel, with its error measured against balls and stated in its docstring."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil, inf, log10
+from types import ModuleType
+
+import numpy as np
+
+from resolvent.checks.accuracy import as_float, measured, point_text, rounded
+from resolvent.checks.stated import HOPELESS, MODERATE, Promise, Stated, is_moderate, sizes
+from resolvent.derive.backends.balls.roots import survey
+from resolvent.derive.backends.numpy.loading import load_module
+from resolvent.derive.backends.numpy.names import python_name
+from resolvent.derive.backends.plain.draft import NotPlainError
+from resolvent.derive.backends.plain.means import depth
+from resolvent.derive.backends.plain.module import plain_text
+from resolvent.derive.kernel.stages import Kernel, formulas, is_costly
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.model import Point
+from resolvent.derive.language.points import sample_points
+
+# The checks count their seeds from 0, so they get other points.
+SEED = 2**40
+# The error stated is this many times the worst that was found, rounded up to a power of ten.
+MARGIN = 10
+LEAST_ERROR = 1e-14
+MEASURE = "Relative error over max(1, condition number), measured against balls."
+
+
+@dataclass(frozen=True)
+class Effort:
+    """For each range: how many points are screened in float64, and how many are then measured."""
+
+    screened: int
+    noisiest: int
+    others: int
+
+
+def _effort(kernel: Kernel) -> Effort:
+    means = [mean for formula in formulas(kernel) for mean in formula.atoms(Expectation)]
+    if any(depth(mean) > 1 for mean in means):
+        return Effort(0, 0, 4)
+    if is_costly([kernel]):
+        return Effort(150, 4, 8)
+    if any(system.regulated or system.spectral is not None for system in kernel.systems):
+        return Effort(600, 10, 14)
+    return Effort(1500, 24, 76)
+
+
+def _suspects(kernel: Kernel, unchecked: ModuleType, cloud: Sequence[Point], count: int) -> list[Point]:
+    """Where float64 is noisiest against the condition number, and a few points where it fails."""
+    if len(cloud) <= count:
+        return list(cloud)
+    columns = {p.name: np.array([as_float(point[p.name]) for point in cloud]) for p in kernel.parameters}
+    rng, moved = np.random.default_rng(0), [p.name for p in kernel.parameters if p.domain.kind != "integer"]
+
+    def outputs(step: float) -> np.ndarray:
+        nudged = {name: columns[name] * (1 + step * rng.uniform(-1, 1, len(cloud))) for name in moved}
+        arguments = {python_name(name, columns): x for name, x in (columns | nudged).items()}
+        return np.array(unchecked.evaluate(**arguments))
+
+    here = outputs(0)
+    with np.errstate(all="ignore"):
+        near, far = (np.fmax(*(np.abs(outputs(step) - here) for _ in range(2))) for step in (2e-15, 1e-7))
+        noise = np.nan_to_num(near / (np.abs(here) + 1e7 * far)).max(axis=0)
+    # What has cancelled to nothing shows no noise.
+    lost = [np.flatnonzero(test.any(axis=0))[: count // 4] for test in (~np.isfinite(here), here == 0)]
+    return [cloud[i] for i in np.concatenate([np.argsort(-noise, kind="stable")[:count], *lost])]
+
+
+@dataclass
+class Measurement:
+    """What the points of one range showed."""
+
+    points: list[Point]
+    refused: int = 0
+    worst: float = 0.0
+    where: str = ""
+
+    @property
+    def error(self) -> float:
+        return max(LEAST_ERROR, 10.0 ** ceil(log10(MARGIN * min(self.worst, 1) or LEAST_ERROR)))
+
+    def __str__(self) -> str:
+        found = [size for point in self.points for size in sizes(point)] or [0]
+        where = f"For parameters of size {min(found):.2g} to {max(found):.2g}"
+        verdict = f"below {self.error:.0e}" if self.error < HOPELESS else "NOT RELIABLE"
+        worst = f"{self.worst:.0e}" if self.worst < 1 else "no correct digit"
+        refused = f" ({self.refused} refused)" * bool(self.refused)
+        return f"{where}: {verdict}; worst of {len(self.points)} points{refused}: {worst} {self.where}."
+
+
+def _measure(kernel: Kernel, module: ModuleType, points: Sequence[Point]) -> Measurement:
+    found = Measurement([])
+    for point in {tuple(point.items()): rounded(point) for point in points}.values():
+        # The condition number is worked out only where the error might be the worst so far.
+        error = min(max(10 * found.worst, 1e-15), HOPELESS / 2)
+        tally = measured(Stated(module, [Promise(error, True)] * 2), kernel, point)
+        if tally.compared or tally.declined or tally.failures:
+            found.points.append(point)
+            found.refused += tally.declined
+            size = error * tally.worst if tally.compared else inf if tally.failures else 0
+            if size > found.worst or not found.where:
+                found.worst, found.where = size, f"at {point_text(point)}"
+    return found
+
+
+def _ranges(kernel: Kernel, pinned: Sequence[Point]) -> list[list[Point]]:
+    """The moderate points to measure, and the others."""
+    effort, chosen = _effort(kernel), []
+    count = max(effort.screened, 4 * effort.others)
+    cloud = [
+        point
+        for decades in (round(log10(MODERATE)), 12)
+        for point in sample_points(kernel.parameters, count, SEED + decades, decades=decades)
+    ]
+    unchecked = load_module(plain_text(kernel, checks=False), kernel.name)
+    for moderate in (True, False):
+        own = [point for point in cloud if is_moderate(point) == moderate]
+        points = own[:: max(1, len(own) // effort.others)][: effort.others]
+        points += _suspects(kernel, unchecked, own, effort.noisiest) if effort.screened else []
+        given = [point for point in pinned if is_moderate(point) == moderate]
+        chosen.append(points + given[:: 1 + len(given) // effort.others])
+    return chosen
+
+
+def generate_plain(kernel: Kernel, pinned: Sequence[Point] = ()) -> tuple[str, list[Promise]]:
+    """The text of the module, and what it promises at moderate points and at the others."""
+    module = load_module(plain_text(kernel), kernel.name)
+    if pinned:
+        survey(kernel, pinned, pinned=True)
+    survey(kernel, sample_points(kernel.parameters, 160, seed=0) or pinned)
+    ranges = [_measure(kernel, module, points) for points in _ranges(kernel, pinned)]
+    best = next((found for found in ranges if len(found.points) > found.refused), None)
+    if best is None:
+        raise NotPlainError("it gives a value at none of the points that were tried")
+    if best.error >= HOPELESS:
+        raise NotPlainError(f"plain float64 loses its digits {best.where}", "Narrow the domain")
+    if ranges[1].points:
+        ranges[1].worst, ranges[1].where = max((r.worst, r.where) for r in ranges)
+    note = " ".join([MEASURE, *(str(found) for found in ranges if found.points)])
+    promises = [
+        Promise((found if found.points else best).error, may_refuse=found.refused > 0 or found is ranges[1])
+        for found in ranges
+    ]
+    return plain_text(kernel, [note]), promises
