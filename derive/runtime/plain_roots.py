@@ -114,11 +114,11 @@ def _newton_steps(equations: Any, x: Array, height: Array, count: int) -> tuple[
     return x, np.array(sizes), np.linalg.det(np.moveaxis(matrix, (0, 1), (-2, -1)))
 
 
-def _followed_down(equations: Any, guess: list[Any], top: Array) -> Array:
-    """The root of equations(x, height) at height 0, followed from near `guess` at the top. NaN if lost."""
-    x, sizes, determinant = _newton_steps(equations, np.array([g + 0j * top for g in guess]), top, 8)
+def _followed_down(equations: Any, x: Array, top: Array) -> Array:
+    """The root of equations(x, height) at height 0, followed from x at the top. NaN where it is lost."""
+    x, sizes, determinant = _newton_steps(equations, x, top, 1)
     level, floor, slope = np.log(top), np.log(1e-20 / top), np.zeros_like(x)
-    stride, root = np.where(sizes[-1] < 1e-6, 0.1, 0), np.full_like(x, np.nan)
+    stride, root = np.where(sizes[0] < 1e-6, 0.1, 0), np.full_like(x, np.nan)
     for _ in range(1000):
         if not (going := (stride > 1e-4) & np.isnan(root[0])).any():
             break
@@ -136,19 +136,32 @@ def _followed_down(equations: Any, guess: list[Any], top: Array) -> Array:
     return root
 
 
-def _far_above(p: tuple[Array, ...]) -> Array:
-    """A height far above every scale that the parameters can make."""
-    exponents = [np.abs(np.log10(np.abs(value) + (value == 0))) for value in p]
-    return 10 ** np.minimum(sum(exponents, np.float64(8)), 60)
+def _far_above(*scales: Array) -> Array:
+    """A height far above all that these scales and their inverses can make."""
+    exponents = [np.abs(np.log10(np.abs(scale) + (scale == 0))) for scale in scales]
+    return 10 ** np.minimum(sum(exponents, np.float64(8)), 100)
 
 
-def _stieltjes_root(equations: Any, count: int, z: Array, *p: Array) -> Array:
-    """The root that decays like -c/z at i∞, continued down to z."""
-    top = _far_above((z, z.imag, *p))
-    return _followed_down(lambda x, height: equations(*x, z + 1j * height, *p), [1j / top] * count, top)
+def _stieltjes_root(equations: Any, count: int, scale: Any, z: Array, *p: Array) -> Array:
+    """The root that decays like -c/z at i∞, continued down to z. `scale` is that of the equations' numbers."""
+
+    def lifted(x: Array, height: Array) -> Any:
+        return equations(*x, z + 1j * height, *p)
+
+    top = _far_above(scale, z, np.imag(z), *p)
+    x = _newton_steps(lifted, np.array([1j / top] * count), top, 8)[0]
+    decays = _relative_size(2 * _newton_steps(lifted, x / 2, 2 * top, 2)[0] - x, x) < 0.1
+    return _followed_down(lifted, np.where(decays, x, np.nan), top)
 
 
-def _physical_root(equations: Any, far: Any, *p: Array) -> Array:
+def _unregulated_root(equations: Any, far: Any, scale: Any, *p: Array) -> Array:
     """The root that is near `far` when the regulator is large, followed until that is 0."""
-    top = _far_above(p)
-    return _followed_down(lambda x, height: equations(*x, height, *p), far(top, *p), top)
+
+    def regulated(x: Array, height: Array) -> Any:
+        return equations(*x, height, *p)
+
+    top = _far_above(scale, *p)
+    guess = np.array([value + 0j * top for value in far(top, *p)])
+    x = _newton_steps(regulated, guess, top, 6)[0]
+    is_near = _relative_size(np.where(guess == 0, 0, x - guess), x) < 0.1
+    return _followed_down(regulated, np.where(is_near, x, np.nan), top)

@@ -6,7 +6,7 @@ import sympy as sp
 
 from resolvent.derive.backends.numpy.defaults import has_computed_default
 from resolvent.derive.backends.numpy.interface import keyword_of, requirements_of
-from resolvent.derive.backends.numpy.layout import bracketed, packed
+from resolvent.derive.backends.numpy.layout import bracketed, docstring, packed
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.backends.plain.draft import Draft, NotPlainError, literal
@@ -69,8 +69,8 @@ def print_signature(kernel: Kernel, draft: Draft) -> list[str]:
         message = f'f"give {" and ".join(choices)} once, and no unknown names: got {{[*{others}]}}"'
         draft.refuse(" or ".join([others, *missing]), message, "TypeError")
     head = packed("def evaluate(", ["*", *arguments] if arguments else [], ") -> Result:", 0)
-    doc = '    """The outputs at each point of the broadcast parameters. Raises ValueError where there are none."""'
-    return ['@np.errstate(all="ignore")', *head, doc]
+    doc = "The outputs at each point of the broadcast parameters. Raises ValueError where there are none."
+    return ['@np.errstate(all="ignore")', *head, *docstring([doc], 4)]
 
 
 def _convert(parameters: list[Parameter], draft: Draft) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from math import prod
 
 import sympy as sp
 
@@ -104,6 +105,12 @@ def _check(draft: Draft, unknowns: Sequence[Unknown], tests: Sequence[sp.Basic],
     draft.refuse(f"({where} := {lost}).any()", f'f"{message}{cause}"')
 
 
+def _scale(system: System) -> str:
+    """A bound on the scales that the numbers in the equations can make."""
+    numbers = system.residuals.atoms(sp.Rational) - {sp.S.Zero}
+    return f"{float(min(prod(max(abs(x), 1 / abs(x)) for x in numbers), 10**60)):.0e}".replace("e+", "e")
+
+
 def _regulated_root(system: System, draft: Draft, given: list[sp.Symbol]) -> None:
     """The physical root of a random matrix. Along its path the unknowns are complex."""
     (moved, path, means), printer = off_axis(system), copy(draft.printer)
@@ -129,7 +136,7 @@ def _regulated_root(system: System, draft: Draft, given: list[sp.Symbol]) -> Non
         draft.define("residuals_and_jacobian", [*unknowns, *fixed], equations, printer=printer),
         draft.define("far_from_axis", fixed, [*map(stable_form, far)], printer=printer),
     ]
-    _solve(draft, roots, "_physical_root", [*functions, *draft.listed(given)])
+    _solve(draft, roots, "_unregulated_root", [*functions, _scale(system), *draft.listed(given)])
     tests = [test for unknown in system.unknowns for test in _inside(unknown, 0, is_complex=True)]
     assert system.regulated is not None
     shift = system.regulated.shift
@@ -163,7 +170,9 @@ def print_root(system: System, draft: Draft, given: list[sp.Symbol], prepare: Pr
         equations = [*map(prepare, system.residuals)], [[*map(prepare, row)] for row in system.jacobian]
         name = draft.define("residuals_and_jacobian", [*system.symbols, *given], equations)
         if z is not None:
-            _solve(draft, roots, "_stieltjes_root", [name, str(len(roots)), *draft.listed(given)])
+            _solve(
+                draft, roots, "_stieltjes_root", [name, str(len(roots)), _scale(system), *draft.listed(given)]
+            )
         else:
             is_complex = system.is_complex
             starts = [draft.text(_centre(u) if u.start is None else u.start) for u in unknowns]

@@ -1,7 +1,7 @@
 """The plain module for a Kernel, with its error measured against balls and stated in its docstring."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, inf, log10
 from types import ModuleType
 
@@ -25,7 +25,7 @@ SEED = 2**40
 # The error stated is this many times the worst that was found, rounded up to a power of ten.
 MARGIN = 10
 LEAST_ERROR = 1e-14
-MEASURE = "Relative error over max(1, condition number), measured against balls."
+MEASURE = "Relative error over max(1, condition number), measured against ball arithmetic."
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,9 @@ class Measurement:
         return f"{where}: {verdict}; worst of {len(self.points)} points{refused}: {worst} {self.where}."
 
 
-def _measure(kernel: Kernel, module: ModuleType, points: Sequence[Point]) -> Measurement:
-    found = Measurement([])
+def _measure(kernel: Kernel, module: ModuleType, points: Sequence[Point], before: Measurement) -> Measurement:
+    """What was measured before, with these points added."""
+    found = replace(before, points=[*before.points])
     for point in {tuple(point.items()): rounded(point) for point in points}.values():
         # The condition number is worked out only where the error might be the worst so far.
         error = min(max(10 * found.worst, 1e-15), HOPELESS / 2)
@@ -131,17 +132,15 @@ def generate_plain(kernel: Kernel, pinned: Sequence[Point] = ()) -> tuple[str, l
     if pinned:
         survey(kernel, pinned, pinned=True)
     survey(kernel, sample_points(kernel.parameters, 160, seed=0) or pinned)
-    ranges = [_measure(kernel, module, points) for points in _ranges(kernel, pinned)]
-    best = next((found for found in ranges if len(found.points) > found.refused), None)
-    if best is None:
+    moderate, others = _ranges(kernel, pinned)
+    narrow = _measure(kernel, module, moderate, Measurement([]))
+    wide = _measure(kernel, module, others, narrow)
+    if len(wide.points) == wide.refused:
         raise NotPlainError("it gives a value at none of the points that were tried")
-    if best.error >= HOPELESS:
-        raise NotPlainError(f"plain float64 loses its digits {best.where}", "Narrow the domain")
-    if ranges[1].points:
-        ranges[1].worst, ranges[1].where = max((r.worst, r.where) for r in ranges)
-    note = " ".join([MEASURE, *(str(found) for found in ranges if found.points)])
-    promises = [
-        Promise((found if found.points else best).error, may_refuse=found.refused > 0 or found is ranges[1])
-        for found in ranges
-    ]
-    return plain_text(kernel, [note]), promises
+    narrow = narrow if len(narrow.points) > narrow.refused else wide
+    if narrow.error >= HOPELESS:
+        raise NotPlainError(f"plain float64 loses its digits {narrow.where}", "Narrow the domain")
+    # One figure serves where the wide range is as good.
+    ranges = [wide] if (narrow.error, narrow.refused) == (wide.error, wide.refused) else [narrow, wide]
+    text = plain_text(kernel, [" ".join([MEASURE, *map(str, ranges)])])
+    return text, [Promise(narrow.error, narrow.refused > 0), Promise(wide.error, may_refuse=True)]
