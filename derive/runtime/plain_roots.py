@@ -12,7 +12,7 @@ from resolvent.derive.runtime.arrays import Array
 
 def _log_newton(equation: Any, *p: Array) -> Array:
     """The positive root, by Newton's method in log x. NaN where it does not converge."""
-    x, done = np.ones(np.broadcast(0, *p).shape), np.False_
+    x, done = np.ones(np.broadcast(0, *p).shape), np.array(False)
     for _ in range(300):
         residual, slope = equation(x, *p)
         step = np.where(done, 0, residual / (x * slope) + 0 * slope)  # an infinite slope gives NaN
@@ -78,28 +78,48 @@ def _relative_size(step: Array, scale: Array) -> Array:
     return np.max(np.abs(step) / (np.abs(scale) + 1e-300), axis=0)
 
 
-def _reached_from(equations: Any, start: list[Any], low: list[Any], high: list[Any], *p: Array) -> Array:
-    """The root that short Newton steps reach from the start. NaN where they stall."""
-    ones = np.ones(np.broadcast(0, *p).shape)
-    x, lows, highs = (np.array([value * ones for value in values]) for values in (start, low, high))
-    damping, done = ones, np.False_
+def _short_steps(equations: Any, x: Array, low: Array, high: Array, *p: Array) -> tuple[Array, Array]:
+    """The root that short Newton steps reach from x, or NaN; and where they stall far from any root."""
+    damping = np.ones(x.shape[1:])
+    done = stalled = damping == 0
     for _ in range(500):
         residuals, jacobian = equations(*x, *p)
-        step = np.where(done | ~np.any(np.broadcast_arrays(ones, *residuals)[1:], axis=0), 0, np.nan)
-        step = np.where(step == 0, 0, _linear_solution(jacobian, residuals))
-        done, scale = _relative_size(step, x) < 1e-9, np.maximum(np.abs(x), np.abs(step))
-        damping = np.minimum(np.minimum(damping, 1), 0.5 / _relative_size(step, np.maximum(np.abs(x), 1)))
+        is_exact = np.all([residual + 0 * damping == 0 for residual in residuals], axis=0)
+        step = np.where(done | is_exact, 0, _linear_solution(jacobian, residuals))
+        size, scale = _relative_size(step, x), np.maximum(np.abs(x), np.abs(step))
+        damping = np.fmin(np.minimum(damping, 1), 0.5 / _relative_size(step, np.maximum(np.abs(x), 1)))
         # The linear model must hold along the step, so that no root is jumped over.
-        holds = np.True_
+        done, fits = size < 1e-9, []
         for part in (0.382 * damping, damping):
-            trial = np.clip(x - part * step, lows, highs)
+            trial = np.clip(x - part * step, low, high)
             miss = _linear_solution(jacobian, equations(*trial, *p)[0]) - (1 - part) * step
-            holds = holds & (_relative_size(miss, scale) <= part * _relative_size(step, scale) / 3)
-        x = np.where(done, x - step, np.where(holds, trial, x))
-        damping = np.where(holds, 4 * damping, damping / 3)
-        if np.all(done | ~(damping > 1e-25)):
+            fits.append(_relative_size(miss, scale) <= part * _relative_size(step, scale) / 3)
+        holds, stalled = np.all(fits, axis=0), ~done & ~(damping * size > 1e-13)
+        x = np.where(done, x - step, np.where(holds & ~stalled, trial, x))
+        damping = np.where(holds & ~stalled, 4 * damping, damping / 3)
+        if np.all(done | stalled):
             break
-    return np.where(done, x, np.nan)
+    return np.where(done, x, np.nan), stalled & (size > 1e-4)
+
+
+def _reached_from(equations: Any, start: list[Any], low: list[Any], high: list[Any], *p: Array) -> Array:
+    """The root that Newton's method reaches from the start, or where that stalls, damped iteration."""
+    ones = np.ones(np.broadcast(0, *p).shape)
+    x, lows, highs = (np.array([value * ones for value in values]) for values in (start, low, high))
+    root, stalled = _short_steps(equations, x, lows, highs, *p)
+    damping, before = ones / 2, 0 * x
+    for count in range(1, 257):
+        if not stalled.any():
+            break
+        step = np.array([residual * ones for residual in equations(*x, *p)[0]])
+        turned = np.sum(step * np.conj(before), axis=0).real < 0
+        damping, before = np.where(turned, damping / 2, np.minimum(0.5, 1.2 * damping)), step
+        inside = np.clip(target := x - damping * step, lows, highs)
+        x = np.where(inside == target, target, (x + inside) / 2)
+        if count in (16, 32, 64, 128, 256):
+            found, again = _short_steps(equations, np.where(stalled, x, root), lows, highs, *p)
+            root, stalled = np.where(stalled, found, root), stalled & again
+    return root
 
 
 def _newton_steps(equations: Any, x: Array, height: Array, count: int) -> tuple[Array, ...]:
@@ -143,7 +163,7 @@ def _far_above(*scales: Array) -> Array:
 
 
 def _stieltjes_root(equations: Any, count: int, scale: Any, z: Array, *p: Array) -> Array:
-    """The root that decays like -c/z at i∞, continued down to z. `scale` is that of the equations' numbers."""
+    """The root that decays like -c/z at i∞, continued down to z. `scale` bounds the equations' numbers."""
 
     def lifted(x: Array, height: Array) -> Any:
         return equations(*x, z + 1j * height, *p)

@@ -89,9 +89,9 @@ class Draft:
             self.lines.append(f"    {(name := self.names.temporary())} = {text}")
             return name
 
-        return ExpressionPrinter(self.names.__getitem__, hoist, WIDTH - 24, False, False, False, self.use)(
-            formula
-        )
+        return ExpressionPrinter(
+            self.names.__getitem__, hoist, WIDTH - 24, False, False, False, self.use, {}
+        )(formula)
 
     def listed(self, symbols: Iterable[sp.Symbol]) -> list[str]:
         return [self.names[symbol] for symbol in symbols]

@@ -44,7 +44,7 @@ def _short_lambda(arguments: list[sp.Symbol], formula: sp.Expr, names: LocalName
         parts.append(part)
         return "part"
 
-    body = ExpressionPrinter(names.__getitem__, hoist, WIDTH, False, False, False, draft.use)(formula)
+    body = ExpressionPrinter(names.__getitem__, hoist, WIDTH, False, False, False, draft.use, {})(formula)
     whole = f"lambda {', '.join(names[x] for x in arguments)}: {body}"
     return "" if parts or len(whole) > WIDTH - 9 else whole
 

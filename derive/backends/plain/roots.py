@@ -32,28 +32,31 @@ def _centre(unknown: Unknown) -> sp.Expr:
     return sp.S.One if high.is_infinite else sp.Piecewise((1, high > 1), (high - sp.Max(abs(high), 1), True))
 
 
-def _is_bisected(system: System) -> bool:
-    """Bisection cannot fail, but it is slow, and it would take a pole for a root."""
+def _continuous(system: System) -> sp.Expr | None:
+    """A residual to bisect, which has no pole. Bisection cannot fail, but Newton's method is quicker."""
     if len(system.unknowns) > 1 or is_costly(system):
-        return False
+        return None
     (unknown,), (residual,) = system.unknowns, system.residuals
     if unknown.domain == POSITIVE and balanced(residual, system.symbols):
-        return False
+        return None
     divisors = [p.base for p in residual.atoms(sp.Pow) if p.has(unknown.symbol) and not p.exp.is_nonnegative]
-    return all(base.is_nonzero for base in divisors)
+    if all(base.is_nonzero for base in divisors):
+        return residual
+    # With a pole, it is the numerator that Descartes' rule has counted the roots of.
+    return sp.numer(sp.together(residual)) if residual.is_rational_function(unknown.symbol) else None
 
 
 def _unique_root(system: System, draft: Draft, given: list[sp.Symbol], prepare: Prepare) -> None:
     """The root of a system that is proved to have at most one."""
     both, roots, values = [*system.symbols, *given], draft.listed(system.symbols), draft.listed(given)
-    if _is_bisected(system):
+    if (residual := _continuous(system)) is not None:
         domain = system.unknowns[0].domain
         # Floats are dense near 0, so an open end there is left out.
         ends = [
             f"{side * 1e-300}" if end == 0 and not closed else draft.text(end)
             for end, side, closed in domain.ends
         ]
-        name = draft.define("residual", both, prepare(system.residuals[0]))
+        name = draft.define("residual", both, prepare(residual))
         _solve(draft, roots, "_bisection", [name, *ends, *values], as_list=False)
         _check(draft, system.unknowns[:1], [])
         return
@@ -167,7 +170,11 @@ def print_root(system: System, draft: Draft, given: list[sp.Symbol], prepare: Pr
     else:
         z, roots = system.spectral, draft.listed(system.symbols)
         given = given if z is None else [z, *(symbol for symbol in given if symbol != z)]
-        equations = [*map(prepare, system.residuals)], [[*map(prepare, row)] for row in system.jacobian]
+        # Iteration moves each unknown by the equation that it is the left side of.
+        sides, order = [equation.lhs for equation in system.equations], [*range(len(roots))]
+        order = [*map(sides.index, system.symbols)] if set(sides) == set(system.symbols) else order
+        jacobian = [[*map(prepare, system.jacobian[i])] for i in order]
+        equations = [prepare(system.residuals[i]) for i in order], jacobian
         name = draft.define("residuals_and_jacobian", [*system.symbols, *given], equations)
         if z is not None:
             _solve(
