@@ -94,12 +94,15 @@ def _short_steps(equations: Any, x: Array, low: Array, high: Array, *p: Array) -
             trial = np.clip(x - part * step, low, high)
             miss = _linear_solution(jacobian, equations(*trial, *p)[0]) - (1 - part) * step
             fits.append(_relative_size(miss, scale) <= part * _relative_size(step, scale) / 3)
-        holds, stalled = np.all(fits, axis=0), ~done & ~(damping * size > 1e-13)
+        holds, stalled = np.all(fits, axis=0), ~done & ~(damping * size > 1e-10)
         x = np.where(done, x - step, np.where(holds & ~stalled, trial, x))
         damping = np.where(holds & ~stalled, 4 * damping, damping / 3)
         if np.all(done | stalled):
             break
-    return np.where(done, x, np.nan), stalled & (size > 1e-4)
+    # Near a multiple root, rounding can make the residuals vanish. There the equations do not lead back.
+    back = _linear_solution(jacobian, equations(*(x + 1e-6 * x), *p)[0])
+    is_firm = (_relative_size(back - 1e-6 * x, x) < 1e-7) | np.all(x == 0, axis=0)
+    return np.where(done & is_firm, x, np.nan), stalled & (size > 1e-4)
 
 
 def _reached_from(equations: Any, start: list[Any], low: list[Any], high: list[Any], *p: Array) -> Array:
@@ -107,13 +110,17 @@ def _reached_from(equations: Any, start: list[Any], low: list[Any], high: list[A
     ones = np.ones(np.broadcast(0, *p).shape)
     x, lows, highs = (np.array([value * ones for value in values]) for values in (start, low, high))
     root, stalled = _short_steps(equations, x, lows, highs, *p)
-    damping, before = ones / 2, 0 * x
+    damping, before, drift = ones / 2, 0 * x, np.ones_like(x)
     for count in range(1, 257):
         if not stalled.any():
             break
-        step = np.array([residual * ones for residual in equations(*x, *p)[0]])
+        residuals, jacobian = equations(*x, *p)
+        step = np.array([residual * ones for residual in residuals])
         turned = np.sum(step * np.conj(before), axis=0).real < 0
         damping, before = np.where(turned, damping / 2, np.minimum(0.5, 1.2 * damping)), step
+        # Where the iteration magnifies its rounding errors, they would pick the root.
+        drift = drift - damping * np.array([sum(map(np.multiply, row, drift)) for row in jacobian])
+        stalled = stalled & (np.abs(drift).max(axis=0) < 1e6)
         inside = np.clip(target := x - damping * step, lows, highs)
         x = np.where(inside == target, target, (x + inside) / 2)
         if count in (16, 32, 64, 128, 256):

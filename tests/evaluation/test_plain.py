@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import sympy as sp
 from places import ROOT
 
 import resolvent
@@ -16,6 +17,7 @@ from resolvent.checks.stated import Stated
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.plain.draft import NotPlainError
 from resolvent.derive.backends.plain.module import plain_text
+from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.points import sample_points
 from resolvent.evaluation.plain import generate_plain
 from resolvent.evaluation.sources import derived, posed
@@ -189,7 +191,8 @@ def test_a_point_without_a_converged_value_raises(source, point):
 
 
 def test_a_failed_mean_does_not_pick_a_case():
-    module = plain(formula("piecewise((1, E(tanh(z)^2*sin(a*z)^2, z) > 1/10), (2, True))", a="positive"))
+    a, z = sp.symbols("a z", real=True)
+    module = plain(sp.Piecewise((1, Expectation(sp.tanh(z) ** 2 * sp.sin(a * z) ** 2, z) > 0.1), (2, True)))
     assert module.evaluate(a=1).value == 1
     with pytest.raises(ValueError, match="a mean fails"):
         module.evaluate(a=1e6)

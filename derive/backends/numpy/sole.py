@@ -21,7 +21,7 @@ _LEVELLING = records.having(lambda record: record.levels != (None, None))
 _NO_INTERVALS = (sp.atan2, *records.having(lambda r: not r.is_holomorphic and not r.is_piecewise))
 
 
-def _holding_ends(system: System) -> list[list[str]]:
+def holding_ends(system: System) -> list[list[str]]:
     """Whether a root that float64 finds on each end counts.
 
     One next to an open end can round to it, unless the end is 0 or makes an equation hold by itself, as a
@@ -80,7 +80,7 @@ def print_search(system: System, source: RootSource) -> None:
         upper = [str(unknown.domain.kind == "upper") for unknown in system.unknowns]
         source.call("root several", "_sole_complex", equations, f"_admissible{suffix}", upper, starts, *last)
         return
-    source.lines += bracketed("ends = [", _holding_ends(system), "]")
+    source.lines += bracketed("ends = [", holding_ends(system), "]")
     if line := _line(system, source):
         source.call("root several", "_sole_on_line", line, intervals, "ends", *last)
     else:

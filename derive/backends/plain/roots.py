@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from math import prod
 
 import sympy as sp
@@ -9,6 +10,7 @@ import sympy as sp
 from resolvent.derive.backends.balls.newton import is_costly
 from resolvent.derive.backends.balls.uniqueness import needs_search, proof_of_uniqueness
 from resolvent.derive.backends.numpy.layout import Item
+from resolvent.derive.backends.numpy.sole import holding_ends
 from resolvent.derive.backends.numpy.stable import balanced, newton_form, stable_form
 from resolvent.derive.backends.plain.draft import Draft, NotPlainError
 from resolvent.derive.kernel.stages import System, off_axis
@@ -108,6 +110,14 @@ def _check(draft: Draft, unknowns: Sequence[Unknown], tests: Sequence[sp.Basic],
     draft.refuse(f"({where} := {lost}).any()", f'f"{message}{cause}"')
 
 
+def _with_reachable_ends(system: System) -> list[Unknown]:
+    """The unknowns, with those open ends closed to which a root inside can round."""
+    return [
+        replace(u, domain=replace(u.domain, low_closed=low == "True", high_closed=high == "True"))
+        for u, (low, high) in zip(system.unknowns, holding_ends(system), strict=True)
+    ]
+
+
 def _scale(system: System) -> str:
     """A bound on the scales that the numbers in the equations can make."""
     numbers = system.residuals.atoms(sp.Rational) - {sp.S.Zero}
@@ -168,6 +178,7 @@ def print_root(system: System, draft: Draft, given: list[sp.Symbol], prepare: Pr
     if system.regulated is not None:
         _regulated_root(system, draft, given)
     else:
+        reachable = unknowns if system.is_complex else _with_reachable_ends(system)
         z, roots = system.spectral, draft.listed(system.symbols)
         given = given if z is None else [z, *(symbol for symbol in given if symbol != z)]
         # Iteration moves each unknown by the equation that it is the left side of.
@@ -186,6 +197,6 @@ def print_root(system: System, draft: Draft, given: list[sp.Symbol], prepare: Pr
             starts[0] += " + 0j" * is_complex
             ends = [[draft.text(u.domain.ends[side][0]) for u in unknowns] for side in (0, 1)]
             _solve(draft, roots, "_reached_from", [name, starts, *ends, *draft.listed(given)])
-        _check(draft, unknowns, [test for u in unknowns for test in _inside(u, _ROUNDING, is_complex)])
+        _check(draft, unknowns, [test for u in reachable for test in _inside(u, _ROUNDING, is_complex)])
     real = draft.listed(u.symbol for u in unknowns if is_complex and not u.domain.is_complex)
     draft.lines += [f"    {name} = {name}.real" for name in real]
