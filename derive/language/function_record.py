@@ -70,6 +70,8 @@ class Record:
     inverse: Formula | None = None
     # The same function in exp, log, roots and atan, wherever it is real.
     elementary: Formula | None = None
+    # Given a, h and b = a + h, at both of which it is real: f(b) - f(a), with no difference of near-equals.
+    difference: Formula | None = None
     # Given a sign and the arguments: the same function with its growth in view, as the last tends to sign·∞.
     far_out: Callable[..., sp.Expr | None] = lambda *_: None
     # As the last argument u tends to +∞: its leading terms, and k ↦ the coefficient of u⁻ᵏ in the rest.

@@ -138,7 +138,20 @@ def _continued_log1p(on_line: Ball) -> Operation:
     return (lambda x: balls.continued_log(1 + on_line)(1 + x)) if is_beyond else _log1p
 
 
-_add("exp", sp.exp, balls.exp, values=POSITIVE, growth="exponential", levels=(0, None), inverse=sp.log)
+def _exp_difference(a: sp.Expr, h: sp.Expr, _: sp.Expr) -> sp.Expr:
+    return sp.exp(a) * expm1(h)
+
+
+_add(
+    "exp",
+    sp.exp,
+    balls.exp,
+    values=POSITIVE,
+    growth="exponential",
+    levels=(0, None),
+    inverse=sp.log,
+    difference=_exp_difference,
+)
 _add(
     "log ln",
     sp.log,
@@ -148,8 +161,9 @@ _add(
     real_on=POSITIVE,
     cut=sp.im,
     continued=balls.continued_log,
+    difference=lambda a, h, b: log1p(h / a),
 )
-log1p = _new(
+log1p: Any = _new(
     "log1p",
     lambda x: sp.log(1 + x),
     rule("log1p", monotone, inside=lambda x: x > -1),
@@ -157,6 +171,7 @@ log1p = _new(
     real_on=_open(-1, sp.oo),
     cut=sp.im,
     continued=_continued_log1p,
+    difference=lambda a, h, b: log1p(h / (1 + a)),
 )
 expm1 = _new(
     "expm1",
@@ -167,8 +182,11 @@ expm1 = _new(
     growth="exponential",
     levels=(-1, None),
     inverse=log1p,
+    difference=_exp_difference,
 )
-_add("sqrt", sp.sqrt, real_on=NONNEGATIVE, cut=sp.im)
+_add(
+    "sqrt", sp.sqrt, real_on=NONNEGATIVE, cut=sp.im, difference=lambda a, h, b: h / (sp.sqrt(b) + sp.sqrt(a))
+)
 
 # Trigonometric and hyperbolic functions.
 
@@ -205,10 +223,30 @@ def _complex_sech(x: Ball) -> Ball:
     return 2 * small / (1 + small * small)
 
 
+def _wave_difference(slope: Formula, half: Formula) -> Formula:
+    return lambda a, h, b: 2 * slope((a + b) / 2) * half(h / 2)
+
+
+def _asin_difference(a: sp.Expr, h: sp.Expr, b: sp.Expr) -> sp.Expr:
+    return 2 * sp.atan2(h, sp.sqrt((1 - a) * (1 + a)) + sp.sqrt((1 - b) * (1 + b)))
+
+
+def _sigmoid_difference(a: sp.Expr, h: sp.Expr, b: sp.Expr) -> sp.Expr:
+    """Every factor is at most 1, so none cancels the growth of another."""
+    low, high = (a, b) if h.is_nonnegative else (b, a) if h.is_nonpositive else (sp.Min(a, b), sp.Max(a, b))
+    return -sp.sign(h) * sigmoid(high) * sigmoid(-low) * expm1(-abs(h))
+
+
 _WAVE: dict[str, Any] = {"values": _closed(-1, 1), "growth": "bounded", "is_periodic": True}
 _SATURATING: dict[str, Any] = {"keeps_sign": True, "growth": "bounded", "saturates": True}
-_add("sin", sp.sin, rule("sin", limits=(NAN, NAN)), **_WAVE)
-_add("cos", sp.cos, rule("cos", limits=(NAN, NAN)), **_WAVE)
+_add("sin", sp.sin, rule("sin", limits=(NAN, NAN)), difference=_wave_difference(sp.cos, sp.sin), **_WAVE)
+_add(
+    "cos",
+    sp.cos,
+    rule("cos", limits=(NAN, NAN)),
+    difference=_wave_difference(lambda u: -sp.sin(u), sp.sin),
+    **_WAVE,
+)
 _add(
     "tan",
     sp.tan,
@@ -216,23 +254,27 @@ _add(
     poles=lambda u: (sp.cos(u),),
     is_periodic=True,
     elementary=lambda u: sp.sin(u) / sp.cos(u),
+    difference=lambda a, h, b: sp.sin(h) / (sp.cos(a) * sp.cos(b)),
 )
 _inverse(
     "asin",
     real_on=_closed(-1, 1),
     keeps_sign=True,
     elementary=lambda u: 2 * sp.atan(u / (1 + sp.sqrt(1 - u**2))),
+    difference=_asin_difference,
 )
 _inverse(
     "acos",
     real_on=_closed(-1, 1),
     values=NONNEGATIVE,
     elementary=lambda u: sp.pi / 2 - 2 * sp.atan(u / (1 + sp.sqrt(1 - u**2))),
+    difference=lambda a, h, b: -_asin_difference(a, h, b),
 )
 _inverse(
     "atan",
     far_out=lambda side, u: side * sp.pi / 2 - sp.atan(1 / u),
     values=_open(-sp.pi / 2, sp.pi / 2),
+    difference=lambda a, h, b: sp.atan2(h, 1 + a * b),
     **_SATURATING,
 )
 _add(
@@ -243,6 +285,7 @@ _add(
     growth="exponential",
     inverse=sp.asinh,
     elementary=lambda u: (sp.exp(u) - sp.exp(-u)) / 2,
+    difference=_wave_difference(sp.cosh, sp.sinh),
 )
 _add(
     "cosh",
@@ -251,6 +294,7 @@ _add(
     values=_closed(1, sp.oo),
     growth="exponential",
     elementary=lambda u: (sp.exp(u) + sp.exp(-u)) / 2,
+    difference=_wave_difference(sp.sinh, sp.sinh),
 )
 _add(
     "tanh",
@@ -260,6 +304,7 @@ _add(
     levels=(-1, 1),
     inverse=sp.atanh,
     elementary=lambda u: 1 - 2 / (1 + sp.exp(2 * u)),
+    difference=lambda a, h, b: 2 * _sigmoid_difference(2 * a, 2 * h, 2 * b),
     **_SATURATING,
 )
 _add(
@@ -271,6 +316,7 @@ _add(
     growth="bounded",
     levels=(0, 0),
     elementary=lambda u: 2 / (sp.exp(u) + sp.exp(-u)),
+    difference=lambda a, h, b: -_wave_difference(sp.sinh, sp.sinh)(a, h, b) / (sp.cosh(a) * sp.cosh(b)),
 )
 _inverse(
     "asinh",
@@ -279,9 +325,14 @@ _inverse(
     growth="linear",
     saturates=True,
     elementary=lambda u: sp.log(u + sp.sqrt(1 + u**2)),
+    difference=lambda a, h, b: 2 * sp.atanh(h / (sp.sqrt(1 + a**2) + sp.sqrt(1 + b**2))),
 )
 _inverse(
-    "acosh", real_on=_closed(1, sp.oo), values=NONNEGATIVE, elementary=lambda u: sp.log(u + sp.sqrt(u**2 - 1))
+    "acosh",
+    real_on=_closed(1, sp.oo),
+    values=NONNEGATIVE,
+    elementary=lambda u: sp.log(u + sp.sqrt(u**2 - 1)),
+    difference=lambda a, h, b: 2 * sp.atanh(h / (sp.sqrt((a - 1) * (a + 1)) + sp.sqrt((b - 1) * (b + 1)))),
 )
 _inverse(
     "atanh",
@@ -289,6 +340,7 @@ _inverse(
     real_on=_open(-1, 1),
     keeps_sign=True,
     elementary=lambda u: (sp.log(1 + u) - sp.log(1 - u)) / 2,
+    difference=lambda a, h, b: log1p(2 * h / ((1 + a) * (1 - b))) / 2,
 )
 
 # Gaussian functions.
@@ -449,6 +501,7 @@ sigmoid: Any = _new(
     code="_expit",
     slopes=lambda f, x: [f * sigmoid(-x)],
     inverse=lambda y: sp.log(y / (1 - y)),
+    difference=_sigmoid_difference,
     **_CDF,
 )
 softplus: Any = _new(
@@ -463,6 +516,7 @@ softplus: Any = _new(
     growth="linear",
     levels=(0, None),
     far_out=lambda side, u: u + softplus(-u) if side > 0 else None,
+    difference=lambda a, h, b: log1p(sigmoid(a) * expm1(h)),
 )
 relu = _new("relu", lambda x: sp.Max(x, 0), values=NONNEGATIVE, **_REAL_KINK)
 elu = _new("elu", lambda x: sp.Max(x, 0) + expm1(sp.Min(x, 0)), **_REAL_KINK)

@@ -1,146 +1,18 @@
 """Taylor series in a small scale, for formulas whose leading orders cancel there."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import combinations
 from math import gcd
 from typing import Any
 
 import sympy as sp
-from flint import arb, arb_mat, arb_series, ctx
+from flint import arb, arb_mat
 
+from resolvent.derive.backends.laurent import Expansion, NoSeriesError, T, series_precision
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.source import Uses
 from resolvent.derive.language.expectation import Expectation, outer_means
-from resolvent.derive.language.functions import Defined
-from resolvent.derive.language.laws import StandardNormal
-
-_ORDER = 128
-_BITS = 1024
-_T, _U = sp.Dummy("t", positive=True), sp.Dummy("u", real=True)
-_METHODS = (sp.exp, sp.log, sp.sin, sp.cos, sp.tan, sp.atan, sp.asin, sp.acos, sp.erf, sp.erfc)
-
-
-class _NoSeriesError(Exception):
-    """The formula is not analytic at 0, or not known to be."""
-
-
-@dataclass(frozen=True)
-class _Laurent:
-    """t**lowest · Σ terms[n]·tⁿ, known as far as the terms go. The first term is not 0."""
-
-    lowest: int
-    terms: list[Any]
-
-    def series(self, lowest: int = 0) -> Any:
-        """Divided by t**lowest."""
-        if self.lowest < lowest:
-            raise _NoSeriesError
-        terms = [0] * (self.lowest - lowest) + self.terms
-        return arb_series(terms, prec=len(terms))
-
-
-def _laurent(series: Any, lowest: int = 0) -> _Laurent:
-    terms = series.coeffs()
-    terms += [arb(0)] * (series.prec - len(terms))
-    if not all(c.rel_accuracy_bits() > 80 or abs(c) < 1e-60 for c in terms):
-        raise _NoSeriesError
-    terms = [arb(0) if c.contains(0) else c for c in terms]
-    first = next((n for n, c in enumerate(terms) if not c.is_zero()), None)
-    if first is None:
-        raise _NoSeriesError
-    return _Laurent(lowest + first, terms[first:])
-
-
-class _Expansion:
-    """Expands formulas in one variable, and notes whether any sum lost its leading order."""
-
-    def __init__(self) -> None:
-        self.cancels = False
-        self._known: dict[sp.Expr, _Laurent] = {}
-
-    def __call__(self, node: sp.Expr) -> _Laurent:
-        if node not in self._known:
-            self._known[node] = self._expanded(node)
-        return self._known[node]
-
-    def _expanded(self, node: sp.Expr) -> _Laurent:
-        if node in (_T, _U):
-            return _laurent(arb_series([1], prec=_ORDER), 1)
-        if node.is_Rational or node in (sp.pi, sp.E):
-            value = arb(node.p) / node.q if node.is_Rational else arb.pi() if node is sp.pi else arb(1).exp()
-            return _laurent(arb_series([value], prec=_ORDER))
-        if node.is_Add:
-            return self._sum([self(term) for term in node.args])
-        if node.is_Mul:
-            return _product([self(factor) for factor in node.args])
-        if node.is_Pow and node.exp.is_Rational:
-            base = self(node.base)
-            lowest, unit = base.lowest * node.exp, base.series(base.lowest)
-            if node.exp.is_Integer:
-                return _laurent((unit if node.exp > 0 else 1 / unit) ** abs(node.exp.p), int(lowest))
-            if lowest.is_Integer and base.terms[0] > 0 and not (base.lowest and node.has(_U)):
-                return _laurent((unit.log() * node.exp.p / node.exp.q).exp(), int(lowest))
-        if isinstance(node, Expectation):
-            return self._mean(node)
-        if isinstance(node, Defined):
-            return self._quietly(node, node.definition())
-        if isinstance(node, sp.tanh | sp.sinh | sp.cosh | sp.sech):
-            return self._quietly(node, node.func(_U).rewrite(sp.exp).xreplace({_U: node.args[0]}))
-        if isinstance(node, _METHODS):
-            argument = self(node.args[0]).series()
-            # A series at 0 says nothing of a step or a peak that is far from there.
-            if node.has(_U) and not abs(argument[0]) < 4:
-                raise _NoSeriesError
-            return _laurent(getattr(argument, type(node).__name__)())
-        raise _NoSeriesError
-
-    def _quietly(self, call: sp.Expr, definition: sp.Expr) -> _Laurent:
-        """What cancels in a function's definition does not cancel in its float64 version."""
-        self(call.args[0])
-        before, result = self.cancels, self(definition)
-        self.cancels = before
-        return result
-
-    def _sum(self, terms: list[_Laurent]) -> _Laurent:
-        if not terms:
-            raise _NoSeriesError
-        lowest = min(term.lowest for term in terms)
-        total = _laurent(sum((term.series(lowest) for term in terms[1:]), terms[0].series(lowest)), lowest)
-        self.cancels |= total.lowest > lowest
-        return total
-
-    def _mean(self, node: Expectation) -> _Laurent:
-        """With u = tz the integrand is a sum of terms c(t)·g(u), and E uⁿ = (n - 1)!!·tⁿ for even n."""
-        if not isinstance(node.law, StandardNormal) or len(node.variables) != 1:
-            raise _NoSeriesError
-        [z] = node.variables
-        means = {inner: sp.Dummy() for inner in outer_means(node.integrand)}
-        if any(z in inner.free_symbols for inner in means):
-            raise _NoSeriesError
-        integrand = node.integrand.xreplace(means).xreplace({z: _U / _T})
-        calls = {call: sp.Dummy() for call in integrand.atoms(sp.Function)}
-        terms = []
-        for term in sp.Add.make_args(sp.expand(integrand.xreplace(calls))):
-            c, g = term.xreplace({d: call for call, d in calls.items()}).as_independent(_U, as_Add=False)
-            if g.free_symbols - {_U}:
-                raise _NoSeriesError
-            series, moment, moments = self(g).series(), arb(1), []
-            for n in range(series.prec):
-                moments.append(arb(0) if n % 2 else series[n] * moment)
-                moment *= n if n % 2 else 1
-            if not all(m.is_zero() for m in moments):
-                factor = self(c.xreplace({d: inner for inner, d in means.items()}))
-                terms.append(_product([factor, _laurent(arb_series(moments, prec=len(moments)))]))
-        return self._sum(terms)
-
-
-def _product(factors: list[_Laurent]) -> _Laurent:
-    product = factors[0].series(factors[0].lowest)
-    for factor in factors[1:]:
-        product *= factor.series(factor.lowest)
-    return _laurent(product, sum(factor.lowest for factor in factors))
 
 
 def _in_one_scale(node: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
@@ -149,7 +21,7 @@ def _in_one_scale(node: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     p = symbols[0]
     if len(symbols) == 1 and p.is_real:
         even = node.xreplace({p: -p}) == node
-        for scale, value in [(abs(p) if even else p, _T), (sp.sqrt(p), _T**2)]:
+        for scale, value in [(abs(p) if even else p, T), (sp.sqrt(p), T**2)]:
             yield scale, node.xreplace({p: value})
         return
     if len(symbols) > 3 or not all(symbol.is_positive for symbol in symbols):
@@ -159,12 +31,12 @@ def _in_one_scale(node: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     rows = [[sp.S(k) / row[0] for k in row] for row in powers if all(k and sp.S(k).is_Rational for k in row)]
     for row in sorted(set(map(tuple, rows)), key=lambda row: (-rows.count([*row]), row))[:2]:
         rest = sp.Mul(*(s**k for s, k in zip(symbols[1:], row[1:], strict=True)))
-        formula = node.xreplace({p: _T / rest})
-        if formula.free_symbols != {_T}:
+        formula = node.xreplace({p: T / rest})
+        if formula.free_symbols != {T}:
             formula = formula.replace(lambda part: part.is_Add, sp.factor_terms)
-        if formula.free_symbols == {_T}:
+        if formula.free_symbols == {T}:
             for k in (1, -1, 2, -2):
-                yield (p * rest) ** sp.Rational(1, k), formula.xreplace({_T: _T**k})
+                yield (p * rest) ** sp.Rational(1, k), formula.xreplace({T: T**k})
 
 
 def _pade(c: list[Any], n: int) -> tuple[list[Any], list[Any]]:
@@ -177,10 +49,10 @@ def _pade(c: list[Any], n: int) -> tuple[list[Any], list[Any]]:
 
 def _series_call(node: sp.Expr, printer: Printer) -> sp.Expr | None:
     for scale, formula in _in_one_scale(node):
-        expand = _Expansion()
+        expand = Expansion()
         try:
             series = expand(formula)
-        except (_NoSeriesError, ValueError, ZeroDivisionError):
+        except (NoSeriesError, ValueError, ZeroDivisionError):
             continue
         step = gcd(*(n for n, c in enumerate(series.terms) if not c.is_zero())) or 1
         terms = series.terms[::step]
@@ -211,9 +83,7 @@ def with_series(expression: sp.Expr, printer: Printer) -> sp.Expr:
     if not printer.guarded or printer.complex_valued:
         return expression
     found = {}
-    before = ctx.prec, ctx.cap
-    ctx.prec, ctx.cap = _BITS, _ORDER
-    try:
+    with series_precision():
         walk = sp.preorder_traversal(expression, keys=True)
         for node in walk:
             wanted = (node.is_Add or isinstance(node, Expectation)) and node.free_symbols
@@ -221,8 +91,6 @@ def with_series(expression: sp.Expr, printer: Printer) -> sp.Expr:
                 found[node] = _series_call(node, printer)
             if found.get(node) is not None or isinstance(node, Expectation):
                 walk.skip()
-    finally:
-        ctx.prec, ctx.cap = before
     calls = {node: call for node, call in found.items() if call is not None}
     # Inside an integrand the direct form stays.
     return expression.xreplace({**{e: e for e in outer_means(expression)}, **calls})
