@@ -18,8 +18,11 @@ class Config:
     reach: float = 0
     # If false, a point fails where a quadrature would need decimal arithmetic.
     decimal_means: bool = True
-    # Equal formulas, with the same parameters, systems and outputs, for the first pass in float64.
+    # Equal formulas, with the same parameters, systems and outputs, for the first pass in float64. In a
+    # module that is not guarded they are the only pass: they have no system, and keep their digits.
     quick: Kernel | None = None
+    # Whether `quick` holds a series cut off at float64's precision, so that more digits cannot improve it.
+    has_series: bool = False
 
     def noting(self, sentence: str) -> "Config":
         return replace(self, established=[*self.established, sentence])

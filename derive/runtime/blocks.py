@@ -1,11 +1,11 @@
 """Broadcasting, blocks of points, and what happens to a point that has no answer."""
 
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import partial, reduce, wraps
 from itertools import combinations
 from numbers import Number
 from operator import and_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,7 +35,7 @@ class _Signature(NamedTuple):
     requirements: list[str]
     outputs: dict[str, type]
     conditions: Callable[..., list[Array]]
-    compute: Callable[[list[Array], list[bool]], tuple[list[Array], Array]]
+    compute: Callable[..., Any]
 
 
 def _numbers(name: str, value: ArrayLike, dtype: type) -> Array:
@@ -155,6 +155,15 @@ def _refusal(signature: _Signature, arrays: list[Array], codes: Array) -> ValueE
     return ValueError(f'At {point or "this point"}: {cause}. Pass on_error="nan" to skip such points.')
 
 
+def _wanted_outputs(signature: _Signature, outputs: Iterable[str] | None, on_error: str) -> set[str]:
+    if on_error not in ("raise", "nan"):
+        raise ValueError(f'on_error must be "raise" or "nan", not {on_error!r}')
+    wanted = {outputs} if isinstance(outputs, str) else set(signature.outputs if outputs is None else outputs)
+    if not wanted or not wanted <= set(signature.outputs):
+        raise ValueError(f"outputs must be some of {', '.join(signature.outputs)}, not {outputs!r}")
+    return wanted
+
+
 def _evaluate(
     signature: _Signature,
     run: Callable[..., None],
@@ -163,11 +172,7 @@ def _evaluate(
     on_error: str,
 ) -> list[Array]:
     """The outputs and then the status, in the shape that the parameters broadcast to."""
-    if on_error not in ("raise", "nan"):
-        raise ValueError(f'on_error must be "raise" or "nan", not {on_error!r}')
-    wanted = {outputs} if isinstance(outputs, str) else set(signature.outputs if outputs is None else outputs)
-    if not wanted or not wanted <= set(signature.outputs):
-        raise ValueError(f"outputs must be some of {', '.join(signature.outputs)}, not {outputs!r}")
+    wanted = _wanted_outputs(signature, outputs, on_error)
     _check_alignment(signature.parameters, values)
     arrays = [_numbers(name, v, t) for (name, t), v in zip(signature.parameters.items(), values, strict=True)]
     shape = np.broadcast_shapes(*{array.shape for array in arrays})
@@ -183,4 +188,15 @@ def _evaluate(
         status = np.empty(shape, object)
         for first in range(0, len(codes), _BLOCK):
             status.reshape(-1)[first : first + _BLOCK] = _STATUS_NAMES[codes[first : first + _BLOCK]]
-    return [*(np.broadcast_to(np.nan, shape) if r is None else r.reshape(shape) for r in results), status]
+    found = [np.broadcast_to(np.nan, shape) if r is None else r.reshape(shape) for r in results]
+    return [*found, status] if shape else [*(value[()] for value in found), np.str_(status[()])]
+
+
+def _with_own_names(evaluate: Any, names: dict[str, str]) -> Any:
+    """`evaluate`, which also takes the author's names that Python's syntax does not, as in `**frame`."""
+
+    @wraps(evaluate)
+    def renaming(**given: Any) -> Any:
+        return evaluate(**{names[name]: given.pop(name) for name in names if name in given}, **given)
+
+    return renaming

@@ -54,9 +54,16 @@ def _guarded(compute: Callable[..., Any], inputs: list[Array]) -> tuple[list[Arr
 
 
 def _plain_if_accurate(
-    plain: Callable[..., list[Array]], compute: Callable[..., Any], inputs: list[Array], limit: float
+    plain: Callable[..., list[Array]],
+    compute: Callable[..., Any],
+    inputs: list[Array],
+    limit: float,
+    in_pairs: bool = True,
 ) -> tuple[list[Array], Array]:
-    """As `_guarded`. `plain` gives values and then first-order error bounds, and answers up to the limit."""
+    """As `_guarded`. `plain` gives values and then first-order error bounds, and answers up to the limit.
+
+    It is tried again `in_pairs`, unless it holds a series that is cut off at float64's precision.
+    """
     shape = np.broadcast_shapes((1,), *map(np.shape, inputs))
     inputs = [np.broadcast_to(x, shape) for x in inputs]
     found = plain(np.float64(1), np.float64(np.pi), *inputs)
@@ -66,7 +73,7 @@ def _plain_if_accurate(
         return ~reduce(np.logical_and, (_nearest(x) <= most for x in bounds), np.ones(count, bool))
 
     points = np.flatnonzero(exceeding(found[len(values) :], limit, shape[0]))
-    if points.size:
+    if points.size and in_pairs:
         with suppress(NotImplementedError):  # pairs have no erf, for one
             found = plain(_pair(1), _PAIR_PI, *(_pair(x[points]) for x in inputs))
             for value, new in zip(values, found, strict=False):

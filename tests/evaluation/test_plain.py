@@ -232,7 +232,7 @@ def test_plain_can_be_a_parameter():
 )
 def test_a_planted_fault_fails_the_check(right, wrong):
     kernel = kernel_of(EXAMPLES / "variance_map.toml")
-    text, promises = generate_plain(kernel)
+    text, _, promises = generate_plain(kernel)
     assert right in text
     points, exact = sample_points(kernel.parameters, 8, seed=0), partial(kernel_values, kernel)
     for code, passes in ((text, True), (text.replace(right, wrong), False)):

@@ -1,5 +1,7 @@
 """Outputs rewritten by the system's equations, where that removes a cancellation."""
 
+from collections.abc import Callable
+
 import sympy as sp
 
 from resolvent.derive.kernel.stages import Assignment, Kernel
@@ -23,18 +25,29 @@ def _solutions(kernel: Kernel) -> list[dict[sp.Symbol, sp.Expr]]:
     return found
 
 
-def reduced_outputs(kernel: Kernel) -> list[sp.Expr]:
-    """Equal to the outputs at the root. Each has as few sums of mixed sign as one elimination can leave."""
+def eliminations(
+    kernel: Kernel, is_wanted: Callable[[sp.Expr], object] = lambda _: True
+) -> list[list[sp.Expr]]:
+    """For each output, formulas that equal it at the root: written out, and then without one parameter."""
     values: dict[sp.Symbol, sp.Expr] = {}
     for stage in kernel.stages:
         if isinstance(stage, Assignment):
             values[stage.symbol] = stage.value.xreplace(values)
-    outputs, solutions = [], None
+    found: list[list[sp.Expr]] = []
+    solutions = None
     for output in kernel.outputs.values():
         whole = output.xreplace(values)
-        if _mixed_sums(whole) and sp.count_ops(whole) <= MAX_OPERATIONS and whole.is_rational_function():
+        found.append([])
+        if is_wanted(whole) and sp.count_ops(whole) <= MAX_OPERATIONS and whole.is_rational_function():
             solutions = _solutions(kernel) if solutions is None else solutions
-            best = min([whole, *(sp.factor(whole.xreplace(s)) for s in solutions)], key=_mixed_sums)
-            output = output if best == whole else best
-        outputs.append(output)
+            found[-1] += [whole, *(sp.factor(whole.xreplace(s)) for s in solutions)]
+    return found
+
+
+def reduced_outputs(kernel: Kernel) -> list[sp.Expr]:
+    """Equal to the outputs at the root. Each has as few sums of mixed sign as one elimination can leave."""
+    outputs = []
+    for output, forms in zip(kernel.outputs.values(), eliminations(kernel, _mixed_sums), strict=True):
+        best = min(forms, key=_mixed_sums, default=output)
+        outputs.append(output if forms and best == forms[0] else best)
     return outputs

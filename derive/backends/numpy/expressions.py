@@ -22,6 +22,23 @@ class as_complex(sp.Function):
     """Its argument as a complex number with no negative zero, so that a branch cut has its principal side."""
 
 
+class grouped(sp.Function):
+    """Its argument, computed as a whole before the sum or product around it."""
+
+    def _eval_is_extended_real(self) -> bool | None:
+        return self.args[0].is_extended_real  # type: ignore[no-any-return]
+
+    def _eval_is_finite(self) -> bool | None:
+        return self.args[0].is_finite  # type: ignore[no-any-return]
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return sp.S.One
+
+
+class settled(grouped):
+    """A formula whose form was chosen by measurement, which `stable_form` therefore leaves as it is."""
+
+
 _CODE = {kind: record.code for kind, record in records.BY_CLASS.items() if record.code}
 _CODE |= {kind: f"1 / {_CODE[other]}({{}})" for kind, other in records.RECIPROCALS.items()}
 _CODE |= {sp.floor: "np.floor", sp.atan2: "np.arctan2", sp.Not: "np.logical_not"}
@@ -247,6 +264,10 @@ class ExpressionPrinter:
                 return Code(f"{a.at(Binding.CALL)} {operator} {b.at(Binding.CALL)}", Binding.PRODUCT)
 
             return reduce(lambda a, b: self._fitted(joined, a, b), parts)
+        if isinstance(node, settled):
+            return parts[0]
+        if isinstance(node, grouped):
+            return self._fitted(lambda a: Code(a.at(Binding.CALL), max(a.binding, Binding.CALL)), parts[0])
         if isinstance(node, as_complex):
             self.spell("1j")  # which tells that the code has complex values
             return self._fitted(lambda a: Code(f"{a.at(Binding.SUM)} + 0j", Binding.SUM), parts[0])

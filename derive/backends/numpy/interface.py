@@ -67,11 +67,11 @@ def requirements_of(kernel: Kernel) -> dict[str, sp.Basic]:
     return tests
 
 
-def _literal(sentence: str) -> str:
+def literal(sentence: str) -> str:
     return '"' + sentence.encode("unicode_escape").decode().replace('"', '\\"') + '"'
 
 
-def _default(parameter: Parameter, use: Uses) -> str:
+def default_of(parameter: Parameter, use: Uses) -> str:
     """What follows the parameter's type in the signature."""
     if has_computed_default(parameter):
         return " | None = None"
@@ -83,7 +83,16 @@ def _default(parameter: Parameter, use: Uses) -> str:
     return f" = {number.real!r}" + f" + {number.imag!r}j" * bool(number.imag)
 
 
-def print_interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: bool) -> list[Source]:
+def print_own_names(kernel: Kernel, use: Uses) -> list[str]:
+    """The lines that let `evaluate` take a name such as lambda too, if the author has one."""
+    own = {p.name: keyword_of(p, kernel) for p in kernel.parameters if p.name not in ("outputs", "on_error")}
+    renamed = [f"{literal(name)}: {literal(keyword)}" for name, keyword in own.items() if name != keyword]
+    return bracketed(f"evaluate = {use('_with_own_names')}(evaluate, {{", renamed, "})", 0) if renamed else []
+
+
+def print_interface(
+    kernel: Kernel, requirements: dict[str, sp.Basic], is_compiled: bool, in_floats: bool
+) -> list[Source]:
     """`Result` and `evaluate`. The author's names can shadow builtins, so their bodies use none."""
     has_complex, use = is_complex(kernel), Uses()
     kinds = {
@@ -92,56 +101,70 @@ def print_interface(kernel: Kernel, requirements: dict[str, sp.Basic], is_compil
     }
     arrays = {"complex": "_Complexes", "float": "_Reals"}
     fields = [f"    {name}: {use(arrays[kind])}" for name, kind in kinds.items()]
-    summary = '    """One array for each output, and the status of each point."""'
+    summary = '    """Each output and the status: arrays, or scalars if every parameter was one."""'
+    keys = {
+        field if name == "status" else name: field for name, field in zip(kernel.outputs, kinds, strict=True)
+    }
+    keys |= {"status": "status"}
     result = [
         f"@{use('dataclass')}(frozen=True)",
         "class Result:",
         summary,
         "",
         *fields,
-        f"    status: {use('Array')}",
+        f"    status: {use('Any')}",
+        "",
+        "    def as_dict(self) -> dict[str, Any]:",
+        '        """The fields under the author\'s names, as `pandas.DataFrame` takes them."""',
+        *bracketed("return {", [f"{literal(key)}: self.{field}" for key, field in keys.items()], "}", 8),
     ]
-    signature = [f"{keyword_of(p, kernel)}: {use('ArrayLike')}{_default(p, use)}" for p in kernel.parameters]
+    signature = [
+        f"{keyword_of(p, kernel)}: {use('ArrayLike')}{default_of(p, use)}" for p in kernel.parameters
+    ]
     signature += [
         f"outputs: {use('Iterable')}[str] | None = None",
         f'on_error: {use("Literal")}["raise", "nan"] = "raise"',
     ]
     hidden = [*switches(kernel).values()]
     names = [*(keyword_of(parameter, kernel) for parameter in kernel.parameters), *(p.name for p in hidden)]
+    causes = (
+        " or undefined" if in_floats else ", no_convergence, several_roots, no_limit, undefined or inaccurate"
+    )
     doc = [
         "The outputs at each point of the broadcast parameters.",
         "A point outside the domain, or one without an answer, raises ValueError. With on_error='nan' it "
-        "gives NaN instead, and `status` names the cause: outside_domain, no_convergence, several_roots, "
-        "no_limit, undefined or inaccurate.",
+        f"gives NaN instead, and `status` names the cause: outside_domain{causes}.",
         "If `outputs` names some, only those are computed, and the others are NaN.",
     ]
     defaults, defaulting = print_defaults(kernel, use)
+    run = [] if in_floats else ["_RUN" if is_compiled else use("_in_numpy")]
     evaluate = [
         *bracketed("def evaluate(", ["*", *signature], ") -> Result:", 0),
         *docstring(doc, 4),
         *defaulting,
         *bracketed(
-            f"_arrays = {use('_evaluate')}(",
-            ["_SIGNATURE", "_RUN" if is_compiled else use("_in_numpy"), names, "outputs", "on_error"],
+            f"_arrays = {use('_evaluate_in_floats' if in_floats else '_evaluate')}(",
+            ["_SIGNATURE", *run, names, "outputs", "on_error"],
             ")",
         ),
         "    return _result(_arrays)",
     ]
     plain = [sp.Symbol(parameter.name) for parameter in (*kernel.parameters, *hidden)]
     conditions = Printer().function("_conditions", plain, list(requirements.values()))
-    outputs = [f"{_literal(name)}: {kind}" for name, kind in kinds.items()]
+    outputs = [f"{literal(name)}: {kind}" for name, kind in kinds.items()]
     dtypes = [
-        f"{_literal(n)}: {'complex' if p.domain.is_complex else 'float'}"
+        f"{literal(n)}: {'complex' if p.domain.is_complex else 'float'}"
         for n, p in zip(names, (*kernel.parameters, *hidden), strict=True)
     ]
     described = [
         f"_SIGNATURE = {use('_Signature')}(",
         *bracketed("parameters={", dtypes, "},"),
-        *bracketed("requirements=[", [*map(_literal, requirements)], "],"),
+        *bracketed("requirements=[", [*map(literal, requirements)], "],"),
         *bracketed("outputs={", outputs, "},"),
         "    conditions=_conditions,",
-        "    compute=_compute,",
+        f"    compute={'_outputs' if in_floats else '_compute'},",
         ")",
+        *print_own_names(kernel, use),
     ]
     packed = "def _result(arrays: list[Array]) -> Result:\n    return Result(*arrays)"
     return [

@@ -143,7 +143,8 @@ def _defined(node: ast.stmt) -> frozenset[str]:
 def _runtime() -> tuple[list[_Definition], dict[str, tuple[str, str]]]:
     """Every top-level definition, each file after those it imports; and the source of each import."""
     definitions: list[_Definition] = []
-    imports = {"dataclass": ("dataclasses", "dataclass"), "Literal": ("typing", "Literal")}
+    imports = {name: ("dataclasses", name) for name in ("asdict", "dataclass")}
+    imports |= {"Literal": ("typing", "Literal")}
     package = runtime.__name__
     seen = set()
 

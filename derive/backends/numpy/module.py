@@ -9,6 +9,8 @@ from resolvent.derive.backends.backend import Backend, Config
 from resolvent.derive.backends.numpy.defaults import (
     with_switches,
 )
+from resolvent.derive.backends.numpy.far import far_source
+from resolvent.derive.backends.numpy.formula import print_formula
 from resolvent.derive.backends.numpy.header import print_header
 from resolvent.derive.backends.numpy.interface import (
     print_interface,
@@ -17,7 +19,7 @@ from resolvent.derive.backends.numpy.interface import (
 )
 from resolvent.derive.backends.numpy.linking import linked
 from resolvent.derive.backends.numpy.source import Source
-from resolvent.derive.backends.numpy.stages import is_complex, print_stages
+from resolvent.derive.backends.numpy.stages import is_complex, print_formulas, print_stages
 from resolvent.derive.calculus.conditions import is_explicit
 from resolvent.derive.calculus.positive_roots import with_positive_roots
 from resolvent.derive.kernel.stages import Kernel, rewritten
@@ -44,13 +46,20 @@ def as_computed(kernel: Kernel) -> Kernel:
 
 def print_module(kernel: Kernel, config: Config, loops: Sequence[Source] = ()) -> str:
     """The module. Compiled `loops`, which end by defining `_RUN`, see each point before the NumPy code."""
-    computed = as_computed(kernel)
-    model, glue = print_stages(computed, replace(config, quick=config.quick and as_computed(config.quick)))
-    *interface, signature = print_interface(kernel, requirements_of(kernel), bool(loops))
-    own = [] if config.decimal_means else ["_MOST_DIGITS"]
+    quick = config.quick and as_computed(config.quick)
+    stable = None if config.guarded else quick
+    if stable and (short := print_formula(kernel, stable, " ".join(config.established))):
+        return short
+    computed = stable or as_computed(kernel)
+    model, glue = (
+        (print_formulas(stable), []) if stable else print_stages(computed, replace(config, quick=quick))
+    )
+    *interface, signature = print_interface(kernel, requirements_of(kernel), bool(loops), bool(stable))
+    own = {} if config.decimal_means else {"_MOST_DIGITS": Source("_MOST_DIGITS = 0")}
+    own |= {"_Far": far_source(stable, model)} if stable else {}
     return linked(
-        [Source(MODEL), *model, *interface, *glue, *(Source(f"{name} = 0") for name in own)],
-        [*loops, signature],
+        [Source(MODEL), *model, *interface, *glue],
+        [*own.values(), *loops, signature],
         header=print_header(kernel, config.established),
         own=own,
         complex_valued=is_complex(computed),

@@ -11,7 +11,7 @@ import sympy as sp
 from resolvent.derive.language.errors import InputError
 
 # Taken by `evaluate` and its result.
-_INTERFACE = frozenset({"on_error", "outputs", "status"})
+_INTERFACE = frozenset({"on_error", "outputs", "status", "as_dict"})
 # Taken inside the functions of a generated module.
 _MODULE = frozenset({"np", "special", "partial", "Array", "Result", "evaluate", *dir(builtins)})
 

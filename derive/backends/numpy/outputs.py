@@ -10,7 +10,7 @@ from resolvent.derive.backends.numpy.library import public_names
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.routines import Body, Dialect, print_routine
 from resolvent.derive.backends.numpy.source import Source
-from resolvent.derive.backends.passes import by_output, selected
+from resolvent.derive.backends.passes import by_output, selected, shared
 from resolvent.derive.backends.statements import Call, Routine, Shape
 
 
@@ -24,7 +24,9 @@ def print_selecting(
 class OutputFunctions:
     """The first form of each output gets its name. A later one that prints differently is a `variant`."""
 
-    def __init__(self, outputs: Sequence[str]) -> None:
+    def __init__(self, outputs: Sequence[str], shares_within: bool = False) -> None:
+        # Whether common subexpressions are yet to be found, in each function for itself.
+        self._shares_within = shares_within
         self.functions: list[Source] = []
         self.variants: list[Source] = []
         names = LocalNames(public_names())
@@ -34,6 +36,7 @@ class OutputFunctions:
     def caller(self, routine: Routine, dialect: Dialect, kept: Collection[sp.Symbol] = ()) -> Source:
         """The routine, which returns the outputs, as calls of those wanted. It computes the `kept`."""
         parts, caller = by_output(routine, [*self._names], kept)
+        parts = [*map(shared, parts)] if self._shares_within else parts
         defined = {part.name: self._define(part, dialect) for part in parts}
         statements = [*caller.statements]
         for k, call in enumerate(statements):

@@ -1,6 +1,7 @@
 """Formulas as routines, with calls for their means and the author's names for their parts."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import sympy as sp
 
@@ -72,6 +73,11 @@ class Printer:
         doc: str = "",
     ) -> Routine:
         """The statements that the result needs, in order, with shared subexpressions computed once."""
+        return shared(replace(self.unshared(name, arguments, returns, statements), doc=doc))
+
+    def unshared(
+        self, name: str, arguments: Sequence[sp.Symbol], returns: Value, statements: Sequence[Statement]
+    ) -> Routine:
         sources: dict[sp.Symbol, Statement] = {}
 
         def prepared(expression: sp.Basic) -> sp.Basic:
@@ -80,7 +86,7 @@ class Printer:
         for statement in statements:
             sources.update(dict.fromkeys(statement.symbols, with_operands(prepared, statement)))
         returns = mapped(prepared, returns)
-        return shared(Routine(name, arguments, [*sources.values()], returns, doc))
+        return Routine(name, arguments, [*sources.values()], returns)
 
     def function(
         self,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import sympy as sp
 
+from resolvent.derive.backends.numpy.expressions import settled
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.implicit import partial
 from resolvent.derive.calculus.stationary import additive_terms
@@ -131,7 +132,9 @@ def with_stable_functions(expression: sp.Expr) -> sp.Expr:
 
 
 def stable_form(expression: sp.Expr) -> sp.Expr:
-    return _with_rationalised_roots(with_stable_functions(_compounded(expression)))
+    masks = {node: sp.Dummy() for node in expression.atoms(settled)}
+    stable = _with_rationalised_roots(with_stable_functions(_compounded(expression.xreplace(masks))))
+    return stable.xreplace({mask: node.args[0] for node, mask in masks.items()})
 
 
 def balanced(residual: sp.Expr, unknowns: tuple[sp.Symbol, ...]) -> tuple[sp.Expr, sp.Expr] | None:

@@ -17,6 +17,7 @@ from resolvent.derive.backends.numpy.series import with_series
 from resolvent.derive.backends.numpy.solving import print_solver
 from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.numpy.stable import stable_form
+from resolvent.derive.backends.passes import live
 from resolvent.derive.backends.statements import Call, Statement
 from resolvent.derive.kernel.stages import (
     Assignment,
@@ -58,11 +59,11 @@ class Stages(NamedTuple):
 
 
 def _first_pass(
-    kernel: Kernel, reach: float, outputs: OutputFunctions
+    kernel: Kernel, config: Config, outputs: OutputFunctions
 ) -> tuple[list[Source], str, list[str]]:
     """The source of `_plain_outputs` if there is one; the function that guards it; and its last arguments."""
     parameters = [parameter.symbol for parameter in kernel.parameters]
-    if reach:
+    if reach := config.reach:
         printer = _printer(kernel, False)
         routine = printer.routine(
             "_plain_outputs",
@@ -80,7 +81,7 @@ def _first_pass(
     return (
         [print_selecting(routine, len(kernel.outputs), printer.dialect)],
         "_plain_if_accurate",
-        [str(LIMIT)],
+        [str(LIMIT), *["in_pairs=False"] * config.has_series],
     )
 
 
@@ -152,6 +153,19 @@ class _Roots:
             self.symbols += stage.symbols
 
 
+def print_formulas(kernel: Kernel) -> list[Source]:
+    """For a kernel of assignments: a function for each output, which share only what has a name."""
+    printer, outputs = _printer(kernel, False), OutputFunctions([*kernel.outputs], shares_within=True)
+    routine = printer.unshared(
+        "_outputs",
+        [parameter.symbol for parameter in kernel.parameters],
+        [*map(stable_form, kernel.outputs.values())],
+        [_statement(stage) for stage in kernel.stages if isinstance(stage, Assignment)],
+    )
+    caller = outputs.caller(live(routine), printer.dialect)
+    return [*outputs.functions, caller]
+
+
 def print_stages(kernel: Kernel, config: Config) -> Stages:
     """Every function from `_equations` to `_compute`, which finds the roots and then calls `_outputs`."""
     printer, outputs = _printer(kernel, config.guarded), OutputFunctions([*kernel.outputs])
@@ -159,7 +173,7 @@ def print_stages(kernel: Kernel, config: Config) -> Stages:
     use, lines, given, plain = roots.use, roots.lines, [*roots.lists, "*parameters"], list[Source]()
     array, ok = use("Array"), use("_OK")
     if config.guarded:
-        plain, guard, limit = _first_pass(config.quick or kernel, config.reach, outputs)
+        plain, guard, limit = _first_pass(config.quick or kernel, config, outputs)
         calls = [
             f"{use('partial')}({name}, wanted)" for name in ["_plain_outputs"] * len(plain) + ["_outputs"]
         ]

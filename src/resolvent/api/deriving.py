@@ -15,7 +15,7 @@ import sympy as sp
 from resolvent.api.scheduling import require, scheduled
 from resolvent.checks.check import Check
 from resolvent.checks.run import Progress, run_checks
-from resolvent.checks.stated import Promise, Stated
+from resolvent.checks.stated import Stated
 from resolvent.derive import models
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.language.errors import InputError
@@ -28,7 +28,7 @@ from resolvent.derive.language.steps import Step, as_latex, as_text, equal
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.floating import evaluator
-from resolvent.evaluation.generation import BACKENDS, generate
+from resolvent.evaluation.generation import BACKENDS, Generated, generate
 from resolvent.evaluation.plain import generate_plain
 from resolvent.evaluation.sources import Derived, Source, derived, posed
 from resolvent.reports import targets
@@ -98,19 +98,16 @@ def _identity(source: Source) -> object:
     return source.path or replace(source, lemmas=tuple)
 
 
-def _module_texts(
+def _modules(
     problem: Derived, pinned: Sequence[Point], timeout: float, backend: str, plain: bool
-) -> list[tuple[str, list[Promise]]]:
-    """The text of each module, with what it promises if it is plain."""
+) -> list[Generated]:
     texts = []
     for kernel in problem.kernels:
         names = [parameter.name for parameter in kernel.parameters]
         own = [{name: point[name] for name in names if name in point} for point in pinned]
         complete = [full for point in own if point for full in sample_points(kernel.parameters, 1, 0, point)]
         with time_limit(timeout, f"Generating the evaluator of {kernel.origin or kernel.name}"):
-            texts.append(
-                generate_plain(kernel, complete) if plain else (generate(kernel, complete, backend), [])
-            )
+            texts.append(generate_plain(kernel, complete) if plain else generate(kernel, complete, backend))
     return texts
 
 
@@ -161,7 +158,10 @@ def derivation(
     with time_limit(timeout, "Proving the exact steps"):
         steps = tuple(step for part in problem.derivations for step in (*part.model.lemmas(), *part.steps))
     progress("surveying the branch and generating the evaluator")
-    texts, promises = zip(*_module_texts(problem, pinned, timeout, backend, plain is True), strict=True)
+    texts, rewritings, promises = zip(
+        *_modules(problem, pinned, timeout, backend, plain is True), strict=True
+    )
+    steps += tuple(step for rewriting in rewritings for step in rewriting)
     modules = [load_module(text, kernel.name) for text, kernel in zip(texts, problem.kernels, strict=True)]
     targets.write({file: text.encode() for file, text in zip(files, texts, strict=False)})
     checks: list[Check] = []

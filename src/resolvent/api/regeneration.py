@@ -36,7 +36,7 @@ def _moments() -> str:
 def expected_files() -> dict[str, str]:
     files = {"__init__.py": f'{MARKER}\n"""Evaluators of the built-in models."""\n'}
     for name in models.BUILT_IN:
-        files[file_name(name)] = generate(lower(derive(models.built_in(name))))
+        files[file_name(name)] = generate(lower(derive(models.built_in(name)))).text
     return files | {"_moments.py": _moments()}
 
 

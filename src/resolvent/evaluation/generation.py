@@ -1,26 +1,32 @@
 """The module for a Kernel. Its choice of root is surveyed, and a trial shows where it needs no guard."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from resolvent.checks.accuracy import as_float, kernel_values, meets_rule
+from resolvent.checks.stated import Promise
 from resolvent.derive.backends.backend import Config
 from resolvent.derive.backends.balls.roots import survey
 from resolvent.derive.backends.balls.uniqueness import needs_search
 from resolvent.derive.backends.numba import NUMBA
 from resolvent.derive.backends.numpy.defaults import has_computed_default
-from resolvent.derive.backends.numpy.error_bounds import plain_reach
+from resolvent.derive.backends.numpy.error_bounds import plain_reach, with_error_bounds
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import NUMPY, module_text
 from resolvent.derive.backends.numpy.names import python_name
+from resolvent.derive.backends.stability.kernels import Stabilised
 from resolvent.derive.kernel.stages import Kernel, is_costly
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import sample_points
+from resolvent.derive.language.steps import Step
 from resolvent.derive.runtime.arrays import Array
+from resolvent.evaluation.rewriting import rewriting_steps, stable_forms, trial_points
 
 BACKENDS = {"numpy": NUMPY, "numba": NUMBA}
 SAMPLE = 160
@@ -31,12 +37,15 @@ SPREADS = (1, 1e-2, 1e-4, 1e-7)
 REACH = 1e12
 # Plain float64 may use this share of the allowed error at the sampled points.
 MARGIN = 0.1
+# The same for forms whose error was also bounded in a search.
+STABLE_MARGIN = 0.5
 
 RULE = "The relative error allowed is 1e-13 * max(1, sum of |d log f/d log p| over the parameters p)."
 PLAIN = (
     "Plain float64 stayed within a tenth of that in a search for its worst points, and is used where the "
     "parameters and the root have magnitudes from {least:g} to {reach:g}. The rest is guarded."
 )
+STABLE = "A search of the whole domain found no relative error above 1e-13 * max(1, condition number)."
 GUARDED = (
     "Rounding errors are bounded as the formulas run. Points that lose too many digits are computed again "
     "in decimal arithmetic, which is much slower."
@@ -102,12 +111,42 @@ def _plain_reach(kernel: Kernel, points: Sequence[Point]) -> float:
     return reach if accurate(points) and accurate(_suspects(kernel, plain, points)) else 0
 
 
-def generate(kernel: Kernel, pinned: Sequence[Point] = (), backend: str = "numpy") -> str:
-    """The text of the module. Raises RootError if the branch is ambiguous anywhere that was looked at."""
+class Generated(NamedTuple):
+    text: str
+    # Why it computes some formulas in other forms.
+    steps: Sequence[Step] = ()
+    # If it is plain: the errors that it states, at moderate points and at the others.
+    promises: Sequence[Promise] = ()
+
+
+def _unguarded(kernel: Kernel, stable: Stabilised, branch: str, points: Sequence[Point]) -> str | None:
+    """The module that has only the stable forms, if balls confirm what the search found."""
+    established = [*([branch] if kernel.systems else []), STABLE]
+    text = NUMPY.print_module(kernel, Config(False, established, quick=stable.kernel))
+    module, tried = load_module(text, kernel.name), trial_points(kernel, stable, points[::4])
+    return text if meets_rule(module, kernel, partial(kernel_values, kernel), tried, STABLE_MARGIN) else None
+
+
+def generate(kernel: Kernel, pinned: Sequence[Point] = (), backend: str = "numpy") -> Generated:
+    """Raises RootError if the branch is ambiguous anywhere that was looked at."""
     points = sample_points(kernel.parameters, SAMPLE, seed=0)
     if pinned:
         survey(kernel, pinned, pinned=True)
     branch = survey(kernel, points or pinned)
+    stable = stable_forms(kernel, solves_quadratics=backend == "numpy")
+    if (
+        stable
+        and stable.is_accurate
+        and backend == "numpy"
+        and (text := _unguarded(kernel, stable, branch, points))
+    ):
+        return Generated(text, rewriting_steps(kernel, stable))
     reach = _plain_reach(kernel, points)
     accuracy = [RULE, *([PLAIN.format(least=1 / reach, reach=reach)] if reach else []), GUARDED]
-    return BACKENDS[backend].print_module(kernel, Config(True, [branch, " ".join(accuracy)], reach))
+    config = Config(True, [branch, " ".join(accuracy)], reach)
+    if stable and stable.roots and not reach:  # The guard polishes a root by its equation.
+        stable = stable_forms(kernel, solves_quadratics=False)
+    if reach or not stable or not stable.forms or not with_error_bounds(stable.kernel):
+        return Generated(BACKENDS[backend].print_module(kernel, config))
+    config = replace(config, quick=stable.kernel, has_series=stable.has_series)
+    return Generated(BACKENDS[backend].print_module(kernel, config), rewriting_steps(kernel, stable))

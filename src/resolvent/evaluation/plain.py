@@ -19,6 +19,8 @@ from resolvent.derive.kernel.stages import Kernel, formulas, is_costly
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import sample_points
+from resolvent.evaluation.generation import Generated
+from resolvent.evaluation.rewriting import rewriting_steps, stable_forms
 
 # The checks count their seeds from 0, so they get other points.
 SEED = 2**40
@@ -107,7 +109,7 @@ def _measure(kernel: Kernel, module: ModuleType, points: Sequence[Point], before
     return found
 
 
-def _ranges(kernel: Kernel, pinned: Sequence[Point]) -> list[list[Point]]:
+def _ranges(kernel: Kernel, computed: Kernel, pinned: Sequence[Point]) -> list[list[Point]]:
     """The moderate points to measure, and the others."""
     effort, chosen = _effort(kernel), []
     count = max(effort.screened, 4 * effort.others)
@@ -116,7 +118,7 @@ def _ranges(kernel: Kernel, pinned: Sequence[Point]) -> list[list[Point]]:
         for decades in (round(log10(MODERATE)), 12)
         for point in sample_points(kernel.parameters, count, SEED + decades, decades=decades)
     ]
-    unchecked = load_module(plain_text(kernel, checks=False), kernel.name)
+    unchecked = load_module(plain_text(computed, checks=False), kernel.name)
     for moderate in (True, False):
         own = [point for point in cloud if is_moderate(point) == moderate]
         points = own[:: max(1, len(own) // effort.others)][: effort.others]
@@ -126,13 +128,14 @@ def _ranges(kernel: Kernel, pinned: Sequence[Point]) -> list[list[Point]]:
     return chosen
 
 
-def generate_plain(kernel: Kernel, pinned: Sequence[Point] = ()) -> tuple[str, list[Promise]]:
-    """The text of the module, and what it promises at moderate points and at the others."""
-    module = load_module(plain_text(kernel), kernel.name)
+def generate_plain(kernel: Kernel, pinned: Sequence[Point] = ()) -> Generated:
+    stable = stable_forms(kernel)
+    computed = stable.kernel if stable else kernel
+    module = load_module(plain_text(computed), kernel.name)
     if pinned:
         survey(kernel, pinned, pinned=True)
     survey(kernel, sample_points(kernel.parameters, 160, seed=0) or pinned)
-    moderate, others = _ranges(kernel, pinned)
+    moderate, others = _ranges(kernel, computed, pinned)
     narrow = _measure(kernel, module, moderate, Measurement([]))
     wide = _measure(kernel, module, others, narrow)
     if len(wide.points) == wide.refused:
@@ -142,5 +145,6 @@ def generate_plain(kernel: Kernel, pinned: Sequence[Point] = ()) -> tuple[str, l
         raise NotPlainError(f"plain float64 loses its digits {narrow.where}", "Narrow the domain")
     # One figure serves where the wide range is as good.
     ranges = [wide] if (narrow.error, narrow.refused) == (wide.error, wide.refused) else [narrow, wide]
-    text = plain_text(kernel, [" ".join([MEASURE, *map(str, ranges)])])
-    return text, [Promise(narrow.error, narrow.refused > 0), Promise(wide.error, may_refuse=True)]
+    text = plain_text(computed, [" ".join([MEASURE, *map(str, ranges)])], stated=kernel)
+    promises = [Promise(narrow.error, narrow.refused > 0), Promise(wide.error, may_refuse=True)]
+    return Generated(text, rewriting_steps(kernel, stable) if stable else [], promises)

@@ -49,7 +49,7 @@ SOURCES = {
 @cache
 def built(name, backend):
     kernel = derived(resolvent.load(SOURCES[name]), {}, 60).kernels[-1]
-    text = generate(kernel, backend=backend)
+    text = generate(kernel, backend=backend).text
     assert ("import numba" in text) == (backend == "numba")
     return kernel, load_module(text, kernel.name)
 

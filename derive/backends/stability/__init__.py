@@ -1,0 +1,1 @@
+"""Equal formulas that keep their digits in float64: candidates, their measurement, and the choice."""

@@ -1,0 +1,198 @@
+"""A Kernel with its formulas in their most stable forms, and how far float64 can be trusted with those."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from resolvent.derive.backends.numpy.elimination import eliminations, reduced_outputs
+from resolvent.derive.backends.numpy.error_bounds import cramer
+from resolvent.derive.backends.numpy.expressions import settled
+from resolvent.derive.backends.stability.candidates import Candidate
+from resolvent.derive.backends.stability.choice import Chooser, Form
+from resolvent.derive.backends.stability.cloud import Cloud, Points
+from resolvent.derive.backends.stability.nodes import either, rebuilt, series, ungrouped, with_cases
+from resolvent.derive.backends.stability.quadratics import positive_root
+from resolvent.derive.backends.stability.rounding import Rounding, UnmeasurableError, elementary, has_far_code
+from resolvent.derive.kernel.stages import (
+    Assignment,
+    Kernel,
+    LinearSystem,
+    Stage,
+    System,
+    computing,
+    formulas,
+    has_links,
+    is_costly,
+)
+from resolvent.derive.language.functions import sigmoid, softplus
+from resolvent.derive.language.model import Parameter
+
+MOST_OPERATIONS, MOST_PARAMETERS = 400, 8
+# In roundings: half of what the accuracy rule allows, and the most that `Rounding.doubt` may be.
+_MOST_EXCESS, _MOST_DOUBT = 450, 10_000
+_MOST_WATCHED = 12
+
+
+@dataclass(frozen=True)
+class Stabilised:
+    """`kernel` has the same outputs. If it `is_accurate`, it has no system and needs no guard."""
+
+    kernel: Kernel
+    # The formulas that changed, by the symbol or the output that they compute.
+    forms: dict[sp.Symbol | str, Form]
+    # The symbols among those that take the place of a quadratic equation.
+    roots: list[sp.Symbol]
+    is_accurate: bool
+    # Points of all magnitudes, and those at which the forms are least accurate.
+    sample: Points
+    hardest: Points
+    cloud: Cloud
+
+    @property
+    def has_series(self) -> bool:
+        return any(form.formula.has(series) for form in self.forms.values())
+
+
+def _explicit(kernel: Kernel, solves: bool) -> Iterator[tuple[Stage, bool]]:
+    """The stages, with assignments for all that has a closed form, and whether each belongs to a root."""
+    taken = {
+        *kernel.outputs,
+        *kernel.names.values(),
+        *(x.name for x in sp.Tuple(*formulas(kernel)).free_symbols),
+    }
+    for stage in kernel.stages:
+        if isinstance(stage, LinearSystem):
+            if len(stage.symbols) > 2:
+                raise UnmeasurableError
+            yield from ((step, False) for step in cramer(stage.symbols, stage.matrix, stage.rhs))
+        elif isinstance(stage, System) and solves and (steps := positive_root(stage, taken)):
+            yield from ((step, True) for step in steps)
+        else:
+            yield stage, False
+
+
+def _in_numpy_functions(formula: sp.Basic) -> sp.Basic:
+    node = rebuilt(formula, _in_numpy_functions)
+    return elementary(node) if isinstance(node, sigmoid | softplus) else node
+
+
+def _measures(outputs: Sequence[sp.Expr], sums: Sequence[sp.Expr], rounding: Rounding) -> list[Any]:
+    """What must stay small, and then the cancellation in each sum, which leads to where it may not."""
+    worst = [np.fmax.reduce([*map(rounding.excess, outputs)])]
+    worst.append(np.fmax.reduce([rounding.doubt(f) + 0 * worst[0] for f in outputs]))
+    return [*worst, *map(rounding.relative, sums)]
+
+
+class _Rewriting:
+    def __init__(self, kernel: Kernel, solves: bool) -> None:
+        self.kernel, self.stages = kernel, [*_explicit(kernel, solves)]
+        # An unknown that stays is taken as free, since an identity holds at the root as well.
+        unknowns = [u for stage, _ in self.stages if isinstance(stage, System) for u in stage.unknowns]
+        free = [*kernel.parameters, *(Parameter(unknown.symbol, unknown.domain) for unknown in unknowns)]
+        if not 0 < len(free) <= MOST_PARAMETERS or any(
+            p.domain.is_complex or p.domain.infinite_values for p in free
+        ):
+            raise UnmeasurableError
+        self.is_explicit = not unknowns
+        self.named = {stage.symbol: stage.value for stage, _ in self.stages if isinstance(stage, Assignment)}
+        self.cloud = Cloud(free, self.named, kernel.outputs.values())
+        self.forms: dict[sp.Symbol | str, Form] = {}
+        self.outputs: dict[str, sp.Expr] = {}
+
+    def choose(self) -> None:
+        kernel, self.forms = self.kernel, {}
+        points = self.cloud.points
+        is_wild = self.cloud.at(points).is_wild(sp.Tuple(*self.named.values(), *kernel.outputs.values()))
+        choose = Chooser(self.cloud.at(points[:, ~is_wild]), self.cloud.parameters)
+        for stage, is_root in self.stages:
+            if isinstance(stage, Assignment):
+                form = choose(stage.value)
+                self.named[stage.symbol] = form.formula
+                if is_root or form.formula != stage.value:
+                    self.forms[stage.symbol] = form
+        starts = kernel.outputs.values() if self.is_explicit else reduced_outputs(kernel)
+        others = eliminations(kernel) if self.is_explicit and kernel.stages else [[]] * len(starts)
+        for name, start, equal in zip(kernel.outputs, starts, others, strict=True):
+            form = choose(start, [Candidate(formula, "the model's equations") for formula in equal])
+            self.outputs[name] = form.formula
+            self.forms |= {name: form} if form.formula != start else {}
+
+    def simplify(self) -> None:
+        """Drop a switch between two orders of one sum if the outputs are as good without it."""
+        for symbol, value in [*self.named.items()]:
+            if isinstance(value, either) and ungrouped(value.args[1]) == ungrouped(value.args[2]):
+                for self.named[symbol] in (*value.args[1:], value):
+                    if self.passes(self.cloud.points):
+                        break
+                self.forms[symbol] = self.forms[symbol]._replace(formula=self.named[symbol])
+
+    def passes(self, points: Points) -> bool:
+        excess, doubt = _measures([*self.outputs.values()], [], self.cloud.at(points))
+        return not ((excess > _MOST_EXCESS) | (doubt > _MOST_DOUBT)).any()
+
+    def searched(self) -> tuple[bool, Points]:
+        """Whether the search finds no point that breaks the rule, and the worst that it does find."""
+        outputs = [*self.outputs.values()]
+        used = computing(replace(self.kernel, stages=tuple(self.assignments())), self.outputs)
+        exact = sp.Tuple(*formulas(used)).replace(series, lambda margin, _, far: far)
+        sums = [x for x in sp.ordered(exact.atoms(sp.Add)) if x.free_symbols]
+        rounding = self.cloud.at(self.cloud.points)
+        sums = [
+            x
+            for x in sums
+            if any((abs(rounding.value(t)) > abs(rounding.value(x)) * 1.5).any() for t in x.args)
+        ]
+        measures = partial(_measures, outputs, sums[:_MOST_WATCHED])
+
+        peaks = self.cloud.points[:, :0]
+        # The second search starts from what the first has found.
+        for _ in range(2 if sums else 1):
+            if not self.passes(self.cloud.points):
+                return False, peaks
+            self.cloud.extend(peaks := self.cloud.peaks(measures))
+        return len(sums) <= _MOST_WATCHED and self.passes(peaks), peaks
+
+    def assignments(self) -> Iterator[Stage]:
+        for stage, _ in self.stages:
+            yield replace(stage, value=self.named[stage.symbol]) if isinstance(stage, Assignment) else stage
+
+    def result(self) -> Stabilised:
+        sample = self.cloud.points
+        self.choose()
+        is_accurate, hardest = False, sample[:, :0]
+        if self.is_explicit:
+            self.simplify()
+            is_accurate, hardest = self.searched()
+            if not is_accurate and hardest.size:  # The choice was made without these points.
+                self.choose()
+                is_accurate, hardest = self.searched()
+        spelled = _in_numpy_functions if is_accurate else lambda formula: formula
+        is_accurate &= all(has_far_code(spelled(f)) for f in (*self.named.values(), *self.outputs.values()))
+
+        def final(key: sp.Symbol | str, value: sp.Expr) -> sp.Expr:
+            is_final = (is_accurate or key in self.forms) and not value.is_Atom
+            return settled(with_cases(spelled(value) if is_accurate else value)) if is_final else value
+
+        stages = [
+            replace(s, value=final(s.symbol, s.value)) if isinstance(s, Assignment) else s
+            for s in self.assignments()
+        ]
+        outputs = {name: final(name, value) for name, value in self.outputs.items()}
+        kernel = replace(self.kernel, stages=tuple(stages), outputs=outputs)
+        roots = [stage.symbols[0] for stage, is_root in self.stages if is_root]
+        return Stabilised(kernel, self.forms, roots, is_accurate, sample, hardest, self.cloud)
+
+
+def stabilised(kernel: Kernel, solves_quadratics: bool = True) -> Stabilised | None:
+    """None for a kernel that is too large, or has means, complex numbers or special functions."""
+    if has_links(kernel) or is_costly([kernel]) or sp.count_ops(formulas(kernel)) > MOST_OPERATIONS:
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            return _Rewriting(kernel, solves_quadratics).result()
+    except UnmeasurableError:
+        return None
