@@ -104,7 +104,20 @@ def _renormalised(large: Array, small: Array) -> Any:
     return _Pair(hi, small - (hi - large))
 
 
+def _is_constant(x: Array) -> bool:
+    """Whether it is one float64, which saves work."""
+    return not (x.hi.ndim or x.lo)
+
+
+def _is_exact_factor(x: Array) -> bool:
+    return _is_constant(x) and not (x.hi.real and x.hi.imag) and math.frexp(abs(x.hi))[0] == 0.5
+
+
 def _pair_add(x: Array, y: Array) -> Array:
+    for a, b in ((x, y), (y, x)):
+        if _is_constant(a):
+            hi, lost = _two_sum(b.hi, a.hi)
+            return _renormalised(hi, lost + b.lo)
     (hi, lost), (lo, rest) = _two_sum(x.hi, y.hi), _two_sum(x.lo, y.lo)
     total = _renormalised(hi, lost + lo)
     return _renormalised(total.hi, total.lo + rest)
@@ -121,7 +134,7 @@ def _halves(a: Array) -> tuple[Array, Array]:
 
 def _pair_multiply(x: Array, y: Array) -> Array:
     for a, b in ((x, y), (y, x)):
-        if not a.hi.ndim and not a.lo and a.hi.item() in {1, -1, 2, -2, 4, -4, 0.5, -0.5, 1j, -1j}:
+        if _is_exact_factor(a):
             return _Pair(a.hi * b.hi, a.hi * b.lo)
     if x.hi.dtype.kind == y.hi.dtype.kind == "c":
         product = _pair_multiply(x, _Pair(y.hi.real, y.lo.real))
@@ -148,9 +161,13 @@ def _pair_divide(x: Array, y: Array) -> Array:
         return x / size * (np.conj(y) / size)
     if np.iscomplexobj(x):
         return _joined(np.real(x) / y, np.imag(x) / y)
-    x, scale = _lifted(x)
-    back = (first := x.hi / y.hi) * y
-    return _renormalised(first / scale, (x.hi - back.hi - back.lo + x.lo) / y.hi / scale)
+    if _is_exact_factor(y):
+        return _Pair(x.hi / y.hi, x.lo / y.hi)
+    if (is_tiny := np.abs(x.hi) < 1e-250).any() and x.hi[is_tiny].any():
+        x, scale = _lifted(x)
+        return _pair_divide(x, y).each(lambda word: word / scale)
+    back = _pair_multiply(_Pair(first := x.hi / y.hi, np.float64(0)), y)
+    return _renormalised(first, (x.hi - back.hi - back.lo + x.lo) / y.hi)
 
 
 def _pair_absolute(x: Array) -> Array:
@@ -170,7 +187,7 @@ def _pair_sqrt(x: Array) -> Array:
 
 
 def _pair_power(x: Array, y: Array) -> Array:
-    if y.hi.ndim or y.lo or y.hi.imag or abs(y.hi) > 64 or 2 * y.hi.real % 1:
+    if not _is_constant(y) or y.hi.imag or abs(y.hi) > 64 or 2 * y.hi.real % 1:
         if np.iscomplexobj(x) or np.iscomplexobj(y):
             return np.exp(y * np.log(x + 0j))
         # A negative base has a power only at a whole exponent.
@@ -179,7 +196,8 @@ def _pair_power(x: Array, y: Array) -> Array:
     base, count = (_pair_sqrt(x), 2 * y.hi.real) if y.hi.real % 1 else (x, y.hi.real)
     power = base = 1 / base if count < 0 else base
     for bit in bin(int(abs(count)))[3:]:
-        power = power * power * base if bit == "1" else power * power
+        power = _pair_multiply(power, power)
+        power = _pair_multiply(power, base) if bit == "1" else power
     return power if count else 0 * x + 1
 
 
