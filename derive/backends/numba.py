@@ -85,7 +85,7 @@ class _Rows:
 
 def _sweep(name: str, arrays: str, lines: Sequence[str], use: Uses, moving: str = "") -> Source:
     """A loop over a chunk. It counts the points at which `moving` is true."""
-    signature = ", ".join(f"{array}: {use('Array')}" for array in arrays.split())
+    signature = ", ".join(f"{array}: {use('Value')}" for array in arrays.split())
     head = [f"@{use('_apart')}", f"def {name}({signature}, count: int) -> {'int' if moving else 'None'}:"]
     loop = ["    for i in range(count):", *lines]
     if moving:
@@ -102,7 +102,7 @@ def _sweep(name: str, arrays: str, lines: Sequence[str], use: Uses, moving: str 
 def _driver(work: _Rows, rough_rows: int, results: int, doubts: int) -> Source:
     """The loop over the chunks. `results` and `doubts` are the first rows of each."""
     use = work.use
-    array, chunk, zeros = use("Array"), use("_CHUNK"), use("np.zeros")
+    array, chunk, zeros = use("Value"), use("_CHUNK"), use("np.zeros")
     return use.source(
         f"@{use('_apart')}",
         f"def _compiled(given: {array}, results: {array}, missed: {array}) -> int:",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 
 # Points at a time: the temporaries of a block stay in cache.
 _BLOCK = 16384
@@ -34,11 +34,11 @@ class _Signature(NamedTuple):
     parameters: dict[str, type]
     requirements: list[str]
     outputs: dict[str, type]
-    conditions: Callable[..., list[Array]]
+    conditions: Callable[..., list[Value]]
     compute: Callable[..., Any]
 
 
-def _numbers(name: str, value: ArrayLike, dtype: type) -> Array:
+def _numbers(name: str, value: ArrayLike, dtype: type) -> Value:
     if _is_masked(value):
         raise ValueError(f"{name} has masked entries. Leave those points out, or fill them with NaN.")
     array = np.asarray(value)
@@ -57,13 +57,13 @@ def _numbers(name: str, value: ArrayLike, dtype: type) -> Array:
     return array
 
 
-def _is_masked(value: Array) -> bool:
+def _is_masked(value: Value) -> bool:
     if isinstance(value, list | tuple):
         return not set(map(type, value)) <= {float, int} and any(map(_is_masked, value))
     return type(value) not in (float, np.ndarray) and bool(np.ma.is_masked(value))
 
 
-def _rounded(name: str, exact: Array, dtype: type) -> Array:
+def _rounded(name: str, exact: Value, dtype: type) -> Value:
     """Rounding must not make a number whole, change a whole number, or leave the range of float64."""
     try:
         with np.errstate(all="ignore"):
@@ -77,7 +77,7 @@ def _rounded(name: str, exact: Array, dtype: type) -> Array:
     return array
 
 
-def _check_alignment(names: Iterable[str], values: list[Array]) -> None:
+def _check_alignment(names: Iterable[str], values: list[Value]) -> None:
     """Points are paired by position, which is not what tables with different labels mean."""
     labelled = [(name, x.axes) for name, x in zip(names, values, strict=True) if hasattr(x, "iloc")]
     for (first, axes), (second, others) in combinations(labelled, 2):
@@ -85,12 +85,12 @@ def _check_alignment(names: Iterable[str], values: list[Array]) -> None:
             raise ValueError(f"{first} and {second} have different indexes. Align them, or use to_numpy().")
 
 
-def _unboxed(arrays: list[Array]) -> list[Array]:
+def _unboxed(arrays: list[Value]) -> list[Value]:
     """A single point as scalars, whose arithmetic is far quicker than that of short arrays."""
     return [array[0] for array in arrays] if all(array.shape == (1,) for array in arrays) else arrays
 
 
-def _fill(signature: _Signature, block: list[Array], results: list[Array], codes: Array) -> None:
+def _fill(signature: _Signature, block: list[Value], results: list[Value], codes: Value) -> None:
     """Write a block's status, and each result that is not None, with NaN where there is no answer."""
     inside = np.ones(len(codes), bool) & reduce(and_, signature.conditions(*_unboxed(block)), True)
     where = slice(None) if inside.all() else inside
@@ -111,21 +111,21 @@ def _fill(signature: _Signature, block: list[Array], results: list[Array], codes
 def _sweep(
     fill: Callable[..., None],
     types: list[type],
-    arrays: list[Array],
-    results: list[Array],
-    codes: Array,
+    arrays: list[Value],
+    results: list[Value],
+    codes: Value,
     stop: bool,
     span: range | None = None,
     size: int = _BLOCK,
 ) -> None:
     """Call `fill` on each block of the span of points, and with `stop` only until one fails."""
     span = range(len(codes)) if span is None else span
-    blocks: Array = (
+    blocks: Value = (
         [[array.astype(t).ravel() for array, t in zip(arrays, types, strict=True)]] if len(codes) == 1 else []
     )
     if len(codes) > 1:
         # The iterator broadcasts and converts one block at a time, and never copies the rest.
-        flags: Array = ["external_loop", "buffered", "ranged"]
+        flags: Value = ["external_loop", "buffered", "ranged"]
         blocks = np.nditer(arrays, flags, op_dtypes=types, order="C", casting="unsafe", buffersize=size)
         blocks.iterrange = span.start, span.stop
     first = span.start
@@ -139,15 +139,15 @@ def _sweep(
 
 
 def _in_numpy(
-    signature: _Signature, arrays: list[Array], results: list[Array], codes: Array, stop: bool
+    signature: _Signature, arrays: list[Value], results: list[Value], codes: Value, stop: bool
 ) -> None:
     _sweep(partial(_fill, signature), [*signature.parameters.values()], arrays, results, codes, stop)
 
 
-def _refusal(signature: _Signature, arrays: list[Array], codes: Array) -> ValueError:
+def _refusal(signature: _Signature, arrays: list[Value], codes: Value) -> ValueError:
     i, kinds = np.flatnonzero(codes)[0], signature.parameters
     whole = zip(np.broadcast_arrays(*arrays), kinds.values(), strict=True)
-    at: list[Array] = [np.array([x.flat[i]], t) for x, t in whole]
+    at: list[Value] = [np.array([x.flat[i]], t) for x, t in whole]
     point = ", ".join(f"{name}={x.item()!r}" for name, x in zip(kinds, at, strict=True) if name[0] != "_")
     with np.errstate(all="ignore"):
         met = zip(signature.requirements, signature.conditions(*at), strict=True)
@@ -170,7 +170,7 @@ def _evaluate(
     values: list[ArrayLike],
     outputs: Iterable[str] | None,
     on_error: str,
-) -> list[Array]:
+) -> list[Value]:
     """The outputs and then the status, in the shape that the parameters broadcast to."""
     wanted = _wanted_outputs(signature, outputs, on_error)
     _check_alignment(signature.parameters, values)
@@ -178,7 +178,7 @@ def _evaluate(
     shape = np.broadcast_shapes(*{array.shape for array in arrays})
     codes = np.zeros(shape, np.uint8).ravel()
     kinds = signature.outputs.items()
-    results: list[Array] = [np.empty(len(codes), t) if name in wanted else None for name, t in kinds]
+    results: list[Value] = [np.empty(len(codes), t) if name in wanted else None for name, t in kinds]
     run(signature, arrays, results, codes, on_error == "raise")
     if not codes.any():
         status = np.broadcast_to(_STATUS_NAMES[:1].reshape(()), shape)

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numba
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.blocks import _in_numpy, _Signature, _sweep
 
 _Compiler: TypeAlias = Callable[[Callable[..., Any]], Any]
@@ -29,17 +29,17 @@ _apart: _Compiler = numba.njit(nogil=True, error_model="numpy")
 
 
 @_exact
-def _where(condition: Array, yes: Array, no: Array) -> Array:
+def _where(condition: Value, yes: Value, no: Value) -> Value:
     return yes if condition else no
 
 
 @_exact
-def _within(x: Array, reach: float) -> Array:
+def _within(x: Value, reach: float) -> Value:
     return (abs(x) < reach) & ((abs(x) * reach > 1) | (x == 0))
 
 
 @_loose
-def _rough_log(x: Array) -> Array:
+def _rough_log(x: Value) -> Value:
     """log x in float32, to a relative 2e-4, from its exponent and a short series."""
     bits = _single(x).view(np.int32)
     exponent = np.int32(bits - 0x3F3504F3) >> 23
@@ -49,7 +49,7 @@ def _rough_log(x: Array) -> Array:
 
 
 @_loose
-def _rough_exp(x: Array) -> Array:
+def _rough_exp(x: Value) -> Value:
     """exp x for |x| ≤ 6, as the fourth power of a Padé approximant. It is exact enough where x is small."""
     even, odd = _single(1) + x * x * _single(1 / 192), x * _single(0.125)
     root = (even + odd) / (even - odd)
@@ -57,21 +57,21 @@ def _rough_exp(x: Array) -> Array:
 
 
 @_apart
-def _gather(work: Array, row: int, column: Array, first: int, count: int) -> None:
+def _gather(work: Value, row: int, column: Value, first: int, count: int) -> None:
     part = column[first:]
     for i in range(count):
         work[np.uint64(row * _CHUNK + i)] = part[i]
 
 
 @_apart
-def _scatter(work: Array, row: int, column: Array, first: int, count: int) -> None:
+def _scatter(work: Value, row: int, column: Value, first: int, count: int) -> None:
     part = column[first:]
     for i in range(min(count, len(part))):
         part[i] = work[np.uint64(row * _CHUNK + i)]
 
 
 def _fill_compiled(
-    loop: Callable[..., int], signature: _Signature, block: list[Array], results: list[Array], codes: Array
+    loop: Callable[..., int], signature: _Signature, block: list[Value], results: list[Value], codes: Value
 ) -> None:
     columns = [np.ascontiguousarray(column).view() for column in block]
     for column in columns:  # one type for all, so that the loop is compiled once
@@ -89,9 +89,9 @@ def _fill_compiled(
 def _in_threads(
     loop: Callable[..., int],
     signature: _Signature,
-    arrays: list[Array],
-    results: list[Array],
-    codes: Array,
+    arrays: list[Value],
+    results: list[Value],
+    codes: Value,
     stop: bool,
 ) -> None:
     """On as many threads as Numba is set to use."""
@@ -109,7 +109,7 @@ def _in_threads(
 
 
 @_apart
-def _any_doubt(work: Array, row: int, count: int) -> bool:
+def _any_doubt(work: Value, row: int, count: int) -> bool:
     found = 0
     for i in range(count):
         found += work[np.uint64(row * _CHUNK + i)] != 0

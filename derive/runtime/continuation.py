@@ -6,12 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array, _at, _point_count
+from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.newton import _NOISE, _Equations, _full_step, _newton, _retry
 from resolvent.derive.runtime.paths import _corrected, _Path, _span
 
 
-def _polished(equations: _Equations, admissible: Callable[..., Array], x: Array, p: list[Array]) -> Array:
+def _polished(equations: _Equations, admissible: Callable[..., Value], x: Value, p: list[Value]) -> Value:
     """The root that plain Newton steps reach from x if it is admissible, or else NaN."""
     root = _newton(partial(_full_step, equations), x, p, most_steps=80, noise=_NOISE)
     return np.where(admissible(*root, *p), root, np.nan)
@@ -19,11 +19,11 @@ def _polished(equations: _Equations, admissible: Callable[..., Array], x: Array,
 
 def _complex_root(
     equations: _Equations,
-    admissible: Callable[..., Array],
+    admissible: Callable[..., Value],
     count: int,
-    p: list[Array],
-    start: list[Array] | None = None,
-) -> Array:
+    p: list[Value],
+    start: list[Value] | None = None,
+) -> Value:
     """The root reached from `start`, or with no start the admissible root; NaN if none is found."""
     ones, polish = np.ones(_point_count(p), complex), partial(_polished, equations, admissible)
     if start:
@@ -36,12 +36,12 @@ def _complex_root(
 
 
 def _continued_root(
-    equations: _Equations, admissible: Callable[..., Array], count: int, index: int, p: list[Array]
-) -> Array:
+    equations: _Equations, admissible: Callable[..., Value], count: int, index: int, p: list[Value]
+) -> Value:
     """The root that decays like -c/z at i∞, followed down to z = p[index]; NaN if it is lost on the way."""
     z, polish = p[index], partial(_polished, equations, admissible)
 
-    def lifted(p: list[Array], height: Array) -> list[Array]:
+    def lifted(p: list[Value], height: Value) -> list[Value]:
         return [*p[:index], p[index].real + 1j * height, *p[index + 1 :]]
 
     height = np.maximum(np.minimum(1e6 * _span(p), 1e60), 1e6 * np.abs(z))
@@ -58,11 +58,11 @@ def _continued_root(
 
 
 def _quadratic_root(
-    coefficients: Callable[..., list[Array]],
+    coefficients: Callable[..., list[Value]],
     equations: _Equations,
-    p: list[Array],
-    careful: Callable[[list[Array]], Array],
-) -> Array:
+    p: list[Value],
+    careful: Callable[[list[Value]], Value],
+) -> Value:
     """The root of a quadratic that is alone above the real axis. `careful(p)` finds any other."""
     a, b, c = coefficients(*p)
     radical = np.sqrt(b * b - 4 * a * c + np.zeros(_point_count(p), complex))
@@ -77,20 +77,20 @@ def _quadratic_root(
 
 
 def _only_root(
-    update: Callable[..., list[Array]],
+    update: Callable[..., list[Value]],
     equations: _Equations,
     count: int,
-    p: list[Array],
-    careful: Callable[[list[Array]], Array],
-) -> Array:
+    p: list[Value],
+    careful: Callable[[list[Value]], Value],
+) -> Value:
     """The fixed point of `update`, which contracts the upper half-plane, or near the axis `careful(p)`."""
 
-    def averaged(x: list[Array], p: list[Array]) -> list[Array]:
+    def averaged(x: list[Value], p: list[Value]) -> list[Value]:
         for _ in range(4):
             x = [(xi + new) / 2 for xi, new in zip(x, update(*x, *p), strict=True)]
         return x
 
-    def step(x: list[Array], p: list[Array]) -> tuple[list[Array], Array]:
+    def step(x: list[Value], p: list[Value]) -> tuple[list[Value], Value]:
         moved, size = _full_step(equations, x, p)
         below = np.flatnonzero(~(reduce(np.minimum, (xi.imag for xi in moved)) > 0))
         for xi, new in zip(moved, averaged(_at(x, below), _at(p, below)), strict=True):

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.blocks import _INACCURATE, _NO_CONVERGENCE, _NO_LIMIT
 from resolvent.derive.runtime.paths import _Path
 from resolvent.derive.runtime.pencils import _doubled, _Dyson, _magnitudes, _modulus, _Pencil, _State
@@ -21,7 +21,7 @@ class _NoValueError(ArithmeticError):
     """The pencil has no value at this point. The argument is the point's status."""
 
 
-def _is_physical(g: Array, blocks: list[int]) -> bool:
+def _is_physical(g: Value, blocks: list[int]) -> bool:
     g = g[np.ix_(blocks, blocks)]
     imaginary = (g - g.conj().T) / 2j
     # In the doubled pencil the exact Im G has no part between the two copies.
@@ -42,7 +42,7 @@ def _is_stable(dyson: _Dyson, state: _State) -> bool:
     return bool(np.abs(np.linalg.eigvals(slopes[np.ix_(own, own)])).max(initial=0) < 1 - 1e-11)
 
 
-def _stable_root(plain: _Dyson, doubled: Array, steps: int, lean: int = 0) -> Array | None:
+def _stable_root(plain: _Dyson, doubled: Value, steps: int, lean: int = 0) -> Value | None:
     """The doubled G at epsilon = 0, if Newton's method on L finds the physical root from near `doubled`.
 
     Close to a real spectrum the root has an imaginary part, which `lean` takes from Im G with either sign.
@@ -57,7 +57,7 @@ def _stable_root(plain: _Dyson, doubled: Array, steps: int, lean: int = 0) -> Ar
     return None
 
 
-def _physical_root(dyson: _Dyson, guess: Array, epsilon: float) -> Array | None:
+def _physical_root(dyson: _Dyson, guess: Value, epsilon: float) -> Value | None:
     """The doubled G at this epsilon, if a few Newton steps from the guess find one with Im G > 0."""
     # Inside the spectrum, only terms of the size of epsilon fix the gauge.
     bits = min(dyson.bits - 6, 20 - np.log2(min(1, epsilon)))
@@ -67,7 +67,7 @@ def _physical_root(dyson: _Dyson, guess: Array, epsilon: float) -> Array | None:
     return None
 
 
-def _descend(pencil: _Pencil) -> tuple[bool, _Dyson, Array]:
+def _descend(pencil: _Pencil) -> tuple[bool, _Dyson, Value]:
     """Whether the inverse of a balanced pencil is bounded; its doubled equation; and the last G."""
     plain = _Dyson(pencil)
     dyson = _Dyson(_doubled(pencil, plain.count))
@@ -83,7 +83,7 @@ def _descend(pencil: _Pencil) -> tuple[bool, _Dyson, Array]:
     if (g := _physical_root(dyson, np.eye(dyson.count) * 1j / epsilon, epsilon)) is None:
         raise _NoValueError(_INACCURATE)
     # Epsilon falls by a factor 2 at first, and by 100 at most.
-    pace: Array = {"first": np.log(2), "shortest": 0.012, "longest": np.log(100), "retreat": 0.4}
+    pace: Value = {"first": np.log(2), "shortest": 0.012, "longest": np.log(100), "retreat": 0.4}
     path = _Path(g.reshape(-1, 1), np.log(epsilon), -np.inf, most_steps=600, **pace)
     # The powers of epsilon that the diagonal of G follows; and those, with G, before rounding blurs them.
     trend, clear = np.full(len(blocks), np.nan), None

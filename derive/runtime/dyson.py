@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array, _point_count
+from resolvent.derive.runtime.arrays import Value, _point_count
 from resolvent.derive.runtime.blocks import _INACCURATE, _NO_CONVERGENCE, _NO_LIMIT, _OK, _UNDEFINED
 from resolvent.derive.runtime.descent import _descend, _is_stable, _NoValueError
 from resolvent.derive.runtime.linear import _log_determinant
@@ -32,7 +32,7 @@ _SHARP_BITS = 64
 
 
 # For each component, roughly G, or None if 0 is inside its spectrum.
-_Starts: TypeAlias = dict[tuple[int, ...], Array | None]
+_Starts: TypeAlias = dict[tuple[int, ...], Value | None]
 
 
 class _Layout(NamedTuple):
@@ -54,11 +54,11 @@ class _Branches:
         self.pencil, self.offset = pencil, len(_magnitudes(pencil))
         self._found = {} if found is None else found
 
-    def _bounded(self, group: tuple[int, ...]) -> Array | None:
+    def _bounded(self, group: tuple[int, ...]) -> Value | None:
         """Roughly G on a component, or None if 0 is inside its spectrum."""
         if group not in self._found:
             part = _restricted(self.pencil, group)
-            g: Array = np.zeros((self.offset,) * 2, complex)
+            g: Value = np.zeros((self.offset,) * 2, complex)
             if part.entries:
                 left, right = _balance(part, [group])
                 bounded, _, doubled = _descend(_rescaled(part, left, right))
@@ -97,19 +97,19 @@ class _Branches:
         found = [self._bounded(group) for group in groups]
         return all(g is not None for g in found)
 
-    def solved(self, blocks: Sequence[int]) -> tuple[_Dyson, _State, Array, Array]:
+    def solved(self, blocks: Sequence[int]) -> tuple[_Dyson, _State, Value, Value]:
         """At epsilon = 0, where every component is bounded: the equation, its solution, and its balance."""
         groups = _components(_restricted(self.pencil, blocks))
         part = _restricted(self.pencil, [b for group in groups for b in group])
         left, right = _balance(part, groups)
         dyson = _Dyson(_rescaled(part, left, right))
-        start: Array = sum(g for g in map(self._bounded, groups) if g is not None)
+        start: Value = sum(g for g in map(self._bounded, groups) if g is not None)
         x = start[dyson.read] / (right[dyson.read[0]] * left[dyson.read[1]])
         # Between components the equations are linear in turn, and each step settles a further span.
         state = dyson.root(x, 0, dyson.bits - 8, 30 + len(groups))
         return dyson, state, left, right
 
-    def trace(self, terms: list[tuple[Array, int, int]]) -> tuple[Array, float]:
+    def trace(self, terms: list[tuple[Value, int, int]]) -> tuple[Value, float]:
         """The value, and its error in roundoffs."""
         blocks = [b for space in self.pencil.spaces for b in space.blocks]
         damping, offset = 0.0, 0
@@ -137,7 +137,7 @@ class _Branches:
             raise _NoValueError(_NO_LIMIT)  # inside the spectrum, this trace does not settle
         return (factors * state.sharp[0][at]).sum(), direct + error
 
-    def log_modulus(self, blocks: Sequence[int]) -> tuple[Array, float]:
+    def log_modulus(self, blocks: Sequence[int]) -> tuple[Value, float]:
         """The limit of log|det| on these blocks, and its error in roundoffs."""
         if not blocks:
             return 0, 0
@@ -152,7 +152,7 @@ class _Branches:
         error += sum(map(_modulus, [logs, quadratic, *balance]))
         return logs + np.real(quadratic) - sum(balance), float(error)
 
-    def phase(self, diagonal: list[int], blocks: list[int], direction: complex) -> Array:
+    def phase(self, diagonal: list[int], blocks: list[int], direction: complex) -> Value:
         """Im logdet P, by continuity along P + t*direction from infinity."""
         dyson, first, left, right = self.solved(blocks)
         unit = np.zeros(dyson.count, complex)
@@ -182,8 +182,8 @@ class _Branches:
         raise _NoValueError(_NO_LIMIT)  # there may be eigenvalues on the cut of the logarithm
 
     def _wound(
-        self, dyson: _Dyson, first: _State, turned: Array, diagonal: list[int], direction: complex
-    ) -> Array:
+        self, dyson: _Dyson, first: _State, turned: Value, diagonal: list[int], direction: complex
+    ) -> Value:
         """The phase to full accuracy, given roughly how far each atom's determinant turns on the way out.
 
         At infinity it is direction**rows times that of the same atom of L without P's own blocks.
@@ -211,7 +211,7 @@ class _Branches:
         return phase
 
 
-def _pencil_at(layout: _Layout, values: Array, bits: int) -> _Pencil:
+def _pencil_at(layout: _Layout, values: Value, bits: int) -> _Pencil:
     spaces = []
     for size, blocks, atoms in layout.spaces:
         parts = []
@@ -226,7 +226,7 @@ def _pencil_at(layout: _Layout, values: Array, bits: int) -> _Pencil:
     return _Pencil(spaces, entries, bits)
 
 
-def _pencil_limit(layout: _Layout, values: Array, bits: int, found: _Starts | None) -> tuple[Array, float]:
+def _pencil_limit(layout: _Layout, values: Value, bits: int, found: _Starts | None) -> tuple[Value, float]:
     """The limit at one point, and an estimate of its error in roundoffs. Raises _NoValueError."""
     if not np.isfinite(_modulus(values)).all():
         raise _NoValueError(_UNDEFINED)
@@ -256,7 +256,7 @@ def _pencil_limit(layout: _Layout, values: Array, bits: int, found: _Starts | No
 
 
 def _float_limit(
-    layout: _Layout, values: Array, bits: int = 53, found: _Starts | None = None
+    layout: _Layout, values: Value, bits: int = 53, found: _Starts | None = None
 ) -> tuple[complex, float, int]:
     """The limit or NaN, its estimated error, and a status."""
     try:
@@ -266,7 +266,7 @@ def _float_limit(
     return complex(_nearest(value)), error * 2.0**-bits, _OK
 
 
-def _sharper_limit(layout: _Layout, values: Array) -> tuple[complex, float, int]:
+def _sharper_limit(layout: _Layout, values: Value) -> tuple[complex, float, int]:
     """In pairs. The coefficients still bear the rounding of float64, whose effect is measured."""
     found: _Starts = {}
     value, error, status = _float_limit(layout, values, _SHARP_BITS, found)
@@ -279,12 +279,12 @@ def _sharper_limit(layout: _Layout, values: Array) -> tuple[complex, float, int]
 
 
 def _block_limit(
-    layout: _Layout, coefficients: Callable[..., list[Array]], given: list[Array], real: bool
-) -> tuple[list[Array], Array]:
+    layout: _Layout, coefficients: Callable[..., list[Value]], given: list[Value], real: bool
+) -> tuple[list[Value], Value]:
     """The limit at each point, NaN where there is none, and the status of each point."""
     count = _point_count(given)
 
-    def table(arguments: list[Array]) -> Array:
+    def table(arguments: list[Value]) -> Value:
         return np.array([np.broadcast_to(c, count) for c in coefficients(*arguments)], complex).T
 
     def is_accurate(k: int, value: complex, error: float) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.decimals import (
     _decimal_arctan2,
     _decimal_exp,
@@ -29,23 +29,23 @@ class _Rule(NamedTuple):
     """What the kinds of number need to know about a function. `f` stands for its value."""
 
     # A bound on the derivative in each operand, from f and the operands.
-    slopes: Sequence[Callable[..., Array]] = ()
+    slopes: Sequence[Callable[..., Value]] = ()
     # Its value on arrays of decimals, through other functions. Or else at one real decimal, and on arrays of
     # complex ones.
-    wide: Callable[..., Array] | None = None
+    wide: Callable[..., Value] | None = None
     real: Callable[..., Decimal] | None = None
-    off_line: Callable[..., Array] | None = None
+    off_line: Callable[..., Value] | None = None
     # Its own error is this many roundings of f, and `lost(f, *operands)` roundings of 1.
     roundings: int = 4
-    lost: Callable[..., Array] | None = None
+    lost: Callable[..., Value] | None = None
     # Where it has no value, although arithmetic may give it an infinite one.
-    pole: Callable[..., Array] | None = None
+    pole: Callable[..., Value] | None = None
     # The distance from a complex operand to its branch cut.
-    cut: Callable[[Array], Array] | None = None
+    cut: Callable[[Value], Value] | None = None
     # From the first operand's ends, and the other operands: points between which it is monotone.
-    turns: Callable[..., list[Array]] | None = None
+    turns: Callable[..., list[Value]] | None = None
     # From an interval's ends: whether it holds a pole.
-    crosses_pole: Callable[..., Array] | None = None
+    crosses_pole: Callable[..., Value] | None = None
     # Near 0 it is x, and `wide` cancels as many digits as x has leading zeros.
     is_linear: bool = False
     # `wide` loses as many digits as the operands have before the point.
@@ -58,10 +58,10 @@ class _Rule(NamedTuple):
 class _Special:
     """A function that NumPy lacks. Unless `floats` is given, SciPy's function of this name takes floats."""
 
-    def __init__(self, name: str, rule: _Rule, floats: Callable[..., Array] | None = None) -> None:
+    def __init__(self, name: str, rule: _Rule, floats: Callable[..., Value] | None = None) -> None:
         self.__name__, self.rule, self.floats = name, rule, floats or getattr(special, name)
 
-    def __call__(self, *operands: Array) -> Array:
+    def __call__(self, *operands: Value) -> Value:
         # With SCIPY_ARRAY_API set, SciPy's own are no ufuncs, and would not hand our numbers back to us.
         for x in (x for x in operands if isinstance(x, NDArrayOperatorsMixin)):
             if (value := x.__array_ufunc__(self, "__call__", *operands)) is not NotImplemented:  # type: ignore[arg-type]
@@ -79,7 +79,7 @@ def _pi() -> Decimal:
     return _decimal_pi(getcontext().prec)
 
 
-def _wide_series(term: Array, ratio: Callable[[int], Array]) -> Array:
+def _wide_series(term: Value, ratio: Callable[[int], Value]) -> Value:
     """t₀ + t₁ + ..., with tₙ = ratio(n)·tₙ₋₁, until the terms no longer count."""
     total, n, small = term, 1, Decimal(10) ** -getcontext().prec
     while np.any(np.abs(term) > np.abs(total) * small):
@@ -88,43 +88,43 @@ def _wide_series(term: Array, ratio: Callable[[int], Array]) -> Array:
     return total
 
 
-def _odd(right_half: Callable[[Array], Array]) -> Callable[[Array], Array]:
+def _odd(right_half: Callable[[Value], Value]) -> Callable[[Value], Value]:
     """An odd function, from a formula that is stable for Re z ≥ 0."""
     return lambda z: (sign := np.where(np.real(z) < 0, -1, 1)) * right_half(sign * z)
 
 
-def _left_of(end: float) -> Callable[[Array], Array]:
+def _left_of(end: float) -> Callable[[Value], Value]:
     return lambda z: np.where(np.real(z) < end, np.abs(np.imag(z)), np.inf)
 
 
-def _outside_unit(z: Array) -> Array:
+def _outside_unit(z: Value) -> Value:
     return np.where(np.abs(z) > 1, np.abs(np.imag(z)), np.inf)
 
 
-def _turns_at(*points: float) -> Callable[..., list[Array]]:
+def _turns_at(*points: float) -> Callable[..., list[Value]]:
     return lambda low, high, *_: [np.clip(point, low, high) for point in points]
 
 
-def _crests(phase: float) -> Callable[..., list[Array]]:
-    def turns(low: Array, high: Array) -> list[Array]:
+def _crests(phase: float) -> Callable[..., list[Value]]:
+    def turns(low: Value, high: Value) -> list[Value]:
         first = np.ceil((low - phase) / np.pi) * np.pi + phase
         return [np.where(high - low > 7, phase + k, np.clip(first + k, low, high)) for k in (0, np.pi)]
 
     return turns
 
 
-def _complex_sqrt(z: Array) -> Array:
+def _complex_sqrt(z: Value) -> Value:
     x, y = np.real(z), np.imag(z)
     large = np.sqrt((np.abs(z) + np.abs(x)) / 2)
     small = np.where(y == 0, 0, np.abs(y) / (2 * large))
     return np.where(x < 0, small, large) + np.where(x < 0, large, small) * np.where(y < 0, -1j, 1j)
 
 
-def _lost_in_power(f: Array, x: Array, y: Array) -> Array:
+def _lost_in_power(f: Value, x: Value, y: Value) -> Value:
     return np.abs(f * y) * (2 + np.abs(np.log(np.abs(x) + (x == 0)))) if np.iscomplexobj(f) else 0
 
 
-def _slope_in_exponent(f: Array, x: Array, y: Array) -> Array:
+def _slope_in_exponent(f: Value, x: Value, y: Value) -> Value:
     """A negative real base has a power only at a whole exponent, which rounding has left whole."""
     return np.where(f == 0, 0, f * np.log(x if np.iscomplexobj(x) else np.abs(x)))
 
@@ -277,12 +277,12 @@ _log1p = _Special("log1p", _NUMPY["log1p"])
 _expit = _Special("expit", _Rule([lambda f, x: f * (1 - f)], lambda z: 1 / (1 + np.exp(-z)), fades=True))
 
 
-def _sigmoid(z: Array) -> Array:
+def _sigmoid(z: Value) -> Value:
     """For a module with complex values, which SciPy's does not take."""
     return 1 / (1 + np.exp(-z)) if np.iscomplexobj(z) else _expit(z)
 
 
-def _softplus(z: Array) -> Array:
+def _softplus(z: Value) -> Value:
     return _log1p(np.exp(z)) if np.iscomplexobj(z) else np.logaddexp(0, z)
 
 
@@ -304,14 +304,14 @@ def _decimal_erfc(x: Decimal) -> Decimal:
     return _decimal_erfcx(x) * _decimal_exp(-x * x) if x > 0 else 1 - _decimal_erf(x)
 
 
-def _complex_erfcx(z: Array) -> Array:
+def _complex_erfcx(z: Value) -> Value:
     digits, left = getcontext().prec, np.real(z) < 0
     near = np.abs(z) ** 2 <= 3 * digits
     w, x = np.where(near, np.nan, np.where(left, -z, z)), np.where(near, z, 0)
     # The asymptotic series gets as far as exp(-|z|²). Nearer 0, Taylor's cancels as much.
     inverse = 1 / (2 * w * w)
     outer = _wide_series(1 / w, lambda n: (1 - 2 * n) * inverse) / _pi().sqrt()
-    size: Array = np.abs(x)
+    size: Value = np.abs(x)
     with localcontext(prec=digits + 5 + int(max(size.re.flat, default=0) ** 2 / 2)):
         square = x * x
         odd = _wide_series(2 * x, lambda n: square * (Decimal(2) / (2 * n + 1)))
@@ -319,20 +319,20 @@ def _complex_erfcx(z: Array) -> Array:
     return np.where(near, inner, np.where(left, 2 * np.exp(z * z) - outer, outer))
 
 
-def _complex_erfc(z: Array) -> Array:
+def _complex_erfc(z: Value) -> Value:
     left = np.real(z) < 0
     right = np.exp(-z * z) * _complex_erfcx(np.where(left, -z, z))
     return np.where(left, 2 - right, right)
 
 
-def _complex_erf(z: Array) -> Array:
+def _complex_erf(z: Value) -> Value:
     near = np.abs(z) < 1
     x = np.where(near, z, 0)
     series = _wide_series(2 * x, lambda n: -x * x * (2 * n - 1) / (n * (2 * n + 1)))
     return np.where(near, series / _pi().sqrt(), 1 - _complex_erfc(z))
 
 
-def _erfcx_slope(f: Array, x: Array) -> Array:
+def _erfcx_slope(f: Value, x: Value) -> Value:
     if np.iscomplexobj(x):
         return np.abs(2 * x * f - 2 / np.sqrt(np.pi)) + 1e-13 * (1 + np.abs(x * f))
     return 2 * f * np.where(x > 0, 1 / (1 + x), 1 - x)
@@ -341,7 +341,7 @@ def _erfcx_slope(f: Array, x: Array) -> Array:
 def _gaussian(name: str, tail: int, rule: _Rule) -> _Special:
     """In its `tail` SciPy rounds x² before it takes exp(±x²). Off the real line it has about 14 digits."""
 
-    def lost(f: Array, x: Array) -> Array:
+    def lost(f: Value, x: Value) -> Value:
         return np.abs(f) * (np.where(tail * np.real(x) > 0, 2 * np.abs(x) ** 2, 0) + 200 * np.iscomplexobj(f))
 
     return _Special(
@@ -386,7 +386,7 @@ _ndtr = _gaussian(
 )
 
 
-def _is_decimal(x: Array) -> bool:
+def _is_decimal(x: Value) -> bool:
     return isinstance(x, NDArrayOperatorsMixin)
 
 
@@ -400,7 +400,7 @@ def _bernoulli(count: int) -> list[Fraction]:
     return [Fraction((-1) ** k * (2 * k + 2) * t[k], 4 ** (k + 1) * (4 ** (k + 1) - 1)) for k in range(count)]
 
 
-def _stirling_sum(w: Array, n: int, digits: int) -> Array:
+def _stirling_sum(w: Value, n: int, digits: int) -> Value:
     """Σ B₂ₖ·(2k + n - 1)!/(2k)!·w⁻²ᵏ, which has these digits where |w| > digits + 4n."""
     total, inverse = 0, 1 / w / w
     for k, b in reversed(list(enumerate(_bernoulli(digits // 2), 1))):
@@ -409,7 +409,7 @@ def _stirling_sum(w: Array, n: int, digits: int) -> Array:
     return total
 
 
-def _right_loggamma(z: Array) -> Array:
+def _right_loggamma(z: Value) -> Value:
     """log Γ for Re z ≥ 0, by Stirling's series further right."""
     digits = getcontext().prec
     w, steps = z + digits, [z + k for k in range(digits)]
@@ -422,11 +422,11 @@ def _right_loggamma(z: Array) -> Array:
     return np.where((z == 1) | (z == 2), 0, np.where(z == np.inf, z, value))
 
 
-def _off_whole(z: Array) -> Array:
+def _off_whole(z: Value) -> Value:
     return z - np.rint(np.real(z))
 
 
-def _split_gamma(z: Array) -> tuple[Array, Array]:
+def _split_gamma(z: Value) -> tuple[Value, Value]:
     """c and g with Γ(z) = c·exp(g), by reflection left of 0."""
     left = np.real(z) < 0
     g = _right_loggamma(np.where(left, 1 - z, z))
@@ -434,12 +434,12 @@ def _split_gamma(z: Array) -> tuple[Array, Array]:
     return np.where(left, _pi() / np.sin(_off_whole(z) * _pi()) * sign, 1), np.where(left, -g, g)
 
 
-def _wide_gamma(z: Array) -> Array:
+def _wide_gamma(z: Value) -> Value:
     c, g = _split_gamma(z)
     return c * np.exp(g)
 
 
-def _wide_loggamma(z: Array) -> Array:
+def _wide_loggamma(z: Value) -> Value:
     left, reflected = np.real(z) < 0, np.nan
     right = _right_loggamma(np.where(left, 1 - z, z))
     if np.iscomplexobj(z):
@@ -449,14 +449,14 @@ def _wide_loggamma(z: Array) -> Array:
     return np.where(left, reflected, right)
 
 
-def _order(n: Array) -> int:
+def _order(n: Value) -> int:
     return round(float(np.max(n.re if _is_decimal(n) else np.real(n), initial=0)))
 
 
-def _polygamma_series(z: Array, order: Array) -> Array:
+def _polygamma_series(z: Value, order: Value) -> Value:
     """In decimals or float64: SciPy's takes no complex z, and loses digits left of 0."""
     n, digits = _order(order), getcontext().prec if _is_decimal(z) else 18
-    pi: Array = _pi() if _is_decimal(z) else np.pi
+    pi: Value = _pi() if _is_decimal(z) else np.pi
     if not _is_decimal(z):
         z = np.asarray(z).astype(complex if np.iscomplexobj(z) else float)
     left, scale = np.real(z) < 0, math.factorial(n) if _is_decimal(z) else float(math.factorial(n))
@@ -476,11 +476,11 @@ def _polygamma_series(z: Array, order: Array) -> Array:
     return np.where(left & _gamma_pole(z), np.nan, value)
 
 
-def _gamma_pole(z: Array, *_: Array) -> Array:
+def _gamma_pole(z: Value, *_: Value) -> Value:
     return (np.real(z) <= 0) & (_off_whole(z) == 0)
 
 
-def _gamma_turns(low: Array, high: Array, order: int) -> list[Array]:
+def _gamma_turns(low: Value, high: Value, order: int) -> list[Value]:
     """The zero of a polygamma of even order, which rises between its poles."""
     turns = [np.clip(point, low, high) for point in (0.0, 1.4616321449683623)]
     for _ in range(50 if np.any(low < 0) else 0):
@@ -489,7 +489,7 @@ def _gamma_turns(low: Array, high: Array, order: int) -> list[Array]:
     return [*turns, low]
 
 
-def _lost_in_gamma(f: Array, z: Array) -> Array:
+def _lost_in_gamma(f: Value, z: Value) -> Value:
     if _is_decimal(f):
         return 0
     # Off the real line SciPy takes exp(log Γ). It also underflows early.
@@ -497,7 +497,7 @@ def _lost_in_gamma(f: Array, z: Array) -> Array:
     return np.abs(f) * (12 * size * np.log(size) if np.iscomplexobj(z) else 0) + 1e-280 * (np.abs(f) < 1e-300)
 
 
-def _lost_in_polygamma(f: Array, z: Array, order: Array) -> Array:
+def _lost_in_polygamma(f: Value, z: Value, order: Value) -> Value:
     n = _order(order)
     cancelled = np.where(np.real(z) < 0, 200.0 * math.factorial(n) * 4**n, 20.0 * (n == 0))
     return np.abs(f) * (6 * n) + cancelled + (0 if _is_decimal(f) else 1e-200 * (np.abs(f) < 1e-200))
@@ -540,12 +540,12 @@ _polygamma: _Special = _Special(
 )
 
 
-def _on_reals(function: Callable[..., Array]) -> Callable[..., Array]:
+def _on_reals(function: Callable[..., Value]) -> Callable[..., Value]:
     """NaN unless every operand is real, though its type may be complex."""
     return lambda *x: np.where(sum(np.imag(z) != 0 for z in x), np.nan, function(*map(np.real, x)))
 
 
-def _binomial_value(n: Array, k: Array) -> Array:
+def _binomial_value(n: Value, k: Value) -> Value:
     """For a whole k it is a polynomial in n, or 0 if k < 0."""
     is_whole = _off_whole(k) == 0
     is_flipped = is_whole & (n < 0)
@@ -560,7 +560,7 @@ def _binomial_value(n: Array, k: Array) -> Array:
     return np.where(is_whole & ((k < 0) | (k > n) & (_off_whole(n) == 0)), 0, value * sign)
 
 
-def _lost_in_binomial(f: Array, n: Array, k: Array) -> Array:
+def _lost_in_binomial(f: Value, n: Value, k: Value) -> Value:
     """SciPy multiplies out a short product, and else goes through Γ. Only these cases are trusted."""
     if _is_decimal(f):
         return 0 * f
@@ -588,7 +588,7 @@ _binomial = _Special(
 )
 
 
-def _angle_off_origin(y: Array, x: Array) -> Array:
+def _angle_off_origin(y: Value, x: Value) -> Value:
     return np.where((y == 0) & (x == 0), np.nan, np.arctan2(y + 0.0, x))  # the sum turns -0 into 0
 
 
@@ -599,7 +599,7 @@ _atan2 = _Special(
 )
 
 
-def _wide_lambertw(z: Array) -> Array:
+def _wide_lambertw(z: Value) -> Value:
     """Newton's method on w + log w = log z, from Iacono and Boyd's approximation."""
     y = np.sqrt(1 + z * _decimal_exp(Decimal(1)))
     w = np.where(np.abs(z) < 0.1, z, 2.036 * np.log((1 + 1.14956131 * y) / (1 + 0.4549574 * np.log1p(y))) - 1)
@@ -608,7 +608,7 @@ def _wide_lambertw(z: Array) -> Array:
     return w
 
 
-def _float_lambertw(z: Array) -> Array:
+def _float_lambertw(z: Value) -> Value:
     w = special.lambertw(z, tol=1e-10)
     return w if np.iscomplexobj(z) else np.where(np.imag(w) == 0, np.real(w), np.nan)
 
@@ -650,7 +650,7 @@ def _decimal_owens_t(h: Decimal, a: Decimal) -> Decimal:
     return total * a / (1 + a * a) * _decimal_exp(-q) / (2 * _pi())
 
 
-def _lost_in_owens_t(f: Array, h: Array, a: Array) -> Array:
+def _lost_in_owens_t(f: Value, h: Value, a: Value) -> Value:
     """SciPy rounds h², and in the tails takes a difference that cancels like 1/ah."""
     return (
         0 * f if _is_decimal(f) else np.abs(f) * (40 + 4 * h * h + 8 * (h * h > 9) / (np.abs(a * h) + 1e-300))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.blocks import _numbers, _unboxed
 from resolvent.derive.runtime.decimals import _decimal_pi
 from resolvent.derive.runtime.linear import _solve_linear
@@ -18,7 +18,7 @@ from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _precision,
 
 
 @np.errstate(all="ignore")
-def _guarded(compute: Callable[..., Any], inputs: list[Array]) -> tuple[list[Array], Array]:
+def _guarded(compute: Callable[..., Any], inputs: list[Value]) -> tuple[list[Value], Value]:
     """The values of compute(one, pi, *inputs) to 3e-14, and the points where that could not be done."""
     shape = np.broadcast_shapes((1,), *map(np.shape, inputs))
     inputs = [np.broadcast_to(x, shape) for x in inputs]
@@ -54,12 +54,12 @@ def _guarded(compute: Callable[..., Any], inputs: list[Array]) -> tuple[list[Arr
 
 
 def _plain_if_accurate(
-    plain: Callable[..., list[Array]],
+    plain: Callable[..., list[Value]],
     compute: Callable[..., Any],
-    inputs: list[Array],
+    inputs: list[Value],
     limit: float,
     in_pairs: bool = True,
-) -> tuple[list[Array], Array]:
+) -> tuple[list[Value], Value]:
     """As `_guarded`. `plain` gives values and then first-order error bounds, and answers up to the limit.
 
     It is tried again `in_pairs`, unless it holds a series that is cut off at float64's precision.
@@ -69,7 +69,7 @@ def _plain_if_accurate(
     found = plain(np.float64(1), np.float64(np.pi), *inputs)
     values = [np.array(np.broadcast_to(x, shape), float) for x in found[: len(found) // 2]]
 
-    def exceeding(bounds: list[Array], most: float, count: int) -> Array:
+    def exceeding(bounds: list[Value], most: float, count: int) -> Value:
         return ~reduce(np.logical_and, (_nearest(x) <= most for x in bounds), np.ones(count, bool))
 
     points = np.flatnonzero(exceeding(found[len(values) :], limit, shape[0]))
@@ -85,8 +85,8 @@ def _plain_if_accurate(
 
 
 def _plain_in_range(
-    plain: Callable[..., list[Array]], compute: Callable[..., Any], inputs: list[Array], reach: float
-) -> tuple[list[Array], Array]:
+    plain: Callable[..., list[Value]], compute: Callable[..., Any], inputs: list[Value], reach: float
+) -> tuple[list[Value], Value]:
     """As `_guarded`. `plain` answers where every input is 0 or within a factor `reach` of 1."""
     values, sizes = plain(*_unboxed(inputs)), np.array(inputs)
     # In place, since fresh memory for all the inputs of a block costs more than the arithmetic.
@@ -103,8 +103,8 @@ def _plain_in_range(
 
 
 def _redone(
-    compute: Callable[..., Any], inputs: list[Array], values: list[Array], points: Array
-) -> tuple[list[Array], Array]:
+    compute: Callable[..., Any], inputs: list[Value], values: list[Value], points: Value
+) -> tuple[list[Value], Value]:
     unsettled = np.zeros(len(values[0]), bool)
     better, unsettled[points] = _guarded(compute, [x[points] for x in inputs])
     for value, new in zip(values, better, strict=True):
@@ -112,7 +112,7 @@ def _redone(
     return values, unsettled
 
 
-def _default(formula: Callable[..., Any], given: dict[str, Array]) -> Array:
+def _default(formula: Callable[..., Any], given: dict[str, Value]) -> Value:
     """The value of a parameter's default, from the parameters that it uses."""
     kinds = {name: complex if np.iscomplexobj(value) else float for name, value in given.items()}
     arrays = np.broadcast_arrays(*(_numbers(name, given[name], t).astype(t) for name, t in kinds.items()))
@@ -121,8 +121,8 @@ def _default(formula: Callable[..., Any], given: dict[str, Array]) -> Array:
 
 
 def _in_floats(
-    compute: Callable[..., Any], inputs: list[Array], pi: Array
-) -> tuple[list[Array], list[Array]]:
+    compute: Callable[..., Any], inputs: list[Value], pi: Value
+) -> tuple[list[Value], list[Value]]:
     """The values in float64 or pairs, as π is, and for each the points where its bound is too large."""
     if paired := isinstance(pi, _Pair):  # A bound in float64 would underflow beside a tiny input.
         given = [_Tracked(x, np.where((x.hi != 0) & (_size(x) < 1e-290), 1e-321, 0)) for x in inputs]
@@ -138,7 +138,7 @@ def _in_floats(
     ]
 
 
-def _in_decimals(compute: Callable[..., Any], inputs: list[Array], digits: int) -> Any:
+def _in_decimals(compute: Callable[..., Any], inputs: list[Value], digits: int) -> Any:
     """The values, where each is accurate, and whether a number was lost altogether on the way."""
     with _precision(digits) as context:
         one, pi = _Tracked(_widen(1)), _Tracked(_Wide(_decimal_pi(digits)), _Wide(Decimal(10) ** -digits))
@@ -153,22 +153,22 @@ def _in_decimals(compute: Callable[..., Any], inputs: list[Array], digits: int) 
 
 def _refine(
     equations: Callable[..., Any],
-    root: list[Array],
-    parameters: list[Array],
+    root: list[Value],
+    parameters: list[Value],
     intervals: Callable[..., Any] | None = None,
-) -> list[Array]:
+) -> list[Value]:
     """A float64 root, with a bound on its error. In more digits it is first polished by Newton's method.
 
     A step is reflected at the ends of the intervals, beyond which float64 may have hidden another root.
     """
     tracked = any(isinstance(x, _Tracked) for x in root)
 
-    def linearise(root: list[Array]) -> tuple[list[Array], list[Array], Array]:
+    def linearise(root: list[Value]) -> tuple[list[Value], list[Value], Value]:
         """Newton's step, the bound |J⁻¹|·(|residual| + its error), and where the residual is only noise."""
         residuals, rows = equations(*map(_Tracked, root), *_track(*parameters))
         residuals = _track(root[0], *residuals)[1:]
         jacobian = [[x.value for x in _track(root[0], *row)[1:]] for row in rows]
-        step: list[Array] = [0.0] * len(root)
+        step: list[Value] = [0.0] * len(root)
         error, solved = step, np.True_
         for k, residual in enumerate(residuals):
             column = _solve_linear(jacobian, [float(j == k) for j in range(len(root))])

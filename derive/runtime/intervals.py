@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.functions import _rule
 
 
 class _Interval(NDArrayOperatorsMixin):
     """NaN where the formula is nowhere real. A truth value is [0, 0], [1, 1] or [0, 1]."""
 
-    def __init__(self, low: Array, high: Array) -> None:
+    def __init__(self, low: Value, high: Value) -> None:
         self.low, self.high = low, high
 
     def __array_ufunc__(self, function: Any, method: str, *operands: Any, **options: Any) -> Any:
@@ -49,11 +49,11 @@ class _Interval(NDArrayOperatorsMixin):
         return _Interval(np.fmin(x.low + yes, y.low + no), np.fmax(x.high + yes, y.high + no))
 
 
-def _interval(x: Array) -> _Interval:
+def _interval(x: Value) -> _Interval:
     return x if isinstance(x, _Interval) else _Interval(np.float64(1) * x, np.float64(1) * x)
 
 
-def _has_pole(name: str, x: _Interval, y: _Interval, low: Array) -> Array:
+def _has_pole(name: str, x: _Interval, y: _Interval, low: Value) -> Value:
     if name == "divide":
         return (y.low < 0) & (y.high > 0)
     if name == "power":

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.quadrature import _integral, _Integrand
 
 
-def _normal_mean(f: _Integrand, arguments: list[Array]) -> Array:
+def _normal_mean(f: _Integrand, arguments: list[Value]) -> Value:
     """A breakpoint of negative width is where the integrand moves the mass to."""
 
-    def weighted(z: Array, *rest: Array) -> Array:
+    def weighted(z: Value, *rest: Value) -> Value:
         return f.value(z, *rest) * np.exp(-0.5 * (z * z))
 
     return _integral(f._replace(value=weighted), arguments, -np.inf, np.inf) / np.sqrt(2 * arguments[1])
@@ -24,11 +24,11 @@ def _in_chart(f: _Integrand, count: int, chart: Any, coordinate: Any) -> _Integr
     takes `count` arguments, and any further ones are the law's.
     """
 
-    def weighted(t: Array, *arguments: Array) -> Array:
+    def weighted(t: Value, *arguments: Value) -> Value:
         x, weight = chart(t, *arguments)
         return f.value(x, *arguments[:count]) * weight
 
-    def places(*arguments: Array) -> list[list[Array]]:
+    def places(*arguments: Value) -> list[list[Value]]:
         found = []
         for place, width in f.breakpoints(*arguments[:count]):
             x, spread = np.real(place) * arguments[0], np.abs(np.imag(place)) + np.abs(width)
@@ -36,32 +36,32 @@ def _in_chart(f: _Integrand, count: int, chart: Any, coordinate: Any) -> _Integr
             found.append([t, above - below])
         return found
 
-    def zeros(t: Array, *arguments: Array) -> Any:
+    def zeros(t: Value, *arguments: Value) -> Any:
         return f.levels and f.levels(chart(t, *arguments)[0], *arguments[:count])
 
     return _Integrand(weighted, places, zeros if f.levels else None, f.is_even)
 
 
-def _marchenko_pastur_mean(f: _Integrand, arguments: list[Array], ratio: Array, atom: Any = None) -> Array:
+def _marchenko_pastur_mean(f: _Integrand, arguments: list[Value], ratio: Value, atom: Any = None) -> Value:
     """With ratio c, s = (1 - √c)² + 4√c·sin²(πt/2) for t in [0, 1].
 
     `atom(*arguments)` is the value at s = 0, for an integrand that may need a limit there.
     """
     ratio = np.maximum(ratio, 0 * arguments[0])  # as the type of the other numbers, unrounded
 
-    def support(c: Array) -> tuple[Array, Array]:
+    def support(c: Value) -> tuple[Value, Value]:
         return ((1 - c) / (1 + np.sqrt(c))) ** 2, 4 * np.sqrt(c)
 
-    def chart(t: Array, one: Array, pi: Array, *rest: Array) -> tuple[Array, Array]:
+    def chart(t: Value, one: Value, pi: Value, *rest: Value) -> tuple[Value, Value]:
         (low, length), rise = support(rest[-1]), np.sin(pi / 2 * t) ** 2
         s = low + length * rise
         return s, 8 * rise * np.cos(pi / 2 * t) ** 2 / s
 
-    def angle(s: Array, one: Array, pi: Array, *rest: Array) -> Array:
+    def angle(s: Value, one: Value, pi: Value, *rest: Value) -> Value:
         low, length = support(rest[-1])
         return np.arctan2(np.sqrt(np.maximum(s - low, 0)), np.sqrt(np.maximum(low + length - s, 0))) * 2 / pi
 
-    def with_edge(*rest: Array) -> list[list[Array]]:
+    def with_edge(*rest: Value) -> list[list[Value]]:
         return [[0, angle(2 * support(rest[-1])[0], *rest)], *charted.breakpoints(*rest)]
 
     charted = _in_chart(f, len(arguments), chart, angle)
@@ -71,54 +71,54 @@ def _marchenko_pastur_mean(f: _Integrand, arguments: list[Array], ratio: Array, 
         return bulk + np.where(ratio > 1, height * (ratio - 1) / ratio, 0)
 
 
-def _semicircle_mean(f: _Integrand, arguments: list[Array]) -> Array:
+def _semicircle_mean(f: _Integrand, arguments: list[Value]) -> Value:
     """With variance 1, x = 2·sin(πt/2) for t in [-1, 1]."""
 
-    def chart(t: Array, one: Array, pi: Array, *rest: Array) -> tuple[Array, Array]:
+    def chart(t: Value, one: Value, pi: Value, *rest: Value) -> tuple[Value, Value]:
         return 2 * np.sin(pi / 2 * t), np.sin(pi / 2 * (1 - np.abs(t))) ** 2
 
-    def angle(x: Array, one: Array, pi: Array, *rest: Array) -> Array:
+    def angle(x: Value, one: Value, pi: Value, *rest: Value) -> Value:
         return np.arctan2(x, np.sqrt(np.maximum((2 * one - x) * (2 * one + x), 0))) * 2 / pi
 
     return _integral(_in_chart(f, len(arguments), chart, angle), arguments, -1, 1)
 
 
-def _uniform_mean(f: _Integrand, arguments: list[Array]) -> Array:
+def _uniform_mean(f: _Integrand, arguments: list[Value]) -> Value:
     """The mean over [0, 1]."""
     return _integral(f, arguments, 0, 1)
 
 
-def _laplace_mean(f: _Integrand, arguments: list[Array]) -> Array:
+def _laplace_mean(f: _Integrand, arguments: list[Value]) -> Value:
     """With scale 1, x = t·(1 + |t|/2), which gives t the tails of a normal."""
 
-    def chart(t: Array, *rest: Array) -> tuple[Array, Array]:
+    def chart(t: Value, *rest: Value) -> tuple[Value, Value]:
         x = t * (1 + np.abs(t) / 2)
         return x, (1 + np.abs(t)) * np.exp(-np.abs(x))
 
-    def coordinate(x: Array, *rest: Array) -> Array:
+    def coordinate(x: Value, *rest: Value) -> Value:
         return 2 * x / (1 + np.sqrt(1 + 2 * np.abs(x)))
 
     return _integral(_in_chart(f, len(arguments), chart, coordinate), arguments, -np.inf, np.inf) / 2
 
 
-def _student_t_mean(f: _Integrand, arguments: list[Array], df: Array) -> Array:
+def _student_t_mean(f: _Integrand, arguments: list[Value], df: Value) -> Value:
     """With x = √df·sinh(u), u has a density in proportion to cosh(u)^(-df), which a second integral scales.
 
     u grows like t²/(2m). With m = df + 6, x stays below 1e50·√df across the grid of float64.
     """
     df = np.maximum(df, 0 * arguments[0])  # as the type of the other numbers, unrounded
 
-    def chart(t: Array, *rest: Array) -> tuple[Array, Array]:
+    def chart(t: Value, *rest: Value) -> tuple[Value, Value]:
         df, m = rest[-1], rest[-1] + 6
         root = np.sqrt(4 * m + t * t)
         ratio = np.sinh(t * root / (2 * m))
         return np.sqrt(df) * ratio, np.exp(-df / 2 * np.log1p(ratio * ratio)) * (2 * m + t * t) / root
 
-    def coordinate(x: Array, *rest: Array) -> Array:
+    def coordinate(x: Value, *rest: Value) -> Value:
         u = np.arcsinh(x / np.sqrt(rest[-1]))
         return u * np.sqrt(2 * (rest[-1] + 6) / (1 + np.sqrt(1 + u * u)))
 
-    def integral(g: _Integrand, given: list[Array]) -> Array:
+    def integral(g: _Integrand, given: list[Value]) -> Value:
         return _integral(_in_chart(g, len(given), chart, coordinate), [*given, df], -np.inf, np.inf)
 
     unit = _Integrand(lambda x, one, pi: one, lambda one, pi: [], is_even=True)

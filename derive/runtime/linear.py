@@ -4,16 +4,16 @@ from contextlib import suppress
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.pairs import _complex_pair_log, _Pair, _pair, _pair_matmul
 
 
-def _quotient(top: Array, bottom: Array) -> Array:
+def _quotient(top: Value, bottom: Value) -> Value:
     """Python's own numbers would raise at 0."""
     return top / bottom if isinstance(bottom, np.floating) else np.divide(top, bottom)
 
 
-def _solve_linear(matrix: list[list[Array]], rhs: list[Array]) -> list[Array]:
+def _solve_linear(matrix: list[list[Value]], rhs: list[Value]) -> list[Value]:
     """Solve matrix · x = rhs at every point. A singular matrix gives inf or NaN at its point alone."""
     if len(rhs) == 1:
         return [_quotient(rhs[0], matrix[0][0])]
@@ -36,9 +36,9 @@ def _solve_linear(matrix: list[list[Array]], rhs: list[Array]) -> list[Array]:
     return [pivot[-1] - sum(p * x for p, x in zip(pivot[:-1], rest, strict=True)), *rest]
 
 
-def _eliminated(a: Array, b: Array) -> tuple[Array, list[Array]]:
+def _eliminated(a: Value, b: Value) -> tuple[Value, list[Value]]:
     """inv(a) @ b and factors of det a, by Gauss-Jordan elimination in pairs."""
-    rows: Array = np.hstack([a, b])
+    rows: Value = np.hstack([a, b])
     n, factors = len(b), []
     for k in range(n):
         best = k + int(np.abs(rows.hi[k:, k]).argmax())
@@ -52,7 +52,7 @@ def _eliminated(a: Array, b: Array) -> tuple[Array, list[Array]]:
     return rows[:, n:], factors
 
 
-def _inverse(a: Array) -> Array:
+def _inverse(a: Value) -> Value:
     """A step of refinement makes small entries as accurate as the error estimate assumes."""
     if not isinstance(a, _Pair):
         x = np.linalg.inv(a)
@@ -67,7 +67,7 @@ def _inverse(a: Array) -> Array:
     return x + x.hi @ (unit - _pair_matmul(a, x)).hi
 
 
-def _log_determinant(a: Array) -> Array:
+def _log_determinant(a: Value) -> Value:
     """With any branch of its imaginary part."""
     if isinstance(a, _Pair):
         factors = np.hstack(_eliminated(a, a.hi[:, :0])[1])

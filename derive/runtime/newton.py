@@ -6,24 +6,24 @@ from typing import TypeAlias
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array, _at
+from resolvent.derive.runtime.arrays import Value, _at
 from resolvent.derive.runtime.linear import _solve_linear
 
 # (*unknowns, *parameters) -> (residuals, Jacobian)
-_Equations: TypeAlias = Callable[..., tuple[list[Array], list[list[Array]]]]
+_Equations: TypeAlias = Callable[..., tuple[list[Value], list[list[Value]]]]
 # A relative step below this can be rounding alone.
 _NOISE = 1e-6
 
 
 def _newton(
-    step: Callable[..., tuple[Array, Array]],
-    x: Array,
-    p: list[Array],
+    step: Callable[..., tuple[Value, Value]],
+    x: Value,
+    p: list[Value],
     most_steps: int,
     settled: float = 1e-9,
     noise: float = 0,
     least_steps: int = 1,
-) -> Array:
+) -> Value:
     """The root from x, NaN where it does not converge. x holds an array, or a scalar, for each unknown.
 
     `step(x, p)` gives the next iterate and the relative size of the step, which is NaN to give a point up.
@@ -46,24 +46,24 @@ def _newton(
     return root
 
 
-def _correction(residuals: list[Array], jacobian: list[list[Array]]) -> list[Array]:
+def _correction(residuals: list[Value], jacobian: list[list[Value]]) -> list[Value]:
     """What Newton's method subtracts. An infinite slope gives NaN, which must not pass for a step of 0."""
     lost = 0 * sum(entry for row in jacobian for entry in row)
     return [d + lost for d in _solve_linear(jacobian, residuals)]
 
 
-def _full_step(equations: _Equations, x: Array, p: list[Array]) -> tuple[list[Array], Array]:
+def _full_step(equations: _Equations, x: Value, p: list[Value]) -> tuple[list[Value], Value]:
     """The next iterate with no damping, and the relative size of the step to it."""
     dx = _correction(*equations(*x, *p))
     return [*map(np.subtract, x, dx)], _largest(dx, x)
 
 
-def _largest(steps: Array, scales: Array) -> Array:
+def _largest(steps: Value, scales: Value) -> Value:
     """max |step|/scale over the unknowns, with 0/0 as 0."""
     return reduce(np.maximum, (np.abs(s) / (np.abs(w) + 5e-324) for s, w in zip(steps, scales, strict=True)))
 
 
-def _retry(root: Array, solve: Callable[..., Array], *lists: Array) -> bool:
+def _retry(root: Value, solve: Callable[..., Value], *lists: Value) -> bool:
     """Fill in `solve(*lists)` at the points that have no root yet. True once all have one."""
     if not np.count_nonzero(missing := np.isnan(root[0])):
         return True

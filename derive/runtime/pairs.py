@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 
 # The relative error of one function, with room to spare. Below 1e-290 it is up to 1e-321 instead.
 _PAIR_ROUNDOFF = 2.0**-88
@@ -24,7 +24,7 @@ class _Pair(NDArrayOperatorsMixin):
     A function with no rule raises NotImplementedError.
     """
 
-    def __init__(self, hi: Array, lo: Array) -> None:
+    def __init__(self, hi: Value, lo: Value) -> None:
         self.hi, self.lo = hi, lo
 
     def __array_ufunc__(self, function: Any, method: str, *operands: Any, **options: Any) -> Any:
@@ -56,13 +56,13 @@ class _Pair(NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Any:
         return _Pair(self.hi[index], self.lo[index])
 
-    def __setitem__(self, index: Any, x: Array) -> None:
+    def __setitem__(self, index: Any, x: Value) -> None:
         self.hi[index], self.lo[index] = _pair(x).hi, _pair(x).lo
 
     def sum(self) -> Any:
         return _pair_sum(self, np.sum, np.asarray)
 
-    def each(self, function: Callable[[Array], Array]) -> Any:
+    def each(self, function: Callable[[Value], Value]) -> Any:
         """Apply to both words a function that is linear and exact."""
         return _Pair(function(self.hi), function(self.lo))
 
@@ -77,7 +77,7 @@ def _words(top: int, bottom: int) -> tuple[float, float]:
     return p / q, (top * q - p * bottom) / (bottom * q)
 
 
-def _pair(x: Array) -> Any:
+def _pair(x: Value) -> Any:
     """The same numbers as a _Pair, rounded only if they are very long integers."""
     if isinstance(x, _Pair):
         return x
@@ -87,33 +87,33 @@ def _pair(x: Array) -> Any:
     return _Pair(x, np.zeros(x.shape, x.dtype)[()])
 
 
-def _nearest(x: Array) -> Array:
+def _nearest(x: Value) -> Value:
     """A _Pair in float64, and anything else as it is."""
     return x.hi if isinstance(x, _Pair) else x
 
 
-def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+def _two_sum(a: Value, b: Value) -> tuple[Value, Value]:
     """a + b as rounded, and exactly what that lost (Knuth)."""
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
 
 
-def _renormalised(large: Array, small: Array) -> Any:
+def _renormalised(large: Value, small: Value) -> Any:
     hi = large + small
     return _Pair(hi, small - (hi - large))
 
 
-def _is_constant(x: Array) -> bool:
+def _is_constant(x: Value) -> bool:
     """Whether it is one float64, which saves work."""
     return not (x.hi.ndim or x.lo)
 
 
-def _is_exact_factor(x: Array) -> bool:
+def _is_exact_factor(x: Value) -> bool:
     return _is_constant(x) and not (x.hi.real and x.hi.imag) and math.frexp(abs(x.hi))[0] == 0.5
 
 
-def _pair_add(x: Array, y: Array) -> Array:
+def _pair_add(x: Value, y: Value) -> Value:
     for a, b in ((x, y), (y, x)):
         if _is_constant(a):
             hi, lost = _two_sum(b.hi, a.hi)
@@ -123,7 +123,7 @@ def _pair_add(x: Array, y: Array) -> Array:
     return _renormalised(total.hi, total.lo + rest)
 
 
-def _halves(a: Array) -> tuple[Array, Array]:
+def _halves(a: Value) -> tuple[Value, Value]:
     """The leading 26 bits and the rest: of complex numbers by Veltkamp's product, and of reals by a mask."""
     if a.dtype.kind == "c":
         head = (large := a * (2.0**27 + 1)) - (large - a)
@@ -132,7 +132,7 @@ def _halves(a: Array) -> tuple[Array, Array]:
     return head, a - head
 
 
-def _pair_multiply(x: Array, y: Array) -> Array:
+def _pair_multiply(x: Value, y: Value) -> Value:
     for a, b in ((x, y), (y, x)):
         if _is_exact_factor(a):
             return _Pair(a.hi * b.hi, a.hi * b.lo)
@@ -145,17 +145,17 @@ def _pair_multiply(x: Array, y: Array) -> Array:
     return _renormalised(product, a * c - product + a * d + b * c + (b * d + x.hi * y.lo + x.lo * y.hi))
 
 
-def _joined(re: Array, im: Array) -> Array:
+def _joined(re: Value, im: Value) -> Value:
     return _Pair(re.hi + 1j * im.hi, re.lo + 1j * im.lo)
 
 
-def _lifted(x: Array) -> tuple[Array, Array]:
+def _lifted(x: Value) -> tuple[Value, Value]:
     """x times a power of 4 that keeps its low word from underflow, and that power."""
     scale = np.where(np.abs(x.hi) < 1e-250, 2.0**300, 1)
     return x.each(lambda word: word * scale), scale
 
 
-def _pair_divide(x: Array, y: Array) -> Array:
+def _pair_divide(x: Value, y: Value) -> Value:
     if np.iscomplexobj(y):
         size = np.abs(y)
         return x / size * (np.conj(y) / size)
@@ -170,7 +170,7 @@ def _pair_divide(x: Array, y: Array) -> Array:
     return _renormalised(first, (x.hi - back.hi - back.lo + x.lo) / y.hi)
 
 
-def _pair_absolute(x: Array) -> Array:
+def _pair_absolute(x: Value) -> Value:
     if not np.iscomplexobj(x):
         return _Pair(np.abs(x.hi), x.lo * np.sign(x.hi))
     size = np.abs(x.hi)
@@ -179,14 +179,14 @@ def _pair_absolute(x: Array) -> Array:
     return _pair_sqrt(re * re + im * im).each(lambda word: word * unit)
 
 
-def _pair_sqrt(x: Array) -> Array:
+def _pair_sqrt(x: Value) -> Value:
     x, scale = _lifted(x)
     root = _pair(np.sqrt(x.hi))
     rest = np.where(root.hi == 0, 0, (x - root * root).hi / (2 * root.hi))
     return (root + rest).each(lambda word: word / np.sqrt(scale))
 
 
-def _pair_power(x: Array, y: Array) -> Array:
+def _pair_power(x: Value, y: Value) -> Value:
     if not _is_constant(y) or y.hi.imag or abs(y.hi) > 64 or 2 * y.hi.real % 1:
         if np.iscomplexobj(x) or np.iscomplexobj(y):
             return np.exp(y * np.log(x + 0j))
@@ -201,7 +201,7 @@ def _pair_power(x: Array, y: Array) -> Array:
     return power if count else 0 * x + 1
 
 
-_PAIR_ARITHMETIC: dict[str, Callable[..., Array]] = {
+_PAIR_ARITHMETIC: dict[str, Callable[..., Value]] = {
     "add": _pair_add,
     "subtract": lambda x, y: _pair_add(x, _Pair(-y.hi, -y.lo)),
     "multiply": _pair_multiply,
@@ -215,7 +215,7 @@ _PAIR_PI = _Pair(np.float64(math.pi), np.float64(1.2246467991473532e-16))
 _PAIR_LOG2 = _Pair(np.float64(0.6931471805599453), np.float64(2.3190468138462996e-17))
 
 
-def _pair_sum(x: Array, total: Callable[[Array], Array], spread: Callable[[Array], Array]) -> Array:
+def _pair_sum(x: Value, total: Callable[[Value], Value], spread: Callable[[Value], Value]) -> Value:
     """total(x), a function that adds up groups of elements. `spread` gives each element its group's sum.
 
     The elements are cut on a grid so coarse that their heads add up exactly (Rump, Ogita and Oishi).
@@ -225,7 +225,7 @@ def _pair_sum(x: Array, total: Callable[[Array], Array], spread: Callable[[Array
     return _Pair(*_two_sum(total(head), total(x.hi - head + x.lo)))
 
 
-def _pair_matmul(a: Array, b: Array) -> Array:
+def _pair_matmul(a: Value, b: Value) -> Value:
     return _pair_sum(a[:, :, None] * b[None], lambda x: x.sum(axis=1), lambda x: x[:, None])
 
 
@@ -239,9 +239,9 @@ def _table(numbers: list[Any]) -> Any:
     return _Pair(*np.array([_words(*x.as_integer_ratio()) for x in numbers]).T.copy())
 
 
-def _factorial_series(x: Array, orders: list[Array], sharp: int) -> Array:
+def _factorial_series(x: Value, orders: list[Value], sharp: int) -> Value:
     """Σ xᵏ/orders[k]!, for a small x. Only the first `sharp` terms need a low word."""
-    total: Array = 0.0
+    total: Value = 0.0
     for k in reversed(range(len(orders))):
         c = _inverse_factorials()[orders[k]]
         if k >= sharp:
@@ -261,7 +261,7 @@ def _octave() -> Any:
         return _table([step**k - 1 for k in range(-1024, 1025)])
 
 
-def _reduced_exp(x: Array) -> tuple[Array, Array]:
+def _reduced_exp(x: Value) -> tuple[Value, Value]:
     """e and n with exp(x) = (1 + e)·2ⁿ, and |e| < 0.42."""
     x = np.where(np.abs(x.hi) > 800, 800 * np.sign(x.hi), x)
     steps = np.rint(np.where(np.isnan(x.hi), 0, x.hi) * (2048 / math.log(2)))
@@ -273,17 +273,17 @@ def _reduced_exp(x: Array) -> tuple[Array, Array]:
     return coarse + (fine + coarse * fine), n.astype(np.intc)
 
 
-def _pair_exp(x: Array) -> Array:
+def _pair_exp(x: Value) -> Value:
     e, n = _reduced_exp(x)
     return (1 + e).each(lambda word: np.ldexp(word, n))
 
 
-def _pair_expm1(x: Array) -> Array:
+def _pair_expm1(x: Value) -> Value:
     e, n = _reduced_exp(x)
     return e.each(lambda word: np.ldexp(word, n)) + _Pair(*_two_sum(np.ldexp(1.0, n), -1.0))
 
 
-def _pair_log(x: Array, excess: Array) -> Array:
+def _pair_log(x: Value, excess: Value) -> Value:
     """log x, given x - 1 as well, by a step of Newton's method from float64."""
     n = np.frexp(x.hi * math.sqrt(0.5))[1]
     excess = np.where(n == 0, excess, x.each(lambda word: np.ldexp(word, -n)) - 1)
@@ -291,7 +291,7 @@ def _pair_log(x: Array, excess: Array) -> Array:
     return n * _PAIR_LOG2 + (rough + (excess - _pair_expm1(rough)).hi / (1 + excess.hi))
 
 
-def _pair_sin(x: Array, quarter_turns: int) -> Array:
+def _pair_sin(x: Value, quarter_turns: int) -> Value:
     """sin(x + quarter_turns·π/2)."""
     is_near = np.abs(x.hi) < 1e12
     turns, x = np.where(is_near, np.rint(x.hi * (2 / math.pi)), 0), np.where(is_near, x, np.nan)
@@ -303,14 +303,14 @@ def _pair_sin(x: Array, quarter_turns: int) -> Array:
     return np.where(is_sine, x * series, series).each(lambda word: word * (1 - (quadrant & 2)))
 
 
-def _pair_arctan2(y: Array, x: Array) -> Array:
+def _pair_arctan2(y: Value, x: Value) -> Value:
     """By a step of Newton's method from float64."""
     rough, size = _pair(np.arctan2(y.hi, x.hi)), np.hypot(y.hi, x.hi)
     x, y, cos, sin = x / size, y / size, _pair_sin(rough, 1), _pair_sin(rough, 0)
     return rough + (y * cos - x * sin).hi / (x.hi * cos.hi + y.hi * sin.hi)
 
 
-_PAIR_REAL: dict[str, Callable[..., Array]] = {
+_PAIR_REAL: dict[str, Callable[..., Value]] = {
     "maximum": lambda x, y: np.where((x > y) | np.isnan(x.hi), x, y),
     "minimum": lambda x, y: np.where((x < y) | np.isnan(x.hi), x, y),
     "sign": lambda x: _pair(np.sign(x.hi)),
@@ -337,24 +337,24 @@ _PAIR_REAL: dict[str, Callable[..., Array]] = {
 }
 
 
-def _complex_pair_log(z: Array, excess: Array) -> Array:
+def _complex_pair_log(z: Value, excess: Value) -> Value:
     """log z, given z - 1 as well."""
     x, y, size = np.real(excess), np.imag(excess), np.abs(z)
     near = np.where(np.abs(excess.hi) < 1, (x * (2 + x) + y * y) / (size + 1), size - 1)
     return _joined(_pair_log(size, near), _pair_arctan2(np.imag(z), np.real(z)))
 
 
-def _complex_pair_expm1(z: Array) -> Array:
+def _complex_pair_expm1(z: Value) -> Value:
     e, y = _pair_expm1(np.real(z)), np.imag(z)
     return _joined(e * np.cos(y) - 2 * np.sin(0.5 * y) ** 2, (1 + e) * np.sin(y))
 
 
-def _complex_pair_sin(z: Array, quarter_turns: int) -> Array:
+def _complex_pair_sin(z: Value, quarter_turns: int) -> Value:
     x, y = np.real(z), np.imag(z)
     return _joined(_pair_sin(x, quarter_turns) * np.cosh(y), _pair_sin(x, quarter_turns + 1) * np.sinh(y))
 
 
-_PAIR_COMPLEX: dict[str, Callable[..., Array]] = {
+_PAIR_COMPLEX: dict[str, Callable[..., Value]] = {
     "sign": lambda z: np.where(z == 0, 0, z / np.abs(z)),
     "exp": lambda z: np.exp(np.real(z)) * _joined(np.cos(np.imag(z)), np.sin(np.imag(z))),
     "expm1": _complex_pair_expm1,

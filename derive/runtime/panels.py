@@ -6,22 +6,22 @@ from functools import cache
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.pairs import _nearest, _Pair, _pair, _pair_matmul, _pair_sum, _table
 from resolvent.derive.runtime.wide import _precision, _widen
 
 
-def _cast(x: Array, kind: type) -> Array:
+def _cast(x: Value, kind: type) -> Value:
     """Floats as an array of this kind: float, _Pair or Decimal."""
     return _widen(x).re if kind is Decimal else _pair(x) if kind is _Pair else np.asarray(x, float)
 
 
-def _kind(x: Array) -> type:
+def _kind(x: Value) -> type:
     return _Pair if isinstance(x, _Pair) else Decimal if x.dtype.hasobject else float
 
 
 @cache
-def _gauss_rule(n: int, kind: type) -> tuple[Array, Array]:
+def _gauss_rule(n: int, kind: type) -> tuple[Value, Value]:
     """Nodes on [-1, 1], with both ends added, and five columns of weights: the rule, then its checks.
 
     The checks are the two highest Legendre coefficients, and the miss of the interpolant at each end,
@@ -46,7 +46,7 @@ def _gauss_rule(n: int, kind: type) -> tuple[Array, Array]:
     return (x, rule) if kind is Decimal else (x.astype(float), rule.astype(float))
 
 
-def _panel_sums(sample: Callable[..., Array], digits: int, owner: Array, a: Array, b: Array) -> list[Array]:
+def _panel_sums(sample: Callable[..., Value], digits: int, owner: Value, a: Value, b: Value) -> list[Value]:
     """For each panel: Re ∫f and Im ∫f; then ∫|f|, rounding, truncation, and miss and |f| at each end.
 
     Of pairs, only the first array needs the low words.
@@ -71,8 +71,8 @@ def _panel_sums(sample: Callable[..., Array], digits: int, owner: Array, a: Arra
 
 
 def _adaptive(
-    sample: Callable[..., Array], digits: int, limit: int, edges: Array, points: Array
-) -> list[Array]:
+    sample: Callable[..., Value], digits: int, limit: int, edges: Value, points: Value
+) -> list[Value]:
     """Split the panels between the edges of these points until they pass: their points, ends and two sums.
 
     A point gets about `limit` panels at most.
@@ -83,7 +83,7 @@ def _adaptive(
     tolerance = _nearest(_cast(10.0 ** -(0.8 * digits if wide else digits - 2), kind))
     row, column = np.nonzero(edges[points, 1:] > edges[points, :-1])
     fresh = [points[row], edges[points[row], column], edges[points[row], column + 1]]
-    kept: list[list[Array]] = []
+    kept: list[list[Value]] = []
     for _ in range(90):
         batches = ([x[i : i + 256] for x in fresh] for i in range(0, len(fresh[0]), 256))
         kept += [[*batch, *_panel_sums(sample, digits, *batch)] for batch in batches]
@@ -106,7 +106,7 @@ def _adaptive(
     return panels
 
 
-def _totals(owner: Array, values: Array, count: int) -> Array:
+def _totals(owner: Value, values: Value, count: int) -> Value:
     """The sum of the rows that each point owns."""
     if isinstance(values, _Pair):
         return _pair_sum(values, lambda x: _totals(owner, x, count), lambda x: x[owner])

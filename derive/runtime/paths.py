@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.newton import _Equations, _full_step
 
 
@@ -18,9 +18,9 @@ class _Path:
     A point that is not accepted stays where it is, and its next step is shorter by the factor `retreat`.
     """
 
-    x: Array
-    level: Array
-    goal: Array
+    x: Value
+    level: Value
+    goal: Value
     most_steps: int
     first: float
     shortest: float = 0
@@ -32,7 +32,7 @@ class _Path:
         self.stride = np.where(np.isnan(self.x).any(axis=0), 0.0, self.first)
         self.level, self.goal = self.level + 0 * self.stride, self.goal + 0 * self.stride
 
-    def __iter__(self) -> Iterator[tuple[Array, Array, Array]]:
+    def __iter__(self) -> Iterator[tuple[Value, Value, Value]]:
         for _ in range(self.most_steps):
             if not (at := np.flatnonzero((self.level > self.goal) & (self.stride > self.shortest))).size:
                 return
@@ -41,7 +41,7 @@ class _Path:
             self.stride[at], self.trial = -drop * self.retreat, (at, lower, drop)
             yield at, lower, self.x.take(at, 1) * np.exp(self.slope.take(at, 1) * drop)
 
-    def accept(self, x: Array, growth: Array, good: Array = ...) -> Array:
+    def accept(self, x: Value, growth: Value, good: Value = ...) -> Value:
         """Move the points that are `good` to x, lengthen their steps by `growth`, and return them."""
         at, lower, drop = self.trial
         moved, x = at[good], np.reshape(x, (len(self.x), len(at)))[:, good]
@@ -52,7 +52,7 @@ class _Path:
         return moved
 
 
-def _corrected(equations: _Equations, x: Array, p: list[Array], noise: float) -> tuple[Array, Array, Array]:
+def _corrected(equations: _Equations, x: Value, p: list[Value], noise: float) -> tuple[Value, Value, Value]:
     """A prediction after three Newton steps; whether it kept its branch; and how much a step may grow."""
     x, first = _full_step(equations, x, p)
     x, second = _full_step(equations, x, p)
@@ -61,6 +61,6 @@ def _corrected(equations: _Equations, x: Array, p: list[Array], noise: float) ->
     return _full_step(equations, x, p)[0], good, np.where(first < 0.05, 2, 1)
 
 
-def _span(p: list[Array]) -> Array:
+def _span(p: list[Value]) -> Value:
     """A bound on the scales that the parameters can make, and on their inverses."""
     return reduce(np.multiply, (np.maximum(np.abs(q), 1 / (np.abs(q) + (q == 0))) for q in p), np.float64(1))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.linear import _inverse, _log_determinant
 from resolvent.derive.runtime.newton import _newton
 from resolvent.derive.runtime.pairs import _nearest, _Pair, _pair, _pair_sum
@@ -14,25 +14,25 @@ from resolvent.derive.runtime.pairs import _nearest, _Pair, _pair, _pair_sum
 class _Space(NamedTuple):
     """An atom is (weight, order, constant); each block has `order` consecutive rows of the constant."""
 
-    size: Array
+    size: Value
     blocks: list[int]
-    atoms: list[tuple[Array, int, Array]]
+    atoms: list[tuple[Value, int, Value]]
 
 
 class _Pencil(NamedTuple):
     """An entry is (row, column, coefficient, matrix, form); form is 1, -1 if transposed, 0 if symmetric."""
 
     spaces: list[_Space]
-    entries: list[tuple[int, int, Array, int, int]]
+    entries: list[tuple[int, int, Value, int, int]]
     # The precision that it is solved to: 53 in float64, and more in pairs.
     bits: int
 
 
-def _modulus(x: Array) -> Array:
+def _modulus(x: Value) -> Value:
     return np.abs(_nearest(x))
 
 
-def _added_up(terms: Array, at: Array, count: int) -> Array:
+def _added_up(terms: Value, at: Value, count: int) -> Value:
     """The square matrix of the sums of the terms at each place."""
     if isinstance(terms, _Pair):
         return _pair_sum(terms, lambda x: _added_up(x, at, count), lambda x: x[at])
@@ -40,11 +40,11 @@ def _added_up(terms: Array, at: Array, count: int) -> Array:
     return total
 
 
-def _spanned(positions: Sequence[int], order: int) -> Array:
+def _spanned(positions: Sequence[int], order: int) -> Value:
     return (order * np.array(positions, int)[:, None] + np.arange(order)).ravel()
 
 
-def _magnitudes(pencil: _Pencil) -> Array:
+def _magnitudes(pencil: _Pencil) -> Value:
     """The typical size of each block of L."""
     size = {b: float(_modulus(space.size)) for space in pencil.spaces for b in space.blocks}
     table = np.zeros((max(size, default=0) + 1,) * 2)
@@ -57,7 +57,7 @@ def _magnitudes(pencil: _Pencil) -> Array:
     return table
 
 
-def _reachable(pencil: _Pencil) -> Array:
+def _reachable(pencil: _Pencil) -> Value:
     """Which blocks of inv(L) can be nonzero."""
     table = _magnitudes(pencil)
     reach = (table != 0) | np.eye(len(table), dtype=bool)
@@ -84,7 +84,7 @@ def _components(pencil: _Pencil) -> list[tuple[int, ...]]:
     return sorted(groups, key=lambda group: (-reach[group[0]].sum(), group))
 
 
-def _balance(pencil: _Pencil, groups: Sequence[Sequence[int]]) -> tuple[Array, Array]:
+def _balance(pencil: _Pencil, groups: Sequence[Sequence[int]]) -> tuple[Value, Value]:
     """Powers of two for the rows and columns that bring each group near norm 1, by Sinkhorn iteration."""
     table = _magnitudes(pencil)
     left, right = np.ones(len(table)), np.ones(len(table))
@@ -97,7 +97,7 @@ def _balance(pencil: _Pencil, groups: Sequence[Sequence[int]]) -> tuple[Array, A
     return np.exp2(np.round(np.log2(left))), np.exp2(np.round(np.log2(right)))
 
 
-def _rescaled(pencil: _Pencil, left: Array, right: Array) -> _Pencil:
+def _rescaled(pencil: _Pencil, left: Value, right: Value) -> _Pencil:
     spaces = [
         _Space(size, b, [(w, k, c * np.outer(left[b].repeat(k), right[b].repeat(k))) for w, k, c in atoms])
         for size, b, atoms in pencil.spaces
@@ -124,14 +124,14 @@ def _doubled(pencil: _Pencil, offset: int) -> _Pencil:
 class _State(NamedTuple):
     """G for given unknowns; its rounding errors, in roundoffs; and each atom's matrix and inverse."""
 
-    g: Array
-    noise: Array
+    g: Value
+    noise: Value
     # Powers of two near the errors of the unknowns, which are measured in these units.
-    scale: Array
-    matrices: list[Array]
-    inverses: list[Array]
+    scale: Value
+    matrices: list[Value]
+    inverses: list[Value]
     # G, eta(G) and the matrices before they were rounded to float64.
-    sharp: tuple[Array, Array, list[Array]]
+    sharp: tuple[Value, Value, list[Value]]
 
 
 class _Dyson:
@@ -139,7 +139,7 @@ class _Dyson:
 
     def __init__(self, pencil: _Pencil) -> None:
         self.pencil, self.bits = pencil, pencil.bits
-        self.cast: Callable[[Array], Array] = _pair if pencil.bits > 53 else np.asarray
+        self.cast: Callable[[Value], Value] = _pair if pencil.bits > 53 else np.asarray
         self.sizes = {b: space.size for space in pencil.spaces for b in space.blocks}
         reach = _reachable(pencil)
         terms = [
@@ -163,7 +163,7 @@ class _Dyson:
             self.cast(w) / k if k > 1 else w for _, _, atoms in pencil.spaces for w, k, _ in atoms
         ]
 
-    def state(self, x: Array, shift: Array) -> _State:
+    def state(self, x: Value, shift: Value) -> _State:
         """In the kind of number of x, with `shift`, a number for each block, added to the diagonal of L."""
         cast = _pair if isinstance(x, _Pair) else _nearest
         terms, noise = cast(self.factors) * x[self.sources], np.zeros((self.count, self.count))
@@ -188,7 +188,7 @@ class _Dyson:
         scale = np.exp2(np.ceil(np.log2(np.fmax(noise[self.read], 1e-200))))
         return _State(_nearest(g), noise, scale, [*map(_nearest, matrices)], inverses, (g, eta, matrices))
 
-    def slopes(self, state: _State, rows: Array, columns: Array) -> Array:
+    def slopes(self, state: _State, rows: Value, columns: Value) -> Value:
         """The derivatives of G[rows, columns] in x."""
         result = np.zeros((len(rows), len(self.read[0])), complex)
         inverses = iter(state.inverses)
@@ -208,12 +208,12 @@ class _Dyson:
             np.add.at(result, (wanted[:, None], self.sources[terms]), total * _nearest(self.factors)[terms])
         return result
 
-    def jacobian(self, state: _State, damping: float = 0) -> Array:
+    def jacobian(self, state: _State, damping: float = 0) -> Value:
         """That of x - G(x), in units of the scales."""
         scale = state.scale
         return np.eye(len(scale)) * (1 + damping) - self.slopes(state, *self.read) * (scale / scale[:, None])
 
-    def root(self, x: Array, shift: Array, bits: float, steps: int, damping: float = 0) -> _State:
+    def root(self, x: Value, shift: Value, bits: float, steps: int, damping: float = 0) -> _State:
         """Newton's method from x, until the residual is `bits` bits below its noise. Raises LinAlgError.
 
         Only the residual needs pairs, and only for the last bits.
@@ -222,7 +222,7 @@ class _Dyson:
         # A tiny shift or damping would magnify the rounding of even a large residual.
         is_far = is_paired and not damping and not shift.any()
 
-        def step(words: Array, _: list[Array]) -> tuple[Array, Array]:
+        def step(words: Value, _: list[Value]) -> tuple[Value, Value]:
             nonlocal is_far
             x = joined(words)
             state = self.state(x.hi if is_far else x, shift)
@@ -236,7 +236,7 @@ class _Dyson:
             x = x + np.linalg.solve(self.jacobian(state, damping), residual) * state.scale
             return np.concatenate([x.hi, x.lo]) if is_paired else x, size
 
-        def joined(words: Array) -> Array:
+        def joined(words: Value) -> Value:
             return _Pair(*words.reshape(2, -1)) if is_paired else words
 
         x = np.concatenate([x, 0 * x]) if is_paired else x
@@ -246,11 +246,11 @@ class _Dyson:
             raise np.linalg.LinAlgError
         return self.state(joined(x), shift)
 
-    def potential(self, state: _State) -> tuple[Array, Array]:
+    def potential(self, state: _State) -> tuple[Value, Value]:
         """Two parts of the limit of logdet L: log|det| summed over the atoms, and tr(G eta(G))/2."""
         g, eta, matrices = state.sharp
         logs = (np.real(_log_determinant(m)) * w for m, w in zip(matrices, self.shares(), strict=True))
         return sum(logs), sum((g[b] * eta[:, b]).sum() * w for b, w in self.sizes.items()) / 2
 
-    def shares(self) -> list[Array]:
+    def shares(self) -> list[Value]:
         return [self.cast(size) * w / order for size, _, atoms in self.pencil.spaces for w, order, _ in atoms]

@@ -9,31 +9,31 @@ from typing import TypeAlias
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array, _at, _point_count
+from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.linear import _solve_linear
 from resolvent.derive.runtime.newton import _NOISE, _newton, _retry
 
 # (*unknowns, *constants) -> (the ratios of the sides, weights, weights × ∂ log ratio/∂ log unknown)
-_Linearised: TypeAlias = Callable[..., tuple[list[Array], list[Array], list[list[Array]]]]
+_Linearised: TypeAlias = Callable[..., tuple[list[Value], list[Value], list[list[Value]]]]
 # The longest step, in e-folds; and the last, after which the error is its square.
 _REACH, _LAST_STEP = 6.0, 2e-8
 
 
-def _longest(steps: list[Array]) -> Array:
+def _longest(steps: list[Value]) -> Value:
     return reduce(np.maximum, map(abs, steps))
 
 
-def _far_step(linearised: _Linearised, x: list[Array], c: list[Array]) -> tuple[list[Array], Array]:
+def _far_step(linearised: _Linearised, x: list[Value], c: list[Value]) -> tuple[list[Value], Value]:
     """The next iterate, and the length of the undamped step to it."""
     ratios, weights, jacobian = linearised(*x, *c)
     steps = _solve_linear(jacobian, [w * np.log(r) for w, r in zip(weights, ratios, strict=True)])
-    larger: Array = np.maximum if np.ndim(steps[0]) else max  # which is far quicker on scalars
+    larger: Value = np.maximum if np.ndim(steps[0]) else max  # which is far quicker on scalars
     length = reduce(larger, map(abs, steps))
     damping = -_REACH / larger(length, _REACH)
     return [xi * np.exp(damping * step) for xi, step in zip(x, steps, strict=True)], length
 
 
-def _near_step(linearised: _Linearised, x: list[Array], c: list[Array]) -> tuple[list[Array], list[Array]]:
+def _near_step(linearised: _Linearised, x: list[Value], c: list[Value]) -> tuple[list[Value], list[Value]]:
     """The same without a logarithm. Also the steps and the residuals, which must all be small at a root."""
     ratios, weights, jacobian = linearised(*x, *c)
     gaps = [r - 1 for r in ratios]
@@ -41,7 +41,7 @@ def _near_step(linearised: _Linearised, x: list[Array], c: list[Array]) -> tuple
     return [xi - xi * step for xi, step in zip(x, steps, strict=True)], [*steps, sum(gaps[1:], gaps[0])]
 
 
-def _double_step(linearised: _Linearised, x: list[Array], c: list[Array]) -> tuple[Array, Array]:
+def _double_step(linearised: _Linearised, x: list[Value], c: list[Value]) -> tuple[Value, Value]:
     """A far step, and then a near one if that ends at a root."""
     x = _far_step(linearised, x, c)[0]
     root, changes = _near_step(linearised, x, c)
@@ -50,11 +50,11 @@ def _double_step(linearised: _Linearised, x: list[Array], c: list[Array]) -> tup
 
 def _positive_root(
     linearised: _Linearised,
-    constants: Callable[..., list[Array]],
+    constants: Callable[..., list[Value]],
     count: int,
-    p: list[Array],
-    careful: Callable[[list[Array]], Array],
-) -> Array:
+    p: list[Value],
+    careful: Callable[[list[Value]], Value],
+) -> Value:
     """The positive root. `careful(p)` is called for the points that remain."""
     if (points := _point_count(p)) == 1:
         # Arithmetic is far quicker on scalars than on short arrays.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.guard import _guarded
 from resolvent.derive.runtime.pairs import _nearest, _Pair
 from resolvent.derive.runtime.panels import _adaptive, _cast, _kind, _totals
@@ -26,29 +26,29 @@ class _Integrand(NamedTuple):
     further breakpoints, to be found numerically.
     """
 
-    value: Callable[..., Array]
-    breakpoints: Callable[..., list[list[Array]]]
-    levels: Callable[..., list[Array]] | None = None
+    value: Callable[..., Value]
+    breakpoints: Callable[..., list[list[Value]]]
+    levels: Callable[..., list[Value]] | None = None
     is_even: bool = False
 
 
-def _at_root(mean: Callable[..., Array], radicand: Callable[..., Array], arguments: list[Array]) -> Array:
+def _at_root(mean: Callable[..., Value], radicand: Callable[..., Value], arguments: list[Value]) -> Value:
     """mean(*arguments, √radicand). Where the radicand has cancelled, its error is tried on the mean."""
     square = radicand(*arguments)  # adding 0 below turns -0, which would make a width negative, into 0
     if not isinstance(square, _Tracked):
         return mean(*arguments, np.sqrt(square + 0))
     value = np.where(square.value + square.error >= 0, np.maximum(square.value, 0) + 0, np.nan)
     cancelled = square.error > 16 * _roundoff(value) * value
-    central: Array = _Tracked(value, np.where(cancelled, 0, square.error))
+    central: Value = _Tracked(value, np.where(cancelled, 0, square.error))
     result = mean(*arguments, np.sqrt(central))
     if not np.any(cancelled):
         return result
-    upper: Array = _Tracked(value + square.error)
+    upper: Value = _Tracked(value + square.error)
     moved = mean(*arguments, np.sqrt(upper))
     return _Tracked(result.value, result.error + 2 * _size(moved.value - result.value))
 
 
-def _each(function: Callable[[Array], Array], x: Array) -> Array:
+def _each(function: Callable[[Value], Value], x: Value) -> Value:
     """Apply a function of plain arrays to every array that x is made of."""
     if isinstance(x, _Tracked):
         return _Tracked(_each(function, x.value), _each(function, x.error))
@@ -57,7 +57,7 @@ def _each(function: Callable[[Array], Array], x: Array) -> Array:
     return x.each(function) if isinstance(x, _Pair) else function(np.asarray(x))
 
 
-def _parts(x: Array) -> list[Array]:
+def _parts(x: Value) -> list[Value]:
     """The real arrays that x is made of."""
     if isinstance(x, _Tracked):
         return _parts(x.value) + _parts(x.error)
@@ -66,12 +66,12 @@ def _parts(x: Array) -> list[Array]:
     return [np.real(x), np.imag(x)] if np.iscomplexobj(x) else [_each(np.asarray, x)]
 
 
-def _rows(x: Array, index: Array) -> Array:
+def _rows(x: Value, index: Value) -> Value:
     return _each(lambda part: part[index] if part.ndim else part, x)
 
 
 @np.errstate(all="ignore")
-def _integral(f: _Integrand, arguments: list[Array], low: float, high: float) -> Array:
+def _integral(f: _Integrand, arguments: list[Value], low: float, high: float) -> Value:
     """∫f over [0, 1], [-1, 1] or the line, once for each distinct point, or NaN if it fails."""
     shape = np.broadcast_shapes(*map(np.shape, arguments))
     arguments = [_each(lambda p: np.broadcast_to(p, shape).ravel() if p.ndim else p, x) for x in arguments]
@@ -100,7 +100,7 @@ def _integral(f: _Integrand, arguments: list[Array], low: float, high: float) ->
     return _each(lambda part: part[inverse].reshape(shape), 2 * result if f.is_even else result)
 
 
-def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Array]) -> Any:
+def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Value]) -> Any:
     """∫f as _Tracked, and ∫|f|. The error is inf if the panels never passed their checks."""
     tracked = any(isinstance(x, _Tracked) for x in arguments)
     arguments = _track(*arguments)
@@ -115,7 +115,7 @@ def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Arr
     # Without a bound on rounding, noise would be split for ever.
     limit = 400 if wide else 2**15 if tracked else 80
 
-    def sample(owner: Array, x: Array) -> tuple[list[Array], Array]:
+    def sample(owner: Value, x: Value) -> tuple[list[Value], Value]:
         nonlocal complex_valued
         rows, nodes = [_rows(p, owner[:, None]) for p in arguments], number(x)
         if bounded:
@@ -164,13 +164,13 @@ def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Arr
     return _Tracked(value, np.where(failed, np.inf, error)), size
 
 
-def _sorted(edges: Array) -> Array:
+def _sorted(edges: Value) -> Value:
     if isinstance(edges, _Pair):
         return edges[np.arange(len(edges.hi))[:, None], np.lexsort((edges.lo, edges.hi))]
     return np.sort(edges, axis=1)
 
 
-def _edges(places: list[list[_Tracked]], grid: Array, count: int, kind: type, tails: bool) -> Any:
+def _edges(places: list[list[_Tracked]], grid: Value, count: int, kind: type, tails: bool) -> Any:
     """Each point's sorted panel edges, the kinks with their errors, and where the mass is out of range."""
     edges, kinks, lost = [_cast(np.tile(grid, (count, 1)), kind)], [], np.zeros(count, dtype=bool)
     unbounded, reach = tails and kind is Decimal, np.full((count, 1), grid[-1])
@@ -200,7 +200,7 @@ def _edges(places: list[list[_Tracked]], grid: Array, count: int, kind: type, ta
     return np.minimum(np.maximum(ordered, -high if grid[0] else _cast(0.0, kind)), high), kinks, lost
 
 
-def _zeros(levels: Callable[..., Any], arguments: list[Array], edges: Array) -> Array:
+def _zeros(levels: Callable[..., Any], arguments: list[Value], edges: Value) -> Value:
     """Where the levels change sign between the edges, by bisection. Rows are padded with their first edge."""
     x = (edges[:, :-1, None] + np.diff(edges)[:, :, None] * np.linspace(0, 1, 17)).reshape(len(edges), -1)
     found = [edges[:, :1]]

@@ -6,24 +6,24 @@ from typing import TypeAlias
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array, _at, _point_count
+from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.linear import _solve_linear
 from resolvent.derive.runtime.newton import _NOISE, _correction, _Equations, _largest, _newton, _retry
 
 # (*parameters) -> [low, high] for each unknown
-_Intervals: TypeAlias = Callable[..., list[list[Array]]]
+_Intervals: TypeAlias = Callable[..., list[list[Value]]]
 # A root at an end may be a multiple one, where the error is as large as the last step.
 _LAST_DIGIT = 1e-15
 
 
-def _unit(x: Array, low: Array, high: Array) -> Array:
+def _unit(x: Value, low: Value, high: Value) -> Value:
     """The length of a unit step at x, in the coordinate that maps the interval to the line."""
     if np.isinf(high).all():
         return 1 + np.abs(x) if np.isinf(low).all() else x - low
     return 1 / (1 / (x - low) + 1 / (high - x))
 
 
-def _moved(x: Array, step: Array, low: Array, high: Array) -> Array:
+def _moved(x: Value, step: Value, low: Value, high: Value) -> Value:
     """x after a step in that coordinate: the logarithm on a half-line, the logit on a segment."""
     unit = _unit(x, low, high)
     if np.isinf(high).all():
@@ -33,11 +33,11 @@ def _moved(x: Array, step: Array, low: Array, high: Array) -> Array:
 
 
 def _damped_root(
-    equations: _Equations, intervals: _Intervals, x: Array, p: list[Array], reach: float, descend: bool
-) -> Array:
+    equations: _Equations, intervals: _Intervals, x: Value, p: list[Value], reach: float, descend: bool
+) -> Value:
     """The root from x, or NaN. Steps are at most `reach` units, and with `descend` must make progress."""
 
-    def step(x: Array, p: list[Array]) -> tuple[list[Array], Array]:
+    def step(x: Value, p: list[Value]) -> tuple[list[Value], Value]:
         residuals, jacobian = equations(*x, *p)
         dx, ends = _correction(residuals, jacobian), intervals(*p)
         units = [_unit(xi, *end) for xi, end in zip(x, ends, strict=True)]
@@ -62,11 +62,11 @@ def _damped_root(
 
 
 def _root_at_an_end(
-    equations: _Equations, intervals: _Intervals, closed: list[list[bool]], x: Array, p: list[Array]
-) -> Array:
+    equations: _Equations, intervals: _Intervals, closed: list[list[bool]], x: Value, p: list[Value]
+) -> Value:
     """A root at a closed end, or so near an end that it rounds to it, or NaN."""
 
-    def step(x: Array, p: list[Array]) -> tuple[list[Array], Array]:
+    def step(x: Value, p: list[Value]) -> tuple[list[Value], Value]:
         residuals, jacobian = equations(*x, *p)
         exact = reduce(np.logical_and, (residual == 0 for residual in residuals))
         dx = [np.where(exact, 0, d) for d in _correction(residuals, jacobian)]
@@ -82,7 +82,7 @@ def _root_at_an_end(
     return root
 
 
-def _off_ends(root: Array, ends: list[list[Array]], closed: list[list[bool]], margin: float) -> Array:
+def _off_ends(root: Value, ends: list[list[Value]], closed: list[list[bool]], margin: float) -> Value:
     """NaN within a relative margin of an open end: rounding can pass a root on it for one just inside."""
     is_on = np.False_
     for x, pair, flags in zip(root, ends, closed, strict=True):
@@ -91,13 +91,13 @@ def _off_ends(root: Array, ends: list[list[Array]], closed: list[list[bool]], ma
     return np.where(is_on, np.nan, root)
 
 
-def _middle(low: Array, high: Array) -> Array:
+def _middle(low: Value, high: Value) -> Value:
     if np.isinf(high).all():
         return 1.0 if np.isinf(low).all() else low + np.maximum(1, np.abs(low))
     return high - np.maximum(1, np.abs(high)) if np.isinf(low).all() else (low + high) / 2
 
 
-def _spread(x: Array, ends: list[list[Array]]) -> Iterator[list[Array]]:
+def _spread(x: Value, ends: list[list[Value]]) -> Iterator[list[Value]]:
     """Starts around x, further and further out, with the unknowns together and then apart."""
     for distance in (0, 1.5, 4, 9, 20, 35):
         for turn in range(1 if distance == 0 else 2 if len(x) == 1 else 6):
@@ -110,7 +110,7 @@ def _spread(x: Array, ends: list[list[Array]]) -> Iterator[list[Array]]:
             ]
 
 
-def _iterated(update: Callable[..., list[Array]], intervals: _Intervals, x: Array, p: list[Array]) -> Array:
+def _iterated(update: Callable[..., list[Value]], intervals: _Intervals, x: Value, p: list[Value]) -> Value:
     """x after damped iteration of the equations as they are written, kept inside the intervals."""
     ends = intervals(*p)
     for _ in range(200):
@@ -122,10 +122,10 @@ def _real_root(
     equations: _Equations,
     intervals: _Intervals,
     closed: list[list[bool]],
-    p: list[Array],
-    start: list[Array] | None = None,
-    update: Callable[..., list[Array]] | None = None,
-) -> Array:
+    p: list[Value],
+    start: list[Value] | None = None,
+    update: Callable[..., list[Value]] | None = None,
+) -> Value:
     """The root reached from `start`, or with no start the root in the intervals; NaN if none is found."""
     ends = intervals(*p)
     middle = [np.full(_point_count(p), _middle(*end), float) for end in ends]
@@ -137,7 +137,7 @@ def _real_root(
     if not (missing := np.isnan(root[0])).any():
         return root
     if update:
-        iterated: Array = np.array(x)
+        iterated: Value = np.array(x)
         iterated[:, missing] = _iterated(update, intervals, _at(x, missing), _at(p, missing))
         x = iterated if start else x
         _retry(root, descend, iterated, p)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array, _at, _point_count
+from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.blocks import _NO_CONVERGENCE, _NO_LIMIT
 from resolvent.derive.runtime.newton import _NOISE, _Equations, _full_step, _largest, _newton
 from resolvent.derive.runtime.paths import _corrected, _Path, _span
@@ -16,23 +16,23 @@ class _Regulated(NamedTuple):
     """Functions of (*unknowns, regulator, *parameters), except that `far` takes no unknowns."""
 
     equations: _Equations
-    far: Callable[..., list[Array]]
+    far: Callable[..., list[Value]]
     # [the normalised trace of the inverse, the imaginary shift of the matrix]
-    trace: Callable[..., list[Array]]
+    trace: Callable[..., list[Value]]
 
 
-def _watched(system: _Regulated, x: Array, p: list[Array]) -> tuple[Array, Array]:
+def _watched(system: _Regulated, x: Value, p: list[Value]) -> tuple[Value, Value]:
     """The trace, and the Jacobian's determinant, whose sign tells apart two roots about to meet."""
     jacobian, ones = system.equations(*x, *p)[1], np.ones(len(x[0]), complex)
     matrices = np.array([[entry * ones for entry in row] for row in jacobian]).transpose(2, 0, 1)
     return system.trace(*x, *p)[0] * ones, matrices[:, 0, 0] if len(x) == 1 else np.linalg.det(matrices)
 
 
-def _landed(system: _Regulated, x: Array, p: list[Array], scales: Array, determinant: Array) -> Array:
+def _landed(system: _Regulated, x: Value, p: list[Value], scales: Value, determinant: Value) -> Value:
     """Rows for the unknowns and the trace at regulator 0; NaN unless Newton's steps to there are short."""
     p = [np.float64(0), *p]
 
-    def step(x: Array, scales: list[Array]) -> tuple[Array, Array]:
+    def step(x: Value, scales: list[Value]) -> tuple[Value, Value]:
         moved = _full_step(system.equations, x, p)[0]
         return moved, _largest(map(np.subtract, moved, x), scales)
 
@@ -45,7 +45,7 @@ def _landed(system: _Regulated, x: Array, p: list[Array], scales: Array, determi
     )
 
 
-def _followed(system: _Regulated, p: list[Array], height: Array, low: Array) -> tuple[Array, Array]:
+def _followed(system: _Regulated, p: list[Value], height: Value, low: Value) -> tuple[Value, Value]:
     """The end of the path from this height, and where there is no limit. `low` is below every scale."""
     far = np.array([value * np.ones(len(height), complex) for value in system.far(height, *p)])
     step = partial(_full_step, system.equations)
@@ -82,7 +82,7 @@ def _followed(system: _Regulated, p: list[Array], height: Array, low: Array) -> 
     return np.where(no_limit, np.nan, root[:-1]), no_limit
 
 
-def _regulated_root(system: _Regulated, real: list[bool], p: list[Array], span: float) -> tuple[Array, Array]:
+def _regulated_root(system: _Regulated, real: list[bool], p: list[Value], span: float) -> tuple[Value, Value]:
     """The root, or NaN and the status for that. `span` bounds the scales that the equations' numbers make."""
     top = np.minimum(1e6 * span * _span(p) * np.ones(_point_count(p)), 1e60)
     root, no_limit = np.full((len(real), len(top)), np.nan, complex), np.zeros(len(top), bool)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array, _at, _point_count
+from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.intervals import _Interval, _interval
 from resolvent.derive.runtime.real import _Intervals, _off_ends
 
@@ -24,13 +24,13 @@ class _Line(NamedTuple):
     are its jumps, and otherwise the size of its terms.
     """
 
-    residual: Callable[..., list[Array]]
+    residual: Callable[..., list[Value]]
     takes_intervals: bool
     position: int
-    whole: Callable[..., list[Array]]
+    whole: Callable[..., list[Value]]
 
 
-def _samples(line: _Line, x: Array, p: list[Array]) -> Array:
+def _samples(line: _Line, x: Value, p: list[Value]) -> Value:
     """Rows: x, the value, the slope, and the sign, which is 0 where it is lost in rounding."""
     if line.takes_intervals:
         value, slope, *_ = map(_interval, line.residual(_Interval(x, x), *p))
@@ -42,7 +42,7 @@ def _samples(line: _Line, x: Array, p: list[Array]) -> Array:
     return np.array(np.broadcast_arrays(x, low / 2 + high / 2, rate, sign))
 
 
-def _enclosed(line: _Line, low: Array, high: Array, p: list[Array]) -> tuple[Array, Array, Array]:
+def _enclosed(line: _Line, low: Value, high: Value, p: list[Value]) -> tuple[Value, Value, Value]:
     """Whether the residual has no zero in each cell, whether it is monotone there, and its steepest slope."""
     value, slope, *switches = map(_interval, line.residual(_Interval(low, high), *p))
     unbroken = reduce(np.logical_and, (s.low * np.sign(s.high) > 0 for s in switches), np.True_)
@@ -51,13 +51,13 @@ def _enclosed(line: _Line, low: Array, high: Array, p: list[Array]) -> tuple[Arr
     return ~((value.low <= 0) & (value.high >= 0)), is_monotone, steepest
 
 
-def _between(a: Array, b: Array) -> Array:
+def _between(a: Value, b: Value) -> Value:
     """The middle, taken in magnitude where the ends differ by much."""
     apart = (np.sign(a) == np.sign(b)) & ((a / b < 0.25) | (a / b > 4))
     return np.where(apart, np.sign(a) * np.sqrt(np.abs(a)) * np.sqrt(np.abs(b)), a / 2 + b / 2)
 
 
-def _is_suspect(line: _Line, left: Array, right: Array) -> Array:
+def _is_suspect(line: _Line, left: Value, right: Value) -> Value:
     """Whether the ends of a cell hint at more roots than their signs show."""
     (a, fa, da, sa), (b, fb, db, sb) = left, right
     if line.takes_intervals:
@@ -70,7 +70,7 @@ def _is_suspect(line: _Line, left: Array, right: Array) -> Array:
     return np.isfinite(bend + sa + sb) & (a * b != 0) & ~(is_clear | (bend < np.abs(fb - fa) / 8))
 
 
-def _grid(line: _Line, low: Array, high: Array) -> tuple[Array, Array]:
+def _grid(line: _Line, low: Value, high: Value) -> tuple[Value, Value]:
     """The first samples: for each its point, and its place."""
     octaves = [0, 2, 6, 20, 70, 300, 1000] if line.takes_intervals else [0, 1, 2, 4, 7, 12, 24, 44]
     steps = np.array([0, *(2.0 ** (sign * k) for k in octaves for sign in (1, -1))])
@@ -81,7 +81,7 @@ def _grid(line: _Line, low: Array, high: Array) -> tuple[Array, Array]:
     return np.nonzero(kept)[0], x[kept]
 
 
-def _sampled(line: _Line, low: Array, high: Array, p: list[Array]) -> tuple[Array, Array]:
+def _sampled(line: _Line, low: Value, high: Value, p: list[Value]) -> tuple[Value, Value]:
     """Samples between which the residual has at most one root, in order, and the point of each."""
     owner, x = _grid(line, low, high)
     owners, found = [owner], [_samples(line, x, _at(p, owner))]
@@ -108,7 +108,7 @@ def _sampled(line: _Line, low: Array, high: Array, p: list[Array]) -> tuple[Arra
     return owner[order], samples[:, order]
 
 
-def _bisected(line: _Line, left: Array, right: Array, p: list[Array]) -> Array:
+def _bisected(line: _Line, left: Value, right: Value, p: list[Value]) -> Value:
     """The root between samples of opposite sign, or NaN at a pole or a jump."""
     for _ in range(64):
         middle = _samples(line, _between(left[0], right[0]), p)
@@ -124,14 +124,14 @@ def _bisected(line: _Line, left: Array, right: Array, p: list[Array]) -> Array:
 
 
 def _crossings(
-    line: _Line, ends: list[Array], closed: list[bool], p: list[Array], known: Array
-) -> tuple[Array, Array]:
+    line: _Line, ends: list[Value], closed: list[bool], p: list[Value], known: Value
+) -> tuple[Value, Value]:
     """The roots other than the known ones, and the point of each."""
     owner, samples = _sampled(line, ends[0], ends[1], p)
     x, sign, joined = samples[0], samples[3], owner[1:] == owner[:-1]
     slack = 1e-9 * np.abs(known)
 
-    def holds_known(first: Array, last: Array) -> Array:
+    def holds_known(first: Value, last: Value) -> Value:
         return (x[first] <= (known + slack)[owner[first]]) & ((known - slack)[owner[last]] <= x[last])
 
     cells = np.flatnonzero(joined & (sign[1:] * sign[:-1] < 0))
@@ -154,8 +154,8 @@ def _crossings(
 
 
 def _sole_on_line(
-    line: _Line, intervals: _Intervals, closed: list[list[bool]], p: list[Array], root: Array
-) -> tuple[Array, Array]:
+    line: _Line, intervals: _Intervals, closed: list[list[bool]], p: list[Value], root: Value
+) -> tuple[Value, Value]:
     """The only root, which `root` is unless it is NaN; and the points that have several, where it is NaN."""
     count, root = _point_count(p), _off_ends(root, intervals(*p), closed, 1e-6)
     ends = [np.broadcast_to(end, count) * 1.0 for end in intervals(*p)[line.position]]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.tracked import _Tracked
 from resolvent.derive.runtime.wide import _narrow, _Wide
 
 
-def _series_or_direct(t: Array, lowest: int, step: int, pade: list[list[float]], direct: Array) -> Array:
+def _series_or_direct(t: Value, lowest: int, step: int, pade: list[list[float]], direct: Value) -> Value:
     """t^lowest·P/Q where t > 0, its error is the smaller one, and the direct value allows it.
 
     `pade` lists P and Q, in rising powers of t^step, and then a pair of lower order to judge them by.

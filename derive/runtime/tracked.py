@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.functions import _rule
 from resolvent.derive.runtime.pairs import _PAIR_ROUNDOFF, _nearest, _Pair
 from resolvent.derive.runtime.wide import _narrow, _Wide, _widen
@@ -18,7 +18,7 @@ class _Tracked(NDArrayOperatorsMixin):
     For a truth value, `error` marks where rounding could have changed it.
     """
 
-    def __init__(self, value: Array, error: Array = 0.0) -> None:
+    def __init__(self, value: Value, error: Value = 0.0) -> None:
         self.value, self.error = value, error
 
     def __array_ufunc__(self, function: Any, method: str, *operands: Any, **options: Any) -> Any:
@@ -67,11 +67,11 @@ class _Tracked(NDArrayOperatorsMixin):
         return self.__array_ufunc__(function, "__call__", *operands)
 
 
-def _is_wide(x: Array) -> bool:
+def _is_wide(x: Value) -> bool:
     return isinstance(getattr(x, "value", x), _Wide)
 
 
-def _track(*operands: Array) -> list[_Tracked]:
+def _track(*operands: Value) -> list[_Tracked]:
     """The operands as _Tracked of one type. Plain numbers are exact, unless float64 cannot hold them."""
     wide = any(map(_is_wide, operands))
     tracked = []
@@ -83,23 +83,23 @@ def _track(*operands: Array) -> list[_Tracked]:
     return tracked
 
 
-def _size(x: Array) -> Array:
+def _size(x: Value) -> Value:
     """|x|, as the kind of number that bounds its error: for pairs that is float64."""
     return np.abs(_nearest(x))
 
 
-def _roundoff(like: Array) -> Array:
+def _roundoff(like: Value) -> Value:
     """The relative error of one rounding."""
     if isinstance(like, _Wide):
         return _Wide(Decimal(10) ** (1 - getcontext().prec))
     return _PAIR_ROUNDOFF if isinstance(like, _Pair) else 2.0**-53
 
 
-def _rounding_error(function: Any, value: Array, operands: list[_Tracked]) -> Array:
+def _rounding_error(function: Any, value: Value, operands: list[_Tracked]) -> Value:
     """What an operation inherits from its operands, and what it adds."""
     name, size = function.__name__, _size(value)
     x, y = operands[0], operands[-1]
-    roundings: Array = 3 if np.iscomplexobj(value) else 1
+    roundings: Value = 3 if np.iscomplexobj(value) else 1
     if name in ("add", "subtract"):
         return x.error + y.error + _roundoff(value) * size
     if name == "multiply":
@@ -121,7 +121,7 @@ def _rounding_error(function: Any, value: Array, operands: list[_Tracked]) -> Ar
     return error
 
 
-def _beyond_decimals(function: Any, value: Array, error: Array, operands: list[_Tracked]) -> Array:
+def _beyond_decimals(function: Any, value: Value, error: Value, operands: list[_Tracked]) -> Value:
     """The error where even decimals overflow. An infinity with no error is a number too large to matter."""
     if np.all((np.abs(value) < np.inf) & (value != 0) & np.isfinite(error)):
         return error
@@ -143,11 +143,11 @@ def _beyond_decimals(function: Any, value: Array, error: Array, operands: list[_
     return np.where(overflows, np.where(is_sure, bound, np.nan), np.where(fades, error + least, error))
 
 
-def _inherited(function: Any, value: Array, operands: list[_Tracked], k: int) -> Array:
+def _inherited(function: Any, value: Value, operands: list[_Tracked], k: int) -> Value:
     """How far the error of operand k can move the value."""
     name, rule, values = function.__name__, _rule(function), [x.value for x in operands]
     x, error = values[k], operands[k].error
-    moved: Array = 0.0
+    moved: Value = 0.0
     if np.any(inexact := error != 0):
         moved = np.where(inexact, _size(rule.slopes[k](value, *values)) * error, 0)
         # First order is no guide to a large error, so there the function is tried at both ends.
@@ -166,7 +166,7 @@ def _inherited(function: Any, value: Array, operands: list[_Tracked], k: int) ->
     return np.where(rule.cut(x) <= error, np.nan, moved)  # either side of a branch cut
 
 
-def _absorbs(function: Any, value: Array, operands: list[_Tracked]) -> bool:
+def _absorbs(function: Any, value: Value, operands: list[_Tracked]) -> bool:
     """Whether an operand leaves no trace in 700 digits of the value, as in 1 + exp(-2000) or tanh(1000)."""
     if function.__name__ == "divide":  # So it is with a divisor that is only rounding, which may give 0/0.
         return bool(np.any((operands[1].value != 0) & (np.abs(operands[1].value) <= operands[1].error)))
@@ -180,6 +180,6 @@ def _absorbs(function: Any, value: Array, operands: list[_Tracked]) -> bool:
     return False
 
 
-def _fraction(x: Array) -> Array:
+def _fraction(x: Value) -> Value:
     x = _narrow(x)
     return x - np.round(x)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.functions import _rule
 from resolvent.derive.runtime.pairs import _nearest
 
@@ -26,9 +26,9 @@ def _precision(digits: int) -> AbstractContextManager[Context]:
 class _Wide(NDArrayOperatorsMixin):
     """An array of decimals, at the precision of the context. It is real if `im` is None."""
 
-    def __init__(self, re: Array, im: Array = None) -> None:
-        self.re: Array = np.asarray(re, dtype=object)
-        self.im: Array = None
+    def __init__(self, re: Value, im: Value = None) -> None:
+        self.re: Value = np.asarray(re, dtype=object)
+        self.im: Value = None
         if im is not None:
             self.re, self.im = np.broadcast_arrays(self.re, np.asarray(im, dtype=object))
 
@@ -52,7 +52,7 @@ class _Wide(NDArrayOperatorsMixin):
         return _wide_function(function, self)
 
 
-def _widen(x: Array) -> Array:
+def _widen(x: Value) -> Value:
     """Exactly the same numbers, as decimals."""
     if isinstance(x, _Wide):
         return x
@@ -61,7 +61,7 @@ def _widen(x: Array) -> Array:
     return _Wide(np.frompyfunc(Decimal, 1, 1)(np.asarray(x).astype(object)))
 
 
-def _narrow(x: Array) -> Array:
+def _narrow(x: Value) -> Value:
     """The nearest float64 or complex128 numbers."""
     if not isinstance(x, _Wide):
         return np.asarray(_nearest(x)) * 1.0
@@ -70,7 +70,7 @@ def _narrow(x: Array) -> Array:
     return np.stack([x.re, x.im], axis=-1).astype(float).view(complex)[..., 0]
 
 
-def _wide_function(function: Any, *operands: Array) -> Array:
+def _wide_function(function: Any, *operands: Value) -> Value:
     name, real = function.__name__, all(x.im is None for x in operands)
     parts = [x.re for x in operands]
     if real and name in ("add", "subtract", "multiply", "divide", "negative", "positive", "absolute"):
@@ -96,29 +96,29 @@ def _wide_function(function: Any, *operands: Array) -> Array:
     return np.where(is_tiny, operands[0], value) if rule.is_linear else value
 
 
-def _complex(re: Array, im: Array) -> Array:
+def _complex(re: Value, im: Value) -> Value:
     return _Wide(re.re, im.re)
 
 
-def _complex_divide(x: Array, y: Array) -> Array:
+def _complex_divide(x: Value, y: Value) -> Value:
     product, norm = x * np.conj(y), np.real(y * np.conj(y))
     quotient = _complex(np.real(product) / norm, np.imag(product) / norm)
     return np.where(norm == 0, np.abs(x) / norm, quotient)
 
 
-def _is_small_integer(exponent: Array) -> bool:
+def _is_small_integer(exponent: Value) -> bool:
     n = _narrow(exponent)
     return not (n.ndim or n.imag or n.real % 1 or abs(n) > 64 or exponent != n)
 
 
-def _integer_power(z: Array, n: int) -> Array:
+def _integer_power(z: Value, n: int) -> Value:
     power = 0 * z + 1
     for _ in range(abs(n)):
         power = power * z
     return 1 / power if n < 0 else power
 
 
-_WIDE_COMPLEX: dict[str, Callable[..., Array]] = {
+_WIDE_COMPLEX: dict[str, Callable[..., Value]] = {
     "add": lambda x, y: _complex(np.real(x) + np.real(y), np.imag(x) + np.imag(y)),
     "subtract": lambda x, y: _complex(np.real(x) - np.real(y), np.imag(x) - np.imag(y)),
     "multiply": lambda x, y: _complex(

@@ -10,6 +10,7 @@ import joblib
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from places import EXAMPLES
 
 import resolvent
 
@@ -50,6 +51,19 @@ def test_the_function_still_describes_itself(evaluator):
     assert {"a", "phi", "on_error"} <= set(inspect.signature(evaluator.evaluate).parameters)
     assert evaluator.evaluate.__name__ == "evaluate" and evaluator.evaluate.__doc__
     assert repr(evaluator.evaluate(a=0, phi=1)).startswith("Result(value=")
+
+
+@pytest.mark.parametrize("options", [{}, {"plain": True}, {"backend": "numba"}], ids=str)
+def test_every_kind_of_module_travels(options):
+    made = resolvent.derivation(EXAMPLES / "ridge.toml", check=False, **options).evaluator
+    point = {"lambda": 0.1, "phi": np.array(PHI)}
+    script = (
+        "import pickle, sys; f, p = pickle.load(sys.stdin.buffer); pickle.dump(f(**p), sys.stdout.buffer)"
+    )
+    sent = pickle.dumps((made.evaluate, point))
+    back = pickle.loads(subprocess.check_output([sys.executable, "-c", script], input=sent))
+    assert type(back) is made.Result
+    np.testing.assert_array_equal(back.bias, made.evaluate(**point).bias)
 
 
 def test_joblib(evaluator):

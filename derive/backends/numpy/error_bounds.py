@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
+from numpy.typing import NDArray
 
 from resolvent.derive.backends.numpy.elimination import reduced_outputs
+from resolvent.derive.backends.numpy.expressions import grouped
 from resolvent.derive.backends.numpy.rules import POWER_ROUNDINGS, rounding, size
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.kernel.stages import (
@@ -24,7 +26,6 @@ from resolvent.derive.kernel.stages import (
     stage_formulas,
 )
 from resolvent.derive.language import records
-from resolvent.derive.runtime.arrays import Array
 
 # The relative error that passes, in roundings: 3e-14.
 LIMIT = 270
@@ -144,7 +145,7 @@ class _Bounds:
             return self._of_power(node.base, node.exp)
         if isinstance(node, records.STEPS):
             return self(node.args[0]) / 2**30
-        if isinstance(node, sp.Abs):
+        if isinstance(node, sp.Abs | grouped):
             return self(node.args[0])
         if isinstance(node, sp.Max | sp.Min):
             return sp.Add(*(self(part) for part in node.args))
@@ -199,9 +200,9 @@ def _safe_octaves(
 
     The `vanishing` parts may be 0, or else smaller than their arguments by all the digits of float64.
     """
-    known: dict[sp.Basic, Array] = {}
+    known: dict[sp.Basic, NDArray[np.float64]] = {}
 
-    def octaves(node: sp.Basic) -> Array:
+    def octaves(node: sp.Basic) -> NDArray[np.float64]:
         """(a, b): no part of the formula is beyond about 2^±(a + b·k) if the inputs are within 2^±k."""
         if node not in known:
             parts = np.array([np.zeros(2), *map(octaves, node.args)])
@@ -218,7 +219,8 @@ def _safe_octaves(
 
     for statement in statements:
         known[statement.symbol] = octaves(statement.value)
-    fixed, growth = np.max([[0, 1], *map(octaves, [*(s.symbol for s in statements), *others])], axis=0)
+    parts = [*(statement.symbol for statement in statements), *others]
+    fixed, growth = np.max([np.array([0.0, 1.0]), *map(octaves, parts)], axis=0)
     return int((800 - fixed) / growth) if fixed < 800 else 0
 
 

@@ -166,7 +166,7 @@ def print_interface(
         ")",
         *print_own_names(kernel, use),
     ]
-    packed = "def _result(arrays: list[Array]) -> Result:\n    return Result(*arrays)"
+    packed = "def _result(arrays: list[Value]) -> Result:\n    return Result(*arrays)"
     return [
         use.source(*result),
         use.source(*evaluate),

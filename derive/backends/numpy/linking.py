@@ -7,6 +7,10 @@ from resolvent.derive.backends.numpy.library import support
 from resolvent.derive.backends.numpy.source import Source
 
 RUNTIME = "# The runtime: the part of Resolvent's solvers and arithmetic that the code above reaches."
+_ARRAY = """\
+# NumPy's types do not say what each of its functions returns.
+# mypy: warn-return-any=False
+Array: TypeAlias = {}"""
 
 
 def _is_constant(definition: str) -> bool:
@@ -25,13 +29,16 @@ def linked(
 
     The pieces' `own` names replace those of the runtime.
     """
-    names = frozenset[str]().union(*(piece.uses for piece in (*first, *last)))
-    imports, definitions = support(names, own, complex_valued)
+    names = frozenset({"np", "NDArray", "TypeAlias"}).union(*(piece.uses for piece in (*first, *last)))
+    imports, definitions = support(names, [*own, "Array"], complex_valued)
+    array = _ARRAY.format(
+        "NDArray[np.inexact] | complex" if complex_valued else "NDArray[np.float64] | float"
+    )
     aliases = [text for text in definitions if _is_constant(text) and ": TypeAlias = " in text]
     rest = [text for text in definitions if text not in aliases]
     runtime = f"{RUNTIME}\n\n\n{rest[0]}" if rest else ""
     for previous, text in pairwise(rest):
         runtime += ("\n" if _is_constant(previous) and _is_constant(text) else "\n\n\n") + text
-    head = "\n\n".join(filter(None, [header, imports, "\n".join(aliases)]))
+    head = "\n\n".join(filter(None, [header, imports, "\n".join([array, *aliases])]))
     parts = [head, *(piece.text for piece in first), runtime, *(piece.text for piece in last)]
     return "\n\n\n".join(filter(None, parts)) + "\n"

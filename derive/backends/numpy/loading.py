@@ -69,7 +69,7 @@ def _run(origin: _Origin) -> _Module:
     finally:
         sys.modules.pop(module.__name__, None)
     for name, value in names.items():
-        if isinstance(value, FunctionType) and value.__globals__ is names and not name.startswith("_"):
+        if isinstance(value, FunctionType) and value.__module__ == module.__name__ and name[0] != "_":
             names[name] = update_wrapper(_Function(value), value)
             names[name].place = module, name
     if base := names.get("Result"):

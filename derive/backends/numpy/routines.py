@@ -47,6 +47,11 @@ def _annotation(returns: Value) -> str:
     return "tuple[Array, ...]" if set(parts) == {"Array"} else f"tuple[{', '.join(parts)}]"
 
 
+def _are_tests(returns: Value) -> bool:
+    """Tests give truth values, and compare the real parameters of a complex model. Array suits neither."""
+    return any(isinstance(x, sp.Rel | sp.And | sp.Or) for x in sp.flatten([returns]))
+
+
 class Body:
     """The lines of one function. No variable hides one of the `functions` that it calls."""
 
@@ -87,12 +92,11 @@ class Body:
 
     def source(self, name: str, arguments: Sequence[sp.Symbol], takes_more: bool = False) -> Source:
         """The function. If it `takes_more`, it ignores any further arguments."""
-        array = self._use("Array")
+        values = [*self._routine.entries] if isinstance(self._routine, Selection) else self._routine.returns
+        array = self._use("Value" if _are_tests(values) else "Array")
+        returns = _annotation(values).replace("Array", array)
         signature = [f"{self._variable(x)}: {array}" for x in arguments] + [f"*_: {array}"] * takes_more
-        if isinstance(self._routine, Selection):
-            signature, returns = ["_wanted: list[bool]", *signature], _ANNOTATIONS[Shape.VECTOR]
-        else:
-            returns = _annotation(self._routine.returns)
+        signature = ["_wanted: list[bool]"] * isinstance(self._routine, Selection) + signature
         return self._use.source(*packed(f"def {name}(", signature, f") -> {returns}:", 0), *self.lines)
 
     def _run(self, routine: Routine) -> None:

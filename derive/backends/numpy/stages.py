@@ -171,7 +171,7 @@ def print_stages(kernel: Kernel, config: Config) -> Stages:
     printer, outputs = _printer(kernel, config.guarded), OutputFunctions([*kernel.outputs])
     roots = _Roots(kernel, printer)
     use, lines, given, plain = roots.use, roots.lines, [*roots.lists, "*parameters"], list[Source]()
-    array, ok = use("Array"), use("_OK")
+    array, ok = use("Value"), use("_OK")
     if config.guarded:
         plain, guard, limit = _first_pass(config.quick or kernel, config, outputs)
         calls = [

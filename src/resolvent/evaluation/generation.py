@@ -25,8 +25,8 @@ from resolvent.derive.kernel.stages import Kernel, is_costly
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import sample_points
 from resolvent.derive.language.steps import Step
-from resolvent.derive.runtime.arrays import Array
 from resolvent.evaluation.rewriting import rewriting_steps, stable_forms, trial_points
+from resolvent.reading.axes import Array
 
 BACKENDS = {"numpy": NUMPY, "numba": NUMBA}
 SAMPLE = 160

@@ -8,6 +8,7 @@ from flint import acb, ctx
 import resolvent
 from resolvent.derive.backends.balls.evaluation import compile_balls
 from resolvent.derive.backends.numpy import error_bounds
+from resolvent.derive.backends.numpy.expressions import grouped
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
 from resolvent.derive.backends.numpy.rules import rounding
@@ -48,6 +49,7 @@ def test_every_smooth_function_has_a_bound_that_holds(function):
 
 def test_a_difference_of_exact_numbers_costs_one_rounding():
     assert error_bounds._Bounds()(x - 2 * y) == 1
+    assert error_bounds._Bounds()(grouped(1 - x) * y) == 2
 
 
 @pytest.mark.parametrize(

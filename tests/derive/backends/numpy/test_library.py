@@ -1,9 +1,12 @@
 """A module carries the runtime that it can reach, all of it and no more."""
 
+from typing import get_type_hints
+
 import numpy as np
 import pytest
 import sympy as sp
 from flint import acb, ctx
+from numpy.typing import NDArray
 
 from resolvent.derive.backends.balls.evaluation import compile_balls
 from resolvent.derive.backends.numpy.library import support
@@ -49,6 +52,15 @@ def test_a_field_is_carried_only_for_code_that_reads_it():
 
 def test_a_dict_of_other_things_stays_whole():
     assert '"several_roots": ' in carried("_STATUS")
+
+
+@pytest.mark.parametrize(
+    ("domain", "array"), [("real", NDArray[np.float64] | float), ("complex", NDArray[np.inexact] | complex)]
+)
+def test_the_model_has_real_types(domain, array):
+    x = sp.Symbol("x", **{domain: True})
+    kernel = Kernel("one", "", (Parameter(x, NAMED_DOMAINS[domain]),), (), {"f": sp.exp(x)})
+    assert get_type_hints(load_module(module_text(kernel), "one").f) == {"x": array, "return": array}
 
 
 @pytest.mark.slow
