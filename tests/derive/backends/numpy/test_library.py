@@ -8,6 +8,7 @@ import sympy as sp
 from flint import acb, ctx
 from numpy.typing import NDArray
 
+import resolvent
 from resolvent.derive.backends.balls.evaluation import compile_balls
 from resolvent.derive.backends.numpy.library import support
 from resolvent.derive.backends.numpy.loading import load_module
@@ -82,3 +83,13 @@ def test_every_function_answers_from_decimals(record, domain, monkeypatch):
     found = module.evaluate(x=3 * point, y=1e50, z=1e50).f
     assert digits
     np.testing.assert_allclose(found, expected, rtol=1e-13, atol=1e-300, equal_nan=False)
+
+
+@pytest.mark.slow
+def test_a_real_mean_finds_its_complex_poles_in_decimals():
+    assume = {"a": "positive"}
+    mean = "E(tanh(z)**2/(1 + (z - a)**2), z)"
+    made = resolvent.derivation(f"({mean} + y)*(1 + 1/y**2) - w", assume=assume, check=False)
+    assert "_complex_divide" in made.code
+    expected = float(resolvent.evaluate(mean, a=0.5, assume=assume, digits=20)["value"])
+    np.testing.assert_allclose(made.evaluator.evaluate(a=0.5, y=1e30, w=1e30).value, expected, rtol=1e-13)
