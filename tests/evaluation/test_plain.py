@@ -31,7 +31,8 @@ def kernel_of(source):
 
 
 def plain(source):
-    return load_module(plain_text(kernel_of(source)), "plain")
+    kernel = kernel_of(source)
+    return load_module(plain_text(kernel, kernel), "plain")
 
 
 def formula(value, **parameters):
@@ -94,7 +95,7 @@ KINDS |= {name: name for name in ("two-layer", "log-determinant", "least-squares
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_agrees_with_eval_and_is_lint_free(kind):
     kernel = kernel_of(KINDS[kind])
-    text = plain_text(kernel)
+    text = plain_text(kernel, kernel)
     points = sample_points(kernel.parameters, 12, seed=1)[:3]
     columns = {
         name: [complex(p[name]) if p[name].is_real is False else float(p[name]) for p in points]

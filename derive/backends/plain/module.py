@@ -182,17 +182,18 @@ def _imports(uses: Collection[str]) -> str:
     )
 
 
-def plain_text(
-    kernel: Kernel, notes: Sequence[str] = (), checks: bool = True, stated: Kernel | None = None
-) -> str:
-    """The module, with the `notes` in its docstring. Raises NotPlainError if there can be none."""
+def plain_text(kernel: Kernel, stable: Kernel, notes: Sequence[str] = (), checks: bool = True) -> str:
+    """The module that states the kernel, with the notes, and computes it by the formulas of `stable`.
+
+    Raises NotPlainError if there can be none.
+    """
     if kernel.has_blocks:
         raise NotPlainError("its matrices need a block equation, whose solver is not small")
-    computed = _arranged(kernel)
+    computed = _arranged(stable)
     means = Means(draft := Draft(computed, checks))
     head = print_signature(kernel, draft)
     print_arguments(kernel, draft, means)
     _Writer(with_means_named(_with_outputs_reused(computed)), draft, means).write()
     _, runtime = support(draft.uses, own=["Array"])
     parts = [*draft.functions, print_result(kernel), "\n".join([*head, *draft.lines]), *runtime]
-    return "\n\n\n".join([f"{_head(stated or kernel, notes)}\n\n{_imports(draft.uses)}", *parts]) + "\n"
+    return "\n\n\n".join([f"{_head(kernel, notes)}\n\n{_imports(draft.uses)}", *parts]) + "\n"

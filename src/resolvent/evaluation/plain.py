@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import ceil, inf, log10
 from types import ModuleType
 
@@ -109,7 +110,7 @@ def _measure(kernel: Kernel, module: ModuleType, points: Sequence[Point], before
     return found
 
 
-def _ranges(kernel: Kernel, computed: Kernel, pinned: Sequence[Point]) -> list[list[Point]]:
+def _ranges(kernel: Kernel, unchecked: ModuleType, pinned: Sequence[Point]) -> list[list[Point]]:
     """The moderate points to measure, and the others."""
     effort, chosen = _effort(kernel), []
     count = max(effort.screened, 4 * effort.others)
@@ -118,7 +119,6 @@ def _ranges(kernel: Kernel, computed: Kernel, pinned: Sequence[Point]) -> list[l
         for decades in (round(log10(MODERATE)), 12)
         for point in sample_points(kernel.parameters, count, SEED + decades, decades=decades)
     ]
-    unchecked = load_module(plain_text(computed, checks=False), kernel.name)
     for moderate in (True, False):
         own = [point for point in cloud if is_moderate(point) == moderate]
         points = own[:: max(1, len(own) // effort.others)][: effort.others]
@@ -128,14 +128,19 @@ def _ranges(kernel: Kernel, computed: Kernel, pinned: Sequence[Point]) -> list[l
     return chosen
 
 
-def generate_plain(kernel: Kernel, pinned: Sequence[Point] = ()) -> Generated:
-    stable = stable_forms(kernel)
-    computed = stable.kernel if stable else kernel
-    module = load_module(plain_text(computed), kernel.name)
+def generate_plain(
+    kernel: Kernel, pinned: Sequence[Point] = (), stable: Kernel | None = None
+) -> tuple[str, list[Promise]]:
+    """The text of the module, and what it promises at moderate points and at the others.
+
+    `stable` has the same outputs in the forms that are to be printed.
+    """
+    write = partial(plain_text, kernel, stable or kernel)
+    module = load_module(write(), kernel.name)
     if pinned:
         survey(kernel, pinned, pinned=True)
     survey(kernel, sample_points(kernel.parameters, 160, seed=0) or pinned)
-    moderate, others = _ranges(kernel, computed, pinned)
+    moderate, others = _ranges(kernel, load_module(write(checks=False), kernel.name), pinned)
     narrow = _measure(kernel, module, moderate, Measurement([]))
     wide = _measure(kernel, module, others, narrow)
     if len(wide.points) == wide.refused:
@@ -145,6 +150,5 @@ def generate_plain(kernel: Kernel, pinned: Sequence[Point] = ()) -> Generated:
         raise NotPlainError(f"plain float64 loses its digits {narrow.where}", "Narrow the domain")
     # One figure serves where the wide range is as good.
     ranges = [wide] if (narrow.error, narrow.refused) == (wide.error, wide.refused) else [narrow, wide]
-    text = plain_text(computed, [" ".join([MEASURE, *map(str, ranges)])], stated=kernel)
-    promises = [Promise(narrow.error, narrow.refused > 0), Promise(wide.error, may_refuse=True)]
-    return Generated(text, rewriting_steps(kernel, stable) if stable else [], promises)
+    text = write([" ".join([MEASURE, *map(str, ranges)])])
+    return text, [Promise(narrow.error, narrow.refused > 0), Promise(wide.error, may_refuse=True)]
