@@ -52,13 +52,12 @@ def print_signature(kernel: Kernel, draft: Draft) -> list[str]:
         if keyword in ("np", "special", "Result", "ValueError", "TypeError", "float", "complex"):
             raise NotPlainError(f"its code needs the name {keyword}", "Rename that parameter")
         draft.names.bind(parameter.symbol, keyword)
-        kind = "complex" if parameter.domain.is_complex else "float"
         is_late = parameter in renamed or has_computed_default(parameter)
-        default = " | None = None" if is_late else f" = {_default(parameter)}" * bool(_default(parameter))
-        arguments.append(f"{keyword}: Array | {kind}{default}")
+        default = " = None" if is_late else f" = {_default(parameter)}" * bool(_default(parameter))
+        arguments.append(f"{keyword}: Any{default}")
     if renamed:
         others, choices = draft.fresh("names"), []
-        arguments.append(f"**{others}: Array | float")
+        arguments.append(f"**{others}: Any")
         for parameter in renamed:
             x, name = draft.names[parameter.symbol], literal(parameter.name)
             draft.lines.append(

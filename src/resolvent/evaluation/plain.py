@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from math import ceil, inf, log10
 from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
-from resolvent.checks.accuracy import as_float, measured, point_text, rounded
+from resolvent.checks.accuracy import TOLERANCE, as_float, measured, point_text, rounded
 from resolvent.checks.stated import HOPELESS, MODERATE, Promise, Stated, is_moderate, sizes
 from resolvent.derive.backends.balls.roots import survey
 from resolvent.derive.backends.numpy.loading import load_module
@@ -67,8 +67,10 @@ def _suspects(kernel: Kernel, unchecked: ModuleType, cloud: Sequence[Point], cou
     with np.errstate(all="ignore"):
         near, far = (np.fmax(*(np.abs(outputs(step) - here) for _ in range(2))) for step in (2e-15, 1e-7))
         noise = np.nan_to_num(near / (np.abs(here) + 1e7 * far)).max(axis=0)
-    # What has cancelled to nothing shows no noise.
-    lost = [np.flatnonzero(test.any(axis=0))[: count // 4] for test in (~np.isfinite(here), here == 0)]
+    # What is lost to cancellation or overflow shows no noise. The mildest such points are the likeliest to
+    # have a value.
+    mildest = np.argsort([max(sizes(point), default=0) for point in cloud], kind="stable")
+    lost = [mildest[test.any(axis=0)[mildest]][: count // 2] for test in (~np.isfinite(here), here == 0)]
     return [cloud[i] for i in np.concatenate([np.argsort(-noise, kind="stable")[:count], *lost])]
 
 
@@ -128,27 +130,47 @@ def _ranges(kernel: Kernel, unchecked: ModuleType, pinned: Sequence[Point]) -> l
     return chosen
 
 
+class _Trial(NamedTuple):
+    """The formulas that a module prints, and its error at moderate points and at all."""
+
+    forms: Kernel
+    narrow: Measurement
+    wide: Measurement
+
+
+def _trial(kernel: Kernel, forms: Kernel, pinned: Sequence[Point]) -> _Trial:
+    module, unchecked = (load_module(plain_text(kernel, forms, checks=c), kernel.name) for c in (True, False))
+    moderate, others = _ranges(kernel, unchecked, pinned)
+    narrow = _measure(kernel, module, moderate, Measurement([]))
+    wide = _measure(kernel, module, others, narrow)
+    return _Trial(forms, narrow if len(narrow.points) > narrow.refused else wide, wide)
+
+
+def _best_trial(kernel: Kernel, stable: Kernel | None, pinned: Sequence[Point]) -> _Trial:
+    """Beside a solver, rewritten formulas are worth their length only if the others lose digits."""
+    if stable is None or not stable.systems:
+        return _trial(kernel, stable or kernel, pinned)
+    if (written := _trial(kernel, kernel, pinned)).wide.error <= TOLERANCE:
+        return written
+    return min(written, _trial(kernel, stable, pinned), key=lambda t: (t.narrow.error, t.wide.error))
+
+
 def generate_plain(
     kernel: Kernel, pinned: Sequence[Point] = (), stable: Kernel | None = None
 ) -> tuple[str, list[Promise]]:
     """The text of the module, and what it promises at moderate points and at the others.
 
-    `stable` has the same outputs in the forms that are to be printed.
+    `stable` has the same outputs, in rewritten forms.
     """
-    write = partial(plain_text, kernel, stable or kernel)
-    module = load_module(write(), kernel.name)
     if pinned:
         survey(kernel, pinned, pinned=True)
     survey(kernel, sample_points(kernel.parameters, 160, seed=0) or pinned)
-    moderate, others = _ranges(kernel, load_module(write(checks=False), kernel.name), pinned)
-    narrow = _measure(kernel, module, moderate, Measurement([]))
-    wide = _measure(kernel, module, others, narrow)
+    forms, narrow, wide = _best_trial(kernel, stable, pinned)
     if len(wide.points) == wide.refused:
         raise NotPlainError("it gives a value at none of the points that were tried")
-    narrow = narrow if len(narrow.points) > narrow.refused else wide
     if narrow.error >= HOPELESS:
         raise NotPlainError(f"plain float64 loses its digits {narrow.where}", "Narrow the domain")
     # One figure serves where the wide range is as good.
     ranges = [wide] if (narrow.error, narrow.refused) == (wide.error, wide.refused) else [narrow, wide]
-    text = write([" ".join([MEASURE, *map(str, ranges)])])
+    text = plain_text(kernel, forms, [" ".join([MEASURE, *map(str, ranges)])])
     return text, [Promise(narrow.error, narrow.refused > 0), Promise(wide.error, may_refuse=True)]
