@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 import sympy as sp
 
+from resolvent.derive.backends.numpy.expressions import settled
 from resolvent.derive.backends.numpy.interface import within_rounding
 from resolvent.derive.backends.numpy.layout import bracketed, docstring
 from resolvent.derive.backends.numpy.library import support
@@ -42,7 +43,10 @@ from resolvent.derive.language.steps import equal
 
 def _arranged(kernel: Kernel) -> Kernel:
     """The kernel as it is printed. Its outputs are undefined where a condition fails at the root."""
-    outputs = dict(kernel.outputs)
+    outputs = {
+        name: value.args[0] if isinstance(value, settled) and value.args[0].is_Symbol else value
+        for name, value in kernel.outputs.items()
+    }
     for condition in (c for c in kernel.conditions if not is_explicit(c, kernel.parameters)):
         outputs = {name: defined_where(value, within_rounding(condition)) for name, value in outputs.items()}
     kernel = with_positive_roots(replace(kernel, outputs=outputs))

@@ -46,7 +46,7 @@ def _effort(kernel: Kernel) -> Effort:
         return Effort(0, 0, 4)
     if is_costly([kernel]):
         return Effort(150, 4, 8)
-    if any(system.regulated or system.spectral is not None for system in kernel.systems):
+    if any(s.regulated or s.has_start or s.spectral is not None for s in kernel.systems):
         return Effort(600, 10, 14)
     return Effort(1500, 24, 76)
 
@@ -155,17 +155,14 @@ def _best_trial(kernel: Kernel, stable: Kernel | None, pinned: Sequence[Point]) 
     return min(written, _trial(kernel, stable, pinned), key=lambda t: (t.narrow.error, t.wide.error))
 
 
-def generate_plain(
-    kernel: Kernel, pinned: Sequence[Point] = (), stable: Kernel | None = None
-) -> tuple[str, list[Promise]]:
-    """The text of the module, and what it promises at moderate points and at the others.
-
-    `stable` has the same outputs, in rewritten forms.
-    """
+def generate_plain(kernel: Kernel, pinned: Sequence[Point] = ()) -> Generated:
+    """The module, with what it promises at moderate points and at the others."""
+    plain_text(kernel, kernel)  # A kind that is refused needs no survey.
     if pinned:
         survey(kernel, pinned, pinned=True)
     survey(kernel, sample_points(kernel.parameters, 160, seed=0) or pinned)
-    forms, narrow, wide = _best_trial(kernel, stable, pinned)
+    stable = stable_forms(kernel)
+    forms, narrow, wide = _best_trial(kernel, stable and stable.kernel, pinned)
     if len(wide.points) == wide.refused:
         raise NotPlainError("it gives a value at none of the points that were tried")
     if narrow.error >= HOPELESS:
@@ -173,4 +170,5 @@ def generate_plain(
     # One figure serves where the wide range is as good.
     ranges = [wide] if (narrow.error, narrow.refused) == (wide.error, wide.refused) else [narrow, wide]
     text = plain_text(kernel, forms, [" ".join([MEASURE, *map(str, ranges)])])
-    return text, [Promise(narrow.error, narrow.refused > 0), Promise(wide.error, may_refuse=True)]
+    steps = rewriting_steps(kernel, stable) if stable and forms is stable.kernel else []
+    return Generated(text, steps, [Promise(narrow.error, narrow.refused > 0), Promise(wide.error, True)])
