@@ -162,7 +162,7 @@ def generate_plain(kernel: Kernel, pinned: Sequence[Point] = ()) -> Generated:
         survey(kernel, pinned, pinned=True)
     survey(kernel, sample_points(kernel.parameters, 160, seed=0) or pinned)
     stable = stable_forms(kernel)
-    forms, narrow, wide = _best_trial(kernel, stable and stable.kernel, pinned)
+    forms, narrow, wide = _best_trial(kernel, stable.kernel if stable else None, pinned)
     if len(wide.points) == wide.refused:
         raise NotPlainError("it gives a value at none of the points that were tried")
     if narrow.error >= HOPELESS:
