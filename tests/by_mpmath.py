@@ -21,7 +21,9 @@ def exact(source, point):
         def call(*arguments):
             if abs(arguments[0]) > 1e15 and function in (mp.exp, mp.sinh, mp.cosh, mp.erfc):
                 raise OverflowError
-            steps.append(function(*arguments))
+            if abs(arguments[0]) > mp.mpf("1e2000") and function in (mp.sin, mp.cos, mp.tan):
+                raise OverflowError
+            steps.extend([*arguments, function(*arguments)])
             if not mp.isfinite(steps[-1]):
                 raise NoValue
             return steps[-1]
@@ -29,7 +31,7 @@ def exact(source, point):
         return call
 
     names = {name: noted(getattr(mp, name)) for name in FUNCTIONS}
-    names |= {"abs": abs, "N": mp.mpf, "sigmoid": lambda u: 1 / (1 + names["exp"](-u))}
+    names |= {"abs": noted(abs), "N": mp.mpf, "sigmoid": lambda u: 1 / (1 + names["exp"](-u))}
     code = re.sub(r"\b\d+(\.\d+)?", r"N('\g<0>')", source).replace("^", "**")
     try:
         value = eval(code, names, dict(point))

@@ -325,7 +325,9 @@ _inverse(
     growth="linear",
     saturates=True,
     elementary=lambda u: sp.log(u + sp.sqrt(1 + u**2)),
-    difference=lambda a, h, b: 2 * sp.atanh(h / (sp.sqrt(1 + a**2) + sp.sqrt(1 + b**2))),
+    difference=lambda a, h, b: (
+        2 * sp.asinh(h / sp.sqrt(2 + 2 * a * b + 2 * sp.sqrt((1 + a**2) * (1 + b**2))))
+    ),
 )
 _inverse(
     "acosh",

@@ -115,6 +115,7 @@ def _of_sum(total: sp.Add) -> Iterator[Candidate]:
         return
     yield Candidate(sp.factor_terms(total), "factoring")
     yield Candidate(factored(total), "factoring")
+    yield Candidate(factored(sp.expand_power_exp(total)), "factoring")
     yield Candidate(_expanded(total), "multiplying out")
     for x in sp.ordered(total.free_symbols):
         if total.is_polynomial(x):

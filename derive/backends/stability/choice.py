@@ -59,6 +59,10 @@ def cost(formula: sp.Basic) -> int:
     return sum(map(own, formula.atoms(sp.Basic) | {formula}))
 
 
+def _cancels_far_out(total: sp.Add) -> bool:
+    return sum(term.has(*FAST) for term in total.args) > 1
+
+
 def _until_refused(found: Iterable[Candidate]) -> Iterator[Candidate]:
     """SymPy refuses some formulas that a rule tries, such as the maximum of a value that is undefined."""
     with suppress(TypeError, ValueError, sp.PolynomialError):
@@ -83,11 +87,10 @@ class Chooser:
         return np.maximum(rounding.relative(formula), rounding.doubt(formula))
 
     def _is_good(self, formula: sp.Expr) -> bool:
-        """Far out, an exponential has a large error in any form."""
-        return not (
-            self._loss(formula)
-            > ENOUGH + 4 * np.abs(self._rounding.value(formula).e).clip(0, 5000) * formula.has(*FAST)
-        ).any()
+        """A large exponential has a large error in any form, but a sum of them may yet be avoided."""
+        is_steep = formula.has(*FAST) and not any(_cancels_far_out(total) for total in formula.atoms(sp.Add))
+        growth = np.abs(self._rounding.value(formula).e).clip(0, 5000) * is_steep
+        return not (self._loss(formula) > ENOUGH + 4 * growth).any()
 
     def _improved(self, node: sp.Expr, depth: int, others: Iterable[Candidate] = ()) -> Form:
         if not node.args or not node.free_symbols:
