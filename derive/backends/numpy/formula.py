@@ -43,7 +43,7 @@ _ALIGNMENT = """\
         raise ValueError("{both} have different indexes. Align them, or use to_numpy().")"""
 _BODY = """\
     given, flags = [{floats}], ["external_loop", "buffered", "zerosize_ok"]
-    points = np.nditer([*given, None, None], flags, op_dtypes=[{types}, bool], buffersize=2**14)
+    points = np.nditer([*given, None, None], flags, op_dtypes=[{types}, bool], buffersize=2**15)
     for {names}, found, inside in points:
         with np.errstate(all="call", invalid="ignore", call=(trouble := {{}}).setdefault):
             found[...], inside[...] = {f}({names}), {domain}
