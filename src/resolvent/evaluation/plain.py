@@ -42,7 +42,8 @@ class Effort:
 
 def _effort(kernel: Kernel) -> Effort:
     means = [mean for formula in formulas(kernel) for mean in formula.atoms(Expectation)]
-    if any(depth(mean) > 1 for mean in means):
+    follows_means = any(s.spectral is not None and s.residuals.has(Expectation) for s in kernel.systems)
+    if follows_means or any(depth(mean) > 1 for mean in means):
         return Effort(0, 0, 4)
     if is_costly([kernel]):
         return Effort(150, 4, 8)
