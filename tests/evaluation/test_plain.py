@@ -1,6 +1,7 @@
 """`derive --plain`: what its modules answer, what they refuse, and the error that they state."""
 
 import json
+import pickle
 import re
 import subprocess
 import sys
@@ -132,6 +133,9 @@ def test_the_interface():
     result = ridge.evaluate(lambda_=0.5, phi=2)
     assert json.loads(json.dumps(result.as_dict()))["trace"] == pytest.approx((1 + 17**0.5) / 4, rel=1e-15)
     assert ridge.evaluate(**{"lambda": 0.5, "phi": 2}) == result
+    assert pickle.loads(pickle.dumps(result)) == pickle.loads(pickle.dumps(ridge)).evaluate(
+        lambda_=0.5, phi=2
+    )
     grid = ridge.evaluate(lambda_=[[0.5], [1]], phi=[1, 2, 3])
     assert grid.bias.shape == (2, 3)
     assert grid.bias[0, 1] == pytest.approx(result.bias, rel=1e-15)
@@ -239,6 +243,15 @@ def test_a_planted_fault_fails_the_check(right, wrong):
     for code, passes in ((text, True), (text.replace(right, wrong), False)):
         module = Stated(load_module(code, "plain"), promises)
         assert check_accuracy("", "", module, kernel, exact, points).passed == passes
+
+
+@pytest.mark.slow
+def test_a_mean_that_is_zero_has_an_absolute_error():
+    source = formula("E(tanh(u)*relu(w), [u, w], cov=[[1, c], [c, q]])", c="real", q="positive")
+    result = resolvent.derivation(source, plain=True, c=0, q=1)
+    assert abs(result.evaluator.evaluate(c=0, q=1).value) < 1e-15
+    assert "the error is absolute" in " ".join(result.evaluator.__doc__.split())
+    assert result.checks[0].passed
 
 
 @pytest.mark.slow

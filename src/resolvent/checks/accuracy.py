@@ -87,6 +87,8 @@ class Tally:
     refused: int = 0
     # Extreme points at which the module said that it could not keep its accuracy.
     declined: int = 0
+    # Values of 0 that only an absolute error allowed the module to miss.
+    missed_zeros: int = 0
     worst: float = 0.0
     failures: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
@@ -148,7 +150,7 @@ def _may_decline(kernel: Kernel, point: Point) -> bool:
 
 def _compare(tally: Tally, module: ModuleType, kernel: Kernel, reference: Reference, point: Point) -> None:
     where, parameters = point_text(point), kernel.parameters
-    promise = module.promise(point) if isinstance(module, Stated) else Promise(TOLERANCE, False)
+    promise = module.promise(point) if isinstance(module, Stated) else Promise(TOLERANCE)
     if promise.error >= HOPELESS:
         tally.skipped.append("the module says that it is not reliable there")
         return
@@ -198,6 +200,8 @@ def _compare(tally: Tally, module: ModuleType, kernel: Kernel, reference: Refere
         value = exact[name]
         changes = (abs(nearby(p).get(name, value) - value) * STEP.q for p in continuous)
         share = _share_of_allowance(mp.mpmathify(got[name]), value, changes, promise.error)
+        if promise.may_miss_zeros and value == 0 and share * promise.error >= HOPELESS:
+            share, tally.missed_zeros = abs(got[name]) / promise.error, tally.missed_zeros + 1
         tally.worst = max(tally.worst, share)
         if share > 1:
             tally.failures.append(

@@ -30,7 +30,9 @@ class Promise:
 
     # It takes the place of 1e-13 in the accuracy rule.
     error: float
-    may_refuse: bool
+    may_refuse: bool = False
+    # Where the exact value is 0, the error is absolute.
+    may_miss_zeros: bool = False
 
 
 class Stated(ModuleType):

@@ -1,14 +1,16 @@
 """The plain module for a Kernel, with its error measured against balls and stated in its docstring."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from math import ceil, inf, log10
 from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
-from resolvent.checks.accuracy import TOLERANCE, as_float, measured, point_text, rounded
+from resolvent.checks.accuracy import TOLERANCE, Tally, as_float, measured, point_text, rounded
 from resolvent.checks.stated import HOPELESS, MODERATE, Promise, Stated, is_moderate, sizes
 from resolvent.derive.backends.balls.roots import survey
 from resolvent.derive.backends.numpy.loading import load_module
@@ -17,9 +19,12 @@ from resolvent.derive.backends.plain.draft import NotPlainError
 from resolvent.derive.backends.plain.means import depth
 from resolvent.derive.backends.plain.module import plain_text
 from resolvent.derive.kernel.stages import Kernel, formulas, is_costly
+from resolvent.derive.language import work
+from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import sample_points
+from resolvent.derive.language.time_limit import work_limit
 from resolvent.evaluation.generation import Generated
 from resolvent.evaluation.rewriting import rewriting_steps, stable_forms
 
@@ -28,7 +33,10 @@ SEED = 2**40
 # The error stated is this many times the worst that was found, rounded up to a power of ten.
 MARGIN = 10
 LEAST_ERROR = 1e-14
+# The work after which no further point of a range is begun, and after which one point is left out.
+RANGE_WORK, POINT_WORK = 10, 6
 MEASURE = "Relative error over max(1, condition number), measured against ball arithmetic."
+AT_ZERO = "Where a value is exactly 0, the error is absolute."
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,16 @@ class Measurement:
     refused: int = 0
     worst: float = 0.0
     where: str = ""
+    misses_zeros: bool = False
+
+    def add(self, point: Point, tally: Tally, allowed: float) -> None:
+        if tally.compared or tally.declined or tally.failures:
+            self.points.append(point)
+            self.refused += tally.declined
+            self.misses_zeros |= tally.missed_zeros > 0
+            error = allowed * tally.worst if tally.compared else inf if tally.failures else 0
+            if error > self.worst or (tally.compared and not self.where):
+                self.worst, self.where = error, f"at {point_text(point)}"
 
     @property
     def error(self) -> float:
@@ -99,17 +117,16 @@ class Measurement:
 
 def _measure(kernel: Kernel, module: ModuleType, points: Sequence[Point], before: Measurement) -> Measurement:
     """What was measured before, with these points added."""
-    found = replace(before, points=[*before.points])
+    found, end = replace(before, points=[*before.points]), work.done() + RANGE_WORK
     for point in {tuple(point.items()): rounded(point) for point in points}.values():
-        # The condition number is worked out only where the error might be the worst so far.
-        error = min(max(10 * found.worst, 1e-15), HOPELESS / 2)
-        tally = measured(Stated(module, [Promise(error, True)] * 2), kernel, point)
-        if tally.compared or tally.declined or tally.failures:
-            found.points.append(point)
-            found.refused += tally.declined
-            size = error * tally.worst if tally.compared else inf if tally.failures else 0
-            if size > found.worst or not found.where:
-                found.worst, found.where = size, f"at {point_text(point)}"
+        if found.points and work.done() > end:
+            break
+        with suppress(WorkLimitError):
+            # The condition number is worked out only where the error might be the worst so far.
+            error = min(max(10 * found.worst, 1e-15), HOPELESS / 2)
+            with work_limit(POINT_WORK if found.points else inf):
+                tally = measured(Stated(module, [Promise(error, True, True)] * 2), kernel, point)
+            found.add(point, tally, error)
     return found
 
 
@@ -124,10 +141,12 @@ def _ranges(kernel: Kernel, unchecked: ModuleType, pinned: Sequence[Point]) -> l
     ]
     for moderate in (True, False):
         own = [point for point in cloud if is_moderate(point) == moderate]
-        points = own[:: max(1, len(own) // effort.others)][: effort.others]
-        points += _suspects(kernel, unchecked, own, effort.noisiest) if effort.screened else []
+        others = own[:: max(1, len(own) // effort.others)][: effort.others]
+        suspects = _suspects(kernel, unchecked, own, effort.noisiest) if effort.screened else []
         given = [point for point in pinned if is_moderate(point) == moderate]
-        chosen.append(points + given[:: 1 + len(given) // effort.others])
+        # They take turns, since the work may run out.
+        turns = zip_longest(others, suspects, given[:: 1 + len(given) // effort.others])
+        chosen.append([point for turn in turns for point in turn if point is not None])
     return chosen
 
 
@@ -170,6 +189,10 @@ def generate_plain(kernel: Kernel, pinned: Sequence[Point] = ()) -> Generated:
         raise NotPlainError(f"plain float64 loses its digits {narrow.where}", "Narrow the domain")
     # One figure serves where the wide range is as good.
     ranges = [wide] if (narrow.error, narrow.refused) == (wide.error, wide.refused) else [narrow, wide]
-    text = plain_text(kernel, forms, [" ".join([MEASURE, *map(str, ranges)])])
+    text = plain_text(kernel, forms, [" ".join([MEASURE, *[AT_ZERO] * wide.misses_zeros, *map(str, ranges)])])
     steps = rewriting_steps(kernel, stable) if stable and forms is stable.kernel else []
-    return Generated(text, steps, [Promise(narrow.error, narrow.refused > 0), Promise(wide.error, True)])
+    promises = [
+        Promise(narrow.error, narrow.refused > 0, wide.misses_zeros),
+        Promise(wide.error, True, wide.misses_zeros),
+    ]
+    return Generated(text, steps, promises)
