@@ -75,6 +75,7 @@ KINDS = {
     "complex start": system(["w^2 = c"], {"w": {"domain": "complex", "start": 1}}, c="complex"),
     "kink": formula("E(tanh(relu(a*z - b)), z)", a="positive", b="real"),
     "jump": formula("E(heaviside(z^2 - a)*sigmoid(z + b), z)", a="positive", b="real"),
+    "nested kink": formula("E(tanh(a*abs(tanh(z - b))), z)", a="positive", b="real"),
     "complex mean": formula("E(1/(tanh(x) - z), x)", z="upper"),
     "mean in a test": formula(
         "heaviside(E(tanh(a*z)^2, z) - 1/3) + max(E(tanh(a*z)^2, z), 1/2)", a="positive"
@@ -208,6 +209,7 @@ def test_a_failed_mean_does_not_pick_a_case():
     [
         (EXAMPLES / "message_passing.toml", "Pick the root with a start"),
         (formula("E(heaviside(sin(3*z) + z - a), z)", a="real"), "kinks"),
+        (formula("E(tanh(1 + exp(-a*(tanh(z) - 1/2)^2)), z)", a="positive"), "peaks"),
         (formula("np + 1", np="real"), "Rename that parameter"),
     ],
 )

@@ -26,14 +26,32 @@ def depth(mean: Expectation) -> int:
     return len(mean.variables) + max(map(depth, moving), default=0)
 
 
+def _zeros(level: sp.Expr, x: sp.Symbol) -> list[sp.Expr] | None:
+    """Every x at which the level can vanish, or None if they have no simple form."""
+    if not level.has(x) or level.is_nonzero or (level.is_Pow and level.exp.is_negative):
+        return []
+    if not (slope := level.diff(x)).has(x) and level.is_polynomial(x):
+        return [-level.subs(x, 0) / slope]
+    record = records.BY_CLASS.get(level.func)
+    if level.is_Pow or isinstance(level, sp.log) or (record and record.keeps_sign):
+        return _zeros(level.args[0] - int(isinstance(level, sp.log)), x)
+    if not level.is_Mul or None in (parts := [_zeros(factor, x) for factor in level.args]):
+        return None
+    return [zero for part in parts for zero in part or ()]
+
+
 def _cuts(mean: Expectation, integrand: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     """The kinks and steep places, other than the centre of the law."""
     breakpoints, levels = find_breakpoints(integrand, x)
     switches = {s for node in sp.preorder_traversal(integrand) for s in records.switches(node)}
-    if not switches.isdisjoint(levels):
-        raise NotPlainError(f"the kinks of {text(mean)} have to be searched for at each point")
-    places = [place for place, _ in breakpoints if place != mean.law.centre or place != 0]
-    return list(dict.fromkeys(places))
+    places = [place for place, _ in breakpoints]
+    for level in levels:
+        # A kink, or a peak that a parameter can make narrow, could hide between the nodes.
+        can_hide = level in switches or (integrand.has(level) and level.free_symbols != {x})
+        if (zeros := _zeros(level, x)) is None and can_hide:
+            raise NotPlainError(f"the kinks or peaks of {text(mean)} have to be searched for at each point")
+        places += zeros or []
+    return [place for place in dict.fromkeys(places) if place != mean.law.centre or place != 0]
 
 
 def _short_lambda(arguments: list[sp.Symbol], formula: sp.Expr, names: LocalNames, draft: Draft) -> str:
