@@ -14,7 +14,7 @@ from resolvent.derive.backends.plain.draft import Draft, NotPlainError
 from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation, outer_means
-from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.functions import log1p, unfold
 from resolvent.derive.language.jumps import divisors
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.shared import reached
@@ -33,7 +33,7 @@ def _zeros(level: sp.Expr, x: sp.Symbol) -> list[sp.Expr] | None:
     if not (slope := level.diff(x)).has(x) and level.is_polynomial(x):
         return [-level.subs(x, 0) / slope]
     record = records.BY_CLASS.get(level.func)
-    if level.is_Pow or isinstance(level, sp.log) or (record and record.keeps_sign):
+    if level.is_Pow or isinstance(level, sp.log | log1p | sp.Abs) or (record and record.keeps_sign):
         return _zeros(level.args[0] - int(isinstance(level, sp.log)), x)
     if not level.is_Mul or None in (parts := [_zeros(factor, x) for factor in level.args]):
         return None
@@ -45,10 +45,11 @@ def _cuts(mean: Expectation, integrand: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     breakpoints, levels = find_breakpoints(integrand, x)
     switches = {s for node in sp.preorder_traversal(integrand) for s in records.switches(node)}
     places = [place for place, _ in breakpoints]
+    poles = {power.base for power in integrand.atoms(sp.Pow) if power.exp.is_negative}
     for level in levels:
-        # A kink, or a peak that a parameter can make narrow, could hide between the nodes.
-        can_hide = level in switches or (integrand.has(level) and level.free_symbols != {x})
-        if (zeros := _zeros(level, x)) is None and can_hide:
+        # A kink, or a peak that a parameter can make narrow, could hide between the nodes. A pole cannot.
+        is_peak = integrand.has(level) and level.free_symbols != {x} and level not in poles
+        if (zeros := _zeros(level, x)) is None and (is_peak or level in switches):
             raise NotPlainError(f"the kinks or peaks of {text(mean)} have to be searched for at each point")
         places += zeros or []
     return [place for place in dict.fromkeys(places) if place != mean.law.centre or place != 0]
