@@ -1,12 +1,10 @@
-"""A formula's text evaluated by mpmath alone, and a module's values judged against that by the accuracy rule."""
+"""A formula's text evaluated by mpmath alone, and a module judged against that by the accuracy rule."""
 
 import re
 import sys
 
 import numpy as np
 from mpmath import mp
-
-FUNCTIONS = "sqrt exp log sin cos tan atan asin acos sinh cosh tanh asinh acosh atanh erf erfc".split()
 
 
 class NoValue(Exception):
@@ -30,7 +28,7 @@ def exact(source, point):
 
         return call
 
-    names = {name: noted(getattr(mp, name)) for name in FUNCTIONS}
+    names = {name: noted(getattr(mp, name)) for name in {"exp", *re.findall(r"(\w+)\(", source)} & {*dir(mp)}}
     names |= {"abs": noted(abs), "N": mp.mpf, "sigmoid": lambda u: 1 / (1 + names["exp"](-u))}
     code = re.sub(r"\b\d+(\.\d+)?", r"N('\g<0>')", source).replace("^", "**")
     try:

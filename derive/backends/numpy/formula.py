@@ -25,7 +25,7 @@ from resolvent.derive.language.steps import equal
 
 _MOST_PARAMETERS = 4
 # The variables of `evaluate`, which no name of the author's may hide.
-_LOCALS = {"given", "axes", "flags", "points", "found", "inside", "trouble", "ok", "cause"}
+_LOCALS = {"given", "axes", "flags", "points", "block", "found", "inside", "trouble", "ok", "cause"}
 
 _RESULT = """\
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ _ALIGNMENT = """\
 _BODY = """\
     given, flags = [{floats}], ["external_loop", "buffered", "zerosize_ok"]
     points = np.nditer([*given, None, None], flags, op_dtypes=[{types}, bool], buffersize=2**15)
-    for {names}, found, inside in points:
+    for *block, found, inside in points:
         with np.errstate(all="call", invalid="ignore", call=(trouble := {{}}).setdefault):
-            found[...], inside[...] = {f}({names}), {domain}
+            found[...], inside[...] = {f}(*block), {domain}
             if trouble:  # a step overflowed, underflowed or met a pole
-                found[...] = (_Far(0) + {f}({far})).over(0)
+                found[...] = (_Far(0) + {f}(*map(_Far, block))).over(0)
     found, inside = points.operands[-2:]
     if (ok := inside & ~np.isnan(found)).all():
         return Result(found[()], np.broadcast_to("ok", ok.shape)[()])
@@ -69,13 +69,13 @@ def _refuse(_: str) -> str:
 
 
 def _domain(kernel: Kernel, use: Uses) -> str:
-    keywords = {sp.Symbol(p.name): keyword_of(p, kernel) for p in kernel.parameters}
+    columns = {sp.Symbol(p.name): f"block[{k}]" for k, p in enumerate(kernel.parameters)}
     free = [sp.Symbol(p.name) for p in kernel.parameters if p.domain == REAL]
     finite = {test: sp.true for x in free for test in (x > -sp.oo, x < sp.oo)}
     tests = sp.And(*requirements_of(kernel).values()).xreplace(finite)
-    printed = ExpressionPrinter(keywords.__getitem__, _refuse, 150, False, False, False, use, {})(tests)
+    printed = ExpressionPrinter(columns.__getitem__, _refuse, 200, False, False, False, use, {})(tests)
     rest = [printed if isinstance(tests, sp.And) or not free else f"({printed})"] * (tests != sp.true)
-    return " & ".join([*(f"{use('np.isfinite')}({keywords[x]})" for x in free), *rest])
+    return " & ".join([*(f"{use('np.isfinite')}({columns[x]})" for x in free), *rest])
 
 
 def _evaluate(kernel: Kernel, use: Uses) -> list[str]:
@@ -91,7 +91,6 @@ def _evaluate(kernel: Kernel, use: Uses) -> list[str]:
         floats=", ".join(f'{use("_floats")}("{name}", {name})' for name in names),
         types=", ".join(["float"] * (len(names) + 1)),
         domain=_domain(kernel, use),
-        far=", ".join(f"_Far({name})" for name in names),
         outside=literal("; ".join(["outside the domain", *requirements_of(kernel)])),
         point=", ".join(f"{name}={{{name}}}" for name in names),
     )

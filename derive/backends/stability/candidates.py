@@ -14,7 +14,7 @@ from resolvent.derive.language import records
 from resolvent.derive.language.forms import NoClosedForm, factored, multiply_out
 from resolvent.derive.language.functions import expm1, log1p, softplus, unfold
 
-# Longer formulas are not multiplied out or factored.
+# Longer formulas are not multiplied out or factored, and with many symbols they must be shorter still.
 MOST_OPERATIONS = 60
 _MOST_TERMS = 6
 SERIES = "a series near a removable singularity"
@@ -31,7 +31,8 @@ class Candidate(NamedTuple):
 
 def is_small(formula: sp.Expr) -> bool:
     powers = [abs(power.exp) for power in formula.atoms(sp.Pow) if power.exp.is_Rational]
-    return bool(sp.count_ops(formula) <= MOST_OPERATIONS and max(powers, default=0) <= 12)
+    size = sp.count_ops(formula) * max(1, len(formula.free_symbols) - 3)
+    return bool(size <= MOST_OPERATIONS and max(powers, default=0) <= 12)
 
 
 def _expanded(formula: sp.Expr) -> sp.Expr:

@@ -29,8 +29,8 @@ from resolvent.derive.language.records import FAST
 # A bound of this many roundings is left alone. So is one within a factor of the best candidate's.
 ENOUGH, _FACTOR = 100, 32
 _DEPTH, _FOLLOWED = 3, 3
-# The candidates that one formula may have measured.
-_BUDGET = 250
+# The operations in all the candidates that may be measured. A clock would make the choice vary.
+_BUDGET = 4000
 
 
 class Form(NamedTuple):
@@ -48,13 +48,9 @@ def cost(formula: sp.Basic) -> int:
             return len(node.args) - 1
         if node.is_Pow:
             return 1 if node.exp in (-1, 2) else 2 if node.exp in (sp.S.Half, -sp.S.Half, -2) else 12
-        return (
-            6
-            if isinstance(node, either | sp.Piecewise)
-            else 8
-            if isinstance(node, sp.Function) and not isinstance(node, sp.Abs)
-            else 1
-        )
+        if isinstance(node, either | sp.Piecewise):
+            return 6
+        return 8 if isinstance(node, sp.Function) and not isinstance(node, sp.Abs) else 1
 
     return sum(map(own, formula.atoms(sp.Basic) | {formula}))
 
@@ -79,8 +75,12 @@ class Chooser:
 
     def __call__(self, formula: sp.Expr, others: Iterable[Candidate] = ()) -> Form:
         """`others` are further forms of the whole formula."""
-        self._budget = _BUDGET
         return self._improved(formula, _DEPTH, others)
+
+    def cure(self, formula: sp.Expr) -> Form:
+        """After a shorter search: a form that loses no digits anywhere, or else the formula itself."""
+        form = self._improved(formula, 1)
+        return form if self._is_good(form.formula) else Form(formula)
 
     def _loss(self, formula: sp.Expr) -> Any:
         rounding = self._rounding
@@ -116,33 +116,32 @@ class Chooser:
             return Form(node)
         if isinstance(node, either):
             return self._with_better_branches(node, depth)
-        forms = [Form(node), self._with_better_parts(Form(node), depth)]
-        if (
-            depth
-            and self._budget > 0
-            and not isinstance(node, sp.Piecewise)
-            and (node.is_Add or not self._is_good(forms[1].formula))
-        ):
-            raw = self._valid(node, chain(others, candidates(node)))
-            forms += [self._in_domain(form, conditions) for form, conditions in raw.items()]
-            if not self._is_good(self._ranked(forms)[0].formula):
-                for form in self._ranked([Form(node), *raw], keep=True)[:_FOLLOWED]:
-                    better = self._improved(form.formula, depth - 1)
-                    forms.append(self._in_domain(Form(better.formula, form.rules + better.rules), raw[form]))
-                forms += self._switched(forms)
-            best = self._ranked(forms)[0]
-            if depth == _DEPTH or len(node.free_symbols) == 1:
-                forms += (
-                    self._with_series(node, [forms[1], best])
-                    if node.is_Add and not self._is_good(best.formula)
-                    else []
-                )
+        plain = self._with_better_parts(Form(node), depth)
+        forms = [Form(node), plain]
+        is_done = isinstance(node, sp.Piecewise) or (not node.is_Add and self._is_good(plain.formula))
+        if depth and self._budget > 0 and not is_done:
+            forms += self._by_rules(node, depth, others, forms)
+            if plain.formula.is_Add and not self._is_good(self._ranked(forms)[0].formula):
+                forms += self._switched(plain, self._ranked(forms[1:], keep=True)[:_FOLLOWED])
+            if node.is_Add and is_small(node) and not self._is_good((best := self._ranked(forms)[0]).formula):
+                forms += self._with_series(node, [plain, best])
         return self._ranked(forms)[0]
 
+    def _by_rules(
+        self, node: sp.Expr, depth: int, others: Iterable[Candidate], known: list[Form]
+    ) -> list[Form]:
+        """The candidates. Unless one is good as it stands, the best few are rewritten in their turn."""
+        raw = self._valid(node, chain(others, candidates(node)))
+        forms = [self._in_domain(form, conditions) for form, conditions in raw.items()]
+        if not self._is_good(self._ranked([*known, *forms])[0].formula):
+            for form in self._ranked([Form(node), *raw], keep=True)[:_FOLLOWED]:
+                better = self._improved(form.formula, depth - 1)
+                forms.append(self._in_domain(Form(better.formula, form.rules + better.rules), raw[form]))
+        return forms
+
     def _with_series(self, total: sp.Expr, far: list[Form]) -> list[Form]:
-        cases = near_zero(total) if is_small(total) else ()
-        found = (Candidate(series(margin, near, total), SERIES, True) for margin, near in cases)
-        switches = [form.formula for form in self._valid(total, found)]
+        found = (Candidate(series(margin, near, total), SERIES, True) for margin, near in near_zero(total))
+        switches = [form.formula for form in self._valid(total, found) if isinstance(form.formula, series)]
         return [Form(series(*x.args[:2], f.formula), (SERIES, *f.rules)) for x in switches for f in far]
 
     def _with_better_branches(self, node: either, depth: int) -> Form:
@@ -159,13 +158,12 @@ class Chooser:
             node.func(node.args[0], *(b.formula for b in branches)), sum((b.rules for b in branches), ())
         )
 
-    def _switched(self, forms: list[Form]) -> list[Form]:
-        """A form for where the sum cancels, and the sum itself elsewhere."""
-        plain = forms[1]
-        if not plain.formula.is_Add:
-            return []
-        margin = abs(plain.formula.args[-1]) - 4 * abs(plain.formula)
-        return [Form(either(margin, f.formula, plain.formula), f.rules + plain.rules) for f in forms[2:]]
+    def _switched(self, plain: Form, forms: list[Form]) -> list[Form]:
+        """Each form for where the sum cancels, with the sum itself elsewhere."""
+        term, total = (sp.Abs(x, evaluate=False) for x in (plain.formula.args[-1], plain.formula))
+        return [
+            Form(either(term - 4 * total, f.formula, plain.formula), f.rules + plain.rules) for f in forms
+        ]
 
     def _valid(self, node: sp.Expr, found: Iterable[Candidate]) -> dict[Form, list[Restriction]]:
         """Those that agree with the node within the bounds of both, with the conditions that each needs."""
@@ -174,7 +172,7 @@ class Chooser:
             if form in seen or (is_undefined(form) and not form.has(sp.Piecewise)):
                 continue
             seen.add(form)
-            self._budget -= 1
+            self._budget -= sp.count_ops(node) + sp.count_ops(form)
             lost = [] if has_same_domain else lost_conditions(node, form, spared)
             try:
                 slack = (rounding.error(node) + rounding.error(form)) * (64 * ROUNDING)

@@ -14,7 +14,14 @@ from resolvent.derive.backends.numpy.expressions import settled
 from resolvent.derive.backends.stability.candidates import Candidate
 from resolvent.derive.backends.stability.choice import Chooser, Form
 from resolvent.derive.backends.stability.cloud import Cloud, Points
-from resolvent.derive.backends.stability.nodes import either, rebuilt, series, ungrouped, with_cases
+from resolvent.derive.backends.stability.nodes import (
+    either,
+    rebuilt,
+    restrictions,
+    series,
+    ungrouped,
+    with_cases,
+)
 from resolvent.derive.backends.stability.quadratics import positive_root
 from resolvent.derive.backends.stability.rounding import Rounding, UnmeasurableError, elementary, has_far_code
 from resolvent.derive.kernel.stages import (
@@ -80,6 +87,11 @@ def _in_numpy_functions(formula: sp.Basic) -> sp.Basic:
     return elementary(node) if isinstance(node, sigmoid | softplus) else node
 
 
+def _has_partial_tests(kernel: Kernel) -> bool:
+    """Whether a comparison may have no value, which float64 would take for false."""
+    return any(map(restrictions, sp.Tuple(*formulas(kernel)).atoms(sp.Rel)))
+
+
 def _measures(outputs: Sequence[sp.Expr], sums: Sequence[sp.Expr], rounding: Rounding) -> list[Any]:
     """What must stay small, and then the cancellation in each sum, which leads to where it may not."""
     worst = [np.fmax.reduce([*map(rounding.excess, outputs)])]
@@ -110,14 +122,15 @@ class _Rewriting:
         choose = Chooser(self.cloud.at(points[:, ~is_wild]), self.cloud.parameters)
         for stage, is_root in self.stages:
             if isinstance(stage, Assignment):
-                form = choose(stage.value)
+                form = choose(stage.value) if self.is_explicit else choose.cure(stage.value)
                 self.named[stage.symbol] = form.formula
                 if is_root or form.formula != stage.value:
                     self.forms[stage.symbol] = form
         starts = kernel.outputs.values() if self.is_explicit else reduced_outputs(kernel)
         others = eliminations(kernel) if self.is_explicit and kernel.stages else [[]] * len(starts)
         for name, start, equal in zip(kernel.outputs, starts, others, strict=True):
-            form = choose(start, [Candidate(formula, "the model's equations") for formula in equal])
+            eliminated = [Candidate(formula, "the model's equations") for formula in equal]
+            form = choose(start, eliminated) if self.is_explicit else choose.cure(start)
             self.outputs[name] = form.formula
             self.forms |= {name: form} if form.formula != start else {}
 
@@ -171,6 +184,7 @@ class _Rewriting:
                 self.choose()
                 is_accurate, hardest = self.searched()
         spelled = _in_numpy_functions if is_accurate else lambda formula: formula
+        is_accurate &= not _has_partial_tests(self.kernel)
         is_accurate &= all(has_far_code(spelled(f)) for f in (*self.named.values(), *self.outputs.values()))
 
         def final(key: sp.Symbol | str, value: sp.Expr) -> sp.Expr:
@@ -185,6 +199,10 @@ class _Rewriting:
         kernel = replace(self.kernel, stages=tuple(stages), outputs=outputs)
         roots = [stage.symbols[0] for stage, is_root in self.stages if is_root]
         return Stabilised(kernel, self.forms, roots, is_accurate, sample, hardest, self.cloud)
+
+
+def has_closed_form(kernel: Kernel) -> bool:
+    return all(positive_root(system, ()) for system in kernel.systems)
 
 
 def stabilised(kernel: Kernel, solves_quadratics: bool = True) -> Stabilised | None:

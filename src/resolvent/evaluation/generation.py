@@ -11,7 +11,7 @@ import sympy as sp
 
 from resolvent.checks.accuracy import as_float, kernel_values, meets_rule
 from resolvent.checks.stated import Promise
-from resolvent.derive.backends.backend import Config
+from resolvent.derive.backends.backend import Backend, Config
 from resolvent.derive.backends.balls.roots import survey
 from resolvent.derive.backends.balls.uniqueness import needs_search
 from resolvent.derive.backends.numba import NUMBA
@@ -20,7 +20,8 @@ from resolvent.derive.backends.numpy.error_bounds import plain_reach, with_error
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import NUMPY, module_text
 from resolvent.derive.backends.numpy.names import python_name
-from resolvent.derive.backends.stability.kernels import Stabilised
+from resolvent.derive.backends.stability.kernels import Stabilised, has_closed_form
+from resolvent.derive.calculus.positive_roots import with_positive_roots
 from resolvent.derive.kernel.stages import Kernel, is_costly
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import sample_points
@@ -124,7 +125,18 @@ def _unguarded(kernel: Kernel, stable: Stabilised, branch: str, points: Sequence
     established = [*([branch] if kernel.systems else []), STABLE]
     text = NUMPY.print_module(kernel, Config(False, established, quick=stable.kernel))
     module, tried = load_module(text, kernel.name), trial_points(kernel, stable, points[::4])
-    return text if meets_rule(module, kernel, partial(kernel_values, kernel), tried, STABLE_MARGIN) else None
+    reference = partial(kernel_values, with_positive_roots(kernel))
+    return text if meets_rule(module, kernel, reference, tried, STABLE_MARGIN) else None
+
+
+def _guarded(kernel: Kernel, stable: Stabilised | None, config: Config, backend: Backend) -> Generated:
+    """Stable forms serve the first pass, if their errors can be bounded. The guard has the written ones."""
+    if not config.reach and (stable is None or stable.roots):  # The guard polishes a root by its equation.
+        stable = stable_forms(kernel, solves_quadratics=False)
+    if config.reach or not stable or not stable.forms or not with_error_bounds(stable.kernel):
+        return Generated(backend.print_module(kernel, config))
+    config = replace(config, quick=stable.kernel, has_series=stable.has_series)
+    return Generated(backend.print_module(kernel, config), rewriting_steps(kernel, stable))
 
 
 def generate(kernel: Kernel, pinned: Sequence[Point] = (), backend: str = "numpy") -> Generated:
@@ -133,20 +145,10 @@ def generate(kernel: Kernel, pinned: Sequence[Point] = (), backend: str = "numpy
     if pinned:
         survey(kernel, pinned, pinned=True)
     branch = survey(kernel, points or pinned)
-    stable = stable_forms(kernel, solves_quadratics=backend == "numpy")
-    if (
-        stable
-        and stable.is_accurate
-        and backend == "numpy"
-        and (text := _unguarded(kernel, stable, branch, points))
-    ):
+    is_explicit = backend == "numpy" and has_closed_form(with_positive_roots(kernel))
+    stable = stable_forms(kernel) if is_explicit else None
+    if stable and stable.is_accurate and (text := _unguarded(kernel, stable, branch, points)):
         return Generated(text, rewriting_steps(kernel, stable))
     reach = _plain_reach(kernel, points)
     accuracy = [RULE, *([PLAIN.format(least=1 / reach, reach=reach)] if reach else []), GUARDED]
-    config = Config(True, [branch, " ".join(accuracy)], reach)
-    if stable and stable.roots and not reach:  # The guard polishes a root by its equation.
-        stable = stable_forms(kernel, solves_quadratics=False)
-    if reach or not stable or not stable.forms or not with_error_bounds(stable.kernel):
-        return Generated(BACKENDS[backend].print_module(kernel, config))
-    config = replace(config, quick=stable.kernel, has_series=stable.has_series)
-    return Generated(BACKENDS[backend].print_module(kernel, config), rewriting_steps(kernel, stable))
+    return _guarded(kernel, stable, Config(True, [branch, " ".join(accuracy)], reach), BACKENDS[backend])
