@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal, Overflow, Underflow
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,14 @@ from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _precision,
 
 @np.errstate(all="ignore")
 def _guarded(compute: Callable[..., Any], inputs: list[Value]) -> tuple[list[Value], Value]:
-    """The values of compute(one, pi, *inputs) to 3e-14, and the points where that could not be done."""
+    """The values of compute(one, pi, *inputs) to 3e-14, and the points where that could not be done.
+
+    A `partial` must bind the list of flags for the wanted values. Then only values in doubt are redone.
+    """
+
+    def doubted() -> Callable[..., Any]:
+        return partial(compute.func, [*map(np.any, pending)]) if isinstance(compute, partial) else compute
+
     shape = np.broadcast_shapes((1,), *map(np.shape, inputs))
     inputs = [np.broadcast_to(x, shape) for x in inputs]
     values, pending = _in_floats(compute, inputs, np.float64(np.pi))
@@ -28,7 +35,7 @@ def _guarded(compute: Callable[..., Any], inputs: list[Value]) -> tuple[list[Val
     points = np.flatnonzero(np.any(pending, axis=0))
     if points.size:
         with suppress(NotImplementedError):  # pairs have no erf, for one
-            extended = _in_floats(compute, [_pair(x[points]) for x in inputs], _PAIR_PI)
+            extended = _in_floats(doubted(), [_pair(x[points]) for x in inputs], _PAIR_PI)
             for value, left, new, doubtful in zip(values, pending, *extended, strict=True):
                 value[points] = np.where(left[points], new, value[points])
                 left[points] &= doubtful
@@ -37,11 +44,11 @@ def _guarded(compute: Callable[..., Any], inputs: list[Value]) -> tuple[list[Val
         if not points.size:
             break
         try:
-            wide, bounded, lossy = _in_decimals(compute, [x[points] for x in inputs], digits)
+            wide, bounded, lossy = _in_decimals(doubted(), [x[points] for x in inputs], digits)
         except _OutOfReachError:
             break
         if digits == 800 and lossy and points.size > 1:
-            lossy = np.array([_in_decimals(compute, [x[[i]] for x in inputs], digits)[2] for i in points])
+            lossy = np.array([_in_decimals(doubted(), [x[[i]] for x in inputs], digits)[2] for i in points])
         for value, left, new, good in zip(values, pending, wide, bounded, strict=True):
             old = value[points]
             if digits == 800:  # at a pole or exactly on a jump there is no bound, so agreement must do

@@ -6,6 +6,7 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.quadrature import _integral, _Integrand
+from resolvent.derive.runtime.tracked import _track
 
 
 def _normal_mean(f: _Integrand, arguments: list[Value]) -> Value:
@@ -32,8 +33,9 @@ def _in_chart(f: _Integrand, count: int, chart: Any, coordinate: Any) -> _Integr
         found = []
         for place, width in f.breakpoints(*arguments[:count]):
             x, spread = np.real(place) * arguments[0], np.abs(np.imag(place)) + np.abs(width)
-            below, t, above = (coordinate(y, *arguments) for y in (x - spread, x, x + spread))
-            found.append([t, above - below])
+            if np.any(_track(spread)[0].value != 0):
+                spread = coordinate(x + spread, *arguments) - coordinate(x - spread, *arguments)
+            found.append([coordinate(x, *arguments), spread])
         return found
 
     def zeros(t: Value, *arguments: Value) -> Any:
@@ -43,23 +45,25 @@ def _in_chart(f: _Integrand, count: int, chart: Any, coordinate: Any) -> _Integr
 
 
 def _marchenko_pastur_mean(f: _Integrand, arguments: list[Value], ratio: Value, atom: Any = None) -> Value:
-    """With ratio c, s = (1 - √c)² + 4√c·sin²(πt/2) for t in [0, 1].
+    """With ratio c, s = (1 - √c)² + 4√c·sin²θ, where tan(θ/2) = t is in [0, 1].
 
     `atom(*arguments)` is the value at s = 0, for an integrand that may need a limit there.
     """
     ratio = np.maximum(ratio, 0 * arguments[0])  # as the type of the other numbers, unrounded
 
     def support(c: Value) -> tuple[Value, Value]:
-        return ((1 - c) / (1 + np.sqrt(c))) ** 2, 4 * np.sqrt(c)
+        return ((1 - c) / (1 + (root := np.sqrt(c)))) ** 2, 2 * (2 * root)
 
     def chart(t: Value, one: Value, pi: Value, *rest: Value) -> tuple[Value, Value]:
-        (low, length), rise = support(rest[-1]), np.sin(pi / 2 * t) ** 2
+        (low, length), norm = support(rest[-1]), 1 + t * t
+        rise = (2 * t / norm) ** 2
         s = low + length * rise
-        return s, 8 * rise * np.cos(pi / 2 * t) ** 2 / s
+        return s, 32 / pi * rise * ((1 - t) * (1 + t) / norm) ** 2 / (s * norm)
 
     def angle(s: Value, one: Value, pi: Value, *rest: Value) -> Value:
         low, length = support(rest[-1])
-        return np.arctan2(np.sqrt(np.maximum(s - low, 0)), np.sqrt(np.maximum(low + length - s, 0))) * 2 / pi
+        rise = np.minimum(np.maximum((s - low) / length, 0), 1)
+        return np.sqrt(rise) / (1 + np.sqrt(1 - rise))
 
     def with_edge(*rest: Value) -> list[list[Value]]:
         return [[0, angle(2 * support(rest[-1])[0], *rest)], *charted.breakpoints(*rest)]

@@ -28,15 +28,16 @@ class _Pair(NDArrayOperatorsMixin):
         self.hi, self.lo = hi, lo
 
     def __array_ufunc__(self, function: Any, method: str, *operands: Any, **options: Any) -> Any:
-        if not all(isinstance(x, (_Pair, np.ndarray, np.generic, Number)) for x in operands):
-            return NotImplemented
+        for x in operands:
+            if not isinstance(x, (_Pair, np.ndarray, float, int, np.generic, Number)):
+                return NotImplemented
         name, pairs = function.__name__, [*map(_pair, operands)]
         if name in _PAIR_ARITHMETIC:
             return _PAIR_ARITHMETIC[name](*pairs)
         if name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"):
             x, y = pairs
             return np.where(x.hi == y.hi, function(x.lo, y.lo), function(x.hi, y.hi))
-        if name in ("isfinite", "isinf", "shape", "ndim", "iscomplexobj"):
+        if name in ("isfinite", "isinf"):
             return function(self.hi)
         if name in ("negative", "positive", "conjugate", "real", "imag"):
             return self.each(function)
@@ -46,6 +47,8 @@ class _Pair(NDArrayOperatorsMixin):
         raise NotImplementedError(f"the runtime has no {name} for these pairs")
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
+        if function in (np.iscomplexobj, np.shape, np.ndim):
+            return function(self.hi)
         if function is np.where and set(types) <= {_Pair, np.ndarray}:
             x, y = map(_pair, operands[1:])
             return _Pair(np.where(operands[0], x.hi, y.hi), np.where(operands[0], x.lo, y.lo))
@@ -81,6 +84,8 @@ def _pair(x: Value) -> Any:
     """The same numbers as a _Pair, rounded only if they are very long integers."""
     if isinstance(x, _Pair):
         return x
+    if isinstance(x, float) or (isinstance(x, int) and abs(x) < 2**53):
+        return _Pair(np.float64(x), np.float64(0))
     if isinstance(x, int):
         return _Pair(*map(np.float64, _words(x, 1) if abs(x) < 1e308 else (np.nan, 0)))
     x = np.asarray(x, np.result_type(x, np.float64))[()]

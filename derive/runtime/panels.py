@@ -52,7 +52,8 @@ def _panel_sums(sample: Callable[..., Value], digits: int, owner: Value, a: Valu
     Of pairs, only the first array needs the low words.
     """
     kind = _kind(a)
-    nodes, rule = _gauss_rule(max(32, 3 * digits // 2), kind)
+    # With 48 nodes, most panels that pass in float64 also pass in pairs.
+    nodes, rule = _gauss_rule(48 if kind is _Pair else max(32, 3 * digits // 2), kind)
     half = ((b - a) / 2)[:, None]
     x = (a + b)[:, None] / 2 + half * nodes
     # The ends are sampled from just inside, since f may jump or be singular there.

@@ -209,7 +209,7 @@ def _zeros(levels: Callable[..., Any], arguments: list[Value], edges: Value) -> 
         row, column = np.nonzero(positive[:, 1:] != positive[:, :-1])
         a, b = x[row, column], x[row, column + 1]
         rows = [np.broadcast_to(p, (len(x), 1))[row, 0] for p in arguments]
-        for _ in range(56):
+        for _ in range(56 if row.size else 0):
             middle = (a + b) / 2
             left = (np.real(levels(middle, *rows)[k]) > 0) == positive[row, column]
             a, b = np.where(left, middle, a), np.where(left, b, middle)

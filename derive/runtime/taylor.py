@@ -19,6 +19,8 @@ def _series_or_direct(t: Value, lowest: int, step: int, pade: list[list[float]],
     p, q, rough_p, rough_q = (np.polyval(c[::-1], x) for c in pade)
     value, drift = leading * p / q, t.error / t.value
     relative = 2 * np.abs(1 - rough_p / rough_q * q / p) + abs(lowest) * drift
+    if not np.any(relative < 3e-14):
+        return direct
     for c, total in zip(pade, (p, q), strict=False):
         n = np.arange(len(c))[::-1]
         sizes = np.abs(c[::-1])

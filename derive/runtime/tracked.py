@@ -73,11 +73,12 @@ def _is_wide(x: Value) -> bool:
 
 def _track(*operands: Value) -> list[_Tracked]:
     """The operands as _Tracked of one type. Plain numbers are exact, unless float64 cannot hold them."""
-    wide = any(map(_is_wide, operands))
+    wide = _Wide in [type(getattr(x, "value", x)) for x in operands]
     tracked = []
     for x in operands:
         if isinstance(x, int) and not wide:
-            x = _Tracked(np.float64(Decimal(x)), float(abs(x) > 2**53 and Decimal(abs(x)) / 2**53))
+            is_long = abs(x) > 2**53
+            x = _Tracked(np.float64(Decimal(x) if is_long else x), float(is_long and Decimal(abs(x)) / 2**53))
         x = x if isinstance(x, _Tracked) else _Tracked(x)
         tracked.append(_Tracked(_widen(x.value), _widen(x.error)) if wide else x)
     return tracked
@@ -85,7 +86,7 @@ def _track(*operands: Value) -> list[_Tracked]:
 
 def _size(x: Value) -> Value:
     """|x|, as the kind of number that bounds its error: for pairs that is float64."""
-    return np.abs(_nearest(x))
+    return np.abs(x.hi if isinstance(x, _Pair) else x)
 
 
 def _roundoff(like: Value) -> Value:
@@ -99,9 +100,9 @@ def _rounding_error(function: Any, value: Value, operands: list[_Tracked]) -> Va
     """What an operation inherits from its operands, and what it adds."""
     name, size = function.__name__, _size(value)
     x, y = operands[0], operands[-1]
-    roundings: Value = 3 if np.iscomplexobj(value) else 1
     if name in ("add", "subtract"):
         return x.error + y.error + _roundoff(value) * size
+    roundings: Value = 3 if np.iscomplexobj(value) else 1
     if name == "multiply":
         error = (_size(x.value) + x.error) * y.error + _size(y.value) * x.error
     elif name == "divide":
@@ -114,7 +115,7 @@ def _rounding_error(function: Any, value: Value, operands: list[_Tracked]) -> Va
             error = error + _roundoff(value) * _nearest(rule.lost(value, *(z.value for z in operands)))
     error = error + roundings * _roundoff(value) * size
     small, least = (1e-290, 1e-321) if isinstance(value, _Pair) else (1e-300, 2e-323)
-    if not isinstance(value, _Wide) and (tiny := size < small).any():
+    if not isinstance(value, _Wide) and np.count_nonzero(tiny := size < small):
         # Underflow loses up to the smallest number. Only an operand that is exactly 0 rules it out.
         exact = (x.value == 0) & (x.error == 0) | (y.value == 0) & (y.error == 0) & (name != "logaddexp")
         error = error + np.where(tiny & np.logical_not(exact | (name == "log")), least, 0)
@@ -148,11 +149,14 @@ def _inherited(function: Any, value: Value, operands: list[_Tracked], k: int) ->
     name, rule, values = function.__name__, _rule(function), [x.value for x in operands]
     x, error = values[k], operands[k].error
     moved: Value = 0.0
-    if np.any(inexact := error != 0):
-        moved = np.where(inexact, _size(rule.slopes[k](value, *values)) * error, 0)
-        # First order is no guide to a large error, so there the function is tried at both ends.
+    if np.count_nonzero(inexact := error != 0):
         power = np.maximum(_size(values[1]), 1) if name == "power" and k == 0 else 1
-        if np.any(large := 1e6 * error * power > np.minimum(_size(x), 1)):
+        # Some slopes hardly change when pairs are rounded, which saves their arithmetic.
+        is_tame = name in ("sqrt", "log") or (name == "power" and not k and np.all(power < 99))
+        slope = rule.slopes[k](*(_nearest(y) if is_tame else y for y in (value, *values)))
+        moved = np.where(inexact, _size(slope) * error, 0)
+        # First order is no guide to a large error, so there the function is tried at both ends.
+        if np.count_nonzero(large := 1e6 * error * power > np.minimum(_size(x), 1)):
             for end in (x - error, x + error):
                 moved = moved + np.where(
                     large, _size(function(*values[:k], end, *values[k + 1 :]) - value), 0

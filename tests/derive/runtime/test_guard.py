@@ -1,5 +1,7 @@
 """The guard of generated modules, against mpmath."""
 
+from functools import partial
+
 import mpmath as mp
 import numpy as np
 import pytest
@@ -115,6 +117,20 @@ def test_plain_points_stay_in_float64():
     calls = []
     _guarded(lambda one, pi, x: calls.append(x) or [np.tanh(x) * x / (1 + pi * x)], [np.linspace(0, 50, 99)])
     assert len(calls) == 1
+
+
+def test_only_values_in_doubt_are_redone():
+    calls = []
+
+    def outputs(wanted, one, pi, x):
+        calls.append(wanted)
+        formulas = [2 * x, (1 + x) - 1, (1 + x**4) - 1]
+        return [value if flag else 0.0 for flag, value in zip(wanted, formulas, strict=True)]
+
+    values, unsettled = _guarded(partial(outputs, [True] * 3), [np.array([1e-9])])
+    np.testing.assert_allclose(np.ravel(values), [2e-9, 1e-9, 1e-36], rtol=3e-14)
+    assert calls[:3] == [[True, True, True], [False, True, True], [False, False, True]]
+    assert not unsettled.any()
 
 
 def test_roots_are_refined_where_the_output_needs_it():
