@@ -660,15 +660,16 @@ factorial = _new(
 )
 
 
-def _require_reals(name: str, *arguments: sp.Expr) -> None:
+def require_reals(name: str, *arguments: sp.Expr) -> None:
     for u in (u for u in arguments if not u.is_extended_real):
         rest = u.xreplace({part: sp.Dummy() for part in u.atoms(sp.re, sp.im, sp.Abs, sp.arg)})
-        if rest.has(sp.I) or any(x.is_complex and not x.is_real for x in rest.free_symbols):
+        is_complex = rest.has(sp.I) or any(x.is_complex and not x.is_real for x in rest.free_symbols)
+        if is_complex and sp.conjugate(u) != u:
             raise InputError(f"a complex argument of {name}, which takes only reals,")
 
 
 def _exact_binomial(n: sp.Expr, k: sp.Expr) -> sp.Expr | None:
-    _require_reals("binomial", n, k)
+    require_reals("binomial", n, k)
     if k.is_Integer and k <= (_MOST_FACTORS if n.is_Rational and max(abs(n.p), n.q) < 10**9 else 4):
         return sp.Mul(*((n - j) / (j + 1) for j in range(k))) if k >= 0 else sp.S.Zero
     return sp.zoo if n.is_Integer and n < 0 and k.is_Rational and not k.is_Integer else None
@@ -736,7 +737,7 @@ def _continued_atan2(y: Ball, x: Ball) -> Operation | None:
 
 
 def _exact_atan2(y: sp.Expr, x: sp.Expr) -> sp.Expr | None:
-    _require_reals("atan2", y, x)
+    require_reals("atan2", y, x)
     return _quadrants(y, x) if x.is_positive or (y.is_Rational and x.is_Rational) else None
 
 
@@ -776,7 +777,7 @@ lambertw = _new(
 
 
 def _exact_owens_t(h: sp.Expr, a: sp.Expr) -> sp.Expr | None:
-    _require_reals("owens_t", h, a)
+    require_reals("owens_t", h, a)
     if h == 0 or a == 0 or h in (sp.oo, -sp.oo):
         return sp.atan(a) / (2 * sp.pi) if h == 0 else sp.S.Zero
     if a.could_extract_minus_sign() or h.could_extract_minus_sign():

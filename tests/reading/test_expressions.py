@@ -133,7 +133,7 @@ def test_a_bound_variable_is_not_its_declared_namesake():
         ("__import__('os')", "unexpected"),
         ("x.real", r"unexpected '\.'"),
         ("sqrt(2, 0)", "takes 1 argument"),
-        ("max(1j, 2)", "not defined"),
+        ("max(1j, 2)", "complex argument of max"),
         ("1/0", "division by zero"),
         ("0*(1/(x - x))", "division by zero"),
         ("1/log(0)", "undefined"),

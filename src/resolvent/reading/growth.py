@@ -14,9 +14,10 @@ import sympy as sp
 from resolvent.derive.backends.balls.constants import take_signs_from_balls
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.functions import Defined
+from resolvent.derive.language.functions import Defined, require_reals
 from resolvent.reading import limits
 
+_REAL_ONLY = {r.build: r.names[0] for r in records.BY_NAME.values() if r.takes_only_reals}
 _TOO_HIGH = f"a power with an exponent beyond {limits.EXPONENT:,}"
 _TOO_LONG = f"an exact number of more than {limits.EXACT_DIGITS:,} digits"
 
@@ -154,6 +155,10 @@ def radical(base: sp.Expr, exponent: sp.Rational) -> sp.Expr:
 def apply(function: Callable[..., sp.Expr], arguments: Sequence[sp.Expr]) -> sp.Expr:
     if function is sp.sqrt:
         return power(arguments[0], sp.S.Half)
+    if function in _REAL_ONLY:
+        require_reals(_REAL_ONLY[function], *arguments)
+        # t·conjugate(t) is real, but NumPy would hold it as a complex number.
+        arguments = [sp.re(u) if u.has(sp.conjugate) and sp.conjugate(u) == u else u for u in arguments]
     if function is sp.exp:
         _size_exponential(arguments[0])
     if function in records.STEPS and any(

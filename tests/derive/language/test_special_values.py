@@ -80,6 +80,19 @@ def test_refusals(formula, point, message):
         resolvent.evaluate(formula, x=point)
 
 
+@pytest.mark.parametrize("call", ["heaviside({})", "max({}, 1)", "min(3, {})", "relu({})", "leaky_relu({})"])
+def test_a_kink_takes_only_the_real_quantities_of_a_complex_parameter(call, tmp_path):
+    def at(argument):
+        path = tmp_path / "kink.toml"
+        path.write_text(f'[parameters]\nt = "complex"\n[outputs]\ny = "{call.format(argument)}"\n')
+        return resolvent.evaluate(str(path), t="1+1j")["y"]
+
+    with pytest.raises(resolvent.InputError, match=f"complex argument of {call.partition('(')[0]}"):
+        at("2*t")
+    expected = 1 if call.startswith("heaviside") else 2
+    assert [at("2*re(t)"), at("t*conjugate(t)")] == pytest.approx([expected] * 2, rel=3e-14, abs=0)
+
+
 def test_under_a_mean():
     def mean(f):
         return mp.quad(lambda z: f(z) * mp.npdf(z), [-mp.inf, -1, 0, mp.inf])
