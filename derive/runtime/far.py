@@ -6,6 +6,7 @@ A module carries only the branches for the functions that it calls.
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 
 class _Far(np.lib.mixins.NDArrayOperatorsMixin):  # m * 2**e, which cannot overflow. A pole gives NaN.
@@ -30,9 +31,9 @@ class _Far(np.lib.mixins.NDArrayOperatorsMixin):  # m * 2**e, which cannot overf
             return _Far(a.m**n, a.e * n)
         if f in (np.power,):
             y, e, m = b.over(0), np.where(a.m == 0, 0, a.e), np.where(a.m == 0, 1, np.abs(a.m))
-            # A small power is taken as it is, since the logarithm would cost digits.
-            whole, part = np.where(abs(y) < 999, (m**y, 0 * m * y), (1 + 0 * m * y, y * np.log2(m)))
-            return _Far(np.sign(a.m) ** y * whole * 2 ** (e * y % 1 + part % 1), np.floor(e * y) + part // 1)
+            direct = np.where(abs(y) < 999, y, 0)  # A logarithm would cost a small power digits.
+            (part, whole), (rest, more) = np.modf(e * y), np.modf((y - direct) * np.log2(m))
+            return _Far(np.sign(a.m) ** y * m**direct * 2 ** (part + rest), whole + more)
         if f in (np.exp,):
             part, whole = np.modf((a.over(0) - (x := np.clip(a.over(0), -350, 350))) / np.log(2))
             return _Far(f(x) * 2**part, whole)
@@ -50,7 +51,7 @@ class _Far(np.lib.mixins.NDArrayOperatorsMixin):  # m * 2**e, which cannot overf
             return _Far(f(a.over(tiny + huge)) + np.sign(a.m) * huge * np.log(2), tiny)
         if f in (np.sin, np.tan, np.tanh, np.arcsin, np.arctan, np.arctanh):
             return _Far(f(a.over(tiny := np.minimum(a.e + 99, 0))), tiny)
-        if f in (np.cos, np.arccos):
+        if f in (np.cos, np.arccos, special.erf, special.erfc, special.ndtr):
             return _Far(f(a.over(0)))
         if f in (np.arctan2,):
             tiny = np.where(b.m > 0, np.minimum(a.e - b.e + 99, 0), 0)

@@ -79,6 +79,7 @@ def test_random_differences_lose_no_accuracy(seed):
         "log(1 + exp(x)) - x",
         "h*x^2*exp(-x)",
         "atan(1/x)",
+        "1 - erf(x*h)",
     ],
 )
 def test_other_formulas_need_no_guard(source, tmp_path):

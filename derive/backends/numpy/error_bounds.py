@@ -147,6 +147,8 @@ class _Bounds:
             return self(node.args[0]) / 2**30
         if isinstance(node, sp.Abs | grouped):
             return self(node.args[0])
+        if isinstance(node, sp.atan2):  # |sin θ·cos θ| is at most |θ|
+            return sp.Add(*map(self, node.args), 4)
         if isinstance(node, sp.Max | sp.Min):
             return sp.Add(*(self(part) for part in node.args))
         if isinstance(node, sp.sech):

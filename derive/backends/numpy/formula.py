@@ -3,7 +3,7 @@
 import sympy as sp
 
 from resolvent.derive.backends.numpy.expressions import ExpressionPrinter
-from resolvent.derive.backends.numpy.far import far_source
+from resolvent.derive.backends.numpy.far import far_source, spelling
 from resolvent.derive.backends.numpy.header import MARKER
 from resolvent.derive.backends.numpy.interface import (
     default_of,
@@ -117,8 +117,8 @@ def print_formula(kernel: Kernel, stable: Kernel, accuracy: str) -> str | None:
     if not evaluate:
         return None
     symbols, renaming = [parameter.symbol for parameter in kernel.parameters], print_own_names(kernel, use)
-    model = Printer(names=kernel.names).function(output, symbols, stable_form(value))
-    imports, runtime = support(use, complex_valued=False)
+    model = Printer(names=kernel.names, spelling=spelling).function(output, symbols, stable_form(value))
+    imports, runtime = support(use | model.uses - {"Array"}, complex_valued=False)
     title = [f"{kernel.title.strip()}:"] * (kernel.title.strip() not in ("", text(kernel.outputs[output])))
     *stated, closing = docstring([" ".join([*title, text(equal(output, kernel.outputs[output]))]), accuracy])
     header = "\n".join([MARKER, *filter(None, stated)]) + closing

@@ -9,6 +9,7 @@ from resolvent.derive.backends.backend import Config
 from resolvent.derive.backends.numpy.block_equation import print_block_equation
 from resolvent.derive.backends.numpy.error_bounds import LIMIT, with_error_bounds
 from resolvent.derive.backends.numpy.expressions import ONE, PI
+from resolvent.derive.backends.numpy.far import spelling
 from resolvent.derive.backends.numpy.layout import bracketed, float_literal
 from resolvent.derive.backends.numpy.outputs import OutputFunctions, print_selecting
 from resolvent.derive.backends.numpy.printer import Printer
@@ -155,7 +156,8 @@ class _Roots:
 
 def print_formulas(kernel: Kernel) -> list[Source]:
     """For a kernel of assignments: a function for each output, which share only what has a name."""
-    printer, outputs = _printer(kernel, False), OutputFunctions([*kernel.outputs], shares_within=True)
+    printer = Printer(names=kernel.names, spelling=spelling)
+    outputs = OutputFunctions([*kernel.outputs], shares_within=True)
     routine = printer.unshared(
         "_outputs",
         [parameter.symbol for parameter in kernel.parameters],

@@ -26,7 +26,7 @@ class Candidate(NamedTuple):
     # Whether it is known to have a value just where the node has one.
     has_same_domain: bool = False
     # Restrictions of the node beyond which a step of it is not real, and the form is still its value.
-    spared: frozenset[Restriction] = frozenset()
+    spared: frozenset[Restriction | sp.Basic] = frozenset()
 
 
 def is_small(formula: sp.Expr) -> bool:

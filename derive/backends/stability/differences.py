@@ -44,7 +44,7 @@ class _Chain:
     def __init__(self, whole: sp.Expr, shift: Shift) -> None:
         self.whole, self.shift = whole, shift
         # The logarithms of two negative numbers have a real difference, which the rule gives too.
-        self.spared: set[Restriction] = set()
+        self.spared: set[Restriction | sp.Basic] = set()
 
     def before(self, node: sp.Expr) -> sp.Expr:
         value = at_zeros(node.xreplace(self.shift))
@@ -72,6 +72,8 @@ class _Chain:
             raise _NoRuleError
         a, h = self.before(b), self(b)
         earlier = self.before(node)
+        if node.is_Pow and not node.exp.is_number:  # Its rule has a value just where both powers have.
+            self.spared.update([node, earlier])
         if isinstance(node, sp.log | log1p):
             self.spared.update(own_restrictions(node), own_restrictions(earlier))
         rule = (
@@ -130,7 +132,7 @@ def _shifts(total: sp.Add) -> Iterator[tuple[sp.Expr, Shift]]:
             yield total, {part: value}
 
 
-def differences(total: sp.Add) -> Iterator[tuple[sp.Expr, frozenset[Restriction]]]:
+def differences(total: sp.Add) -> Iterator[tuple[sp.Expr, frozenset[Restriction | sp.Basic]]]:
     """Equal formulas, with a difference for terms that cancel under a shift; and what they need not ask."""
     for part, shift in _shifts(total):
         chain = _Chain(total, shift)

@@ -185,7 +185,8 @@ class _Rewriting:
                 is_accurate, hardest = self.searched()
         spelled = _in_numpy_functions if is_accurate else lambda formula: formula
         is_accurate &= not _has_partial_tests(self.kernel)
-        is_accurate &= all(has_far_code(spelled(f)) for f in (*self.named.values(), *self.outputs.values()))
+        is_accurate &= all(has_far_code(spelled(f)) for f in self.named.values())
+        is_accurate &= all(has_far_code(spelled(f), is_output=True) for f in self.outputs.values())
 
         def final(key: sp.Symbol | str, value: sp.Expr) -> sp.Expr:
             is_final = (is_accurate or key in self.forms) and not value.is_Atom

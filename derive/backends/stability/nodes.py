@@ -144,7 +144,9 @@ def is_settled(restriction: Restriction, parameters: Sequence[Parameter]) -> boo
     return bool(margin.is_rational_function() and getattr(sp.factor(margin), _PROOFS[relation]))
 
 
-def lost_conditions(old: sp.Expr, new: sp.Expr, spared: frozenset[Restriction]) -> list[Restriction] | None:
+def lost_conditions(
+    old: sp.Expr, new: sp.Expr, spared: frozenset[Restriction | sp.Basic]
+) -> list[Restriction] | None:
     """What to ask beside `new`, so that it has no value where `old` has none. None if that is unknown."""
     kept, lost = restrictions(new), restrictions(old) - restrictions(new) - spared
     if not all(isinstance(restriction, tuple) for restriction in lost):

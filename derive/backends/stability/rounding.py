@@ -12,7 +12,7 @@ from scipy import special
 from resolvent.derive.backends.numpy.expressions import grouped
 from resolvent.derive.backends.stability.nodes import either, own_restrictions
 from resolvent.derive.language import records
-from resolvent.derive.language.functions import Defined
+from resolvent.derive.language.functions import Defined, normal_cdf
 from resolvent.derive.runtime.far import _Far
 
 # A _Far, whose operators NumPy leaves untyped.
@@ -28,6 +28,7 @@ _UFUNCS = {
     and (record.is_holomorphic or record.is_piecewise)
 }
 _UFUNCS |= {sp.atan2: np.arctan2}
+_GAUSSIAN = (sp.erf, sp.erfc, normal_cdf)
 _COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 _COMPARISONS |= {"==": np.equal, "!=": np.not_equal}
 _LOGIC = {sp.And: np.logical_and, sp.Or: np.logical_or}
@@ -38,8 +39,16 @@ class UnmeasurableError(Exception):
     """A formula holds a mean, a complex number or a function with no rule here."""
 
 
-def has_far_code(formula: sp.Basic) -> bool:
-    """Whether NumPy's own functions compute it, so that a module can run it on _Far."""
+def has_far_code(formula: sp.Basic, is_output: bool = False) -> bool:
+    """Whether a module can run it on _Far, and would learn of each underflow that matters.
+
+    SciPy's functions underflow in silence, so one may stand only as a term of an output.
+    """
+    if is_output:
+        terms = (term.as_coeff_Mul() for term in sp.Add.make_args(formula))
+        return all(
+            has_far_code(f.args[0] if isinstance(f, _GAUSSIAN) and abs(c) < 100 else f) for c, f in terms
+        )
     known = (*_UFUNCS, *records.RECIPROCALS, sp.sech, sp.Piecewise, either, grouped)
     return all(isinstance(call, known) for call in formula.atoms(sp.Function))
 
@@ -66,6 +75,11 @@ def _times(slope: Far, change: Far) -> Far:
 
 def _select(truth: Any, a: Far, b: Far) -> Far:
     return _Far(np.where(truth, a.m, b.m), np.where(truth, a.e, b.e))
+
+
+def _erfc(u: Far) -> Far:
+    x = u.over(0)
+    return _select(x > 9, np.exp(-u * u) * special.erfcx(np.clip(x, 0, 1e300)), _Far(special.erfc(x)))
 
 
 def _is_exact(number: sp.Expr) -> bool:
@@ -164,10 +178,8 @@ class Rounding:
             return 1 / _UFUNCS[other](parts[0])
         if isinstance(node, sp.erf):
             return _Far(special.erf(parts[0].over(tiny := np.minimum(parts[0].e + 99, 0))), tiny)
-        if isinstance(node, sp.erfc):
-            x = parts[0].over(0)
-            tail = np.exp(-parts[0] * parts[0]) * special.erfcx(np.clip(x, 0, 1e300))
-            return _select(x > 9, tail, _Far(special.erfc(x)))
+        if isinstance(node, sp.erfc | normal_cdf):
+            return _erfc(parts[0]) if isinstance(node, sp.erfc) else _erfc(-parts[0] / np.sqrt(2)) / 2
         if isinstance(node, Defined):
             return self.value(elementary(node))
         raise UnmeasurableError
@@ -267,9 +279,10 @@ class Rounding:
         points += [sp.S.Zero] * isinstance(node, (*records.STEPS, sp.atan2))
         value, error = self.value(operand), self.error(operand)
         found = [_share(error, value - self.value(point), value) for point in points]
-        if isinstance(
-            node, (*records.PERIODIC, sp.cot, sp.sec, sp.csc)
-        ):  # No digit is left of a phase that is lost.
+        if node.is_Pow and not node.exp.is_number:  # A rounded exponent may pass for a whole one.
+            found.append(np.where((value.m < 0) & (self.error(node.exp).m != 0), np.inf, 0))
+        # No digit is left of a phase that is lost.
+        if isinstance(node, (*records.PERIODIC, sp.cot, sp.sec, sp.csc)):
             found.append(ratio(error, _ONE))
             found += [ratio(error * self.value(node), _ONE)] * (not isinstance(node, sp.sin | sp.cos))
         return found

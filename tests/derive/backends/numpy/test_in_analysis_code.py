@@ -16,7 +16,7 @@ PARAMETERS = {"lambda": "positive", "phi": "real"}
 KINDS = {
     "formula": {"value": "phi/lambda"},
     "formulas": {"value": "phi/lambda", "in": "phi + 1"},
-    "guarded": {"value": "phi/lambda", "in": "erf(phi)"},
+    "guarded": {"value": "phi/lambda", "in": "phi*erf(phi)"},
 }
 
 
