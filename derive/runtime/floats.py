@@ -1,5 +1,6 @@
 """The runtime of a module whose formulas keep their digits in float64, so that it needs no guard."""
 
+import math
 from collections.abc import Iterable
 from functools import reduce
 from itertools import compress
@@ -50,7 +51,7 @@ def _evaluate_in_floats(
     wanted = [*map(_wanted_outputs(signature, outputs, on_error).__contains__, signature.outputs)]
     if outputs is None and all(isinstance(x, float) or (type(x) is int and abs(x) < 2**53) for x in values):
         inside, found = _at_any_size(signature, wanted, [*map(np.float64, values)])
-        if inside and all(x == x for x in found):  # One point is far quicker without arrays.
+        if inside and not any(map(math.isnan, found)):  # One point is far quicker without arrays.
             return [*map(np.float64, found), np.str_("ok")]
     _check_alignment(signature.parameters, values)
     arrays, count = [*map(_floats, signature.parameters, values)], len(values)

@@ -102,6 +102,37 @@ def test_an_operand_that_rounding_could_carry_across_a_border(source):
     np.testing.assert_allclose(evaluate(x=x[[0, 3]]).value, exact, rtol=1e-13)
 
 
+@pytest.mark.parametrize(
+    ("source", "point"),
+    [
+        ("(x^2 - 1)/(x - 1)", {"x": 1}),
+        ("(x^3 - 12167)/(x - 23)", {"x": 23}),
+        ("(1 - x)/(1 - sqrt(x))", {"x": 1}),
+        ("x/(sqrt(1 + x) - 1)", {"x": 0}),
+        ("(x - h)/(sqrt(x) - sqrt(h))", {"x": 7.5, "h": 7.5}),
+    ],
+)
+@pytest.mark.slow
+def test_a_form_keeps_a_pole_that_cancels(source, point):
+    evaluate = derived(source).evaluator.evaluate
+    assert evaluate(**point, on_error="nan").status == "undefined"
+    assert faults(source, evaluate, hard_points(point, 40, 0, signed=False)) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("source", "point"),
+    [
+        ("a*d - b*c + c*g - d*f + f*b - g*a", 1e9 + np.array([0.1, 0.2, 1.3, 0.4, 0.5, 2.6])),
+        ("(a*b + c*d + f*g)/3 - (a + c + f)*(b + d + g)/9", 1e9 + np.array([0.1, 0.2, 1.3, 0.4, 0.5, 2.6])),
+        ("a^2 + b^2 - 7.4*a - 10.4*b + 40.73", [3.7 + 1e-7, 5.2 - 1e-7]),
+    ],
+)
+def test_where_the_slopes_vanish_with_the_sum(source, point):
+    columns = {name: np.array([x]) for name, x in zip("abcdfg", point, strict=False)}
+    assert faults(source, derived(source).evaluator.evaluate, columns) == []
+
+
 def test_balls_overrule_a_search_that_is_wrong(monkeypatch):
     monkeypatch.setattr(kernels, "_MOST_EXCESS", np.inf)
     monkeypatch.setattr(kernels.Chooser, "__call__", lambda self, formula, others=(): kernels.Form(formula))
@@ -121,6 +152,8 @@ def test_a_guarded_module_takes_the_form_first():
 def test_ridge():
     result = resolvent.derivation(EXAMPLES / "ridge.toml")
     assert result.passed and not is_guarded(result) and len(result.code.splitlines()) <= 300
+    lint = [sys.executable, "-m", "ruff", "check", "--isolated", "--stdin-filename", "ridge.py"]
+    assert subprocess.run(lint, input=result.code, text=True).returncode == 0
     shown = (ROOT / "README.md").read_text(encoding="utf-8").split("```python\n")[1].split("```")[0]
     assert shown.startswith("def trace(") and f"\n\n{shown}\n\n" in result.code
     # With a tiny penalty, m is 1/(1 - phi), 1/sqrt(lambda) or (1 - 1/phi)/lambda.

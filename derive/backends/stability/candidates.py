@@ -9,7 +9,7 @@ import sympy as sp
 from resolvent.derive.backends.numpy.expressions import grouped
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.backends.stability.differences import differences
-from resolvent.derive.backends.stability.nodes import Restriction, either
+from resolvent.derive.backends.stability.nodes import Restriction, either, own_restrictions
 from resolvent.derive.language import records
 from resolvent.derive.language.forms import NoClosedForm, factored, multiply_out
 from resolvent.derive.language.functions import expm1, log1p, softplus, unfold
@@ -136,12 +136,11 @@ def _of_logarithm(call: sp.Expr) -> Iterator[Candidate]:
         return
     b, a = sp.fraction(sp.together(whole))
     h = min([b - a, _expanded(b - a)], key=sp.count_ops)
-    yield Candidate(log1p(h / a), rule, True)
-    yield Candidate(-log1p(-h / b), rule)
-    yield Candidate(sp.log(b / a), rule, True)
-    # The larger of b/a and a/b is never near 0, and where they are negative both are.
-    yield Candidate(sp.sign(h / a) * log1p(sp.Max(h / a, -h / b, evaluate=False)), rule, True)
-    yield Candidate(either(b / a - sp.S.Half, log1p(h / a), sp.log(b / a)), rule, True)
+    near, far = log1p(h / a), sp.log(b / a)
+    # The larger of b/a and a/b is never near 0, and where one is negative both are.
+    symmetric = sp.sign(h / a) * log1p(sp.Max(h / a, -h / b, evaluate=False))
+    for form in (near, -log1p(-h / b), far, symmetric, either(b / a - sp.S.Half, near, far)):
+        yield Candidate(form, rule, spared=frozenset(own_restrictions(call)))
 
 
 def _added_angles(call: sp.Expr) -> Iterator[Candidate]:

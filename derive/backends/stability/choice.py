@@ -109,7 +109,17 @@ class Chooser:
             rules.extend(better.rules)
             return better.formula
 
-        return Form(rebuilt(form.formula, part), tuple(dict.fromkeys(rules)))
+        node = form.formula
+        better = Form(rebuilt(node, part), tuple(dict.fromkeys(rules)))
+        if better.formula == node or isinstance(node, sp.Piecewise):
+            return better
+        # SymPy may have cancelled a new part against an old one, and a pole with it.
+        loose = node.func(*map(part, node.args), evaluate=False)
+        lost = lost_conditions(loose, better.formula, frozenset())
+        return form if lost is None else self._in_domain(better, self._unsettled(lost))
+
+    def _unsettled(self, conditions: list[Restriction]) -> list[Restriction]:
+        return [condition for condition in conditions if not is_settled(condition, self._parameters)]
 
     def _searched(self, node: sp.Expr, depth: int, others: Iterable[Candidate]) -> Form:
         if self._is_good(node):
@@ -182,7 +192,7 @@ class Chooser:
             except UnmeasurableError:
                 continue
             if lost is not None and not differs.any():
-                valid[Form(form, (rule,))] = [x for x in lost if not is_settled(x, self._parameters)]
+                valid[Form(form, (rule,))] = self._unsettled(lost)
         return valid
 
     def _in_domain(self, form: Form, conditions: list[Restriction]) -> Form:

@@ -24,6 +24,7 @@ from resolvent.derive.backends.stability.nodes import (
 )
 from resolvent.derive.backends.stability.quadratics import positive_root
 from resolvent.derive.backends.stability.rounding import Rounding, UnmeasurableError, elementary, has_far_code
+from resolvent.derive.backends.stability.trust import is_trusted
 from resolvent.derive.kernel.stages import (
     Assignment,
     Kernel,
@@ -147,20 +148,22 @@ class _Rewriting:
         excess, doubt = _measures([*self.outputs.values()], [], self.cloud.at(points))
         return not ((excess > _MOST_EXCESS) | (doubt > _MOST_DOUBT)).any()
 
+    def cancelling(self, output: sp.Expr) -> list[sp.Add]:
+        """The sums on the way to the output whose terms can have opposite signs."""
+        used = computing(replace(self.kernel, stages=tuple(self.assignments())), {"": output})
+        exact = sp.Tuple(*formulas(used)).replace(series, lambda margin, _, far: far)
+        value = self.cloud.at(self.cloud.points).value
+        sums = (x for x in sp.ordered(exact.atoms(sp.Add)) if x.free_symbols)
+        return [x for x in sums if any((abs(value(term)) > abs(value(x)) * 1.01).any() for term in x.args)]
+
     def searched(self) -> tuple[bool, Points]:
         """Whether the search finds no point that breaks the rule, and the worst that it does find."""
         outputs = [*self.outputs.values()]
-        used = computing(replace(self.kernel, stages=tuple(self.assignments())), self.outputs)
-        exact = sp.Tuple(*formulas(used)).replace(series, lambda margin, _, far: far)
-        sums = [x for x in sp.ordered(exact.atoms(sp.Add)) if x.free_symbols]
-        rounding = self.cloud.at(self.cloud.points)
-        sums = [
-            x
-            for x in sums
-            if any((abs(rounding.value(t)) > abs(rounding.value(x)) * 1.5).any() for t in x.args)
-        ]
+        by_output = [(output, self.cancelling(output)) for output in outputs]
+        if not all(is_trusted(x, output, self.named) for output, sums in by_output for x in sums):
+            return False, self.cloud.points[:, :0]
+        sums = [*dict.fromkeys(x for _, found in by_output for x in found)]
         measures = partial(_measures, outputs, sums[:_MOST_WATCHED])
-
         peaks = self.cloud.points[:, :0]
         # The second search starts from what the first has found.
         for _ in range(2 if sums else 1):

@@ -31,8 +31,8 @@ def positive_root(system: System, taken: Collection[str]) -> list[Assignment] | 
     curve = sp.Poly(sp.numer(sp.together(residual)), x)
     if curve.degree() != 2:
         return None
-    a, b, c = map(sp.factor, (-curve if curve.LC().is_negative else curve).all_coeffs())
-    if not (a.is_positive and c.is_negative and b.is_real):
+    a, b, c = map(sp.factor, (-curve if curve.nth(0).is_positive else curve).all_coeffs())
+    if not ((a.is_positive or (a.is_nonnegative and b.is_positive)) and c.is_negative and b.is_real):
         return None
     linear, total = sp.Dummy(_free("b", taken), real=True), sp.Dummy(_free("s", taken), positive=True)
     if b.is_nonnegative or b.is_nonpositive:

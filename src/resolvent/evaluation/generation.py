@@ -120,23 +120,29 @@ class Generated(NamedTuple):
     promises: Sequence[Promise] = ()
 
 
+def _is_confirmed(text: str, kernel: Kernel, points: Sequence[Point]) -> bool:
+    reference = partial(kernel_values, with_positive_roots(kernel))
+    return meets_rule(load_module(text, kernel.name), kernel, reference, points, STABLE_MARGIN)
+
+
 def _unguarded(kernel: Kernel, stable: Stabilised, branch: str, points: Sequence[Point]) -> str | None:
     """The module that has only the stable forms, if balls confirm what the search found."""
     established = [*([branch] if kernel.systems else []), STABLE]
     text = NUMPY.print_module(kernel, Config(False, established, quick=stable.kernel))
-    module, tried = load_module(text, kernel.name), trial_points(kernel, stable, points[::4])
-    reference = partial(kernel_values, with_positive_roots(kernel))
-    return text if meets_rule(module, kernel, reference, tried, STABLE_MARGIN) else None
+    return text if _is_confirmed(text, kernel, trial_points(kernel, stable, points[::4])) else None
 
 
 def _guarded(kernel: Kernel, stable: Stabilised | None, config: Config, backend: Backend) -> Generated:
     """Stable forms serve the first pass, if their errors can be bounded. The guard has the written ones."""
     if not config.reach and (stable is None or stable.roots):  # The guard polishes a root by its equation.
         stable = stable_forms(kernel, solves_quadratics=False)
-    if config.reach or not stable or not stable.forms or not with_error_bounds(stable.kernel):
-        return Generated(backend.print_module(kernel, config))
-    config = replace(config, quick=stable.kernel, has_series=stable.has_series)
-    return Generated(backend.print_module(kernel, config), rewriting_steps(kernel, stable))
+    if not config.reach and stable and stable.forms and with_error_bounds(stable.kernel):
+        quick = replace(config, quick=stable.kernel, has_series=stable.has_series)
+        text = NUMPY.print_module(kernel, quick)
+        if _is_confirmed(text, kernel, trial_points(kernel, stable)):
+            text = text if backend is NUMPY else backend.print_module(kernel, quick)
+            return Generated(text, rewriting_steps(kernel, stable))
+    return Generated(backend.print_module(kernel, config))
 
 
 def generate(kernel: Kernel, pinned: Sequence[Point] = (), backend: str = "numpy") -> Generated:

@@ -4,13 +4,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import sympy as sp
 from mpmath import mp
 
-from resolvent.checks.accuracy import DIGITS, kernel_values
+from resolvent.checks.accuracy import DIGITS, TOLERANCE, kernel_values, point_text
 from resolvent.derive.backends.numpy.defaults import has_computed_default
 from resolvent.derive.backends.stability.cloud import Points
 from resolvent.derive.backends.stability.kernels import Stabilised, stabilised
@@ -21,11 +22,11 @@ from resolvent.derive.calculus.positive_roots import with_positive_roots
 from resolvent.derive.kernel.stages import Assignment, Kernel, formulas
 from resolvent.derive.language.errors import InputError, PrecisionError
 from resolvent.derive.language.model import Point
-from resolvent.derive.language.points import admits, describe
+from resolvent.derive.language.points import admits
 from resolvent.derive.language.steps import Step, equal
 from resolvent.numerics.errors import ConvergenceError
 
-_SAMPLE, _HARDEST = 60, 60
+_SAMPLE, _NEW = 60, 20
 # A point that is shown has magnitudes within this factor of 1.
 _ORDINARY = 1e12
 
@@ -44,35 +45,49 @@ def _exact(kernel: Kernel, points: Points) -> list[Point]:
     return [point for point in found if admits(kernel.parameters, point)]
 
 
-def trial_points(kernel: Kernel, stable: Stabilised, others: Sequence[Point]) -> list[Point]:
-    """Those where the search left the forms least accurate, and others of every magnitude."""
-    hardest = np.unique(stable.hardest[:, :_HARDEST], axis=1)
-    sampled = np.array([[float(point[p.name]) for point in others] for p in kernel.parameters])
-    points = np.hstack([hardest, stable.sample[:, :_SAMPLE], sampled])
-    with np.errstate(all="ignore"):
-        rounding = stable.cloud.at(points)
-        # A module need not answer where a step is not real, even if the imaginary parts cancel.
-        nodes = sp.Tuple(*formulas(with_positive_roots(kernel))).atoms(sp.Pow, sp.Function)
-        margins = [
-            margin for node in nodes for margin, relation in own_restrictions(node) if relation is not sp.Ne
-        ]
-        leaves = reduce(np.logical_or, (rounding.value(margin).m < 0 for margin in margins), np.False_)
-        refuses = reduce(
-            np.logical_or, (np.isnan(rounding.value(f).m) for f in stable.kernel.outputs.values())
-        )
-    return _exact(kernel, points[:, ~np.broadcast_to(leaves & refuses, points.shape[1])])
-
-
-def _errors(kernel: Kernel, stable: Stabilised, name: str) -> Iterator[tuple[Point, list[Any]]]:
-    """Points where the output as written is worst, each with its relative error and that of its form."""
-    sizes = np.abs(stable.sample)
-    points = stable.sample[:, ((sizes == 0) | ((sizes < _ORDINARY) & (sizes * _ORDINARY > 1))).all(axis=0)]
-    chosen = stable.cloud.at(points)
+def _as_written(kernel: Kernel, chosen: Rounding) -> Rounding:
+    """The same points, with the kernel's own assignments after the roots."""
     named = {stage.symbol: stage.value for stage in kernel.stages if isinstance(stage, Assignment)}
-    pairs = [
-        (Rounding(chosen.columns, {**chosen.named, **named}), kernel.outputs[name]),
-        (chosen, stable.forms[name].formula),
-    ]
+    return Rounding(chosen.columns, {**chosen.named, **named})
+
+
+def _lacks_value(rounding: Rounding, kernel: Kernel) -> Any:
+    lacking = (np.isnan(rounding.value(output).m) for output in kernel.outputs.values())
+    return reduce(np.logical_or, lacking, np.zeros(rounding.count, bool))
+
+
+def _is_ordinary(points: Points) -> Any:
+    sizes = np.abs(points)
+    return ((sizes == 0) | ((sizes < _ORDINARY) & (sizes * _ORDINARY > 1))).all(axis=0)
+
+
+@np.errstate(all="ignore")
+def trial_points(kernel: Kernel, stable: Stabilised, others: Sequence[Point] = ()) -> list[Point]:
+    """Where the forms are least accurate or have a value that the formulas may lack, and elsewhere."""
+    if len(stable.sample) != len(kernel.parameters):  # The sample gives the unknowns values of their own.
+        return []
+    written, chosen = with_positive_roots(kernel), stable.cloud.at(stable.sample)
+    is_new = _lacks_value(_as_written(written, chosen), written) & ~_lacks_value(chosen, stable.kernel)
+    new = stable.sample[:, is_new & _is_ordinary(stable.sample)]
+    # Cancellation gives 0/0 too, but a true pole has the shorter digits.
+    new = new[:, np.argsort([len(repr(column.tolist())) for column in new.T], kind="stable")[:_NEW]]
+    sampled = np.array([[float(point[p.name]) for point in others] for p in kernel.parameters])
+    count = _SAMPLE if stable.is_accurate else _SAMPLE // 4
+    points = np.hstack([new, stable.hardest[:, :count], stable.sample[:, :count], sampled])
+    rounding = stable.cloud.at(points := np.unique(points, axis=1))
+    # A module need not answer where a step is not real, even if the imaginary parts cancel.
+    nodes = sp.Tuple(*formulas(written)).atoms(sp.Pow, sp.Function)
+    margins = [x for node in nodes for x, relation in own_restrictions(node) if relation is not sp.Ne]
+    leaves = reduce(np.logical_or, (rounding.value(margin).m < 0 for margin in margins), np.False_)
+    return _exact(kernel, points[:, ~(leaves & _lacks_value(rounding, stable.kernel))])
+
+
+def _errors(
+    kernel: Kernel, stable: Stabilised, name: str, points: Points
+) -> Iterator[tuple[float, float, Point]]:
+    """Where the output as written is worst: its relative error, that of its form, and the point."""
+    chosen = stable.cloud.at(points)
+    pairs = [(_as_written(kernel, chosen), kernel.outputs[name]), (chosen, stable.forms[name].formula)]
     before, after = (rounding.relative(formula) for rounding, formula in pairs)
     values = [np.broadcast_to(rounding.value(formula).over(0), len(before)) for rounding, formula in pairs]
     gain = np.where((after < 1e3) & (np.abs(values[1]) > sys.float_info.min), np.minimum(before, 1e15), 0)
@@ -80,20 +95,21 @@ def _errors(kernel: Kernel, stable: Stabilised, name: str) -> Iterator[tuple[Poi
         for point in _exact(kernel, points[:, [k]]):
             with suppress(InputError, PrecisionError, ConvergenceError), mp.workdps(DIGITS):
                 if exact := kernel_values(kernel, point)[name]:
-                    yield point, [float(abs(value[k] / exact - 1)) for value in values]
+                    yield float(abs(values[0][k] / exact - 1)), float(abs(values[1][k] / exact - 1)), point
 
 
+@np.errstate(all="ignore")
 def _evidence(kernel: Kernel, stable: Stabilised, name: str) -> str:
-    if len(stable.sample) != len(kernel.parameters):  # The sample gives the unknowns values of their own.
+    if len(stable.sample) != len(kernel.parameters):
         return ""
-    with np.errstate(all="ignore"):
-        found = [
-            (errors, point) for point, errors in _errors(kernel, stable, name) if errors[0] > 10 * errors[1]
-        ]
-    if not found:
-        return ""
-    (before, after), point = max(found, key=lambda pair: pair[0][0])
-    return f" Against balls at {describe(point)}, its relative error falls from {before:.1g} to {after:.1g}."
+    ordinary = stable.sample[:, _is_ordinary(stable.sample)]
+    for points in (np.char.mod("%.1e", ordinary).astype(float), ordinary):  # few digits, if they show it
+        errors = _errors(with_positive_roots(kernel), stable, name, points)
+        if found := [(a, b, point) for a, b, point in errors if a > max(10 * b, TOLERANCE)]:
+            before, after, point = max(found, key=itemgetter(0))
+            change = f"its relative error falls from {before:.1g} to {after:.1g}"
+            return f" Against balls at {point_text(point)}, {change}."
+    return ""
 
 
 def rewriting_steps(kernel: Kernel, stable: Stabilised) -> list[Step]:
