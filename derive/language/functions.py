@@ -231,6 +231,11 @@ def _asin_difference(a: sp.Expr, h: sp.Expr, b: sp.Expr) -> sp.Expr:
     return 2 * sp.atan2(h, sp.sqrt((1 - a) * (1 + a)) + sp.sqrt((1 - b) * (1 + b)))
 
 
+def _acosh_difference(a: sp.Expr, h: sp.Expr, b: sp.Expr) -> sp.Expr:
+    above = (a - 1) * b + (b - 1) + sp.sqrt((a - 1) * (a + 1)) * sp.sqrt((b - 1) * (b + 1))
+    return 2 * sp.asinh(h / sp.sqrt(2 * above))
+
+
 def _sigmoid_difference(a: sp.Expr, h: sp.Expr, b: sp.Expr) -> sp.Expr:
     """Every factor is at most 1, so none cancels the growth of another."""
     low, high = (a, b) if h.is_nonnegative else (b, a) if h.is_nonpositive else (sp.Min(a, b), sp.Max(a, b))
@@ -334,7 +339,7 @@ _inverse(
     real_on=_closed(1, sp.oo),
     values=NONNEGATIVE,
     elementary=lambda u: sp.log(u + sp.sqrt(u**2 - 1)),
-    difference=lambda a, h, b: 2 * sp.atanh(h / (sp.sqrt((a - 1) * (a + 1)) + sp.sqrt((b - 1) * (b + 1)))),
+    difference=_acosh_difference,
 )
 _inverse(
     "atanh",

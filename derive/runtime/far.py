@@ -30,8 +30,8 @@ class _Far(np.lib.mixins.NDArrayOperatorsMixin):  # m * 2**e, which cannot overf
         if f in (np.square, np.power) and isinstance(n := operands[-1], int) and 0 < n < 999:
             return _Far(a.m**n, a.e * n)
         if f in (np.power,):
-            y, e, m = b.over(0), np.where(a.m == 0, 0, a.e), np.where(a.m == 0, 1, np.abs(a.m))
-            direct = np.where(abs(y) < 999, y, 0)  # A logarithm would cost a small power digits.
+            y, e = b.over(0), np.where(a.m == 0, 0, a.e - (abs(a.m) < 0.7))
+            m, direct = abs(a.over(e)) + (a.m == 0), np.where(abs(y) < 999, y, 0)  # m is near 1
             (part, whole), (rest, more) = np.modf(e * y), np.modf((y - direct) * np.log2(m))
             return _Far(np.sign(a.m) ** y * m**direct * 2 ** (part + rest), whole + more)
         if f in (np.exp,):

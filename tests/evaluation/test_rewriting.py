@@ -80,6 +80,10 @@ def test_random_differences_lose_no_accuracy(seed):
         "h*x^2*exp(-x)",
         "atan(1/x)",
         "1 - erf(x*h)",
+        "acosh(1 + x^2)",
+        "log(exp(x) + exp(h))",
+        "(sin(x) - sin(37))/(x - 37)",
+        "((1 + x^2)^h - 1)/h",
     ],
 )
 def test_other_formulas_need_no_guard(source, tmp_path):
@@ -131,6 +135,14 @@ def test_a_form_keeps_a_pole_that_cancels(source, point):
 def test_where_the_slopes_vanish_with_the_sum(source, point):
     columns = {name: np.array([x]) for name, x in zip("abcdfg", point, strict=False)}
     assert faults(source, derived(source).evaluator.evaluate, columns) == []
+
+
+@pytest.mark.slow
+def test_a_plain_module_states_the_error_of_a_narrow_zone():
+    result = resolvent.derivation("(erf(x) - erf(0.37))/(x - 0.37)", plain=True, check=False)
+    stated = float(re.search(r"below (\S+);", " ".join(result.evaluator.__doc__.split()))[1])
+    slope = 2 * np.exp(-(0.37**2)) / np.sqrt(np.pi)
+    assert 1e-9 < abs(result.evaluator.evaluate(x=0.37 + 1e-10).value / slope - 1) < stated
 
 
 def test_balls_overrule_a_search_that_is_wrong(monkeypatch):

@@ -51,4 +51,6 @@ def far_source(kernel: Kernel, model: Iterable[Source]) -> Source:
         test = f"is {kept[0]}" if len(kept) == 1 else f"in ({', '.join(kept)})"
         lines[branch.lineno - 1] = f"        if f {test}:"
     text = "\n".join(line for k, line in enumerate(lines) if k not in dropped)
-    return Source(text, frozenset({"np", "Any"}))
+    return Source(
+        text, frozenset({"Any", *(name for name in _functions(definition) if name.startswith("np."))})
+    )

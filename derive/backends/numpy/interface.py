@@ -105,7 +105,11 @@ def print_interface(
     keys = {
         field if name == "status" else name: field for name, field in zip(kernel.outputs, kinds, strict=True)
     }
-    keys |= {"status": "status"}
+    # The status of a sweep with no failure is one string, seen from every point, which no frame could edit.
+    entries = [
+        *(f"{literal(key)}: self.{field}" for key, field in keys.items()),
+        f'"status": {use("copy")}(self.status)',
+    ]
     result = [
         f"@{use('dataclass')}(frozen=True)",
         "class Result:",
@@ -116,7 +120,7 @@ def print_interface(
         "",
         "    def as_dict(self) -> dict[str, Any]:",
         '        """The fields under the author\'s names, as `pandas.DataFrame` takes them."""',
-        *bracketed("return {", [f"{literal(key)}: self.{field}" for key, field in keys.items()], "}", 8),
+        *bracketed("return {", entries, "}", 8),
     ]
     signature = [
         f"{keyword_of(p, kernel)}: {use('ArrayLike')}{default_of(p, use)}" for p in kernel.parameters

@@ -143,7 +143,7 @@ def _defined(node: ast.stmt) -> frozenset[str]:
 def _runtime() -> tuple[list[_Definition], dict[str, tuple[str, str]]]:
     """Every top-level definition, each file after those it imports; and the source of each import."""
     definitions: list[_Definition] = []
-    imports = {name: ("dataclasses", name) for name in ("asdict", "dataclass")}
+    imports = {name: ("dataclasses", name) for name in ("asdict", "dataclass")} | {"copy": ("copy", "copy")}
     imports |= {"Literal": ("typing", "Literal")}
     package = runtime.__name__
     seen = set()

@@ -8,7 +8,7 @@ import sympy as sp
 
 from resolvent.derive.backends.numpy.expressions import grouped
 from resolvent.derive.backends.numpy.stable import stable_form
-from resolvent.derive.backends.stability.differences import differences
+from resolvent.derive.backends.stability.differences import differences, from_a_zero
 from resolvent.derive.backends.stability.nodes import Restriction, either, own_restrictions
 from resolvent.derive.language import records
 from resolvent.derive.language.forms import NoClosedForm, factored, multiply_out
@@ -84,6 +84,19 @@ def _without_large_factors(product: sp.Expr) -> Iterator[sp.Expr]:
             yield sp.Mul(*(f for f in factors if f not in (scale, below))) * scaled**below.exp
 
 
+def _from_the_other_end(total: sp.Add) -> Iterator[sp.Expr]:
+    """f(b) - f(a) where both near a limit of f, through what each lacks of it."""
+    (c, first), (d, second), *others = (term.as_coeff_Mul() for term in total.args)
+    record = records.BY_CLASS.get(type(first))
+    if record and not others and c == -d and first.func == second.func:
+        form = total
+        for side, level in zip((-1, 1), record.levels, strict=True):
+            if level:
+                tail = c * stable_form(first - level) + d * stable_form(second - level)
+                form = either(side * (first.args[0] + second.args[0]) - 1, tail, form)
+        yield form
+
+
 def _groupings(total: sp.Add) -> Iterator[sp.Expr]:
     """Two terms first: the difference of two exact numbers is exact just where they cancel."""
     pairs = [pair for pair in combinations(total.args, 2) if all(x.as_coeff_Mul()[1].is_Atom for x in pair)]
@@ -121,6 +134,8 @@ def _of_sum(total: sp.Add) -> Iterator[Candidate]:
     for x in sp.ordered(total.free_symbols):
         if total.is_polynomial(x):
             yield Candidate(sp.collect(_expanded(total), x, sp.factor), "factoring")
+    for form in _from_the_other_end(total):
+        yield Candidate(form, "the distance from a function's limit", True)
     for form in _conjugates(total):
         yield Candidate(form, "the conjugate of a root")
     for form in _under_one_logarithm(total):
@@ -134,6 +149,9 @@ def _of_logarithm(call: sp.Expr) -> Iterator[Candidate]:
     rule, whole = "a logarithm near 1", call.args[0] + int(isinstance(call, log1p))
     if not is_small(whole):
         return
+    if whole.is_Add and len(whole.args) == 2 and all(isinstance(term, sp.exp) for term in whole.args):
+        u, v = (term.exp for term in whole.args)
+        yield Candidate(sp.Max(u, v, evaluate=False) + softplus(-abs(u - v)), "taking out the larger term")
     b, a = sp.fraction(sp.together(whole))
     h = min([b - a, _expanded(b - a)], key=sp.count_ops)
     near, far = log1p(h / a), sp.log(b / a)
@@ -165,4 +183,6 @@ def candidates(node: sp.Expr) -> Iterator[Candidate]:
         yield Candidate(factored(node), "factoring")
         for form in _without_large_factors(node):
             yield Candidate(form, "dividing by an exponential")
+    if isinstance(node, records.PARTLY_REAL) and not isinstance(node, sp.log | log1p):
+        yield from (Candidate(form, "the rules for differences") for form in from_a_zero(node))
     yield Candidate(stable_form(node), "functions that keep small values", True)

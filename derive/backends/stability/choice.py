@@ -30,7 +30,7 @@ from resolvent.derive.language.records import FAST
 ENOUGH, _FACTOR = 100, 32
 _DEPTH, _FOLLOWED = 3, 3
 # The operations in all the candidates that may be measured. A clock would make the choice vary.
-_BUDGET = 4000
+_BUDGET = 8000
 
 
 class Form(NamedTuple):
@@ -129,7 +129,8 @@ class Chooser:
         plain = self._with_better_parts(Form(node), depth)
         forms = [Form(node), plain]
         is_done = isinstance(node, sp.Piecewise) or (not node.is_Add and self._is_good(plain.formula))
-        if depth and self._budget > 0 and not is_done:
+        # The last of the budget is kept for parts of the formula itself, before those of its candidates.
+        if depth and self._budget > (0 if depth == _DEPTH else _BUDGET // 2) and not is_done:
             forms += self._by_rules(node, depth, others, forms)
             if plain.formula.is_Add and not self._is_good(self._ranked(forms)[0].formula):
                 forms += self._switched(plain, self._ranked(forms[1:], keep=True)[:_FOLLOWED])

@@ -79,7 +79,10 @@ class Cloud:
                 beside = float(end) + self._signed(np.minimum(size, 1 / size)) * max(1, abs(float(end)))
                 row = np.where(rng.random(_SIZE) < 0.3, beside, row)
             rows.append(row)
-        return self._whole(np.array(rows))
+        # Several numbers that are nearly equal make a spread or a determinant cancel.
+        spread = rng.normal(size=(len(rows), _SIZE)) * 10 ** rng.uniform(-12, -1, _SIZE)
+        is_together = (rng.random(_SIZE) < 0.05) & (len(rows) > 2)
+        return self._whole(np.where(is_together, rows[0] * (1 + spread), rows))
 
     def _whole(self, points: Points) -> Points:
         return np.where([[p.domain.kind == "integer"] for p in self.parameters], np.round(points), points)

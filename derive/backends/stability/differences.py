@@ -1,6 +1,7 @@
 """A formula minus the same formula at nearby arguments, by a chain rule over the functions' own rules."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import permutations
 
 import sympy as sp
@@ -81,16 +82,21 @@ class _Chain:
             if record and record.difference
             else _power_difference(a, h, b, node.exp)
         )
-        # A sum of roots vanishes where both arguments are on the branch point.
-        divisors = [x.base for x in rule.atoms(sp.Pow) - node.atoms(sp.Pow) if x.exp == -1 and x.base.is_Add]
+        # The divisor of a rule vanishes where both arguments are on a branch point.
+        divisors = [
+            x.base for x in rule.atoms(sp.Pow) - node.atoms(sp.Pow) if x.exp.is_negative and x.base.is_Add
+        ]
         may_vanish = any(all(_may_be_a_zero_root(term) for term in x.args) for x in divisors)
+        if record and record.real_on.closed_ends:
+            may_vanish |= any(x.exp.is_negative and not x.base.is_nonzero for x in rule.atoms(sp.Pow))
         return either(abs(h), rule, sp.S.Zero) if may_vanish and not h.is_nonzero else rule
 
     def _exponential(self, node: sp.Pow) -> sp.Expr:
         base, power = self.before(node.base), self.before(node.exp)
         if not (base.is_positive and node.base.is_positive):
             raise _NoRuleError
-        return base**power * expm1(self(node.exp) * sp.log(node.base) + power * log1p(self(node.base) / base))
+        growth = self(node.exp) * sp.log(node.base) + power * at_zeros(log1p(self(node.base) / base))
+        return base**power * expm1(growth)
 
 
 def _may_be_a_zero_root(term: sp.Expr) -> bool:
@@ -132,6 +138,14 @@ def _shifts(total: sp.Add) -> Iterator[tuple[sp.Expr, Shift]]:
             yield total, {part: value}
 
 
+def from_a_zero(call: sp.Expr) -> Iterator[sp.Expr]:
+    """f(a + h), where f(a) is 0 for a constant a, as their difference."""
+    constant, rest = call.args[0].as_independent(*call.free_symbols, as_Add=True)
+    if constant != 0 and call.func(constant) == 0:
+        with suppress(_NoRuleError):
+            yield _Chain(call, {constant + rest: constant})(call)
+
+
 def differences(total: sp.Add) -> Iterator[tuple[sp.Expr, frozenset[Restriction | sp.Basic]]]:
     """Equal formulas, with a difference for terms that cancel under a shift; and what they need not ask."""
     for part, shift in _shifts(total):
@@ -139,6 +153,11 @@ def differences(total: sp.Add) -> Iterator[tuple[sp.Expr, frozenset[Restriction 
         try:
             rest = total - part + chain.before(part)
             if len(sp.Add.make_args(rest)) < len(total.args) - (rest != 0):
-                yield chain(part) + rest, frozenset(chain.spared)
+                form = chain(part) + rest
+                yield form, frozenset(chain.spared)
+                if (
+                    len(shift) == 1 and (step := chain(*shift)).free_symbols
+                ):  # A long step may do better as it is.
+                    yield either(sp.S.Half - abs(step), form, total), frozenset(chain.spared)
         except _NoRuleError:
             continue

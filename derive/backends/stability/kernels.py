@@ -12,7 +12,7 @@ from resolvent.derive.backends.numpy.elimination import eliminations, reduced_ou
 from resolvent.derive.backends.numpy.error_bounds import cramer
 from resolvent.derive.backends.numpy.expressions import settled
 from resolvent.derive.backends.stability.candidates import Candidate
-from resolvent.derive.backends.stability.choice import Chooser, Form
+from resolvent.derive.backends.stability.choice import Chooser, Form, cost
 from resolvent.derive.backends.stability.cloud import Cloud, Points
 from resolvent.derive.backends.stability.nodes import (
     either,
@@ -47,8 +47,9 @@ _MOST_WATCHED = 12
 
 @dataclass(frozen=True)
 class Stabilised:
-    """`kernel` has the same outputs. If it `is_accurate`, it has no system and needs no guard."""
+    """`kernel` has the outputs of `written`. If it `is_accurate`, it has no system and needs no guard."""
 
+    written: Kernel
     kernel: Kernel
     # The formulas that changed, by the symbol or the output that they compute.
     forms: dict[sp.Symbol | str, Form]
@@ -59,6 +60,19 @@ class Stabilised:
     sample: Points
     hardest: Points
     cloud: Cloud
+
+    @np.errstate(all="ignore")
+    def worst_within(self, factor: float) -> Points:
+        """Where the forms are least accurate, among points whose numbers are 0 or within this factor of 1."""
+        outputs = [self.forms[x].formula if x in self.forms else f for x, f in self.written.outputs.items()]
+
+        def measures(rounding: Rounding) -> list[Any]:
+            sizes = np.abs([*rounding.columns.values()])
+            is_within = ((sizes == 0) | ((sizes <= factor) & (sizes * factor >= 1))).all(axis=0)
+            return [np.where(is_within, rounding.excess(output), np.nan) for output in outputs]
+
+        peaks = self.cloud.peaks(measures)
+        return peaks[:, np.fmax.reduce(measures(self.cloud.at(peaks))) > _MOST_EXCESS / 10]
 
     @property
     def has_series(self) -> bool:
@@ -144,6 +158,14 @@ class _Rewriting:
                         break
                 self.forms[symbol] = self.forms[symbol]._replace(formula=self.named[symbol])
 
+    def drop_costly(self) -> None:
+        """A guard bounds the error of each step too, so under one a long form is no gain."""
+        for name, start in self.kernel.outputs.items():
+            form = self.outputs[name]
+            if not self.kernel.stages and not form.has(series) and cost(form) > 3 * cost(start) + 20:
+                self.outputs[name] = start
+                del self.forms[name]
+
     def passes(self, points: Points) -> bool:
         excess, doubt = _measures([*self.outputs.values()], [], self.cloud.at(points))
         return not ((excess > _MOST_EXCESS) | (doubt > _MOST_DOUBT)).any()
@@ -186,6 +208,8 @@ class _Rewriting:
             if not is_accurate and hardest.size:  # The choice was made without these points.
                 self.choose()
                 is_accurate, hardest = self.searched()
+        if not is_accurate:
+            self.drop_costly()
         spelled = _in_numpy_functions if is_accurate else lambda formula: formula
         is_accurate &= not _has_partial_tests(self.kernel)
         is_accurate &= all(has_far_code(spelled(f)) for f in self.named.values())
@@ -202,7 +226,7 @@ class _Rewriting:
         outputs = {name: final(name, value) for name, value in self.outputs.items()}
         kernel = replace(self.kernel, stages=tuple(stages), outputs=outputs)
         roots = [stage.symbols[0] for stage, is_root in self.stages if is_root]
-        return Stabilised(kernel, self.forms, roots, is_accurate, sample, hardest, self.cloud)
+        return Stabilised(self.kernel, kernel, self.forms, roots, is_accurate, sample, hardest, self.cloud)
 
 
 def has_closed_form(kernel: Kernel) -> bool:

@@ -26,7 +26,7 @@ from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import sample_points
 from resolvent.derive.language.time_limit import work_limit
 from resolvent.evaluation.generation import Generated
-from resolvent.evaluation.rewriting import rewriting_steps, stable_forms
+from resolvent.evaluation.rewriting import rewriting_steps, stable_forms, worst_points
 
 # The checks count their seeds from 0, so they get other points.
 SEED = 2**40
@@ -182,7 +182,8 @@ def generate_plain(kernel: Kernel, pinned: Sequence[Point] = ()) -> Generated:
         survey(kernel, pinned, pinned=True)
     survey(kernel, sample_points(kernel.parameters, 160, seed=0) or pinned)
     stable = stable_forms(kernel)
-    forms, narrow, wide = _best_trial(kernel, stable.kernel if stable else None, pinned)
+    hard = [*pinned, *worst_points(stable, [MODERATE, 1e12])]
+    forms, narrow, wide = _best_trial(kernel, stable.kernel if stable else None, hard)
     if len(wide.points) == wide.refused:
         raise NotPlainError("it gives a value at none of the points that were tried")
     if narrow.error >= HOPELESS:

@@ -66,7 +66,7 @@ def trial_points(kernel: Kernel, stable: Stabilised, others: Sequence[Point] = (
     """Where the forms are least accurate or have a value that the formulas may lack, and elsewhere."""
     if len(stable.sample) != len(kernel.parameters):  # The sample gives the unknowns values of their own.
         return []
-    written, chosen = with_positive_roots(kernel), stable.cloud.at(stable.sample)
+    written, chosen = stable.written, stable.cloud.at(stable.sample)
     is_new = _lacks_value(_as_written(written, chosen), written) & ~_lacks_value(chosen, stable.kernel)
     new = stable.sample[:, is_new & _is_ordinary(stable.sample)]
     # Cancellation gives 0/0 too, but a true pole has the shorter digits.
@@ -80,6 +80,13 @@ def trial_points(kernel: Kernel, stable: Stabilised, others: Sequence[Point] = (
     margins = [x for node in nodes for x, relation in own_restrictions(node) if relation is not sp.Ne]
     leaves = reduce(np.logical_or, (rounding.value(margin).m < 0 for margin in margins), np.False_)
     return _exact(kernel, points[:, ~(leaves & _lacks_value(rounding, stable.kernel))])
+
+
+def worst_points(stable: Stabilised | None, factors: Sequence[float]) -> list[Point]:
+    """For each range of magnitudes, where a search finds that the forms lose most. None beside a solver."""
+    if stable is None or stable.kernel.systems:
+        return []
+    return _exact(stable.kernel, np.hstack([stable.worst_within(factor) for factor in factors]))
 
 
 def _errors(
@@ -104,7 +111,7 @@ def _evidence(kernel: Kernel, stable: Stabilised, name: str) -> str:
         return ""
     ordinary = stable.sample[:, _is_ordinary(stable.sample)]
     for points in (np.char.mod("%.1e", ordinary).astype(float), ordinary):  # few digits, if they show it
-        errors = _errors(with_positive_roots(kernel), stable, name, points)
+        errors = _errors(stable.written, stable, name, points)
         if found := [(a, b, point) for a, b, point in errors if a > max(10 * b, TOLERANCE)]:
             before, after, point = max(found, key=itemgetter(0))
             change = f"its relative error falls from {before:.1g} to {after:.1g}"

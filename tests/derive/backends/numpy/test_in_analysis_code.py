@@ -49,6 +49,9 @@ def test_a_frame_goes_in_and_comes_out(evaluate):
         ValueError, match=r"At lambda_=0\.0, phi=3\.0: outside the domain; lambda_ must be pos"
     ):
         evaluate(**frame)
+    table = pd.DataFrame(evaluate(**frame[:2]).as_dict())
+    table.loc[0, ["status", "value"]] = "checked", 3
+    assert table.status.tolist() == ["checked", "ok"]
     with pytest.raises(TypeError, match="lambda_"):
         evaluate(**frame, lambda_=1)
 

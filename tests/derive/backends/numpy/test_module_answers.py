@@ -142,7 +142,7 @@ def test_the_whole_range_with_a_root(backend):
     model = {
         "parameters": {"x": "positive"},
         "unknowns": {"m": "positive"},
-        "system": {"equations": ["m*(1 + m) = 2"]},
+        "system": {"equations": ["m*(1 + m^2) = 2"]},
         "outputs": {"value": "m*x^3/(1 + x^4)"},
     }
     result = resolvent.derivation(model, check=False, backend=backend)
