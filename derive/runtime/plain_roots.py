@@ -16,7 +16,7 @@ def _log_newton(equation: Any, *p: Array) -> Array:
     for _ in range(300):
         residual, slope = equation(x, *p)
         step = np.where(done, 0, residual / (x * slope) + 0 * slope)  # an infinite slope gives NaN
-        x, done = x * np.exp(-np.clip(step, -3, 3)), np.abs(step) < 1e-9
+        x, done = x * np.exp(-np.clip(step, -3, 3)), np.abs(step) < 1e-13
         if np.all(done | np.isnan(x)):
             break
     return np.where(done, x, np.nan)
@@ -29,7 +29,7 @@ def _log_newton_pair(equations: Any, *p: Array) -> Array:
         (f, g), ((a, b), (c, d)) = equations(x, y, *p)
         step = np.where(done, 0, np.array([(d * f - b * g) / x, (a * g - c * f) / y]) / (a * d - b * c))
         size = np.abs(step).max(axis=0) + 0 * (a * d - b * c)  # an infinite slope gives NaN
-        (x, y), done = [x, y] * np.exp(-step / np.maximum(1, size / 3)), size < 1e-9
+        (x, y), done = [x, y] * np.exp(-step / np.maximum(1, size / 3)), size < 1e-13
         if np.all(done | np.isnan(size)):
             break
     return np.where(done, [x, y], np.nan)
@@ -68,7 +68,7 @@ def _log_newton_system(equations: Any, signs: list[int], *p: Array) -> Array:
         in_logs = [[slope * x[j] for j, slope in enumerate(row)] for row in jacobian]
         step = np.where(done, 0, _linear_solution(in_logs, residuals))
         size = np.abs(step).max(axis=0)
-        x, done = x * np.exp(-step / np.maximum(1, size / 3)), size < 1e-9
+        x, done = x * np.exp(-step / np.maximum(1, size / 3)), size < 1e-13
         if np.all(done | np.isnan(size)):
             break
     return np.where(done, x, np.nan)
@@ -99,6 +99,11 @@ def _short_steps(equations: Any, x: Array, low: Array, high: Array, *p: Array) -
         damping = np.where(holds & ~stalled, 4 * damping, damping / 3)
         if np.all(done | stalled):
             break
+    for _ in range(3):  # A step that is short beside x may still be long beside a bend of the equations.
+        residuals, jacobian = equations(*x, *p)
+        is_exact = np.all([residual + 0 * damping == 0 for residual in residuals], axis=0)
+        x = x - (step := np.where(done & ~is_exact, _linear_solution(jacobian, residuals), 0))
+    done = done & (_relative_size(step, x) < 1e-12)
     # Near a multiple root, rounding can make the residuals vanish. There the equations do not lead back.
     back = _linear_solution(jacobian, equations(*(x + 1e-6 * x), *p)[0])
     is_firm = (_relative_size(back - 1e-6 * x, x) < 1e-7) | np.all(x == 0, axis=0)

@@ -232,7 +232,7 @@ def test_plain_can_be_a_parameter():
 @pytest.mark.parametrize(
     ("right", "wrong"),
     [
-        ("np.abs(step) < 1e-9", "np.abs(step) < 1e-2"),
+        ("np.abs(step) < 1e-13", "np.abs(step) < 1e-2"),
         ("np.sqrt(2 * np.pi)", "np.sqrt(2 * 3.14159265359)"),
         ("range(300)", "range(3)"),
     ],

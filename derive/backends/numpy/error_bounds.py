@@ -178,7 +178,15 @@ class _Bounds:
         # What the step leaves is of second order, and more where the determinant cancels.
         # It is counted in the roundings of pairs, which overstates it in float64.
         left = sp.Add(*((step / x) ** 2 for step, x in zip(steps, found, strict=True)))
-        doubt = self.named((self.named(left * 2**48) * 2**72 + 1) * self(determinant) / 2**30)
+        # With the root one rounding off, the determinant's bound shows how fast the slopes change.
+        bending = _Bounds()
+        bending.known = {x: bound for x, bound in self.known.items() if x.is_Symbol} | dict.fromkeys(
+            found, sp.S.One
+        )
+        bending.statements, bending.values = self.statements, self.values
+        doubt = self.named(
+            (self.named(left * 2**48) * 2**72 * bending(determinant) + self(determinant)) / 2**30
+        )
         slack = [self.named(self.absolute(residual)) for residual in residuals]
         for symbol, x, row in zip(system.symbols, found, adjugate, strict=True):
             moved = sp.Add(*(size(entry) * error for entry, error in zip(row, slack, strict=True)))

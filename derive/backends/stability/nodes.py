@@ -47,13 +47,28 @@ def with_cases(formula: sp.Basic) -> sp.Basic:
     return node
 
 
-def bracketed(formula: sp.Basic) -> sp.Basic:
-    """For display: with each group as brackets, which SymPy would otherwise remove."""
+def _first_terms(horner: sp.Basic, count: int = 3) -> sp.Basic:
+    """A polynomial in Horner's form, whose longest part is always the rest of it, cut short."""
+    if not horner.args or sp.count_ops(horner) < 6:
+        return horner
+    if horner.is_Add and count == 1:
+        return horner.as_coeff_Add()[0]
+    rest = max(horner.args, key=sp.count_ops)
+    return rebuilt(horner, lambda part: _first_terms(part, count - horner.is_Add) if part is rest else part)
+
+
+def displayed(formula: sp.Basic) -> sp.Basic:
+    """With cases for its switches, the first terms of its series, and brackets for its groups."""
+    short = formula.replace(series, lambda margin, near, far: either(margin, _first_terms(near), far))
+    return _bracketed(with_cases(short))
+
+
+def _bracketed(formula: sp.Basic) -> sp.Basic:
     if isinstance(formula, grouped):
-        return bracketed(formula.args[0])
+        return _bracketed(formula.args[0])
     if formula.is_Add and formula.has(grouped):
-        return sp.Add(*map(bracketed, formula.args), evaluate=False)
-    return rebuilt(formula, bracketed)
+        return sp.Add(*map(_bracketed, formula.args), evaluate=False)
+    return rebuilt(formula, _bracketed)
 
 
 def ungrouped(formula: sp.Basic) -> sp.Basic:

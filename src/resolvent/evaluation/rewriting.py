@@ -15,7 +15,7 @@ from resolvent.checks.accuracy import DIGITS, TOLERANCE, kernel_values, point_te
 from resolvent.derive.backends.numpy.defaults import has_computed_default
 from resolvent.derive.backends.stability.cloud import Points
 from resolvent.derive.backends.stability.kernels import Stabilised, stabilised
-from resolvent.derive.backends.stability.nodes import bracketed, own_restrictions, with_cases
+from resolvent.derive.backends.stability.nodes import displayed, own_restrictions, series
 from resolvent.derive.backends.stability.rounding import Rounding
 from resolvent.derive.calculus.conditions import is_explicit
 from resolvent.derive.calculus.positive_roots import with_positive_roots
@@ -121,9 +121,7 @@ def _evidence(kernel: Kernel, stable: Stabilised, name: str) -> str:
 
 def rewriting_steps(kernel: Kernel, stable: Stabilised) -> list[Step]:
     """One for each formula that the module computes in another form."""
-    shown = {
-        target: equal(target, bracketed(with_cases(form.formula))) for target, form in stable.forms.items()
-    }
+    shown = {target: equal(target, displayed(form.formula)) for target, form in stable.forms.items()}
     root = "The module takes the root of the quadratic in the form that adds only numbers of one sign."
     steps = [Step(root, tuple(shown[symbol] for symbol in stable.roots))] if stable.roots else []
     for target, form in stable.forms.items():
@@ -134,5 +132,6 @@ def rewriting_steps(kernel: Kernel, stable: Stabilised) -> list[Step]:
         evidence = _evidence(kernel, stable, target) if isinstance(target, str) else ""
         name = target if isinstance(target, str) else target.name
         reason = f"As written, {name} loses digits in float64. The module computes it by {means}.{evidence}"
+        reason += " The series is shown to three terms." * form.formula.has(series)
         steps.append(Step(reason, (shown[target],)))
     return steps

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 
@@ -273,3 +274,27 @@ def test_with_scipys_array_api():
     command = [sys.executable, "-m", "resolvent", "eval", "erf(x) - erfc(x)", "x=0.3,0.4769362762044699"]
     run = subprocess.run(command, env={**os.environ, "SCIPY_ARRAY_API": "1"}, capture_output=True, text=True)
     assert "-0.34274648108174" in run.stdout, run.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize(
+    ("equation", "unknown", "sizes"),
+    [
+        ("(m - b)^3 + m - b = 0.625", "positive", [1e8, 3e9, 1e12]),
+        ("m - 0.9*sin(m) = b", {"domain": "positive", "start": "b"}, [1e3, 7e8, 1e9, 3e9]),
+    ],
+)
+def test_a_root_that_is_large_beside_the_bends_of_its_equation(equation, unknown, sizes, plain):
+    model = {"parameters": {"b": "positive"}, "unknowns": {"m": unknown}, "system": {"equations": [equation]}}
+    evaluate, found = resolvent.derivation(model, check=False, plain=plain).evaluator.evaluate, {}
+    for b in sizes:
+        with suppress(ValueError):  # A refusal is no wrong answer.
+            found[b] = evaluate(b=b).m
+    assert found
+    with mp.workdps(40):
+        for b, m in found.items():
+            gap = mp.findroot(lambda d, b=b: d - mp.sin(b + d) * 9 / 10, (-1, 1), solver="anderson")
+            assert m == pytest.approx(
+                float(b + (gap if "sin" in equation else 0.5)), rel=1e-12 if plain else 1e-13
+            )
