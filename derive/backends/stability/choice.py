@@ -134,7 +134,13 @@ class Chooser:
             forms += self._by_rules(node, depth, others, forms)
             if plain.formula.is_Add and not self._is_good(self._ranked(forms)[0].formula):
                 forms += self._switched(plain, self._ranked(forms[1:], keep=True)[:_FOLLOWED])
-            if node.is_Add and is_small(node) and not self._is_good((best := self._ranked(forms)[0]).formula):
+            best = self._ranked(forms)[0]
+            # If a series is needed at all, that of the sum as it stands is the simplest.
+            if (
+                node.is_Add
+                and is_small(node)
+                and (best.formula.has(series) or not self._is_good(best.formula))
+            ):
                 forms += self._with_series(node, [plain, best])
         return self._ranked(forms)[0]
 
@@ -215,8 +221,8 @@ class Chooser:
         # A form with no value where another has a sure one has lost all its digits.
         counts = best < 1e15
 
-        def rank(k: int) -> tuple[float, int]:
+        def rank(k: int) -> tuple[float, int, int]:
             excess = np.log2(np.clip(np.nan_to_num(losses[k], nan=np.inf)[counts] / allowed[counts], 1, 1e15))
-            return round(2 * np.log2(1 + excess.sum())), cost(forms[k].formula)
+            return round(2 * np.log2(1 + excess.sum())), cost(forms[k].formula), len(forms[k].rules)
 
         return [forms[k] for k in sorted(range(keep, len(forms)), key=rank)]
