@@ -156,7 +156,7 @@ def limits(count):
         tracemalloc.stop()
         row(f"Memory beyond inputs and outputs at {10 * count:,} {name}", f"{extra / 1e6:.0f} MB")
     scalar = partial(two_layer.evaluate, xi=0.3, nu=0.1, beta1=2, gamma0=1, noise_var=0.1)
-    row("One scalar call", f"{timed(scalar, 1000)[1] * 1e6:.0f} µs")
+    row("One scalar call of `two-layer`", f"{timed(scalar, 1000)[1] * 1e6:.0f} µs")
     for words in ("--help", "eval two-layer beta1=2 gamma0=3 noise_var=0.1"):
         command = [sys.executable, "-m", "resolvent", *words.split()]
         seconds = timed(partial(subprocess.run, command, check=True, capture_output=True))[1]

@@ -19,13 +19,12 @@ from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.source import Uses
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.kernel.stages import Kernel
-from resolvent.derive.language.domains import REAL
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import equal
 
 _MOST_PARAMETERS = 4
 # The variables of `evaluate`, which no name of the author's may hide.
-_LOCALS = {"given", "axes", "flags", "points", "block", "found", "inside", "trouble", "ok", "cause"}
+_LOCALS = {"axes", "status", "points", "block", "found", "inside", "trouble", "ok", "cause"}
 
 _RESULT = """\
 @dataclass(frozen=True)
@@ -42,18 +41,18 @@ _ALIGNMENT = """\
     if not all(a.equals(b) for p in axes for q in axes for a, b in zip(p, q, strict=False)):
         raise ValueError("{both} have different indexes. Align them, or use to_numpy().")"""
 _BODY = """\
-    given, flags = [{floats}], ["external_loop", "buffered", "zerosize_ok"]
-    points = np.nditer([*given, None, None], flags, op_dtypes=[{types}, bool], buffersize=2**15)
-    for *block, found, inside in points:
+    {names} = {floats}
+    points = np.nditer([{names}, None], ["external_loop", "buffered", "zerosize_ok"], buffersize=2**15)
+    for *block, found in points:
         with np.errstate(all="call", invalid="ignore", call=(trouble := {{}}).setdefault):
-            found[...], inside[...] = {f}(*block), {domain}
+            found[...] = {f}(*block)
             if trouble:  # a step overflowed, underflowed or met a pole
                 found[...] = (_Far(0) + {f}(*map(_Far, block))).over(0)
-    found, inside = points.operands[-2:]
-    if (ok := inside & ~np.isnan(found)).all():
-        return Result(found[()], np.broadcast_to("ok", ok.shape)[()])
-    if on_error == "raise":
-        {names}, inside = (np.broadcast_to(p, ok.shape)[~ok][0] for p in (*given, inside))
+    if (found := points.operands[-1]).size and not np.isnan(found.min()) and {all_inside}:
+        return Result(found[()], np.broadcast_to("ok", found.shape)[()])
+    ok = (inside := {inside}) & ~np.isnan(found)
+    if on_error == "raise" and not ok.all():
+        {names}, inside = (np.broadcast_to(p, ok.shape)[~ok][0] for p in ({names}, inside))
         cause = "{f} is undefined" if inside else {outside}
         raise ValueError(f'At {point}: {{cause}}. Pass on_error="nan" to skip such points.')
     status = np.where(ok, "ok", np.where(inside, "undefined", "outside_domain"))
@@ -68,14 +67,27 @@ def _refuse(_: str) -> str:
     raise _TooLongError
 
 
-def _domain(kernel: Kernel, use: Uses) -> str:
-    columns = {sp.Symbol(p.name): f"block[{k}]" for k, p in enumerate(kernel.parameters)}
-    free = [sp.Symbol(p.name) for p in kernel.parameters if p.domain == REAL]
-    finite = {test: sp.true for x in free for test in (x > -sp.oo, x < sp.oo)}
-    tests = sp.And(*requirements_of(kernel).values()).xreplace(finite)
-    printed = ExpressionPrinter(columns.__getitem__, _refuse, 200, False, False, False, use, {})(tests)
-    rest = [printed if isinstance(tests, sp.And) or not free else f"({printed})"] * (tests != sp.true)
-    return " & ".join([*(f"{use('np.isfinite')}({columns[x]})" for x in free), *rest])
+def _is_box(kernel: Kernel) -> bool:
+    return not any(
+        p.given or p.domain.low.free_symbols or p.domain.high.free_symbols for p in kernel.parameters
+    )
+
+
+def _domain(kernel: Kernel, use: Uses) -> tuple[str, str]:
+    """The test of each point; and one of them all, which for intervals needs only the extremes."""
+    keywords = {sp.Symbol(p.name): keyword_of(p, kernel) for p in kernel.parameters}
+    printed = ExpressionPrinter(keywords.__getitem__, _refuse, 200, False, False, False, use, {})
+    parts = (part for test in requirements_of(kernel).values() for part in sp.ordered(sp.And.make_args(test)))
+    each, tests = " & ".join(f"({printed(part)})" for part in parts), []
+    if not _is_box(kernel):
+        return each, f"np.all({each})"
+    for x, parameter in zip(keywords.values(), kernel.parameters, strict=True):
+        (low, below), (high, above) = (
+            (printed(end), "<=" if is_closed else "<") for end, _, is_closed in parameter.domain.ends
+        )
+        tests.append(f"{low} {below} {x}.min() <= {x}.max() {above} {high}")
+        tests += [f"np.all(np.floor({x}) == {x})"] * (parameter.domain.kind == "integer")
+    return each, " and ".join(tests)
 
 
 def _evaluate(kernel: Kernel, use: Uses) -> list[str]:
@@ -84,17 +96,19 @@ def _evaluate(kernel: Kernel, use: Uses) -> list[str]:
         f"{keyword_of(p, kernel)}: {use('ArrayLike')}{default_of(p, use)}" for p in kernel.parameters
     ]
     signature += ["outputs: Any = None", 'on_error: str = "raise"']
+    inside, all_inside = _domain(kernel, use)
     body = "\n".join([_OPTIONS, *[_ALIGNMENT] * (len(names) > 1), _BODY]).format(
         f=output,
         names=", ".join(names),
         both=" and ".join(names),
         floats=", ".join(f'{use("_floats")}("{name}", {name})' for name in names),
-        types=", ".join(["float"] * (len(names) + 1)),
-        domain=_domain(kernel, use),
+        inside=inside,
+        all_inside=all_inside,
         outside=literal("; ".join(["outside the domain", *requirements_of(kernel)])),
         point=", ".join(f"{name}={{{name}}}" for name in names),
     )
-    return [*bracketed("def evaluate(", ["*", *signature], ") -> Result:", 0), body]
+    quiet = ['@np.errstate(all="ignore")'] * (not _is_box(kernel))
+    return [*quiet, *bracketed("def evaluate(", ["*", *signature], ") -> Result:", 0), body]
 
 
 def _has_free_names(kernel: Kernel) -> bool:

@@ -91,3 +91,21 @@ def test_the_ends_of_float64(evaluate):
 def test_what_would_be_misread(evaluate, given, error, message):
     with pytest.raises(error, match=message):
         evaluate(lambda_=1, **given)
+
+
+@pytest.mark.parametrize(
+    ("domain", "inside", "outside"),
+    [
+        ("[0, pi)", [0, 3.14], [-1e-300, 3.15, np.nan]),
+        ("integer [1, 5]", [1, 5], [0, 2.5, 6]),
+        ("(a, 2*a]", [2, 1.5], [1, 2.5, np.inf]),
+    ],
+)
+def test_the_domain_of_one_formula(domain, inside, outside):
+    model = {"parameters": {"a": "positive", "x": domain}, "outputs": {"value": "x*a"}}
+    result = resolvent.derivation(model, check=False)
+    assert len(result.code.splitlines()) <= 80
+    assert result.evaluator.evaluate(a=1, x=inside).value.tolist() == inside
+    for x in outside:
+        status = result.evaluator.evaluate(a=1, x=[*inside, x], on_error="nan").status
+        assert status.tolist() == ["ok", "ok", "outside_domain"]
