@@ -145,6 +145,15 @@ def test_a_plain_module_states_the_error_of_a_narrow_zone():
     assert 1e-9 < abs(result.evaluator.evaluate(x=0.37 + 1e-10).value / slope - 1) < stated
 
 
+@pytest.mark.slow
+def test_a_series_in_a_root_keeps_its_pole():
+    source = "1/sqrt(x) - 1/(exp(sqrt(x)) - 1)"
+    result = derived(source)
+    assert "series" in result.steps[-1].reason
+    assert result.evaluator.evaluate(x=0, on_error="nan").status == "undefined"
+    assert faults(source, result.evaluator.evaluate, {"x": np.geomspace(1e-300, 100, 40)}) == []
+
+
 def test_balls_overrule_a_search_that_is_wrong(monkeypatch):
     monkeypatch.setattr(kernels, "_MOST_EXCESS", np.inf)
     monkeypatch.setattr(kernels.Chooser, "__call__", lambda self, formula, others=(): kernels.Form(formula))

@@ -68,6 +68,6 @@ def near_zero(total: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
             for c in reversed(terms[:count:step]):
                 polynomial = c + scale**step * polynomial
             near = scale**lowest * polynomial
-            if is_undefined(at_zero) and lowest >= 0 and not factored(scale).is_nonzero and not scale.is_Pow:
+            if is_undefined(at_zero) and lowest >= 0 and not sp.numer(factored(scale)).is_nonzero:
                 near = defined_where(near, sp.Ne(scale, 0))
             yield radius - abs(scale), near
