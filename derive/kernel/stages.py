@@ -1,6 +1,6 @@
 """What has to be computed, in order. Every back end prints or runs the same Kernel."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -202,20 +202,25 @@ def inputs(stage: Stage) -> set[sp.Symbol]:
     return set(sp.Tuple(*stage_formulas(stage)).free_symbols) - _own(stage)
 
 
-def _needs(stage: Stage) -> set[sp.Symbol]:
+def needs(stage: Stage) -> set[sp.Symbol]:
     """Its inputs, and the symbols that pick its root."""
     return inputs(stage).union(stage.ends.free_symbols if isinstance(stage, System) else ())
 
 
+def reached_stages(stages: Iterable[Stage], symbols: Iterable[sp.Symbol]) -> list[Stage]:
+    """Those of the stages that the symbols need, in order."""
+    wanted, found = set(symbols), list[Stage]()
+    for stage in reversed([*stages]):
+        if not wanted.isdisjoint(stage.symbols):
+            found.insert(0, stage)
+            wanted |= needs(stage)
+    return found
+
+
 def computing(kernel: Kernel, outputs: Mapping[str, sp.Expr]) -> Kernel:
     """The kernel with these outputs, and only the stages that they and its conditions need."""
-    needed = set(sp.Tuple(*outputs.values(), *(c.margin for c in kernel.conditions)).free_symbols)
-    stages: list[Stage] = []
-    for stage in reversed(kernel.stages):
-        if needed.intersection(stage.symbols):
-            stages.insert(0, stage)
-            needed |= _needs(stage)
-    return replace(kernel, stages=tuple(stages), outputs=dict(outputs))
+    needed = sp.Tuple(*outputs.values(), *(c.margin for c in kernel.conditions)).free_symbols
+    return replace(kernel, stages=tuple(reached_stages(kernel.stages, needed)), outputs=dict(outputs))
 
 
 class OffAxis(NamedTuple):
@@ -252,6 +257,6 @@ def moving_stages(kernel: Kernel, x: sp.Symbol) -> Iterator[Stage]:
     """The stages that depend on x."""
     moving = {x}
     for stage in kernel.stages:
-        if not moving.isdisjoint(_needs(stage)):
+        if not moving.isdisjoint(needs(stage)):
             moving.update(stage.symbols)
             yield stage

@@ -21,6 +21,12 @@ def _listing(title: str, lines: Sequence[str]) -> list[str]:
     return [title, "\n".join(f"    {line}" for line in lines)] if lines else []
 
 
+def lint_exceptions(kernel: Kernel) -> list[str]:
+    """The interface keeps the author's names, even those that linters take for digits."""
+    names = [python_name(name) for name in (*(p.name for p in kernel.parameters), *kernel.outputs)]
+    return ["# ruff: noqa: E741, RUF100"] if {"l", "I", "O"} & set(names) else []
+
+
 def print_header(kernel: Kernel, established: Sequence[str]) -> str:
     def domain(parameter: Parameter) -> str:
         default = [f"by default {text(parameter.default)}"] if has_computed_default(parameter) else []
@@ -49,7 +55,4 @@ def print_header(kernel: Kernel, established: Sequence[str]) -> str:
         paragraphs.append(
             f"Derivatives and further traces, from linear equations at the root: {', '.join(linear)}."
         )
-    names = [python_name(name) for name in (*(p.name for p in kernel.parameters), *kernel.outputs)]
-    # The interface keeps the author's names, even those that linters take for digits.
-    lint = ["# ruff: noqa: E741, RUF100"] if {"l", "I", "O"} & set(names) else []
-    return "\n".join([MARKER, *lint, *docstring([*paragraphs, *established])])
+    return "\n".join([MARKER, *lint_exceptions(kernel), *docstring([*paragraphs, *established])])

@@ -71,16 +71,23 @@ def literal(sentence: str) -> str:
     return '"' + sentence.encode("unicode_escape").decode().replace('"', '\\"') + '"'
 
 
+def default_literal(parameter: Parameter) -> str:
+    """The default as Python, or nothing if it has none or it is computed."""
+    if parameter.default is None or has_computed_default(parameter):
+        return ""
+    if parameter.default.is_infinite:
+        return "np.inf" if parameter.default > 0 else "-np.inf"
+    number = complex(parameter.default)
+    return f"{number.real!r}" + f" + {number.imag!r}j" * bool(number.imag)
+
+
 def default_of(parameter: Parameter, use: Uses) -> str:
     """What follows the parameter's type in the signature."""
     if has_computed_default(parameter):
         return " | None = None"
-    if parameter.default is None:
-        return ""
-    if parameter.default.is_infinite:
-        return f" = {'' if parameter.default > 0 else '-'}{use('np.inf')}"
-    number = complex(parameter.default)
-    return f" = {number.real!r}" + f" + {number.imag!r}j" * bool(number.imag)
+    if parameter.default is not None and parameter.default.is_infinite:
+        use("np.inf")
+    return "" if parameter.default is None else f" = {default_literal(parameter)}"
 
 
 def print_own_names(kernel: Kernel, use: Uses) -> list[str]:

@@ -37,9 +37,10 @@ def _refusing(kernel: Kernel) -> Kernel:
     return replace(kernel, outputs=outputs)
 
 
-def as_computed(kernel: Kernel) -> Kernel:
+def as_computed(kernel: Kernel, has_switches: bool = True) -> Kernel:
     """The kernel as a module runs it: with its late conditions, and with switches for its defaults."""
-    computed = with_switches(_refusing(with_positive_roots(kernel)))
+    computed = _refusing(with_positive_roots(kernel))
+    computed = with_switches(computed) if has_switches else computed
     # SymPy cannot sort a formula that holds nan, and both print alike.
     return rewritten(computed, lambda formula: formula.xreplace({sp.nan: sp.zoo}))
 

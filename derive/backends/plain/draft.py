@@ -108,7 +108,3 @@ class Draft:
         """Raise if the test holds. `message` is Python."""
         if self.checks:
             self.lines += [f"    if {test}:", *packed(f"raise {error}(", [message], ")", 8)]
-
-
-def literal(sentence: str) -> str:
-    return '"' + sentence.encode("unicode_escape").decode().replace('"', '\\"') + '"'

@@ -5,11 +5,11 @@ from graphlib import TopologicalSorter
 import sympy as sp
 
 from resolvent.derive.backends.numpy.defaults import has_computed_default
-from resolvent.derive.backends.numpy.interface import keyword_of, requirements_of
+from resolvent.derive.backends.numpy.interface import default_literal, keyword_of, literal, requirements_of
 from resolvent.derive.backends.numpy.layout import bracketed, docstring, packed
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.backends.numpy.stable import stable_form
-from resolvent.derive.backends.plain.draft import Draft, NotPlainError, literal
+from resolvent.derive.backends.plain.draft import Draft, NotPlainError
 from resolvent.derive.backends.plain.means import Means
 from resolvent.derive.calculus.dead_branches import switched_off
 from resolvent.derive.kernel.stages import Kernel
@@ -30,16 +30,6 @@ def print_result(kernel: Kernel) -> str:
     return "\n".join([*lines, "", "    def as_dict(self) -> dict[str, Array]:", *body])
 
 
-def _default(parameter: Parameter) -> str:
-    """The default as a literal, or nothing if it has none or it is computed."""
-    if parameter.default is None or has_computed_default(parameter):
-        return ""
-    if parameter.default.is_infinite:
-        return "np.inf" if parameter.default > 0 else "-np.inf"
-    number = complex(parameter.default)
-    return f"{number.real!r}" + f" + {number.imag!r}j" * bool(number.imag)
-
-
 def _renamed(kernel: Kernel) -> list[Parameter]:
     return [parameter for parameter in kernel.parameters if keyword_of(parameter, kernel) != parameter.name]
 
@@ -53,16 +43,17 @@ def print_signature(kernel: Kernel, draft: Draft) -> list[str]:
             raise NotPlainError(f"its code needs the name {keyword}", "Rename that parameter")
         draft.names.bind(parameter.symbol, keyword)
         is_late = parameter in renamed or has_computed_default(parameter)
-        default = " = None" if is_late else f" = {_default(parameter)}" * bool(_default(parameter))
+        default = (
+            " = None" if is_late else f" = {default_literal(parameter)}" * bool(default_literal(parameter))
+        )
         arguments.append(f"{keyword}: Any{default}")
     if renamed:
         others, choices = draft.fresh("names"), []
         arguments.append(f"**{others}: Any")
         for parameter in renamed:
             x, name = draft.names[parameter.symbol], literal(parameter.name)
-            draft.lines.append(
-                f"    {x} = {others}.pop({name}, {_default(parameter) or None}) if {x} is None else {x}"
-            )
+            fallback = default_literal(parameter) or None
+            draft.lines.append(f"    {x} = {others}.pop({name}, {fallback}) if {x} is None else {x}")
             choices.append(f"{x} (or {parameter.name})")
         missing = [f"{draft.names[p.symbol]} is None" for p in renamed if p.default is None]
         message = f'f"give {" and ".join(choices)} once, and no unknown names: got {{[*{others}]}}"'

@@ -1,7 +1,6 @@
 """Which stages a plain module computes once for all, and which inside the one output that needs them."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 
 import sympy as sp
@@ -14,15 +13,12 @@ from resolvent.derive.kernel.stages import (
     System,
     inputs,
     moving_stages,
+    needs,
+    reached_stages,
     rewritten,
     stage_formulas,
 )
 from resolvent.derive.language.expectation import Expectation
-
-
-def needs(stage: Stage) -> set[sp.Symbol]:
-    """The parameters and earlier symbols that a stage uses."""
-    return inputs(stage).union(stage.ends.free_symbols if isinstance(stage, System) else ())
 
 
 def with_means_named(kernel: Kernel) -> Kernel:
@@ -67,16 +63,6 @@ def with_all_of_z(kernel: Kernel) -> Kernel:
                 alone = replace(kernel, stages=(stages[index],))
                 stages[index] = rewritten(alone, lambda f, pasted=pasted: f.xreplace(pasted)).stages[0]  # type: ignore[misc]
     return replace(kernel, stages=tuple(stages))
-
-
-def reached_stages(stages: Iterable[Stage], symbols: Iterable[sp.Symbol]) -> list[Stage]:
-    """Those of the stages that the symbols need, in order."""
-    wanted, found = set(symbols), list[Stage]()
-    for stage in reversed([*stages]):
-        if not wanted.isdisjoint(stage.symbols):
-            found.insert(0, stage)
-            wanted |= needs(stage)
-    return found
 
 
 def shared_stages(kernel: Kernel) -> list[Stage]:

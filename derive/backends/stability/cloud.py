@@ -19,6 +19,12 @@ _DECADES = np.array([0.3, 1, 1, 3, 3, 12, 12, 40, 308])
 _ISLANDS, _CHILDREN, _GENERATIONS = 10, 6, 16
 
 
+def is_within(points: Points, factor: float) -> Any:
+    """Where each number of a point is 0, or within this factor of 1."""
+    sizes = np.abs(points)
+    return ((sizes == 0) | ((sizes <= factor) & (sizes * factor >= 1))).all(axis=0)
+
+
 class Cloud:
     """`points` covers every magnitude, the constants' neighbourhoods, and values that are nearly equal."""
 

@@ -13,7 +13,7 @@ from resolvent.derive.backends.numpy.error_bounds import cramer
 from resolvent.derive.backends.numpy.expressions import settled
 from resolvent.derive.backends.stability.candidates import Candidate
 from resolvent.derive.backends.stability.choice import Chooser, Form, cost
-from resolvent.derive.backends.stability.cloud import Cloud, Points
+from resolvent.derive.backends.stability.cloud import Cloud, Points, is_within
 from resolvent.derive.backends.stability.nodes import (
     either,
     rebuilt,
@@ -67,9 +67,8 @@ class Stabilised:
         outputs = [self.forms[x].formula if x in self.forms else f for x, f in self.written.outputs.items()]
 
         def measures(rounding: Rounding) -> list[Any]:
-            sizes = np.abs([*rounding.columns.values()])
-            is_within = ((sizes == 0) | ((sizes <= factor) & (sizes * factor >= 1))).all(axis=0)
-            return [np.where(is_within, rounding.excess(output), np.nan) for output in outputs]
+            counts = is_within([*rounding.columns.values()], factor)
+            return [np.where(counts, rounding.excess(output), np.nan) for output in outputs]
 
         peaks = self.cloud.peaks(measures)
         return peaks[:, np.fmax.reduce(measures(self.cloud.at(peaks))) > _MOST_EXCESS / 10]

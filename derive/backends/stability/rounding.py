@@ -12,7 +12,7 @@ from scipy import special
 from resolvent.derive.backends.numpy.expressions import grouped
 from resolvent.derive.backends.stability.nodes import either, own_restrictions
 from resolvent.derive.language import records
-from resolvent.derive.language.functions import Defined, normal_cdf
+from resolvent.derive.language.functions import Defined, log1p, normal_cdf, softplus
 from resolvent.derive.runtime.far import _Far
 
 # A _Far, whose operators NumPy leaves untyped.
@@ -298,7 +298,6 @@ def _slope(node: sp.Basic, k: int) -> sp.Expr:
 @cache
 def elementary(call: Defined) -> sp.Expr:
     """A function that SymPy lacks, in others that keep its digits."""
-    record, u = call.record, call.args[0]
-    if record.far_out(1, u) is not None and record.levels[0] == 0:  # log(1 + eᵘ), in which 1 absorbs eᵘ
-        return sp.Max(u, 0, evaluate=False) + records.FUNCTIONS["log1p"](sp.exp(-sp.Abs(u)))
+    if isinstance(call, softplus):  # In log(1 + eᵘ), 1 would absorb eᵘ.
+        return sp.Max(call.args[0], 0, evaluate=False) + log1p(sp.exp(-sp.Abs(call.args[0])))
     return call.definition()

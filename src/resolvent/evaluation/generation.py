@@ -134,9 +134,7 @@ def _unguarded(kernel: Kernel, stable: Stabilised, branch: str, points: Sequence
 
 def _guarded(kernel: Kernel, stable: Stabilised | None, config: Config, backend: Backend) -> Generated:
     """Stable forms serve the first pass, if their errors can be bounded. The guard has the written ones."""
-    if not config.reach and (stable is None or stable.roots):  # The guard polishes a root by its equation.
-        stable = stable_forms(kernel, solves_quadratics=False)
-    if not config.reach and stable and stable.forms and with_error_bounds(stable.kernel):
+    if stable and stable.forms and with_error_bounds(stable.kernel):
         quick = replace(config, quick=stable.kernel, has_series=stable.has_series)
         text = NUMPY.print_module(kernel, quick)
         if _is_confirmed(text, kernel, trial_points(kernel, stable)):
@@ -156,5 +154,7 @@ def generate(kernel: Kernel, pinned: Sequence[Point] = (), backend: str = "numpy
     if stable and stable.is_accurate and (text := _unguarded(kernel, stable, branch, points)):
         return Generated(text, rewriting_steps(kernel, stable))
     reach = _plain_reach(kernel, points)
+    if kernel.systems or not is_explicit:  # The guard polishes a root by its equation, which must stay.
+        stable = None if reach else stable_forms(kernel, solves_quadratics=False)
     accuracy = [RULE, *([PLAIN.format(least=1 / reach, reach=reach)] if reach else []), GUARDED]
     return _guarded(kernel, stable, Config(True, [branch, " ".join(accuracy)], reach), BACKENDS[backend])

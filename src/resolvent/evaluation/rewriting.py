@@ -13,7 +13,7 @@ from mpmath import mp
 
 from resolvent.checks.accuracy import DIGITS, TOLERANCE, kernel_values, point_text
 from resolvent.derive.backends.numpy.defaults import has_computed_default
-from resolvent.derive.backends.stability.cloud import Points
+from resolvent.derive.backends.stability.cloud import Points, is_within
 from resolvent.derive.backends.stability.kernels import Stabilised, stabilised
 from resolvent.derive.backends.stability.nodes import displayed, own_restrictions, series
 from resolvent.derive.backends.stability.rounding import Rounding
@@ -56,11 +56,6 @@ def _lacks_value(rounding: Rounding, kernel: Kernel) -> Any:
     return reduce(np.logical_or, lacking, np.zeros(rounding.count, bool))
 
 
-def _is_ordinary(points: Points) -> Any:
-    sizes = np.abs(points)
-    return ((sizes == 0) | ((sizes < _ORDINARY) & (sizes * _ORDINARY > 1))).all(axis=0)
-
-
 @np.errstate(all="ignore")
 def trial_points(kernel: Kernel, stable: Stabilised, others: Sequence[Point] = ()) -> list[Point]:
     """Where the forms are least accurate or have a value that the formulas may lack, and elsewhere."""
@@ -68,7 +63,7 @@ def trial_points(kernel: Kernel, stable: Stabilised, others: Sequence[Point] = (
         return []
     written, chosen = stable.written, stable.cloud.at(stable.sample)
     is_new = _lacks_value(_as_written(written, chosen), written) & ~_lacks_value(chosen, stable.kernel)
-    new = stable.sample[:, is_new & _is_ordinary(stable.sample)]
+    new = stable.sample[:, is_new & is_within(stable.sample, _ORDINARY)]
     # Cancellation gives 0/0 too, but a true pole has the shorter digits.
     new = new[:, np.argsort([len(repr(column.tolist())) for column in new.T], kind="stable")[:_NEW]]
     sampled = np.array([[float(point[p.name]) for point in others] for p in kernel.parameters])
@@ -109,7 +104,7 @@ def _errors(
 def _evidence(kernel: Kernel, stable: Stabilised, name: str) -> str:
     if len(stable.sample) != len(kernel.parameters):
         return ""
-    ordinary = stable.sample[:, _is_ordinary(stable.sample)]
+    ordinary = stable.sample[:, is_within(stable.sample, _ORDINARY)]
     for points in (np.char.mod("%.1e", ordinary).astype(float), ordinary):  # few digits, if they show it
         errors = _errors(stable.written, stable, name, points)
         if found := [(a, b, point) for a, b, point in errors if a > max(10 * b, TOLERANCE)]:
