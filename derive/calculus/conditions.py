@@ -22,7 +22,8 @@ from resolvent.derive.language.written import Tree
 def statement(model: Model) -> sp.Tuple:
     """Every formula that the author wrote and the model uses."""
     potential = [] if model.potential is None else [model.potential]
-    return sp.Tuple(*potential, *(side for e in model.equations for side in e), *model.outputs.values())
+    sides = [*(side for e in model.equations for side in e), *(x for link in model.given for x in link.args)]
+    return sp.Tuple(*potential, *sides, *model.outputs.values())
 
 
 def with_partials(expression: sp.Expr) -> sp.Expr:

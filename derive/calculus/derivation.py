@@ -6,7 +6,12 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from resolvent.derive.calculus.conditions import cancelled_conditions, law_conditions, statement
+from resolvent.derive.calculus.conditions import (
+    cancelled_conditions,
+    law_conditions,
+    statement,
+    with_partials,
+)
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.implicit import ImplicitDifferentiation, jacobian, partial
 from resolvent.derive.calculus.links import Links
@@ -54,6 +59,7 @@ def rewritten(model: Model, rewrite: Callable[[sp.Expr], sp.Expr]) -> Model:
         model,
         potential=None if model.potential is None else rewrite(model.potential),
         equations=tuple(Equation(*map(rewrite, equation)) for equation in model.equations),
+        given=tuple(link.func(*map(rewrite, link.args), evaluate=False) for link in model.given),
         definitions={name: rewrite(value) for name, value in model.definitions.items()},
         outputs={name: rewrite(value) for name, value in model.outputs.items()},
         matrices={name: rewrite(value) for name, value in model.matrices.items()},
@@ -116,7 +122,18 @@ def _with_branch_rule(model: Model, equations: tuple[Equation, ...], stated: lis
         if unknown.symbol not in present:
             raise InputError(f"the unknown {unknown.name} drops out, so the equations cannot fix it.")
     rows = tuple(_jacobian_row(*pair, model) for pair in zip(equations, stated, strict=True))
-    system = System(model.unknowns, equations, rows)
+
+    def reduced(formula: sp.Expr) -> sp.Expr:
+        return reduce_expectations(with_partials(formula))
+
+    system = System(
+        model.unknowns,
+        equations,
+        rows,
+        given=tuple(link.func(*map(reduced, link.args), evaluate=False) for link in model.given),
+        select=model.select,
+        potential=reduced(model.potential) if model.select in ("minimum", "maximum") else None,
+    )
     upper = [p.symbol for p in model.parameters if p.domain.kind == "upper" and p.symbol in present]
     # With two such parameters there is no one path from i∞, so the domains alone must pick the root.
     continued = len(upper) == 1 and not system.has_start and all(u.domain.is_complex for u in model.unknowns)

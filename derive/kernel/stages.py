@@ -10,7 +10,7 @@ import sympy as sp
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.expectation import Expectation, outer_means
-from resolvent.derive.language.model import Equation, Parameter, Unknown
+from resolvent.derive.language.model import Equation, Parameter, Select, Unknown
 from resolvent.derive.language.validity import Condition
 
 
@@ -62,6 +62,9 @@ class System:
     With a `spectral` parameter z, it is the root that decays like -c/z at i∞, continued from there. With
     starts, it is the root reached from them. If `regulated`, it is the end of that path. Otherwise it
     is the only root in the unknowns' domains.
+
+    Only roots that meet `given` count. `select` overrides the rules above: it asks for the global optimum
+    of `potential` over the domains, closed ends included, or for the end of the iteration from the starts.
     """
 
     unknowns: tuple[Unknown, ...]
@@ -70,6 +73,9 @@ class System:
     jacobian: tuple[tuple[sp.Expr, ...], ...]
     spectral: sp.Symbol | None = None
     regulated: RegulatorPath | None = None
+    given: tuple[sp.Rel, ...] = ()
+    select: Select = ""
+    potential: sp.Expr | None = None
 
     @property
     def symbols(self) -> tuple[sp.Symbol, ...]:
@@ -163,7 +169,14 @@ def _rewritten_stage(stage: Stage, rewrite: Callable[[sp.Expr], sp.Expr]) -> Sta
         return BlockEquation(stage.symbol, stage.pencil.rewritten(rewrite))
     path = stage.regulated and stage.regulated.rewritten(rewrite)
     equations = tuple(Equation(*row(equation)) for equation in stage.equations)
-    return replace(stage, equations=equations, jacobian=tuple(map(row, stage.jacobian)), regulated=path)
+    return replace(
+        stage,
+        equations=equations,
+        jacobian=tuple(map(row, stage.jacobian)),
+        regulated=path,
+        given=tuple(link.func(*row(link.args), evaluate=False) for link in stage.given),
+        potential=None if stage.potential is None else rewrite(stage.potential),
+    )
 
 
 def rewritten(kernel: Kernel, rewrite: Callable[[sp.Expr], sp.Expr]) -> Kernel:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import sympy as sp
 
@@ -15,6 +15,7 @@ from resolvent.derive.language.written import Tree, tree_of_formula
 
 # Exact values of the parameters, by name: rationals, Gaussian rationals, constants such as pi, or ±oo.
 Point = Mapping[str, sp.Expr]
+Select = Literal["", "minimum", "maximum", "iteration"]
 
 
 class Equation(NamedTuple):
@@ -69,6 +70,9 @@ class Model:
     unknowns: tuple[Unknown, ...] = ()
     potential: sp.Expr | None = None
     equations: tuple[Equation, ...] = ()
+    # Only roots that meet these inequalities are admissible, and this rule picks one of those.
+    given: tuple[sp.Rel, ...] = ()
+    select: Select = ""
     definitions: Mapping[str, sp.Expr] = field(default_factory=dict)
     outputs: Mapping[str, sp.Expr] = field(default_factory=dict)
     # The proportion of each size, as a formula in the parameters.

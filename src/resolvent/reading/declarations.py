@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from resolvent.derive.language.claims import Expected
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.model import Select
 from resolvent.reading import limits, syntax
 from resolvent.reading.domains import WrittenDomain, parse_domain
 from resolvent.reading.latex import declaring
@@ -62,6 +63,8 @@ class Declarations:
     outputs: dict[str, Formula] = field(default_factory=dict)
     potential: Formula | None = None
     equations: list[Formula] = field(default_factory=list)
+    given: list[Formula] = field(default_factory=list)
+    select: Select = ""
     # A claim's name is a label, so it stays as written.
     claims: dict[str, WrittenClaim] = field(default_factory=dict)
 
@@ -119,6 +122,18 @@ def _claim(place: str, entry: object) -> WrittenClaim:
     source = table["claim"]
     typed = source.strip() if isinstance(source, str) else ""
     return WrittenClaim(place, tree_of(source), given, _EXPECTED[expect], note, typed)
+
+
+def _selection(word: object, found: Declarations) -> Select:
+    rules: dict[str, Select] = {rule: rule for rule in get_args(Select) if rule}
+    if not isinstance(word, str) or word not in rules:
+        raise InputError(f"write minimum, maximum or iteration, not {shown(word)}.")
+    if word != "iteration" and not found.potential:
+        raise InputError(f"the {word} is that of a potential, and there is none. Give one, or use iteration.")
+    missing = [name for name, unknown in found.unknowns.items() if unknown.value is None]
+    if word == "iteration" and missing:
+        raise InputError(f"the iteration needs a start for {missing[0]}. Add start = ... in [unknowns].")
+    return rules[word]
 
 
 def _check_sections(document: Mapping[str, Any]) -> None:
@@ -180,13 +195,18 @@ def _declarations(document: Mapping[str, Any], is_file: bool) -> Declarations:
 
     system = document.get("system", {})
     with located("[system]"):
-        _check_keys(system, ("potential", "equations"))
-        if len(system) > 1:
+        _check_keys(system, ("potential", "equations", "given", "select"))
+        if "potential" in system and "equations" in system:
             raise InputError("has both a potential and equations. Keep one of them.")
     if "potential" in system:
         found.potential = _formula("[system] potential", system["potential"])
     for number, source in enumerate(_listed(system.get("equations", [])), start=1):
         found.equations.append(_formula(f"[system] equations, number {number}", source))
+    for source in _listed(system.get("given", [])):
+        found.given.append(_formula("[system] given", source))
+    if "select" in system:
+        with located("[system] select"):
+            found.select = _selection(system["select"], found)
     for key, entry in document.get("claims", {}).items():
         with located(place := place_of("claims", key)):
             found.claims[str(key)] = _claim(place, entry)

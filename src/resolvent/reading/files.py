@@ -342,6 +342,16 @@ class _Reader:
                 raise InputError(f"{variable.place}: appears nowhere in [system], so nothing determines it.")
         return potential, tuple(equations)
 
+    def given(self) -> tuple[sp.Rel, ...]:
+        unknowns, links = {self.symbols[name] for name in self.found.unknowns}, list[sp.Rel]()
+        for formula in self.found.given:
+            with located(formula.place):
+                chain = conditions(formula.tree, self.pasted_scope(formula.tree))
+                if unknowns.isdisjoint(sp.Tuple(*chain).free_symbols):
+                    raise InputError("it holds no unknown. Put a condition on parameters in [parameters].")
+                links += chain
+        return tuple(links)
+
     def outputs(self) -> dict[str, sp.Expr]:
         outputs = {}
         for name, formula in self.found.outputs.items():
@@ -372,6 +382,8 @@ class _Reader:
             unknowns=unknowns,
             potential=potential,
             equations=equations,
+            given=self.given(),
+            select=self.found.select,
             definitions={key: value for key, value in named.items() if not isinstance(value, Matrix)},
             sizes=self.proportions,
             matrices={key: value for key, value in named.items() if isinstance(value, Matrix)},
