@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from decimal import Decimal
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,9 @@ def _values(arguments: Namespace) -> Values:
 
 
 def run(arguments: Namespace) -> int:
+    if arguments.roots or arguments.transitions:
+        status: int = import_module("resolvent.cli.branches").run(arguments)
+        return status
     target = None if arguments.table is None else table_target(arguments.table, arguments.force)
     if target:
         check([target], [arguments.source, arguments.points])

@@ -101,6 +101,11 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("--spectrum", metavar="MATRIX", help="a name or an expression in the file's matrices")
     add("--output", action="append", default=[], metavar="NAME", help="an output to draw (default: all)")
 
+    for name in ("eval", "plot"):
+        add = commands.choices[name].add_argument
+        add("--roots", action="store_true", help="every root, and whether it is stable")
+        add("--transitions", action="store_true", help="the folds, bifurcations and crossings along a sweep")
+
     add = command("list", "show the built-in models, audits and experiments").add_argument
     add("experiment", nargs="?", metavar="EXPERIMENT", help="show its settings instead")
     add = command("regenerate", "rewrite the evaluators of the built-in models").add_argument
