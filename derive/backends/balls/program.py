@@ -20,6 +20,10 @@ from resolvent.derive.language.shared import Shared, reached
 # Turns an expectation into an operation on the balls of its `symbols`.
 Averaging = Callable[[Expectation], Any]
 
+# For a class of nodes, the operation on balls that a node stands for, and the formulas of its operands.
+# The operation need not be holomorphic. If it only estimates, it runs inside `rigour.approximation`.
+EXTERNAL: dict[type, Callable[[Any], tuple[Callable[..., Any], Sequence[sp.Basic]]]] = {}
+
 STEP_WORK = 1e-6
 _OPERATIONS: dict[type, Callable[..., Any]] = {
     **{kind: record.ball for kind, record in records.BY_CLASS.items() if record.ball},
@@ -121,7 +125,7 @@ class Program:
         if node in _CONSTANTS:
             return self._emit(node, _CONSTANTS[node])
         if node.is_Add or node.is_Mul:
-            operation = arithmetic.add if node.is_Add else arithmetic.multiply
+            operation: Callable[..., Any] = arithmetic.add if node.is_Add else arithmetic.multiply
             total, *rest = map(self._slot, node.args)
             for slot in rest:
                 total = self._emit(node, operation, total, slot)
@@ -145,6 +149,9 @@ class Program:
         if isinstance(node, Expectation):
             average = self._average(node)
             return self._emit(node, average, *map(self._slot, average.symbols))
+        if type(node) in EXTERNAL:
+            operation, formulas = EXTERNAL[type(node)](node)
+            return self._emit(node, operation, *map(self._slot, formulas))
         if type(node) in _OPERATIONS:
             return self._emit(node, _OPERATIONS[type(node)], *map(self._slot, node.args))
         if isinstance(node, Shared):
