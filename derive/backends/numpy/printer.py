@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, ClassVar
 
 import sympy as sp
 
@@ -14,7 +15,7 @@ from resolvent.derive.backends.passes import shared
 from resolvent.derive.backends.statements import Routine, Statement, Value, mapped, with_operands
 from resolvent.derive.kernel.stages import Assignment
 from resolvent.derive.language import records
-from resolvent.derive.language.expectation import Expectation, outer_means
+from resolvent.derive.language.expectation import Expectation, outer_means, outermost
 from resolvent.derive.language.functions import log1p
 from resolvent.derive.language.shared import Shared, facts_of, held, reached, stand_ins
 
@@ -39,6 +40,10 @@ class Printer:
     among the arguments of every function there.
     """
 
+    # For a class of node, what turns one into a formula that calls generated functions. It adds their sources
+    # to `integrals`, and is asked once for each node. The formula may hold the node's arguments as they are.
+    external: ClassVar[dict[type, Callable[["Printer", Any], sp.Expr]]] = {}
+
     def __init__(
         self,
         guarded: bool = False,
@@ -56,6 +61,7 @@ class Printer:
         self.series: list[Source] = []
         self._names = {value: sp.Dummy(name) for value, name in (names or {}).items() if not value.is_Atom}
         self._calls: dict[Expectation, sp.Expr] = {}
+        self._externals: dict[sp.Basic, sp.Expr] = {}
         self._links: dict[Shared, sp.Symbol] = {}
         self._forms: dict[tuple[sp.Expr, tuple[sp.Symbol, ...]], str] = {}
 
@@ -102,6 +108,7 @@ class Printer:
 
     def _prepared(self, expression: sp.Basic, sources: dict[sp.Symbol, Statement]) -> sp.Basic:
         """The expression with calls for expectations and names for values. The names join `sources`."""
+        expression = self._with_externals(expression)
         for link in (x for x in reached(expression) if self._links.get(x) not in sources):
             symbol = self._links.setdefault(link, sp.Dummy(link.name, **facts_of(link)))
             value = stable_form(link.value.xreplace({x: self._links[x] for x in held(link.value)}))
@@ -122,6 +129,17 @@ class Printer:
             return renamed
 
         return named(expression) if names else expression
+
+    def _with_externals(self, expression: sp.Basic) -> sp.Basic:
+        """With calls for the `external` nodes outside every mean."""
+        found = {}
+        if expression.has(*self.external):
+            for node in outermost(expression, lambda x: isinstance(x, (Expectation, *self.external)), True):
+                if not isinstance(node, Expectation):
+                    if node not in self._externals:
+                        self._externals[node] = self._with_externals(self.external[type(node)](self, node))
+                    found[node] = self._externals[node]
+        return expression.xreplace(found)
 
     def _integral(self, expectation: Expectation) -> sp.Expr:
         if expectation not in self._calls:
