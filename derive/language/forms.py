@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 import sympy as sp
 
@@ -70,6 +71,7 @@ def is_undefined(expression: sp.Expr) -> bool:
     return bool(expression.has(sp.nan, sp.zoo, sp.oo, -sp.oo))
 
 
+@lru_cache(maxsize=8192)
 def factored(expression: sp.Expr) -> sp.Expr:
     """Factor as a rational function, leaving functions and radicals exactly as they are."""
     masks: dict[sp.Expr, sp.Symbol] = {}

@@ -7,6 +7,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from resolvent.derive.calculus.expectations.atoms import is_singular, value_on_atom
+from resolvent.derive.calculus.expectations.conditioning import CONDITIONED, conditioned
 from resolvent.derive.calculus.expectations.gaussian import closed_form
 from resolvent.derive.calculus.expectations.growth import convergence, is_integrable
 from resolvent.derive.calculus.expectations.kinks import KINKS, split_deltas
@@ -66,6 +67,10 @@ def _reduce(node: Expectation) -> Reduction:
     if exchanged := _exchanged(node):
         return exchanged
     steps: list[Step] = []
+    if isinstance(node.integrand, Expectation) and (single := conditioned(node)) is not None:
+        steps.append(Step(CONDITIONED, (equal(node, single),)))
+        return reduce_expectations(single, steps), tuple(steps)
+    stated = node
     law = reduce_expectations(node.law, steps)
     f = reduce_expectations(node.integrand, steps)
     # Written as a step, u/|u| would have a value on an atom at u = 0.
@@ -92,6 +97,11 @@ def _reduce(node: Expectation) -> Reduction:
     if not any(isinstance(symbol, Bound) for symbol in node.free_symbols):
         # No expectation is left to smooth a delta in the parameters.
         value = value.replace(sp.DiracDelta, lambda x, *_: defined_where(sp.S.Zero, sp.Ne(x, 0)))
+    # A step names the mean as it was stated, which is shorter than with its inner means closed.
+    for k, step in enumerate(steps if stated.integrand.has(Expectation) else ()):
+        steps[k] = Step(
+            step.reason, tuple(equal(stated, e.args[1]) if e.args[0] == node else e for e in step.formulas)
+        )
     return value, tuple(steps)
 
 

@@ -98,6 +98,8 @@ def by_cases(compute: Callable[[sp.Basic, Case], sp.Expr], problem: sp.Basic) ->
             return compute(problem, case)
         except Undecided as question:
             quantity, signs = question.quantity, question.signs
+        if quantity.is_Pow and quantity.base.is_Symbol and quantity.exp == sp.S.Half:
+            quantity = quantity.base  # A root has a sign only where this has the same.
         size = Magnitude(str(quantity), positive=True)
         results, errors = {}, {}
         for sign in signs:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from resolvent.derive.calculus.expectations.cases import Case, by_cases
+from resolvent.derive.calculus.expectations.collecting import collected
 from resolvent.derive.calculus.expectations.kinks import pieces
 from resolvent.derive.language.errors import DivergenceError, UndefinedError
 from resolvent.derive.language.forms import (
@@ -82,15 +83,18 @@ def closed_form(f: sp.Expr, z: sp.Symbol) -> sp.Expr:
     """E f(z) for an f without deltas. Raises NoClosedForm if the rules do not reach it."""
 
     def compute(f: sp.Expr, case: Case) -> sp.Expr:
-        total, conditions = sp.S.Zero, []
+        conditions: list[sp.Basic] = []
+        # A kink that leaves a term as it is does not cut that term's interval.
+        spans: dict[tuple[Term, sp.Expr, sp.Expr], sp.Expr] = {}
         for low, high, piece in pieces(f, z, case):
             if piece.has(sp.nan, sp.zoo) and not piece.has(sp.Piecewise):
                 raise UndefinedError(f"{f} is not defined for {low} < {z} < {high}.")
             for term, weight in _terms(piece, z).items():
                 if not term.precision.is_positive:
                     conditions.append(_convergence(term, low, high, f))
-                total += weight * _integral(term, low, high)
-        value = tidy(_parts(total)[0])
+                spans[term, weight, high] = spans.pop((term, weight, low), low)
+        total = sp.Add(*(weight * _integral(term, low, high) for (term, weight, high), low in spans.items()))
+        value = collected(tidy(_parts(total)[0]))
         return defined_where(value, sp.And(*conditions)) if conditions else value
 
     return by_cases(compute, f)
@@ -189,7 +193,9 @@ def _mass(term: Term, low: sp.Expr, high: sp.Expr) -> sp.Expr:
     upper, lower = _tail(term, low, 1) - _tail(term, high, 1), _tail(term, high, -1) - _tail(term, low, -1)
     if term.tilt.has(J) or may_be_complex(term.tilt) or term.offset.has(J):
         return lower if (low + high).is_negative else upper
-    return sp.Piecewise((upper, factored(term.precision * (low + high) - 2 * term.tilt) > 0), (lower, True))
+    middle = factored(term.precision * (low + high) - 2 * term.tilt)
+    side = sp.Mul(*(factor for factor in sp.Mul.make_args(middle) if not factor.is_positive))
+    return sp.Piecewise((upper, side > 0), (lower, True))
 
 
 def _tail(term: Term, point: sp.Expr, way: int) -> sp.Expr:

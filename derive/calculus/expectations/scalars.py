@@ -5,6 +5,7 @@ import sympy as sp
 from resolvent.derive.calculus.asymptotics.expansion import Reduce
 from resolvent.derive.calculus.expectations.atoms import value_on_atom
 from resolvent.derive.calculus.expectations.cases import Case, by_cases
+from resolvent.derive.calculus.expectations.collecting import weighted_sum
 from resolvent.derive.calculus.expectations.intervals import interval_mean
 from resolvent.derive.calculus.expectations.kinks import pieces, sift, split_deltas
 from resolvent.derive.calculus.expectations.stieltjes import rational_mean
@@ -34,7 +35,7 @@ def reduce_scalar(node: Expectation, reduce: Reduce, steps: list[Step]) -> sp.Ex
 
     if law.density(x) == 0:
         terms = (_weighted(f, x, reduce, *atom) for atom in law.point_masses)
-        return by("Sum over the values of the law.", sp.Add(*terms))
+        return by("Sum over the values of the law.", weighted_sum(terms))
     for margin, relation, breach in law.requirements():
         if relation(margin, 0) is sp.false:
             raise InputError(f"{breach[0].upper()}{breach[1:]}.")
@@ -94,22 +95,25 @@ def _closed(f: sp.Expr, x: sp.Symbol, law: Law) -> tuple[sp.Expr, list[Step]]:
     return value, [Step(reason, shown), Step("Partial fractions leave moments and its values.")]
 
 
-def _weighted(f: sp.Expr, x: sp.Symbol, reduce: Reduce, value: sp.Expr, weight: sp.Expr) -> sp.Expr:
-    """One term of the sum. A value of weight 0 does not count, even if f has a pole there."""
+def _weighted(
+    f: sp.Expr, x: sp.Symbol, reduce: Reduce, value: sp.Expr, weight: sp.Expr
+) -> tuple[sp.Expr, sp.Expr]:
+    """The two factors of one term. A value of weight 0 does not count, even if f has a pole there."""
     if weight.is_zero:
-        return sp.S.Zero
+        return weight, sp.S.Zero
     term = value_on_atom(f, x, value, reduce)
     on_jump = any(delta.args[0].is_zero for delta in term.atoms(sp.DiracDelta))
     # A Piecewise may hold NaN for other values of the parameters.
     if not on_jump and (term.has(sp.Piecewise) or not is_undefined(term)):
-        may_vanish = term.has(sp.nan) and weight.is_zero is None
-        return sp.Piecewise((0, sp.Eq(weight, 0)), (weight * term, True)) if may_vanish else weight * term
+        if term.has(sp.nan) and weight.is_zero is None:
+            return sp.S.One, sp.Piecewise((0, sp.Eq(weight, 0)), (weight * term, True))
+        return weight, term
     if weight.is_number or weight.is_positive:
         raise DivergenceError(
             f"The expectation of {f} diverges or is undefined: at the value {x} = {value} it is not finite, "
             "and no finite limit was found."
         )
-    return defined_where(sp.S.Zero, sp.Eq(weight, 0))
+    return sp.S.One, defined_where(sp.S.Zero, sp.Eq(weight, 0))
 
 
 def point_masses(singular: sp.Expr, law: Law, node: Expectation) -> sp.Expr:

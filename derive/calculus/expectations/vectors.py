@@ -6,6 +6,7 @@ import sympy as sp
 from sympy.utilities.iterables import connected_components
 
 from resolvent.derive.calculus.asymptotics.expansion import Reduce
+from resolvent.derive.calculus.expectations.conditioning import CONDITIONED, conditioned
 from resolvent.derive.calculus.expectations.growth import is_jointly_integrable
 from resolvent.derive.calculus.expectations.orthants import orthant_mean
 from resolvent.derive.language import records
@@ -41,6 +42,8 @@ def reduce_vector(node: Expectation, reduce: Reduce, steps: list[Step]) -> sp.Ex
             return by(f"{reason}leaves an orthant probability, an arcsine by Price's theorem.", value)
         if (fewer := projected(node)) is not None:
             return by("A linear function of a normal vector is normal.", fewer)
+        if (single := conditioned(node)) is not None:
+            return by(CONDITIONED, single)
         if (iterated := _iterated(node, law, reduce, steps)) is not None:
             return iterated
         if len(node.variables) > 2 and len(terms := _terms(f, node.variables)) > 1:
