@@ -9,7 +9,7 @@ import resolvent
 from resolvent.derive.language import work
 from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.time_limit import work_limit
-from resolvent.evaluation import floating
+from resolvent.evaluation import checking
 
 MATRIX = {"sizes": {"n": "1"}, "matrices": {"X": "gaussian(n, n)"}}
 RIDGE = """
@@ -146,7 +146,7 @@ def test_a_work_limit_counts_work_and_not_time():
 
 def test_the_choice_of_root_is_checked_at_every_point_of_a_sweep(monkeypatch):
     """The equation has three roots at just one point of the sweep, which a spot check would miss."""
-    monkeypatch.setattr(floating, "SPOT_WORK", 0)
+    monkeypatch.setattr(checking, "SPOT_WORK", 0)
     source = {
         "parameters": {"b": "real"},
         "unknowns": {"m": "real"},

@@ -6,11 +6,32 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from resolvent.cli.console import assignments, deliver, note
+from resolvent.derive.language.errors import InputError, PrecisionError
 from resolvent.evaluation.precompiled import shortcut
 from resolvent.evaluation.results import Values
-from resolvent.reports.tables import table_file, table_target
+from resolvent.reports.tables import table_file, table_target, with_gaps
 from resolvent.reports.targets import check
+
+# Failed points are named up to this many for each status.
+NAMED = 3
+
+
+def _failures(values: Values) -> str:
+    """For each status, how many points have it, and the messages of the first few."""
+    failures, status = values.failures, values.status
+    lines = [f"{len(failures):,} of the {len(status):,} points failed."]
+    for name in dict.fromkeys(status[status != "ok"].tolist()):
+        points = np.flatnonzero(status == name).tolist()
+        if len(points) <= NAMED:
+            lines += [f"{values.place(i)} ({name}): {failures[i]}" for i in points]
+        else:
+            first, last = points[0], points[-1]
+            lines.append(f"{values.place(first)} ({name}): {failures[first]}")
+            lines.append(f"{len(points) - 1:,} more are {name}, the last at {values.place(last)}.")
+    return "\n".join(lines)
 
 
 def _document(values: Values) -> dict[str, Any]:
@@ -18,7 +39,11 @@ def _document(values: Values) -> dict[str, Any]:
         return {name: column if values.swept else column[0] for name, column in columns.items()}
 
     parameters, outputs = values.table(every_parameter=True)
-    document = {"outputs": shaped(outputs), "parameters": shaped(parameters), "notes": values.notes}
+    status = values.statuses()
+    cells = with_gaps(outputs, None) if status else outputs
+    document = {"outputs": shaped(cells), "parameters": shaped(parameters), "notes": values.notes}
+    if status:
+        document |= {"status": status, "error": _failures(values)}
     if values.digits:
         document |= {"certified": values.certified, "bounds": shaped(values.bounds)}
         document["signed"] = {name: name not in values.unsigned for name in values}
@@ -53,8 +78,18 @@ def _values(arguments: Namespace) -> Values:
 
     refuse_misnamed(source)
     values = evaluate(
-        source, given, points=points, digits=digits, limit=limit, assume=assume, timeout=arguments.timeout
+        source,
+        given,
+        points=points,
+        digits=digits,
+        limit=limit,
+        assume=assume,
+        timeout=arguments.timeout,
+        on_error="nan",
+        check=not arguments.no_check,
     )
+    if values.failures and not values.swept:
+        raise (PrecisionError if values.status[0] == "inaccurate" else InputError)(values.failures[0])
     show_reading(source, assume, [*given, *limit, *values.swept])
     return values
 
@@ -67,10 +102,14 @@ def run(arguments: Namespace) -> int:
     if target:
         check([target], [arguments.source, arguments.points])
     values = _values(arguments)
-    files = table_file(target, *values.table(every_parameter=not values.swept)) if target else {}
+    is_point = not values.swept
+    files = table_file(target, *values.table(every_parameter=is_point), values.statuses()) if target else {}
     is_saved = deliver(
         files, _document(values) if arguments.json else lambda: print(values, *_remarks(values), sep="\n")
     )
     for message in values.notes:
         note(message)
-    return 0 if is_saved else 2
+    if values.failures:
+        note(_failures(values))
+    causes = set(values.status.tolist()) - {"ok"}
+    return 2 if causes - {"inaccurate"} or not is_saved else 1 if causes else 0

@@ -72,6 +72,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     add("--table", metavar="FILE", help="save the values as .csv or .json")
     add("--limit", action="append", default=[], metavar="name=point", help="the limits of the outputs there")
+    add("--no-check", action="store_true", help="only solve: no check in balls, second route or other roots")
 
     claims = "a .toml file with [claims], one claim in quotes, or the audit of a paper"
     add = command("verify", "give a verdict and its evidence for every claim", claims).add_argument

@@ -25,10 +25,14 @@ class ShortcutError(InputError):
 
 
 def checked_outputs(
-    problem: Derived, point: Point, digits: int, signer: Signer | None = None
+    problem: Derived, point: Point, digits: int, only: str | None = None, signer: Signer | None = None
 ) -> dict[str, PreciseValue]:
-    """The outputs, or an error that names the law that is invalid or the expectation that diverges."""
-    kernels = problem.kernels
+    """The outputs, or an error that names the law that is invalid or the expectation that diverges.
+
+    Of the last kernel's outputs, `only` one may be asked for.
+    """
+    *earlier, last = problem.kernels
+    kernels = (*earlier, last if only is None else computing(last, {only: last.outputs[only]}))
     for index, kernel in enumerate(kernels):
         # Those on the parameters come first: where they fail there may be no root.
         for condition in sorted(kernel.conditions, key=lambda c: not is_explicit(c, kernel.parameters)):
@@ -41,7 +45,7 @@ def checked_outputs(
                 _refuse_divergent(node, kernel, point)
         raise
     if signer:
-        signer.check(point, outputs, evaluation.root())
+        signer.check(point, {name: value.ball for name, value in outputs.items()}, evaluation.root())
     return outputs
 
 

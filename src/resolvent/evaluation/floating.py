@@ -1,8 +1,9 @@
-"""A sweep in float64: the generated evaluator answers, and ball arithmetic checks and repairs it."""
+"""A sweep in float64, by the generated evaluators."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import count
 from types import ModuleType
 from typing import Any
 
@@ -10,33 +11,28 @@ import numpy as np
 import sympy as sp
 
 from resolvent.derive import models
-from resolvent.derive.backends.balls.uniqueness import needs_search, proof_of_uniqueness
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
 from resolvent.derive.backends.numpy.names import python_name
-from resolvent.derive.backends.numpy.sole import is_enclosed
-from resolvent.derive.kernel.stages import Kernel, System, formulas, is_costly
-from resolvent.derive.language import records, work
-from resolvent.derive.language.errors import PrecisionError, WorkLimitError
+from resolvent.derive.kernel.stages import Kernel, formulas, is_costly
+from resolvent.derive.language import records
+from resolvent.derive.language.errors import TimeLimitError
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.points import describe
-from resolvent.derive.language.time_limit import time_limit, work_limit
-from resolvent.evaluation.admissible import checked_outputs
+from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.precompiled import generated_module
-from resolvent.evaluation.second_route import DisagreementError, Signer
 from resolvent.evaluation.sources import Derived
 from resolvent.reading.sweep import Sweep
 
-# The work spent on comparing with high precision, where that only confirms. Where it picks the root, it
-# goes to every point.
-SPOT_WORK, POINT_WORK = 0.1, 20
 # A larger relative difference is no rounding error: it is another root, or the other side of a jump.
 DISAGREEMENT = 1e-7
+# So many points share one time limit. If it runs out they are tried again in this many parts.
+BATCH, COSTLY_BATCH, PARTS = 2**16, 2**10, 16
+SOLVING = "The evaluation in float64"
 
 Columns = dict[str, Any]
 
 
-def evaluator(kernel: Kernel, timeout: float) -> ModuleType:
+def evaluator(kernel: Kernel, timeout: float | None) -> ModuleType:
     """The committed module of a built-in model, or else a guarded one, which needs no trial first."""
     if record := models.record_of(kernel):
         return generated_module(record.module)
@@ -47,36 +43,18 @@ def evaluator(kernel: Kernel, timeout: float) -> ModuleType:
         return load_module(module_text(kernel, guarded=True, decimal_means=not is_nested), kernel.name)
 
 
-def statuses(problem: Derived, sweep: Sweep, timeout: float) -> Any:
+def statuses(problem: Derived, sweep: Sweep, timeout: float | None) -> Any:
     """What the modules say of each point."""
-    return _run(_modules(problem, timeout), _arguments(sweep), len(sweep), timeout)[1]
+    return Solver(problem.kernels, timeout).run(arguments(sweep), len(sweep), timeout)[1]
 
 
-def _modules(problem: Derived, timeout: float) -> list[tuple[Kernel, ModuleType]]:
-    return [(kernel, evaluator(kernel, timeout)) for kernel in problem.kernels]
-
-
-def _arguments(sweep: Sweep) -> Columns:
+def arguments(sweep: Sweep) -> Columns:
     """The module's arguments. Defaults that follow other parameters are left for it to compute."""
     return replace(sweep, dependent={}).arrays()
 
 
-def _run(
-    modules: Sequence[tuple[Kernel, ModuleType]], known: Columns, count: int, timeout: float
-) -> tuple[Columns, Any]:
-    columns, status = {}, np.full(count, "ok", object)
-    for kernel, module in modules:
-        names = [parameter.name for parameter in kernel.parameters]
-        arguments = {python_name(name, names): known[name] for name in names if name in known}
-        with time_limit(timeout * count, "The evaluation in float64"):
-            result = module.evaluate(on_error="nan", **arguments)
-        status = np.where(status == "ok", result.status, status)
-        for name in kernel.outputs:
-            columns[name] = np.array(
-                np.broadcast_to(getattr(result, python_name(name, kernel.outputs)), count)
-            )
-        known = {**known, **columns}
-    return columns, status
+def rows(columns: Columns, which: Any) -> Columns:
+    return {name: column[which] for name, column in columns.items()}
 
 
 def _is_worth_nudging(kernel: Kernel) -> bool:
@@ -91,92 +69,105 @@ def _is_worth_nudging(kernel: Kernel) -> bool:
     return can_cancel or any(node.free_symbols for node in calls) or whole.has(*records.PERIODIC, sp.Rel)
 
 
-def _misrounded(
-    modules: Sequence[tuple[Kernel, ModuleType]], known: Columns, columns: Columns, timeout: float
-) -> Any:
-    """The points whose outputs hang on a parameter's rounding: x = 0.3 in 1/(x - 0.3), or a long integer."""
-    count, kernels = len(next(iter(columns.values()))), [kernel for kernel, _ in modules]
-    doubtful = np.zeros(count, bool)
-    for power in sp.Tuple(*(f for kernel in kernels for f in formulas(kernel))).atoms(sp.Pow):
-        names = set() if power.base.is_nonnegative else set(map(str, power.exp.free_symbols))
-        # A default or a stage in the exponent may hold any parameter.
-        for name in names if names <= known.keys() else known:
-            doubtful |= np.isfinite(known[name]) & (np.abs(known[name]) >= 2**53)
-    # Short binary fractions, such as the ends of most domains, were not rounded.
-    rounded = {name: np.frexp(np.real(x))[0] * 2**24 % 1 > 0 for name, x in known.items()}
-    if any(map(_is_worth_nudging, kernels)) and any(map(np.any, rounded.values())):
-        for way in (1, -1):
-            steps = (way * (-1) ** k * (k + 2) * 2.0**-52 * moves for k, moves in enumerate(rounded.values()))
-            moved = {name: x * (1 + step) for (name, x), step in zip(known.items(), steps, strict=True)}
-            for name, nearby in _run(modules, moved, count, timeout)[0].items():
-                doubtful |= ~np.isclose(nearby, columns[name], rtol=DISAGREEMENT, atol=1e-300)
-    return doubtful
+def _root_names(kernel: Kernel) -> dict[sp.Symbol, str]:
+    """For each unknown, the output that gives it, or a free name for one."""
+    names = {value: name for name, value in kernel.outputs.items()}
+    taken = {*kernel.outputs, *(parameter.name for parameter in kernel.parameters)}
+    free = (name for k in count(1) if (name := f"unknown{k}") not in taken)
+    return {x: names.get(x) or next(free) for s in kernel.systems if not s.regulated for x in s.symbols}
 
 
-def _coarse_to_fine(count: int) -> Iterator[int]:
-    """0 to count - 1 in an order whose every beginning is spread over the whole range."""
-    yield from dict.fromkeys((0, count - 1))
-    stride = 1 << count.bit_length()
-    while stride > 1:
-        yield from range(stride // 2, count - 1, stride)
-        stride //= 2
+class Solver:
+    """The modules of a chain of kernels. With `shows_root`, the last can be asked for its unknowns too."""
 
+    def __init__(self, kernels: Sequence[Kernel], timeout: float | None, shows_root: bool = False) -> None:
+        *earlier, last = kernels
+        self.outputs = list(last.outputs)
+        self.root = _root_names(last) if shows_root else {}
+        shown = {name: symbol for symbol, name in self.root.items()}
+        self.kernels = [*earlier, replace(last, outputs={**last.outputs, **shown})]
+        self.modules = [evaluator(kernel, timeout) for kernel in self.kernels]
+        self.batch = COSTLY_BATCH if is_costly(kernels) else BATCH
 
-def _is_open(system: System) -> bool:
-    """Whether float64 could pick another root than balls do."""
-    if needs_search(system):
-        return not is_enclosed(system)
-    return system.has_start and proof_of_uniqueness(system) is None
+    def _once(self, known: Columns, count: int, wanted: Sequence[str]) -> tuple[Columns, Any]:
+        columns, status = {}, np.full(count, "ok", object)
+        for kernel, module in zip(self.kernels, self.modules, strict=True):
+            names = [parameter.name for parameter in kernel.parameters]
+            given = {python_name(name, names): known[name] for name in names if name in known}
+            fields = {name: python_name(name, kernel.outputs) for name in self._asked(kernel, wanted)}
+            result = module.evaluate(on_error="nan", outputs=fields.values(), **given)
+            status = np.where(status == "ok", result.status, status)
+            columns |= {name: np.broadcast_to(getattr(result, f), count) for name, f in fields.items()}
+            known = {**known, **columns}
+        return columns, status
 
+    def _asked(self, kernel: Kernel, wanted: Sequence[str]) -> Sequence[str]:
+        return wanted if kernel is self.kernels[-1] else list(kernel.outputs)
 
-def _real_where_possible(problem: Derived, columns: Columns) -> Columns:
-    """The columns as real numbers, where complex poles of a real integrand left no imaginary part."""
-    if any(p.domain.is_complex for p in problem.model.parameters):
-        return columns
-    return {name: c if np.any(c.imag) else c.real for name, c in columns.items()}
-
-
-def float_outputs(problem: Derived, sweep: Sweep, timeout: float) -> Columns:
-    """A column for each output."""
-    modules, known = _modules(problem, timeout), _arguments(sweep)
-    columns, status = _run(modules, known, len(sweep), timeout)
-    failed, is_built_in = status != "ok", models.record_of(problem.kernels[-1]) is not None
-
-    def settle(i: int, signer: Signer | None = None) -> bool:
-        """Compare point i with high precision, which wins. True if they disagreed."""
-        point, disagreed = sweep.point(i), False
-        with time_limit(timeout, "Checking the result" + f" at {describe(point)}" * bool(point)):
-            exact = checked_outputs(problem, point, 17, signer)
-        for name, precise in exact.items():
-            value = complex(precise.text)
-            difference = (
-                0 if columns[name][i] == value else abs(columns[name][i] - value) / (abs(value) or 1e-300)
-            )
-            if not difference <= 1e-13:
-                if value.imag:
-                    columns[name] = columns[name].astype(complex)
-                columns[name][i] = value if value.imag else value.real
-            disagreed |= bool(difference > DISAGREEMENT)
-        return disagreed
-
-    with np.errstate(all="ignore"):
-        if len(sweep) > 1 or is_built_in:
-            failed |= _misrounded(modules, known, columns, timeout)
-        # High precision either finds the value or raises with the reason why there is none.
-        for i in np.flatnonzero(failed).tolist():
-            settle(i)
-        if is_built_in:
-            return _real_where_possible(problem, columns)
-        open_branch = any(_is_open(system) for kernel in problem.kernels for system in kernel.systems)
-        end = math.inf if open_branch else work.done() + SPOT_WORK
-        for count, i in enumerate(_coarse_to_fine(len(sweep))):
-            if count and work.done() > end:
-                break
+    def _batches(
+        self, known: Columns, count: int, size: int, timeout: float | None, wanted: Sequence[str]
+    ) -> Iterator[tuple[Columns, Any]]:
+        for first in range(0, count, size):
+            part, length = rows(known, slice(first, first + size)), min(size, count - first)
             try:
-                with work_limit(math.inf if open_branch else POINT_WORK):
-                    if not failed[i] and settle(i, None if count else Signer(problem.model, simulated=0)):
-                        end = math.inf
-            except (PrecisionError, WorkLimitError) as error:
-                if open_branch or isinstance(error, DisagreementError):
-                    raise
-    return _real_where_possible(problem, columns)
+                with time_limit(timeout, SOLVING):
+                    found = [self._once(part, length, wanted)]
+            except TimeLimitError:
+                if length > 1:
+                    found = list(self._batches(part, length, -(-length // PARTS), timeout, wanted))
+                else:
+                    names = (name for kernel in self.kernels for name in self._asked(kernel, wanted))
+                    found = [(dict.fromkeys(names, np.full(1, np.nan)), np.full(1, "timed_out", object))]
+            yield from found
+
+    def run(
+        self, known: Columns, count: int, timeout: float | None, wanted: Sequence[str] = ()
+    ) -> tuple[Columns, Any]:
+        """A column for each output, or for the `wanted` ones of the last kernel, and the statuses."""
+        parts, status = zip(
+            *self._batches(known, count, self.batch, timeout, wanted or self.outputs), strict=True
+        )
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return columns, np.concatenate(status)
+
+    @cached_property
+    def _exponents(self) -> list[set[str]]:
+        """The names in each exponent whose parity may matter."""
+        powers = sp.Tuple(*(f for kernel in self.kernels for f in formulas(kernel))).atoms(sp.Pow)
+        return [set(map(str, x.exp.free_symbols)) for x in powers if not x.base.is_nonnegative]
+
+    @cached_property
+    def _nudges(self) -> bool:
+        return any(map(_is_worth_nudging, self.kernels))
+
+    def _nearby(self, known: Columns) -> Iterator[Mapping[str, Any]]:
+        """The points, moved each way by a few roundings."""
+        # Short binary fractions, such as the ends of most domains, were not rounded.
+        rounded = {name: np.frexp(np.real(x))[0] * 2**24 % 1 > 0 for name, x in known.items()}
+        for way in (1, -1) if self._nudges and any(map(np.any, rounded.values())) else ():
+            steps = (way * (-1) ** k * (k + 2) * 2.0**-52 * moves for k, moves in enumerate(rounded.values()))
+            yield {name: x * (1 + step) for (name, x), step in zip(known.items(), steps, strict=True)}
+
+    @np.errstate(all="ignore")
+    def run_and_nudge(
+        self, known: Columns, count: int, timeout: float | None, wanted: Sequence[str] = ()
+    ) -> tuple[Columns, Any]:
+        """As `run`, but a point is inaccurate if its outputs hang on the rounding of a parameter.
+
+        So is x = 0.3 in 1/(x - 0.3), or a long integer in an exponent.
+        """
+        # Three points in one call cost little more than one.
+        copies = [known, *self._nearby(known)]
+        together = {name: np.stack([copy[name] for copy in copies], axis=1).ravel() for name in known}
+        found, status = self.run(together, count * len(copies), timeout, wanted)
+        columns, status = rows(found, np.arange(count) * len(copies)), status[:: len(copies)].copy()
+        doubtful = np.zeros(count, bool)
+        for names in self._exponents:
+            # A default or a stage in the exponent may hold any parameter.
+            for name in names if names <= known.keys() else known:
+                doubtful |= np.isfinite(known[name]) & (np.abs(known[name]) >= 2**53)
+        for name, column in columns.items():
+            nearby = found[name].reshape(count, -1)[:, 1:]
+            doubtful |= ~np.isclose(nearby, column[:, None], rtol=DISAGREEMENT, atol=1e-300).all(axis=1)
+        status[doubtful & (status == "ok")] = "inaccurate"
+        return columns, status

@@ -58,9 +58,15 @@ def bound_values(model: Model) -> dict[str, sp.Expr]:
 
 class Limits:
     def __init__(
-        self, model: Model, functions: Mapping[str, sp.Lambda], timeout: float, stated: Model
+        self,
+        model: Model,
+        functions: Mapping[str, sp.Lambda],
+        timeout: float | None,
+        stated: Model,
+        signs: bool,
     ) -> None:
-        self.signer, self.root = Signer(bind_functions(stated, functions)), dict[str, acb]()
+        self.signer = Signer(bind_functions(stated, functions)) if signs else None
+        self.root: dict[str, acb] = {}
         self.names = list(model.outputs)
         with located(model.origin):
             self.model, values, found = with_placeholders(model, sp.Tuple(*model.outputs.values()))
@@ -117,15 +123,18 @@ class Limits:
         self.notes[f"The limit in {subject}{how}"] = None
         return values[0], all(formulas)
 
-    def outputs(self, point: Point, digits: int) -> dict[str, PreciseValue]:
+    def outputs(self, point: Point, digits: int, only: str | None = None) -> dict[str, PreciseValue]:
         values, estimated = {}, []
+        outputs = {name: self.kernel.outputs[name] for name in self.names if only in (None, name)}
         for placeholder in self.placeholders:
+            if only and not outputs[only].has(placeholder.symbol):
+                continue
             values[placeholder.symbol], is_derived = self._value(placeholder, point, digits)
             estimated += [placeholder.symbol] * (not is_derived)
-        outputs = {name: self.kernel.outputs[name] for name in self.names}
         kernel = computing(self.kernel, {name: f.xreplace(values) for name, f in outputs.items()})
         found = precise_outputs([*self.upstream, kernel], point, digits)
-        self.signer.check(point, found, self.root)
+        if self.signer:
+            self.signer.check(point, {name: value.ball for name, value in found.items()}, self.root)
         return {
             name: replace(value, certified=False)
             if name in outputs and outputs[name].has(*estimated)

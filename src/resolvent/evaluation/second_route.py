@@ -1,5 +1,6 @@
 """Checking values by the second route, which evaluates the outputs as they were written."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 
@@ -8,7 +9,7 @@ from flint import acb
 
 from resolvent.checks.simulation import SECOND_LOOK, moderately
 from resolvent.checks.statement import Written, exact_values, holds_matrices
-from resolvent.derive.backends.balls.digits import PreciseValue, exact_middle
+from resolvent.derive.backends.balls.digits import exact_middle
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.points import describe
@@ -28,10 +29,14 @@ class DisagreementError(PrecisionError):
 
 
 class Signer:
-    """Checks a model's values by the second route. `unsigned` says why an output could not be checked."""
+    """Checks a model's values by the second route. `unsigned` says why an output could not be checked.
 
-    def __init__(self, model: Model, simulated: int = SIMULATED) -> None:
+    If the outputs have `shared` work at each point, `exhausted` lists those for which too little was left.
+    """
+
+    def __init__(self, model: Model, simulated: int = SIMULATED, shared: float = math.inf) -> None:
         self.unsigned: dict[str, str] = {}
+        self.shared, self.spent, self.exhausted = shared, 0.0, dict[str, None]()
         self.parts: list[tuple[Written, dict[str, Node]]] = []
         self.simulations = simulated
         for part in model.parts:
@@ -68,11 +73,12 @@ class Signer:
             for i, name in enumerate(nodes)
         }
 
-    def check(self, point: Point, values: Mapping[str, PreciseValue], root: Mapping[str, acb]) -> None:
+    def check(self, point: Point, balls: Mapping[str, acb], root: Mapping[str, acb]) -> None:
         """Raises if the routes disagree."""
-        balls = {name: value.ball for name, value in values.items()}
+        self.spent = 0.0
         at = f" at {describe(point)}" * bool(point)
-        for written, outputs in self.parts:
+        for written, nodes in self.parts:
+            outputs = {name: node for name, node in nodes.items() if name in balls}
             model, names = written.model, {p.name for p in written.model.parameters}
             supplied = {name: exact_middle(balls[name]) for name in names - set(point) if name in balls}
             own = {name: x for name, x in {**point, **supplied}.items() if name in names}
@@ -80,9 +86,14 @@ class Signer:
             random = {name: node for name, node in finite.items() if holds_matrices(node, model)}
             found = self._simulated(written, random, own, root, balls) if random else {}
             for name in (name for name in finite if name not in random):
-                route = written.route(WORK, own, [model.output_trees()[name]])
+                route = written.route(
+                    budget := min(WORK, self.shared - self.spent), own, [model.output_trees()[name]]
+                )
                 looks = route.looks([finite[name]], partial(exact_values, own), root)
                 found[name] = opinion(looks, [balls[name]])
+                self.spent += budget - route.budget
+                if route.budget <= 0 and found[name].status == "unsettled":
+                    self.exhausted[name] = None
             for name in outputs:
                 verdict = found.get(name, Opinion("unsettled", cause="it is infinite"))
                 self._note(model, name, verdict, balls[name], at)

@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import SupportsComplex, SupportsFloat
+from typing import Any, SupportsComplex, SupportsFloat
 
 from tabulate import tabulate
 
@@ -33,6 +33,19 @@ def text_table(parameters: Columns, outputs: Columns) -> str:
     return tabulate([columns], tablefmt="plain", disable_numparse=True)
 
 
+def with_status(parameters: Columns, outputs: Columns, status: Sequence[str] | None) -> Columns:
+    """The outputs, and then the statuses if there are any, under a name that no other column has."""
+    name = "status"
+    while name in parameters or name in outputs:
+        name += "_"
+    return outputs if status is None else {**outputs, name: status}
+
+
+def with_gaps(outputs: Columns, gap: str | None) -> dict[str, list[Any]]:
+    """The columns with `gap` in each cell that has no value."""
+    return {name: [gap if x.startswith("nan") else x for x in column] for name, column in outputs.items()}
+
+
 def table_target(name: str | Path, force: bool = False) -> Target:
     if Path(name).suffix.lower() not in (".csv", ".json"):
         raise InputError(f"cannot tell the format of the table {str(name)!r}. End its name in .csv or .json.")
@@ -50,12 +63,17 @@ def _inert(cell: str) -> str:
     return cell
 
 
-def table_file(target: Target, parameters: Columns, outputs: Columns) -> dict[Target, bytes]:
-    """CSV or JSON, by the suffix."""
-    if target.path.suffix.lower() == ".json":
-        table = {"generator": "resolvent", "parameters": dict(parameters), "outputs": dict(outputs)}
+def table_file(
+    target: Target, parameters: Columns, outputs: Columns, status: Sequence[str] | None = None
+) -> dict[Target, bytes]:
+    """CSV or JSON, by the suffix. `status` is given if some point failed."""
+    is_json = target.path.suffix.lower() == ".json"
+    outputs = outputs if status is None else with_gaps(outputs, None if is_json else "")
+    if is_json:
+        table: dict[str, object] = {"generator": "resolvent", "parameters": dict(parameters)}
+        table |= {"outputs": dict(outputs)} | ({} if status is None else {"status": status})
         return {target: f"{json.dumps(table, indent=2, ensure_ascii=False)}\n".encode()}
-    buffer, columns = io.StringIO(), {**parameters, **outputs}
+    buffer, columns = io.StringIO(), {**parameters, **with_status(parameters, outputs, status)}
     rows = [list(columns), *zip(*columns.values(), strict=True)]
     csv.writer(buffer, lineterminator="\n").writerows(map(_inert, row) for row in rows)
     return {target: buffer.getvalue().encode()}
