@@ -10,7 +10,7 @@ import sympy as sp
 from flint import acb, acb_poly, arb, ctx, fmpz_poly
 
 from resolvent.derive.language import arithmetic as balls
-from resolvent.derive.language import work
+from resolvent.derive.language import gaussian_balls, work
 from resolvent.derive.language.arithmetic import HALF, INF, NAN, ONE, ZERO, Ball, Operation, monotone, rule
 from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, REAL, Domain
 from resolvent.derive.language.errors import InputError
@@ -56,6 +56,10 @@ class Named(sp.Function):
     def _eval_is_extended_positive(self) -> bool | None:
         is_always = self.record.values.low == 0 and not self.record.values.low_closed
         return (self._eval_is_finite() and (is_always or self.positive(*self.args))) or None
+
+    def _eval_is_extended_negative(self) -> bool | None:
+        is_always = self.record.values.high == 0 and not self.record.values.high_closed
+        return (is_always and self._eval_is_finite()) or None
 
 
 class Defined(Named):
@@ -223,6 +227,30 @@ def _complex_sech(x: Ball) -> Ball:
     return 2 * small / (1 + small * small)
 
 
+def _continued_log_of(f: balls.Unary) -> Operation:
+    return lambda x: acb(f(x)).log(analytic=True)
+
+
+def _log_cosh(x: Ball) -> Ball:
+    """Continued from the real line, through either half-plane or the strip |Im x| < π/2."""
+    is_wide = x.rad() > balls.WIDE
+    if x.real != 0 and (is_wide or abs(x.real.mid()) > 1):
+        right = x if x.real > 0 else -x
+        small = (-2 * right).exp()
+        if (value := right + small.log1p() - arb.const_log2()).is_finite() and small.real > -1:
+            return value
+    if not abs(x.imag) < arb.pi() / 2:
+        return NAN
+    if is_wide:  # |tanh x| ≤ max(1, tan |Im x|)
+        return _log_cosh(x.mid()) + balls.disc(x.rad() * x.imag.abs_upper().tan().max(ONE))
+    half = (x / 2).sinh()
+    return (2 * half * half).log1p()
+
+
+def _exact_log_cosh(u: sp.Expr) -> sp.Expr | None:
+    return log_cosh(-u) if u.could_extract_minus_sign() else u if u in (sp.S.Zero, sp.oo) else None
+
+
 def _wave_difference(slope: Formula, half: Formula) -> Formula:
     return lambda a, h, b: 2 * slope((a + b) / 2) * half(h / 2)
 
@@ -301,6 +329,21 @@ _add(
     elementary=lambda u: (sp.exp(u) + sp.exp(-u)) / 2,
     difference=_wave_difference(sp.sinh, sp.sinh),
 )
+log_cosh: Any = _new(
+    "log_cosh",
+    lambda u: sp.log(sp.cosh(u)),
+    rule(_log_cosh, balls.even, limits=(INF, INF), off_line=lambda x: balls.log(x.cosh())),
+    code="_log_cosh",
+    slopes=lambda f, u: [sp.tanh(u)],
+    exact=_exact_log_cosh,
+    cut=sp.im,
+    continued=lambda x: _log_cosh if type(x) is arb else _continued_log_of(lambda y: y.cosh()),
+    positive=lambda u: u.is_nonzero,
+    values=NONNEGATIVE,
+    growth="linear",
+    far_out=lambda side, u: side * u + softplus(-2 * side * u) - sp.log(2),
+    difference=lambda a, h, b: log1p(2 * sp.sinh(h / 2) ** 2 + sp.tanh(a) * sp.sinh(h)),
+)
 _add(
     "tanh",
     sp.tanh,
@@ -353,34 +396,6 @@ _inverse(
 # Gaussian functions.
 
 
-def _erfcx(x: Ball) -> Ball:
-    if x.real > 2 + ctx.prec**0.5:
-        # erfcx(x) = U(1/2, 1/2, x²)/√π has no huge factors to cancel.
-        return (x * x).hypgeom_u(HALF, HALF) / arb.pi().sqrt()
-    return (x * x).exp() * x.erfc()
-
-
-def _complex_erfcx(x: Ball) -> Ball:
-    if not x.rad() > balls.WIDE:
-        return _erfcx(x)
-    # erfcx is the Laplace transform of a positive function, so its slope is largest at the least Re x.
-    left = x.real.lower()
-    return _erfcx(x.mid()) + balls.disc(abs(2 * left * _erfcx(left) - 2 / arb.pi().sqrt()) * x.rad())
-
-
-def _normal_cdf(x: Ball) -> Ball:
-    return (-x / arb(2).sqrt()).erfc() / 2
-
-
-def log_cdf(x: Ball) -> Ball:
-    """log Φ, continued from the real line; not finite where a logarithm's cut may be met."""
-    if x.real.mid() > 0:
-        small = -_normal_cdf(-x)
-        return small.log1p() if small.real > -1 else NAN
-    scaled = (_erfcx if type(x) is arb else _complex_erfcx)(-x / arb(2).sqrt()) / 2
-    return balls.narrowed(acb(scaled).log(analytic=True)) - x * x / 2
-
-
 def _far_erf(side: int, u: sp.Expr) -> sp.Expr:
     return side - side * sp.exp(-(u**2)) * erfcx(side * u)
 
@@ -413,7 +428,7 @@ _add(
 erfcx = _new(
     "erfcx",
     lambda x: sp.exp(x**2) * sp.erfc(x),
-    rule(_erfcx, monotone, limits=(INF, ZERO), off_line=_complex_erfcx),
+    rule(gaussian_balls.erfcx, monotone, limits=(INF, ZERO), off_line=gaussian_balls.complex_erfcx),
     code="_erfcx",
     slopes=lambda f, x: [2 * x * f - 2 / sp.sqrt(sp.pi)],
     values=POSITIVE,
@@ -423,13 +438,46 @@ erfcx = _new(
 normal_cdf = _new(
     "normal_cdf",
     lambda x: sp.erfc(-x / sp.sqrt(2)) / 2,
-    rule(_normal_cdf, balls.saturating, limits=(ZERO, ONE)),
+    rule(gaussian_balls.cdf, balls.saturating, limits=(ZERO, ONE)),
     code="_ndtr",
     latex="Phi",
     exact={sp.S.Zero: sp.S.Half, sp.oo: sp.S.One, -sp.oo: sp.S.Zero}.get,
     **_CDF,
 )
 _add("normal_pdf", lambda u: sp.exp(-(u**2) / 2) / sp.sqrt(2 * sp.pi))
+log_normal_cdf: Any = _new(
+    "log_normal_cdf",
+    lambda x: sp.log(normal_cdf(x)),
+    rule(gaussian_balls.log_cdf, monotone, (-INF, ZERO), off_line=lambda x: balls.log(gaussian_balls.cdf(x))),
+    code="_log_ndtr",
+    slopes=lambda f, x: [inverse_mills(x)],
+    exact={sp.S.Zero: -sp.log(2), sp.oo: sp.S.Zero, -sp.oo: -sp.oo}.get,
+    cut=sp.im,
+    continued=lambda x: gaussian_balls.log_cdf if type(x) is arb else _continued_log_of(gaussian_balls.cdf),
+    values=_open(-sp.oo, 0),
+    levels=(None, 0),
+)
+inverse_mills: Any = _new(
+    "inverse_mills",
+    lambda x: sp.exp(-(x**2) / 2) / sp.sqrt(2 * sp.pi) / normal_cdf(x),
+    rule(gaussian_balls.ratio, monotone, limits=(INF, ZERO)),
+    code="_inverse_mills",
+    slopes=lambda f, x: [-f * mills_gap(x)],
+    exact={sp.S.Zero: sp.sqrt(2 / sp.pi), sp.oo: sp.S.Zero, -sp.oo: sp.oo}.get,
+    values=POSITIVE,
+    growth="linear",
+    levels=(None, 0),
+)
+mills_gap: Any = _new(
+    "mills_gap",
+    lambda x: x + inverse_mills(x),
+    rule(gaussian_balls.gap, monotone, limits=(ZERO, INF)),
+    code="_mills_gap",
+    slopes=lambda f, x: [1 - f * inverse_mills(x)],
+    exact={sp.S.Zero: sp.sqrt(2 / sp.pi), sp.oo: sp.oo, -sp.oo: sp.S.Zero}.get,
+    values=POSITIVE,
+    growth="linear",
+)
 
 # Piecewise functions, and the parts of a complex number.
 
@@ -795,10 +843,10 @@ def _owens_integral(h: arb, a: arb) -> Ball:
     if a < 0:
         return -_owens_integral(h, a.neg(exact=True))
     if a > 1:
-        p, q = _normal_cdf(-h), _normal_cdf(-a * h)
+        p, q = gaussian_balls.cdf(-h), gaussian_balls.cdf(-a * h)
         return (p + q) / 2 - p * q - _owens_integral(a * h, 1 / a)
     if (a * h) ** 2 > 2 * ctx.prec:  # The integral beyond a is at most this share of the whole.
-        return _normal_cdf(-h) / 2 * (1 - balls.UNIT * (-((a * h) ** 2) / 2).exp())
+        return gaussian_balls.cdf(-h) / 2 * (1 - balls.UNIT * (-((a * h) ** 2) / 2).exp())
     # Σ (2k)!!/(2k + 1)!!·yᵏ·Σᵢ qⁱ/i! over i ≤ k. A term is at most y·(1 + q/k) times the one before.
     y, q = a * a / (1 + a * a), h * h * (1 + a * a) / 2
     total, term, newest, small = ZERO, ONE, ONE, arb(2) ** -ctx.prec

@@ -23,6 +23,12 @@ from resolvent.derive.runtime.decimals import (
     _decimal_sin,
     _series,
 )
+from resolvent.derive.runtime.plain_functions import (
+    _plain_inverse_mills,
+    _plain_log_cosh,
+    _plain_log_ndtr,
+    _plain_mills_gap,
+)
 
 
 class _Rule(NamedTuple):
@@ -383,6 +389,92 @@ _ndtr = _gaussian(
         slopes=[lambda f, x: 0.4 * np.exp(-x * x / 2)],
         wide=lambda x: _erfc(-x / Decimal(2).sqrt()) / 2,
     ),
+)
+
+
+class _Composite(_Special):
+    """A function that is computed whole on the real line, and elsewhere by the formula `off_line`."""
+
+    def __call__(self, *operands: Value) -> Value:
+        is_complex = np.iscomplexobj(getattr(operands[0], "low", operands[0]))  # an interval is real
+        return (
+            self.rule.off_line(*operands)
+            if is_complex and self.rule.off_line
+            else super().__call__(*operands)
+        )
+
+
+def _decimal_log_ndtr(x: Decimal) -> Decimal:
+    scaled = _decimal_erfcx(abs(x) / Decimal(2).sqrt()) / 2
+    if not x > 0:
+        return _decimal_log(scaled) - x * x / 2
+    with localcontext(prec=getcontext().prec + 40):
+        tail = scaled * _decimal_exp(-x * x / 2)
+    return _series(-tail, lambda n: tail * n / (n + 1))
+
+
+def _decimal_inverse_mills(x: Decimal) -> Decimal:
+    scaled = _decimal_erfcx(abs(x) / Decimal(2).sqrt()) / 2
+    with localcontext(prec=getcontext().prec + 40):
+        bell = _decimal_exp(-x * x / 2) if x > 0 else Decimal(1)
+    return bell / (1 - bell * scaled if x > 0 else scaled) / (2 * _pi()).sqrt()
+
+
+def _decimal_mills_gap(x: Decimal) -> Decimal:
+    if x < 0 and x * x > 10 ** getcontext().prec:
+        return -1 / x
+    with localcontext(prec=getcontext().prec + (2 * max(x.adjusted(), 0) + 2 if x < 0 else 0)):
+        return x + _decimal_inverse_mills(x)
+
+
+def _complex_inverse_mills(z: Value) -> Value:
+    one = 0 * np.real(z) + 1  # so that the constants have the precision of z
+    return 1 / (np.sqrt(2 * np.arctan(one)) * _erfcx(-z / np.sqrt(2 * one)))
+
+
+_log_ndtr = _Composite(
+    "log_ndtr",
+    _Rule(
+        slopes=[lambda f, x: (np.abs(x) + 1.25) * np.minimum(np.abs(f), 1)],
+        real=_decimal_log_ndtr,
+        off_line=lambda z: np.log(_ndtr(z)),
+        roundings=16,
+        fades=True,
+    ),
+    _plain_log_ndtr,
+)
+_inverse_mills: _Special = _Composite(
+    "inverse_mills",
+    _Rule(
+        slopes=[lambda f, x: f * np.where(x > 0, 1 + x, 1.25 / (1 + np.abs(x)))],
+        real=_decimal_inverse_mills,
+        off_line=_complex_inverse_mills,
+        roundings=16,
+        fades=True,
+    ),
+    _plain_inverse_mills,
+)
+_mills_gap = _Composite(
+    "mills_gap",
+    _Rule(
+        slopes=[lambda f, x: np.minimum(f, 1) ** 2],
+        real=_decimal_mills_gap,
+        off_line=lambda z: z + _inverse_mills(z),
+        roundings=24,
+    ),
+    _plain_mills_gap,
+)
+_log_cosh = _Composite(
+    "log_cosh",
+    _Rule(
+        slopes=[lambda f, x: np.tanh(x)],
+        wide=lambda x: _plain_log_cosh(x, 2 * getcontext().prec),
+        off_line=lambda z: np.log(np.cosh(z)),
+        roundings=8,
+        turns=_turns_at(0.0),
+        fades=True,
+    ),
+    _plain_log_cosh,
 )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from resolvent.derive.runtime.arrays import Value
+from resolvent.derive.runtime.plain_functions import _plain_log_cosh
 
 # The relative error of one function, with room to spare. Below 1e-290 it is up to 1e-321 instead.
 _PAIR_ROUNDOFF = 2.0**-88
@@ -315,6 +316,79 @@ def _pair_arctan2(y: Value, x: Value) -> Value:
     return rough + (y * cos - x * sin).hi / (x.hi * cos.hi + y.hi * sin.hi)
 
 
+_PAIR_ROOT_PI = _Pair(np.float64(1.772453850905516), np.float64(-7.666586499825799e-17))
+_PAIR_ROOT_HALF = _Pair(np.float64(0.7071067811865476), np.float64(-4.833646656726457e-17))
+
+
+@cache
+def _bell_nodes() -> tuple[Value, Value]:
+    """The squares s of the multiples of 3/8, and s·exp(-s)."""
+    squares = (0.375 * np.arange(1, 24)) ** 2
+    return squares, np.exp(_pair(-squares)) * squares
+
+
+def _pair_deficit(x: Value) -> Value:
+    """1 - √π·x·erfcx(x) for x ≥ 0, which is ∫ t²·exp(-t²)/(t² + x²) dt/√π.
+
+    The trapezoidal rule, with a term for the poles at ±ix, has only positive terms and errs by 1e-28.
+    """
+    (squares, weights), x = _bell_nodes(), np.where(x.hi < 1e-40, 1e-40, x)
+    square, near = x * x, np.where(x.hi < 8.375, x, 8.375)
+    total = sum(weights.hi[k] / (squares[k] + square.hi) for k in range(15, 23))
+    for k in reversed(range(15)):
+        total = total + weights[k] / (square + squares[k])
+    poles = 2 * _PAIR_ROOT_PI * near * np.exp(near * near) / np.expm1(near * _PAIR_PI / 0.1875)
+    return total * (0.75 / _PAIR_ROOT_PI) + np.where(x.hi < 8.375, poles, 0)
+
+
+def _small_scaled_erf(x: Value) -> Value:
+    """exp(x²)·erf(x) by its series, for |x| < 1/8. Further out it is not used."""
+    x = np.where(np.abs(x.hi) < 0.125, x, 0)
+    square: Value = 2 * x * x
+    total: Value = 1.0
+    for n in range(12, 0, -1):
+        total = 1 + total * (square if n < 7 else square.hi) / (2 * n + 1)
+    return x * total * (2 / _PAIR_ROOT_PI)
+
+
+def _pair_tail(x: Value) -> tuple[Value, Value]:
+    """erfcx(|x|) and exp(-x²)."""
+    size = np.abs(x)
+    held = np.where(size.hi > 1e30, 1e30, size)
+    bell, scaled = np.exp(-held * held), (1 - _pair_deficit(held)) / _PAIR_ROOT_PI / size
+    if np.any(is_small := size.hi < 0.125):
+        scaled = np.where(is_small, 1 / bell - _small_scaled_erf(size), scaled)
+    return scaled, bell
+
+
+def _pair_erfc(x: Value) -> Value:
+    scaled, bell = _pair_tail(x)
+    return np.where(x.hi < 0, 2 - scaled * bell, scaled * bell)
+
+
+def _pair_erf(x: Value) -> Value:
+    scaled, bell = _pair_tail(x)
+    return np.where(np.abs(x.hi) < 0.125, _small_scaled_erf(x) * bell, np.sign(x.hi) * (1 - scaled * bell))
+
+
+def _pair_log_ndtr(x: Value) -> Value:
+    scaled, bell = _pair_tail(x * _PAIR_ROOT_HALF)
+    tail = 0.5 * scaled * np.where(x.hi > 0, bell, 1)
+    return np.where(x.hi > 0, np.log1p(-tail), np.log(tail) - 0.5 * x * x)
+
+
+def _pair_inverse_mills(x: Value) -> Value:
+    scaled, bell = _pair_tail(x * _PAIR_ROOT_HALF)
+    top, bottom = np.where(x.hi > 0, bell, 1), np.where(x.hi > 0, 2 - scaled * bell, scaled)
+    return top * (2 * _PAIR_ROOT_HALF / _PAIR_ROOT_PI / bottom)
+
+
+def _pair_mills_gap(x: Value) -> Value:
+    ratio = _pair_inverse_mills(x)
+    deficit = _pair_deficit(np.abs(np.where(x.hi < -1e100, np.nan, x)) * _PAIR_ROOT_HALF)
+    return np.where(x.hi < 0, ratio * deficit, x + ratio)
+
+
 _PAIR_REAL: dict[str, Callable[..., Value]] = {
     "maximum": lambda x, y: np.where((x > y) | np.isnan(x.hi), x, y),
     "minimum": lambda x, y: np.where((x < y) | np.isnan(x.hi), x, y),
@@ -339,6 +413,14 @@ _PAIR_REAL: dict[str, Callable[..., Value]] = {
     "arcsinh": lambda x: np.sign(x.hi) * np.log1p(np.abs(x) + x * x / (1 + np.sqrt(1 + x * x))),
     "arccosh": lambda x: np.log1p(x - 1 + np.sqrt(x - 1) * np.sqrt(x + 1)),
     "arctanh": lambda x: np.sign(x.hi) * 0.5 * np.log1p(2 * np.abs(x) / (1 - np.abs(x))),
+    "log_cosh": _plain_log_cosh,
+    "erf": _pair_erf,
+    "erfc": _pair_erfc,
+    "erfcx": lambda x: np.where(x.hi < 0, 2 * np.exp(x * x) - (scaled := _pair_tail(x)[0]), scaled),
+    "ndtr": lambda x: 0.5 * _pair_erfc(-x * _PAIR_ROOT_HALF),
+    "log_ndtr": _pair_log_ndtr,
+    "inverse_mills": _pair_inverse_mills,
+    "mills_gap": _pair_mills_gap,
 }
 
 

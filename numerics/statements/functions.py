@@ -90,6 +90,15 @@ def _softplus(x: Ball) -> Ball:
     return x + (-x).exp().log1p() if type(x) is arb and x > 0 else x.exp().log1p()
 
 
+def _log_normal_cdf(x: Ball) -> Ball:
+    x = inexact(x) / arb(2).sqrt()
+    return (-x.erfc() / 2).log1p() if type(x) is arb and x > 0 else ((-x).erfc() / 2).log()
+
+
+def _inverse_mills(u: Node) -> Node:
+    return sqrt(2 / PI) / call("erfcx", -u / sqrt(2))
+
+
 def _delta(x: Ball) -> Ball:
     return fmpq(0) if x != 0 else arb("nan")
 
@@ -203,6 +212,16 @@ PRIMITIVES = {
         _on_reals(lambda x: np.logaddexp(0, x), lambda x: np.log1p(np.exp(x))),
         lambda u: call("sigmoid", u),
     ),
+    "log_normal_cdf": Entry(
+        _log_normal_cdf,
+        _on_reals(_special("log_ndtr"), lambda x: np.log(_special("ndtr")(x))),
+        _inverse_mills,
+    ),
+    "log_cosh": Entry(
+        lambda x: _analytic("log", 0)(inexact(x).cosh()),
+        _on_reals(lambda x: np.logaddexp(x, -x) - np.log(2), lambda x: np.log(np.cosh(x))),
+        lambda u: call("tanh", u),
+    ),
     "Gamma": Entry(
         lambda x: _off_poles(x).gamma(),
         _special("gamma"),
@@ -259,6 +278,8 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "min": _least,
     "normal_cdf": _normal_cdf,
     "normal_pdf": lambda u: call("exp", -u * u / 2) / sqrt(2 * PI),
+    "inverse_mills": _inverse_mills,
+    "mills_gap": lambda u: u + _inverse_mills(u),
     "factorial": lambda u: call("Gamma", u + 1),
     "atan2": _atan2,
     "linear": lambda u: u,

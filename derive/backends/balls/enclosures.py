@@ -6,7 +6,7 @@ import sympy as sp
 from flint import acb, arb
 
 from resolvent.derive.language.arithmetic import INF, ONE, UNIT, ZERO, Ball, monotone, rule, union
-from resolvent.derive.language.functions import log_cdf
+from resolvent.derive.language.gaussian_balls import log_cdf
 from resolvent.derive.language.laws import Share
 
 

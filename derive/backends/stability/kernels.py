@@ -36,7 +36,7 @@ from resolvent.derive.kernel.stages import (
     has_links,
     is_costly,
 )
-from resolvent.derive.language.functions import sigmoid, softplus
+from resolvent.derive.language.functions import log_cosh, sigmoid, softplus
 from resolvent.derive.language.model import Parameter
 
 MOST_OPERATIONS, MOST_PARAMETERS = 400, 8
@@ -98,7 +98,7 @@ def _explicit(kernel: Kernel, solves: bool) -> Iterator[tuple[Stage, bool]]:
 
 def _in_numpy_functions(formula: sp.Basic) -> sp.Basic:
     node = rebuilt(formula, _in_numpy_functions)
-    return elementary(node) if isinstance(node, sigmoid | softplus) else node
+    return elementary(node) if isinstance(node, sigmoid | softplus | log_cosh) else node
 
 
 def _has_partial_tests(kernel: Kernel) -> bool:

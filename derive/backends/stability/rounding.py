@@ -12,8 +12,18 @@ from scipy import special
 from resolvent.derive.backends.numpy.expressions import grouped
 from resolvent.derive.backends.stability.nodes import either, own_restrictions
 from resolvent.derive.language import records
-from resolvent.derive.language.functions import Defined, log1p, normal_cdf, softplus
+from resolvent.derive.language.functions import (
+    Defined,
+    inverse_mills,
+    log1p,
+    log_cosh,
+    log_normal_cdf,
+    mills_gap,
+    normal_cdf,
+    softplus,
+)
 from resolvent.derive.runtime.far import _Far
+from resolvent.derive.runtime.plain_functions import _plain_mills_gap
 
 # A _Far, whose operators NumPy leaves untyped.
 Far = Any
@@ -75,6 +85,14 @@ def _times(slope: Far, change: Far) -> Far:
 
 def _select(truth: Any, a: Far, b: Far) -> Far:
     return _Far(np.where(truth, a.m, b.m), np.where(truth, a.e, b.e))
+
+
+def _mills(u: Far) -> dict[type, Far]:
+    x, tail, root = u.over(0), _erfc(abs(u) / np.sqrt(2)) / 2, np.sqrt(2 * np.pi)
+    gap = _select(x < -1e20, -1 / u, _Far(_plain_mills_gap(np.clip(x, -1e20, 0))))
+    ratio = _select(x > 0, np.exp(-u * u / 2) / root / (1 - tail), gap - u)
+    logarithm = _select(x > 0, np.log1p(-tail), -u * u / 2 - np.log(root * ratio))
+    return {inverse_mills: ratio, mills_gap: _select(x > 0, u + ratio, gap), log_normal_cdf: logarithm}
 
 
 def _erfc(u: Far) -> Far:
@@ -180,6 +198,8 @@ class Rounding:
             return _Far(special.erf(parts[0].over(tiny := np.minimum(parts[0].e + 99, 0))), tiny)
         if isinstance(node, sp.erfc | normal_cdf):
             return _erfc(parts[0]) if isinstance(node, sp.erfc) else _erfc(-parts[0] / np.sqrt(2)) / 2
+        if isinstance(node, inverse_mills | mills_gap | log_normal_cdf):
+            return _mills(parts[0])[type(node)]
         if isinstance(node, Defined):
             return self.value(elementary(node))
         raise UnmeasurableError
@@ -300,4 +320,7 @@ def elementary(call: Defined) -> sp.Expr:
     """A function that SymPy lacks, in others that keep its digits."""
     if isinstance(call, softplus):  # In log(1 + eᵘ), 1 would absorb eᵘ.
         return sp.Max(call.args[0], 0, evaluate=False) + log1p(sp.exp(-sp.Abs(call.args[0])))
+    if isinstance(call, log_cosh):
+        size = sp.Abs(call.args[0])
+        return either(20 - size, log1p(2 * sp.sinh(call.args[0] / 2) ** 2), size - sp.log(2))
     return call.definition()
