@@ -1,0 +1,291 @@
+"""The steps as a reader would have them: in the author's names, with φ and Φ, and with nothing said twice."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain, count
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from resolvent.derive.calculus.expectations.calculus import reduce_expectations
+from resolvent.derive.calculus.expectations.collecting import argument, score
+from resolvent.derive.calculus.folding import Name
+from resolvent.derive.calculus.settled import settled
+from resolvent.derive.language.display import Mean, Variable, normal_pdf
+from resolvent.derive.language.expectation import Bound, Expectation, outer_means
+from resolvent.derive.language.functions import normal_cdf, unfold
+from resolvent.derive.language.matrices import Functional, Matrix, Size
+from resolvent.derive.language.model import Model
+from resolvent.derive.language.operators import Total
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.shared import Shared
+from resolvent.derive.language.steps import Step, equal
+
+# The characters in a display, beyond which its parts get names, and how many parts may.
+LONGEST, MAX_PARTS = 260, 12
+_OPAQUE = (Matrix, Functional, Shared, sp.Derivative, sp.Subs, sp.Lambda, sp.MatrixBase)
+
+
+def readable(steps: Sequence[Step], model: Model) -> tuple[Step, ...]:
+    """The same steps for display. Each name is defined before it is used, and every formula stays exact."""
+    names, shown = _Names(model), list[Step]()
+    for step in steps:
+        formulas = tuple(map(names.display, step.formulas))
+        shown += [*names.reductions(), Step(step.reason, formulas)]
+    shown = list(_said_once([*names.introduction(), *shown], list(model.outputs)))
+    parts = _Parts(shown, model)
+    return tuple(Step(s.reason, tuple(chain.from_iterable(map(parts.short, s.formulas)))) for s in shown)
+
+
+def _rebuilt(node: sp.Basic, visit: Callable[[sp.Basic], sp.Basic]) -> sp.Basic:
+    if isinstance(node, _OPAQUE) or (parts := tuple(map(visit, node.args))) == node.args:
+        return node
+    return node.func(*parts, evaluate=False) if node.is_Relational else node.func(*parts)
+
+
+def _upwards(node: sp.Basic, rule: Callable[[sp.Basic], sp.Basic]) -> sp.Basic:
+    return rule(_rebuilt(node, lambda part: _upwards(part, rule)))
+
+
+def _with_density(node: sp.Basic) -> sp.Basic:
+    """exp(-u²/2)/√(2π) as φ(u), and an error function of u/√2 in Φ(-u)."""
+    if isinstance(node, sp.erf | sp.erfc) and (x := node.args[0]).as_powers_dict().get(2) == sp.S.Half:
+        tail = 2 * normal_cdf(-argument(sp.sqrt(2) * x))
+        return 1 - tail if isinstance(node, sp.erf) else tail
+    for factor in node.args if node.is_Mul else ():
+        if isinstance(factor, sp.exp) and sp.S(node.as_powers_dict().get(sp.pi, 0)).is_negative:
+            if (u := score(factor.exp)) is not None:
+                density = normal_pdf(-u if u.could_extract_minus_sign() else u)
+                return _with_density(sp.Mul(*(x for x in node.args if x != factor), sp.sqrt(2 * sp.pi), density))
+    return node
+
+
+def _height(mean: Expectation) -> int:
+    return 1 + max(map(_height, outer_means(mean.integrand)), default=0)
+
+
+class _Letters:
+    """The author's names for the variables of means. A derived mean takes those of one over the same law."""
+
+    def __init__(self, model: Model) -> None:
+        self._written: dict[object, list[str]] = {}
+        trees = (node for tree in model.written.values() for node in tree.walk() if node.head == "mean")
+        means = {t.meaning: t.data for t in trees if isinstance(t.meaning, Expectation)}
+        for mean, names in means.items():
+            for key in self._keys(mean) if len(names) == len(mean.variables) else ():
+                self._written.setdefault(key, [name.partition("#")[0] for name in names])
+        # In the step that closes an inner mean, the outer variables are free.
+        outer = (m for mean in means for m in sp.ordered(mean.atoms(Expectation)) if _height(m) > 1)
+        self.free = {x: name for mean in outer for x, name in zip(mean.variables, self.of(mean), strict=True)}
+
+    @staticmethod
+    def _keys(mean: Expectation) -> list[object]:
+        return [mean, (mean.law, len(mean.variables), _height(mean)), (mean.law, len(mean.variables))]
+
+    def of(self, mean: Expectation) -> list[str]:
+        found = (self._written[key] for key in self._keys(mean) if key in self._written)
+        return next(found, [x.name for x in mean.variables])
+
+    @staticmethod
+    def apart(variables: Iterable[sp.Symbol], wanted: Iterable[str], scope: sp.Basic) -> dict[sp.Symbol, Variable]:
+        """A symbol for each variable, with a name that nothing else in the scope has."""
+        taken = {x.name for x in scope.atoms(sp.Symbol, AppliedUndef) if not isinstance(x, Bound)}
+        renamed = {}
+        for x, name in zip(variables, wanted, strict=True):
+            options = chain([name, x.name], (f"{name}{k}" for k in count(1)))
+            renamed[x] = Variable(next(n for n in options if n not in taken), real=True)
+            taken.add(renamed[x].name)
+        return renamed
+
+
+class _Names:
+    """The model's functions, laws and definitions, and which of them the displays so far have used."""
+
+    def __init__(self, model: Model) -> None:
+        self._domains = {x.symbol: x.domain for x in (*model.parameters, *model.unknowns)}
+        self._letters = _Letters(model)
+        self._laws = {law: sp.Symbol(name) for name, law in reversed(getattr(model, "laws", {}).items())}
+        self._stated = [*_functions(model), *_definitions(model)]
+        self._stated = [Name(n.head, self._settled(n.body), n.arguments) for n in self._stated]
+        # A name is defined only by shorter ones, so that none goes round in a circle.
+        self._ranks = {n.head: k for k, n in enumerate(sorted(self._stated, key=lambda n: sp.count_ops(n.body)))}
+        self._reduced = [Name(n.head, self._settled(x)) for n in self._stated if (x := _reduced(n)) != n.body]
+        unfolded = [Name(n.head, unfold(n.body), n.arguments) for n in self._stated]
+        forms = dict.fromkeys([*self._stated, *unfolded, *self._reduced])
+        self._forms = sorted((n for n in forms if not n.body.is_Atom), key=lambda n: -sp.count_ops(n.body))
+        # What has been used before it was shown, and what has been shown.
+        self._owed: dict[object, None] = {}
+        self._shown: set[object] = set()
+
+    def _settled(self, formula: sp.Basic) -> sp.Basic:
+        return _upwards(formula, lambda node: settled(node, self._domains))
+
+    def _use(self, *keys: object) -> None:
+        self._owed |= {key: None for key in keys if key not in self._shown}
+
+    def _folded(self, node: sp.Basic, below: float = float("inf")) -> sp.Basic:
+        for name in self._forms if isinstance(node, sp.Expr) and not node.is_Atom else ():
+            if self._ranks[name.head] < below and (found := name.found_in(node)) and _is_telling(name, found[0]):
+                head, join, rest = found
+                self._use(name.head, *[name] * (name in self._reduced))
+                return join(_rebuilt(head, lambda x: self._folded(x, below)), self._folded(rest, below))
+        if not isinstance(node, Expectation):
+            return _rebuilt(node, lambda x: self._folded(x, below))
+        f, law = self._folded(node.integrand, below), self._laws.get(node.law) or self._folded(node.law, below)
+        self._use(*[law] * law.is_Symbol)
+        renamed = self._letters.apart(node.variables, self._letters.of(node), sp.Tuple(f, law))
+        return Mean(f.xreplace(renamed), sp.Tuple(*renamed.values()), law)
+
+    def _finished(self, formula: sp.Basic) -> sp.Basic:
+        free = sorted((x for x in formula.free_symbols if isinstance(x, Bound)), key=str)
+        renamed = self._letters.apart(free, (self._letters.free.get(x, x.name) for x in free), formula)
+        return _upwards(formula, lambda node: renamed.get(node) or _with_density(node))
+
+    def _definition(self, name: Name) -> sp.Basic:
+        return self._finished(equal(name.head, self._folded(name.body, self._ranks[name.head])))
+
+    def display(self, formula: sp.Basic) -> sp.Basic:
+        formula = self._settled(formula)
+        if not isinstance(formula, sp.Eq):
+            return self._finished(self._folded(formula))
+        left, right = self._folded(formula.lhs), formula.rhs
+        # Where the left side is a name, the right side says what that is.
+        head = next((h for h in self._ranks if _label(h) == _label(left)), None)
+        for name in (n for n in (*self._stated, *self._reduced) if n.head == head and n.body == right):
+            self._shown.add(name if name in self._reduced else head)
+        is_own = head is not None and (formula.lhs.is_Symbol or formula.lhs.has(Expectation))
+        is_own = is_own and (formula.lhs.is_Symbol or right != formula.lhs)
+        return self._finished(equal(left, self._folded(right, self._ranks[head] if is_own else float("inf"))))
+
+    def _paid(self, display: Callable[[object], sp.Basic | None]) -> dict[object, sp.Basic]:
+        """The displays that are owed, each after those that it needs."""
+        found: dict[object, sp.Basic] = {}
+        seen: set[object] = set()
+        while keys := [key for key in self._owed if key not in seen]:
+            seen.update(keys)
+            found = {key: x for key in keys if (x := display(key)) is not None} | found
+        return found
+
+    def reductions(self) -> list[Step]:
+        """The definitions that have just been used in their reduced form, which no step has given."""
+        found = self._paid(lambda k: self._definition(k) if isinstance(k, Name) and k not in self._shown else None)
+        self._shown.update(found)
+        return [Step("Together.", tuple(found.values()))] if found else []
+
+    def introduction(self) -> list[Step]:
+        """The names that the displays have used."""
+        stated = {name.head: name for name in self._stated}
+        found = self._paid(lambda key: self._definition(stated[key]) if key in stated else None)
+        laws = [equal(name, law) for law, name in reversed(self._laws.items()) if name in self._owed]
+        order = sorted(found, key=lambda head: self._ranks[head])
+        formulas = (*laws, *(found[head] for head in order))
+        return [Step("The definitions.", formulas)] if formulas else []
+
+
+def _label(node: sp.Basic) -> str | None:
+    return str(node.name) if isinstance(node, sp.Symbol | AppliedUndef) and not node.is_Dummy else None
+
+
+def _functions(model: Model) -> Iterator[Name]:
+    for name, function in getattr(model, "macros", {}).items():
+        arguments = tuple(sp.Dummy(x.name, **x.assumptions0) for x in function.variables)
+        yield Name(sp.Function(name)(*arguments), model.bound(function(*arguments)), arguments)
+
+
+def _definitions(model: Model) -> Iterator[Name]:
+    """A model that has a preamble introduces its own names."""
+    potential = {} if model.potential is None else {"potential": model.potential}
+    for name, value in ({} if model.preamble else {**model.definitions, **potential}).items():
+        is_formula = isinstance(value, sp.Expr) and value.free_symbols and not value.has(Shared)
+        if is_formula and model.outputs.get(name, value) == value:
+            yield Name(sp.Symbol(name, real=value.is_real or None), value)
+
+
+def _reduced(name: Name) -> sp.Expr:
+    is_plain = not name.arguments and not name.body.has(Total, Functional, Size)
+    return reduce_expectations(name.body) if is_plain else name.body
+
+
+def _is_telling(name: Name, head: sp.Expr) -> bool:
+    """x² is found everywhere, so a function as plain as that is named only under a mean."""
+    is_plain = name.body.is_rational_function(*name.arguments) and sp.count_ops(name.body) < 4
+    return not name.arguments or not is_plain or bool(head.has(Bound))
+
+
+def _said_once(steps: Sequence[Step], outputs: list[str]) -> Iterator[Step]:
+    seen: set[tuple[object, ...]] = set()
+
+    def sides(formula: sp.Basic) -> tuple[object, ...]:
+        return tuple(_label(x) if x.is_Symbol and _label(x) else x for x in formula.args)
+
+    for step in steps:
+        kept = [f for f in step.formulas if not (isinstance(f, sp.Eq) and len(set(sides(f))) == 1)]
+        new = [f for f in kept if (f.func, *sides(f)) not in seen]
+        seen.update((f.func, *sides(f)) for f in kept)
+        if step is steps[-1] and [sides(f)[0] for f in step.formulas] == outputs and len(new) < len(outputs):
+            listed = f"s are {', '.join(outputs[:-1])} and" if outputs[1:] else " is"
+            yield Step(f"The output{listed} {outputs[-1]}.", tuple(new))
+        elif new or not step.formulas:
+            yield Step(step.reason, tuple(kept))  # A system is shown whole.
+
+
+@cache
+def _length(node: sp.Basic) -> int:
+    """About the length of its text."""
+    if not node.args or isinstance(node, _OPAQUE):
+        return len(text(node))
+    between = 3 if node.is_Add else 1 if node.is_Mul or node.is_Pow else 2
+    head = len(type(node).__name__) if isinstance(node, sp.Function) else 0
+    return head + sum(_length(part) + between for part in node.args)
+
+
+class _Parts:
+    """Names for the parts of long displays: first for those that recur, and then for the longest."""
+
+    def __init__(self, steps: Sequence[Step], model: Model) -> None:
+        formulas = (formula for step in steps for formula in step.formulas)
+        self._taken = {x.name.replace("_", "") for f in formulas for x in f.atoms(sp.Symbol, AppliedUndef)}
+        self._taken |= {name.replace("_", "") for name in (*model.definitions, *model.outputs)}
+        self._names: list[Name] = []
+
+    def short(self, formula: sp.Basic) -> list[sp.Basic]:
+        """The displays of the parts that get names, and then the formula in those."""
+        displays: list[sp.Basic] = []
+        if len(text(formula)) > LONGEST:
+            for name in self._names:
+                formula = self._with(name, formula)
+        while len(text(formula)) > LONGEST and len(displays) < MAX_PARTS and (part := self._part(formula)):
+            is_score = any(x.args[0] in (part, -part) for x in formula.atoms(normal_cdf, normal_pdf))
+            stem = "u" if is_score else "A"
+            label = next(f"{stem}{k}" for k in count(1) if f"{stem}{k}" not in self._taken)
+            self._taken.add(label)
+            variables = sorted((x for x in part.free_symbols if isinstance(x, Variable)), key=str)
+            name = Name(sp.Function(label)(*variables) if variables else sp.Symbol(label), part)
+            displays += self.short(equal(name.head, part)) if len(text(part)) > LONGEST else [equal(name.head, part)]
+            self._names.append(name)
+            formula = self._with(name, formula)
+        return [*displays, formula]
+
+    def _with(self, name: Name, node: sp.Basic) -> sp.Basic:
+        if isinstance(node, sp.Expr) and (found := name.found_in(node)):
+            head, join, rest = found
+            return join(head, self._with(name, rest))
+        return _rebuilt(node, lambda part: self._with(name, part))
+
+    def _part(self, formula: sp.Basic) -> sp.Expr | None:
+        counts: Counter[sp.Expr] = Counter()
+
+        def visit(node: sp.Basic) -> sp.Basic:
+            if isinstance(node, sp.Expr) and not isinstance(node, Matrix) and node not in formula.args:
+                counts[-node if node.could_extract_minus_sign() else node] += 1
+            if node.is_Add and _length(node) > LONGEST and len(node.args) > 3:
+                counts[sp.Add(*node.as_ordered_terms()[: len(node.args) // 2])] += 1
+            return _rebuilt(node, visit)
+
+        visit(formula)
+        parts = [part for part in sp.ordered(counts) if _length(part) > 14 and part.free_symbols]
+        saving = {part: (counts[part] - 1) * (_length(part) - 6) for part in parts}
+        if parts and saving[best := max(parts, key=lambda part: saving[part])] > 20:
+            return best
+        return max((part for part in parts if 40 < _length(part) < LONGEST), key=_length, default=None)
