@@ -21,7 +21,9 @@ class Name:
     body: sp.Expr
     arguments: tuple[sp.Symbol, ...] = ()
 
-    def found_in(self, node: sp.Expr) -> tuple[sp.Expr, Callable[[sp.Expr, sp.Expr], sp.Expr], sp.Expr] | None:
+    def found_in(
+        self, node: sp.Expr
+    ) -> tuple[sp.Expr, Callable[[sp.Expr, sp.Expr], sp.Expr], sp.Expr] | None:
         """The head with its arguments, what joins that to the rest of the node, and the rest."""
         found = []
         for values in islice(self._proposals(node), MAX_TRIALS):
@@ -46,7 +48,9 @@ class Name:
     def _is_open(self, pattern: sp.Basic, values: Values) -> bool:
         return any(x not in values for x in pattern.free_symbols.intersection(self.arguments))
 
-    def _among(self, patterns: Sequence[sp.Expr], parts: Sequence[sp.Expr], values: Values) -> Iterator[Values]:
+    def _among(
+        self, patterns: Sequence[sp.Expr], parts: Sequence[sp.Expr], values: Values
+    ) -> Iterator[Values]:
         """Each pattern as one of the parts, until every argument has a value."""
         if not (patterns := [p for p in patterns if self._is_open(p, values)]):
             yield values
@@ -71,7 +75,9 @@ class Name:
             yield from self._operands(pattern, node, values)
         elif pattern.func is node.func and len(pattern.args) == len(node.args):
             if isinstance(pattern, Expectation):
-                yield from self._in_turn([(pattern.law, node.law), (pattern.integrand, node.integrand)], values)
+                yield from self._in_turn(
+                    [(pattern.law, node.law), (pattern.integrand, node.integrand)], values
+                )
                 return
             is_symmetric = isinstance(node, sp.Max | sp.Min) and len(node.args) < 4
             for parts in permutations(node.args) if is_symmetric else [node.args]:

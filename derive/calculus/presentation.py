@@ -1,8 +1,6 @@
 """The steps as a reader would have them: in the author's names, with φ and Φ, and with nothing said twice."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
 from itertools import chain, count
 
 import sympy as sp
@@ -11,20 +9,25 @@ from sympy.core.function import AppliedUndef
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.expectations.collecting import argument, score
 from resolvent.derive.calculus.folding import Name
+from resolvent.derive.calculus.long_displays import Parts
 from resolvent.derive.calculus.settled import settled
-from resolvent.derive.language.display import Mean, Variable, normal_pdf
+from resolvent.derive.language.display import (
+    OPAQUE,
+    Mean,
+    Variable,
+    normal_pdf,
+    positive_first,
+    rebuilt,
+    upwards,
+)
 from resolvent.derive.language.expectation import Bound, Expectation, outer_means
+from resolvent.derive.language.forms import factored
 from resolvent.derive.language.functions import normal_cdf, unfold
-from resolvent.derive.language.matrices import Functional, Matrix, Size
+from resolvent.derive.language.matrices import Functional, Size
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import Total
-from resolvent.derive.language.printing import text
-from resolvent.derive.language.shared import Shared
+from resolvent.derive.language.shared import Shared, in_order
 from resolvent.derive.language.steps import Step, equal
-
-# The characters in a display, beyond which its parts get names, and how many parts may.
-LONGEST, MAX_PARTS = 260, 12
-_OPAQUE = (Matrix, Functional, Shared, sp.Derivative, sp.Subs, sp.Lambda, sp.MatrixBase)
 
 
 def readable(steps: Sequence[Step], model: Model) -> tuple[Step, ...]:
@@ -34,18 +37,11 @@ def readable(steps: Sequence[Step], model: Model) -> tuple[Step, ...]:
         formulas = tuple(map(names.display, step.formulas))
         shown += [*names.reductions(), Step(step.reason, formulas)]
     shown = list(_said_once([*names.introduction(), *shown], list(model.outputs)))
-    parts = _Parts(shown, model)
-    return tuple(Step(s.reason, tuple(chain.from_iterable(map(parts.short, s.formulas)))) for s in shown)
-
-
-def _rebuilt(node: sp.Basic, visit: Callable[[sp.Basic], sp.Basic]) -> sp.Basic:
-    if isinstance(node, _OPAQUE) or (parts := tuple(map(visit, node.args))) == node.args:
-        return node
-    return node.func(*parts, evaluate=False) if node.is_Relational else node.func(*parts)
-
-
-def _upwards(node: sp.Basic, rule: Callable[[sp.Basic], sp.Basic]) -> sp.Basic:
-    return rule(_rebuilt(node, lambda part: _upwards(part, rule)))
+    parts = Parts([f for step in shown for f in step.formulas], [*model.definitions, *model.outputs])
+    return tuple(
+        Step(step.reason, tuple(upwards(x, positive_first) for f in step.formulas for x in parts.short(f)))
+        for step in shown
+    )
 
 
 def _with_density(node: sp.Basic) -> sp.Basic:
@@ -53,12 +49,36 @@ def _with_density(node: sp.Basic) -> sp.Basic:
     if isinstance(node, sp.erf | sp.erfc) and (x := node.args[0]).as_powers_dict().get(2) == sp.S.Half:
         tail = 2 * normal_cdf(-argument(sp.sqrt(2) * x))
         return 1 - tail if isinstance(node, sp.erf) else tail
-    for factor in node.args if node.is_Mul else ():
-        if isinstance(factor, sp.exp) and sp.S(node.as_powers_dict().get(sp.pi, 0)).is_negative:
-            if (u := score(factor.exp)) is not None:
-                density = normal_pdf(-u if u.could_extract_minus_sign() else u)
-                return _with_density(sp.Mul(*(x for x in node.args if x != factor), sp.sqrt(2 * sp.pi), density))
+    if node.is_Mul and sp.S(node.as_powers_dict().get(sp.pi, 0)).is_negative:
+        for factor in node.args:
+            if (density := _as_density(factor)) is not None:
+                rest = (x for x in node.args if x != factor)
+                return _with_density(sp.Mul(*rest, sp.sqrt(2 * sp.pi), density))
     return node
+
+
+def _as_density(node: sp.Expr) -> sp.Expr | None:
+    """node/√(2π) in φ, if each of its terms holds an exp(-u²/2)."""
+    if isinstance(node, sp.exp) and (u := score(node.exp)) is not None:
+        return normal_pdf(-u if u.could_extract_minus_sign() else u)
+    if isinstance(node, Mean) and (f := _as_density(node.integrand)) is not None:
+        return Mean(f, *node.args[1:])
+    parts = [_as_density(part) for part in node.args] if node.is_Add or node.is_Mul else [None]
+    if node.is_Add:
+        return None if None in parts else sp.Add(*parts)
+    pairs = ((node.args[k], part) for k, part in enumerate(parts) if part is not None)
+    return next((node / factor * part for factor, part in pairs), None)
+
+
+def _simpler(node: sp.Basic) -> sp.Basic:
+    """A sum with its algebraic terms over one denominator, if that is much shorter. The chain rule leaves such."""
+    if not node.is_Add:
+        return node
+    terms = [x for x in node.args if not x.has(sp.Function, sp.Max, sp.Min, Mean, *OPAQUE)]
+    if len(terms) < 2 or not 8 < (size := sp.count_ops(total := sp.Add(*terms))) < 60:
+        return node
+    short = factored(sp.together(total))
+    return node - total + short if sp.count_ops(short) < 0.7 * size else node
 
 
 def _height(mean: Expectation) -> int:
@@ -88,7 +108,9 @@ class _Letters:
         return next(found, [x.name for x in mean.variables])
 
     @staticmethod
-    def apart(variables: Iterable[sp.Symbol], wanted: Iterable[str], scope: sp.Basic) -> dict[sp.Symbol, Variable]:
+    def apart(
+        variables: Iterable[sp.Symbol], wanted: Iterable[str], scope: sp.Basic
+    ) -> dict[sp.Symbol, Variable]:
         """A symbol for each variable, with a name that nothing else in the scope has."""
         taken = {x.name for x in scope.atoms(sp.Symbol, AppliedUndef) if not isinstance(x, Bound)}
         renamed = {}
@@ -105,11 +127,14 @@ class _Names:
     def __init__(self, model: Model) -> None:
         self._domains = {x.symbol: x.domain for x in (*model.parameters, *model.unknowns)}
         self._letters = _Letters(model)
+        self._written = {tree.meaning for whole in model.written.values() for tree in whole.walk()}
         self._laws = {law: sp.Symbol(name) for name, law in reversed(getattr(model, "laws", {}).items())}
         self._stated = [*_functions(model), *_definitions(model)]
         self._stated = [Name(n.head, self._settled(n.body), n.arguments) for n in self._stated]
         # A name is defined only by shorter ones, so that none goes round in a circle.
-        self._ranks = {n.head: k for k, n in enumerate(sorted(self._stated, key=lambda n: sp.count_ops(n.body)))}
+        self._ranks = {
+            n.head: k for k, n in enumerate(sorted(self._stated, key=lambda n: sp.count_ops(n.body)))
+        }
         self._reduced = [Name(n.head, self._settled(x)) for n in self._stated if (x := _reduced(n)) != n.body]
         unfolded = [Name(n.head, unfold(n.body), n.arguments) for n in self._stated]
         forms = dict.fromkeys([*self._stated, *unfolded, *self._reduced])
@@ -119,20 +144,27 @@ class _Names:
         self._shown: set[object] = set()
 
     def _settled(self, formula: sp.Basic) -> sp.Basic:
-        return _upwards(formula, lambda node: settled(node, self._domains))
+        return upwards(formula, lambda node: settled(node, self._domains))
 
     def _use(self, *keys: object) -> None:
         self._owed |= {key: None for key in keys if key not in self._shown}
 
     def _folded(self, node: sp.Basic, below: float = float("inf")) -> sp.Basic:
         for name in self._forms if isinstance(node, sp.Expr) and not node.is_Atom else ():
-            if self._ranks[name.head] < below and (found := name.found_in(node)) and _is_telling(name, found[0]):
+            if (
+                self._ranks[name.head] < below
+                and (found := name.found_in(node))
+                and _is_telling(name, found[0])
+            ):
                 head, join, rest = found
                 self._use(name.head, *[name] * (name in self._reduced))
-                return join(_rebuilt(head, lambda x: self._folded(x, below)), self._folded(rest, below))
+                return join(rebuilt(head, lambda x: self._folded(x, below)), self._folded(rest, below))
         if not isinstance(node, Expectation):
-            return _rebuilt(node, lambda x: self._folded(x, below))
-        f, law = self._folded(node.integrand, below), self._laws.get(node.law) or self._folded(node.law, below)
+            return rebuilt(node, lambda x: self._folded(x, below))
+        f, law = (
+            self._folded(node.integrand, below),
+            self._laws.get(node.law) or self._folded(node.law, below),
+        )
         self._use(*[law] * law.is_Symbol)
         renamed = self._letters.apart(node.variables, self._letters.of(node), sp.Tuple(f, law))
         return Mean(f.xreplace(renamed), sp.Tuple(*renamed.values()), law)
@@ -140,7 +172,11 @@ class _Names:
     def _finished(self, formula: sp.Basic) -> sp.Basic:
         free = sorted((x for x in formula.free_symbols if isinstance(x, Bound)), key=str)
         renamed = self._letters.apart(free, (self._letters.free.get(x, x.name) for x in free), formula)
-        return _upwards(formula, lambda node: renamed.get(node) or _with_density(node))
+
+        def finished(node: sp.Basic) -> sp.Basic:
+            return renamed.get(node) or _with_density(node if node in self._written else _simpler(node))
+
+        return upwards(formula, finished)
 
     def _definition(self, name: Name) -> sp.Basic:
         return self._finished(equal(name.head, self._folded(name.body, self._ranks[name.head])))
@@ -154,9 +190,10 @@ class _Names:
         head = next((h for h in self._ranks if _label(h) == _label(left)), None)
         for name in (n for n in (*self._stated, *self._reduced) if n.head == head and n.body == right):
             self._shown.add(name if name in self._reduced else head)
-        is_own = head is not None and (formula.lhs.is_Symbol or formula.lhs.has(Expectation))
-        is_own = is_own and (formula.lhs.is_Symbol or right != formula.lhs)
-        return self._finished(equal(left, self._folded(right, self._ranks[head] if is_own else float("inf"))))
+        is_reduced = any(n.head == head and n.body == right for n in self._reduced)
+        is_own = head is not None and (formula.lhs.is_Symbol or is_reduced)
+        right = self._folded(right, self._ranks[head] if is_own else float("inf"))
+        return self._finished(equal(left, right))
 
     def _paid(self, display: Callable[[object], sp.Basic | None]) -> dict[object, sp.Basic]:
         """The displays that are owed, each after those that it needs."""
@@ -169,7 +206,9 @@ class _Names:
 
     def reductions(self) -> list[Step]:
         """The definitions that have just been used in their reduced form, which no step has given."""
-        found = self._paid(lambda k: self._definition(k) if isinstance(k, Name) and k not in self._shown else None)
+        found = self._paid(
+            lambda k: self._definition(k) if isinstance(k, Name) and k not in self._shown else None
+        )
         self._shown.update(found)
         return [Step("Together.", tuple(found.values()))] if found else []
 
@@ -178,7 +217,12 @@ class _Names:
         stated = {name.head: name for name in self._stated}
         found = self._paid(lambda key: self._definition(stated[key]) if key in stated else None)
         laws = [equal(name, law) for law, name in reversed(self._laws.items()) if name in self._owed]
-        order = sorted(found, key=lambda head: self._ranks[head])
+        labels = {
+            head: set(map(_label, x.args[1].atoms(sp.Symbol, AppliedUndef))) for head, x in found.items()
+        }
+        order = in_order(
+            (h for h in stated if h in found), lambda a: (b for b in found if _label(b) in labels[a])
+        )
         formulas = (*laws, *(found[head] for head in order))
         return [Step("The definitions.", formulas)] if formulas else []
 
@@ -228,64 +272,3 @@ def _said_once(steps: Sequence[Step], outputs: list[str]) -> Iterator[Step]:
             yield Step(f"The output{listed} {outputs[-1]}.", tuple(new))
         elif new or not step.formulas:
             yield Step(step.reason, tuple(kept))  # A system is shown whole.
-
-
-@cache
-def _length(node: sp.Basic) -> int:
-    """About the length of its text."""
-    if not node.args or isinstance(node, _OPAQUE):
-        return len(text(node))
-    between = 3 if node.is_Add else 1 if node.is_Mul or node.is_Pow else 2
-    head = len(type(node).__name__) if isinstance(node, sp.Function) else 0
-    return head + sum(_length(part) + between for part in node.args)
-
-
-class _Parts:
-    """Names for the parts of long displays: first for those that recur, and then for the longest."""
-
-    def __init__(self, steps: Sequence[Step], model: Model) -> None:
-        formulas = (formula for step in steps for formula in step.formulas)
-        self._taken = {x.name.replace("_", "") for f in formulas for x in f.atoms(sp.Symbol, AppliedUndef)}
-        self._taken |= {name.replace("_", "") for name in (*model.definitions, *model.outputs)}
-        self._names: list[Name] = []
-
-    def short(self, formula: sp.Basic) -> list[sp.Basic]:
-        """The displays of the parts that get names, and then the formula in those."""
-        displays: list[sp.Basic] = []
-        if len(text(formula)) > LONGEST:
-            for name in self._names:
-                formula = self._with(name, formula)
-        while len(text(formula)) > LONGEST and len(displays) < MAX_PARTS and (part := self._part(formula)):
-            is_score = any(x.args[0] in (part, -part) for x in formula.atoms(normal_cdf, normal_pdf))
-            stem = "u" if is_score else "A"
-            label = next(f"{stem}{k}" for k in count(1) if f"{stem}{k}" not in self._taken)
-            self._taken.add(label)
-            variables = sorted((x for x in part.free_symbols if isinstance(x, Variable)), key=str)
-            name = Name(sp.Function(label)(*variables) if variables else sp.Symbol(label), part)
-            displays += self.short(equal(name.head, part)) if len(text(part)) > LONGEST else [equal(name.head, part)]
-            self._names.append(name)
-            formula = self._with(name, formula)
-        return [*displays, formula]
-
-    def _with(self, name: Name, node: sp.Basic) -> sp.Basic:
-        if isinstance(node, sp.Expr) and (found := name.found_in(node)):
-            head, join, rest = found
-            return join(head, self._with(name, rest))
-        return _rebuilt(node, lambda part: self._with(name, part))
-
-    def _part(self, formula: sp.Basic) -> sp.Expr | None:
-        counts: Counter[sp.Expr] = Counter()
-
-        def visit(node: sp.Basic) -> sp.Basic:
-            if isinstance(node, sp.Expr) and not isinstance(node, Matrix) and node not in formula.args:
-                counts[-node if node.could_extract_minus_sign() else node] += 1
-            if node.is_Add and _length(node) > LONGEST and len(node.args) > 3:
-                counts[sp.Add(*node.as_ordered_terms()[: len(node.args) // 2])] += 1
-            return _rebuilt(node, visit)
-
-        visit(formula)
-        parts = [part for part in sp.ordered(counts) if _length(part) > 14 and part.free_symbols]
-        saving = {part: (counts[part] - 1) * (_length(part) - 6) for part in parts}
-        if parts and saving[best := max(parts, key=lambda part: saving[part])] > 20:
-            return best
-        return max((part for part in parts if 40 < _length(part) < LONGEST), key=_length, default=None)

@@ -31,7 +31,9 @@ def _signs(gap: sp.Expr, domains: Mapping[sp.Symbol, Domain]) -> frozenset[int]:
     found: set[int] = set()
     for values in product(*(_values(x, domains[x]) for x in symbols)):
         try:
-            value = gap.xreplace(dict(zip(symbols, values, strict=True))).replace(lambda x: x.is_Add, factored)
+            value = gap.xreplace(dict(zip(symbols, values, strict=True))).replace(
+                lambda x: x.is_Add, factored
+            )
         except (TypeError, ValueError):  # SymPy refuses to order what is infinite.
             return _ANY
         if is_undefined(value) or not value.is_real:

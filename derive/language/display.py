@@ -1,12 +1,18 @@
 """Nodes that stand only in the steps that are shown. Nothing computes with them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import sympy as sp
 
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.matrices import Functional, Matrix
 from resolvent.derive.language.naming import is_taken
 from resolvent.derive.language.printing import operator_name
+from resolvent.derive.language.shared import Shared
+
+# These are shown as they are, with all that is inside them.
+OPAQUE = (Matrix, Functional, Shared, sp.Derivative, sp.Subs, sp.Lambda, sp.MatrixBase)
 
 
 class Variable(sp.Symbol):
@@ -34,3 +40,30 @@ class normal_pdf(sp.Function):
         head = operator_name("normal_pdf") if is_taken("varphi", "phi", "φ") else r"\varphi"
         text = rf"{head}\left({printer._print(self.args[0])}\right)"
         return text if exp is None else f"{text}^{{{exp}}}"
+
+
+class _Difference(sp.Add):
+    """A sum that starts with a positive term."""
+
+    def as_ordered_terms(self, order: str | None = None, data: bool = False) -> list[sp.Expr]:
+        terms: list[sp.Expr] = sp.Add(*self.args).as_ordered_terms(order)
+        first = next((k for k, term in enumerate(terms) if not term.could_extract_minus_sign()), 0)
+        return [terms.pop(first), *terms]
+
+
+def positive_first(node: sp.Basic) -> sp.Basic:
+    """1 - a/b, where SymPy would print -a/b + 1."""
+    is_mixed = type(node) is sp.Add and any(term.could_extract_minus_sign() for term in node.args)
+    return _Difference(*node.args) if is_mixed and not node.is_number else node
+
+
+def rebuilt(node: sp.Basic, visit: Callable[[sp.Basic], sp.Basic]) -> sp.Basic:
+    """The node with `visit` applied to each of its parts. A relation is not decided."""
+    if isinstance(node, OPAQUE) or (parts := tuple(map(visit, node.args))) == node.args:
+        return node
+    return node.func(*parts, evaluate=False) if node.is_Relational else node.func(*parts)
+
+
+def upwards(node: sp.Basic, rule: Callable[[sp.Basic], sp.Basic]) -> sp.Basic:
+    """`rule` applied to every node, innermost first."""
+    return rule(rebuilt(node, lambda part: upwards(part, rule)))
