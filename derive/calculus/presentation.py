@@ -71,7 +71,7 @@ def _as_density(node: sp.Expr) -> sp.Expr | None:
 
 
 def _simpler(node: sp.Basic) -> sp.Basic:
-    """A sum with its algebraic terms over one denominator, if that is much shorter. The chain rule leaves such."""
+    """A sum with its algebraic terms over one denominator, if that is much shorter."""
     if not node.is_Add:
         return node
     terms = [x for x in node.args if not x.has(sp.Function, sp.Max, sp.Min, Mean, *OPAQUE)]
