@@ -76,7 +76,8 @@ def _reduce(node: Expectation) -> Reduction:
     # Written as a step, u/|u| would have a value on an atom at u = 0.
     x, places = node.variables[0], [place for place, _ in law.point_masses]
     on_atom = places and (law.density(x) == 0 or any(is_singular(f, x, place) for place in places))
-    node = Expectation(f if on_atom else with_steps(f), node.variables, law)
+    is_sum = "integer" in law.facts
+    node = Expectation(f if on_atom or is_sum else with_steps(f), node.variables, law)
     constant, f = split_constant(node.integrand, *node.variables)
     variables = [z for z in node.variables if z in f.free_symbols]
     has_transform = "nonnegative" in law.facts and f.is_rational_function(*node.variables)
@@ -87,6 +88,8 @@ def _reduce(node: Expectation) -> Reduction:
         value = sp.S.One
     elif (bare := marginal(f, node)) != node:
         value = reduce_expectations(bare, steps)
+    elif is_sum:
+        value = node
     elif not isinstance(law, Gaussian):
         value = reduce_scalar(node, reduce_expectations, steps)
     elif len(variables) > 1 or isinstance(law, Normal):
