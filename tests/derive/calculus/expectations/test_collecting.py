@@ -46,10 +46,8 @@ def test_a_normal_signal_closes_through_its_one_linear_form(nested):
     together = E(ERROR, [x, z], Normal([m, 0], [[s**2, 0], [0, 1]]))
     value = reduce_expectations(E(E(ERROR, z), x, Normal([m], [[s**2]])) if nested else together)
     assert not value.has(E)
-    expected = (
-        mp.fp.quad(lambda t: risk(-1 + 1.5 * t) * mp.fp.npdf(t), [-5, 0, 5]) + 2 * mp.fp.ncdf(-5) * 1.13
-    )
-    assert number(value) == pytest.approx(expected, rel=1e-7)
+    expected = sum(risk(-1 + 1.5 * k / 3) * mp.fp.npdf(k / 3) for k in range(-24, 25)) / 3
+    assert number(value) == pytest.approx(expected, rel=1e-11)
 
 
 def test_correlated_variables_keep_what_the_form_does_not_explain():
@@ -75,7 +73,7 @@ def test_a_clipped_square_cancels_at_neither_end(size):
 
 def test_the_two_sides_of_one_score_are_joined():
     assert collected(s * normal_cdf(m / s) + s * normal_cdf(-m / s)) == s
-    assert collected(normal_cdf((-a - 1) / s) + normal_cdf(-(a + 1) / s)) == 2 * normal_cdf(-(a + 1) / s)
+    assert collected(normal_cdf(-a - 1 / s) + normal_cdf((-a * s - 1) / s)) == 2 * normal_cdf(-a - 1 / s)
 
 
 def test_only_true_mirror_images_share_a_quadrature():
