@@ -13,5 +13,9 @@ class NoValueError(Exception):
     """The statement, as it is written, certainly has no value at this point."""
 
 
+class WrongRootError(NoValueError):
+    """The root that the engine chose is not the one that the statement asks for."""
+
+
 class ClusterError(Exception):
     """The scheduler cannot be reached, or cannot run the work."""

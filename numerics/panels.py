@@ -28,13 +28,28 @@ def _tanh_sinh(level: int) -> tuple[Array, Array]:
     return 1 / (1 + np.exp(-u)), step * np.pi * np.cosh(t) / (2 + 2 * np.cosh(u))
 
 
+@cache
+def _gauss(order: int) -> tuple[Array, Array]:
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    return (nodes + 1) / 2, weights / 2
+
+
 def panel_rule(edges: Array, level: int) -> tuple[Array, Array]:
     """Tanh-sinh nodes and weights between neighbouring `edges`, which need not be sorted or distinct."""
+    return _on_panels(edges, _tanh_sinh(level))
+
+
+def gauss_rule(edges: Array, order: int) -> tuple[Array, Array]:
+    """The same with far fewer nodes, for an integrand that is smooth up to the edges."""
+    return _on_panels(edges, _gauss(order))
+
+
+def _on_panels(edges: Array, rule: tuple[Array, Array]) -> tuple[Array, Array]:
     edges = np.sort(edges, axis=0)
     batch, widths = edges.shape[1:], np.diff(edges, axis=0)
     used = widths.reshape(len(widths), -1).max(axis=1) > 1e-14
     lows, widths = edges[:-1][used, None], widths[used, None]
-    nodes, weights = (column(part, batch) for part in _tanh_sinh(level))
+    nodes, weights = (column(part, batch) for part in rule)
     return (lows + widths * nodes).reshape(-1, *batch), (widths * weights).reshape(-1, *batch)
 
 

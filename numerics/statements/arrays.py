@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from resolvent.numerics.errors import ConvergenceError, UnsupportedError
-from resolvent.numerics.panels import column, panel_rule, zeros
+from resolvent.numerics.panels import column, gauss_rule, panel_rule, zeros
+from resolvent.numerics.statements import tails
 from resolvent.numerics.statements.functions import PRIMITIVES
 from resolvent.numerics.statements.integrands import slope, switches
-from resolvent.numerics.statements.nodes import Node, fresh
+from resolvent.numerics.statements.nodes import LOOPS, NAN, Memo, Node, fresh
+from resolvent.numerics.statements.proximal import roots_in_float64, straight_zeros
+from resolvent.numerics.statements.series import CHUNK, endless_sum, finite_sum
 
 Values = Mapping[str, Any]
 Formula = Callable[[Values], Any]
@@ -23,6 +26,12 @@ LEVELS = 4
 # Evaluations of an integrand in one array.
 MAX_NODES = 5_000_000
 EDGES = {"normal": np.array([-37.0, -7, 0, 7, 37]), "unit": np.array([0.0, 1])}
+# The levels below 0 are Gauss rules of these orders, on more panels.
+ORDERS = {-4: 8, -3: 12, -2: 18, -1: 27}
+GAUSS_EDGES = {
+    "normal": np.array([-37, -12, -8.5, *range(-6, 7, 2), 8.5, 12, 37]),
+    "unit": np.linspace(0, 1, 5),
+}
 GRIDS = {"normal": np.array([-37, -20, *np.arange(-10, 10.1, 0.5), 20, 37]), "unit": np.linspace(0, 1, 33)}
 # Where a kink in an inner variable leaves one in the variables outside it.
 _BREAKPOINTS = {"normal": (0.0,), "unit": (0.0, 1.0)}
@@ -37,26 +46,51 @@ RELATIONS: dict[str, Callable[..., Any]] = {
 
 def hoisted(node: Node, bound: Set[str]) -> tuple[Node, dict[str, Node]]:
     """The node with a name for each largest part that is free of the `bound` variables, and those parts."""
-    parts: dict[str, Node] = {}
+    names: dict[Node, Node] = {}
 
     def inside(body: Node, bound: Set[str]) -> Node:
         def rule(part: Node) -> Node | None:
-            if part.head == "integral" and (part is node or not part.free.isdisjoint(bound)):
-                return Node(part.head, part.data, (inside(part.parts[0], {*bound, *part.data[0]}),))
-            if part.head == "number" or not part.free.isdisjoint(bound):
-                return None
-            parts[(name := fresh("constant")).data] = part
-            return name
+            if part.head in LOOPS and (part is node or not part.free.isdisjoint(bound)):
+                rest = (inside(end, bound) for end in part.parts[1:])
+                return Node(part.head, part.data, (inside(part.parts[0], {*bound, *part.data[0]}), *rest))
+            if part.head in ("number", "vector") or part is NAN or not part.free.isdisjoint(bound):
+                # What stands inside these is evaluated at other values.
+                return part if part.head in ("subs", "state") else None
+            if part in names:
+                return names[part]
+            names[part] = fresh("constant")
+            return names[part]
 
         return body.rewritten(rule)
 
-    return inside(node, bound), parts
+    return inside(node, bound), {name.data: part for part, name in names.items()}
+
+
+def _without_roots(switch: Node, is_kink: bool) -> list[Node]:
+    """Switches that need no solving, if there are any: a root is k just where its function is 0 at k."""
+    roots = list(switch.outermost("root"))
+    if len(roots) != 1:
+        return [switch] * (is_kink or not roots)
+    (p,), excess = roots[0].data[0], roots[0].parts[0]
+    found = list(straight_zeros(switch.rewritten({roots[0]: Node("name", p)}.get), p))
+    return [excess.substituted({p: k}) for k in found if k] + [switch] * (is_kink and None in found)
+
+
+def _switches(integrand: Node, steep: bool) -> list[Node]:
+    if "root" not in integrand.heads:
+        return list(switches(integrand, steep))
+    found = [x for s in switches(integrand, steep=False) for x in _without_roots(s, True)]
+    if steep:
+        found += [x for s in switches(integrand, steep=True) for x in _without_roots(s, False)]
+    return found
 
 
 def edges_of(integrand: Node, t: str) -> list[Node]:
     """Where the integrand may have a kink in t or turn fast. A bump peaks where its exponent is level."""
-    found = [s for s in switches(integrand, steep=True) if t in s.free and "integral" not in s.heads]
-    for part in integrand.walk(lambda part: part.head == "integral"):
+    found = [
+        s for s in _switches(integrand, True) if t in s.free and s.heads.isdisjoint(("integral", "series"))
+    ]
+    for part in integrand.walk(lambda part: part.head in LOOPS):
         if part.head == "call" and part.data == "exp" and part.parts[0] in found:
             with suppress(UnsupportedError):
                 found.append(slope(part.parts[0], t, {t}))
@@ -69,6 +103,15 @@ def _power(base: Any, exponent: Any) -> Any:
     return (base + 0j if is_complex else base) ** exponent
 
 
+def _entry(vector: Any, k: Any) -> Any:
+    is_inside = (k >= 1) & (k <= len(vector)) & (k == np.round(k))
+    return np.where(is_inside, vector[np.where(is_inside, k - 1, 0).astype(int)], np.nan)
+
+
+def _batch(node: Node, values: Values) -> tuple[int, ...]:
+    return np.broadcast_shapes(*(np.shape(values[name]) for name in node.free))
+
+
 class Arrays:
     """Each `level` has twice the nodes of the one before. `depth` integrals run inside one another.
 
@@ -77,26 +120,66 @@ class Arrays:
     """
 
     def __init__(self, depth: int = 1) -> None:
-        self.depth, self.level, self.jitter, self.work = depth, 0, 0.0, 0
+        self.depth, self.level, self.jitter, self.work = depth, 0, 0.0, 0.0
+        # The work, in evaluations of an integrand, at which it gives up.
+        self.budget = np.inf
         # The integral of the modulus, for the last integral that was taken.
         self.mass: Any = 0.0
+        # The formulas that have needed the tails. A jitter can hide that need.
+        self.far: set[Node] = set()
         self._random = Random(0)
 
-    def formula(self, node: Node) -> Formula:
+    def _leaf(self, node: Node) -> Formula:
         head, data = node.head, node.data
+        if head in LOOPS:
+            return {"integral": self._integral, "series": self._series, "root": self._root}[head](node)
         if head in ("name", "unknown"):
             return lambda values: values[data]
-        if head in ("number", "constant"):
-            try:
-                constant = _CONSTANTS[data] if head == "constant" else float(data)
-            except OverflowError:
-                constant = np.nan
-            return lambda values: constant
-        if head == "integral":
-            return self._integral(node)
-        parts = [self.formula(part) for part in node.parts]
-        operation = self.operation(node)
-        return lambda values: operation(*[part(values) for part in parts])
+        try:
+            constant = _CONSTANTS[data] if head == "constant" else float(data) if head == "number" else data
+        except OverflowError:
+            constant = np.nan
+        return lambda values: constant
+
+    def formula(self, whole: Node) -> Formula:
+        """Each distinct part is worked out once. What float64 loses in the tails is worked out again."""
+        leaves: dict[Node, Formula] = {}
+        steps: list[tuple[Node, Callable[..., Any]]] = []
+
+        @Memo
+        def visit(node: Node) -> None:
+            if node.head in (*LOOPS, "name", "unknown", "number", "constant", "vector"):
+                leaves[node] = self._leaf(node)
+                return
+            operation = self.operation(node)
+            for part in node.parts:
+                visit(part)
+            steps.append((node, operation))
+
+        visit(whole)
+        last_use = {part: node for node, _ in steps for part in node.parts}
+        has_tails = any(tails.has_tails(node) for node, _ in steps)
+
+        def run(known: dict[Node, Any], is_far: bool) -> Any:
+            for node, operation in steps:
+                operands = [known[part] for part in node.parts]
+                known[node] = tails.applied(node, operation, operands) if is_far else operation(*operands)
+                for part in node.parts:
+                    if last_use[part] is node:
+                        known.pop(part, None)
+            return tails.plain(known[whole])
+
+        def evaluate(values: Values) -> Any:
+            known = {node: leaf(values) for node, leaf in leaves.items()}
+            found = run(dict(known), False)
+            if not has_tails or (whole not in self.far and np.isfinite(found).all()):
+                return found
+            self.far.add(whole)
+            self.work += 2 * np.size(found)
+            again = run(known, True)
+            return np.where(np.isfinite(again), again, found)
+
+        return evaluate
 
     def operation(self, node: Node) -> Callable[..., Any]:
         match node.head:
@@ -121,6 +204,12 @@ class Arrays:
                 return _power
             case "call":
                 return PRIMITIVES[node.data].array
+            case "entry":
+                return _entry
+            case "beside":
+                return lambda x: x + node.data * (np.abs(x) * 2.0**-48 + 1e-290)
+            case "within":
+                return lambda x, f, otherwise: np.where(np.isfinite(f) & (np.imag(f) == 0), x, otherwise)
             case "relation":
                 return RELATIONS[node.data]
             case "piecewise":
@@ -143,16 +232,54 @@ class Arrays:
             yield from (
                 at(switch, places) for places in product(*(_BREAKPOINTS[node.data[1]] for node in inner))
             )
-        kinks = (
-            [s for s in switches(integrand, steep=False) if s.free & {t, *names}] if len(inner) == 1 else []
-        )
+        kinks = [s for s in _switches(integrand, False) if s.free & {t, *names}] if len(inner) == 1 else []
         for pair in combinations(kinks, 2):
             # Two kinks that are straight in the inner variable cross where this determinant vanishes.
             a, b, c, d = (at(switch, [place]) for switch in pair for place in (0, 1))
             yield lambda v, a=a, b=b, c=c, d=d: a(v) * d(v) - b(v) * c(v)  # type: ignore[misc]
-        for node in integrand.outermost("integral"):
-            if t in node.free:
+        for node in integrand.outermost(*LOOPS):
+            if node.head == "integral" and t in node.free:
                 yield from self._edges(node.parts[0], t, [*inner, node])
+
+    def _spend(self, work: float) -> None:
+        if self.work + work > self.budget:
+            raise ConvergenceError("it is too costly")
+        self.work += work
+
+    def _root(self, node: Node) -> Formula:
+        (p,), (excess, start) = node.data[0], map(self.formula, node.parts)
+
+        def evaluate(values: Values) -> Any:
+            batch, own = _batch(node, values), {name: values[name] for name in node.free}
+            flat = {name: np.broadcast_to(x, batch).ravel() for name, x in own.items() if np.ndim(x)}
+
+            def at(x: Any, which: Any) -> Any:
+                self._spend(len(which) / 4 + 100)
+                return np.real(excess({**own, **{name: a[which] for name, a in flat.items()}, p: x}))
+
+            first = np.broadcast_to(np.real(start(values)) + 0.0, batch).ravel()
+            return roots_in_float64(at, first).reshape(batch)
+
+        return evaluate
+
+    def _series(self, node: Node) -> Formula:
+        (k,), (body, *ends) = node.data[0], map(self.formula, node.parts)
+        chunk = CHUNK // 32 if "integral" in node.heads else CHUNK
+
+        def evaluate(values: Values) -> Any:
+            batch, (low, high) = _batch(node, values), (end(values) for end in ends)
+
+            def terms(x: Any) -> Any:
+                self._spend(len(x) * prod(batch) / 4)
+                return body({**values, k: x})
+
+            if np.all(high == np.inf):
+                total, self.mass = endless_sum(terms, np.ceil(low), batch, max(self.level, 0))
+            else:
+                total, self.mass = finite_sum(terms, np.ceil(low), np.floor(high), batch, chunk)
+            return total
+
+        return evaluate
 
     def _integral(self, node: Node) -> Formula:
         ((t,), kind), many = node.data, self.depth
@@ -169,16 +296,19 @@ class Arrays:
                 )
                 weights = weights * np.exp(x * x / 2) if kind == "normal" else weights
                 return column(x, batch), column(weights, batch)
-            cuts = [np.broadcast_to(column(EDGES[kind], batch), (len(EDGES[kind]), *batch))]
+            fixed = (GAUSS_EDGES if self.level < 0 else EDGES)[kind]
+            cuts = [np.broadcast_to(column(fixed, batch), (len(fixed), *batch))]
             cuts += [zeros(lambda x: edge({**values, t: x}), GRIDS[kind], batch) for edge in edges]  # noqa: B023
+            if self.level < 0:
+                return gauss_rule(np.concatenate(cuts), ORDERS[self.level])
             return panel_rule(np.concatenate(cuts), self.level)
 
         def evaluate(values: Values) -> Any:
-            batch = np.broadcast_shapes(*(np.shape(values[name]) for name in node.free))
+            batch = _batch(node, values)
             if prod(batch) > MAX_NODES / (2 if many > 2 else 100):
                 raise ConvergenceError("the nested quadratures are too costly")
             x, weights = rule(values, batch)
-            self.work += (size := len(x) * prod(batch))
+            self._spend(size := len(x) * prod(batch))
             if size > MAX_NODES:
                 raise ConvergenceError("the nested quadratures are too costly")
             if kind == "normal":

@@ -1,20 +1,23 @@
 """A statement at one point, in balls. Rounding is bounded; every other error is estimated."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from fractions import Fraction
+from functools import cached_property, lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 from flint import acb, arb, ctx, fmpq
 
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
 from resolvent.numerics.statements.functions import PRIMITIVES, Ball, inexact, real
-from resolvent.numerics.statements.integrands import standardised
+from resolvent.numerics.statements.integrands import CONTINUOUS, depth, slope, standardised
 from resolvent.numerics.statements.laws import Atom, atoms_outside
 from resolvent.numerics.statements.nodes import Memo, Node, fresh, peeled
+from resolvent.numerics.statements.proximal import root_in_balls
 from resolvent.numerics.statements.quadratures import prepared
+from resolvent.numerics.statements.recursions import last_states
 from resolvent.numerics.statements.slopes import derivative, widened
 from resolvent.numerics.statements.solving import refined
 from resolvent.numerics.statements.trends import Path, trend
@@ -26,6 +29,9 @@ LEVELS = 4
 EXACT_BITS = 20_000
 # One operation on balls is a unit of work, and so are this many nodes of a float64 rule.
 NODES_PER_UNIT = 40
+# At each level, a sum of up to so many terms is taken in balls.
+EXACT_TERMS = (40, 400, 2000, 2000)
+MEANS = ("mean", "integral", "series")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _ORDERS |= {"==": operator.eq, "!=": operator.ne}
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
@@ -41,15 +47,67 @@ class Range(NamedTuple):
     high_closed: bool
 
 
+class Goal(NamedTuple):
+    """These names minimise the objective over their domains, or with a `sign` of -1 they maximise it."""
+
+    names: tuple[str, ...]
+    objective: Node
+    sign: int
+
+
 @dataclass(frozen=True)
 class Statement:
     ranges: Mapping[str, Range] = field(default_factory=dict)
     unknowns: tuple[str, ...] = ()
     residuals: tuple[Node, ...] = ()
+    # What picks the root: conditions, and then a potential, an iteration, a parameter at i∞ or the starts.
+    given: tuple[Node, ...] = ()
+    selected: Goal | None = None
+    updates: tuple[Node, ...] = ()
+    spectral: str | None = None
+    starts: Mapping[str, Node] = field(default_factory=dict)
+    # The parameters that are optimised. Their nodes are those of unknowns.
+    optimised: Goal | None = None
+
+    @cached_property
+    def _formulas(self) -> list[Node]:
+        goals = [goal for goal in (self.selected, self.optimised) if goal]
+        ends = [end for goal in goals for name in goal.names for end in self.ranges[name][1:3]]
+        return [*self.residuals, *(goal.objective for goal in goals), *ends]
+
+    @cached_property
+    def has_means(self) -> bool:
+        return any(not formula.heads.isdisjoint(MEANS) for formula in self._formulas)
+
+    @cached_property
+    def inputs(self) -> frozenset[str]:
+        """The names on which the root depends."""
+        return frozenset[str]().union(*(formula.free for formula in self._formulas))
 
     @property
-    def has_means(self) -> bool:
-        return any("mean" in residual.heads for residual in self.residuals)
+    def optimised_names(self) -> tuple[str, ...]:
+        return self.optimised.names if self.optimised else ()
+
+
+def holding(values: Values, names: Iterable[str]) -> Values:
+    """The values, with a mark that these parameters are not to be optimised."""
+    return {**values, **{f"held {name}": fmpq(1) for name in names}}
+
+
+@lru_cache(maxsize=512)
+def needs_float64(whole: Node) -> bool:
+    """Whether balls would be too slow for its means: they are nested, or hold a sum or a root."""
+    loops = [
+        n for mean in whole.outermost("mean") for n in standardised(mean).outermost("integral", "series")
+    ]
+    loops += whole.outermost("integral", "series")
+    return depth(whole) > 1 or any(n.head == "series" or n.heads & {"series", "root"} for n in loops)
+
+
+@lru_cache(maxsize=512)
+def _under_the_integrals(derivative: Node) -> Node:
+    body = derivative.parts[0].rewritten(lambda part: standardised(part) if part.head == "mean" else None)
+    return slope(body, derivative.data, {derivative.data})
 
 
 def holds(left: Ball, relation: str, right: Ball) -> bool | None:
@@ -64,6 +122,27 @@ def holds(left: Ball, relation: str, right: Ball) -> bool | None:
 
 def is_infinite(x: Ball) -> bool:
     return type(x) is arb and x.is_exact() and not x.is_finite() and not x.is_nan()
+
+
+def _whole(x: Ball, rounding: str) -> int:
+    """The floor or the ceil."""
+    found = getattr(x, rounding)() if type(x) is fmpq else getattr(real(x), rounding)().unique_fmpz()
+    if found is None:
+        raise ConvergenceError("an index cannot be told from a whole number")
+    return int(found)
+
+
+def _exactly(x: Ball) -> Any:
+    """A key that tells any two balls apart."""
+    if type(x) is acb:
+        return _exactly(x.real), _exactly(x.imag)
+    return (x.mid().man_exp(), x.rad().man_exp()) if type(x) is arb and x.is_finite() else str(x)
+
+
+def _entry(vector: Any, index: Ball) -> Ball:
+    if not 1 <= (k := _whole(index, "floor")) <= len(vector) or k != _whole(index, "ceil"):
+        raise NoValueError("a vector has no such entry")
+    return fmpq(*Fraction(repr(float(vector[k - 1]))).as_integer_ratio())
 
 
 def _inverse(x: Ball) -> Ball:
@@ -107,7 +186,9 @@ class Evaluation:
         # Whether a difference, a quadrature or a root was used; and whether a limit was.
         self.is_estimate = self.has_trend = False
         self._is_partial = False
-        self._integrals: dict[tuple[Any, ...], Ball] = {}
+        # How many values have come from float64.
+        self._floats = 0
+        self._runs: dict[tuple[Any, ...], list[Ball]] = {}
         self._atom_offsets: set[Node] = set()
 
     def precision(self) -> Any:
@@ -176,7 +257,13 @@ class Evaluation:
                 return {"pi": arb.pi, "i": lambda: acb(0, 1), "inf": arb.pos_inf}[node.data]()
             case "piecewise" | "constant":
                 for piece, test in zip(parts[::2], parts[1::2], strict=True):
-                    if value(test):
+                    try:
+                        is_met = value(test)
+                    except ConvergenceError:
+                        if node.data != CONTINUOUS:
+                            raise
+                        is_met = False  # On a join either piece will do.
+                    if is_met:
                         return value(piece)
                 raise NoValueError("no case of it holds")
             case "relation":
@@ -184,7 +271,29 @@ class Evaluation:
             case "mean":
                 return value(standardised(atoms_outside(node)))
             case "integral":
-                return self._integral(node, value)
+                return self._integral(node, value, values)
+            case "series":
+                return self._series(node, value, values)
+            case "entry":
+                return _entry(parts[0].data, value(parts[1]))
+            case "root":
+                self.is_estimate = True
+                return root_in_balls(
+                    lambda p: self(parts[0], {**values, node.data[0][0]: p}), value(parts[1])
+                )
+            case "beside":
+                self.is_estimate, x = True, inexact(real(value(parts[0])))
+                gap = abs(x) * arb((1, 16 - ctx.prec)) + 8 * x.rad() + arb((1, -8 * ctx.prec))
+                return (x + node.data * gap).mid()
+            case "within":
+                with suppress(NoValueError):
+                    if inexact(real(value(parts[1]))).is_finite():
+                        return value(parts[0])
+                return value(parts[2])
+            case "state":
+                return self._states(parts[0], values)[node.data]
+            case "subs":
+                return self._substituted(node, {**values, node.data: value(parts[1])})
             case "origin":
                 return self(parts[0], {**values, **dict.fromkeys(node.data[0], fmpq(0))})
             case "diff":
@@ -234,12 +343,9 @@ class Evaluation:
         return found
 
     def _in_float64(self, node: Node) -> bool:
-        if self.level == 0 or self.statement.has_means:
-            return True
-        found = (standardised(n) if n.head == "mean" else n for n in node.outermost("mean", "integral"))
-        return any(prepared(n).depth > 1 for whole in found for n in whole.outermost("integral"))
+        return self.level == 0 or self.statement.has_means or needs_float64(node)
 
-    def _integral(self, node: Node, value: Callable[[Node], Ball]) -> Ball:
+    def _integral(self, node: Node, value: Callable[[Node], Ball], values: Values) -> Ball:
         integral, constants = prepared(node), {}
         for name, part in integral.constants.items():
             try:
@@ -249,47 +355,130 @@ class Evaluation:
                     raise
                 constants[name] = arb("nan")
         self.is_estimate = True
-        if not self._in_float64(node):
+        if not integral.node.heads.isdisjoint(("subs", "state")) and node.head == "integral":
+            if needs_float64(node):
+                raise UnsupportedError("a subs or a recursion stands under nested means")
+            return integral.precisely({**values, **constants}, self, self._mean_bits - 8)
+        if node.head == "integral" and not self._in_float64(node):
             return integral.precisely(constants, self, self._mean_bits)
-        key = (node, *map(repr, constants.values()))
-        if key not in self._integrals:
-            self._integrals[key], nodes = integral.in_float64(constants, self.level)
-            self.spend(200 + nodes / NODES_PER_UNIT)
-        return self._integrals[key]
-
-    def residuals(self, values: Values) -> list[Ball]:
-        """Inside the system a derivative holds the unknowns fixed."""
-        before, self._is_partial = self._is_partial, True
+        self._floats += 1
         try:
-            return [self(residual, values) for residual in self.statement.residuals]
+            return integral.in_float64(constants, self.level, (self.budget - self.work) * NODES_PER_UNIT)
+        finally:
+            self.spend(integral.arrays.work and 100 + integral.arrays.work / NODES_PER_UNIT)
+
+    def _series(self, node: Node, value: Callable[[Node], Ball], values: Values) -> Ball:
+        (k,), (body, low, high) = node.data[0], node.parts
+        if not is_infinite(end := value(high)):
+            indices = range(_whole(value(low), "ceil"), _whole(end, "floor") + 1)
+            is_short = (
+                indices.stop - indices.start <= EXACT_TERMS[self.level * ("integral" not in body.heads)]
+            )
+            if is_short or not body.heads.isdisjoint(("subs", "state")):
+                return sum((self(body, {**values, k: fmpq(index)}) for index in indices), fmpq(0))
+        return self._integral(node, value, values)
+
+    def _states(self, node: Node, values: Values) -> list[Ball]:
+        (names,), (steps, *rest) = node.data, node.parts
+
+        def admitted(formulas: Sequence[Node], states: Sequence[Ball]) -> list[Ball]:
+            there = {**values, **dict(zip(names, states, strict=False))}
+            found = {name: self(formula, there) for name, formula in zip(names, formulas, strict=True)}
+            for name in names:
+                if any(far < 0 for far in self.room(name, {**values, **found}).values()):
+                    raise NoValueError(f"the recursion takes {name} out of its domain")
+            return list(found.values())
+
+        key = (node, ctx.prec, *(_exactly(values[name]) for name in sorted(values)))
+        if key not in self._runs:
+            if is_infinite(count := self(steps, values)):
+                raise UnsupportedError("an endless recursion cannot be run")
+            first, step = admitted(rest[: len(names)], ()), partial(admitted, rest[len(names) :])
+            self._runs[key] = last_states(step, first, _whole(count, "floor"))
+        self.is_estimate |= any(type(x) is not fmpq for x in self._runs[key])
+        return self._runs[key]
+
+    def _substituted(self, node: Node, values: Values) -> Ball:
+        """The value of a `subs`, whose parameter already has its new value."""
+        if node.data in self.statement.inputs and "unknown" in node.parts[0].heads:
+            raise UnsupportedError("no root is known to start from")
+        return self(node.parts[0], values)
+
+    def residuals(self, values: Values, indices: Iterable[int] | None = None) -> list[Ball]:
+        """Inside the system a derivative holds the unknowns fixed."""
+        before, self._is_partial, residuals = self._is_partial, True, self.statement.residuals
+        try:
+            return [self(residuals[i], values) for i in indices or range(len(residuals))]
         finally:
             self._is_partial = before
 
-    def solved(self, values: Values, near: Sequence[Ball] | None = None) -> Values:
-        """The values with the unknowns at the root next to `near`, or to where they are."""
-        names = self.statement.unknowns
-        if near is None and not all(name in values for name in names):
+    def slopes(self, values: Values, indices: Iterable[int]) -> list[Ball]:
+        """The derivatives of the objective in those of the optimised parameters."""
+        goal = self.statement.optimised
+        assert goal
+        return [self(Node("diff", goal.names[i], (goal.objective,)), values) for i in indices]
+
+    def _solved_for(self, values: Values, moved: str) -> tuple[str, ...]:
+        """What is solved for again when this name moves."""
+        optimised = () if moved in (names := self.statement.optimised_names) else names
+        return (*self.statement.unknowns, *(name for name in optimised if f"held {name}" not in values))
+
+    def _solves_means(self, body: Node, follows: bool) -> bool:
+        return self.statement.has_means and (follows or "subs" in body.heads)
+
+    def _on_ends(self, names: Iterable[str], values: Values) -> Values:
+        """The values, with a mark on each of these names that is on a closed end, and with that end exact."""
+        found = dict(values)
+        for name in names:
+            span, x = self.statement.ranges[name], inexact(values[name]).real
+            for side, end, is_closed in ((-1, span.low, span.low_closed), (1, span.high, span.high_closed)):
+                if is_closed and (at := inexact(exact := self(end, values))).is_finite():
+                    is_there = x.overlaps(at) or (not at.is_exact() and abs(x - at) < abs(at) * 2.0**-50)
+                    if values.get(f"end {name}", side * is_there) == side:
+                        found |= {name: exact, f"end {name}": fmpq(side)}
+            found.setdefault(f"end {name}", fmpq(0))
+        return found
+
+    def _stationary(
+        self, names: Sequence[str], residuals: Callable[..., list[Ball]], values: Values, is_close: bool
+    ) -> Values:
+        """The values with these names at a root, but for those that are held or on an end."""
+        free = [i for i, u in enumerate(names) if f"held {u}" not in values and not values.get(f"end {u}", 0)]
+
+        def placed(x: Sequence[Ball]) -> Values:
+            return {**values, **{names[i]: part for i, part in zip(free, x, strict=True)}}
+
+        near, is_coarse = [values[names[i]] for i in free], self.statement.has_means
+        return placed(free and refined(lambda x: residuals(placed(x), free), near, is_coarse, is_close))
+
+    def solved(self, values: Values, near: Sequence[Ball] | None = None, is_close: bool = False) -> Values:
+        """The values with the unknowns at the root next to `near`, or to where they are.
+
+        The parameters that are optimised move too. An optimum that is on a closed end stays there.
+        """
+        names, optimised = self.statement.unknowns, self.statement.optimised_names
+        values = {**values, **dict(zip(names, near or (), strict=False))}
+        if not all(name in values for name in (*names, *optimised)):
             raise UnsupportedError("no root is known to start from")
         self.is_estimate = True
-        root = refined(
-            lambda x: self.residuals({**values, **dict(zip(names, x, strict=True))}),
-            [values[name] for name in names] if near is None else near,
-            self.statement.has_means,
-        )
+        values = self._on_ends([p for p in optimised if f"held {p}" not in values], values)
+        values = self._on_ends(names if self.statement.selected else (), values)
+        values = self._stationary(optimised, self.slopes, values, is_close)
+        root = self._stationary(names, self.residuals, values, is_close)
         # A partial derivative in an unknown moves it off the root, and that offset must outlast the solving.
-        return {**values, **{u: x + values.get(f"offset {u}", 0) for u, x in zip(names, root, strict=True)}}
+        return {**root, **{u: root[u] + values.get(f"offset {u}", 0) for u in names}}
 
     def _moved(self, body: Node, values: Values, name: str, x: Ball) -> Ball:
         moved = {**values, name: x}
         if name in self.statement.unknowns and not self._is_partial:
             moved[f"offset {name}"] = values.get(f"offset {name}", 0) + (x - values[name]).mid()
+        if name in self.statement.optimised_names:
+            moved = dict(holding(moved, self.statement.optimised_names))
         return self(body, self.solved(moved) if self._follows_root(body, name) else moved)
 
     def _follows_root(self, body: Node, name: str) -> bool:
         is_parameter = name not in self.statement.unknowns and not self._is_partial
-        return (
-            is_parameter and "unknown" in body.heads and any(name in r.free for r in self.statement.residuals)
-        )
+        return is_parameter and "unknown" in body.heads and name in self.statement.inputs
 
     def room(self, name: str, values: Values) -> dict[int, Ball]:
         """How far the domain reaches on each side of a name's value."""
@@ -306,8 +495,14 @@ class Evaluation:
         self.is_estimate = True
         room = {side: far for side, far in self.room(name, values).items() if far > 0}
         size = arb(1) if inexact(values[name]).contains(0) else abs(inexact(values[name]))
-        has_means = not body.heads.isdisjoint(("mean", "integral")) or (follows and self.statement.has_means)
+        has_means = not body.heads.isdisjoint(MEANS) or self._solves_means(body, follows)
         is_coarse = has_means and self._in_float64(body)
+        if is_coarse and self._is_partial and order == 1 and self.level < 2:
+            with suppress(UnsupportedError, NoValueError, ConvergenceError):
+                return self(_under_the_integrals(node), values)
+        if is_coarse and not self.statement.has_means and not depth(body):
+            floats, _ = self._floats, self(body, values)
+            is_coarse = self._floats > floats  # Short sums are exact.
         scale = min(far.mid() for far in (size, *room.values(), *[arb(1)] * (not is_coarse)))
         if not (size.is_finite() and scale > 0):
             raise ConvergenceError("no step can be taken from this point")
@@ -327,7 +522,7 @@ class Evaluation:
         # Differences would magnify the radii of the inputs, so their effect is measured apart.
         rough = {n: x for n, x in values.items() if type(x) is not fmpq and not x.is_exact()}
         middle = {**values, **{n: x.mid() for n, x in rough.items()}}
-        moving = {n: x for n, x in rough.items() if not (follows and n in self.statement.unknowns)}
+        moving = {n: x for n, x in rough.items() if not (follows and n in self._solved_for(values, name))}
         self._mean_bits += extra
         try:
             with ctx.workprec(ctx.prec + extra):
@@ -346,14 +541,16 @@ class Evaluation:
             {1: point < 0, -1: point > 0} if is_infinite(point) else self.room(name, {**values, name: point})
         )
         follows = self._follows_root(body, name)
+        if follows and (self.statement.selected or self.statement.optimised or self.statement.updates):
+            raise UnsupportedError("a limit is not followed through a choice of the root")
         path = Path(
             partial(self, body),
             values,
             name,
             point,
             is_whole=self.statement.ranges[name].kind == "integer",
-            has_means="mean" in body.heads or (follows and self.statement.has_means),
-            unknowns=self.statement.unknowns if follows else (),
+            has_means="mean" in body.heads or self._solves_means(body, follows),
+            unknowns=self._solved_for(values, name) if follows else (),
             solve=self.solved,
             is_out_of_work=lambda: self.work > self.budget,
         )

@@ -8,9 +8,11 @@ from operator import add, mul
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.statements.functions import PRIMITIVES
 from resolvent.numerics.statements.laws import law_of
-from resolvent.numerics.statements.nodes import Memo, Node, as_node, call, fresh, where
+from resolvent.numerics.statements.nodes import LOOPS, Memo, Node, as_node, call, fresh, where
 
 _ZERO, _ONE = as_node(0), as_node(1)
+# The data of a piecewise formula that has no jumps.
+CONTINUOUS = "continuous"
 
 
 class DeltaError(UnsupportedError):
@@ -18,8 +20,11 @@ class DeltaError(UnsupportedError):
         super().__init__("the derivative of a jump is a delta, which has no values")
 
 
-def slope(node: Node, x: str, bound: Set[str]) -> Node:
-    """The derivative in x, by the table's slopes. A part free of the `bound` variables keeps its diff."""
+def slope(node: Node, x: str, bound: Set[str], almost: bool = False) -> Node:
+    """The derivative in x, by the table's slopes. A part free of the `bound` variables keeps its diff.
+
+    With `almost` it is the derivative between the jumps.
+    """
 
     def total(terms: list[Node]) -> Node:
         return reduce(add, [term for term in terms if term is not _ZERO] or [_ZERO])
@@ -60,14 +65,25 @@ def slope(node: Node, x: str, bound: Set[str]) -> Node:
             case "call" if rate := PRIMITIVES[node.data].slope:
                 rates = found if isinstance(found := rate(*parts), list) else [found]
                 return total(list(map(times, rates, map(of, parts))))
-            case "piecewise" if not any(test.free & bound for test in parts[1::2]):
+            case "call" if almost and node.data in ("sign", "heaviside"):
+                return _ZERO
+            case "within" | "beside":
+                return of(parts[0])
+            case "root" if node.data[1]:
+                (p,) = node.data[0]
+                change, rise = (slope(parts[0], name, {*bound, p}, True) for name in (x, p))
+                # A further derivative must meet the jumps that were passed over.
+                jumps = [call("sign", s) * 0 for s in switches(parts[0], steep=False)]
+                return reduce(add, jumps, -change / rise).substituted({p: node})
+            case "piecewise" if almost or node.data or not any(test.free & bound for test in parts[1::2]):
                 return Node(
                     node.head, None, tuple(part if i % 2 else of(part) for i, part in enumerate(parts))
                 )
-            case "call" | "piecewise":
+            case "call" | "piecewise" | "root":
                 raise DeltaError
-            case "integral":
-                return Node(node.head, node.data, (slope(parts[0], x, {*bound, *node.data[0]}),))
+            case "integral" | "series" if not any(x in end.free for end in parts[1:]):
+                body = slope(parts[0], x, {*bound, *node.data[0]}, almost)
+                return Node(node.head, node.data, (body, *parts[1:]))
         raise UnsupportedError(f"{node.head} cannot be differentiated under a mean")
 
     return of(node)
@@ -79,6 +95,8 @@ def carried_out(node: Node, bound: Set[str]) -> Node:
     def rule(part: Node) -> Node | None:
         if part.free.isdisjoint(bound):
             return _ZERO if part.head == "diff" and part.data in bound else part
+        if part.head == "subs":
+            return part
         if part.head == "diff":
             return slope(carried_out(part.parts[0], bound), part.data, bound)
         return _standard(part, bound) if part.head == "mean" else None
@@ -152,6 +170,8 @@ def depth(whole: Node) -> int:
             return within((standardised(node), frozenset()))
         if node.heads.isdisjoint(("mean", "integral")):
             return 0
+        if node.head == "series":
+            return within((node.parts[0], bound))
         if node.head != "integral":
             return max(within((part, bound if part.free & bound else frozenset())) for part in node.parts)
         inner = frozenset({*(bound if node.free & bound else ()), *node.data[0]})
@@ -162,7 +182,7 @@ def depth(whole: Node) -> int:
 
 def switches(node: Node, steep: bool) -> Iterator[Node]:
     """Formulas at whose zeros this one has a kink or a jump or, with `steep`, may peak or turn fast."""
-    for part in node.walk(lambda part: part.head in ("integral", "mean")):
+    for part in node.walk(lambda part: part.head in (*LOOPS, "mean")):
         is_kink = part.head == "call" and PRIMITIVES[part.data].switches
         if len(part.parts) == 2 and (is_kink or (part.head == "relation" and part.data not in ("and", "or"))):
             yield part.parts[0] - part.parts[1]

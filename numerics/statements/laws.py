@@ -19,8 +19,8 @@ RARE = 1e-30
 class Law(NamedTuple):
     # From the integrand, the number of its variables and the law's arguments.
     mean: Callable[[Integrand, int, Sequence[Node]], Node]
-    # From a generator, the shape (variables, draws) and the arguments as numbers.
-    draw: Callable[[np.random.Generator, tuple[int, int], Sequence[Any]], Any]
+    # From a generator, the shape (variables, draws) and the arguments as numbers. A sum has none.
+    draw: Callable[[np.random.Generator, tuple[int, int], Sequence[Any]], Any] | None
     has_atoms: bool = False
     # For tails heavier than normal: from the arguments, a size that a draw exceeds with a chance near RARE.
     far: Callable[[Sequence[Any]], Any] | None = None
@@ -127,6 +127,51 @@ def _student_t(f: Integrand, _: int, given: Sequence[Node]) -> Node:
     return integral(f) / integral(lambda x: as_node(1))
 
 
+def _mixture(f: Integrand, size: int, given: Sequence[Node]) -> Node:
+    half = len(given) // 2
+    means = (_law(law).mean(f, size, law.parts) for law in given[:half])
+    return reduce(add, (where(w, ">", 0, w * mean, 0) for mean, w in zip(means, given[half:], strict=True)))
+
+
+def _draw_mixture(rng: np.random.Generator, shape: tuple[int, int], given: Sequence[Any]) -> Any:
+    half = len(given) // 2
+    which = _draw_discrete(rng, (1, shape[1]), [*range(half), *given[half:]])
+    return np.select([which == k for k in range(half)], [part.draw(rng, shape) for part in given[:half]])
+
+
+def _far_in_mixture(given: Sequence[Any]) -> Any:
+    return max(part.far for part in given[: len(given) // 2])
+
+
+def _counting(f: Integrand, _: int, given: Sequence[Node]) -> Node:
+    k = fresh("k")
+    return Node("series", ((k.data,),), (f(k), *given))
+
+
+def _empirical(f: Integrand, _: int, given: Sequence[Node]) -> Node:
+    (vector,), count = given, len(given[0].data)
+    ends = as_node(1), as_node(count)
+    return _counting(lambda k: f(Node("entry", None, (vector, k))), 1, ends) * Fraction(1, count)
+
+
+def _lebesgue(f: Integrand, _: int, given: Sequence[Node]) -> Node:
+    """The integral between two finite ends, from one to +∞, or with none over the whole line."""
+    if len(given) == 2:
+        return (given[1] - given[0]) * _uniform(f, 1, given)
+    # The factor exp(z²/2)·√(2π) undoes the normal density of z.
+    z = fresh("t")
+    u, stretch = (call(name, z * Fraction(1, 6)) for name in ("sinh", "cosh"))
+    x, rate = (given[0] + call("exp", 3 * u), "exp") if given else (call("sinh", 3 * u), "cosh")
+    return _over("normal", z, f(x) * call(rate, 3 * u) * stretch * call("exp", z * z / 2)) * sqrt(PI / 2)
+
+
+# The laws that take more than numbers, and the measures of sums and integrals.
+_COMPOUND = {
+    "mixture": Law(_mixture, _draw_mixture, far=_far_in_mixture),
+    "empirical": Law(_empirical, lambda rng, shape, given: rng.choice(given[0], shape)),
+    "counting": Law(_counting, None),
+    "lebesgue": Law(_lebesgue, None),
+}
 LAWS = {
     "normal": Law(_normal, _draw_normal),
     "discrete": Law(_discrete, _draw_discrete, has_atoms=True),
@@ -161,7 +206,27 @@ def atoms_outside(mean: Node) -> Node:
     return mean
 
 
+def _law(node: Node) -> Law:
+    if (law := LAWS.get(node.data) or _COMPOUND.get(node.data)) is None:
+        raise UnsupportedError(f"the checkers know no law {node.data}")
+    return law
+
+
 def law_of(mean: Node) -> Law:
-    if (name := mean.parts[1].data) not in LAWS:
-        raise UnsupportedError(f"the checkers know no law {name}")
-    return LAWS[name]
+    return _law(mean.parts[1])
+
+
+class Source:
+    """A law at numbers, to draw from. `far` is 0 unless its tails are heavier than normal."""
+
+    def __init__(self, node: Node, number: Callable[[Node], Any]) -> None:
+        self._law = _law(node)
+        self._given = [
+            Source(x, number) if x.head == "law" else x.data if x.head == "vector" else number(x)
+            for x in node.parts
+        ]
+        self.far = self._law.far(self._given) if self._law.far else 0
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> Any:
+        assert self._law.draw
+        return self._law.draw(rng, shape, self._given)

@@ -9,7 +9,9 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 Operand: TypeAlias = "Node | int | Fraction"
 
-_BINDERS = ("mean", "integral", "entrywise", "origin")
+# These bind their variables in their first part, and an array takes each as one step.
+LOOPS = ("integral", "series", "root")
+_BINDERS = (*LOOPS, "mean", "entrywise", "origin", "recursion")
 _MATRICES = ("matrix", "identity", "zero", "stack", "entrywise")
 FUNCTIONALS = ("tr", "det", "logdet")
 _serial = count()
@@ -70,7 +72,16 @@ class Node:
     """The heads are those of a written tree, but for arithmetic, which is add, mul, inverse and power.
 
     `unknown` is the name of one. An `integral` is a mean over a standard normal or over [0, 1], and `origin`
-    sets its variables to 0. What binds variables has their names first in its data.
+    sets its variables to 0. What binds variables has their names first in its data. The other heads are:
+
+    | head | parts | value |
+    |---|---|---|
+    | series | f, low, high | the sum. Sums and integrals begin as means, over `counting` and `lebesgue` |
+    | root | g, start | the zero of g, whose slope is 1 or more. Its data says if no kink of g is missed |
+    | beside | x | the next number to x that can be told from it, on the side that the data gives |
+    | within | x, f, otherwise | x where f is finite and real |
+    | vector | | none. Its data is the array, and it stands in an `entry` before the index |
+    | recursion | steps, each initial value, each next one | the last states, of which a `state` picks one |
     """
 
     head: str
@@ -186,4 +197,4 @@ def peeled(node: Node) -> tuple[Node, int]:
     return body, order
 
 
-PI, NAN = Node("constant", "pi"), Node("constant", "nan")
+PI, NAN, INFINITY = (Node("constant", name) for name in ("pi", "nan", "inf"))

@@ -7,7 +7,8 @@ from typing import Literal
 from flint import acb, arb
 
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
-from resolvent.numerics.statements.evaluation import LEVELS, Evaluation, Statement, is_infinite
+from resolvent.numerics.statements.branches import Solver
+from resolvent.numerics.statements.evaluation import LEVELS, Statement, is_infinite
 from resolvent.numerics.statements.functions import Ball, inexact
 from resolvent.numerics.statements.nodes import Node
 
@@ -35,6 +36,13 @@ class Opinion:
     cause: str = ""
 
 
+def _needs_root(formula: Node) -> bool:
+    """A `subs` finds its own."""
+    if "subs" not in formula.heads:
+        return "unknown" in formula.heads
+    return any(map(_needs_root, formula.parts[formula.head == "subs" :]))
+
+
 class SecondRoute:
     """`budget` is the work for all its looks together. `digits` are those of the statement's constants."""
 
@@ -50,12 +58,12 @@ class SecondRoute:
     ) -> Iterator[Look]:
         """`point` gives the parameters at the current precision, and `root` picks the root to solve for."""
         for level in range(first, LEVELS):
-            evaluation = Evaluation(self.statement, level, self.budget, self.digits)
+            evaluation = Solver(self.statement, level, self.budget, self.digits)
             try:
                 with evaluation.precision():
                     values = {**point(), **root}
-                    if any("unknown" in formula.heads for formula in formulas):
-                        values = dict(evaluation.solved(values))
+                    if any(map(_needs_root, formulas)):
+                        values = dict(evaluation.tested(values))
                     found = tuple(evaluation(formula, values) for formula in formulas)
                 look = Look(found, evaluation.is_estimate, evaluation.has_trend)
             except UnsupportedError as error:

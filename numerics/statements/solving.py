@@ -28,24 +28,43 @@ def in_mpmath(residuals: Residuals) -> Callable[[Sequence[Any]], list[Any]]:
     return values
 
 
-def refined(residuals: Residuals, near: Sequence[Ball], is_coarse: bool) -> list[Ball]:
-    """The root next to `near`. Its radius is the Newton step that the residuals' own errors allow."""
-    near = [fmpq(0) if inexact(x).contains(0) else x if type(x) is fmpq else x.mid() for x in near]
-    if all(r == 0 for r in residuals(near)):
-        return near
-    with mp.workprec(ctx.prec):
-        start = list(map(to_mp, near))
-    with mp.workprec(FLOAT_ROOT_BITS if is_coarse else 7 * ctx.prec // 8 - 32):
-        root = [from_mp(x) for x in polish(in_mpmath(residuals), start)]
+def _corrected(residuals: Residuals, root: Sequence[Ball], is_coarse: bool) -> list[tuple[Ball, Ball]]:
+    """For each unknown, Newton's step and a bound on it that allows for the residuals' own errors."""
     size, share = len(root), arb(2) ** -(20 if is_coarse else ctx.prec // 3)
     here, columns = residuals(root), []
     for j, x in enumerate(root):
         step = (share * (abs(x) if abs(x) > 1e-300 else 1)).mid()
-        there = residuals([*root[:j], x + step, *root[j + 1 :]])
+        try:
+            there = residuals([*root[:j], x + step, *root[j + 1 :]])
+        except NoValueError:
+            there = residuals([*root[:j], x + (step := -step), *root[j + 1 :]])
         columns.append([(acb(b - a) / step).mid() for a, b in zip(here, there, strict=True)])
     try:
         inverse = acb_mat(columns).transpose().inv()
     except ZeroDivisionError:
         raise ConvergenceError("the root is not simple") from None
-    errors = [sum(abs(inverse[i, j]) * abs(inexact(here[j])) for j in range(size)) for i in range(size)]
-    return [widened(x, 4 * error) for x, error in zip(root, errors, strict=True)]
+    rows = ([inverse[i, j] * inexact(here[j]) for j in range(size)] for i in range(size))
+    return [(sum(row).mid(), sum(map(abs, row))) for row in rows]
+
+
+def refined(
+    residuals: Residuals, near: Sequence[Ball], is_coarse: bool, is_close: bool = False
+) -> list[Ball]:
+    """The root next to `near`. Its radius is the Newton step that the residuals' own errors allow.
+
+    A coarse one that `is_close` is first given a single step.
+    """
+    near = [fmpq(0) if inexact(x).contains(0) else x if type(x) is fmpq else x.mid() for x in near]
+    near = [x.real if type(x) is acb and x.imag.is_zero() else x for x in near]
+    if all(r == 0 for r in residuals(near)):
+        return near
+    if is_coarse and is_close:
+        pairs = list(zip(near, _corrected(residuals, near, True), strict=True))
+        if all(abs(step) < abs(x) * 2.0**-FLOAT_ROOT_BITS for x, (step, _) in pairs):
+            return [widened(x - (s if type(x) is acb else s.real), 4 * error) for x, (s, error) in pairs]
+    with mp.workprec(ctx.prec):
+        start = list(map(to_mp, near))
+    with mp.workprec(FLOAT_ROOT_BITS if is_coarse else 7 * ctx.prec // 8 - 32):
+        root = [from_mp(x) for x in polish(in_mpmath(residuals), start)]
+    steps = _corrected(residuals, root, is_coarse)
+    return [widened(x, 4 * error) for x, (_, error) in zip(root, steps, strict=True)]

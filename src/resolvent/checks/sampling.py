@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from mpmath import mp
 
-from resolvent.checks.accuracy import Tally, as_float, kernel_values, point_text
+from resolvent.checks.accuracy import Tally, as_float, point_text
 from resolvent.checks.check import DERIVATION, Check
-from resolvent.checks.route import root_of, showing_root
+from resolvent.checks.route import Derived, root_of
 from resolvent.checks.statement import Written
 from resolvent.derive.kernel.stages import Kernel
+from resolvent.derive.language import work
 from resolvent.derive.language.errors import InputError, PrecisionError
 from resolvent.derive.language.model import Model, Point
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
@@ -23,9 +23,11 @@ from resolvent.numerics.statements.evaluation import Statement
 from resolvent.numerics.statements.integrands import depth
 from resolvent.numerics.statements.matrices import Setting
 from resolvent.numerics.statements.nodes import Node
-from resolvent.numerics.statements.sampling import Number, estimate
+from resolvent.numerics.statements.sampling import Number, estimate, random_means
 
 POINTS = 2
+# The engine's work after which no further point is begun.
+ENOUGH_WORK = 2
 
 
 def _quantities(written: Written) -> dict[str, Node]:
@@ -35,7 +37,7 @@ def _quantities(written: Written) -> dict[str, Node]:
     for name, value in written.outputs().items():
         if not any(n.head == "diff" and n.data in parameters and "unknown" in n.heads for n in value.walk()):
             found[name] = value
-    return {name: value for name, value in found.items() if "mean" in value.heads}
+    return {name: value for name, value in found.items() if random_means(value)}
 
 
 def _missed_something(quantity: Node, number: Number, sampled: Any, margin: float) -> bool:
@@ -48,22 +50,33 @@ def _missed_something(quantity: Node, number: Number, sampled: Any, margin: floa
 
 def check_sampling(name: str, model: Model, kernel: Kernel, points: Iterable[Point], seed: int) -> Check:
     """Compare with Monte Carlo. If no point could be compared, the detail gives only the reason."""
-    quantities, kernel = _quantities(Written(model)), showing_root(model, kernel)
+    written, kernel_values, began = Written(model), Derived(model, kernel), work.done()
+    quantities = _quantities(written)
     allowed = standard_errors_allowed(POINTS * max(len(quantities), 1))
     rng, tally, reasons = np.random.default_rng(seed), Tally(), {}
     sampled_names = set()
-    for point in points:
+    for point in points if quantities else ():
+        if (tally.compared or reasons) and work.done() - began > ENOUGH_WORK:
+            break
         try:
-            with mp.workdps(30):
-                exact = kernel_values(kernel, point, 12) if quantities else {}
+            exact = kernel_values(point, 12)
         except (InputError, PrecisionError):
             continue
         derived = {key: complex(x) if x.imag else float(x.real) for key, x in exact.items()}
         values = {p.name: as_float(point[p.name]) for p in model.parameters}
         values |= {name: complex(x) for name, x in root_of(model, exact).items()}
-        number = Setting(Statement(), values).number
+        # With the residuals, a subs knows that it would have to solve again.
+        number = Setting(Statement(written.statement.ranges, (), written.statement.residuals), values).number
+        # On a closed end, the optimum of a potential need not be stationary.
+        at = {p.symbol: point[p.name] for p in model.parameters}
+        on_ends = {
+            f"the slope in {u.name}"
+            for u in model.unknowns
+            if written.statement.selected
+            and values.get(u.name) in (complex(e[0].xreplace(at)) for e in u.domain.ends)
+        }
         compared = False
-        for key, quantity in quantities.items():
+        for key, quantity in (pair for pair in quantities.items() if pair[0] not in on_ends):
             try:
                 if not quantity.free <= set(values):
                     raise UnsupportedError("the evaluator does not compute every unknown")
@@ -87,9 +100,10 @@ def check_sampling(name: str, model: Model, kernel: Kernel, points: Iterable[Poi
         if tally.compared >= POINTS:
             break
     if not tally.compared:
-        default = (
-            "no point has a value" if quantities else "every expectation is differentiated through the root"
-        )
+        default = "every expectation is differentiated through the root"
+        if not any(map(random_means, written.outputs().values())):
+            default = "no mean stands outside the sums, integrals, subs and recursions"
+        default = "no point has a value" if quantities else default
         return Check(name, False, DERIVATION, next(iter(reasons.values()), default))
     agreement = f"at most {tally.worst:.1f} standard errors apart, of {allowed:.1f} allowed"
     agreement += "".join(

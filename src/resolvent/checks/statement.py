@@ -1,6 +1,7 @@
 """A Model handed to the second route, as it was written."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import sympy as sp
 from flint import acb, arb, fmpq
@@ -9,13 +10,15 @@ from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.written import Tree, tree_of_formula
 from resolvent.numerics.statements.conversion import Converter
-from resolvent.numerics.statements.evaluation import Evaluation, Range, Statement
+from resolvent.numerics.statements.evaluation import Evaluation, Goal, Range, Statement
 from resolvent.numerics.statements.functions import Ball
 from resolvent.numerics.statements.integrands import gradient
 from resolvent.numerics.statements.nodes import Node
 from resolvent.numerics.statements.opinions import SecondRoute
 from resolvent.numerics.statements.proportions import weights_of
 from resolvent.numerics.statements.simulation import Simulation
+
+_SIGNS = {"minimum": 1, "maximum": -1}
 
 
 def holds_matrices(node: Node, model: Model) -> bool:
@@ -46,8 +49,28 @@ class Written:
         )
         self._trees = model.system_trees()
         ranges = {v.name: self._range(v.domain) for v in model.parameters}
-        self.statement = Statement(
-            ranges | {u.name: self._range(u.domain) for u in model.unknowns}, unknowns, self._residuals()
+        ranges |= {u.name: self._range(u.domain) for u in model.unknowns}
+        self.statement = self._with_branch_rule(Statement(ranges, unknowns, self._residuals()))
+
+    def _with_branch_rule(self, statement: Statement) -> Statement:
+        model, names = self.model, statement.unknowns
+        if not names:
+            return statement
+        sides, starts = list(map(self.node, self._trees)), {u.name: u.start for u in model.unknowns}
+        upper = [p.name for p in model.parameters if p.domain.kind == "upper" and p.name in statement.inputs]
+        # An iteration can be run as written only if each unknown stands alone on a left side.
+        updates = {
+            x.data: rhs for x, rhs in zip(sides[::2], sides[1::2], strict=False) if x.head == "unknown"
+        }
+        is_iterated = model.select == "iteration" and updates.keys() == set(names)
+        given = (self.node(model.tree(link, "given", i)) for i, link in enumerate(model.given))
+        return replace(
+            statement,
+            given=tuple(given),
+            selected=Goal(names, sides[0], _SIGNS[model.select]) if model.select in _SIGNS else None,
+            updates=tuple(updates[name] for name in names if is_iterated),
+            spectral=next(iter(upper), None),
+            starts={name: self.formula(start) for name, start in starts.items() if start is not None},
         )
 
     def _range(self, domain: Domain) -> Range:
