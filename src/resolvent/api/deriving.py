@@ -1,6 +1,6 @@
 """The main job: derive a model, write its evaluator, and check it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -38,21 +38,12 @@ MAX_PINNED = 1000
 
 
 @dataclass(frozen=True)
-class DerivationResult:
-    """`code` is the text of the evaluator and `evaluator` is that module, loaded."""
+class Steps:
+    """The symbolic part of a derivation."""
 
     steps: tuple[Step, ...]
     equations: tuple[sp.Eq, ...]
     outputs: Mapping[str, sp.Expr]
-    code: str
-    evaluator: ModuleType
-    # What was written: the model's own module last, after that of its upstream model.
-    files: tuple[Path, ...]
-    checks: tuple[Check, ...]
-
-    @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
 
     def naming(self) -> AbstractContextManager[None]:
         """Within the block, each name has one spelling in all the formulas."""
@@ -63,6 +54,26 @@ class DerivationResult:
     def __str__(self) -> str:
         with self.naming():
             return as_text(self.steps)
+
+    @exclusive
+    def latex(self) -> str:
+        with self.naming():
+            return as_latex(self.steps)
+
+
+@dataclass(frozen=True)
+class DerivationResult(Steps):
+    """`code` is the text of the evaluator and `evaluator` is that module, loaded."""
+
+    code: str
+    evaluator: ModuleType
+    # What was written: the model's own module last, after that of its upstream model.
+    files: tuple[Path, ...]
+    checks: tuple[Check, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
 
     def __repr__(self) -> str:
         checks = f"{sum(check.passed for check in self.checks)} of {len(self.checks)} checks passed"
@@ -78,11 +89,6 @@ class DerivationResult:
         with self.naming():
             items = "".join(f"<li>{step}</li>" for step in steps)
         return f"<ol>{items}</ol><p>{escape(repr(self)[1:-1])}</p>"
-
-    @exclusive
-    def latex(self) -> str:
-        with self.naming():
-            return as_latex(self.steps)
 
 
 def file_name(model: str) -> str:
@@ -127,6 +133,7 @@ def derivation(
     scheduler: str | None = None,
     timeout: float = TIMEOUT,
     progress: Progress = lambda _: None,
+    on_result: Callable[[Steps], None] = lambda _: None,
     **named: object,
 ) -> DerivationResult:
     """What `resolvent derive` does. Files are written only if `out` names a folder.
@@ -134,6 +141,7 @@ def derivation(
     Values, in the mapping or as keywords, choose the functions and pin the points to check.
     `force=True` is `--force`, and `plain=True` is `--plain`. Anything but True or False in either is the
     value of a parameter of that name.
+    `on_result` is given the steps as soon as they are derived, and then the result each time that it grows.
     """
     if backend not in BACKENDS:
         raise InputError(f"The back end is {' or '.join(BACKENDS)}, not {backend!r}.")
@@ -157,6 +165,10 @@ def derivation(
     problem = derived(model, sweep.functions, timeout)
     with time_limit(timeout, "Proving the exact steps"):
         steps = tuple(step for part in problem.derivations for step in (*part.model.lemmas(), *part.steps))
+        parts = [part.written_out() for part in problem.derivations]
+    equations = tuple(equal(*equation) for part in parts for equation in part.equations)
+    outputs = {name: value for part in parts for name, value in part.outputs.items()}
+    on_result(Steps(steps, equations, outputs))
     progress("surveying the branch and generating the evaluator")
     texts, rewritings, promises = zip(
         *_modules(problem, pinned, timeout, backend, plain is True), strict=True
@@ -164,25 +176,22 @@ def derivation(
     steps += tuple(step for rewriting in rewritings for step in rewriting)
     modules = [load_module(text, kernel.name) for text, kernel in zip(texts, problem.kernels, strict=True)]
     targets.write({file: text.encode() for file, text in zip(files, texts, strict=False)})
-    checks: list[Check] = []
+    code = files[-1].text(texts[-1]) if files else texts[-1]
+    on_result(result := DerivationResult(steps, equations, outputs, code, modules[-1], tuple(paths), ()))
+
+    def add(finished: Check) -> None:
+        nonlocal result
+        on_result(result := replace(result, checks=(*result.checks, finished)))
+
     if check:
-        run = partial(run_checks, seed=seed, progress=progress, timeout=timeout)
+        run = partial(run_checks, seed=seed, progress=progress, timeout=timeout, on_check=add)
         record = models.record_of(problem.model)
         checked = [Stated(m, said) if said else m for m, said in zip(modules, promises, strict=True)]
         with scheduled(scheduler):
             if record and record.built_on:
                 base = derived(models.built_in(record.built_on), {}, timeout)
                 module = evaluator(base.kernels[0], timeout)
-                checks += run(base.model, base.kernels, [module], extras=extra_checks(record.built_on))
+                run(base.model, base.kernels, [module], extras=extra_checks(record.built_on))
             extras = extra_checks(record.name) if record else []
-            checks += run(problem.model, problem.kernels, checked, pinned=pinned, extras=extras)
-    parts = [part.written_out() for part in problem.derivations]
-    return DerivationResult(
-        steps=steps,
-        equations=tuple(equal(*equation) for part in parts for equation in part.equations),
-        outputs={name: value for part in parts for name, value in part.outputs.items()},
-        code=files[-1].text(texts[-1]) if files else texts[-1],
-        evaluator=modules[-1],
-        files=tuple(paths),
-        checks=tuple(checks),
-    )
+            run(problem.model, problem.kernels, checked, pinned=pinned, extras=extras)
+    return result

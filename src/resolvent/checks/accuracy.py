@@ -4,13 +4,15 @@ The relative error may be 1e-13 × max(1, Σ|∂ log f/∂ log p|), summed over 
 A plain module states its own figure in place of 1e-13.
 """
 
+import math
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import combinations
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -18,13 +20,15 @@ from mpmath import mp
 
 from resolvent.checks.check import Check
 from resolvent.checks.stated import HOPELESS, REFUSES, Promise, Stated
+from resolvent.derive.backends.balls.branch import UnfoundRootError
 from resolvent.derive.backends.balls.digits import precise_outputs
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.kernel.stages import Kernel
-from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
+from resolvent.derive.language import work
+from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError, WorkLimitError
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import admits
-from resolvent.derive.language.time_limit import time_limit
+from resolvent.derive.language.time_limit import time_limit, work_limit
 from resolvent.numerics.errors import ConvergenceError
 from resolvent.numerics.statements.quadratures import to_mp
 
@@ -79,6 +83,17 @@ def kernel_values(kernel: Kernel, point: Point, digits: int = DIGITS) -> dict[st
     return values
 
 
+class Budget(NamedTuple):
+    """The work after which no further point is begun, and the most for one. Both grow until one is compared."""
+
+    total: float = math.inf
+    point: float = math.inf
+    patience: float = 1
+
+
+UNLIMITED = Budget()
+
+
 @dataclass
 class Tally:
     """What the points of one check showed."""
@@ -89,6 +104,8 @@ class Tally:
     declined: int = 0
     # Values of 0 that only an absolute error allowed the module to miss.
     missed_zeros: int = 0
+    # Points that the budget did not reach, or did not let finish.
+    left_out: int = 0
     worst: float = 0.0
     failures: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
@@ -99,13 +116,15 @@ class Tally:
             detail = self.failures[0] + (f" (and {more} more)" if more else "")
         elif not self.compared:
             declined = ["the module refuses them as inaccurate"] * self.declined
-            reasons = [*self.skipped, *declined, "no value exists at the points tried"]
+            costly = ["it takes more work than the budget allows"] * self.left_out
+            reasons = [*costly, *self.skipped, *declined, "no value exists at the points tried"]
             detail = f"no point could be compared: {reasons[0]}"
         else:
             detail = f"{self.compared} point{'s' * (self.compared > 1)}, {agreement}"
             detail += f"; {self.refused} more without a value" if self.refused else ""
             detail += f"; {self.declined} extreme, refused as inaccurate" if self.declined else ""
             detail += f"; {len(self.skipped)} undecided ({self.skipped[0]})" if self.skipped else ""
+            detail += f"; {self.left_out} left out, beyond the budget" if self.left_out else ""
         passed = self.compared > 0 and not self.failures
         return Check(name, passed, catches, detail, self.compared, tuple(self.failures))
 
@@ -164,6 +183,9 @@ def _compare(tally: Tally, module: ModuleType, kernel: Kernel, reference: Refere
     try:
         exact = reference(point)
     except InputError as error:
+        if status == "ok" and isinstance(error, UnfoundRootError):
+            tally.skipped.append(f"at {where} only the module finds a root")
+            return
         diverges = isinstance(error, UndefinedError) and any(map(mp.isinf, got.values()))
         if status == "ok" and not diverges:
             tally.failures.append(f"at {where} the module answers, but no value exists: {error}")
@@ -217,13 +239,22 @@ def check_accuracy(
     reference: Reference,
     points: Iterable[Point],
     timeout: float | None = None,
+    budget: Budget = UNLIMITED,
 ) -> Check:
-    """Compare every output that `reference` gives, at each of the points."""
-    tally = Tally()
-    with mp.workdps(DIGITS):
-        for point in points:
-            with time_limit(timeout, f"The check at {point_text(point)}"):
-                _compare(tally, module, kernel, reference, rounded(point))
+    """Compare every output that `reference` gives, at each of the points that the budget reaches."""
+    tally, start = Tally(), work.done()
+    for point in points:
+        factor = 1 if tally.compared else budget.patience
+        if (left := factor * budget.total - (work.done() - start)) <= 0:
+            tally.left_out += 1
+            continue
+        before = deepcopy(tally)
+        try:
+            with mp.workdps(DIGITS), time_limit(timeout, f"The check at {point_text(point)}"):
+                with work_limit(min(factor * budget.point, max(left, budget.point))):
+                    _compare(tally, module, kernel, reference, rounded(point))
+        except WorkLimitError:
+            tally = replace(before, left_out=before.left_out + 1, failures=tally.failures)
     allowed = "the stated error" if isinstance(module, Stated) else "the allowance"
     return tally.check(name, catches, f"errors at most {tally.worst:.1g} of {allowed}")
 

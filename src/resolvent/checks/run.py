@@ -1,16 +1,19 @@
 """Every check that applies to a model."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice, takewhile
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy as sp
 
 from resolvent.checks.accuracy import (
     DIGITS,
+    Budget,
     Reference,
+    Tally,
     check_accuracy,
     kernel_values,
     module_outputs,
@@ -20,15 +23,25 @@ from resolvent.checks.check import DERIVATION, ROUNDING, Check
 from resolvent.checks.route import POINTS, check_route
 from resolvent.checks.sampling import check_sampling
 from resolvent.checks.simulation import check_simulation
+from resolvent.checks.stated import is_moderate
 from resolvent.checks.statement import Written, holds_matrices
 from resolvent.derive.kernel.stages import Kernel, is_costly
+from resolvent.derive.language import work
+from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.points import admits, pins_for, sample_points
-from resolvent.derive.language.time_limit import time_limit
+from resolvent.derive.language.time_limit import time_limit, work_limit
 from resolvent.numerics.statements.integrands import depth
 from resolvent.numerics.statements.nodes import Node
 
 Progress = Callable[[str], None]
+
+# For the check against balls, at each pinned point or over the whole domain.
+ACCURACY = Budget(total=6, point=4, patience=3)
+# For the other checks: the work after which no further point is begun, and the most for one check.
+ENOUGH_WORK, MOST_WORK = 4, 20
+# So many moderate points with a root are sought, among so many more.
+ROOTED, SPARE = 2, 12
 
 
 class Checked(NamedTuple):
@@ -65,6 +78,48 @@ def _points(kernel: Kernel, pinned: Sequence[Point], seed: int) -> list[Point]:
     return [point for fixed in own for point in sample_points(kernel.parameters, share, seed, fixed)]
 
 
+def _in_order(
+    kernel: Kernel, module: ModuleType, points: Sequence[Point], pinned: Sequence[Point], seed: int
+) -> list[Point]:
+    """Moderate points first, and before them some at which the module finds a root, drawn anew if need be."""
+    points = sorted(points, key=lambda point: not is_moderate(point))
+    if not kernel.systems or len(pinned) > 1:
+        return points
+    spare = sample_points(kernel.parameters, 4 * SPARE, seed + 1, *pinned)[:SPARE]
+    moderate = _distinct(filter(is_moderate, [*points, *spare]))
+    rooted = (point for point in moderate if module_outputs(module, kernel.outputs, point)[0] == "ok")
+    return _distinct([*islice(rooted, ROOTED), *points])
+
+
+def _distinct(points: Iterable[Point]) -> list[Point]:
+    return list({tuple(point.items()): point for point in points}.values())
+
+
+class _Exact:
+    """The Kernel's values in balls. It remembers the points at which they were not found."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel, self.missed = kernel, list[Point]()
+
+    def __call__(self, point: Point) -> dict[str, Any]:
+        self.missed.append(point)
+        values = kernel_values(self.kernel, point)
+        self.missed.pop()
+        return values
+
+
+def _budgeted(
+    name: str, check: Callable[[Iterator[Point]], Check], points: Sequence[Point], scale: int
+) -> Check:
+    """The check on as many of the points as the budget reaches."""
+    end = work.done() + scale * ENOUGH_WORK
+    try:
+        with work_limit(scale * MOST_WORK):
+            return check(takewhile(lambda _: work.done() <= end, points))
+    except WorkLimitError:
+        return Tally(left_out=1).check(name, DERIVATION, "")
+
+
 def _with_supplied(kernel: Kernel, module: ModuleType, point: Point) -> Point:
     """The point with the upstream model's outputs added, if it and the defaults determine them."""
     inputs = {p.name: point.get(p.name, p.default) for p in kernel.parameters}
@@ -87,7 +142,7 @@ def _with_sampling(
     if not any("mean" in formula.heads for formula in formulas):
         return [route]
     progress(name := f"{model.name}: expectations against sampling")
-    sampling = check_sampling(name, model, kernel, points, seed)
+    sampling = _budgeted(name, partial(check_sampling, name, model, kernel, seed=seed), points, 1)
     if not sampling.points:
         return [replace(route, detail=f"{route.detail}; not sampled: {sampling.detail}")]
     if not route.points and max(map(depth, formulas)) > 2:
@@ -119,27 +174,41 @@ def run_checks(
     progress: Progress,
     timeout: float | None = None,
     extras: Sequence[ExtraChecks] = (),
+    on_check: Callable[[Check], None] = lambda _: None,
 ) -> list[Check]:
     """Check each module against its Kernel, each Kernel against its statement, and then run the extras.
 
     `kernels` and `modules` are in order of evaluation, upstream first. Function parameters must already
     be substituted. Without `pinned` points, the whole domain is sampled. `timeout` is for each point.
+    `on_check` is given each check as soon as it is final.
     """
 
     def limit(name: str, points: int) -> time_limit:
         return time_limit(timeout and timeout * points, f"The check of {name}, at {points} points,")
 
-    checks, all_points = [], []
+    checks: list[Check] = []
+    all_points, told = [], 0
+
+    def tell() -> None:
+        nonlocal told
+        for check in checks[told:]:
+            on_check(check)
+        told = len(checks)
+
     for part, kernel, module in zip(model.parts, kernels, modules, strict=True):
-        points = _points(kernel, pinned, seed)
+        points, own = _points(kernel, pinned, seed), pins_for(kernel.parameters, pinned)
         all_points.append(points)
         progress(name := f"{part.name}: float64 against {DIGITS} digits")
-        exact = partial(kernel_values, kernel)
-        checks.append(check_accuracy(name, ROUNDING, module, kernel, exact, points, timeout))
+        with limit(name, len(points)):
+            points = _in_order(kernel, module, points, own, seed)
+        exact, budget = _Exact(kernel), ACCURACY._replace(total=len(own) * ACCURACY.total)
+        checks.append(check_accuracy(name, ROUNDING, module, kernel, exact, points, timeout, budget))
         if scalar := _without_matrices(part, kernel):
+            tell()
+            points.sort(key=lambda point: rounded(point) in exact.missed)
             progress(name := f"{part.name}: derivation against the statement, solved numerically")
             with limit(name, wanted := max(POINTS, len(pinned))):
-                route = check_route(name, *scalar, points, wanted)
+                route = _budgeted(name, partial(check_route, name, *scalar, wanted=wanted), points, len(own))
                 checks += _with_sampling(route, *scalar, points, seed, progress)
         if any(holds_matrices(formula, part) for formula in _formulas(part)):
             progress(name := f"{part.name}: limits against finite matrices")
@@ -151,9 +220,11 @@ def run_checks(
                 checks[-1] = replace(
                     checks[-1], detail=f"{checks[-1].detail}; NOT SIMULATED, as {finite.detail}"
                 )
+        tell()
         if part is model.upstream:
             pinned = [_with_supplied(kernel, module, point) for point in pinned]
     for extra in extras:
         with limit(model.name, len(points)):
             checks += extra(Checked(model, kernels, modules, all_points), pinned, seed, progress)
+        tell()
     return checks

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 
 from resolvent.derive.language.errors import InputError
 from resolvent.reports.targets import Target, write
@@ -52,19 +53,32 @@ def deliver(files: Mapping[Target, bytes], result: Mapping[str, object] | Callab
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """A function that says what is being done: one changing line on a terminal, plain lines elsewhere."""
+    """A function that says what is being done: one changing line on a terminal, plain lines elsewhere.
+
+    An empty message takes the line away, so that a result can be printed.
+    """
     if not sys.stderr.isatty():
-        yield lambda message: note(f"... {message}")
+        yield lambda message: note(f"... {message}") if message else None
         return
     from rich.console import Console
     from rich.text import Text
 
     with Console(stderr=True).status("") as status:
-        yield lambda message: status.update(Text(message))
+
+        def show(message: str) -> None:
+            status.update(Text(message))
+            (status.start if message else status.stop)()
+
+        yield show
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Cells wrap and are never cut. They are text, not Rich markup."""
+def print_table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], shares: Sequence[int] = (), goes_on: bool = False
+) -> None:
+    """Cells wrap and are never cut. They are text, not Rich markup.
+
+    If the columns have fixed `shares` of the width, a table that `goes_on` lines up under the one before.
+    """
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -72,9 +86,10 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
     colours = dict.fromkeys(("pass", "proved", "confirmed"), "green")
     colours |= dict.fromkeys(("FAIL", "refuted"), "bold red")
-    table = Table(box=box.SIMPLE_HEAD, leading=1, pad_edge=False)
-    for title in header:
-        table.add_column(title, overflow="fold")
+    table = Table(box=box.SIMPLE_HEAD, leading=1, pad_edge=False, expand=bool(shares))
+    table.show_header, table.show_edge = not goes_on, not shares
+    for title, share in zip_longest(header, shares):
+        table.add_column(title, overflow="fold", ratio=share)
     for row in rows:
         table.add_row(*(Text(cell, colours.get(cell, "")) for cell in row))
     Console(width=None if sys.stdout.isatty() else 130).print(table)

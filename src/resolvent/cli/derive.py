@@ -2,52 +2,117 @@
 
 import sys
 from argparse import Namespace
-from contextlib import redirect_stdout
-from dataclasses import asdict
+from contextlib import redirect_stdout, suppress
+from dataclasses import asdict, replace
 
-from resolvent.api.deriving import derivation
+from resolvent.api.deriving import DerivationResult, Steps, derivation
+from resolvent.checks.check import Check
 from resolvent.cli.console import assignments, note, print_json, print_table, progress
 from resolvent.cli.reading import show_reading
 from resolvent.derive.backends.numba import NOT_COMPILED
 from resolvent.derive.language.printing import latex, text
+from resolvent.derive.language.steps import as_latex, as_text
+
+HEADER, SHARES = ("Check", "Result", "Catches", "Evidence"), (4, 2, 3, 7)
+
+
+def _verdict(check: Check) -> str:
+    return "pass" if check.passed else "FAIL" if check.points or check.failures else "no evidence"
+
+
+class _Printer:
+    """Prints what is new in each result. A list in LaTeX stays open until it is closed."""
+
+    def __init__(self, in_latex: bool) -> None:
+        self.in_latex, self.steps, self.ending = in_latex, 0, ""
+
+    def _split(self, found: Steps) -> tuple[str, str]:
+        if not self.in_latex:
+            return as_text(found.steps), "\n"
+        body, _, ending = as_latex(found.steps).rpartition("\n")
+        return body, f"\n{ending}\n"
+
+    def close(self) -> None:
+        print(self.ending, end="", flush=True)
+        self.ending = ""
+
+    def show(self, found: Steps) -> None:
+        if len(found.steps) > self.steps or not self.steps:
+            with found.naming():
+                old = self._split(replace(found, steps=found.steps[: self.steps]))[0] if self.steps else ""
+                body, ending = self._split(found)
+            print(body[len(old) + bool(old) :], flush=True)
+            self.steps, self.ending = len(found.steps), ending[1:]
+        if isinstance(found, DerivationResult):
+            self.close()
+            with redirect_stdout(sys.stderr if self.in_latex else sys.stdout):
+                if not found.checks:
+                    print(f"\nWrote {' and '.join(map(str, reversed(found.files)))}.")
+                for c in found.checks[-1:]:
+                    print()
+                    row = (c.name, _verdict(c), c.catches, c.detail)
+                    print_table(HEADER, [row], SHARES, goes_on=len(found.checks) > 1)
+                sys.stdout.flush()
+
+
+def _add(document: dict[str, object], found: Steps, in_latex: bool) -> None:
+    show = latex if in_latex else text
+    if isinstance(found, DerivationResult):
+        document |= {"file": str(found.files[-1]), "files": [str(path) for path in found.files]}
+        document["checks"] = [asdict(check) for check in found.checks]
+        if found.checks:
+            return
+    with found.naming():
+        document["equations"] = [show(equation) for equation in found.equations]
+        document["outputs"] = {name: show(value) for name, value in found.outputs.items()}
+        document["steps"] = [{"reason": s.reason, "formulas": [*map(show, s.formulas)]} for s in found.steps]
 
 
 def run(arguments: Namespace) -> int:
+    values, assume = assignments(arguments.values), assignments(arguments.assume)
+    printer = _Printer(arguments.latex)
     with progress() as report:
-        result = derivation(
-            arguments.source,
-            assignments(arguments.values),
-            out=arguments.out,
-            force=arguments.force,
-            backend=arguments.backend,
-            plain=arguments.plain,
-            check=not arguments.no_check,
-            assume=assignments(arguments.assume),
-            scheduler=arguments.scheduler,
-            seed=arguments.seed,
-            timeout=arguments.timeout,
-            progress=report,
-        )
-    show_reading(arguments.source, assignments(arguments.assume), assignments(arguments.values))
+
+        def show(found: Steps) -> None:
+            report("")
+            if not isinstance(found, DerivationResult):
+                show_reading(arguments.source, assume, values)
+            if arguments.json:
+                _add(arguments.so_far, found, arguments.latex)
+            elif isinstance(found, DerivationResult):
+                printer.show(found)
+            else:
+                with suppress(BrokenPipeError):  # It comes again once the file is written.
+                    printer.show(found)
+
+        try:
+            result = derivation(
+                arguments.source,
+                values,
+                out=arguments.out,
+                force=arguments.force,
+                backend=arguments.backend,
+                plain=arguments.plain,
+                check=not arguments.no_check,
+                assume=assume,
+                scheduler=arguments.scheduler,
+                seed=arguments.seed,
+                timeout=arguments.timeout,
+                progress=report,
+                on_result=show,
+            )
+        finally:
+            report("")
+            printer.close()
     if arguments.backend == "numba" and "import numba" not in result.code:
         note(NOT_COMPILED)
     if arguments.json:
-        show = latex if arguments.latex else text
-        with result.naming():
-            formulas = {
-                "equations": [show(equation) for equation in result.equations],
-                "outputs": {name: show(value) for name, value in result.outputs.items()},
-                "steps": [{"reason": s.reason, "formulas": [*map(show, s.formulas)]} for s in result.steps],
-            }
-        files = {"file": str(result.files[-1]), "files": [str(path) for path in result.files]}
-        print_json({**files, **formulas, "checks": [asdict(check) for check in result.checks]})
-    else:
-        print(result.latex() if arguments.latex else result)
-        with redirect_stdout(sys.stderr if arguments.latex else sys.stdout):
-            print(f"\nWrote {' and '.join(map(str, reversed(result.files)))}.")
-            if result.checks:
-                rows = [(c.name, "pass" if c.passed else "FAIL", c.catches, c.detail) for c in result.checks]
-                print_table(("Check", "Result", "Catches", "Evidence"), rows)
-    if not result.passed:
+        print_json(arguments.so_far)
+    if "FAIL" in map(_verdict, result.checks):
         note(f"A check failed, so do not rely on {result.files[-1]}.")
+    elif not result.passed:
+        note(
+            f"A check could compare nothing, so {result.files[-1]} is not confirmed. "
+            "Give values, as for eval, at which to check it."
+        )
     return 0 if result.passed else 1

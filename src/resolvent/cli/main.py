@@ -131,6 +131,8 @@ def _arguments(argv: Sequence[str]) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _arguments(sys.argv[1:] if argv is None else argv)
+    # What a command puts here is in its JSON even if it then fails.
+    arguments.so_far = {}
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -142,7 +144,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ResolventError as error:
         print(error, file=sys.stderr)
         if arguments.json:
-            print(json.dumps({"error": str(error)}))
+            print(json.dumps({**arguments.so_far, "error": str(error)}))
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
