@@ -19,6 +19,7 @@ import sympy as sp
 from mpmath import mp
 
 from resolvent.checks.check import Check
+from resolvent.checks.metering import metered
 from resolvent.checks.stated import HOPELESS, REFUSES, Promise, Stated
 from resolvent.derive.backends.balls.branch import UnfoundRootError
 from resolvent.derive.backends.balls.digits import precise_outputs
@@ -64,7 +65,8 @@ def module_outputs(module: ModuleType, names: Collection[str], point: Point) -> 
     """The module's status at the point, and the outputs of these names."""
     arguments = {python_name(name, point): as_float(x) for name, x in point.items()}
     try:
-        result = module.evaluate(on_error="nan", **arguments)
+        with metered(module.module if isinstance(module, Stated) else module):
+            result = module.evaluate(on_error="nan", **arguments)
     except Exception as error:  # asked for NaN, a module has no reason to raise at all
         return f"{RAISES} {type(error).__name__}: {error}", {}
     values = {name: np.asarray(getattr(result, python_name(name, names))).item() for name in names}
@@ -84,7 +86,7 @@ def kernel_values(kernel: Kernel, point: Point, digits: int = DIGITS) -> dict[st
 
 
 class Budget(NamedTuple):
-    """The work after which no further point is begun, and the most for one. Both grow until one is compared."""
+    """The work after which no point is begun, the most for one, and their factor until one is compared."""
 
     total: float = math.inf
     point: float = math.inf
@@ -248,11 +250,14 @@ def check_accuracy(
         if (left := factor * budget.total - (work.done() - start)) <= 0:
             tally.left_out += 1
             continue
-        before = deepcopy(tally)
+        before, most = deepcopy(tally), min(factor * budget.point, max(left, budget.point))
         try:
-            with mp.workdps(DIGITS), time_limit(timeout, f"The check at {point_text(point)}"):
-                with work_limit(min(factor * budget.point, max(left, budget.point))):
-                    _compare(tally, module, kernel, reference, rounded(point))
+            with (
+                mp.workdps(DIGITS),
+                time_limit(timeout, f"The check at {point_text(point)}"),
+                work_limit(most),
+            ):
+                _compare(tally, module, kernel, reference, rounded(point))
         except WorkLimitError:
             tally = replace(before, left_out=before.left_out + 1, failures=tally.failures)
     allowed = "the stated error" if isinstance(module, Stated) else "the allowance"

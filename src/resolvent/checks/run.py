@@ -1,6 +1,7 @@
 """Every check that applies to a model."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice, takewhile
@@ -40,8 +41,8 @@ Progress = Callable[[str], None]
 ACCURACY = Budget(total=6, point=4, patience=3)
 # For the other checks: the work after which no further point is begun, and the most for one check.
 ENOUGH_WORK, MOST_WORK = 4, 20
-# So many moderate points with a root are sought, among so many more.
-ROOTED, SPARE = 2, 12
+# So many moderate points with a root are sought, among so many more, with this work for each.
+ROOTED, SPARE, SCREEN_WORK = 2, 12, 1
 
 
 class Checked(NamedTuple):
@@ -87,7 +88,14 @@ def _in_order(
         return points
     spare = sample_points(kernel.parameters, 4 * SPARE, seed + 1, *pinned)[:SPARE]
     moderate = _distinct(filter(is_moderate, [*points, *spare]))
-    rooted = (point for point in moderate if module_outputs(module, kernel.outputs, point)[0] == "ok")
+
+    def has_root(point: Point) -> bool:
+        with suppress(WorkLimitError), work_limit(SCREEN_WORK):
+            return module_outputs(module, kernel.outputs, point)[0] == "ok"
+        return False
+
+    end = work.done() + ENOUGH_WORK
+    rooted = filter(has_root, takewhile(lambda _: work.done() <= end, moderate))
     return _distinct([*islice(rooted, ROOTED), *points])
 
 
