@@ -18,6 +18,7 @@ from resolvent.checks.run import Progress, run_checks
 from resolvent.checks.stated import Stated
 from resolvent.derive import models
 from resolvent.derive.backends.numpy.loading import load_module
+from resolvent.derive.calculus.presentation import readable
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.naming import among
@@ -164,7 +165,8 @@ def derivation(
     progress("deriving")
     problem = derived(model, sweep.functions, timeout)
     with time_limit(timeout, "Proving the exact steps"):
-        steps = tuple(step for part in problem.derivations for step in (*part.model.lemmas(), *part.steps))
+        shown = ((*part.model.lemmas(), *readable(part.steps, part.model)) for part in problem.derivations)
+        steps = tuple(step for part in shown for step in part)
         parts = [part.written_out() for part in problem.derivations]
     equations = tuple(equal(*equation) for part in parts for equation in part.equations)
     outputs = {name: value for part in parts for name, value in part.outputs.items()}
