@@ -12,6 +12,7 @@ from resolvent.derive.calculus.conditions import (
     statement,
     with_partials,
 )
+from resolvent.derive.calculus.expansion import expanded
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.implicit import ImplicitDifferentiation, jacobian, partial
 from resolvent.derive.calculus.links import Links
@@ -19,14 +20,22 @@ from resolvent.derive.calculus.matrices.abbreviations import abbreviated
 from resolvent.derive.calculus.matrices.limits import Limits
 from resolvent.derive.calculus.nested import in_system
 from resolvent.derive.calculus.one_sided import OneSided
+from resolvent.derive.calculus.recursions import Recursions, step_conditions
 from resolvent.derive.calculus.stationary import fixed_point_form
+from resolvent.derive.calculus.substitutions import (
+    needed_for,
+    rewritten,
+    solved,
+    with_states_solved,
+    with_substitutions,
+)
 from resolvent.derive.kernel.pasting import written_out
-from resolvent.derive.kernel.stages import Stage, System, inputs
+from resolvent.derive.kernel.stages import Assignment, Stage, System, inputs
 from resolvent.derive.language.errors import InputError, TimeLimitError
 from resolvent.derive.language.expectation import Bound, Expectation
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.model import Equation, Model
-from resolvent.derive.language.operators import BigO, Limit, carried_out
+from resolvent.derive.language.model import Bindings, Equation, Iteration, Model, Unknown
+from resolvent.derive.language.operators import BigO, Limit, Total, carried_out
 from resolvent.derive.language.shared import Shared
 from resolvent.derive.language.steps import Step, equal, in_terms_of_earlier
 from resolvent.derive.language.validity import Condition
@@ -53,32 +62,23 @@ class Derivation:
         return replace(self, equations=tuple(map(Equation, sides[::2], sides[1::2])), outputs=dict(outputs))
 
 
-def rewritten(model: Model, rewrite: Callable[[sp.Expr], sp.Expr]) -> Model:
-    """The model with `rewrite` applied to each formula of its statement."""
-    return replace(
-        model,
-        potential=None if model.potential is None else rewrite(model.potential),
-        equations=tuple(Equation(*map(rewrite, equation)) for equation in model.equations),
-        given=tuple(link.func(*map(rewrite, link.args), evaluate=False) for link in model.given),
-        definitions={name: rewrite(value) for name, value in model.definitions.items()},
-        outputs={name: rewrite(value) for name, value in model.outputs.items()},
-        matrices={name: rewrite(value) for name, value in model.matrices.items()},
-    )
-
-
-def bind_functions(model: Model, functions: Mapping[str, sp.Lambda]) -> Model:
-    """Substitute the function parameters, taking defaults for those not given."""
+def bind_functions(model: Model, functions: Bindings) -> Model:
+    """Substitute the function parameters and the vectors. One with no value takes its default, or a sample."""
     bound = {name: functions.get(name, default) for name, default in model.functions.items()}
     for name, function in bound.items():
         if function is None:
             raise InputError(f"The function {name} has no value. Give one, for example {name}=tanh.")
-
-    substituted = replace(model, functions=bound).bound
-    upstream = model.upstream and bind_functions(model.upstream, functions)
-    written = {
-        place: replace(tree, meaning=substituted(tree.meaning)) for place, tree in model.written.items()
-    }
-    return replace(rewritten(model, substituted), functions=bound, upstream=upstream, written=written)
+    given = (functions.get(name, vector) for name, vector in model.vectors.items())
+    vectors = {vector.name: vector.sampled() if vector.data is None else vector for vector in given}
+    model = replace(model, functions=bound, vectors=vectors)
+    substituted = model.bound
+    return replace(
+        rewritten(model, substituted),
+        upstream=model.upstream and bind_functions(model.upstream, functions),
+        macros={name: substituted(function) for name, function in model.macros.items()},
+        laws={name: substituted(law) for name, law in model.laws.items()},
+        written={at: replace(tree, meaning=substituted(tree.meaning)) for at, tree in model.written.items()},
+    )
 
 
 def _system(model: Model, steps: list[Step], links: Links) -> tuple[tuple[Equation, ...], list[sp.Expr]]:
@@ -87,13 +87,17 @@ def _system(model: Model, steps: list[Step], links: Links) -> tuple[tuple[Equati
     if model.potential is None or not unknowns:
         if model.equations and not model.preamble:
             steps.append(Step("The system.", tuple(equal(*equation) for equation in model.equations)))
-        stated = [Equation(*(carried_out(side, links.partial) for side in e)) for e in model.equations]
+        stated = [
+            Equation(*(carried_out(expanded(side, steps), links.partial) for side in e))
+            for e in model.equations
+        ]
         equations = tuple(Equation(*(reduce_expectations(side, steps) for side in e)) for e in stated)
         if equations != model.equations:
             steps.append(Step("The system, reduced.", tuple(equal(*equation) for equation in equations)))
         return equations, [equation.residual for equation in stated]
     steps.append(Step("The potential.", (equal("potential", model.potential),)))
-    gradient = [partial(carried_out(model.potential, links.partial), unknown) for unknown in unknowns]
+    potential = carried_out(expanded(model.potential, steps), links.partial)
+    gradient = [partial(potential, unknown) for unknown in unknowns]
     reduced = [reduce_expectations(entry, steps) for entry in gradient]
     names = ", ".join(unknown.name for unknown in unknowns)
     steps.append(Step(f"It is stationary in {names}.", tuple(equal(entry, sp.S.Zero) for entry in reduced)))
@@ -151,93 +155,199 @@ def _naming(model: Model, place: str) -> Iterator[None]:
         raise type(error)(f"{model.origin}, {place}: {error}") from None
 
 
+class _Deriving:
+    """The stages and the steps of one model, as they are collected."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.steps, self.stages = model, list(model.preamble), list[Stage]()
+        optimised = [optimised.parameter for optimised in model.optimised]
+        variables = (
+            *model.parameters,
+            *optimised,
+            *model.unknowns,
+            *(model.recursion.states if model.recursion else ()),
+        )
+        self.upper = [p.symbol for p in model.parameters if p.domain.kind == "upper"]
+        taken = [*(x.name for x in variables), *model.outputs, *model.definitions]
+        self.limits = Limits(model.sizes, self.stages, self.steps, self.upper, taken=taken)
+        self.implicit = ImplicitDifferentiation(self.stages, self.steps, self._slope)
+        self.links = Links(self.stages, self.steps, self._differentiate_link, self.implicit.defer)
+        self.recursions = Recursions(self.stages, self.steps, self.implicit)
+        self.parameters = {parameter.symbol for parameter in (*model.parameters, *optimised)}
+        self.domains = {x.symbol: x.domain for x in variables}
+        self.conditions: list[Condition] = []
+        self.residuals: list[sp.Expr] = []
+
+    def _slope(self, symbol: sp.Symbol, x: sp.Symbol) -> sp.Expr:
+        if symbol in self.recursions.owners:
+            return self.recursions.slope(symbol, x)
+        return self.links.slope(symbol, x) if symbol in self.links.inputs else self.limits.slope(symbol, x)
+
+    def differentiate(
+        self, expression: sp.Expr, symbol: sp.Symbol, needs: list[Condition] | None = None
+    ) -> sp.Expr:
+        parameters, links = self.parameters, self.links
+        is_bound = any(isinstance(x, Bound) for x in {symbol, *expression.free_symbols})
+        if is_bound or self.domains[symbol].is_complex:
+            return self._chain_rule(expression, symbol)
+        fixed = (parameters - self.model.determined if symbol in parameters else set(self.domains)) - {symbol}
+        fixed |= {x for x in links.among(sp.Tuple(expression, *self.residuals)) if links.inputs[x] <= fixed}
+        needs = self.conditions if needs is None else needs
+        sides = OneSided(symbol, self.domains[symbol], lambda f: self._chain_rule(f, symbol), fixed, needs)
+        direct = expression.free_symbols.difference(links.among(expression))
+        follows = symbol in parameters and not direct <= parameters and self.model.unknowns
+        return sides.derivative(expression, sides.of_equations(self.residuals) if follows else ())
+
+    def _differentiate_link(self, value: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+        """A later link may smooth this one's kink. So its slope has no value there, which is no condition."""
+        needs: list[Condition] = []
+        slope = self.differentiate(value, symbol, needs)
+        return sp.Piecewise((sp.nan, sp.Or(*(sp.Eq(c.margin, 0) for c in needs))), (slope, True))
+
+    def _chain_rule(self, expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+        if symbol in self.parameters:
+            return self.implicit.total(expression, symbol)
+        if self.implicit.depends_indirectly(self.links.sources(expression.free_symbols), symbol):
+            is_state = not self.recursions.owners.keys().isdisjoint(expression.free_symbols)
+            what = "a state of the recursion" if is_state else "a trace of random matrices"
+            raise InputError(f"{what} cannot be differentiated in the unknown {symbol.name}.")
+        return self.links.partial(expression, symbol)
+
+    def carried(self, formula: sp.Expr, differentiate: Callable[[sp.Expr, sp.Symbol], sp.Expr]) -> sp.Expr:
+        """The formula with every operation carried out, but for its means."""
+        return carried_out(self.limits.of(self.links.of(expanded(formula, self.steps))), differentiate)
+
+    def _follow(self, system: System, residuals: list[sp.Expr], has_potential: bool) -> None:
+        """An optimum that rests on a closed end stays there, and need not be stationary."""
+        self.stages.append(system)
+        held, is_still = list(residuals), True
+        moves = statement(self.model).has(Total, Shared) and system.potential is not None
+        for k, unknown in enumerate(system.unknowns if moves else ()):
+            for end in (end for end in unknown.domain.closed_ends if end.is_finite):
+                flag = sp.Dummy(f"{unknown.name}_on_end", nonnegative=True)
+                value = sp.Piecewise((1, sp.Eq(unknown.symbol, end)), (0, True))
+                self.stages.append(Assignment(flag, value))
+                self.steps.append(
+                    Step("On a closed end the optimum moves only with the end.", (equal(flag, value),))
+                )
+                self.implicit.defer(flag, set())
+                held[k], is_still = (
+                    flag * (unknown.symbol - end) + (1 - flag) * held[k],
+                    is_still and end.is_number,
+                )
+        self.implicit.follow(system.symbols, held, residuals if has_potential and is_still else [])
+
+    def optimise(self) -> None:
+        """A first system, in which the objective is a function of the optimised parameters."""
+        model, goal = self.model, self.model.optimised[0]
+        sought = [optimised.parameter for optimised in model.optimised]
+        inner = replace(model.fixing([p.name for p in sought]), outputs={"objective": goal.objective})
+        objective, label = with_substitutions(inner).outputs["objective"], sp.Symbol(goal.label)
+        outer = Model(
+            model.name,
+            unknowns=tuple(Unknown(p.symbol, p.domain) for p in sought),
+            potential=solved(inner, expanded(objective), {}, label),
+            given=tuple(link for p in sought for link in p.given),
+            select=goal.select,
+        )
+        with _naming(model, f"[parameters] {sought[0].name}"):
+            equations, residuals = _system(outer, [], self.links)
+            self._follow(_with_branch_rule(outer, equations, residuals), residuals, has_potential=False)
+        names = ", ".join(p.name for p in sought)
+        reason = f"The {goal.select} of {goal.label} over {names} is on a closed end, or else where:"
+        self.steps.append(Step(reason, tuple(equal(*equation) for equation in equations)))
+
+    def solve(self, model: Model) -> None:
+        unknowns = [unknown.symbol for unknown in model.unknowns]
+        with _naming(model, "[system]"):
+            prepared = in_system({*self.upper, *unknowns}, self.links, self.steps)
+            scalar = rewritten(
+                replace(model, definitions={}, outputs={}, matrices={}, recursion=None, optimised=()),
+                lambda formula: self.limits.of(prepared(formula)),
+            )
+            if any(unknown in inputs(stage) for stage in self.stages for unknown in unknowns):
+                raise InputError("a random matrix in the system cannot hold an unknown. Use it in an output.")
+            equations, self.residuals = _system(scalar, self.steps, self.links)
+            system = _with_branch_rule(scalar, equations, self.residuals)
+        self._follow(system, self.residuals, model.potential is not None)
+
+    def iterate(self, iteration: Iteration) -> None:
+        with _naming(self.model, "[recursion]"):
+            steps = {state.name: state.next for state in iteration.states}
+            found = law_conditions(
+                replace(needed_for(self.model, sp.S.Zero), outputs=steps), iteration.symbols
+            )
+            needs, others = sp.sift(found, lambda c: c.margin.has(*iteration.symbols), binary=True)
+            self.conditions += [*step_conditions(iteration.steps), *others]
+            self.recursions.run(iteration, lambda f: self.carried(f, self._differentiate_link), needs)
+
+    def determine(self) -> None:
+        """Add the stages of the optimum, the system and the recursion, each after what it needs."""
+        model, iteration = self.model, self.model.recursion
+        if model.optimised:
+            self.optimise()
+        unknowns = [unknown.symbol for unknown in model.unknowns]
+        if iteration and not iteration.formulas.has(*unknowns):
+            self.iterate(iteration)
+            iteration = None
+        if unknowns:
+            self.solve(with_states_solved(model) if iteration else model)
+        if iteration:
+            self.iterate(iteration)
+
+
+def _definitions(model: Model) -> dict[str, sp.Expr]:
+    """Those that can be expanded. One that cannot is an error only where it is used."""
+    found = {}
+    for name, value in model.definitions.items():
+        with suppress(InputError):
+            found[name] = expanded(value)
+    return found
+
+
 def derive(model: Model) -> Derivation:
     """Derive one model. Its upstream model, if any, is a derivation of its own."""
-    model = bind_functions(model, {})
-    if statement(model).has(Limit, BigO):
-        with _naming(model, "[outputs]"):
+    written = bind_functions(model, {})
+    if statement(written).has(Limit, BigO):
+        with _naming(written, "[outputs]"):
             raise InputError(
                 "a limit has no generated evaluator, and cannot stand in the system. Use eval or verify."
             )
-    steps = list(model.preamble)
-    stages: list[Stage] = []
-    upper = [parameter.symbol for parameter in model.parameters if parameter.domain.kind == "upper"]
-    names = [p.name for p in model.parameters] + [u.name for u in model.unknowns]
-    limits = Limits(model.sizes, stages, steps, upper, taken=[*names, *model.outputs, *model.definitions])
-    implicit = ImplicitDifferentiation(
-        stages, steps, lambda s, x: links.slope(s, x) if s in links.inputs else limits.slope(s, x)
-    )
-    parameters = {parameter.symbol for parameter in model.parameters}
-    domains = {p.symbol: p.domain for p in model.parameters} | {u.symbol: u.domain for u in model.unknowns}
-    conditions: list[Condition] = []
-    residuals: list[sp.Expr] = []
-
-    def differentiate(expression: sp.Expr, symbol: sp.Symbol, needs: list[Condition] = conditions) -> sp.Expr:
-        if (
-            any(isinstance(x, Bound) for x in {symbol, *expression.free_symbols})
-            or domains[symbol].is_complex
-        ):
-            return chain_rule(expression, symbol)
-        fixed = (parameters if symbol in parameters else set(domains)) - {symbol}
-        fixed |= {x for x in links.among(sp.Tuple(expression, *residuals)) if links.inputs[x] <= fixed}
-        sides = OneSided(symbol, domains[symbol], lambda f: chain_rule(f, symbol), fixed, needs)
-        direct = expression.free_symbols.difference(links.among(expression))
-        follows = symbol in parameters and not direct <= parameters and model.unknowns
-        return sides.derivative(expression, sides.of_equations(residuals) if follows else ())
-
-    def differentiate_link(value: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
-        """A later link may smooth this one's kink. So its slope has no value there, which is no condition."""
-        needs: list[Condition] = []
-        slope = differentiate(value, symbol, needs)
-        return sp.Piecewise((sp.nan, sp.Or(*(sp.Eq(c.margin, 0) for c in needs))), (slope, True))
-
-    def chain_rule(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
-        if symbol in parameters:
-            return implicit.total(expression, symbol)
-        if implicit.depends_indirectly(links.sources(expression.free_symbols), symbol):
-            raise InputError(
-                f"a trace of random matrices cannot be differentiated in the unknown {symbol.name}."
-            )
-        return links.partial(expression, symbol)
-
-    links = Links(stages, steps, differentiate_link, implicit.defer)
-    if model.unknowns:
-        with _naming(model, "[system]"):
-            prepared = in_system({*upper, *(unknown.symbol for unknown in model.unknowns)}, links, steps)
-            scalar = rewritten(
-                replace(model, definitions={}, outputs={}, matrices={}),
-                lambda formula: limits.of(prepared(formula)),
-            )
-            if any(unknown.symbol in inputs(stage) for stage in stages for unknown in model.unknowns):
-                raise InputError("a random matrix in the system cannot hold an unknown. Use it in an output.")
-            equations, residuals = _system(scalar, steps, links)
-            system = _with_branch_rule(scalar, equations, residuals)
-        stages.append(system)
-        implicit.follow(system.symbols, residuals, stationary=model.potential is not None)
-
-    outputs = {}
+    with _naming(written, "[outputs]"):
+        model = with_substitutions(written)
+    work, outputs = _Deriving(model), {}
+    work.determine()
+    steps, limits = work.steps, work.limits
     for name, value in model.outputs.items():
         with _naming(model, f"[outputs] {name}"):
             # Closed forms come after the derivatives, as they can hide a slope at a kink.
-            outputs[name] = reduce_expectations(carried_out(limits.of(links.of(value)), differentiate), steps)
+            outputs[name] = reduce_expectations(work.carried(value, work.differentiate), steps)
+    firsts = model.recursion and replace(
+        model.recursion, states=tuple(replace(s, next=s.initial) for s in model.recursion.states)
+    )
     stated = [
-        c._replace(margin=unfold(reduce_expectations(carried_out(links.of(c.margin), differentiate))))
+        c._replace(
+            margin=unfold(reduce_expectations(carried_out(work.links.of(c.margin), work.differentiate)))
+        )
         if c.margin.has(Shared)
         else c
-        for c in (*law_conditions(model), *cancelled_conditions(model))
+        for c in (
+            *law_conditions(replace(model, recursion=firsts, optimised=()), model.determined),
+            *cancelled_conditions(written),
+        )
     ]
     steps.append(Step("The outputs.", in_terms_of_earlier(outputs)))
     steps = [replace(step, reason=abbreviated(step.reason, model.matrices)) for step in steps]
-    solved = (equation for stage in stages if isinstance(stage, System) for equation in stage.equations)
+    systems = (equation for stage in work.stages if isinstance(stage, System) for equation in stage.equations)
     needs = (
         c._replace(margin=unfold(reduce_expectations(c.margin)))
-        for c in (*limits.conditions, *limits.jumps, *conditions)
+        for c in (*limits.conditions, *limits.jumps, *work.conditions)
     )
     return Derivation(
-        model,
+        replace(written, definitions=_definitions(model)),
         tuple(dict.fromkeys(steps)),
-        (*solved, *limits.shown),
-        tuple(stages),
+        (*systems, *limits.shown),
+        tuple(work.stages),
         outputs,
         (*stated, *dict.fromkeys(needs)),
     )

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import sympy as sp
 
 from resolvent.derive.kernel.pencil import Pencil
+from resolvent.derive.language.calls import COSTLY, vectors_in
 from resolvent.derive.language.domains import Domain
-from resolvent.derive.language.expectation import Expectation, outer_means
+from resolvent.derive.language.expectation import outer_means
 from resolvent.derive.language.model import Equation, Parameter, Select, Unknown
 from resolvent.derive.language.validity import Condition
+from resolvent.derive.language.vectors import Vector
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,26 @@ class BlockEquation:
         return (self.symbol,)
 
 
-Stage = Assignment | System | LinearSystem | BlockEquation
+@dataclass(frozen=True)
+class Recursion:
+    """`symbols` are the last values of `states`, which go from `initial` to `next` all at once, `steps` times.
+
+    The states must meet `conditions` at every step, the first and the last included.
+    """
+
+    symbols: tuple[sp.Symbol, ...]
+    states: tuple[sp.Symbol, ...]
+    initial: tuple[sp.Expr, ...]
+    next: tuple[sp.Expr, ...]
+    steps: sp.Expr
+    # jacobian[i][j] is the derivative of next[i] in states[j]. It is empty if it does not bound the errors.
+    jacobian: tuple[tuple[sp.Expr, ...], ...] = ()
+    conditions: tuple[Condition, ...] = ()
+    # What a step asks of the states that it starts from.
+    needs: tuple[Condition, ...] = ()
+
+
+Stage = Assignment | System | LinearSystem | BlockEquation | Recursion
 
 
 @dataclass(frozen=True)
@@ -134,7 +155,7 @@ class Kernel:
     """Each stage may use the parameters and the symbols of earlier stages; the outputs may use them all.
 
     Expressions hold SymPy's elementary functions, Abs, sign, Heaviside, Max, Min, Piecewise, erf, erfc,
-    the `Primitive` functions, and those expectations that have no closed form.
+    the `Primitive` functions, the entries and lengths of vectors, and those of `COSTLY`.
     """
 
     name: str
@@ -156,6 +177,16 @@ class Kernel:
     def has_blocks(self) -> bool:
         return any(isinstance(stage, BlockEquation) for stage in self.stages)
 
+    @property
+    def has_recursion(self) -> bool:
+        return any(isinstance(stage, Recursion) for stage in self.stages)
+
+    @cached_property
+    def vectors(self) -> list[Vector]:
+        """The vector parameters that it uses, with their values."""
+        whole = sp.Tuple(*formulas(self), *(condition.margin for condition in self.conditions))
+        return sorted(vectors_in(whole), key=lambda vector: vector.name)
+
 
 def _rewritten_stage(stage: Stage, rewrite: Callable[[sp.Expr], sp.Expr]) -> Stage:
     def row(entries: tuple[sp.Expr, ...]) -> tuple[sp.Expr, ...]:
@@ -167,6 +198,10 @@ def _rewritten_stage(stage: Stage, rewrite: Callable[[sp.Expr], sp.Expr]) -> Sta
         return LinearSystem(stage.symbols, tuple(map(row, stage.matrix)), row(stage.rhs))
     if isinstance(stage, BlockEquation):
         return BlockEquation(stage.symbol, stage.pencil.rewritten(rewrite))
+    if isinstance(stage, Recursion):
+        tests = ([c._replace(margin=rewrite(c.margin)) for c in cs] for cs in (stage.conditions, stage.needs))
+        formulas = row(stage.initial), row(stage.next), rewrite(stage.steps), tuple(map(row, stage.jacobian))
+        return Recursion(stage.symbols, stage.states, *formulas, *map(tuple, tests))
     path = stage.regulated and stage.regulated.rewritten(rewrite)
     equations = tuple(Equation(*row(equation)) for equation in stage.equations)
     return replace(
@@ -207,7 +242,8 @@ def formulas(kernel: Kernel) -> list[sp.Expr]:
 
 def _own(stage: Stage) -> set[sp.Symbol]:
     path = stage.regulated if isinstance(stage, System) else None
-    return {*stage.symbols, *([path.regulator] if path else [])}
+    states = stage.states if isinstance(stage, Recursion) else ()
+    return {*stage.symbols, *states, *([path.regulator] if path else [])}
 
 
 def inputs(stage: Stage) -> set[sp.Symbol]:
@@ -258,8 +294,8 @@ def off_axis(system: System) -> OffAxis:
 
 
 def is_costly(kernels: Sequence[Kernel]) -> bool:
-    """Whether a value takes a quadrature or a block equation."""
-    return any(kernel.has_blocks or any(f.has(Expectation) for f in formulas(kernel)) for kernel in kernels)
+    """Whether a value takes a quadrature, an inner root, a recursion or a block equation."""
+    return any(k.has_blocks or k.has_recursion or any(f.has(*COSTLY) for f in formulas(k)) for k in kernels)
 
 
 def has_links(kernel: Kernel) -> bool:

@@ -1,6 +1,110 @@
-"""Values that a formula takes from a computation of their own."""
+"""Values that a formula takes from the same model, solved again at other parameters."""
+
+import hashlib
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
 
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.model import Model
+from resolvent.derive.language.operators import Operator, Substitution, Total
+from resolvent.derive.language.proximal import Proximal
+from resolvent.derive.language.shared import facts_of, with_values
+from resolvent.derive.language.vectors import Vector
+
+
+class Subproblem(sp.Atom):
+    """`formula` as an output of `model`, which has no others. No walker looks inside it."""
+
+    model: Model
+    formula: sp.Expr
+    # What the reader knows the formula as.
+    label: sp.Expr
+
+    def __new__(cls, model: Model, formula: sp.Expr, label: sp.Expr) -> "Subproblem":
+        problem: Subproblem = super().__new__(cls)
+        problem.model, problem.formula, problem.label = model, formula, label
+        return problem
+
+    @cached_property
+    def facts(self) -> dict[str, bool]:
+        is_real = not any(x.domain.is_complex for x in (*self.model.parameters, *self.model.unknowns))
+        return {"real": True} if is_real and self.formula.has(Total) else facts_of(self.formula)
+
+    @cached_property
+    def vectors(self) -> set[Vector]:
+        return vectors_in(sp.Tuple(self.formula, *self.model.determining))
+
+    @cached_property
+    def _digest(self) -> str:
+        model = self.model
+        kinds = model.parameters, model.unknowns, model.select, model.optimised, model.recursion
+        whole = sp.srepr(sp.Tuple(self.formula, *model.determining))
+        return hashlib.sha256(f"{model.origin} {kinds} {whole}".encode()).hexdigest()
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.model, self.formula, self.label
+
+    def _hashable_content(self) -> tuple[str]:
+        return (self._digest,)
+
+    def _sympystr(self, _: Any) -> str:
+        return f"Subproblem({self._digest})"
+
+    _sympyrepr = _sympystr
+
+
+def _known(fact: str) -> Any:
+    return lambda node: node.subproblem.facts.get(fact)
+
+
+class Solved(Operator):
+    """`Solved(subproblem, *arguments)`: its formula, with these values for its model's parameters."""
+
+    _eval_is_real, _eval_is_positive, _eval_is_nonnegative = map(_known, ("real", "positive", "nonnegative"))
+
+    @property
+    def subproblem(self) -> Subproblem:
+        problem: Subproblem = self.args[0]
+        return problem
+
+    @property
+    def arguments(self) -> dict[sp.Symbol, sp.Expr]:
+        symbols = (parameter.symbol for parameter in self.subproblem.model.parameters)
+        return dict(zip(symbols, self.args[1:], strict=True))
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        problem = self.subproblem
+        return sp.Add(
+            *(
+                Solved(
+                    Subproblem(problem.model, Total(problem.formula, x), Total(problem.label, x)),
+                    *self.args[1:],
+                )
+                * value.diff(symbol)
+                for x, value in self.arguments.items()
+                if symbol in value.free_symbols
+            )
+        )
+
+    def _sympystr(self, printer: Any) -> str:
+        shown = self.subproblem.label
+        for x, value in self.arguments.items():
+            shown = shown if str(x) == str(value) else Substitution(shown, x, value)
+        return (
+            str(printer._print(shown))
+            if shown.is_Atom or isinstance(shown, Operator)
+            else f"({printer._print(shown)})"
+        )
+
+    _latex = _sympystr
+
+
+def vectors_in(formula: sp.Basic) -> set[Vector]:
+    whole = with_values(formula)
+    return set(whole.atoms(Vector)).union(*(problem.vectors for problem in whole.atoms(Subproblem)))
+
 
 # The nodes whose values take a quadrature or a root.
-COSTLY: tuple[type, ...] = (Expectation,)
+COSTLY: tuple[type, ...] = (Expectation, Proximal, Solved)

@@ -6,12 +6,15 @@ import sympy as sp
 
 from resolvent.derive.language.expectation import Bound, Expectation
 from resolvent.derive.language.matrices import Functional, Matrix
-from resolvent.derive.language.operators import BigO, Exists, Limit, Total
+from resolvent.derive.language.operators import BigO, Exists, Limit, Operator
 from resolvent.derive.language.records import BY_NAME
 from resolvent.derive.language.shared import with_values
 from resolvent.derive.language.written import Tree, tree_of_formula
 
 Binding = Callable[[sp.Basic], sp.Basic]
+
+# What may have no value though no divisor in it vanishes.
+_TERMS = ("mean", "limit", "diff", "series", "quadrature", "prox", "moreau", "subs", "entry")
 
 
 def _scalar(tree: Tree) -> sp.Expr | None:
@@ -33,14 +36,14 @@ def _poles(tree: Tree) -> list[sp.Expr | None]:
 
 
 def _free_nodes(tree: Tree) -> Iterator[tuple[Tree, frozenset[sp.Symbol]]]:
-    """Each node, with the variables of the limits around it."""
+    """Each node, with the parameters that the limits and substitutions around it move."""
     seen, pending = set(), [(tree, frozenset[sp.Symbol]())]
     while pending:
         if (pair := pending.pop()) not in seen:
             seen.add(pair)
             yield pair
             node, moving = pair
-            moving |= {node.meaning.args[1]} if node.head in ("limit", "O") else set()
+            moving |= {node.meaning.args[1]} if node.head in ("limit", "O", "subs") else set()
             pending += [(part, moving) for part in reversed(node.parts)]
 
 
@@ -81,7 +84,7 @@ def cancelled_terms(tree: Tree, formula: sp.Basic, parameters: set[sp.Symbol], b
     ]
     formula = with_values(formula)
     for node, moving in _free_nodes(tree):
-        if node.head in ("mean", "limit", "diff") and (term := _scalar(node)) is not None:
+        if node.head in _TERMS and (term := _scalar(node)) is not None:
             term = bind(term)
             if not moving and _is_free(term, moving, parameters) and not term.has(Functional, BigO):
                 terms += [term] * (not formula.has(term) and not any(other.has(term) for other in terms))
@@ -90,4 +93,4 @@ def cancelled_terms(tree: Tree, formula: sp.Basic, parameters: set[sp.Symbol], b
 
 def is_explicit(formula: sp.Basic, parameters: set[sp.Symbol]) -> bool:
     """Whether it is a closed form in the parameters."""
-    return formula.free_symbols <= parameters and not formula.has(Expectation, Total, Limit, Functional)
+    return formula.free_symbols <= parameters and not formula.has(Expectation, Functional, Operator)

@@ -24,6 +24,10 @@ class Bound(sp.Symbol):
         return key
 
 
+class Local(Bound, sp.Dummy):
+    """The variable of a sum, an integral or a function. It equals no other symbol, so nothing captures it."""
+
+
 def _as_integrand(fact: str) -> Callable[["Expectation"], bool | None]:
     """A mean has this property if its integrand has it. Otherwise nothing is known."""
     return lambda mean: getattr(mean.integrand, f"is_{fact}") or None

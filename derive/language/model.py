@@ -1,7 +1,7 @@
 """The statement of a problem. Nothing in a Model is derived."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -9,12 +9,16 @@ import sympy as sp
 
 from resolvent.derive.language.claims import Claim
 from resolvent.derive.language.domains import Domain
+from resolvent.derive.language.laws import Law
 from resolvent.derive.language.matrices import Matrix
 from resolvent.derive.language.steps import Step
+from resolvent.derive.language.vectors import Vector
 from resolvent.derive.language.written import Tree, tree_of_formula
 
 # Exact values of the parameters, by name: rationals, Gaussian rationals, constants such as pi, or ±oo.
 Point = Mapping[str, sp.Expr]
+# The values of the parameters that are not numbers, by name.
+Bindings = Mapping[str, sp.Lambda | Vector]
 Select = Literal["", "minimum", "maximum", "iteration"]
 
 
@@ -56,6 +60,49 @@ class Unknown:
 
 
 @dataclass(frozen=True)
+class Optimised:
+    """A parameter that takes the value at which `objective` is least or greatest, unless it is given one."""
+
+    parameter: Parameter
+    objective: sp.Expr
+    select: Select
+    # The objective as the author wrote it.
+    label: str
+
+
+@dataclass(frozen=True)
+class State:
+    symbol: sp.Symbol
+    domain: Domain
+    initial: sp.Expr
+    next: sp.Expr
+
+    @property
+    def name(self) -> str:
+        return str(self.symbol.name)
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """Every state moves at once, `steps` times. Outside `next`, a state's symbol is its last value."""
+
+    steps: sp.Expr
+    states: tuple[State, ...]
+
+    @property
+    def symbols(self) -> tuple[sp.Symbol, ...]:
+        return tuple(state.symbol for state in self.states)
+
+    @property
+    def formulas(self) -> sp.Tuple:
+        return sp.Tuple(self.steps, *(x for state in self.states for x in (state.initial, state.next)))
+
+    def rewritten(self, rewrite: Callable[[sp.Expr], sp.Expr]) -> "Iteration":
+        states = (replace(s, initial=rewrite(s.initial), next=rewrite(s.next)) for s in self.states)
+        return Iteration(rewrite(self.steps), tuple(states))
+
+
+@dataclass(frozen=True)
 class Model:
     """Parameters, unknowns, the system that ties them, and what to compute.
 
@@ -73,7 +120,14 @@ class Model:
     # Only roots that meet these inequalities are admissible, and this rule picks one of those.
     given: tuple[sp.Rel, ...] = ()
     select: Select = ""
+    recursion: Iteration | None = None
+    # These are not among `parameters`.
+    optimised: tuple[Optimised, ...] = ()
+    vectors: Mapping[str, Vector] = field(default_factory=dict)
     definitions: Mapping[str, sp.Expr] = field(default_factory=dict)
+    # The file's own functions and laws. Like definitions, they are kept only for their names.
+    macros: Mapping[str, sp.Lambda] = field(default_factory=dict)
+    laws: Mapping[str, Law] = field(default_factory=dict)
     outputs: Mapping[str, sp.Expr] = field(default_factory=dict)
     # The proportion of each size, as a formula in the parameters.
     sizes: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
@@ -103,8 +157,30 @@ class Model:
         """The upstream model, if there is one, and then this one: the order of evaluation."""
         return [self.upstream, self] if self.upstream else [self]
 
+    @property
+    def determining(self) -> list[sp.Basic]:
+        """The formulas that determine the unknowns, the states and the optimised parameters."""
+        found = [] if self.potential is None else [self.potential]
+        found += [side for pair in (*self.equations, *(link.args for link in self.given)) for side in pair]
+        found += self.recursion.formulas if self.recursion else []
+        return found + [optimised.objective for optimised in self.optimised]
+
+    @property
+    def determined(self) -> set[sp.Symbol]:
+        """The symbols of those."""
+        states = self.recursion.symbols if self.recursion else ()
+        return {*states, *(u.symbol for u in self.unknowns), *(o.parameter.symbol for o in self.optimised)}
+
+    def fixing(self, names: Collection[str]) -> "Model":
+        """The model in which these parameters take values, and are no longer optimised."""
+        fixed = [optimised.parameter for optimised in self.optimised if optimised.parameter.name in names]
+        rest = tuple(optimised for optimised in self.optimised if optimised.parameter not in fixed)
+        return replace(self, parameters=(*self.parameters, *fixed), optimised=rest) if fixed else self
+
     def bound(self, formula: sp.Basic) -> sp.Basic:
-        """The formula with each function parameter that has a value replaced by it."""
+        """The formula with each function parameter and each vector that has a value replaced by it."""
+        if self.vectors:
+            formula = formula.xreplace({Vector(v.name, v.sign): v for v in self.vectors.values()})
         for name, function in self.functions.items():
             formula = formula if function is None else formula.replace(sp.Function(name), function)
         return formula

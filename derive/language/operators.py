@@ -25,6 +25,43 @@ class Operator(sp.Expr):
         return self.written(True, *map(printer._print, self.args))
 
 
+class Binder(Operator):
+    """Its first argument is a function of one variable. `written` takes that as a formula and a name."""
+
+    @property
+    def body(self) -> sp.Expr:
+        return self.args[0].expr
+
+    @property
+    def variable(self) -> sp.Symbol:
+        return self.args[0].variables[0]
+
+    def _sympystr(self, printer: Any) -> str:
+        return self.written(False, *map(printer._print, (self.body, self.variable, *self.args[1:])))
+
+    def _latex(self, printer: Any) -> str:
+        return self.written(True, *map(printer._print, (self.body, self.variable, *self.args[1:])))
+
+
+class At(Binder):
+    """`At(x ↦ f, value)`: a function whose formula differentiates in its argument, not yet applied."""
+
+    @staticmethod
+    def written(latex: bool, f: str, x: str, value: str) -> str:
+        return Substitution.written(latex, f, x, value)
+
+
+class Substitution(Operator):
+    """`subs(expression, parameter, value)`, with the unknowns not yet solved again."""
+
+    def _eval_is_real(self) -> bool | None:
+        return self.args[0].is_real or None
+
+    @staticmethod
+    def written(latex: bool, f: str, x: str, value: str) -> str:
+        return rf"\left.{f}\right|_{{{x} = {value}}}" if latex else f"subs({f}, {x}, {value})"
+
+
 class Total(Operator):
     """`diff(expression, variable)`, not yet carried out.
 

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import sympy as sp
+from sympy.core.symbol import Str
 
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.forms import factored, may_be_complex
 from resolvent.derive.language.laws import Law
+from resolvent.derive.language.operators import Operator
 
 
 class Condition(NamedTuple):
@@ -33,6 +35,29 @@ class Condition(NamedTuple):
         return None
 
 
+class Needs(Operator):
+    """A condition as a term whose value is 0. So it travels with its formula, also into a mean."""
+
+    is_real = True
+
+    @classmethod
+    def of(cls, condition: Condition) -> sp.Expr:
+        """0 if it always holds. Raises InputError if it never does."""
+        if (holds := condition.decided()) is False:
+            raise InputError(f"{condition.breach}.")
+        relation = Str(condition.relation.rel_op)
+        return sp.S.Zero if holds else cls(condition.margin, relation, Str(condition.breach))
+
+    @property
+    def condition(self) -> Condition:
+        margin, relation, breach = self.args
+        return Condition(margin, sp.Rel.ValidRelationOperator[relation.name], breach.name)
+
+    @staticmethod
+    def written(latex: bool, *_: str) -> str:
+        return "0"
+
+
 def open_conditions(law: Law) -> list[Condition]:
     """The conditions that depend on the point. Raises InputError if one never holds."""
     if any(may_be_complex(part) for part in law.atoms(sp.Symbol, type(sp.I))):
@@ -45,9 +70,11 @@ def open_conditions(law: Law) -> list[Condition]:
 
 
 def conditions_in(expression: sp.Basic) -> list[Condition]:
-    """The open conditions of every law in the expression, in its free symbols."""
-    if not expression.has(Expectation):
+    """The open conditions of every law in the expression and all that it `Needs`, in its free symbols."""
+    if not expression.has(Expectation, Needs):
         return []
+    if isinstance(expression, Needs):
+        return [expression.condition]
     if not isinstance(expression, Expectation):
         return list(dict.fromkeys(c for part in expression.args for c in conditions_in(part)))
     found = [*conditions_in(expression.law), *open_conditions(expression.law)]

@@ -9,6 +9,12 @@
 | call, apply | the name of a built-in function; of a function parameter | the arguments |
 | diff | the variable | the formula |
 | mean, law | the variables; the law's name | the integrand and the law; its arguments, flattened |
+| series, quadrature | the variable | the term or the integrand, and both ends |
+| prox, moreau | the variable | the function's formula, t and x |
+| entry, length | the vector's name | the index; none |
+| subs | the parameter | the formula and the value |
+| macro | the name of one of the file's functions, and its variables | its formula, then the arguments |
+| opaque | | the arguments of a node that only the engine builds |
 | limit, O | the variable and the side; the variable | the formula or the gauge, and the point |
 | relation, piecewise | the operator, or and, or, not | the operands; each value and its condition |
 | matrix | the kind and the name | the rows, the columns and the arguments, flattened |
@@ -34,10 +40,14 @@ from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.laws import Law
-from resolvent.derive.language.operators import BigO, Exists, Limit, Total
+from resolvent.derive.language.operators import At, BigO, Exists, Limit, Operator, Substitution, Total
+from resolvent.derive.language.proximal import Envelope, Moreau, Prox
 from resolvent.derive.language.shared import Shared, reached
+from resolvent.derive.language.sums import Integral, Series
+from resolvent.derive.language.vectors import Entry, Length
 
 _CONSTANTS = {sp.pi: "pi", sp.I: "i", sp.oo: "inf", sp.nan: "nan", sp.zoo: "nan"}
+BINDERS = {Series: "series", Integral: "quadrature", Prox: "prox", Moreau: "moreau"}
 _LOGIC = {sp.And: "and", sp.Or: "or", sp.Not: "not"}
 _PLAIN = {sp.Pow: "power", m.Transposed: "transpose", m.Identity: "identity", m.Zero: "zero"}
 _PLAIN |= {node: node.label for node in (m.Inverse, m.Trace, m.Determinant, m.LogDeterminant)}
@@ -125,6 +135,18 @@ def _tree(formula: sp.Basic, bound: Mapping[sp.Basic, str], found: _Trees, share
             case Expectation():
                 names, body = binding(node.integrand, node.variables)
                 return "mean", names, [body, node.law]
+            case Series() | Integral() | Prox() | Moreau():
+                (name,), body = binding(node.body, (node.variable,))
+                return BINDERS[type(node)], name, [body, *node.args[1:]]
+            case At():
+                names, body = binding(node.body, (node.variable,))
+                return "macro", ("", names), [body, node.args[1]]
+            case Entry():
+                return "entry", node.vector.name, [node.index]
+            case Length():
+                return "length", node.vector.name, ()
+            case Substitution():
+                return "subs", node.args[1].name, node.args[::2]
             case Law():
                 return "law", node.keyword, sp.flatten(node.args)
             case Limit():
@@ -141,6 +163,8 @@ def _tree(formula: sp.Basic, bound: Mapping[sp.Basic, str], found: _Trees, share
                 return "relation", "and" if node else "or", ()
             case sp.And() | sp.Or() | sp.Not():
                 return "relation", _LOGIC[type(node)], node.args
+            case Operator() | Envelope():
+                return "opaque", None, [part for part in node.args if isinstance(part, sp.Expr)]
         raise InputError(f"{type(node).__name__} cannot stand in a statement.")
 
     def of_matrix(node: Any) -> tuple[str, Any, Any]:

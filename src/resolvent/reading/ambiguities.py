@@ -47,12 +47,13 @@ def refuse_idle_derivative(
             )
 
 
-def refuse_hidden_variable(body: syntax.Node, variables: list[str], scope: Scope) -> None:
-    """A mean over a name that is also declared may be meant to reach what is declared."""
+def refuse_hidden_variable(body: syntax.Node, variables: list[str], scope: Scope, call: str = "E") -> None:
+    """A mean or a sum over a name that is also declared may be meant to reach what is declared."""
+    noun, done = {"E": ("mean", "averaged"), "sum": ("sum", "summed")}.get(call, (call, "integrated"))
     used = dict.fromkeys(syntax.free_names(body))
     for variable in filter(scope.names.__contains__, variables):
         holders = [x for x in used if x not in variables and variable in upstream([x], scope.uses)]
-        if variable in scope.matrices and (holders or variable in used):
+        if call == "E" and variable in scope.matrices and (holders or variable in used):
             raise body.place.error(
                 f"the mean over {variable} has two readings, over the matrix {variable} or over one standard "
                 "normal number of that name,",
@@ -61,8 +62,8 @@ def refuse_hidden_variable(body: syntax.Node, variables: list[str], scope: Scope
             )
         for name in holders:
             raise body.place.error(
-                f"{name} holds the declared {variable}, so its mean over {variable} has two readings: "
-                f"{name} is averaged, or {name} is a constant,",
-                f"For the first, write {name} out inside E(...), which takes a closed form. For the second, "
-                "give the variable of E a name of its own.",
+                f"{name} holds the declared {variable}, so its {noun} over {variable} has two readings: "
+                f"{name} is {done}, or {name} is a constant,",
+                f"For the first, write {name} out inside {call}(...), which takes a closed form. For the "
+                f"second, give the variable of {call} a name of its own.",
             )

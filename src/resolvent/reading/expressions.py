@@ -12,7 +12,7 @@ from resolvent.derive.language.matrices import Size
 from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.records import BY_LATEX, BY_NAME, FUNCTIONS
-from resolvent.reading import growth, limits, matrices, syntax
+from resolvent.reading import binders, growth, limits, matrices, syntax
 from resolvent.reading.ambiguities import refuse_hidden_variable
 from resolvent.reading.asymptotics import read_asymptotic
 from resolvent.reading.latex import declaring
@@ -101,6 +101,11 @@ def read_function(source: object, scope: Scope) -> sp.Lambda:
     return sp.Lambda(x, scalar(tree, inner))
 
 
+def law_reader(scope: Scope) -> Callable[[syntax.Node], sp.Basic]:
+    """Reads the arguments of a law, which may be vectors."""
+    return lambda part: binders.vector_of(part, scope) or scalar(part, scope)
+
+
 def matrix_reader(scope: Scope) -> matrices.MatrixReader:
     return matrices.MatrixReader(scope, scalar, _derivative_variables)
 
@@ -124,6 +129,10 @@ def _scalar(tree: syntax.Node, scope: Scope) -> sp.Expr:
             return _name(tree, scope)
         case syntax.Call():
             return _call(tree, scope)
+        case syntax.Pasted():
+            return _guarded(tree, lambda value: value, binders.read_pasted(tree, scope, scalar))
+        case syntax.Indexed():
+            return binders.read_entry(tree, scope, scalar)
         case syntax.List():
             raise tree.place.error("expected a scalar, not a list,", "Group with round brackets.")
         case syntax.Comparison():
@@ -173,6 +182,9 @@ def _name(tree: syntax.Name, scope: Scope) -> sp.Expr:
     name = tree.name
     if name in scope.values:
         return scope.values[name]
+    if name in scope.vectors:
+        advice = f"Write E(f, s, law=empirical({name})), or use {name}[k] in a sum from 1 to len({name})."
+        raise tree.place.error(f"{name} is a vector, but stands for a number", advice)
     if name in scope.declared | scope.outputs:
         raise tree.place.error(f"{name!r} cannot be used", "Only parameters can appear here.")
     if name in scope.functions or name in FUNCTIONS:
@@ -202,12 +214,14 @@ def _call(tree: syntax.Call, scope: Scope) -> sp.Expr:
         return read_asymptotic(tree, scope, scalar)
     elif name == "diff":
         return _derivative(tree, scope)
+    elif name in binders.USAGES:
+        return _guarded(tree, lambda value: value, binders.read_binder(tree, scope, scalar))
     elif name in FUNCTIONS:
         function, (fewest, most) = FUNCTIONS[name], BY_NAME[name].arity
     elif name in matrices.FUNCTIONALS:
         return matrix_reader(scope).functional(tree)
     else:
-        known = [*FUNCTIONS, *sorted(scope.functions), "diff", *matrices.CALLS]
+        known = [*FUNCTIONS, *sorted(scope.functions), "diff", *binders.USAGES, *matrices.CALLS]
         advice = _WRITTEN_AS.get(name) or suggestion(name, known, f"For a product write {name}*(...).")
         raise tree.place.error(f"unknown function {name!r}", advice)
     if tree.keywords:
@@ -262,7 +276,7 @@ def _expectation(tree: syntax.Call, scope: Scope) -> sp.Expr:
     }
     if not variables or len(variables) != len(listed):
         raise over.place.error("the variables of E must be distinct names", usage)
-    law = read_law(tree.keywords, len(variables), lambda part: scalar(part, scope))
+    law = read_law(tree.keywords, len(variables), law_reader(scope))
     refuse_hidden_variable(body, list(variables), scope)
     integrand = scalar(body, scope.binding(variables))
     scope.binders[id(tree)] = list(variables.values()), [body]

@@ -26,4 +26,6 @@ MATRIX_CHAIN_SIZE = 5_000
 EXPANDED_SIZE = 50_000
 EXPANDED_DEPTH = 100
 CONSTANT_DEPTH = 14
+# Calls of the file's own functions once all are pasted, and how deep they stand in one another.
+PASTED_CALLS, PASTED_DEPTH = 5_000, 20
 GRID_POINTS = 10**7

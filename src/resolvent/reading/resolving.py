@@ -10,11 +10,12 @@ import sympy as sp
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.matrix_kinds import KINDS
 from resolvent.derive.language.records import BY_NAME
-from resolvent.derive.language.written import Tree, tree_of_formula
+from resolvent.derive.language.written import BINDERS, Tree, tree_of_formula
 from resolvent.reading import matrices, syntax
 from resolvent.reading.scope import Scope
 
-Bound = Mapping[sp.Basic, str]
+# The names of the bound variables, under their symbols. A function's argument is under its own name.
+Bound = Mapping[sp.Basic | str, str]
 
 
 class Resolver:
@@ -55,6 +56,14 @@ class Resolver:
             return Tree(head, data, tuple(self(child, bound) for child in node.children), meaning)
 
         match node:
+            case syntax.Name() if node.name in bound:
+                return Tree("name", node.name, (), meaning)
+            case syntax.Pasted():
+                body = self(node.body, {**bound, **{name: name for name in node.variables}})
+                arguments = (self(part, bound) for part in node.operands)
+                return Tree("macro", (node.name, node.variables), (body, *arguments), meaning)
+            case syntax.Indexed():
+                return Tree("entry", meaning.vector.name, (self(node.operands[1], bound),), meaning)
             case syntax.Name() if meaning not in bound and node.name in self.formulas:
                 return Tree("defined", node.name, (self.definition(node.name),), meaning)
             case syntax.Name() if isinstance(meaning, m.Identity):
@@ -83,9 +92,17 @@ class Resolver:
         match node.name:
             case "diff":
                 tree = self(node.operands[0], bound)
-                for variable in variables:
-                    tree = Tree("diff", bound.get(variable, variable.name), (tree,), meaning)
+                written = {self._meaning(x): x.name for x in node.operands[1:] if isinstance(x, syntax.Name)}
+                for x in variables:
+                    tree = Tree("diff", bound.get(written[x], bound.get(x, x.name)), (tree,), meaning)
                 return tree
+            case "sum" | "integral" | "prox" | "moreau":
+                body, given = self(parts[0], {**bound, **names}), (self(part, bound) for part in parts[1:])
+                return Tree(BINDERS[type(meaning)], names[variables[0]], (body, *given), meaning)
+            case "subs":
+                return Tree(
+                    "subs", meaning.args[1].name, tuple(self(x, bound) for x in node.operands[::2]), meaning
+                )
             case "limit" | "O":
                 whole = tree_of_formula(meaning, bound)
                 return replace(whole, parts=(self(node.operands[0], bound), whole.parts[1]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import sympy as sp
 
+from resolvent.derive.language.vectors import Vector
 from resolvent.reading import syntax
 
 
@@ -23,6 +24,9 @@ class Scope:
     matrices: frozenset[str] = frozenset()
     # The sizes that have a proportion.
     proportional: frozenset[sp.Symbol] = frozenset()
+    vectors: Mapping[str, Vector] = field(default_factory=dict)
+    # The symbols that `subs` can replace.
+    parameters: frozenset[sp.Symbol] = frozenset()
     admits_infinity: bool = False
     # Inside the value of a function parameter there is no fixed point, so diff is carried out at once.
     in_function: bool = False
@@ -33,9 +37,9 @@ class Scope:
 
     @property
     def names(self) -> set[str]:
-        return {*self.values, *self.functions, *self.declared, *self.outputs}
+        return {*self.values, *self.functions, *self.vectors, *self.declared, *self.outputs}
 
-    def binding(self, variables: Mapping[str, sp.Symbol]) -> "Scope":
+    def binding(self, variables: Mapping[str, sp.Expr]) -> "Scope":
         return replace(
             self,
             values={**self.values, **variables},

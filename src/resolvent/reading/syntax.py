@@ -97,6 +97,27 @@ class Call(Branch):
         return (*self.operands, *(value for _, value in self.keywords))
 
 
+class Indexed(Branch):
+    """v[k]."""
+
+
+@dataclass(frozen=True)
+class Pasted(Branch):
+    """A call of one of the file's functions, with a copy of its formula in these variables."""
+
+    name: str
+    variables: tuple[str, ...]
+    body: Node
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return (*self.operands, self.body)
+
+
+# Their first argument is a function's name, or a formula in x.
+TAKE_A_FUNCTION = ("prox", "moreau", "entrywise")
+
+
 class Token(NamedTuple):
     kind: str
     text: str
@@ -246,7 +267,15 @@ class _Parser:
         if token.kind == "latex" and self.read_latex:
             return self.read_latex(token)
         if token.kind == "name":
-            return self.call(token) if self.accept("(") else Name(token.place, canonical(token.text))
+            if self.accept("("):
+                return self.call(token)
+            name = Name(token.place, canonical(token.text))
+            if not (bracket := self.accept("[")):
+                return name
+            index = self.comparison()
+            if not self.accept("]"):
+                raise bracket.place.error("unexpected '['", "Functions take round brackets, as in E(f, z).")
+            return Indexed(bracket.place, (name, index))
         if token.text == "[":
             return List(token.place, tuple(self.separated(self.comparison, "]")))
         if token.text == "(":
@@ -317,16 +346,31 @@ def split_outside_brackets(text: str, separator: str) -> list[str]:
     return [*parts, text[start:]]
 
 
+def bound_by(call: Call) -> tuple[frozenset[str], int]:
+    """The variables that a call binds, and how many of its first arguments they reach."""
+    if call.name in ("E", "sum", "integral") and len(call.operands) > 1:
+        return frozenset(free_names(call.operands[1])), 2
+    if call.name in TAKE_A_FUNCTION and len(call.operands) > 1:
+        first = call.operands[0]
+        return frozenset([first.name if isinstance(first, Name) else "x"]), 1
+    return frozenset(), 0
+
+
 def free_names(tree: Node, bound: frozenset[str] = frozenset()) -> Iterator[str]:
-    """The names used as values, in order of appearance, without those that an expectation binds."""
-    children = tree.children
+    """The names used as values, in order of appearance, without those that are bound."""
     if isinstance(tree, Name) and tree.name not in bound:
         yield tree.name
-    elif isinstance(tree, Call) and tree.name == "E" and len(tree.operands) > 1:
-        yield from free_names(children[0], bound | set(free_names(children[1])))
-        children = children[2:]
-    for child in children:
-        yield from free_names(child, bound)
+    variables, reach = bound_by(tree) if isinstance(tree, Call) else (frozenset(), 0)
+    for k, child in enumerate(tree.children):
+        is_body = isinstance(tree, Pasted) and child is tree.body
+        inner = tree.variables if isinstance(tree, Pasted) and is_body else variables if k < reach else ()
+        yield from free_names(child, bound.union(inner))
+
+
+def walk(tree: Node) -> Iterator[Node]:
+    yield tree
+    for child in tree.children:
+        yield from walk(child)
 
 
 def is_infinity(tree: Node) -> bool:
@@ -336,7 +380,4 @@ def is_infinity(tree: Node) -> bool:
 
 
 def called_names(tree: Node) -> Iterator[str]:
-    if isinstance(tree, Call):
-        yield tree.name
-    for child in tree.children:
-        yield from called_names(child)
+    return (node.name for node in walk(tree) if isinstance(node, Call))

@@ -1,0 +1,146 @@
+"""A recursion as a stage, and its derivatives, which are carried along from step to step."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import sympy as sp
+
+from resolvent.derive.calculus.degeneracies import outer_nodes
+from resolvent.derive.calculus.expectations.calculus import reduce_expectations
+from resolvent.derive.calculus.implicit import ImplicitDifferentiation, jacobian, partial
+from resolvent.derive.kernel.stages import Recursion, Stage, inputs
+from resolvent.derive.language import records
+from resolvent.derive.language.errors import InputError, TimeLimitError
+from resolvent.derive.language.forms import defined_where
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.model import Iteration
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.validity import Condition
+
+MOST_STEPS = 10**6
+
+
+def step_conditions(steps: sp.Expr) -> list[Condition]:
+    found = [
+        Condition(steps, sp.Ge, f"the number of steps, {text(steps)}, is negative"),
+        Condition(MOST_STEPS - steps, sp.Ge, f"a recursion takes at most {MOST_STEPS:,} steps"),
+    ]
+    return [condition for condition in found if not condition.decided()]
+
+
+def _jacobian(stated: list[sp.Expr], states: tuple[sp.Symbol, ...]) -> tuple[tuple[sp.Expr, ...], ...]:
+    """Empty if the step may jump, since its slopes then say nothing of how far an error moves it."""
+    nodes = outer_nodes(unfold(sp.Tuple(*stated)))
+    if not any(isinstance(node, (*records.JUMPING, sp.Piecewise)) and node.has(*states) for node in nodes):
+        try:
+            rows = tuple(tuple(map(unfold, row)) for row in jacobian(stated, states))
+        except InputError as error:
+            if isinstance(error, TimeLimitError):
+                raise
+            return ()
+        return () if sp.Tuple(*rows).has(sp.DiracDelta) else rows
+    return ()
+
+
+def _shown(stage: Recursion, states: tuple[sp.Symbol, ...]) -> tuple[sp.Eq, ...]:
+    """The first value and the step of these states."""
+    rows = [row for row in zip(stage.states, stage.initial, stage.next, strict=True) if row[0] in states]
+    return (
+        *(equal(sp.Function("initial")(x), first) for x, first, _ in rows),
+        *(equal(sp.Function("next")(x), step) for x, _, step in rows),
+    )
+
+
+class Recursions:
+    def __init__(self, stages: list[Stage], steps: list[Step], implicit: ImplicitDifferentiation) -> None:
+        self._stages, self._steps, self._implicit = stages, steps, implicit
+        # The stage that sets each symbol, and its steps before any mean was reduced.
+        self.owners: dict[sp.Symbol, tuple[Recursion, list[sp.Expr]]] = {}
+        self._slopes: dict[tuple[sp.Symbol, sp.Symbol], sp.Symbol] = {}
+
+    def _add(self, stage: Recursion, stated: list[sp.Expr], new: tuple[sp.Symbol, ...]) -> None:
+        self._stages.append(stage)
+        for symbol in new:
+            self.owners[symbol] = stage, stated
+            self._implicit.defer(symbol, inputs(stage))
+
+    def run(
+        self, iteration: Iteration, prepared: Callable[[sp.Expr], sp.Expr], needs: list[Condition]
+    ) -> None:
+        """`prepared` carries out a formula's operations, and a step `needs` these of the states."""
+        symbols = iteration.symbols
+        current = {x: sp.Dummy(x.name, **x.assumptions0) for x in symbols}
+        states = tuple(current.values())
+        formulas = (
+            equal(sp.Function(head)(state.symbol), formula)
+            for state in iteration.states
+            for head, formula in (("initial", state.initial), ("next", state.next))
+        )
+        self._steps.append(Step(f"The recursion, for {text(iteration.steps)} steps.", tuple(formulas)))
+        stated = [prepared(state.next).xreplace(current) for state in iteration.states]
+        conditions = (
+            Condition(
+                (bound.gts - bound.lts).xreplace(current),
+                sp.Ge if "=" in bound.rel_op else sp.Gt,
+                f"{state.name} leaves its domain, {state.domain}",
+            )
+            for state in iteration.states
+            for bound in state.domain.bounds(sp.UnevaluatedExpr(state.symbol))
+        )
+        stage = Recursion(
+            symbols,
+            states,
+            tuple(reduce_expectations(prepared(state.initial), self._steps) for state in iteration.states),
+            tuple(reduce_expectations(formula, self._steps) for formula in stated),
+            iteration.steps,
+            _jacobian(stated, states),
+            tuple(c._replace(margin=c.margin.doit()) for c in conditions),
+            tuple(c._replace(margin=c.margin.xreplace(current)) for c in needs),
+        )
+        if [*stage.next] != [state.next.xreplace(current) for state in iteration.states]:
+            self._steps.append(Step("The step, reduced.", _shown(stage, states)[len(states) :]))
+        self._add(stage, stated, symbols)
+
+    def _rate(self, formula: sp.Expr, rates: dict[sp.Symbol, sp.Symbol], x: sp.Symbol) -> sp.Expr:
+        """The derivative of one step. It has no value on a kink, unless the kink is smoothed."""
+        slope = self._implicit.total(formula, x) + sum(partial(formula, s) * r for s, r in rates.items())
+        slope = slope.xreplace({d: sp.S.Zero for d in outer_nodes(slope) if isinstance(d, sp.DiracDelta)})
+        nodes = outer_nodes(unfold(formula))
+        kinks = [s for node in nodes for s in records.switches(node) if s.has(x, *rates) or s.free_symbols]
+        moving = (s for s in dict.fromkeys(kinks) if self._rate_of_switch(s, rates, x))
+        return defined_where(slope, sp.And(*(sp.Ne(s, 0) for s in moving)))
+
+    def _rate_of_switch(self, switch: sp.Expr, rates: dict[sp.Symbol, sp.Symbol], x: sp.Symbol) -> bool:
+        with suppress(InputError):
+            return bool(switch.has(*rates) or self._implicit.total(switch, x) != 0)
+        return True
+
+    def slope(self, symbol: sp.Symbol, x: sp.Symbol) -> sp.Expr:
+        """The derivative of a state's last value in a parameter."""
+        if (symbol, x) not in self._slopes:
+            base, stated = self.owners[symbol]
+            if base.steps.has(x):
+                raise InputError(
+                    f"{symbol.name} cannot be differentiated in {x.name}, which counts the steps."
+                )
+            facts = {"real": True} if all(s.is_real for s in base.states) else {"complex": True}
+            rates = {s: sp.Dummy(f"d{s.name}_d{x.name}", **facts) for s in base.states}
+            lasts = tuple(sp.Dummy(rate.name, **facts) for rate in rates.values())
+            stated = [*stated, *(self._rate(formula, rates, x) for formula in stated)]
+            states, new = (*base.states, *rates.values()), stated[len(rates) :]
+            stage = Recursion(
+                (*(sp.Dummy(s.name, **s.assumptions0) for s in base.states), *lasts),
+                states,
+                (*base.initial, *(reduce_expectations(self._rate(f, {}, x)) for f in base.initial)),
+                (*base.next, *map(reduce_expectations, new)),
+                base.steps,
+                _jacobian(stated, states),
+                base.conditions,
+                base.needs,
+            )
+            reason = f"Differentiate each step of the recursion in {x.name}."
+            self._steps.append(Step(reason, _shown(stage, tuple(rates.values()))))
+            self._add(stage, stated, lasts)
+            self._slopes |= {(last, x): rate for last, rate in zip(base.symbols, lasts, strict=True)}
+        return self._slopes[symbol, x]
