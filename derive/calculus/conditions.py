@@ -1,43 +1,50 @@
 """The conditions that a model puts on a point, beyond its declared domains."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import sympy as sp
 
+from resolvent.derive.calculus.expansion import expanded, with_needs
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.expectations.tails import convergence_conditions, derivative_conditions
 from resolvent.derive.calculus.implicit import partial
 from resolvent.derive.language import definedness
+from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Model, Parameter, Unknown
-from resolvent.derive.language.operators import Total, carried_out
+from resolvent.derive.language.operators import Substitution, Total, carried_out
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.shared import Shared, reached, with_values
 from resolvent.derive.language.validity import Condition, conditions_in
+from resolvent.derive.language.vectors import Vector
 from resolvent.derive.language.written import Tree
 
 
 def statement(model: Model) -> sp.Tuple:
     """Every formula that the author wrote and the model uses."""
-    potential = [] if model.potential is None else [model.potential]
-    sides = [*(side for e in model.equations for side in e), *(x for link in model.given for x in link.args)]
-    return sp.Tuple(*potential, *sides, *model.outputs.values())
+    return sp.Tuple(*model.determining, *model.outputs.values())
 
 
 def with_partials(expression: sp.Expr) -> sp.Expr:
-    return carried_out(expression, partial)
+    return carried_out(expanded(expression), partial)
 
 
-def _tail_conditions(model: Model) -> list[Condition]:
+def _means(formula: sp.Basic) -> list[Expectation]:
+    """Those with heavy tails."""
+    return [x for x in sp.ordered(expanded(with_values(formula)).atoms(Expectation)) if x.law.tails]
+
+
+def _tail_conditions(model: Model, determined: Iterable[sp.Symbol]) -> list[Condition]:
     """Those under which each mean exists as it is written. It may cancel, or its derivative may converge."""
     trees = (*model.output_trees().values(), *model.system_trees())
     written = dict.fromkeys(node.meaning for tree in trees for node in tree.walk() if node.head == "mean")
-    heavy = [x for x in written if isinstance(x, Expectation) and x.law.tails]
-    means = with_values(sp.Tuple(statement(model), *map(model.bound, heavy))).atoms(Expectation)
-    found = (c for x in sp.ordered(means) if x.law.tails for c in convergence_conditions(with_partials(x)))
-    names = {p.symbol for p in model.parameters} | {u.symbol for u in model.unknowns}
+    heavy = [x for x in written if isinstance(x, Expectation) and x.law.tails and not x.has(Substitution)]
+    means = _means(sp.Tuple(statement(model), *map(model.bound, heavy)))
+    found = (c for x in means for c in convergence_conditions(with_partials(x)))
+    names = {*(p.symbol for p in model.parameters), *model.determined, *determined}
     return [condition for condition in found if condition.margin.free_symbols <= names]
 
 
@@ -61,20 +68,22 @@ def _derivative_conditions(model: Model) -> list[Condition]:
                 moved += (frozenset({symbol} if symbol in unknowns else {symbol, *followers}),)
                 if symbol not in unknowns and followers & tree.meaning.free_symbols:
                     pending += ((side, moved + of_potential) for side in model.system_trees())
-            elif moved and tree.head == "mean" and isinstance(mean := tree.meaning, Expectation):
-                found += (
-                    derivative_conditions(with_partials(model.bound(mean)), moved) if mean.law.tails else []
-                )
+            elif moved and tree.head in ("mean", "quadrature") and not tree.meaning.has(Substitution):
+                means = (x for x in outer_means(expanded(model.bound(tree.meaning))) if x.law.tails)
+                found += (c for x in means for c in derivative_conditions(with_partials(x), moved))
             pending += ((part, moved) for part in tree.parts)
     return [condition for condition in found if condition.margin.free_symbols <= set(symbols.values())]
 
 
-def law_conditions(model: Model) -> tuple[Condition, ...]:
-    """The laws' conditions that the domains do not imply. Raises InputError if one never holds."""
+def law_conditions(model: Model, determined: Iterable[sp.Symbol] = ()) -> tuple[Condition, ...]:
+    """The laws' conditions that the domains do not imply. Raises InputError if one never holds.
+
+    They may hold the parameters, what the model determines, and the further symbols in `determined`.
+    """
     parameters = {parameter.symbol for parameter in model.parameters}
     found = []
-    of_tails = (*_tail_conditions(model), *_derivative_conditions(model))
-    for stated in (*conditions_in(with_values(statement(model))), *of_tails):
+    of_tails = (*_tail_conditions(model, determined), *_derivative_conditions(model))
+    for stated in (*conditions_in(with_needs(with_values(statement(model)))), *of_tails):
         if model.unknowns and any(total.args[1] in parameters for total in stated.margin.atoms(Total)):
             raise InputError("A law cannot take a derivative through the fixed point as its parameter.")
         condition = stated._replace(margin=unfold(reduce_expectations(with_partials(stated.margin))))
@@ -88,7 +97,7 @@ def law_conditions(model: Model) -> tuple[Condition, ...]:
 def cancelled_conditions(model: Model) -> tuple[Condition, ...]:
     """An output has no value where it divides by 0 as written, though the divisor may have cancelled."""
     symbols = {parameter.symbol for parameter in model.parameters}
-    names = symbols | {unknown.symbol for unknown in model.unknowns}
+    names = symbols | model.determined
     trees = {name: tree for name, tree in model.output_trees().items() if ("outputs", name) in model.written}
     # Outputs that are links of chains are searched together, so that each link is seen once.
     if len(links := [name for name in trees if isinstance(model.outputs[name], Shared)]) > 1:
@@ -124,9 +133,8 @@ def _is_implied(condition: Condition, model: Model) -> bool:
 def is_explicit(condition: Condition, parameters: tuple[Parameter, ...]) -> bool:
     """True if it can be tested on the parameters alone, with no root and no quadrature."""
     symbols = condition.margin.free_symbols
-    return (
-        bool(symbols) and symbols <= {p.symbol for p in parameters} and not condition.margin.has(Expectation)
-    )
+    is_closed = not condition.margin.has(*COSTLY, Vector)
+    return bool(symbols) and symbols <= {p.symbol for p in parameters} and is_closed
 
 
 def restricted(parameters: tuple[Parameter, ...], conditions: tuple[Condition, ...]) -> tuple[Parameter, ...]:

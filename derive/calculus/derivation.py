@@ -63,7 +63,7 @@ class Derivation:
 
 
 def bind_functions(model: Model, functions: Bindings) -> Model:
-    """Substitute the function parameters and the vectors. One with no value takes its default, or a sample."""
+    """Substitute the function parameters and the vectors. With no value they take a default, or a sample."""
     bound = {name: functions.get(name, default) for name, default in model.functions.items()}
     for name, function in bound.items():
         if function is None:

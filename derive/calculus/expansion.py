@@ -58,7 +58,8 @@ def _marked(node: sp.Basic) -> sp.Basic:
             *(term for part in parts for term in sp.Add.make_args(part) if isinstance(term, Needs))
         )
         return (
-            node.func(*(part.xreplace(dict.fromkeys(sp.Add.make_args(outer), 0)) for part in parts)) + outer
+            node.func(*(part.xreplace(dict.fromkeys(sp.Add.make_args(outer), sp.S.Zero)) for part in parts))
+            + outer
         )
     body, x, given = _marked(node.body), node.variable, [_marked(part) for part in node.args[1:]]
     plain = node.func(node.args[0], *map(_bare, given))
@@ -70,7 +71,7 @@ def _marked(node: sp.Basic) -> sp.Basic:
     if isinstance(node, Prox | Moreau):
         return proximal(plain, carried_out(_bare(body), partial)) + inner
     rule = series if isinstance(node, Series) else integral
-    body = _in_variable(body.xreplace(dict.fromkeys(sp.Add.make_args(inner), 0)), x)
+    body = _in_variable(body.xreplace(dict.fromkeys(sp.Add.make_args(inner), sp.S.Zero)), x)
     return rule(plain, body) + inner
 
 

@@ -96,11 +96,12 @@ class ImplicitDifferentiation:
         self._deferred: set[sp.Symbol] = set()
         self._gradient: tuple[list[sp.Expr], tuple[sp.Symbol, ...]] = [], ()
 
-    def follow(self, unknowns: tuple[sp.Symbol, ...], residuals: list[sp.Expr], stationary: bool) -> None:
-        """Differentiate these residuals for these unknowns. If `stationary`, they are a gradient."""
+    def follow(
+        self, unknowns: tuple[sp.Symbol, ...], residuals: list[sp.Expr], gradient: list[sp.Expr]
+    ) -> None:
+        """Differentiate these residuals for these unknowns. The envelope theorem holds for any `gradient`."""
         self._add(unknowns, residuals, sp.Tuple(*residuals).free_symbols)
-        if stationary:
-            self._gradient = residuals, unknowns
+        self._gradient = gradient, unknowns if gradient else ()
 
     def defer(self, symbol: sp.Symbol, direct: set[sp.Symbol]) -> None:
         """Leave the derivatives of this symbol, which depends on those, to `slope`."""
@@ -149,7 +150,7 @@ class ImplicitDifferentiation:
         terms = [slope_in(expression, parameter)]
         for symbol in sorted(expression.free_symbols, key=sp.default_sort_key):
             block, index = self._place(symbol) or (None, ())
-            if block and parameter in block.inputs:
+            if block and parameter in block.inputs and parameter not in block.symbols[()]:
                 if block.residuals[()]:
                     slope = self._derivatives(block, index, parameter)[block.symbols[index].index(symbol)]
                 else:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import sympy as sp
 
+from resolvent.derive.calculus.expansion import expanded
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.implicit import partial, partial_alike
 from resolvent.derive.kernel.stages import Assignment, Stage
@@ -37,7 +38,7 @@ class Links:
     def of(self, formula: sp.Expr) -> sp.Expr:
         """The formula with a symbol for each shared formula."""
         for node in reached(formula, self._symbols):
-            value = carried_out(self._named(node.value), self._differentiate)
+            value = carried_out(self._named(expanded(node.value)), self._differentiate)
             self._symbols[node] = self._link(node.name, (), value, "Definitions that are computed in turn.")
         return self._named(formula)
 

@@ -11,7 +11,7 @@ from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.operators import carried_out
+from resolvent.derive.language.operators import Binder, carried_out
 from resolvent.derive.language.shared import (
     PASTED_DEPTH,
     PASTED_SIZE,
@@ -49,7 +49,7 @@ def _is_smooth(value: sp.Expr) -> bool:
     """Whether it hides nothing that the solvers and the derivatives look for in an equation."""
     plain = unfold(value)
     is_kinked = any(records.switches(node) for node in sp.preorder_traversal(plain))
-    return not (is_kinked or plain.has(Expectation, sp.I, *records.NOT_HOLOMORPHIC))
+    return not (is_kinked or plain.has(Expectation, Binder, sp.I, *records.NOT_HOLOMORPHIC))
 
 
 def in_system(moving: set[sp.Symbol], links: Links, steps: list[Step]) -> Callable[[sp.Expr], sp.Expr]:

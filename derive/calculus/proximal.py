@@ -113,19 +113,22 @@ def _point(parts: list[_Piece], p: sp.Symbol, t: sp.Expr, x: sp.Expr) -> sp.Expr
 
 
 def _spline(parts: list[_Piece], p: sp.Symbol, t: sp.Expr, x: sp.Expr) -> sp.Expr:
-    """The envelope of a piecewise quadratic. Its curvature is 1/t while the point rests on a kink."""
-    middle = _middle(parts)
-    bends = [piece.f.diff(p, 2) / (1 + t * piece.f.diff(p, 2)) for piece in parts]
-    value, slope, curvature = (parts[middle].f.diff(p, k).subs(p, 0) for k in range(3))
-    total = value + (curvature * x**2 + 2 * slope * x - t * slope**2) / (2 * (1 + t * curvature))
-    for k, (left, right) in enumerate(pairwise(parts)):
-        changes = {_reaches(left, p, t)[1]: 1 / t - bends[k]}
-        leaving = _reaches(right, p, t)[0]
-        place = next((known for known in changes if sp.expand(known - leaving) == 0), leaving)
-        changes[place] = changes.get(place, 0) + bends[k + 1] - 1 / t
-        way = 1 if k >= middle else -1
-        total += sum(way * factored(c) * sp.Max(0, way * (x - at)) ** 2 / 2 for at, c in changes.items())
-    return total
+    """The envelope of a piecewise quadratic. It is one parabola on each piece, and one on each kink."""
+    parabolas, joints = [], []
+    for piece in parts:
+        value, slope, bend = (piece.f.diff(p, k).subs(p, 0) for k in range(3))
+        parabolas.append(value + (bend * x**2 + 2 * slope * x - t * slope**2) / (2 * (1 + t * bend)))
+        parabolas.append(piece.f.subs(p, piece.high) + (x - piece.high) ** 2 / (2 * t))
+        joints += map(sp.expand, _reaches(piece, p, t))
+    # The others are measured from one that vanishes or has its vertex at 0, so that small values survive.
+    plain = (k for k, parabola in enumerate(parabolas[:-1]) if parabola.subs(x, 0) == 0)
+    first = min(plain, key=lambda k: parabolas[k] != 0, default=2 * _middle(parts))
+    changes: dict[sp.Expr, sp.Expr] = {}
+    for k, place in enumerate(joints[1:-1]):
+        way = 1 if k >= first else -1
+        square = sp.Max(0, way * (x - place)) ** 2
+        changes[square] = changes.get(square, 0) + way * (parabolas[k + 1] - parabolas[k]).diff(x, 2) / 2
+    return parabolas[first] + sum(factored(change) * square for square, change in changes.items())
 
 
 def _value(kind: type, p: sp.Symbol, problem: sp.Basic, case: Case) -> sp.Expr:

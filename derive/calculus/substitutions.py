@@ -6,7 +6,7 @@ from dataclasses import replace
 import sympy as sp
 
 from resolvent.derive.language.calls import Solved, Subproblem
-from resolvent.derive.language.domains import NAMED_DOMAINS
+from resolvent.derive.language.domains import NAMED_DOMAINS, Domain
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Bound
 from resolvent.derive.language.matrices import Size
@@ -60,6 +60,11 @@ def _symbols(model: Model, formula: sp.Basic) -> set[sp.Symbol]:
     return set(sp.Tuple(whole, *(model.sizes.values() if whole.has(Size) else ())).free_symbols)
 
 
+def _apart(domain: Domain) -> Domain:
+    low, high = (-way * sp.oo if end.free_symbols else end for end, way, _ in domain.ends)
+    return replace(domain, low=low, high=high)
+
+
 def solved(
     model: Model, formula: sp.Expr, values: Mapping[sp.Symbol, sp.Expr], label: sp.Expr | None = None
 ) -> sp.Expr:
@@ -69,8 +74,8 @@ def solved(
     part = needed_for(model, formula)
     used, taken = _symbols(part, formula), {x.name for x in (*model.parameters, *model.determined)}
     parameters = [replace(p, default=None, given=()) for p in model.parameters if p.symbol in used]
-    # A domain is tested where the value is given, so here it need say only what the symbol knows.
-    parameters = [replace(p, domain=p.domain.apart_from(p.symbol)) for p in parameters]
+    # A domain is tested where the value is given, so here it can do without ends in other parameters.
+    parameters = [replace(p, domain=_apart(p.domain)) for p in parameters]
     arguments = [values.get(p.symbol, p.symbol) for p in parameters]
     for x in sp.ordered(x for x in formula.free_symbols if isinstance(x, Bound)):
         name = next(name for k in range(len(taken) + 1) if (name := x.name + "_" * k) not in taken)
@@ -129,4 +134,5 @@ def with_substitutions(model: Model) -> Model:
         is_plain = formula.free_symbols.isdisjoint(model.determined) and not formula.has(Total, Size)
         return _substituted(model, carried(formula) if is_plain else formula, x, carried(value))
 
-    return rewritten(model, carried)
+    # The optimum is sought in a model of its own, in which the parameter is fixed.
+    return replace(rewritten(replace(model, optimised=()), carried), optimised=model.optimised)

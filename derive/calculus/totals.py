@@ -51,17 +51,16 @@ def _finite_sum(node: Series, f: sp.Expr, k: sp.Symbol, low: sp.Expr, high: sp.E
 def _infinite_sum(node: Series, f: sp.Expr, k: sp.Symbol, low: sp.Expr) -> sp.Expr:
     signs = [power for power in f.atoms(sp.Pow) if power.base == -1 and power.has(k)]
     signs += [wave for wave in f.atoms(*records.PERIODIC) if wave.has(k)]
-    if signs and all(sign.is_Pow and sign.exp.diff(k).is_odd for sign in signs):
+    if signs and not f.is_Add and all(sign.is_Pow and sign.exp.diff(k).is_odd for sign in signs):
         # Terms of alternating sign may be taken in pairs if they tend to 0.
         j = Local(k.name, integer=True, nonnegative=True)
         sizes = f.xreplace(dict.fromkeys(signs, sp.S.One))
-        fading = _converging(node, sizes / k, k, low) if not f.is_Add else sp.S.Zero
+        fading = _converging(node, sizes / k, k, low)
         pairs = sum(
             f.xreplace({s: (-1) ** (s.exp.subs(k, low) + i) for s in signs}).subs(k, low + 2 * j + i)
             for i in (0, 1)
         )
-        if not f.is_Add:
-            return Expectation(pairs / Onward(0).weight(j), j, Onward(0)) + fading
+        return Expectation(pairs / Onward(0).weight(j), j, Onward(0)) + fading
     needs = sp.S.Zero if signs else _converging(node, f, k, low)
     return Expectation(f / Onward(low).weight(k), k, Onward(low)) + needs
 
@@ -89,13 +88,7 @@ def series(node: Series, f: sp.Expr) -> sp.Expr:
 def _exponent(f: sp.Expr, x: sp.Symbol) -> tuple[list[sp.Expr], sp.Expr]:
     """c, b and a with f = exp(c + b·x + a·x²)·rest, and the rest."""
     total, rest = [sp.S.Zero] * 3, []
-    for factor in sp.Mul.make_args(
-        sp.factor_terms(
-            unfold(f).replace(
-                records.FUNCTIONS["normal_pdf"], lambda u: sp.exp(-(u**2) / 2) / sp.sqrt(2 * sp.pi)
-            )
-        )
-    ):
+    for factor in sp.Mul.make_args(sp.factor_terms(unfold(f))):
         base, power = factor.as_base_exp()
         try:
             if base is not sp.E or not power.is_real:
@@ -120,7 +113,9 @@ def _to_infinity(node: Integral, f: sp.Expr, x: sp.Symbol, low: sp.Expr) -> sp.E
         needs = Needs.of(Condition(-a, sp.Gt, diverges))
         part = rest * (1 if is_line else sp.Heaviside(x - low))
         mass = sp.sqrt(-sp.pi / a) * sp.exp(c - b**2 / (4 * a))
-        return mass * Expectation(part, x, Normal([-b / (2 * a)], [[-1 / (2 * a)]])) + needs
+        law = None if (b, a) == (0, -sp.S.Half) else Normal([-b / (2 * a)], [[-1 / (2 * a)]])
+        constant, part = part.as_independent(x, as_Add=False)
+        return mass * constant * Expectation(part, x, law) + needs
     if a == 0 and b != 0 and not is_line and is_plain:
         needs = Needs.of(Condition(-b, sp.Gt, diverges))
         return -sp.exp(c + b * low) / b * Expectation(rest.subs(x, low - abs(u) / b), u, Laplace()) + needs

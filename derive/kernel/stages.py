@@ -130,7 +130,7 @@ class BlockEquation:
 
 @dataclass(frozen=True)
 class Recursion:
-    """`symbols` are the last values of `states`, which go from `initial` to `next` all at once, `steps` times.
+    """`symbols` are the last values of `states`, which start at `initial` and take `steps` steps to `next`.
 
     The states must meet `conditions` at every step, the first and the last included.
     """

@@ -27,6 +27,11 @@ class Bound(sp.Symbol):
 class Local(Bound, sp.Dummy):
     """The variable of a sum, an integral or a function. It equals no other symbol, so nothing captures it."""
 
+    @classmethod
+    def class_key(cls) -> tuple[int, int, str]:
+        key: tuple[int, int, str] = sp.Dummy.class_key()
+        return key
+
 
 def _as_integrand(fact: str) -> Callable[["Expectation"], bool | None]:
     """A mean has this property if its integrand has it. Otherwise nothing is known."""
@@ -136,6 +141,8 @@ class Expectation(sp.Expr):
             is_plain = g.has(sp.DiracDelta) or all(d.subs(x, place).is_nonzero for d in divisors(g, x))
             return g.subs(x, place) if is_plain else Expectation(g, x, Discrete([place], [1]))
 
+        if "integer" in self.law.facts:
+            slope = _between_kinks(slope, symbol)
         if self.law.has(symbol):
             slope += self.law.sensitivity(Integrand(f, x, lambda: _derivative(f, x, [x]), at), symbol)
         return Expectation(slope, self.variables, self.law)
@@ -197,6 +204,25 @@ def outermost(
 def outer_means(formula: sp.Basic) -> Iterator[Expectation]:
     """The expectations in a formula that are inside no other, in a fixed order."""
     return outermost(formula, lambda node: isinstance(node, Expectation), keys=True)
+
+
+def _between_kinks(slope: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+    """The derivative of a term of a sum. It has no value on a kink, unless the kink's sides agree."""
+
+    def outer(formula: sp.Expr, *kinds: type) -> list[sp.Expr]:
+        nodes = outermost(formula, lambda x: isinstance(x, (Expectation, *kinds)), keys=True)
+        return [x for x in dict.fromkeys(nodes) if isinstance(x, kinds) and x.has(symbol)]
+
+    slope = unfold(slope)
+    kinks = [
+        sp.Eq(delta.args[0], 0) & sp.Ne(slope.xreplace({delta: 1}) - slope.xreplace({delta: 0}), 0)
+        for delta in outer(slope, sp.DiracDelta)
+    ]
+    slope = slope.xreplace(dict.fromkeys(outer(slope, sp.DiracDelta), sp.S.Zero))
+    for step in outer(slope, *records.STEPS):
+        above, below = (slope.xreplace({step: step.func(side)}) for side in (1, -1))
+        kinks.append(sp.Eq(step.args[0], 0) & sp.Ne(above - below, 0))
+    return sp.Piecewise((sp.nan, sp.Or(*kinks)), (slope, True))
 
 
 def _has_radical(expression: sp.Basic, symbol: sp.Symbol) -> bool:

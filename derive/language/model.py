@@ -175,7 +175,17 @@ class Model:
         """The model in which these parameters take values, and are no longer optimised."""
         fixed = [optimised.parameter for optimised in self.optimised if optimised.parameter.name in names]
         rest = tuple(optimised for optimised in self.optimised if optimised.parameter not in fixed)
-        return replace(self, parameters=(*self.parameters, *fixed), optimised=rest) if fixed else self
+        idle = {
+            p.name
+            for p in fixed
+            if ("outputs", p.name) not in self.written and len(self.outputs) > len(fixed)
+        }
+        outputs = {name: value for name, value in self.outputs.items() if name not in idle}
+        return (
+            replace(self, parameters=(*self.parameters, *fixed), optimised=rest, outputs=outputs)
+            if fixed
+            else self
+        )
 
     def bound(self, formula: sp.Basic) -> sp.Basic:
         """The formula with each function parameter and each vector that has a value replaced by it."""

@@ -15,10 +15,11 @@ from resolvent.derive.calculus.lowering import lower
 from resolvent.derive.kernel.stages import Kernel
 from resolvent.derive.language.errors import DivergenceError, InputError
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.model import Model
+from resolvent.derive.language.model import Bindings, Model
 from resolvent.derive.language.steps import Step
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.reading.files import build_model, one_liner, read_model
+from resolvent.reading.names import canonical
 from resolvent.reading.sweep import Sweep
 from resolvent.reading.values import read_values
 
@@ -30,8 +31,12 @@ def load(source: Source, assume: Mapping[str, str] | None = None, *, valued: Col
 
     It is a built-in name, the path of a .toml file, a dictionary with the structure of such a file, or one
     expression as text or in SymPy. `assume` gives the domains of an expression's free names, and LaTeX takes
-    the names in `valued` for numbers.
+    the names in `valued` for numbers. A parameter that is among them is not optimised.
     """
+    return _stated(source, assume, valued).fixing([canonical(str(name)) for name in valued])
+
+
+def _stated(source: Source, assume: Mapping[str, str] | None, valued: Collection[str]) -> Model:
     if isinstance(source, str) and source not in models.BUILT_IN and not source.lower().endswith(".toml"):
         if re.fullmatch(r"[\w./\\~-]{1,200}\.[A-Za-z]{2,5}", source):
             raise InputError(f"{source}: a derivation file must end in .toml.")
@@ -89,7 +94,7 @@ def _with_infinities(upstream: Model, needed: set[str]) -> tuple[Model, tuple[st
     return replace(upstream, outputs=outputs, preamble=(*upstream.preamble, *map(Step, notes))), tuple(notes)
 
 
-def derived(model: Model, functions: Mapping[str, sp.Lambda], timeout: float) -> Derived:
+def derived(model: Model, functions: Bindings, timeout: float) -> Derived:
     with time_limit(timeout, f"Deriving {model.origin or model.name}"):
         model = bind_functions(models.owned(model), functions)
         if not model.outputs and not model.origin:

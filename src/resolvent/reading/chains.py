@@ -11,8 +11,9 @@ import sympy as sp
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.matrices import Matrix, Size
-from resolvent.derive.language.operators import BigO, Limit
+from resolvent.derive.language.operators import BigO, Limit, Substitution
 from resolvent.derive.language.shared import PASTED_SIZE, Shared, in_order
+from resolvent.derive.language.vectors import Vector
 from resolvent.reading import growth, limits
 
 
@@ -54,7 +55,7 @@ def is_long(value: sp.Basic) -> bool:
 
 def shared(name: str, value: sp.Expr) -> sp.Expr:
     """The value under its name, unless it is as short as that or must stay in view."""
-    if value.has(Matrix, Size, Limit, BigO):
+    if value.has(Matrix, Size, Limit, BigO, Substitution, Vector):
         return value
     size, depth, _ = growth.extent(value)
     is_short = depth < 4 if value.is_number else size <= limits.SHORT_SIZE and not value.has(Shared)

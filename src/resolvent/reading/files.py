@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,14 @@ from sympy.core.function import AppliedUndef
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.laws import Law
 from resolvent.derive.language.matrices import ANY, Functional, Identity, Matrix, Size, dimension
-from resolvent.derive.language.model import Equation, Model, Parameter, Unknown
-from resolvent.derive.language.operators import Total
+from resolvent.derive.language.model import Equation, Iteration, Model, Optimised, Parameter, Unknown
+from resolvent.derive.language.operators import Binder, Substitution, Total
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.records import FUNCTIONS
 from resolvent.derive.language.shared import Shared
+from resolvent.derive.language.vectors import Vector
 from resolvent.derive.language.written import Tree
 from resolvent.reading import chains, matrices, syntax
 from resolvent.reading.ambiguities import refuse_finite_size, refuse_idle_derivative
@@ -28,14 +32,17 @@ from resolvent.reading.expressions import (
     CONSTANTS,
     conditions,
     equation,
+    law_reader,
     matrix_reader,
     read_function,
     scalar,
     substituted,
 )
 from resolvent.reading.latex import declaring
+from resolvent.reading.laws import dimension_of, named_law
 from resolvent.reading.names import canonical, in_dependency_order, located, shown, suggestion
 from resolvent.reading.objects import tree_of
+from resolvent.reading.recursion import read_recursion, with_signs
 from resolvent.reading.resolving import Resolver
 from resolvent.reading.scope import Scope
 from resolvent.reading.toml_text import read_document
@@ -80,16 +87,54 @@ def one_liner(source: str | sp.Expr, assume: Mapping[str, str], valued: Collecti
     assumed = {canonical(name): domain for name, domain in assume.items()}
     constants = {*CONSTANTS, "inf"} - set(assumed) - set(domains)
     used = dict.fromkeys([*(n for n in syntax.free_names(tree) if n not in constants), *domains])
-    for name, text in assumed.items():
-        if name not in used and not (text == "function" and name in syntax.called_names(tree)):
+    for name, words in assumed.items():
+        names = (x.name for x in syntax.walk(tree) if isinstance(x, syntax.Call | syntax.Name))
+        if name not in used and not (words == "function" and name in names):
             advice = suggestion(name, used, f"Its names are: {', '.join(used) or 'none'}.")
             raise InputError(f"{shown(name)} has an assumption, but is not in the expression. {advice}")
-    parameters = dict.fromkeys(used, "real") | domains | assumed
+    parameters = dict.fromkeys(used, "real") | domains | dict.fromkeys(_vectors(tree), "vector") | assumed
     is_claim = isinstance(tree, syntax.Comparison)
     if "value" in parameters and not is_claim:
         raise InputError("'value' is the name of the result. Give the parameter another name.")
     body = {"claims": {"claim": source}} if is_claim else {"outputs": {"value": source}}
     return _Reader(declarations({"parameters": parameters, **body}, is_file=False)).model("expression")
+
+
+def _vectors(tree: syntax.Node) -> list[str]:
+    """The names that an expression uses as vectors."""
+    uses = (
+        node.operands[0]
+        for node in syntax.walk(tree)
+        if isinstance(node, syntax.Branch) and node.operands
+        if isinstance(node, syntax.Indexed)
+        or (isinstance(node, syntax.Call) and node.name in ("len", "empirical"))
+    )
+    return [x.name for x in uses if isinstance(x, syntax.Name) and x.name not in ("E", *FUNCTIONS)]
+
+
+def _counts(trees: Iterable[syntax.Node], ends: Iterable[syntax.Node] = ()) -> set[str]:
+    """The names that stand as an index or an end of a sum, alone or beside numbers."""
+    pending, names = [*ends], set()
+    for node in (node for tree in trees for node in syntax.walk(tree)):
+        if isinstance(node, syntax.Indexed) or (isinstance(node, syntax.Call) and node.name == "sum"):
+            pending += node.operands[1 if isinstance(node, syntax.Indexed) else 2 :]
+    for end in pending:
+        if isinstance(end, syntax.Name):
+            names.add(end.name)
+        elif isinstance(end, syntax.Sum) or (isinstance(end, syntax.Operation) and end.kind == "negate"):
+            pending += end.operands
+    return names
+
+
+def _with_counts(found: Declarations) -> dict[str, Variable]:
+    """The parameters, of which those that count terms or steps take only whole numbers."""
+    whole = _counts((f.tree for f in found.formulas), [found.steps.tree] if found.steps else [])
+    return {
+        name: replace(p, domain=replace(p.domain, shape=replace(p.domain.shape, kind="integer")))
+        if name in whole and p.domain.shape.kind == "real"
+        else p
+        for name, p in found.parameters.items()
+    }
 
 
 def _count(number: int, noun: str) -> str:
@@ -99,14 +144,14 @@ def _count(number: int, noun: str) -> str:
 class _Reader:
     def __init__(self, found: Declarations) -> None:
         self.found = found
-        self.variables = found.parameters | found.unknowns
+        self.variables = _with_counts(found) | found.unknowns | found.states
         self.sizes: dict[str, sp.Symbol] = {}
         self.proportions: dict[sp.Symbol, sp.Expr] = {}
         free = (name for formula in found.definitions.values() for name in matrices.size_names(formula.tree))
         for name in (*found.sizes, *free):
             if name not in self.variables and name not in found.definitions:
                 self.sizes[name] = Size(name)
-        self.declared = frozenset({*self.variables, *found.definitions, *self.sizes})
+        self.declared = frozenset({*self.variables, *found.vectors, *found.definitions, *self.sizes})
         # The formulas that a name can stand for. An output that repeats a name adds none.
         self.formulas = dict(found.definitions)
         if found.potential and "potential" not in self.declared | set(found.functions):
@@ -120,6 +165,7 @@ class _Reader:
         self.uses, self.matrices = self.all_uses(), self.matrix_names()
         self.domains, self.symbols = self.settle_domains()
         self.settle_sizes()
+        self.symbols = with_signs(found, self.symbols, self.pasted) if found.states else self.symbols
         self.scope = self.whole_scope()
 
     def all_uses(self) -> dict[str, list[str]]:
@@ -127,7 +173,8 @@ class _Reader:
         found = self.found
         system = [*found.equations, *filter(None, [found.potential])]
         in_system = [name for formula in system for name in syntax.free_names(formula.tree)]
-        uses = dict.fromkeys(found.unknowns, in_system)
+        in_recursion = [n for pair in found.moves.values() for f in pair for n in syntax.free_names(f.tree)]
+        uses = dict.fromkeys(found.unknowns, in_system) | dict.fromkeys(found.states, in_recursion)
         defaults = {name: p.value for name, p in found.parameters.items() if p.value is not None}
         return self.needs | uses | {name: list(syntax.free_names(tree)) for name, tree in defaults.items()}
 
@@ -176,6 +223,8 @@ class _Reader:
         outputs = frozenset(self.formulas) - self.declared
         functions, proportional = frozenset(self.found.functions), frozenset(self.proportions)
         scope = Scope(values, functions, self.declared, outputs, self.uses, self.matrices, proportional)
+        parameters = frozenset(symbols[name] for name in self.found.parameters)
+        scope = replace(scope, vectors=self.found.vectors, parameters=parameters)
         for name in self.order:
             if long and not long.isdisjoint(self.needs[name]):
                 long.add(name)
@@ -226,6 +275,9 @@ class _Reader:
         """The scope for what is settled before any stage has run, and so cannot refer to one."""
         return self.scope_of(self.symbols, list(syntax.free_names(tree)))
 
+    def pasted(self, formula: Formula, symbols: Mapping[str, sp.Symbol]) -> sp.Expr:
+        return _read(formula, self.scope_of(symbols, list(syntax.free_names(formula.tree))))
+
     def settle_domains(self) -> tuple[dict[str, Domain], dict[str, sp.Symbol]]:
         """A symbol knows its sign from its domain, whose ends hold symbols: repeat until settled."""
         ends = [end for variable in self.variables.values() for end in variable.domain.ends]
@@ -245,9 +297,15 @@ class _Reader:
                 return domains, symbols
             symbols |= learnt
 
-    def check_in_parameters(self, expression: sp.Basic, what: str, but: str = "") -> None:
+    def check_in_parameters(self, expression: sp.Basic, what: str, but: str = "", own: str = "") -> None:
         if expression.has(Total, Expectation) and not isinstance(expression, sp.Lambda):
             raise InputError(f"{what} cannot use E or diff. Write it in closed form.")
+        if expression.has(Binder, Substitution, Vector) and not isinstance(expression, sp.Lambda):
+            raise InputError(
+                f"{what} cannot use a sum, an integral, prox, subs or a vector. Write it in closed form."
+            )
+        if optimised := sorted({x.name for x in expression.free_symbols} & set(self.found.goals) - {own}):
+            raise InputError(f"{what} cannot use {optimised[0]}, which is optimised.")
         names = {symbol.name for symbol in expression.free_symbols}
         others = sorted(names - set(self.found.parameters) | names & {but})
         others += sorted(call.name for call in expression.atoms(AppliedUndef))
@@ -280,7 +338,7 @@ class _Reader:
                     )
                 at_default = {} if default is None else {name: default}
                 for link in given:
-                    self.check_in_parameters(link, "a given")
+                    self.check_in_parameters(link, "a given", own=name)
                     if holds(link.lhs, link.rel_op, link.rhs) is False:
                         raise InputError(f"the given {link} never holds.")
                     left, right = (substituted(side, at_default) for side in link.args)
@@ -310,7 +368,11 @@ class _Reader:
             unknowns.append(Unknown(self.symbols[name], self.domains[name], start))
         return tuple(unknowns)
 
-    def system(self) -> tuple[sp.Expr | None, tuple[Equation, ...]]:
+    def system(self, recursion: Iteration | None) -> tuple[sp.Expr | None, tuple[Equation, ...]]:
+        def reached(formula: sp.Basic) -> set[sp.Symbol]:
+            through = recursion.formulas if recursion and formula.has(*recursion.symbols) else formula
+            return set(formula.free_symbols | through.free_symbols)
+
         found = self.found
         unknowns = {self.symbols[name] for name in found.unknowns}
         potential = _read(found.potential, self.scope) if found.potential else None
@@ -321,6 +383,16 @@ class _Reader:
                 "[system] potential: 'potential' is also declared as something else. Rename that."
             )
         declared = list(self.symbols.values())
+        for formula in (*found.equations, *found.given, *filter(None, [found.potential])):
+            names = chains.upstream(syntax.free_names(formula.tree), self.needs) & set(self.formulas)
+            calls = (
+                x for f in (formula, *map(self.formulas.__getitem__, names)) for x in syntax.walk(f.tree)
+            )
+            for call in (x for x in calls if isinstance(x, syntax.Call) and x.name == "subs" and x.operands):
+                if chains.upstream(syntax.free_names(call.operands[0]), self.uses) & set(found.unknowns):
+                    raise InputError(
+                        f"{formula.place}: subs would solve the system inside itself. Use it in an output."
+                    )
         if found.potential:
             with located(found.potential.place):
                 refuse_idle_derivative(potential, unknowns, declared, self.proportions)
@@ -329,14 +401,14 @@ class _Reader:
             with located(formula.place):
                 equations.append(equation(formula.tree, self.scope))
                 refuse_idle_derivative(sp.Tuple(*equations[-1]), unknowns, declared, self.proportions)
-                if unknowns and not unknowns & equations[-1].residual.free_symbols:
+                if unknowns and not unknowns & reached(equations[-1].residual):
                     raise InputError("the equation does not depend on any unknown.")
         if potential is None and len(equations) != len(unknowns):
             raise InputError(
                 f"[system] equations: {_count(len(equations), 'equation')} for "
                 f"{_count(len(unknowns), 'unknown')}. Give one for each name in [unknowns], or a potential."
             )
-        used = sp.Tuple(*(e.residual for e in equations), 0 if potential is None else potential).free_symbols
+        used = reached(sp.Tuple(*(e.residual for e in equations), 0 if potential is None else potential))
         for name, variable in found.unknowns.items():
             if self.symbols[name] not in used:
                 raise InputError(f"{variable.place}: appears nowhere in [system], so nothing determines it.")
@@ -360,15 +432,60 @@ class _Reader:
                 outputs[name] = _read(formula, self.scope)
             if self.formulas.get(name) is not formula and _read(formula, self.scope) != outputs[name]:
                 raise InputError(f"{formula.place}: {name} already means something else. Rename the output.")
-        outputs = outputs or {name: self.symbols[name] for name in self.found.unknowns}
+        outputs = outputs or {name: self.symbols[name] for name in (*self.found.unknowns, *self.found.states)}
+        outputs |= {name: self.symbols[name] for name in self.found.goals}
         has_matrices = any(isinstance(value, Matrix) for value in self.scope.values.values())
         if not (outputs or has_matrices or self.found.claims):
             raise InputError('[outputs]: there is nothing to compute. Add a line such as value = "...".')
         return outputs
 
+    def optimised(self, parameters: Sequence[Parameter]) -> tuple[Optimised, ...]:
+        found: list[Optimised] = []
+        for parameter in (p for p in parameters if p.name in self.found.goals):
+            select, formula = self.found.goals[parameter.name]
+            objective = _read(formula, self.scope)
+            if parameter.domain.kind != "real" or parameter.domain.infinite_values:
+                raise InputError(
+                    f"{formula.place}: only a finite real parameter can be optimised. Sweep this one."
+                )
+            if parameter.name not in chains.upstream(syntax.free_names(formula.tree), self.uses):
+                raise InputError(f"{formula.place}: the formula does not depend on {parameter.name}.")
+            if found and (found[0].objective, found[0].select) != (objective, select):
+                raise InputError(
+                    f"{formula.place}: all optimised parameters must seek one optimum of one formula."
+                )
+            label = formula.tree.name if isinstance(formula.tree, syntax.Name) else text(objective)
+            found.append(Optimised(parameter, objective, select, label))
+        return tuple(found)
+
+    def macros(self) -> dict[str, sp.Lambda]:
+        found = {}
+        for name, formula in self.found.macros.items():
+            # An argument that is an index or an end of a sum must be whole.
+            whole = _counts([formula.tree])
+            call = formula.tree
+            assert isinstance(call, syntax.Pasted)
+            names = [x.partition("#")[0] for x in call.variables]
+            kinds = ("integer" if x in whole else "real" for x in call.variables)
+            arguments = {x: sp.Dummy(x, **{kind: True}) for x, kind in zip(names, kinds, strict=True)}
+            scope = self.scope.binding(dict(zip(call.variables, arguments.values(), strict=True)))
+            found[name] = sp.Lambda(
+                tuple(arguments.values()), _read(Formula(formula.place, call.body), scope)
+            )
+        return found
+
+    def laws(self) -> dict[str, Law]:
+        found = {}
+        for name, formula in self.found.laws.items():
+            with located(formula.place):
+                found[name] = named_law(formula.tree, dimension_of(formula.tree), law_reader(self.scope))
+        return found
+
     def model(self, name: str) -> Model:
         parameters, functions, unknowns = self.parameters(), self.functions(), self.unknowns()
-        potential, equations = self.system()
+        macros, laws = self.macros(), self.laws()
+        recursion = read_recursion(self.found, self.symbols, self.domains, self.pasted)
+        potential, equations = self.system(recursion)
         named = {key: self.scope.values[key] for key in self.found.definitions}
         outputs = self.outputs()
         resolved = Resolver(self.scope, {name: formula.tree for name, formula in self.formulas.items()})
@@ -377,8 +494,13 @@ class _Reader:
         return Model(
             name=name,
             title=self.found.title,
-            parameters=parameters,
+            parameters=tuple(p for p in parameters if p.name not in self.found.goals),
+            optimised=self.optimised(parameters),
             functions=functions,
+            vectors=self.found.vectors,
+            macros=macros,
+            laws=laws,
+            recursion=recursion,
             unknowns=unknowns,
             potential=potential,
             equations=equations,
@@ -404,6 +526,15 @@ class _Reader:
         trees |= {("definitions", name): named(name, f) for name, f in found.definitions.items()}
         if found.potential:
             trees["potential",] = resolved(found.potential.tree)
+        places: dict[tuple[str, ...], Formula] = {
+            ("optimised", n): goal for n, (_, goal) in found.goals.items()
+        }
+        places |= {("recursion", "steps"): found.steps} if found.steps else {}
+        for name, (first, step) in found.moves.items():
+            places |= {("recursion", name, "initial"): first, ("recursion", name, "next"): step}
+        for place, formula in places.items():
+            _read(formula, self.scope)
+            trees[place] = resolved(formula.tree)
         for i, formula in enumerate(found.equations):
             sides = formula.tree.children if isinstance(formula.tree, syntax.Comparison) else [formula.tree]
             trees |= {("equations", i, k): resolved(side) for k, side in enumerate(sides)}

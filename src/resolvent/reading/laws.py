@@ -45,6 +45,14 @@ def named_law(tree: syntax.Node, count: int, read: Reader) -> Law:
     return law
 
 
+def dimension_of(tree: syntax.Node) -> int:
+    """How many variables a law is written for."""
+    lists = [part for part in tree.children if isinstance(part, syntax.List) and part.operands]
+    if not isinstance(tree, syntax.Call) or not lists or tree.name not in ("normal", "mixture"):
+        return 1
+    return len(lists[0].operands) if tree.name == "normal" else max(map(dimension_of, lists[0].operands))
+
+
 def _numbers(read: Reader) -> Reader:
     def number(tree: syntax.Node) -> sp.Basic:
         if isinstance(value := read(tree), Vector):

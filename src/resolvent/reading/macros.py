@@ -36,8 +36,8 @@ def signature(key: object) -> tuple[str, tuple[str, ...]]:
 class Paster:
     """A body sees its arguments and then the file's names, never the variables around the call."""
 
-    functions: Mapping[str, Macro] = field(default_factory=dict)
-    laws: Mapping[str, Macro] = field(default_factory=dict)
+    functions: dict[str, Macro]
+    laws: dict[str, Macro]
     _serial: "count[int]" = field(default_factory=count)
     _open: list[str] = field(default_factory=list)
 
@@ -82,11 +82,11 @@ class Paster:
         self, tree: syntax.Node, name: str, body: syntax.Node, bound: Collection[str]
     ) -> None:
         for x in (x for x in syntax.free_names(body) if x in bound):
+            remedy = f"make {x} an argument of {name}" if name in self.functions else "write the law out"
             raise tree.place.error(
                 f"{name} uses {x}, which is also the variable around it, so there are two readings: that "
                 f"variable, or a name of the file,",
-                f"For the first, {f'make {x} an argument of {name}' if name in self.functions else 'write the law out'}. "
-                "For the second, give the variable a name of its own.",
+                f"For the first, {remedy}. For the second, give the variable a name of its own.",
             )
 
     def _law(self, tree: syntax.Node, names: Mapping[str, str], bound: frozenset[str]) -> syntax.Node:
@@ -118,6 +118,8 @@ class Paster:
                     advice = f"Average over it, as in E(f, x, law={tree.name})."
                     raise tree.place.error(f"{tree.name} is a law, but stands for a number", advice)
             return replace(tree, name=names.get(tree.name, tree.name))
+        if isinstance(tree, syntax.Pasted):
+            return tree
         if isinstance(tree, syntax.Call) and tree.name in self.functions:
             if tree.keywords:
                 raise tree.place.error(f"{tree.name} takes no named argument")

@@ -12,10 +12,13 @@ from sympy.core.function import AppliedUndef
 
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.laws import Normal, StandardNormal
+from resolvent.derive.language.laws import Law, Normal, StandardNormal
 from resolvent.derive.language.model import Equation
-from resolvent.derive.language.operators import Total
+from resolvent.derive.language.operators import Substitution, Total
+from resolvent.derive.language.proximal import Moreau, Prox
 from resolvent.derive.language.records import FUNCTIONS, NAMESAKES, RECIPROCALS
+from resolvent.derive.language.sums import Integral, Series
+from resolvent.derive.language.vectors import Entry, Length, Vector
 from resolvent.reading import growth, limits, syntax
 from resolvent.reading.latex import read_latex
 from resolvent.reading.names import canonical, quoted
@@ -131,8 +134,32 @@ def _from_sympy(node: sp.Basic, bound: Mapping[sp.Symbol, str]) -> syntax.Node:
         if isinstance(node.law, Normal):
             keywords = tuple(zip(("mean", "cov"), trees(*node.law.args), strict=True))
         elif not isinstance(node.law, StandardNormal):
-            keywords = (("law", syntax.Call(_NOWHERE, trees(*node.law.args), node.law.keyword)),)
+            keywords = (("law", *trees(node.law)),)
         return syntax.Call(_NOWHERE, (_from_sympy(node.integrand, inner), variables), "E", keywords)
+    if isinstance(node, Law):
+        return syntax.Call(
+            _NOWHERE, trees(*(x.vector if isinstance(x, Length) else x for x in node.args)), node.keyword
+        )
+    if isinstance(node, Vector):
+        return syntax.Name(_NOWHERE, node.name)
+    if isinstance(node, Entry):
+        return syntax.Indexed(_NOWHERE, trees(*node.args))
+    if isinstance(node, Length | Substitution):
+        return syntax.Call(_NOWHERE, trees(*node.args), "len" if isinstance(node, Length) else "subs")
+    if isinstance(node, sp.Sum | sp.Integral) and len(node.limits[-1]) == 3:
+        *earlier, (x, low, high) = node.limits
+        body = node.func(node.function, *earlier) if earlier else node.function
+        node = (Series if isinstance(node, sp.Sum) else Integral)(sp.Lambda(x, body), low, high)
+    if isinstance(node, Series | Integral):
+        inner = {**bound, node.variable: f"{node.variable.name}#{len(bound)}"}
+        parts = (_from_sympy(x, inner) for x in (node.body, node.variable))
+        return syntax.Call(
+            _NOWHERE, (*parts, *trees(*node.args[1:])), "sum" if isinstance(node, Series) else "integral"
+        )
+    if isinstance(node, Prox | Moreau):
+        body = _from_sympy(node.body, {**bound, node.variable: (name := f"x#{len(bound)}")})
+        function = syntax.Pasted(_NOWHERE, (syntax.Name(_NOWHERE, "x"),), "f", (name,), body)
+        return syntax.Call(_NOWHERE, (function, *trees(*node.args[1:])), type(node).__name__.lower())
     if node.func in RECIPROCALS:
         return _from_sympy(1 / RECIPROCALS[node.func](*node.args), bound)
     if node.func in _HEADS:

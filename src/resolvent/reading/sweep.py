@@ -15,6 +15,7 @@ from resolvent.derive.kernel.stages import Kernel
 from resolvent.derive.language.domains import NAMED_DOMAINS, Domain
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Parameter, Point
+from resolvent.derive.language.vectors import Vector
 from resolvent.reading.axes import Array, Axis, nearest
 from resolvent.reading.expressions import substituted
 from resolvent.reading.names import located
@@ -44,10 +45,21 @@ class Sweep:
     axes: Mapping[str, Axis]
     # Defaults that vary over the grid, as formulas in the swept parameters.
     dependent: Mapping[str, sp.Expr] = field(default_factory=dict)
-    functions: dict[str, sp.Lambda] = field(default_factory=dict)
+    # The values of the function parameters and of the vectors.
+    functions: dict[str, sp.Lambda | Vector] = field(default_factory=dict)
     complex_names: frozenset[str] = frozenset()
     # The order in which the model declares its parameters.
     order: tuple[str, ...] = ()
+    # Values that were given as formulas, in the same form as `dependent`.
+    following: Mapping[str, sp.Expr] = field(default_factory=dict)
+
+    @property
+    def formulas(self) -> dict[str, sp.Expr]:
+        return {**self.dependent, **self.following}
+
+    def source(self, name: str) -> str:
+        """What a message calls the formula of a parameter."""
+        return f"the {'value' if name in self.following else 'default'} of {name}"
 
     @property
     def swept(self) -> tuple[str, ...]:
@@ -78,8 +90,8 @@ class Sweep:
             index, position = divmod(index, len(self.axes[names[0]]))
             positions |= dict.fromkeys(names, position)
         values = {name: axis.exact(positions.get(name, 0)) for name, axis in self.axes.items()}
-        for name, formula in self.dependent.items():
-            with located(f"the default of {name}"):
+        for name, formula in self.formulas.items():
+            with located(self.source(name)):
                 values[name] = substituted(formula, values)
         return {name: values[name] for name in self.order if name in values}
 
@@ -89,7 +101,9 @@ class Sweep:
     def over(self, expression: sp.Basic) -> "Sweep":
         """The smaller grid of the axes that an expression mentions."""
         names = {symbol.name for symbol in expression.free_symbols}
-        return replace(self, axes={n: axis for n, axis in self.axes.items() if n in names}, dependent={})
+        return replace(
+            self, axes={n: axis for n, axis in self.axes.items() if n in names}, dependent={}, following={}
+        )
 
     def arrays(self) -> dict[str, Array]:
         """Every parameter at every point, as flat float64 or complex128."""
@@ -103,9 +117,9 @@ class Sweep:
         for name, axis in self.axes.items():
             with located(name):
                 values[name] = along((name,), axis.rounded())
-        for name, formula in self.dependent.items():
+        for name, formula in self.formulas.items():
             grid = self.over(formula)
-            with located(f"the default of {name}"):
+            with located(self.source(name)):
                 column = np.full(len(grid), np.nan, complex)
                 if len(grid) > EXACT_POINTS:
                     column[:] = in_float64(formula, grid.arrays())

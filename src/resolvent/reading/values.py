@@ -1,7 +1,8 @@
 """Values of a model's parameters, from the command line or from Python, checked against their domains."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 import sympy as sp
@@ -10,16 +11,19 @@ from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Model, Parameter, Point
-from resolvent.derive.language.operators import Total
+from resolvent.derive.language.operators import Operator
+from resolvent.derive.language.vectors import Vector
 from resolvent.reading import limits
 from resolvent.reading.arrays import refuse_masks, refuse_non_number, same_indexes
 from resolvent.reading.axes import Axis, Floats, LinearRange, Listed, LogRange, Run
 from resolvent.reading.domains import contains, holds
-from resolvent.reading.expressions import read_expression, read_function, substituted
+from resolvent.reading.expressions import CONSTANTS, read_expression, read_function, substituted
 from resolvent.reading.names import canonical, in_dependency_order, located, quoted, shown, suggestion
+from resolvent.reading.objects import tree_of
 from resolvent.reading.scope import Scope
 from resolvent.reading.sweep import EXACT_POINTS, Sweep, in_float64
-from resolvent.reading.syntax import split_outside_brackets
+from resolvent.reading.syntax import free_names, split_outside_brackets
+from resolvent.reading.vectors import read_vector
 
 _RANGE = "A range is first:last:count, as in 0:1:11 or 1e-3:1e3:61:log."
 
@@ -31,35 +35,46 @@ def read_values(model: Model, values: Mapping[str, object], *, complete: bool = 
         parameters = [p for part in parts for p in part.parameters if p.name not in part.supplied]
         order = tuple(dict.fromkeys(parameter.name for parameter in parameters))
         owners = {name: owner for owner in parts for name in owner.functions}
-        given = _by_declared_name(model, values, [*order, *owners])
+        settings = {key: x for key, x in values.items() if str(key).rpartition(".")[0] in model.vectors}
+        values = {key: value for key, value in values.items() if key not in settings}
+        given = _by_declared_name(model, values, [*order, *owners, *model.vectors])
+        vectors = _vectors(model, given, settings)
+        given = {name: value for name, value in given.items() if name not in vectors}
         same_indexes(given)
         defaults = {p.name: p.default for p in parameters if p.default is not None and p.name not in given}
-        functions = _functions(owners, given)
-        missing = [name for name in (*order, *owners) if name not in {*given, *defaults, *functions}]
+        functions = {**_functions(owners, given), **vectors}
+        missing = [n for n in (*order, *owners, *model.vectors) if n not in {*given, *defaults, *functions}]
         if complete and missing:
             example = " ".join(f"{name}=..." for name in missing)
             raise InputError(f"no value for {', '.join(missing)}. Add {example}")
-        axes = {}
+        axes, following = {}, {}
         for name, value in given.items():
             if name not in owners:
                 with located(name):
-                    axes[name] = read_axis(value)
+                    if (formula := _following(value, parameters, {*given, *defaults})) is None:
+                        axes[name] = read_axis(value)
+                    else:
+                        following[name] = formula
         size = len(Sweep(axes))
         if size > limits.GRID_POINTS:
             raise InputError(f"the grid has {size:,} points; the limit is {limits.GRID_POINTS:,}. Use fewer.")
         # Every parameter as a number, or as a formula in those that are swept or unset.
         known = {name: axis.exact(0) for name, axis in axes.items() if not axis.is_swept}
         dependent = {}
-        needs = {name: sorted(map(str, default.free_symbols)) for name, default in defaults.items()}
-        for name in in_dependency_order(needs, {name: name for name in needs}, "default"):
-            with located(f"the default of {name}"):
-                known[name] = unfold(substituted(sp.S(defaults[name]), known), primitives=True)
+        formulas = defaults | following
+        needs = {name: sorted(map(str, formula.free_symbols)) for name, formula in formulas.items()}
+        for name in in_dependency_order(
+            needs, {name: name for name in needs}, "value" if following else "default"
+        ):
+            with located(f"the {'value' if name in following else 'default'} of {name}"):
+                known[name] = unfold(substituted(sp.S(formulas[name]), known), primitives=True)
             if not known[name].free_symbols:
                 axes[name] = Axis((Listed([known[name]]),), is_swept=False)
             elif _names(known[name]) <= set(axes):
                 dependent[name] = known[name]
         complex_names = frozenset(p.name for p in parameters if p.domain.is_complex)
-        sweep = Sweep(axes, dependent, functions, complex_names, order)
+        following = {name: dependent.pop(name) for name in following if name in dependent}
+        sweep = Sweep(axes, dependent, functions, complex_names, order, following)
         for parameter in parameters:
             _check_values(parameter, sweep)
         for parameter in parameters:
@@ -73,9 +88,7 @@ def _names(expression: sp.Basic) -> set[str]:
 
 def _by_declared_name(model: Model, values: Mapping[str, object], names: Sequence[str]) -> dict[str, object]:
     declared = {canonical(name): name for name in names}
-    computed = {
-        name for m in model.parts for name in (*m.outputs, *m.definitions, *(u.name for u in m.unknowns))
-    }
+    computed = {name for m in model.parts for name in (*m.outputs, *m.definitions, *map(str, m.determined))}
     given = {}
     for key, value in values.items():
         name = declared.get(canonical(str(key)))
@@ -102,12 +115,56 @@ def _functions(owners: Mapping[str, Model], given: Mapping[str, object]) -> dict
     return functions
 
 
+def _vectors(model: Model, given: Mapping[str, object], settings: Mapping[str, object]) -> dict[str, Vector]:
+    found = {}
+    for name, vector in model.vectors.items():
+        own = {key.rpartition(".")[2]: x for key, x in settings.items() if key.rpartition(".")[0] == name}
+        with located(name):
+            if isinstance(value := given.get(name), str) and not value.startswith("@"):
+                if re.fullmatch(r"[^,:]*\.[A-Za-z]{2,4}(#.*)?", value):
+                    raise InputError(f"to read a file, write {name}=@{shown(value)}.")
+                value = read_axis(value).rounded()
+            if name in given:
+                found[name] = read_vector(vector, value, own)
+    return found
+
+
+def _following(value: object, parameters: Sequence[Parameter], valued: Collection[str]) -> sp.Expr | None:
+    """The value as a formula, if it is one in other parameters."""
+    if isinstance(value, str) and value.startswith("@"):
+        raise InputError("it takes numbers, not a file. Declare it as a vector, or use --points.")
+    symbols = {parameter.name: parameter.symbol for parameter in parameters}
+    pieces = [value] if isinstance(value, sp.Expr) else []
+    if isinstance(value, str) and any(map(str.isalpha, value)):
+        pieces = [
+            x
+            for item in split_outside_brackets(value.strip("[] "), ",")
+            for x in split_outside_brackets(item, ":")[:3]
+        ]
+    used: list[str] = []
+    for piece in pieces:
+        with suppress(InputError):  # It is then reported as a number would be.
+            used += [name for name in free_names(tree_of(piece)) if name in symbols and name not in CONSTANTS]
+    if not used:
+        return None
+    if len(pieces) > 1:
+        raise InputError(
+            f"a list or a range cannot use the parameter {used[0]}. Give numbers, or one formula."
+        )
+    if unset := [name for name in used if name not in valued]:
+        raise InputError(f"it follows {unset[0]}, which has no value. Add {unset[0]}=...")
+    formula = read_expression(pieces[0], Scope(symbols, declared=frozenset(symbols)))
+    if formula.has(Expectation, Operator):
+        raise InputError("a value cannot use E, diff or another operation. Give a formula in closed form.")
+    return formula
+
+
 def read_number(source: object) -> sp.Expr:
     if not isinstance(source, str):
         refuse_non_number(source)
     value = read_expression(source, Scope(admits_infinity=True))
-    if value.has(Expectation, Total):
-        raise InputError("a value cannot use E or diff. Give a number.")
+    if value.has(Expectation, Operator):
+        raise InputError("a value cannot use E or diff, nor a sum, an integral or prox. Give a number.")
     value = unfold(value, primitives=True)
     if value.has(sp.oo, -sp.oo) and value not in (sp.oo, -sp.oo):
         raise InputError("a complex value must be finite.")
@@ -189,12 +246,12 @@ def _check_values(parameter: Parameter, sweep: Sweep) -> None:
     grid = sweep.over(parameter.symbol)
     if parameter.name in sweep.axes:
         values = sweep.axes[parameter.name].extremes()
-    elif (formula := sweep.dependent.get(parameter.name)) is not None:
+    elif (formula := sweep.formulas.get(parameter.name)) is not None:
         grid = sweep.over(formula)
         indices: Iterable[int] = range(len(grid))
         if len(grid) > EXACT_POINTS:
             indices = Floats(in_float64(formula, grid.arrays())).extremes()
-        with located(f"the default of {parameter.name}"):
+        with located(sweep.source(parameter.name)):
             values = [(index, substituted(formula, grid.point(index))) for index in indices]
     for index, value in values:
         if contains(parameter.domain, value) is False:

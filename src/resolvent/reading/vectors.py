@@ -45,14 +45,12 @@ def path_of(value: object) -> tuple[Path, str] | None:
 
 def _from_file(path: Path, column: str, settings: Mapping[str, object]) -> NDArray[np.float64]:
     header, index, comma = (_switch(key, settings.get(key)) for key in _SWITCHES)
+    if column and path.suffix.lower() == ".npz":
+        settings, column = {**settings, "array": column}, ""
     keep = (column,) if column else _names(settings.get("keep"))
     layout = Layout(header, index, comma, _names(settings.get("drop")), keep)
     array = settings.get("array")
-    design = read_design(path, layout, None if array is None else str(array), vector=not column)
-    if not column:
-        return reals(design.values).ravel()
-    (place,) = _column(design.features, column)
-    return reals(design.values[:, place])
+    return reals(read_design(path, layout, None if array is None else str(array), vector=True).values).ravel()
 
 
 def read_vector(vector: Vector, value: object, settings: Mapping[str, object]) -> Vector:
