@@ -1,6 +1,6 @@
 """Evaluate a formula with a bound on its rounding error, and again in more digits where it is too large."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from decimal import Decimal, Overflow, Underflow
 from functools import partial, reduce
@@ -8,20 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from resolvent.derive.runtime.arrays import Value
+from resolvent.derive.runtime.arrays import Value, _at
 from resolvent.derive.runtime.blocks import _numbers, _unboxed
 from resolvent.derive.runtime.decimals import _decimal_pi
+from resolvent.derive.runtime.effort import _IS_ROUGH, _roughly
 from resolvent.derive.runtime.linear import _solve_linear
 from resolvent.derive.runtime.pairs import _PAIR_PI, _PAIR_ROUNDOFF, _nearest, _Pair, _pair
 from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
 from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _precision, _Wide, _widen
 
+# The relative error that the accuracy rule allows at a condition number of 1, with a margin.
+_RULE = 9e-14
+
 
 @np.errstate(all="ignore")
-def _guarded(compute: Callable[..., Any], inputs: list[Value]) -> tuple[list[Value], Value]:
+def _guarded(
+    compute: Callable[..., Any], inputs: list[Value], parameters: Sequence[int] = ()
+) -> tuple[list[Value], Value]:
     """The values of compute(one, pi, *inputs) to 3e-14, and the points where that could not be done.
 
     A `partial` must bind the list of flags for the wanted values. Then only values in doubt are redone.
+    Where more digits are dear, `parameters` lists the inputs in which the values have a condition number. The
+    others must be roots that `_refine` corrects. A value then passes if it meets the accuracy rule.
     """
 
     def doubted() -> Callable[..., Any]:
@@ -29,16 +37,21 @@ def _guarded(compute: Callable[..., Any], inputs: list[Value]) -> tuple[list[Val
 
     shape = np.broadcast_shapes((1,), *map(np.shape, inputs))
     inputs = [np.broadcast_to(x, shape) for x in inputs]
-    values, pending = _in_floats(compute, inputs, np.float64(np.pi))
+    values, errors = _in_floats(compute, inputs, np.float64(np.pi))
+    pending = [~(error <= (_RULE if parameters else 3e-14)) for error in errors]
+    if parameters and (points := np.flatnonzero(np.any(pending, axis=0))).size:
+        conditions = _conditioning(doubted(), _at(inputs, points), parameters, _at(values, points))
+        for left, error, condition in zip(pending, errors, conditions, strict=True):
+            left[points] &= ~(error[points] <= _RULE * condition)
     for x in inputs:  # no precision helps where a root was not found
         pending = [left & ~np.isnan(x) for left in pending]
     points = np.flatnonzero(np.any(pending, axis=0))
     if points.size:
         with suppress(NotImplementedError):  # pairs have no erf, for one
             extended = _in_floats(doubted(), [_pair(x[points]) for x in inputs], _PAIR_PI)
-            for value, left, new, doubtful in zip(values, pending, *extended, strict=True):
+            for value, left, new, error in zip(values, pending, *extended, strict=True):
                 value[points] = np.where(left[points], new, value[points])
-                left[points] &= doubtful
+                left[points] &= ~(error <= 3e-14)
     for digits in (32, 64, 128, 400, 800):
         points = np.flatnonzero(np.any(pending, axis=0))
         if not points.size:
@@ -58,6 +71,29 @@ def _guarded(compute: Callable[..., Any], inputs: list[Value]) -> tuple[list[Val
     for value, left in zip(values, pending, strict=True):
         value += np.where(left, np.nan, 0)  # which also turns -0 into 0
     return values, np.any([np.zeros(shape, bool), *pending], axis=0)
+
+
+def _conditioning(
+    compute: Callable[..., Any], inputs: list[Value], parameters: Sequence[int], values: list[Value]
+) -> list[Value]:
+    """For each value, Σ|∂ log f/∂ log p| or less, by differences. It is 0 where they cannot be trusted."""
+    step, count = 2.0**-20, len(parameters)
+    factors = np.ones((len(inputs), 2 * count + 1))
+    factors[parameters, range(count)], factors[parameters, range(count, 2 * count)] = 1 + step, 1 - step
+    with _roughly():
+        found = compute(
+            np.float64(1),
+            np.float64(np.pi),
+            *(np.outer(k, x).ravel() for k, x in zip(factors, inputs, strict=True)),
+        )
+    conditions = []
+    for value, nearby in zip(values, found, strict=True):
+        nearby = np.broadcast_to(nearby, (2 * count + 1) * len(value)).reshape(-1, len(value)) / value
+        above, below = nearby[:count] - nearby[-1], nearby[-1] - nearby[count:-1]
+        # A jump, a kink, noise or a sharp bend makes the two sides differ.
+        slopes = np.where(np.abs(above - below) < np.abs(above) / 20, np.abs(above) / step, 0)
+        conditions.append(np.where(np.abs(nearby[-1] - 1) < 0.01, np.minimum(slopes.sum(axis=0), 1e4), 0))
+    return conditions
 
 
 def _plain_if_accurate(
@@ -130,7 +166,7 @@ def _default(formula: Callable[..., Any], given: dict[str, Value]) -> Value:
 def _in_floats(
     compute: Callable[..., Any], inputs: list[Value], pi: Value
 ) -> tuple[list[Value], list[Value]]:
-    """The values in float64 or pairs, as π is, and for each the points where its bound is too large."""
+    """The values in float64 or pairs, as π is, and bounds on their relative errors."""
     if paired := isinstance(pi, _Pair):  # A bound in float64 would underflow beside a tiny input.
         given = [_Tracked(x, np.where((x.hi != 0) & (_size(x) < 1e-290), 1e-321, 0)) for x in inputs]
     else:
@@ -140,7 +176,7 @@ def _in_floats(
     values = [np.array(np.broadcast_to(_nearest(x.value), shape)) for x in results]
     # In float64, an infinity or a NaN with no error was written in the formula, and is no overflow.
     return values, [
-        ~np.where(np.isfinite(v), x.error <= 3e-14 * np.abs(v), (x.error == 0) & (not paired))
+        np.where((x.error == 0) & (np.isfinite(v) | (not paired)), 0, x.error / np.abs(v) + 0 * np.abs(v))
         for x, v in zip(results, values, strict=True)
     ]
 
@@ -169,6 +205,9 @@ def _refine(
     A step is reflected at the ends of the intervals, beyond which float64 may have hidden another root.
     """
     tracked = any(isinstance(x, _Tracked) for x in root)
+    if _IS_ROUGH.get() and not tracked:  # one step follows a small change in the parameters
+        residuals, jacobian = equations(*root, *parameters)
+        return [x - step for x, step in zip(root, _solve_linear(jacobian, residuals), strict=True)]
 
     def linearise(root: list[Value]) -> tuple[list[Value], list[Value], Value]:
         """Newton's step, the bound |J⁻¹|·(|residual| + its error), and where the residual is only noise."""

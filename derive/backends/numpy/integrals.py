@@ -30,13 +30,13 @@ def print_expectation(
 ) -> list[Source]:
     """The source of `def name(*arguments)` and of the functions that it hands to the quadrature."""
     law, (x, *others) = expectation.law, expectation.variables
-    if law.quadrature is None or law.standard[2] != law or _depth(expectation) > 2:
+    if law.quadrature is None or law.standard[2] != law or depth_of(expectation) > 2:
         raise InputError(f"No NumPy code can be generated for {expectation}. Use --digits.")
     integrand = unfold(expectation.integrand)
-    if _depth(expectation) == 2 and (square := vanishing_root(expectation)) is not None:
+    if depth_of(expectation) == 2 and (square := vanishing_root(expectation)) is not None:
         return _print_with_root(name, expectation, square, arguments, define)
     if others:
-        integrand, x = iterated(unfold(expectation), lambda f, *variables: _has_parity(f, variables, -1))
+        integrand, x = iterated(unfold(expectation), lambda f, *variables: has_parity(f, variables, -1))
     if integrand.has(sp.DiracDelta):
         raise InputError(f"No NumPy code can be generated for the integrand {integrand}. Use --digits.")
     # The quadrature takes its constants from the first two arguments.
@@ -67,10 +67,10 @@ def print_expectation(
         sources.append(define(f"{name}_atom", inner, integrand_at(integrand, x, place)))
         call.append(f"atom={name}_atom")
     if law.centre == 0:
-        breakpoints += _moved_mass(integrand, x) if normal and not nested else []
-        if _has_parity(integrand, [x], 1):
+        breakpoints += moved_mass(integrand, x) if normal and not nested else []
+        if has_parity(integrand, [x], 1):
             fields.append("is_even=True")
-        elif (shift := _distance_from_odd(integrand, x)) is not None:
+        elif (shift := distance_from_odd(integrand, x)) is not None:
             # No precision can tell a true 0 from a small mean. As a factor it keeps the NaN of a divergence.
             opening = f"return {auxiliary('is_shifted', sp.sign(shift)) if shift else 0} * {law.quadrature}("
     sources.append(define(f"{name}_breakpoints", inner, [list(pair) for pair in breakpoints]))
@@ -81,9 +81,9 @@ def print_expectation(
     return [*sources, use.function(name, [names[symbol] for symbol in arguments], body)]
 
 
-def _depth(expectation: Expectation) -> int:
+def depth_of(expectation: Expectation) -> int:
     """How many levels of integration it takes."""
-    return len(expectation.variables) + max(map(_depth, outer_means(expectation.integrand)), default=0)
+    return len(expectation.variables) + max(map(depth_of, outer_means(expectation.integrand)), default=0)
 
 
 def _print_with_root(
@@ -106,7 +106,7 @@ def find_breakpoints(integrand: sp.Expr, x: sp.Symbol) -> tuple[list[Breakpoint]
     breakpoints: list[Breakpoint] = []
     levels: list[sp.Expr] = []
     for level, steep in _critical_levels(integrand, x):
-        for branch in islice(_branches(level, x), 32):
+        for branch in islice(branches(level, x), 32):
             if not branch.has(x):
                 continue
             coefficients = _coefficients(branch, x)
@@ -174,22 +174,20 @@ def _swept_levels(inner: Expectation, x: sp.Symbol) -> Iterator[tuple[sp.Expr, b
             yield (line[0], steep) if line[0].has(x) else (line[1] / line[0], True)
 
 
-def _branches(level: sp.Expr, x: sp.Symbol) -> Iterator[sp.Expr]:
+def branches(level: sp.Expr, x: sp.Symbol) -> Iterator[sp.Expr]:
     """The smooth formulas that a piecewise expression is made of."""
     if not level.has(x) or level.is_Atom:
         yield level
     elif isinstance(level, sp.Max | sp.Min | sp.Piecewise):
         for argument in level.args:
-            yield from _branches(argument[0] if isinstance(level, sp.Piecewise) else argument, x)
+            yield from branches(argument[0] if isinstance(level, sp.Piecewise) else argument, x)
     elif isinstance(level, sp.Abs) and level.args[0].is_real:
-        for branch in _branches(level.args[0], x):
+        for branch in branches(level.args[0], x):
             yield from (branch, -branch)
     elif isinstance(level, records.STEPS):
         yield from (level.func(1), level.func(-1))
     elif level.is_Add or level.is_Mul or (level.is_Pow and level.exp.is_positive):
-        yield from (
-            level.func(*parts) for parts in product(*(islice(_branches(a, x), 8) for a in level.args))
-        )
+        yield from (level.func(*parts) for parts in product(*(islice(branches(a, x), 8) for a in level.args)))
     else:
         yield level
 
@@ -207,7 +205,7 @@ def _coefficients(polynomial: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     return []
 
 
-def _moved_mass(integrand: sp.Expr, z: sp.Symbol) -> list[Breakpoint]:
+def moved_mass(integrand: sp.Expr, z: sp.Symbol) -> list[Breakpoint]:
     """For terms polynomial·exp(g), the peak of g - z²/2, which is at infinity if the mean diverges."""
     breakpoints = []
     for term in sp.Add.make_args(integrand):
@@ -222,12 +220,12 @@ def _moved_mass(integrand: sp.Expr, z: sp.Symbol) -> list[Breakpoint]:
     return breakpoints
 
 
-def _has_parity(integrand: sp.Expr, variables: Sequence[sp.Symbol], sign: int) -> bool:
+def has_parity(integrand: sp.Expr, variables: Sequence[sp.Symbol], sign: int) -> bool:
     """Whether f(-z) = sign·f(z) is plain to see, with all the variables in z."""
     means = {}
     for inner in outer_means(integrand):  # a symbol of the same parity stands for each
         both = [*variables, *(inner.variables if inner.law.centre == 0 else ())]
-        power = next((k for k in (0, 1) if _has_parity(inner.integrand, both, (-1) ** k)), None)
+        power = next((k for k in (0, 1) if has_parity(inner.integrand, both, (-1) ** k)), None)
         if power is None or inner.law.has(*variables):
             return False
         means[inner] = sp.Dummy(real=True) * variables[0] ** power
@@ -253,13 +251,13 @@ def _symmetric_form(node: sp.Basic) -> sp.Basic:
     return forms[node.func](node.args[0]) if node.func in forms else node
 
 
-def _distance_from_odd(integrand: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
+def distance_from_odd(integrand: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
     """Σ|b| over the arguments a·z + b, if without these shifts the integrand is odd."""
     if integrand.has(Expectation):
-        return sp.S.Zero if _has_parity(integrand, [z], -1) else None
+        return sp.S.Zero if has_parity(integrand, [z], -1) else None
     sums = sorted(integrand.atoms(sp.Add), key=sp.default_sort_key)
     lines = {node: line for node in sums if len(line := _coefficients(node, z)) == 2}
-    if not _has_parity(integrand.xreplace({node: a * z for node, (a, _) in lines.items()}), [z], -1):
+    if not has_parity(integrand.xreplace({node: a * z for node, (a, _) in lines.items()}), [z], -1):
         return None
     shift = sp.Add(*(abs(b) for _, b in lines.values()))
     return None if shift.is_positive else shift
@@ -283,7 +281,7 @@ def _tilted(integrand: sp.Expr, z: sp.Symbol) -> tuple[sp.Expr, sp.Expr, dict[sp
         return unchanged
     u, rest = sp.Dummy("u", real=True), sp.Dummy("b", real=True)
     g = integrand.xreplace({node: a * u for node, (a, _) in lines.items()})
-    if g.has(z) or not _has_parity(g, [u], -1):
+    if g.has(z) or not has_parity(g, [u], -1):
         return unchanged
     a, b = next(iter(lines.values()))
     near = abs(b) < sp.Rational(701, 1024) * abs(a)  # no round ratio lands on this seam

@@ -1,23 +1,39 @@
 """Formulas as routines, with calls for their means and the author's names for their parts."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import sympy as sp
 
 from resolvent.derive.backends.numpy.expressions import ONE, PI, as_complex
-from resolvent.derive.backends.numpy.integrals import print_expectation
+from resolvent.derive.backends.numpy.groups import print_normal_means, suits_a_grid
+from resolvent.derive.backends.numpy.integrals import depth_of, print_expectation
 from resolvent.derive.backends.numpy.routines import Dialect, print_routine
 from resolvent.derive.backends.numpy.source import Source
 from resolvent.derive.backends.numpy.stable import stable_form
-from resolvent.derive.backends.passes import shared
-from resolvent.derive.backends.statements import Routine, Statement, Value, mapped, with_operands
+from resolvent.derive.backends.passes import live, shared
+from resolvent.derive.backends.statements import (
+    Call,
+    Routine,
+    Shape,
+    Statement,
+    Value,
+    leaves,
+    mapped,
+    operands,
+    shape_of,
+    with_operands,
+)
 from resolvent.derive.kernel.stages import Assignment
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation, outer_means, outermost
 from resolvent.derive.language.functions import log1p
 from resolvent.derive.language.shared import Shared, facts_of, held, reached, stand_ins
+
+# Among the users of a mean, one that needs only some of its digits.
+_JACOBIAN = -1
 
 
 def _on_principal_branch(expression: sp.Basic) -> sp.Basic:
@@ -29,6 +45,45 @@ def _on_principal_branch(expression: sp.Basic) -> sp.Basic:
         return isinstance(node, (*records.PARTLY_REAL, sp.arg))
 
     return expression.replace(crosses_cut, lambda node: node.func(as_complex(node.args[0]), *node.args[1:]))
+
+
+def _users_of_means(
+    statements: Sequence[Statement], returns: Value, is_selected: bool
+) -> dict[Expectation, set[int]]:
+    """What needs each mean: a Jacobian; and else entry 0, or the entry's own number if they are selected."""
+    results = [(leaf, {k * is_selected}) for k, leaf in enumerate(leaves(returns))]
+    if isinstance(returns, tuple) and [*map(shape_of, returns)] == [Shape.VECTOR, Shape.MATRIX]:
+        results[len(returns[0]) :] = [(leaf, {_JACOBIAN}) for leaf in leaves(returns[1])]
+    users = defaultdict[sp.Basic, set[int]](set)
+
+    def note(formula: sp.Basic, entries: set[int]) -> None:
+        for node in (*formula.free_symbols, *outer_means(formula)):
+            users[node] |= entries
+
+    for leaf, entries in results:
+        note(leaf, entries)
+    for statement in reversed(statements):
+        for leaf in leaves(operands(statement)):
+            note(leaf, set[int]().union(*(users[x] for x in statement.symbols)))
+    return {node: entries for node, entries in users.items() if isinstance(node, Expectation)}
+
+
+def _constant_means(mean: Expectation) -> Iterator[Expectation]:
+    """The means in its integrand that hold no variable of a mean around them."""
+    free = mean.free_symbols
+    return outermost(mean.integrand, lambda x: isinstance(x, Expectation) and x.free_symbols <= free, True)
+
+
+@dataclass
+class _Scope:
+    """The statements of one routine as they are collected, and the value that each mean has there."""
+
+    arguments: frozenset[sp.Symbol]
+    sources: dict[sp.Symbol, Statement] = field(default_factory=dict)
+    means: dict[Expectation, sp.Expr] = field(default_factory=dict)
+
+    def add(self, statement: Statement) -> None:
+        self.sources.update(dict.fromkeys(statement.symbols, statement))
 
 
 class Printer:
@@ -60,10 +115,10 @@ class Printer:
         self.integrals: list[Source] = []
         self.series: list[Source] = []
         self._names = {value: sp.Dummy(name) for value, name in (names or {}).items() if not value.is_Atom}
-        self._calls: dict[Expectation, sp.Expr] = {}
+        self._takes_grids = True
         self._externals: dict[sp.Basic, sp.Expr] = {}
         self._links: dict[Shared, sp.Symbol] = {}
-        self._forms: dict[tuple[sp.Expr, tuple[sp.Symbol, ...]], str] = {}
+        self._forms = defaultdict[str, dict[Hashable, str]](dict)
 
     @property
     def dialect(self) -> Dialect:
@@ -84,15 +139,18 @@ class Printer:
     def unshared(
         self, name: str, arguments: Sequence[sp.Symbol], returns: Value, statements: Sequence[Statement]
     ) -> Routine:
-        sources: dict[sp.Symbol, Statement] = {}
+        scope = _Scope(frozenset(arguments))
+        if any(leaf.has(Expectation) for leaf in leaves([returns, *map(operands, statements)])):
+            statements = live(Routine(name, arguments, statements, returns)).statements
+            self._gather(_users_of_means(statements, returns, name.endswith("outputs")), scope)
 
         def prepared(expression: sp.Basic) -> sp.Basic:
-            return self._prepared(expression, sources)
+            return self._prepared(expression, scope)
 
         for statement in statements:
-            sources.update(dict.fromkeys(statement.symbols, with_operands(prepared, statement)))
+            scope.add(with_operands(prepared, statement))
         returns = mapped(prepared, returns)
-        return Routine(name, arguments, [*sources.values()], returns)
+        return Routine(name, arguments, [*scope.sources.values()], returns)
 
     def function(
         self,
@@ -106,19 +164,22 @@ class Printer:
         """`def name(*arguments)`. It returns one value, a list, or for a tuple a tuple of those."""
         return print_routine(self.routine(name, arguments, returns, statements, doc=doc), self.dialect)
 
-    def _prepared(self, expression: sp.Basic, sources: dict[sp.Symbol, Statement]) -> sp.Basic:
-        """The expression with calls for expectations and names for values. The names join `sources`."""
+    def _prepared(self, expression: sp.Basic, scope: _Scope) -> sp.Basic:
+        """The expression with calls for expectations and names for values. The names join the scope."""
+        sources = scope.sources
+        self._gather({mean: {0} for mean in outer_means(expression)}, scope)
+        expression = expression.xreplace({mean: scope.means[mean] for mean in outer_means(expression)})
         expression = self._with_externals(expression)
+        if expression.has(Expectation):
+            return self._prepared(expression, scope)
         for link in (x for x in reached(expression) if self._links.get(x) not in sources):
             symbol = self._links.setdefault(link, sp.Dummy(link.name, **facts_of(link)))
             value = stable_form(link.value.xreplace({x: self._links[x] for x in held(link.value)}))
-            sources[symbol] = Assignment(symbol, self._prepared(value, sources))
-        found: dict[sp.Basic, sp.Basic] = {node: self._links[node] for node in held(expression)}
-        expression = expression.xreplace(found | {x: self._integral(x) for x in outer_means(expression)})
+            scope.add(Assignment(symbol, self._prepared(value, scope)))
+        expression = expression.xreplace({node: self._links[node] for node in held(expression)})
         if self.complex_valued:
             expression = _on_principal_branch(expression)
-        calls = {call: self._names[node] for node, call in self._calls.items() if node in self._names}
-        names = {value: name for value, name in self._names.items() if not value.has(Expectation)} | calls
+        names = {value: name for value, name in self._names.items() if not value.has(Expectation)}
 
         def named(node: sp.Basic) -> sp.Basic:
             inner = {value: symbol for value, symbol in names.items() if value != node}
@@ -141,25 +202,65 @@ class Printer:
                     found[node] = self._externals[node]
         return expression.xreplace(found)
 
-    def _integral(self, expectation: Expectation) -> sp.Expr:
-        if expectation not in self._calls:
-            inner: dict[Expectation, sp.Symbol] = {}
-            walk = sp.preorder_traversal(expectation.integrand, keys=True)
-            for node in walk:
-                if isinstance(node, Expectation) and not node.free_symbols & set(expectation.variables):
-                    walk.skip()
-                    inner.setdefault(node, sp.Dummy(f"mean{len(inner) + 1}", real=node.is_real))
-            values = [self._integral(node) for node in inner]
-            plain = expectation.xreplace(inner)
-            free = sorted(plain.free_symbols - set(inner.values()), key=lambda symbol: symbol.name)
-            # The levels of a chain differ only in the links that they hold, and call one function.
-            names = stand_ins(expectation)
-            form = plain.xreplace(names), tuple(names.get(symbol, symbol) for symbol in free)
-            is_new = form not in self._forms
-            name = self._forms.setdefault(form, f"_expectation_{len(self._forms) + 1}")
-            self._calls[expectation] = sp.Function(name)(*self.constants, *free, *values)
-            if is_new:
-                arguments = [*self.constants, *free, *inner.values()]
-                # Printing it adds the functions of its inner means first.
-                self.integrals.extend(print_expectation(name, plain, arguments, self.function))
-        return self._calls[expectation]
+    def _gather(self, users: Mapping[Expectation, set[int]], scope: _Scope) -> None:
+        """Give the scope a value for each mean. Those that can share their nodes come from one call."""
+        users = {mean: entries for mean, entries in users.items() if mean not in scope.means}
+        inner = defaultdict[Expectation, set[int]](set)
+        for mean, entries in users.items():
+            for node in _constant_means(mean):
+                inner[node] |= entries | users.get(node, set())
+        if inner:
+            self._gather(inner, scope)
+        groups = defaultdict[Hashable, dict[Expectation, Expectation]](dict)
+        for mean in sorted(users.keys() - scope.means.keys(), key=[*users].index):
+            plain = mean.xreplace({node: self._named(node, scope) for node in _constant_means(mean)})
+            if self._takes_grids and not self.complex_valued and suits_a_grid(plain):
+                # Means that read the same earlier values cannot depend on one another.
+                earlier, needs = plain.free_symbols - scope.arguments, users[mean] - {_JACOBIAN} or {0}
+                key = len(mean.variables), depth_of(plain), frozenset(earlier), frozenset(needs)
+                groups[key][mean] = plain
+            else:
+                scope.means[mean] = self._integral(plain)
+                if mean in self._names:
+                    self._named(mean, scope)
+        for group in groups.values():
+            means = sorted(group, key=lambda mean: users[mean] == {_JACOBIAN})
+            sharp = sum(users[mean] != {_JACOBIAN} for mean in means)
+            name, arguments = self._group([group[mean] for mean in means], sharp)
+            for mean in means:
+                scope.means[mean] = self._symbol(mean, scope)
+            scope.add(Call(tuple(scope.means[mean] for mean in means), name, arguments))
+
+    def _symbol(self, mean: Expectation, scope: _Scope) -> sp.Symbol:
+        name = self._names[mean].name if mean in self._names else f"mean{len(scope.means) + 1}"
+        return sp.Dummy(name, real=mean.is_real)
+
+    def _named(self, mean: Expectation, scope: _Scope) -> sp.Expr:
+        if not (value := scope.means[mean]).is_Symbol:
+            scope.means[mean] = self._symbol(mean, scope)
+            scope.add(Assignment(scope.means[mean], value))
+        return scope.means[mean]
+
+    def _function_for(self, formula: sp.Basic, stem: str) -> tuple[str, list[sp.Symbol], bool]:
+        """The name and the arguments of the function that computes it, and whether that is new."""
+        free = sorted(formula.free_symbols, key=lambda x: (x.name, getattr(x, "dummy_index", 0)))
+        # The levels of a chain differ only in the links that they hold, and call one function.
+        names, forms = stand_ins(formula), self._forms[stem]
+        form = formula.xreplace(names), tuple(names.get(symbol, symbol) for symbol in free)
+        is_new = form not in forms
+        return forms.setdefault(form, f"{stem}_{len(forms) + 1}"), [*self.constants, *free], is_new
+
+    def _group(self, means: list[Expectation], sharp: int) -> tuple[str, list[sp.Symbol]]:
+        name, arguments, is_new = self._function_for(sp.Tuple(*means, sharp), "_means")
+        if is_new:
+            self._takes_grids, missing = False, sp.Function("_no_mean")(*self.constants[:1] or arguments[:1])
+            adaptive = [self._integral(mean) if depth_of(mean) < 3 else missing for mean in means]
+            self._takes_grids = True
+            self.integrals.extend(print_normal_means(name, means, sharp, arguments, self.function, adaptive))
+        return name, arguments
+
+    def _integral(self, mean: Expectation) -> sp.Expr:
+        name, arguments, is_new = self._function_for(mean, "_expectation")
+        if is_new:  # Printing it adds the functions of its inner means first.
+            self.integrals.extend(print_expectation(name, mean, arguments, self.function))
+        return sp.Function(name)(*arguments)

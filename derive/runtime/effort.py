@@ -1,0 +1,17 @@
+"""Rough means, for the steps of a computation that something more accurate will follow."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_IS_ROUGH = ContextVar("is_rough", default=False)
+
+
+@contextmanager
+def _roughly() -> Iterator[None]:
+    """Normal means of plain floats have about eight digits here as a rule, and nothing checks that."""
+    token = _IS_ROUGH.set(True)
+    try:
+        yield
+    finally:
+        _IS_ROUGH.reset(token)

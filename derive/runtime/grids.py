@@ -1,0 +1,379 @@
+"""Several means over up to three standard normals, from one grid of nodes.
+
+Along each axis the rule is the trapezoid rule, or between kinks that of Gauss. Its step follows from the
+slopes of the functions' arguments. The same samples check it: their highest frequencies, their tails and the
+bends of the other arguments must all be small. What never passes is left to the adaptive quadrature.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from resolvent.derive.runtime.arrays import Value
+from resolvent.derive.runtime.effort import _IS_ROUGH
+from resolvent.derive.runtime.pairs import _PAIR_PI, _nearest, _Pair, _pair, _pair_sum
+from resolvent.derive.runtime.panels import _gauss_rule
+from resolvent.derive.runtime.quadrature import _each, _rows
+from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
+from resolvent.derive.runtime.wide import _Wide
+
+# How far a grid may reach, and the most nodes that a point may have in one, two and three variables.
+_REACHES = (6, 9, 13, 20, 30)
+_MOST_NODES = (6e3, 2e6, 2e8)
+# The rows of a grid's doubts, after which comes one for the step of each axis. Each passes below ∫|f|.
+_TAIL, _CANCELLATION, _STEP = range(3)
+# An inner mean is moved by this share of each doubt, to see what that does to the outer one.
+_NUDGE = 1e-8
+
+
+class _Means(NamedTuple):
+    """`integrands(grid, *arguments)` lists the integrands; then the arguments of their functions that are not
+    linear, first those that matter on a scale of 1 and then those that must stay away from 0.
+
+    `lines(*arguments)` has [constant, *slopes] for each linear argument, scaled as for tanh.
+    """
+
+    integrands: Callable[..., tuple[list[Value], list[Value], list[Value]]]
+    lines: Callable[..., list[list[Value]]]
+    # For each axis, whether the lines tell of every pole, so that the checks need only confirm the step.
+    known: list[bool]
+    # So many means come first. The others serve only a Jacobian, and need fewer digits.
+    sharp: int
+    is_even: bool = False
+    # Those whose adaptive quadrature avoids the cancellation of a nearly odd integrand.
+    odd: Sequence[int] = ()
+
+
+class _Axis(NamedTuple):
+    """Nodes; their weights, with further columns for checks; and where three in a row are neighbours."""
+
+    nodes: Value
+    weights: Value
+    # For the absolute values: the weights of the whole, and those of the tails.
+    masses: Value
+    middles: Value
+    # Between kinks, what multiplies the values before each panel meets the weights.
+    factors: Value = None
+
+
+def _density(z: Value) -> Value:
+    return np.exp(-0.5 * (z * z)) / np.sqrt(2 * np.pi)
+
+
+def _sentinels(reach: int) -> Value:
+    """Nodes that count only as tails. Mass that an exponential moves beyond the reach is near one of them."""
+    return np.concatenate([far := np.arange(38.0, reach, -4), -far])
+
+
+@cache
+def _trapezoid(level: int, reach: int, is_even: bool, has_sentinels: bool) -> _Axis:
+    """The step is about 2^(-level/4), with so few bits that the nodes and their squares are exact."""
+    step = (32, 27, 23, 19)[level % 4] / 32 * 2.0 ** -(level // 4)
+    half = (np.arange(np.ceil(reach / step)) + 0.5) * step
+    near = half if is_even else np.concatenate([-half[::-1], half])
+    far = _sentinels(reach)[: None if has_sentinels else 0]
+    z = np.concatenate([near, far[far > 0] if is_even else far])
+    inside = np.arange(len(z)) < len(near)
+    weights = inside * _density(z) * step * (1 + is_even)
+    phases = np.outer(np.rint(2 * z / step), [29, 31]) % 128 * (np.pi / 64)
+    waves = np.hstack([np.cos(phases), np.sin(phases) * (not is_even)])
+    tails = (np.abs(z) >= half[-1]) * _density(z) * np.where(inside, 0.3, 4)
+    columns = np.column_stack([weights, weights[:, None] * waves / 2])
+    return _Axis(z, columns, np.column_stack([weights, tails]), inside[2:])
+
+
+def _between_kinks(cuts: list[Value], level: int, reach: int, has_sentinels: bool) -> _Axis:
+    """Equal panels between the cuts. If they are tracked, the nodes and the weights move with them."""
+    t, rule = (part[1:-1] for part in _gauss_rule(32, float))
+    count = int(np.ceil(2 ** (level / 4) * reach / 19))
+    share = (np.arange(count)[:, None] + (t + 1) / 2).ravel() / count
+    ends = _track(-reach, reach, *cuts)
+    places, errors = (
+        np.concatenate(np.broadcast_arrays(np.zeros(1), *parts)[1:], axis=-1, dtype=float)
+        for parts in ([x.value for x in ends], [x.error for x in ends])
+    )
+    order = np.argsort(places)
+    errors = np.take_along_axis(np.where(np.abs(places) < reach, errors, 0), order, -1)[..., None]
+    places = np.take_along_axis(np.clip(places, -reach, reach), order, -1)[..., None]
+    edges: Value = _Tracked(places, errors) if any(isinstance(x, _Tracked) for x in cuts) else places
+    a, b = (_each(lambda x, k=k: x[..., k, :], edges) for k in (slice(-1), slice(1, None)))  # type: ignore[misc]
+    z = a + (b - a) * share
+    z, factors = (
+        _each(lambda x: x.reshape(*x.shape[:-2], -1), x) for x in (z, (b - a) * _density(z) / (2 * count))
+    )
+    far = np.append(_sentinels(reach), [-reach, reach]) if has_sentinels else np.zeros(0)
+    if has_sentinels:
+        z = np.concatenate([z, np.broadcast_to(far, (*z.shape[:-1], len(far)))], axis=-1)
+    index = np.arange(2, np.shape(z)[-1])
+    middles = (index % len(share) > 1) & (index < np.shape(factors)[-1])
+    return _Axis(z, rule[:, :3], _density(far) * np.where(np.abs(far) > reach, 4, 0.3), middles, factors)
+
+
+class _Grid:
+    """The rule for a block of points, whose arrays have an axis for the points and one for each variable.
+
+    With `tolerances` for the steps it checks itself. An inner mean then has a further axis in front: its
+    value, and that value nudged by each of its doubts. The nodes are of the kind of number that `one` is.
+    """
+
+    def __init__(
+        self, means: _Means, levels: list[int], reach: int, tolerances: Sequence[float] = (), one: Value = 1.0
+    ) -> None:
+        self.means, self.levels, self.reach, self.tolerances, self.one = means, levels, reach, tolerances, one
+        self.axes: dict[int, _Axis] = {}
+        self.part, self.inner_means = slice(None), 0
+
+    def axis(self, k: int, cuts: list[Value]) -> _Axis:
+        has_sentinels = bool(self.tolerances) and not self.means.known[k]
+        if cuts:
+            shape = slice(None, k + 2)
+            cuts = [_each(lambda x: x.reshape(x.shape[shape]), cut) for cut in cuts]
+            return _between_kinks(cuts, self.levels[k], self.reach, has_sentinels)
+        return _trapezoid(self.levels[k], self.reach, self.means.is_even and not k, has_sentinels)
+
+    def samples(self, k: int, y: Value) -> Value:
+        """The values along axis k, which becomes the last."""
+        count = len(range(np.shape(self.axes[k].nodes)[-1])[slice(None) if k else self.part])
+        y = y.reshape(y.shape[: max(y.ndim + k + 1 - len(self.levels), 0)])
+        return y if y.shape[-1:] == (count,) else np.broadcast_to(y, (*y.shape[:-1], count))
+
+    def sums(self, k: int, y: Value) -> tuple[Value, Value]:
+        """∫y; and ∫|y|, its tails and its highest frequencies, if the grid checks itself."""
+        nodes, weights, masses, _, factors = self.axes[k]
+        if factors is None and not self.tolerances:
+            is_paired = isinstance(getattr(self.one, "value", self.one), _Pair)
+            return _weighted(y, _paired_weights(nodes) if is_paired else masses[:, 0]), None
+        if factors is None:
+            signed, sizes = y @ weights, np.abs(y) @ masses
+            return signed[..., 0], (sizes[..., 0], sizes[..., 1], np.abs(signed[..., 1:]) @ np.ones(4))
+        count = np.shape(factors)[-1]
+        terms, whole = _each(lambda x: x[..., :count], y) * factors, np.tile(weights[:, 0], count // 32)
+        if not self.tolerances:
+            return _weighted(terms, whole), None
+        highest = np.abs(terms.reshape(*terms.shape[:-1], -1, 32) @ weights[:, 1:]).sum(axis=(-2, -1))
+        return terms @ whole, (np.abs(terms) @ whole, np.abs(y[..., count:]) @ masses, highest)
+
+    def doubts(self, k: int, checks: Value) -> Value:
+        size, tails, highest = checks
+        doubts = np.zeros((_STEP + len(self.levels), *size.shape))
+        doubts[_TAIL], doubts[_STEP + k] = tails * 1e15, highest / self.tolerances[k]
+        doubts[_CANCELLATION] = size * (1e-4 if k else 0)
+        return doubts
+
+    def bends(self, steep: list[Value], poles: list[Value], count: int) -> Value:
+        """For each axis and point, whether an argument bends so sharply that a peak could hide there."""
+        found, depth = np.zeros((len(self.levels), count), bool), len(self.levels)
+        for u in [*(np.sign(u) * np.log1p(np.abs(u)) for u in steep), *(np.log(np.abs(u)) for u in poles)]:
+            u = u[0] if u.ndim > depth + 1 else u.reshape((1,) * (depth + 1 - u.ndim) + u.shape)
+            axes = [k for k in range(depth) if u.shape[k + 1] > 1]
+            for k in axes:
+                is_sharp = np.abs(np.diff(u, 2, axis=k + 1)) > 0.5
+                middles = self.axes[k].middles[0 if k else self.part.start :][: is_sharp.shape[k + 1]]
+                is_sharp &= middles.reshape(-1, *[1] * (depth - k - 1))
+                found[k] |= is_sharp.reshape(len(u), -1).any(axis=1)
+        return found
+
+    def run(self, arguments: list[Value], points: Value) -> tuple[list[Value], Value, Value]:
+        """The means; and if it checks itself, ∫|f| and the doubts of each, and which axes are too coarse."""
+        count, index = len(points), (points, *[None] * len(self.levels))
+        arguments = [_rows(x, index) if np.shape(x) else x for x in arguments]
+        rows, pieces, bent = max(int(3e5 / _node_count(self.levels[1:], self.reach)), 6), [], np.False_
+        while not pieces or self.part.stop < np.shape(self.axes[0].nodes)[-1]:
+            # Slices of the first axis overlap, so that every bend is seen.
+            start = len(pieces) * (rows - 2)
+            self.part, self.inner_means = slice(start, start + rows), 0
+            values, steep, poles = self.means.integrands(self, *arguments)
+            pieces.append([_each(partial(self.samples, 0), y) for y in values])
+            bent = bent | (self.bends(steep, poles, count) if self.tolerances else False)
+        found, checks = [], np.zeros((len(values), 1 + _STEP + len(self.levels), count))
+        for j, parts in enumerate(zip(*pieces, strict=True)):
+            y, nudged = _joined_slices(parts), None
+            if self.tolerances and y.ndim > 2:
+                y, nudged = y[0], y[1:] - y[0]
+            value, sums = self.sums(0, y)
+            found.append(value)
+            if sums:
+                checks[j, 0], checks[j, 1:] = sums[0], self.doubts(0, sums).reshape(len(checks[j]) - 1, -1)
+            if nudged is not None:
+                checks[j, 1:] += self.sums(0, nudged)[1][0] / _NUDGE
+        return found, checks, bent
+
+
+def _node_count(levels: list[int], reach: float) -> float:
+    return prod(2 * reach * 2 ** (level / 4) for level in levels)
+
+
+def _paired_weights(z: Value) -> Value:
+    """Those of the trapezoid rule, on the line or for an even integrand on half of it."""
+    return np.exp(_pair(-0.5 * (z * z))) * ((z[1] - z[0]) * (1 + (z[0] > 0))) / np.sqrt(2 * _PAIR_PI)
+
+
+def _weighted(y: Value, weights: Value) -> Value:
+    """The sum along the last axis."""
+    if isinstance(y, _Tracked):
+        total = _weighted(y.value, weights)
+        return _Tracked(total, (y.error + 4 * _roundoff(total) * _size(y.value)) @ _nearest(weights))
+    if isinstance(weights, _Pair):
+        return _pair_sum(y * weights, lambda x: x.sum(axis=-1), lambda x: x[..., None])
+    return y @ weights
+
+
+def _joined_slices(parts: Sequence[Value]) -> Value:
+    if isinstance(parts[0], _Tracked):
+        return _Tracked(_joined_slices([y.value for y in parts]), _joined_slices([y.error for y in parts]))
+    if isinstance(parts[0], _Pair):
+        return _Pair(_joined_slices([y.hi for y in parts]), _joined_slices([y.lo for y in parts]))
+    return np.concatenate([parts[0], *(y[..., 2:] for y in parts[1:])], axis=-1) if parts[1:] else parts[0]
+
+
+def _nodes(grid: Any, k: int, cuts: list[Value]) -> Value:
+    """The values of variable k, where the integrands have kinks at these cuts."""
+    grid.axes[k] = grid.axis(k, cuts)
+    index = (..., slice(None) if k else grid.part, *[None] * (len(grid.levels) - k - 1))
+    z = _each(lambda z: z[index], grid.axes[k].nodes)
+    z = _pair(z) if isinstance(getattr(grid.one, "value", grid.one), _Pair) else z
+    return _track(z)[0] if isinstance(grid.one, _Tracked) else z
+
+
+def _over(grid: Any, k: int, y: Value) -> Value:
+    """The mean over variable k, which is not the first."""
+    y, depth = _each(partial(grid.samples, k), y), len(grid.levels)
+    value, sums = grid.sums(k, y)
+    if sums:
+        is_nudged = y.ndim > k + 2
+        doubts = grid.doubts(k, [x[0] if is_nudged else x for x in sums])
+        doubts = doubts.reshape(len(doubts), *[1] * (k + 2 - doubts.ndim), *doubts.shape[1:])
+        # Each mean has a nudge of its own size, so that those of a difference or a ratio do not cancel.
+        grid.inner_means += 1
+        value = value + np.concatenate([0 * doubts[:1], doubts * _NUDGE * (1 + grid.inner_means * 0.618 % 1)])
+    return _each(lambda x: x[(..., *[None] * (depth - k))], value)
+
+
+def _first_rule(means: _Means, arguments: list[Value], count: int, is_rough: bool) -> tuple[Value, Value]:
+    """For each axis and point the level of its step, and whether to trust it; and last the reach."""
+    lines = means.lines(*arguments)
+    table = np.zeros((len(lines), 1 + len(means.known), count))
+    for row, line in zip(table, lines, strict=True):
+        for k, entry in enumerate(line):
+            row[k] = np.abs(entry)
+    rates, slopes = table[:, 1:].max(axis=0, initial=0), np.sqrt((table[:, 1:] ** 2).sum(axis=1))
+    distances = table[:, 0] / slopes
+    farthest = np.where((slopes > 0.3) & (distances < 40), distances, 0).max(axis=0, initial=0)
+    known = np.array(means.known)[:, None]
+    # A pole at π/2 from the line leaves exp(-π/2·frequency), times a power. The density has its own needs.
+    if is_rough:
+        frequencies = np.maximum(np.where(known, 13, 16) * rates + 1.5, 8)
+    else:
+        frequencies = np.maximum(np.where(known, 28, 52) * rates + 1, 20)
+    levels = np.ceil(4 * np.log2(np.fmin(frequencies, 1e12) / (2 * np.pi)))
+    reach = np.maximum(np.searchsorted(_REACHES, farthest + 2), not is_rough)
+    # With a gentle slope the strict test is free, and it notices the noise of a cancellation.
+    return np.vstack([levels, reach]).astype(int), known & (rates > 0.2)
+
+
+def _checked(grid: _Grid, arguments: list[Value], points: Value, tracked: bool) -> list[Value]:
+    """For each mean at each point: its value, its doubts, which fail, and whether no finer grid can help."""
+    found, checks, bent = grid.run(arguments, points)
+    values, size, doubts = np.empty((len(found), len(points))), checks[:, 0], checks[:, 1:]
+    for row, value in zip(values, found, strict=True):
+        row[:] = value
+    allowed = np.where(np.arange(len(found)) < grid.means.sharp, 1, 1e4)[:, None] * size
+    fails = ~(doubts <= allowed[:, None])
+    fails[:, _STEP:] |= bent
+    is_hopeless = ~np.isfinite(size) | fails[:, _CANCELLATION]
+    if any(axis.factors is not None for axis in grid.axes.values()):
+        is_hopeless |= size == 0  # all the mass may be in a far corner between two kinks
+    for j in grid.means.odd:
+        is_hopeless[j] |= np.abs(values[j]) * (16 if tracked else 1e4) < size[j]
+    return [values, doubts, fails, is_hopeless]
+
+
+def _with_errors(grid: _Grid, arguments: list[Value], points: Value, values: Value, doubts: Value) -> Any:
+    """Tracked means, from those that passed in float64. For pairs they are taken again on a finer grid."""
+    one, truncation = np.float64(1), 1e-15 * (doubts[:, _TAIL] + doubts[:, _STEP:].sum(axis=1))
+    if any(isinstance(getattr(x, "value", x), _Pair) for x in arguments):
+        if any(axis.factors is not None for axis in grid.axes.values()):
+            return [_Tracked(np.nan)] * len(values)
+        one, truncation = _pair(1), 1e-5 * truncation
+        finer = _Grid(grid.means, [level + 2 for level in grid.levels], grid.reach + 2, one=one)
+        values = finer.run([getattr(x, "value", x) for x in arguments], points)[0]
+    # The bound on rounding is as smooth as the integrand, and needs few digits.
+    sparse = _Grid(grid.means, [max(level - 8, 0) for level in grid.levels], grid.reach, one=_Tracked(one))
+    bounds = _track(*sparse.run(arguments, points)[0])
+    return [_Tracked(x, 1.2 * b.error + t) for x, b, t in zip(values, bounds, truncation, strict=True)]
+
+
+def _blocks(rules: Value, trusted: Value, left: Value, is_even: bool) -> Any:
+    """Points that share a rule and fit in the cache, with the levels, the reach and the tolerances."""
+    keys = np.vstack([rules, trusted])[:, left].T @ 200 ** np.arange(len(rules) + len(trusted))
+    for key in set(keys.tolist()):
+        points = left[keys == key]
+        *levels, k = rules[:, points[0]].tolist()
+        nodes = _node_count(levels, _REACHES[k] if k < len(_REACHES) else np.inf) / (1 + is_even)
+        if nodes <= _MOST_NODES[len(levels) - 1]:
+            tolerances = [1e-5 if is_trusted else 3e-13 for is_trusted in trusted[:, points[0]]]
+            for first in range(0, len(points), size := int(2**15 / nodes) + 1):
+                yield points[first : first + size], (levels, _REACHES[k], tolerances)
+
+
+def _fixed_rule(means: _Means, arguments: list[Value], results: _Tracked) -> None:
+    """Fill in each mean at each point where it passes; and for tracked arguments a bound on its error."""
+    plain, left = [_nearest(getattr(x, "value", x)) for x in arguments], np.arange(results.error.shape[1])
+    tracked = any(isinstance(x, _Tracked) for x in arguments)
+    is_rough = _IS_ROUGH.get() and not tracked
+    rules, trusted = _first_rule(means, plain, len(left), is_rough)
+    for _ in range(4):
+        grows = np.zeros(rules.shape, bool)
+        for points, rule in _blocks(rules, trusted, left, means.is_even):
+            if is_rough:
+                for j, value in enumerate(_Grid(means, *rule[:2]).run(plain, points)[0]):
+                    results.value[j, points] = value
+                continue
+            values, doubts, fails, is_hopeless = _checked(grid := _Grid(means, *rule), plain, points, tracked)
+            is_open = np.isnan(_nearest(results.value)[:, points]) & ~is_hopeless
+            passes = is_open & ~fails.any(axis=1)
+            if not tracked:
+                results.value[:, points] = np.where(passes, values, results.value[:, points])
+            elif passes.any():
+                for j, x in enumerate(_with_errors(grid, arguments, points, values, doubts)):
+                    results.value[j, points] = np.where(passes[j], x.value, results.value[j, points])
+                    results.error[j, points] = np.where(passes[j], x.error, results.error[j, points])
+            grows[:, points] = (fails & is_open[:, None]).any(axis=0)[[*range(_STEP, fails.shape[1]), _TAIL]]
+        if not (left := np.flatnonzero(grows.any(axis=0))).size:
+            break
+        rules[:-1] += grows[:-1] * np.where(trusted, 2, 3)
+        rules[-1] += grows[-1]
+
+
+@np.errstate(all="ignore")
+def _normal_means(means: _Means, arguments: list[Value], adaptive: list[list[Any]]) -> list[Value]:
+    """The means. `adaptive` lists for each the function that takes it alone, and that one's arguments."""
+    kinds = {type(getattr(x, "value", x)) for x in arguments}
+    tracked = any(isinstance(x, _Tracked) for x in arguments)
+    if _Wide in kinds or (_Pair in kinds and not tracked):
+        return [mean(*given) for mean, *given in adaptive]
+    shape = np.broadcast_shapes(*{np.shape(x) for x in arguments})
+
+    def flat(x: Value) -> Value:
+        return _each(lambda part: np.broadcast_to(part, shape).ravel(), x) if np.shape(x) else x
+
+    arguments, values = [*map(flat, arguments)], np.full((len(adaptive), prod(shape)), np.nan)
+    results = _Tracked(_pair(values) if _Pair in kinds else values, np.zeros(values.shape))
+    _fixed_rule(means, arguments, results)
+    is_left = ~np.isfinite(values + results.error)
+    if is_left.any():
+        is_left &= ~np.isnan(sum(_nearest(getattr(x, "value", x)) for x in arguments))
+        for j in np.flatnonzero(is_left.any(axis=1)):
+            (mean, *given), points = adaptive[j], np.flatnonzero(is_left[j])
+            (found,) = _track(mean(*(_rows(flat(x), points) for x in given)))
+            results.value[j, points], results.error[j, points] = found.value, found.error
+    found = _each(lambda part: part.reshape(len(part), *shape), results if tracked else values)
+    return [_rows(found, j) for j in range(len(adaptive))]
+
+
+def _no_mean(one: Value = 1.0) -> Value:
+    """In place of an adaptive quadrature in three variables, which would take too long."""
+    return one * np.nan
