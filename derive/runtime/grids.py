@@ -287,7 +287,7 @@ def _checked(grid: _Grid, arguments: list[Value], points: Value, tracked: bool) 
     if any(axis.factors is not None for axis in grid.axes.values()):
         is_hopeless |= size == 0  # all the mass may be in a far corner between two kinks
     for j in grid.means.odd:
-        is_hopeless[j] |= np.abs(values[j]) * (16 if tracked else 1e4) < size[j]
+        is_hopeless[j] |= np.abs(values[j]) * (16 if tracked and len(grid.levels) == 1 else 1e4) < size[j]
     return [values, doubts, fails, is_hopeless]
 
 
@@ -353,7 +353,7 @@ def _normal_means(means: _Means, arguments: list[Value], adaptive: list[list[Any
     """The means. `adaptive` lists for each the function that takes it alone, and that one's arguments."""
     kinds = {type(getattr(x, "value", x)) for x in arguments}
     tracked = any(isinstance(x, _Tracked) for x in arguments)
-    if _Wide in kinds or (_Pair in kinds and not tracked):
+    if _Wide in kinds or (_Pair in kinds and not tracked) or any(map(np.iscomplexobj, arguments)):
         return [mean(*given) for mean, *given in adaptive]
     shape = np.broadcast_shapes(*{np.shape(x) for x in arguments})
 

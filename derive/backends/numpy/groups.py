@@ -105,5 +105,6 @@ def print_normal_means(
 
 def _is_nearly_odd(mean: Expectation) -> bool:
     if len(mean.variables) > 1:
-        return has_parity(mean.integrand, mean.variables, -1)
+        parts = [mean.integrand.as_independent(x, as_Add=False)[0] for x in mean.variables]
+        return any(has_parity(f, mean.variables, -1) for f in (mean.integrand, *parts))
     return distance_from_odd(mean.integrand, mean.variables[0]) is not None

@@ -12,7 +12,7 @@ from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import elu, gelu, hardtanh, mish, relu, sigmoid, softplus, unfold
 from resolvent.derive.language.laws import MarchenkoPastur, Uniform
-from resolvent.derive.runtime import arrays, functions, laws, quadrature
+from resolvent.derive.runtime import arrays, functions, grids, laws, quadrature
 from resolvent.derive.runtime.guard import _guarded, _in_decimals
 
 z, b = sp.symbols("z b", real=True)
@@ -24,7 +24,7 @@ t = sp.Symbol("t")
 def compiled(expression, symbols=(v, b)):
     printer = Printer(guarded=True)
     source = printer.function("compute", [*printer.constants, *symbols], [expression])
-    namespace = vars(arrays) | vars(laws) | vars(quadrature) | vars(functions)
+    namespace = vars(arrays) | vars(laws) | vars(quadrature) | vars(functions) | vars(grids)
     exec("\n".join(piece.text for piece in (*printer.integrals, source)), namespace)
     return namespace["compute"]
 
