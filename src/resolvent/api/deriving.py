@@ -14,6 +14,7 @@ import sympy as sp
 
 from resolvent.api.scheduling import require, scheduled
 from resolvent.checks.check import Check
+from resolvent.checks.points import kernel_points
 from resolvent.checks.run import Progress, run_checks
 from resolvent.checks.stated import Stated
 from resolvent.derive import models
@@ -22,7 +23,6 @@ from resolvent.derive.calculus.presentation import readable
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.naming import among
-from resolvent.derive.language.points import sample_points
 from resolvent.derive.language.precision import exclusive
 from resolvent.derive.language.printing import latex, text
 from resolvent.derive.language.steps import Step, as_latex, as_text, equal
@@ -32,6 +32,7 @@ from resolvent.evaluation.floating import evaluator
 from resolvent.evaluation.generation import BACKENDS, Generated, generate
 from resolvent.evaluation.plain import generate_plain
 from resolvent.evaluation.sources import Derived, Source, derived, posed
+from resolvent.reading.vectors import path_of
 from resolvent.reports import targets
 from resolvent.studies.catalogue import extra_checks, refuse_misnamed
 
@@ -112,7 +113,7 @@ def _modules(
     for kernel in problem.kernels:
         names = [parameter.name for parameter in kernel.parameters]
         own = [{name: point[name] for name in names if name in point} for point in pinned]
-        complete = [full for point in own if point for full in sample_points(kernel.parameters, 1, 0, point)]
+        complete = [full for point in own if point for full in kernel_points(kernel, 1, 0, point)]
         with time_limit(timeout, f"Generating the evaluator of {kernel.origin or kernel.name}"):
             texts.append(generate_plain(kernel, complete) if plain else generate(kernel, complete, backend))
     return texts
@@ -157,10 +158,12 @@ def derivation(
     model, sweep = posed(source, given, assume, timeout, complete=False)
     if len(sweep) > MAX_PINNED:
         raise InputError(f"At most {MAX_PINNED:,} points can be pinned for checking, not {len(sweep):,}.")
-    pinned = list(sweep.points()) if given.keys() - sweep.functions else []
+    pinned = (
+        list(sweep.points()) if any(name.partition(".")[0] not in sweep.functions for name in given) else []
+    )
     paths = [Path(out, file_name(part.name)) for part in model.parts if out is not None]
     files = [targets.unnamed(path, _identity(source), force is True) for path in paths]
-    targets.check(files, [model.path])
+    targets.check(files, [model.path, *(data[0] for x in given.values() if (data := path_of(x)))])
     require(scheduler)
     progress("deriving")
     problem = derived(model, sweep.functions, timeout)

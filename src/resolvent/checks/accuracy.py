@@ -30,6 +30,7 @@ from resolvent.derive.language.errors import InputError, PrecisionError, Undefin
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import admits
 from resolvent.derive.language.time_limit import time_limit, work_limit
+from resolvent.derive.language.vectors import Vector
 from resolvent.numerics.errors import ConvergenceError
 from resolvent.numerics.statements.quadratures import to_mp
 
@@ -61,9 +62,20 @@ def point_text(point: Point) -> str:
     return " ".join(f"{name}={str(as_float(x)).strip('()')}" for name, x in point.items()) or "the only point"
 
 
-def module_outputs(module: ModuleType, names: Collection[str], point: Point) -> tuple[str, dict[str, Any]]:
+def keywords(kernel: Kernel, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of the kernel's module: its vectors, and those of the values that it takes."""
+    names = [parameter.name for parameter in kernel.parameters]
+    given = {name: values[name] for name in names if name in values}
+    given |= {vector.name: vector.data for vector in kernel.vectors}
+    return {python_name(name, {*names, *given}): value for name, value in given.items()}
+
+
+def module_outputs(
+    module: ModuleType, names: Collection[str], point: Point, vectors: Iterable[Vector] = ()
+) -> tuple[str, dict[str, Any]]:
     """The module's status at the point, and the outputs of these names."""
-    arguments = {python_name(name, point): as_float(x) for name, x in point.items()}
+    given = {name: as_float(x) for name, x in point.items()} | {v.name: v.data for v in vectors}
+    arguments = {python_name(name, given): x for name, x in given.items()}
     try:
         with metered(module.module if isinstance(module, Stated) else module):
             result = module.evaluate(on_error="nan", **arguments)
@@ -175,7 +187,7 @@ def _compare(tally: Tally, module: ModuleType, kernel: Kernel, reference: Refere
     if promise.error >= HOPELESS:
         tally.skipped.append("the module says that it is not reliable there")
         return
-    status, got = module_outputs(module, kernel.outputs, point)
+    status, got = module_outputs(module, kernel.outputs, point, kernel.vectors)
     if status.startswith(RAISES):
         tally.failures.append(f"at {where} the module {status}")
         return

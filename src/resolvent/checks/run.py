@@ -21,6 +21,7 @@ from resolvent.checks.accuracy import (
     rounded,
 )
 from resolvent.checks.check import DERIVATION, ROUNDING, Check
+from resolvent.checks.points import kernel_points
 from resolvent.checks.route import POINTS, check_route
 from resolvent.checks.sampling import check_sampling
 from resolvent.checks.simulation import check_simulation
@@ -30,7 +31,7 @@ from resolvent.derive.kernel.stages import Kernel, is_costly
 from resolvent.derive.language import work
 from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.model import Model, Point
-from resolvent.derive.language.points import admits, pins_for, sample_points
+from resolvent.derive.language.points import admits, pins_for
 from resolvent.derive.language.time_limit import time_limit, work_limit
 from resolvent.numerics.statements.integrands import depth
 from resolvent.numerics.statements.nodes import Node
@@ -76,7 +77,7 @@ def _points(kernel: Kernel, pinned: Sequence[Point], seed: int) -> list[Point]:
     """The pinned points, completed by sampling where they are partial; or else a sample of the domain."""
     own = pins_for(kernel.parameters, pinned)
     share = -(-_point_count(kernel) // len(own))
-    return [point for fixed in own for point in sample_points(kernel.parameters, share, seed, fixed)]
+    return [point for fixed in own for point in kernel_points(kernel, share, seed, fixed)]
 
 
 def _in_order(
@@ -86,12 +87,12 @@ def _in_order(
     points = sorted(points, key=lambda point: not is_moderate(point))
     if not kernel.systems or len(pinned) > 1:
         return points
-    spare = sample_points(kernel.parameters, 4 * SPARE, seed + 1, *pinned)[:SPARE]
+    spare = kernel_points(kernel, 4 * SPARE, seed + 1, pinned[0])[:SPARE]
     moderate = _distinct(filter(is_moderate, [*points, *spare]))
 
     def has_root(point: Point) -> bool:
         with suppress(WorkLimitError), work_limit(SCREEN_WORK):
-            return module_outputs(module, kernel.outputs, point)[0] == "ok"
+            return module_outputs(module, kernel.outputs, point, kernel.vectors)[0] == "ok"
         return False
 
     end = work.done() + ENOUGH_WORK
@@ -133,7 +134,7 @@ def _with_supplied(kernel: Kernel, module: ModuleType, point: Point) -> Point:
     inputs = {p.name: point.get(p.name, p.default) for p in kernel.parameters}
     if None in inputs.values() or not admits(kernel.parameters, inputs):
         return point
-    status, outputs = module_outputs(module, kernel.outputs, inputs)
+    status, outputs = module_outputs(module, kernel.outputs, inputs, kernel.vectors)
     return {**point, **rounded({name: sp.S(x) for name, x in outputs.items()})} if status == "ok" else point
 
 

@@ -1,6 +1,7 @@
 """resolvent eval"""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from decimal import Decimal
 from importlib import import_module
 from pathlib import Path
@@ -94,13 +95,22 @@ def _values(arguments: Namespace) -> Values:
     return values
 
 
+def _data_files(words: Sequence[str]) -> list[Path]:
+    values = [value for value in assignments(words).values() if value.startswith("@")]
+    if not values:  # The reader loads SymPy.
+        return []
+    from resolvent.reading.vectors import path_of
+
+    return [found[0] for found in map(path_of, values) if found]
+
+
 def run(arguments: Namespace) -> int:
     if arguments.roots or arguments.transitions:
         status: int = import_module("resolvent.cli.branches").run(arguments)
         return status
     target = None if arguments.table is None else table_target(arguments.table, arguments.force)
     if target:
-        check([target], [arguments.source, arguments.points])
+        check([target], [arguments.source, arguments.points, *_data_files(arguments.values)])
     values = _values(arguments)
     is_point = not values.swept
     files = table_file(target, *values.table(every_parameter=is_point), values.statuses()) if target else {}

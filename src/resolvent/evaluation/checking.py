@@ -36,7 +36,7 @@ POINT_WORK, CROWDED_WORK = 10, 10
 # The work for explaining the failures of one status, and the least that one is charged.
 FAILURE_WORK, LEAST_WORK = 1.5, 0.004
 # The second route's work for all the outputs, in its own unit, and the most at which later calls use it.
-ROUTE_WORK, ROUTE_AGAIN = 60_000, 500
+ROUTE_WORK, ROUTE_AGAIN = 40_000, 500
 
 
 def _coarse_to_fine(points: Any) -> Iterator[int]:

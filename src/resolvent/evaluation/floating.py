@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from resolvent.checks.accuracy import keywords
 from resolvent.derive import models
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
@@ -90,12 +91,10 @@ class Solver:
         self.batch = COSTLY_BATCH if is_costly(kernels) else BATCH
 
     def _once(self, known: Columns, count: int, wanted: Sequence[str]) -> tuple[Columns, Any]:
-        columns, status = {}, np.full(count, "ok", object)
+        columns, status = Columns(), np.full(count, "ok", object)
         for kernel, module in zip(self.kernels, self.modules, strict=True):
-            names = [parameter.name for parameter in kernel.parameters]
-            given = {python_name(name, names): known[name] for name in names if name in known}
             fields = {name: python_name(name, kernel.outputs) for name in self._asked(kernel, wanted)}
-            result = module.evaluate(on_error="nan", outputs=fields.values(), **given)
+            result = module.evaluate(on_error="nan", outputs=fields.values(), **keywords(kernel, known))
             status = np.where(status == "ok", result.status, status)
             columns |= {name: np.broadcast_to(getattr(result, f), count) for name, f in fields.items()}
             known = {**known, **columns}

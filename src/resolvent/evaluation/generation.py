@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 
 from resolvent.checks.accuracy import as_float, kernel_values, meets_rule
+from resolvent.checks.points import kernel_points
 from resolvent.checks.stated import Promise
 from resolvent.derive.backends.backend import Backend, Config
 from resolvent.derive.backends.balls.roots import survey
@@ -24,9 +25,8 @@ from resolvent.derive.backends.stability.kernels import Stabilised, has_closed_f
 from resolvent.derive.calculus.positive_roots import with_positive_roots
 from resolvent.derive.kernel.stages import Kernel, is_costly
 from resolvent.derive.language.model import Point
-from resolvent.derive.language.points import sample_points
 from resolvent.derive.language.steps import Step
-from resolvent.evaluation.rewriting import rewriting_steps, stable_forms, trial_points
+from resolvent.evaluation.rewriting import is_rewritable, rewriting_steps, stable_forms, trial_points
 from resolvent.reading.axes import Array
 
 BACKENDS = {"numpy": NUMPY, "numba": NUMBA}
@@ -103,7 +103,7 @@ def _plain_reach(kernel: Kernel, points: Sequence[Point]) -> float:
         return 0
     if any(map(has_computed_default, kernel.parameters)):  # The trial gives them values.
         return 0
-    if any(map(needs_search, kernel.systems)):
+    if any(map(needs_search, kernel.systems)) or not is_rewritable(kernel):
         return 0
     if (reach := min(REACH, plain_reach(kernel))) < 1e4:
         return 0
@@ -145,7 +145,7 @@ def _guarded(kernel: Kernel, stable: Stabilised | None, config: Config, backend:
 
 def generate(kernel: Kernel, pinned: Sequence[Point] = (), backend: str = "numpy") -> Generated:
     """Raises RootError if the branch is ambiguous anywhere that was looked at."""
-    points = sample_points(kernel.parameters, SAMPLE, seed=0)
+    points = kernel_points(kernel, SAMPLE, seed=0)
     if pinned:
         survey(kernel, pinned, pinned=True)
     branch = survey(kernel, points or pinned)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resolvent.checks.accuracy import TOLERANCE, Tally, as_float, measured, point_text, rounded
+from resolvent.checks.accuracy import TOLERANCE, Tally, as_float, keywords, measured, point_text, rounded
+from resolvent.checks.points import kernel_points
 from resolvent.checks.stated import HOPELESS, MODERATE, Promise, Stated, is_moderate, sizes
 from resolvent.derive.backends.balls.roots import survey
 from resolvent.derive.backends.numpy.loading import load_module
-from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.backends.plain.draft import NotPlainError
 from resolvent.derive.backends.plain.means import depth
 from resolvent.derive.backends.plain.module import plain_text
@@ -23,7 +23,6 @@ from resolvent.derive.language import work
 from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
-from resolvent.derive.language.points import sample_points
 from resolvent.derive.language.time_limit import work_limit
 from resolvent.evaluation.generation import Generated
 from resolvent.evaluation.rewriting import rewriting_steps, stable_forms, worst_points
@@ -69,8 +68,7 @@ def _suspects(kernel: Kernel, unchecked: ModuleType, cloud: Sequence[Point], cou
 
     def outputs(step: float) -> np.ndarray:
         nudged = {name: columns[name] * (1 + step * rng.uniform(-1, 1, len(cloud))) for name in moved}
-        arguments = {python_name(name, columns): x for name, x in (columns | nudged).items()}
-        return np.array(unchecked.evaluate(**arguments))
+        return np.array(unchecked.evaluate(**keywords(kernel, columns | nudged)))
 
     here = outputs(0)
     with np.errstate(all="ignore"):
@@ -137,7 +135,7 @@ def _ranges(kernel: Kernel, unchecked: ModuleType, pinned: Sequence[Point]) -> l
     cloud = [
         point
         for decades in (round(log10(MODERATE)), 12)
-        for point in sample_points(kernel.parameters, count, SEED + decades, decades=decades)
+        for point in kernel_points(kernel, count, SEED + decades, decades=decades)
     ]
     for moderate in (True, False):
         own = [point for point in cloud if is_moderate(point) == moderate]
@@ -180,7 +178,7 @@ def generate_plain(kernel: Kernel, pinned: Sequence[Point] = ()) -> Generated:
     plain_text(kernel, kernel)  # A kind that is refused needs no survey.
     if pinned:
         survey(kernel, pinned, pinned=True)
-    survey(kernel, sample_points(kernel.parameters, 160, seed=0) or pinned)
+    survey(kernel, kernel_points(kernel, 160, seed=0) or pinned)
     stable = stable_forms(kernel)
     hard = [*pinned, *worst_points(stable, [MODERATE, 1e12])]
     forms, narrow, wide = _best_trial(kernel, stable.kernel if stable else None, hard)

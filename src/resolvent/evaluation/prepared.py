@@ -4,13 +4,12 @@ import weakref
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from resolvent.derive import models
 from resolvent.derive.backends.balls.uniqueness import needs_search, proof_of_uniqueness
 from resolvent.derive.backends.numpy.sole import is_enclosed
 from resolvent.derive.kernel.stages import Stage, System, computing, is_costly
-from resolvent.derive.language.model import Model
+from resolvent.derive.language.model import Bindings, Model
 from resolvent.evaluation.floating import Solver
 from resolvent.evaluation.sources import Derived, derived
 
@@ -86,15 +85,16 @@ def _contents(model: Model) -> object:
     return [[dict(x) if isinstance(x, Mapping) else x for x in vars(part).values()] for part in model.parts]
 
 
-def prepared(model: Model, functions: Mapping[str, Any], timeout: float | None) -> Prepared:
-    """Callers take turns, as `exclusive` makes them."""
-    contents, binding = _contents(model), tuple(functions.items())
-    if id(model) not in _kept:
-        weakref.finalize(model, _kept.pop, id(model), None)
-    if _kept.setdefault(id(model), (contents, {}))[0] != contents:
-        _kept[id(model)] = contents, {}
-    bindings = _kept[id(model)][1]
-    bindings[binding] = bindings.pop(binding, None) or Prepared(derived(model, functions, timeout))
+def prepared(model: Model, functions: Bindings, timeout: float | None, loaded: Model) -> Prepared:
+    """`model` is `loaded`, or that with values for some optimised parameters. Callers must be `exclusive`."""
+    contents, key, binding = _contents(loaded), id(loaded), (*functions.items(), *model.optimised)
+    if key not in _kept:
+        weakref.finalize(loaded, _kept.pop, key, None)
+    if _kept.setdefault(key, (contents, {}))[0] != contents:
+        _kept[key] = contents, {}
+    bindings = _kept[key][1]
+    ready = bindings.pop(binding) if binding in bindings else Prepared(derived(model, functions, timeout))
+    bindings[binding] = ready
     if len(bindings) > BINDINGS:
         del bindings[next(iter(bindings))]
-    return bindings[binding]
+    return ready

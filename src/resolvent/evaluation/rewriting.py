@@ -31,10 +31,15 @@ _SAMPLE, _NEW = 60, 20
 _ORDINARY = 1e12
 
 
+def is_rewritable(kernel: Kernel) -> bool:
+    """The trials know nothing of vectors, or of a rule that picks among roots."""
+    return not kernel.vectors and not any(system.select or system.given for system in kernel.systems)
+
+
 def stable_forms(kernel: Kernel, solves_quadratics: bool = True) -> Stabilised | None:
     """None where the formulas stay as they are, as with conditions at the root or computed defaults."""
     is_late = not all(is_explicit(condition, kernel.parameters) for condition in kernel.conditions)
-    if is_late or any(map(has_computed_default, kernel.parameters)):
+    if is_late or any(map(has_computed_default, kernel.parameters)) or not is_rewritable(kernel):
         return None
     return stabilised(with_positive_roots(kernel), solves_quadratics)
 

@@ -53,6 +53,8 @@ class _Request:
     check: bool
     # The errors that end the call. Any other costs only its point.
     fatal: tuple[type[Exception], ...]
+    # The model with which the derivation is kept.
+    loaded: Model
 
 
 class _Outputs(Protocol):
@@ -128,7 +130,7 @@ def _in_floats(model: Prepared, sweep: Sweep, request: _Request) -> Values:
 
 def _values(model: Model, given: Mapping[str, object], request: _Request) -> Values:
     _, sweep = posed(model, given, None, request.timeout)
-    ready = prepared(model, sweep.functions, request.timeout)
+    ready = prepared(model, sweep.functions, request.timeout, request.loaded)
     if request.digits is None:
         return _in_floats(ready, sweep, request)
     problem = ready.problem
@@ -228,7 +230,8 @@ def evaluate(
         from resolvent.evaluation.limiting import in_the_limit
 
         model = in_the_limit(model, limit)
-    request = _Request(digits, timeout, check is not False, () if tolerates else (ResolventError,))
+    loaded = source if isinstance(source, Model) else model
+    request = _Request(digits, timeout, check is not False, () if tolerates else (ResolventError,), loaded)
     if any(value.has(Limit, BigO) for value in model.outputs.values()):
         return _limits(model, given, request)
     return _with_lower_orders(model, given, request)
