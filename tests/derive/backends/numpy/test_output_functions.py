@@ -45,8 +45,8 @@ def test_a_mean_is_taken_once_and_only_if_it_is_wanted(monkeypatch):
     module = resolvent.derivation(
         {"parameters": {"x": "positive"}, "outputs": outputs}, check=False
     ).evaluator
-    calls, take = [], module._expectation_1
-    monkeypatch.setattr(module, "_expectation_1", lambda *given: calls.append(given) or take(*given))
+    calls, take = [], module._means_1
+    monkeypatch.setattr(module, "_means_1", lambda *given: calls.append(given) or take(*given))
     module.evaluate(x=[1.0, 2.0], outputs=["c"])
     assert not calls
     module.evaluate(x=[1.0, 2.0])
