@@ -247,7 +247,7 @@ class Arrays:
         self.work += work
 
     def _root(self, node: Node) -> Formula:
-        (p,), (excess, start) = node.data[0], map(self.formula, node.parts)
+        (p,), (excess, *rest) = node.data[0], map(self.formula, node.parts)
 
         def evaluate(values: Values) -> Any:
             batch, own = _batch(node, values), {name: values[name] for name in node.free}
@@ -257,8 +257,8 @@ class Arrays:
                 self._spend(len(which) / 4 + 100)
                 return np.real(excess({**own, **{name: a[which] for name, a in flat.items()}, p: x}))
 
-            first = np.broadcast_to(np.real(start(values)) + 0.0, batch).ravel()
-            return roots_in_float64(at, first).reshape(batch)
+            start, is_found = (np.broadcast_to(part(values), batch).ravel() for part in rest)
+            return roots_in_float64(at, start.real + 0.0, is_found).reshape(batch)
 
         return evaluate
 

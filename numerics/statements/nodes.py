@@ -77,7 +77,7 @@ class Node:
     | head | parts | value |
     |---|---|---|
     | series | f, low, high | the sum. Sums and integrals begin as means, over `counting` and `lebesgue` |
-    | root | g, start | the zero of g, whose slope is 1 or more. Its data says if no kink of g is missed |
+    | root | g, x, whether x is it | the zero of g, of slope 1 or more. Its data says if no kink is missed |
     | beside | x | the next number to x that can be told from it, on the side that the data gives |
     | within | x, f, otherwise | x where f is finite and real |
     | vector | | none. Its data is the array, and it stands in an `entry` before the index |

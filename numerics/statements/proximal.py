@@ -79,14 +79,13 @@ def prox(p: str, f: Node, t: Node, x: Node) -> Node:
         low, high = (Node("relation", s, (x, threshold(kink, k))) for s, k in ((">=", -1), ("<=", 1)))
         cases.append((kink, Node("relation", "and", (low, high))))
 
-    def by_cases(on_kink: Node | None, otherwise: Node) -> Node:
-        pieces = [part for kink, test in cases for part in (on_kink or kink, test)]
-        whole = Node("piecewise", CONTINUOUS, (*pieces, otherwise, Node("relation", "and")))
+    def by_cases(otherwise: Node) -> Node:
+        whole = Node("piecewise", CONTINUOUS, (*chain(*cases), otherwise, Node("relation", "and")))
         return whole if cases else otherwise
 
     excess = Node("within", None, (source - x, f, NAN)) if may_end else source - x
-    # An array spends no steps on the points that start from NaN.
-    return by_cases(None, Node("root", ((p,), None not in kinks), (excess, by_cases(NAN, x))))
+    on_a_kink = Node("relation", "or", tuple(test for _, test in cases))
+    return by_cases(Node("root", ((p,), None not in kinks), (excess, by_cases(x), on_a_kink)))
 
 
 def moreau(p: str, f: Node, t: Node, x: Node) -> Node:
@@ -101,12 +100,12 @@ def _middle(a: Any, b: Any) -> Any:
     return np.copysign(np.abs(rank).view(np.float64), rank)
 
 
-def roots_in_float64(excess: Callable[[Any, Any], Any], start: Any) -> Any:
+def roots_in_float64(excess: Callable[[Any, Any], Any], start: Any, is_found: Any) -> Any:
     """The zeros of functions with slopes of 1 or more, by Anderson and Björck's false position.
 
     `excess(p, which)` has the values of those members, and is not finite outside their domains.
     """
-    found, which = np.full(len(start), np.nan), np.flatnonzero(np.isfinite(start))
+    found, which = np.where(is_found, start, np.nan), np.flatnonzero(np.isfinite(start) & ~is_found)
     size = np.abs(a := start[which])
     left = excess(a, which)
     for trial in TRIALS:
@@ -119,7 +118,8 @@ def roots_in_float64(excess: Callable[[Any, Any], Any], start: Any) -> Any:
     right = excess(b, which)
     right = np.where(np.isfinite(right), right, beyond)
     for step in range(220):
-        is_done = ~((np.abs(right) > 4e-16 * size) & (np.abs(b - a) > 4e-16 * np.abs(b) + 1e-300))
+        grain = 1e-15 * np.abs(b) + 1e-300
+        is_done = ~((np.abs(right) > 1e-15 * size + grain) & (np.abs(b - a) > grain))
         if is_done.any():
             found[which[is_done]] = b[is_done]
             rest = np.flatnonzero(~is_done)
