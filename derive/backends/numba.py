@@ -6,6 +6,7 @@ import sympy as sp
 
 from resolvent.derive.backends.backend import Backend, Config
 from resolvent.derive.backends.balls.uniqueness import needs_search
+from resolvent.derive.backends.numpy.computed import as_computed
 from resolvent.derive.backends.numpy.error_bounds import (
     LIMIT,
     UnsupportedFormulaError,
@@ -15,14 +16,14 @@ from resolvent.derive.backends.numpy.error_bounds import (
 )
 from resolvent.derive.backends.numpy.interface import requirements_of
 from resolvent.derive.backends.numpy.layout import bracketed, float_literal
-from resolvent.derive.backends.numpy.module import as_computed, print_module
+from resolvent.derive.backends.numpy.module import print_module
 from resolvent.derive.backends.numpy.positive import Linearised, linearised
 from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.backends.numpy.stages import is_complex
-from resolvent.derive.kernel.stages import Assignment, Kernel, formulas
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.kernel.stages import Assignment, Kernel, is_costly
+from resolvent.derive.language.calls import COSTLY
 
 COMPILED = (
     "The first call compiles the loops with Numba. Points that they do not settle go to the NumPy code."
@@ -204,7 +205,10 @@ def _loops(kernel: Kernel, tests: Sequence[sp.Basic], reach: float) -> list[Sour
     form = linearised(systems[0]) if len(systems) == 1 and len(systems[0].symbols) <= MAX_UNKNOWNS else None
     if systems and (not form or needs_search(systems[0])):
         raise UnsupportedFormulaError
-    if not kernel.parameters or is_complex(kernel) or sp.Tuple(*formulas(kernel), *tests).has(Expectation):
+    is_plain = not (
+        is_complex(kernel) or is_costly([kernel]) or kernel.vectors or sp.Tuple(*tests).has(*COSTLY)
+    )
+    if not (kernel.parameters and is_plain) or any(s.select or s.given for s in kernel.systems):
         raise UnsupportedFormulaError
     parameters, length = [p.symbol for p in kernel.parameters], sp.Dummy("length")
     results, doubts = ([sp.Dummy() for _ in kernel.outputs] for _ in range(2))

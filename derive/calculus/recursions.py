@@ -30,9 +30,12 @@ def step_conditions(steps: sp.Expr) -> list[Condition]:
 
 
 def _jacobian(stated: list[sp.Expr], states: tuple[sp.Symbol, ...]) -> tuple[tuple[sp.Expr, ...], ...]:
-    """Empty if the step may jump, since its slopes then say nothing of how far an error moves it."""
+    """Empty if the step has a kink or a jump, beside which slopes do not say how far an error moves it."""
     nodes = outer_nodes(unfold(sp.Tuple(*stated)))
-    if not any(isinstance(node, (*records.JUMPING, sp.Piecewise)) and node.has(*states) for node in nodes):
+    if not any(
+        isinstance(node, (*records.JUMPING, *records.KINKED, sp.Piecewise)) and node.has(*states)
+        for node in nodes
+    ):
         try:
             rows = tuple(tuple(map(unfold, row)) for row in jacobian(stated, states))
         except InputError as error:
@@ -107,7 +110,7 @@ class Recursions:
         slope = self._implicit.total(formula, x) + sum(partial(formula, s) * r for s, r in rates.items())
         slope = slope.xreplace({d: sp.S.Zero for d in outer_nodes(slope) if isinstance(d, sp.DiracDelta)})
         nodes = outer_nodes(unfold(formula))
-        kinks = [s for node in nodes for s in records.switches(node) if s.has(x, *rates) or s.free_symbols]
+        kinks = [s for node in nodes for s in records.switches(node)]
         moving = (s for s in dict.fromkeys(kinks) if self._rate_of_switch(s, rates, x))
         return defined_where(slope, sp.And(*(sp.Ne(s, 0) for s in moving)))
 

@@ -2,18 +2,30 @@
 
 import decimal
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 
 import sympy as sp
 from flint import acb, acb_mat, ctx
 
 from resolvent.derive.backends.balls.branch import Choice, Place, SeveralRootsError, choose
+from resolvent.derive.backends.balls.inner import solved_operation
 from resolvent.derive.backends.balls.newton import Root, finite
 from resolvent.derive.backends.balls.problem import Problem
+from resolvent.derive.backends.balls.program import EXTERNAL
+from resolvent.derive.backends.balls.recursion import last_states
 from resolvent.derive.backends.balls.values import Values
-from resolvent.derive.kernel.stages import Assignment, BlockEquation, Kernel, LinearSystem, Stage, System
+from resolvent.derive.kernel.stages import (
+    Assignment,
+    BlockEquation,
+    Kernel,
+    LinearSystem,
+    Recursion,
+    Stage,
+    System,
+)
 from resolvent.derive.language import arithmetic
+from resolvent.derive.language.calls import Solved
 from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.rigour import approximation, rigour
@@ -113,6 +125,11 @@ class Evaluation:
         if isinstance(stage, LinearSystem):
             _solve_linear(stage, values)
             return True
+        if isinstance(stage, Recursion):
+            values.balls.update(
+                zip(stage.symbols, last_states(stage, values, *astuple(self.place(index))), strict=True)
+            )
+            return True
         if isinstance(stage, BlockEquation):
             from resolvent.derive.backends.balls.dyson import block_limit
 
@@ -192,6 +209,13 @@ class Evaluation:
         for symbol, value in root.exact.items():
             progress.values.know(symbol, value)
         return root.certified
+
+
+def _inner_values(kernel: Kernel, point: Point, formulas: Sequence[sp.Expr]) -> list[acb]:
+    return sharp(Evaluation([kernel], point).values(0, ctx.prec), formulas)
+
+
+EXTERNAL[Solved] = partial(solved_operation, _inner_values)
 
 
 def sharp(values: Values, expressions: Sequence[sp.Expr]) -> list[acb]:

@@ -3,46 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import sympy as sp
-
 from resolvent.derive.backends.backend import Backend, Config
-from resolvent.derive.backends.numpy.defaults import (
-    with_switches,
-)
+from resolvent.derive.backends.numpy.computed import as_computed
 from resolvent.derive.backends.numpy.far import far_source
 from resolvent.derive.backends.numpy.formula import print_formula
 from resolvent.derive.backends.numpy.header import print_header
+from resolvent.derive.backends.numpy.inner import print_solved
 from resolvent.derive.backends.numpy.interface import (
     print_interface,
     requirements_of,
-    within_rounding,
 )
 from resolvent.derive.backends.numpy.linking import linked
+from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.source import Source
 from resolvent.derive.backends.numpy.stages import is_complex, print_formulas, print_stages
-from resolvent.derive.calculus.conditions import is_explicit
-from resolvent.derive.calculus.positive_roots import with_positive_roots
-from resolvent.derive.kernel.stages import Kernel, rewritten
-from resolvent.derive.language.forms import defined_where
+from resolvent.derive.kernel.stages import Kernel
+from resolvent.derive.language.calls import Solved
 
 MODEL = "# The model. Only `evaluate` checks the domain and answers for the accuracy."
 
-
-def _refusing(kernel: Kernel) -> Kernel:
-    """The kernel whose outputs are undefined where a condition fails at the root."""
-    late = [c for c in kernel.conditions if not is_explicit(c, kernel.parameters)]
-    outputs = dict(kernel.outputs)
-    for condition in late:
-        outputs = {name: defined_where(v, within_rounding(condition)) for name, v in outputs.items()}
-    return replace(kernel, outputs=outputs)
-
-
-def as_computed(kernel: Kernel, has_switches: bool = True) -> Kernel:
-    """The kernel as a module runs it: with its late conditions, and with switches for its defaults."""
-    computed = _refusing(with_positive_roots(kernel))
-    computed = with_switches(computed) if has_switches else computed
-    # SymPy cannot sort a formula that holds nan, and both print alike.
-    return rewritten(computed, lambda formula: formula.xreplace({sp.nan: sp.zoo}))
+Printer.external[Solved] = print_solved
 
 
 def print_module(kernel: Kernel, config: Config, loops: Sequence[Source] = ()) -> str:

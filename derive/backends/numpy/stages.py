@@ -25,6 +25,7 @@ from resolvent.derive.kernel.stages import (
     BlockEquation,
     Kernel,
     LinearSystem,
+    Recursion,
     System,
     formulas,
     inputs,
@@ -73,7 +74,7 @@ def _first_pass(
             [_statement(stage) for stage in kernel.stages if isinstance(stage, Assignment | LinearSystem)],
         )
         return [outputs.caller(routine, printer.dialect)], "_plain_in_range", [float_literal(reach)]
-    if is_complex(kernel) or not (bounded := with_error_bounds(kernel)):
+    if is_complex(kernel) or kernel.has_recursion or not (bounded := with_error_bounds(kernel)):
         return [], "_guarded", []
     printer, arguments = Printer(guarded=True), [ONE, PI, *bounded.roots, *parameters]
     routine = printer.routine(
@@ -86,11 +87,12 @@ def _first_pass(
     )
 
 
-class _Roots:
+class Roots:
     """The functions and the lines of `_compute` that find the roots, and the statements that follow them."""
 
-    def __init__(self, kernel: Kernel, printer: Printer) -> None:
-        self.printer, self.use = printer, Uses()
+    def __init__(self, kernel: Kernel, printer: Printer, tag: str = "") -> None:
+        # The tag ends every name, so that one module can hold several kernels.
+        self.printer, self.use, self.tag = printer, Uses(), tag
         self.parameters = [parameter.symbol for parameter in kernel.parameters]
         self.equations: list[Source] = []
         self.functions: list[Source] = []
@@ -103,6 +105,8 @@ class _Roots:
         for stage in kernel.stages:
             if isinstance(stage, Assignment | LinearSystem):
                 self.statements.append(_statement(stage))
+            elif isinstance(stage, Recursion):
+                self._iterate(stage)
             else:
                 self._solve(stage)
 
@@ -111,9 +115,23 @@ class _Roots:
         """Those of a routine that runs the statements."""
         return [*self.printer.constants, *self.symbols, *self.parameters]
 
+    def _iterate(self, stage: Recursion) -> None:
+        earlier = sum(isinstance(s, Call) and s.function == "_recursion" for s in self.statements)
+        name = f"_step{self.tag}" + f"_{earlier + 1}" * bool(earlier)
+        following = [*map(stable_form, stage.next)]
+        rows = [[*map(stable_form, row)] for row in stage.jacobian if self.printer.guarded]
+        used = sp.Tuple(*following, *sp.flatten(rows)).free_symbols - set(stage.states)
+        given = [*sorted(used, key=sp.default_sort_key), *self.printer.constants]
+        doc = "The next states" + (", and their Jacobian." if rows else ".")
+        returns = (following, rows) if rows else following
+        self.equations.append(self.printer.function(name, [*stage.states, *given], returns, doc=doc))
+        first, one = [*map(stable_form, stage.initial)], ONE if self.printer.guarded else sp.S.One
+        arguments = [name, first, stage.steps, [*given, one], int(bool(rows))]
+        self.statements.append(Call(stage.symbols, "_recursion", arguments))
+
     def _source(self, stage: System | BlockEquation) -> RootSource:
         """Gather the values that the stage depends on."""
-        suffix = f"_{len(self.lists) + 1}" if self.lists else ""
+        suffix = self.tag + (f"_{len(self.lists) + 1}" if self.lists else "")
         constants, values = ["*constants"] * self.printer.guarded, ["*parameters"]
         if constants and not self.lists:
             real = self.use("np.float64")
@@ -171,7 +189,7 @@ def print_formulas(kernel: Kernel) -> list[Source]:
 def print_stages(kernel: Kernel, config: Config) -> Stages:
     """Every function from `_equations` to `_compute`, which finds the roots and then calls `_outputs`."""
     printer, outputs = _printer(kernel, config.guarded), OutputFunctions([*kernel.outputs])
-    roots = _Roots(kernel, printer)
+    roots = Roots(kernel, printer)
     use, lines, given, plain = roots.use, roots.lines, [*roots.lists, "*parameters"], list[Source]()
     array, ok = use("Value"), use("_OK")
     if config.guarded:

@@ -6,10 +6,10 @@ from itertools import zip_longest
 
 import sympy as sp
 
+from resolvent.derive.backends.numpy.computed import as_computed
 from resolvent.derive.backends.numpy.header import lint_exceptions
 from resolvent.derive.backends.numpy.layout import bracketed, docstring
 from resolvent.derive.backends.numpy.library import support
-from resolvent.derive.backends.numpy.module import as_computed
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.backends.plain.draft import Draft, NotPlainError

@@ -1,0 +1,67 @@
+"""Computations inside a formula: a recursion, and a system that is solved again, in any kind of number."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from resolvent.derive.runtime.arrays import Value
+from resolvent.derive.runtime.quadrature import _each, _rows
+from resolvent.derive.runtime.tracked import _size, _track, _Tracked
+from resolvent.derive.runtime.wide import _narrow
+
+
+def _in_float64(x: Value) -> Value:
+    return _narrow(x.value if isinstance(x, _Tracked) else x)
+
+
+def _flattened(values: list[Value], shape: tuple[int, ...]) -> list[Value]:
+    return [_each(lambda part: np.broadcast_to(part, shape).ravel(), x) for x in values]
+
+
+def _stepped(step: Callable[..., Value], states: list[Value], given: list[Value]) -> list[Value]:
+    """The next states. Earlier errors go through the Jacobian, so a contraction damps them."""
+    if not isinstance(states[0], _Tracked):
+        return [*step(*states, *given)[0]]
+    following, jacobian = step(*(_Tracked(x.value) for x in states), *given)
+    found = []
+    for new, row in zip(_track(states[0], *following)[1:], jacobian, strict=True):
+        slopes = zip(_track(states[0], *row)[1:], states, strict=True)
+        carried = (np.where(x.error == 0, 0, (_size(s.value) + s.error) * x.error) for s, x in slopes)
+        found.append(_Tracked(new.value, sum(carried, new.error)))
+    return found
+
+
+def _recursion(
+    step: Callable[..., Value], initial: list[Value], steps: Value, given: list[Value], has_jacobian: int
+) -> list[Value]:
+    """The states after each point's number of steps. The last of `given` is 1, in the working numbers."""
+    shape = np.broadcast_shapes(*map(np.shape, (*initial, steps, *given)))
+    counts, one = np.broadcast_to(_in_float64(steps).real, shape).ravel(), given[-1]
+    zero, given = one - one, [_flattened([x], shape)[0] if np.shape(x) else x for x in given[:-1]]
+    zero = _Tracked(zero.value) if isinstance(zero, _Tracked) else zero
+    states = _flattened([x if type(x) is type(one) else x + zero for x in initial], shape)
+    results, going, taken = [np.nan * x for x in states], np.arange(counts.size), 0
+    for count in np.unique(counts[(counts >= 0) & (counts < np.inf)]):
+        kept = counts[going] >= count
+        going, states, given = going[kept], [_rows(x, kept) for x in states], [_rows(x, kept) for x in given]
+        while taken < count:
+            states = _stepped(step, states, given) if has_jacobian else step(*states, *given)
+            states = _flattened([x if type(x) is type(one) else x + zero for x in states], going.shape)
+            taken += 1
+            if taken % 16 == 1 and np.isnan([*map(_in_float64, states)]).all():
+                taken = counts.max()
+        places = np.minimum(np.searchsorted(going, np.arange(counts.size)), going.size - 1)
+        results = [
+            np.where(counts == count, _rows(x, places), r) for x, r in zip(states, results, strict=True)
+        ]
+    return [_each(lambda part: np.broadcast_to(part, counts.shape).reshape(shape), x) for x in results]
+
+
+def _solved(
+    roots: Callable[..., list[Value]], value: Callable[..., Value], constants: list[Value], given: list[Value]
+) -> Value:
+    """`value(*constants, *roots, *given)`, where the roots are found in float64 for each entry of `given`."""
+    shape = np.broadcast_shapes(*map(np.shape, given))
+    found = roots([np.broadcast_to(_in_float64(x), shape).ravel() for x in given])
+    one = constants[0] if constants else 1
+    return value(*constants, *(one * np.reshape(x, shape) for x in found), *given)
