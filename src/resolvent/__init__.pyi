@@ -7,7 +7,9 @@ from .api.comparison import compare as compare
 from .api.deriving import derivation as derivation
 from .api.entry import evaluate as evaluate
 from .api.entry import load as load
+from .api.entry import roots as roots
 from .api.entry import spectrum as spectrum
+from .api.entry import transitions as transitions
 from .api.simulating import simulate as simulate
 from .api.symbolic import E as E
 from .api.symbolic import expression as expression

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from resolvent.derive.language.precision import exclusive
 from resolvent.derive.language.watching import CAN_WATCH, Child
 from resolvent.evaluation import sources, values
+from resolvent.evaluation.branches import listing, locating
 from resolvent.evaluation.spectra import spectrum as spectra
 from resolvent.studies.catalogue import refuse_misnamed
 
@@ -33,3 +34,4 @@ def _public(function: _F) -> _F:
 
 
 load, evaluate, spectrum = _public(sources.load), _public(values.evaluate), _public(spectra.spectrum)
+roots, transitions = _public(listing.roots), _public(locating.transitions)

@@ -1,0 +1,1 @@
+"""Every root of a system, its stability, and what becomes of it along a sweep."""

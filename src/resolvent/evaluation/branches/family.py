@@ -1,0 +1,183 @@
+"""A system in float64, as a function of its unknowns and of one parameter, at many points at once."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from resolvent.derive.backends.numpy.loading import load_module
+from resolvent.derive.backends.numpy.module import module_text
+from resolvent.derive.backends.numpy.names import python_name
+from resolvent.derive.kernel.stages import Kernel, is_costly
+from resolvent.derive.language.model import Point
+from resolvent.evaluation.branches.subject import Subject
+from resolvent.reading.axes import Array
+from resolvent.reading.expressions import substituted
+
+# A formula that is 0/0 on an end of the domain is extrapolated from five points, this far apart.
+SPACING = 1e-4
+_QUARTIC, _CUBIC = np.array([5, -10, 10, -5, 1]), np.array([4, -6, 4, -1, 0])
+# A relation that holds or fails by less than this is taken for an equality.
+TIE = 1e-12
+
+
+class Formulas:
+    """Some formulas in the parameters and the unknowns, compiled."""
+
+    def __init__(self, subject: Subject, formulas: Iterable[sp.Expr], is_output: bool = False) -> None:
+        self.kernel: Kernel = subject.probe({f"f{k}": f for k, f in enumerate(formulas)}, is_output)
+        text = module_text(self.kernel, guarded=is_output, decimal_means=False)
+        self._evaluate = load_module(text, self.kernel.name).evaluate
+        names = [parameter.name for parameter in self.kernel.parameters]
+        self._keywords = {name: python_name(name, names) for name in names}
+
+    def __call__(self, values: Mapping[str, object], only: int | None = None) -> Array:
+        """A row for each point, which is NaN if any of it is."""
+        names = list(self.kernel.outputs) if only is None else [f"f{only}"]
+        given = {keyword: values[name] for name, keyword in self._keywords.items()}
+        result = self._evaluate(on_error="nan", outputs=names, **given)
+        return np.array([getattr(result, name) for name in names]).T
+
+
+class Compiled:
+    """What every sweep of one subject shares."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject, system = subject, subject.system
+        moving = {*subject.sweep.swept, *subject.sweep.dependent, *subject.names}
+        # The ends that stay put bound the search. The others are conditions, like those that are given.
+        self.ends: dict[tuple[int, int], tuple[float, bool]] = {}
+        self.relations = [(link.gts - link.lts, link.rel_op in ("<", ">")) for link in system.given]
+        point = subject.sweep.point(0)
+        for i, unknown in enumerate(system.unknowns):
+            for end, way, is_closed in unknown.domain.ends:
+                if any(x.name in moving or x.name not in point for x in end.free_symbols):
+                    self.relations.append((way * (unknown.symbol - end), not is_closed))
+                elif np.isfinite(value := float(substituted(end, point))):
+                    self.ends[i, way] = value, is_closed
+        self.low, self.high = (
+            np.array([self.ends.get((i, way), (-way * np.inf,))[0] for i in range(len(system.unknowns))])
+            for way in (1, -1)
+        )
+        entries = [entry for row in (*subject.slopes, *(subject.update or ())) for entry in row]
+        self.equations = Formulas(subject, [*subject.residuals, *entries])
+        self.is_costly = is_costly([self.equations.kernel])
+
+    @cached_property
+    def margins(self) -> Formulas:
+        return Formulas(self.subject, [margin for margin, _ in self.relations])
+
+    @cached_property
+    def cost(self) -> Formulas:
+        return Formulas(self.subject, [self.subject.cost])
+
+    @cached_property
+    def outputs(self) -> Formulas:
+        return Formulas(self.subject, self.subject.outputs.values(), is_output=True)
+
+
+class Sample(NamedTuple):
+    """One entry for each point."""
+
+    residuals: Array
+    slopes: Array
+    # The matrix whose eigenvalues tell the stability.
+    response: Array
+    # How hard the cost presses against the ends on which unknowns are held. It is inf if none is.
+    pressure: Array
+
+
+@dataclass(frozen=True)
+class Family:
+    """The equations as the parameter `swept` moves. The unknowns in `held` stay on an end: 1 is the low one."""
+
+    compiled: Compiled
+    fixed: Point
+    swept: str
+    held: tuple[tuple[int, int], ...] = ()
+
+    @cached_property
+    def _numbers(self) -> dict[str, float]:
+        return {name: float(value) for name, value in self.fixed.items()}
+
+    def point(self, value: sp.Expr) -> Point:
+        point = {**self.fixed, self.swept: value}
+        for name, formula in self.compiled.subject.sweep.dependent.items():
+            point[name] = substituted(formula, point)
+        return point
+
+    def faces(self) -> list["Family"]:
+        """Itself, and the faces of the domains on which an optimum that is no root can be selected."""
+        subject, ends = self.compiled.subject, self.compiled.ends
+        if subject.model.select not in ("minimum", "maximum"):
+            return [self]
+        ways = [
+            [(), *(((i, way),) for way in (1, -1) if ends.get((i, way), (0, False))[1])]
+            for i in range(len(subject.names))
+        ]
+        return [replace(self, held=sum(choice, ())) for choice in product(*ways)]
+
+    def inward(self, x: Array) -> Array:
+        way: Array = (x <= self.compiled.low) * 1 - (x >= self.compiled.high)
+        return way
+
+    def _run(self, formulas: Formulas, x: Array, p: Array, only: int | None) -> Array:
+        unknowns = dict(zip(self.compiled.subject.names, x.T, strict=True))
+        return formulas({**self._numbers, self.swept: p, **unknowns}, only)
+
+    def values(self, formulas: Formulas, x: Array, p: Array, only: int | None = None) -> Array:
+        """The formulas at each row of x. On an end where they are undefined, their limits from inside."""
+        found, inward = self._run(formulas, x, p, only), self.inward(x)
+        lost = np.flatnonzero(~np.isfinite(found).all(axis=1) & inward.any(axis=1))
+        if lost.size:
+            way = inward[lost] * np.minimum(1, self.compiled.high - self.compiled.low)
+            inside = x[lost] + SPACING * np.arange(1, 6)[:, None, None] * way
+            near = self._run(formulas, np.concatenate(inside), np.tile(p[lost], 5), only)
+            near = near.reshape(5, lost.size, -1)
+            limit, size = np.tensordot(_QUARTIC, near, 1), np.abs(near).max(axis=0)
+            is_smooth = np.abs(limit - np.tensordot(_CUBIC, near, 1)) <= 1e-4 * size + 1e-9
+            found[lost] = np.where(np.abs(limit) < 1e-6 * size, 0, limit)
+            if (rough := lost[~is_smooth.all(axis=1)]).size and formulas is self.compiled.equations:
+                beside = x[rough] + inward[rough] * np.maximum(1e-30, np.spacing(np.abs(x[rough])))
+                found[rough] = self._run(formulas, beside, p[rough], only)
+            else:
+                found[rough] = np.nan
+        return found
+
+    def sample(self, x: Array, p: Array) -> Sample:
+        found, n = self.values(self.compiled.equations, x, p), x.shape[1]
+        residuals, slopes = found[:, :n], found[:, n : n + n * n].reshape(-1, n, n)
+        pressure = np.full(len(x), np.inf)
+        for i, way in self.held:
+            pressure = np.minimum(pressure, way * residuals[:, i])
+            slopes[:, i], slopes[:, :, i], slopes[:, i, i] = 0, 0, 1
+            residuals[:, i] = x[:, i] - self.compiled.ends[i, way][0]
+        response = slopes
+        if self.compiled.subject.update is not None:
+            response = solved(found[:, n + n * n :].reshape(-1, n, n), slopes)
+        return Sample(residuals, slopes, response, pressure)
+
+    def slack(self, x: Array, p: Array, pressure: Array) -> Array:
+        """Positive where a root meets what is given."""
+        slack = pressure - TIE
+        if relations := self.compiled.relations:
+            ties = [TIE if is_strict else -100 * TIE for _, is_strict in relations]
+            slack = np.minimum(slack, (self.values(self.compiled.margins, x, p) - ties).min(axis=1))
+        return np.nan_to_num(slack, nan=-1, posinf=1)
+
+    def outputs(self, x: Array, p: Array, names: Sequence[str]) -> dict[str, Array]:
+        order = list(self.compiled.subject.outputs)
+        return {name: self.values(self.compiled.outputs, x, p, order.index(name))[:, 0] for name in names}
+
+
+def solved(matrices: Array, right: Array) -> Array:
+    """inv(matrix) @ right for each matrix. It is NaN where that is not finite, and least where it is singular."""
+    try:
+        return np.linalg.solve(matrices, right)
+    except np.linalg.LinAlgError:
+        is_finite = np.isfinite(matrices).all(axis=(-2, -1), keepdims=True)
+        return np.where(is_finite, np.linalg.pinv(np.where(is_finite, matrices, 0)) @ right, np.nan)

@@ -1,0 +1,182 @@
+"""Pseudo-arclength continuation of one branch, with the places where something happens to it.
+
+A node's `event` is fold, corner (a fold on a kink), apex (the tip of a pitchfork), branching, flip or spiral
+(stability changes through -1 or a complex pair), cone (it changes on an end), edge (of what is given), or one
+of `ENDINGS`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from resolvent.evaluation.branches.curve import Curve, Node, between
+from resolvent.reading.axes import Array
+
+# It leaves the sweep or the domain, runs off, closes on itself, or cannot be followed.
+ENDINGS = ("sweep", "domain", "infinity", "loop", "lost")
+LONGEST, ACROSS, CAUTIOUS, SHORTEST = 0.4, 0.125, 1e-3, 1e-7
+# The least cosine between one tangent and the next.
+STRAIGHT = 0.96
+# An event is interpolated between two roots this close. Closer ones would be spoilt where branches meet.
+BRACKET = 1e-6
+# A branch along which the parameter moves less than this is upright, and rounding decides its turns.
+UPRIGHT = 1e-9
+MOST_STEPS = 2000
+
+Test = Callable[[Node], float]
+_SMOOTH_TESTS: list[Test] = [lambda x: x.tangent[-1], lambda x: x.determinant, lambda x: x.margin]
+
+
+def _changes(test: Test, a: Node, b: Node) -> bool:
+    return bool((test(a) > 0) != (test(b) > 0))
+
+
+def _tests(a: Node, b: Node) -> Iterator[Test]:
+    if max(abs(a.tangent[-1]), abs(b.tangent[-1])) > UPRIGHT:
+        yield from _SMOOTH_TESTS
+        # Symmetry can take two eigenvalues through 0 at once, which the determinant does not show.
+        k = min(int((x.eigenvalues.real <= 0).sum()) for x in (a, b))
+        if k < len(a.eigenvalues):
+            yield lambda x: x.eigenvalues[k].real
+    yield lambda x: x.slack
+
+
+def _bracket(curve: Curve, a: Node, b: Node, test: Test) -> tuple[Node, Node] | None:
+    """Two close roots between which the test changes sign, by false position. None if there is a gap."""
+    for count in range(60):
+        length = float(np.linalg.norm(b.y - a.y))
+        if length < BRACKET:
+            return a, b
+        share = test(a) / (test(a) - test(b)) if count % 4 < 3 else 0.5
+        # Overshooting the zero moves the far end too, and keeps clear of a point where branches meet.
+        nearest = min(share, 1 - share)
+        share += np.sign(0.5 - share + 1e-9) * max(0.4 * BRACKET / length, nearest * min(length, 0.1))
+        node = curve.corrected(between(a, b, share), (b.y - a.y) / length, 1e-12)
+        if node is None or max(np.linalg.norm(node.y - x.y) for x in (a, b)) > length:
+            return None
+        a, b = (a, node) if _changes(test, a, node) else (node, b)
+    return None
+
+
+def _kind(a: Node, b: Node) -> str:
+    turns, is_singular, changes_stability = (_changes(test, a, b) for test in _SMOOTH_TESTS)
+    if turns:
+        return "fold" if is_singular else "apex"
+    crossing = a.eigenvalues[(a.eigenvalues.real > 0) != (b.eigenvalues.real > 0)]
+    if is_singular or (np.abs(crossing) < 1e-4).any():
+        return "branching"
+    if changes_stability:
+        multiplier = 1 - a.eigenvalues[np.argmax(np.abs(1 - a.eigenvalues))]
+        is_multiplier = abs(1 - abs(multiplier) - a.margin) < 1e-12
+        return "cone" if not is_multiplier else "spiral" if abs(multiplier.imag) > 1e-6 else "flip"
+    return "edge" if (a.slack > 0) != (b.slack > 0) else ""
+
+
+def _events(curve: Curve, a: Node, b: Node, depth: int = 0) -> list[Node] | None:
+    """The events between two nodes, in order. None if the nodes lie on different branches."""
+    test = next((test for test in _tests(a, b) if _changes(test, a, b)), None)
+    if test is None or depth > 4:
+        return []
+    if (pair := _bracket(curve, a, b, test)) is None:
+        return None
+    left, right = pair
+    before, after = _events(curve, a, left, depth + 1), _events(curve, right, b, depth + 1)
+    if before is None or after is None:
+        return None
+    y = left.y + (right.y - left.y) * test(left) / (test(left) - test(right))
+    kind = _kind(left, right)
+    if kind == "fold" and left.tangent @ right.tangent < STRAIGHT:
+        along = np.linalg.lstsq(np.column_stack([left.tangent, right.tangent]), right.y - left.y)[0][0]
+        y, kind = left.y + along * left.tangent, "corner"
+    return [*before, replace(left, y=y, event=kind), *after]
+
+
+def _foresight(before: Node, here: Node) -> float:
+    """A step that goes only a little past where a test is heading for 0, so that no pair of zeros is missed."""
+    step, length = np.inf, float(np.linalg.norm(here.y - before.y))
+    for test in _SMOOTH_TESTS if abs(here.tangent[-1]) > UPRIGHT else ():
+        if test(before) * test(here) > 0 and abs(test(here)) < abs(test(before)):
+            step = min(step, 1.3 * length * test(here) / (test(before) - test(here)))
+    return max(step, CAUTIOUS)
+
+
+def _exit(curve: Curve, node: Node, slack: float) -> tuple[float, int]:
+    """How far the tangent runs before it leaves the domains or the sweep, and by which coordinate."""
+    room = (np.where(node.tangent > 0, curve.high - node.y, node.y - curve.low) + slack) / np.abs(
+        node.tangent
+    )
+    return float(np.nanmin(room)), int(np.nanargmin(room))
+
+
+def lies_on(curve: Curve, y: Array, nodes: Sequence[Node]) -> bool:
+    """Whether a root belongs to the branch through these nodes."""
+    places = np.array([node.y for node in nodes])
+    distances, lengths = np.linalg.norm(places - y, axis=1), np.linalg.norm(np.diff(places, axis=0), axis=1)
+    if distances.min() < 1e-6:
+        return True
+    for k in np.flatnonzero(distances[:-1] + distances[1:] < 1.05 * lengths).tolist():
+        normal = (places[k + 1] - places[k]) / lengths[k]
+        guess = between(nodes[k], nodes[k + 1], normal @ (y - places[k]) / lengths[k])
+        guess += normal * (normal @ (y - guess))
+        if np.linalg.norm(guess - y) < 1e-5:
+            return True
+        if (found := curve.corrected(guess, normal)) and np.linalg.norm(found.y - y) < 1e-5:
+            return True
+    return False
+
+
+def _onward(curve: Curve, first: Node) -> list[Node]:
+    """The nodes from this one to an end of its branch."""
+    nodes, before, step = [first], first, LONGEST / 4
+    for _ in range(MOST_STEPS):
+        here = nodes[-1]
+        reach, side = _exit(curve, here, 1e-9)
+        is_sweep, size = side == len(here.y) - 1, np.abs(here.y[:-1]).max()
+        if reach < BRACKET or (step < SHORTEST / 100 and reach < 1e-2):
+            y = np.clip(here.y + here.tangent * reach, curve.low, curve.high)
+            return [*nodes, replace(here, y=y, event="sweep" if is_sweep else "domain")]
+        if size > 200 or (size > 8 and abs(here.tangent[-1]) < 1e-7):
+            return [*nodes[:-1], replace(here, event="infinity")]
+        if step < SHORTEST / 100:
+            break
+        across = ACROSS / np.abs(here.tangent[-1])
+        step = min(step, 0.98 * reach, across, _foresight(before, here), LONGEST * max(1, size / 4))
+        guess = here.y + step * here.tangent
+        node = curve.corrected(guess, here.tangent)
+        is_smooth = (
+            node and node.tangent @ here.tangent > STRAIGHT and np.linalg.norm(node.y - guess) < step / 5
+        )
+        # A turn that no short step resolves is a corner.
+        is_corner = node and step < SHORTEST and np.linalg.norm(node.y - guess) < BRACKET / 2
+        events = _events(curve, here, node) if node and (is_smooth or is_corner) else None
+        if node is None or events is None:
+            step /= 3
+            continue
+        if len(nodes) > 8 and node.tangent @ first.tangent > 0.5 and lies_on(curve, first.y, [here, node]):
+            return [*nodes, *(_events(curve, here, first) or ()), replace(first, event="loop")]
+        nodes += [*events, node]
+        before, step = here, step * (2 if node.tangent @ here.tangent > 0.99 else 1)
+    return [*nodes[:-1], replace(nodes[-1], event="lost")]
+
+
+def follow(curve: Curve, seed: Node) -> list[Node]:
+    """The whole branch through a root. Its first and last nodes have one of the `ENDINGS`."""
+    ahead = _onward(curve, seed)
+    if ahead[-1].event == "loop":
+        return [ahead[-1], *ahead[1:]]
+    behind = [node.turned() for node in reversed(_onward(curve, seed.turned()))]
+    return [*behind, *ahead[1:]] if len(behind) > 1 and len(ahead) > 1 else max(behind, ahead, key=len)
+
+
+def offshoots(curve: Curve, branch: Sequence[Node]) -> Iterator[Node]:
+    """Roots on the other branches that pass through its bifurcations."""
+    for node in branch:
+        if node.event in ("branching", "apex"):
+            plane = np.linalg.svd(node.matrix)[2][-2:]
+            first, second = plane @ node.tangent
+            normal = np.array([-second, first]) @ plane / np.hypot(first, second)
+            for way in (normal, -normal):
+                tries = (curve.corrected(node.y + distance * way, way) for distance in (3e-2, 1e-3))
+                if found := next(filter(None, tries), None):
+                    yield found

@@ -1,0 +1,148 @@
+"""Every root at one point."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import sympy as sp
+
+from resolvent.checks.accuracy import number_text
+from resolvent.derive.backends.balls.branch import all_roots
+from resolvent.derive.backends.balls.digits import PreciseValue, outputs_of
+from resolvent.derive.backends.balls.ideals import InfinitelyMany
+from resolvent.derive.backends.balls.newton import Root
+from resolvent.derive.backends.balls.stages import Evaluation
+from resolvent.derive.calculus.conditions import is_explicit
+from resolvent.derive.kernel.stages import computing
+from resolvent.derive.language.errors import InputError, PrecisionError, RootError, UndefinedError
+from resolvent.derive.language.model import Point
+from resolvent.derive.language.points import describe
+from resolvent.derive.language.time_limit import time_limit
+from resolvent.evaluation.admissible import require
+from resolvent.evaluation.branches.results import FoundRoot, Roots
+from resolvent.evaluation.branches.stability import is_stable
+from resolvent.evaluation.branches.subject import Subject, subject_of
+from resolvent.evaluation.defaults import TIMEOUT
+from resolvent.evaluation.second_route import Signer
+from resolvent.evaluation.sources import Source, posed
+from resolvent.reports.tables import float_text
+
+
+def _as_float(text: str) -> str:
+    value = complex(text)
+    is_in_range = text == "0" or 1e-300 < abs(value) < 1e300
+    return float_text(value if value.imag else value.real) if is_in_range else text
+
+
+def parameter_texts(point: Point) -> dict[str, str]:
+    return {name: _as_float(number_text(x._to_mpmath(70))) for name, x in point.items()}
+
+
+def _evaluation(subject: Subject, point: Point, root: Root, outputs: Mapping[str, sp.Expr]) -> Evaluation:
+    kernel = computing(replace(subject.kernel, conditions=()), outputs)
+    evaluation = Evaluation([*subject.problem.kernels[:-1], kernel], point)
+    evaluation._picked = {subject.system: root}
+    return evaluation
+
+
+def _breach(subject: Subject, point: Point, root: Root) -> str:
+    """What is wrong, if a condition of the statement fails at this root."""
+    for condition in subject.kernel.conditions:
+        if not is_explicit(condition, subject.kernel.parameters):
+            sign = 0
+            with suppress(UndefinedError, PrecisionError):
+                text = outputs_of(_evaluation(subject, point, root, {"m": condition.margin}), 3)["m"].text
+                sign = 0 if text == "0" else -1 if text.startswith("-") else 1
+            if not condition.relation(sign, 0):
+                return f"{condition.breach}."
+    return ""
+
+
+def _values(
+    subject: Subject, point: Point, root: Root, digits: int, signer: Signer | None
+) -> tuple[dict[str, PreciseValue], dict[str, str]]:
+    """The outputs that have a value at the root, and why each of the others has none."""
+    if not (breach := _breach(subject, point, root)):
+        evaluation = _evaluation(subject, point, root, subject.outputs)
+        try:
+            values = outputs_of(evaluation, digits)
+        except (UndefinedError, PrecisionError):
+            pass
+        else:
+            if signer:
+                signer.check(point, {name: x.ball for name, x in values.items()}, evaluation.root())
+            return values, {}
+    values, undefined = {}, {}
+    for name, formula in subject.outputs.items():
+        try:
+            if breach and formula not in subject.system.symbols:
+                raise UndefinedError(breach)
+            values |= outputs_of(_evaluation(subject, point, root, {name: formula}), digits)
+        except (UndefinedError, PrecisionError) as error:
+            undefined[name] = str(error).removesuffix(" Choose another point.")
+    if signer:
+        signer.unsigned |= dict.fromkeys(values, "another output has no value at one root")
+    return values, undefined
+
+
+def _listed(subject: Subject, point: Point, digits: int | None) -> Roots:
+    kernels, problem = subject.problem.kernels, subject.at(point)
+    for index, kernel in enumerate(kernels):
+        for condition in kernel.conditions:
+            if is_explicit(condition, kernel.parameters):
+                require(condition, kernels[: index + 1], point)
+    try:
+        found, method, is_counted = all_roots(problem)
+    except InfinitelyMany:
+        raise RootError(
+            f"{subject.kernel.origin}: the equations have infinitely many roots, counting complex ones, so "
+            "--roots cannot list them. Check that no equation follows from the others."
+        ) from None
+    names = (*subject.outputs, *(name for name in subject.model.supplied if name not in subject.outputs))
+    coverage = "None is missing." if is_counted else "A search can miss a root."
+    notes = [*subject.problem.notes, f"The roots were {method}. {coverage}", subject.stability]
+    signer = Signer(replace(subject.problem.model, select="")) if digits else None
+    listed = []
+    for k, root in enumerate(found, 1):
+        values, undefined = _values(subject, point, root, 17 if digits is None else digits, signer)
+        texts = {name: x.text if digits else _as_float(x.text) for name, x in values.items()}
+        stable = is_stable(subject, problem, root, [other for other in found if other is not root])
+        certified = all(value.certified for value in values.values())
+        listed.append(
+            FoundRoot({n: texts.get(n, "nan") for n in names}, stable, digits, undefined, certified)
+        )
+        notes += [f"At root {k}, {name} has no value: {cause}" for name, cause in undefined.items()]
+        if stable is None and (subject.cost is not None or subject.update is not None):
+            notes.append(f"The stability of root {k} is marginal or has no slope to go by, and is undecided.")
+        if digits:
+            bounds = {name: value.bound for name, value in values.items() if value.bound}
+            notes += [f"At root {k}, {n} cannot be told from zero: |{n}| < {b}." for n, b in bounds.items()]
+            notes += [f"The digits at root {k} are estimated, not proved."] * (not certified)
+    if signer and listed:
+        notes += ["All digits are certified by ball arithmetic."] * all(root.certified for root in listed)
+        notes += [f"No second route signs {name}: {cause}." for name, cause in signer.unsigned.items()]
+    return Roots(tuple(listed), parameter_texts(point), tuple(notes), names, is_counted)
+
+
+def roots(
+    source: Source,
+    values: Mapping[str, object] | None = None,
+    /,
+    *,
+    digits: int | None = None,
+    timeout: float = TIMEOUT,
+    **named: object,
+) -> Roots:
+    """What `resolvent eval --roots` does: every admissible root at one point, with its outputs and stability.
+
+    Values go in the mapping or as keywords. A `start` is ignored, and no root or several is no error.
+    """
+    model, sweep = posed(source, {**(values or {}), **named}, None, timeout)
+    if len(sweep) > 1:
+        raise InputError(
+            f"--roots lists the roots at one point, and {' and '.join(sweep.swept)} "
+            f"{'is' if len(sweep.swept) == 1 else 'are'} swept. Give one value, or use --transitions or plot."
+        )
+    subject, point = subject_of(model, sweep, "--roots", timeout), sweep.point(0)
+    with time_limit(timeout, "Listing the roots" + f" at {describe(point)}" * bool(point)):
+        return _listed(subject, point, digits)
