@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
 
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
@@ -72,13 +71,21 @@ def _changes(chooser: Chooser, s: Array) -> Iterator[tuple[float, float, int, in
             yield a, b, first, second
 
 
+def _tie(first: Arc, second: Arc, ends: Array) -> float:
+    """Where two costs are equal, by secants through ever closer pairs of places."""
+    for width in (1e-4, 1e-6, 0):
+        low, high = _cost(first, ends) - _cost(second, ends)
+        place = float(ends[0] - low * (ends[1] - ends[0]) / (high - low))
+        ends = place + np.array([-width, width])
+        if not (first.covers(ends) & second.covers(ends)).all():
+            break
+    return place
+
+
 def _jumps(diagram: Diagram, arcs: Sequence[Arc], chooser: Chooser, s: Array, depth: int) -> Iterator[Event]:
     by_cost = diagram.family.compiled.subject.cost is not None
     for a, b, first, second in _changes(chooser, s):
         pair, ends = (arcs[first], arcs[second]), np.array([a, b])
-
-        def excess(place: float, pair: tuple[Arc, Arc] = pair) -> float:
-            return float(_cost(pair[0], np.array([place]))[0] - _cost(pair[1], np.array([place]))[0])
 
         if not all(arc.covers(ends).all() for arc in pair):
             # An arc begins or ends here. If that is a transition, the jump is that transition.
@@ -89,13 +96,11 @@ def _jumps(diagram: Diagram, arcs: Sequence[Arc], chooser: Chooser, s: Array, de
             yield from _jumps(diagram, arcs, chooser, np.linspace(a, b, 17), depth + 1)
             continue
         elif by_cost:
-            # A tie at one end of the interval is the crossing itself.
-            low, high = excess(a), excess(b)
-            place = brentq(excess, a, b, xtol=1e-14) if low * high < 0 else a - low * (b - a) / (high - low)
+            place = _tie(*pair, ends)
         else:
             place = (a + b) / 2
         at = np.array([place])
-        if np.linalg.norm(pair[0].near(at) - pair[1].near(at)) > SAME_ROOT:
+        if np.isfinite(place) and np.linalg.norm(pair[0].near(at) - pair[1].near(at)) > SAME_ROOT:
             yield Event("crossing", float(place), tuple(arc.unknowns(at)[0] for arc in pair))
 
 

@@ -80,6 +80,11 @@ class Diagram:
     # Why branches may be missing, beyond the limits of any search.
     doubts: Sequence[str]
 
+    @property
+    def is_followed(self) -> bool:
+        """Whether every branch that was met could be followed to its ends."""
+        return not self.doubts and all(end.cause != "lost" for end in self.loose_ends)
+
     def value(self, event: Event) -> float:
         return float(self.span.value(np.array(event.place)))
 

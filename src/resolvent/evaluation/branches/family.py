@@ -93,7 +93,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Family:
-    """The equations as the parameter `swept` moves. The unknowns in `held` stay on an end: 1 is the low one."""
+    """The equations as `swept` moves. The unknowns in `held` stay on an end, where 1 means the low one."""
 
     compiled: Compiled
     fixed: Point
@@ -175,7 +175,7 @@ class Family:
 
 
 def solved(matrices: Array, right: Array) -> Array:
-    """inv(matrix) @ right for each matrix. It is NaN where that is not finite, and least where it is singular."""
+    """inv(matrix) @ right for each matrix, by least squares if it is singular."""
     try:
         return np.linalg.solve(matrices, right)
     except np.linalg.LinAlgError:

@@ -93,7 +93,7 @@ def _events(curve: Curve, a: Node, b: Node, depth: int = 0) -> list[Node] | None
 
 
 def _foresight(before: Node, here: Node) -> float:
-    """A step that goes only a little past where a test is heading for 0, so that no pair of zeros is missed."""
+    """A step that ends just past where a test is heading for 0, so that it skips no pair of zeros."""
     step, length = np.inf, float(np.linalg.norm(here.y - before.y))
     for test in _SMOOTH_TESTS if abs(here.tangent[-1]) > UPRIGHT else ():
         if test(before) * test(here) > 0 and abs(test(here)) < abs(test(before)):

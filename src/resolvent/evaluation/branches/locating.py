@@ -142,17 +142,16 @@ def transitions_of(diagram: Diagram, digits: int | None, timeout: float) -> Tran
             with time_limit(timeout, f"Computing {digits} digits of the {event.kind} at {found[-1].text}"):
                 found[-1] = replace(found[-1], text=refined(diagram, event, digits), digits=digits)
     notes = [
-        f"The branches were followed in float64 from {name}={values.min():.6g} to {values.max():.6g}, from the "
-        f"roots found at {len(searched_at(family, diagram.span))} values. A branch that meets none of those "
-        "roots or their branches is missed.",
+        f"The branches were followed in float64 from {name}={values.min():.6g} to {values.max():.6g}, from "
+        f"the roots found at {len(searched_at(family, diagram.span))} values. A branch that meets none of "
+        "those roots or their branches is missed.",
         *remarks(diagram),
     ]
     if any(event.kind == "crossing" for event in diagram.events) and subject.cost is not None:
         notes.append(f"A crossing is a change in the best local {subject.system.select} of the potential.")
     if digits and found:
         notes.append("The digits are refined in ball arithmetic. They are estimated, not proved.")
-    is_followed = not diagram.doubts and all(end.cause != "lost" for end in diagram.loose_ends)
-    return Transitions(tuple(found), parameter_texts(family.fixed), tuple(notes), name, is_followed)
+    return Transitions(tuple(found), parameter_texts(family.fixed), tuple(notes), name, diagram.is_followed)
 
 
 def transitions(
