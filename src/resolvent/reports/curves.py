@@ -139,12 +139,14 @@ def add_legend(figure: "Figure", handles: Sequence[Any], gaps: Sequence[str]) ->
     from matplotlib.patches import Patch
 
     width, height = figure.get_size_inches()
-    handles = [*handles, *(Patch(color=GAP_COLOUR, label=fill(gap, int(12 * width))) for gap in gaps)]
+    handles = [*handles, *(Patch(color=GAP_COLOUR, label=gap) for gap in gaps)]
     if handles:
-        longest = max(len(handle.get_label()) for handle in handles)
-        columns = max(1, min(len(handles), int(13 * width / (longest + 8))))
+        room = int(14 * width)  # in letters
+        is_one_row = sum(len(handle.get_label()) + 9 for handle in handles) < room
+        labels = [fill(handle.get_label(), room if is_one_row else room // 2 - 9) for handle in handles]
+        columns = len(handles) if is_one_row else 2
         figure.set_size_inches(width, height + 0.22 * -(-len(handles) // columns))
-        figure.legend(handles=handles, loc="outside lower center", ncols=columns, fontsize="small")
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns, fontsize="small")
 
 
 def across_first(sweep: Sweep) -> tuple[str, ...]:

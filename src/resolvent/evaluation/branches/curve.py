@@ -79,9 +79,10 @@ class Curve:
         return np.concatenate([np.arcsinh((x - self.centre) / self.scale), self.span.place(p)[..., None]], -1)
 
     def unknowns(self, y: Array) -> Array:
-        """What lies within rounding of an end is on it."""
+        """What lies within rounding of an end, or of 0, is on it."""
         u, compiled = y[..., :-1], self.family.compiled
-        x = np.where(u < self.low[:-1] + 1e-14, compiled.low, self.centre + self.scale * np.sinh(u))
+        x = self.centre + self.scale * np.sinh(np.where(np.abs(u) < 1e-14, 0, u))
+        x = np.where(u < self.low[:-1] + 1e-14, compiled.low, x)
         return np.where(u > self.high[:-1] - 1e-14, compiled.high, x)
 
     def parameter(self, y: Array) -> Array:

@@ -103,7 +103,7 @@ def _trace(
     for y in outputs.values() if len(s) > 4 else ():
         # A pole at a transition comes out as a huge number of either sign.
         for end, node in zip((0, -1), arc.ends, strict=True):
-            if s[end] == node.y[-1] and abs(y[end]) > 100 * np.nanmax(np.abs(y[1:-1]), initial=0) > 0:
+            if s[end] == node.y[-1] and abs(y[end]) > 100 * np.nan_to_num(np.abs(y[1:-1])).max() > 0:
                 y[end] = np.nan
     if selection is None:
         return Trace(arc, values, outputs, None)
@@ -114,7 +114,7 @@ def _trace(
 
 @np.errstate(all="ignore")
 def traces_of(diagram: Diagram, names: Sequence[str], selected: Array | None) -> list[Trace]:
-    """`selected` has a row of unknowns for each point of the sweep, if the model has a rule that picks one."""
+    """`selected` has a row of unknowns for each point of the sweep, if a rule of the model picks one."""
     s, selection = (
         diagram.span.place(_grid(diagram)),
         None if selected is None else _selection(diagram, selected),
@@ -148,12 +148,14 @@ def _breaks(trace: Trace, like: Mapping[str, Array]) -> Array:
         return np.array(np.reshape([*parts.values()], (-1, *s.shape))[rows, np.arange(len(rows))])
 
     y = np.array([*curves.real_parts(trace.outputs, like).values()])
-    # An arc turns upright at a fold, which is no jump.
-    return (
-        np.pad(breaks(span.place(trace.values[1:-1]), y[:, 1:-1], sample), ((0, 0), (1, 1)))
-        if y.shape[1] > 4
-        else 0 * y[:, 1:]
-    )
+    found = np.zeros((len(y), y.shape[1] - 1), bool)
+    # The steps at the ends are left alone: an arc turns upright at a fold, which is no jump.
+    if y.shape[1] > 4:
+        sizes = np.array(
+            [np.nan_to_num(np.abs(whole), posinf=0).mean() for whole in curves.real_parts(like).values()]
+        )
+        found[:, 1:-1] = breaks(span.place(trace.values[1:-1]), y[:, 1:-1], sample, 1e-8 * sizes)
+    return found
 
 
 def _mark_transitions(panels: Sequence["Axes"], diagram: Diagram, like: Mapping[str, Array]) -> list[Any]:

@@ -28,14 +28,18 @@ def _bends(x: Array, y: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def breaks(x: Array, curves: Array, sample: Callable[[Array, Array], Array]) -> Array:
+def breaks(
+    x: Array, curves: Array, sample: Callable[[Array, Array], Array], noise: Array | float = 0
+) -> Array:
     """For each row of `curves`, whether each step breaks. `sample(rows, x)` gives more points of those rows.
 
     A step next to a sudden bend is cut into ever smaller parts. The bend of a continuous curve then fades.
     """
     found, bends = np.zeros((len(curves), len(x) - 1), bool), np.nan_to_num(_bends(x, curves), posinf=0)
     finite = np.ma.masked_invalid(curves)
-    least = np.ma.filled(VISIBLE * np.ma.ptp(finite, axis=1) + 1e-9 * np.abs(finite).max(axis=1), np.inf)
+    least = np.ma.filled(
+        VISIBLE * np.ma.ptp(finite, axis=1) + 1e-9 * np.abs(finite).max(axis=1) + noise, np.inf
+    )
     padded, count = np.pad(bends, ((0, 0), (3, 3)), constant_values=np.nan), bends.shape[1]
     around = np.nan_to_num(np.fmin.reduce([padded[:, k : k + count] for k in (0, 1, 5, 6)]))
     sudden = np.pad(np.where(bends > np.maximum(least[:, None], 3 * around), bends, 0), ((0, 0), (1, 1)))

@@ -1,12 +1,14 @@
 """The lines of transitions in a plane of two parameters."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import sympy as sp
 
 from resolvent.derive.language.points import describe
 from resolvent.evaluation.branches.drawing import MARKS
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 # The most lines of the grid that are followed each way: without means, and with them.
 MOST_LINES = (41, 13)
+# The rounds, of which the later ones close in on the ends of lines, and the most lines that one adds.
+ROUNDS, MOST_HALVINGS = (4, 2), 8
 LINE_STYLES = {"fold": "--", "bifurcation": "-", "crossing": "-"}
 
 
@@ -55,24 +59,30 @@ class Phases:
         return [{"kind": line[0].kind, "parameters": self._positions(line)} for line in self.lines]
 
 
-def _links(marks: Sequence[Mark], grid: Sequence[Array]) -> Iterator[tuple[Mark, Mark]]:
-    """Pairs of transitions of one kind on the rim of one cell of the grid. The nearest pair off first."""
-    cells: dict[tuple[object, ...], list[Mark]] = defaultdict(list)
-    places = {
-        x: np.array([np.interp(v, g, np.arange(len(g))) for v, g in zip(x.position, grid, strict=True)])
-        for x in marks
-    }
-    for mark, place in places.items():
-        for cell in product(*({np.floor(v - 1e-7), np.floor(v + 1e-7)} for v in place)):
+def _place(mark: Mark, grid: Sequence[Array]) -> Array:
+    return np.array([np.interp(v, g, np.arange(len(g))) for v, g in zip(mark.position, grid, strict=True)])
+
+
+def _cells(marks: Iterable[Mark], grid: Sequence[Array]) -> dict[tuple[str, tuple[int, ...]], list[Mark]]:
+    """The transitions of each kind on the rim of each cell of the grid."""
+    cells = defaultdict(list)
+    for mark in marks:
+        for cell in product(*({math.floor(v - 1e-7), math.floor(v + 1e-7)} for v in _place(mark, grid))):
             if all(0 <= k < len(g) - 1 for k, g in zip(cell, grid, strict=True)):
-                cells[mark.kind, *cell].append(mark)
+                cells[mark.kind, cell].append(mark)
+    return cells
+
+
+def _links(marks: Sequence[Mark], grid: Sequence[Array]) -> Iterator[tuple[Mark, Mark]]:
+    """Pairs of transitions on the rim of one cell. The nearest pair off first."""
+    places = {mark: _place(mark, grid) for mark in marks}
 
     def distance(pair: tuple[Mark, Mark]) -> float:
         a, b = pair
         gap = np.linalg.norm(a.root - b.root) / (np.linalg.norm(a.root) + np.linalg.norm(b.root) + 1e-9)
         return float(np.linalg.norm(places[a] - places[b]) + 4 * gap + 2 * (a.line == b.line))
 
-    for inside in cells.values():
+    for inside in _cells(marks, grid).values():
         left = set(inside)
         for a, b in sorted(combinations(inside, 2), key=distance):
             if {a, b} <= left:
@@ -94,28 +104,38 @@ def _lines(marks: Sequence[Mark], grid: Sequence[Array]) -> list[list[Mark]]:
     return lines
 
 
+def _halvings(marks: Iterable[Mark], grid: Sequence[Array]) -> list[tuple[int, sp.Expr]]:
+    """Further lines of the grid, through the cells in which a line of transitions ends or turns back."""
+    lines = {
+        (k, sp.Rational(f"{(g[cell[k]] + g[cell[k] + 1]) / 2:.15g}")): None
+        for (_, cell), inside in _cells(marks, grid).items()
+        if len(inside) % 2 or len({mark.line for mark in inside}) == 1
+        for k, g in enumerate(grid)
+    }
+    return list(lines)[:MOST_HALVINGS]
+
+
 def phase_diagram(subject: Subject, timeout: float) -> Phases:
     """The branches are followed along the lines of the grid, both ways."""
     compiled, sweep = compiled_of(subject, "plot --transitions", timeout), subject.sweep
     marks: dict[tuple[object, ...], Mark] = {}
-    grid, troubled = [], []
+    grid, lines, troubled = [np.empty(0), np.empty(0)], [], []
     for k, name in enumerate(sweep.swept):
-        values, indices = np.unique(sweep.axes[name].rounded(), return_index=True)
-        kept = (
-            np.linspace(0, len(values) - 1, min(len(values), MOST_LINES[compiled.is_costly]))
-            .round()
-            .astype(int)
-        )
-        grid.append(values[kept])
-        for value, index in zip(values[kept].tolist(), indices[kept].tolist(), strict=True):
-            point = {**sweep.point(0), name: sweep.axes[name].exact(index)}
-            diagram = diagram_along(compiled, sweep.swept[1 - k], point, timeout)
-            troubled += [describe({name: value})] * (not diagram.is_followed)
+        _, indices = np.unique(sweep.axes[name].rounded(), return_index=True)
+        kept = np.linspace(0, len(indices) - 1, min(len(indices), MOST_LINES[compiled.is_costly]))
+        lines += [(k, sweep.axes[name].exact(int(indices[round(i)]))) for i in kept]
+    for _ in range(ROUNDS[compiled.is_costly]):
+        for k, exact in lines:
+            name, value = sweep.swept[k], float(exact)
+            grid[k] = np.union1d(grid[k], [value])
+            diagram = diagram_along(compiled, sweep.swept[1 - k], {**sweep.point(0), name: exact}, timeout)
+            troubled += [describe({name: exact})] * (not diagram.is_followed)
             for event in diagram.events:
                 at = float(value_text(diagram, event))
                 position = (at, value) if k else (value, at)
                 key = event.kind, *(f"{x:.8g}" for x in position)
                 marks.setdefault(key, Mark(event.kind, position, (k, value), np.max(event.roots, axis=0)))
+        lines = _halvings(marks.values(), grid)
     counts = " and ".join(f"{len(g)} values of {name}" for g, name in zip(grid, sweep.swept, strict=True))
     notes = [f"The branches were followed in float64 at {counts}. Straight lines join the transitions found."]
     if troubled:
