@@ -84,7 +84,7 @@ class Parts:
     def short(self, formula: sp.Basic) -> list[sp.Basic]:
         """The displays of the parts that get names, and then the formula in those."""
         displays: list[sp.Basic] = []
-        for name in self._names if _is_long(formula) else ():
+        for name in self._names:
             formula = _with(name, formula)
         scores = _scores(formula) if _is_long(formula) else []
         while len(displays) < MAX_PARTS and (scores or _is_long(formula)):

@@ -25,6 +25,7 @@ from resolvent.derive.language.forms import factored
 from resolvent.derive.language.functions import normal_cdf, unfold
 from resolvent.derive.language.matrices import Functional, Size
 from resolvent.derive.language.model import Model
+from resolvent.derive.language.naming import Label
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.shared import Shared, in_order
 from resolvent.derive.language.steps import Step, equal
@@ -257,6 +258,14 @@ def _is_telling(name: Name, head: sp.Expr) -> bool:
     return not name.arguments or not is_plain or bool(head.has(Bound))
 
 
+def _is_identity(formula: sp.Basic) -> bool:
+    """Whether it reads z = z. An output is another symbol than the unknown or the link of its name."""
+    if not isinstance(formula, sp.Eq):
+        return False
+    names = {x.name if x.is_Symbol and not isinstance(x, Label) else x for x in formula.args}
+    return len(names) == 1
+
+
 def _said_once(steps: Sequence[Step], outputs: list[str]) -> Iterator[Step]:
     seen: set[tuple[object, ...]] = set()
 
@@ -264,7 +273,7 @@ def _said_once(steps: Sequence[Step], outputs: list[str]) -> Iterator[Step]:
         return tuple(_label(x) if x.is_Symbol and _label(x) else x for x in formula.args)
 
     for step in steps:
-        kept = [f for f in step.formulas if not (isinstance(f, sp.Eq) and len(set(sides(f))) == 1)]
+        kept = [f for f in step.formulas if not _is_identity(f)]
         new = [f for f in kept if (f.func, *sides(f)) not in seen]
         seen.update((f.func, *sides(f)) for f in kept)
         if step is steps[-1] and [sides(f)[0] for f in step.formulas] == outputs and len(new) < len(outputs):
