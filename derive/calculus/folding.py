@@ -1,6 +1,7 @@
 """Finding a named formula inside another. Matching only proposes; substituting back decides."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, permutations
 
@@ -26,13 +27,10 @@ class Name:
     ) -> tuple[sp.Expr, Callable[[sp.Expr, sp.Expr], sp.Expr], sp.Expr] | None:
         """The head with its arguments, what joins that to the rest of the node, and the rest."""
         found = []
-        for values in islice(self._proposals(node), MAX_TRIALS):
-            try:
-                place = _place(self.body.xreplace(values), node)
-            except (TypeError, ValueError):  # SymPy refuses to order what is not real.
-                continue
-            if place and len(values) == len(self.arguments):
-                found.append((self.head.xreplace(values), *place))
+        with suppress(TypeError, ValueError):  # SymPy refuses to order what is not real.
+            for values in islice(self._proposals(node), MAX_TRIALS):
+                if len(values) == len(self.arguments) and (place := _place(self.body.xreplace(values), node)):
+                    found.append((self.head.xreplace(values), *place))
         return min(found, key=lambda x: sp.count_ops(x[0]) + sp.count_ops(x[2]), default=None)
 
     def _proposals(self, node: sp.Expr) -> Iterator[Values]:
@@ -43,7 +41,7 @@ class Name:
         whole = self._matches(self.body, node, {})
         if self.body.func is not node.func or not (node.is_Add or node.is_Mul):
             return whole
-        return chain(whole, self._among(_by_size(_cores(self.body)), _cores(node), {}))
+        return chain(self._among(_by_size(_cores(self.body)), _cores(node), {}), whole)
 
     def _is_open(self, pattern: sp.Basic, values: Values) -> bool:
         return any(x not in values for x in pattern.free_symbols.intersection(self.arguments))
@@ -68,7 +66,9 @@ class Name:
 
     def _matches(self, pattern: sp.Basic, node: sp.Basic, values: Values) -> Iterator[Values]:
         if not self._is_open(pattern, values):
-            yield values
+            yield from [values] * (pattern.xreplace(values) == node)
+        elif pattern.is_Pow and pattern.exp == -1 and isinstance(node, sp.Expr):
+            yield from self._matches(pattern.base, 1 / node, values)
         elif pattern in self.arguments:
             yield from [{**values, pattern: node}] * isinstance(node, sp.Expr)
         elif (pattern.is_Add or pattern.is_Mul) and isinstance(node, sp.Expr):

@@ -29,7 +29,7 @@ def _length(node: sp.Basic) -> int:
     return head + sum(_length(part) + between for part in node.args)
 
 
-def _is_long(formula: sp.Basic) -> bool:
+def is_long(formula: sp.Basic) -> bool:
     return _length(formula) > LONGEST / 2 and len(text(formula)) > LONGEST
 
 
@@ -52,13 +52,13 @@ def _scores(formula: sp.Basic) -> list[sp.Expr]:
 
 
 def _part(formula: sp.Basic) -> sp.Expr | None:
-    """The part whose name saves most: one that recurs, or else the longest, if possible a whole bracket."""
+    """The part whose name saves most: a long one that recurs, and a whole bracket sooner than a term."""
     counts: Counter[sp.Expr] = Counter()
     terms: set[sp.Expr] = set()
 
     def visit(node: sp.Basic) -> sp.Basic:
         if isinstance(node, sp.Expr) and not isinstance(node, Matrix) and node not in formula.args:
-            counts[_unsigned(node)] += 1
+            counts[_unsigned(node)] += _unsigned(node) not in node.args
         if node.is_Add:
             terms.update(map(_unsigned, node.args))
             if _length(node) > LONGEST and len(node.args) > 3:
@@ -67,10 +67,11 @@ def _part(formula: sp.Basic) -> sp.Expr | None:
 
     visit(formula)
     parts = [part for part in sp.ordered(counts) if _length(part) > 24 and part.free_symbols]
-    if recurring := [part for part in parts if counts[part] > 1]:
-        return max(recurring, key=lambda part: (counts[part] - 1) * _length(part))
-    fitting = (part for part in parts if 40 < _length(part) < LONGEST)
-    return max(fitting, key=lambda part: _length(part) / (2 if part in terms else 1), default=None)
+    return max(
+        (part for part in parts if _length(part) < LONGEST and (counts[part] > 1 or _length(part) > 40)),
+        key=lambda part: counts[part] ** 1.5 * (_length(part) - 8) / (2 if part in terms else 1),
+        default=None,
+    )
 
 
 class Parts:
@@ -86,8 +87,8 @@ class Parts:
         displays: list[sp.Basic] = []
         for name in self._names:
             formula = _with(name, formula)
-        scores = _scores(formula) if _is_long(formula) else []
-        while len(displays) < MAX_PARTS and (scores or _is_long(formula)):
+        scores = _scores(formula) if is_long(formula) else []
+        while len(displays) < MAX_PARTS and (scores or is_long(formula)):
             stem, part = ("u", scores.pop(0)) if scores else ("A", _part(formula))
             if part is None:
                 break

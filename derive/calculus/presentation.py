@@ -1,34 +1,35 @@
 """The steps as a reader would have them: in the author's names, with φ and Φ, and with nothing said twice."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, count
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from math import inf
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.expectations.collecting import argument, score
 from resolvent.derive.calculus.folding import Name
-from resolvent.derive.calculus.long_displays import Parts
-from resolvent.derive.calculus.settled import settled
+from resolvent.derive.calculus.long_displays import Parts, is_long
+from resolvent.derive.calculus.vocabulary import Vocabulary, apart
 from resolvent.derive.language.display import (
     OPAQUE,
+    STAGES,
     Mean,
-    Variable,
     normal_pdf,
     positive_first,
     rebuilt,
     upwards,
 )
-from resolvent.derive.language.expectation import Bound, Expectation, outer_means
-from resolvent.derive.language.forms import factored
-from resolvent.derive.language.functions import normal_cdf, unfold
-from resolvent.derive.language.matrices import Functional, Size
+from resolvent.derive.language.expectation import Bound, Expectation
+from resolvent.derive.language.forms import factored, split_constant
+from resolvent.derive.language.functions import normal_cdf
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.naming import Label
-from resolvent.derive.language.operators import Total
-from resolvent.derive.language.shared import Shared, in_order
+from resolvent.derive.language.printing import with_sums
+from resolvent.derive.language.proximal import Moreau, Prox
+from resolvent.derive.language.shared import in_order
 from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.sums import Series
 
 
 def readable(steps: Sequence[Step], model: Model) -> tuple[Step, ...]:
@@ -82,148 +83,88 @@ def _simpler(node: sp.Basic) -> sp.Basic:
     return node - total + short if sp.count_ops(short) < 0.7 * size else node
 
 
-def _height(mean: Expectation) -> int:
-    return 1 + max(map(_height, outer_means(mean.integrand)), default=0)
-
-
-class _Letters:
-    """The author's names for the variables of means. A derived mean takes those of one over the same law."""
-
-    def __init__(self, model: Model) -> None:
-        self._written: dict[object, list[str]] = {}
-        trees = (node for tree in model.written.values() for node in tree.walk() if node.head == "mean")
-        means = {t.meaning: t.data for t in trees if isinstance(t.meaning, Expectation)}
-        for mean, names in means.items():
-            for key in self._keys(mean) if len(names) == len(mean.variables) else ():
-                self._written.setdefault(key, [name.partition("#")[0] for name in names])
-        # In the step that closes an inner mean, the outer variables are free.
-        outer = (m for mean in means for m in sp.ordered(mean.atoms(Expectation)) if _height(m) > 1)
-        self.free = {x: name for mean in outer for x, name in zip(mean.variables, self.of(mean), strict=True)}
-
-    @staticmethod
-    def _keys(mean: Expectation) -> list[object]:
-        return [mean, (mean.law, len(mean.variables), _height(mean)), (mean.law, len(mean.variables))]
-
-    def of(self, mean: Expectation) -> list[str]:
-        found = (self._written[key] for key in self._keys(mean) if key in self._written)
-        return next(found, [x.name for x in mean.variables])
-
-    @staticmethod
-    def apart(
-        variables: Iterable[sp.Symbol], wanted: Iterable[str], scope: sp.Basic
-    ) -> dict[sp.Symbol, Variable]:
-        """A symbol for each variable, with a name that nothing else in the scope has."""
-        taken = {x.name for x in scope.atoms(sp.Symbol, AppliedUndef) if not isinstance(x, Bound)}
-        renamed = {}
-        for x, name in zip(variables, wanted, strict=True):
-            options = chain([name, x.name], (f"{name}{k}" for k in count(1)))
-            renamed[x] = Variable(next(n for n in options if n not in taken), real=True)
-            taken.add(renamed[x].name)
-        return renamed
-
-
 class _Names:
-    """The model's functions, laws and definitions, and which of them the displays so far have used."""
+    """Formulas in the author's names, and which of those the displays so far have used."""
 
     def __init__(self, model: Model) -> None:
-        self._domains = {x.symbol: x.domain for x in (*model.parameters, *model.unknowns)}
-        self._letters = _Letters(model)
-        self._written = {tree.meaning for whole in model.written.values() for tree in whole.walk()}
-        self._laws = {law: sp.Symbol(name) for name, law in reversed(getattr(model, "laws", {}).items())}
-        self._stated = [*_functions(model), *_definitions(model)]
-        self._stated = [Name(n.head, self._settled(n.body), n.arguments) for n in self._stated]
-        # A name is defined only by shorter ones, so that none goes round in a circle.
-        self._ranks = {
-            n.head: k for k, n in enumerate(sorted(self._stated, key=lambda n: sp.count_ops(n.body)))
-        }
-        self._reduced = [Name(n.head, self._settled(x)) for n in self._stated if (x := _reduced(n)) != n.body]
-        unfolded = [Name(n.head, unfold(n.body), n.arguments) for n in self._stated]
-        forms = dict.fromkeys([*self._stated, *unfolded, *self._reduced])
-        self._forms = sorted((n for n in forms if not n.body.is_Atom), key=lambda n: -sp.count_ops(n.body))
+        self._known, self._is_iterated = Vocabulary(model), model.recursion is not None
         # What has been used before it was shown, and what has been shown.
         self._owed: dict[object, None] = {}
         self._shown: set[object] = set()
 
-    def _settled(self, formula: sp.Basic) -> sp.Basic:
-        return upwards(formula, lambda node: settled(node, self._domains))
+    def _use(self, key: object) -> None:
+        if key not in self._shown:
+            self._owed[key] = None
 
-    def _use(self, *keys: object) -> None:
-        self._owed |= {key: None for key in keys if key not in self._shown}
-
-    def _folded(self, node: sp.Basic, below: float = float("inf")) -> sp.Basic:
-        for name in self._forms if isinstance(node, sp.Expr) and not node.is_Atom else ():
-            if (
-                self._ranks[name.head] < below
-                and (found := name.found_in(node))
-                and _is_telling(name, found[0])
-            ):
+    def _folded(self, node: sp.Basic, below: float = inf) -> sp.Basic:
+        """With the names whose rank is below this one."""
+        known, folded = self._known, partial(self._folded, below=below)
+        for name in known.forms if isinstance(node, sp.Expr) and not node.is_Atom else ():
+            if known.ranks.get(name.head, 0) < below and (found := name.found_in(node)):
                 head, join, rest = found
-                self._use(name.head, *[name] * (name in self._reduced))
-                return join(rebuilt(head, lambda x: self._folded(x, below)), self._folded(rest, below))
+                if _is_telling(name, head):
+                    self._use(name.head)
+                    self._use(name if name in known.reduced else name.head)
+                    return join(rebuilt(head, folded), folded(rest))
         if not isinstance(node, Expectation):
-            return rebuilt(node, lambda x: self._folded(x, below))
-        f, law = (
-            self._folded(node.integrand, below),
-            self._laws.get(node.law) or self._folded(node.law, below),
-        )
-        self._use(*[law] * law.is_Symbol)
-        renamed = self._letters.apart(node.variables, self._letters.of(node), sp.Tuple(f, law))
-        return Mean(f.xreplace(renamed), sp.Tuple(*renamed.values()), law)
+            return rebuilt(node, folded)
+        f, law = folded(node.integrand), known.laws.get(node.law) or folded(node.law)
+        self._use(law)
+        renamed = apart(known.letters(node), sp.Tuple(f, law))
+        return with_sums(Mean(f.xreplace(renamed), sp.Tuple(*renamed.values()), law))
 
     def _finished(self, formula: sp.Basic) -> sp.Basic:
         free = sorted((x for x in formula.free_symbols if isinstance(x, Bound)), key=str)
-        renamed = self._letters.apart(free, (self._letters.free.get(x, x.name) for x in free), formula)
+        renamed = apart(((x, self._known.letter(x)) for x in free), formula)
 
         def finished(node: sp.Basic) -> sp.Basic:
-            return renamed.get(node) or _with_density(node if node in self._written else _simpler(node))
+            if self._is_iterated and _label(node) in STAGES and node.args:
+                return STAGES[node.name](*node.args)
+            return renamed.get(node) or _with_density(node if node in self._known.written else _simpler(node))
 
         return upwards(formula, finished)
 
     def _definition(self, name: Name) -> sp.Basic:
-        return self._finished(equal(name.head, self._folded(name.body, self._ranks[name.head])))
+        return self._finished(equal(name.head, self._folded(name.body, self._known.ranks[name.head])))
 
     def display(self, formula: sp.Basic) -> sp.Basic:
-        formula = self._settled(formula)
+        known, formula = self._known, self._known.plain(formula)
         if not isinstance(formula, sp.Eq):
             return self._finished(self._folded(formula))
-        left, right = self._folded(formula.lhs), formula.rhs
-        # Where the left side is a name, the right side says what that is.
-        head = next((h for h in self._ranks if _label(h) == _label(left)), None)
-        for name in (n for n in (*self._stated, *self._reduced) if n.head == head and n.body == right):
-            self._shown.add(name if name in self._reduced else head)
-        is_reduced = any(n.head == head and n.body == right for n in self._reduced)
-        is_own = head is not None and (formula.lhs.is_Symbol or is_reduced)
-        right = self._folded(right, self._ranks[head] if is_own else float("inf"))
-        return self._finished(equal(left, right))
+        left, right = formula.args
+        if isinstance(left, Prox | Moreau):
+            return self._finished(equal(rebuilt(left, self._folded), self._folded(right, 0)))
+        # Where the left side is a name, the right side may say what that is.
+        shown, below = self._folded(left), inf
+        for head in (head for head in known.stated if head.is_Symbol and head.name == _label(shown)):
+            if (reduced := Name(head, right)) in known.reduced:
+                self._use(head)
+                self._shown.add(reduced)
+            elif known.stated[head].body == right:
+                self._shown.add(head)
+            below = known.ranks[head] if left.is_Symbol or reduced in known.reduced else inf
+        return self._finished(equal(shown, self._folded(right, below)))
 
-    def _paid(self, display: Callable[[object], sp.Basic | None]) -> dict[object, sp.Basic]:
-        """The displays that are owed, each after those that it needs."""
+    def _paid(self, name_of: Callable[[object], Name | None]) -> dict[object, sp.Basic]:
+        """The displays that are owed, and those that they need in turn."""
         found: dict[object, sp.Basic] = {}
-        seen: set[object] = set()
-        while keys := [key for key in self._owed if key not in seen]:
-            seen.update(keys)
-            found = {key: x for key in keys if (x := display(key)) is not None} | found
+        while names := {key: name for key in self._owed if key not in found and (name := name_of(key))}:
+            found = {key: self._definition(name) for key, name in names.items()} | found
         return found
 
     def reductions(self) -> list[Step]:
         """The definitions that have just been used in their reduced form, which no step has given."""
-        found = self._paid(
-            lambda k: self._definition(k) if isinstance(k, Name) and k not in self._shown else None
-        )
+        found = self._paid(lambda key: key if isinstance(key, Name) and key not in self._shown else None)
         self._shown.update(found)
         return [Step("Together.", tuple(found.values()))] if found else []
 
     def introduction(self) -> list[Step]:
-        """The names that the displays have used."""
-        stated = {name.head: name for name in self._stated}
-        found = self._paid(lambda key: self._definition(stated[key]) if key in stated else None)
-        laws = [equal(name, law) for law, name in reversed(self._laws.items()) if name in self._owed]
-        labels = {
-            head: set(map(_label, x.args[1].atoms(sp.Symbol, AppliedUndef))) for head, x in found.items()
-        }
-        order = in_order(
-            (h for h in stated if h in found), lambda a: (b for b in found if _label(b) in labels[a])
-        )
+        """The names that the displays have used, each after those that it needs."""
+        found = self._paid(self._known.stated.get)
+        needs = {head: {*map(_label, x.args[1].atoms(sp.Symbol, AppliedUndef))} for head, x in found.items()}
+        heads = [head for head in self._known.stated if head in found]
+        order = in_order(heads, lambda head: (other for other in heads if _label(other) in needs[head]))
+        laws = (equal(name, law) for law, name in self._known.laws.items() if name in self._owed)
         formulas = (*laws, *(found[head] for head in order))
         return [Step("The definitions.", formulas)] if formulas else []
 
@@ -232,30 +173,15 @@ def _label(node: sp.Basic) -> str | None:
     return str(node.name) if isinstance(node, sp.Symbol | AppliedUndef) and not node.is_Dummy else None
 
 
-def _functions(model: Model) -> Iterator[Name]:
-    for name, function in getattr(model, "macros", {}).items():
-        arguments = tuple(sp.Dummy(x.name, **x.assumptions0) for x in function.variables)
-        yield Name(sp.Function(name)(*arguments), model.bound(function(*arguments)), arguments)
-
-
-def _definitions(model: Model) -> Iterator[Name]:
-    """A model that has a preamble introduces its own names."""
-    potential = {} if model.potential is None else {"potential": model.potential}
-    for name, value in ({} if model.preamble else {**model.definitions, **potential}).items():
-        is_formula = isinstance(value, sp.Expr) and value.free_symbols and not value.has(Shared)
-        if is_formula and model.outputs.get(name, value) == value:
-            yield Name(sp.Symbol(name, real=value.is_real or None), value)
-
-
-def _reduced(name: Name) -> sp.Expr:
-    is_plain = not name.arguments and not name.body.has(Total, Functional, Size)
-    return reduce_expectations(name.body) if is_plain else name.body
-
-
 def _is_telling(name: Name, head: sp.Expr) -> bool:
-    """x² is found everywhere, so a function as plain as that is named only under a mean."""
-    is_plain = name.body.is_rational_function(*name.arguments) and sp.count_ops(name.body) < 4
-    return not name.arguments or not is_plain or bool(head.has(Bound))
+    """Any square is some x², and any relu some relu(1 - u). The name must make it shorter."""
+    if not name.arguments or isinstance(head, Prox | Moreau):
+        return True
+    size = sp.count_ops(name.body)
+    if size < 4 and name.body.is_rational_function(*name.arguments):
+        return bool(head.has(Bound))
+    instance = name.body.xreplace(dict(zip(name.arguments, head.args, strict=True)))
+    return bool(size == 1 or sp.count_ops(head) < sp.count_ops(instance))
 
 
 def _is_identity(formula: sp.Basic) -> bool:
@@ -266,13 +192,27 @@ def _is_identity(formula: sp.Basic) -> bool:
     return len(names) == 1
 
 
+def _with_constants_out(node: sp.Basic) -> sp.Basic:
+    if isinstance(node, Mean):
+        constant, f = split_constant(node.integrand, *node.variables)
+        return constant * Mean(f, *node.args[1:])
+    if isinstance(node, Series):
+        k = Variable(node.variable.name)
+        constant, f = split_constant(node.body.xreplace({node.variable: k}), k)
+        return constant * Series(sp.Lambda(k, f), *node.args[1:])
+    return node
+
+
 def _said_once(steps: Sequence[Step], outputs: list[str]) -> Iterator[Step]:
     seen: set[tuple[object, ...]] = set()
 
     def sides(formula: sp.Basic) -> tuple[object, ...]:
-        return tuple(_label(x) if x.is_Symbol and _label(x) else x for x in formula.args)
+        return tuple((x.is_Symbol and _label(x)) or upwards(x, _with_constants_out) for x in formula.args)
 
-    for step in steps:
+    for step, following in zip(steps, [*steps[1:], Step("")], strict=True):
+        if len(step.formulas) == len(following.formulas) == 1 and is_long(step.formulas[0]):
+            if step.formulas[0].args[0] == following.formulas[0].args[0]:
+                continue  # A long way round, to what the next step gives directly.
         kept = [f for f in step.formulas if not _is_identity(f)]
         new = [f for f in kept if (f.func, *sides(f)) not in seen]
         seen.update((f.func, *sides(f)) for f in kept)

@@ -12,7 +12,7 @@ from resolvent.derive.language.printing import operator_name
 from resolvent.derive.language.shared import Shared
 
 # These are shown as they are, with all that is inside them.
-OPAQUE = (Matrix, Functional, Shared, sp.Derivative, sp.Subs, sp.Lambda, sp.MatrixBase)
+OPAQUE = (Matrix, Functional, Shared, sp.Derivative, sp.Subs, sp.MatrixBase)
 
 
 class Variable(sp.Symbol):
@@ -40,6 +40,29 @@ class normal_pdf(sp.Function):
         head = operator_name("normal_pdf") if is_taken("varphi", "phi", "φ") else r"\varphi"
         text = rf"{head}\left({printer._print(self.args[0])}\right)"
         return text if exp is None else f"{text}^{{{exp}}}"
+
+
+class _Stage(sp.Function):
+    """A state of a recursion, at its start or after a step."""
+
+    mark: str
+
+    def _latex(self, printer: Any) -> str:
+        return f"{{{printer._print(self.args[0])}}}^{{{self.mark}}}"
+
+
+class initial(_Stage):
+    mark = "(0)"
+
+
+class following(_Stage):
+    mark = r"\mathrm{next}"
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"next({printer._print(self.args[0])})"
+
+
+STAGES = {"initial": initial, "next": following}
 
 
 class _Difference(sp.Add):

@@ -179,6 +179,9 @@ class Expectation(sp.Expr):
         return self.integrand.is_extended_negative or None
 
     def _sympystr(self, printer: Any) -> str:
+        if hasattr(self.law, "as_sum"):
+            total = self.law.as_sum(self.integrand, *self.variables)
+            return str(printer.parenthesize(total, sp.printing.precedence.PRECEDENCE["Pow"]))
         names = ", ".join(map(printer._print, self.variables))
         over = names if len(self.variables) == 1 else f"[{names}]"
         law = "" if isinstance(self.law, StandardNormal) else f", law={printer._print(self.law)}"

@@ -72,7 +72,7 @@ _NONE = _Spellings({}, {})
 _current: ContextVar[_Spellings] = ContextVar("spellings", default=_NONE)
 
 
-def _nodes(formula: Any) -> set[sp.Basic]:
+def nodes_of(formula: Any) -> set[sp.Basic]:
     seen, pending = set(), [formula]
     while pending:
         if isinstance(node := pending.pop(), list | tuple):
@@ -99,7 +99,7 @@ def _namesakes(formula: Any, nodes: set[sp.Basic], declared: set[str]) -> Iterat
 def among(formulas: Iterable[Any] = (), names: Iterable[str] = ()) -> Iterator[None]:
     """Within the block these are printed as parts of one document, where each name has one spelling."""
     latex, renamed = map(dict, _current.get())
-    parts = [(formula, _nodes(formula)) for formula in formulas]
+    parts = [(formula, nodes_of(formula)) for formula in formulas]
     named = {node for _, nodes in parts for node in nodes if isinstance(getattr(node, "name", None), str)}
     wanted = {*names, *(node.name for node in named if not isinstance(node, Label))}
 

@@ -6,11 +6,16 @@ from fractions import Fraction
 
 from resolvent.derive.language import naming, printing
 from resolvent.derive.language.matrices import Matrix
-from resolvent.derive.language.operators import BigO, Limit, Total
-from resolvent.derive.language.written import Tree
+from resolvent.derive.language.operators import BigO, Limit, Substitution, Total
+from resolvent.derive.language.vectors import Entry, Length
+from resolvent.derive.language.written import BINDERS, Tree
 
 _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
 _CONSTANTS = {"inf": ("inf", r"\infty"), "nan": ("nan", r"\text{NaN}")}
+_BINDERS = {head: kind for kind, head in BINDERS.items()}
+_NAMING = (*_BINDERS, "entry", "length", "subs")
+# In LaTeX a power of these needs brackets.
+_OPEN = ("diff", "limit", "series", "quadrature", "subs")
 RELATIONS = {"==": "=", "!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
 
 
@@ -34,8 +39,10 @@ def names_in(tree: Tree) -> set[str]:
     """Every name, also inside definitions. Those of bound variables are without their marks."""
     names = set()
     for node in tree.walk():
-        if node.head in ("name", "defined", "apply", "diff", "O", "entrywise"):
+        if node.head in ("name", "defined", "apply", "diff", "O", "entrywise", *_NAMING):
             names.add(node.data)
+        elif node.head == "macro":
+            names.update(filter(None, node.data[:1]))
         elif node.head in ("mean", "limit", "matrix"):
             names.update({"mean": node.data, "limit": node.data[:1], "matrix": node.data[1:]}[node.head])
     return set(map(_stem, names))
@@ -98,7 +105,7 @@ class _Notation:
             case "relation" if data in ("<", ">", *RELATIONS):
                 sign = RELATIONS.get(data, data) if self.latex else data.replace("==", "=")
                 return f"{self(parts[0])} {sign} {self(parts[1])}", _SUM
-        return self._operation(tree), _POWER if self.latex and tree.head in ("diff", "limit") else _ATOM
+        return self._operation(tree), _POWER if self.latex and tree.head in _OPEN else _ATOM
 
     def _product(self, tree: Tree) -> str:
         text, before = self(tree.parts[0], _PRODUCT), tree.parts[0]
@@ -131,6 +138,16 @@ class _Notation:
                     over += rf" \sim {law}" * bool(law)
                     return rf"\mathbb{{E}}_{{{over}}}\left[{parts[0]}\right]"
                 return f"E({parts[0]}, {over if len(data) == 1 else f'[{over}]'}{', law=' * bool(law)}{law})"
+            case "series" | "quadrature" | "prox" | "moreau":
+                return _BINDERS[tree.head].written(latex, parts[0], self._name(data), *parts[1:])
+            case "macro" if data[0]:
+                return self._name(data[0]) + self._bracketed(", ".join(parts[1:]))
+            case "entry":
+                return Entry.written(latex, self._name(data), parts[0])
+            case "length":
+                return Length.written(latex, self._name(data))
+            case "subs":
+                return Substitution.written(latex, parts[0], self._name(data), parts[1])
             case "limit":
                 return Limit.written(latex, parts[0], self._name(data[0]), parts[1], str(data[1]))
             case "O":

@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
 import sympy as sp
 from sympy.printing.latex import LatexPrinter, accepted_latex_functions
 from sympy.printing.str import StrPrinter
 
-from resolvent.derive.language.naming import among, constant, is_taken, name_of, typeset
+from resolvent.derive.language.naming import among, constant, is_taken, name_of, nodes_of, typeset
 
 _MATHEMATICAL = {
     **{"\\": r"\backslash", "^": r"\wedge", "~": r"\sim", "<": "<", ">": ">", "|": "|", "−": "-", "′": "'"},
@@ -93,12 +94,24 @@ def operator_name(name: str) -> str:
     return r"\operatorname{" + name.replace("_", r"\_") + "}"
 
 
+def with_sums(node: Any) -> Any:
+    """With each mean over a lattice as the sum that it stands for, so that its weight cancels."""
+    if not isinstance(node, sp.Basic) or not any(hasattr(part, "as_sum") for part in nodes_of(node)):
+        return node
+    parts = [with_sums(part) for part in node.args]
+    if hasattr(getattr(node, "law", None), "as_sum"):
+        return parts[2].as_sum(parts[0], parts[1][0])
+    return node.func(*parts, evaluate=False) if node.is_Relational else node.func(*parts)
+
+
 def text(formula: sp.Basic) -> str:
+    formula = with_sums(formula)
     with among([formula]):
         return str(_TextPrinter().doprint(formula))
 
 
 def latex(formula: sp.Basic) -> str:
+    formula = with_sums(formula)
     with among([formula]):
         printed = _LatexPrinter().doprint(formula)
     return _BESIDE_A_WORD.sub(r"\1 \\, ", printed).replace(_BESIDE, " ")

@@ -52,6 +52,12 @@ class Lattice(Law):
     def weight(self, k: sp.Expr) -> sp.Expr:
         raise NotImplementedError
 
+    def as_sum(self, f: sp.Expr, k: sp.Symbol) -> sp.Expr:
+        """The mean of f as it is printed: a sum, times what is constant in the weight."""
+        constant, weight = self.weight(k).as_independent(k, as_Add=False)
+        term = min(f * weight, sp.Add(*(x * weight for x in sp.Add.make_args(f))), key=sp.count_ops)
+        return constant * Series(sp.Lambda(k, term), self.low, self.high)
+
     def sensitivity(self, integrand: Integrand, parameter: sp.Symbol) -> sp.Expr:
         raise InputError(f"a sum cannot be differentiated in {parameter}, which sets one of its ends.")
 

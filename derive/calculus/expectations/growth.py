@@ -11,6 +11,7 @@ from resolvent.derive.language import records
 from resolvent.derive.language.errors import DivergenceError
 from resolvent.derive.language.forms import NoClosedForm, coefficients, is_undefined, may_be_complex, tidy
 from resolvent.derive.language.functions import Defined, expm1, log1p, sigmoid, softplus
+from resolvent.derive.language.proximal import Proximal
 
 FACTORIAL = records.having(lambda r: r.growth == "faster" and r.has_poles and r.is_holomorphic)
 LIPSCHITZ = records.having(lambda r: r.growth == "linear")
@@ -46,6 +47,10 @@ def growth(f: sp.Expr, z: sp.Symbol) -> sp.Expr | None:
         argument = f.args[0] + (1 if isinstance(f, log1p) else 0)
         known = _is_away_from_zero(argument, z) and is_integrable(argument, z)
         return sp.Integer(2) if known else None
+    if isinstance(f, Proximal):
+        # A proximal point moves no faster than its argument.
+        _, t, x, *values = f.args
+        return None if sp.Tuple(t, *values).has(z) else growth(x, z)
     if f.is_Add or f.is_Mul or f.is_Piecewise or isinstance(f, LIPSCHITZ):
         parts = [growth(arg.expr if isinstance(f, sp.Piecewise) else arg, z) for arg in f.args]
         return None if None in parts else sp.Add(*parts) if f.is_Mul else sp.Max(*parts)

@@ -34,7 +34,9 @@ def reduce_scalar(node: Expectation, reduce: Reduce, steps: list[Step]) -> sp.Ex
         return reduce(value, steps)
 
     if law.density(x) == 0:
-        terms = (_weighted(f, x, reduce, *atom) for atom in law.point_masses)
+        # Of two mirror images, the first is kept.
+        atoms = sorted(law.point_masses, key=lambda atom: bool(atom[0].could_extract_minus_sign()))
+        terms = (_weighted(f, x, reduce, *atom) for atom in atoms)
         return by("Sum over the values of the law.", weighted_sum(terms))
     for margin, relation, breach in law.requirements():
         if relation(margin, 0) is sp.false:
