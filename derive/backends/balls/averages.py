@@ -1,17 +1,20 @@
 """Expectations as operations on balls."""
 
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from copy import copy
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cache, cached_property, lru_cache
+from typing import Any, Self, cast
 
 import sympy as sp
 from flint import acb, arb, ctx
 from sympy.polys.polyerrors import BasePolynomialError
 
+from resolvent.derive.backends.balls.adaptive import Undecayed
 from resolvent.derive.backends.balls.continuation import MEROMORPHIC, continue_steps, is_decided
 from resolvent.derive.backends.balls.cuts import Unlocated
+from resolvent.derive.backends.balls.estimates import Estimate, is_opaque, layers
 from resolvent.derive.backends.balls.growth import gaussian_tail
 from resolvent.derive.backends.balls.integrands import (
     KINKS,
@@ -22,25 +25,30 @@ from resolvent.derive.backends.balls.integrands import (
 )
 from resolvent.derive.backends.balls.iterated import Iterated
 from resolvent.derive.backends.balls.panels import Unresolved
-from resolvent.derive.backends.balls.program import Program, Restriction, run
+from resolvent.derive.backends.balls.program import Averaging, Program, Restriction, run
 from resolvent.derive.backends.balls.projections import NotProjection, nested
-from resolvent.derive.backends.balls.quadrature import GUARD_BITS, Quadrature
+from resolvent.derive.backends.balls.quadrature import GUARD_BITS, Exhausted, Quadrature, Rescue
 from resolvent.derive.backends.balls.smoothing import DoubleIntegral
+from resolvent.derive.backends.balls.summation import Summation
 from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language.arithmetic import NAN, ZERO, Ball, is_undefined, narrowed
 from resolvent.derive.language.errors import PrecisionError, UndefinedError, WorkLimitError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.jumps import divisors
-from resolvent.derive.language.rigour import Step, approximation, rigour
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.rigour import approximation, rigour
+from resolvent.derive.language.sums import Lattice
 from resolvent.derive.language.time_limit import work_limit
 
 _CACHE_SIZE = 512
-# The work spent on proving a nested mean, before it is estimated.
+# The work spent on proving a nested mean or one over heavy tails, before it is estimated. Others get twice.
 PROOF_WORK = 0.3
+SAMPLED_GUARD_BITS = 40
+_steering = ContextVar("steering", default=False)
 
 
-def _fingerprint(ball: Ball) -> Hashable:
+def fingerprint(ball: Ball) -> Hashable:
     if not ball.is_finite():
         return bool(ball > 0)
     return tuple((part.mid().man_exp(), part.rad().man_exp()) for part in (ball.real, ball.imag))
@@ -102,29 +110,114 @@ class _ContinuedIntegrand:
         return NAN
 
 
-class Average:
+@contextmanager
+def steering() -> Iterator[None]:
+    """Within it, means only steer a search, so none is proved, and none counts against a proof."""
+    token = _steering.set(True)
+    try:
+        yield
+    finally:
+        _steering.reset(token)
+
+
+def is_steering() -> bool:
+    return _steering.get()
+
+
+class Mean:
     """An expectation as a function of the balls of `symbols`."""
+
+    # What takes several of one kind together.
+    method: Callable[[Sequence[Expectation], Sequence[sp.Symbol], Averaging], Callable[..., list[Ball]]]
+    # Whether that comes first even where a proof is wanted.
+    is_sampled = True
 
     def __init__(self, node: Expectation) -> None:
         self.node, self.raises = node, True
         self.symbols = sorted(node.free_symbols, key=sp.default_sort_key)
-        if len(node.variables) > 2:
-            raise PrecisionError(f"{node} is over more than two variables, which high precision cannot take.")
-        node = nested(node) if len(node.variables) == 2 else node
-        (variable,) = node.variables
-        if any(variable in delta.free_symbols for delta in unfold(node.integrand).atoms(sp.DiracDelta)):
-            raise PrecisionError(f"{node} holds a Dirac delta, which quadrature cannot integrate.")
-        inner = [e for e in unfold(node.integrand).atoms(Expectation) if variable in e.free_symbols]
-        self.moving_kink = any(
-            {variable, *e.variables} <= kink.free_symbols for e in inner for kink in e.integrand.atoms(*KINKS)
-        )
-        self.double = None
-        if inner and node.law.support[1] is sp.oo:
-            with suppress(NotProjection):
-                self.double = DoubleIntegral(node, self.symbols, average)
-        # Enclosures are slow for these, and in a heavy tail, where each octave takes a cell.
-        self._slow = node if inner or node.law.tails else None
-        x = sp.Dummy(real=True)
+        self.cache: dict[Hashable, tuple[Ball, bool]] = {}
+        for mean in unfold(node).atoms(Expectation):
+            if len(mean.variables) > 2:
+                raise PrecisionError(
+                    f"{mean} is over more than two variables, which high precision cannot take."
+                )
+            deltas = () if isinstance(mean.law, Lattice) else mean.integrand.atoms(sp.DiracDelta)
+            if any(delta.free_symbols.intersection(mean.variables) for delta in deltas):
+                raise PrecisionError(f"{mean} holds a Dirac delta, which quadrature cannot integrate.")
+
+    def __str__(self) -> str:
+        return str(self.node)
+
+    @cached_property
+    def alone(self) -> Callable[..., list[Ball]]:
+        return self.method([self.node], self.symbols, average)
+
+    def tolerant(self) -> Self:
+        """The same, but not finite where this one raises for a divergence."""
+        twin = copy(self)
+        twin.raises = False
+        return twin
+
+    def __call__(self, *parameters: Ball, shared: Callable[[int], Ball | None] = lambda _: None) -> Ball:
+        """Given the bits, `shared` is what `method` makes of it together with others, if that succeeds."""
+        if any(map(is_undefined, parameters)):
+            return NAN
+
+        def sampled(bits: int) -> Ball:
+            with ctx.workprec(bits + SAMPLED_GUARD_BITS):
+                return self.alone(parameters, bits)[0] if (value := shared(bits)) is None else value
+
+        key = (ctx.prec, _steering.get(), *map(fingerprint, parameters))
+        if key not in self.cache:
+            try:
+                with rigour() as record, approximation() as step:
+                    value, is_proved = self._value(parameters, sampled)
+                    step.is_proved = is_proved or _steering.get()
+            except UndefinedError as error:
+                if not self.raises:
+                    return NAN
+                raise UndefinedError(f"{self} does not exist: {error}.") from None
+            except PrecisionError as error:
+                raise PrecisionError(f"{self} could not be computed: {error}.") from None
+            if len(self.cache) >= _CACHE_SIZE:
+                del self.cache[next(iter(self.cache))]
+            self.cache[key] = (value, record.certified)
+        with approximation() as step:
+            value, step.is_proved = self.cache[key]
+        return value
+
+    def _value(self, parameters: Sequence[Ball], sampled: Callable[[int], Ball]) -> tuple[Ball, bool]:
+        """A ball, and whether its radius is proved."""
+        raise NotImplementedError
+
+
+def _are_sharp(parameters: Sequence[Ball]) -> bool:
+    return all(p.is_exact() or p.rel_accuracy_bits() > max(32, 3 * ctx.prec // 4) for p in parameters)
+
+
+class Sum(Mean):
+    """A mean over a lattice. Summation itself says whether it has only estimated."""
+
+    method = Summation
+
+    def __str__(self) -> str:
+        (k,), law = self.node.variables, cast(Lattice, self.node.law)
+        return f"sum({text(self.node.integrand * law.weight(k))}, {k}, {text(law.low)}, {text(law.high)})"
+
+    def _value(self, parameters: Sequence[Ball], sampled: Callable[[int], Ball]) -> tuple[Ball, bool]:
+        try:
+            return sampled(ctx.prec), True
+        except (Unresolved, UndefinedError):
+            if _are_sharp(parameters):
+                raise
+            return NAN, True
+
+
+class _Enclosure:
+    """What enclosures of a mean over one variable need."""
+
+    def __init__(self, node: Expectation, symbols: Sequence[sp.Symbol]) -> None:
+        (variable,), x = node.variables, sp.Dummy(real=True)
         chart = node.law.chart(x)
         integrand, density = stable(centre_kinks(unfold(node.integrand), variable)), chart.weight
         if chart.position == x:
@@ -134,108 +227,170 @@ class Average:
             definitions = {variable: chart.position}
         self.points = [arb(point) for point in chart.points]
         self.regular = is_regular(stable(unfold(node.integrand)), variable)
-        weighted = one_exponential(integrand * density, x)
-        self.program = Program([weighted], [*self.symbols, x], average, definitions)
-        self.positive = Program([margin for margin, *_ in node.law.requirements()], self.symbols, average)
+        self.program = Program([one_exponential(integrand * density, x)], [*symbols, x], average, definitions)
         self.atoms = []
         for place, mass in node.law.point_masses:
             f = unfold(node.integrand)
             f = integrand_at(f, variable, place) if divisors(f, variable) else integrand
-            on_atom = Program([mass * f], [*self.symbols, sp.Dummy()], average, {variable: place})
-            self.atoms.append((Program([mass], self.symbols, average), on_atom))
-        self.cache: dict[Hashable, tuple[Ball, bool]] = {}
+            on_atom = Program([mass * f], [*symbols, sp.Dummy()], average, {variable: place})
+            self.atoms.append((Program([mass], symbols, average), on_atom))
+
+
+class Average(Mean):
+    """A mean over a law with a density. Enclosures prove it, where they are to be had at a fair cost."""
+
+    method = Estimate
+
+    def __init__(self, node: Expectation) -> None:
+        super().__init__(node)
+        self.is_opaque = is_opaque(node)
+        self.positive = Program([margin for margin, *_ in node.law.requirements()], self.symbols, average)
+        self.single = nested(node) if len(node.variables) == 2 else node
+        (variable,) = self.single.variables
+        self.inner = [
+            e for e in unfold(self.single.integrand).atoms(Expectation) if variable in e.free_symbols
+        ]
+        self.is_sampled = self.is_opaque or self._is_smoothly_nested()
+
+    def _is_smoothly_nested(self) -> bool:
+        """On an infinite range such a mean has no proof, and point values are the quickest."""
+        if not self.inner or all(mean.law.support[1] is not sp.oo for mean in (self.single, *self.inner)):
+            return False
+        x, outer, _ = found = layers(self.node)
+        return found.is_smooth and not any(x in mean.free_symbols for mean in outer.atoms(Expectation))
+
+    @cached_property
+    def enclosure(self) -> _Enclosure:
+        return _Enclosure(self.single, self.symbols)
+
+    @cached_property
+    def double(self) -> DoubleIntegral | None:
+        if self.inner and self.node.law.support[1] is sp.oo:
+            with suppress(NotProjection):
+                return DoubleIntegral(self.single, self.symbols, average)
+        return None
 
     @cached_property
     def iterated(self) -> Iterated | None:
-        if self._slow is not None:
+        """Enclosures are slow for a nested mean, and in a heavy tail, where each octave takes a cell."""
+        if self.inner or self.node.law.tails:
             with suppress(Unlocated, BasePolynomialError):
-                return Iterated(self._slow, self.symbols, average)
+                return Iterated(self.single, self.symbols, average)
         return None
 
-    def tolerant(self) -> "Average":
-        """The same, but not finite where this one raises for a divergence."""
-        twin = copy(self)
-        twin.raises = False
-        return twin
+    @cached_property
+    def moving_kink(self) -> bool:
+        kinks = ((e, kink) for e in self.inner for kink in e.integrand.atoms(*KINKS))
+        return any({*self.single.variables, *e.variables} <= kink.free_symbols for e, kink in kinks)
 
-    def __call__(self, *parameters: Ball) -> Ball:
-        if any(map(is_undefined, parameters)):
-            return NAN
-        key = (ctx.prec, *map(_fingerprint, parameters))
-        if key not in self.cache:
-            try:
-                with rigour() as record, approximation() as step:
-                    value = self._integrate(parameters, step)
-            except UndefinedError as error:
-                if not self.raises:
-                    return NAN
-                raise UndefinedError(f"{self.node} does not exist: {error}.") from None
-            except PrecisionError as error:
-                raise PrecisionError(f"{self.node} could not be computed: {error}.") from None
-            if len(self.cache) >= _CACHE_SIZE:
-                del self.cache[next(iter(self.cache))]
-            self.cache[key] = (value, record.certified)
-        with approximation() as step:
-            value, step.is_proved = self.cache[key]
-        return value
-
-    def _integrate(self, parameters: Sequence[Ball], step: Step) -> Ball:
-        bits = ctx.prec
-        sharp = all(p.is_exact() or p.rel_accuracy_bits() > max(32, 3 * bits // 4) for p in parameters)
+    def _value(self, parameters: Sequence[Ball], sampled: Callable[[int], Ball]) -> tuple[Ball, bool]:
+        bits, sharp = ctx.prec, _are_sharp(parameters)
         if not all(narrowed(value).imag == 0 and value.real > 0 for value in self.positive(parameters)):
-            step.is_proved = True  # It claims no value.
-            return NAN
-        with ctx.workprec(bits + GUARD_BITS):
-            if self.double is not None:
-                try:
-                    return self.double(parameters, bits)
-                except Unresolved:
-                    if not sharp:
-                        return NAN
-                    if self.moving_kink and self.iterated is None:
-                        raise
-            total = ZERO
-            for mass, atom in self.atoms:
-                weight = mass(parameters)[0]
-                if not weight.is_zero():
-                    total += narrowed(atom([*parameters, ZERO])[0])
-                    if sharp and weight != 0 and not total.is_finite() and not self.regular:
-                        raise UndefinedError(
-                            "its integrand is undefined at an atom of the law, and has no limit there"
-                        )
-            if sharp and self.iterated is not None:
-                if (self.iterated.is_bounded or not self.iterated.inner) and not self.moving_kink:
-                    # Away from cusps, enclosures are quick and prove their digits.
-                    with suppress(WorkLimitError), work_limit(PROOF_WORK * (bits / 96) ** 2):
-                        return total + self._enclosed(parameters, bits, sharp, step)
-                step.is_proved = False
-                try:
-                    return total + self.iterated(parameters, bits)
-                except Unresolved:
-                    if self.moving_kink:
-                        raise
-            if self.moving_kink:
-                if self.iterated is not None:
-                    return NAN
-                raise PrecisionError("it has a kink that moves with two variables along a curve")
-            return total + self._enclosed(parameters, bits, sharp, step)
+            return NAN, True  # It claims no value.
 
-    def _enclosed(self, parameters: Sequence[Ball], bits: int, sharp: bool, step: Step) -> Ball:
-        quadrature = Quadrature(_Integrand(self.program, parameters), bits, sharp, self.regular)
-        value = quadrature.integrate(self.points, 20_000 + 40 * bits if sharp else 500 + 12 * bits)
-        step.is_proved = all(quadrature.bounds)
-        return value
+        @cache
+        def estimate() -> Ball | Unresolved:
+            try:
+                with steering():
+                    return sampled(bits)
+            except Unresolved as error:
+                return error
+
+        with ctx.workprec(bits + GUARD_BITS):
+            total = self._on_atoms(parameters, sharp) if self.node.law.point_masses else ZERO
+            if self.is_sampled or (sharp and _steering.get() and not self.inner):
+                if not isinstance(value := estimate(), Unresolved):
+                    return total + value, False
+                if self.is_opaque and not sharp:
+                    return NAN, False
+                if self.is_opaque:
+                    is_divergent = isinstance(value, Undecayed) and value.grows
+                    raise UndefinedError("its integrand outgrows the density") if is_divergent else value
+            if self.inner and (found := self._nested(parameters, bits, sharp)):
+                value, is_proved = found
+            elif sharp:
+                value, is_proved = self._enclosed_or_estimated(parameters, bits, estimate)
+            else:
+                value, is_proved = self._enclosed(parameters, bits, sharp)
+            return total + value, is_proved
+
+    def _on_atoms(self, parameters: Sequence[Ball], sharp: bool) -> Ball:
+        total = ZERO
+        for mass, atom in self.enclosure.atoms:
+            weight = mass(parameters)[0]
+            if not weight.is_zero():
+                total += narrowed(atom([*parameters, ZERO])[0])
+                if sharp and weight != 0 and not total.is_finite() and not self.enclosure.regular:
+                    raise UndefinedError(
+                        "its integrand is undefined at an atom of the law, and has no limit there"
+                    )
+        return total
+
+    def _nested(self, parameters: Sequence[Ball], bits: int, sharp: bool) -> tuple[Ball, bool] | None:
+        """By the rules that read kinks and cusps off the integrand. None leaves it to enclosures."""
+        if self.double is not None:
+            try:
+                return self.double(parameters, bits), False
+            except Unresolved:
+                if not sharp:
+                    return NAN, False
+                if self.moving_kink and self.iterated is None:
+                    raise
+        if sharp and self.iterated is not None:
+            if self.iterated.is_bounded and not self.moving_kink:
+                # Away from cusps, enclosures are quick and prove their digits.
+                with suppress(WorkLimitError), work_limit(PROOF_WORK * (bits / 96) ** 2):
+                    return self._enclosed(parameters, bits, sharp)
+            try:
+                return self.iterated(parameters, bits), False
+            except Unresolved:
+                if self.moving_kink:
+                    raise
+        if self.moving_kink:
+            if self.iterated is not None:
+                return NAN, False
+            raise PrecisionError("it has a kink that moves with two variables along a curve")
+        return None
+
+    def _enclosed_or_estimated(
+        self, parameters: Sequence[Ball], bits: int, estimate: Callable[[], Ball | Unresolved]
+    ) -> tuple[Ball, bool]:
+        @cache
+        def rescued() -> Ball | None:
+            if not isinstance(value := estimate(), Unresolved):
+                return value
+            with suppress(Unresolved):
+                return self.iterated(parameters, bits) if not self.inner and self.iterated else None
+            return None
+
+        allowance = PROOF_WORK * (1 if self.node.law.tails else 2) * max(1, bits / 96) ** 2
+        try:
+            found = self._enclosed(parameters, bits, True, Rescue(rescued, allowance))
+        except Exhausted:
+            if (value := rescued()) is None:
+                raise estimate() from None
+            return value, False
+        return found if found[0].is_finite() or (value := rescued()) is None else (value, False)
+
+    def _enclosed(
+        self, parameters: Sequence[Ball], bits: int, sharp: bool, rescue: Rescue | None = None
+    ) -> tuple[Ball, bool]:
+        parts, limit = self.enclosure, 20_000 + 40 * bits if sharp else 500 + 12 * bits
+        quadrature = Quadrature(_Integrand(parts.program, parameters), bits, sharp, parts.regular)
+        return quadrature.integrate(parts.points, limit, rescue), all(quadrature.bounds)
 
     def continued(self, line: Sequence[Ball], boxes: Sequence[Ball], varying: Sequence[int]) -> Ball:
         """A rough enclosure for complex `boxes`, finite only if the expectation is holomorphic on them."""
         if not all(box.is_finite() for box in (*line, *boxes)):
             return NAN
-        total = ZERO
-        for mass, atom in self.atoms:
+        total, parts = ZERO, self.enclosure
+        for mass, atom in parts.atoms:
             if mass.depending_on(varying) or not mass(line)[0].is_zero():
                 total += _ContinuedIntegrand(_Integrand(atom, line), boxes, varying)(ZERO)
-        integrand = _ContinuedIntegrand(_Integrand(self.program, line), boxes, varying)
-        return total + Quadrature(integrand, 8, sharp=False, regular=True).integrate(self.points, 100)
+        integrand = _ContinuedIntegrand(_Integrand(parts.program, line), boxes, varying)
+        return total + Quadrature(integrand, 8, sharp=False, regular=True).integrate(parts.points, 100)
 
 
-average = lru_cache(maxsize=256)(Average)
+@lru_cache(maxsize=256)
+def average(node: Expectation) -> Mean:
+    return Sum(node) if isinstance(node.law, Lattice) else Average(node)

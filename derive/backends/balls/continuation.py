@@ -13,7 +13,7 @@ import sympy as sp
 from flint import acb, arb
 from sympy.logic.boolalg import Boolean
 
-from resolvent.derive.backends.balls.enclosures import Centred, LogCdf
+from resolvent.derive.backends.balls.enclosures import Centred
 from resolvent.derive.backends.balls.program import Step
 from resolvent.derive.language import arithmetic, records
 from resolvent.derive.language.arithmetic import NAN, ZERO, Ball, Operation, continued_log
@@ -22,7 +22,7 @@ from resolvent.derive.language.laws import Share
 
 # These are not finite on any box where they fail to be holomorphic.
 _UNCUT = records.having(lambda r: r.is_holomorphic and r.cut is None and r.continued is None)
-MEROMORPHIC = frozenset({sp.Add, sp.Mul, LogCdf, *records.RECIPROCALS, *_UNCUT})
+MEROMORPHIC = frozenset({sp.Add, sp.Mul, *records.RECIPROCALS, *_UNCUT})
 _SELECTING = (sp.Piecewise, sp.Max, sp.Min, *records.STEPS, Centred)
 
 

@@ -1,18 +1,29 @@
 """Expressions evaluated in Arb's ball arithmetic, at the current `flint.ctx.prec`."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import sympy as sp
-from flint import acb
+from flint import acb, arb
 
 from resolvent.derive.backends.balls.averages import average
-from resolvent.derive.backends.balls.program import Program
+from resolvent.derive.backends.balls.company import Company
+from resolvent.derive.backends.balls.program import EXTERNAL, Program
+from resolvent.derive.backends.balls.proximal import ProximalPoint
+from resolvent.derive.backends.balls.vectors import entries, values_of
+from resolvent.derive.language.proximal import Proximal
+from resolvent.derive.language.vectors import Entry, Length
+
+EXTERNAL[Proximal] = lambda node: (ProximalPoint(node.penalty, average), node.args[1:])
+EXTERNAL[Entry] = lambda node: (entries(node.vector), [node.index])
+EXTERNAL[Length] = lambda node: (partial(arb, len(values_of(node.vector))), [])
 
 
 @lru_cache(maxsize=1024)
 def _program(expressions: tuple[sp.Expr, ...], symbols: tuple[sp.Symbol, ...]) -> Program:
-    return Program([sp.sympify(expression, strict=True) for expression in expressions], symbols, average)
+    return Program(
+        [sp.sympify(expression, strict=True) for expression in expressions], symbols, Company(symbols)
+    )
 
 
 def compile_balls(

@@ -9,7 +9,7 @@ import sympy as sp
 from flint import acb, arb
 from sympy.logic.boolalg import Boolean
 
-from resolvent.derive.backends.balls.enclosures import Centred, LogCdf, Midpoint
+from resolvent.derive.backends.balls.enclosures import Centred, Midpoint
 from resolvent.derive.backends.balls.program import Step
 from resolvent.derive.language import arithmetic, functions, records
 from resolvent.derive.language.arithmetic import (
@@ -36,6 +36,13 @@ class Growth(NamedTuple):
 
 
 _UNKNOWN = Growth(NAN)
+# Each is within 1 of the larger of these two multiples of its argument: log cosh below it, the others above.
+_RAMPS = {
+    functions.softplus: (0, 1),
+    functions.mills_gap: (0, 1),
+    functions.inverse_mills: (0, -1),
+    functions.log_cosh: (1, -1),
+}
 
 
 def _rounded(factor: Ball, degree: arb, rate: arb) -> Growth:
@@ -133,9 +140,10 @@ def _grown(step: Step, operands: Sequence[Any], edge: arb) -> Any:
     if kind in records.BOUNDED:
         values = records.BY_CLASS[kind].values
         return Growth(union(arb(floor(float(values.low))), arb(ceil(float(values.high)))))
-    if kind is functions.softplus:
-        return _sum(f._replace(factor=arithmetic.maximum(f.factor, ZERO)), Growth(UNIT), edge)
-    if kind is LogCdf:
+    if kind in _RAMPS:
+        ramp = arithmetic.maximum(*(side * f.factor for side in _RAMPS[kind]))
+        return _sum(f._replace(factor=ramp), Growth(-UNIT if kind is functions.log_cosh else UNIT), edge)
+    if kind is functions.log_normal_cdf:
         # 0 ≤ -log Φ(x) ≤ (y + 1)²/2 + 1, with y = max(-x, 0)
         shifted = _sum(f._replace(factor=arithmetic.maximum(-f.factor, ZERO)), Growth(ONE), edge)
         bound = _sum(_product(shifted, shifted), Growth(arb(2)), edge)

@@ -2,10 +2,10 @@
 
 import sympy as sp
 
-from resolvent.derive.backends.balls.enclosures import Centred, LogCdf, Midpoint
+from resolvent.derive.backends.balls.enclosures import Centred, Midpoint
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.functions import log1p, normal_cdf, sigmoid, softplus
+from resolvent.derive.language.functions import log1p, log_cosh, log_normal_cdf, normal_cdf, sigmoid, softplus
 
 KINKS = (*records.KINKED, sp.core.relational.Relational)
 # The mean value theorem needs a continuous function, and its derivative.
@@ -26,15 +26,15 @@ def _logarithm(value: sp.Expr) -> sp.Expr | None:
         (1, sp.exp): softplus(x),
         (None, sigmoid): -softplus(-x),
         (-1, sigmoid): -softplus(x),
-        (None, sp.cosh): x + softplus(-2 * x) - sp.log(2),
-        (None, sp.sech): sp.log(2) - x - softplus(-2 * x),
+        (None, sp.cosh): log_cosh(x),
+        (None, sp.sech): -log_cosh(x),
         (1, sp.tanh): sp.log(2) - softplus(-2 * x),
         (-1, sp.tanh): sp.log(2) - softplus(2 * x),
-        (None, normal_cdf): LogCdf(x),
-        (-1, normal_cdf): LogCdf(-x),
-        (None, sp.erfc): sp.log(2) + LogCdf(-sp.sqrt(2) * x),
-        (1, sp.erf): sp.log(2) + LogCdf(sp.sqrt(2) * x),
-        (-1, sp.erf): sp.log(2) + LogCdf(-sp.sqrt(2) * x),
+        (None, normal_cdf): log_normal_cdf(x),
+        (-1, normal_cdf): log_normal_cdf(-x),
+        (None, sp.erfc): sp.log(2) + log_normal_cdf(-sp.sqrt(2) * x),
+        (1, sp.erf): sp.log(2) + log_normal_cdf(sp.sqrt(2) * x),
+        (-1, sp.erf): sp.log(2) + log_normal_cdf(-sp.sqrt(2) * x),
     }
     form = forms.get((sign, type(function)))
     return None if form is None else sp.log(scale) + form

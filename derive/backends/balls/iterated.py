@@ -5,20 +5,19 @@ Beside a cusp such as √(u² + w²) each inner integral is nearly singular, and
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from itertools import pairwise, repeat
-from typing import Any
+from collections.abc import Sequence
+from itertools import pairwise
 
 import sympy as sp
 from flint import acb, acb_poly, arb, ctx
 
+from resolvent.derive.backends.balls.columns import Columns
 from resolvent.derive.backends.balls.cuts import Unlocated, irreducible, levels, swept
 from resolvent.derive.backends.balls.integrands import stable
 from resolvent.derive.backends.balls.panels import Unresolved
-from resolvent.derive.backends.balls.program import STEP_WORK, Averaging, Program, Restriction, Step, run
+from resolvent.derive.backends.balls.program import Averaging, Program
 from resolvent.derive.backends.balls.tanh_sinh import NEGLIGIBLE, Sampler, integrate
 from resolvent.derive.calculus.expectations.calculus import integrand_at
-from resolvent.derive.language import work
 from resolvent.derive.language.arithmetic import INF, ZERO, Ball
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
@@ -30,21 +29,7 @@ SPARED_BITS = 24
 LEAST_BITS = 20
 
 
-def _quick(step: Step, values: Sequence[Any]) -> tuple[Callable[..., Any], list[Any]]:
-    """An operation of Arb's own and its operands, where that agrees with the careful one or is NaN."""
-    operands = [values[i] for i in step.operands]
-    if step.kind is sp.Abs:
-        return abs, operands
-    if step.kind is sp.Pow and type(power := operands[1]) is arb and power.is_exact():
-        if power == 2:
-            return operator.mul, [operands[0], operands[0]]
-        if power == 0.5 and type(operands[0][0]) is arb:
-            return arb.sqrt, operands[:1]
-        return operator.pow, operands
-    return step.operation, operands
-
-
-class _Line(Restriction):
+class _Line(Columns):
     """An integrand times its density, at many values of its variable at once. `symbols` stay fixed."""
 
     def __init__(
@@ -69,26 +54,6 @@ class _Line(Restriction):
         super().__init__(Program([weighted], arguments, average, {x: chart.position}), len(moving))
         self.support = Program(law.support, symbols, average)
         self.polynomials = [Program(sp.Poly(p, x).all_coeffs(), symbols, average) for p in polynomials]
-
-    def __call__(self, loaded: list[Any], *columns: list[Ball]) -> list[Ball]:
-        values, count = list(loaded), len(columns[0])
-        values[self.moving] = columns
-        work.spend(count * (len(self.steps) + 4) * STEP_WORK / 3)
-        try:
-            for step in self.plain:
-                operation, operands = _quick(step, values)
-                values[step.slot] = list(
-                    map(operation, *(x if type(x) is list else repeat(x) for x in operands))
-                )
-            found: list[Ball] = values[self.result]
-            found = found if type(found) is list else [found] * count
-        except TypeError:  # Some of the values are not real.
-            found = [arb.nan()] * count
-        if not sum(found, ZERO).is_finite():
-            for i in (i for i in range(count) if not found[i].is_finite()):
-                loaded[self.moving] = [column[i] for column in columns]
-                found[i] = run(self.steps, loaded)[self.result]
-        return found
 
     def cuts(self, fixed: Sequence[Ball]) -> list[arb]:
         """The ends of the support, and between them the real parts of the zeros that lie near it."""
@@ -184,14 +149,14 @@ class Iterated:
         loaded, weighing = self.outer.load(parameters), self.density.load(parameters)
 
         def f(nodes: list[arb], weights: list[arb]) -> list[Ball]:
-            shares = map(operator.mul, weights, self.density(weighing, nodes))
+            shares = map(operator.mul, weights, self.density(weighing, nodes)[0])
             needs = [-8 if x.is_zero() else max(least, min(bits, bits + 4 + _log2(x))) + 2 for x in shares]
             places = _mapped(self.outer.position, parameters, nodes)
             columns = [
                 [_mean(line, [*parameters, w], need, bits) for w, need in zip(places, needs, strict=True)]
                 for line in self.inner
             ]
-            return self.outer(loaded, nodes, *columns)
+            return self.outer(loaded, nodes, *columns)[0]
 
         return _checked(f, self.outer, parameters, bits, bits)
 
@@ -219,7 +184,7 @@ def _log2(x: Ball) -> int:
 
 def _mean(line: _Line, fixed: Sequence[Ball], bits: int, depth: int) -> Ball:
     loaded = line.load(fixed)
-    return _checked(lambda nodes, _: line(loaded, nodes), line, fixed, bits, depth)
+    return _checked(lambda nodes, _: line(loaded, nodes)[0], line, fixed, bits, depth)
 
 
 def _checked(f: Sampler, line: _Line, fixed: Sequence[Ball], bits: int, depth: int) -> Ball:

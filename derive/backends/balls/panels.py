@@ -47,7 +47,7 @@ def blurred(value: Ball, error: arb) -> Ball:
 
 
 @lru_cache(maxsize=32)
-def _gauss(degree: int, precision: int) -> tuple[tuple[arb, ...], tuple[arb, ...]]:
+def gauss(degree: int, precision: int) -> tuple[tuple[arb, ...], tuple[arb, ...]]:
     with ctx.workprec(precision):
         pairs = [arb.legendre_p_root(degree, k, weight=True) for k in range(degree)]
     return tuple(x for x, _ in pairs), tuple(weight for _, weight in pairs)
@@ -87,7 +87,7 @@ def _sized(f: Callable[[arb], Ball], a: arb, b: arb) -> Panel:
 def _integrated(f: Callable[[arb], Ball], a: arb, b: arb, degree: int) -> Panel:
     centre, half, sums = (a + b) / 2, (b - a) / 2, []
     for order in (degree, degree + degree // 4):
-        roots, weights = _gauss(order, ctx.prec)
+        roots, weights = gauss(order, ctx.prec)
         nodes = [centre + half * root for root in roots]
         terms = [half * term for term in map(mul, weights, map(f, nodes))]
         sums.append(sum(terms, ZERO))

@@ -1,6 +1,7 @@
 """A double Gaussian integral as an outer one over means of functions of one projection, E wᵖ g(b·z + c·w)."""
 
 from collections.abc import Iterator
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import sympy as sp
@@ -8,7 +9,7 @@ import sympy as sp
 from resolvent.derive.backends.balls.integrands import KINKS
 from resolvent.derive.language import records
 from resolvent.derive.language.domains import REAL
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.expectation import Expectation, outermost
 from resolvent.derive.language.laws import StandardNormal
 
 # Of a steep argument, these make a step or a peak that point values could miss.
@@ -39,6 +40,23 @@ def nested(node: Expectation) -> Expectation:
     return Expectation(sp.Add(*(a if b == 1 else a * Expectation(b, w) for a, b in terms)), z)
 
 
+def frames(node: Expectation) -> Iterator[Expectation]:
+    """A mean over two standard normals, nested in each order, then turned so that a linear form is outer."""
+    f, (z, w) = node.integrand, node.variables
+    yield nested(node)
+    yield nested(Expectation(f, [w, z]))
+    parts = outermost(f, lambda x: isinstance(x, Expectation) or _affine(x, z, w) is not None, keys=True)
+    forms = {x: line for x in parts if (line := _affine(x, z, w)) and x.has(z, w)}
+    for b, c, _ in [line for line in forms.values() if line[0] != 0 and line[1] != 0][:3]:
+        length = sp.sqrt(b**2 + c**2)
+        turned = {
+            x: ((p * b + q * c) * z + sp.expand(q * b - p * c) * w) / length + constant
+            for x, (p, q, constant) in forms.items()
+        }
+        if not any(mean.has(z, w) for mean in f.atoms(Expectation)):
+            yield nested(Expectation(f.xreplace(turned), [z, w]))
+
+
 def _terms(f: sp.Expr, z: sp.Symbol, w: sp.Symbol) -> list[tuple[sp.Expr, sp.Expr]]:
     """f = Σ a·b, where a is free of w, and z enters b only inside functions."""
     if not f.has(w):
@@ -56,6 +74,7 @@ def _terms(f: sp.Expr, z: sp.Symbol, w: sp.Symbol) -> list[tuple[sp.Expr, sp.Exp
     return [(a, b) for b, a in gathered.items()]
 
 
+@lru_cache(maxsize=4096)
 def _affine(f: sp.Basic, *variables: sp.Symbol) -> list[sp.Expr] | None:
     """The coefficient of each variable, then the constant."""
     if not isinstance(f, sp.Expr) or not f.is_polynomial(*variables):
@@ -74,6 +93,7 @@ def _projection(f: sp.Expr, z: sp.Symbol, w: sp.Symbol) -> Projection:
     )
     direction: list[sp.Expr] = []
 
+    @cache
     def along(node: sp.Basic) -> sp.Basic:
         if not node.free_symbols & {z, w}:
             return node
@@ -98,6 +118,7 @@ def separate(integrand: sp.Expr, z: sp.Symbol) -> tuple[sp.Expr, dict[sp.Symbol,
     def name(projection: Projection) -> sp.Symbol:
         return symbols.setdefault(projection, sp.Dummy(real=projection.profile.is_real))
 
+    @cache
     def visit(node: sp.Basic) -> sp.Basic:
         if z not in node.free_symbols or node == z:
             return node

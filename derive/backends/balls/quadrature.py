@@ -8,11 +8,12 @@ import heapq
 from collections import Counter
 from collections.abc import Callable
 from itertools import count, pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from flint import acb, arb, ctx
 
 from resolvent.derive.backends.balls.panels import blurred
+from resolvent.derive.language import work
 from resolvent.derive.language.arithmetic import INF, NAN, ZERO, Ball, narrowed, union
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 
@@ -37,6 +38,20 @@ class Integrand(Protocol):
 
     def tail(self, start: arb) -> Ball:
         """Encloses the integral from `start` away from the origin, or is NaN."""
+
+
+class Exhausted(PrecisionError):
+    """Enclosures took too many cells. They cannot tell why."""
+
+    def __init__(self) -> None:
+        super().__init__("its integrand could not be enclosed")
+
+
+class Rescue(NamedTuple):
+    """An estimate, or None if that fails. It is tried where no proof is to be had within `allowance`."""
+
+    estimate: Callable[[], Ball | None]
+    allowance: float
 
 
 def _error(value: Ball) -> arb:
@@ -70,13 +85,23 @@ class Quadrature:
         self.crowds: Counter[int] = Counter()
         self.octaves: dict[tuple[int, int], Ball] = {}
 
-    def integrate(self, points: list[arb], limit: int) -> Ball:
+    def integrate(self, points: list[arb], limit: int, rescue: Rescue | None = None) -> Ball:
         """The integral over the span of `points`, which are exact, refining at most `limit` cells."""
         self.ends = (points[0], points[-1])
+        start = work.done() if rescue else 0.0
         with ctx.workprec(self.precision):
             for a, b in pairwise(points):
                 self._push(a, b)
-            for _ in range(limit):
+            for turn in range(limit):
+                if (
+                    rescue
+                    and turn % 16 == 0
+                    and (not all(self.bounds) or work.done() - start > rescue.allowance)
+                ):
+                    if (value := rescue.estimate()) is not None:
+                        self.bounds.append(False)
+                        return value
+                    rescue = None
                 if not self.total.is_finite():
                     return NAN
                 if not self.cells or -self.cells[0][0] <= self.tolerance:
@@ -89,10 +114,7 @@ class Quadrature:
                     self._extend(a, b, enclosure)
             else:
                 if self.sharp:
-                    raise PrecisionError(
-                        f"its integrand was not resolved in {limit} intervals: it oscillates too fast, "
-                        "or has too many kinks or singular points"
-                    )
+                    raise Exhausted
             return sum((cell[-1] for cell in self.cells), self.total)
 
     def _precision_on(self, a: arb, b: arb) -> int:
@@ -143,9 +165,7 @@ class Quadrature:
             level = _bits((b - a).mid())
             self.crowds[level] += 1
             if self.crowds[level] > _CROWD:
-                raise PrecisionError(
-                    "its integrand oscillates too fast, or has too many kinks or singular points"
-                )
+                raise Exhausted
 
     def _loosen(self, part: Ball) -> None:
         needed = part.abs_lower() * arb(2) ** -(self.bits + 8) + part.rad() / 32

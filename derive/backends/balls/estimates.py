@@ -1,0 +1,249 @@
+"""Means that share a law, estimated together from the values of their integrands at real nodes."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
+
+import sympy as sp
+from flint import arb
+
+from resolvent.derive.backends.balls.adaptive import Sample, Stuck, integrate
+from resolvent.derive.backends.balls.columns import Column, Columns
+from resolvent.derive.backends.balls.convolution import Convolution
+from resolvent.derive.backends.balls.integrands import stable
+from resolvent.derive.backends.balls.panels import Unresolved
+from resolvent.derive.backends.balls.program import EXTERNAL, Averaging, Program
+from resolvent.derive.backends.balls.projections import HEIGHT, NotProjection, Projection, frames, separate
+from resolvent.derive.backends.balls.watching import Sight, Watch, moving_nodes, watches
+from resolvent.derive.language.arithmetic import Ball, narrowed
+from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.laws import Law
+from resolvent.derive.language.sums import Lattice
+
+# The cells of a chart on the whole line, outwards from its bulk.
+_TAIL = (2, 4, 7, 10, 13, 18, 32, 128, 1024, 2**22)
+_CENTRE = sp.Dummy("mu", real=True)
+_SPREAD = sp.Dummy("c")
+# From the values of the outer variable, and the bits needed, a column for each inner mean.
+Inner = Callable[[Column, int], list[Column]]
+
+
+class Layers(NamedTuple):
+    """An integrand in `variable`, with a symbol for each inner mean that is taken on whole columns.
+
+    For a sum it is the term.
+    """
+
+    variable: sp.Symbol
+    integrand: sp.Expr
+    inner: dict[sp.Symbol, Projection | Expectation]
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether, by their form, the inner integrands have no kink, nor a cusp that moves."""
+        return not any(
+            _may_vanish(watch) and (watch.sight is Sight.KINK or isinstance(mean, Expectation))
+            for mean in self.inner.values()
+            for watch in _inner_watches(mean)
+        )
+
+
+def _may_vanish(watch: Watch) -> bool:
+    if watch.sight not in (Sight.KINK, Sight.POLE):
+        return False
+    return not (isinstance(g := watch.formula.as_coeff_Mul()[1], sp.cosh | sp.exp) or g.is_positive)
+
+
+def _inner_watches(mean: Projection | Expectation) -> list[Watch]:
+    if isinstance(mean, Projection):
+        return watches(mean.profile, {HEIGHT})
+    return watches(unfold(mean.integrand), set(mean.variables))
+
+
+def is_opaque(node: Expectation) -> bool:
+    """Whether a part of the integrand that moves has values only at real points."""
+    return any(
+        type(part) in EXTERNAL or (isinstance(part, Expectation) and part.has(Lattice, *EXTERNAL))
+        for part in moving_nodes(unfold(node.integrand), set(node.variables))
+    )
+
+
+def _height(node: Expectation) -> int:
+    return max((len(mean.variables) + _height(mean) for mean in node.integrand.atoms(Expectation)), default=0)
+
+
+@cache
+def _variable(law: type[Law], height: int) -> sp.Symbol:
+    """Means that are taken together share it. No mean has the same one as a mean inside it."""
+    return sp.Dummy(law.letters[0], **{"real": True} if issubclass(law, Lattice) else law.facts)
+
+
+def _layers(node: Expectation) -> Layers:
+    x = _variable(type(node.law), _height(node))
+    weight = node.law.weight(*node.variables) if isinstance(node.law, Lattice) else 1
+    f = unfold(node.integrand * weight).xreplace({node.variables[0]: x})
+    means = [part for part in moving_nodes(f, {x}) if isinstance(part, Expectation)]
+    if means:
+        with suppress(NotProjection):
+            outer, projections = separate(f, x)
+            return Layers(x, outer, dict(projections))
+    plain = (m for m in means if not (m.law.free_symbols or m.law.point_masses or isinstance(m.law, Lattice)))
+    symbols = {mean: sp.Dummy(real=mean.is_real) for mean in plain}
+    return Layers(x, f.xreplace(symbols), {symbol: mean for mean, symbol in symbols.items()})
+
+
+@lru_cache(maxsize=256)
+def layers(node: Expectation) -> Layers:
+    """Two normals are turned, if that leaves inside only smooth functions of one projection."""
+    if len(node.variables) == 1:
+        return _layers(node)
+    tried = []
+    for frame in frames(Expectation(unfold(node.integrand), node.variables)):
+        tried.append(found := _layers(frame))
+        if found.is_smooth and all(isinstance(mean, Projection) for mean in found.inner.values()):
+            return found
+    return next((found for found in tried[:2] if found.is_smooth), tried[0])
+
+
+class _Projected:
+    """The means E wᵖ g(b·x + c·w) with one b and one c."""
+
+    def __init__(self, means: Sequence[Projection], symbols: Sequence[sp.Symbol], average: Averaging) -> None:
+        self.projections, self.symbols, self.average = means, symbols, average
+        profiles = list(dict.fromkeys(mean.profile for mean in means))
+        self.means = [(profiles.index(mean.profile), mean.power) for mean in means]
+        profiles = list(stable(sp.Tuple(*profiles)))
+        found = watches(sp.Tuple(*profiles), {HEIGHT})
+        self.sights = [watch.sight for watch in found]
+        self.columns = Columns(Program([*profiles, *(g for _, g in found)], [*symbols, HEIGHT], average), 1)
+        self.scales = Program([means[0].slope, means[0].spread], symbols, average)
+
+    @cached_property
+    def directly(self) -> "Estimate":
+        w = sp.Dummy(real=True)
+        terms = (w**p * g.xreplace({HEIGHT: _CENTRE + _SPREAD * w}) for g, p, *_ in self.projections)
+        return Estimate([Expectation(f, w) for f in terms], [*self.symbols, _SPREAD, _CENTRE], self.average)
+
+    def at(self, fixed: Sequence[Ball]) -> Inner:
+        (b, c), loaded = map(narrowed, self.scales(fixed)), self.columns.load(fixed)
+        lattice = None
+        if type(b) is type(c) is arb and c != 0:
+            lattice = Convolution(lambda y: self.columns(loaded, y), self.sights, self.means, c)
+
+        def means(mu: Ball, bits: int) -> list[Ball]:
+            if c.is_zero() or (type(mu) is arb and abs(c) < mu.rad()):
+                # No node could be told from μ.
+                values = self.columns(loaded, [mu + c * arb(0, bits)])
+                return [values[i][0] * _moment(p, c) for i, p in self.means]
+            found = lattice(mu, bits) if lattice and type(mu) is arb else None
+            return found or self.directly([*fixed, c, mu], bits)
+
+        return lambda column, bits: _transposed([means(b * x, bits) for x in column])
+
+
+def _moment(p: int, c: Ball) -> arb:
+    """E wᵖ. Unless c is 0, an odd one is only bounded, since it multiplies a ball of values."""
+    if p % 2:
+        return arb(0, 0 if c.is_zero() else int(sp.factorial2(p)))
+    return arb(int(sp.factorial2(p - 1)))
+
+
+def _transposed(rows: list[list[Ball]]) -> list[Column]:
+    return list(map(list, zip(*rows, strict=True)))
+
+
+class _Nested:
+    """Means with one law, in any function of the outer variable, which is the last of `symbols`."""
+
+    def __init__(
+        self, means: Sequence[Expectation], symbols: Sequence[sp.Symbol], average: Averaging
+    ) -> None:
+        self.estimate = Estimate(means, symbols, average)
+
+    def at(self, fixed: Sequence[Ball]) -> Inner:
+        return lambda column, bits: _transposed([self.estimate([*fixed, x], bits) for x in column])
+
+
+def _seen_outside(mean: Projection | Expectation, x: sp.Symbol) -> list[Watch]:
+    """What a narrow inner law leaves sharp lies where the inner watches pass 0 in the middle of that law."""
+    if isinstance(mean, Projection):
+        middle = {HEIGHT: mean.slope * x}
+    else:
+        middle = dict.fromkeys(mean.variables, mean.law.centre or sp.S.Zero)
+    found = (watch for watch in _inner_watches(mean) if not watch.formula.has(Expectation, *EXTERNAL))
+    moved = (Watch(Sight.STEP, g.xreplace(middle)) for sight, g in found if sight is not Sight.WAVE)
+    return [watch for watch in moved if x in watch.formula.free_symbols]
+
+
+class Integrands:
+    """Functions of one variable, with the means inside them, on columns of its values."""
+
+    def __init__(self, parts: Sequence[Layers], symbols: Sequence[sp.Symbol], average: Averaging) -> None:
+        x, self.count = parts[0].variable, len(parts)
+        # Equal inner means get one symbol, and those that can share nodes are taken together.
+        names: dict[Projection | Expectation, sp.Symbol] = {}
+        same = {name: names.setdefault(mean, name) for part in parts for name, mean in part.inner.items()}
+        groups: dict[object, list[Projection | Expectation]] = {}
+        for mean in names:
+            groups.setdefault(mean[2:] if isinstance(mean, Projection) else kind_of(mean), []).append(mean)
+        self.inner = [
+            _Projected(group, symbols, average)
+            if isinstance(group[0], Projection)
+            else _Nested(group, [*symbols, x], average)
+            for group in groups.values()
+        ]
+        moving = [x, *(names[mean] for group in groups.values() for mean in group)]
+        formulas = stable(sp.Tuple(*(part.integrand for part in parts)).xreplace(same))
+        found = [*watches(formulas, set(moving)), *(w for mean in names for w in _seen_outside(mean, x))]
+        found = list(dict.fromkeys(found))
+        self.sights = [watch.sight for watch in found]
+        results = [*formulas, *(watch.formula for watch in found)]
+        self.columns = Columns(Program(results, [*symbols, *moving], average), len(moving))
+
+    def at(self, fixed: Sequence[Ball]) -> Callable[[Column, Column, int], Sample]:
+        """From values of the variable, the density there and the bits needed, the sample."""
+        loaded, inner = self.columns.load(fixed), [group.at(fixed) for group in self.inner]
+
+        def sample(places: Column, density: Column, bits: int) -> Sample:
+            found = self.columns(loaded, places, *(x for means in inner for x in means(places, bits + 2)))
+            return Sample(
+                found[: self.count], density, list(zip(self.sights, found[self.count :], strict=True))
+            )
+
+        return sample
+
+
+def kind_of(node: Expectation) -> tuple[Law, sp.Symbol]:
+    """Means of one kind can be taken together."""
+    return node.law, layers(node).variable
+
+
+class Estimate:
+    """The parts of means of one kind that are not on atoms, as functions of the balls of `symbols`."""
+
+    def __init__(
+        self, nodes: Sequence[Expectation], symbols: Sequence[sp.Symbol], average: Averaging
+    ) -> None:
+        self.integrands = Integrands([layers(node) for node in nodes], symbols, average)
+        self.name, law = nodes[0].variables[0].name, nodes[0].law
+        chart = law.chart(t := sp.Dummy(real=True))
+        self.chart = Columns(Program([chart.position, chart.weight], [*symbols, t], average), 1)
+        self.bulk, self.tails = [arb(point) for point in chart.points], []
+        if law.support[1] is sp.oo:
+            self.bulk = [arb(side * _TAIL[0]) for side in (-1, 0, 1)]
+            self.tails = [[arb(side * point) for point in _TAIL] for side in (1, -1)]
+
+    def __call__(self, fixed: Sequence[Ball], bits: int) -> list[Ball]:
+        loaded, sample = self.chart.load(fixed), self.integrands.at(fixed)
+
+        def f(nodes: list[arb], bits: int) -> Sample:
+            places, density = self.chart(loaded, nodes)
+            return sample(places, density, bits)
+
+        try:
+            return integrate(f, self.bulk, self.tails, bits)
+        except Stuck as error:
+            place = self.chart(loaded, [error.place])[0][0].mid().str(4, radius=False)
+            raise Unresolved(f"its integrand {error} near {self.name} = {place}") from None
