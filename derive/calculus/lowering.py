@@ -4,6 +4,7 @@ from resolvent.derive.calculus.conditions import restricted
 from resolvent.derive.calculus.dead_branches import switched_off
 from resolvent.derive.calculus.derivation import Derivation
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
+from resolvent.derive.calculus.stable_tails import StableTails
 from resolvent.derive.kernel.stages import Kernel, rewritten
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrices import Functional, Size
@@ -30,4 +31,6 @@ def lower(derivation: Derivation) -> Kernel:
         model.origin,
         conditions,
     )
-    return rewritten(kernel, lambda formula: switched_off(unfold(formula)))
+    unknowns = {unknown.symbol: unknown.domain for system in kernel.systems for unknown in system.unknowns}
+    stable = StableTails({p.symbol: p.domain for p in model.parameters} | unknowns, unknowns)
+    return rewritten(kernel, lambda formula: switched_off(stable(unfold(formula))))

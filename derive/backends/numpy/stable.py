@@ -10,7 +10,7 @@ from resolvent.derive.calculus.implicit import partial
 from resolvent.derive.calculus.stationary import additive_terms
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.functions import expm1, log1p, normal_cdf, sigmoid, softplus
+from resolvent.derive.language.functions import expm1, log1p, log_cosh, normal_cdf, sigmoid, softplus
 
 # Expanding anything larger costs more than it gains.
 _EXPANSION_OPERATIONS = 150
@@ -46,12 +46,8 @@ def _paired(node: sp.Add) -> sp.Expr:
 def _logarithm(node: sp.log) -> sp.Expr:
     argument = node.args[0]
     factor, function = argument.as_coeff_Mul()
-    if isinstance(function, sp.cosh) and function.args[0].is_real and factor > 0:
-        # |x| - log 2 + log(1 + exp(-2|x|)) cannot overflow, but it cancels near 0.
-        size = sp.Abs(function.args[0])
-        far = size + softplus(-2 * size) + sp.log(factor / 2)
-        near = sp.log(factor) + log1p(2 * sp.sinh(size / 2) ** 2)
-        return far if factor >= 2 else sp.Piecewise((near, size < 20), (far, True))
+    if isinstance(function, sp.cosh) and factor > 0:
+        return sp.log(factor) + log_cosh(*function.args)
     if argument.is_Add and sp.S.One in argument.args:
         rest = argument - 1
         return softplus(rest.args[0]) if isinstance(rest, sp.exp) and rest.args[0].is_real else log1p(rest)
