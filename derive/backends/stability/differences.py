@@ -2,19 +2,32 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import reduce
 from itertools import permutations
 
 import sympy as sp
 
-from resolvent.derive.backends.stability.nodes import Restriction, either, own_restrictions, restrictions
+from resolvent.derive.backends.stability.nodes import (
+    Restriction,
+    either,
+    own_restrictions,
+    restrictions,
+    series,
+)
 from resolvent.derive.language import records
 from resolvent.derive.language.forms import at_zeros, factored, is_undefined
-from resolvent.derive.language.functions import expm1, log1p
+from resolvent.derive.language.functions import expm1, log1p, normal_cdf
 
 # Parts of a formula, and the nearby values that they are compared at.
 Shift = Mapping[sp.Expr, sp.Expr]
 # Beyond this, a power or a root is not written out as a sum.
 _MOST_TERMS = 4
+# The c and s of the functions whose slope is c·exp(-s·u²/2).
+_BELLS = {
+    normal_cdf: (1 / sp.sqrt(2 * sp.pi), 1),
+    sp.erf: (2 / sp.sqrt(sp.pi), 2),
+    sp.erfc: (-2 / sp.sqrt(sp.pi), 2),
+}
 
 
 class _NoRuleError(Exception):
@@ -37,6 +50,25 @@ def _power_difference(a: sp.Expr, h: sp.Expr, b: sp.Expr, q: sp.Expr) -> sp.Expr
         return (root(a, h, b) if root else h / _geometric(r, s, q.q)) * _geometric(r, s, q.p)
     near = a**q * expm1(q * log1p(h / a))
     return near if a.is_positive and b.is_positive else either(abs(a) - 2 * abs(h), near, b**q - a**q)
+
+
+def _gaussian_difference(kind: type, a: sp.Expr, h: sp.Expr, b: sp.Expr) -> sp.Expr:
+    """The area under the bell: by Taylor's series at the middle of a short step, or else from two tails."""
+    height, squeeze = _BELLS[kind]
+    middle, half = sp.expand_mul(a + h / 2), h / 2
+    m2, d2, total = squeeze * middle**2, squeeze * half**2, sp.S.Zero
+    for k in reversed(range(6)):
+        coefficients = sp.Poly(sp.hermite_prob_poly(2 * k, x := sp.Dummy()), x).all_coeffs()[::2]
+        total = reduce(lambda p, c: c + m2 * p, coefficients) / sp.factorial(2 * k + 1) + d2 * total
+    near = height * h * sp.exp(-m2 / 2) * total
+
+    def tail(u: sp.Expr) -> sp.Expr:
+        return normal_cdf(-u) if kind is normal_cdf else sp.sign(height) * sp.erfc(u, evaluate=False)
+
+    far = either(middle, tail(a) - tail(b), tail(-b) - tail(-a))
+    if kind is sp.erf:
+        far = either(abs(middle) - 1, far, sp.erf(b) - sp.erf(a))
+    return series(sp.S.One / 64 - d2 * (1 + m2), near, far)
 
 
 class _Chain:
@@ -68,6 +100,8 @@ class _Chain:
         if node.is_Pow and node.exp.has(*self.shift):
             return self._exponential(node)
         b, *others = node.args
+        if type(node) in _BELLS:
+            return _gaussian_difference(type(node), self.before(b), self(b), b)
         record = records.BY_CLASS.get(type(node))
         if not node.is_Pow and (others or not record or not record.difference):
             raise _NoRuleError
