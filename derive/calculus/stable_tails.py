@@ -107,16 +107,40 @@ def _hyperbolic(total: sp.Expr) -> sp.Expr:
     return total
 
 
+def _powers(product: sp.Expr) -> list[tuple[sp.Expr, int]]:
+    """The steep factors, each as a base and a whole power."""
+    powers = (f.args if f.is_Pow else (f, sp.S.One) for f in sp.Mul.make_args(product))
+    return [(f, int(k)) for f, k in powers if k.is_Integer and abs(k) <= _HIGHEST_POWER and f.has(*_STEEP)]
+
+
+def _divisors(product: sp.Expr) -> list[tuple[sp.Expr, int]]:
+    return [(base, -k) for base, k in _powers(product) if k < 0]
+
+
+def _is_steep_sum(node: sp.Expr) -> bool:
+    return bool(node.is_Add and node.has(*_STEEP) and not _as_cdf(node))
+
+
+def _flat(total: sp.Expr) -> list[sp.Expr]:
+    """Its terms, with one steep sum in each multiplied out."""
+    found = []
+    for term in sp.Add.make_args(_hyperbolic(total)):
+        sums = [f for f in sp.Mul.make_args(term) if _is_steep_sum(f)]
+        found += [term / sums[0] * part for part in _flat(sums[0])] if len(sums) == 1 else [term]
+    return found
+
+
 def _steepness(product: sp.Expr) -> int:
     """How many of its parts can overflow or underflow."""
     exponent, rest = _split(product)
-    powers = (f.as_base_exp() for f in sp.Mul.make_args(rest))
-    counts = (abs(k) for f, k in powers if k.is_Integer and (isinstance(f, sp.cosh | sp.sinh) or _as_cdf(f)))
-    return len(multiplied_out(exponent)) + int(sum(counts))
+    counts = (abs(k) for f, k in _powers(rest) if isinstance(f, sp.cosh | sp.sinh) or _as_cdf(f))
+    return len(multiplied_out(exponent)) + sum(counts)
 
 
 def _is_calmer(new: sp.Expr, old: sp.Expr) -> bool:
-    """Whether it has fewer steep parts, or else a part of the same exponent."""
+    """Whether it has fewer steep parts, or else a part of the same exponent; and no new divisor."""
+    if any(not base.is_Add or _as_cdf(base) for base in dict(_divisors(new)).keys() - dict(_divisors(old))):
+        return False
     if _steepness(new) != _steepness(old):
         return _steepness(new) < _steepness(old)
     ours, theirs = (sp.Add(*multiplied_out(_split(x)[0])).as_coefficients_dict() for x in (new, old))
@@ -125,7 +149,7 @@ def _is_calmer(new: sp.Expr, old: sp.Expr) -> bool:
 
 def _times_exp(product: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     own, rest = _split(product)
-    return rest * sp.exp(shortest(own + exponent))
+    return product if exponent == 0 else rest * sp.exp(shortest(own + exponent))
 
 
 def _domain_marks(formula: sp.Expr) -> set[sp.Expr]:
@@ -224,27 +248,28 @@ def _absorbed(product: sp.Expr, power: int, divide: _Division, rest: _Division) 
         if not (calmer := [form for form in divide(product) if _is_calmer(form, product)]):
             break
         product, left = min(calmer, key=_steepness), left - 1
-    sums = [f for f in sp.Mul.make_args(product) if f.as_base_exp()[0].is_Add and f.has(*_STEEP)]
-    for factor in sums:
-        base, k = factor.as_base_exp()
-        if not (k.is_Integer and 0 < k <= left):
+    sums = [(base, int(k)) for base, k in _powers(product) if _is_steep_sum(base) and k > 0]
+    degree = sum(k for _, k in sums)
+    for base, k in sums:
+        if k > left:
             continue
-        each = left if k == 1 and len(sums) == 1 else 1
-        terms = sp.Add.make_args(_hyperbolic(base))
-        found = [_absorbed(term, each, divide, rest) for term in terms]
-        if any(x is not None for x in found):
-            parts = (_repeated(rest, t, each) if x is None else x for t, x in zip(terms, found, strict=True))
-            product, left = product / factor * sp.Add(*parts) ** k, left - each * int(k)
+        # The exponential in front is shared out among the sums.
+        each, exponent = left if degree == 1 else 1, _split(product)[0] / degree
+        for taken in dict.fromkeys([exponent, sp.S.Zero]):
+            terms = [_times_exp(term, taken) for term in sp.Add.make_args(_hyperbolic(base))]
+            found = [_absorbed(term, each, divide, rest) for term in terms]
+            if any(x is not None for x in found):
+                parts = (
+                    _repeated(rest, t, each) if x is None else x for t, x in zip(terms, found, strict=True)
+                )
+                product = _times_exp(product / base**k, -k * taken) * sp.Add(*parts) ** k
+                left, degree = left - each * k, degree - k
+                break
     return None if left == power else _repeated(rest, product, left)
 
 
 def _repeated(divide: _Division, product: sp.Expr, count: int) -> sp.Expr:
     return _repeated(divide, divide(product)[0], count - 1) if count else product
-
-
-def _divisors(product: sp.Expr) -> list[tuple[sp.Expr, int]]:
-    powers = (f.args for f in sp.Mul.make_args(product) if f.is_Pow)
-    return [(f, int(-k)) for f, k in powers if k.is_Integer and 0 < -k <= _HIGHEST_POWER and f.has(*_STEEP)]
 
 
 def _cancelled(product: sp.Expr) -> sp.Expr:
@@ -321,7 +346,7 @@ class StableTails:
     def _mixture(self, total: sp.Expr, in_mean: bool) -> _Mixture | None:
         """The sum, if its terms are real and nonnegative."""
         weights: dict[_Term, sp.Expr] = {}
-        for term in map(_term, sp.Add.make_args(total)):
+        for term in map(_term, _flat(total)):
             key = term._replace(weight=sp.S.One)
             weights[key] = weights.get(key, 0) + term.weight
         terms = [key._replace(weight=weight) for key, weight in weights.items()]
@@ -352,12 +377,12 @@ class StableTails:
         if not isinstance(node, sp.log | log1p) or not node.has(*_STEEP, sp.sech):
             return node
         total = _hyperbolic(node.args[0] + int(isinstance(node, log1p)))
-        if total.is_Add and not _as_cdf(total):
+        if _is_steep_sum(total):
             mixture = self._mixture(total, in_mean)
             may_kink = not in_mean and not node.free_symbols & self._unknowns
             return node if mixture is None else mixture.logarithm(may_kink)
-        sums, others = sp.sift(sp.Mul.make_args(total), lambda f: f.is_Add and not _as_cdf(f), binary=True)
-        mixtures = {f: found for f in sums if (found := self._mixture(_hyperbolic(f), in_mean))}
+        sums, others = sp.sift(sp.Mul.make_args(total), _is_steep_sum, binary=True)
+        mixtures = {f: found for f in sums if (found := self._mixture(f, in_mean))}
         term = _term(sp.Mul(*others, *(_hyperbolic(f) for f in sums if f not in mixtures)))
         is_whole = isinstance(term.logarithm, log_cosh | log_normal_cdf) and not mixtures
         if (term.factors == 1 and not mixtures) or not self._signs.is_nonnegative(term.weight):
@@ -371,8 +396,7 @@ class StableTails:
             return node
         product = _cancelled(node)
         for divisor, power in _divisors(product):
-            total = _hyperbolic(divisor)
-            if total.is_Add and not _as_cdf(total) and (mixture := self._mixture(total, in_mean)):
+            if _is_steep_sum(divisor) and (mixture := self._mixture(divisor, in_mean)):
                 found = _absorbed(product * divisor**power, power, mixture.divided, _by_whole(mixture))
                 product = product if found is None else found
         product = _in_logarithms(product)

@@ -9,8 +9,10 @@ import resolvent
 from resolvent.derive.backends.numpy.linking import linked
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.printer import Printer
-from resolvent.derive.backends.numpy.source import Source
+from resolvent.derive.backends.stability.differences import differences
+from resolvent.derive.backends.stability.nodes import series, with_cases
 from resolvent.derive.calculus.stable_tails import StableTails
+from resolvent.derive.language import records
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import (
@@ -78,6 +80,12 @@ CASES = {
     "spiked": log(SPIKED),
     "spiked mean": q * exp(-3 / q) * sp.sinh(x / sp.sqrt(q)) / SPIKED,
     "spiked slope": log(SPIKED).diff(q),
+    "spiked curvature": log(SPIKED).diff(x, 2) + sp.Rational(1, 3),
+    "spiked in exponentials": exp(-3 / q)
+    * (exp(x) - exp(-x))
+    / (1 - q + q * exp(-3 / q) * (exp(x) + exp(-x))),
+    "factored square": (exp(q - 2) * (sp.cosh(x) + 3 * sp.sinh(x)) / (1 + exp(q - 2) * sp.cosh(x))) ** 2,
+    "Gauss-Bernoulli": x * q * exp(x**2 / 3) / (1 - q + q * exp(x**2 / 3) / sp.sqrt(1 + q)),
     "closed weights": log(1 - r + r * exp(-3) * sp.cosh(x)),
     "closed quotient": r * sp.sinh(x) / (1 - r + r * sp.cosh(x)),
     "three exponentials": log(q * exp(x) + 2 * exp(-2 * x) + exp(q * x + 1)),
@@ -89,12 +97,11 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_an_integrand_is_accurate_in_float64_in_both_tails(name):
     written, points = CASES[name], np.array([-3e4, -900, -45, -7, -0.75, 0.5, 3, 11, 45, 900, 3e4])
-    module = load_module(
-        linked([Printer().function("f", [x, q, r], integrand(written)), Source("")]), "tails"
-    )
+    module = load_module(linked([Printer().function("f", [x, q, r], integrand(written))]), "tails")
     with np.errstate(all="ignore"):
         found = module.f(points, 0.25, 0.125)
     # SymPy would write erfc(-x) as 2 - erfc(x).
@@ -122,8 +129,39 @@ def test_what_may_be_complex_or_undefined_stays():
 
 @pytest.mark.slow
 def test_log_cdf_over_both_tails():
-    points = np.linspace(-40, 40, 2001)
+    points = np.arange(-1280, 1281) / 32
     found = resolvent.evaluate("log(normal_cdf(x))", x=points)["value"]
     with mp.workdps(30):
         expected = [float(mp.log1p(-mp.ncdf(-p)) if p > 0 else mp.log(mp.ncdf(p))) for p in points]
     np.testing.assert_allclose(found, expected, rtol=3e-14, atol=1e-323, equal_nan=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "exact"), [("normal_cdf", mp.ncdf), ("erf", mp.erf), ("erfc", mp.erfc)])
+def test_a_gaussian_difference_does_not_cancel(name, exact):
+    h, f = sp.Symbol("h", real=True), records.FUNCTIONS[name]
+    form = next(form for form, _ in differences(f(x + h) - f(x)) if form.has(series))
+    module = load_module(linked([Printer().function("f", [x, h], with_cases(form))]), "difference")
+    a, step = (
+        g.ravel() for g in np.meshgrid([-4, -0.5, 0, 0.75, 3], [-2, -1e-30, 1e-9, 2**-5, 0.125, 0.25, 1])
+    )
+    with mp.workdps(80):
+        expected = [float(exact(mp.mpf(p) + d) - exact(p)) for p, d in zip(a, step, strict=True)]
+    np.testing.assert_allclose(module.f(a, step), expected, rtol=2e-14, equal_nan=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("written", "exact"),
+    [
+        ("log(normal_cdf(U))", lambda t: mp.log(mp.ncdf(t))),
+        ("normal_pdf(U)/normal_cdf(U)", lambda t: mp.npdf(t) / mp.ncdf(t)),
+        ("U + normal_pdf(U)/normal_cdf(U) + tanh(U)", lambda t: t + mp.npdf(t) / mp.ncdf(t) + mp.tanh(t)),
+        ("log(1 + exp(-5)*cosh(U))", lambda t: mp.log1p(mp.exp(-5) * mp.cosh(t))),
+    ],
+)
+def test_a_mean_has_its_digits_in_balls(written, exact):
+    found = resolvent.evaluate(f"E({written.replace('U', '(8*z - 3)')}, z)", digits=18)["value"]
+    with mp.workdps(22):
+        expected = mp.quad(lambda z: exact(8 * z - 3) * mp.npdf(z), [-12, -4, -1, 0, 0.375, 0.75, 1.5, 4, 12])
+        assert abs(mp.mpf(str(found)) / expected - 1) < 1e-17

@@ -120,8 +120,8 @@ def test_a_product_of_matrices_survives_cancellation():
 
 
 def test_a_function_without_a_rule_says_so():
-    with pytest.raises(NotImplementedError, match="erf"):
-        functions._erf(_Pair(np.ones(1), np.zeros(1)))
+    with pytest.raises(NotImplementedError, match="gamma"):
+        functions._gamma(_Pair(np.ones(1), np.zeros(1)))
 
 
 def test_no_module_can_carry_a_type_that_differs_between_platforms():
