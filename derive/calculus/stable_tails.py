@@ -155,7 +155,7 @@ def _times_exp(product: sp.Expr, exponent: sp.Expr) -> sp.Expr:
 def _domain_marks(formula: sp.Expr) -> set[sp.Expr]:
     """The parts that may lack a value."""
     powers = (x for x in formula.atoms(sp.Pow) if x.exp.is_negative and not x.base.is_nonzero)
-    return {sp.factor_terms(x.base).as_coeff_Mul()[1] for x in powers} | formula.atoms(*_PARTIAL)
+    return {sp.factor_terms(x.base).as_coeff_Mul()[1] for x in powers} | set(formula.atoms(*_PARTIAL))
 
 
 class _Term(NamedTuple):

@@ -396,7 +396,7 @@ class _Composite(_Special):
     """A function that is computed whole on the real line, and elsewhere by the formula `off_line`."""
 
     def __call__(self, *operands: Value) -> Value:
-        is_complex = np.iscomplexobj(getattr(operands[0], "low", operands[0]))  # an interval is real
+        is_complex = not hasattr(operands[0], "low") and np.iscomplexobj(operands[0])  # an interval is real
         return (
             self.rule.off_line(*operands)
             if is_complex and self.rule.off_line

@@ -63,7 +63,8 @@ def _gaussian_difference(kind: type, a: sp.Expr, h: sp.Expr, b: sp.Expr) -> sp.E
     near = height * h * sp.exp(-m2 / 2) * total
 
     def tail(u: sp.Expr) -> sp.Expr:
-        return normal_cdf(-u) if kind is normal_cdf else sp.sign(height) * sp.erfc(u, evaluate=False)
+        # SymPy would write erfc(-u) as 2 - erfc(u).
+        return height * sp.sqrt(2 * sp.pi / squeeze) * normal_cdf(-sp.sqrt(squeeze) * u)
 
     far = either(middle, tail(a) - tail(b), tail(-b) - tail(-a))
     if kind is sp.erf:
