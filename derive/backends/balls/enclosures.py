@@ -5,8 +5,7 @@ from collections.abc import Callable
 import sympy as sp
 from flint import acb, arb
 
-from resolvent.derive.language.arithmetic import INF, ONE, UNIT, ZERO, Ball, monotone, rule, union
-from resolvent.derive.language.gaussian_balls import log_cdf
+from resolvent.derive.language.arithmetic import ONE, UNIT, Ball, union
 from resolvent.derive.language.laws import Share
 
 
@@ -16,10 +15,6 @@ class Midpoint(sp.Function):
 
 class Centred(sp.Function):
     """g(x), narrowed by the mean value theorem. The arguments are g(x), g(centre), g'(x) and x."""
-
-
-class LogCdf(sp.Function):
-    """log Φ, which keeps its digits in both tails."""
 
 
 def _share(x: Ball, rest: Ball) -> Ball:
@@ -40,4 +35,3 @@ def _centred(*balls: Ball) -> Ball:
 
 
 ENCLOSURES: dict[type, Callable[..., Ball]] = {Share: _share, Midpoint: lambda x: x.mid(), Centred: _centred}
-ENCLOSURES[LogCdf] = rule(log_cdf, monotone, limits=(-INF, ZERO))
