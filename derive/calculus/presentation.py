@@ -15,6 +15,7 @@ from resolvent.derive.language.display import (
     OPAQUE,
     STAGES,
     Mean,
+    Variable,
     normal_pdf,
     positive_first,
     rebuilt,
@@ -210,9 +211,9 @@ def _said_once(steps: Sequence[Step], outputs: list[str]) -> Iterator[Step]:
         return tuple((x.is_Symbol and _label(x)) or upwards(x, _with_constants_out) for x in formula.args)
 
     for step, following in zip(steps, [*steps[1:], Step("")], strict=True):
-        if len(step.formulas) == len(following.formulas) == 1 and is_long(step.formulas[0]):
-            if step.formulas[0].args[0] == following.formulas[0].args[0]:
-                continue  # A long way round, to what the next step gives directly.
+        subjects = [f.args[:1] for f in (*step.formulas, *following.formulas)]
+        if len(step.formulas) == 1 and subjects[:1] == subjects[1:] and is_long(step.formulas[0]):
+            continue  # A long way round, to what the next step gives directly.
         kept = [f for f in step.formulas if not _is_identity(f)]
         new = [f for f in kept if (f.func, *sides(f)) not in seen]
         seen.update((f.func, *sides(f)) for f in kept)
