@@ -14,9 +14,10 @@ from resolvent.derive.backends.balls.digits import exact_middle
 from resolvent.derive.backends.balls.stages import Evaluation, sharp
 from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, moving_stages
+from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.definedness import is_explicit
 from resolvent.derive.language.errors import ResolventError
-from resolvent.derive.language.expectation import Expectation, outermost
+from resolvent.derive.language.expectation import outermost
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import short
 from resolvent.derive.language.printing import text
@@ -51,7 +52,7 @@ def _closed(question: Question, base: Point, held: Collection[str]) -> tuple[Que
             return None
     sides = sp.Tuple(question.lhs, question.rhs).xreplace(inlined)
     symbols = {p.symbol for p in kernel.parameters}
-    opaque = sp.Tuple(*sides.atoms(Expectation))
+    opaque = sp.Tuple(*sides.atoms(*COSTLY))
     free = {x for x, stages in moving.items() if all(isinstance(stage, Assignment) for stage in stages)}
     if not (free := (free & sides.free_symbols) - opaque.free_symbols):
         return None

@@ -82,7 +82,8 @@ def summary(survey: Survey, is_pinned: bool, is_final: bool) -> Finding:
     question, held = survey.question, survey.having("holds")
     checkpoints = survey.checkpoints()
     if doubt := _doubt(survey, is_pinned, is_final):
-        return Finding("undecided", doubt, checkpoints=checkpoints)
+        is_void = len(survey.having("undefined", "outside")) == len(survey.readings) > 0
+        return Finding("undecided", doubt, checkpoints=checkpoints, is_void=is_void)
     first = held[0]
     is_whole = not first.point and first.roots == 1 and first.certified
     if is_whole and question.operator != "=" and not first.sides[0].overlaps(first.sides[1]):

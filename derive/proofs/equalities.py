@@ -19,7 +19,7 @@ from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs import inequalities
 from resolvent.derive.proofs.finding import Finding
-from resolvent.derive.proofs.question import Question, as_margin
+from resolvent.derive.proofs.question import Question, as_margin, is_stationary
 
 Values = dict[sp.Symbol, sp.Expr]
 
@@ -29,9 +29,8 @@ def _facts(question: Question, values: Values) -> Facts:
     systems = question.kernel.systems
     conditions = [c for p in question.parameters for c in p.conditions]
     conditions += [c for s in systems for u in s.unknowns for c in u.domain.bounds(u.symbol)]
-    for margin, operator in (*map(as_margin, conditions), *question.conditions):
+    for margin, operator in (*map(as_margin, conditions), *question.facts):
         known[operator].append(margin)
-    known["=="] += [equation.residual for system in systems for equation in system.equations]
     symbols = {p.symbol for p in question.parameters}
 
     @cache
@@ -60,7 +59,9 @@ def _only_positive_root(residual: sp.Expr, u: sp.Symbol, facts: Facts) -> sp.Pol
 
 def _roots(question: Question, gap: sp.Expr, values: Values, facts: Facts) -> Iterator[tuple[Values, Step]]:
     """Other expressions for the positive unknowns that their own equation determines."""
-    for stage in (system for system in question.kernel.systems if len(system.unknowns) == 1):
+    for stage in (
+        system for system in filter(is_stationary, question.kernel.systems) if len(system.unknowns) == 1
+    ):
         u = stage.symbols[0]
         polynomial = _only_positive_root(stage.equations[0].residual.xreplace(values), u, facts)
         if polynomial is None or not gap.has(u) or not facts.above_zero(u):
@@ -104,7 +105,7 @@ def _proof(question: Question) -> Finding | None:
                 Step("Solve for the derivatives.", tuple(equal(s, values[s]) for s in stage.symbols))
             )
     facts, gap = _facts(question, values), (question.lhs - question.rhs).xreplace(values)
-    for stage in question.kernel.systems:
+    for stage in filter(is_stationary, question.kernel.systems):
         if ends_positive(stage, values, facts):
             facts = replace(facts, positive=(*facts.positive, stage.symbols[0]))
             reason = "A Stieltjes transform increases along the real axis, which rules out the negative root."

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import sympy as sp
 from flint import acb
 
+from resolvent.derive.language.model import Bindings
 from resolvent.derive.language.steps import Step
 
 Outcome = Literal["proved", "confirmed", "refuted", "undecided"]
@@ -45,7 +46,7 @@ class Checkpoint:
     # Why there is no value, and whether that leaves the claim open rather than undefined.
     cause: str = ""
     is_open: bool = False
-    functions: Mapping[str, sp.Lambda] = field(default_factory=dict)
+    functions: Bindings = field(default_factory=dict)
     # For finite matrices.
     sizes: Mapping[str, int] = field(default_factory=dict)
     matrices: Mapping[str, sp.ImmutableMatrix] = field(default_factory=dict)
@@ -83,9 +84,11 @@ class Finding:
     checkpoints: tuple[Checkpoint, ...] = ()
     # Whether the second route has borne it out.
     signed: bool = False
+    # Whether it is undecided only because it has a value at none of the points that were tried.
+    is_void: bool = False
 
     def naming(self, functions: Mapping[str, str]) -> "Finding":
-        """The same finding, naming these values of the function parameters."""
+        """The same finding, naming these values of the function parameters or the vectors."""
         words = ", ".join(f"{name} = {function}" for name, function in functions.items())
         finding = replace(self, evidence=f"With {words}: {self.evidence}")
         if self.verdict != "refuted":

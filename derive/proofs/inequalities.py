@@ -48,10 +48,8 @@ class _Setting:
                     margin, operator = margin - 1, ">="
                 self._note(margin, operator)
         given = [as_margin(c) for p in question.parameters for c in p.given]
-        for margin, operator in (*given, *question.conditions):
+        for margin, operator in (*given, *question.facts):
             self._note(margin, operator)
-        for equation in (e for system in systems for e in system.equations):
-            self._note(equation.residual, "==")
 
     def real(self, e: sp.Expr) -> sp.Expr | None:
         """The expression in the region's variables, if every part of it is proved real."""

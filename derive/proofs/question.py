@@ -9,12 +9,16 @@ import sympy as sp
 
 from resolvent.derive.calculus.derivation import Derivation, derive
 from resolvent.derive.calculus.lowering import lower
-from resolvent.derive.kernel.stages import Kernel
+from resolvent.derive.calculus.substitutions import needed_for
+from resolvent.derive.kernel.stages import Kernel, System
+from resolvent.derive.language import records
+from resolvent.derive.language.calls import Solved, vectors_in
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrices import Functional, Size
 from resolvent.derive.language.model import Model, Parameter
-from resolvent.derive.language.operators import Exists, Total
+from resolvent.derive.language.operators import Exists, Operator
 from resolvent.derive.language.shared import Shared
 
 _T = TypeVar("_T")
@@ -54,6 +58,14 @@ class Question:
         return [*needed, *((self.kernel.outputs[name], relation) for name, relation in self.margins)]
 
     @property
+    def facts(self) -> list[tuple[sp.Expr, str]]:
+        """Those, and what the root is known to meet."""
+        systems = self.kernel.systems
+        given = [as_margin(link) for system in systems for link in system.given]
+        solved = [(e.residual, "==") for system in systems if is_stationary(system) for e in system.equations]
+        return [*self.conditions, *given, *solved]
+
+    @property
     def is_swapped(self) -> bool:
         """Whether `lhs` is what the author wrote on the right."""
         return self.stated.operator in (">", ">=")
@@ -61,6 +73,14 @@ class Question:
     def as_stated(self, sides: tuple[_T, ...]) -> tuple[_T, ...]:
         """Values for `lhs` and `rhs`, in the order that the author wrote."""
         return sides[::-1] if self.is_swapped else sides
+
+
+def is_stationary(system: System) -> bool:
+    """Whether its equations are sure to hold. An optimum may instead lie on a closed end or on a kink."""
+    if system.potential is None:
+        return True
+    has_ends = any(unknown.domain.closed_ends for unknown in system.unknowns)
+    return not has_ends and not unfold(system.potential).has(*records.KINKED, sp.Piecewise, Solved)
 
 
 def as_margin(condition: sp.Rel) -> tuple[sp.Expr, str]:
@@ -77,7 +97,7 @@ def with_conditions(model: Model, given: Sequence[sp.Rel]) -> tuple[Model, tuple
         if (
             used
             and len(used) == len(condition.free_symbols)
-            and not condition.has(Total, Expectation, Functional, Shared)
+            and not condition.has(Operator, Expectation, Functional, Shared)
         ):
             last = parameters[used[-1]]
             parameters[used[-1]] = replace(last, given=(*last.given, condition))
@@ -87,13 +107,15 @@ def with_conditions(model: Model, given: Sequence[sp.Rel]) -> tuple[Model, tuple
 
 
 def needed_part(model: Model, formulas: sp.Basic) -> Model:
-    """The model with no outputs, and only the system, parameters and functions that `formulas` need."""
-    model = replace(model, outputs={}, definitions={}, matrices={}, upstream=None, preamble=())
-    if not any(formulas.has(unknown.symbol) for unknown in model.unknowns):
-        model = replace(model, unknowns=(), potential=None, equations=())
-    parts = [formulas, *(side for equation in model.equations for side in equation), model.potential]
-    parts += [part for u in model.unknowns for part in (u.domain.low, u.domain.high, u.start)]
+    """The model with no outputs, and only what `formulas` need of it."""
+    model = replace(needed_for(model, formulas), claims=model.claims)
+    states = model.recursion.states if model.recursion else ()
+    optimised = [optimised.parameter for optimised in model.optimised]
+    parts = [formulas, *model.determining, *(u.start for u in model.unknowns)]
+    parts += [end for x in (*model.unknowns, *states) for end in (x.domain.low, x.domain.high)]
+    parts += [condition for p in optimised for condition in p.conditions]
     whole = sp.Tuple(*(part for part in parts if part is not None))
+    vectors = {vector.name for vector in vectors_in(whole)}
     needed = set(sp.Tuple(whole, *(model.sizes.values() if whole.has(Size) else ())).atoms(sp.Symbol))
     ties = [sp.Tuple(p.symbol, p.domain.low, p.domain.high, *p.given).free_symbols for p in model.parameters]
     for _ in ties:
@@ -103,6 +125,7 @@ def needed_part(model: Model, formulas: sp.Basic) -> Model:
         # A claim is about the whole domain, whatever the default.
         parameters=tuple(replace(p, default=None) for p in model.parameters if p.symbol in needed),
         functions={name: f for name, f in model.functions.items() if whole.has(sp.Function(name))},
+        vectors={name: vector for name, vector in model.vectors.items() if name in vectors},
     )
 
 

@@ -15,6 +15,7 @@ from resolvent.derive.backends.balls.stages import Evaluation, sharp
 from resolvent.derive.backends.balls.values import Values, sign_of
 from resolvent.derive.kernel.stages import Assignment, formulas, is_costly
 from resolvent.derive.language import records
+from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.errors import ResolventError, RootError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
@@ -94,7 +95,7 @@ def _is_zero(values: Values, expression: sp.Expr) -> bool:
         lambda n: isinstance(n, sp.exp | sp.log) and {n.func, n.args[0].func} == {sp.exp, sp.log},
         lambda n: n.func(*n.args),
     )
-    if exact == 0 or exact.is_Atom or exact.has(Expectation) or sp.count_ops(exact) > 60:
+    if exact == 0 or exact.is_Atom or exact.has(*COSTLY) or sp.count_ops(exact) > 60:
         return bool(exact == 0)
     is_small = all(max(abs(n.p), n.q) < 1000 for n in exact.atoms(sp.Rational))
     # SymPy would form the powers of large numbers in full.
@@ -124,7 +125,7 @@ def _switches(question: Question) -> list[sp.Expr]:
             found.append(node.base)
         pending += () if isinstance(node, Expectation) else node.args
     symbols = {p.symbol for p in question.parameters}
-    return [x for x in dict.fromkeys(found) if x.has(Expectation) or x.free_symbols - symbols][:6]
+    return [x for x in dict.fromkeys(found) if x.has(*COSTLY) or x.free_symbols - symbols][:6]
 
 
 def status_of(error: Exception) -> Status:

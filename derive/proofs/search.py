@@ -13,11 +13,12 @@ from flint import ctx
 from resolvent.derive.backends.balls.stages import Evaluation, written
 from resolvent.derive.kernel.stages import Assignment, formulas, moving_stages
 from resolvent.derive.language import records, work
+from resolvent.derive.language.calls import COSTLY, Solved
 from resolvent.derive.language.errors import WorkLimitError
-from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import describe, pins_for, short
 from resolvent.derive.language.substitution import settle
+from resolvent.derive.language.sums import Lattice
 from resolvent.derive.language.time_limit import work_limit
 from resolvent.derive.proofs.conclusions import LEAST_POINTS, refutation, summary
 from resolvent.derive.proofs.finding import Finding
@@ -136,7 +137,7 @@ class Search(Survey):
     def solved_for(self, base: Point) -> Point:
         """The values of the parameters on which a root or a quadrature depends."""
         kernel = self.question.kernel
-        means = sp.Tuple(*sp.Tuple(*formulas(kernel)).atoms(Expectation)).free_symbols
+        means = sp.Tuple(*sp.Tuple(*formulas(kernel)).atoms(*COSTLY)).free_symbols
         return {
             p.name: base[p.name]
             for p in kernel.parameters
@@ -298,6 +299,13 @@ class Search(Survey):
                 return True
         return False
 
+    def may_jump(self) -> bool:
+        kernel = self.question.kernel
+        whole = sp.Tuple(*formulas(kernel))
+        has_ends = any(law.free_symbols for law in whole.atoms(Lattice))
+        is_picked = any(system.select or system.given for system in kernel.systems)
+        return has_ends or is_picked or bool(whole.has(*records.JUMPING, sp.Piecewise, Solved))
+
     def crossing(self, pin: Point) -> Finding | None:
         """For !=, a zero between two points at which the real difference has opposite signs."""
         real = [r for r in self.agreeing(pin, "holds") if all(side.imag.contains(0) for side in r.sides)]
@@ -329,7 +337,7 @@ class Search(Survey):
             else:
                 if high.gap - low.gap < 1e-20 * start:
                     evidence = f"The difference of the sides changes sign at {describe(low.point)}"
-                    if sp.Tuple(*formulas(self.question.kernel)).has(*records.JUMPING, sp.Piecewise):
+                    if self.may_jump():
                         doubt = Finding("undecided", f"{evidence}, where it may vanish or jump.")
                         continue
                     if self.is_near_a_pole(low.point):

@@ -8,10 +8,12 @@ from flint import ctx
 
 from resolvent.derive.backends.balls.evaluation import to_ball
 from resolvent.derive.language import records
+from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.domains import NONNEGATIVE, REAL, Domain
 from resolvent.derive.language.errors import PrecisionError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.rigour import rigour
+from resolvent.derive.language.sums import Lattice
 
 Signs = frozenset[int]
 ANY, PLUS, NOT_MINUS = frozenset({-1, 0, 1}), frozenset({1}), frozenset({0, 1})
@@ -66,7 +68,11 @@ class Region:
         for x, new in fresh.items():
             domain = NONNEGATIVE if x.is_nonnegative else REAL
             low, high = mean.law.support
-            if high is not sp.oo and not mean.law.point_masses and signs(high - low, self) == PLUS:
+            if isinstance(mean.law, Lattice):
+                # If there may be no terms, what is shown must hold for any index.
+                if high is sp.oo or signs(high - low, self) <= NOT_MINUS:
+                    domain = Domain("real", low, high, True, high is not sp.oo)
+            elif high is not sp.oo and not mean.law.point_masses and signs(high - low, self) == PLUS:
                 domain = Domain("real", low, high)
             region = region.within(new, domain)
         return mean.integrand.xreplace(fresh), region
@@ -98,7 +104,7 @@ def signs(e: sp.Expr, region: Region) -> Signs:
     """The signs that e may take where it is defined. Every part of e must be known to be real."""
     if is_broken(e):
         return ANY
-    if not e.free_symbols and not e.has(Expectation) and (found := _constant(e)) != ANY:
+    if not e.free_symbols and not e.has(*COSTLY) and (found := _constant(e)) != ANY:
         return found
     found = _by_form(e, region)
     for fact, strict in region.facts:

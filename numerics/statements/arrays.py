@@ -254,7 +254,7 @@ class Arrays:
             flat = {name: np.broadcast_to(x, batch).ravel() for name, x in own.items() if np.ndim(x)}
 
             def at(x: Any, which: Any) -> Any:
-                self._spend(len(which) / 4 + 100)
+                self._spend(len(which) / 8 + 100)
                 return np.real(excess({**own, **{name: a[which] for name, a in flat.items()}, p: x}))
 
             start, is_found = (np.broadcast_to(part(values), batch).ravel() for part in rest)

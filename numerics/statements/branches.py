@@ -120,14 +120,34 @@ class Solver(Evaluation):
                 return self.chosen(values)
             held = self.chosen(holding(values, statement.optimised_names))
             values = {**values, **{u: held[u] for u in statement.unknowns}}
-        root = self.solved(values, is_close=True)
-        if not self._meets_given(root):
+        try:
+            root = self.solved(values, is_close=True)
+        except ConvergenceError:
+            if not (statement.selected or statement.optimised):
+                raise
+            root = self.chosen(values)
+        for goal in filter(None, (statement.selected, statement.optimised)):
+            self._require_smooth(goal, values, root)
+        if not self._meets(
+            statement.given + (statement.optimised.given if statement.optimised else ()), root
+        ):
             raise WrongRootError("the root that was derived breaks `given`")
         if statement.selected:
             root = self._best(statement.selected, root, True)
         elif statement.updates and (end := self._iterated(root, True)):
             root = self.solved(root, end)
         return self._best(statement.optimised, root, True) if statement.optimised else root
+
+    def _require_smooth(self, goal: Goal, derived: Values, root: Values) -> None:
+        """An optimum on a kink is no root, so Newton's method leaves it for a worse point."""
+        if _distance(*([point[name] for name in goal.names] for point in (derived, root))) > 1e-9:
+            if goal is self.statement.optimised:
+                derived = self.solved(holding(derived, goal.names))
+            if not goal.given and _beats(self._score(goal, derived), self._score(goal, root)):
+                raise ConvergenceError("the optimum is not a stationary point")
+
+    def _score(self, goal: Goal, values: Values) -> arb:
+        return goal.sign * inexact(real(self(goal.objective, values)))
 
     def chosen(self, values: Values) -> Values:
         """The values at the root that the statement's own rule picks. Any root in them is only a hint."""
@@ -148,7 +168,7 @@ class Solver(Evaluation):
         roots = (
             r
             for r in self._roots(values)
-            if self._meets_given({**values, **dict(zip(names, r, strict=True))})
+            if self._meets(statement.given, {**values, **dict(zip(names, r, strict=True))})
         )
         if not (found := list(islice(roots, 2 if statement.starts else 1))):
             raise ConvergenceError("no root of the statement was found")
@@ -167,15 +187,17 @@ class Solver(Evaluation):
 
     def _substituted(self, node: Node, values: Values) -> Ball:
         body, name = node.parts[0], node.data
+        if name in self.statement.ranges and any(far < 0 for far in self.room(name, values).values()):
+            raise NoValueError(f"a subs takes {name} out of its domain")
         values = holding(values, [name] * (name in self.statement.optimised_names))
         if "unknown" not in body.heads or (name not in self.statement.inputs and self._has_root(values)):
             return self(body, values)
         values = {key: value for key, value in values.items() if not key.startswith("offset ")}
         return self(body, self.chosen(values))
 
-    def _meets_given(self, values: Values) -> bool:
+    def _meets(self, given: Sequence[Node], values: Values) -> bool:
         """A condition that cannot be decided counts as met."""
-        for test in self.statement.given:
+        for test in given:
             with suppress(ConvergenceError):
                 if not self(test, values):
                     return False
@@ -235,7 +257,7 @@ class Solver(Evaluation):
             bare = dict(holding(bare, self.statement.optimised_names))
 
         def score(point: Values) -> tuple[arb, Values]:
-            return goal.sign * inexact(real(self(goal.objective, point))), point
+            return self._score(goal, point), point
 
         sample = []
         for point in self._samples(goal.names, values, is_test):
@@ -257,7 +279,7 @@ class Solver(Evaluation):
                 if self.work > limit and not (optima and _beats(score(point)[0], optima[0][0])):
                     continue
                 root = self.solved(point)
-                if all(is_inside(self, name, root) for name in goal.names) and self._meets_given(root):
+                if all(is_inside(self, name, root) for name in goal.names) and self._meets(goal.given, root):
                     root = {n: x for n, x in root.items() if n in values or not n.startswith("held ")}
                     if not optima or _beats(score(root)[0], optima[0][0]):
                         optima = [score(root)]
@@ -265,7 +287,7 @@ class Solver(Evaluation):
             raise ConvergenceError(f"no optimum of {subject} was found")
         best, root = optima[0]
         # Under `given` only a root can beat a root.
-        for value, point in sample if is_outer or not self.statement.given else ():
+        for value, point in () if goal.given else sample:
             if _beats(value, best):
                 place = ", ".join(f"{name} = {to_float(point[name]):.6g}" for name in goal.names)
                 raise (WrongRootError if is_test else ConvergenceError)(f"{subject} is {word} at {place}")

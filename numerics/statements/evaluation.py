@@ -18,7 +18,7 @@ from resolvent.numerics.statements.nodes import Memo, Node, fresh, peeled
 from resolvent.numerics.statements.proximal import root_in_balls
 from resolvent.numerics.statements.quadratures import prepared
 from resolvent.numerics.statements.recursions import last_states
-from resolvent.numerics.statements.slopes import derivative, widened
+from resolvent.numerics.statements.slopes import derivative, extrapolated, widened
 from resolvent.numerics.statements.solving import refined
 from resolvent.numerics.statements.trends import Path, trend
 
@@ -53,6 +53,7 @@ class Goal(NamedTuple):
     names: tuple[str, ...]
     objective: Node
     sign: int
+    given: tuple[Node, ...]
 
 
 @dataclass(frozen=True)
@@ -381,10 +382,13 @@ class Evaluation:
     def _states(self, node: Node, values: Values) -> list[Ball]:
         (names,), (steps, *rest) = node.data, node.parts
 
+        ends = {name: self.statement.ranges[name][1:3] for name in names}
+        bounded = [name for name in names if not all(is_infinite(self(end, values)) for end in ends[name])]
+
         def admitted(formulas: Sequence[Node], states: Sequence[Ball]) -> list[Ball]:
             there = {**values, **dict(zip(names, states, strict=False))}
             found = {name: self(formula, there) for name, formula in zip(names, formulas, strict=True)}
-            for name in names:
+            for name in bounded:
                 if any(far < 0 for far in self.room(name, {**values, **found}).values()):
                     raise NoValueError(f"the recursion takes {name} out of its domain")
             return list(found.values())
@@ -468,13 +472,20 @@ class Evaluation:
         # A partial derivative in an unknown moves it off the root, and that offset must outlast the solving.
         return {**root, **{u: root[u] + values.get(f"offset {u}", 0) for u in names}}
 
-    def _moved(self, body: Node, values: Values, name: str, x: Ball) -> Ball:
+    def _moved(self, body: Node, values: Values, name: str, path: list[Values], x: Ball) -> Ball:
+        """`path` collects the roots on the way, from which a costly one is foreseen."""
         moved = {**values, name: x}
         if name in self.statement.unknowns and not self._is_partial:
             moved[f"offset {name}"] = values.get(f"offset {name}", 0) + (x - values[name]).mid()
         if name in self.statement.optimised_names:
             moved = dict(holding(moved, self.statement.optimised_names))
-        return self(body, self.solved(moved) if self._follows_root(body, name) else moved)
+        if not self._follows_root(body, name):
+            return self(body, moved)
+        if self.statement.has_means and path:
+            for u in self._solved_for(values, name):
+                moved[u] = extrapolated([(root[name], root[u]) for root in path], x)
+        path.append(self.solved(moved, is_close=len(path) not in (1, 2)))
+        return self(body, path[-1])
 
     def _follows_root(self, body: Node, name: str) -> bool:
         is_parameter = name not in self.statement.unknowns and not self._is_partial
@@ -509,7 +520,7 @@ class Evaluation:
         unit = int(float(scale.log()) / 0.693)
 
         def at(values: Values, shift: int, spare: int) -> Ball:
-            f, step = partial(self._moved, body, values, name), fmpq(2) ** (unit - shift)
+            f, step = partial(self._moved, body, values, name, []), fmpq(2) ** (unit - shift)
             return derivative(f, values[name], order, step, spare, list(room))
 
         if is_coarse:

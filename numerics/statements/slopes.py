@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from math import factorial
+from math import factorial, prod
 
 from flint import acb, arb, fmpq, fmpq_mat
 
@@ -19,6 +19,12 @@ def _weights(nodes: tuple[int, ...]) -> fmpq_mat:
 def widened(value: Ball, error: Ball) -> Ball:
     radius = arb(0, abs(inexact(error)).upper())
     return value + acb(radius, radius) if type(value) is acb else inexact(value) + radius
+
+
+def extrapolated(known: Sequence[tuple[Ball, Ball]], x: Ball) -> Ball:
+    """The middle of the value at x of the polynomial through these points."""
+    terms = (y * prod((x - b) / (a - b) for b, _ in known if b is not a) for a, y in known)
+    return inexact(sum(terms)).mid()
 
 
 def _estimate(f: Callable[[int], Ball], nodes: tuple[int, ...], order: int, fewer: int) -> Ball:

@@ -25,6 +25,7 @@ from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.time_limit import work_limit
 from resolvent.derive.proofs.limits.balance import Scales, expand_root
 from resolvent.derive.proofs.limits.paths import Path
+from resolvent.derive.proofs.question import is_stationary
 from resolvent.derive.proofs.readings import meets
 
 REFERENCE_BITS = 512
@@ -79,7 +80,7 @@ def _expanded(path: Path, kernel: Kernel, reference: Values, expansion: Expansio
                 raise NoExpansionError
         elif isinstance(stage, LinearSystem) and len(stage.symbols) <= 3:
             values |= stage.solution(values)
-        elif isinstance(stage, System):
+        elif isinstance(stage, System) and is_stationary(stage):
             equations = tuple(Equation(*(side.xreplace(values) for side in e)) for e in stage.equations)
             system = replace(stage, equations=equations)
             steps += expand_root(system, expansion, reference, _scales(path, stage))
@@ -120,8 +121,9 @@ def _reference_at(path: Path) -> Values | None:
 
 
 def is_local(kernel: Kernel, x: sp.Symbol) -> bool:
-    """Whether a start or a path picks a root that moves, so that an expansion serves just one point."""
-    return any(isinstance(s, System) and (s.has_start or s.regulated) for s in moving_stages(kernel, x))
+    """Whether a rule picks a root that moves, so that an expansion serves just one point."""
+    systems = (stage for stage in moving_stages(kernel, x) if isinstance(stage, System))
+    return any(s.has_start or s.regulated or s.select or s.given for s in systems)
 
 
 def _at_point(path: Path, kernel: Kernel, reference: Values, deepest: int) -> LimitFormula | None:

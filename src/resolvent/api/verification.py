@@ -66,7 +66,7 @@ def _chosen(audit: Audit, names: Sequence[str]) -> list[Entry]:
 
 
 def _declared(model: Model) -> set[str]:
-    return {*(parameter.name for parameter in model.parameters), *model.functions}
+    return {*(parameter.name for parameter in model.parameters), *model.functions, *model.vectors}
 
 
 def _efforts(entries: Sequence[Entry], values: Mapping[str, object], effort: Effort) -> list[Effort]:
@@ -80,14 +80,20 @@ def _efforts(entries: Sequence[Entry], values: Mapping[str, object], effort: Eff
     efforts = {}
     for key, model in models.items():
         others = known - _declared(model)
-        own = {name: value for name, value in values.items() if canonical(name) not in others}
+        own = {
+            name: value for name, value in values.items() if canonical(name.partition(".")[0]) not in others
+        }
         # A claim is about the whole domain, so defaults pin nothing.
         free = tuple(replace(parameter, default=None) for parameter in model.parameters)
         bare = replace(model, parameters=free, functions=dict.fromkeys(model.functions), upstream=None)
         sweep = read_values(bare, own, complete=False)
         if len(sweep) > MAX_PINNED:
             raise InputError(f"At most {MAX_PINNED:,} points can be pinned, not {len(sweep):,}.")
-        efforts[key] = replace(effort, pinned=[p for p in sweep.points() if p], functions=sweep.functions)
+        words = {
+            name: str(x) for name, x in own.items() if canonical(name.partition(".")[0]) in model.vectors
+        }
+        pinned = [point for point in sweep.points() if point]
+        efforts[key] = replace(effort, pinned=pinned, functions=sweep.functions, words=words)
     return [efforts[id(entry.model)] if isinstance(entry, ModelClaim) else effort for entry in entries]
 
 

@@ -13,7 +13,7 @@ from resolvent.checks.statement import Written, exact
 from resolvent.derive.kernel.stages import Kernel
 from resolvent.derive.language import work
 from resolvent.derive.language.errors import InputError, PrecisionError
-from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.model import Model, Parameter, Point, Unknown
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError, WrongRootError
 from resolvent.numerics.statements.branches import Solver, descended, is_inside
 from resolvent.numerics.statements.evaluation import LEVELS, needs_float64
@@ -33,10 +33,14 @@ class _Mismatch(Exception):
     """The derived root is not the statement's."""
 
 
+def _sought(model: Model) -> list[Parameter | Unknown]:
+    return [*model.unknowns, *(optimised.parameter for optimised in model.optimised)]
+
+
 def showing_root(model: Model, kernel: Kernel) -> Kernel:
     """The Kernel with its root among the outputs, under names that no output can have."""
     solved = {s for stage in kernel.stages for s in stage.symbols}
-    root = {f"the unknown {u.name}": u.symbol for u in model.unknowns if u.symbol in solved}
+    root = {f"the unknown {u.name}": u.symbol for u in _sought(model) if u.symbol in solved}
     return replace(kernel, outputs={**kernel.outputs, **root})
 
 
@@ -59,7 +63,7 @@ class Derived:
 
 def root_of(model: Model, values: Mapping[str, Any]) -> dict[str, Ball]:
     """The unknowns among the values of a Kernel that shows its root."""
-    found = {u.name: values[name] for u in model.unknowns if (name := f"the unknown {u.name}") in values}
+    found = {u.name: values[name] for u in _sought(model) if (name := f"the unknown {u.name}") in values}
     return {name: from_mp(x if x.imag else x.real) for name, x in found.items()}
 
 
@@ -69,7 +73,7 @@ class _Route:
         self.statement, self._spent, self._began = self.written.statement, 0.0, work.done()
         self.covered: dict[str, str] = {}
         self.formulas = self.written.outputs() | {
-            f"the unknown {u}": Node("unknown", u) for u in self.statement.unknowns
+            f"the unknown {u}": Node("unknown", u) for u in (x.name for x in _sought(model))
         }
         nodes = self.formulas.values()
         self.in_float64 = self.statement.has_means or any(map(needs_float64, nodes))
@@ -91,7 +95,7 @@ class _Route:
             found = evaluation.chosen(values)
         else:
             found = evaluation.tested(values | root)
-        for u in self.model.unknowns:
+        for u in _sought(self.model):
             if not is_inside(evaluation, u.name, found):
                 x = number_text(to_mp(found[u.name]))
                 raise _Mismatch(f"the root is outside its domain: {u.name} = {x} is not {u.domain}")
@@ -104,7 +108,7 @@ class _Route:
         try:
             with evaluation.precision():
                 values: Mapping[str, Ball] = {p.name: exact(point[p.name]) for p in self.model.parameters}
-                values = self._at_root(evaluation, dict(values), root) if self.model.unknowns else values
+                values = self._at_root(evaluation, dict(values), root) if _sought(self.model) else values
                 return {name: inexact(evaluation(self.formulas[name], values)) for name in names}
         finally:
             self._spent += evaluation.work

@@ -7,8 +7,10 @@ import sympy as sp
 from flint import acb, arb, fmpq
 
 from resolvent.derive.language.domains import Domain
-from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.model import Bindings, Model, Point
+from resolvent.derive.language.vectors import Vector
 from resolvent.derive.language.written import Tree, tree_of_formula
+from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.statements.conversion import Converter
 from resolvent.numerics.statements.evaluation import Evaluation, Goal, Range, Statement
 from resolvent.numerics.statements.functions import Ball
@@ -38,19 +40,52 @@ def exact_values(point: Point) -> dict[str, Ball]:
 
 
 class Written:
-    """`functions` are the values of the function parameters, if not those that the model holds."""
+    """`functions` are the values of the function parameters and the vectors, if not those of the model."""
 
-    def __init__(self, model: Model, functions: Mapping[str, sp.Lambda] | None = None) -> None:
+    def __init__(self, model: Model, functions: Bindings | None = None) -> None:
         self.model, unknowns = model, tuple(unknown.name for unknown in model.unknowns)
-        bound = {name: f for name, f in {**model.functions, **(functions or {})}.items() if f is not None}
-        self.node = Converter(
-            unknowns,
-            {name: ("x#f", tree_of_formula(f.expr, {f.variables[0]: "x#f"})) for name, f in bound.items()},
+        optimised = [optimised.parameter for optimised in model.optimised]
+        bound = {**model.functions, **model.vectors, **(functions or {})}
+        self._convert = Converter(
+            (*unknowns, *(p.name for p in optimised)),
+            {
+                name: ("x#f", tree_of_formula(f.expr, {f.variables[0]: "x#f"}))
+                for name, f in bound.items()
+                if isinstance(f, sp.Lambda)
+            },
+            {name: v.data for name, v in bound.items() if isinstance(v, Vector) and v.data is not None},
         )
-        self._trees = model.system_trees()
-        ranges = {v.name: self._range(v.domain) for v in model.parameters}
+        self._trees, self._lasts = model.system_trees(), self._last_states()
+        states = model.recursion.states if model.recursion else ()
+        ranges = {v.name: self._range(v.domain) for v in (*model.parameters, *optimised, *states)}
         ranges |= {u.name: self._range(u.domain) for u in model.unknowns}
-        self.statement = self._with_branch_rule(Statement(ranges, unknowns, self._residuals()))
+        statement = Statement(ranges, unknowns, self._residuals(), optimised=self._goal())
+        self.statement = self._with_branch_rule(statement)
+
+    def node(self, tree: Tree, bound: Mapping[str, Node] | None = None) -> Node:
+        """Outside the recursion, a state is its last value."""
+        found = self._convert(tree, bound)
+        if self._lasts and any(n.head == "diff" and n.data in self._lasts for n in found.walk()):
+            raise UnsupportedError("the checkers take no derivative in the last value of a state")
+        return found.substituted(self._lasts)
+
+    def _last_states(self) -> dict[str, Node]:
+        if not (recursion := self.model.recursion):
+            return {}
+        tree, states = self.model.tree, recursion.states
+        trees = [tree(recursion.steps, "recursion", "steps")]
+        trees += [tree(state.initial, "recursion", state.name, "initial") for state in states]
+        trees += [tree(state.next, "recursion", state.name, "next") for state in states]
+        run = Node("recursion", (tuple(state.name for state in states),), tuple(map(self._convert, trees)))
+        return {state.name: Node("state", k, (run,)) for k, state in enumerate(states)}
+
+    def _goal(self) -> Goal | None:
+        if not self.model.optimised:
+            return None
+        first, parameters = self.model.optimised[0], [x.parameter for x in self.model.optimised]
+        objective = self.node(self.model.tree(first.objective, "optimised", first.parameter.name))
+        given = tuple(self.formula(link) for p in parameters for link in p.given)
+        return Goal(tuple(p.name for p in parameters), objective, _SIGNS[first.select], given)
 
     def _with_branch_rule(self, statement: Statement) -> Statement:
         model, names = self.model, statement.unknowns
@@ -63,11 +98,11 @@ class Written:
             x.data: rhs for x, rhs in zip(sides[::2], sides[1::2], strict=False) if x.head == "unknown"
         }
         is_iterated = model.select == "iteration" and updates.keys() == set(names)
-        given = (self.node(model.tree(link, "given", i)) for i, link in enumerate(model.given))
+        given = tuple(map(self.formula, model.given))
         return replace(
             statement,
-            given=tuple(given),
-            selected=Goal(names, sides[0], _SIGNS[model.select]) if model.select in _SIGNS else None,
+            given=given,
+            selected=Goal(names, sides[0], _SIGNS[model.select], given) if model.select in _SIGNS else None,
             updates=tuple(updates[name] for name in names if is_iterated),
             spectral=next(iter(upper), None),
             starts={name: self.formula(start) for name, start in starts.items() if start is not None},

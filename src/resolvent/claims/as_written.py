@@ -1,14 +1,15 @@
 """A comparison as the second route evaluates it: from its trees, not from what the engine made of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import sympy as sp
 
 from resolvent.checks.statement import Written, exact_values
+from resolvent.derive.calculus.substitutions import needed_for
 from resolvent.derive.language.claims import Comparison
-from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.model import Bindings, Model, Point
 from resolvent.derive.language.points import sample_points
 from resolvent.derive.proofs.finding import Checkpoint
 from resolvent.numerics.statements.nodes import Node, as_node, call
@@ -18,11 +19,12 @@ from resolvent.numerics.statements.opinions import Look
 class AsWritten:
     """It raises UnsupportedError for what the second route cannot read."""
 
-    def __init__(self, model: Model, comparison: Comparison, functions: Mapping[str, sp.Lambda]) -> None:
+    def __init__(self, model: Model, comparison: Comparison, functions: Bindings) -> None:
         self.trees = (*comparison.sides, *comparison.given)
-        names = {node.data for tree in self.trees for node in tree.walk() if node.head == "name"}
-        if names.isdisjoint(unknown.name for unknown in model.unknowns):
-            model = replace(model, unknowns=(), equations=(), potential=None)
+        names = {
+            node.data for tree in self.trees for node in tree.walk() if node.head in ("name", "diff", "subs")
+        }
+        model = needed_for(model, sp.Tuple(*(x for x in model.determined if x.name in names)))
         self.model, self.written = model, Written(model, functions)
         self.lhs, self.rhs, *self.given = map(self.written.node, self.trees)
         self.work = 0.0

@@ -181,7 +181,9 @@ class _Limits(Trials):
     def seek_other_roots(self, pin: Point) -> None:
         """An expansion follows one root, and the claim is about all."""
         systems = (system for kernel in self.inner for system in kernel.systems)
-        if all(s.regulated or s.spectral or s.has_start or proof_of_uniqueness(s) for s in systems):
+        if all(
+            s.regulated or s.spectral or s.has_start or s.select or proof_of_uniqueness(s) for s in systems
+        ):
             return
         candidates, end = self.candidates, work.done() + self.effort.scale
         bases = [{**seen.reading.point, **pin} for seen in self.having("holds")[:1]]

@@ -64,7 +64,9 @@ def names_of(model: Model) -> set[str]:
     sides = (side for claim in model.claims for c in claim.comparisons for side in (*c.sides, *c.given))
     declared = [
         *(p.name for p in model.parameters),
-        *(u.name for u in model.unknowns),
+        *map(str, model.determined),
+        *model.vectors,
+        *model.macros,
         *map(str, model.sizes),
     ]
     return {*declared, *model.functions, *model.definitions, *model.outputs, *model.matrices}.union(

@@ -4,11 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-import sympy as sp
-
 from resolvent.derive.language import work
 from resolvent.derive.language.errors import WorkLimitError
-from resolvent.derive.language.model import Point
+from resolvent.derive.language.model import Bindings, Point
 from resolvent.derive.language.time_limit import work_limit
 
 _T = TypeVar("_T")
@@ -19,8 +17,10 @@ class Effort:
     seed: int = 0
     # The points that the user named. Each may leave parameters free, and may hold some that a claim lacks.
     pinned: Sequence[Point] = ()
-    # The function parameters that the user named.
-    functions: Mapping[str, sp.Lambda] = field(default_factory=dict)
+    # The function parameters and the vectors that the user named.
+    functions: Bindings = field(default_factory=dict)
+    # The name=value words that give those vectors again.
+    words: Mapping[str, str] = field(default_factory=dict)
     # Multiplies the points, samples and sizes: 1, or more with --thorough.
     scale: int = 1
     # When to stop and say what has been found, as a value of `work.done`.

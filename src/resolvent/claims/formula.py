@@ -6,23 +6,36 @@ from functools import partial
 import sympy as sp
 
 from resolvent.claims.effort import Effort
-from resolvent.claims.posing import functions_in, posed
+from resolvent.claims.posing import posed, used_part
 from resolvent.claims.scalar import decide_scalar
 from resolvent.claims.signing import refereed, signed
+from resolvent.claims.vectors import decide_for_vectors
 from resolvent.derive.language.claims import Claim, Comparison, plainly
-from resolvent.derive.language.errors import ResolventError
+from resolvent.derive.language.errors import InputError, ResolventError
 from resolvent.derive.language.matrices import Matrix, Size
 from resolvent.derive.language.model import Model
-from resolvent.derive.language.operators import BigO, Limit
+from resolvent.derive.language.operators import BigO, Limit, Substitution
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step
 from resolvent.derive.proofs.finding import Finding, Outcome
+from resolvent.derive.proofs.question import needed_part
+
+
+def _refuse_beside_matrices(model: Model, formulas: sp.Basic) -> None:
+    """Exact algebra on matrices would hold these fixed, and a finite matrix cannot follow them."""
+    found = {"a recursion": model.recursion, "an optimised parameter": model.optimised}
+    for what, is_there in {**found, "subs": formulas.has(Substitution)}.items():
+        if is_there:
+            raise InputError(
+                f"a claim cannot hold both matrices and {what}. Make the trace an output, and use eval."
+            )
 
 
 def _by_the_engine(model: Model, comparison: Comparison, effort: Effort) -> Finding:
     model, link, given = posed(model, comparison, effort.functions)
     formulas = sp.Tuple(*link.sides, *given)
     if formulas.has(Matrix, Size):
+        _refuse_beside_matrices(needed_part(model, formulas), formulas)
         from resolvent.claims.matrix import decide_matrices
 
         finding = decide_matrices(model, link, given, effort)
@@ -36,9 +49,12 @@ def _by_the_engine(model: Model, comparison: Comparison, effort: Effort) -> Find
 
 
 def decide_unsigned(model: Model, comparison: Comparison, effort: Effort) -> Finding:
-    """`effort.functions` binds function parameters. The claim is about every value of the others."""
+    """`effort.functions` binds functions and vectors. The claim is about every value of the others."""
     try:
-        if names := [name for name in functions_in(model, comparison) if name not in effort.functions]:
+        part = used_part(model, comparison)
+        if vectors := [v for name, v in part.vectors.items() if name not in effort.functions]:
+            return decide_for_vectors(vectors, effort, partial(decide_unsigned, model, comparison))
+        if names := [name for name in part.functions if name not in effort.functions]:
             from resolvent.claims.functions import decide_for_functions
 
             return decide_for_functions(
@@ -51,8 +67,12 @@ def decide_unsigned(model: Model, comparison: Comparison, effort: Effort) -> Fin
 
 def decide_link(model: Model, comparison: Comparison, effort: Effort) -> Finding:
     finding = decide_unsigned(model, comparison, effort)
-    if pinned := [name for name in functions_in(model, comparison) if name in effort.functions]:
+    part = used_part(model, comparison)
+    if pinned := [name for name in part.functions if name in effort.functions]:
         finding = finding.naming({name: text(effort.functions[name](sp.Symbol("x"))) for name in pinned})
+    if pinned := [name for name in part.vectors if name in effort.functions]:
+        evidence = f"For the given {' and '.join(pinned)}: {finding.evidence}"
+        finding = replace(finding, evidence=evidence, pins={**effort.words, **finding.pins})
     if finding.verdict == "undecided" or not finding.checkpoints:
         return finding
     if finding.reading == "limit":

@@ -21,9 +21,10 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.laws import StandardNormal
 from resolvent.derive.language.matrices import Matrix, Size
 from resolvent.derive.language.model import Model
-from resolvent.derive.language.operators import BigO, Limit, Total, carried_out
+from resolvent.derive.language.operators import BigO, Binder, Limit, Substitution, Total, carried_out
 from resolvent.derive.language.points import digits_of
 from resolvent.derive.language.printing import text
+from resolvent.derive.language.proximal import Moreau, Prox
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs.finding import Finding
 from resolvent.reading.expressions import read_function
@@ -40,6 +41,11 @@ EXTREMES = ("0", "10**K*(1+x)", "-10**K*(1+x)", "(1+x)/10**K", "relu(x-8)", "rel
 WILD = ("sign(x)**2", "x/(x**2+1-sign(x)**2)**2", "exp(exp(x))")
 # In u, the distance from a centre.
 ROUGH = ("sign(u)", "sqrt(abs(u))", "max(0,1-1000*abs(u))")
+# A function under prox or moreau must be convex. Kinked, smooth, shifted, flat, steep.
+CONVEX = (
+    *("abs", "x**2/2-x+3", "relu(1-x)", "softplus", "linear", "1", "30*abs(x-1)+x**2/100"),
+    *("relu(x)**2", "max(2*x,-x-1)", "exp"),
+)
 # With a proof in hand, this many are tried all the same.
 AFTER_PROOF = 2
 _REGULARITY = "real and smooth, with derivatives of at most polynomial growth"
@@ -75,10 +81,11 @@ def _slacks(gap: sp.Expr) -> Iterator[tuple[str, sp.Expr]]:
 
 
 def _prove_for_all(model: Model, link: Link) -> Step | None:
-    unknowns = [unknown.symbol for unknown in model.unknowns]
-    if link.operator not in ("=", "<=", ">=") or link.sides.has(Matrix, Size, Limit, BigO):
+    if link.operator not in ("=", "<=", ">=") or link.sides.has(
+        Matrix, Size, Limit, BigO, Binder, Substitution
+    ):
         return None
-    if link.sides.has(Total) and link.sides.has(*unknowns):
+    if link.sides.has(Total) and link.sides.has(*model.determined):
         return None
     with suppress(InputError, sp.PolynomialError):
         gap = link.lhs - link.rhs if link.operator == ">=" else link.rhs - link.lhs
@@ -129,17 +136,22 @@ def decide_for_functions(
         share = replace(share, deadline=min(share.deadline, work.done() + most * effort.scale))
         found = effort.attempt(lambda: decide(share), 0.6, 3 * share.left + 0.3)
         found = found or Finding("undecided", "It takes too much work.")
-        points = tuple(replace(c, functions=functions) for c in found.checkpoints)
+        points = tuple(replace(c, functions={**c.functions, **functions}) for c in found.checkpoints)
         return replace(found, checkpoints=points).naming(choice)
 
     bound, link, _ = posed(model, comparison, effort.functions)
     proof = effort.attempt(lambda: _prove_for_all(bound, link), 0.2, 5)
+    penalties = sp.Tuple(
+        *(node.body for node in sp.Tuple(link.sides, *bound.determining).atoms(Prox, Moreau))
+    )
+    is_convex = [penalties.has(sp.Function(name)) for name in names]
+    families = [CONVEX if convex else FAMILY for convex in is_convex]
     held: dict[str, Finding] = {}
     left: list[str] = []
     unsettled: list[list[str]] = []
     for index in range(len(FAMILY)):
         # Different parameters get different functions.
-        texts = [FAMILY[(index + k) % len(FAMILY)] for k in range(len(names))]
+        texts = [family[(index + k) % len(FAMILY)] for k, family in enumerate(families)]
         found = tried(texts, min(0.9, 2.5 / (len(FAMILY) + 4 - index)), math.inf)
         if found.verdict == "refuted":
             return found
@@ -152,8 +164,9 @@ def decide_for_functions(
         # These come early, as they are quick to fail.
         hard = _hard_cases(link) if index == 1 and not proof else []
         each = 0.4 * min(effort.left, 30) / max(1, len(hard) * len(names))
-        for k, function in itertools.product(range(len(names)), hard):
-            found = tried(texts := [*FAMILY[1 : k + 1], function, *FAMILY[k + 1 :]], 0.5, each)
+        for k, function in itertools.product((k for k in range(len(names)) if not is_convex[k]), hard):
+            texts = [function if i == k else family[i + (i < k)] for i, family in enumerate(families)]
+            found = tried(texts, 0.5, each)
             if found.verdict == "refuted":
                 return found
             if found.verdict == "undecided" and function in _rough(link)[: len(ROUGH)]:
@@ -180,9 +193,9 @@ def decide_for_functions(
         return replace(finding, verdict="proved", evidence=evidence, steps=(proof,), where=where)
     # The first two have no symmetry that could hide an error.
     is_thorough = len(left) <= len(FAMILY) // 3 and not unsettled
-    if is_thorough and any(label.startswith(FAMILY[:2]) for label in held):
+    if is_thorough and any(label.startswith(families[0][:2]) for label in held):
         ending = "No jump, cusp or narrow bump broke it, and no proof for every function was found."
+        ending = "No proof for every convex function was found." if all(is_convex) else ending
         return replace(finding, evidence=finding.evidence + ending)
-    return Finding(
-        "undecided", f"{finding.evidence}To ask about one function, pin it, as in {names[0]}=tanh."
-    )
+    example = f"{names[0]}={'abs' if is_convex[0] else 'tanh'}"
+    return Finding("undecided", f"{finding.evidence}To ask about one function, pin it, as in {example}.")

@@ -1,29 +1,29 @@
 """A comparison as the engine is to decide it: at the points where it is defined as it was written."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import sympy as sp
 
-from resolvent.derive.calculus.derivation import rewritten
+from resolvent.derive.calculus.substitutions import rewritten
 from resolvent.derive.language import definedness
 from resolvent.derive.language.claims import Comparison, Link
 from resolvent.derive.language.matrices import Matrix, Size
-from resolvent.derive.language.model import Model
+from resolvent.derive.language.model import Bindings, Model
 from resolvent.derive.proofs.question import needed_part
 
 
 def posed(
-    model: Model, comparison: Comparison, functions: Mapping[str, sp.Lambda]
+    model: Model, comparison: Comparison, functions: Bindings
 ) -> tuple[Model, Link, tuple[sp.Rel, ...]]:
     """The comparison with its functions bound, and what cancelled on reading kept as a condition."""
-    bind = replace(model, functions=functions).bound
+    model = replace(model, vectors={name: functions.get(name, v) for name, v in model.vectors.items()})
+    bind = replace(model, functions={n: f for n, f in functions.items() if n in model.functions}).bound
     parameters = {parameter.symbol for parameter in model.parameters}
-    names = parameters | {unknown.symbol for unknown in model.unknowns}
+    names = parameters | model.determined
     link = comparison.link.rewritten(bind)
     given = [c.func(bind(c.lhs), bind(c.rhs), evaluate=False) for c in (t.meaning for t in comparison.given)]
     trees = [*comparison.sides, *(part for tree in comparison.given for part in tree.parts)]
-    if not link.sides.free_symbols.isdisjoint(names - parameters):
+    if link.sides.has(*(unknown.symbol for unknown in model.unknowns)):
         trees += model.system_trees()
     divisors = (
         x for t in trees for x in definedness.cancelled_divisors(t, bind(t.meaning), parameters, bind)
@@ -38,12 +38,11 @@ def posed(
     return model, link, tuple(dict.fromkeys(given))
 
 
-def functions_in(model: Model, comparison: Comparison) -> list[str]:
-    """The function parameters that it uses as written, or through the system."""
+def used_part(model: Model, comparison: Comparison) -> Model:
+    """The model with the functions and vectors that the comparison uses as written, or through the system."""
     nodes = (node for tree in (*comparison.sides, *comparison.given) for node in tree.walk())
-    return list(
-        needed_part(
-            model,
-            sp.Tuple(*(n.meaning for n in nodes if n.head in ("apply", "name")), *comparison.link.sides),
-        ).functions
+    meanings = (n.meaning for n in nodes if n.head in ("apply", "name", "entry", "length"))
+    given = (tree.meaning for tree in comparison.given)
+    return needed_part(
+        model, sp.Tuple(*(x for x in meanings if x is not None), *comparison.link.sides, *given)
     )

@@ -47,6 +47,14 @@ def _domains(model: Model) -> Iterator[Line]:
     for parameter in model.parameters:
         yield _domain(parameter)
         yield from ((text(condition), latex(condition)) for condition in parameter.given)
+    for optimised in model.optimised:
+        plain, typeset = _domain(optimised.parameter)
+        verb = {"minimum": "minimises"}.get(optimised.select, "maximises")
+        objective = model.tree(optimised.objective, "optimised", optimised.parameter.name)
+        yield f"{plain}, {verb} {as_text(objective)}", rf"{typeset} \text{{, {verb} }} {as_latex(objective)}"
+    for name, vector in model.vectors.items():
+        kind = "a vector" if vector.sign == "real" else f"a {vector.sign} vector"
+        yield f"{name} {kind}", rf"{latex(vector)} \text{{ {kind}}}"
     for name in model.functions:
         yield f"{name} a function", rf"{latex(sp.Symbol(name))} \colon \mathbb{{R}} \to \mathbb{{R}}"
 
@@ -68,9 +76,30 @@ def _equal(left: Tree | str, right: Tree) -> Line:
 
 def _system(model: Model) -> list[Line]:
     sides = model.system_trees()
-    if model.equations:
-        return list(map(_equal, sides[::2], sides[1::2]))
-    return [(f"stationary: {as_text(side)}", rf"\text{{stationary: }} {as_latex(side)}") for side in sides]
+    kind = model.select if model.select in ("minimum", "maximum") else "stationary"
+    lines = [(f"{kind}: {as_text(side)}", rf"\text{{{kind}: }} {as_latex(side)}") for side in sides]
+    lines = list(map(_equal, sides[::2], sides[1::2])) if model.equations else lines
+    lines += [(f"given {text(link)}", rf"\text{{given }} {latex(link)}") for link in model.given]
+    return lines + [(words := "iterated from the start", rf"\text{{{words}}}")] * (
+        model.select == "iteration"
+    )
+
+
+def _recursion(model: Model) -> Iterator[Line]:
+    if recursion := model.recursion:
+        steps = model.tree(recursion.steps, "recursion", "steps")
+        yield f"steps: {as_text(steps)}", rf"\text{{steps: }} {as_latex(steps)}"
+        for state in recursion.states:
+            for word, formula in (("initial", state.initial), ("next", state.next)):
+                plain, typeset = _equal(state.name, model.tree(formula, "recursion", state.name, word))
+                yield f"{word} {plain}", rf"\text{{{word} }} {typeset}"
+
+
+def _named(model: Model) -> Iterator[Line]:
+    """The file's functions and laws."""
+    calls = [(sp.Function(name)(*f.variables), f.expr) for name, f in model.macros.items()]
+    for head, body in (*calls, *((sp.Symbol(name), law) for name, law in model.laws.items())):
+        yield f"{text(head)} = {text(body)}", f"{latex(head)} = {latex(body)}"
 
 
 def _sections(model: Model) -> dict[str, tuple[Line, ...]]:
@@ -98,11 +127,13 @@ def _sections(model: Model) -> dict[str, tuple[Line, ...]]:
         or tuple((f"{n} grows", rf"{latex(n)} \to \infty") for n in model.sizes),
         "Matrices": tuple((f"{name} = {x.declaration(text)}", "") for name, x in declared.items()),
         "Definitions": (
+            *_named(model),
             *(_equal(name, model.tree(x, "definitions", name)) for name, x in defined.items()),
             *outputs,
         ),
         "Unknowns": tuple(map(_unknown, model.unknowns)),
         "Equations": tuple(_system(model)),
+        "Recursion": tuple(_recursion(model)),
     }
     return {heading: lines for heading, lines in sections.items() if lines}
 

@@ -108,9 +108,9 @@ def suggest(model: Model, claim: Claim, index: int, effort: Effort) -> str:
     link = claim.links[index]
     if link.operator != "=":
         return ""
-    scalar = not link.sides.has(m.Matrix, Limit, BigO) and not model.functions
+    scalar = not link.sides.has(m.Matrix, Limit, BigO) and not (model.functions or model.vectors)
     samples = _samples(model, link, claim, effort.seed) if scalar else []
-    symbols = [v.symbol for v in model.parameters] + [u.symbol for u in model.unknowns]
+    symbols = [v.symbol for v in model.parameters] + list(sp.ordered(model.determined))
     local = _local(link, [symbol for symbol in symbols if link.sides.has(symbol)])
     fitted = (repair for sample in samples[-2:] for repair in _fitted(link, *sample))
     seen = {link}
