@@ -28,8 +28,8 @@ def in_mpmath(residuals: Residuals) -> Callable[[Sequence[Any]], list[Any]]:
     return values
 
 
-def _corrected(residuals: Residuals, root: Sequence[Ball], is_coarse: bool) -> list[tuple[Ball, Ball]]:
-    """For each unknown, Newton's step and a bound on it that allows for the residuals' own errors."""
+def _newton_step(residuals: Residuals, root: Sequence[Ball], is_coarse: bool) -> list[acb]:
+    """Newton's step, whose radii come from the residuals' own errors."""
     size, share = len(root), arb(2) ** -(20 if is_coarse else ctx.prec // 3)
     here, columns = residuals(root), []
     for j, x in enumerate(root):
@@ -43,8 +43,7 @@ def _corrected(residuals: Residuals, root: Sequence[Ball], is_coarse: bool) -> l
         inverse = acb_mat(columns).transpose().inv()
     except ZeroDivisionError:
         raise ConvergenceError("the root is not simple") from None
-    rows = ([inverse[i, j] * inexact(here[j]) for j in range(size)] for i in range(size))
-    return [(sum(row).mid(), sum(map(abs, row))) for row in rows]
+    return [sum((inverse[i, j] * inexact(here[j]) for j in range(size)), acb(0)) for i in range(size)]
 
 
 def refined(
@@ -59,12 +58,13 @@ def refined(
     if all(r == 0 for r in residuals(near)):
         return near
     if is_coarse and is_close:
-        pairs = list(zip(near, _corrected(residuals, near, True), strict=True))
-        if all(abs(step) < abs(x) * 2.0**-FLOAT_ROOT_BITS for x, (step, _) in pairs):
-            return [widened(x - (s if type(x) is acb else s.real), 4 * error) for x, (s, error) in pairs]
+        pairs = list(zip(near, _newton_step(residuals, near, True), strict=True))
+        if all(abs(step.mid()) < abs(inexact(x)) * 2.0**-FLOAT_ROOT_BITS for x, step in pairs):
+            moved = (x - (step if type(x) is acb else step.real) for x, step in pairs)
+            return [widened(x, 3 * s.rad() + abs(s) / 1000) for x, (_, s) in zip(moved, pairs, strict=True)]
     with mp.workprec(ctx.prec):
         start = list(map(to_mp, near))
     with mp.workprec(FLOAT_ROOT_BITS if is_coarse else 7 * ctx.prec // 8 - 32):
         root = [from_mp(x) for x in polish(in_mpmath(residuals), start)]
-    steps = _corrected(residuals, root, is_coarse)
-    return [widened(x, 4 * error) for x, (_, error) in zip(root, steps, strict=True)]
+    steps = _newton_step(residuals, root, is_coarse)
+    return [widened(x, 4 * step) for x, step in zip(root, steps, strict=True)]
