@@ -265,9 +265,16 @@ def integrate(
     while cells:
         tolerances = run.tolerances([*settled, *cells], floors)
         pending: list[_Cell] = []
+        # A cell waits while another may yet turn out to hold so much that this one does not count.
+        small = [max(row) * arb((1, -bits)) for row in zip(*(cell.errors for cell in cells), strict=True)]
         for cell in cells:
-            parts = run.refined(cell, tolerances)
-            (settled if parts[0] is cell else pending).extend(parts)
+            if all(
+                abs(x) + error < most for x, error, most in zip(cell.values, cell.errors, small, strict=True)
+            ):
+                pending.append(cell)
+            else:
+                parts = run.refined(cell, tolerances)
+                (settled if parts[0] is cell else pending).extend(parts)
         if len(settled) + len(cells := pending) > MAX_CELLS and cells:
             is_wave = any(cell.unseen is Sight.WAVE for cell in cells)
             narrowest = min(cells, key=lambda cell: (cell.b - cell.a).mid())

@@ -1,11 +1,9 @@
 """Expectations as operations on balls."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from copy import copy
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, cached_property, lru_cache
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import sympy as sp
 from flint import acb, arb, ctx
@@ -24,6 +22,7 @@ from resolvent.derive.backends.balls.integrands import (
     stable,
 )
 from resolvent.derive.backends.balls.iterated import Iterated
+from resolvent.derive.backends.balls.means import Mean, are_sharp, is_steering, steering
 from resolvent.derive.backends.balls.panels import Unresolved
 from resolvent.derive.backends.balls.program import Averaging, Program, Restriction, run
 from resolvent.derive.backends.balls.projections import NotProjection, nested
@@ -31,27 +30,17 @@ from resolvent.derive.backends.balls.quadrature import GUARD_BITS, Exhausted, Qu
 from resolvent.derive.backends.balls.smoothing import DoubleIntegral
 from resolvent.derive.backends.balls.summation import Summation
 from resolvent.derive.calculus.expectations.calculus import integrand_at
-from resolvent.derive.language.arithmetic import NAN, ZERO, Ball, is_undefined, narrowed
+from resolvent.derive.language.arithmetic import NAN, ZERO, Ball, narrowed
 from resolvent.derive.language.errors import PrecisionError, UndefinedError, WorkLimitError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.jumps import divisors
 from resolvent.derive.language.printing import text
-from resolvent.derive.language.rigour import approximation, rigour
 from resolvent.derive.language.sums import Lattice
 from resolvent.derive.language.time_limit import work_limit
 
-_CACHE_SIZE = 512
 # The work spent on proving a nested mean or one over heavy tails, before it is estimated. Others get twice.
 PROOF_WORK = 0.3
-SAMPLED_GUARD_BITS = 40
-_steering = ContextVar("steering", default=False)
-
-
-def fingerprint(ball: Ball) -> Hashable:
-    if not ball.is_finite():
-        return bool(ball > 0)
-    return tuple((part.mid().man_exp(), part.rad().man_exp()) for part in (ball.real, ball.imag))
 
 
 class _Integrand(Restriction):
@@ -110,91 +99,6 @@ class _ContinuedIntegrand:
         return NAN
 
 
-@contextmanager
-def steering() -> Iterator[None]:
-    """Within it, means only steer a search, so none is proved, and none counts against a proof."""
-    token = _steering.set(True)
-    try:
-        yield
-    finally:
-        _steering.reset(token)
-
-
-def is_steering() -> bool:
-    return _steering.get()
-
-
-class Mean:
-    """An expectation as a function of the balls of `symbols`."""
-
-    # What takes several of one kind together.
-    method: Callable[[Sequence[Expectation], Sequence[sp.Symbol], Averaging], Callable[..., list[Ball]]]
-    # Whether that comes first even where a proof is wanted.
-    is_sampled = True
-
-    def __init__(self, node: Expectation) -> None:
-        self.node, self.raises = node, True
-        self.symbols = sorted(node.free_symbols, key=sp.default_sort_key)
-        self.cache: dict[Hashable, tuple[Ball, bool]] = {}
-        for mean in unfold(node).atoms(Expectation):
-            if len(mean.variables) > 2:
-                raise PrecisionError(
-                    f"{mean} is over more than two variables, which high precision cannot take."
-                )
-            deltas = () if isinstance(mean.law, Lattice) else mean.integrand.atoms(sp.DiracDelta)
-            if any(delta.free_symbols.intersection(mean.variables) for delta in deltas):
-                raise PrecisionError(f"{mean} holds a Dirac delta, which quadrature cannot integrate.")
-
-    def __str__(self) -> str:
-        return str(self.node)
-
-    @cached_property
-    def alone(self) -> Callable[..., list[Ball]]:
-        return self.method([self.node], self.symbols, average)
-
-    def tolerant(self) -> Self:
-        """The same, but not finite where this one raises for a divergence."""
-        twin = copy(self)
-        twin.raises = False
-        return twin
-
-    def __call__(self, *parameters: Ball, shared: Callable[[int], Ball | None] = lambda _: None) -> Ball:
-        """Given the bits, `shared` is what `method` makes of it together with others, if that succeeds."""
-        if any(map(is_undefined, parameters)):
-            return NAN
-
-        def sampled(bits: int) -> Ball:
-            with ctx.workprec(bits + SAMPLED_GUARD_BITS):
-                return self.alone(parameters, bits)[0] if (value := shared(bits)) is None else value
-
-        key = (ctx.prec, _steering.get(), *map(fingerprint, parameters))
-        if key not in self.cache:
-            try:
-                with rigour() as record, approximation() as step:
-                    value, is_proved = self._value(parameters, sampled)
-                    step.is_proved = is_proved or _steering.get()
-            except UndefinedError as error:
-                if not self.raises:
-                    return NAN
-                raise UndefinedError(f"{self} does not exist: {error}.") from None
-            except PrecisionError as error:
-                raise PrecisionError(f"{self} could not be computed: {error}.") from None
-            if len(self.cache) >= _CACHE_SIZE:
-                del self.cache[next(iter(self.cache))]
-            self.cache[key] = (value, record.certified)
-        with approximation() as step:
-            value, step.is_proved = self.cache[key]
-        return value
-
-    def _value(self, parameters: Sequence[Ball], sampled: Callable[[int], Ball]) -> tuple[Ball, bool]:
-        """A ball, and whether its radius is proved."""
-        raise NotImplementedError
-
-
-def _are_sharp(parameters: Sequence[Ball]) -> bool:
-    return all(p.is_exact() or p.rel_accuracy_bits() > max(32, 3 * ctx.prec // 4) for p in parameters)
-
-
 class Sum(Mean):
     """A mean over a lattice. Summation itself says whether it has only estimated."""
 
@@ -208,7 +112,7 @@ class Sum(Mean):
         try:
             return sampled(ctx.prec), True
         except (Unresolved, UndefinedError):
-            if _are_sharp(parameters):
+            if are_sharp(parameters):
                 raise
             return NAN, True
 
@@ -241,8 +145,8 @@ class Average(Mean):
 
     method = Estimate
 
-    def __init__(self, node: Expectation) -> None:
-        super().__init__(node)
+    def __init__(self, node: Expectation, average: Averaging) -> None:
+        super().__init__(node, average)
         self.is_opaque = is_opaque(node)
         self.positive = Program([margin for margin, *_ in node.law.requirements()], self.symbols, average)
         self.single = nested(node) if len(node.variables) == 2 else node
@@ -250,7 +154,7 @@ class Average(Mean):
         self.inner = [
             e for e in unfold(self.single.integrand).atoms(Expectation) if variable in e.free_symbols
         ]
-        self.is_sampled = self.is_opaque or self._is_smoothly_nested()
+        self.is_sampled = self.is_estimate = self.is_opaque or self._is_smoothly_nested()
 
     def _is_smoothly_nested(self) -> bool:
         """On an infinite range such a mean has no proof, and point values are the quickest."""
@@ -284,7 +188,7 @@ class Average(Mean):
         return any({*self.single.variables, *e.variables} <= kink.free_symbols for e, kink in kinks)
 
     def _value(self, parameters: Sequence[Ball], sampled: Callable[[int], Ball]) -> tuple[Ball, bool]:
-        bits, sharp = ctx.prec, _are_sharp(parameters)
+        bits, sharp = ctx.prec, are_sharp(parameters)
         if not all(narrowed(value).imag == 0 and value.real > 0 for value in self.positive(parameters)):
             return NAN, True  # It claims no value.
 
@@ -298,7 +202,7 @@ class Average(Mean):
 
         with ctx.workprec(bits + GUARD_BITS):
             total = self._on_atoms(parameters, sharp) if self.node.law.point_masses else ZERO
-            if self.is_sampled or (sharp and _steering.get() and not self.inner):
+            if self.is_sampled or (sharp and is_steering() and not self.inner):
                 if not isinstance(value := estimate(), Unresolved):
                     return total + value, False
                 if self.is_opaque and not sharp:
@@ -393,4 +297,4 @@ class Average(Mean):
 
 @lru_cache(maxsize=256)
 def average(node: Expectation) -> Mean:
-    return Sum(node) if isinstance(node.law, Lattice) else Average(node)
+    return (Sum if isinstance(node.law, Lattice) else Average)(node, average)

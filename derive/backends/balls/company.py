@@ -6,8 +6,9 @@ from functools import partial
 
 import sympy as sp
 
-from resolvent.derive.backends.balls.averages import Mean, average, fingerprint, is_steering
+from resolvent.derive.backends.balls.averages import average
 from resolvent.derive.backends.balls.estimates import kind_of
+from resolvent.derive.backends.balls.means import Mean, fingerprint, is_steering
 from resolvent.derive.language.arithmetic import Ball
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 from resolvent.derive.language.expectation import Expectation

@@ -14,10 +14,10 @@ from resolvent.derive.backends.balls.convolution import Convolution
 from resolvent.derive.backends.balls.integrands import stable
 from resolvent.derive.backends.balls.panels import Unresolved
 from resolvent.derive.backends.balls.program import EXTERNAL, Averaging, Program
-from resolvent.derive.backends.balls.projections import HEIGHT, NotProjection, Projection, frames, separate
+from resolvent.derive.backends.balls.projections import HEIGHT, NotProjection, frames, separate
 from resolvent.derive.backends.balls.watching import Sight, Watch, moving_nodes, watches
 from resolvent.derive.language.arithmetic import Ball, narrowed
-from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.expectation import Expectation, outermost
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.laws import Law
 from resolvent.derive.language.sums import Lattice
@@ -30,6 +30,15 @@ _SPREAD = sp.Dummy("c")
 Inner = Callable[[Column, int], list[Column]]
 
 
+class Blurred(NamedTuple):
+    """E w^power · profile(centre + spread·w), with the profile in HEIGHT. Only the centre moves."""
+
+    profile: sp.Expr
+    power: int
+    centre: sp.Expr
+    spread: sp.Expr
+
+
 class Layers(NamedTuple):
     """An integrand in `variable`, with a symbol for each inner mean that is taken on whole columns.
 
@@ -38,7 +47,7 @@ class Layers(NamedTuple):
 
     variable: sp.Symbol
     integrand: sp.Expr
-    inner: dict[sp.Symbol, Projection | Expectation]
+    inner: dict[sp.Symbol, Blurred | Expectation]
 
     @property
     def is_smooth(self) -> bool:
@@ -56,8 +65,8 @@ def _may_vanish(watch: Watch) -> bool:
     return not (isinstance(g := watch.formula.as_coeff_Mul()[1], sp.cosh | sp.exp) or g.is_positive)
 
 
-def _inner_watches(mean: Projection | Expectation) -> list[Watch]:
-    if isinstance(mean, Projection):
+def _inner_watches(mean: Blurred | Expectation) -> list[Watch]:
+    if isinstance(mean, Blurred):
         return watches(mean.profile, {HEIGHT})
     return watches(unfold(mean.integrand), set(mean.variables))
 
@@ -80,6 +89,24 @@ def _variable(law: type[Law], height: int) -> sp.Symbol:
     return sp.Dummy(law.letters[0], **{"real": True} if issubclass(law, Lattice) else law.facts)
 
 
+def _projected(f: sp.Expr, x: sp.Symbol, means: Sequence[sp.Basic]) -> Layers:
+    """The inner means may hold x through one function of it, such as the entry of a vector."""
+
+    def is_carrier(part: sp.Basic) -> bool:
+        return (
+            x in part.free_symbols
+            and part.free_symbols <= f.free_symbols
+            and not (part.is_Add or part.is_Mul)
+        )
+
+    carriers = {part for mean in means for part in outermost(mean.args[0], is_carrier)}
+    carrier = carriers.pop() if len(carriers) == 1 and not any(g.has(Expectation) for g in carriers) else x
+    y = x if carrier == x else sp.Dummy(real=True)
+    outer, projections = separate(f.xreplace({carrier: y}), y)
+    inner = {name: Blurred(g, p, slope * carrier, c) for name, (g, p, slope, c) in projections.items()}
+    return Layers(x, outer.xreplace({y: carrier}), dict(inner))
+
+
 def _layers(node: Expectation) -> Layers:
     x = _variable(type(node.law), _height(node))
     weight = node.law.weight(*node.variables) if isinstance(node.law, Lattice) else 1
@@ -87,8 +114,7 @@ def _layers(node: Expectation) -> Layers:
     means = [part for part in moving_nodes(f, {x}) if isinstance(part, Expectation)]
     if means:
         with suppress(NotProjection):
-            outer, projections = separate(f, x)
-            return Layers(x, outer, dict(projections))
+            return _projected(f, x, means)
     plain = (m for m in means if not (m.law.free_symbols or m.law.point_masses or isinstance(m.law, Lattice)))
     symbols = {mean: sp.Dummy(real=mean.is_real) for mean in plain}
     return Layers(x, f.xreplace(symbols), {symbol: mean for mean, symbol in symbols.items()})
@@ -102,23 +128,26 @@ def layers(node: Expectation) -> Layers:
     tried = []
     for frame in frames(Expectation(unfold(node.integrand), node.variables)):
         tried.append(found := _layers(frame))
-        if found.is_smooth and all(isinstance(mean, Projection) for mean in found.inner.values()):
+        if found.is_smooth and all(isinstance(mean, Blurred) for mean in found.inner.values()):
             return found
     return next((found for found in tried[:2] if found.is_smooth), tried[0])
 
 
 class _Projected:
-    """The means E wᵖ g(b·x + c·w) with one b and one c."""
+    """Blurred means with one centre and one spread. The outer variable is the last of `symbols`."""
 
-    def __init__(self, means: Sequence[Projection], symbols: Sequence[sp.Symbol], average: Averaging) -> None:
-        self.projections, self.symbols, self.average = means, symbols, average
+    def __init__(self, means: Sequence[Blurred], symbols: Sequence[sp.Symbol], average: Averaging) -> None:
+        self.projections, self.symbols, self.average = means, symbols[:-1], average
         profiles = list(dict.fromkeys(mean.profile for mean in means))
         self.means = [(profiles.index(mean.profile), mean.power) for mean in means]
         profiles = list(stable(sp.Tuple(*profiles)))
         found = watches(sp.Tuple(*profiles), {HEIGHT})
         self.sights = [watch.sight for watch in found]
-        self.columns = Columns(Program([*profiles, *(g for _, g in found)], [*symbols, HEIGHT], average), 1)
-        self.scales = Program([means[0].slope, means[0].spread], symbols, average)
+        self.columns = Columns(
+            Program([*profiles, *(g for _, g in found)], [*symbols[:-1], HEIGHT], average), 1
+        )
+        self.spread = Program([means[0].spread], symbols[:-1], average)
+        self.centres = Columns(Program([means[0].centre], symbols, average), 1)
 
     @cached_property
     def directly(self) -> "Estimate":
@@ -127,9 +156,9 @@ class _Projected:
         return Estimate([Expectation(f, w) for f in terms], [*self.symbols, _SPREAD, _CENTRE], self.average)
 
     def at(self, fixed: Sequence[Ball]) -> Inner:
-        (b, c), loaded = map(narrowed, self.scales(fixed)), self.columns.load(fixed)
+        c, loaded, moved = narrowed(self.spread(fixed)[0]), self.columns.load(fixed), self.centres.load(fixed)
         lattice = None
-        if type(b) is type(c) is arb and c != 0:
+        if type(c) is arb and c != 0:
             lattice = Convolution(lambda y: self.columns(loaded, y), self.sights, self.means, c)
 
         def means(mu: Ball, bits: int) -> list[Ball]:
@@ -140,7 +169,7 @@ class _Projected:
             found = lattice(mu, bits) if lattice and type(mu) is arb else None
             return found or self.directly([*fixed, c, mu], bits)
 
-        return lambda column, bits: _transposed([means(b * x, bits) for x in column])
+        return lambda column, bits: _transposed([means(mu, bits) for mu in self.centres(moved, column)[0]])
 
 
 def _moment(p: int, c: Ball) -> arb:
@@ -166,10 +195,10 @@ class _Nested:
         return lambda column, bits: _transposed([self.estimate([*fixed, x], bits) for x in column])
 
 
-def _seen_outside(mean: Projection | Expectation, x: sp.Symbol) -> list[Watch]:
+def _seen_outside(mean: Blurred | Expectation, x: sp.Symbol) -> list[Watch]:
     """What a narrow inner law leaves sharp lies where the inner watches pass 0 in the middle of that law."""
-    if isinstance(mean, Projection):
-        middle = {HEIGHT: mean.slope * x}
+    if isinstance(mean, Blurred):
+        middle = {HEIGHT: mean.centre}
     else:
         middle = dict.fromkeys(mean.variables, mean.law.centre or sp.S.Zero)
     found = (watch for watch in _inner_watches(mean) if not watch.formula.has(Expectation, *EXTERNAL))
@@ -183,15 +212,13 @@ class Integrands:
     def __init__(self, parts: Sequence[Layers], symbols: Sequence[sp.Symbol], average: Averaging) -> None:
         x, self.count = parts[0].variable, len(parts)
         # Equal inner means get one symbol, and those that can share nodes are taken together.
-        names: dict[Projection | Expectation, sp.Symbol] = {}
+        names: dict[Blurred | Expectation, sp.Symbol] = {}
         same = {name: names.setdefault(mean, name) for part in parts for name, mean in part.inner.items()}
-        groups: dict[object, list[Projection | Expectation]] = {}
+        groups: dict[object, list[Blurred | Expectation]] = {}
         for mean in names:
-            groups.setdefault(mean[2:] if isinstance(mean, Projection) else kind_of(mean), []).append(mean)
+            groups.setdefault(mean[2:] if isinstance(mean, Blurred) else kind_of(mean), []).append(mean)
         self.inner = [
-            _Projected(group, symbols, average)
-            if isinstance(group[0], Projection)
-            else _Nested(group, [*symbols, x], average)
+            (_Projected if isinstance(group[0], Blurred) else _Nested)(group, [*symbols, x], average)
             for group in groups.values()
         ]
         moving = [x, *(names[mean] for group in groups.values() for mean in group)]

@@ -17,6 +17,7 @@ from flint import arb, ctx, fmpq, fmpq_poly
 from resolvent.derive.backends.balls.adaptive import ROUGH_BITS, Sample, Stuck, Undecayed, integrate
 from resolvent.derive.backends.balls.columns import Column
 from resolvent.derive.backends.balls.estimates import Integrands, layers
+from resolvent.derive.backends.balls.means import is_steering
 from resolvent.derive.backends.balls.panels import Unresolved, blurred
 from resolvent.derive.backends.balls.program import Averaging, Program
 from resolvent.derive.backends.balls.watching import Sight
@@ -109,15 +110,16 @@ class _Terms:
             totals = list(map(add, totals, self.direct(high + 1 - edge, high)))
         if not sum(totals, ZERO).is_finite():
             return [NAN] * len(totals)
+        tails = self._integrals(start, stop, edge, [total.abs_lower() for total in totals])
         are_real = [type(total) is arb for total in totals]
         for place, sign in [(start, 1)] if stop is None else [(start, 1), (stop, -1)]:
             for i, column in enumerate(self.columns(range(place - reach, place + reach))):
                 value, error = _correction(column)
                 are_real[i] &= type(value) is arb
-                if not error <= (abs(totals[i]) + sum(map(abs, column))).upper() * arb((1, -self.bits)):
+                size = sum(map(abs, column), abs(totals[i]) + abs(tails[i]))
+                if not error <= size.upper() * arb((1, -self.bits)):
                     raise _Rough(place)
                 totals[i] += blurred(sign * value, error)
-        tails = self._integrals(start, stop, edge, [total.abs_lower() for total in totals])
         # A power of a negative number is complex between the whole numbers.
         tails = [
             x.real if real and x.imag.contains(0) else x for x, real in zip(tails, are_real, strict=True)
@@ -234,6 +236,7 @@ class Summation:
             return [NAN] * self.integrands.count
         terms, edge = _Terms(self.integrands, fixed, bits), max(64, bits)
         with approximation() as step:
+            step.is_proved = is_steering()
             if high is None:
                 return self._endless(terms, low, edge)
             if high - low >= DIRECT_TERMS:
@@ -244,7 +247,7 @@ class Summation:
                         raise Unresolved(
                             f"it has more than {MAX_TERMS:,} terms to add, and {error}"
                         ) from None
-            step.is_proved = self.is_plain
+            step.is_proved |= self.is_plain
             return terms.direct(low, high)
 
     def _endless(self, terms: _Terms, low: int, edge: int) -> list[Ball]:

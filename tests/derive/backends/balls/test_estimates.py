@@ -5,8 +5,8 @@ import pytest
 import sympy as sp
 from flint import acb, arb, ctx
 
-from resolvent.derive.backends.balls.averages import steering
 from resolvent.derive.backends.balls.evaluation import compile_balls, to_ball
+from resolvent.derive.backends.balls.means import steering
 from resolvent.derive.backends.balls.program import EXTERNAL
 from resolvent.derive.language import work
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
