@@ -14,9 +14,9 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.effort import _IS_ROUGH
+from resolvent.derive.runtime.kinds import _bare, _each, _flattened, _like, _rows
 from resolvent.derive.runtime.pairs import _PAIR_PI, _nearest, _Pair, _pair, _pair_sum
 from resolvent.derive.runtime.panels import _gauss_rule
-from resolvent.derive.runtime.quadrature import _each, _rows
 from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
 from resolvent.derive.runtime.wide import _Wide
 
@@ -144,7 +144,7 @@ class _Grid:
         """∫y; and ∫|y|, its tails and its highest frequencies, if the grid checks itself."""
         nodes, weights, masses, _, factors = self.axes[k]
         if factors is None and not self.tolerances:
-            is_paired = isinstance(getattr(self.one, "value", self.one), _Pair)
+            is_paired = isinstance(_bare(self.one), _Pair)
             return _weighted(y, _paired_weights(nodes) if is_paired else masses[:, 0]), None
         if factors is None:
             signed, sizes = y @ weights, np.abs(y) @ masses
@@ -234,8 +234,7 @@ def _nodes(grid: Any, k: int, cuts: list[Value]) -> Value:
     grid.axes[k] = grid.axis(k, cuts)
     index = (..., slice(None) if k else grid.part, *[None] * (len(grid.levels) - k - 1))
     z = _each(lambda z: z[index], grid.axes[k].nodes)
-    z = _pair(z) if isinstance(getattr(grid.one, "value", grid.one), _Pair) else z
-    return _track(z)[0] if isinstance(grid.one, _Tracked) else z
+    return z if isinstance(z, _Tracked) else _like([grid.one], z)
 
 
 def _over(grid: Any, k: int, y: Value) -> Value:
@@ -294,12 +293,12 @@ def _checked(grid: _Grid, arguments: list[Value], points: Value, tracked: bool) 
 def _with_errors(grid: _Grid, arguments: list[Value], points: Value, values: Value, doubts: Value) -> Any:
     """Tracked means, from those that passed in float64. For pairs they are taken again on a finer grid."""
     one, truncation = np.float64(1), 1e-15 * (doubts[:, _TAIL] + doubts[:, _STEP:].sum(axis=1))
-    if any(isinstance(getattr(x, "value", x), _Pair) for x in arguments):
+    if any(isinstance(_bare(x), _Pair) for x in arguments):
         if any(axis.factors is not None for axis in grid.axes.values()):
             return [_Tracked(np.nan)] * len(values)
         one, truncation = _pair(1), 1e-5 * truncation
         finer = _Grid(grid.means, [level + 2 for level in grid.levels], grid.reach + 2, one=one)
-        values = finer.run([getattr(x, "value", x) for x in arguments], points)[0]
+        values = finer.run([_bare(x) for x in arguments], points)[0]
     # The bound on rounding is as smooth as the integrand, and needs few digits.
     sparse = _Grid(grid.means, [max(level - 8, 0) for level in grid.levels], grid.reach, one=_Tracked(one))
     bounds = _track(*sparse.run(arguments, points)[0])
@@ -321,7 +320,7 @@ def _blocks(rules: Value, trusted: Value, left: Value, is_even: bool) -> Any:
 
 def _fixed_rule(means: _Means, arguments: list[Value], results: _Tracked) -> None:
     """Fill in each mean at each point where it passes; and for tracked arguments a bound on its error."""
-    plain, left = [_nearest(getattr(x, "value", x)) for x in arguments], np.arange(results.error.shape[1])
+    plain, left = [_nearest(_bare(x)) for x in arguments], np.arange(results.error.shape[1])
     tracked = any(isinstance(x, _Tracked) for x in arguments)
     is_rough = _IS_ROUGH.get() and not tracked
     rules, trusted = _first_rule(means, plain, len(left), is_rough)
@@ -351,21 +350,21 @@ def _fixed_rule(means: _Means, arguments: list[Value], results: _Tracked) -> Non
 @np.errstate(all="ignore")
 def _normal_means(means: _Means, arguments: list[Value], adaptive: list[list[Any]]) -> list[Value]:
     """The means. `adaptive` lists for each the function that takes it alone, and that one's arguments."""
-    kinds = {type(getattr(x, "value", x)) for x in arguments}
+    kinds = {type(_bare(x)) for x in arguments}
     tracked = any(isinstance(x, _Tracked) for x in arguments)
     if _Wide in kinds or (_Pair in kinds and not tracked) or any(map(np.iscomplexobj, arguments)):
         return [mean(*given) for mean, *given in adaptive]
     shape = np.broadcast_shapes(*{np.shape(x) for x in arguments})
 
     def flat(x: Value) -> Value:
-        return _each(lambda part: np.broadcast_to(part, shape).ravel(), x) if np.shape(x) else x
+        return _flattened(x, shape) if np.shape(x) else x
 
     arguments, values = [*map(flat, arguments)], np.full((len(adaptive), prod(shape)), np.nan)
     results = _Tracked(_pair(values) if _Pair in kinds else values, np.zeros(values.shape))
     _fixed_rule(means, arguments, results)
     is_left = ~np.isfinite(values + results.error)
     if is_left.any():
-        is_left &= ~np.isnan(sum(_nearest(getattr(x, "value", x)) for x in arguments))
+        is_left &= ~np.isnan(sum(_nearest(_bare(x)) for x in arguments))
         for j in np.flatnonzero(is_left.any(axis=1)):
             (mean, *given), points = adaptive[j], np.flatnonzero(is_left[j])
             (found,) = _track(mean(*(_rows(flat(x), points) for x in given)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.guard import _guarded
+from resolvent.derive.runtime.kinds import _each, _flattened, _rows
 from resolvent.derive.runtime.pairs import _nearest, _Pair
 from resolvent.derive.runtime.panels import _adaptive, _cast, _kind, _totals
 from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
@@ -48,15 +49,6 @@ def _at_root(mean: Callable[..., Value], radicand: Callable[..., Value], argumen
     return _Tracked(result.value, result.error + 2 * _size(moved.value - result.value))
 
 
-def _each(function: Callable[[Value], Value], x: Value) -> Value:
-    """Apply a function of plain arrays to every array that x is made of."""
-    if isinstance(x, _Tracked):
-        return _Tracked(_each(function, x.value), _each(function, x.error))
-    if isinstance(x, _Wide):
-        return _Wide(function(x.re), None if x.im is None else function(x.im))
-    return x.each(function) if isinstance(x, _Pair) else function(np.asarray(x))
-
-
 def _parts(x: Value) -> list[Value]:
     """The real arrays that x is made of."""
     if isinstance(x, _Tracked):
@@ -66,15 +58,11 @@ def _parts(x: Value) -> list[Value]:
     return [np.real(x), np.imag(x)] if np.iscomplexobj(x) else [_each(np.asarray, x)]
 
 
-def _rows(x: Value, index: Value) -> Value:
-    return _each(lambda part: part[index] if part.ndim else part, x)
-
-
 @np.errstate(all="ignore")
 def _integral(f: _Integrand, arguments: list[Value], low: float, high: float) -> Value:
     """∫f over [0, 1], [-1, 1] or the line, once for each distinct point, or NaN if it fails."""
     shape = np.broadcast_shapes(*map(np.shape, arguments))
-    arguments = [_each(lambda p: np.broadcast_to(p, shape).ravel() if p.ndim else p, x) for x in arguments]
+    arguments = [_flattened(x, shape) for x in arguments]
     parts = [part for x in arguments for part in _parts(x) if np.ndim(part)]
     columns = [w.tolist() for x in parts for w in ((x.hi, x.lo) if isinstance(x, _Pair) else (x,))] or [[0]]
     seen: dict[Any, int] = {}

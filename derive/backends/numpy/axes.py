@@ -7,11 +7,12 @@ from itertools import islice, product
 
 import sympy as sp
 
-from resolvent.derive.backends.numpy.integrals import branches
+from resolvent.derive.backends.numpy.integrals import branches, through_prox
 from resolvent.derive.language import records
 from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.functions import normal_cdf, sigmoid, softplus
+from resolvent.derive.language.proximal import Proximal
 
 AXES = tuple(sp.Dummy(name, real=True) for name in "zwy")
 # Functions that grow no faster than a power, and how near their poles are, beside those of tanh.
@@ -201,7 +202,7 @@ class Layout:
                 self._sweeps(line)
 
     def _kink(self, switch: sp.Expr) -> None:
-        if (lines := self._linear_branches(switch)) is None:
+        if (lines := self._linear_branches(through_prox(switch, *AXES))) is None:
             raise NoGridError
         for x, cut in (self._sweeps(line) for line in lines if any(line[1:])):
             self.unknown |= {x, *cut.free_symbols}
@@ -213,6 +214,8 @@ class Layout:
             if switches := records.switches(node):
                 for switch in switches:
                     self._kink(switch)
+            elif isinstance(node, Proximal):
+                self._proximal(node)
             elif node.is_Pow:
                 self._power(*node.args)
             elif record and record.is_holomorphic and len(node.args) == 1:
@@ -238,6 +241,14 @@ class Layout:
             self.unknown |= exponent.free_symbols
             self._steep(exponent * sp.log(abs(base)) if base.has(*AXES) else exponent * sp.log(base), 0.5)
         self._pole(base)
+
+    def _proximal(self, node: Proximal) -> None:
+        """It is singular where its penalty is, and where the slope of its equation vanishes."""
+        penalty, t, x, *values = node.args
+        self.unknown |= node.free_symbols
+        self._steep(x, 0.5)
+        self._pole(1 + t * penalty.at(penalty.curvature, node, values))
+        self._examine(penalty.at(penalty.slope, node, values))
 
     def _function(self, node: sp.Basic, branch_points: list[sp.Expr]) -> None:
         [u] = node.args

@@ -121,7 +121,12 @@ def _has_free_names(kernel: Kernel) -> bool:
 
 def print_formula(kernel: Kernel, stable: Kernel, accuracy: str) -> str | None:
     """None unless the kernel is one formula in a few parameters. `stable` has the form to compute."""
-    if len(kernel.outputs) > 1 or kernel.stages or len(kernel.parameters) > _MOST_PARAMETERS:
+    if (
+        len(kernel.outputs) > 1
+        or kernel.stages
+        or kernel.vectors
+        or len(kernel.parameters) > _MOST_PARAMETERS
+    ):
         return None
     [(output, value)], use = stable.outputs.items(), Uses({"np", "asdict", "dataclass", "Any", "NDArray"})
     try:

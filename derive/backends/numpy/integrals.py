@@ -18,6 +18,8 @@ from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.functions import normal_cdf, sigmoid, softplus, unfold
 from resolvent.derive.language.jumps import divisors
 from resolvent.derive.language.laws import StandardNormal
+from resolvent.derive.language.proximal import Proximal
+from resolvent.derive.language.sums import Lattice
 
 # `Printer.function`: the source of a function, from its name, its arguments and what it returns.
 Define = Callable[..., Source]
@@ -83,7 +85,8 @@ def print_expectation(
 
 def depth_of(expectation: Expectation) -> int:
     """How many levels of integration it takes."""
-    return len(expectation.variables) + max(map(depth_of, outer_means(expectation.integrand)), default=0)
+    own = 0 if isinstance(expectation.law, Lattice) else len(expectation.variables)
+    return own + max(map(depth_of, outer_means(expectation.integrand)), default=0)
 
 
 def _print_with_root(
@@ -105,8 +108,8 @@ def find_breakpoints(integrand: sp.Expr, x: sp.Symbol) -> tuple[list[Breakpoint]
     """Kinks, poles and steep places in closed form, and the functions whose zeros give the others."""
     breakpoints: list[Breakpoint] = []
     levels: list[sp.Expr] = []
-    for level, steep in _critical_levels(integrand, x):
-        for branch in islice(branches(level, x), 32):
+    for level, steep in critical_levels(integrand, x):
+        for branch in islice(branches(through_prox(level, x), x), 32):
             if not branch.has(x):
                 continue
             coefficients = _coefficients(branch, x)
@@ -129,6 +132,19 @@ def find_breakpoints(integrand: sp.Expr, x: sp.Symbol) -> tuple[list[Breakpoint]
     return list(dict.fromkeys(breakpoints)), list(dict.fromkeys(levels))
 
 
+def through_prox(level: sp.Expr, *variables: sp.Symbol) -> sp.Expr:
+    """If the level is linear in a proximal point, one in that point's argument that has the same zero."""
+    if len(nodes := level.atoms(Proximal)) != 1:
+        return level
+    [node], p = nodes, sp.Dummy(real=True)
+    line, (penalty, t, x, *values) = _coefficients(level.xreplace({node: p}), p), node.args
+    if len(line) != 2 or sp.Tuple(*line).has(*variables):
+        return level
+    place = -line[1] / line[0]
+    moved = line[0] * (x - place - t * penalty.at(penalty.slope, place, values))
+    return level if moved.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I) else moved
+
+
 def _turning_level(branch: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     """A peak can stand where a level turns, without reaching 0: that of exp(n·g) is at the maximum of g."""
     slope = branch.as_independent(x, as_Add=False)[1].diff(x)
@@ -136,7 +152,7 @@ def _turning_level(branch: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     return [slope] if is_usable and not (slope.is_nonnegative or slope.is_nonpositive) else []
 
 
-def _critical_levels(integrand: sp.Expr, x: sp.Symbol) -> Iterator[tuple[sp.Expr, bool]]:
+def critical_levels(integrand: sp.Expr, x: sp.Symbol) -> Iterator[tuple[sp.Expr, bool]]:
     """Each g such that something happens at g = 0, and whether it is spread over |g| ≲ 1."""
     walk = sp.preorder_traversal(integrand, keys=True)
     for node in walk:
@@ -145,6 +161,9 @@ def _critical_levels(integrand: sp.Expr, x: sp.Symbol) -> Iterator[tuple[sp.Expr
         if isinstance(node, Expectation):
             walk.skip()
             yield from _swept_levels(node, x)
+        elif isinstance(node, Proximal):
+            yield node.args[2], True
+            yield from _penalty_levels(node)
         elif switches := records.switches(node):
             yield from ((switch, False) for switch in switches)
         elif node.is_Pow and node.exp.has(x):
@@ -162,10 +181,17 @@ def _critical_levels(integrand: sp.Expr, x: sp.Symbol) -> Iterator[tuple[sp.Expr
             yield from ((power.base, False) for power in powers if not _coefficients(power.base, x))
 
 
+def _penalty_levels(node: Proximal) -> Iterator[tuple[sp.Expr, bool]]:
+    """The critical levels of the penalty's slope, at the proximal point."""
+    penalty = node.penalty
+    for level, steep in critical_levels(penalty.slope, penalty.variable):
+        yield penalty.at(level, node, node.args[3:]), steep
+
+
 def _swept_levels(inner: Expectation, x: sp.Symbol) -> Iterator[tuple[sp.Expr, bool]]:
     """The critical levels of an inner mean: where those of its integrand pass the bulk or an edge."""
-    [w] = inner.variables
-    for level, steep in _critical_levels(inner.integrand, x):
+    w = inner.variables[-1]
+    for level, steep in critical_levels(inner.integrand, x):
         for anchor in inner.law.anchors:
             if not (swept := level.xreplace({w: anchor})).has(sp.nan, sp.zoo):
                 yield swept, steep

@@ -93,6 +93,7 @@ def default_of(parameter: Parameter, use: Uses) -> str:
 def print_own_names(kernel: Kernel, use: Uses) -> list[str]:
     """The lines that let `evaluate` take a name such as lambda too, if the author has one."""
     own = {p.name: keyword_of(p, kernel) for p in kernel.parameters if p.name not in ("outputs", "on_error")}
+    own |= {v.name: python_name(v.name, own) for v in kernel.vectors if v.name not in ("outputs", "on_error")}
     renamed = [f"{literal(name)}: {literal(keyword)}" for name, keyword in own.items() if name != keyword]
     return bracketed(f"evaluate = {use('_with_own_names')}(evaluate, {{", renamed, "})", 0) if renamed else []
 
@@ -132,6 +133,10 @@ def print_interface(
     signature = [
         f"{keyword_of(p, kernel)}: {use('ArrayLike')}{default_of(p, use)}" for p in kernel.parameters
     ]
+    vectors = {
+        vector: python_name(vector.name, [p.name for p in kernel.parameters]) for vector in kernel.vectors
+    }
+    signature += [f"{keyword}: {use('ArrayLike')}" for keyword in vectors.values()]
     signature += [
         f"outputs: {use('Iterable')}[str] | None = None",
         f'on_error: {use("Literal")}["raise", "nan"] = "raise"',
@@ -149,15 +154,26 @@ def print_interface(
     ]
     defaults, defaulting = print_defaults(kernel, use)
     run = [] if in_floats else ["_RUN" if is_compiled else use("_in_numpy")]
-    evaluate = [
-        *bracketed("def evaluate(", ["*", *signature], ") -> Result:", 0),
-        *docstring(doc, 4),
+    body = [
         *defaulting,
         *bracketed(
             f"_arrays = {use('_evaluate_in_floats' if in_floats else '_evaluate')}(",
             ["_SIGNATURE", *run, names, "outputs", "on_error"],
             ")",
+            8 if vectors else 4,
         ),
+    ]
+    if vectors:
+        held = [
+            f'{literal(v.name)}: {use("_vector")}({literal(x)}, {x}, "{v.sign}")' for v, x in vectors.items()
+        ]
+        opening = [*bracketed("_vectors = {", held, "}"), f"    with {use('_holding')}(_vectors):"]
+        body = [*opening, *(f"    {line}" for line in defaulting), *body[len(defaulting) :]]
+        doc.append(f"Every point sees the whole of each vector: {', '.join(vectors.values())}.")
+    evaluate = [
+        *bracketed("def evaluate(", ["*", *signature], ") -> Result:", 0),
+        *docstring(doc, 4),
+        *body,
         "    return _result(_arrays)",
     ]
     plain = [sp.Symbol(parameter.name) for parameter in (*kernel.parameters, *hidden)]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -10,9 +11,12 @@ import sympy as sp
 from resolvent.derive.backends.numpy.expressions import ONE, PI, as_complex
 from resolvent.derive.backends.numpy.groups import print_normal_means, suits_a_grid
 from resolvent.derive.backends.numpy.integrals import depth_of, print_expectation
+from resolvent.derive.backends.numpy.layout import bracketed
+from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.routines import Dialect, print_routine
-from resolvent.derive.backends.numpy.source import Source
-from resolvent.derive.backends.numpy.stable import stable_form
+from resolvent.derive.backends.numpy.source import Source, Uses
+from resolvent.derive.backends.numpy.stable import stable_form, with_stable_functions
+from resolvent.derive.backends.numpy.sums import print_finite_sums, print_series
 from resolvent.derive.backends.passes import live, shared
 from resolvent.derive.backends.statements import (
     Call,
@@ -29,8 +33,11 @@ from resolvent.derive.backends.statements import (
 from resolvent.derive.kernel.stages import Assignment
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation, outer_means, outermost
-from resolvent.derive.language.functions import log1p
+from resolvent.derive.language.functions import log1p, unfold
+from resolvent.derive.language.proximal import Penalty, Proximal
 from resolvent.derive.language.shared import Shared, facts_of, held, reached, stand_ins
+from resolvent.derive.language.sums import Counting, Onward
+from resolvent.derive.language.vectors import Entry, Length
 
 # Among the users of a mean, one that needs only some of its digits.
 _JACOBIAN = -1
@@ -116,6 +123,7 @@ class Printer:
         self.series: list[Source] = []
         self._names = {value: sp.Dummy(name) for value, name in (names or {}).items() if not value.is_Atom}
         self._takes_grids = True
+        self._penalties: dict[Penalty, str] = {}
         self._externals: dict[sp.Basic, sp.Expr] = {}
         self._links: dict[Shared, sp.Symbol] = {}
         self._forms = defaultdict[str, dict[Hashable, str]](dict)
@@ -214,10 +222,11 @@ class Printer:
         groups = defaultdict[Hashable, dict[Expectation, Expectation]](dict)
         for mean in sorted(users.keys() - scope.means.keys(), key=[*users].index):
             plain = mean.xreplace({node: self._named(node, scope) for node in _constant_means(mean)})
-            if self._takes_grids and not self.complex_valued and suits_a_grid(plain):
+            is_sum = isinstance(plain.law, Counting)
+            if is_sum or (self._takes_grids and not self.complex_valued and suits_a_grid(plain)):
                 # Means that read the same earlier values cannot depend on one another.
                 earlier, needs = plain.free_symbols - scope.arguments, users[mean] - {_JACOBIAN} or {0}
-                key = len(mean.variables), depth_of(plain), frozenset(earlier), frozenset(needs)
+                key = plain.law, len(mean.variables), depth_of(plain), frozenset(earlier), frozenset(needs)
                 groups[key][mean] = plain
             else:
                 scope.means[mean] = self._integral(plain)
@@ -251,6 +260,10 @@ class Printer:
         return forms.setdefault(form, f"{stem}_{len(forms) + 1}"), [*self.constants, *free], is_new
 
     def _group(self, means: list[Expectation], sharp: int) -> tuple[str, list[sp.Symbol]]:
+        if isinstance(means[0].law, Counting):
+            name, arguments, is_new = self._function_for(sp.Tuple(*means), "_sums")
+            self.integrals.extend(print_finite_sums(name, means, arguments, self.function) if is_new else [])
+            return name, arguments
         name, arguments, is_new = self._function_for(sp.Tuple(*means, sharp), "_means")
         if is_new:
             self._takes_grids, missing = False, sp.Function("_no_mean")(*self.constants[:1] or arguments[:1])
@@ -260,7 +273,45 @@ class Printer:
         return name, arguments
 
     def _integral(self, mean: Expectation) -> sp.Expr:
-        name, arguments, is_new = self._function_for(mean, "_expectation")
+        stem, write = (
+            ("_infinite_sum", print_series)
+            if isinstance(mean.law, Onward)
+            else ("_expectation", print_expectation)
+        )
+        name, arguments, is_new = self._function_for(mean, stem)
         if is_new:  # Printing it adds the functions of its inner means first.
-            self.integrals.extend(print_expectation(name, mean, arguments, self.function))
+            self.integrals.extend(write(name, mean, arguments, self.function))
         return sp.Function(name)(*arguments)
+
+    def _proximal(self, node: Proximal) -> sp.Expr:
+        penalty, t, x = node.penalty, sp.Dummy("t"), sp.Dummy("x")
+        if penalty not in self._penalties:
+            name = self._penalties[penalty] = f"_prox_{len(self._penalties) + 1}"
+            given, names, use = [*self.constants, *penalty.symbols], LocalNames(), Uses()
+            slopes = [with_stable_functions(unfold(f)) for f in (penalty.slope, penalty.curvature)]
+            slopes = [f.replace(sp.DiracDelta, lambda *_: sp.S.Zero) for f in slopes]
+            values, real = [names[symbol] for symbol in given], copy(self)
+            # A penalty is real, and its symbols are not those that the author's names stand for.
+            real.complex_valued, real._names = False, {}
+            call = [f"{name}_slopes", f"{name}_ends({', '.join(values)})", names[t], names[x], values]
+            self.integrals += [
+                real.function(f"{name}_slopes", [penalty.variable, *given], slopes),
+                real.function(f"{name}_ends", given, [unfold(penalty.low), unfold(penalty.high)]),
+                use.function(
+                    name, [names[t], names[x], *values], bracketed(f"return {use('_proximal')}(", call, ")")
+                ),
+            ]
+        return sp.Function(self._penalties[penalty], real=True)(
+            *node.args[1:3], *self.constants, *node.args[3:]
+        )
+
+    def _of_vector(self, node: Entry | Length) -> sp.Expr:
+        """The name of the function is a format for its call."""
+        one, name = ONE if self.guarded else sp.S.One, node.vector.name
+        if isinstance(node, Length):
+            return sp.Function(f'_length("{name}", {{}})', positive=True, integer=True)(one)
+        facts = {"real": True, node.vector.sign: True}
+        return sp.Function(f'_entry("{name}", {{}}, {{}})', **facts)(node.index, one)
+
+
+Printer.external |= {Proximal: Printer._proximal, Entry: Printer._of_vector, Length: Printer._of_vector}
