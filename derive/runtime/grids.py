@@ -14,7 +14,7 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.effort import _IS_ROUGH
-from resolvent.derive.runtime.kinds import _bare, _each, _flattened, _like, _rows
+from resolvent.derive.runtime.kinds import _bare, _each, _like, _per_point, _rows
 from resolvent.derive.runtime.pairs import _PAIR_PI, _nearest, _Pair, _pair, _pair_sum
 from resolvent.derive.runtime.panels import _gauss_rule
 from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
@@ -357,7 +357,7 @@ def _normal_means(means: _Means, arguments: list[Value], adaptive: list[list[Any
     shape = np.broadcast_shapes(*{np.shape(x) for x in arguments})
 
     def flat(x: Value) -> Value:
-        return _flattened(x, shape) if np.shape(x) else x
+        return _per_point(x, shape) if np.shape(x) else x
 
     arguments, values = [*map(flat, arguments)], np.full((len(adaptive), prod(shape)), np.nan)
     results = _Tracked(_pair(values) if _Pair in kinds else values, np.zeros(values.shape))

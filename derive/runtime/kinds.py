@@ -23,7 +23,7 @@ def _rows(x: Value, index: Value) -> Value:
     return _each(lambda part: part[index] if part.ndim else part, x)
 
 
-def _flattened(x: Value, shape: tuple[int, ...]) -> Value:
+def _per_point(x: Value, shape: tuple[int, ...]) -> Value:
     """With one value for each point, unless it has one for them all."""
     return _each(lambda part: np.broadcast_to(part, shape).ravel() if part.ndim else part, x)
 
@@ -33,7 +33,7 @@ def _bare(x: Value) -> Value:
     return x.value if isinstance(x, _Tracked) else x
 
 
-def _in_float64(x: Value) -> Value:
+def _rounded_value(x: Value) -> Value:
     return _narrow(x.value if isinstance(x, _Tracked) else x)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at
-from resolvent.derive.runtime.kinds import _bare, _in_float64, _like
+from resolvent.derive.runtime.kinds import _bare, _like, _rounded_value
 from resolvent.derive.runtime.tracked import _size, _track, _Tracked
 
 
@@ -18,7 +18,7 @@ def _halfway(a: Value, b: Value) -> Value:
 def _float_proximal(
     slopes: Callable[..., Value], low: Value, high: Value, t: Value, x: Value, *rest: Value
 ) -> Value:
-    """The p in [low, high] with p + t·f'(p) = x, by Newton's method in a bracket. `slopes` gives f' and f''."""
+    """The p in [low, high] with p + t·f'(p) = x, by Newton's method in a bracket. `slopes` gives f', f''."""
     shape = np.broadcast_shapes(*{np.shape(y) for y in (low, high, t, x, *rest)})
     given = [np.broadcast_to(y, shape).ravel() if np.ndim(y) else y for y in (low, high, t, x, *rest)]
     root = np.full(shape, np.nan).ravel()
@@ -61,7 +61,7 @@ def _proximal(
 ) -> Value:
     """In more digits than float64 has, its root is polished. If it is tracked, the gap bounds its error."""
     given = [*ends, t, x, *rest]
-    root = _like(given, _float_proximal(slopes, *(np.real(_in_float64(y))[()] for y in given)))
+    root = _like(given, _float_proximal(slopes, *(np.real(_rounded_value(y))[()] for y in given)))
     if isinstance(root, np.ndarray | float):
         return root
     p, low, high, t, x, *rest = (np.real(y) if np.iscomplexobj(y) else y for y in _track(root, *given))

@@ -9,7 +9,7 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.guard import _guarded
-from resolvent.derive.runtime.kinds import _each, _flattened, _rows
+from resolvent.derive.runtime.kinds import _each, _per_point, _rows
 from resolvent.derive.runtime.pairs import _nearest, _Pair
 from resolvent.derive.runtime.panels import _adaptive, _cast, _kind, _totals
 from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
@@ -62,7 +62,7 @@ def _parts(x: Value) -> list[Value]:
 def _integral(f: _Integrand, arguments: list[Value], low: float, high: float) -> Value:
     """∫f over [0, 1], [-1, 1] or the line, once for each distinct point, or NaN if it fails."""
     shape = np.broadcast_shapes(*map(np.shape, arguments))
-    arguments = [_flattened(x, shape) for x in arguments]
+    arguments = [_per_point(x, shape) for x in arguments]
     parts = [part for x in arguments for part in _parts(x) if np.ndim(part)]
     columns = [w.tolist() for x in parts for w in ((x.hi, x.lo) if isinstance(x, _Pair) else (x,))] or [[0]]
     seen: dict[Any, int] = {}
@@ -78,6 +78,7 @@ def _integral(f: _Integrand, arguments: list[Value], low: float, high: float) ->
     if isinstance(result, np.ndarray):
         # Rounding noise can pass for a rough integrand, and a step on the way can overflow.
         failed = np.flatnonzero(~np.isfinite(result) & np.isfinite(sum(arguments)))
+        failed = failed[~_is_nowhere_defined(f, [_rows(x, failed) for x in arguments], failed.size)]
         if failed.size:
             retry, size = integrate(_track(*(_rows(x, failed) for x in arguments)))
             result[failed] = np.where(retry.error <= 1e-10 * size, retry.value, np.nan)
@@ -86,6 +87,22 @@ def _integral(f: _Integrand, arguments: list[Value], low: float, high: float) ->
             inputs = [_rows(x, failed) for x in arguments[2:]]
             result[failed] = _guarded(lambda *exact: integrate(list(exact))[:1], inputs)[0][0]
     return _each(lambda part: part[inverse].reshape(shape), 2 * result if f.is_even else result)
+
+
+def _is_nowhere_defined(f: _Integrand, arguments: list[Value], count: int) -> Value:
+    """The points where f has no value at a few places, as with 1/√q at q = 0, and float64 has the range."""
+
+    def is_undefined(points: Value) -> Value:
+        values = f.value(np.array([0.17, 0.59, 0.93]), *(_rows(x, points[:, None]) for x in arguments))
+        return ~np.isfinite(values + np.zeros((len(points), 3))).any(axis=1)
+
+    found = is_undefined(np.arange(count)) if count else np.zeros(0, bool)
+    try:
+        with np.errstate(over="raise", under="raise"):
+            found[found] = is_undefined(np.flatnonzero(found)) if found.any() else False
+    except FloatingPointError:
+        return np.zeros(count, bool)
+    return found
 
 
 def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Value]) -> Any:

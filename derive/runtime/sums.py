@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
-from resolvent.derive.runtime.kinds import _bare, _each, _flattened, _in_float64, _like, _rows
+from resolvent.derive.runtime.kinds import _bare, _each, _like, _per_point, _rounded_value, _rows
 from resolvent.derive.runtime.pairs import _Pair, _pair_sum
 from resolvent.derive.runtime.quadrature import _integral, _Integrand
 from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
@@ -51,15 +51,15 @@ def _stacked(parts: list[Value], index: Value) -> Value:
 @np.errstate(all="ignore")
 def _finite_sums(terms: Callable[..., list[Value]], ends: list[Value], arguments: list[Value]) -> list[Value]:
     """The sum of each of `terms(k, *arguments)` over k between the ends. It is NaN unless they are whole."""
-    low, high = (np.real(_in_float64(end)) for end in ends)
+    low, high = (np.real(_rounded_value(end)) for end in ends)
     shape = np.broadcast_shapes(low.shape, high.shape, *map(np.shape, arguments))
     is_whole = (low == np.floor(low)) & (high == np.floor(high)) & (np.abs(low) + np.abs(high) < 2**53)
     counts = np.broadcast_to(np.where(is_whole, np.maximum(high - low + 1, 0), 0), shape).ravel()
-    low, *arguments = (_flattened(x, shape) for x in (low, *arguments))
+    low, *arguments = (_per_point(x, shape) for x in (low, *arguments))
 
     def block(points: Value, width: int, i: int) -> list[Value]:
         steps, index = np.arange(i * width, (i + 1) * width), (points, None)
-        # The terms past a point's end are taken at that end, where they are as quick as any, and then dropped.
+        # The terms past a point's end are taken at that end, and then dropped.
         is_past = steps >= counts[index] if steps[-1] >= counts[points].min(initial=np.inf) else None
         k = _rows(low, index) + (steps if is_past is None else np.minimum(steps, counts[index] - 1))
         found = terms(k := _like(arguments, k), *(_rows(x, index) for x in arguments))
@@ -184,14 +184,16 @@ def _joint(series: _Series, middle: Value, arguments: list[Value]) -> tuple[Valu
         high = np.array([weight / scale for weight in weights])
         low = [float(Fraction(weight, scale) - Fraction(x)) for weight, x in zip(weights, high, strict=True)]
         found.append(_total((after - before) * (_like(arguments, high) + np.array(low))))
-    return found[0], np.abs(_in_float64(found[0] - found[1]))
+    return found[0], np.abs(_rounded_value(found[0] - found[1]))
 
 
 def _series_block(series: _Series, low: Value, arguments: list[Value]) -> Value:
     places, before, columns = _places(), low - 1, [_rows(x, (..., None)) for x in arguments]
     wide = any(isinstance(_bare(x), _Wide | _Pair) for x in arguments)
     (probes,) = _track(series.term(_like(arguments, before[:, None] + places), *columns))
-    terms, noise = (_in_float64(x) + np.zeros((len(low), len(places))) for x in (probes.value, probes.error))
+    terms, noise = (
+        _rounded_value(x) + np.zeros((len(low), len(places))) for x in (probes.value, probes.error)
+    )
     masses, is_known = terms * places, np.isfinite(terms) & (np.abs(noise) <= np.abs(terms) / 2 + 1e-300)
     size = np.where(is_known, np.abs(masses), 0).max(axis=1)
     small = (1e-23 if wide else 1e-18) * size
@@ -199,7 +201,7 @@ def _series_block(series: _Series, low: Value, arguments: list[Value]) -> Value:
         _last(is_known & (np.abs(masses) > small[:, None])),
         is_known & (np.abs(terms) > 1e-290),
     )
-    happens, rough = _features(series, before[:, None], [_in_float64(x) for x in columns])
+    happens, rough = _features(series, before[:, None], [_rounded_value(x) for x in columns])
     # A power that still counts where float64 gives out is followed to infinity.
     last, following = _last(is_normal), np.minimum(np.maximum(heavy + 1, happens), len(places) - 1)
     goes_on = (heavy >= last) & (places[last] > 1e13) & (last >= 0)
@@ -233,10 +235,10 @@ def _series_block(series: _Series, low: Value, arguments: list[Value]) -> Value:
 
 @np.errstate(all="ignore")
 def _infinite_sum(series: _Series, low: Value, arguments: list[Value]) -> Value:
-    """The terms from `low` on: the first one by one, and the rest as an integral. NaN if it does not settle."""
+    """The terms from `low` on: the first one by one, the rest as an integral. NaN unless it settles."""
     shape = np.broadcast_shapes(np.shape(low), *map(np.shape, arguments))
-    low = np.broadcast_to(np.real(_in_float64(low)), shape).ravel()
-    arguments, points = [_flattened(x, shape) for x in arguments], np.arange(prod(shape))
+    low = np.broadcast_to(np.real(_rounded_value(low)), shape).ravel()
+    arguments, points = [_per_point(x, shape) for x in arguments], np.arange(prod(shape))
     blocks: Any = np.array_split(points, len(points) // 256 + 1)
     parts = [_series_block(series, low[block], [_rows(x, block) for x in arguments]) for block in blocks]
     return _stacked(parts, points.reshape(shape))

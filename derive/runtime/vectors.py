@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.blocks import _numbers
-from resolvent.derive.runtime.kinds import _in_float64, _like
+from resolvent.derive.runtime.kinds import _like, _rounded_value
 
 _VECTORS: ContextVar[dict[str, Value]] = ContextVar("vectors")
 
@@ -39,6 +39,6 @@ def _length(name: str, one: Value) -> Value:
 
 def _entry(name: str, k: Value, one: Value) -> Value:
     """Entry k, counted from 1, or NaN if there is none."""
-    entries, k = _VECTORS.get()[name], np.real(_in_float64(k))
+    entries, k = _VECTORS.get()[name], np.real(_rounded_value(k))
     exists = (k >= 1) & (k <= len(entries)) & (k == np.floor(k))
     return _like([one], np.where(exists, entries[np.where(exists, k - 1, 0).astype(int)], np.nan))

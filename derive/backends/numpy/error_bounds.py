@@ -265,6 +265,8 @@ def with_error_bounds(kernel: Kernel) -> BoundedOutputs | None:
     if has_links(kernel) or sp.count_ops([*kernel.outputs.values(), *formulas(kernel)]) > MAX_OPERATIONS:
         return None
     bounds, systems = _Bounds(), kernel.systems
+    if any(system.potential is not None for system in systems):  # a step would move an optimum off its end
+        return None
     outputs = [stable_form(value) for value in reduced_outputs(kernel)]
     roots: list[sp.Symbol] = []
     polished: list[Assignment] = []

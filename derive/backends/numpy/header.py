@@ -9,7 +9,7 @@ from resolvent.derive.backends.numpy.interface import keyword_of
 from resolvent.derive.backends.numpy.layout import docstring
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.calculus.conditions import is_explicit
-from resolvent.derive.kernel.stages import Assignment, BlockEquation, Kernel, System
+from resolvent.derive.kernel.stages import Assignment, BlockEquation, Kernel, Recursion, System
 from resolvent.derive.language.model import Parameter
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import equal, in_terms_of_earlier
@@ -42,6 +42,15 @@ def print_header(kernel: Kernel, established: Sequence[str]) -> str:
         if isinstance(stage, System):
             unknowns = ", ".join(f"{unknown.name} {unknown.domain}" for unknown in stage.unknowns)
             paragraphs += _listing(f"Equations, for {unknowns}:", [text(equal(*e)) for e in stage.equations])
+            paragraphs += _listing("Only roots count at which:", [*map(text, stage.given)])
+            if stage.potential is not None:
+                paragraphs += _listing(f"The root is the global {stage.select} of:", [text(stage.potential)])
+            elif stage.select:
+                paragraphs.append("The root is where the equations lead from the start, iterated as written.")
+        elif isinstance(stage, Recursion):
+            moves = zip(stage.states, stage.initial, stage.next, strict=True)
+            lines = [f"{x.name} starts at {text(first)}, and moves to {text(new)}" for x, first, new in moves]
+            paragraphs += _listing(f"A recursion of {text(stage.steps)} steps:", lines)
         elif isinstance(stage, BlockEquation):
             inverted = "; ".join(inversion.text for inversion in stage.pencil.inversions)
             paragraphs.append(

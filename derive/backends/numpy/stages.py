@@ -29,7 +29,9 @@ from resolvent.derive.kernel.stages import (
     System,
     formulas,
     inputs,
+    is_costly,
 )
+from resolvent.derive.language.functions import normal_cdf
 
 
 def is_complex(kernel: Kernel) -> bool:
@@ -60,6 +62,16 @@ class Stages(NamedTuple):
     glue: list[Source]
 
 
+def _conditioned(kernel: Kernel) -> list[str]:
+    """Where more digits are dear, the argument that tells the guard which inputs are parameters."""
+    has_closed_means = kernel.systems and sp.Tuple(*formulas(kernel)).has(sp.erf, sp.erfc, normal_cdf)
+    if is_complex(kernel) or kernel.has_blocks or not (has_closed_means or is_costly([kernel])):
+        return []
+    first = sum(len(system.symbols) for system in kernel.systems)
+    places = [first + k for k, p in enumerate(kernel.parameters) if p.domain.kind != "integer"]
+    return [f"parameters={places}"]
+
+
 def _first_pass(
     kernel: Kernel, config: Config, outputs: OutputFunctions
 ) -> tuple[list[Source], str, list[str]]:
@@ -75,7 +87,7 @@ def _first_pass(
         )
         return [outputs.caller(routine, printer.dialect)], "_plain_in_range", [float_literal(reach)]
     if is_complex(kernel) or kernel.has_recursion or not (bounded := with_error_bounds(kernel)):
-        return [], "_guarded", []
+        return [], "_guarded", _conditioned(kernel)
     printer, arguments = Printer(guarded=True), [ONE, PI, *bounded.roots, *parameters]
     routine = printer.routine(
         "_plain_outputs", arguments, bounded.outputs + bounded.errors, bounded.statements
