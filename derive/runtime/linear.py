@@ -1,6 +1,7 @@
 """Linear systems: small ones at every point, and one complex matrix in float64 or in pairs."""
 
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 
@@ -11,6 +12,20 @@ from resolvent.derive.runtime.pairs import _complex_pair_log, _Pair, _pair, _pai
 def _quotient(top: Value, bottom: Value) -> Value:
     """Python's own numbers would raise at 0."""
     return top / bottom if isinstance(bottom, np.floating) else np.divide(top, bottom)
+
+
+def _stacked(rows: list[list[Value]]) -> Value:
+    """A matrix for each point, in the last two axes."""
+    entries = np.stack(np.broadcast_arrays(*chain(*rows)), axis=-1) * 1.0
+    return entries.reshape(*entries.shape[:-1], len(rows), len(rows[0]))
+
+
+def _solve_stacked(matrix: list[list[Value]], rhs: list[Value]) -> list[Value]:
+    both = _stacked([[*row, value] for row, value in zip(matrix, rhs, strict=True)])
+    a, b = both[..., :-1], both[..., -1:]
+    is_regular = np.isfinite(np.linalg.slogdet(a)[1])[..., None, None]
+    x = np.linalg.solve(np.where(is_regular, a, np.eye(len(rhs), dtype=a.dtype)), b)
+    return list(np.moveaxis(np.where(is_regular, x, np.nan)[..., 0], -1, 0))
 
 
 def _solve_linear(matrix: list[list[Value]], rhs: list[Value]) -> list[Value]:
@@ -24,6 +39,10 @@ def _solve_linear(matrix: list[list[Value]], rhs: list[Value]) -> list[Value]:
             _quotient(d * rhs[0] - b * rhs[1], determinant),
             _quotient(a * rhs[1] - c * rhs[0], determinant),
         ]
+    if len(rhs) > 4 and all(
+        isinstance(x, np.ndarray | np.generic | int | float) for x in chain(rhs, *matrix)
+    ):
+        return _solve_stacked(matrix, rhs)
     pivot, *others = ([*row, value] for row, value in zip(matrix, rhs, strict=True))
     for i, row in enumerate(others):
         larger = np.abs(row[0]) > np.abs(pivot[0])

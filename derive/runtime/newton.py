@@ -13,6 +13,8 @@ from resolvent.derive.runtime.linear import _solve_linear
 _Equations: TypeAlias = Callable[..., tuple[list[Value], list[list[Value]]]]
 # A relative step below this can be rounding alone.
 _NOISE = 1e-6
+# After a relative step below this, the error is its square.
+_SETTLED = 1e-9
 
 
 def _newton(
@@ -20,7 +22,7 @@ def _newton(
     x: Value,
     p: list[Value],
     most_steps: int,
-    settled: float = 1e-9,
+    settled: float = _SETTLED,
     noise: float = 0,
     least_steps: int = 1,
 ) -> Value:

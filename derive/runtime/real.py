@@ -2,13 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
+from itertools import chain, compress
 from typing import TypeAlias
 
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.linear import _solve_linear
-from resolvent.derive.runtime.newton import _NOISE, _correction, _Equations, _largest, _newton, _retry
+from resolvent.derive.runtime.newton import (
+    _NOISE,
+    _SETTLED,
+    _correction,
+    _Equations,
+    _largest,
+    _newton,
+    _retry,
+)
 
 # (*parameters) -> [low, high] for each unknown
 _Intervals: TypeAlias = Callable[..., list[list[Value]]]
@@ -32,33 +41,95 @@ def _moved(x: Value, step: Value, low: Value, high: Value) -> Value:
     return x + unit * growth / (1 + growth * unit / (high - x))
 
 
+def _landing(dx: Value, x: Value, end: Value, scale: Value) -> tuple[Value, Value]:
+    """Newton's step, and whether it aims at a closed end from close by. Then it is taken as it is."""
+    gap, miss = np.abs(x - end), np.abs(x - dx - end)
+    is_exact = miss <= 1e-6 * gap + 2e-14 * np.abs(end)
+    lands = (gap < 0.03 * scale) & (is_exact | (miss < np.where(gap == 0, 0.03 * scale, 0.1 * gap)))
+    return np.where(lands & is_exact, x - end, dx), lands
+
+
+def _aim(
+    dx: list[Value], x: Value, ends: list[list[Value]], closed: list[list[bool]]
+) -> tuple[list[Value], Value, Value]:
+    """The units at x, the length of Newton's step in them, and its size as a test of convergence.
+
+    An unknown that lands on a closed end has an infinite unit, and its entry of dx may be changed.
+    """
+    units, excess = [_unit(xi, *end) for xi, end in zip(x, ends, strict=True)], 0.0
+    for i, (low, high) in enumerate(ends):
+        for end in compress((low, high), closed[i]):
+            dx[i], lands = _landing(dx[i], x[i], end, np.minimum(high - low, 1 + np.abs(end)))
+            units[i] = np.where(lands, np.inf, units[i])
+            is_stuck = (x[i] == end) & (np.clip(x[i] - dx[i], low, high) == end)
+            excess = np.maximum(excess, np.where(is_stuck, _largest([dx[i]], [end]), 0))
+    length, relative = _largest(dx, units), _largest(dx, x)
+    # Close to an end, a step below the spacing of floats is the best there is.
+    size = np.where((relative < 2e-16) & (length < 0.1), 0, np.maximum(length, relative))
+    size[np.isinf(length) | (excess > 1e3 * length)] = np.nan
+    return units, length, size
+
+
+def _advanced(x: Value, dx: Value, units: Value, damping: Value, ends: list[list[Value]]) -> list[Value]:
+    moved = []
+    for xi, d, unit, end in zip(x, dx, units, ends, strict=True):
+        moved.append(_moved(xi, -damping * d / unit, *end))
+        if (lands := np.isinf(unit)).any():
+            moved[-1] = np.where(lands, np.clip(xi - damping * d, *end), moved[-1])
+    return moved
+
+
+def _free_step(
+    equations: _Equations,
+    intervals: _Intervals,
+    closed: list[list[bool]],
+    reach: float,
+    x: Value,
+    p: list[Value],
+) -> tuple[list[Value], Value]:
+    """Newton's step, cut to `reach` units, and its size."""
+    dx, ends = _correction(*equations(*x, *p)), intervals(*p)
+    units, length, size = _aim(dx, x, ends, closed)
+    return _advanced(x, dx, units, np.minimum(1, reach / length), ends), size
+
+
 def _damped_root(
-    equations: _Equations, intervals: _Intervals, x: Value, p: list[Value], reach: float, descend: bool
+    equations: _Equations,
+    intervals: _Intervals,
+    closed: list[list[bool]],
+    reach: float,
+    x: Value,
+    p: list[Value],
 ) -> Value:
-    """The root from x, or NaN. Steps are at most `reach` units, and with `descend` must make progress."""
+    """The root from x, or NaN. Steps are at most `reach` units, and must make progress."""
+    n = len(x)
 
-    def step(x: Value, p: list[Value]) -> tuple[list[Value], Value]:
+    def evaluated(x: Value, p: list[Value]) -> Value:
+        """Rows: x, the residuals and the Jacobian. The trial of one step thus serves the next."""
         residuals, jacobian = equations(*x, *p)
-        dx, ends = _correction(residuals, jacobian), intervals(*p)
-        units = [_unit(xi, *end) for xi, end in zip(x, ends, strict=True)]
-        length, relative = _largest(dx, units), _largest(dx, x)
-        # Close to an end, a step below the spacing of floats is the best there is.
-        size = np.where((relative < 2e-16) & (length < 0.1), 0, np.maximum(length, relative))
-        size[np.isinf(length)], damping = np.nan, np.minimum(1, reach / length)
-        for _ in range(12):
-            rows = zip(x, dx, units, ends, strict=True)
-            moved = [_moved(xi, -damping * d / w, *end) for xi, d, w, end in rows]
-            if not descend:
-                return moved, size
-            # Progress: the same Jacobian asks for a shorter step from the new point.
-            worse = ~(_largest(_solve_linear(jacobian, equations(*moved, *p)[0]), units) <= length)
-            worse &= size > _NOISE
-            if not worse.any():
-                break
-            damping = np.where(worse, damping / 3, damping)
-        return moved, np.where(worse, np.nan, size)
+        return np.array(np.broadcast_arrays(*x, *residuals, *chain(*jacobian)))
 
-    return _newton(step, x, p, most_steps=int(30 + 80 / reach), noise=_NOISE)
+    def step(state: Value, p: list[Value]) -> tuple[Value, Value]:
+        state = np.asarray(state)
+        x, jacobian = state[:n], state[2 * n :].reshape(n, n, -1)
+        dx, ends = _correction(state[n : 2 * n], jacobian), intervals(*p)
+        units, length, size = _aim(dx, x, ends, closed)
+        new, left, damping = state.copy(), np.flatnonzero(size >= _SETTLED), np.minimum(1, reach / length)
+        new[:n] = _advanced(x, dx, units, damping, ends)
+        for _ in range(12):
+            if not left.size:
+                break
+            new[:, left] = evaluated(new[:n, left], _at(p, left))
+            # Progress: the same Jacobian asks for a shorter step from the new point.
+            again = _largest(_solve_linear(jacobian[..., left], new[n : 2 * n, left]), _at(units, left))
+            left = left[~(again <= np.maximum(length[left], _NOISE)) & (size[left] > _NOISE)]
+            if left.size:
+                damping[left] /= 3
+                new[:n, left] = np.array(_advanced(x, dx, units, damping, ends))[:, left]
+        size[left] = np.nan
+        return new, size
+
+    return _newton(step, evaluated(x, p), p, most_steps=int(30 + 80 / reach), noise=_NOISE)[:n]
 
 
 def _root_at_an_end(
@@ -97,6 +168,12 @@ def _middle(low: Value, high: Value) -> Value:
     return high - np.maximum(1, np.abs(high)) if np.isinf(low).all() else (low + high) / 2
 
 
+def _between(a: Value, b: Value) -> Value:
+    """The middle, taken in magnitude where the ends differ by much."""
+    apart = (np.sign(a) == np.sign(b)) & ((a / b < 0.25) | (a / b > 4))
+    return np.where(apart, np.sign(a) * np.sqrt(np.abs(a)) * np.sqrt(np.abs(b)), a / 2 + b / 2)
+
+
 def _spread(x: Value, ends: list[list[Value]]) -> Iterator[list[Value]]:
     """Starts around x, further and further out, with the unknowns together and then apart."""
     for distance in (0, 1.5, 4, 9, 20, 35):
@@ -130,10 +207,12 @@ def _real_root(
     ends = intervals(*p)
     middle = [np.full(_point_count(p), _middle(*end), float) for end in ends]
     x = [np.where(np.isnan(s), m, s) for s, m in zip(start, middle, strict=True)] if start else middle
-    reach = 0.5 if start else 6.0
-    descend = partial(_damped_root, equations, intervals, reach=min(reach, 3), descend=True)
+    descend = partial(_damped_root, equations, intervals, closed, 0.5 if start else 3)
     to_an_end = partial(_root_at_an_end, equations, intervals, closed)
-    root = _damped_root(equations, intervals, x, p, reach, descend=bool(start))
+    freely = partial(
+        _newton, partial(_free_step, equations, intervals, closed, 6), most_steps=43, noise=_NOISE
+    )
+    root = (descend if start else freely)(x, p)
     if not (missing := np.isnan(root[0])).any():
         return root
     if update:
@@ -145,4 +224,24 @@ def _real_root(
         _retry(root, to_an_end, x, p)
     if start or not any(_retry(root, descend, other, p) for other in _spread(x, ends)):
         _retry(root, to_an_end, x, p)
+    return root
+
+
+def _or_bisected(equations: _Equations, intervals: _Intervals, root: Value, p: list[Value]) -> Value:
+    """The only root of one equation. Where Newton's method has not found it, bisection is tried."""
+
+    def bisected(p: list[Value]) -> Value:
+        ((low, high),), zeros = intervals(*p), np.zeros(_point_count(p))
+        a, b = np.maximum(low, -1e300) + zeros, np.minimum(high, 1e300) + zeros
+        way = np.where((equations(a, *p)[0][0] < 0) | (equations(b, *p)[0][0] > 0), 1, -1)
+        for _ in range(68):
+            x = np.where(
+                np.sign(a) * np.sign(b) < 0, 0, _between(a + 1e-300 * (a == 0), b - 1e-300 * (b == 0))
+            )
+            value = way * equations(x, *p)[0][0]
+            a, b = np.where(value > 0, a, x), np.where(value >= 0, x, b)
+        (step,) = _correction(*equations(a, *p))
+        return np.where((np.abs(step) <= 1e-15 * np.abs(a)) & (low < a) & (a < high), a, np.nan)
+
+    _retry(root, bisected, p)
     return root

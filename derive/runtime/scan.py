@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at, _point_count
+from resolvent.derive.runtime.choice import _as_found, _Found, _pooled
 from resolvent.derive.runtime.intervals import _Interval, _interval
-from resolvent.derive.runtime.real import _Intervals, _off_ends
+from resolvent.derive.runtime.real import _between, _Intervals, _off_ends
 
 _MOST_SPLITS = 900
 
@@ -49,12 +50,6 @@ def _enclosed(line: _Line, low: Value, high: Value, p: list[Value]) -> tuple[Val
     steepest = np.where(unbroken, np.maximum(-slope.low, slope.high), np.inf)
     is_monotone = ((slope.low > 0) | (slope.high < 0)) & (steepest < np.inf)
     return ~((value.low <= 0) & (value.high >= 0)), is_monotone, steepest
-
-
-def _between(a: Value, b: Value) -> Value:
-    """The middle, taken in magnitude where the ends differ by much."""
-    apart = (np.sign(a) == np.sign(b)) & ((a / b < 0.25) | (a / b > 4))
-    return np.where(apart, np.sign(a) * np.sqrt(np.abs(a)) * np.sqrt(np.abs(b)), a / 2 + b / 2)
 
 
 def _is_suspect(line: _Line, left: Value, right: Value) -> Value:
@@ -108,26 +103,37 @@ def _sampled(line: _Line, low: Value, high: Value, p: list[Value]) -> tuple[Valu
     return owner[order], samples[:, order]
 
 
-def _bisected(line: _Line, left: Value, right: Value, p: list[Value]) -> Value:
-    """The root between samples of opposite sign, or NaN at a pole or a jump."""
-    for _ in range(64):
-        middle = _samples(line, _between(left[0], right[0]), p)
-        left, right = (
-            np.where(middle[3] * left[3] >= 0, middle, left),
-            np.where(middle[3] == left[3], right, middle),
+def _bracketed(line: _Line, left: Value, right: Value, p: list[Value]) -> Value:
+    """The root between samples of opposite sign, by Newton's method or bisection. NaN at a pole or a jump."""
+    here, way = np.where(np.abs(left[1]) < np.abs(right[1]), left, right), right[3]
+    a, b, stride = left[0].copy(), right[0].copy(), right[0] - left[0]
+    root, going = np.full(len(a), np.nan), np.arange(len(a))
+    for _ in range(100):
+        x, value, slope, sign = here
+        new, middle = x - value / slope, _between(a, b)
+        step, is_inside = (
+            np.abs(new - x),
+            (a <= new) & (new <= b) & (slope * way > 0) & (slope * way < np.inf),
         )
-        if not np.any(right[0] - left[0] > 4e-16 * np.abs(left[0])):
+        is_last = ~((a < middle) & (middle < b)) | np.isnan(sign)
+        is_near = (
+            (step <= np.where(is_last, 1e-9, 1e-14) * np.abs(x)) & (slope * way > 0) & np.isfinite(slope)
+        )
+        is_root = (sign == 0) | is_near & (is_inside | is_last)
+        root[going[is_root]] = np.where(is_inside, new, x)[is_root]
+        new = np.where(is_inside & (step > 0) & (step < stride / 2), new, middle)
+        going, a, b, way, new, stride = _at([going, a, b, way, new, np.abs(new - x)], ~is_root & ~is_last)
+        if not going.size:
             break
-    x, value, slope, sign = left
-    is_near = np.abs(value) <= np.abs(slope) * (1e-9 * np.abs(x) + right[0] - x)
-    return np.where((sign == 0) | is_near & (sign * slope < 0), x, np.nan)
+        here = _samples(line, new, _at(p, going))
+        a, b = np.where(here[3] == way, a, new), np.where(here[3] == way, new, b)
+    return root
 
 
 def _crossings(
-    line: _Line, ends: list[Value], closed: list[bool], p: list[Value], known: Value
+    line: _Line, owner: Value, samples: Value, closed: list[bool], p: list[Value], known: Value
 ) -> tuple[Value, Value]:
     """The roots other than the known ones, and the point of each."""
-    owner, samples = _sampled(line, ends[0], ends[1], p)
     x, sign, joined = samples[0], samples[3], owner[1:] == owner[:-1]
     slack = 1e-9 * np.abs(known)
 
@@ -137,7 +143,7 @@ def _crossings(
     cells = np.flatnonzero(joined & (sign[1:] * sign[:-1] < 0))
     cells = cells[~holds_known(cells, cells + 1)]
     crossed = (
-        _bisected(line, samples[:, cells], samples[:, cells + 1], _at(p, owner[cells])) if cells.size else []
+        _bracketed(line, samples[:, cells], samples[:, cells + 1], _at(p, owner[cells])) if cells.size else []
     )
     # A run of samples that are lost in rounding is one root, or many if it is wide.
     goes_on = joined & (sign[1:] == 0) & (sign[:-1] == 0)
@@ -153,26 +159,26 @@ def _crossings(
     return owner[np.concatenate([cells, first[new], first[is_wide]])], np.concatenate(places)
 
 
-def _sole_on_line(
+def _roots_on_line(
     line: _Line, intervals: _Intervals, closed: list[list[bool]], p: list[Value], root: Value
-) -> tuple[Value, Value]:
-    """The only root, which `root` is unless it is NaN; and the points that have several, where it is NaN."""
+) -> _Found:
+    """Every root. `root` is one of them, unless it is NaN."""
     count, root = _point_count(p), _off_ends(root, intervals(*p), closed, 1e-6)
     ends = [np.broadcast_to(end, count) * 1.0 for end in intervals(*p)[line.position]]
-    known, tally = root[line.position].copy(), 1 - np.isnan(root[0])
-    is_settled = tally > 0 if line.takes_intervals else np.zeros(count, bool)
+    known, parts = root[line.position], [_as_found(root)]
+    is_settled = ~np.isnan(known) & line.takes_intervals
     if is_settled.any():
         is_settled &= _enclosed(line, ends[0], ends[1], p)[1]
     left = np.flatnonzero(~is_settled)
     for first in range(0, len(left), 512):
         part = left[first : first + 512]
-        owner, x = _crossings(line, _at(ends, part), closed[line.position], _at(p, part), known[part])
+        sampled = _sampled(line, ends[0][part], ends[1][part], _at(p, part))
+        owner, x = _crossings(line, *sampled, closed[line.position], _at(p, part), known[part])
         owner = part[owner]
         found, inside = np.broadcast_arrays(x, *line.whole(x, *_at(p, owner)))[1:], np.isfinite(x)
         for value, (low, high), (at_low, at_high) in zip(
             found, intervals(*_at(p, owner)), closed, strict=True
         ):
             inside &= ((value > low) | at_low & (value == low)) & ((value < high) | at_high & (value == high))
-        tally += np.bincount(owner[inside], minlength=count)
-        root[:, owner[inside]] = _at(found, inside)
-    return np.where(tally > 1, np.nan, root), tally > 1
+        parts.append((owner[inside], np.array(_at(found, inside))))
+    return _pooled(parts)

@@ -1,4 +1,4 @@
-"""The search for a second root of several unknowns, or of complex ones, from many starts."""
+"""The search for the roots of several unknowns, or of complex ones, from many starts."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -7,9 +7,10 @@ from itertools import islice, product
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at, _point_count
+from resolvent.derive.runtime.choice import _as_found, _distinct, _Found, _pooled
 from resolvent.derive.runtime.continuation import _polished
-from resolvent.derive.runtime.newton import _Equations
-from resolvent.derive.runtime.real import _damped_root, _Intervals, _off_ends, _root_at_an_end
+from resolvent.derive.runtime.newton import _NOISE, _Equations, _largest, _newton
+from resolvent.derive.runtime.real import _free_step, _Intervals, _off_ends, _root_at_an_end
 
 
 def _scattered(k: Value, i: int, size: int) -> tuple[Value, Value]:
@@ -19,68 +20,81 @@ def _scattered(k: Value, i: int, size: int) -> tuple[Value, Value]:
     return 2.0 ** (np.array([2, 4, 10, 30])[k % 4] * (2 * u - 1)), v
 
 
-def _sole_from(solve: Callable[..., Value], starts: int, p: list[Value], root: Value) -> tuple[Value, Value]:
-    """The only root, which `root` is unless it is NaN; and the points that have several, where it is NaN.
-
-    `solve(k, p)` gives the root that is reached from start k.
-    """
-    count, several = _point_count(p), np.zeros(_point_count(p), bool)
-    for first in range(0, count * starts, 16384):
-        owner, k = np.divmod(np.arange(first, min(first + 16384, count * starts)), starts)
-        found = solve(k, _at(p, owner))
-        is_new = np.isnan(root[0][owner]) & ~np.isnan(found[0])
-        root[:, owner[is_new]] = found[:, is_new]
-        several[owner[(np.abs(root[:, owner] - found) > 1e-5 * np.abs(found) + 1e-100).any(axis=0)]] = True
-    return np.where(several, np.nan, root), several
+def _placed(intervals: _Intervals, k: Value, p: list[Value]) -> list[Value]:
+    """Start k, inside the intervals."""
+    x, ends = [], intervals(*p)
+    for i, (low, high) in enumerate(ends):
+        distance, share = _scattered(k, i, len(ends))
+        one_sided = np.where(np.isinf(low), high - distance, low + distance)
+        free = np.where(np.isinf(low) & np.isinf(high), np.where(share < 0.5, 1, -1) * distance, one_sided)
+        x.append(np.where(np.isinf(high - low), free, (low + high * distance) / (1 + distance)))
+    return x
 
 
-def _sole_real(
+def _corners(closed: list[list[bool]], most: int) -> Value:
+    """Rows of sides: each unknown is on a closed low end, 0, or a closed high end, 1; or inside, 2."""
+    sides = [[side for side in (0, 1) if ends[side]] + [2] for ends in closed]
+    return np.array(list(islice(product(*sides), most)))
+
+
+def _cornered(intervals: _Intervals, corners: Value, p: list[Value]) -> list[Value]:
+    rows = zip(corners.T, intervals(*p), _placed(intervals, 0 * corners[:, 0], p), strict=True)
+    return [np.choose(side, [*ends, middle]) for side, ends, middle in rows]
+
+
+def _from_each_start(solve: Callable[..., Value], starts: int, p: list[Value]) -> _Found:
+    """The roots that `solve(k, p)` reaches from each start k, at each point."""
+    total, parts = _point_count(p) * starts, []
+    for first in range(0, total, 8192):
+        owner, k = np.divmod(np.arange(first, min(first + 8192, total)), starts)
+        index, roots = _as_found(solve(k, _at(p, owner)))
+        parts.append((owner[index], roots))
+    return _pooled(parts)
+
+
+def _roots_from_starts(
     equations: _Equations,
     intervals: _Intervals,
     closed: list[list[bool]],
     starts: int,
     p: list[Value],
     root: Value,
-) -> tuple[Value, Value]:
-    def placed(k: Value, p: list[Value]) -> list[Value]:
-        x = []
-        for i, (low, high) in enumerate(intervals(*p)):
-            distance, share = _scattered(k, i, len(root))
-            one_sided = np.where(np.isinf(low), high - distance, low + distance)
-            free = np.where(
-                np.isinf(low) & np.isinf(high), np.where(share < 0.5, 1, -1) * distance, one_sided
-            )
-            x.append(np.where(np.isinf(high - low), free, (low + high * distance) / (1 + distance)))
-        return x
+) -> _Found:
+    """Every root that is found. `root` is one of them, unless it is NaN."""
+    n, corners, root = len(root), _corners(closed, starts), _off_ends(root, intervals(*p), closed, 1e-13)
+
+    def step(x: Value, p: list[Value]) -> tuple[list[Value], Value]:
+        known, (moved, size) = p[:n], _free_step(equations, intervals, closed, 3, x, p[n:])
+        before, after = (_largest([*map(np.subtract, y, known)], known) for y in (x, moved))
+        # A start is given up once it closes in on the known root as fast as Newton's method does at the end.
+        return moved, np.where((after < 0.02) & (after < before / 8), np.nan, size)
 
     def inside(k: Value, p: list[Value]) -> Value:
-        found = _damped_root(equations, intervals, placed(k, p), p, 3, descend=False)
-        return _off_ends(found, intervals(*p), closed, 1e-13)
-
-    # Each unknown starts on an end that can hold a root, or inside.
-    sides = [[side for side in (0, 1) if ends[side]] + [2] for ends in closed]
-    corners = np.array(list(islice(product(*sides), starts)))
+        found = _newton(
+            step, _placed(intervals, k, p[n:]), p, most_steps=56 if starts > 8 else 24, noise=_NOISE
+        )
+        return _off_ends(found, intervals(*p[n:]), closed, 1e-13)
 
     def on_ends(k: Value, p: list[Value]) -> Value:
-        rows = zip(corners[k].T, intervals(*p), placed(0 * k, p), strict=True)
-        x = [np.choose(side, [*ends, middle]) for side, ends, middle in rows]
-        return _off_ends(_root_at_an_end(equations, intervals, closed, x, p), intervals(*p), closed, 1e-13)
+        found = _root_at_an_end(equations, intervals, closed, _cornered(intervals, corners[k], p), p)
+        return _off_ends(found, intervals(*p), closed, 1e-13)
 
-    root, several = _sole_from(inside, starts, p, _off_ends(root, intervals(*p), closed, 1e-13))
+    parts = [_as_found(root), _from_each_start(inside, starts, [*root, *p])]
     if len(corners) > 1:
-        root, more = _sole_from(on_ends, len(corners), p, root)
-        several |= more
-    return np.where(several, np.nan, root), several
+        parts.append(_from_each_start(on_ends, len(corners), p))
+    return _distinct(_pooled(parts))
 
 
-def _sole_complex(
+def _complex_roots(
     equations: _Equations,
     admissible: Callable[..., Value],
     upper: list[bool],
     starts: int,
     p: list[Value],
     root: Value,
-) -> tuple[Value, Value]:
+) -> _Found:
+    """Every root that is found. `root` is one of them, unless it is NaN."""
+
     def above(x: Value, p: list[Value]) -> Value:
         """With real parameters, what rounding leaves next to the real axis is on it."""
         is_real = reduce(np.logical_and, (np.imag(q) == 0 for q in p), np.True_)
@@ -92,4 +106,4 @@ def _sole_complex(
         x = [r * np.exp(1j * np.pi * share * (2 - u)) for (r, share), u in zip(polar, upper, strict=True)]
         return above(_polished(equations, admissible, x, p), p)
 
-    return _sole_from(solve, starts, p, above(root, p))
+    return _distinct(_pooled([_as_found(above(root, p)), _from_each_start(solve, starts, p)]))

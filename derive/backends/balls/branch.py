@@ -4,24 +4,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
 import sympy as sp
 from flint import acb, ctx
 
 from resolvent.derive.backends.balls.counting import count_roots
 from resolvent.derive.backends.balls.ideals import InfinitelyMany
-from resolvent.derive.backends.balls.newton import Root, Vector, finite, is_costly
+from resolvent.derive.backends.balls.newton import Root, Vector, finite
 from resolvent.derive.backends.balls.paths import descent, far_height, reach, roots_far_up, starts
 from resolvent.derive.backends.balls.problem import Problem
+from resolvent.derive.backends.balls.refining import Floats, NoFloatsError, in_floats
 from resolvent.derive.backends.balls.regulator_limit import NoLimitError, regulated_root
-from resolvent.derive.backends.balls.search import in_one_unknown, search
+from resolvent.derive.backends.balls.search import SCANNED, search
+from resolvent.derive.backends.balls.selecting import NotSelected, limit_of_iteration, optima
+from resolvent.derive.backends.systems.searching import in_one_unknown, is_costly
+from resolvent.derive.backends.systems.uniqueness import proof_of_uniqueness
 from resolvent.derive.kernel.stages import Assignment, Stage, System
-from resolvent.derive.language.errors import PrecisionError, RootError
+from resolvent.derive.language.errors import InputError, PrecisionError, RootError
 from resolvent.derive.language.model import Equation
+from resolvent.derive.language.printing import text
 
 SEARCH_BITS = 128
 COSTLY_SEARCH_BITS = 64
 MAX_EXTRA_BITS = 1024
 ROOTS_LISTED = 6
+# Exact counting is not tried with more unknowns than this.
+MOST_COUNTED = 12
 NUMBER_WORDS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six"}
 
 
@@ -62,11 +70,58 @@ def search_bits(system: System) -> int:
 
 
 def all_roots(problem: Problem) -> tuple[list[Root], str, bool]:
-    """Every root in the domains that can be found, how, and whether they were counted."""
+    """Every admissible root that can be found, how, and whether they were counted.
+
+    With a mean, a root may be only as accurate as float64 until `problem.refine` is asked for it.
+    """
+    roots, method, is_counted = _in_domains(problem)
+    return _sifted(problem, roots)[0], method, is_counted
+
+
+def _sifted(problem: Problem, roots: Sequence[Root]) -> tuple[list[Root], str]:
+    """The roots that meet the conditions, and a sentence on those that do not."""
+    kept, excluded = [], dict[sp.Rel, list[Vector]]()
+    for root in roots:
+        if (failed := next((c for c in problem.system.given if not problem.meets(root, c)), None)) is None:
+            kept.append(root)
+        else:
+            excluded.setdefault(failed, []).append(root.balls)
+    sentences = (
+        f"The condition {_stated(link)} excludes {listed(balls)}. " for link, balls in excluded.items()
+    )
+    return kept, "".join(sentences)
+
+
+def _stated(condition: sp.Rel) -> str:
+    written = text(condition)
+    return written if len(written) <= 60 else f"{written[:28]} ... {written[-28:]}"
+
+
+def _estimated(floats: Floats) -> tuple[list[Root], str, bool]:
+    system, first = floats.problem.system, floats.estimator.first(floats.p)
+    if not np.isnan(first).any() and (proof := proof_of_uniqueness(system)):
+        found, method = first, f"no other can exist, by {proof}"
+    else:
+        found = floats.estimator.roots(floats.p, first)[1]
+        method = f"{SCANNED if in_one_unknown(system) else 'searched from many starts'} in float64"
+    distinct: list[Root] = []
+    for x in sorted(map(tuple, found.T)):
+        root = floats.root(x, is_sure=found.shape[1] == 1 or (is_costly(system) and floats.is_simple(x)))
+        if root and not any(root.overlaps(other) for other in distinct):
+            distinct.append(root)
+    return distinct, method, False
+
+
+def _in_domains(problem: Problem) -> tuple[list[Root], str, bool]:
+    is_countable = len(problem.system.unknowns) <= MOST_COUNTED and not is_costly(problem.system)
+    if not is_countable and (floats := in_floats(problem)):
+        return _estimated(floats)
     with ctx.workprec(search_bits(problem.system)):
         counted = count_roots(problem)
         if not isinstance(counted, str):
             return *counted, True
+        if is_countable and (floats := in_floats(problem)):
+            return _estimated(floats)
         f = problem.residual()
     # An input such as 1 + 1e-50 can lie that close to a threshold.
     numbers = sp.Tuple(*f.values.exact.values(), *f.expressions).atoms(sp.Rational)
@@ -81,32 +136,78 @@ def choose(problem: Problem, earlier: Sequence[Stage], place: Place) -> Choice:
     with ctx.workprec(search_bits(system)):
         if system.regulated is not None:
             return _from_off_axis(problem, place)
+        if system.select:
+            return _selected(problem, place)
         if system.spectral is not None:
-            return _from_infinity(problem, tuple(earlier), place)
+            return _allowed(problem, _from_infinity(problem, tuple(earlier), place), place)
         if system.has_start:
             return _from_start(problem, place)
         try:
-            roots, method, is_counted = all_roots(problem)
+            roots, method, is_counted = _in_domains(problem)
         except InfinitelyMany:
             message = (
                 f"the equations have infinitely many roots{place.at}, counting complex ones, so they do not "
                 "determine the unknowns.\nCheck that no equation follows from the others."
             )
             raise RootError(place.says(system, message)) from None
+    roots, excluded = _sifted(problem, roots)
+    meeting = " that meets the conditions" * bool(system.given)
     if len(roots) == 1:
-        return Choice(roots[0], "the only root in the domain", method)
+        return Choice(roots[0], f"the only root in the domain{meeting}", method)
     if not roots:
-        message = f"no {_described(system, 'root')}{' was found' * (not is_counted)}{place.at} ({method}).\n"
-        advice = "Check the equations and the values, or widen the domain"
+        message = f"no {_described(system, 'root')}{meeting}{' was found' * (not is_counted)}"
+        message += f"{place.at} ({method}).\n"
+        advice = f"{excluded}Check the equations and the values, or widen the domain"
         advice += "." if is_counted else ", or give a start."
         is_exhaustive = is_counted or in_one_unknown(system) is not None
         raise (NoRootError if is_exhaustive else UnfoundRootError)(place.says(system, message + advice))
     many = NUMBER_WORDS.get(len(roots), str(len(roots)))
     many = many if is_counted or len(roots) <= ROOTS_LISTED else f"at least {many}"
-    message = f"{many} {_described(system, 'roots')}{place.at} ({listed([r.balls for r in roots])}).\n"
-    several = SeveralRootsError(place.says(system, message + _narrowing(problem, roots)))
-    several.system, several.roots = system, roots
-    raise several
+    meeting = " that meet the conditions" * bool(system.given)
+    message = (
+        f"{many} {_described(system, 'roots')}{meeting}{place.at} ({listed([r.balls for r in roots])}).\n"
+    )
+    raise _several(
+        problem, roots, place, message + excluded + _narrowing(problem, roots, ", or give a start.")
+    )
+
+
+def _several(problem: Problem, roots: Sequence[Root], place: Place, message: str) -> SeveralRootsError:
+    several = SeveralRootsError(place.says(problem.system, message))
+    several.system, several.roots = problem.system, roots
+    return several
+
+
+def _allowed(problem: Problem, choice: Choice, place: Place) -> Choice:
+    """The choice, unless a condition excludes it."""
+    kept, excluded = _sifted(problem, [choice.root])
+    if not kept:
+        message = f"{choice.rule} does not meet the conditions{place.at}.\n{excluded.strip()}"
+        raise NoRootError(place.says(problem.system, message))
+    return choice
+
+
+def _selected(problem: Problem, place: Place) -> Choice:
+    system = problem.system
+    try:
+        roots = [limit_of_iteration(problem)] if system.potential is None else optima(problem)
+    except NotSelected as error:
+        at = f"{place.at.strip()}, " * bool(place.at)
+        raise NoRootError(place.says(system, f"{at}{error}.\n{error.advice}")) from None
+    except PrecisionError as error:
+        raise PrecisionError(place.says(system, f"{error}{place.at}. Move the point slightly.")) from None
+    except NoFloatsError as error:
+        raise InputError(place.says(system, f'for select = "{system.select}", {error}.')) from None
+    if system.potential is None:
+        return _allowed(problem, Choice(roots[0], "the limit of the iteration", "from the start"), place)
+    if len(roots) > 1:
+        message = f"the {system.select} is tied between several points{place.at}"
+        message += f" ({listed([root.balls for root in roots])}).\n"
+        raise _several(
+            problem, roots, place, message + _narrowing(problem, roots, ", or break the symmetry.")
+        )
+    how = SCANNED if len(system.unknowns) == 1 else "searched from many starts"
+    return Choice(roots[0], f"the global {system.select}", how)
 
 
 def _described(system: System, noun: str) -> str:
@@ -134,12 +235,12 @@ def listed(roots: Sequence[Vector]) -> str:
         texts = [", ".join(_number(ball, digits) for ball in root) for root in roots[:ROOTS_LISTED]]
         if len(set(texts)) == len(texts):
             break
-    texts = [f"({text})" if len(roots[0]) > 1 else text for text in texts]
+    texts = [f"({one})" if len(roots[0]) > 1 else one for one in texts]
     texts += ["more"] if len(roots) > ROOTS_LISTED else []
     return texts[0] if len(texts) == 1 else f"{', '.join(texts[:-1])} and {texts[-1]}"
 
 
-def _narrowing(problem: Problem, roots: Sequence[Root]) -> str:
+def _narrowing(problem: Problem, roots: Sequence[Root], otherwise: str) -> str:
     """Advice, with a domain that would keep only the largest root."""
     for index, unknown in enumerate(problem.system.unknowns):
         below, top = sorted(root.balls[index].real.mid() for root in roots)[-2:]
@@ -149,8 +250,8 @@ def _narrowing(problem: Problem, roots: Sequence[Root]) -> str:
                 high = unknown.domain.high
                 end = "inf" if high is sp.oo else sp.sstr(high)
                 domain = f"({cut}, {end}{']' if unknown.domain.high_closed else ')'}"
-                return f'Narrow the domain, for example {unknown.name} = "{domain}", or give a start.'
-    return "Narrow the domain, or give a start."
+                return f'Narrow the domain, for example {unknown.name} = "{domain}"{otherwise}'
+    return f"Narrow the domain{otherwise}"
 
 
 def _from_off_axis(problem: Problem, place: Place) -> Choice:
@@ -164,11 +265,34 @@ def _from_off_axis(problem: Problem, place: Place) -> Choice:
     return Choice(root, "the physical root", "followed from far off the real axis")
 
 
+def _reached(problem: Problem) -> tuple[Root, str] | None:
+    if (floats := in_floats(problem)) is None:
+        return reach(problem)
+    x = floats.estimator.first(floats.p)[:, 0]
+    root = None if np.isnan(x).any() else floats.root(x)
+    return root and (root, "Newton's method in float64")
+
+
 def _from_start(problem: Problem, place: Place) -> Choice:
-    reached = reach(problem)
-    if reached is not None:
+    reached = _reached(problem)
+    kept, excluded = _sifted(problem, reached[:1] if reached else [])
+    if reached and kept:
         return Choice(reached[0], "the root reached from the start", f"by {reached[1]}")
     roots = other_roots(problem, None)
+    if reached and len(roots) == 1:
+        return Choice(
+            roots[0],
+            "the only root in the domain that meets the conditions",
+            "after the start led to another",
+        )
+    if reached:
+        message = f"the start leads to a root that does not meet the conditions{place.at}.\n{excluded}"
+        if not roots:
+            raise NoRootError(
+                place.says(problem.system, f"{message}No other root was found that meets them.")
+            )
+        message += f"Give a start nearer to the root you want: {listed([root.balls for root in roots])}."
+        raise _several(problem, roots, place, message)
     start = starts(problem.residual())
     message = f"no {_described(problem.system, 'root')} is reached from the start"
     message += f" {listed([start]) if finite(start) else '(undefined here)'}{place.at}.\n"
@@ -185,7 +309,7 @@ def other_roots(problem: Problem, chosen: Root | None) -> list[Root]:
         roots, _, _ = all_roots(problem)
     except InfinitelyMany:
         with ctx.workprec(search_bits(problem.system)):
-            roots, _ = search(problem)
+            roots, _ = _sifted(problem, search(problem)[0])
     return [root for root in roots if chosen is None or not root.overlaps(chosen)]
 
 

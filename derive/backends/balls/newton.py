@@ -1,6 +1,6 @@
 """Newton's method in balls, and Krawczyk's test that a ball holds exactly one root."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -9,9 +9,9 @@ import sympy as sp
 from flint import acb, acb_mat, arb, ctx
 
 from resolvent.derive.backends.balls.values import Values, compiled
+from resolvent.derive.backends.systems.searching import is_costly as is_costly
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language import records, work
-from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.substitution import settle
 
 Vector = list[acb]
@@ -22,7 +22,7 @@ ROUGH_BITS = 32
 def _parts(system: System) -> tuple[tuple[sp.Expr, ...], tuple[sp.Expr, ...], bool, bool]:
     """The residuals, the entries of their Jacobian, and whether they hold a mean, and a jump."""
     whole, jacobian = system.residuals, tuple(entry for row in system.jacobian for entry in row)
-    return tuple(whole), jacobian, whole.has(Expectation), whole.has(*records.STEPS, sp.Piecewise)
+    return tuple(whole), jacobian, is_costly(system), whole.has(*records.STEPS, sp.Piecewise)
 
 
 class Residual:
@@ -89,6 +89,8 @@ class Root:
     prec: int
     certified: bool
     exact: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
+    # Its own way to a given precision, if Newton's method on all the equations is not the one.
+    refined: Callable[[int], "Root | None"] | None = None
 
     def overlaps(self, other: "Root") -> bool:
         return all(a.overlaps(b) for a, b in zip(self.balls, other.balls, strict=True))
@@ -189,8 +191,3 @@ def krawczyk(f: Residual, x: Vector) -> Vector | None:
                 return None
             return [v + d for v, d in zip(x, image, strict=True)]
     return None
-
-
-def is_costly(system: System) -> bool:
-    """Whether each evaluation takes a quadrature."""
-    return _parts(system)[2]

@@ -8,7 +8,9 @@ from flint import acb, arb, ctx
 
 from resolvent.derive.backends.balls.newton import Residual, Root, Vector, krawczyk, polish, power, size
 from resolvent.derive.backends.balls.values import Values, sign_of
+from resolvent.derive.backends.systems.searching import is_costly
 from resolvent.derive.kernel.stages import System
+from resolvent.derive.language import calls
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.records import NOT_HOLOMORPHIC
 from resolvent.derive.language.substitution import settle
@@ -71,6 +73,8 @@ class Problem:
 
     def refine(self, root: Root, prec: int) -> Root | None:
         """The same root, to about `prec` bits less what its condition costs."""
+        if root.refined:
+            return root.refined(prec)
         if len(root.exact) == len(root.balls):
             with ctx.workprec(prec):
                 return replace(root, balls=Values().enclose([root.exact[s] for s in self.system.symbols]))
@@ -108,6 +112,30 @@ class Problem:
                 seen.append(root)
         inside = [kept for root in seen if (kept := self.admit(root)) is not None]
         return sorted(inside, key=lambda root: [(b.real.mid(), b.imag.mid()) for b in root.balls])
+
+    def meets(self, root: Root, condition: sp.Rel) -> bool:
+        """Whether the condition holds at the root. Sides that no precision tells apart are equal."""
+        margin, sharper = condition.lhs - condition.rhs, root
+        is_dear = is_costly(self.system) or margin.has(*calls.COSTLY)
+        prec, most = root.prec, COSTLY_END_BITS // 2 if is_dear else END_BITS // 8
+        while True:
+            with ctx.workprec(prec):
+                values = self.at(sharper)
+                ball = values.decide(margin)
+            is_real = ball.is_finite() and ball.imag.contains(0)
+            if is_real and (sign_of(ball) or ball.is_zero()):
+                break
+            prec *= 2 if is_dear else 4
+            if prec > most or (refined := self.refine(sharper, prec)) is None:
+                break
+            sharper = refined
+        return is_real and bool(condition.func(sign_of(ball), 0))
+
+    def at(self, root: Root) -> Values:
+        """The inputs at the current precision, with the root."""
+        values = self.values_at(ctx.prec)
+        balls = values.balls | dict(zip(self.system.symbols, root.balls, strict=True))
+        return Values(balls, {**values.known(), **root.exact})
 
     def _side(self, root: Root, index: int, end: sp.Expr) -> tuple[int, Root]:
         """The sign of coordinate - end, or of the imaginary part for a complex unknown."""

@@ -1,20 +1,26 @@
 """Which root is meant: checked at one point for `eval`, and over the parameters' domains for `derive`."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
 import sympy as sp
 
-from resolvent.derive.backends.balls.branch import NoRootError, other_roots
-from resolvent.derive.backends.balls.newton import Root, is_costly
+from resolvent.derive.backends.balls.branch import NoRootError, SeveralRootsError, other_roots
+from resolvent.derive.backends.balls.newton import Root
 from resolvent.derive.backends.balls.regulator_limit import NoLimitError
 from resolvent.derive.backends.balls.stages import Evaluation
-from resolvent.derive.backends.balls.uniqueness import between_critical_values, proof_of_uniqueness
+from resolvent.derive.backends.balls.uniqueness import between_critical_values
+from resolvent.derive.backends.systems.searching import is_costly
+from resolvent.derive.backends.systems.uniqueness import proof_of_uniqueness
 from resolvent.derive.kernel.stages import Kernel, System
-from resolvent.derive.language.errors import PrecisionError, RootError, UndefinedError
+from resolvent.derive.language import work
+from resolvent.derive.language.errors import PrecisionError, RootError, UndefinedError, WorkLimitError
 from resolvent.derive.language.model import Point
+from resolvent.derive.language.time_limit import work_limit
 
 # A survey takes at most this many of the sampled points, divided by the square of the number of unknowns.
 SURVEY_POINTS = 192
@@ -25,6 +31,8 @@ REGULATED_SURVEY_POINTS = 4
 SURVEY_OPERATIONS = 2000
 LINE_BASES = 6
 LINE_POINTS = 120
+# A survey starts on no further point after this much work, and gives one up that takes as much by itself.
+SURVEY_WORK, COSTLY_SURVEY_WORK = 8, 3
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,12 @@ def _by_name(system: System, root: Root) -> dict[str, complex]:
     return {unknown.name: complex(ball) for unknown, ball in zip(system.unknowns, root.balls, strict=True)}
 
 
+def passes_over(system: System) -> bool:
+    """Whether a start alone picks the root, and there may be others."""
+    is_by_start = system.has_start and system.spectral is None and not system.select
+    return is_by_start and proof_of_uniqueness(system) is None
+
+
 def check_branch(kernels: Sequence[Kernel], point: Point) -> Branch:
     """Apply the branch rule to every system at a point. Raises RootError for no root or several."""
     evaluation = Evaluation(kernels, point)
@@ -54,7 +68,7 @@ def check_branch(kernels: Sequence[Kernel], point: Point) -> Branch:
     for index, position, system in _systems(kernels):
         problem, choice = evaluation.choice(index, position)
         root |= _by_name(system, choice.root)
-        if system.has_start and system.spectral is None and proof_of_uniqueness(system) is None:
+        if passes_over(system):
             others += [_by_name(system, other) for other in other_roots(problem, choice.root)]
     return Branch(root, tuple(others))
 
@@ -102,8 +116,8 @@ def _survey_regulated(
 def _survey(kernel: Kernel, position: int, system: System, points: Sequence[Point], pinned: bool) -> str:
     if system.regulated is not None:
         return _survey_regulated(kernel, position, system.regulated.subject, points, pinned)
-    by_count = system.spectral is None and not system.has_start
-    proof = proof_of_uniqueness(system) if system.spectral is None else None
+    by_count = system.spectral is None and not system.has_start and not system.select
+    proof = proof_of_uniqueness(system) if system.spectral is None and not system.select else None
     placed: list[Point] = []
     if not pinned:
         most = max(8, SURVEY_POINTS // max(2, len(system.unknowns) ** 2))
@@ -117,21 +131,36 @@ def _survey(kernel: Kernel, position: int, system: System, points: Sequence[Poin
             placed = list(islice(between_critical_values(kernel, position, bases), LINE_POINTS))
     methods: Counter[str] = Counter()
     failures: list[Exception] = []
-    crowded, rules = 0, set()
+    crowded, searched, rules = 0, 0, set()
+    budget = math.inf if pinned else COSTLY_SURVEY_WORK if is_costly(system) else SURVEY_WORK
+    end, total = work.done() + budget, 0
     for point in (*points, *placed):
+        # Without one root there is nothing to go on, so the points that fail do not end the survey as soon.
+        if work.done() > end + (0 if methods else budget):
+            break
+        total += 1
         try:
-            problem, choice = Evaluation([kernel], point).choice(0, position)
-        except (NoRootError, UndefinedError, PrecisionError) as error:
+            with work_limit(2 * budget):
+                problem, choice = Evaluation([kernel], point).choice(0, position)
+        except (NoRootError, UndefinedError, PrecisionError, WorkLimitError) as error:
+            failures.append(error)
+            continue
+        except SeveralRootsError as error:
+            if pinned or not system.select:
+                raise
             failures.append(error)
             continue
         methods[choice.how] += 1
         rules.add(choice.rule)
-        if system.has_start and system.spectral is None and proof is None:
-            crowded += bool(other_roots(problem, choice.root))
-    total = len(points) + len(placed)
+        if passes_over(system):
+            with suppress(WorkLimitError, PrecisionError), work_limit(budget):
+                crowded += bool(other_roots(problem, choice.root))
+                searched += 1
+    placed = placed[: max(0, total - len(points))]
     if not total:
         raise ValueError("A survey needs at least one point.")
-    if not methods:
+    is_cut_short = total < len(points) or any(isinstance(error, WorkLimitError) for error in failures)
+    if not methods and not is_cut_short and (pinned or not system.select or total > COSTLY_SURVEY_POINTS):
         raise RootError(
             f"{failures[0]}" + (f"\nNone of the {total} points tried has one." if total > 1 else "")
         )
@@ -139,6 +168,11 @@ def _survey(kernel: Kernel, position: int, system: System, points: Sequence[Poin
     if system.spectral is not None:
         rule = f"The branch is {' or '.join(sorted(rules))}, continued down to {system.spectral}."
         finding = "it was followed down and ended in the domain"
+    elif system.select == "iteration":
+        rule, finding = "The root is the limit of the iteration from the start.", "it was reached"
+    elif system.select:
+        rule = f"The root is the global {system.select} of the potential, searched for at each point."
+        finding = "it was found"
     elif proof is not None:
         rule = f"There is at most one root in the domain for all parameters, proved by {proof}."
         finding = "it exists"
@@ -147,14 +181,17 @@ def _survey(kernel: Kernel, position: int, system: System, points: Sequence[Poin
     else:
         rule = "It is not proved that the root is unique, so the domain is searched at each point."
         finding = "exactly one was found"
+    rule += " Only a root that meets the conditions counts." * bool(system.given)
     where = f"{total} {'given' if pinned else 'sampled'} point{'s' * (total != 1)}"
     where += f" ({len(placed)} placed between the zeros of the discriminant)" if placed else ""
     parts = [f"{finding} at {methods.total()}"]
-    if by_count and proof is None:
+    if by_count and proof is None and methods:
         counts = (how if len(methods) == 1 else f"{n} {how}" for how, n in sorted(methods.items()))
         parts[0] += f" ({'; '.join(counts)})"
     missing = sum(isinstance(error, NoRootError) for error in failures)
     parts += [f"other roots were found in the domain at {crowded}"] * bool(crowded)
+    if passes_over(system) and searched < methods.total():
+        parts += [f"the search for other roots was given up at {methods.total() - searched}"]
     parts += [f"no root was found at {missing}"] * bool(missing)
     parts += [f"nothing could be decided at {len(failures) - missing}"] * (len(failures) > missing)
     return f"{rule} Of {where}, {', and '.join(parts)}."

@@ -13,7 +13,6 @@ from resolvent.derive.backends.balls.newton import (
     Root,
     Vector,
     finite,
-    is_costly,
     minus,
     power,
     relative,
@@ -22,9 +21,14 @@ from resolvent.derive.backends.balls.newton import (
 from resolvent.derive.backends.balls.paths import centre, descend, iterate
 from resolvent.derive.backends.balls.problem import Problem
 from resolvent.derive.backends.balls.values import sign_of
+from resolvent.derive.backends.systems.searching import (
+    MAX_CLEARED_OPERATIONS,
+    in_one_unknown,
+    is_costly,
+    number_of_starts,
+)
 from resolvent.derive.kernel.stages import System
-from resolvent.derive.language.model import Equation, Unknown
-from resolvent.derive.language.records import KINKED
+from resolvent.derive.language.model import Equation
 
 # Distances from an end or from 0, as powers of two: dense near 1, and far past the range of floats.
 OCTAVES = [k / 2 for k in range(13)] + [8, 10, 13, 16, 20, 25, 30, 40, 50, 70, 100, 200, 400]
@@ -34,7 +38,6 @@ COSTLY_OCTAVES = [0, 1, 2, 4, 7, 12, 24, 44]
 SUBDIVISIONS = 300
 POLE_SUBDIVISIONS = 600
 COSTLY_SAMPLES = 120
-MAX_CLEARED_OPERATIONS = 400
 SCANNED = "searched by a scan of the domain"
 
 
@@ -213,10 +216,6 @@ def _without_denominators(system: System) -> System | None:
     return System(system.unknowns, tuple(Equation(top, sp.S.Zero) for top in tops), jacobian)
 
 
-def number_of_starts(system: System) -> int:
-    return 6 if is_costly(system) else 16 * min(len(system.unknowns) + 1, 6)
-
-
 def _from_starts(problem: Problem) -> Iterator[Root | None]:
     f = problem.residual()
     points = list(_spread(f, number_of_starts(problem.system)))
@@ -233,36 +232,6 @@ def _from_starts(problem: Problem) -> Iterator[Root | None]:
         seen.append(x)
         if max(map(size, x)) < power(1000):
             yield problem.root_near(x, ctx.prec)
-
-
-@lru_cache(maxsize=64)
-def in_one_unknown(system: System) -> tuple[System, tuple[sp.Expr, ...]] | None:
-    """The one equation that is left when the others are solved for the unknowns in which they are linear.
-
-    With it come all the unknowns, in terms of that one. A scan misses far less than Newton's method does.
-    """
-    if len(system.unknowns) == 1 and not system.is_complex:
-        return system, system.symbols
-    if is_costly(system) or system.is_complex:
-        return None
-
-    def reduced(residuals: sp.Tuple, left: list[Unknown], values: sp.Tuple) -> tuple[System, sp.Tuple] | None:
-        if len(left) == 1:
-            slope, ends = residuals[0].diff(left[0].symbol), sp.Tuple(left[0].domain.low, left[0].domain.high)
-            if slope == 0 or slope.has(sp.Derivative) or ends.has(*system.symbols):
-                return None
-            return System(tuple(left), (Equation(residuals[0], sp.S.Zero),), ((slope,),)), values
-        for (i, residual), unknown in product(enumerate(residuals), left):
-            slope = residual.diff(unknown.symbol)
-            if slope.is_nonzero and not slope.has(unknown.symbol) and not residual.has(*KINKED, sp.Piecewise):
-                rule = {unknown.symbol: -residual.xreplace({unknown.symbol: sp.S.Zero}) / slope}
-                rest = sp.Tuple(*residuals[:i], *residuals[i + 1 :]).xreplace(rule)
-                if sp.count_ops(rest) <= MAX_CLEARED_OPERATIONS:
-                    return reduced(rest, [u for u in left if u != unknown], values.xreplace(rule))
-        return None
-
-    found = reduced(system.residuals, list(system.unknowns), sp.Tuple(*system.symbols))
-    return found and (found[0], tuple(found[1]))
 
 
 def search(problem: Problem) -> tuple[list[Root], str]:

@@ -7,8 +7,8 @@ import sympy as sp
 
 from resolvent.derive.backends.numpy.stable import balanced, stable_form
 from resolvent.derive.kernel.stages import System
+from resolvent.derive.language import calls
 from resolvent.derive.language.domains import POSITIVE
-from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.points import digits_of
 
 MAX_OPERATIONS = 400
@@ -87,7 +87,7 @@ def linearised(system: System) -> Linearised | None:
     moving = [f for f in residuals.atoms(sp.Function, sp.Max, sp.Min) if f.has(*system.symbols)]
     if system.has_start or system.regulated or any(u.domain != POSITIVE for u in system.unknowns):
         return None
-    if residuals.has(Expectation, sp.I) or not all(isinstance(f, _SMOOTH) for f in moving):
+    if residuals.has(*calls.COSTLY, sp.I) or not all(isinstance(f, _SMOOTH) for f in moving):
         return None
     if sp.count_ops(residuals) > MAX_OPERATIONS or digits_of(residuals) > 100:
         return None

@@ -31,6 +31,8 @@ class RootSource:
     def define(self, name: str, *definition: Any, doc: str = "", printer: Printer | None = None) -> str:
         """Add a function, defined as for `Printer.function`, and return its name with the suffix."""
         name, printer = name + self.suffix, printer or self.printer
+        if name in self.functions:
+            return name
         routine = printer.routine(name, *definition, doc=doc)
         body, arguments = Body(routine, printer.dialect), routine.arguments
         # A solver hands all its functions the same arguments. The last, which this one ignores, go unnamed.

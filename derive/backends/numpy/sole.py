@@ -1,19 +1,20 @@
 """The functions of a generated module that make sure, at each point, that its root is the only one."""
 
+import math
+from functools import lru_cache
 from itertools import combinations
 
 import sympy as sp
-from flint import acb, arb
 
-from resolvent.derive.backends.balls.newton import is_costly
-from resolvent.derive.backends.balls.search import in_one_unknown, number_of_starts
-from resolvent.derive.backends.balls.values import Values
+from resolvent.derive.backends.numpy.equations import print_given, size_of_terms
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.stable import stable_form
-from resolvent.derive.calculus.stationary import additive_terms
+from resolvent.derive.backends.systems.faces import faces, on_end
+from resolvent.derive.backends.systems.searching import in_one_unknown, is_costly, number_of_starts
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language import records
+from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.substitution import settle
 
 # These come closer to a constant than any precision can tell.
@@ -21,67 +22,125 @@ _LEVELLING = records.having(lambda record: record.levels != (None, None))
 _NO_INTERVALS = (sp.atan2, *records.having(lambda r: not r.is_holomorphic and not r.is_piecewise))
 
 
-def holding_ends(system: System) -> list[list[str]]:
+def _sizes_anywhere(formulas: sp.Tuple) -> list[float]:
+    """The finite magnitudes of the formulas at a point that is not special."""
+    anywhere = {
+        y: sp.Float(math.log(k + 2) / (k + 2), 30) for k, y in enumerate(sp.ordered(formulas.free_symbols))
+    }
+    values = (unfold(formula, primitives=True).xreplace(anywhere).evalf(30) for formula in formulas)
+    return [abs(complex(value)) for value in values if value.is_finite and not value.has(sp.Function)]
+
+
+@lru_cache(maxsize=64)
+def holding_ends(system: System, in_doubt: bool = False) -> list[list[str]]:
     """Whether a root that float64 finds on each end counts.
 
     One next to an open end can round to it, unless the end is 0 or makes an equation hold by itself, as a
-    correlation of 1 does. Under a mean that cannot be seen, and is taken to be so.
+    correlation of 1 does. Under a mean that cannot always be seen, and then the root counts if `in_doubt`.
     """
 
-    def counts(x: sp.Symbol, end: sp.Expr, is_closed: bool) -> bool:
-        if is_closed or end.is_infinite or end == 0 or is_costly(system):
+    def counts(x: sp.Symbol, end: sp.Expr, inward: int, is_closed: bool) -> bool:
+        if is_closed or end.is_infinite or end == 0:
             return is_closed
-        on_end = sp.Tuple(*(settle(residual, {x: end}) for residual in system.residuals))
-        if 0 in on_end or any(f.has(x) for f in sp.Tuple(*system.equations).atoms(*_LEVELLING)):
-            return 0 not in on_end
-        anywhere = {y: acb(k + 2).log() / (k + 2) for k, y in enumerate(sp.ordered(on_end.free_symbols))}
-        sizes = [abs(ball) for ball in Values(anywhere).enclose(on_end) if ball.is_finite()]
-        return not any(a.overlaps(b) for a, b in combinations([*sizes, arb(0)], 2))
+        if is_costly(system):
+            if not in_doubt:
+                return False
+            left = {on_end(residual, x, end, inward) for residual in system.residuals}
+            return 0 not in left and len(left) == len(system.unknowns)
+        there = sp.Tuple(*(settle(residual, {x: end}) for residual in system.residuals))
+        if 0 in there or any(f.has(x) for f in sp.Tuple(*system.equations).atoms(*_LEVELLING)):
+            return 0 not in there
+        return not any(
+            math.isclose(a, b, abs_tol=1e-25) for a, b in combinations([*_sizes_anywhere(there), 0], 2)
+        )
 
-    return [[str(counts(u.symbol, end, closed)) for end, _, closed in u.domain.ends] for u in system.unknowns]
+    return [[str(counts(u.symbol, *end)) for end in u.domain.ends] for u in system.unknowns]
+
+
+def has_open_root(system: System) -> bool:
+    """Whether an open end other than 0 solves an equation."""
+    pairs = zip(system.unknowns, holding_ends(system, True), strict=True)
+    ends = (pair for unknown, flags in pairs for pair in zip(unknown.domain.ends, flags, strict=True))
+    return any(flag == "False" and not end.is_infinite and end != 0 for (end, _, _), flag in ends)
+
+
+def print_ends(system: System, source: RootSource, in_doubt: bool = False) -> str:
+    source.lines += bracketed("ends = [", holding_ends(system, in_doubt), "]")
+    return "ends"
 
 
 def is_enclosed(system: System) -> bool:
-    """Whether the search is one by intervals, along one unknown."""
-    if is_costly(system) or system.residuals.has(sp.I, *_NO_INTERVALS):
+    """Whether the search is one by intervals, along one unknown, and nothing else has a say."""
+    return not (system.given or system.select) and _takes_intervals(system)
+
+
+def _takes_intervals(system: System) -> bool:
+    if is_costly(system) or faces(system) or system.residuals.has(sp.I, *_NO_INTERVALS):
         return False
     return all(x.is_extended_real for x in system.residuals.free_symbols) and bool(in_one_unknown(system))
 
 
-def _line(system: System, source: RootSource) -> str:
+def print_line(system: System, source: RootSource) -> str:
     """The call that makes a `_Line`, if the system comes down to one unknown."""
     if (reduced := in_one_unknown(system)) is None or source.printer.complex_valued:
         return ""
     line, whole = reduced
     (x,), residual = line.symbols, line.equations[0].residual
-    takes_intervals = is_enclosed(system)
+    takes_intervals = _takes_intervals(system)
     slope = line.jacobian[0][0].replace(sp.DiracDelta, lambda *_: sp.S.Zero)
     if takes_intervals:
         jumps = sp.ordered(residual.atoms(*records.STEPS, sp.Rel))
         more = [s for node in jumps for s in records.switches(node) if s.has(x)]
         doc = "The residual in one unknown, its slope, and what vanishes at its jumps."
     else:
-        more = [sp.Add(*(sp.Abs(term, evaluate=False) for term in additive_terms(residual, [x])))]
+        more = [size_of_terms(residual, [x])]
         doc = "The residual in one unknown, its slope, and the size of its terms."
     both, values = [x, *source.given], [*map(stable_form, (residual, slope, *more))]
+    for face in faces(line):
+        there = [stable_form(formula) for formula in (*face.residuals, size_of_terms(*face.residuals, [x]))]
+        for k, value in zip((0, 2), there, strict=True):
+            values[k] = sp.Piecewise((value, sp.Eq(x, face.place)), (values[k], True))
     name = source.define("_residual", both, values, doc=doc)
     unknowns = source.define("_unknowns", both, [*map(stable_form, whole)])
     return f"{source.use('_Line')}({name}, {takes_intervals}, {system.symbols.index(x)}, {unknowns})"
 
 
-def print_search(system: System, source: RootSource) -> None:
-    """Set `several<suffix>` at the points that have another root, and there make `root<suffix>` NaN."""
-    suffix, starts = source.suffix, str(number_of_starts(system))
+def print_finder(system: System, source: RootSource, keeps_ends: bool = False) -> str:
+    """Set `search<suffix>(p, root)` to find every root. If it `keeps_ends`, all but an open 0 count."""
+    suffix, starts, use = source.suffix, str(number_of_starts(system)), source.use
     equations, intervals = f"_equations{suffix}", f"_intervals{suffix}"
-    last = [source.values, f"root{suffix}"]
-    use = source.use
-    source.failure = f"{use('np.where')}(several{suffix}, {use('_SEVERAL_ROOTS')}, {use('_NO_CONVERGENCE')})"
     if system.is_complex:
         upper = [str(unknown.domain.kind == "upper") for unknown in system.unknowns]
-        source.call("root several", "_sole_complex", equations, f"_admissible{suffix}", upper, starts, *last)
-        return
-    source.lines += bracketed("ends = [", holding_ends(system), "]")
-    if line := _line(system, source):
-        source.call("root several", "_sole_on_line", line, intervals, "ends", *last)
+        source.call(
+            "search", "partial", use("_complex_roots"), equations, f"_admissible{suffix}", upper, starts
+        )
+        return f"search{suffix}"
+    if keeps_ends:
+        flags = [
+            [str(not end.is_infinite and (closed or end != 0)) for end, _, closed in u.domain.ends]
+            for u in system.unknowns
+        ]
+        source.lines += bracketed("ends = [", flags, "]")
     else:
-        source.call("root several", "_sole_real", equations, intervals, "ends", starts, *last)
+        print_ends(system, source)
+    if line := print_line(system, source):
+        source.call("search", "partial", use("_roots_on_line"), line, intervals, "ends")
+    else:
+        source.call("search", "partial", use("_roots_from_starts"), equations, intervals, "ends", starts)
+    return f"search{suffix}"
+
+
+def failure_if_several(source: RootSource) -> str:
+    use = source.use
+    return f"{use('np.where')}(several{source.suffix}, {use('_SEVERAL_ROOTS')}, {use('_NO_CONVERGENCE')})"
+
+
+def print_search(system: System, source: RootSource) -> None:
+    """Set `several<suffix>` where there is another admissible root, and there make `root<suffix>` NaN."""
+    search, values, root = print_finder(system, source), source.values, f"root{source.suffix}"
+    given = [print_given(system, source)] if system.given else []
+    if system.has_start:
+        source.call("root several", "_sole_if_excluded", search, values, root, *given)
+    else:
+        source.call("root several", "_sole", f"{search}({values}, {root})", values, *given)
+    source.failure = failure_if_several(source)

@@ -6,15 +6,25 @@ from math import prod
 
 import sympy as sp
 
-from resolvent.derive.backends.balls.uniqueness import needs_search
+from resolvent.derive.backends.numpy.equations import (
+    print_closed,
+    print_equations,
+    print_given,
+    print_intervals,
+    print_start,
+)
 from resolvent.derive.backends.numpy.herglotz import contraction
-from resolvent.derive.backends.numpy.layout import bracketed, float_literal
+from resolvent.derive.backends.numpy.layout import float_literal
 from resolvent.derive.backends.numpy.positive import linearised
 from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.root_source import RootSource
-from resolvent.derive.backends.numpy.sole import print_search
-from resolvent.derive.backends.numpy.stable import newton_form, stable_form
-from resolvent.derive.kernel.stages import Assignment, System, off_axis
+from resolvent.derive.backends.numpy.selecting import print_iteration, print_landscape
+from resolvent.derive.backends.numpy.sole import failure_if_several, has_open_root, print_ends, print_search
+from resolvent.derive.backends.numpy.stable import stable_form
+from resolvent.derive.backends.systems.searching import is_costly
+from resolvent.derive.backends.systems.uniqueness import proof_of_uniqueness
+from resolvent.derive.kernel.stages import System, off_axis
+from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 
 # A root that is inside the half-plane by less than rounding cannot be told from one outside.
@@ -47,40 +57,46 @@ def _quadratic(system: System) -> list[sp.Expr]:
     return [*map(stable_form, polynomial.all_coeffs())]
 
 
-def _print_equations(system: System, source: RootSource) -> str:
-    """Define `_equations<suffix>(*unknowns, *given)`, and return its name."""
-    residuals, jacobian = newton_form(system)
-    constants = []
-    for i, residual in enumerate(map(stable_form, residuals)):
-        # The terms without an unknown are summed first, so that they cannot swallow a small root.
-        constant, rest = residual.as_independent(*system.symbols, as_Add=True)
-        if constant.is_Add:
-            constants.append(Assignment(sp.Dummy(f"constant{i + 1}"), constant))
-        residuals[i] = rest + constants[-1].symbol if constant.is_Add else residual
-    returns = residuals, [[stable_form(entry) for entry in row] for row in jacobian]
-    doc = "The residuals and their Jacobian."
-    return source.define("_equations", [*system.symbols, *source.given], returns, constants, doc=doc)
+def print_first_root(system: System, source: RootSource) -> None:
+    """Find the root that is reached from the start, or any root, by the quickest route that suits."""
+    equations = print_equations(system, source)
+    options = [f"start={print_start(system, source)}"] if system.has_start else []
+    (_print_complex if system.is_complex else _print_real)(system, source, equations, options)
 
 
 def print_solver(system: System, source: RootSource) -> None:
-    """Find a root by the quickest route that suits the system, and search for others if there may be any."""
+    """Set `root<suffix>` to the root that the system's rule picks."""
+    root, values = f"root{source.suffix}", source.values
     if system.regulated:
         _print_regulated(system, source)
         return
-    equations, options = _print_equations(system, source), []
-    if system.has_start:
-        starts = [sp.nan if unknown.start is None else unknown.start for unknown in system.unknowns]
-        options.append(f"start={source.define('_start', source.given, starts)}(*{source.values})")
-    (_print_complex if system.is_complex else _print_real)(system, source, equations, options)
-    if needs_search(system):
+    if system.select and system.is_complex:
+        raise InputError(f'select = "{system.select}" needs real unknowns.')
+    if system.potential is not None:
+        source.call("root several", "_minimum", *print_landscape(system, source), values)
+        source.failure = failure_if_several(source)
+        return
+    if system.select:
+        source.call("root", "_limit_of_iteration", *print_iteration(system, source), values)
+        if source.printer.guarded:
+            print_equations(system, source)
+    else:
+        print_first_root(system, source)
+    is_picked = system.select or system.spectral is not None or proof_of_uniqueness(system) is not None
+    if system.has_start and not system.select and not system.is_complex and has_open_root(system):
+        ends = print_ends(system, source, in_doubt=True)
+        source.call("root", "_off_ends", root, f"_intervals{source.suffix}(*{values})", ends, "1e-13")
+    if not is_picked and (system.given or not system.has_start):
         print_search(system, source)
+    elif system.given:
+        source.call("root", "_meeting", print_given(system, source), root, values)
 
 
 def _print_regulated(system: System, source: RootSource) -> None:
     """Follow the root from far off the real axis down to it."""
     (moved, path, means), values = off_axis(system), source.values
     if source.printer.guarded:
-        _print_equations(system, source)
+        print_equations(system, source)
     if means:
         values = f"[*{values}, *{source.define('_means', source.given, list(means))}(*{values})]"
     # Along the path the unknowns are complex, whatever they are at its end.
@@ -127,14 +143,15 @@ def _print_complex(system: System, source: RootSource, equations: str, options: 
 
 def _print_real(system: System, source: RootSource, equations: str, options: list[str]) -> None:
     given, domains = source.given, [unknown.domain for unknown in system.unknowns]
-    arguments = [equations, source.define("_intervals", given, [[d.low, d.high] for d in domains]), "closed"]
+    arguments = [equations, print_intervals(system, source), print_closed(system, source)]
     updates = {equation.lhs: equation.rhs for equation in system.equations}
     if set(updates) == set(system.symbols):
         update = [stable_form(updates[x]) for x in system.symbols]
         options = [*options, f"update={source.define('_update', [*system.symbols, *given], update)}"]
-    source.lines += bracketed("closed = [", [[str(d.low_closed), str(d.high_closed)] for d in domains], "]")
     if (form := linearised(system)) is None:
         source.call("root", "_real_root", *arguments, source.values, *options)
+        if len(domains) == 1 and not is_costly(system) and proof_of_uniqueness(system):
+            source.call("root", "_or_bisected", *arguments[:2], f"root{source.suffix}", source.values)
         return
     # These are never guarded, so their constants are plain.
     constants = source.define("_constants", given, list(form.constants.values()), printer=Printer())

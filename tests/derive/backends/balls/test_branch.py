@@ -121,7 +121,7 @@ def test_counting_complex_roots():
         root(single(m**3 - 2, COMPLEX))
 
 
-def test_a_system_too_large_to_count_is_searched_and_says_so():
+def test_a_large_system_with_a_proof_of_uniqueness_is_not_searched():
     v = sp.symbols("v:7", positive=True)
     weights = np.array([[1 + (i * j + i + j) ** 3 % 11 for j in range(7)] for i in range(7)])
     equations = [
@@ -132,7 +132,7 @@ def test_a_system_too_large_to_count_is_searched_and_says_so():
     for _ in range(500):
         expected = (expected + 1 / (1 + weights @ expected)) / 2
     assert list(check_branch([model], {}).root.values()) == close(list(expected))
-    assert "too large to count" in method(model)
+    assert "no other can exist, by contraction" in method(model)
 
 
 @pytest.mark.parametrize("nu", ["0", "1/10"])

@@ -1,0 +1,155 @@
+"""The root that `select` asks for. float64 finds the contenders, and balls decide between them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from flint import acb, arb, ctx
+
+from resolvent.derive.backends.balls.counting import count_roots
+from resolvent.derive.backends.balls.ideals import InfinitelyMany
+from resolvent.derive.backends.balls.newton import Root
+from resolvent.derive.backends.balls.paths import starts
+from resolvent.derive.backends.balls.problem import Problem
+from resolvent.derive.backends.balls.refining import BITS, Floats, Refiner
+from resolvent.derive.backends.numpy.estimator import repulsion
+from resolvent.derive.backends.systems.faces import descent, kinks
+from resolvent.derive.backends.systems.searching import is_costly
+from resolvent.derive.language.errors import PrecisionError
+from resolvent.derive.language.printing import text
+from resolvent.derive.runtime.iteration import _ARRIVED, _CYCLES, _DIVERGES, _LEAVES
+
+# Optima that these precisions cannot tell apart are tied.
+TIE_BITS, COSTLY_TIE_BITS = (128, 512, 2048), (64, 128)
+
+
+class NotSelected(Exception):
+    """The rule has no answer. The message says why, and `advice` what to do."""
+
+    def __init__(self, reason: str, advice: str) -> None:
+        super().__init__(reason)
+        self.advice = advice
+
+
+def _at(problem: Problem, x: Sequence[float]) -> str:
+    return ", ".join(f"{u.name} = {value:.6g}" for u, value in zip(problem.system.unknowns, x, strict=True))
+
+
+def _height(problem: Problem, root: Root | None, prec: int) -> arb:
+    """The potential that is to be least."""
+    with ctx.workprec(prec):
+        ball = root and problem.at(root).decide(descent(problem.system).potential)
+    return ball.real if ball is not None and ball.imag.contains(0) else arb("nan")
+
+
+def _beyond(floats: Floats, witnesses: Any) -> NotSelected:
+    """Where the potential does better than at any point that could be its optimum."""
+    system = floats.problem.system
+    opening = f"the {system.select} is not attained"
+    with ctx.workprec(BITS):
+        limits = floats.problem.residual().ends
+    for x in sorted(witnesses.T, key=lambda x: -max(abs(x))):
+        for unknown, value, pair in zip(system.unknowns, x, limits, strict=True):
+            for (end, inward, closed), limit in zip(unknown.domain.ends, pair, strict=True):
+                if limit is None and -inward * value > 1e9:
+                    reason = f"it is approached as {unknown.name} goes to {'-' * (inward > 0)}inf"
+                    return NotSelected(
+                        f"{opening}: {reason}", "To look no further, give the domain a finite, closed end."
+                    )
+                if limit is not None and not closed and abs(value - float(limit)) < 1e-6 * max(1, abs(value)):
+                    reason = f"it is approached as {unknown.name} goes to the open end {text(end)}"
+                    return NotSelected(
+                        f"{opening}: {reason}", "If that end is admissible, close the domain there."
+                    )
+    if not witnesses.size:
+        reason = "the potential has no value anywhere that was tried" + " and meets the conditions" * bool(
+            system.given
+        )
+        return NotSelected(f"no {system.select} was found: {reason}", "Check the potential and the domains.")
+    causes = "a pole, a corner or the edge of where the potential has a value"
+    causes += " and the conditions hold" * bool(system.given)
+    reason = f"it is approached near {_at(floats.problem, witnesses[:, 0])}, at {causes}"
+    return NotSelected(f"{opening} at a stationary point or an end: {reason}", "Narrow the domain.")
+
+
+def optima(problem: Problem) -> list[Root]:
+    """The global optimum, or those that are tied for it."""
+    floats, least = Floats(problem), descent(problem.system)
+    (_, tied), (_, witnesses) = floats.estimator.selected(floats.p)
+    found, is_dear = [], is_costly(least)
+    for x in tied.T:
+        corners = [(place, 0) for place in kinks(least) if floats.is_at(x[0], place)]
+        held = dict(enumerate(corners[:1])) | floats.ends(x)
+        refiner = Refiner(problem, least, x, floats.slopes(x), held)
+        root = (
+            refiner.estimate() if is_dear and tied.shape[1] == 1 else refiner(BITS if is_dear else 2 * BITS)
+        )
+        if root is None:
+            raise PrecisionError(f"the {problem.system.select} near {_at(problem, x)} could not be refined")
+        found.append(root)
+    if not is_dear and len(least.unknowns) < 3:
+        # Exact counting also tells apart what float64 cannot.
+        with ctx.workprec(2 * BITS), suppress(InfinitelyMany):
+            counted = count_roots(Problem(replace(least, select="", potential=None), problem.values_at))
+            for root in counted[0] if found and not isinstance(counted, str) else ():
+                if not any(root.overlaps(other) for other in found):
+                    found.append(
+                        replace(root, refined=partial(Problem(least, problem.values_at).refine, root))
+                    )
+    found = [root for root in found if all(problem.meets(root, link) for link in least.given)]
+    for prec in COSTLY_TIE_BITS if is_dear else TIE_BITS:
+        if len(found) > 1:
+            heights = [_height(problem, problem.refine(root, prec), prec) for root in found]
+            found = [root for root, h in zip(found, heights, strict=True) if not any(h > g for g in heights)]
+    if found and witnesses.size:
+        # Rounding may have made the witness look better than it is.
+        seen = Root([acb(float(value)) for value in witnesses[:, 0]], BITS, False)
+        is_pole = (
+            floats.estimator.height(witnesses[:, :1], floats.p) == -np.inf and max(abs(witnesses[:, 0])) < 1e9
+        )
+        if is_pole or not _height(problem, seen, 2 * BITS) > _height(
+            problem, problem.refine(found[0], BITS), BITS
+        ):
+            found = []
+    if not found:
+        raise _beyond(floats, witnesses)
+    return sorted(found, key=lambda root: [ball.real.mid() for ball in root.balls])
+
+
+def limit_of_iteration(problem: Problem) -> Root:
+    floats = Floats(problem)
+    last, (ending,) = floats.estimator.selected(floats.p)
+    x, advice = last[:, 0], "Give another start, or drop select to solve the equations by Newton's method."
+    where = _at(problem, x)
+    if ending == _ARRIVED:
+        root = floats.root(x, is_sure=is_costly(problem.system))
+        with ctx.workprec(2 * BITS):
+            start = starts(problem.residual())
+        is_still = all(float(s.real) == value for s, value in zip(start, x, strict=True))
+        if root and is_still and not _stays(problem, root, floats, x):
+            raise PrecisionError("the start is within rounding of a fixed point that repels, but not on it")
+        if root:
+            return root
+    reasons = {
+        _ARRIVED: f"comes to rest near {where}, where no root could be confirmed in the domain",
+        _CYCLES: f"ends in a cycle through {where}",
+        _DIVERGES: "diverges",
+        _LEAVES: f"leaves the domain, for {where}" if all(x == x) else "leaves the domain of its equations",
+    }
+    reason = reasons.get(
+        ending, f"does not settle, and may be in a long cycle or chaotic; it was last at {where}"
+    )
+    raise NotSelected(f"the iteration {reason}", advice)
+
+
+def _stays(problem: Problem, root: Root, floats: Floats, x: Sequence[float]) -> bool:
+    """Whether the iteration stays at a root that float64 cannot tell from the start."""
+    system, prec = problem.system, BITS if is_costly(problem.system) else 8 * BITS
+    if not repulsion(system, floats.slopes(x)[None])[0] > 1 or (sharp := problem.refine(root, prec)) is None:
+        return True
+    with ctx.workprec(prec):
+        start = problem.values_at(prec).enclose([unknown.start for unknown in system.unknowns])
+    return all(a.overlaps(b) for a, b in zip(start, sharp.balls, strict=True))
