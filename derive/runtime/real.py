@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at, _point_count
+from resolvent.derive.runtime.effort import _roughly_first
 from resolvent.derive.runtime.linear import _solve_linear
 from resolvent.derive.runtime.newton import (
     _NOISE,
@@ -100,6 +101,7 @@ def _damped_root(
     reach: float,
     x: Value,
     p: list[Value],
+    settled: float = _SETTLED,
 ) -> Value:
     """The root from x, or NaN. Steps are at most `reach` units, and must make progress."""
     n = len(x)
@@ -114,7 +116,7 @@ def _damped_root(
         x, jacobian = state[:n], state[2 * n :].reshape(n, n, -1)
         dx, ends = _correction(state[n : 2 * n], jacobian), intervals(*p)
         units, length, size = _aim(dx, x, ends, closed)
-        new, left, damping = state.copy(), np.flatnonzero(size >= _SETTLED), np.minimum(1, reach / length)
+        new, left, damping = state.copy(), np.flatnonzero(size >= settled), np.minimum(1, reach / length)
         new[:n] = _advanced(x, dx, units, damping, ends)
         for _ in range(12):
             if not left.size:
@@ -129,7 +131,7 @@ def _damped_root(
         size[left] = np.nan
         return new, size
 
-    return _newton(step, evaluated(x, p), p, most_steps=int(30 + 80 / reach), noise=_NOISE)[:n]
+    return _newton(step, evaluated(x, p), p, int(30 + 80 / reach), settled, _NOISE)[:n]
 
 
 def _root_at_an_end(
@@ -202,6 +204,7 @@ def _real_root(
     p: list[Value],
     start: list[Value] | None = None,
     update: Callable[..., list[Value]] | None = None,
+    has_means: bool = False,
 ) -> Value:
     """The root reached from `start`, or with no start the root in the intervals; NaN if none is found."""
     ends = intervals(*p)
@@ -212,7 +215,8 @@ def _real_root(
     freely = partial(
         _newton, partial(_free_step, equations, intervals, closed, 6), most_steps=43, noise=_NOISE
     )
-    root = (descend if start else freely)(x, p)
+    first = descend if start else freely
+    root = _roughly_first(first, equations, intervals, x, p) if has_means else first(x, p)
     if not (missing := np.isnan(root[0])).any():
         return root
     if update:

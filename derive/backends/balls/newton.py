@@ -8,6 +8,7 @@ from functools import lru_cache
 import sympy as sp
 from flint import acb, acb_mat, arb, ctx
 
+from resolvent.derive.backends.balls.averages import steering
 from resolvent.derive.backends.balls.values import Values, compiled
 from resolvent.derive.backends.systems.searching import is_costly as is_costly
 from resolvent.derive.kernel.stages import System
@@ -131,6 +132,7 @@ def relative(step: Vector, x: Vector) -> arb:
     return max((part.mid() for part in parts), default=arb(0))
 
 
+@steering()
 def polish(f: Residual, x: Vector, steps: int = 60) -> Vector | None:
     """Newton's method from near a root until rounding stops it. None if it does not converge."""
     x, last, ratio = f.middle(x), None, 0.0
@@ -166,7 +168,9 @@ def polish(f: Residual, x: Vector, steps: int = 60) -> Vector | None:
 
 def krawczyk(f: Residual, x: Vector) -> Vector | None:
     """Balls that hold exactly one root, if x - Y f(x) + (1 - Y J(X))(X - x) lies inside a box X round x."""
-    residual, y = f(x), inverse(f.jacobian(x))
+    with steering():
+        y = inverse(f.jacobian(x))
+    residual = f(x)
     if y is None or not finite(residual):
         return None
     if all(r.is_zero() for r in residual):

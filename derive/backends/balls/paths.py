@@ -7,6 +7,7 @@ from math import prod
 import sympy as sp
 from flint import acb, arb, ctx
 
+from resolvent.derive.backends.balls.averages import steering
 from resolvent.derive.backends.balls.newton import (
     Residual,
     Root,
@@ -63,6 +64,7 @@ def clip(f: Residual, x: Vector) -> Vector:
     return result
 
 
+@steering()
 def descend(f: Residual, x: Vector, steps: int, careful: bool) -> Vector | None:
     """Damped Newton inside the domains. Each step lowers the residual, measured as a Newton step.
 

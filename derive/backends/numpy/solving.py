@@ -148,6 +148,7 @@ def _print_real(system: System, source: RootSource, equations: str, options: lis
     if set(updates) == set(system.symbols):
         update = [stable_form(updates[x]) for x in system.symbols]
         options = [*options, f"update={source.define('_update', [*system.symbols, *given], update)}"]
+    options = [*options, *["has_means=True"] * system.residuals.has(Expectation)]
     if (form := linearised(system)) is None:
         source.call("root", "_real_root", *arguments, source.values, *options)
         if len(domains) == 1 and not is_costly(system) and proof_of_uniqueness(system):
