@@ -7,7 +7,7 @@ Jacobian of F. N doubles for as long as that linear model holds at the far end o
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at, _point_count
-from resolvent.derive.runtime.linear import _solve_linear, _stacked
+from resolvent.derive.runtime.linear import _as_matrices, _solve_linear
 from resolvent.derive.runtime.newton import _Equations, _largest, _newton
 from resolvent.derive.runtime.optimum import _ends_at
 from resolvent.derive.runtime.real import _Intervals, _off_ends
@@ -20,7 +20,7 @@ _FIRST_STEPS, _MOST_STEPS = 24, 1500
 def _mapped(update: _Equations, x: Value, p: list[Value]) -> tuple[Value, Value]:
     """F(x) as columns, and a Jacobian for each."""
     values, jacobian = update(*x, *p)
-    both = _stacked([[*row, value + 0 * x[0]] for row, value in zip(jacobian, values, strict=True)])
+    both = _as_matrices([[*row, value + 0 * x[0]] for row, value in zip(jacobian, values, strict=True)])
     return both[..., -1].T, both[..., :-1]
 
 

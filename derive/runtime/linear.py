@@ -14,14 +14,14 @@ def _quotient(top: Value, bottom: Value) -> Value:
     return top / bottom if isinstance(bottom, np.floating) else np.divide(top, bottom)
 
 
-def _stacked(rows: list[list[Value]]) -> Value:
+def _as_matrices(rows: list[list[Value]]) -> Value:
     """A matrix for each point, in the last two axes."""
     entries = np.stack(np.broadcast_arrays(*chain(*rows)), axis=-1) * 1.0
     return entries.reshape(*entries.shape[:-1], len(rows), len(rows[0]))
 
 
 def _solve_stacked(matrix: list[list[Value]], rhs: list[Value]) -> list[Value]:
-    both = _stacked([[*row, value] for row, value in zip(matrix, rhs, strict=True)])
+    both = _as_matrices([[*row, value] for row, value in zip(matrix, rhs, strict=True)])
     a, b = both[..., :-1], both[..., -1:]
     is_regular = np.isfinite(np.linalg.slogdet(a)[1])[..., None, None]
     x = np.linalg.solve(np.where(is_regular, a, np.eye(len(rhs), dtype=a.dtype)), b)

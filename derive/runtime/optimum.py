@@ -11,7 +11,7 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.choice import _distinct, _Found, _Given, _pooled, _sole
-from resolvent.derive.runtime.linear import _stacked
+from resolvent.derive.runtime.linear import _as_matrices
 from resolvent.derive.runtime.newton import _Equations
 from resolvent.derive.runtime.real import _between, _Intervals
 from resolvent.derive.runtime.scan import _crossings, _Line, _sampled, _samples
@@ -43,7 +43,7 @@ def _heights(land: _Landscape, x: Value, p: list[Value]) -> Value:
 def _gradients(land: _Landscape, x: Value, p: list[Value]) -> tuple[Value, Value]:
     """The gradients as columns, and a Hessian for each."""
     gradient, hessian = land.gradient(*x, *p)
-    both = _stacked([[*row, entry + 0 * x[0]] for row, entry in zip(hessian, gradient, strict=True)])
+    both = _as_matrices([[*row, entry + 0 * x[0]] for row, entry in zip(hessian, gradient, strict=True)])
     return both[..., -1].T, both[..., :-1]
 
 

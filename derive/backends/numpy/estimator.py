@@ -19,7 +19,7 @@ from resolvent.derive.backends.systems.faces import iteration
 from resolvent.derive.kernel.stages import System, needs
 from resolvent.derive.language import calls, work
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.runtime.linear import _solve_linear, _stacked
+from resolvent.derive.runtime.linear import _as_matrices, _solve_linear
 
 # The work of one call, for each mean or root in it; and of one operation at one node of a mean.
 CALL_WORK, NODE_WORK, NODES = 5e-4, 3e-9, 100
@@ -87,7 +87,7 @@ class Estimator:
 
     def slopes(self, x: Any, p: list[Any]) -> Any:
         rows = self._call("_gradient", *x, *p)[1]
-        return np.broadcast_to(_stacked(rows), (x.shape[1], len(x), len(x)))
+        return np.broadcast_to(_as_matrices(rows), (x.shape[1], len(x), len(x)))
 
 
 def _counted(function: Callable[..., Any], system: System) -> Callable[..., Any]:
