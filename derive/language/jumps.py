@@ -57,6 +57,15 @@ def with_steps(f: sp.Expr) -> sp.Expr:
     return f.replace(lambda node: node.is_Mul and node.has(sp.Abs), cancelled)
 
 
+def _is_weight(f: sp.Basic) -> bool:
+    """Whether it is positive wherever its parts are real, as E cosh(√(a - b)·z)^m is."""
+    if isinstance(f, sp.cosh | sp.exp):
+        return not f.has(sp.I) and all(x.is_real for x in f.free_symbols)
+    if f.is_Pow or hasattr(f, "integrand"):
+        return _is_weight(f.args[0])
+    return bool(f.is_positive) or (bool(f.is_Mul or f.is_Add) and all(map(_is_weight, f.args)))
+
+
 def hidden_jumps(f: sp.Expr, variables: Collection[sp.Symbol]) -> list[sp.Expr]:
     """Formulas in the variables, at whose changes of sign f may jump."""
 
@@ -92,5 +101,7 @@ def hidden_jumps(f: sp.Expr, variables: Collection[sp.Symbol]) -> list[sp.Expr]:
     factors = (
         x.as_base_exp()[0] if x.is_Pow else x for g in found for x in sp.Mul.make_args(sp.factor_terms(g))
     )
-    signed = (x for x in factors if varies(x) and not (x.is_nonnegative or x.is_nonpositive))
+    # A jump that moves with an inner variable is the inner mean's affair.
+    own = (x for x in factors if varies(x) and x.free_symbols <= f.free_symbols)
+    signed = (x for x in own if not (x.is_nonnegative or x.is_nonpositive or _is_weight(x)))
     return list(sp.ordered({-x if x.could_extract_minus_sign() else x for x in signed}))

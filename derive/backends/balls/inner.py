@@ -10,6 +10,7 @@ from flint import acb, arb, ctx
 from resolvent.derive.backends.balls.recursion import is_broken
 from resolvent.derive.calculus.subproblems import kernel_of
 from resolvent.derive.kernel.stages import Kernel
+from resolvent.derive.language import work
 from resolvent.derive.language.arithmetic import NAN, Ball
 from resolvent.derive.language.calls import Solved
 from resolvent.derive.language.errors import UndefinedError
@@ -20,6 +21,8 @@ from resolvent.derive.language.rigour import approximation
 Evaluator = Callable[[Kernel, Point, Sequence[sp.Expr]], list[acb]]
 # On an argument that is known to fewer bits than this, two values say too little of the others.
 LEAST_BITS = 12
+# The exact algebra of one solve, which reports no work of its own.
+SOLVE_WORK = 0.004
 
 
 def _exact(x: acb) -> sp.Expr:
@@ -39,6 +42,7 @@ def solved_operation(evaluator: Evaluator, node: Solved) -> tuple[Callable[..., 
 
     @lru_cache(maxsize=256)
     def at(point: tuple[sp.Expr, ...], _: int) -> acb:
+        work.spend(SOLVE_WORK)
         formulas = [kernel.outputs["value"], *(condition.margin for condition in kernel.conditions)]
         value, *margins = evaluator(kernel, dict(zip(names, point, strict=True)), formulas)
         for condition, margin in zip(kernel.conditions, margins, strict=True):

@@ -62,7 +62,7 @@ def posed(
     source: Source,
     values: Mapping[str, object],
     assume: Mapping[str, str] | None,
-    timeout: float,
+    timeout: float | None,
     complete: bool = True,
 ) -> tuple[Model, Sweep]:
     """The model and the points. Reading builds SymPy expressions, so it can run away too."""
@@ -94,7 +94,7 @@ def _with_infinities(upstream: Model, needed: set[str]) -> tuple[Model, tuple[st
     return replace(upstream, outputs=outputs, preamble=(*upstream.preamble, *map(Step, notes))), tuple(notes)
 
 
-def derived(model: Model, functions: Bindings, timeout: float) -> Derived:
+def derived(model: Model, functions: Bindings, timeout: float | None) -> Derived:
     with time_limit(timeout, f"Deriving {model.origin or model.name}"):
         model = bind_functions(models.owned(model), functions)
         if not model.outputs and not model.origin:
