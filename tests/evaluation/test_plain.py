@@ -89,7 +89,24 @@ KINDS = {
     "complex resolvent": wigner("tr(inv(G + G.T - z*I))/d", z="upper"),
     "computed default": formula("a - b^2", a="positive", b={"domain": "positive", "default": "2*a"}),
 }
-KINDS |= {path.stem: path for path in sorted(EXAMPLES.glob("*.toml")) if path.stem != "message_passing"}
+# These need a search, or are systems that tests/examples/ solves.
+LEFT_OUT = {
+    "message_passing",
+    "logistic_regression",
+    "lasso",
+    "binary_perceptron",
+    "hopfield",
+    "huber_regression",
+}
+LEFT_OUT |= {
+    "gaussian_mixture",
+    "one_step_rsb",
+    "phase_retrieval",
+    "deep_ntk",
+    "spiked_wigner",
+    "kernel_ridge",
+}
+KINDS |= {path.stem: path for path in sorted(EXAMPLES.glob("*.toml")) if path.stem not in LEFT_OUT}
 KINDS |= {name: name for name in ("two-layer", "log-determinant", "least-squares")}
 
 
