@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import sympy as sp
 
 from resolvent.derive.kernel.stages import Assignment
+from resolvent.derive.language.expectation import Expectation
 
 # An expression, the name of another function, or a list of values: a vector, or a matrix by rows.
 Value: TypeAlias = Any
@@ -85,6 +86,21 @@ def leaves(value: Value) -> Iterator[sp.Basic]:
             yield from leaves(item)
     elif not isinstance(value, str):
         yield sp.S(value)
+
+
+def outer_nodes(formula: sp.Basic, kinds: tuple[type, ...]) -> list[Any]:
+    """The nodes of these classes that are inside no other, each once. Sorting them would take far longer."""
+    found, seen, waiting = [], set(), [formula]
+    while waiting:
+        if (node := waiting.pop()) not in seen:
+            seen.add(node)
+            found += [node] * isinstance(node, kinds)
+            waiting += () if isinstance(node, kinds) else reversed(node.args)
+    return found
+
+
+def means_in(formula: sp.Basic) -> list[Expectation]:
+    return outer_nodes(formula, (Expectation,))
 
 
 def mapped(function: Callable[[sp.Basic], Any], value: Value) -> Value:

@@ -6,6 +6,7 @@ bends of the other arguments must all be small. What never passes is left to the
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache, partial
 from math import prod
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
-from resolvent.derive.runtime.effort import _IS_ROUGH
+from resolvent.derive.runtime.effort import _IS_ROUGH, _roughly
 from resolvent.derive.runtime.kinds import _bare, _each, _like, _per_point, _rows
 from resolvent.derive.runtime.pairs import _PAIR_PI, _nearest, _Pair, _pair, _pair_sum
 from resolvent.derive.runtime.panels import _gauss_rule
@@ -367,7 +368,8 @@ def _normal_means(means: _Means, arguments: list[Value], adaptive: list[list[Any
         is_left &= ~np.isnan(sum(_nearest(_bare(x)) for x in arguments))
         for j in np.flatnonzero(is_left.any(axis=1)):
             (mean, *given), points = adaptive[j], np.flatnonzero(is_left[j])
-            (found,) = _track(mean(*(_rows(flat(x), points) for x in given)))
+            with _roughly() if j >= means.sharp else nullcontext():
+                (found,) = _track(mean(*(_rows(flat(x), points) for x in given)))
             results.value[j, points], results.error[j, points] = found.value, found.error
     found = _each(lambda part: part.reshape(len(part), *shape), results if tracked else values)
     return [_rows(found, j) for j in range(len(adaptive))]

@@ -38,11 +38,9 @@ def _guarded(
     shape = np.broadcast_shapes((1,), *map(np.shape, inputs))
     inputs = [np.broadcast_to(x, shape) for x in inputs]
     values, errors = _in_floats(compute, inputs, np.float64(np.pi))
-    pending = [~(error <= (_RULE if parameters else 3e-14)) for error in errors]
-    if parameters and (points := np.flatnonzero(np.any(pending, axis=0))).size:
-        conditions = _conditioning(doubted(), _at(inputs, points), parameters, _at(values, points))
-        for left, error, condition in zip(pending, errors, conditions, strict=True):
-            left[points] &= ~(error[points] <= _RULE * condition)
+    pending = [~(error <= 3e-14) for error in errors]
+    if parameters:
+        pending = _beyond_the_rule(doubted(), inputs, parameters, values, errors)
     for x in inputs:  # no precision helps where a root was not found
         pending = [left & ~np.isnan(x) for left in pending]
     points = np.flatnonzero(np.any(pending, axis=0))
@@ -71,6 +69,26 @@ def _guarded(
     for value, left in zip(values, pending, strict=True):
         value += np.where(left, np.nan, 0)  # which also turns -0 into 0
     return values, np.any([np.zeros(shape, bool), *pending], axis=0)
+
+
+def _beyond_the_rule(
+    compute: Callable[..., Any],
+    inputs: list[Value],
+    parameters: Sequence[int],
+    values: list[Value],
+    errors: list[Value],
+) -> list[Value]:
+    """For each value, the points at which the accuracy rule does not allow its relative error."""
+    beyond = [~(error <= _RULE) for error in errors]
+    if (
+        points := np.flatnonzero(
+            np.any([x & (e < 1e-9) for x, e in zip(beyond, errors, strict=True)], axis=0)
+        )
+    ).size:
+        conditions = _conditioning(compute, _at(inputs, points), parameters, _at(values, points))
+        for left, error, condition in zip(beyond, errors, conditions, strict=True):
+            left[points] &= ~(error[points] <= _RULE * condition)
+    return beyond
 
 
 def _conditioning(
@@ -102,6 +120,7 @@ def _plain_if_accurate(
     inputs: list[Value],
     limit: float,
     in_pairs: bool = True,
+    parameters: Sequence[int] = (),
 ) -> tuple[list[Value], Value]:
     """As `_guarded`. `plain` gives values and then first-order error bounds, and answers up to the limit.
 
@@ -116,6 +135,10 @@ def _plain_if_accurate(
         return ~reduce(np.logical_and, (_nearest(x) <= most for x in bounds), np.ones(count, bool))
 
     points = np.flatnonzero(exceeding(found[len(values) :], limit, shape[0]))
+    if points.size and parameters:
+        bounds = [np.broadcast_to(x, shape)[points] * 2.0**-53 for x in found[len(values) :]]
+        left = _beyond_the_rule(compute, _at(inputs, points), parameters, _at(values, points), bounds)
+        points = points[np.any(left, axis=0)]
     if points.size and in_pairs:
         with suppress(NotImplementedError):  # pairs have no erf, for one
             found = plain(_pair(1), _PAIR_PI, *(_pair(x[points]) for x in inputs))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
+from resolvent.derive.runtime.effort import _IS_ROUGH
 from resolvent.derive.runtime.guard import _guarded
 from resolvent.derive.runtime.kinds import _each, _per_point, _rows
 from resolvent.derive.runtime.pairs import _nearest, _Pair
@@ -81,9 +82,11 @@ def _integral(f: _Integrand, arguments: list[Value], low: float, high: float) ->
         failed = failed[~_is_nowhere_defined(f, [_rows(x, failed) for x in arguments], failed.size)]
         if failed.size:
             retry, size = integrate(_track(*(_rows(x, failed) for x in arguments)))
-            result[failed] = np.where(retry.error <= 1e-10 * size, retry.value, np.nan)
+            result[failed] = np.where(
+                retry.error <= (1e-2 if _IS_ROUGH.get() else 1e-10) * size, retry.value, np.nan
+            )
             failed = failed[~np.isfinite(result[failed]) & (retry.error != np.inf)]
-        if failed.size:
+        if failed.size and not _IS_ROUGH.get():
             inputs = [_rows(x, failed) for x in arguments[2:]]
             result[failed] = _guarded(lambda *exact: integrate(list(exact))[:1], inputs)[0][0]
     return _each(lambda part: part[inverse].reshape(shape), 2 * result if f.is_even else result)

@@ -8,9 +8,10 @@ from itertools import islice, product
 import sympy as sp
 
 from resolvent.derive.backends.numpy.integrals import branches, through_prox
+from resolvent.derive.backends.statements import means_in
 from resolvent.derive.language import records
 from resolvent.derive.language.calls import COSTLY
-from resolvent.derive.language.expectation import Expectation, outer_means
+from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import normal_cdf, sigmoid, softplus
 from resolvent.derive.language.proximal import Proximal
 
@@ -145,7 +146,7 @@ class Layout:
     def _nested(self, integrand: sp.Expr, first: int, count: int) -> sp.Expr:
         """The integrand along the `first` of its axes, once the means over the others have been taken."""
         calls, last = {}, first + count
-        for mean in outer_means(integrand):
+        for mean in means_in(integrand):
             f = mean.integrand.xreplace(dict(zip(mean.variables, AXES[last:], strict=False)))
             calls[mean] = self._over(self._nested(f, last, len(mean.variables)), last)
         integrand = integrand.xreplace(calls)

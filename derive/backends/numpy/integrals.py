@@ -1,6 +1,7 @@
 """An expectation as source: its integrand, the places that quadrature must not miss, and the call."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice, product
 
 import sympy as sp
@@ -11,10 +12,11 @@ from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.nesting import iterated, vanishing_root
 from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.numpy.stable import with_stable_functions
+from resolvent.derive.backends.statements import means_in
 from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.expectation import Expectation, outer_means
+from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import normal_cdf, sigmoid, softplus, unfold
 from resolvent.derive.language.jumps import divisors
 from resolvent.derive.language.laws import StandardNormal
@@ -49,7 +51,7 @@ def print_expectation(
     breakpoints, levels = find_breakpoints(shifted, x)
     breakpoints = [(place.xreplace(offset), width.xreplace(offset)) for place, width in breakpoints]
     levels = [level.xreplace(offset) for level in levels]
-    means = {node: sp.Dummy(real=node.is_real) for node in outer_means(shifted)}
+    means = {node: sp.Dummy(real=node.is_real) for node in means_in(shifted)}
     formula = weight * _without_overflow(shifted.xreplace(means)).xreplace(offset)
     formula = formula.xreplace({symbol: node for node, symbol in means.items()})
     names, use = LocalNames(), Uses()
@@ -86,7 +88,7 @@ def print_expectation(
 def depth_of(expectation: Expectation) -> int:
     """How many levels of integration it takes."""
     own = 0 if isinstance(expectation.law, Lattice) else len(expectation.variables)
-    return own + max(map(depth_of, outer_means(expectation.integrand)), default=0)
+    return own + max(map(depth_of, means_in(expectation.integrand)), default=0)
 
 
 def _print_with_root(
@@ -145,6 +147,7 @@ def through_prox(level: sp.Expr, *variables: sp.Symbol) -> sp.Expr:
     return level if moved.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I) else moved
 
 
+@lru_cache(maxsize=256)
 def _turning_level(branch: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     """A peak can stand where a level turns, without reaching 0: that of exp(n·g) is at the maximum of g."""
     slope = branch.as_independent(x, as_Add=False)[1].diff(x)
@@ -154,12 +157,13 @@ def _turning_level(branch: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
 
 def critical_levels(integrand: sp.Expr, x: sp.Symbol) -> Iterator[tuple[sp.Expr, bool]]:
     """Each g such that something happens at g = 0, and whether it is spread over |g| ≲ 1."""
-    walk = sp.preorder_traversal(integrand, keys=True)
-    for node in walk:
-        if not node.has(x):
+    seen, waiting = set(), [integrand]
+    while waiting:
+        if (node := waiting.pop()) in seen or not node.has(x):
             continue
+        seen.add(node)
+        waiting += () if isinstance(node, Expectation) else reversed(node.args)
         if isinstance(node, Expectation):
-            walk.skip()
             yield from _swept_levels(node, x)
         elif isinstance(node, Proximal):
             yield node.args[2], True
@@ -248,8 +252,10 @@ def moved_mass(integrand: sp.Expr, z: sp.Symbol) -> list[Breakpoint]:
 
 def has_parity(integrand: sp.Expr, variables: Sequence[sp.Symbol], sign: int) -> bool:
     """Whether f(-z) = sign·f(z) is plain to see, with all the variables in z."""
+    if any(node.has(*variables) for node in integrand.atoms(Proximal)):
+        return False
     means = {}
-    for inner in outer_means(integrand):  # a symbol of the same parity stands for each
+    for inner in means_in(integrand):  # a symbol of the same parity stands for each
         both = [*variables, *(inner.variables if inner.law.centre == 0 else ())]
         power = next((k for k in (0, 1) if has_parity(inner.integrand, both, (-1) ** k)), None)
         if power is None or inner.law.has(*variables):

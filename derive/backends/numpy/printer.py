@@ -26,13 +26,15 @@ from resolvent.derive.backends.statements import (
     Value,
     leaves,
     mapped,
+    means_in,
     operands,
+    outer_nodes,
     shape_of,
     with_operands,
 )
 from resolvent.derive.kernel.stages import Assignment
 from resolvent.derive.language import records
-from resolvent.derive.language.expectation import Expectation, outer_means, outermost
+from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import log1p, unfold
 from resolvent.derive.language.proximal import Penalty, Proximal
 from resolvent.derive.language.shared import Shared, facts_of, held, reached, stand_ins
@@ -64,7 +66,7 @@ def _users_of_means(
     users = defaultdict[sp.Basic, set[int]](set)
 
     def note(formula: sp.Basic, entries: set[int]) -> None:
-        for node in (*formula.free_symbols, *outer_means(formula)):
+        for node in (*formula.free_symbols, *means_in(formula)):
             users[node] |= entries
 
     for leaf, entries in results:
@@ -77,8 +79,12 @@ def _users_of_means(
 
 def _constant_means(mean: Expectation) -> Iterator[Expectation]:
     """The means in its integrand that hold no variable of a mean around them."""
-    free = mean.free_symbols
-    return outermost(mean.integrand, lambda x: isinstance(x, Expectation) and x.free_symbols <= free, True)
+    free, waiting = mean.free_symbols, means_in(mean.integrand)
+    for inner in waiting:
+        if inner.free_symbols <= free:
+            yield inner
+        else:
+            waiting += means_in(inner.integrand)
 
 
 @dataclass
@@ -175,8 +181,8 @@ class Printer:
     def _prepared(self, expression: sp.Basic, scope: _Scope) -> sp.Basic:
         """The expression with calls for expectations and names for values. The names join the scope."""
         sources = scope.sources
-        self._gather({mean: {0} for mean in outer_means(expression)}, scope)
-        expression = expression.xreplace({mean: scope.means[mean] for mean in outer_means(expression)})
+        self._gather({mean: {0} for mean in means_in(expression)}, scope)
+        expression = expression.xreplace({mean: scope.means[mean] for mean in means_in(expression)})
         expression = self._with_externals(expression)
         if expression.has(Expectation):
             return self._prepared(expression, scope)
@@ -202,12 +208,11 @@ class Printer:
     def _with_externals(self, expression: sp.Basic) -> sp.Basic:
         """With calls for the `external` nodes outside every mean."""
         found = {}
-        if expression.has(*self.external):
-            for node in outermost(expression, lambda x: isinstance(x, (Expectation, *self.external)), True):
-                if not isinstance(node, Expectation):
-                    if node not in self._externals:
-                        self._externals[node] = self._with_externals(self.external[type(node)](self, node))
-                    found[node] = self._externals[node]
+        for node in outer_nodes(expression, (Expectation, *self.external)):
+            if not isinstance(node, Expectation):
+                if node not in self._externals:
+                    self._externals[node] = self._with_externals(self.external[type(node)](self, node))
+                found[node] = self._externals[node]
         return expression.xreplace(found)
 
     def _gather(self, users: Mapping[Expectation, set[int]], scope: _Scope) -> None:
