@@ -45,7 +45,7 @@ def _guarded(
         pending = [left & ~np.isnan(x) for left in pending]
     points = np.flatnonzero(np.any(pending, axis=0))
     if points.size:
-        with suppress(NotImplementedError):  # pairs have no erf, for one
+        with suppress(NotImplementedError):  # pairs have no gamma function, for one
             extended = _in_floats(doubted(), [_pair(x[points]) for x in inputs], _PAIR_PI)
             for value, left, new, error in zip(values, pending, *extended, strict=True):
                 value[points] = np.where(left[points], new, value[points])
@@ -140,7 +140,7 @@ def _plain_if_accurate(
         left = _beyond_the_rule(compute, _at(inputs, points), parameters, _at(values, points), bounds)
         points = points[np.any(left, axis=0)]
     if points.size and in_pairs:
-        with suppress(NotImplementedError):  # pairs have no erf, for one
+        with suppress(NotImplementedError):  # pairs have no gamma function, for one
             found = plain(_pair(1), _PAIR_PI, *(_pair(x[points]) for x in inputs))
             for value, new in zip(values, found, strict=False):
                 value[points] = _nearest(new)

@@ -19,6 +19,7 @@ from resolvent.derive.language.expectation import Expectation
 _IN_SCIPY = ("erf", "erfc", "erfcx", "ndtr", "expit", "gamma", "loggamma", "polygamma", "owens_t", "log1p")
 _SPELLING = {f"_{name}": f"special.{name}" for name in _IN_SCIPY}
 _SPELLING |= {f"_{name}": f"_plain_{name}" for name in ("atan2", "lambertw", "binomial")}
+_SPELLING |= {f"_{name}": f"_plain_{name}" for name in ("log_ndtr", "inverse_mills", "mills_gap", "log_cosh")}
 
 
 class NotPlainError(InputError):

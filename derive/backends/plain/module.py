@@ -159,7 +159,7 @@ def _head(kernel: Kernel, notes: Sequence[str]) -> str:
 
 def _imports(uses: Collection[str], has_parameters: bool) -> str:
     has_solver = any(name.startswith("_") and not name.startswith(("_plain_", "_mean_")) for name in uses)
-    has_special = any(name.startswith(("special.", "_plain_lambertw", "_plain_binomial")) for name in uses)
+    has_special = "special" in support(uses, own=["Array"])[0] or any(x.startswith("special.") for x in uses)
     lines = [f"from typing import {'Any, ' * (has_solver or has_parameters)}NamedTuple", ""]
     lines += ["import numpy as np", "from numpy import ndarray as Array"]
     return "\n".join(lines + ["from scipy import special"] * has_special)
