@@ -5,12 +5,14 @@ all the contenders, the minimum is not attained.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.choice import _distinct, _Found, _Given, _pooled, _sole
+from resolvent.derive.runtime.effort import _roughly
 from resolvent.derive.runtime.linear import _as_matrices
 from resolvent.derive.runtime.newton import _Equations
 from resolvent.derive.runtime.real import _between, _Intervals
@@ -18,7 +20,7 @@ from resolvent.derive.runtime.scan import _crossings, _Line, _sampled, _samples
 from resolvent.derive.runtime.starts import _cornered, _corners, _placed
 
 # Values of the potential that differ by less than this share of the size of its terms are tied.
-_TIE = 1e-13
+_TIE, _ROUGH_TIE = 1e-13, 1e-7
 
 
 class _Landscape(NamedTuple):
@@ -28,16 +30,27 @@ class _Landscape(NamedTuple):
     gradient: _Equations
     intervals: _Intervals
     closed: list[list[bool]]
+    has_means: bool
     given: _Given | None = None
 
 
-def _heights(land: _Landscape, x: Value, p: list[Value]) -> Value:
+def _heights(land: _Landscape, x: Value, p: list[Value], is_rough: bool = False) -> Value:
     """Rows: the least and the most that the potential may be. NaN where the conditions fail."""
     if not x.size:
         return np.zeros((2, 0))
-    value, size, _ = np.broadcast_arrays(*land.potential(*x, *p), x[0])
-    slack = np.where(np.isinf(value), 0, _TIE * size)
+    is_rough &= land.has_means
+    with _roughly() if is_rough else nullcontext():
+        value, size, _ = np.broadcast_arrays(*land.potential(*x, *p), x[0])
+    slack = np.where(np.isinf(value), 0, (_ROUGH_TIE if is_rough else _TIE) * size)
     return np.where(land.given(*x, *p) if land.given else True, [value - slack, value + slack], np.nan)
+
+
+def _best_heights(land: _Landscape, x: Value, p: list[Value]) -> Value:
+    """With rough means only where the others fail, as they do when all of the integrand cancels."""
+    heights = _heights(land, x, p)
+    if land.has_means and (is_lost := np.isnan(heights[0])).any():
+        heights[:, is_lost] = _heights(land, x[:, is_lost], _at(p, is_lost), is_rough=True)
+    return heights
 
 
 def _gradients(land: _Landscape, x: Value, p: list[Value]) -> tuple[Value, Value]:
@@ -80,7 +93,7 @@ def _is_broken(left: Value, right: Value) -> Value:
 
 def _closing_in(line: _Line, land: _Landscape, owner: Value, samples: Value, p: list[Value]) -> _Found:
     """The samples in order, with more round each place where the potential is broken."""
-    samples = np.vstack([samples, _heights(land, samples[:1], _at(p, owner))])
+    samples = np.vstack([samples, _heights(land, samples[:1], _at(p, owner), is_rough=True)])
     parts, cells = [(owner, samples)], np.flatnonzero(owner[1:] == owner[:-1])
     owner, left, right = owner[cells], samples[:, cells], samples[:, cells + 1]
     for _ in range(56):
@@ -89,7 +102,12 @@ def _closing_in(line: _Line, land: _Landscape, owner: Value, samples: Value, p: 
         if not 0 < np.count_nonzero(split) <= 32 * _point_count(p):
             break
         owner, middle, near = owner[split], middle[split], _at(p, owner[split])
-        parts.append((owner, np.vstack([_samples(line, middle, near), _heights(land, middle[None], near)])))
+        parts.append(
+            (
+                owner,
+                np.vstack([_samples(line, middle, near), _heights(land, middle[None], near, is_rough=True)]),
+            )
+        )
         left, right = np.hstack([left[:, split], parts[-1][1]]), np.hstack([parts[-1][1], right[:, split]])
         owner = np.tile(owner, 2)
     owner, samples = _pooled(parts)
@@ -120,7 +138,7 @@ def _along_line(
 def _downhill(land: _Landscape, x: Value, p: list[Value]) -> tuple[Value, Value]:
     """Where Newton's method ends if it may only go down, and whether it has come to rest there."""
     is_closed, n = np.array(land.closed).T[:, :, None], len(x)
-    heights, at_rest = _heights(land, x, p), np.zeros(x.shape[1], bool)
+    heights, at_rest = _heights(land, x, p, is_rough=True), np.zeros(x.shape[1], bool)
     going = np.flatnonzero(np.isfinite(heights[0]))
     for _ in range(80):
         if not going.size:
@@ -155,7 +173,7 @@ def _downhill(land: _Landscape, x: Value, p: list[Value]) -> tuple[Value, Value]
             trial = np.clip(
                 y + move / (1 + (move / gap) ** 4) ** 0.25 * (1 - 0.05 * (abs(move) > gap / 2)), low, high
             )
-            new = _heights(land, trial[:, left], _at(q, left))
+            new = _heights(land, trial[:, left], _at(q, left), is_rough=True)
             is_lower = (new[0] <= heights[1, going[left]]) | is_last[left] & np.isfinite(new[0])
             better = left[is_lower]
             x[:, going[better]], heights[:, going[better]] = trial[:, better], new[:, is_lower]
@@ -187,10 +205,15 @@ def _from_all_sides(starts: int, land: _Landscape, p: list[Value]) -> tuple[_Fou
 def _lowest(explore: Callable[..., tuple[_Found, _Found]], land: _Landscape, p: list[Value]) -> list[_Found]:
     """The contenders that are tied for the lowest, and the lowest witnesses if those are lower still."""
     (owner, x), (at, seen) = explore(land, p)
-    (least, most), (under, over) = _heights(land, x, _at(p, owner)), _heights(land, seen, _at(p, at))
+    least, most = _best_heights(land, x, _at(p, owner))
     best, lowest, floor = np.full((3, _point_count(p)), np.inf)
     np.fmin.at(best, owner, np.where(np.isfinite(most), most, np.nan))
     np.fmin.at(floor, owner, np.where(np.isfinite(most), least, np.nan))
+    under, over = _heights(land, seen, _at(p, at), is_rough=True)
+    if land.has_means:
+        # A witness that is not clearly higher is looked at closely. One that then has no value is dropped.
+        close = np.flatnonzero(under < floor[at])
+        under[close], over[close] = _heights(land, seen[:, close], _at(p, at[close]))
     np.fmin.at(lowest, at, over)
     is_tied = np.isfinite(most) & (least <= best[owner])
     owner, x = _distinct((owner[is_tied], x[:, is_tied]))

@@ -62,6 +62,10 @@ def _is_suspect(line: _Line, left: Value, right: Value) -> Value:
     bend = np.abs(slopes * (b - a) - (fb - fa)).max(axis=0)
     log_bend = np.abs(slopes * [a, b] / values * np.log(b / a) - np.log(fb / fa)).max(axis=0)
     is_clear = (sa == sb) & ((sa == 0) | (np.abs(values).min(axis=0) > 2 * bend) | (log_bend < 0.3))
+    # For a power of the distance from any place, such as an end, value/slope is straight.
+    reach_a, reach_b = values / slopes
+    growth = (b - a) / (reach_b - reach_a) * np.log(reach_b / reach_a)
+    is_clear |= (sa == sb) & (np.abs(growth - np.log(fb / fa)) < 0.1)
     return np.isfinite(bend + sa + sb) & (a * b != 0) & ~(is_clear | (bend < np.abs(fb - fa) / 8))
 
 

@@ -16,7 +16,7 @@ from resolvent.derive.backends.numpy.sole import print_finder
 from resolvent.derive.backends.numpy.solving import print_first_root
 from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.systems.faces import iteration
-from resolvent.derive.kernel.stages import System, needs
+from resolvent.derive.kernel.stages import System, needs, stage_formulas
 from resolvent.derive.language import calls, work
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.runtime.linear import _as_matrices, _solve_linear
@@ -36,6 +36,7 @@ class Estimator:
 
     def __init__(self, system: System) -> None:
         self.inputs = sorted(needs(system), key=sp.default_sort_key)
+        self._vectors = {v.name: v.data for v in calls.vectors_in(sp.Tuple(*stage_formulas(system)))}
         source = RootSource(Printer(), self.inputs, "p", "", Uses())
         glue, use = list[Source](), source.use
 
@@ -57,14 +58,19 @@ class Estimator:
             print_intervals(system, source)
             finish("_roots(p, root)", f"{print_finder(system, source, keeps_ends=True)}(p, root)")
         pieces = [*source.functions.values(), *source.printer.integrals, *glue]
-        text = linked(pieces, [Source("_MOST_DIGITS = 0")], own=["_MOST_DIGITS"], complex_valued=False)
+        text = linked(
+            pieces,
+            [Source("_MOST_DIGITS = 0", frozenset({"_holding"}))],
+            own=["_MOST_DIGITS"],
+            complex_valued=False,
+        )
         self._names: dict[str, Any] = {"__name__": __name__}
         exec(compile(text, "<estimator>", "exec"), self._names)
         for name in {"_equations", "_update", "_residual", "_gradient", "_step"} & source.functions.keys():
             self._names[name] = _counted(self._names[name], system)
 
     def _call(self, name: str, *arguments: Any) -> Any:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), self._names["_holding"](self._vectors):
             return self._names[name](*arguments)
 
     def first(self, p: list[Any]) -> Any:

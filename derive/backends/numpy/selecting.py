@@ -20,6 +20,7 @@ from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.backends.systems.faces import descent, kinks
 from resolvent.derive.backends.systems.searching import is_costly
 from resolvent.derive.kernel.stages import System
+from resolvent.derive.language.expectation import Expectation
 
 
 def _held(system: System, gradient: Linear) -> Linear:
@@ -47,7 +48,11 @@ def print_landscape(system: System, source: RootSource) -> list[str]:
     doc = f"{'Minus the' if system.select == 'maximum' else 'The'} potential, and the size of its terms."
     fields = [source.define("_potential", both, values, doc=doc)]
     fields.append(source.define("_gradient", both, gradient, doc="Its gradient and its Hessian."))
-    fields += [print_intervals(system, source), print_closed(system, source)]
+    fields += [
+        print_intervals(system, source),
+        print_closed(system, source),
+        str(least.potential.has(Expectation)),
+    ]
     source.call("land", "_Landscape", *fields, *([print_given(system, source)] if system.given else []))
     if source.printer.guarded:
         doc = "The equations that hold at the optimum, and their Jacobian."

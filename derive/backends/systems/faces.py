@@ -1,6 +1,5 @@
 """A system on the faces of its domains, where an unknown is held at an end or at 0."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -12,6 +11,7 @@ import sympy as sp
 from resolvent.derive.backends.systems.searching import is_costly
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.implicit import jacobian, partial
+from resolvent.derive.calculus.stationary import additive_terms
 from resolvent.derive.kernel.stages import Assignment, Kernel, System
 from resolvent.derive.language import calls, records
 from resolvent.derive.language.errors import InputError
@@ -117,25 +117,35 @@ def jacobian_on(face: Face, system: System) -> list[list[sp.Expr]]:
     return rows
 
 
+def _multiple(system: System, i: int) -> sp.Expr | None:
+    """The constant that turns residual i back into the potential's slope in unknown i, if that is plain."""
+    assert system.potential is not None
+    (lhs, rhs), unknowns = system.equations[i], system.symbols
+    if rhs == 0:
+        return sp.S.One
+    plain = (term for term in additive_terms(system.potential, unknowns) if not term.has(*calls.COSTLY))
+    terms = additive_terms(partial(sp.Add(*plain), unknowns[i]), unknowns)
+    factor = sp.Add(*(term / lhs for term in terms if not (term / lhs).has(*unknowns)))
+    return factor if factor.is_nonzero and all((term * lhs).has(*unknowns) for term in terms) else None
+
+
 @lru_cache(maxsize=64)
 def descent(system: System) -> System:
     """For `select`: the potential that is to be least, with its gradient for equations."""
     assert system.potential is not None
-    sign, potential = -1 if system.select == "maximum" else 1, system.potential
-    if any(potential.has(kind) for kind in calls.COSTLY if kind is not Expectation) and all(
-        equation.rhs == 0 and equation.lhs not in system.symbols for equation in system.equations
-    ):
-        gradient: Sequence[sp.Expr] = [*system.residuals]
-        hessian = system.jacobian
-    else:
-        (gradient,) = jacobian([potential], system.symbols)
-        hessian = jacobian(gradient, system.symbols)
+    sign, gradient, hessian = -1 if system.select == "maximum" else 1, [], []
+    for i, x in enumerate(system.symbols):
+        # Differentiating a mean twice more takes long.
+        if is_costly(system) and (factor := _multiple(system, i)) is not None:
+            slope, row = factor * system.residuals[i], tuple(factor * entry for entry in system.jacobian[i])
+        else:
+            ((slope,),) = jacobian([system.potential], [x])
+            (row,) = jacobian([slope], system.symbols)
+        gradient.append(Equation(sign * slope, sp.S.Zero))
+        hessian.append(tuple(sign * _between_kinks(entry) for entry in row))
+    least = sign * system.potential
     return replace(
-        system,
-        equations=tuple(Equation(sign * entry, sp.S.Zero) for entry in gradient),
-        jacobian=tuple(tuple(sign * _between_kinks(entry) for entry in row) for row in hessian),
-        select="minimum",
-        potential=sign * potential,
+        system, equations=tuple(gradient), jacobian=tuple(hessian), select="minimum", potential=least
     )
 
 
