@@ -11,6 +11,7 @@ from resolvent.derive.language.expectation import Expectation
 
 # How many ways to fill in a function's arguments are tried at one place.
 MAX_TRIALS = 60
+_CALLS = (sp.Function, sp.Max, sp.Min)
 Values = dict[sp.Symbol, sp.Expr]
 
 
@@ -36,7 +37,7 @@ class Name:
     def _proposals(self, node: sp.Expr) -> Iterator[Values]:
         if not self.arguments:
             return iter([{}])
-        if not all(node.has(call.func) for call in self.body.atoms(sp.Function, sp.Max, sp.Min)):
+        if not all(node.has(call.func) for call in self.body.atoms(*_CALLS)):
             return iter([])
         whole = self._matches(self.body, node, {})
         if self.body.func is not node.func or not (node.is_Add or node.is_Mul):
@@ -91,18 +92,20 @@ class Name:
             return total - part if pattern.is_Add else total / part
 
         unknown, known = sp.sift(pattern.args, lambda p: self._is_open(p, values), binary=True)
-        (first, *others), left = _by_size(unknown), without(node, pattern.func(*known).xreplace(values))
-        if not others:
-            yield from self._matches(first, left, values)
+        unknown, left = _by_size(unknown), without(node, pattern.func(*known).xreplace(values))
+        if len(unknown) == 1:
+            yield from self._matches(unknown[0], left, values)
             return
-        for part in pattern.func.make_args(left):
-            for more in self._matches(first, part, values):
-                yield from self._matches(pattern.func(*others), without(left, part), more)
+        for first in unknown[:1] if unknown[0].has(*_CALLS) else unknown:
+            others = pattern.func(*(p for p in unknown if p != first))
+            for part in pattern.func.make_args(left):
+                for more in self._matches(first, part, values):
+                    yield from self._matches(others, without(left, part), more)
 
 
 def _by_size(patterns: Sequence[sp.Basic]) -> list[sp.Basic]:
     """Calls first, since they match in the fewest ways."""
-    return sorted(patterns, key=lambda p: (not p.has(sp.Function, sp.Max, sp.Min), -sp.count_ops(p)))
+    return sorted(patterns, key=lambda p: (not p.has(*_CALLS), -sp.count_ops(p)))
 
 
 def _cores(node: sp.Expr) -> list[sp.Expr]:

@@ -9,14 +9,16 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from resolvent.derive.calculus.folding import Name
-from resolvent.derive.language.display import OPAQUE, Variable, normal_pdf, rebuilt
+from resolvent.derive.language.display import OPAQUE, Mean, Variable, normal_pdf, rebuilt
 from resolvent.derive.language.functions import normal_cdf
 from resolvent.derive.language.matrices import Matrix
-from resolvent.derive.language.printing import text
+from resolvent.derive.language.printing import latex, text
 from resolvent.derive.language.steps import equal
 
-# The characters in a display, beyond which its parts get names, and how many parts may.
-LONGEST, MAX_PARTS = 260, 12
+# The characters of a display's text and of its LaTeX, beyond which its parts get names, and how many may.
+LONGEST, LONGEST_LATEX, MAX_PARTS = 260, 310, 12
+# LaTeX sets these at greater length than text does.
+_MEANS = (Mean, normal_cdf, normal_pdf)
 
 
 @lru_cache(maxsize=4096)
@@ -30,7 +32,9 @@ def _length(node: sp.Basic) -> int:
 
 
 def is_long(formula: sp.Basic) -> bool:
-    return _length(formula) > LONGEST / 2 and len(text(formula)) > LONGEST
+    if _length(formula) < LONGEST / 3:
+        return False
+    return len(text(formula)) > LONGEST or (formula.has(*_MEANS) and len(latex(formula)) > LONGEST_LATEX)
 
 
 def _unsigned(part: sp.Expr) -> sp.Expr:
@@ -61,7 +65,7 @@ def _part(formula: sp.Basic) -> sp.Expr | None:
             counts[_unsigned(node)] += _unsigned(node) not in node.args
         if node.is_Add:
             terms.update(map(_unsigned, node.args))
-            if _length(node) > LONGEST and len(node.args) > 3:
+            if _length(node) > LONGEST / 2 and len(node.args) > 3:
                 counts[sp.Add(*node.as_ordered_terms()[: len(node.args) // 2])] += 1
         return rebuilt(node, visit)
 

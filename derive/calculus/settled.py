@@ -7,6 +7,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.expectations.collecting import collected, is_gaussian
 from resolvent.derive.language.domains import Domain
+from resolvent.derive.language.expectation import Bound
 from resolvent.derive.language.forms import factored, is_undefined
 
 # A formula is examined at each closed end of each domain, so only short ones in few symbols are.
@@ -26,7 +27,8 @@ def _values(x: sp.Symbol, domain: Domain) -> list[sp.Expr]:
 def _signs(gap: sp.Expr, domains: Mapping[sp.Symbol, Domain]) -> frozenset[int]:
     """The signs that it may have."""
     symbols = list(gap.free_symbols.intersection(domains))
-    if not 0 < len(symbols) <= MAX_SYMBOLS or sp.count_ops(gap) > MAX_OPERATIONS or gap.has(sp.Piecewise):
+    is_short = 0 < len(symbols) <= MAX_SYMBOLS and sp.count_ops(gap) <= MAX_OPERATIONS
+    if not is_short or gap.has(sp.Piecewise, Bound):
         return _ANY
     found: set[int] = set()
     for values in product(*(_values(x, domains[x]) for x in symbols)):

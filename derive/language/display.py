@@ -18,6 +18,8 @@ OPAQUE = (Matrix, Functional, Shared, sp.Derivative, sp.Subs, sp.MatrixBase)
 class Variable(sp.Symbol):
     """The variable of a mean, under the name that the reader sees."""
 
+    is_letter = True
+
     @classmethod
     def class_key(cls) -> tuple[int, int, str]:
         key: tuple[int, int, str] = sp.Symbol.class_key()

@@ -66,6 +66,9 @@ class _LatexPrinter(LatexPrinter):
         return head + f"^{{{exp}}}" * (exp is not None) + rf"{{\left({listed} \right)}}"
 
     def _print_AppliedUndef(self, node: sp.Function, exp: str | None = None) -> str:
+        if all(hasattr(x, "is_letter") for x in node.args):
+            head = typeset(node.name) + f"^{{{exp}}}" * (exp is not None)
+            return f"{head}({', '.join(map(self._print, node.args))})"
         return self._call(typeset(node.name), node.args, exp)
 
     def _hprint_Function(self, func: str) -> str:

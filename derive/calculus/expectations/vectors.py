@@ -17,6 +17,7 @@ from resolvent.derive.language.forms import NoClosedForm, multiply_out, tidy
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.laws import Normal, as_normal
 from resolvent.derive.language.linear import linear_forms, moments
+from resolvent.derive.language.proximal import Proximal
 from resolvent.derive.language.steps import Step, equal
 
 
@@ -134,6 +135,8 @@ def _iterated(node: Expectation, law: Normal, reduce: Reduce, steps: list[Step])
     results: list[tuple[int, int, sp.Expr, dict[sp.Expr, sp.Expr], list[Step]]] = []
     refusal = None
     for f, (*outer, last), meanings in _orders(node, law):
+        if any(point.has(last) for point in f.atoms(Proximal)) and not node.has(sp.DiracDelta):
+            continue
         used: list[Step] = []
         try:
             inner = reduce(Expectation(f, last), used)
