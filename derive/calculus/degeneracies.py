@@ -11,6 +11,7 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.forms import factored, is_undefined
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.jumps import hidden_jumps, with_steps
+from resolvent.derive.language.sums import Counting, Lattice
 
 
 def outer_nodes(f: sp.Basic) -> Iterator[sp.Basic]:
@@ -22,7 +23,9 @@ def outer_nodes(f: sp.Basic) -> Iterator[sp.Basic]:
 
 def zero_of(s: sp.Expr, x: sp.Symbol) -> dict[sp.Symbol, sp.Expr] | None:
     """Where s vanishes, as the value of one symbol."""
-    for symbol in sorted(s.free_symbols, key=lambda symbol: (symbol != x, symbol.name)):
+    # A sum has no slope in its ends.
+    ends = sp.Tuple(*s.atoms(Lattice)).free_symbols
+    for symbol in sorted(s.free_symbols - ends, key=lambda symbol: (symbol != x, symbol.name)):
         if (slope := s.diff(symbol)).is_nonzero and not slope.has(symbol):
             return {symbol: factored(symbol - s / slope)}
     return None
@@ -153,7 +156,7 @@ def collisions(slope: Expectation, x: sp.Symbol, at_any_order: bool = False) -> 
             is_step = isinstance(node, records.STEPS)
             if not is_step or value_at(f.xreplace({node: sp.Dummy()}) - f, zero_of(flat, x)) != 0:
                 yield flat
-        if "integer" in slope.law.facts and slope.law.support[1] != sp.oo:
+        if isinstance(slope.law, Counting):
             yield from _on_a_term(slope, f, node, formulas[node], x)
         if at_any_order or isinstance(node, sp.DiracDelta):
             is_derivative = at_any_order or any(node.args[1:])

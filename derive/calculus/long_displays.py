@@ -18,7 +18,7 @@ from resolvent.derive.language.steps import equal
 # The characters of a display's text and of its LaTeX, beyond which its parts get names, and how many may.
 LONGEST, LONGEST_LATEX, MAX_PARTS = 260, 310, 12
 # LaTeX sets these at greater length than text does.
-_MEANS = (Mean, normal_cdf, normal_pdf)
+_MEANS = (Mean, Variable, normal_cdf, normal_pdf)
 
 
 @lru_cache(maxsize=4096)
@@ -71,11 +71,9 @@ def _part(formula: sp.Basic) -> sp.Expr | None:
 
     visit(formula)
     parts = [part for part in sp.ordered(counts) if _length(part) > 24 and part.free_symbols]
-    return max(
-        (part for part in parts if _length(part) < LONGEST and (counts[part] > 1 or _length(part) > 40)),
-        key=lambda part: counts[part] ** 1.5 * (_length(part) - 8) / (2 if part in terms else 1),
-        default=None,
-    )
+    parts = [part for part in parts if _length(part) < LONGEST and (counts[part] > 1 or _length(part) > 40)]
+    parts.sort(key=lambda part: -(counts[part] ** 1.5) * (_length(part) - 8) / (2 if part in terms else 1))
+    return next((part for part in parts if not is_long(equal("A_part", part))), None)
 
 
 class Parts:
@@ -100,7 +98,7 @@ class Parts:
             self._taken.add(label)
             variables = sorted((x for x in part.free_symbols if isinstance(x, Variable)), key=str)
             name = Name(sp.Function(label)(*variables) if variables else sp.Symbol(label), part)
-            displays += self.short(equal(name.head, part))
+            displays.append(equal(name.head, part))
             self._names.append(name)
             formula = _with(name, formula)
         return [*displays, formula]

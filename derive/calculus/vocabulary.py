@@ -20,6 +20,7 @@ from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import Binder, Substitution, Total
 from resolvent.derive.language.proximal import Moreau, Prox
 from resolvent.derive.language.shared import Shared
+from resolvent.derive.language.sums import Lattice
 
 
 def _expanded(formula: sp.Expr) -> sp.Expr:
@@ -144,7 +145,7 @@ class Vocabulary:
             forms = (mean for x in (meaning, _expanded(meaning)) for mean in outer_means(self.plain(x)))
             for mean in (mean for mean in forms if len(mean.variables) == len(names)):
                 # An empirical law is a sum over the indices, not over the values.
-                if ("integer" in mean.law.facts) == (tree.head == "series"):
+                if isinstance(mean.law, Lattice) == (tree.head == "series"):
                     means += sp.ordered(mean.atoms(Expectation))
                     letters = dict.fromkeys(_keys(mean), names) | letters
         self._letters, free = letters, dict[sp.Symbol, set[str]]()

@@ -28,6 +28,7 @@ from resolvent.derive.language.functions import normal_cdf, sigmoid, softplus, u
 from resolvent.derive.language.jumps import hidden_jumps, with_steps
 from resolvent.derive.language.laws import Gaussian, Normal
 from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.sums import Lattice
 
 Reduction = tuple[sp.Expr, tuple[Step, ...]]
 
@@ -76,7 +77,7 @@ def _reduce(node: Expectation) -> Reduction:
     # Written as a step, u/|u| would have a value on an atom at u = 0.
     x, places = node.variables[0], [place for place, _ in law.point_masses]
     on_atom = places and (law.density(x) == 0 or any(is_singular(f, x, place) for place in places))
-    is_sum = "integer" in law.facts
+    is_sum = isinstance(law, Lattice)
     node = Expectation(f if on_atom or is_sum else with_steps(f), node.variables, law)
     constant, f = split_constant(node.integrand, *node.variables)
     variables = [z for z in node.variables if z in f.free_symbols]
