@@ -2,18 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from resolvent.derive.backends.numpy.loading import load_module
-from resolvent.derive.backends.numpy.module import module_text
-from resolvent.derive.backends.numpy.names import python_name
 from resolvent.evaluation.branches.curve import LENGTH
 from resolvent.evaluation.branches.diagram import SAME_ROOT, Arc, Diagram, Event, distinct
-from resolvent.evaluation.branches.family import Compiled
 from resolvent.reading.axes import Array
 
 GRID = 64
@@ -46,22 +41,8 @@ def matching(arcs: Sequence[Arc], x: Array, s: Array) -> Array:
     return np.where(gaps.min(axis=0) < 1e-2, np.nan_to_num(gaps, nan=np.inf).argmin(axis=0), -1)
 
 
-@lru_cache(maxsize=1)
-def _iteration(compiled: Compiled) -> Any:
-    subject = compiled.subject
-    kernel = subject.probe({f"f{k}": x for k, x in enumerate(subject.system.symbols)}, solves=True)
-    return load_module(module_text(kernel), kernel.name).evaluate
-
-
 def _iterated(diagram: Diagram, arcs: Sequence[Arc], s: Array) -> Array:
-    family = diagram.family
-    given = {name: float(x) for name, x in family.fixed.items()} | {family.swept: diagram.span.value(s)}
-    result = _iteration(family.compiled)(
-        on_error="nan", **{python_name(n, given): x for n, x in given.items()}
-    )
-    return matching(
-        arcs, np.column_stack([getattr(result, f"f{k}") for k in range(len(family.compiled.low))]), s
-    )
+    return matching(arcs, diagram.family.selected(diagram.span.value(s)), s)
 
 
 def _changes(chooser: Chooser, s: Array) -> Iterator[tuple[float, float, int, int]]:

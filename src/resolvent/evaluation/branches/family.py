@@ -28,18 +28,23 @@ TIE = 1e-12
 class Formulas:
     """Some formulas in the parameters and the unknowns, compiled."""
 
-    def __init__(self, subject: Subject, formulas: Iterable[sp.Expr], is_output: bool = False) -> None:
-        self.kernel: Kernel = subject.probe({f"f{k}": f for k, f in enumerate(formulas)}, is_output)
+    def __init__(
+        self, subject: Subject, formulas: Iterable[sp.Expr], is_output: bool = False, solves: bool = False
+    ) -> None:
+        self.kernel: Kernel = subject.probe({f"f{k}": f for k, f in enumerate(formulas)}, is_output, solves)
         text = module_text(self.kernel, guarded=is_output, decimal_means=False)
         self._evaluate = load_module(text, self.kernel.name).evaluate
         names = [parameter.name for parameter in self.kernel.parameters]
         self._keywords = {name: python_name(name, names) for name in names}
+        self._vectors = {python_name(vector.name, names): vector.data for vector in self.kernel.vectors}
+        # The faces of the domains, as directions inward, on which only a limit has been found.
+        self.singular: set[tuple[int, ...]] = set()
 
     def __call__(self, values: Mapping[str, object], only: int | None = None) -> Array:
         """A row for each point, which is NaN if any of it is."""
         names = list(self.kernel.outputs) if only is None else [f"f{only}"]
         given = {keyword: values[name] for name, keyword in self._keywords.items()}
-        result = self._evaluate(on_error="nan", outputs=names, **given)
+        result = self._evaluate(on_error="nan", outputs=names, **given, **self._vectors)
         return np.array([getattr(result, name) for name in names]).T
 
 
@@ -74,6 +79,11 @@ class Compiled:
     @cached_property
     def cost(self) -> Formulas:
         return Formulas(self.subject, [self.subject.cost])
+
+    @cached_property
+    def selected(self) -> Formulas:
+        """The root that the model's own rule picks."""
+        return Formulas(self.subject, self.subject.system.symbols, solves=True)
 
     @cached_property
     def outputs(self) -> Formulas:
@@ -126,12 +136,20 @@ class Family:
         return way
 
     def _run(self, formulas: Formulas, x: Array, p: Array, only: int | None) -> Array:
+        if not len(x):
+            return np.zeros((0, len(formulas.kernel.outputs) if only is None else 1))
         unknowns = dict(zip(self.compiled.subject.names, x.T, strict=True))
         return formulas({**self._numbers, self.swept: p, **unknowns}, only)
 
     def values(self, formulas: Formulas, x: Array, p: Array, only: int | None = None) -> Array:
         """The formulas at each row of x. On an end where they are undefined, their limits from inside."""
-        found, inward = self._run(formulas, x, p, only), self.inward(x)
+        inward = self.inward(x)
+        # A mean takes long to fail, so an end on which the formulas have failed is not tried again.
+        is_singular = np.zeros(len(x), bool)
+        for face in formulas.singular:
+            is_singular |= (inward == face).all(axis=1)
+        found = self._run(formulas, x[~is_singular], p[~is_singular], only)
+        found = np.insert(found, np.cumsum(~is_singular)[is_singular], np.nan, axis=0)
         lost = np.flatnonzero(~np.isfinite(found).all(axis=1) & inward.any(axis=1))
         if lost.size:
             way = inward[lost] * np.minimum(1, self.compiled.high - self.compiled.low)
@@ -139,13 +157,15 @@ class Family:
             near = self._run(formulas, np.concatenate(inside), np.tile(p[lost], 5), only)
             near = near.reshape(5, lost.size, -1)
             limit, size = np.tensordot(_QUARTIC, near, 1), np.abs(near).max(axis=0)
-            is_smooth = np.abs(limit - np.tensordot(_CUBIC, near, 1)) <= 1e-4 * size + 1e-9
-            found[lost] = np.where(np.abs(limit) < 1e-6 * size, 0, limit)
-            if (rough := lost[~is_smooth.all(axis=1)]).size and formulas is self.compiled.equations:
+            is_smooth = (np.abs(limit - np.tensordot(_CUBIC, near, 1)) <= 1e-4 * size + 1e-9).all(axis=1)
+            found[lost] = np.where(
+                is_smooth[:, None], np.where(np.abs(limit) < 1e-6 * size, 0, limit), np.nan
+            )
+            if formulas is self.compiled.equations:
+                formulas.singular.update(map(tuple, inward[lost[is_smooth]]))
+                rough = lost[~is_smooth]
                 beside = x[rough] + inward[rough] * np.maximum(1e-30, np.spacing(np.abs(x[rough])))
                 found[rough] = self._run(formulas, beside, p[rough], only)
-            else:
-                found[rough] = np.nan
         return found
 
     def sample(self, x: Array, p: Array) -> Sample:
@@ -168,6 +188,9 @@ class Family:
             ties = [TIE if is_strict else -100 * TIE for _, is_strict in relations]
             slack = np.minimum(slack, (self.values(self.compiled.margins, x, p) - ties).min(axis=1))
         return np.nan_to_num(slack, nan=-1, posinf=1)
+
+    def selected(self, p: Array) -> Array:
+        return self.compiled.selected({**self._numbers, self.swept: p})
 
     def outputs(self, x: Array, p: Array, names: Sequence[str]) -> dict[str, Array]:
         order = list(self.compiled.subject.outputs)

@@ -141,6 +141,8 @@ def subject_of(model: Model, sweep: Sweep, option: str, timeout: float) -> Subje
         cause = "this has no [unknowns]"
         if model.matrices:
             cause += ". The equations of its random matrices have one physical root, which is always taken"
+        elif model.recursion:
+            cause += ". For the fixed points of the recursion, write its step as an equation"
         raise InputError(f"{origin}: {option} is about the roots of a [system], and {cause}.")
     if any(value.has(Limit, BigO) for value in model.outputs.values()):
         raise InputError(f"{origin}: {option} cannot take an output that is a limit. Leave that output out.")
