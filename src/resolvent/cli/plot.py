@@ -60,7 +60,7 @@ def _spectrum(model: Model, targets: FigureTargets, arguments: Namespace) -> Dra
 
 
 def _title(model: Model, sweep: Sweep) -> str:
-    varying = {*sweep.swept, *sweep.dependent}
+    varying = {*sweep.swept, *sweep.formulas}
     fixed = describe({name: value for name, value in sweep.point(0).items() if name not in varying})
     return f"{model.title}\n{fixed}".strip()
 

@@ -53,7 +53,7 @@ class Compiled:
 
     def __init__(self, subject: Subject) -> None:
         self.subject, system = subject, subject.system
-        moving = {*subject.sweep.swept, *subject.sweep.dependent, *subject.names}
+        moving = {*subject.sweep.swept, *subject.sweep.formulas, *subject.names}
         # The ends that stay put bound the search. The others are conditions, like those that are given.
         self.ends: dict[tuple[int, int], tuple[float, bool]] = {}
         self.relations = [(link.gts - link.lts, link.rel_op in ("<", ">")) for link in system.given]
@@ -116,7 +116,7 @@ class Family:
 
     def point(self, value: sp.Expr) -> Point:
         point = {**self.fixed, self.swept: value}
-        for name, formula in self.compiled.subject.sweep.dependent.items():
+        for name, formula in self.compiled.subject.sweep.formulas.items():
             point[name] = substituted(formula, point)
         return point
 

@@ -114,7 +114,7 @@ class Subject:
         symbols = {name: p.symbol for name, p in declared.items()}
         stages = [
             Assignment(symbols[name], unfold(f.xreplace({x: symbols[x.name] for x in f.free_symbols})))
-            for name, f in self.sweep.dependent.items()
+            for name, f in self.sweep.formulas.items()
         ]
         for kernel in kernels[:-1]:
             supplied = [Assignment(symbols[n], f) for n, f in kernel.outputs.items() if n in symbols]
