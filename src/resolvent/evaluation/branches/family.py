@@ -171,6 +171,9 @@ class Family:
     def sample(self, x: Array, p: Array) -> Sample:
         found, n = self.values(self.compiled.equations, x, p), x.shape[1]
         residuals, slopes = found[:, :n], found[:, n : n + n * n].reshape(-1, n, n)
+        if self.compiled.is_costly:
+            # The rounding of a mean must not push a root off its end, next to which the mean cancels.
+            residuals[(np.abs(residuals) < 1e-14) & self.inward(x).any(axis=1, keepdims=True)] = 0
         pressure = np.full(len(x), np.inf)
         for i, way in self.held:
             pressure = np.minimum(pressure, way * residuals[:, i])

@@ -141,7 +141,13 @@ def _onward(curve: Curve, first: Node) -> list[Node]:
         if step < SHORTEST / 100:
             break
         across = ACROSS / np.abs(here.tangent[-1])
-        step = min(step, 0.98 * reach, across, _foresight(before, here), LONGEST * max(1, size / 4))
+        step = min(
+            step,
+            reach - max(reach / 50, 0.9 * BRACKET),
+            across,
+            _foresight(before, here),
+            LONGEST * max(1, size / 4),
+        )
         guess = here.y + step * here.tangent
         node = curve.corrected(guess, here.tangent)
         is_smooth = (

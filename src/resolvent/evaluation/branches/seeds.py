@@ -78,9 +78,11 @@ def seeds(family: Family, values: Array) -> tuple[Array, Array]:
         f, slopes, *_ = family.sample(here, p[active])
         step = solved(slopes, f[..., None])[..., 0]
         is_lost = ~np.isfinite(step).all(axis=1)
-        # Next to an end a logarithm makes the step small, though the residual is not.
-        room = np.minimum(np.abs(here), np.minimum(here - low, high - here) + 1e-5 * np.abs(here))
+        # Next to an end a pole or a logarithm makes the step small, though the residual is not.
+        gap = np.minimum(here - low, high - here)
+        room = np.minimum(np.abs(here), gap + 1e-5 * np.abs(here))
         is_small = np.abs(f) <= 1e-10 * (np.abs(slopes) @ room[..., None])[..., 0] + 1e-13
+        is_small &= (np.abs(f) < 1e-6) | (gap >= 1e-9 * np.abs(here)).all(axis=1, keepdims=True)
         is_root[active] = (is_small & (np.abs(step) <= 1e-8 * np.abs(here) + 1e-13)).all(axis=1)
         step /= np.maximum(1, (np.abs(step) / (1 + 2 * np.abs(here))).max(axis=1, keepdims=True))
         new = here - step

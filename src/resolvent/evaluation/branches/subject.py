@@ -8,6 +8,8 @@ import sympy as sp
 
 from resolvent.derive.backends.balls.problem import Problem
 from resolvent.derive.backends.balls.stages import Evaluation
+from resolvent.derive.backends.systems.faces import descent
+from resolvent.derive.backends.systems.searching import without_rule
 from resolvent.derive.calculus.implicit import jacobian
 from resolvent.derive.kernel.stages import Assignment, Kernel, System, computing
 from resolvent.derive.language.domains import Domain
@@ -41,10 +43,6 @@ def _updated(system: System) -> list[sp.Expr] | None:
     return [side for side, _ in sides]
 
 
-def _slopes(formulas: tuple[sp.Expr, ...], system: System) -> Rows:
-    return tuple(tuple(map(unfold, row)) for row in jacobian(formulas, system.symbols))
-
-
 @dataclass(frozen=True)
 class Subject:
     """`system` is a stage of the last kernel. It has a potential wherever the model has one."""
@@ -68,26 +66,28 @@ class Subject:
         return {**dict(zip(self.names, self.system.symbols, strict=True)), **self.kernel.outputs}
 
     @cached_property
+    def _solved(self) -> System:
+        """With a real potential, the equations are its gradient, signed so that a stable root is a minimum."""
+        is_descent = self.system.potential is not None and not self.system.is_complex
+        return descent(self.system) if is_descent else without_rule(self.system)
+
+    @property
     def cost(self) -> sp.Expr | None:
-        """The potential, with the sign that makes a stable root a minimum."""
-        if self.system.potential is None or self.system.is_complex:
-            return None
-        return -self.system.potential if self.system.select == "maximum" else self.system.potential
+        return self._solved.potential
 
-    @cached_property
+    @property
     def residuals(self) -> tuple[sp.Expr, ...]:
-        """The gradient of the cost, or else the residuals of the equations."""
-        return tuple(self.system.residuals) if self.cost is None else _slopes((self.cost,), self.system)[0]
+        return tuple(self._solved.residuals)
 
-    @cached_property
+    @property
     def slopes(self) -> Rows:
-        return self.system.jacobian if self.cost is None else _slopes(self.residuals, self.system)
+        return self._solved.jacobian
 
     @cached_property
     def update(self) -> Rows | None:
         """The matrix L for which one step of the iteration has the Jacobian 1 - inv(L) @ slopes."""
         sides = None if self.cost is not None else _updated(self.system)
-        return None if sides is None else _slopes(tuple(sides), self.system)
+        return None if sides is None else jacobian(sides, self.system.symbols)
 
     @property
     def stability(self) -> str:
