@@ -11,7 +11,7 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.forms import factored, is_undefined
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.jumps import hidden_jumps, with_steps
-from resolvent.derive.language.sums import Counting, Lattice
+from resolvent.derive.language.sums import Lattice
 
 
 def outer_nodes(f: sp.Basic) -> Iterator[sp.Basic]:
@@ -120,18 +120,6 @@ def _meeting(g: sp.Expr, h: sp.Expr, variables: Sequence[sp.Symbol]) -> sp.Expr:
     return sp.Add(*((a * d - b * c) ** 2 for (a, b), (c, d) in combinations(columns, 2)))
 
 
-def _on_a_term(
-    total: Expectation, f: sp.Expr, node: sp.Basic, switches: list[sp.Expr], x: sp.Symbol
-) -> Iterator[sp.Expr]:
-    """Formulas that vanish where some term of a finite sum stands on a jump that its integrand `f` has."""
-    for g in (g for g in switches if g.has(*total.variables) and g.free_symbols <= f.free_symbols):
-        if (
-            not isinstance(node, records.STEPS)
-            or value_at(f.xreplace({node: sp.Dummy()}) - f, zero_of(g, x)) != 0
-        ):
-            yield sp.sign(Expectation(1 - sp.sign(g) ** 2, total.variables, total.law)) - 1
-
-
 def collisions(slope: Expectation, x: sp.Symbol, at_any_order: bool = False) -> Iterator[sp.Expr]:
     """Formulas that vanish where a mean, differentiated in x under the sign, takes a jump at its midpoint.
 
@@ -156,8 +144,6 @@ def collisions(slope: Expectation, x: sp.Symbol, at_any_order: bool = False) -> 
             is_step = isinstance(node, records.STEPS)
             if not is_step or value_at(f.xreplace({node: sp.Dummy()}) - f, zero_of(flat, x)) != 0:
                 yield flat
-        if isinstance(slope.law, Counting):
-            yield from _on_a_term(slope, f, node, formulas[node], x)
         if at_any_order or isinstance(node, sp.DiracDelta):
             is_derivative = at_any_order or any(node.args[1:])
             others = [h for other in (formulas if is_derivative else jumps) for h in formulas[other]]

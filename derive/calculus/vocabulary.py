@@ -16,7 +16,8 @@ from resolvent.derive.language.errors import InputError, TimeLimitError
 from resolvent.derive.language.expectation import Bound, Expectation, Local, outer_means, outermost
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrices import Functional, Size
-from resolvent.derive.language.model import Model
+from resolvent.derive.language.model import Model, Parameter, State, Unknown
+from resolvent.derive.language.naming import Label
 from resolvent.derive.language.operators import Binder, Substitution, Total
 from resolvent.derive.language.proximal import Moreau, Prox
 from resolvent.derive.language.shared import Shared
@@ -60,7 +61,8 @@ class Vocabulary:
 
     def __init__(self, model: Model) -> None:
         self._model, states = model, model.recursion.states if model.recursion else ()
-        self._domains = {x.symbol: x.domain for x in (*model.parameters, *model.unknowns, *states)}
+        declared: list[Parameter | Unknown | State] = [*model.parameters, *model.unknowns, *states]
+        self._domains = {x.symbol: x.domain for x in declared}
         self._states = {state.name: state.symbol for state in states}
         self._trees = [tree for whole in model.written.values() for tree in whole.walk()]
         self.written = {tree.meaning for tree in self._trees}
@@ -97,7 +99,8 @@ class Vocabulary:
 
     def letters(self, mean: Expectation) -> Iterable[tuple[sp.Symbol, str]]:
         """Each variable with its name. A derived mean takes those of a written one over the same law."""
-        found = (self._letters[key] for key in _keys(mean) if key in self._letters)
+        # A transform that a step introduces is none of the author's means.
+        found = (self._letters[key] for key in _keys(mean) if key in self._letters and not mean.has(Label))
         return zip(mean.variables, next(found, [x.name for x in mean.variables]), strict=True)
 
     def letter(self, x: sp.Symbol) -> str:

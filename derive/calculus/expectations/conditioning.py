@@ -17,7 +17,7 @@ MAX_DEGREE = 8
 
 def conditioned(node: Expectation) -> Expectation | None:
     """The mean over one standard variable, of a normal mean or of independent ones nested in each other."""
-    f, variables, means, blocks = node, list[sp.Symbol](), list[sp.Expr](), []
+    f, variables, means, blocks = node, list[sp.Symbol](), list[sp.Expr](), list[sp.Matrix]()
     while isinstance(f, Expectation) and isinstance(f.law, Gaussian) and not f.law.has(*variables):
         law = as_normal(f.law, len(f.variables))
         variables, means, blocks = [*variables, *f.variables], [*means, *law.mean], [*blocks, law.covariance]
