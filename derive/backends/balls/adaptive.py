@@ -162,7 +162,9 @@ class _Integration:
                 )
                 raise Stuck("has no finite value", place)
             cell.values.append(fine)
-            cell.errors.append((4 * (fine - coarse).abs_lower()).upper())
+            # A coarse rule with fewer digits than the fine one, as beside 0/0, confirms only those.
+            doubt = (coarse.rad() - 4 * fine.rad()).max(ZERO)
+            cell.errors.append((4 * (fine - coarse).abs_lower() + doubt).upper())
         for index, (sight, column) in enumerate(sample.watched):
             if sight is Sight.KINK and (pair := sign_change(column)):
                 cell.unseen, cell.kink = sight, (index, nodes[pair[0]].mid(), nodes[pair[1]].mid())
@@ -215,10 +217,10 @@ class _Integration:
         """The cell itself if it will do."""
         hidden = cell.mass if cell.unseen not in (None, Sight.WAVE) else ZERO
         rows = list(zip(cell.values, cell.errors, tolerances, strict=True))
-        if all(error + hidden <= tolerance for _, error, tolerance in rows) and not cell.kink:
+        if all(error + hidden <= tolerance for _, error, tolerance in rows):
             return [cell]
-        shares = [(abs(value) + error + hidden) / tolerance for value, error, tolerance in rows]
-        bits = min(self.bits, max(ROUGH_BITS, *map(_log2, shares)))
+        shares = [(abs(value) + error) / tolerance for value, error, tolerance in rows]
+        bits = min(self.bits, max(ROUGH_BITS * (2 if cell.unseen else 1), *map(_log2, shares)))
         if cell.kink:
             return self._cut(cell, max(bits, cell.bits))
         is_slight = all(abs(value) + error <= tolerance for value, error, tolerance in rows)

@@ -39,7 +39,8 @@ from resolvent.derive.language.printing import text
 from resolvent.derive.language.sums import Lattice
 from resolvent.derive.language.time_limit import work_limit
 
-# The work spent on proving a nested mean or one over heavy tails, before it is estimated. Others get twice.
+# The work spent on proving a nested mean or one over heavy tails, before it is estimated. Others get more:
+# a smooth integrand five times as much, and one with kinks, of which each takes many cells, twenty times.
 PROOF_WORK = 0.3
 
 
@@ -161,7 +162,9 @@ class Average(Mean):
         if not self.inner or all(mean.law.support[1] is not sp.oo for mean in (self.single, *self.inner)):
             return False
         x, outer, _ = found = layers(self.node)
-        return found.is_smooth and not any(x in mean.free_symbols for mean in outer.atoms(Expectation))
+        if not found.is_smooth or any(x in mean.free_symbols for mean in outer.atoms(Expectation)):
+            return False
+        return found.is_projected or self.iterated is None
 
     @cached_property
     def enclosure(self) -> _Enclosure:
@@ -267,7 +270,8 @@ class Average(Mean):
                 return self.iterated(parameters, bits) if not self.inner and self.iterated else None
             return None
 
-        allowance = PROOF_WORK * (1 if self.node.law.tails else 2) * max(1, bits / 96) ** 2
+        factor = 1 if self.node.law.tails else 20 if unfold(self.node).has(*KINKS) else 5
+        allowance = PROOF_WORK * factor * max(1, bits / 96) ** 2
         try:
             found = self._enclosed(parameters, bits, True, Rescue(rescued, allowance))
         except Exhausted:

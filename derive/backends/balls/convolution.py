@@ -14,14 +14,14 @@ from typing import Any
 from flint import acb_poly, arb, arb_poly
 
 from resolvent.derive.backends.balls.columns import Column
-from resolvent.derive.backends.balls.panels import blurred
+from resolvent.derive.backends.balls.panels import Unresolved, blurred
 from resolvent.derive.backends.balls.tanh_sinh import NEGLIGIBLE
 from resolvent.derive.backends.balls.watching import Sight, is_unseen, sign_change
 from resolvent.derive.language import work
 from resolvent.derive.language.arithmetic import ZERO, Ball
 
 # Past this many nodes an adaptive rule is quicker.
-MAX_NODES = 6000
+MAX_NODES = 4000
 # Where, in standard deviations, the integrand must not have risen again.
 _FAR = [arb(side * x) for x in (32, 64, 256, 4096) for side in (1, -1)]
 
@@ -39,6 +39,13 @@ class _Block:
     # For each mean: that of the modulus, and a bound on the terms left out.
     sizes: list[arb]
     rests: list[arb]
+
+
+class Sharp(Unresolved):
+    """A profile has a kink, or a step that would take too many nodes."""
+
+    def __init__(self) -> None:
+        super().__init__("its integrand has a step that is too sharp")
 
 
 class Convolution:
@@ -60,7 +67,7 @@ class Convolution:
         self.weights: dict[tuple[int, int], list[Column]] = {}
 
     def __call__(self, mu: arb, bits: int) -> list[Ball] | None:
-        """None if the lattice does not settle them."""
+        """None if μ is too uncertain for the lattice, or the mass lies too far from it."""
         if not ((abs(mu) + abs(self.c)) / abs(self.c)).rad() < 2**-20:
             return None
         index = int((mu / self.unit + 0.5).mid().floor().unique_fmpz())
@@ -117,12 +124,12 @@ class Convolution:
         while True:
             h = self.unit / self.c / 2**level
             if 2 * (reach := ceil(span / abs(float(h)))) > MAX_NODES:
-                return None
+                raise Sharp
             columns = self._columns(index << level, reach, level)
             work.spend(reach * (3e-6 + 1e-6 * len(columns) + 1e-6 * sum(p + 1 for _, p in self.means)))
             watched = list(zip(self.sights, columns[count:], strict=True))
             if any(sight is Sight.KINK and sign_change(column) for sight, column in watched):
-                return None
+                raise Sharp
             if any(is_unseen(sight, column) for sight, column in watched):
                 level += 1
                 continue

@@ -1,6 +1,6 @@
 """Means that share a law, estimated together from the values of their integrands at real nodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
@@ -10,8 +10,9 @@ from flint import arb
 
 from resolvent.derive.backends.balls.adaptive import Sample, Stuck, integrate
 from resolvent.derive.backends.balls.columns import Column, Columns
-from resolvent.derive.backends.balls.convolution import Convolution
+from resolvent.derive.backends.balls.convolution import Convolution, Sharp
 from resolvent.derive.backends.balls.integrands import stable
+from resolvent.derive.backends.balls.iterated import spared
 from resolvent.derive.backends.balls.panels import Unresolved
 from resolvent.derive.backends.balls.program import EXTERNAL, Averaging, Program
 from resolvent.derive.backends.balls.projections import HEIGHT, NotProjection, frames, separate
@@ -20,6 +21,7 @@ from resolvent.derive.language.arithmetic import Ball, narrowed
 from resolvent.derive.language.expectation import Expectation, outermost
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.laws import Law
+from resolvent.derive.language.records import STEPS, sides
 from resolvent.derive.language.sums import Lattice
 
 # The cells of a chart on the whole line, outwards from its bulk.
@@ -48,6 +50,10 @@ class Layers(NamedTuple):
     variable: sp.Symbol
     integrand: sp.Expr
     inner: dict[sp.Symbol, Blurred | Expectation]
+
+    @property
+    def is_projected(self) -> bool:
+        return all(isinstance(mean, Blurred) for mean in self.inner.values())
 
     @property
     def is_smooth(self) -> bool:
@@ -89,7 +95,17 @@ def _variable(law: type[Law], height: int) -> sp.Symbol:
     return sp.Dummy(law.letters[0], **{"real": True} if issubclass(law, Lattice) else law.facts)
 
 
-def _projected(f: sp.Expr, x: sp.Symbol, means: Sequence[sp.Basic]) -> Layers:
+def _by_cases(f: sp.Expr, variables: set[sp.Symbol]) -> Iterator[sp.Expr]:
+    """f, and then f with its one step in the variables, such as the sign of a label, taken out in front."""
+    yield f
+    steps = [x for x in f.atoms(*STEPS) if x.free_symbols & variables and x.free_symbols <= f.free_symbols]
+    if len(steps) == 1 and steps[0].args[0].is_real:
+        switch, values = sides(step := steps[0])
+        cases = sp.Heaviside(-switch, 0), 1 - sp.sign(switch) ** 2, sp.Heaviside(switch, 0)
+        yield sum(case * f.xreplace({step: x}) for case, x in zip(cases, values, strict=True))
+
+
+def _projected(f: sp.Expr, x: sp.Symbol) -> Layers:
     """The inner means may hold x through one function of it, such as the entry of a vector."""
 
     def is_carrier(part: sp.Basic) -> bool:
@@ -99,6 +115,7 @@ def _projected(f: sp.Expr, x: sp.Symbol, means: Sequence[sp.Basic]) -> Layers:
             and not (part.is_Add or part.is_Mul)
         )
 
+    means = (part for part in moving_nodes(f, {x}) if isinstance(part, Expectation))
     carriers = {part for mean in means for part in outermost(mean.args[0], is_carrier)}
     carrier = carriers.pop() if len(carriers) == 1 and not any(g.has(Expectation) for g in carriers) else x
     y = x if carrier == x else sp.Dummy(real=True)
@@ -112,9 +129,9 @@ def _layers(node: Expectation) -> Layers:
     weight = node.law.weight(*node.variables) if isinstance(node.law, Lattice) else 1
     f = unfold(node.integrand * weight).xreplace({node.variables[0]: x})
     means = [part for part in moving_nodes(f, {x}) if isinstance(part, Expectation)]
-    if means:
+    for form in _by_cases(f, {x}) if means else ():
         with suppress(NotProjection):
-            return _projected(f, x, means)
+            return _projected(form, x)
     plain = (m for m in means if not (m.law.free_symbols or m.law.point_masses or isinstance(m.law, Lattice)))
     symbols = {mean: sp.Dummy(real=mean.is_real) for mean in plain}
     return Layers(x, f.xreplace(symbols), {symbol: mean for mean, symbol in symbols.items()})
@@ -126,9 +143,10 @@ def layers(node: Expectation) -> Layers:
     if len(node.variables) == 1:
         return _layers(node)
     tried = []
-    for frame in frames(Expectation(unfold(node.integrand), node.variables)):
+    forms = _by_cases(unfold(node.integrand), set(node.variables))
+    for frame in (frame for f in forms for frame in frames(Expectation(f, node.variables))):
         tried.append(found := _layers(frame))
-        if found.is_smooth and all(isinstance(mean, Blurred) for mean in found.inner.values()):
+        if found.is_smooth and found.is_projected:
             return found
     return next((found for found in tried[:2] if found.is_smooth), tried[0])
 
@@ -155,19 +173,26 @@ class _Projected:
         terms = (w**p * g.xreplace({HEIGHT: _CENTRE + _SPREAD * w}) for g, p, *_ in self.projections)
         return Estimate([Expectation(f, w) for f in terms], [*self.symbols, _SPREAD, _CENTRE], self.average)
 
-    def at(self, fixed: Sequence[Ball]) -> Inner:
+    def at(self, fixed: Sequence[Ball], is_hasty: bool) -> Inner:
         c, loaded, moved = narrowed(self.spread(fixed)[0]), self.columns.load(fixed), self.centres.load(fixed)
         lattice = None
         if type(c) is arb and c != 0:
             lattice = Convolution(lambda y: self.columns(loaded, y), self.sights, self.means, c)
 
         def means(mu: Ball, bits: int) -> list[Ball]:
+            nonlocal lattice
             if c.is_zero() or (type(mu) is arb and abs(c) < mu.rad()):
                 # No node could be told from μ.
                 values = self.columns(loaded, [mu + c * arb(0, bits)])
                 return [values[i][0] * _moment(p, c) for i, p in self.means]
-            found = lattice(mu, bits) if lattice and type(mu) is arb else None
-            return found or self.directly([*fixed, c, mu], bits)
+            try:
+                if lattice and type(mu) is arb and (found := lattice(mu, bits)):
+                    return found
+            except Sharp:
+                if is_hasty:
+                    raise
+                lattice = None
+            return self.directly([*fixed, c, mu], bits)
 
         return lambda column, bits: _transposed([means(mu, bits) for mu in self.centres(moved, column)[0]])
 
@@ -191,7 +216,7 @@ class _Nested:
     ) -> None:
         self.estimate = Estimate(means, symbols, average)
 
-    def at(self, fixed: Sequence[Ball]) -> Inner:
+    def at(self, fixed: Sequence[Ball], is_hasty: bool) -> Inner:
         return lambda column, bits: _transposed([self.estimate([*fixed, x], bits) for x in column])
 
 
@@ -229,9 +254,12 @@ class Integrands:
         results = [*formulas, *(watch.formula for watch in found)]
         self.columns = Columns(Program(results, [*symbols, *moving], average), len(moving))
 
-    def at(self, fixed: Sequence[Ball]) -> Callable[[Column, Column, int], Sample]:
-        """From values of the variable, the density there and the bits needed, the sample."""
-        loaded, inner = self.columns.load(fixed), [group.at(fixed) for group in self.inner]
+    def at(self, fixed: Sequence[Ball], is_hasty: bool = False) -> Callable[[Column, Column, int], Sample]:
+        """From values of the variable, the density there and the bits needed, the sample.
+
+        If it `is_hasty`, it gives up on a sharp profile, where it would take an adaptive rule for each value.
+        """
+        loaded, inner = self.columns.load(fixed), [group.at(fixed, is_hasty) for group in self.inner]
 
         def sample(places: Column, density: Column, bits: int) -> Sample:
             found = self.columns(loaded, places, *(x for means in inner for x in means(places, bits + 2)))
@@ -253,7 +281,11 @@ class Estimate:
     def __init__(
         self, nodes: Sequence[Expectation], symbols: Sequence[sp.Symbol], average: Averaging
     ) -> None:
-        self.integrands = Integrands([layers(node) for node in nodes], symbols, average)
+        parts = [layers(node) for node in nodes]
+        self.integrands = Integrands(parts, symbols, average)
+        self.is_dear = not all(part.is_projected for part in parts)
+        # The series of smoothing.py is the quicker on a sharp profile, but cannot read an opaque one.
+        self.is_hasty = not any(map(is_opaque, nodes))
         self.name, law = nodes[0].variables[0].name, nodes[0].law
         chart = law.chart(t := sp.Dummy(real=True))
         self.chart = Columns(Program([chart.position, chart.weight], [*symbols, t], average), 1)
@@ -263,14 +295,14 @@ class Estimate:
             self.tails = [[arb(side * point) for point in _TAIL] for side in (1, -1)]
 
     def __call__(self, fixed: Sequence[Ball], bits: int) -> list[Ball]:
-        loaded, sample = self.chart.load(fixed), self.integrands.at(fixed)
+        loaded, sample = self.chart.load(fixed), self.integrands.at(fixed, self.is_hasty)
 
         def f(nodes: list[arb], bits: int) -> Sample:
             places, density = self.chart(loaded, nodes)
             return sample(places, density, bits)
 
         try:
-            return integrate(f, self.bulk, self.tails, bits)
+            return integrate(f, self.bulk, self.tails, spared(bits) if self.is_dear else bits)
         except Stuck as error:
             place = self.chart(loaded, [error.place])[0][0].mid().str(4, radius=False)
             raise Unresolved(f"its integrand {error} near {self.name} = {place}") from None

@@ -29,6 +29,10 @@ SPARED_BITS = 24
 LEAST_BITS = 20
 
 
+def spared(bits: int) -> int:
+    return max(bits - SPARED_BITS, 3 * bits // 4)
+
+
 class _Line(Columns):
     """An integrand times its density, at many values of its variable at once. `symbols` stay fixed."""
 
@@ -135,7 +139,7 @@ class Iterated:
         self.density = _Line(sp.S.One, law, [], symbols, [w], average)
 
     def __call__(self, parameters: Sequence[Ball], bits: int) -> Ball:
-        bits = max(bits - SPARED_BITS, 3 * bits // 4)
+        bits = spared(bits)
         with ctx.workprec(2 * bits + 96):
             value = self._integral(parameters, bits, LEAST_BITS)
             # The integrand may be large where the weights are small.

@@ -5,7 +5,7 @@ Here δ is the central difference and D = 2·asinh(δ/2) the derivative. The int
 slow tail or a far crossover costs little. Round a place where f is not so smooth, terms are added one by one.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from math import ceil, comb, log, sqrt
@@ -225,8 +225,11 @@ class Summation:
         self.integrands = Integrands(parts, symbols, average)
         self.ends = Program(nodes[0].law.support, symbols, average)
         self.is_plain = not any(part.inner for part in parts)
-        powers = (x for part in parts for x in part.integrand.atoms(sp.Pow) if x.exp.has(part.variable))
-        self.waves = Sight.WAVE in self.integrands.sights or any(x.base.is_negative for x in powers)
+        k, terms = parts[0].variable, sp.Tuple(*(part.integrand for part in parts))
+        powers = ((x.base, x.exp) for x in terms.atoms(sp.Pow, sp.exp) if x.exp.has(k))
+        # The terms oscillate if one of these is negative or complex.
+        phases = [x for base, power in powers for x in (base, power**2)]
+        self.phases = Program([x for x in phases if x.free_symbols <= {*symbols, k}], [*symbols, k], average)
 
     def __call__(self, fixed: Sequence[Ball], bits: int) -> list[Ball]:
         first, last = self.ends(fixed)
@@ -251,13 +254,13 @@ class Summation:
             return terms.direct(low, high)
 
     def _endless(self, terms: _Terms, low: int, edge: int) -> list[Ball]:
-        methods: list[Callable[[], list[Ball]]] = [
-            lambda: terms.accelerated(low, None, edge),
-            lambda: terms.windowed(low),
-        ]
+        phases = self.phases([*terms.fixed, arb(abs(low) + 10**6) / 3])
+        if Sight.WAVE not in self.integrands.sights and all(not (x.imag != 0 or x.real < 0) for x in phases):
+            return terms.accelerated(low, None, edge)
         try:
-            return methods[self.waves]()
+            return terms.windowed(low)
         except Unresolved:
-            with suppress(Unresolved):
-                return methods[not self.waves]()
+            # The size of terms that oscillate does not show that their sum diverges.
+            with suppress(Unresolved, UndefinedError):
+                return terms.accelerated(low, None, edge)
             raise

@@ -77,7 +77,9 @@ def watches(f: sp.Basic, variables: set[sp.Symbol]) -> list[Watch]:
     """Those of f itself. Means inside it are not entered."""
     nodes = (node for node in moving_nodes(f, variables) if not isinstance(node, Expectation | Shared))
     found = dict.fromkeys(watch for node in nodes for watch in _own(node))
-    return [watch for watch in found if not variables.isdisjoint(watch.formula.free_symbols)]
+    # A power of the variable itself has no scale, so it cannot hide.
+    bare = {Watch(Sight.POLE, x) for x in variables} | {Watch(Sight.POLE, abs(x)) for x in variables}
+    return [x for x in found if x not in bare and not variables.isdisjoint(x.formula.free_symbols)]
 
 
 def sign_change(column: Column) -> tuple[int, int] | None:

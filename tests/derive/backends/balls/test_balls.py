@@ -7,6 +7,7 @@ from flint import acb, arb, ctx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from resolvent.derive.backends.balls.constants import take_signs_from_balls
 from resolvent.derive.backends.balls.evaluation import compile_balls, to_ball
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.functions import erfcx, normal_cdf, sigmoid, softplus, unfold
@@ -21,6 +22,7 @@ Q = sp.Rational
 
 @pytest.fixture(autouse=True)
 def precision():
+    take_signs_from_balls()
     with ctx.workprec(120):
         yield
 

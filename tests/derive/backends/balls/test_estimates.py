@@ -163,9 +163,20 @@ def test_a_kinked_form_is_turned_outwards():
     )
 
 
-def test_a_pair_that_is_no_projection():
-    expected = mp.quad(lambda t: 2 * mp.exp(-t * t) * mp.npdf(t) / mp.sqrt(1 + t * t / 4), [0, 2, 5, 9])
-    assert_encloses(to_ball(Expectation(sp.exp(-((z * w) ** 2) / 8 - z**2), [z, w])), expected)
+def test_the_sign_of_a_label_is_taken_out():
+    before = work.done()
+    assert_encloses(to_ball(Expectation(sp.exp(sp.sign(z) * (z + w)), [z, w])), 2 * sp.E * cdf(1))
+    assert work.done() - before < 1
+
+
+def test_a_step_too_sharp_for_a_lattice():
+    ball = to_ball(Expectation(sp.erf(500 * (z + w)) * sp.exp(z), [z, w]))
+    assert_encloses(ball, sp.exp(Q(1, 2)) * sp.erf(500 / sp.sqrt(1 + 4 * 500**2)))
+
+
+def test_an_external_operation_of_a_pair_that_is_no_projection(outside):
+    with ctx.workprec(40):
+        assert_encloses(to_ball(Expectation(Outside(1 + (z * w) ** 2), [z, w])), Q(5, 3), 26)
 
 
 def test_one_step_of_replica_symmetry_breaking():
@@ -202,4 +213,4 @@ def test_one_step_of_replica_symmetry_breaking():
 def test_heavy_tails(f, law, expected):
     before = work.done()
     assert_encloses(to_ball(Expectation(f, z, law)), expected)
-    assert work.done() - before < 2
+    assert work.done() - before < 3

@@ -85,6 +85,11 @@ def test_endless_sums_are_estimated(name):
     assert not record.certified
 
 
+def test_a_ratio_that_turns_out_to_be_minus_one():
+    (ball,) = compile_balls([total(a**k / k)], [a])([acb(-1)])
+    assert_encloses(ball, -mp.log(2))
+
+
 def test_many_digits():
     with ctx.workprec(400), mp.workdps(135):
         assert_encloses(to_ball(total(k ** -Q(3, 2), 7)), mp.zeta(1.5, 7), 385)
