@@ -104,7 +104,7 @@ def gaussian_mixture(alpha, delta, lam):
         pull = special.expit(-bisect(lambda p, g=g, h=h: p - g * special.expit(-p) - h, h, h + g))
         shrink = lam + alpha * delta * W @ (pull * (1 - pull) / (1 + g * pull * (1 - pull)))
         m_hat, q_hat = alpha * W @ pull, alpha * delta * W @ pull**2
-        m, q, g = (np.array([m, q, g]) + [m_hat / shrink, (q_hat + m_hat**2) / shrink**2, delta / shrink]) / 2
+        m, q, g = np.add([m, q, g], [m_hat / shrink, (q_hat + m_hat**2) / shrink**2, delta / shrink]) / 2
     return {"m": m, "q": q, "error": stats.norm.cdf(-m / np.sqrt(delta * q))}
 
 

@@ -89,7 +89,7 @@ def test_the_lasso_on_finite_data():
     # A design with orthogonal columns is the limit of many samples.
     found, orthogonal = theory("lasso", LASSO), theory("lasso", {**LASSO, "delta": 1e9})
     assert_explains(errors, found["mse"], orthogonal["mse"])
-    assert_explains(actives, found["active"], orthogonal["active"])
+    assert_explains(actives, found["active"], LASSO["eps"])
 
 
 def test_the_gaussian_mixture_on_finite_data():

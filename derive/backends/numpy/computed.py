@@ -7,6 +7,7 @@ import sympy as sp
 
 from resolvent.derive.backends.numpy.defaults import with_switches
 from resolvent.derive.backends.numpy.interface import within_rounding
+from resolvent.derive.backends.systems.faces import exact_on_faces
 from resolvent.derive.calculus.conditions import is_explicit
 from resolvent.derive.calculus.positive_roots import with_positive_roots
 from resolvent.derive.kernel.stages import Kernel, Recursion, Stage, rewritten
@@ -37,7 +38,7 @@ def _staying(stage: Stage) -> Stage:
 def as_computed(kernel: Kernel, has_switches: bool = True, is_inner: bool = False) -> Kernel:
     """With its late conditions, and with switches for its defaults. For an inner kernel, all are late."""
     late = [c for c in kernel.conditions if is_inner or not is_explicit(c, kernel.parameters)]
-    kernel = with_positive_roots(kernel)
+    kernel = with_positive_roots(exact_on_faces(kernel))
     outputs = {name: _where_met(value, late) for name, value in kernel.outputs.items()}
     computed = replace(kernel, stages=tuple(map(_staying, kernel.stages)), outputs=outputs)
     computed = with_switches(computed) if has_switches else computed
