@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from decimal import Decimal, Overflow, Underflow
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at
 from resolvent.derive.runtime.blocks import _numbers, _unboxed
 from resolvent.derive.runtime.decimals import _decimal_pi
-from resolvent.derive.runtime.effort import _IS_ROUGH, _roughly
+from resolvent.derive.runtime.effort import _roughly
 from resolvent.derive.runtime.linear import _solve_linear
 from resolvent.derive.runtime.pairs import _PAIR_PI, _PAIR_ROUNDOFF, _nearest, _Pair, _pair
 from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
@@ -22,14 +22,12 @@ _RULE = 9e-14
 
 
 @np.errstate(all="ignore")
-def _guarded(
-    compute: Callable[..., Any], inputs: list[Value], parameters: Sequence[int] = ()
-) -> tuple[list[Value], Value]:
+def _guarded(compute: Callable[..., Any], inputs: list[Value], kinds: str = "") -> tuple[list[Value], Value]:
     """The values of compute(one, pi, *inputs) to 3e-14, and the points where that could not be done.
 
     A `partial` must bind the list of flags for the wanted values. Then only values in doubt are redone.
-    Where more digits are dear, `parameters` lists the inputs in which the values have a condition number. The
-    others must be roots that `_refine` corrects. A value then passes if it meets the accuracy rule.
+    Where more digits are dear, `kinds` has a letter for each input: r for the roots, which go to `_refine`,
+    n for a whole number and p for another parameter. A value then passes if it meets the accuracy rule.
     """
 
     def doubted() -> Callable[..., Any]:
@@ -39,8 +37,8 @@ def _guarded(
     inputs = [np.broadcast_to(x, shape) for x in inputs]
     values, errors = _in_floats(compute, inputs, np.float64(np.pi))
     pending = [~(error <= 3e-14) for error in errors]
-    if parameters:
-        pending = _beyond_the_rule(doubted(), inputs, parameters, values, errors)
+    if "p" in kinds:
+        pending = _beyond_the_rule(doubted(), inputs, kinds, values, errors)
     for x in inputs:  # no precision helps where a root was not found
         pending = [left & ~np.isnan(x) for left in pending]
     points = np.flatnonzero(np.any(pending, axis=0))
@@ -71,47 +69,78 @@ def _guarded(
     return values, np.any([np.zeros(shape, bool), *pending], axis=0)
 
 
+class _Held(_Tracked):
+    """A root that `_refine` passes on as if it were exact. It leaves the bound on its error in `doubt`."""
+
+    doubt: Value = 0.0
+
+
+class _Nudged(NamedTuple):
+    """A root that `_refine` corrects by one step, and then moves by the shift."""
+
+    root: Value
+    shift: Value
+
+
 def _beyond_the_rule(
-    compute: Callable[..., Any],
-    inputs: list[Value],
-    parameters: Sequence[int],
-    values: list[Value],
-    errors: list[Value],
+    compute: Callable[..., Any], inputs: list[Value], kinds: str, values: list[Value], errors: list[Value]
 ) -> list[Value]:
     """For each value, the points at which the accuracy rule does not allow its relative error."""
-    beyond = [~(error <= _RULE) for error in errors]
-    if (
-        points := np.flatnonzero(
-            np.any([x & (e < 1e-9) for x, e in zip(beyond, errors, strict=True)], axis=0)
+    beyond, roots = [~(error <= _RULE) for error in errors], range(kinds.count("r"))
+    parameters = [k for k, kind in enumerate(kinds) if kind == "p"]
+
+    def doubtful() -> tuple[Value, list[Value], list[Value]]:
+        points = np.flatnonzero(np.any([x & (e < 1e-3) for x, e in zip(beyond, errors, strict=True)], axis=0))
+        return points, _at(inputs, points), _at(values, points)
+
+    allowed = np.full(np.shape(values), _RULE)
+    for step in (2.0**-20, 2.0**-32):
+        points, given, found = doubtful()
+        if not points.size:
+            return beyond
+        above, below = _changes(
+            compute, given, found, parameters, [step * given[k] for k in parameters], roots
         )
-    ).size:
-        conditions = _conditioning(compute, _at(inputs, points), parameters, _at(values, points))
-        for left, error, condition in zip(beyond, errors, conditions, strict=True):
-            left[points] &= ~(error[points] <= _RULE * condition)
+        # A jump, a kink, noise or a sharp bend makes the two sides differ, and then that slope counts as 0.
+        is_straight = (np.abs(above + below) < np.abs(above) / 20) & (np.abs(above) < 0.01)
+        is_straight &= np.abs(above) > np.array(errors)[:, None, points]
+        condition = np.where(is_straight, np.abs(above) / step, 0).sum(axis=1)
+        allowed[:, points] = np.maximum(allowed[:, points], _RULE * condition)
+        beyond = [~(error <= most) for error, most in zip(errors, allowed, strict=True)]
+        points, given, found = doubtful()
+        if points.size and roots:
+            # A running bound adds what a root's error does to each term, even where that cancels.
+            held = [_Held(given[k]) for k in roots]
+            again, own = _in_floats(compute, [*held, *given[len(held) :]], np.float64(np.pi))
+            shifts = [64 * (x.doubt + 2e-16 * np.abs(x.value)) for x in held]
+            moved = np.abs(_changes(compute, given, found, roots, shifts, roots)).max(axis=0).sum(axis=1) / 60
+            for j, left in enumerate(beyond):
+                left[points] &= ~(own[j] + moved[j] + np.abs(again[j] / found[j] - 1) <= allowed[j, points])
     return beyond
 
 
-def _conditioning(
-    compute: Callable[..., Any], inputs: list[Value], parameters: Sequence[int], values: list[Value]
-) -> list[Value]:
-    """For each value, Σ|∂ log f/∂ log p| or less, by differences. It is 0 where they cannot be trusted."""
-    step, count = 2.0**-20, len(parameters)
-    factors = np.ones((len(inputs), 2 * count + 1))
-    factors[parameters, range(count)], factors[parameters, range(count, 2 * count)] = 1 + step, 1 - step
+def _changes(
+    compute: Callable[..., Any],
+    inputs: list[Value],
+    values: list[Value],
+    moved: Sequence[int],
+    shifts: list[Value],
+    roots: range,
+) -> Value:
+    """Upwards and downwards, the relative change of each value under each input's shift, by rough means."""
+    count, size = len(moved), len(inputs[0])
+    table = np.zeros((len(inputs), 2 * count + 1, size))
+    table[moved, range(count)], table[moved, range(count, 2 * count)] = shifts, np.negative(shifts)
+    given = [
+        _Nudged(np.tile(x, 2 * count + 1), shift.ravel()) if k in roots else (x + shift).ravel()
+        for k, (x, shift) in enumerate(zip(inputs, table, strict=True))
+    ]
     with _roughly():
-        found = compute(
-            np.float64(1),
-            np.float64(np.pi),
-            *(np.outer(k, x).ravel() for k, x in zip(factors, inputs, strict=True)),
-        )
-    conditions = []
-    for value, nearby in zip(values, found, strict=True):
-        nearby = np.broadcast_to(nearby, (2 * count + 1) * len(value)).reshape(-1, len(value)) / value
-        above, below = nearby[:count] - nearby[-1], nearby[-1] - nearby[count:-1]
-        # A jump, a kink, noise or a sharp bend makes the two sides differ.
-        slopes = np.where(np.abs(above - below) < np.abs(above) / 20, np.abs(above) / step, 0)
-        conditions.append(np.where(np.abs(nearby[-1] - 1) < 0.01, np.minimum(slopes.sum(axis=0), 1e4), 0))
-    return conditions
+        found = compute(np.float64(1), np.float64(np.pi), *given)
+    ratios = np.array([np.broadcast_to(x, table[0].size) for x in found]).reshape(-1, 2 * count + 1, size)
+    ratios = ratios / np.array(values)[:, None]
+    changes = np.where(np.abs(ratios[:, -1:] - 1) < 0.01, ratios[:, :-1] - ratios[:, -1:], np.nan)
+    return np.array([changes[:, :count], changes[:, count:]])
 
 
 def _plain_if_accurate(
@@ -120,7 +149,7 @@ def _plain_if_accurate(
     inputs: list[Value],
     limit: float,
     in_pairs: bool = True,
-    parameters: Sequence[int] = (),
+    kinds: str = "",
 ) -> tuple[list[Value], Value]:
     """As `_guarded`. `plain` gives values and then first-order error bounds, and answers up to the limit.
 
@@ -135,9 +164,9 @@ def _plain_if_accurate(
         return ~reduce(np.logical_and, (_nearest(x) <= most for x in bounds), np.ones(count, bool))
 
     points = np.flatnonzero(exceeding(found[len(values) :], limit, shape[0]))
-    if points.size and parameters:
+    if points.size and "p" in kinds:
         bounds = [np.broadcast_to(x, shape)[points] * 2.0**-53 for x in found[len(values) :]]
-        left = _beyond_the_rule(compute, _at(inputs, points), parameters, _at(values, points), bounds)
+        left = _beyond_the_rule(compute, _at(inputs, points), kinds, _at(values, points), bounds)
         points = points[np.any(left, axis=0)]
     if points.size and in_pairs:
         with suppress(NotImplementedError):  # pairs have no gamma function, for one
@@ -193,7 +222,7 @@ def _in_floats(
     if paired := isinstance(pi, _Pair):  # A bound in float64 would underflow beside a tiny input.
         given = [_Tracked(x, np.where((x.hi != 0) & (_size(x) < 1e-290), 1e-321, 0)) for x in inputs]
     else:
-        given = [_Tracked(x.astype(np.result_type(x, float))) for x in inputs]
+        given = [x if isinstance(x, _Held) else _Tracked(x.astype(np.result_type(x, float))) for x in inputs]
     results = _track(*compute(_Tracked(pi / pi), _Tracked(pi, 4 * _roundoff(pi)), *given))
     shape = np.shape(inputs[0]) if inputs else 1
     values = [np.array(np.broadcast_to(_nearest(x.value), shape)) for x in results]
@@ -228,9 +257,17 @@ def _refine(
     A step is reflected at the ends of the intervals, beyond which float64 may have hidden another root.
     """
     tracked = any(isinstance(x, _Tracked) for x in root)
-    if _IS_ROUGH.get() and not tracked:  # one step follows a small change in the parameters
-        residuals, jacobian = equations(*root, *parameters)
-        return [x - step for x, step in zip(root, _solve_linear(jacobian, residuals), strict=True)]
+    if isinstance(root[0], _Nudged):
+        residuals, jacobian = equations(*(x.root for x in root), *parameters)
+        return [
+            x.root - step + x.shift for x, step in zip(root, _solve_linear(jacobian, residuals), strict=True)
+        ]
+    if isinstance(root[0], _Held):
+        for x, found in zip(
+            root, _refine(equations, [_Tracked(x.value) for x in root], parameters), strict=True
+        ):
+            x.doubt = found.error
+        return [_Tracked(x.value) for x in root]
 
     def linearise(root: list[Value]) -> tuple[list[Value], list[Value], Value]:
         """Newton's step, the bound |J⁻¹|·(|residual| + its error), and where the residual is only noise."""

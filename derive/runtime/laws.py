@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
+from resolvent.derive.runtime.kinds import _like, _per_point, _rows
 from resolvent.derive.runtime.quadrature import _integral, _Integrand
 from resolvent.derive.runtime.tracked import _track
 
@@ -15,7 +16,22 @@ def _normal_mean(f: _Integrand, arguments: list[Value]) -> Value:
     def weighted(z: Value, *rest: Value) -> Value:
         return f.value(z, *rest) * np.exp(-0.5 * (z * z))
 
-    return _integral(f._replace(value=weighted), arguments, -np.inf, np.inf) / np.sqrt(2 * arguments[1])
+    def mean(given: list[Value]) -> Value:
+        return _integral(f._replace(value=weighted), given, -np.inf, np.inf) / np.sqrt(2 * given[1])
+
+    (scale,) = _track(f.scale(*arguments) if f.scale else 1.0)
+    if not np.any(is_flat := (scale.value == 0) & (scale.error == 0)):
+        return mean(arguments)
+    # A constant needs no quadrature, and so can have as many digits as it takes to show that it is 0.
+    shape = np.broadcast_shapes(*map(np.shape, arguments))
+    is_flat, constant = (
+        np.broadcast_to(is_flat, shape),
+        f.value(_like(arguments, np.zeros(shape)), *arguments),
+    )
+    if is_flat.all():
+        return constant
+    others = mean([_rows(_per_point(x, shape), ~is_flat.ravel()) for x in arguments])
+    return np.where(is_flat, constant, _rows(others, np.cumsum(~is_flat).reshape(shape) - 1))
 
 
 def _in_chart(f: _Integrand, count: int, chart: Any, coordinate: Any) -> _Integrand:

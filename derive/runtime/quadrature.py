@@ -1,6 +1,7 @@
 """Integrals by quadrature, for arguments of any kind of number, of which the first two are 1 and π."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal, getcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,8 +11,8 @@ import numpy as np
 from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.effort import _IS_ROUGH
 from resolvent.derive.runtime.guard import _guarded
-from resolvent.derive.runtime.kinds import _each, _per_point, _rows
-from resolvent.derive.runtime.pairs import _nearest, _Pair
+from resolvent.derive.runtime.kinds import _each, _like, _per_point, _rows
+from resolvent.derive.runtime.pairs import _PAIR_PI, _nearest, _Pair, _pair
 from resolvent.derive.runtime.panels import _adaptive, _cast, _kind, _totals
 from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
 from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _Wide
@@ -32,6 +33,8 @@ class _Integrand(NamedTuple):
     breakpoints: Callable[..., list[list[Value]]]
     levels: Callable[..., list[Value]] | None = None
     is_even: bool = False
+    # Where this function of the arguments is 0, the value does not depend on x.
+    scale: Callable[..., Value] | None = None
 
 
 def _at_root(mean: Callable[..., Value], radicand: Callable[..., Value], arguments: list[Value]) -> Value:
@@ -80,12 +83,15 @@ def _integral(f: _Integrand, arguments: list[Value], low: float, high: float) ->
         # Rounding noise can pass for a rough integrand, and a step on the way can overflow.
         failed = np.flatnonzero(~np.isfinite(result) & np.isfinite(sum(arguments)))
         failed = failed[~_is_nowhere_defined(f, [_rows(x, failed) for x in arguments], failed.size)]
-        if failed.size:
-            retry, size = integrate(_track(*(_rows(x, failed) for x in arguments)))
-            result[failed] = np.where(
-                retry.error <= (1e-2 if _IS_ROUGH.get() else 1e-10) * size, retry.value, np.nan
-            )
-            failed = failed[~np.isfinite(result[failed]) & (retry.error != np.inf)]
+        for one, pi in ((np.float64(1), np.float64(np.pi)), (_pair(1), _PAIR_PI)):
+            with suppress(NotImplementedError):
+                if failed.size:
+                    retry, size = integrate(
+                        _track(one, pi, *(_like([one], _rows(x, failed)) for x in arguments[2:]))
+                    )
+                    is_good = retry.error <= (1e-2 if _IS_ROUGH.get() else 1e-10) * size
+                    result[failed] = np.where(is_good, _nearest(retry.value), np.nan)
+                    failed = failed[~np.isfinite(result[failed]) & (retry.error != np.inf)]
         if failed.size and not _IS_ROUGH.get():
             inputs = [_rows(x, failed) for x in arguments[2:]]
             result[failed] = _guarded(lambda *exact: integrate(list(exact))[:1], inputs)[0][0]
@@ -93,18 +99,18 @@ def _integral(f: _Integrand, arguments: list[Value], low: float, high: float) ->
 
 
 def _is_nowhere_defined(f: _Integrand, arguments: list[Value], count: int) -> Value:
-    """The points where f has no value at a few places, as with 1/√q at q = 0, and float64 has the range."""
+    """The points where f has no value at a few places, as with 1/√q at q = 0, and the range is not why."""
 
     def is_undefined(points: Value) -> Value:
         values = f.value(np.array([0.17, 0.59, 0.93]), *(_rows(x, points[:, None]) for x in arguments))
         return ~np.isfinite(values + np.zeros((len(points), 3))).any(axis=1)
 
     found = is_undefined(np.arange(count)) if count else np.zeros(0, bool)
-    try:
-        with np.errstate(over="raise", under="raise"):
-            found[found] = is_undefined(np.flatnonzero(found)) if found.any() else False
-    except FloatingPointError:
-        return np.zeros(count, bool)
+    for i in np.flatnonzero(found):
+        events: dict[str, int] = {}
+        with np.errstate(all="call", call=events.setdefault):
+            is_undefined(np.array([i]))
+        found[i] = next(iter(events), "") not in ("overflow", "underflow")
     return found
 
 

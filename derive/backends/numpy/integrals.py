@@ -78,6 +78,9 @@ def print_expectation(
             # No precision can tell a true 0 from a small mean. As a factor it keeps the NaN of a divergence.
             opening = f"return {auxiliary('is_shifted', sp.sign(shift)) if shift else 0} * {law.quadrature}("
     sources.append(define(f"{name}_breakpoints", inner, [list(pair) for pair in breakpoints]))
+    if normal and (scale := _scale_of(integrand, x, set(arguments))) is not None:
+        sources.append(define(f"{name}_scale", inner, scale))
+        fields.append(f"scale={name}_scale")
     if levels:
         sources.append(define(f"{name}_levels", [x, *inner], levels))
         fields.append(f"levels={name}_levels")
@@ -89,6 +92,19 @@ def depth_of(expectation: Expectation) -> int:
     """How many levels of integration it takes."""
     own = 0 if isinstance(expectation.law, Lattice) else len(expectation.variables)
     return own + max(map(depth_of, means_in(expectation.integrand)), default=0)
+
+
+def _scale_of(integrand: sp.Expr, x: sp.Symbol, known: set[sp.Symbol]) -> sp.Expr | None:
+    """Σ|a|, if the integrand holds x only in terms a·x, which can all vanish."""
+    terms = [node for node in sp.ordered(integrand.atoms(sp.Mul)) if x in node.args]
+    slopes = [term / x for term in terms]
+    if any(a.is_number or not a.free_symbols <= known or a.has(Expectation) for a in slopes):
+        return None
+    return (
+        None
+        if integrand.xreplace(dict.fromkeys(terms, sp.Dummy(real=True))).has(x)
+        else sp.Add(*map(abs, slopes))
+    )
 
 
 def _print_with_root(

@@ -63,13 +63,13 @@ class Stages(NamedTuple):
 
 
 def _conditioned(kernel: Kernel) -> list[str]:
-    """Where more digits are dear, the argument that tells the guard which inputs are parameters."""
+    """Where more digits are dear, the argument that tells the guard what each input is."""
     has_closed_means = kernel.systems and sp.Tuple(*formulas(kernel)).has(sp.erf, sp.erfc, normal_cdf)
     if is_complex(kernel) or kernel.has_blocks or not (has_closed_means or is_costly([kernel])):
         return []
-    first = sum(len(system.symbols) for system in kernel.systems)
-    places = [first + k for k, p in enumerate(kernel.parameters) if p.domain.kind != "integer"]
-    return [f"parameters={places}"]
+    kinds = ["r" * len(system.symbols) for system in kernel.systems]
+    kinds += ["n" if p.domain.kind == "integer" else "p" for p in kernel.parameters]
+    return [f'kinds="{"".join(kinds)}"']
 
 
 def _first_pass(
@@ -95,7 +95,7 @@ def _first_pass(
     return (
         [print_selecting(routine, len(kernel.outputs), printer.dialect)],
         "_plain_if_accurate",
-        [str(LIMIT), *["in_pairs=False"] * config.has_series],
+        [str(LIMIT), *["in_pairs=False"] * config.has_series, *_conditioned(kernel)],
     )
 
 
