@@ -11,6 +11,7 @@ from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.newton import _Equations, _full_step, _newton, _retry
 
 _IS_ROUGH = ContextVar("is_rough", default=False)
+_IS_SEARCHING = ContextVar("is_searching", default=False)
 
 
 @contextmanager
@@ -21,6 +22,16 @@ def _roughly() -> Iterator[None]:
         yield
     finally:
         _IS_ROUGH.reset(token)
+
+
+@contextmanager
+def _searching() -> Iterator[None]:
+    """A mean that cancels is taken as it comes here. If it is also rough, a very dear one is NaN."""
+    token = _IS_SEARCHING.set(True)
+    try:
+        yield
+    finally:
+        _IS_SEARCHING.reset(token)
 
 
 def _roughly_first(

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
-from resolvent.derive.runtime.effort import _IS_ROUGH, _roughly
+from resolvent.derive.runtime.effort import _IS_ROUGH, _IS_SEARCHING, _roughly
 from resolvent.derive.runtime.kinds import _bare, _each, _like, _per_point, _rows
 from resolvent.derive.runtime.pairs import _PAIR_PI, _nearest, _Pair, _pair, _pair_sum
 from resolvent.derive.runtime.panels import _gauss_rule
@@ -23,7 +23,7 @@ from resolvent.derive.runtime.wide import _Wide
 
 # How far a grid may reach, and the most nodes that a point may have in one, two and three variables.
 _REACHES = (6, 9, 13, 20, 30)
-_MOST_NODES = (6e3, 2e6, 2e8)
+_MOST_NODES, _MOST_NODES_IN_A_HURRY = (6e3, 2e6, 2e8), (6e3, 6e4, 1.2e6)
 # The rows of a grid's doubts, after which comes one for the step of each axis. Each passes below ∫|f|.
 _TAIL, _CANCELLATION, _STEP = range(3)
 # An inner mean is moved by this share of each doubt, to see what that does to the outer one.
@@ -306,6 +306,10 @@ def _with_errors(grid: _Grid, arguments: list[Value], points: Value, values: Val
     return [_Tracked(x, 1.2 * b.error + t) for x, b, t in zip(values, bounds, truncation, strict=True)]
 
 
+def _is_hurried() -> bool:
+    return _IS_ROUGH.get() and _IS_SEARCHING.get()
+
+
 def _blocks(rules: Value, trusted: Value, left: Value, is_even: bool) -> Any:
     """Points that share a rule and fit in the cache, with the levels, the reach and the tolerances."""
     keys = np.vstack([rules, trusted])[:, left].T @ 200 ** np.arange(len(rules) + len(trusted))
@@ -313,7 +317,7 @@ def _blocks(rules: Value, trusted: Value, left: Value, is_even: bool) -> Any:
         points = left[keys == key]
         *levels, k = rules[:, points[0]].tolist()
         nodes = _node_count(levels, _REACHES[k] if k < len(_REACHES) else np.inf) / (1 + is_even)
-        if nodes <= _MOST_NODES[len(levels) - 1]:
+        if nodes <= (_MOST_NODES_IN_A_HURRY if _is_hurried() else _MOST_NODES)[len(levels) - 1]:
             tolerances = [1e-5 if is_trusted else 3e-13 for is_trusted in trusted[:, points[0]]]
             for first in range(0, len(points), size := int(2**15 / nodes) + 1):
                 yield points[first : first + size], (levels, _REACHES[k], tolerances)
@@ -364,7 +368,7 @@ def _normal_means(means: _Means, arguments: list[Value], adaptive: list[list[Any
     results = _Tracked(_pair(values) if _Pair in kinds else values, np.zeros(values.shape))
     _fixed_rule(means, arguments, results)
     is_left = ~np.isfinite(values + results.error)
-    if is_left.any():
+    if is_left.any() and not (_is_hurried() and len(means.known) > 1):
         is_left &= ~np.isnan(sum(_nearest(_bare(x)) for x in arguments))
         for j in np.flatnonzero(is_left.any(axis=1)):
             (mean, *given), points = adaptive[j], np.flatnonzero(is_left[j])

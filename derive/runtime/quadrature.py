@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
-from resolvent.derive.runtime.effort import _IS_ROUGH
+from resolvent.derive.runtime.effort import _IS_ROUGH, _IS_SEARCHING
 from resolvent.derive.runtime.guard import _guarded
 from resolvent.derive.runtime.kinds import _each, _like, _per_point, _rows
 from resolvent.derive.runtime.pairs import _PAIR_PI, _nearest, _Pair, _pair
@@ -83,16 +83,17 @@ def _integral(f: _Integrand, arguments: list[Value], low: float, high: float) ->
         # Rounding noise can pass for a rough integrand, and a step on the way can overflow.
         failed = np.flatnonzero(~np.isfinite(result) & np.isfinite(sum(arguments)))
         failed = failed[~_is_nowhere_defined(f, [_rows(x, failed) for x in arguments], failed.size)]
+        is_lenient = _IS_ROUGH.get() or _IS_SEARCHING.get()
         for one, pi in ((np.float64(1), np.float64(np.pi)), (_pair(1), _PAIR_PI)):
             with suppress(NotImplementedError):
                 if failed.size:
                     retry, size = integrate(
                         _track(one, pi, *(_like([one], _rows(x, failed)) for x in arguments[2:]))
                     )
-                    is_good = retry.error <= (1e-2 if _IS_ROUGH.get() else 1e-10) * size
+                    is_good = retry.error <= (1e-2 if is_lenient else 1e-10) * size
                     result[failed] = np.where(is_good, _nearest(retry.value), np.nan)
                     failed = failed[~np.isfinite(result[failed]) & (retry.error != np.inf)]
-        if failed.size and not _IS_ROUGH.get():
+        if failed.size and not is_lenient:
             inputs = [_rows(x, failed) for x in arguments[2:]]
             result[failed] = _guarded(lambda *exact: integrate(list(exact))[:1], inputs)[0][0]
     return _each(lambda part: part[inverse].reshape(shape), 2 * result if f.is_even else result)
