@@ -50,6 +50,11 @@ class Search(Survey):
         self.pins = pins_for(question.parameters, [{n: sp.S(x) for n, x in pin.items()} for pin in pinned])
         # The factor on the allowances of the sweeps.
         self.slow = 5 if self.is_costly else 1
+        if any(
+            system.potential is not None and system.potential.has(Solved)
+            for system in question.kernel.systems
+        ):
+            self.slow = 1  # Each point is a search of its own, so that even a few take long.
         self.doubt = ""
 
     def spot_check(self, allowance: float) -> Finding:

@@ -30,10 +30,10 @@ def in_mpmath(residuals: Residuals) -> Callable[[Sequence[Any]], list[Any]]:
 
 def _newton_step(residuals: Residuals, root: Sequence[Ball], is_coarse: bool) -> list[acb]:
     """Newton's step, whose radii come from the residuals' own errors."""
-    size, share = len(root), arb(2) ** -(20 if is_coarse else ctx.prec // 3)
+    count, share = len(root), arb(2) ** -(20 if is_coarse else ctx.prec // 3)
     here, columns = residuals(root), []
     for j, x in enumerate(root):
-        step = (share * (abs(x) if abs(x) > 1e-300 else 1)).mid()
+        step = (share * (size if (size := abs(inexact(x))) > 1e-300 else 1)).mid()
         try:
             there = residuals([*root[:j], x + step, *root[j + 1 :]])
         except NoValueError:
@@ -43,7 +43,7 @@ def _newton_step(residuals: Residuals, root: Sequence[Ball], is_coarse: bool) ->
         inverse = acb_mat(columns).transpose().inv()
     except ZeroDivisionError:
         raise ConvergenceError("the root is not simple") from None
-    return [sum((inverse[i, j] * inexact(here[j]) for j in range(size)), acb(0)) for i in range(size)]
+    return [sum((inverse[i, j] * inexact(here[j]) for j in range(count)), acb(0)) for i in range(count)]
 
 
 def refined(

@@ -42,6 +42,11 @@ def _by_the_engine(model: Model, comparison: Comparison, effort: Effort) -> Find
     elif formulas.has(Limit, BigO):
         from resolvent.claims.asymptotic import decide_asymptotic
 
+        counted = run.steps.free_symbols if (run := needed_part(model, formulas).recursion) else set()
+        if any(node.args[1] in counted for node in formulas.atoms(Limit, BigO)):
+            raise InputError(
+                "no limit is taken in the steps of a recursion. Put its fixed point in [system]."
+            )
         finding = decide_asymptotic(model, link, given, effort)
     else:
         finding = decide_scalar(model, link, given, effort)

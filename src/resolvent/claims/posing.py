@@ -9,7 +9,18 @@ from resolvent.derive.language import definedness
 from resolvent.derive.language.claims import Comparison, Link
 from resolvent.derive.language.matrices import Matrix, Size
 from resolvent.derive.language.model import Bindings, Model
+from resolvent.derive.language.vectors import Entry
 from resolvent.derive.proofs.question import needed_part
+
+
+def _with_entries(formula: sp.Basic) -> sp.Basic:
+    """With numbers for the entries at fixed places of the vectors that have values."""
+    found = {}
+    for entry in formula.atoms(Entry):
+        data, k = entry.vector.data, entry.index
+        if data is not None and k.is_Integer and 1 <= k <= len(data):
+            found[entry] = sp.Rational(repr(float(data[int(k) - 1])))
+    return formula.xreplace(found)
 
 
 def posed(
@@ -20,7 +31,7 @@ def posed(
     bind = replace(model, functions={n: f for n, f in functions.items() if n in model.functions}).bound
     parameters = {parameter.symbol for parameter in model.parameters}
     names = parameters | model.determined
-    link = comparison.link.rewritten(bind)
+    link = comparison.link.rewritten(bind).rewritten(_with_entries)
     given = [c.func(bind(c.lhs), bind(c.rhs), evaluate=False) for c in (t.meaning for t in comparison.given)]
     trees = [*comparison.sides, *(part for tree in comparison.given for part in tree.parts)]
     if link.sides.has(*(unknown.symbol for unknown in model.unknowns)):

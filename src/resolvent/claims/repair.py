@@ -14,7 +14,7 @@ from resolvent.derive.language.claims import Claim, Comparison, Link
 from resolvent.derive.language.errors import ResolventError
 from resolvent.derive.language.laws import Law
 from resolvent.derive.language.model import Model
-from resolvent.derive.language.operators import BigO, Limit, Total
+from resolvent.derive.language.operators import BigO, Limit, Substitution, Total
 from resolvent.derive.language.points import sample_points
 from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.question import pose
@@ -41,6 +41,8 @@ def _edits(x: sp.Basic, symbols: Sequence[sp.Symbol]) -> Iterator[tuple[str, sp.
     parts = x.args
     for i, part in enumerate(parts):
         if isinstance(x, BigO) or (isinstance(x, Total | Limit | m.Slope) and i != isinstance(x, m.Slope)):
+            continue
+        if isinstance(x, Substitution) and i == 1:
             continue
         if isinstance(x, sp.Add | m.MatrixSum):
             for name, factor in (("A sign", -1), ("A coefficient", 2), ("A coefficient", sp.S.Half)):
