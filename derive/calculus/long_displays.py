@@ -50,7 +50,7 @@ def _with(name: Name, node: sp.Basic) -> sp.Basic:
 
 def _scores(formula: sp.Basic) -> list[sp.Expr]:
     """The long arguments of Φ and φ that recur."""
-    calls = (x for x in sp.preorder_traversal(formula, keys=True) if isinstance(x, normal_cdf | normal_pdf))
+    calls = (x for x in sp.preorder_traversal(formula) if isinstance(x, normal_cdf | normal_pdf))
     counts = Counter(_unsigned(call.args[0]) for call in calls)
     return [u for u, times in counts.items() if times > 1 and sp.count_ops(u) > 1]
 
@@ -70,7 +70,7 @@ def _part(formula: sp.Basic) -> sp.Expr | None:
         return rebuilt(node, visit)
 
     visit(formula)
-    parts = [part for part in sp.ordered(counts) if _length(part) > 24 and part.free_symbols]
+    parts = [part for part in counts if _length(part) > 24 and part.free_symbols]
     parts = [part for part in parts if _length(part) < LONGEST and (counts[part] > 1 or _length(part) > 40)]
     parts.sort(key=lambda part: -(counts[part] ** 1.5) * (_length(part) - 8) / (2 if part in terms else 1))
     return next((part for part in parts if not is_long(equal("A_part", part))), None)
