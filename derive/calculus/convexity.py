@@ -3,8 +3,9 @@
 import numpy as np
 import sympy as sp
 
-from resolvent.derive.language.forms import NoClosedForm, factored, with_sech
+from resolvent.derive.language.forms import NoClosedForm, factored
 from resolvent.derive.language.functions import sigmoid, unfold
+from resolvent.derive.language.proximal import slope_of
 
 # Where algebra does not settle the sign of the curvature, it is sampled at this many places, for each of
 # this many values of the parameters.
@@ -65,7 +66,7 @@ def _sampled(curvature: sp.Expr, u: sp.Symbol) -> list[sp.Expr]:
 
 def convexity_margins(f: sp.Expr, p: sp.Symbol, low: sp.Expr, high: sp.Expr) -> list[sp.Expr]:
     """Formulas in the parameters, none of which is negative where f is convex between the ends."""
-    u, curvature = sp.Dummy(positive=True), with_sech(f.diff(p, 2))
+    u, curvature = sp.Dummy(positive=True), slope_of(slope_of(f, p), p)
     inside = curvature.xreplace({p: _inside(u, low, high)})
     for variable, formula in ((p, curvature), (u, inside)):
         for form in _plainly(formula):

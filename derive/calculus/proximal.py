@@ -16,7 +16,7 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.forms import NoClosedForm, factored
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.printing import text
-from resolvent.derive.language.proximal import Envelope, Moreau, Penalty, Prox, Proximal
+from resolvent.derive.language.proximal import Envelope, Moreau, Penalty, Prox, Proximal, slope_of
 from resolvent.derive.language.validity import Condition, Needs
 
 # Marks the places where the function is not real, and so counts as +∞.
@@ -54,18 +54,20 @@ def _convexity(p: sp.Symbol, f: sp.Expr, case: Case) -> sp.Expr:
     """A formula in the parameters that is not negative where f is convex."""
     parts = _pieces(f, p, case)
     margins = [margin for piece in parts for margin in convexity_margins(piece.f, p, piece.low, piece.high)]
+    bend = sp.Min(*margins or [1])
     for left, right in pairwise(parts):
         if left.high != right.low:
             return sp.S.NegativeOne
         gap, turn = (
-            value_at_end(right.f.diff(p, k), p, right.low, 1)
-            - value_at_end(left.f.diff(p, k), p, left.high, -1)
-            for k in (0, 1)
+            value_at_end(form(right.f), p, right.low, 1) - value_at_end(form(left.f), p, left.high, -1)
+            for form in (sp.S, partial(slope_of, p=p))
         )
         margins += [-abs(factored(gap)), factored(turn)]
     if not parts or any(margin.has(sp.nan, sp.zoo, sp.oo, -sp.oo) for margin in margins):
         return sp.S.NegativeOne
-    return sp.Min(*[margin for margin in margins if not margin.is_nonnegative] or [1])
+    least = sp.Min(*[margin for margin in margins if not margin.is_nonnegative] or [1])
+    # A function that bends the wrong way may have no slope at a kink.
+    return least if least == bend else sp.Piecewise((bend, bend < 0), (least, True))
 
 
 def _clipped(x: sp.Expr, low: sp.Expr, high: sp.Expr) -> sp.Expr:
@@ -79,7 +81,7 @@ def _is_quadratic(piece: _Piece, p: sp.Symbol) -> bool:
 def _reaches(piece: _Piece, p: sp.Symbol, t: sp.Expr) -> list[sp.Expr]:
     """The x at which the proximal point arrives at each end of the piece."""
     ends = (
-        (end, value_at_end(piece.f.diff(p), p, end, way))
+        (end, value_at_end(slope_of(piece.f, p), p, end, way))
         for end, way in ((piece.low, 1), (piece.high, -1))
         if end.is_finite is not False
     )

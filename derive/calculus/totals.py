@@ -78,7 +78,7 @@ def series(node: Series, f: sp.Expr) -> sp.Expr:
         return _infinite_sum(node, f, k, low)
     if high.is_finite:
         return _finite_sum(node, f, k, low, high)
-    is_endless, cases = sp.Eq(high, sp.oo), []
+    is_endless, cases = sp.Eq(1 / high, 0), []  # SymPy would take high = ∞ to be true.
     with suppress(DivergenceError):
         cases.append((_infinite_sum(node, f, k, low).replace(Needs, lambda *_: sp.S.Zero), is_endless))
     finite = _finite_sum(node, f, k, low, sp.Piecewise((low, is_endless), (high, True)))

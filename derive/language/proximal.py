@@ -42,6 +42,18 @@ class Moreau(Binder):
         return _written("moreau", latex, *parts)
 
 
+def slope_of(f: sp.Expr, p: sp.Symbol) -> sp.Expr:
+    """f′, in which u^r gives r·u^(r - 1). SymPy's r·u^r/u has no value at u = 0."""
+    powers = {
+        x: sp.Dummy() for x in f.atoms(sp.Pow) if x.base.has(p) and not (x.exp.has(p) or x.exp.is_number)
+    }
+    masked = f.xreplace(powers)
+    inner = (
+        masked.diff(mask) * x.exp * x.base ** (x.exp - 1) * slope_of(x.base, p) for x, mask in powers.items()
+    )
+    return with_sech(sp.Add(masked.diff(p), *inner).xreplace({mask: x for x, mask in powers.items()}))
+
+
 class Penalty(sp.Atom):
     """A function `f` of `variable` and `symbols`, between `low` and `high`. No walker looks inside it."""
 
@@ -74,11 +86,11 @@ class Penalty(sp.Atom):
 
     @cached_property
     def slope(self) -> sp.Expr:
-        return with_sech(self.f.diff(self.variable))
+        return slope_of(self.f, self.variable)
 
     @cached_property
     def curvature(self) -> sp.Expr:
-        return with_sech(self.slope.diff(self.variable))
+        return slope_of(self.slope, self.variable)
 
     def at(self, formula: sp.Expr, p: sp.Expr, values: tuple[sp.Expr, ...]) -> sp.Expr:
         return formula.xreplace({self.variable: p, **dict(zip(self.symbols, values, strict=True))})

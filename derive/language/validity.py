@@ -76,7 +76,9 @@ def conditions_in(expression: sp.Basic) -> list[Condition]:
     if isinstance(expression, Needs):
         return [expression.condition]
     if not isinstance(expression, Expectation):
-        return list(dict.fromkeys(c for part in expression.args for c in conditions_in(part)))
+        # What a formula needs comes first, as its other conditions may have no value without it.
+        parts = sorted(expression.args, key=lambda part: not isinstance(part, Needs))
+        return list(dict.fromkeys(c for part in parts for c in conditions_in(part)))
     found = [*conditions_in(expression.law), *open_conditions(expression.law)]
     for condition in conditions_in(expression.integrand):
         margin = condition.margin

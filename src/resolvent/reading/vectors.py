@@ -16,6 +16,7 @@ from resolvent.reading.designs.files import read_design
 from resolvent.reading.names import refuse_unknown, shown
 
 _SWITCHES = {"header": ("yes", "no"), "index": ("yes", "no"), "decimal": ("comma", "point")}
+_PICK = ", or pick a column with @FILE#COLUMN"
 _SETTINGS = (*_SWITCHES, "drop", "keep", "array")
 
 
@@ -48,9 +49,11 @@ def _from_file(path: Path, column: str, settings: Mapping[str, object]) -> NDArr
     if column and path.suffix.lower() == ".npz":
         settings, column = {**settings, "array": column}, ""
     keep = (column,) if column else _names(settings.get("keep"))
-    layout = Layout(header, index, comma, _names(settings.get("drop")), keep)
+    layout = Layout(header, index, comma, _names(settings.get("drop")), keep, keeps_only=bool(column))
     array = settings.get("array")
-    return reals(read_design(path, layout, None if array is None else str(array), vector=True).values).ravel()
+    return reals(
+        read_design(path, layout, None if array is None else str(array), vector=True, advice=_PICK).values
+    ).ravel()
 
 
 def read_vector(vector: Vector, value: object, settings: Mapping[str, object]) -> Vector:

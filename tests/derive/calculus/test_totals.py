@@ -61,7 +61,7 @@ def test_derivatives_in_a_term_and_in_an_end():
 
 
 def test_a_sum_has_no_derivative_where_a_term_has_a_kink():
-    assert resolvent.evaluate("diff(sum(relu(k - a), k, 1, 20), a)", a=2.5)["value"] == -18
+    assert resolvent.evaluate("diff(sum(relu(k - a), k, 1, 20), a)", a=2.5)["value"] == pytest.approx(-18)
     assert resolvent.evaluate("diff(sum(relu(k - a)^2, k, 1, 20), a)", a=2)["value"] == pytest.approx(-342)
     with pytest.raises(InputError):
         resolvent.evaluate("diff(sum(relu(k - a), k, 1, 20), a)", a=2)

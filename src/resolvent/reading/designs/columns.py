@@ -49,6 +49,8 @@ class Layout:
     decimal_comma: bool | None = None
     drop: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
+    # Whether `keep` lists all that is wanted, even if it names only columns that would be in doubt.
+    keeps_only: bool = False
     # What was said of the main table's header, and its names. They settle a first row of numbers here.
     main_header: bool | None = None
     main_names: tuple[str, ...] = ()
@@ -307,7 +309,7 @@ def choose(
     is_list = bool(kept.keys() - {column.number for column in (*indexes, *(c for c, _ in doubts))})
     if main and any(in_main := list(map(_finder(main.columns), layout.keep))):
         is_list &= sum(map(len, in_main)) >= len(main.features)
-    if is_list:
+    if is_list or layout.keeps_only:
         dropped = {column.number for column in columns} - kept.keys()
     if doubts := [(c, cause) for c, cause in doubts if c.number not in dropped and c.number not in kept]:
         raise _refusal(doubts, layout, columns[0])

@@ -112,11 +112,12 @@ def read_design(
     vector: bool = False,
     is_alone: bool = True,
     main: Design | None = None,
+    advice: str = "",
 ) -> Design:
     """Read a matrix. With `vector`, one row or one column is wanted, and comes back as a column.
 
     Unless it `is_alone`, `drop` and `keep` may name columns of other tables. A number that counts the
-    columns of the `main` table holds here only if this one is as wide.
+    columns of the `main` table holds here only if this one is as wide. `advice` ends a refusal of the shape.
     """
     layout, is_file = layout or Layout(), isinstance(source, str | PathLike)
 
@@ -144,7 +145,7 @@ def read_design(
             design = replace(design, values=values.reshape(-1, 1), labels=labels)
         elif vector or values.ndim != 2 or not values.size:
             wanted = "one row or one column" if vector else "a matrix with a row for each sample"
-            raise InputError(f"it has the shape {values.shape}. Give {wanted}.")
+            raise InputError(f"it has the shape {values.shape}. Give {wanted}{advice}.")
         start = 0
         for block in blocks(design.values):
             for row, k in np.argwhere(~np.isfinite(block))[:1]:
