@@ -181,3 +181,40 @@ def test_later_calls_still_mind_the_other_roots(monkeypatch):
     with pytest.raises(resolvent.InputError, match="three real roots"):
         resolvent.evaluate(magnet, b=2)
     assert "also holds" in resolvent.evaluate(started, b=2).notes[0]
+
+
+PAIR = {
+    "parameters": {"b": "positive"},
+    "unknowns": {"x": "positive", "y": "positive"},
+    "system": {"equations": ["x^3 + tanh(y) = b", "y^3 + y = tanh(x)"]},
+    "outputs": {"total": "x^3 + tanh(y)"},
+}
+
+
+def test_balls_refine_the_root_when_their_own_search_is_too_long(monkeypatch):
+    monkeypatch.setattr(checking, "SEARCH_WORK", 1e-4)
+    found = resolvent.evaluate(PAIR, b=2)
+    assert found["total"] == pytest.approx(2, rel=1e-14) and "confirms the root" in found.notes[0]
+
+
+def test_every_call_says_that_a_root_repels(monkeypatch):
+    source = system("m = 2*b*m - 1 + tanh(m)/10", {"domain": "real", "start": 1})
+    model = resolvent.load(source | {"outputs": {"square": "m^2"}})
+    for b in (2, 3):
+        assert "repelling" in resolvent.evaluate(model, b=b).notes[-1]
+        monkeypatch.setattr(floating, "evaluator", None)
+
+
+def test_a_vector_that_was_changed_in_place_is_read_again():
+    model = resolvent.load({"parameters": {"v": "vector"}, "outputs": {"mean": "E(x, x, law=empirical(v))"}})
+    v = np.array([1.0, 2.0])
+    assert resolvent.evaluate(model, v=v)["mean"] == 1.5
+    v[0] = 4
+    assert resolvent.evaluate(model, v=v)["mean"] == 3
+
+
+def test_a_table_never_replaces_the_file_of_a_vector(cli, toml):
+    Path("v.csv").write_text("1\n2\n")
+    source = toml('[parameters]\nv = "vector"\n[outputs]\nmean = "E(x, x, law=empirical(v))"')
+    run = cli("eval", source, "v=@v.csv", "--table", "v.csv", "--force")
+    assert run.status == 2 and "is an input" in run.err and Path("v.csv").read_text() == "1\n2\n"

@@ -1,6 +1,7 @@
 """The command line. It imports nothing heavy until a command runs."""
 
 import argparse
+import gc
 import json
 import os
 import re
@@ -138,6 +139,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     try:
         if argv is None:
+            # SymPy makes many small objects and few cycles, so frequent collections cost a tenth of a run.
+            gc.set_threshold(50_000)
             watch_the_command()
         status: int = import_module(f"resolvent.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()

@@ -1,15 +1,17 @@
 """High precision at a point, after making sure that the statement has a meaning there."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 import sympy as sp
 
 from resolvent.derive.backends.balls.digits import PreciseValue, outputs_of, precise_outputs
+from resolvent.derive.backends.balls.newton import Root
 from resolvent.derive.backends.balls.stages import Evaluation
 from resolvent.derive.calculus.conditions import is_explicit, statement, with_partials
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
-from resolvent.derive.kernel.stages import Kernel, computing
+from resolvent.derive.kernel.stages import Kernel, System, computing
 from resolvent.derive.language.errors import InputError, PrecisionError, RootError, UndefinedError
 from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.model import Point
@@ -25,11 +27,16 @@ class ShortcutError(InputError):
 
 
 def checked_outputs(
-    problem: Derived, point: Point, digits: int, only: str | None = None, signer: Signer | None = None
+    problem: Derived,
+    point: Point,
+    digits: int,
+    only: str | None = None,
+    signer: Signer | None = None,
+    near: Mapping[System, Root] | None = None,
 ) -> dict[str, PreciseValue]:
     """The outputs, or an error that names the law that is invalid or the expectation that diverges.
 
-    Of the last kernel's outputs, `only` one may be asked for.
+    Of the last kernel's outputs, `only` one may be asked for. Roots in `near` are only refined.
     """
     *earlier, last = problem.kernels
     kernels = (*earlier, last if only is None else computing(last, {only: last.outputs[only]}))
@@ -37,8 +44,10 @@ def checked_outputs(
         # Those on the parameters come first: where they fail there may be no root.
         for condition in sorted(kernel.conditions, key=lambda c: not is_explicit(c, kernel.parameters)):
             require(condition, kernels[: index + 1], point)
+    evaluation = Evaluation(kernels, point)
+    evaluation._picked.update(near or {})
     try:
-        outputs = outputs_of(evaluation := Evaluation(kernels, point), digits)
+        outputs = outputs_of(evaluation, digits)
     except (UndefinedError, RootError, PrecisionError):
         for derivation, kernel in zip(problem.derivations, kernels, strict=True):
             for node in dict.fromkeys(outer_means(statement(derivation.model))):

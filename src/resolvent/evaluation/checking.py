@@ -1,7 +1,7 @@
 """Float64 answers first. Ball arithmetic then repairs or explains its failures, and checks its values."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,10 @@ import numpy as np
 from flint import acb, arb
 
 from resolvent.derive.backends.balls.branch import UnfoundRootError
+from resolvent.derive.backends.balls.digits import PreciseValue
+from resolvent.derive.backends.balls.newton import Root
+from resolvent.derive.backends.systems.searching import is_real
+from resolvent.derive.kernel.stages import System
 from resolvent.derive.language import work
 from resolvent.derive.language.errors import (
     InputError,
@@ -31,6 +35,8 @@ from resolvent.reading.sweep import Sweep
 # The work for comparing a model with balls. Where they cannot pick another root, no point is begun after
 # the second figure. A later call on the same model has the third.
 CHECK_WORK, SPOT_WORK, AGAIN_WORK = 1.3, 0.1, 0.008
+# The part of that after which balls give up their own search for a first root, and refine that of float64.
+SEARCH_WORK = 0.6
 # The work for the points that must be compared: each one, and all those where a start decides the root.
 POINT_WORK, CROWDED_WORK = 10, 10
 # The work for explaining the failures of one status, and the least that one is charged.
@@ -57,8 +63,9 @@ class Floats:
         self.solver, self.known, self.status = model.solver(timeout), arguments(sweep), failures.status
         self.columns: Columns = {}
         self.is_first = model.point_work is None
-        # The points whose values balls gave or confirmed.
+        # The points whose values balls gave or confirmed, and those where they took the root from float64.
         self.covered = np.zeros(len(sweep), bool)
+        self.refined = np.zeros(len(sweep), bool)
         self.obstacle = "within its budget"
         self.signer: Signer | None = None
         self.has_signed = False
@@ -69,9 +76,15 @@ class Floats:
 
     def _settle(self, i: int, signs: bool = False) -> bool:
         """Compare point i with balls, which win. True if they disagreed."""
-        signer, disagreed = self._signer() if signs or self.model.is_doubted else None, False
+        signer = self._signer() if signs or self.model.is_doubted else None
         with time_limit(self.timeout, f"Ball arithmetic{self._at(i)}"):
             exact = checked_outputs(self.model.problem, self.sweep.point(i), 17, signer=signer)
+        self.status[i], self.covered[i] = "ok", True
+        self.has_signed |= signer is not None
+        return self._take(i, exact)
+
+    def _take(self, i: int, exact: Mapping[str, PreciseValue]) -> bool:
+        disagreed = False
         for name, precise in exact.items():
             value, found = complex(precise.text), self.columns[name][i]
             difference = 0 if found == value else abs(found - value) / (abs(value) or 1e-300)
@@ -80,8 +93,6 @@ class Floats:
                     self.columns[name] = self.columns[name].astype(complex, copy=False)
                 self.columns[name][i] = value if value.imag else value.real
             disagreed |= bool(difference > DISAGREEMENT)
-        self.status[i], self.covered[i] = "ok", True
-        self.has_signed |= signer is not None
         return disagreed
 
     def _signer(self) -> Signer:
@@ -170,22 +181,51 @@ class Floats:
             spent = work.done() - start
             if not self.model.has_disagreed and count and spent + count * 1e-4 > enough:
                 return
-            self._compare_at(i, POINT_WORK if self.model.has_disagreed else max(most - spent, SPOT_WORK))
+            is_trial = most == CHECK_WORK and self._refinable and not count
+            allowance = SEARCH_WORK if is_trial else max(most - spent, SPOT_WORK)
+            self._compare_at(i, POINT_WORK if self.model.has_disagreed else allowance)
+            if is_trial and not (self.model.has_disagreed or self.covered[i]):
+                return
             if not self.covered[i]:
                 left -= max(work.done() - start - spent, LEAST_WORK)
             if self.model.has_disagreed and left <= 0:
                 self.status[~self.covered & (self.status == "ok")] = "inaccurate"
                 return
 
-    def _sign_floats(self, i: int) -> None:
-        """The second route against the float64 values, which balls could not reach."""
-        names = {*self.solver.root.values()} - self.columns.keys()
-        found = rows(self.columns, [i])
-        found |= self.solver.run(rows(self.known, [i]), 1, self.timeout, sorted(names))[0] if names else {}
-        centres = {name: acb(complex(column[0])) for name, column in found.items()}
-        root = {x.name: centres[name] for x, name in self.solver.root.items()}
+    def with_root(self, points: Any) -> Columns:
+        """The outputs at these points, with those that only the solver's last kernel has."""
+        names, found = sorted({*self.solver.root.values()} - self.columns.keys()), rows(self.columns, points)
+        count = len(self.status[points])
+        return found | (
+            self.solver.run(rows(self.known, points), count, self.timeout, names)[0] if names else {}
+        )
+
+    @cached_property
+    def _refinable(self) -> list[System]:
+        """The open systems, if balls can start from a float64 root of each."""
+        systems, own = self.model.open_systems, self.model.problem.kernels[-1].systems
+        return systems if all(s in own and is_real(s) and not s.select for s in systems) else []
+
+    def _confirm(self, i: int, centres: Mapping[str, acb]) -> None:
+        """Balls refine the float64 root. That may lead them astray, so they can only agree."""
+        roots = {s: [centres[self.solver.root[x]] for x in s.symbols] for s in self._refinable}
+        near = {system: Root(root, 64, certified=False) for system, root in roots.items()}
+        with suppress(ResolventError), time_limit(self.timeout, ""), work_limit(CHECK_WORK - SEARCH_WORK):
+            exact = checked_outputs(self.model.problem, self.sweep.point(i), 17, near=near)
+            found = {name: complex(value.text) for name, value in exact.items()}
+            if all(np.isclose(self.columns[name][i], x, DISAGREEMENT, 0) for name, x in found.items()):
+                self._take(i, exact)
+                self.refined[i] = True
+
+    def _check_otherwise(self, i: int) -> None:
+        """Where balls could not solve by themselves: they refine the root, and the second route signs."""
+        centres = {name: acb(complex(column[0])) for name, column in self.with_root([i]).items()}
+        unknowns = (x for system in self.model.problem.kernels[-1].systems for x in system.symbols)
+        root = {x.name: centres[self.solver.root[x]] for x in unknowns if x in self.solver.root}
         if not all(ball.is_finite() for ball in root.values()):
             return
+        if self._refinable:
+            self._confirm(i, centres)
         balls = {name: x * arb(1, DISAGREEMENT) for name, x in centres.items()}
         try:
             with time_limit(self.timeout, "The second route"):
@@ -217,7 +257,7 @@ class Floats:
         if self.is_first:
             self._compare(answered, CHECK_WORK if model.open_systems else SPOT_WORK, CHECK_WORK)
             if not self.covered.any() and self.status[first := int(np.argmax(answered))] == "ok":
-                self._sign_floats(first)
+                self._check_otherwise(first)
         elif model.has_disagreed or (model.point_work or 0) <= AGAIN_WORK:
             self._compare(answered, AGAIN_WORK, CHECK_WORK)
         unsure = (self.status == "ok") & ~self.covered
@@ -237,11 +277,14 @@ class Floats:
         if done:
             note = f"Ball arithmetic checked {what} at {done:,} of the {count:,} points {self.obstacle}."
             note += " The others rest on float64."
+        elif self.refined.any():
+            note = f"Ball arithmetic confirms the root and the values{' at one point' * (count > 1)}."
+            note += f" It could not choose the root by itself {self.obstacle}, so that rests on float64."
         elif self.is_first:
             note = f"Ball arithmetic could not check {what} {self.obstacle}, so they rest on float64."
         else:
             note = f"The budget for checking this model is spent, so {what} rest on float64."
-        if not done and self.signer and self.has_signed:
+        if not done and not self.refined.any() and self.signer and self.has_signed:
             signed = ", ".join(name for name in self.columns if name not in self.signer.unsigned)
             where = " at one point" * (count > 1)
             note += f" The second route bears out {signed}{where}." if signed else " No second route settles."

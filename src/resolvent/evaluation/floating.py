@@ -15,10 +15,10 @@ from resolvent.derive import models
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
 from resolvent.derive.backends.numpy.names import python_name
-from resolvent.derive.kernel.stages import Kernel, formulas, is_costly
+from resolvent.derive.backends.systems.searching import is_real
+from resolvent.derive.kernel.stages import Kernel, formulas, is_costly, needs
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import TimeLimitError
-from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.precompiled import generated_module
 from resolvent.evaluation.sources import Derived
@@ -37,11 +37,9 @@ def evaluator(kernel: Kernel, timeout: float | None) -> ModuleType:
     """The committed module of a built-in model, or else a guarded one, which needs no trial first."""
     if record := models.record_of(kernel):
         return generated_module(record.module)
-    means = sp.Tuple(*formulas(kernel)).atoms(Expectation)
-    # Two levels of quadrature take minutes in decimals, and seconds in balls.
-    is_nested = any(len(mean.variables) > 1 or mean.integrand.has(Expectation) for mean in means)
     with time_limit(timeout, f"Generating the evaluator of {kernel.origin or kernel.name}"):
-        return load_module(module_text(kernel, guarded=True, decimal_means=not is_nested), kernel.name)
+        # A mean that needs more digits is found far sooner in balls than in decimals.
+        return load_module(module_text(kernel, guarded=True, decimal_means=False), kernel.name)
 
 
 def statuses(problem: Derived, sweep: Sweep, timeout: float | None) -> Any:
@@ -71,11 +69,14 @@ def _is_worth_nudging(kernel: Kernel) -> bool:
 
 
 def _root_names(kernel: Kernel) -> dict[sp.Symbol, str]:
-    """For each unknown, the output that gives it, or a free name for one."""
+    """For each unknown, and each stage that a started system uses, its output or a free name for one."""
     names = {value: name for name, value in kernel.outputs.items()}
     taken = {*kernel.outputs, *(parameter.name for parameter in kernel.parameters)}
     free = (name for k in count(1) if (name := f"unknown{k}") not in taken)
-    return {x: names.get(x) or next(free) for s in kernel.systems if not s.regulated for x in s.symbols}
+    systems = [system for system in kernel.systems if not system.regulated]
+    used = set().union(*(needs(system) for system in systems if system.has_start and is_real(system)))
+    shown = (x for stage in kernel.stages for x in stage.symbols if stage in systems or x in used)
+    return {x: names.get(x) or next(free) for x in shown}
 
 
 class Solver:

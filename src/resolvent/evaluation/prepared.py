@@ -6,8 +6,10 @@ from dataclasses import replace
 from functools import cached_property
 
 from resolvent.derive import models
-from resolvent.derive.backends.balls.uniqueness import needs_search, proof_of_uniqueness
+from resolvent.derive.backends.balls.roots import passes_over
 from resolvent.derive.backends.numpy.sole import is_enclosed
+from resolvent.derive.backends.systems import searching
+from resolvent.derive.backends.systems.uniqueness import needs_search, proof_of_uniqueness
 from resolvent.derive.kernel.stages import Stage, System, computing, is_costly
 from resolvent.derive.language.model import Bindings, Model
 from resolvent.evaluation.floating import Solver
@@ -18,16 +20,14 @@ BINDINGS = 8
 
 
 def _is_open(system: System) -> bool:
-    """Whether float64 could pick another root than balls do."""
+    """Whether float64 could pick another root than balls do. They take a costly one from float64."""
+    if searching.is_costly(system):
+        return False
     if system.select:
         return True
     if needs_search(system):
         return not is_enclosed(system)
     return system.has_start and proof_of_uniqueness(system) is None
-
-
-def _is_started(system: System) -> bool:
-    return system.has_start and system.spectral is None and not system.select
 
 
 class Prepared:
@@ -54,10 +54,15 @@ class Prepared:
         return [system for kernel in self.problem.kernels for system in kernel.systems if _is_open(system)]
 
     @cached_property
+    def has_choice(self) -> bool:
+        """Whether a start may pass over other roots."""
+        return any(map(passes_over, self.problem.kernels[-1].systems))
+
+    @cached_property
     def can_count(self) -> bool:
         """Whether only starts leave the root open, and float64 is quick to tell where they matter."""
         *earlier, kernel = self.problem.kernels
-        is_started = all(_is_started(system) and system in kernel.systems for system in self.open_systems)
+        is_started = all(passes_over(system) and system in kernel.systems for system in self.open_systems)
         return bool(self.open_systems) and is_started and not is_costly([*earlier, kernel])
 
     def counter(self, timeout: float | None) -> Solver:

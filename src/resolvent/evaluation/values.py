@@ -23,11 +23,11 @@ from resolvent.evaluation.admissible import ShortcutError, checked_outputs
 from resolvent.evaluation.checking import Floats
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.failures import Failures
-from resolvent.evaluation.other_roots import other_roots
+from resolvent.evaluation.other_roots import other_roots, repelling_roots
 from resolvent.evaluation.prepared import Prepared, prepared
 from resolvent.evaluation.results import Values
 from resolvent.evaluation.second_route import DisagreementError, Signer
-from resolvent.evaluation.sources import Derived, Source, load, posed
+from resolvent.evaluation.sources import Source, load, posed
 from resolvent.reading.axes import Array
 from resolvent.reading.names import canonical
 from resolvent.reading.points import as_axes, is_table, read_table, refuse_as_table
@@ -53,8 +53,8 @@ class _Request:
     check: bool
     # The errors that end the call. Any other costs only its point.
     fatal: tuple[type[Exception], ...]
-    # The model with which the derivation is kept.
-    loaded: Model
+    # The caller's own model, with which the derivation is kept for later calls.
+    loaded: Model | None
 
 
 class _Outputs(Protocol):
@@ -105,11 +105,19 @@ def _precise(
     )
 
 
-def _other_roots(problem: Derived, sweep: Sweep, timeout: float | None) -> list[str]:
-    try:
-        return other_roots(problem, sweep, timeout)
-    except ResolventError:
-        return ["The domain could not be searched for other roots."]
+def _root_notes(floats: Floats) -> list[str]:
+    """Later calls on a model look for other roots only where float64 has seen some."""
+    model, sweep, timeout, answered = floats.model, floats.sweep, floats.timeout, floats.status == "ok"
+    notes = []
+    if floats.is_first or (floats.is_sole is not None and not floats.is_sole[answered].all()):
+        notes += other_roots(model.problem, sweep, timeout)
+    elif model.has_choice and floats.is_sole is None:
+        notes.append("Other roots are looked for only in the first call on this model.")
+    if any(system.has_start for system in model.problem.kernels[-1].systems):
+        shown = replace(model.problem, kernels=tuple(floats.solver.kernels))
+        columns = {name: np.where(answered, x, np.nan) for name, x in floats.with_root(slice(None)).items()}
+        notes += repelling_roots(shown, sweep, columns, timeout)
+    return notes
 
 
 @np.errstate(all="ignore")
@@ -117,10 +125,11 @@ def _in_floats(model: Prepared, sweep: Sweep, request: _Request) -> Values:
     failures, notes = Failures(len(sweep), request.fatal), list(model.problem.notes)
     floats = Floats(model, sweep, request.timeout, failures)
     floats.solve(nudges=request.check)
-    if request.check and (answered := failures.status == "ok").any():
-        notes += floats.check()
-        if floats.is_first or (floats.is_sole is not None and not floats.is_sole[answered].all()):
-            notes += _other_roots(model.problem, sweep, request.timeout)
+    if request.check and "ok" in failures.status:
+        notes += [*floats.check(), *_root_notes(floats)]
+        if request.loaded and model.can_count:
+            with suppress(InputError):  # Later calls need it, and are to be quick.
+                model.counter(request.timeout)
     found = Values(sweep.arrays(), sweep.swept, None, floats.result(), notes=tuple(notes))
     found = replace(found, _status=failures.status, _messages=failures.messages)
     if failures.raises and found.failures:
@@ -130,16 +139,18 @@ def _in_floats(model: Prepared, sweep: Sweep, request: _Request) -> Values:
 
 def _values(model: Model, given: Mapping[str, object], request: _Request) -> Values:
     _, sweep = posed(model, given, None, request.timeout)
-    ready = prepared(model, sweep.functions, request.timeout, request.loaded)
+    ready = prepared(model, sweep.functions, request.timeout, request.loaded or model)
     if request.digits is None:
         return _in_floats(ready, sweep, request)
     problem = ready.problem
     signer = Signer(problem.model) if request.check else None
     outputs = partial(checked_outputs, problem, signer=signer)
     found = _precise(outputs, problem.model, sweep, request.digits, request, signer)
-    is_searched = request.check and len(found.failures) < len(sweep)
-    notes = _other_roots(problem, sweep, request.timeout) if is_searched else []
-    return replace(found, notes=(*problem.notes, *notes))
+    notes = list(problem.notes)
+    if request.check and "ok" in found.status:
+        notes += other_roots(problem, sweep, request.timeout)
+        notes += repelling_roots(problem, sweep, found.table()[1], request.timeout)
+    return replace(found, notes=tuple(notes))
 
 
 def _limits(
@@ -230,7 +241,7 @@ def evaluate(
         from resolvent.evaluation.limiting import in_the_limit
 
         model = in_the_limit(model, limit)
-    loaded = source if isinstance(source, Model) else model
+    loaded = source if isinstance(source, Model) else None
     request = _Request(digits, timeout, check is not False, () if tolerates else (ResolventError,), loaded)
     if any(value.has(Limit, BigO) for value in model.outputs.values()):
         return _limits(model, given, request)
