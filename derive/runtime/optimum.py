@@ -12,7 +12,7 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.choice import _distinct, _Found, _Given, _pooled, _sole
-from resolvent.derive.runtime.effort import _roughly
+from resolvent.derive.runtime.effort import _roughly, _searching
 from resolvent.derive.runtime.linear import _as_matrices
 from resolvent.derive.runtime.newton import _Equations
 from resolvent.derive.runtime.real import _between, _Intervals
@@ -39,23 +39,16 @@ def _heights(land: _Landscape, x: Value, p: list[Value], is_rough: bool = False)
     if not x.size:
         return np.zeros((2, 0))
     is_rough &= land.has_means
-    with _roughly() if is_rough else nullcontext():
+    with _searching(), _roughly() if is_rough else nullcontext():
         value, size, _ = np.broadcast_arrays(*land.potential(*x, *p), x[0])
     slack = np.where(np.isinf(value), 0, (_ROUGH_TIE if is_rough else _TIE) * size)
     return np.where(land.given(*x, *p) if land.given else True, [value - slack, value + slack], np.nan)
 
 
-def _best_heights(land: _Landscape, x: Value, p: list[Value]) -> Value:
-    """With rough means only where the others fail, as they do when all of the integrand cancels."""
-    heights = _heights(land, x, p)
-    if land.has_means and (is_lost := np.isnan(heights[0])).any():
-        heights[:, is_lost] = _heights(land, x[:, is_lost], _at(p, is_lost), is_rough=True)
-    return heights
-
-
 def _gradients(land: _Landscape, x: Value, p: list[Value]) -> tuple[Value, Value]:
     """The gradients as columns, and a Hessian for each."""
-    gradient, hessian = land.gradient(*x, *p)
+    with _searching():
+        gradient, hessian = land.gradient(*x, *p)
     both = _as_matrices([[*row, entry + 0 * x[0]] for row, entry in zip(hessian, gradient, strict=True)])
     return both[..., -1].T, both[..., :-1]
 
@@ -115,6 +108,18 @@ def _closing_in(line: _Line, land: _Landscape, owner: Value, samples: Value, p: 
     return owner[order], samples[:4, order]
 
 
+def _rises_from(end: Value, inward: int, owner: Value, samples: Value, has_means: bool) -> Value:
+    """Whether the first clear slope next to an end where it vanishes is uphill.
+
+    With a mean it must also grow like the distance. If it grows faster, rounding may hide a minimum.
+    """
+    clear = np.flatnonzero(np.abs(samples[3]) == 1)[::inward]
+    points, first = np.unique(owner[clear], return_index=True)
+    (x, value, slope, sign), rises = samples[:, clear[first]], np.ones(len(end), bool)
+    rises[points] = (inward * sign > 0) & ~(has_means & (slope * (x - end[points]) / value > 1.3))
+    return rises
+
+
 def _along_line(
     line: _Line, kinks: Callable[..., list[Value]] | None, land: _Landscape, p: list[Value]
 ) -> tuple[_Found, _Found]:
@@ -128,7 +133,8 @@ def _along_line(
     contenders = [(at[is_firm], x[None, is_firm])]
     for end, inward, is_closed in zip((low, high), (1, -1), land.closed[0], strict=True):
         if is_closed:
-            stays = ~(inward * _samples(line, end, p)[3] < 0)
+            sign = inward * _samples(line, end, p)[3]
+            stays = ~(sign < 0) & ((sign > 0) | _rises_from(end, inward, owner, samples, land.has_means))
             contenders.insert(0, (points[stays], end[None, stays]))
     for kink in (place + 0.0 * points for place in (kinks(*p) if kinks else ())):
         contenders.insert(0, (points[(low < kink) & (kink < high)], kink[None, (low < kink) & (kink < high)]))
@@ -205,7 +211,7 @@ def _from_all_sides(starts: int, land: _Landscape, p: list[Value]) -> tuple[_Fou
 def _lowest(explore: Callable[..., tuple[_Found, _Found]], land: _Landscape, p: list[Value]) -> list[_Found]:
     """The contenders that are tied for the lowest, and the lowest witnesses if those are lower still."""
     (owner, x), (at, seen) = explore(land, p)
-    least, most = _best_heights(land, x, _at(p, owner))
+    least, most = _heights(land, x, _at(p, owner))
     best, lowest, floor = np.full((3, _point_count(p)), np.inf)
     np.fmin.at(best, owner, np.where(np.isfinite(most), most, np.nan))
     np.fmin.at(floor, owner, np.where(np.isfinite(most), least, np.nan))

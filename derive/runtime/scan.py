@@ -12,6 +12,7 @@ import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.choice import _as_found, _Found, _pooled
+from resolvent.derive.runtime.effort import _searching
 from resolvent.derive.runtime.intervals import _Interval, _interval
 from resolvent.derive.runtime.real import _between, _Intervals, _off_ends
 
@@ -37,7 +38,8 @@ def _samples(line: _Line, x: Value, p: list[Value]) -> Value:
         value, slope, *_ = map(_interval, line.residual(_Interval(x, x), *p))
         low, high, rate = value.low, value.high, slope.low
     else:
-        middle, rate, size = line.residual(x, *p)
+        with _searching():
+            middle, rate, size = line.residual(x, *p)
         low, high = middle - 1e-13 * size, middle + 1e-13 * size
     sign = np.where(low > 0, 1, np.where(high < 0, -1, np.where(high - low < np.inf, 0, np.nan)))
     return np.array(np.broadcast_arrays(x, low / 2 + high / 2, rate, sign))

@@ -9,6 +9,7 @@ import numpy as np
 from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.choice import _as_found, _distinct, _Found, _pooled
 from resolvent.derive.runtime.continuation import _polished
+from resolvent.derive.runtime.effort import _roughly, _searching
 from resolvent.derive.runtime.newton import _NOISE, _Equations, _largest, _newton
 from resolvent.derive.runtime.real import _free_step, _Intervals, _off_ends, _root_at_an_end
 
@@ -57,6 +58,7 @@ def _roots_from_starts(
     intervals: _Intervals,
     closed: list[list[bool]],
     starts: int,
+    has_means: bool,
     p: list[Value],
     root: Value,
 ) -> _Found:
@@ -70,9 +72,13 @@ def _roots_from_starts(
         return moved, np.where((after < 0.02) & (after < before / 8), np.nan, size)
 
     def inside(k: Value, p: list[Value]) -> Value:
-        found = _newton(
-            step, _placed(intervals, k, p[n:]), p, most_steps=56 if starts > 8 else 24, noise=_NOISE
-        )
+        x = _placed(intervals, k, p[n:])
+        if has_means:
+            with _searching(), _roughly():
+                x = _newton(step, x, p, most_steps=20, settled=1e-5)
+        found = np.full((n, len(k)), np.nan)
+        if (left := np.flatnonzero(~np.isnan(x[0]))).size:
+            found[:, left] = _newton(step, _at(x, left), _at(p, left), 8 if has_means else 56, noise=_NOISE)
         return _off_ends(found, intervals(*p[n:]), closed, 1e-13)
 
     def on_ends(k: Value, p: list[Value]) -> Value:

@@ -120,8 +120,13 @@ def _in_domains(problem: Problem) -> tuple[list[Root], str, bool]:
         counted = count_roots(problem)
         if not isinstance(counted, str):
             return *counted, True
-        if is_countable and (floats := in_floats(problem)):
-            return _estimated(floats)
+        # What float64 cannot find, balls still may.
+        if (
+            is_countable
+            and (floats := in_floats(problem, is_search=True))
+            and (found := _estimated(floats))[0]
+        ):
+            return found
         f = problem.residual()
     # An input such as 1 + 1e-50 can lie that close to a threshold.
     numbers = sp.Tuple(*f.values.exact.values(), *f.expressions).atoms(sp.Rational)

@@ -8,7 +8,7 @@ from functools import lru_cache
 import sympy as sp
 from flint import acb, acb_mat, arb, ctx
 
-from resolvent.derive.backends.balls.averages import steering
+from resolvent.derive.backends.balls.means import steering
 from resolvent.derive.backends.balls.values import Values, compiled
 from resolvent.derive.backends.systems.searching import is_costly as is_costly
 from resolvent.derive.kernel.stages import System

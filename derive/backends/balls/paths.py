@@ -7,7 +7,7 @@ from math import prod
 import sympy as sp
 from flint import acb, arb, ctx
 
-from resolvent.derive.backends.balls.averages import steering
+from resolvent.derive.backends.balls.means import steering
 from resolvent.derive.backends.balls.newton import (
     Residual,
     Root,

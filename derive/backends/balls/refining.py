@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from resolvent.derive.backends.balls.newton import Residual, Root, Vector, finit
 from resolvent.derive.backends.balls.problem import Problem
 from resolvent.derive.backends.numpy.estimator import estimator
 from resolvent.derive.backends.systems.faces import on_end
-from resolvent.derive.backends.systems.searching import is_costly, is_real, without_rule
+from resolvent.derive.backends.systems.searching import in_one_unknown, is_costly, is_real, without_rule
 from resolvent.derive.calculus.implicit import jacobian
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language.errors import InputError
@@ -27,8 +27,8 @@ BITS = 64
 ROOT_BITS, SLOPE_BITS = 36, 32
 # Beyond this, Newton's method in balls takes fewer evaluations than steps with one Jacobian.
 CHORD_BITS = 320
-# A system with this many unknowns is slow to search in balls, even with no mean.
-MANY_UNKNOWNS = 6
+# Even with no mean, balls are slow with this many unknowns, or from many starts with this many operations.
+MANY_UNKNOWNS, MANY_OPERATIONS = 6, 60
 
 
 class NoFloatsError(InputError):
@@ -84,18 +84,23 @@ class Floats:
         problem, slopes = self.problem, self.slopes(x)
         ends, unknowns = self.ends(x, is_open_too=True), problem.system.unknowns
         held = ends | {i: (sp.S.Zero, 0) for i, value in enumerate(x) if value == 0 and i not in ends}
-        if held and (root := Refiner(problem, problem.system, x, slopes, held)(BITS)):
+        on_face = None
+        if held and (on_face := (refiner := Refiner(problem, problem.system, x, slopes, held))(BITS)):
             is_in = all(end in unknowns[i].domain.closed_ends for i, (end, _) in ends.items())
-            return root if is_in else None
+            if refiner.is_exact:
+                return on_face if is_in else None
+            on_face = on_face if is_in else None
         refiner = Refiner(problem, problem.system, x, slopes, {})
-        root = refiner.estimate() if is_sure and not held else refiner(BITS)
-        return root and (problem.admit(root) if ends else root)
+        if (root := refiner.estimate() if is_sure and not held else refiner(BITS)) is None:
+            return on_face
+        return problem.admit(root) if ends else root
 
 
-def in_floats(problem: Problem) -> Floats | None:
+def in_floats(problem: Problem, is_search: bool = False) -> Floats | None:
     """The system without its rule, if its roots are better found in float64."""
     system = problem.system
-    if is_costly(system) or len(system.unknowns) >= MANY_UNKNOWNS:
+    is_long = is_search and sp.count_ops(system.residuals) > MANY_OPERATIONS and not in_one_unknown(system)
+    if is_costly(system) or len(system.unknowns) >= MANY_UNKNOWNS or is_long:
         with suppress(InputError):  # or there is no float64 code for it
             return Floats(Problem(without_rule(system), problem.values_at))
     return None
@@ -126,9 +131,15 @@ class Refiner:
         for i, (place, inward) in held.items():
             residuals = [on_end(residual, system.symbols[i], place, inward) for residual in residuals]
         kept = free if system.potential is not None or not held else _independent(slopes[:, free], residuals)
-        self.left_out = (
-            [] if system.potential is not None else [r for i, r in enumerate(residuals) if i not in kept]
-        )
+        is_optimum, solved = system.potential is not None, [residuals[i] for i in kept]
+        self.left_out = [] if is_optimum else [r for r in residuals if r not in solved]
+        # At an optimum: for each unknown on an end, the slope into the domain, and the root without that end.
+        self.inward = [
+            (inward * residuals[i], cache(partial(Refiner, problem, system, x, slopes, _without(held, i))))
+            for i, (_, inward) in held.items()
+            if is_optimum and inward
+        ]
+        self.is_exact = False
         if held:
             unknowns = tuple(system.unknowns[i] for i in free)
             rows = jacobian([residuals[i] for i in kept], [u.symbol for u in unknowns])
@@ -178,13 +189,18 @@ class Refiner:
             self.x = f.middle(free.balls)
         assert free is not None
         values = self.problem.at(free)
+        for slope, freed in self.inward:
+            # Else the optimum is so near the end that float64 could not tell them apart.
+            if (ball := values.decide(slope)).is_finite() and not (ball.real > 0 or ball.is_zero()):
+                root = freed()(prec)
+                return root and replace(root, refined=self)
         left = [values.decide(residual) for residual in self.left_out]
         if not all(ball.is_finite() and ball.contains(0) for ball in left):
             return None
         exact = {x: value for x, place in self.places.items() if (value := values.settle(place)).is_number}
         balls = values.balls | dict(zip(self.places, values.enclose([*self.places.values()]), strict=True))
-        is_certified = free.certified and all(ball.is_zero() for ball in left)
-        return Root([balls[x] for x in self.symbols], prec, is_certified, exact, self)
+        self.is_exact = all(ball.is_zero() for ball in left)
+        return Root([balls[x] for x in self.symbols], prec, free.certified and self.is_exact, exact, self)
 
     def _norm(self, x: Vector) -> arb:
         return max((v.abs_upper() / float(scale)).upper() for v, scale in zip(x, self.scales, strict=True))
@@ -236,6 +252,10 @@ class Refiner:
                 return Root(balls, ctx.prec, record.certified and is_flat and self.is_proved)
             x = f.middle(balls)
         return None
+
+
+def _without(held: dict[int, tuple[sp.Expr, int]], position: int) -> dict[int, tuple[sp.Expr, int]]:
+    return {i: place for i, place in held.items() if i != position}
 
 
 def _independent(slopes: Any, residuals: Sequence[sp.Expr]) -> list[int]:

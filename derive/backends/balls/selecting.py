@@ -11,10 +11,12 @@ from flint import acb, arb, ctx
 
 from resolvent.derive.backends.balls.counting import count_roots
 from resolvent.derive.backends.balls.ideals import InfinitelyMany
-from resolvent.derive.backends.balls.newton import Root
+from resolvent.derive.backends.balls.means import steering
+from resolvent.derive.backends.balls.newton import Root, power
 from resolvent.derive.backends.balls.paths import starts
 from resolvent.derive.backends.balls.problem import Problem
 from resolvent.derive.backends.balls.refining import BITS, Floats, Refiner
+from resolvent.derive.backends.balls.values import sign_of
 from resolvent.derive.backends.numpy.estimator import repulsion
 from resolvent.derive.backends.systems.faces import descent, kinks
 from resolvent.derive.backends.systems.searching import is_costly
@@ -75,6 +77,32 @@ def _beyond(floats: Floats, witnesses: Any) -> NotSelected:
     return NotSelected(f"{opening} at a stationary point or an end: {reason}", "Narrow the domain.")
 
 
+def _next_to_end(floats: Floats, witnesses: Any) -> Root | None:
+    """The optimum on or near a closed end at which the potential is too flat for float64."""
+    least, values_at = descent(floats.problem.system), floats.problem.values_at
+    if len(least.unknowns) > 1 or least.given or not witnesses.size:
+        return None
+    problem, (unknown,) = Problem(least, values_at), least.unknowns
+    with ctx.workprec(3 * BITS):
+        f = problem.residual()
+        for (end, inward, closed), limit in zip(unknown.domain.ends, f.ends[0], strict=True):
+            if not closed or limit is None or np.abs(witnesses - float(limit)).max() > 1e-2:
+                continue
+            above = None
+            for bits in range(8, 72, 8):
+                x = [acb((limit + inward * power(-bits)).mid())]
+                with steering():
+                    sign = inward * sign_of(f(x)[0])
+                if sign <= 0:
+                    root = above and sign and problem.root_near(above, 2 * BITS)
+                    if root and inward * (root.balls[0] - x[0]).real > 0:
+                        return replace(root, refined=partial(problem.refine, root))
+                    raise PrecisionError(f"the potential is too flat next to {unknown.name} = {text(end)}")
+                above = x
+            return Refiner(floats.problem, least, [float(limit)], np.ones((1, 1)), {0: (end, inward)})(BITS)
+    return None
+
+
 def optima(problem: Problem) -> list[Root]:
     """The global optimum, or those that are tied for it."""
     floats, least = Floats(problem), descent(problem.system)
@@ -114,6 +142,8 @@ def optima(problem: Problem) -> list[Root]:
             problem, problem.refine(found[0], BITS), BITS
         ):
             found = []
+    if not found and is_dear and (near := _next_to_end(floats, witnesses)):
+        return [near]
     if not found:
         raise _beyond(floats, witnesses)
     return sorted(found, key=lambda root: [ball.real.mid() for ball in root.balls])

@@ -14,6 +14,7 @@ from resolvent.derive.backends.systems.faces import faces, on_end
 from resolvent.derive.backends.systems.searching import in_one_unknown, is_costly, number_of_starts
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language import records
+from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.substitution import settle
 
@@ -93,7 +94,7 @@ def print_line(system: System, source: RootSource) -> str:
         more = [s for node in jumps for s in records.switches(node) if s.has(x)]
         doc = "The residual in one unknown, its slope, and what vanishes at its jumps."
     else:
-        more = [size_of_terms(residual, [x])]
+        more = [size_of_terms(residual, [x], is_absolute=bool(faces(line)))]
         doc = "The residual in one unknown, its slope, and the size of its terms."
     both, values = [x, *source.given], [*map(stable_form, (residual, slope, *more))]
     for face in faces(line):
@@ -126,7 +127,16 @@ def print_finder(system: System, source: RootSource, keeps_ends: bool = False) -
     if line := print_line(system, source):
         source.call("search", "partial", use("_roots_on_line"), line, intervals, "ends")
     else:
-        source.call("search", "partial", use("_roots_from_starts"), equations, intervals, "ends", starts)
+        source.call(
+            "search",
+            "partial",
+            use("_roots_from_starts"),
+            equations,
+            intervals,
+            "ends",
+            starts,
+            str(system.residuals.has(Expectation)),
+        )
     return f"search{suffix}"
 
 

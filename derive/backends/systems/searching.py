@@ -33,7 +33,7 @@ def without_rule(system: System) -> System:
 
 
 def number_of_starts(system: System) -> int:
-    return 6 if is_costly(system) else 16 * min(len(system.unknowns) + 1, 6)
+    return 8 if is_costly(system) else 16 * min(len(system.unknowns) + 1, 6)
 
 
 @lru_cache(maxsize=64)
