@@ -8,7 +8,6 @@ from typing import TypeAlias
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at, _point_count
-from resolvent.derive.runtime.effort import _roughly_first
 from resolvent.derive.runtime.linear import _solve_linear
 from resolvent.derive.runtime.newton import (
     _NOISE,
@@ -102,6 +101,7 @@ def _damped_root(
     x: Value,
     p: list[Value],
     settled: float = _SETTLED,
+    most_steps: int = 0,
 ) -> Value:
     """The root from x, or NaN. Steps are at most `reach` units, and must make progress."""
     n = len(x)
@@ -131,7 +131,7 @@ def _damped_root(
         size[left] = np.nan
         return new, size
 
-    return _newton(step, evaluated(x, p), p, int(30 + 80 / reach), settled, _NOISE)[:n]
+    return _newton(step, evaluated(x, p), p, most_steps or int(30 + 80 / reach), settled, _NOISE)[:n]
 
 
 def _root_at_an_end(
@@ -189,12 +189,19 @@ def _spread(x: Value, ends: list[list[Value]]) -> Iterator[list[Value]]:
             ]
 
 
-def _iterated(update: Callable[..., list[Value]], intervals: _Intervals, x: Value, p: list[Value]) -> Value:
+def _iterated(
+    update: Callable[..., list[Value]], intervals: _Intervals, x: Value, p: list[Value], steps: int = 200
+) -> Value:
     """x after damped iteration of the equations as they are written, kept inside the intervals."""
     ends = intervals(*p)
-    for _ in range(200):
+    for _ in range(steps):
         x = [(xi + np.clip(new, *end)) / 2 for xi, new, end in zip(x, update(*x, *p), ends, strict=True)]
     return x
+
+
+def _first_point(intervals: _Intervals, start: list[Value] | None, p: list[Value]) -> list[Value]:
+    middle = [np.full(_point_count(p), _middle(*end), float) for end in intervals(*p)]
+    return [np.where(np.isnan(s), m, s) for s, m in zip(start, middle, strict=True)] if start else middle
 
 
 def _real_root(
@@ -204,19 +211,15 @@ def _real_root(
     p: list[Value],
     start: list[Value] | None = None,
     update: Callable[..., list[Value]] | None = None,
-    has_means: bool = False,
 ) -> Value:
     """The root reached from `start`, or with no start the root in the intervals; NaN if none is found."""
-    ends = intervals(*p)
-    middle = [np.full(_point_count(p), _middle(*end), float) for end in ends]
-    x = [np.where(np.isnan(s), m, s) for s, m in zip(start, middle, strict=True)] if start else middle
+    x, ends = _first_point(intervals, start, p), intervals(*p)
     descend = partial(_damped_root, equations, intervals, closed, 0.5 if start else 3)
     to_an_end = partial(_root_at_an_end, equations, intervals, closed)
     freely = partial(
         _newton, partial(_free_step, equations, intervals, closed, 6), most_steps=43, noise=_NOISE
     )
-    first = descend if start else freely
-    root = _roughly_first(first, equations, intervals, x, p) if has_means else first(x, p)
+    root = (descend if start else freely)(x, p)
     if not (missing := np.isnan(root[0])).any():
         return root
     if update:

@@ -66,8 +66,9 @@ class Estimator:
         )
         self._names: dict[str, Any] = {"__name__": __name__}
         exec(compile(text, "<estimator>", "exec"), self._names)
-        for name in {"_equations", "_update", "_residual", "_gradient", "_step"} & source.functions.keys():
-            self._names[name] = _counted(self._names[name], system)
+        for name in source.functions:
+            if name.startswith(("_equations", "_update", "_residual", "_gradient", "_step")):
+                self._names[name] = _counted(self._names[name], system)
 
     def _call(self, name: str, *arguments: Any) -> Any:
         with np.errstate(all="ignore"), self._names["_holding"](self._vectors):

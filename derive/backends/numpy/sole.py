@@ -17,6 +17,7 @@ from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.substitution import settle
+from resolvent.derive.language.vectors import Entry, Length
 
 # These come closer to a constant than any precision can tell.
 _LEVELLING = records.having(lambda record: record.levels != (None, None))
@@ -76,7 +77,7 @@ def is_enclosed(system: System) -> bool:
 
 
 def _takes_intervals(system: System) -> bool:
-    if is_costly(system) or faces(system) or system.residuals.has(sp.I, *_NO_INTERVALS):
+    if is_costly(system) or faces(system) or system.residuals.has(sp.I, Entry, Length, *_NO_INTERVALS):
         return False
     return all(x.is_extended_real for x in system.residuals.free_symbols) and bool(in_one_unknown(system))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from math import prod
 
 import sympy as sp
@@ -14,16 +15,17 @@ from resolvent.derive.backends.numpy.equations import (
     print_start,
 )
 from resolvent.derive.backends.numpy.herglotz import contraction
-from resolvent.derive.backends.numpy.layout import float_literal
+from resolvent.derive.backends.numpy.layout import bracketed, float_literal
 from resolvent.derive.backends.numpy.positive import linearised
 from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.selecting import print_iteration, print_landscape
 from resolvent.derive.backends.numpy.sole import failure_if_several, has_open_root, print_ends, print_search
 from resolvent.derive.backends.numpy.stable import stable_form
-from resolvent.derive.backends.systems.searching import is_costly
+from resolvent.derive.backends.systems.searching import blocks, is_costly
 from resolvent.derive.backends.systems.uniqueness import proof_of_uniqueness
 from resolvent.derive.kernel.stages import System, off_axis
+from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 
@@ -49,7 +51,7 @@ def _admissible(system: System, symbols: Sequence[sp.Symbol]) -> sp.Basic:
 def _quadratic(system: System) -> list[sp.Expr]:
     """a, b and c, if the one unknown, in the upper half-plane, solves a·x² + b·x + c = 0."""
     (x, *others), residual = system.unknowns, system.equations[0].residual
-    if others or x.domain.kind != "upper" or residual.has(Expectation) or sp.count_ops(residual) > 100:
+    if others or x.domain.kind != "upper" or residual.has(*COSTLY) or sp.count_ops(residual) > 100:
         return []
     polynomial = sp.numer(sp.together(residual)).as_poly(x.symbol)
     if polynomial is None or polynomial.degree() != 2:
@@ -57,11 +59,30 @@ def _quadratic(system: System) -> list[sp.Expr]:
     return [*map(stable_form, polynomial.all_coeffs())]
 
 
-def print_first_root(system: System, source: RootSource) -> None:
+def print_first_root(system: System, source: RootSource, is_whole: bool = True) -> None:
     """Find the root that is reached from the start, or any root, by the quickest route that suits."""
     equations = print_equations(system, source)
+    if is_whole and system.has_start and is_costly(system) and len(parts := blocks(system)) > 1:
+        _print_in_turn(system, parts, source)
+        return
     options = [f"start={print_start(system, source)}"] if system.has_start else []
-    (_print_complex if system.is_complex else _print_real)(system, source, equations, options)
+    if system.is_complex:
+        _print_complex(system, source, equations, options)
+    else:
+        _print_real(system, source, equations, options, is_whole)
+
+
+def _print_in_turn(system: System, parts: Sequence[System], source: RootSource) -> None:
+    """Solve each part once those that it depends on are solved, so that their errors cannot mislead it."""
+    print_intervals(system, source)
+    values, given, entries = [f"*{source.values}"], [*source.given], {}
+    for k, part in enumerate(parts, 1):
+        suffix = f"{source.suffix}_part{k}"
+        source.lines += bracketed("known = [", values, "]")
+        print_first_root(part, replace(source, given=given, values="known", suffix=suffix), is_whole=False)
+        values, given = [f"*root{suffix}", *values], [*part.symbols, *given]
+        entries |= {x: f"root{suffix}[{i}]" for i, x in enumerate(part.symbols)}
+    source.call("root", "_together", [entries[x] for x in system.symbols])
 
 
 def print_solver(system: System, source: RootSource) -> None:
@@ -141,14 +162,26 @@ def _print_complex(system: System, source: RootSource, equations: str, options: 
         source.call("root", follow, values)
 
 
-def _print_real(system: System, source: RootSource, equations: str, options: list[str]) -> None:
+def _print_real(
+    system: System, source: RootSource, equations: str, options: list[str], is_whole: bool
+) -> None:
     given, domains = source.given, [unknown.domain for unknown in system.unknowns]
     arguments = [equations, print_intervals(system, source), print_closed(system, source)]
     updates = {equation.lhs: equation.rhs for equation in system.equations}
-    if set(updates) == set(system.symbols):
+    is_searched = is_whole and not system.has_start and proof_of_uniqueness(system) is None
+    if set(updates) == set(system.symbols) and not (is_searched and system.residuals.has(Expectation)):
         update = [stable_form(updates[x]) for x in system.symbols]
         options = [*options, f"update={source.define('_update', [*system.symbols, *given], update)}"]
-    options = [*options, *["has_means=True"] * system.residuals.has(Expectation)]
+    if system.residuals.has(Expectation):
+        source.call(
+            "root",
+            "_root_with_means",
+            *arguments,
+            source.values,
+            *options,
+            *["is_searched=True"] * is_searched,
+        )
+        return
     if (form := linearised(system)) is None:
         source.call("root", "_real_root", *arguments, source.values, *options)
         if len(domains) == 1 and not is_costly(system) and proof_of_uniqueness(system):

@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import product
 
 import sympy as sp
+from sympy.utilities.iterables import strongly_connected_components
 
 from resolvent.derive.kernel.stages import System, stage_formulas
 from resolvent.derive.language import calls
@@ -30,6 +31,22 @@ def is_real(system: System) -> bool:
 def without_rule(system: System) -> System:
     """Only the equations, the domains and the starts."""
     return replace(system, given=(), select="", potential=None)
+
+
+def blocks(system: System) -> list[System]:
+    """The smallest systems that can be solved one after another. Equation i is taken to be for unknown i."""
+    count, symbols = len(system.unknowns), system.symbols
+    edges = [(i, j) for i, j in product(range(count), repeat=2) if system.residuals[i].has(symbols[j])]
+    if not is_real(system) or any((i, i) not in edges for i in range(count)):
+        return [system]
+    return [
+        System(
+            tuple(system.unknowns[i] for i in part),
+            tuple(system.equations[i] for i in part),
+            tuple(tuple(system.jacobian[i][j] for j in part) for i in part),
+        )
+        for part in map(sorted, strongly_connected_components((range(count), edges)))
+    ]
 
 
 def number_of_starts(system: System) -> int:
