@@ -103,7 +103,10 @@ def _damped_root(
     settled: float = _SETTLED,
     most_steps: int = 0,
 ) -> Value:
-    """The root from x, or NaN. Steps are at most `reach` units, and must make progress."""
+    """The root from x, or NaN. Steps are at most `reach` units, and must make progress.
+
+    Given `most_steps`, it also gives up sooner on a step that makes none.
+    """
     n = len(x)
 
     def evaluated(x: Value, p: list[Value]) -> Value:
@@ -118,7 +121,7 @@ def _damped_root(
         units, length, size = _aim(dx, x, ends, closed)
         new, left, damping = state.copy(), np.flatnonzero(size >= settled), np.minimum(1, reach / length)
         new[:n] = _advanced(x, dx, units, damping, ends)
-        for _ in range(12):
+        for _ in range(4 if most_steps else 12):
             if not left.size:
                 break
             new[:, left] = evaluated(new[:n, left], _at(p, left))

@@ -16,10 +16,12 @@ from resolvent.derive.kernel.stages import Assignment, Kernel, System
 from resolvent.derive.language import calls, records
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Equation
 
 # The highest power of 1/√(x - end) that a limit is taken through.
 MAX_POLE = 3
+MAX_OPERATIONS = 60
 
 
 class Face(NamedTuple):
@@ -42,10 +44,19 @@ def _substituted(formula: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr:
     return sp.nan
 
 
+def _or_zero(formula: sp.Expr) -> sp.Expr:
+    """0 if that is what the formula comes to, once the stable forms of its functions are undone."""
+    plain = unfold(formula, primitives=True)
+    if plain == formula or formula.has(*calls.COSTLY) or sp.count_ops(formula) > MAX_OPERATIONS:
+        return formula
+    plain = sp.factor(plain.replace(sp.exp, lambda x: sp.expand(sp.exp(x))), deep=True)
+    return sp.S.Zero if sp.expand(sp.expand_log(plain, force=True)) == 0 else formula
+
+
 def on_end(formula: sp.Expr, x: sp.Symbol, end: sp.Expr, inward: int) -> sp.Expr:
     """The value at an end, or the limit where only powers of 1/√(x - end) stand in its way. Else nan."""
     if (direct := _substituted(formula, x, end)) is not sp.nan or not inward:
-        return reduce_expectations(direct)
+        return _or_zero(reduce_expectations(direct))
     t, u = sp.Dummy(positive=True), sp.Dummy(real=True)
     moved = formula.xreplace({x: end + inward * t**2})
     poles = {p: u**-p.exp for p in moved.atoms(sp.Pow) if p.base == t and p.exp.is_Integer and p.exp < 0}
@@ -58,7 +69,7 @@ def on_end(formula: sp.Expr, x: sp.Symbol, end: sp.Expr, inward: int) -> sp.Expr
                 orders[k - j] += _substituted(term, t, sp.S.Zero) / factorial(j)
                 term = partial(term, t) if j < k else term
             if (derivative := partial(derivative, u)) == 0:
-                limit, *higher = (sp.expand_mul(reduce_expectations(order)) for order in orders)
+                limit, *higher = (_or_zero(sp.expand_mul(reduce_expectations(order))) for order in orders)
                 return limit if all(order == 0 for order in higher) else sp.nan
     return sp.nan
 
