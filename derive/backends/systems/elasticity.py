@@ -19,7 +19,7 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import log1p
 
 MAX_VERTICES = 500
-Vertices = frozenset[tuple[Fraction, ...]]
+Vertices = frozenset[tuple[Fraction | int, ...]]
 _SATURATING = records.having(lambda record: record.saturates)
 
 
@@ -28,14 +28,18 @@ class _UnboundedError(Exception):
 
 
 def _scaled(vertices: Vertices, *factors: Fraction) -> Vertices:
-    return frozenset(tuple(factor * entry for entry in vertex) for vertex in vertices for factor in factors)
+    return frozenset(
+        tuple(entry and factor * entry for entry in vertex) for vertex in vertices for factor in factors
+    )
 
 
 def _added(first: Vertices, second: Vertices) -> Vertices:
     if len(first) * len(second) > MAX_VERTICES:
         raise _UnboundedError
-    sums = {tuple(map(sum, zip(a, b, strict=True))) for a in first for b in second}
-    return frozenset({min(sums), max(sums)} if len(min(sums)) == 1 else sums)  # type: ignore[arg-type]
+    sums = {
+        tuple(x + y if x and y else x or y for x, y in zip(a, b, strict=True)) for a in first for b in second
+    }
+    return frozenset({min(sums), max(sums)} if len(min(sums)) == 1 else sums)
 
 
 class _Polytopes:
@@ -43,10 +47,16 @@ class _Polytopes:
 
     def __init__(self, unknowns: tuple[sp.Symbol, ...], least: Fraction) -> None:
         self.unknowns, self.least = unknowns, least
+        self.known: dict[sp.Expr, Vertices] = {}
 
     def __call__(self, node: sp.Expr) -> Vertices:
+        if node not in self.known:
+            self.known[node] = self._find(node)
+        return self.known[node]
+
+    def _find(self, node: sp.Expr) -> Vertices:
         if node in self.unknowns or not node.has(*self.unknowns):
-            return frozenset({tuple(Fraction(node == x) for x in self.unknowns)})
+            return frozenset({tuple(int(node == x) for x in self.unknowns)})
         if node.is_Mul:
             return reduce(_added, map(self, node.args))
         if node.is_Pow and node.exp.is_Rational and (node.exp.is_Integer or node.base.is_nonnegative):
@@ -80,7 +90,9 @@ class _Polytopes:
         raise _UnboundedError
 
 
-def _dominant(residual: sp.Expr, unknowns: tuple[sp.Symbol, ...]) -> int | None:
+def _dominant(
+    residual: sp.Expr, unknowns: tuple[sp.Symbol, ...], polytopes: Iterable[_Polytopes]
+) -> int | None:
     """The unknown that outweighs the others in the ratio of the equation's two sides."""
     terms = additive_terms(residual, unknowns)
     gains, losses = [t for t in terms if t.is_nonnegative], [-t for t in terms if t.is_nonpositive]
@@ -89,15 +101,17 @@ def _dominant(residual: sp.Expr, unknowns: tuple[sp.Symbol, ...]) -> int | None:
         return None
     # The lead is concave. So if it is never negative, and positive for some least weight, it is so for any.
     closed, inner = (
-        _added(polytope(top), _scaled(polytope(bottom), Fraction(-1)))
-        for polytope in (_Polytopes(unknowns, Fraction(0)), _Polytopes(unknowns, Fraction(1, 4)))
+        [
+            (v, sum(map(abs, filter(None, v))))
+            for v in _added(polytope(top), _scaled(polytope(bottom), Fraction(-1)))
+        ]
+        for polytope in polytopes
     )
     for k in range(len(unknowns)):
         for sign in (1, -1):
-            worst, within = (
-                min(sign * v[k] + abs(v[k]) - sum(map(abs, v)) for v in vs) for vs in (closed, inner)
-            )
-            if worst >= 0 and within > 0:
+            if all(sign * v[k] + abs(v[k]) >= norm for v, norm in closed) and all(
+                sign * v[k] + abs(v[k]) > norm for v, norm in inner
+            ):
                 return k
     return None
 
@@ -106,8 +120,9 @@ def contracts(system: System) -> bool:
     unknowns = system.symbols
     if not all(x.is_positive or x.is_negative for x in unknowns):
         return False
+    polytopes = _Polytopes(unknowns, Fraction(0)), _Polytopes(unknowns, Fraction(1, 4))
     try:
-        leaders = {_dominant(equation.residual, unknowns) for equation in system.equations}
+        leaders = {_dominant(equation.residual, unknowns, polytopes) for equation in system.equations}
     except _UnboundedError:
         return False
     return leaders == set(range(len(unknowns)))

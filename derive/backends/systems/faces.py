@@ -49,8 +49,8 @@ def _or_zero(formula: sp.Expr) -> sp.Expr:
     plain = unfold(formula, primitives=True)
     if plain == formula or formula.has(*calls.COSTLY) or sp.count_ops(formula) > MAX_OPERATIONS:
         return formula
-    plain = sp.factor(plain.replace(sp.exp, lambda x: sp.expand(sp.exp(x))), deep=True)
-    return sp.S.Zero if sp.expand(sp.expand_log(plain, force=True)) == 0 else formula
+    merged = sp.logcombine(sp.expand_mul(plain), force=True)
+    return sp.S.Zero if merged.replace(sp.log, lambda x: sp.log(sp.cancel(x))) == 0 else formula
 
 
 def on_end(formula: sp.Expr, x: sp.Symbol, end: sp.Expr, inward: int) -> sp.Expr:
