@@ -86,37 +86,32 @@ def _beyond_the_rule(
     compute: Callable[..., Any], inputs: list[Value], kinds: str, values: list[Value], errors: list[Value]
 ) -> list[Value]:
     """For each value, the points at which the accuracy rule does not allow its relative error."""
-    beyond, roots = [~(error <= _RULE) for error in errors], range(kinds.count("r"))
-    parameters = [k for k, kind in enumerate(kinds) if kind == "p"]
-
-    def doubtful() -> tuple[Value, list[Value], list[Value]]:
-        points = np.flatnonzero(np.any([x & (e < 1e-3) for x, e in zip(beyond, errors, strict=True)], axis=0))
-        return points, _at(inputs, points), _at(values, points)
-
-    allowed = np.full(np.shape(values), _RULE)
-    for step in (2.0**-20, 2.0**-32):
-        points, given, found = doubtful()
-        if not points.size:
-            return beyond
-        above, below = _changes(
-            compute, given, found, parameters, [step * given[k] for k in parameters], roots
-        )
-        # A jump, a kink, noise or a sharp bend makes the two sides differ, and then that slope counts as 0.
-        is_straight = (np.abs(above + below) < np.abs(above) / 20) & (np.abs(above) < 0.01)
-        is_straight &= np.abs(above) > np.array(errors)[:, None, points]
-        condition = np.where(is_straight, np.abs(above) / step, 0).sum(axis=1)
-        allowed[:, points] = np.maximum(allowed[:, points], _RULE * condition)
-        beyond = [~(error <= most) for error, most in zip(errors, allowed, strict=True)]
-        points, given, found = doubtful()
-        if points.size and roots:
+    roots, parameters = range(kinds.count("r")), [k for k, kind in enumerate(kinds) if kind == "p"]
+    bounds = np.array([error + np.zeros(len(value)) for error, value in zip(errors, values, strict=True)])
+    allowed = np.full(bounds.shape, _RULE)
+    # The differences in the parameters have two steps, and those in the roots come between them.
+    for step in (2.0**-20, *[0] * bool(roots), 2.0**-32):
+        points = np.flatnonzero(((bounds > allowed) & (bounds < np.inf)).any(axis=0))
+        given, found = _at(inputs, points), _at(values, points)
+        if points.size and step:
+            up, down = _changes(
+                compute, given, found, parameters, [step * given[k] for k in parameters], roots
+            )
+            # A jump, a kink, noise or a sharp bend makes the two sides differ. That slope counts as 0.
+            counts = (np.abs(up + down) < np.abs(up) / 20) & (bounds[:, None, points] < np.abs(up))
+            condition = np.where(counts & (np.abs(up) < 0.01), np.abs(up) / step, 0).sum(axis=1)
+            allowed[:, points] = np.maximum(allowed[:, points], _RULE * condition)
+        elif points.size:
             # A running bound adds what a root's error does to each term, even where that cancels.
             held = [_Held(given[k]) for k in roots]
-            again, own = _in_floats(compute, [*held, *given[len(held) :]], np.float64(np.pi))
+            own = _in_floats(compute, [*held, *given[len(held) :]], np.float64(np.pi))
             shifts = [64 * (x.doubt + 2e-16 * np.abs(x.value)) for x in held]
             moved = np.abs(_changes(compute, given, found, roots, shifts, roots)).max(axis=0).sum(axis=1) / 60
-            for j, left in enumerate(beyond):
-                left[points] &= ~(own[j] + moved[j] + np.abs(again[j] / found[j] - 1) <= allowed[j, points])
-    return beyond
+            for j, (value, error) in enumerate(zip(*own, strict=True)):
+                bounds[j, points] = np.fmin(
+                    bounds[j, points], error + moved[j] + np.abs(value / found[j] - 1)
+                )
+    return [*~(bounds <= allowed)]
 
 
 def _changes(

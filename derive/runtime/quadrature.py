@@ -11,7 +11,7 @@ import numpy as np
 from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.effort import _IS_ROUGH, _IS_SEARCHING
 from resolvent.derive.runtime.guard import _guarded
-from resolvent.derive.runtime.kinds import _each, _like, _per_point, _rows
+from resolvent.derive.runtime.kinds import _bare, _each, _like, _per_point, _rows
 from resolvent.derive.runtime.pairs import _PAIR_PI, _nearest, _Pair, _pair
 from resolvent.derive.runtime.panels import _adaptive, _cast, _kind, _totals
 from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
@@ -19,6 +19,8 @@ from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _Wide
 
 # The most decimal digits that a quadrature is run with.
 _MOST_DIGITS = 128
+# An integrand that has no value at any of these places is not worth a quadrature.
+_PROBES = (0.17, 0.59, 0.93)
 
 
 class _Integrand(NamedTuple):
@@ -75,6 +77,10 @@ def _integral(f: _Integrand, arguments: list[Value], low: float, high: float) ->
     if not distinct.size:
         return arguments[0] * np.zeros(shape)
     arguments = [_rows(x, distinct) for x in arguments]
+    if any(isinstance(_bare(x), _Wide | _Pair) for x in arguments):
+        probes = f.value(_like(arguments, np.array(_PROBES)), *(_rows(x, (..., None)) for x in arguments))
+        if not np.any(np.isfinite(_bare(probes))):
+            return arguments[0] * np.full(shape, np.nan)
     integrate = partial(_integrate, f, high == np.inf, low < 0 and not f.is_even)
     result, _ = integrate(arguments)
     if not any(isinstance(x, _Tracked) for x in arguments):
@@ -103,7 +109,7 @@ def _is_nowhere_defined(f: _Integrand, arguments: list[Value], count: int) -> Va
     """The points where f has no value at a few places, as with 1/√q at q = 0, and the range is not why."""
 
     def is_undefined(points: Value) -> Value:
-        values = f.value(np.array([0.17, 0.59, 0.93]), *(_rows(x, points[:, None]) for x in arguments))
+        values = f.value(np.array(_PROBES), *(_rows(x, points[:, None]) for x in arguments))
         return ~np.isfinite(values + np.zeros((len(points), 3))).any(axis=1)
 
     found = is_undefined(np.arange(count)) if count else np.zeros(0, bool)

@@ -1,6 +1,7 @@
 """Sums over whole numbers, finite or not, for every kind of number."""
 
 from collections.abc import Callable
+from decimal import getcontext
 from fractions import Fraction
 from functools import cache, partial
 from math import comb, lcm, prod
@@ -11,12 +12,19 @@ import numpy as np
 from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.kinds import _bare, _each, _like, _per_point, _rounded_value, _rows
 from resolvent.derive.runtime.pairs import _Pair, _pair_sum
-from resolvent.derive.runtime.quadrature import _integral, _Integrand
+from resolvent.derive.runtime.quadrature import _MOST_DIGITS, _integral, _Integrand
 from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
-from resolvent.derive.runtime.wide import _Wide
+from resolvent.derive.runtime.wide import _OutOfReachError, _Wide
 
 # The most terms of a series that are added one by one, and how many on each side of the last are blended.
 _LONGEST_HEAD, _BLENDED = 1e7, 9
+# The most terms times digits that a sum in decimals may have.
+_MOST_DECIMALS = 1e6
+
+
+def _digits(arguments: list[Value]) -> int:
+    """The precision if they are decimals, and else 0."""
+    return getcontext().prec * any(isinstance(_bare(x), _Wide) for x in arguments)
 
 
 def _total(y: Value) -> Value:
@@ -55,6 +63,8 @@ def _finite_sums(terms: Callable[..., list[Value]], ends: list[Value], arguments
     shape = np.broadcast_shapes(low.shape, high.shape, *map(np.shape, arguments))
     is_whole = (low == np.floor(low)) & (high == np.floor(high)) & (np.abs(low) + np.abs(high) < 2**53)
     counts = np.broadcast_to(np.where(is_whole, np.maximum(high - low + 1, 0), 0), shape).ravel()
+    if _digits(arguments) * counts.max(initial=0) > _MOST_DECIMALS:
+        raise _OutOfReachError
     low, *arguments = (_per_point(x, shape) for x in (low, *arguments))
 
     def block(points: Value, width: int, i: int) -> list[Value]:
@@ -142,13 +152,14 @@ def _features(series: _Series, before: Value, plain: list[Value]) -> tuple[Value
     return _last(happens) + 1, _last(is_rough) + 1
 
 
-def _remainder(masses: Value, last: Value) -> tuple[Value, Value]:
+def _remainder(masses: Value, noise: Value, last: Value) -> tuple[Value, Value]:
     """The integral beyond that probe, if k·f(k) is a power of k there; and how far it is from being one."""
     index = last[:, None] - np.arange(3)
     near, places = np.take_along_axis(masses, index, 1), _places()[index]
     rates = np.log(near[:, 1:] / near[:, :-1]) / np.log(places[:, :-1] / places[:, 1:])
     remainder, other = (near[:, :1] / np.where(np.real(rates) > 1e-4, rates, np.nan)).T
-    return remainder, 30 * np.abs(remainder - other) + 1e-13 * np.abs(remainder / rates[:, 0]) / 10
+    rounding = (np.take_along_axis(noise, index, 1).max(axis=1) + 4e-16) * (1 + 0.25 / np.abs(rates[:, 0]))
+    return remainder, 30 * np.abs(remainder - other) + rounding * np.abs(remainder)
 
 
 def _tail(series: _Series, before: Value, start: Value, end: Value, arguments: list[Value]) -> Value:
@@ -205,7 +216,7 @@ def _series_block(series: _Series, low: Value, arguments: list[Value]) -> Value:
     # A power that still counts where float64 gives out is followed to infinity.
     last, following = _last(is_normal), np.minimum(np.maximum(heavy + 1, happens), len(places) - 1)
     goes_on = (heavy >= last) & (places[last] > 1e13) & (last >= 0)
-    remainder, doubt = (np.where(goes_on, x, 0) for x in _remainder(masses, last))
+    remainder, doubt = (np.where(goes_on, x, 0) for x in _remainder(masses, np.abs(noise / terms), last))
     fails = np.where(
         goes_on, happens > last - 2, ~is_known[np.arange(len(low)), heavy + 1 - (heavy + 1 == len(places))]
     )
@@ -216,7 +227,7 @@ def _series_block(series: _Series, low: Value, arguments: list[Value]) -> Value:
         fails |= count > _LONGEST_HEAD
         has_tail = (count < end) & ~fails
         joint, miss = _joint(series, before + count + 0.5, arguments) if has_tail.any() else (0, 0)
-        if not (is_early := has_tail & ~(miss <= 10 * small + 1e-3 * np.sqrt(small * size) * 1e-4)).any():
+        if not (is_early := has_tail & ~(miss <= (1e-21 if wide else 1e-16) * size)).any():
             break
         count = np.where(is_early, 4 * count, count)
     total = _head(series, before, np.where(fails := fails | is_early, 0, count), arguments)
@@ -226,7 +237,7 @@ def _series_block(series: _Series, low: Value, arguments: list[Value]) -> Value:
         )
         total = np.where(has_tail, total + joint + _rows(tail, np.cumsum(has_tail) - 1) + remainder, total)
     error = np.where(has_tail, miss, 0) + doubt + 10 * small
-    total = np.where(fails | ~(doubt <= 1e-13 * size), np.nan, total)
+    total = np.where(fails | ~(doubt <= 1e-12 * (size + np.abs(_rounded_value(total)))), np.nan, total)
     if not isinstance(total, _Tracked):
         return total
     is_zero = np.all((probes.value == 0) & (probes.error == 0) & (terms == 0), axis=-1)
@@ -236,6 +247,8 @@ def _series_block(series: _Series, low: Value, arguments: list[Value]) -> Value:
 @np.errstate(all="ignore")
 def _infinite_sum(series: _Series, low: Value, arguments: list[Value]) -> Value:
     """The terms from `low` on: the first one by one, the rest as an integral. NaN unless it settles."""
+    if _digits(arguments) > _MOST_DIGITS:
+        raise _OutOfReachError
     shape = np.broadcast_shapes(np.shape(low), *map(np.shape, arguments))
     low = np.broadcast_to(np.real(_rounded_value(low)), shape).ravel()
     arguments, points = [_per_point(x, shape) for x in arguments], np.arange(prod(shape))
