@@ -12,7 +12,7 @@ from flint import acb, arb, ctx, fmpq
 
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
 from resolvent.numerics.statements.functions import PRIMITIVES, Ball, inexact, real
-from resolvent.numerics.statements.integrands import CONTINUOUS, depth, slope, standardised
+from resolvent.numerics.statements.integrands import depth, slope, standardised
 from resolvent.numerics.statements.laws import Atom, atoms_outside
 from resolvent.numerics.statements.nodes import Memo, Node, fresh, peeled
 from resolvent.numerics.statements.proximal import root_in_balls
@@ -69,6 +69,8 @@ class Statement:
     starts: Mapping[str, Node] = field(default_factory=dict)
     # The parameters that are optimised. Their nodes are those of unknowns.
     optimised: Goal | None = None
+    # A recursion with a mean is as costly as a system with one.
+    states: tuple[Node, ...] = ()
 
     @cached_property
     def _formulas(self) -> list[Node]:
@@ -78,7 +80,7 @@ class Statement:
 
     @cached_property
     def has_means(self) -> bool:
-        return any(not formula.heads.isdisjoint(MEANS) for formula in self._formulas)
+        return any(not formula.heads.isdisjoint(MEANS) for formula in (*self._formulas, *self.states))
 
     @cached_property
     def inputs(self) -> frozenset[str]:
@@ -261,9 +263,9 @@ class Evaluation:
                     try:
                         is_met = value(test)
                     except ConvergenceError:
-                        if node.data != CONTINUOUS:
+                        if node.data is None:
                             raise
-                        is_met = False  # On a join either piece will do.
+                        is_met = False
                     if is_met:
                         return value(piece)
                 raise NoValueError("no case of it holds")
@@ -443,6 +445,16 @@ class Evaluation:
             found.setdefault(f"end {name}", fmpq(0))
         return found
 
+    def _released(self, goal: Goal | None, slopes: Callable[..., list[Ball]], values: Values) -> Values:
+        """The values without the marks on those ends from which the objective improves."""
+        for i, name in enumerate(goal.names if goal else ()):
+            if goal and (side := values.get(f"end {name}", 0)) and f"held {name}" not in values:
+                with suppress(ConvergenceError, NoValueError):
+                    gain = inexact(goal.sign * side * slopes(values, [i])[0]).real
+                    if gain > 1000 * gain.rad():
+                        values = {**values, f"end {name}": fmpq(0)}
+        return values
+
     def _stationary(
         self, names: Sequence[str], residuals: Callable[..., list[Ball]], values: Values, is_close: bool
     ) -> Values:
@@ -458,7 +470,7 @@ class Evaluation:
     def solved(self, values: Values, near: Sequence[Ball] | None = None, is_close: bool = False) -> Values:
         """The values with the unknowns at the root next to `near`, or to where they are.
 
-        The parameters that are optimised move too. An optimum that is on a closed end stays there.
+        The parameters that are optimised move too. An optimum stays on a closed end until it gains by leaving.
         """
         names, optimised = self.statement.unknowns, self.statement.optimised_names
         values = {**values, **dict(zip(names, near or (), strict=False))}
@@ -467,7 +479,9 @@ class Evaluation:
         self.is_estimate = True
         values = self._on_ends([p for p in optimised if f"held {p}" not in values], values)
         values = self._on_ends(names if self.statement.selected else (), values)
+        values = self._released(self.statement.optimised, self.slopes, values)
         values = self._stationary(optimised, self.slopes, values, is_close)
+        values = self._released(self.statement.selected, self.residuals, values)
         root = self._stationary(names, self.residuals, values, is_close)
         # A partial derivative in an unknown moves it off the root, and that offset must outlast the solving.
         return {**root, **{u: root[u] + values.get(f"offset {u}", 0) for u in names}}

@@ -8,11 +8,19 @@ from operator import add, mul
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.statements.functions import PRIMITIVES
 from resolvent.numerics.statements.laws import law_of
-from resolvent.numerics.statements.nodes import LOOPS, Memo, Node, as_node, call, fresh, where
+from resolvent.numerics.statements.nodes import (
+    BLURRED,
+    CONTINUOUS,
+    LOOPS,
+    Memo,
+    Node,
+    as_node,
+    call,
+    fresh,
+    where,
+)
 
 _ZERO, _ONE = as_node(0), as_node(1)
-# The data of a piecewise formula that has no jumps.
-CONTINUOUS = "continuous"
 
 
 class DeltaError(UnsupportedError):
@@ -75,9 +83,13 @@ def slope(node: Node, x: str, bound: Set[str], almost: bool = False) -> Node:
                 # A further derivative must meet the jumps that were passed over.
                 jumps = [call("sign", s) * 0 for s in switches(parts[0], steep=False)]
                 return reduce(add, jumps, -change / rise).substituted({p: node})
-            case "piecewise" if almost or node.data or not any(test.free & bound for test in parts[1::2]):
+            case "piecewise" if (
+                almost or node.data == CONTINUOUS or not any(test.free & bound for test in parts[1::2])
+            ):
                 return Node(
-                    node.head, None, tuple(part if i % 2 else of(part) for i, part in enumerate(parts))
+                    node.head,
+                    node.data and BLURRED,
+                    tuple(part if i % 2 else of(part) for i, part in enumerate(parts)),
                 )
             case "call" | "piecewise" | "root":
                 raise DeltaError

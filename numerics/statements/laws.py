@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resolvent.numerics.errors import UnsupportedError
-from resolvent.numerics.statements.nodes import NAN, PI, Node, as_node, call, fresh, sqrt, where
+from resolvent.numerics.statements.nodes import BLURRED, NAN, PI, Node, as_node, call, fresh, sqrt, where
 
 # The integrand at given values of its variables.
 Integrand = Callable[..., Node]
@@ -31,7 +31,8 @@ def _over(kind: str, t: Node, body: Node) -> Node:
 
 
 def _deviation(variance: Node) -> Node:
-    return where(variance, ">=", 0, sqrt(variance), NAN)
+    """A variance that cannot be told from 0 has a deviation, as at a root with perfect correlation."""
+    return where(variance, "<", 0, NAN, call("re", sqrt(call("max", variance, 0))), BLURRED)
 
 
 def _normal(f: Integrand, size: int, given: Sequence[Node]) -> Node:
@@ -42,7 +43,7 @@ def _normal(f: Integrand, size: int, given: Sequence[Node]) -> Node:
     for j in range(size if given else 0):
         pivot = rest[j][j]
         for i in range(j, size):
-            weight = as_node(1) if i == j else where(pivot, ">", 0, rest[i][j] / pivot, 0)
+            weight = as_node(1) if i == j else where(pivot, ">", 0, rest[i][j] / pivot, 0, BLURRED)
             values[i] += weight * _deviation(pivot) * draws[j]
             if i > j:
                 rest[i] = [entry - weight * above for entry, above in zip(rest[i], rest[j], strict=True)]

@@ -14,6 +14,8 @@ LOOPS = ("integral", "series", "root")
 _BINDERS = (*LOOPS, "mean", "entrywise", "origin", "recursion")
 _MATRICES = ("matrix", "identity", "zero", "stack", "entrywise")
 FUNCTIONALS = ("tr", "det", "logdet")
+# The data of a piecewise formula in which a test that cannot be decided fails. The first kind has no jumps.
+CONTINUOUS, BLURRED = "continuous", "blurred"
 _serial = count()
 _K = TypeVar("_K")
 _V = TypeVar("_V")
@@ -179,9 +181,11 @@ def sqrt(x: Operand) -> Node:
     return as_node(x) ** Fraction(1, 2)
 
 
-def where(left: Operand, operator: str, right: Operand, value: Operand, otherwise: Operand) -> Node:
+def where(
+    left: Operand, operator: str, right: Operand, value: Operand, otherwise: Operand, kind: str | None = None
+) -> Node:
     test = Node("relation", operator, (as_node(left), as_node(right)))
-    return Node("piecewise", None, (as_node(value), test, as_node(otherwise), Node("relation", "and")))
+    return Node("piecewise", kind, (as_node(value), test, as_node(otherwise), Node("relation", "and")))
 
 
 def fresh(stem: str) -> Node:

@@ -10,8 +10,8 @@ from flint import arb, ctx
 
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
 from resolvent.numerics.statements.functions import Ball, inexact
-from resolvent.numerics.statements.integrands import CONTINUOUS, carried_out, slope, switches
-from resolvent.numerics.statements.nodes import INFINITY, NAN, Node, as_node, call, where
+from resolvent.numerics.statements.integrands import carried_out, slope, switches
+from resolvent.numerics.statements.nodes import CONTINUOUS, INFINITY, NAN, Node, as_node, call, where
 from resolvent.numerics.statements.slopes import widened
 
 # Where to look for a point at which the penalty has a value.

@@ -55,6 +55,9 @@ def refined(
     """
     near = [fmpq(0) if inexact(x).contains(0) else x if type(x) is fmpq else x.mid() for x in near]
     near = [x.real if type(x) is acb and x.imag.is_zero() else x for x in near]
+    if is_coarse:  # A root on a closed end may be given a hair beyond it.
+        with ctx.workprec(53):
+            near = [x if type(x) is fmpq else (+x).mid() for x in near]
     if all(r == 0 for r in residuals(near)):
         return near
     if is_coarse and is_close:

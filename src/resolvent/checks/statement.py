@@ -59,7 +59,9 @@ class Written:
         states = model.recursion.states if model.recursion else ()
         ranges = {v.name: self._range(v.domain) for v in (*model.parameters, *optimised, *states)}
         ranges |= {u.name: self._range(u.domain) for u in model.unknowns}
-        statement = Statement(ranges, unknowns, self._residuals(), optimised=self._goal())
+        statement = Statement(
+            ranges, unknowns, self._residuals(), optimised=self._goal(), states=(*self._lasts.values(),)
+        )
         self.statement = self._with_branch_rule(statement)
 
     def node(self, tree: Tree, bound: Mapping[str, Node] | None = None) -> Node:
