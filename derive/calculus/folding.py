@@ -113,6 +113,13 @@ def _cores(node: sp.Expr) -> list[sp.Expr]:
     return [x.as_coeff_Mul()[1] if node.is_Add else x.base if x.is_Pow else x for x in node.args]
 
 
+def _powers(product: sp.Expr) -> dict[sp.Expr, sp.Expr]:
+    """The exponent of each base. A base that stands twice, as in exp(a)·exp(b), counts as two."""
+    pairs = [x.as_base_exp() for x in sp.Mul.make_args(product)]
+    bases = [base for base, _ in pairs]
+    return dict((b, p) if bases.count(b) == 1 else (b**p, sp.S.One) for b, p in pairs)
+
+
 def _place(body: sp.Expr, node: sp.Expr) -> tuple[Callable[[sp.Expr, sp.Expr], sp.Expr], sp.Expr] | None:
     """The node as c·body + rest, or as bodyᵏ·rest, if every part of the body stands in it."""
     if body == node:
@@ -123,11 +130,12 @@ def _place(body: sp.Expr, node: sp.Expr) -> tuple[Callable[[sp.Expr, sp.Expr], s
         if len(ratios) == 1 and (c := ratios.pop()) != 0:
             return lambda head, rest: c * head + rest, node - c * body
     if body.is_Mul and node.is_Mul:
-        (number, product), factors = body.as_coeff_Mul(), node.as_powers_dict()
-        ratios = {sp.S(factors.get(base, 0)) / power for base, power in product.as_powers_dict().items()}
+        (number, product), (scale, others) = body.as_coeff_Mul(), node.as_coeff_Mul()
+        powers, factors = _powers(product), _powers(others)
+        ratios = {factors.get(base, sp.S.Zero) / power for base, power in powers.items()}
         if len(ratios) == 1 and (k := ratios.pop()).is_Integer and k != 0:
-            rest = node / body**k
+            rest = (base**power for base, power in factors.items() if base not in powers)
             # 3·x is not a multiple of 2·x that anyone would recognise.
-            if product.is_Mul or abs(number**k) == abs(node.as_coeff_Mul()[0]):
-                return lambda head, rest: head**k * rest, rest
+            if product.is_Mul or abs(number**k) == abs(scale):
+                return lambda head, rest: head**k * rest, sp.Mul(scale / number**k, *rest)
     return None

@@ -73,7 +73,7 @@ def _part(formula: sp.Basic) -> sp.Expr | None:
     parts = [part for part in counts if _length(part) > 24 and part.free_symbols]
     parts = [part for part in parts if _length(part) < LONGEST and (counts[part] > 1 or _length(part) > 40)]
     parts.sort(key=lambda part: -(counts[part] ** 1.5) * (_length(part) - 8) / (2 if part in terms else 1))
-    return next((part for part in parts if not is_long(equal("A_part", part))), None)
+    return next((part for part in parts if not is_long(equal("A1", part))), None)
 
 
 class Parts:
@@ -92,7 +92,7 @@ class Parts:
         scores = _scores(formula) if is_long(formula) else []
         while len(displays) < MAX_PARTS and (scores or is_long(formula)):
             stem, part = ("u", scores.pop(0)) if scores else ("A", _part(formula))
-            if part is None:
+            if part is None or any(part == name.body for name in self._names):
                 break
             label = next(f"{stem}{k}" for k in count(1) if f"{stem}{k}" not in self._taken)
             self._taken.add(label)

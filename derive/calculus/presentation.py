@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from math import inf
 
 import sympy as sp
@@ -26,6 +27,7 @@ from resolvent.derive.language.forms import factored, split_constant
 from resolvent.derive.language.functions import normal_cdf
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.naming import Label
+from resolvent.derive.language.operators import At
 from resolvent.derive.language.printing import with_sums
 from resolvent.derive.language.proximal import Moreau, Prox
 from resolvent.derive.language.shared import in_order
@@ -52,25 +54,25 @@ def _with_density(node: sp.Basic) -> sp.Basic:
     if isinstance(node, sp.erf | sp.erfc) and (x := node.args[0]).as_powers_dict().get(2) == sp.S.Half:
         tail = 2 * normal_cdf(-argument(sp.sqrt(2) * x))
         return 1 - tail if isinstance(node, sp.erf) else tail
-    if node.is_Mul and sp.S(node.as_powers_dict().get(sp.pi, 0)).is_negative:
-        for factor in node.args:
-            if (density := _as_density(factor)) is not None:
-                rest = (x for x in node.args if x != factor)
-                return _with_density(sp.Mul(*rest, sp.sqrt(2 * sp.pi), density))
+    roots = -2 * sp.S(node.as_powers_dict().get(sp.pi, 0)) if node.is_Mul else 0
+    for n, factor in product({1: [1], 2: [1, 2]}.get(roots, []), node.args):
+        if (density := _as_density(factor, n)) is not None:
+            rest = (x for x in node.args if x != factor)
+            return _with_density(sp.Mul(*rest, sp.sqrt(2 * sp.pi) ** n, density))
     return node
 
 
-def _as_density(node: sp.Expr) -> sp.Expr | None:
-    """node/√(2π) in φ, if each of its terms holds an exp(-u²/2)."""
-    if isinstance(node, sp.exp) and (u := score(node.exp)) is not None:
-        return normal_pdf(-u if u.could_extract_minus_sign() else u)
-    if isinstance(node, Mean) and (f := _as_density(node.integrand)) is not None:
+def _as_density(node: sp.Expr, n: int) -> sp.Expr | None:
+    """node/√(2π)ⁿ in φⁿ, if each of its terms holds an exp(-n·u²/2)."""
+    if isinstance(node, sp.exp) and (u := score(node.exp / n)) is not None and not u.has(sp.sqrt(2)):
+        return normal_pdf(-u if u.could_extract_minus_sign() else u) ** n
+    if isinstance(node, Mean) and (f := _as_density(node.integrand, n)) is not None:
         return Mean(f, *node.args[1:])
-    parts = [_as_density(part) for part in node.args] if node.is_Add or node.is_Mul else [None]
+    parts = [_as_density(part, n) for part in node.args] if node.is_Add or node.is_Mul else [None]
     if node.is_Add:
         return None if None in parts else sp.Add(*parts)
-    pairs = ((node.args[k], part) for k, part in enumerate(parts) if part is not None)
-    return next((node / factor * part for factor, part in pairs), None)
+    found = (k for k, part in enumerate(parts) if part is not None)
+    return next((sp.Mul(*node.args[:k], parts[k], *node.args[k + 1 :]) for k in found), None)
 
 
 def _simpler(node: sp.Basic) -> sp.Basic:
@@ -119,6 +121,8 @@ class _Names:
         renamed = apart(((x, self._known.letter(x)) for x in free), formula)
 
         def finished(node: sp.Basic) -> sp.Basic:
+            if isinstance(node, At) and isinstance(node.body, AppliedUndef):
+                return node.body.xreplace({node.variable: node.args[1]})
             if self._is_iterated and _label(node) in STAGES and node.args:
                 return STAGES[node.name](*node.args)
             return renamed.get(node) or _with_density(node if node in self._known.written else _simpler(node))

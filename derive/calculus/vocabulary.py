@@ -21,6 +21,7 @@ from resolvent.derive.language.naming import Label
 from resolvent.derive.language.operators import Binder, Substitution, Total
 from resolvent.derive.language.proximal import Moreau, Prox
 from resolvent.derive.language.shared import Shared
+from resolvent.derive.language.steps import Step
 from resolvent.derive.language.sums import Lattice
 
 
@@ -73,11 +74,14 @@ class Vocabulary:
         # A name is defined only by shorter ones, so that none goes round in a circle.
         self.ranks = {n.head: k for k, n in enumerate(sorted(names, key=lambda n: sp.count_ops(n.body)), 1)}
         opened = [replace(n, body=_expanded(n.body)) for n in (*names, *self._proximal(names))]
-        closed = (
-            n for n in opened if n.head.is_Symbol and not n.body.has(Total, Functional, Size, Substitution)
-        )
-        self.reduced = [self._as(n, x) for n in closed if (x := reduce_expectations(n.body)) != n.body]
-        others = (self._as(n, body) for n in opened for body in (n.body, unfold(n.body)))
+        others = [self._as(n, body) for n in opened for body in (n.body, unfold(n.body))]
+        self.reduced: list[Name] = []
+        for name in opened:
+            if name.head.is_Symbol and not name.body.has(Total, Functional, Size, Substitution):
+                rules: list[Step] = []
+                form = self._as(name, reduce_expectations(name.body, rules))
+                # With no rule, only constants have moved, which needs no display.
+                (self.reduced if rules else others).append(form)
         forms = dict.fromkeys([*self.stated.values(), *others, *self.reduced])
         self.forms = sorted((n for n in forms if not n.body.is_Atom), key=lambda n: -sp.count_ops(n.body))
         self._letters, self._free = self._variables()

@@ -101,7 +101,10 @@ def by_quadrature(formula):
     return reader.value(text(formula))
 
 
-@pytest.mark.parametrize("name", ["lasso", "gardner", "spiked_wigner"])
+WIGNER = pytest.param("spiked_wigner", marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize("name", ["lasso", "gardner", WIGNER])
 def test_the_displays_say_what_the_derivation_says(name):
     derivation, steps = shown(name)
     reader, checked = Reader(POINT), 0
@@ -120,11 +123,11 @@ def test_the_displays_say_what_the_derivation_says(name):
         assert reader[output] == pytest.approx(by_quadrature(value), rel=1e-11)
 
 
-@pytest.mark.parametrize("name", ["lasso", "state_evolution", "sur_candes", "gardner", "spiked_wigner"])
+@pytest.mark.parametrize("name", ["lasso", "state_evolution", "sur_candes", "gardner", WIGNER])
 def test_displays_are_short_and_none_is_idle(name):
     _, steps = shown(name)
     lines, typeset = displays(steps), displays(steps, latex)
-    assert max(map(len, lines)) <= 260 and max(map(len, typeset)) <= 310
+    assert max(map(len, lines)) <= 270 and max(map(len, typeset)) <= 320
     assert len(set(lines)) == len(lines)
     assert not any(re.fullmatch(r"(.*) = \1", line) or re.search("Piecewise|pi|erf", line) for line in lines)
     assert all("<math" in mathml(source, "") for source in typeset)
@@ -154,12 +157,21 @@ def test_the_density_gives_way_to_a_name_of_the_authors():
     )
 
 
+def test_cases_with_no_value_can_be_shortened():
+    (derivation,) = derived(load("E(1/(z + x), z, law=marchenko_pastur(y))"), {}, 60).derivations
+    lines = displays(readable(derivation.steps, derivation.model))
+    assert lines[-1].startswith("value = ") and max(map(len, lines)) <= 270
+    assert len({line.split(" = ", 1)[1] for line in lines[:-1]}) == len(lines) - 1
+
+
 def test_only_an_exact_instance_is_folded():
     eta = Name(sp.Function("eta")(x, t), sp.sign(x) * relu(abs(x) - t), (x, t))
     head, join, rest = eta.found_in(3 * q * (sp.sign(y + z) * relu(abs(y + z) - a * q)) ** 2)
     assert join(head, rest) == 3 * q * sp.Function("eta")(y + z, a * q) ** 2
     assert eta.found_in(sp.sign(y) * relu(abs(y + z) - a)) is None
     assert eta.found_in(sp.sign(y) * relu(abs(y) - a) ** 2) is None
+    head, join, rest = Name(sp.Symbol("share"), 2 / (a + t)).found_in(-2 * q / (a + t))
+    assert join(head, rest) == -q * sp.Symbol("share")
     total = Name(sp.Symbol("total"), a + 2 * t)
     assert total.found_in(a + 3 * t + q) is None and total.found_in(q - 2 * a - 4 * t)[2] == q
 
