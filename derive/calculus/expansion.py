@@ -25,7 +25,7 @@ _REASONS = {
 
 
 def _bare(formula: sp.Basic) -> sp.Basic:
-    return formula.xreplace(dict.fromkeys(formula.atoms(Needs), sp.S.Zero)) if formula.has(Needs) else formula
+    return formula.replace(Needs, lambda *_: sp.S.Zero) if formula.has(Needs) else formula
 
 
 def _needs(formula: sp.Expr, variable: sp.Symbol) -> sp.Expr:

@@ -95,7 +95,14 @@ def _within(piece: _Piece, p: sp.Symbol, t: sp.Expr, x: sp.Expr, origin: sp.Expr
         shrink, pull = 1 + t * piece.f.diff(p, 2), piece.f.diff(p).subs(p, 0)
         return _clipped((x - t * pull - origin * shrink) / shrink, piece.low - origin, piece.high - origin)
     penalty, values = Penalty.of(piece.f, p, piece.low, piece.high)
-    return Proximal(penalty, t, _clipped(x, *_reaches(piece, p, t)), *values) - origin
+    first, last = _reaches(piece, p, t)
+    curvature = slope_of(slope_of(piece.f, p), p)
+    # Resting on an end where the curvature is infinite, the root's own derivatives would have no value.
+    rests = [(piece.low, x <= first)] if first.is_finite is not False else []
+    rests += [(piece.high, x >= last)] if last.is_finite is not False else []
+    if all(curvature.subs(p, end).is_finite for end, _ in rests):
+        return Proximal(penalty, t, _clipped(x, first, last), *values) - origin
+    return sp.Piecewise(*rests, (Proximal(penalty, t, x, *values), True)) - origin
 
 
 def _middle(parts: list[_Piece]) -> int:

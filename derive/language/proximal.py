@@ -45,7 +45,7 @@ class Moreau(Binder):
 def slope_of(f: sp.Expr, p: sp.Symbol) -> sp.Expr:
     """f′, in which u^r gives r·u^(r - 1). SymPy's r·u^r/u has no value at u = 0."""
     powers = {
-        x: sp.Dummy() for x in f.atoms(sp.Pow) if x.base.has(p) and not (x.exp.has(p) or x.exp.is_number)
+        x: sp.Dummy() for x in f.atoms(sp.Pow) if x.base.has(p) and not (x.exp.has(p) or x.exp.is_integer)
     }
     masked = f.xreplace(powers)
     inner = (
@@ -115,7 +115,7 @@ def _stated(kind: type[Binder], penalty: Penalty, t: sp.Expr, x: sp.Expr, *value
 class Proximal(Operator):
     """`Proximal(penalty, t, x, *values)`: the p between the penalty's ends with p + t·f′(p) = x.
 
-    There f is smooth and convex, t ≥ 0, and x is such that the root does not lie outside.
+    There f is smooth and convex, and t ≥ 0. If the root lies outside, it is the nearer end, and has no use.
     """
 
     is_real = True
@@ -133,12 +133,14 @@ class Proximal(Operator):
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         penalty, t, x, *values = self.args
-        rates = (penalty.slope.diff(a) for a in penalty.symbols)
-        slope, curvature, *mixed = (
-            penalty.at(formula, self, values) for formula in (penalty.slope, penalty.curvature, *rates)
+        rates = (slope_of(penalty.slope, a) for a in penalty.symbols)
+        # As a quotient, a curvature that is infinite at an end leaves a finite derivative there.
+        slope, top, bottom, *mixed = (
+            penalty.at(formula, self, values)
+            for formula in (penalty.slope, *sp.fraction(penalty.curvature), *rates)
         )
         tilt = sp.Add(*(rate * value.diff(symbol) for rate, value in zip(mixed, values, strict=True)))
-        return (x.diff(symbol) - t.diff(symbol) * slope - t * tilt) / (1 + t * curvature)
+        return (x.diff(symbol) - t.diff(symbol) * slope - t * tilt) * bottom / (bottom + t * top)
 
     def _sympystr(self, printer: Any) -> str:
         return str(printer._print(_stated(Prox, *self.args)))
