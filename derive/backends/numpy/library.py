@@ -9,8 +9,8 @@ A module carries the definitions that it reaches by name, and of those only the 
 import ast
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -42,8 +42,13 @@ class _Part(NamedTuple):
 
 class _Definition(NamedTuple):
     names: frozenset[str]
-    parts: list[_Part]
+    # Finds its parts. Doing that for the whole runtime would take half a second.
+    read: Callable[[], list[_Part]]
     source: str
+
+    @property
+    def parts(self) -> list[_Part]:
+        return self.read()
 
     def text(self, needed: set[str]) -> str:
         dropped = {line for part in self.parts if not part.when <= needed for line in part.lines}
@@ -58,11 +63,14 @@ def names_in(tree: ast.AST, context: type = ast.expr_context) -> frozenset[str]:
 
 def _global(node: ast.stmt) -> frozenset[str]:
     """The names that a definition takes from outside itself."""
-    arguments = {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)}
+    parts = list(ast.walk(node))
+    own = {part.arg for part in parts if isinstance(part, ast.arg)}
+    variables = [part for part in parts if isinstance(part, ast.Name)]
+    own |= {x.id for x in variables if isinstance(x.ctx, ast.Store)}
     # Decorators, annotations and defaults do not see the definition's own names.
     header = [*getattr(node, "decorator_list", [])]
     header += [node.args] if isinstance(node, ast.FunctionDef) else []
-    return (names_in(node) - arguments - names_in(node, ast.Store)).union(*map(names_in, header))
+    return frozenset({x.id for x in variables} - own).union(*map(names_in, header))
 
 
 def _needs(name: str) -> set[str]:
@@ -97,17 +105,27 @@ def _optional(node: ast.stmt, names: frozenset[str]) -> Iterator[tuple[_Item, se
                 if isinstance(key, ast.Constant):
                     yield value, {f"{keys[key]}()", *[_COMPLEX] * bool(names & _ONLY_COMPLEX)}, key
     for call in ast.walk(node):
-        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith(("_Rule", "._replace")):
+        if (
+            isinstance(call, ast.Call)
+            and call.keywords
+            and ast.unparse(call.func).endswith(("_Rule", "._replace"))
+        ):
             for field in (field for field in call.keywords if field.arg in functions._Rule._fields):
                 yield field, {f".{field.arg}", *[_COMPLEX] * (field.arg in _ONLY_COMPLEX)}, field
 
 
-def _definition(node: ast.stmt, names: frozenset[str], lines: list[str]) -> _Definition:
-    def above(start: int) -> int:
-        """The index of a line, or of the comment above it."""
-        return above(start - 1) if lines[start - 1].lstrip().startswith("#") else start
+def _above(lines: list[str], start: int) -> int:
+    """The index of a line, or of the comment above it."""
+    return _above(lines, start - 1) if lines[start - 1].lstrip().startswith("#") else start
 
-    top = above(min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]) - 1)
+
+def _definition(node: ast.stmt, names: frozenset[str], lines: list[str]) -> _Definition:
+    top = _above(lines, min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]) - 1)
+    read = cache(partial(_parts, node, names, lines, top))
+    return _Definition(names, read, "\n".join(lines[top : node.end_lineno]))
+
+
+def _parts(node: ast.stmt, names: frozenset[str], lines: list[str], top: int) -> list[_Part]:
     optional: dict[ast.AST, tuple[set[str], range]] = {}
     outer, parts = _global(node), []
     for item, when, start in _optional(node, names):
@@ -115,7 +133,7 @@ def _definition(node: ast.stmt, names: frozenset[str], lines: list[str]) -> _Def
         before = lines[start.lineno - 1].encode()[: start.col_offset]
         after = lines[last - 1].encode()[item.end_col_offset :]
         if not before.strip() and re.fullmatch(rb",( +#.*)?", after):
-            optional[item] = when, range(above(start.lineno - 1) - top, last - top)
+            optional[item] = when, range(_above(lines, start.lineno - 1) - top, last - top)
 
     def add_part(root: ast.AST, when: frozenset[str], span: range) -> None:
         uses, waiting = set(), [root]
@@ -128,7 +146,7 @@ def _definition(node: ast.stmt, names: frozenset[str], lines: list[str]) -> _Def
         parts.append(_Part(when, frozenset(uses), span))
 
     add_part(node, frozenset(), range(0))
-    return _Definition(names, parts, "\n".join(lines[top : node.end_lineno]))
+    return parts
 
 
 def _defined(node: ast.stmt) -> frozenset[str]:
