@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Array
+from resolvent.derive.runtime.plain_roots import _bisection
 
 
 def _tanh_sinh(f: Any, edges: list[Any], p: tuple[Array, ...], tails: bool = False) -> Array:
@@ -80,4 +81,22 @@ def _over_marchenko_pastur(f: Any, cuts: list[Any], c: Array, *p: Array) -> Arra
     low, length = ((1 - c) / (1 + np.sqrt(c))) ** 2, 4 * np.sqrt(c)
     return _tanh_sinh(
         weighted, _edges_within(0.0, 1.0, [(s - low) / length for s in cuts]), (low, length, *p)
+    )
+
+
+def _over_whole_numbers(f: Any, ends: list[Any], *p: Array) -> Array:
+    """The sum of f(k, *p) for k between the ends, a block of terms at a time."""
+    low, high, *columns = (x[..., None] for x in np.broadcast_arrays(*ends, *p))
+    total, width = np.zeros(low.shape[:-1]), 1 + 2**16 // max(low.size, 1)
+    for first in range(0, count := int(np.nan_to_num(high - low + 1).max(initial=0)), width):
+        k = low + np.arange(first, min(first + width, count), dtype=float)
+        total = total + np.where(k > high, 0, f(k, *columns)).sum(axis=-1)
+    return np.where((low % 1 + high % 1)[..., 0] == 0, total, np.nan)
+
+
+def _proximal_point(gap: Any, low: Any, high: Any, *p: Array) -> Array:
+    """The zero of the increasing function gap(x, *p) between low and high, or else the nearer end."""
+    low, high = np.float64(1) * low, np.float64(1) * high
+    return np.where(
+        gap(low, *p) >= 0, low, np.where(gap(high, *p) <= 0, high, _bisection(gap, low, high, *p))
     )

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import sympy as sp
 from places import ROOT
+from scipy import special
 
 import resolvent
 from resolvent.checks.accuracy import check_accuracy, kernel_values
@@ -228,11 +229,42 @@ def test_a_failed_mean_does_not_pick_a_case():
         (formula("E(heaviside(sin(3*z) + z - a), z)", a="real"), "kinks"),
         (formula("E(tanh(1 + exp(-a*(tanh(z) - 1/2)^2)), z)", a="positive"), "peaks"),
         (formula("np + 1", np="real"), "Rename that parameter"),
+        (formula("sum(1/(a + k^2)^(3/2), k, 1, inf)", a="positive"), "infinite sum"),
+        (formula("E(1/(a + x), x, law=empirical(v))", a="positive", v="vector"), "vector parameter"),
+        (formula("E(prox(softplus, a, z + w)*tanh(z), [z, w])", a="positive"), "prox under a mean in two"),
+        (
+            system(["x = a + tanh(x)/2"], {"x": "positive"}, a="positive")
+            | {"outputs": {"y": "subs(x, a, 2*a)"}},
+            "subs",
+        ),
+        (
+            system([], {"x": "real"}, a="real")
+            | {"system": {"potential": "x^4 - x^2 + a*x", "select": "minimum"}},
+            "select",
+        ),
+        (
+            system([], {"x": "real"}, a="real")
+            | {"system": {"equations": ["x^2 = exp(a)"], "given": ["x > tanh(a)*x"]}},
+            "given",
+        ),
+        (
+            formula("x", n="positive integer")
+            | {"recursion": {"steps": "n", "x": {"initial": 1, "next": "cos(x)"}}},
+            "recursion",
+        ),
     ],
 )
 def test_what_cannot_be_plain_is_refused(source, words):
     with pytest.raises(NotPlainError, match=words):
         resolvent.derivation(source, plain=True)
+
+
+def test_a_prox_and_a_finite_sum():
+    module = plain(formula("sum(prox(exp, a, 1/k), k, 1, n)", a="positive", n="nonnegative integer"))
+    expected = [
+        sum(1 / k - special.lambertw(2 * np.exp(1 / k)).real for k in range(1, n + 1)) for n in (0, 3, 50)
+    ]
+    np.testing.assert_allclose(module.evaluate(a=2, n=[0, 3, 50]).value, expected, rtol=1e-14)
 
 
 def test_numba_is_refused(cli):

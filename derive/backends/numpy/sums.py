@@ -20,12 +20,12 @@ from resolvent.derive.language.vectors import Entry
 _K = sp.Dummy("k", real=True)
 
 
-def _term(mean: Expectation) -> sp.Expr:
+def term_of(mean: Expectation, variable: sp.Symbol = _K) -> sp.Expr:
     """The integrand times its weight, which as a rule cancels."""
     [k], law = mean.variables, mean.law
     assert isinstance(law, Lattice)
     parts = (part * law.weight(k) for part in sp.Add.make_args(mean.integrand))
-    return with_stable_functions(unfold(sp.Add(*parts))).xreplace({k: _K})
+    return with_stable_functions(unfold(sp.Add(*parts))).xreplace({k: variable})
 
 
 def print_finite_sums(
@@ -37,7 +37,7 @@ def print_finite_sums(
     call = [f"{name}_terms", f"{name}_ends({', '.join(values)})", values]
     body = bracketed(f"return {use('_finite_sums')}(", call, ")")
     return [
-        define(f"{name}_terms", [_K, *arguments], [with_products(_term(mean)) for mean in means]),
+        define(f"{name}_terms", [_K, *arguments], [with_products(term_of(mean)) for mean in means]),
         define(f"{name}_ends", arguments, [*means[0].law.support]),
         use.source(function_source(name, values, body, f"list[{use('Array')}]")),
     ]
@@ -70,7 +70,7 @@ def print_series(
     name: str, mean: Expectation, arguments: Sequence[sp.Symbol], define: Callable[..., Source]
 ) -> list[Source]:
     """`def name(*arguments)`, for a mean over an Onward law."""
-    names, use, term = LocalNames(), Uses(), _term(mean)
+    names, use, term = LocalNames(), Uses(), term_of(mean)
     values = [names[x] for x in arguments]
     series = f"{use('_Series')}({name}_term, {name}_levels)"
     body = bracketed(

@@ -10,6 +10,7 @@ from resolvent.derive.backends.numpy.layout import WIDTH, function_source, packe
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.nesting import iterated
 from resolvent.derive.backends.numpy.stable import with_stable_functions
+from resolvent.derive.backends.numpy.sums import term_of
 from resolvent.derive.backends.plain.draft import Draft, NotPlainError
 from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language import records
@@ -17,13 +18,15 @@ from resolvent.derive.language.expectation import Expectation, outer_means
 from resolvent.derive.language.functions import log1p, unfold
 from resolvent.derive.language.jumps import divisors
 from resolvent.derive.language.printing import text
+from resolvent.derive.language.proximal import Penalty, Proximal
 from resolvent.derive.language.shared import reached
+from resolvent.derive.language.sums import Counting
 
 
 def depth(mean: Expectation) -> int:
     """How many levels of integration it takes."""
     moving = (m for m in outer_means(mean.integrand) if not m.free_symbols.isdisjoint(mean.variables))
-    return len(mean.variables) + max(map(depth, moving), default=0)
+    return len(mean.variables) * (not isinstance(mean.law, Counting)) + max(map(depth, moving), default=0)
 
 
 def _zeros(level: sp.Expr, x: sp.Symbol) -> list[sp.Expr] | None:
@@ -76,13 +79,32 @@ class Means:
     # The symbols that can be NaN because a quadrature failed.
     doubtful: set[sp.Symbol] = field(default_factory=set)
     _calls: dict[Expectation, sp.Expr] = field(default_factory=dict)
+    _penalties: dict[Penalty, str] = field(default_factory=dict)
     count: int = 0
 
     def __call__(self, formula: sp.Expr) -> sp.Expr:
-        if any(node.value.has(Expectation) for node in reached(formula)):
+        if any(node.value.has(Expectation, Proximal) for node in reached(formula)):
             raise NotPlainError("a long chain of definitions takes means inside the equations")
         formula = formula.replace(lambda node: isinstance(node, sp.Piecewise), self._passing_on_failure)
-        return formula.xreplace({mean: self._call(mean) for mean in outer_means(formula)})
+        formula = formula.xreplace({mean: self._call(mean) for mean in outer_means(formula)})
+        return formula.replace(lambda node: isinstance(node, Proximal), self._proximal)
+
+    def _proximal(self, node: Proximal) -> sp.Expr:
+        penalty, draft, (t, x) = node.penalty, self.draft, sp.symbols("t x", cls=sp.Dummy, real=True)
+        if penalty not in self._penalties:
+            name = self._penalties[penalty] = f"_prox_{len(self._penalties) + 1}"
+            p, given, names = penalty.variable, [t, x, *penalty.symbols], LocalNames()
+            gap, values = p - x + t * with_stable_functions(unfold(penalty.slope)), [names[y] for y in given]
+            ends = [f"*{name}_ends({', '.join(values[2:])})"]
+            draft.uses.add("_proximal_point")
+            draft.functions += [
+                draft.printer.function(f"{name}_gap", [p, *given], gap).text,
+                draft.printer.function(f"{name}_ends", penalty.symbols, (penalty.low, penalty.high)).text,
+                function_source(
+                    name, values, packed("return _proximal_point(", [f"{name}_gap", *ends, *values], ")")
+                ),
+            ]
+        return sp.Function(self._penalties[penalty], real=True)(*node.args[1:])
 
     def is_doubtful(self, formula: sp.Basic) -> bool:
         return bool(formula.has(Expectation) or formula.free_symbols & self.doubtful)
@@ -108,12 +130,16 @@ class Means:
 
     def _defined(self, mean: Expectation, arguments: list[sp.Symbol]) -> sp.Expr:
         law, (x, *others) = mean.law, mean.variables
-        if law.quadrature is None or law.standard[2] != law or depth(mean) > 2 or mean.has(sp.DiracDelta):
+        is_sum = isinstance(law, Counting)
+        has_rule = is_sum or (law.quadrature is not None and law.standard[2] == law)
+        if not has_rule or depth(mean) > 2 or mean.has(sp.DiracDelta):
             raise NotPlainError(f"it has no quadrature for {text(mean)}")
-        integrand = unfold(mean.integrand)
+        if depth(mean) == 2 and mean.has(Proximal):
+            raise NotPlainError("a prox under a mean in two variables would take it seconds at each point")
+        integrand = term_of(mean, x := sp.Dummy("k", real=True)) if is_sum else unfold(mean.integrand)
         if others:
             integrand, x = iterated(unfold(mean), lambda *_: False)
-        cuts = [*map(self, _cuts(mean, integrand, x))]
+        cuts = [*map(self, law.support if is_sum else _cuts(mean, integrand, x))]
         formula = self(with_stable_functions(integrand))
 
         self.count += 1
@@ -131,9 +157,15 @@ class Means:
 
         is_simple = not draft.is_complex and not reached(formula)
         short = _short_lambda([x, *arguments], formula, names, draft) if is_simple else ""
-        call = [short or function("integrand", [x], formula), value("cuts", cuts) if cuts else "[]"]
-        call += [names[v] if v.is_Symbol else value(key, self(v)) for key, v in law.shape.items()]
-        draft.uses.add(rule := f"_over_{law.quadrature.strip('_').removesuffix('_mean')}")
+        call = [
+            short or function("integrand", [x], formula),
+            value("ends" if is_sum else "cuts", cuts) if cuts else "[]",
+        ]
+        call += [
+            names[v] if v.is_Symbol else value(key, self(v)) for key, v in law.shape.items() if not is_sum
+        ]
+        kind = law.quadrature.strip("_").removesuffix("_mean") if law.quadrature else "whole_numbers"
+        draft.uses.add(rule := f"_over_{kind}")
         body = packed(f"return {rule}(", [*call, *values], ")")
         draft.functions.append(function_source(name, values, body))
         total = sp.Function(name, real=mean.is_real)(*arguments)

@@ -32,9 +32,11 @@ from resolvent.derive.kernel.stages import (
     needs,
     reached_stages,
 )
+from resolvent.derive.language.calls import Solved
 from resolvent.derive.language.printing import text
-from resolvent.derive.language.shared import is_real_valued
+from resolvent.derive.language.shared import is_real_valued, with_values
 from resolvent.derive.language.steps import equal
+from resolvent.derive.language.sums import Onward
 
 
 class _Writer:
@@ -165,13 +167,27 @@ def _imports(uses: Collection[str], has_parameters: bool) -> str:
     return "\n".join(lines + ["from scipy import special"] * has_special)
 
 
+def _refuse_by_name(kernel: Kernel) -> None:
+    whole = with_values(sp.Tuple(*formulas(kernel)))
+    causes = {
+        "its matrices need a block equation, whose solver is not small": kernel.has_blocks,
+        "it has no loop for a [recursion]": kernel.has_recursion,
+        "subs, minimises and maximises solve the model again, which it cannot do": whole.has(Solved),
+        "it cannot pick a root by select": any(system.select for system in kernel.systems),
+        "it cannot pick a root by given": any(system.given for system in kernel.systems),
+        "it takes no vector parameter": kernel.vectors,
+        "it cannot add up an infinite sum": whole.has(Onward),
+    }
+    if cause := next((cause for cause, applies in causes.items() if applies), None):
+        raise NotPlainError(cause)
+
+
 def plain_text(kernel: Kernel, stable: Kernel, notes: Sequence[str] = (), checks: bool = True) -> str:
     """The module that states the kernel, with the notes, and computes it by the formulas of `stable`.
 
     Raises NotPlainError if there can be none.
     """
-    if kernel.has_blocks:
-        raise NotPlainError("its matrices need a block equation, whose solver is not small")
+    _refuse_by_name(kernel)
     computed = with_all_of_z(as_computed(stable, has_switches=False))
     means = Means(draft := Draft(computed, checks))
     head = print_signature(kernel, draft)
