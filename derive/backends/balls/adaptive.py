@@ -91,6 +91,15 @@ def _rules(degree: int, precision: int) -> tuple[list[arb], list[tuple[list[int]
     ]
 
 
+@lru_cache(maxsize=1024)
+def _nodes(points: tuple[tuple[int, int], ...], degree: int, precision: int) -> list[arb]:
+    """In the cells between these points, each a mantissa and an exponent. The degree 0 gives the probes."""
+    cells = pairwise(map(arb, points))
+    if degree:
+        return [a + (b - a) * x for a, b in cells for x in _rules(degree, precision)[0]]
+    return [(a + (b - a) * x).mid() for a, b in cells for x in _PROBES]
+
+
 def _log2(x: arb) -> int:
     mantissa, exponent = x.upper().man_exp()
     return int(exponent + mantissa.bit_length())
@@ -110,7 +119,7 @@ class _Integration:
         Far out a value can overflow or lose every digit. It is then taken to be no larger than the last.
         """
         count = len(_PROBES)
-        sample = self.f([(a + (b - a) * x).mid() for a, b in pairwise(points) for x in _PROBES], ROUGH_BITS)
+        sample = self.f(_nodes(tuple(x.man_exp() for x in points), 0, ctx.prec), ROUGH_BITS)
         sizes = []
         for column in sample.columns:
             first, *rest = map(mul, column, sample.density)
@@ -141,8 +150,8 @@ class _Integration:
 
     def integrated(self, a: arb, b: arb, bits: int, is_slight: bool = False) -> _Cell:
         """If the cell `is_slight`, it is only searched for peaks, and a value with no digits counts as 0."""
-        width, (places, rules) = b - a, _rules(bits // 10 * 2 + 7, ctx.prec)
-        sample = self.f(nodes := [a + width * x for x in places], bits)
+        width, (_, rules) = b - a, _rules(degree := bits // 10 * 2 + 7, ctx.prec)
+        sample = self.f(nodes := _nodes((a.man_exp(), b.man_exp()), degree, ctx.prec), bits)
         if is_slight:
             kept = [[x if x.is_finite() and x != 0 else ZERO for x in column] for column in sample.columns]
             sample = sample._replace(columns=kept)

@@ -164,7 +164,7 @@ class Average(Mean):
         x, outer, _ = found = layers(self.node)
         if not found.is_smooth or any(x in mean.free_symbols for mean in outer.atoms(Expectation)):
             return False
-        return found.is_projected or self.iterated is None
+        return found.is_projected or len(self.inner) > 1 or self.iterated is None
 
     @cached_property
     def enclosure(self) -> _Enclosure:

@@ -11,7 +11,7 @@ from flint import arb
 from resolvent.derive.backends.balls.adaptive import Sample, Stuck, integrate
 from resolvent.derive.backends.balls.columns import Column, Columns
 from resolvent.derive.backends.balls.convolution import Convolution, Sharp
-from resolvent.derive.backends.balls.integrands import stable
+from resolvent.derive.backends.balls.integrands import is_even, stable
 from resolvent.derive.backends.balls.iterated import spared
 from resolvent.derive.backends.balls.panels import Unresolved
 from resolvent.derive.backends.balls.program import EXTERNAL, Averaging, Program
@@ -98,7 +98,8 @@ def _variable(law: type[Law], height: int) -> sp.Symbol:
 def _by_cases(f: sp.Expr, variables: set[sp.Symbol]) -> Iterator[sp.Expr]:
     """f, and then f with its one step in the variables, such as the sign of a label, taken out in front."""
     yield f
-    steps = [x for x in f.atoms(*STEPS) if x.free_symbols & variables and x.free_symbols <= f.free_symbols]
+    own = f.free_symbols
+    steps = [x for x in f.atoms(*STEPS) if x.free_symbols & variables and x.free_symbols <= own]
     if len(steps) == 1 and steps[0].args[0].is_real:
         switch, values = sides(step := steps[0])
         cases = sp.Heaviside(-switch, 0), 1 - sp.sign(switch) ** 2, sp.Heaviside(switch, 0)
@@ -107,13 +108,11 @@ def _by_cases(f: sp.Expr, variables: set[sp.Symbol]) -> Iterator[sp.Expr]:
 
 def _projected(f: sp.Expr, x: sp.Symbol) -> Layers:
     """The inner means may hold x through one function of it, such as the entry of a vector."""
+    own = f.free_symbols
 
+    @cache
     def is_carrier(part: sp.Basic) -> bool:
-        return (
-            x in part.free_symbols
-            and part.free_symbols <= f.free_symbols
-            and not (part.is_Add or part.is_Mul)
-        )
+        return not (part.is_Add or part.is_Mul) and {x} <= part.free_symbols <= own
 
     means = (part for part in moving_nodes(f, {x}) if isinstance(part, Expectation))
     carriers = {part for mean in means for part in outermost(mean.args[0], is_carrier)}
@@ -124,10 +123,15 @@ def _projected(f: sp.Expr, x: sp.Symbol) -> Layers:
     return Layers(x, outer.xreplace({y: carrier}), dict(inner))
 
 
-def _layers(node: Expectation) -> Layers:
+def _opened(node: Expectation) -> tuple[sp.Expr, sp.Symbol]:
+    """The integrand, or the term of a sum, in the variable that means of its kind share."""
     x = _variable(type(node.law), _height(node))
     weight = node.law.weight(*node.variables) if isinstance(node.law, Lattice) else 1
-    f = unfold(node.integrand * weight).xreplace({node.variables[0]: x})
+    return unfold(node.integrand * weight).xreplace({node.variables[0]: x}), x
+
+
+def _layers(node: Expectation) -> Layers:
+    f, x = _opened(node)
     means = [part for part in moving_nodes(f, {x}) if isinstance(part, Expectation)]
     for form in _by_cases(f, {x}) if means else ():
         with suppress(NotProjection):
@@ -142,13 +146,18 @@ def layers(node: Expectation) -> Layers:
     """Two normals are turned, if that leaves inside only smooth functions of one projection."""
     if len(node.variables) == 1:
         return _layers(node)
-    tried = []
     forms = _by_cases(unfold(node.integrand), set(node.variables))
     for frame in (frame for f in forms for frame in frames(Expectation(f, node.variables))):
-        tried.append(found := _layers(frame))
-        if found.is_smooth and found.is_projected:
-            return found
-    return next((found for found in tried[:2] if found.is_smooth), tried[0])
+        with suppress(NotProjection):
+            if (found := _projected(*_opened(frame))).is_smooth:
+                return found
+    # Nothing is gained by multiplying out. If either variable is free of kinks, that one goes inside.
+    x, y = (sp.Dummy(real=True) for _ in range(2))
+    wholes = (
+        node.integrand.xreplace(dict(zip(node.variables, pair, strict=True))) for pair in ((x, y), (y, x))
+    )
+    first, second = (_layers(Expectation(Expectation(f, y), x)) for f in wholes)
+    return second if second.is_smooth and not first.is_smooth else first
 
 
 class _Projected:
@@ -289,20 +298,30 @@ class Estimate:
         self.name, law = nodes[0].variables[0].name, nodes[0].law
         chart = law.chart(t := sp.Dummy(real=True))
         self.chart = Columns(Program([chart.position, chart.weight], [*symbols, t], average), 1)
+        # The rules hand out the same list for the same cell, and a law without parameters keeps its values.
+        self.is_fixed = not law.free_symbols
+        self.known: dict[int, tuple[list[arb], list[Column]]] = {}
         self.bulk, self.tails = [arb(point) for point in chart.points], []
         if law.support[1] is sp.oo:
-            self.bulk = [arb(side * _TAIL[0]) for side in (-1, 0, 1)]
-            self.tails = [[arb(side * point) for point in _TAIL] for side in (1, -1)]
+            sides = (1,) if all(map(is_even, nodes)) else (1, -1)
+            self.bulk = sorted(arb(side * _TAIL[0]) for side in (0, *sides))
+            self.tails = [[arb(side * point) for point in _TAIL] for side in sides]
 
     def __call__(self, fixed: Sequence[Ball], bits: int) -> list[Ball]:
         loaded, sample = self.chart.load(fixed), self.integrands.at(fixed, self.is_hasty)
 
         def f(nodes: list[arb], bits: int) -> Sample:
-            places, density = self.chart(loaded, nodes)
+            if self.is_fixed and id(nodes) in self.known:
+                return sample(*self.known[id(nodes)][1], bits)
+            places, density = found = self.chart(loaded, nodes)
+            if len(self.known) > 1024:
+                self.known.clear()
+            self.known[id(nodes)] = nodes, found
             return sample(places, density, bits)
 
         try:
-            return integrate(f, self.bulk, self.tails, spared(bits) if self.is_dear else bits)
+            values = integrate(f, self.bulk, self.tails, spared(bits) if self.is_dear else bits)
         except Stuck as error:
             place = self.chart(loaded, [error.place])[0][0].mid().str(4, radius=False)
             raise Unresolved(f"its integrand {error} near {self.name} = {place}") from None
+        return [2 * value for value in values] if len(self.tails) == 1 else values

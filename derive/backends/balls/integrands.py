@@ -1,5 +1,8 @@
 """Forms of an integrand whose enclosures stay tight on wide balls."""
 
+from functools import cache
+from math import prod
+
 import sympy as sp
 
 from resolvent.derive.backends.balls.enclosures import Centred, Midpoint
@@ -11,6 +14,8 @@ KINKS = (*records.KINKED, sp.core.relational.Relational)
 # The mean value theorem needs a continuous function, and its derivative.
 _NOT_CENTRED = (sp.Piecewise, Centred, *records.ANGLES)
 _SINGULAR = (*records.having(lambda r: r.has_poles), *records.RECIPROCALS, *records.ANGLES)
+_EVEN = (sp.Abs, sp.cos, sp.cosh, sp.sech, log_cosh)
+_ODD = (sp.sign, sp.sin, sp.sinh, sp.tanh, sp.atan, sp.asinh, sp.erf)
 
 
 def _logarithm(value: sp.Expr) -> sp.Expr | None:
@@ -97,6 +102,31 @@ def one_exponential(product: sp.Expr, x: sp.Symbol) -> sp.Expr:
     squares = sp.Add(*(term / x**2 for term in terms if x not in (term / x**2).free_symbols))
     others = sp.Add(*(term for term in terms if x in (term / x**2).free_symbols))
     return sp.Mul(*(f for f in factors if not isinstance(f, sp.exp))) * sp.exp(squares * x**2 + others)
+
+
+def is_even(mean: Expectation) -> bool:
+    """Whether its law is symmetric about 0 and, by its form, its integrand is the same at -x as at x."""
+
+    @cache
+    def parity(node: sp.Basic, flipped: frozenset[sp.Basic]) -> int:
+        """1 if even, -1 if odd, and otherwise 0."""
+        if not node.args:
+            return -1 if node in flipped else 1
+        if isinstance(node, Expectation):
+            if flipped.isdisjoint(node.free_symbols):
+                return 1
+            is_symmetric = node.law.centre == 0 and flipped.isdisjoint(node.law.free_symbols)
+            return parity(node.integrand, flipped.union(node.variables)) if is_symmetric else 0
+        signs = [parity(part, flipped) for part in node.args]
+        if node.is_Mul or 0 in signs or -1 not in signs:
+            return prod(signs)
+        if node.is_Add:
+            return 0 if 1 in signs else -1
+        if node.is_Pow:
+            return (-1 if node.exp % 2 else 1) if node.exp.is_Integer else 0
+        return 1 if isinstance(node, _EVEN) else -1 if isinstance(node, _ODD) else 0
+
+    return mean.law.centre == 0 and parity(mean.integrand, frozenset(mean.variables)) == 1
 
 
 def is_regular(integrand: sp.Expr, variable: sp.Symbol) -> bool:

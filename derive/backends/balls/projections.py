@@ -33,6 +33,7 @@ class Projection(NamedTuple):
     spread: sp.Expr
 
 
+@lru_cache(maxsize=256)
 def nested(node: Expectation) -> Expectation:
     """An expectation over two variables as one inside another, with the outer factors kept outside."""
     z, w = (sp.Dummy(real=True) for _ in range(2))

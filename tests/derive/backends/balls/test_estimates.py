@@ -6,6 +6,7 @@ import sympy as sp
 from flint import acb, arb, ctx
 
 from resolvent.derive.backends.balls.evaluation import compile_balls, to_ball
+from resolvent.derive.backends.balls.integrands import is_even
 from resolvent.derive.backends.balls.means import steering
 from resolvent.derive.backends.balls.program import EXTERNAL
 from resolvent.derive.language import work
@@ -111,6 +112,23 @@ def test_nothing_hides_between_the_nodes(name):
     with steering(), rigour() as record:
         assert_encloses(to_ball(Expectation(f, z)), expected)
     assert record.certified
+
+
+@pytest.mark.parametrize(
+    ("f", "expected"),
+    [
+        (z * sp.tanh(a * z) + log_cosh(z) / (1 + z**2), True),
+        (sp.log(Expectation(sp.cosh(z + a * w) ** b, w)), True),
+        (z * Expectation(sp.tanh(z + w), w), True),
+        (z * sp.tanh(z + a), False),
+        (z**3 * sp.cosh(z), False),
+        (sp.cosh(z) ** z, False),
+        (Expectation(sp.cosh(z + w), w, Uniform()), False),
+    ],
+    ids=str,
+)
+def test_only_an_even_integrand_is_taken_on_half_the_line(f, expected):
+    assert is_even(Expectation(f, z)) == expected
 
 
 def test_a_jump_lies_anywhere_in_its_ball():
