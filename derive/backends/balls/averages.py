@@ -266,9 +266,13 @@ class Average(Mean):
         def rescued() -> Ball | None:
             if not isinstance(value := estimate(), Unresolved):
                 return value
-            with suppress(Unresolved):
-                return self.iterated(parameters, bits) if not self.inner and self.iterated else None
-            return None
+            try:
+                found = self.iterated(parameters, bits) if not self.inner and self.iterated else None
+            except Unresolved:
+                return None
+            if found is not None and found.contains(0) and found.rad() > 1:
+                raise value
+            return found
 
         factor = 1 if self.node.law.tails else 20 if unfold(self.node).has(*KINKS) else 5
         allowance = PROOF_WORK * factor * max(1, bits / 96) ** 2

@@ -33,9 +33,9 @@ _QUICK: dict[type, tuple[Callable[..., arb], float]] = {
 _CAREFUL_WORK, _SPECIAL_WORK = 2, 12
 
 
-def _is_plain(values: Ball | Column) -> bool:
-    """Whether all are real and finite."""
-    total = sum(values, ZERO) if type(values) is list else values
+def _is_plain(values: Ball) -> bool:
+    """Whether a ball, or each of a column, is real and finite."""
+    total: Ball = sum(values, ZERO) if type(values) is list else values
     return type(total) is arb and total.is_finite()
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy as sp
 from flint import arb
 
-from resolvent.derive.backends.balls.adaptive import Sample, Stuck, integrate
+from resolvent.derive.backends.balls.adaptive import Sample, Stuck, Undecayed, integrate
 from resolvent.derive.backends.balls.columns import Column, Columns
 from resolvent.derive.backends.balls.convolution import Convolution, Sharp
 from resolvent.derive.backends.balls.integrands import is_even, stable
@@ -90,9 +90,9 @@ def _height(node: Expectation) -> int:
 
 
 @cache
-def _variable(law: type[Law], height: int) -> sp.Symbol:
+def _variable(height: int, is_nonnegative: bool) -> sp.Symbol:
     """Means that are taken together share it. No mean has the same one as a mean inside it."""
-    return sp.Dummy(law.letters[0], **{"real": True} if issubclass(law, Lattice) else law.facts)
+    return sp.Dummy("x", nonnegative=True) if is_nonnegative else sp.Dummy("x", real=True)
 
 
 def _by_cases(f: sp.Expr, variables: set[sp.Symbol]) -> Iterator[sp.Expr]:
@@ -125,7 +125,7 @@ def _projected(f: sp.Expr, x: sp.Symbol) -> Layers:
 
 def _opened(node: Expectation) -> tuple[sp.Expr, sp.Symbol]:
     """The integrand, or the term of a sum, in the variable that means of its kind share."""
-    x = _variable(type(node.law), _height(node))
+    x = _variable(_height(node), "nonnegative" in node.law.facts)
     weight = node.law.weight(*node.variables) if isinstance(node.law, Lattice) else 1
     return unfold(node.integrand * weight).xreplace({node.variables[0]: x}), x
 
@@ -224,6 +224,7 @@ class _Nested:
         self, means: Sequence[Expectation], symbols: Sequence[sp.Symbol], average: Averaging
     ) -> None:
         self.estimate = Estimate(means, symbols, average)
+        self.estimate.is_hasty = False
 
     def at(self, fixed: Sequence[Ball], is_hasty: bool) -> Inner:
         return lambda column, bits: _transposed([self.estimate([*fixed, x], bits) for x in column])
@@ -248,7 +249,7 @@ class Integrands:
         # Equal inner means get one symbol, and those that can share nodes are taken together.
         names: dict[Blurred | Expectation, sp.Symbol] = {}
         same = {name: names.setdefault(mean, name) for part in parts for name, mean in part.inner.items()}
-        groups: dict[object, list[Blurred | Expectation]] = {}
+        groups: dict[object, list[Any]] = {}
         for mean in names:
             groups.setdefault(mean[2:] if isinstance(mean, Blurred) else kind_of(mean), []).append(mean)
         self.inner = [
@@ -300,7 +301,7 @@ class Estimate:
         self.chart = Columns(Program([chart.position, chart.weight], [*symbols, t], average), 1)
         # The rules hand out the same list for the same cell, and a law without parameters keeps its values.
         self.is_fixed = not law.free_symbols
-        self.known: dict[int, tuple[list[arb], list[Column]]] = {}
+        self.known: dict[int, list[Column]] = {}
         self.bulk, self.tails = [arb(point) for point in chart.points], []
         if law.support[1] is sp.oo:
             sides = (1,) if all(map(is_even, nodes)) else (1, -1)
@@ -311,12 +312,11 @@ class Estimate:
         loaded, sample = self.chart.load(fixed), self.integrands.at(fixed, self.is_hasty)
 
         def f(nodes: list[arb], bits: int) -> Sample:
-            if self.is_fixed and id(nodes) in self.known:
-                return sample(*self.known[id(nodes)][1], bits)
-            places, density = found = self.chart(loaded, nodes)
-            if len(self.known) > 1024:
-                self.known.clear()
-            self.known[id(nodes)] = nodes, found
+            if not (self.is_fixed and id(nodes) in self.known):
+                if len(self.known) > 256:
+                    self.known.clear()
+                self.known[id(nodes)] = [nodes, *self.chart(loaded, nodes)]
+            _, places, density = self.known[id(nodes)]
             return sample(places, density, bits)
 
         try:
@@ -324,4 +324,8 @@ class Estimate:
         except Stuck as error:
             place = self.chart(loaded, [error.place])[0][0].mid().str(4, radius=False)
             raise Unresolved(f"its integrand {error} near {self.name} = {place}") from None
+        except Undecayed:
+            if Sight.WAVE not in self.integrands.sights:
+                raise
+            raise Unresolved("its integrand oscillates far into the tails, and falls too slowly") from None
         return [2 * value for value in values] if len(self.tails) == 1 else values

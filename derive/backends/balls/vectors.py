@@ -28,7 +28,8 @@ def _balls(vector: Vector, precision: int) -> list[arb]:
 
 def entries(vector: Vector) -> Callable[[Ball], Ball]:
     """From k, the entry counted from 1."""
-    size, known = len(values_of(vector)), {}
+    size = len(values_of(vector))
+    known: dict[int, list[arb]] = {}
 
     def entry(k: Ball) -> Ball:
         k = real(k)

@@ -7,7 +7,6 @@ little between them there.
 from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import pairwise
-from operator import sub
 from typing import NamedTuple
 
 import sympy as sp
@@ -100,7 +99,7 @@ def is_unseen(sight: Sight, column: Column) -> bool:
     except TypeError:
         values = list(map(complex, column))
     if sight is Sight.WAVE:
-        return max(map(abs, map(sub, values[1:], values))) > 3
+        return any(abs(b - a) > 3 for a, b in pairwise(values))
     sizes, last = list(map(abs, values)), len(values) - 1
     for i, size in enumerate(sizes):
         if size <= sizes[i - (i > 0)] and size <= sizes[i + (i < last)]:

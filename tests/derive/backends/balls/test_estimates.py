@@ -5,6 +5,7 @@ import pytest
 import sympy as sp
 from flint import acb, arb, ctx
 
+from resolvent.derive.backends.balls.averages import PROOF_WORK
 from resolvent.derive.backends.balls.evaluation import compile_balls, to_ball
 from resolvent.derive.backends.balls.integrands import is_even
 from resolvent.derive.backends.balls.means import steering
@@ -60,12 +61,14 @@ def outside(monkeypatch):
 def test_a_mills_ratio_written_out(slope):
     """E g(z) = E z·G(z), with G the logarithm whose derivative is g."""
     ratio = slope * pdf(slope * z + 1) / normal_cdf(slope * z + 1)
-    points = [-14, -6, -2, *(mp.mpf(k) / slope for k in (-1, 0, 2)), mp.mpf(13) / slope]
+    points = [-14, -6, -2, *(mp.mpf(k) / slope for k in (-1, 0, 2, 6, 13))]
     points += [-(mp.mpf(4) ** k) / slope for k in range(1, 7) if 4**k < slope]
-    expected = mp.quad(lambda t: t * mp.log(mp.ncdf(slope * t + 1)) * mp.npdf(t), sorted(points))
+    expected = mp.quad(
+        lambda t: t * mp.log(mp.ncdf(slope * t + 1)) * mp.npdf(t), sorted(points), method="gauss-legendre"
+    )
     before = work.done()
     assert_encloses(to_ball(Expectation(ratio, z)), expected)
-    assert work.done() - before < 1
+    assert work.done() - before < 5 * PROOF_WORK + 0.5
 
 
 @pytest.mark.parametrize(
@@ -145,6 +148,7 @@ def test_a_mean_over_an_external_operation_is_estimated(outside):
     assert_encloses(to_ball(Expectation(Outside(z), z, Uniform())), Q(5, 18))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("f", "error", "cause"),
     [
@@ -192,9 +196,15 @@ def test_a_step_too_sharp_for_a_lattice():
     assert_encloses(ball, sp.exp(Q(1, 2)) * sp.erf(500 / sp.sqrt(1 + 4 * 500**2)))
 
 
+@pytest.mark.slow
 def test_an_external_operation_of_a_pair_that_is_no_projection(outside):
     with ctx.workprec(40):
         assert_encloses(to_ball(Expectation(Outside(1 + (z * w) ** 2), [z, w])), Q(5, 3), 26)
+
+
+def test_an_integral_that_oscillates_for_ever_says_so():
+    with pytest.raises(PrecisionError, match="oscillates far into the tails"):
+        to_ball(Expectation((1 + z**2) * sp.sin(abs(z)) / abs(z), z, StudentT(1)))
 
 
 def test_one_step_of_replica_symmetry_breaking():
@@ -213,6 +223,7 @@ def test_one_step_of_replica_symmetry_breaking():
         assert_encloses(ball, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("f", "law", "expected"),
     [

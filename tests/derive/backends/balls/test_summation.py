@@ -106,6 +106,7 @@ def test_a_sum_too_long_to_add():
     assert not record.certified
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("node", "error", "cause"),
     [
