@@ -10,18 +10,16 @@ from resolvent.derive.calculus.conditions import (
     cancelled_conditions,
     law_conditions,
     statement,
-    with_partials,
 )
 from resolvent.derive.calculus.expansion import expanded
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
-from resolvent.derive.calculus.implicit import ImplicitDifferentiation, jacobian, partial
+from resolvent.derive.calculus.implicit import ImplicitDifferentiation
 from resolvent.derive.calculus.links import Links
 from resolvent.derive.calculus.matrices.abbreviations import abbreviated
 from resolvent.derive.calculus.matrices.limits import Limits
 from resolvent.derive.calculus.nested import in_system
 from resolvent.derive.calculus.one_sided import OneSided
 from resolvent.derive.calculus.recursions import Recursions, step_conditions
-from resolvent.derive.calculus.stationary import fixed_point_form
 from resolvent.derive.calculus.substitutions import (
     needed_for,
     rewritten,
@@ -29,12 +27,13 @@ from resolvent.derive.calculus.substitutions import (
     with_states_solved,
     with_substitutions,
 )
+from resolvent.derive.calculus.systems import equations_of, with_branch_rule
 from resolvent.derive.kernel.pasting import written_out
 from resolvent.derive.kernel.stages import Assignment, Stage, System, inputs
 from resolvent.derive.language.errors import InputError, TimeLimitError
-from resolvent.derive.language.expectation import Bound, Expectation
+from resolvent.derive.language.expectation import Bound
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.model import Bindings, Equation, Iteration, Model, Unknown
+from resolvent.derive.language.model import Bindings, Equation, Iteration, Model, Parameter, State, Unknown
 from resolvent.derive.language.operators import BigO, Limit, Total, carried_out
 from resolvent.derive.language.shared import Shared
 from resolvent.derive.language.steps import Step, equal, in_terms_of_earlier
@@ -81,69 +80,6 @@ def bind_functions(model: Model, functions: Bindings) -> Model:
     )
 
 
-def _system(model: Model, steps: list[Step], links: Links) -> tuple[tuple[Equation, ...], list[sp.Expr]]:
-    """The equations to solve, and the residuals to differentiate."""
-    unknowns = [unknown.symbol for unknown in model.unknowns]
-    if model.potential is None or not unknowns:
-        if model.equations and not model.preamble:
-            steps.append(Step("The system.", tuple(equal(*equation) for equation in model.equations)))
-        stated = [
-            Equation(*(carried_out(expanded(side, steps), links.partial) for side in e))
-            for e in model.equations
-        ]
-        equations = tuple(Equation(*(reduce_expectations(side, steps) for side in e)) for e in stated)
-        if equations != model.equations:
-            steps.append(Step("The system, reduced.", tuple(equal(*equation) for equation in equations)))
-        return equations, [equation.residual for equation in stated]
-    steps.append(Step("The potential.", (equal("potential", model.potential),)))
-    potential = carried_out(expanded(model.potential, steps), links.partial)
-    gradient = [partial(potential, unknown) for unknown in unknowns]
-    reduced = [reduce_expectations(entry, steps) for entry in gradient]
-    names = ", ".join(unknown.name for unknown in unknowns)
-    steps.append(Step(f"It is stationary in {names}.", tuple(equal(entry, sp.S.Zero) for entry in reduced)))
-    equations = fixed_point_form(reduced, unknowns)
-    if any(equation.rhs != 0 for equation in equations):
-        steps.append(Step("In fixed-point form.", tuple(equal(*equation) for equation in equations)))
-    return equations, gradient
-
-
-def _jacobian_row(equation: Equation, stated: sp.Expr, model: Model) -> tuple[sp.Expr, ...]:
-    """Expectations are differentiated as stated, since their reduced forms can be singular at an edge."""
-    unknowns = [unknown.symbol for unknown in model.unknowns]
-    # The equations of a potential are rescaled, so its gradient is not their residual.
-    if model.potential is None and stated.has(Expectation):
-        with suppress(InputError):  # The square of a jump, say, has a derivative only once it is reduced.
-            row = tuple(map(unfold, jacobian([stated], unknowns)[0]))
-            # The back ends rely on a closed form having closed slopes.
-            if equation.residual.has(Expectation) or not sp.Tuple(*row).has(Expectation):
-                return row
-    return jacobian([unfold(equation.residual)], unknowns)[0]
-
-
-def _with_branch_rule(model: Model, equations: tuple[Equation, ...], stated: list[sp.Expr]) -> System:
-    present = sp.Tuple(*(equation.residual for equation in equations)).free_symbols
-    for unknown in model.unknowns:
-        if unknown.symbol not in present:
-            raise InputError(f"the unknown {unknown.name} drops out, so the equations cannot fix it.")
-    rows = tuple(_jacobian_row(*pair, model) for pair in zip(equations, stated, strict=True))
-
-    def reduced(formula: sp.Expr) -> sp.Expr:
-        return reduce_expectations(with_partials(formula))
-
-    system = System(
-        model.unknowns,
-        equations,
-        rows,
-        given=tuple(link.func(*map(reduced, link.args), evaluate=False) for link in model.given),
-        select=model.select,
-        potential=reduced(model.potential) if model.select in ("minimum", "maximum") else None,
-    )
-    upper = [p.symbol for p in model.parameters if p.domain.kind == "upper" and p.symbol in present]
-    # With two such parameters there is no one path from i∞, so the domains alone must pick the root.
-    continued = len(upper) == 1 and not system.has_start and all(u.domain.is_complex for u in model.unknowns)
-    return replace(system, spectral=upper[0]) if continued else system
-
-
 @contextmanager
 def _naming(model: Model, place: str) -> Iterator[None]:
     """Errors say which key of which file they are about."""
@@ -161,7 +97,7 @@ class _Deriving:
     def __init__(self, model: Model) -> None:
         self.model, self.steps, self.stages = model, list(model.preamble), list[Stage]()
         optimised = [optimised.parameter for optimised in model.optimised]
-        variables = (
+        variables: tuple[Parameter | Unknown | State, ...] = (
             *model.parameters,
             *optimised,
             *model.unknowns,
@@ -251,8 +187,8 @@ class _Deriving:
             select=goal.select,
         )
         with _naming(model, f"[parameters] {sought[0].name}"):
-            equations, residuals = _system(outer, [], self.links)
-            self._follow(_with_branch_rule(outer, equations, residuals), residuals, has_potential=False)
+            equations, residuals = equations_of(outer, [], self.links)
+            self._follow(with_branch_rule(outer, equations, residuals), residuals, has_potential=False)
         names = ", ".join(p.name for p in sought)
         reason = f"The {goal.select} of {goal.label} over {names} is on a closed end, or else where:"
         self.steps.append(Step(reason, tuple(equal(*equation) for equation in equations)))
@@ -267,8 +203,8 @@ class _Deriving:
             )
             if any(unknown in inputs(stage) for stage in self.stages for unknown in unknowns):
                 raise InputError("a random matrix in the system cannot hold an unknown. Use it in an output.")
-            equations, self.residuals = _system(scalar, self.steps, self.links)
-            system = _with_branch_rule(scalar, equations, self.residuals)
+            equations, self.residuals = equations_of(scalar, self.steps, self.links)
+            system = with_branch_rule(scalar, equations, self.residuals)
         self._follow(system, self.residuals, model.potential is not None)
 
     def iterate(self, iteration: Iteration) -> None:

@@ -31,11 +31,8 @@ def step_conditions(steps: sp.Expr) -> list[Condition]:
 
 def _jacobian(stated: list[sp.Expr], states: tuple[sp.Symbol, ...]) -> tuple[tuple[sp.Expr, ...], ...]:
     """Empty if the step has a kink or a jump, beside which slopes do not say how far an error moves it."""
-    nodes = outer_nodes(unfold(sp.Tuple(*stated)))
-    if not any(
-        isinstance(node, (*records.JUMPING, *records.KINKED, sp.Piecewise)) and node.has(*states)
-        for node in nodes
-    ):
+    nodes = (node for node in outer_nodes(unfold(sp.Tuple(*stated))) if node.has(*states))
+    if not any(isinstance(node, (*records.JUMPING, *records.KINKED, sp.Piecewise)) for node in nodes):
         try:
             rows = tuple(tuple(map(unfold, row)) for row in jacobian(stated, states))
         except InputError as error:

@@ -29,7 +29,9 @@ class Subproblem(sp.Atom):
 
     @cached_property
     def facts(self) -> dict[str, bool]:
-        is_real = not any(x.domain.is_complex for x in (*self.model.parameters, *self.model.unknowns))
+        is_real = all(
+            x.is_extended_real for x in sp.Tuple(self.formula, *self.model.determining).free_symbols
+        )
         return {"real": True} if is_real and self.formula.has(Total) else facts_of(self.formula)
 
     @cached_property

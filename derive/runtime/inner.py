@@ -5,16 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
-from resolvent.derive.runtime.quadrature import _each, _rows
+from resolvent.derive.runtime.kinds import _each, _like, _per_point, _rounded_value, _rows
 from resolvent.derive.runtime.tracked import _size, _track, _Tracked
-from resolvent.derive.runtime.wide import _narrow
 
 
-def _in_float64(x: Value) -> Value:
-    return _narrow(x.value if isinstance(x, _Tracked) else x)
-
-
-def _flattened(values: list[Value], shape: tuple[int, ...]) -> list[Value]:
+def _as_states(values: list[Value], one: Value, shape: tuple[int, ...]) -> list[Value]:
+    """One entry for each point, in the kind of number that `one` is. A formula may give a bare constant."""
+    values = [_like([one], np.float64(x)) if isinstance(x, int | float) else x for x in values]
     return [_each(lambda part: np.broadcast_to(part, shape).ravel(), x) for x in values]
 
 
@@ -36,19 +33,17 @@ def _recursion(
 ) -> list[Value]:
     """The states after each point's number of steps. The last of `given` is 1, in the working numbers."""
     shape = np.broadcast_shapes(*map(np.shape, (*initial, steps, *given)))
-    counts, one = np.broadcast_to(_in_float64(steps).real, shape).ravel(), given[-1]
-    zero, given = one - one, [_flattened([x], shape)[0] if np.shape(x) else x for x in given[:-1]]
-    zero = _Tracked(zero.value) if isinstance(zero, _Tracked) else zero
-    states = _flattened([x if type(x) is type(one) else x + zero for x in initial], shape)
+    counts, one = np.broadcast_to(_rounded_value(steps).real, shape).ravel(), given[-1]
+    states, given = _as_states(initial, one, shape), [_per_point(x, shape) for x in given[:-1]]
     results, going, taken = [np.nan * x for x in states], np.arange(counts.size), 0
     for count in np.unique(counts[(counts >= 0) & (counts < np.inf)]):
         kept = counts[going] >= count
         going, states, given = going[kept], [_rows(x, kept) for x in states], [_rows(x, kept) for x in given]
         while taken < count:
             states = _stepped(step, states, given) if has_jacobian else step(*states, *given)
-            states = _flattened([x if type(x) is type(one) else x + zero for x in states], going.shape)
+            states = _as_states(states, one, going.shape)
             taken += 1
-            if taken % 16 == 1 and np.isnan([*map(_in_float64, states)]).all():
+            if taken % 16 == 1 and np.isnan([*map(_rounded_value, states)]).all():
                 taken = counts.max()
         places = np.minimum(np.searchsorted(going, np.arange(counts.size)), going.size - 1)
         results = [
@@ -62,6 +57,5 @@ def _solved(
 ) -> Value:
     """`value(*constants, *roots, *given)`, where the roots are found in float64 for each entry of `given`."""
     shape = np.broadcast_shapes(*map(np.shape, given))
-    found = roots([np.broadcast_to(_in_float64(x), shape).ravel() for x in given])
-    one = constants[0] if constants else 1
-    return value(*constants, *(one * np.reshape(x, shape) for x in found), *given)
+    found = roots([np.broadcast_to(_rounded_value(x), shape).ravel() for x in given])
+    return value(*constants, *(_like([*constants, *given], np.reshape(x, shape)) for x in found), *given)

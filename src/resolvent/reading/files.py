@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,9 @@ from sympy.core.function import AppliedUndef
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.laws import Law
 from resolvent.derive.language.matrices import ANY, Functional, Identity, Matrix, Size, dimension
-from resolvent.derive.language.model import Equation, Iteration, Model, Optimised, Parameter, Unknown
+from resolvent.derive.language.model import Equation, Iteration, Model, Parameter, Unknown
 from resolvent.derive.language.operators import Binder, Substitution, Total
-from resolvent.derive.language.printing import text
-from resolvent.derive.language.records import FUNCTIONS
 from resolvent.derive.language.shared import Shared
 from resolvent.derive.language.vectors import Vector
 from resolvent.derive.language.written import Tree
@@ -32,20 +29,20 @@ from resolvent.reading.expressions import (
     CONSTANTS,
     conditions,
     equation,
-    law_reader,
     matrix_reader,
     read_function,
     scalar,
     substituted,
 )
 from resolvent.reading.latex import declaring
-from resolvent.reading.laws import dimension_of, named_law
 from resolvent.reading.names import canonical, in_dependency_order, located, shown, suggestion
 from resolvent.reading.objects import tree_of
 from resolvent.reading.recursion import read_recursion, with_signs
 from resolvent.reading.resolving import Resolver
 from resolvent.reading.scope import Scope
+from resolvent.reading.sections import read_formula, read_laws, read_macros, read_optimised
 from resolvent.reading.toml_text import read_document
+from resolvent.reading.usage import vector_names, with_counts
 
 
 def read_model(path: Path) -> Model:
@@ -92,49 +89,12 @@ def one_liner(source: str | sp.Expr, assume: Mapping[str, str], valued: Collecti
         if name not in used and not (words == "function" and name in names):
             advice = suggestion(name, used, f"Its names are: {', '.join(used) or 'none'}.")
             raise InputError(f"{shown(name)} has an assumption, but is not in the expression. {advice}")
-    parameters = dict.fromkeys(used, "real") | domains | dict.fromkeys(_vectors(tree), "vector") | assumed
+    parameters = dict.fromkeys(used, "real") | domains | dict.fromkeys(vector_names(tree), "vector") | assumed
     is_claim = isinstance(tree, syntax.Comparison)
     if "value" in parameters and not is_claim:
         raise InputError("'value' is the name of the result. Give the parameter another name.")
     body = {"claims": {"claim": source}} if is_claim else {"outputs": {"value": source}}
     return _Reader(declarations({"parameters": parameters, **body}, is_file=False)).model("expression")
-
-
-def _vectors(tree: syntax.Node) -> list[str]:
-    """The names that an expression uses as vectors."""
-    uses = (
-        node.operands[0]
-        for node in syntax.walk(tree)
-        if isinstance(node, syntax.Branch) and node.operands
-        if isinstance(node, syntax.Indexed)
-        or (isinstance(node, syntax.Call) and node.name in ("len", "empirical"))
-    )
-    return [x.name for x in uses if isinstance(x, syntax.Name) and x.name not in ("E", *FUNCTIONS)]
-
-
-def _counts(trees: Iterable[syntax.Node], ends: Iterable[syntax.Node] = ()) -> set[str]:
-    """The names that stand as an index or an end of a sum, alone or beside numbers."""
-    pending, names = [*ends], set()
-    for node in (node for tree in trees for node in syntax.walk(tree)):
-        if isinstance(node, syntax.Indexed) or (isinstance(node, syntax.Call) and node.name == "sum"):
-            pending += node.operands[1 if isinstance(node, syntax.Indexed) else 2 :]
-    for end in pending:
-        if isinstance(end, syntax.Name):
-            names.add(end.name)
-        elif isinstance(end, syntax.Sum) or (isinstance(end, syntax.Operation) and end.kind == "negate"):
-            pending += end.operands
-    return names
-
-
-def _with_counts(found: Declarations) -> dict[str, Variable]:
-    """The parameters, of which those that count terms or steps take only whole numbers."""
-    whole = _counts((f.tree for f in found.formulas), [found.steps.tree] if found.steps else [])
-    return {
-        name: replace(p, domain=replace(p.domain, shape=replace(p.domain.shape, kind="integer")))
-        if name in whole and p.domain.shape.kind == "real"
-        else p
-        for name, p in found.parameters.items()
-    }
 
 
 def _count(number: int, noun: str) -> str:
@@ -144,7 +104,7 @@ def _count(number: int, noun: str) -> str:
 class _Reader:
     def __init__(self, found: Declarations) -> None:
         self.found = found
-        self.variables = _with_counts(found) | found.unknowns | found.states
+        self.variables = with_counts(found) | found.unknowns | found.states
         self.sizes: dict[str, sp.Symbol] = {}
         self.proportions: dict[sp.Symbol, sp.Expr] = {}
         free = (name for formula in found.definitions.values() for name in matrices.size_names(formula.tree))
@@ -276,7 +236,7 @@ class _Reader:
         return self.scope_of(self.symbols, list(syntax.free_names(tree)))
 
     def pasted(self, formula: Formula, symbols: Mapping[str, sp.Symbol]) -> sp.Expr:
-        return _read(formula, self.scope_of(symbols, list(syntax.free_names(formula.tree))))
+        return read_formula(formula, self.scope_of(symbols, list(syntax.free_names(formula.tree))))
 
     def settle_domains(self) -> tuple[dict[str, Domain], dict[str, sp.Symbol]]:
         """A symbol knows its sign from its domain, whose ends hold symbols: repeat until settled."""
@@ -375,7 +335,7 @@ class _Reader:
 
         found = self.found
         unknowns = {self.symbols[name] for name in found.unknowns}
-        potential = _read(found.potential, self.scope) if found.potential else None
+        potential = read_formula(found.potential, self.scope) if found.potential else None
         if potential is not None and not unknowns:
             raise InputError("[system] potential: there are no unknowns. Declare them in [unknowns].")
         if potential is not None and self.scope.values.get("potential", potential) != potential:
@@ -429,8 +389,8 @@ class _Reader:
         for name, formula in self.found.outputs.items():
             outputs[name] = self.scope.values.get(name)
             if isinstance(outputs[name], Matrix):
-                outputs[name] = _read(formula, self.scope)
-            if self.formulas.get(name) is not formula and _read(formula, self.scope) != outputs[name]:
+                outputs[name] = read_formula(formula, self.scope)
+            if self.formulas.get(name) is not formula and read_formula(formula, self.scope) != outputs[name]:
                 raise InputError(f"{formula.place}: {name} already means something else. Rename the output.")
         outputs = outputs or {name: self.symbols[name] for name in (*self.found.unknowns, *self.found.states)}
         outputs |= {name: self.symbols[name] for name in self.found.goals}
@@ -439,51 +399,9 @@ class _Reader:
             raise InputError('[outputs]: there is nothing to compute. Add a line such as value = "...".')
         return outputs
 
-    def optimised(self, parameters: Sequence[Parameter]) -> tuple[Optimised, ...]:
-        found: list[Optimised] = []
-        for parameter in (p for p in parameters if p.name in self.found.goals):
-            select, formula = self.found.goals[parameter.name]
-            objective = _read(formula, self.scope)
-            if parameter.domain.kind != "real" or parameter.domain.infinite_values:
-                raise InputError(
-                    f"{formula.place}: only a finite real parameter can be optimised. Sweep this one."
-                )
-            if parameter.name not in chains.upstream(syntax.free_names(formula.tree), self.uses):
-                raise InputError(f"{formula.place}: the formula does not depend on {parameter.name}.")
-            if found and (found[0].objective, found[0].select) != (objective, select):
-                raise InputError(
-                    f"{formula.place}: all optimised parameters must seek one optimum of one formula."
-                )
-            label = formula.tree.name if isinstance(formula.tree, syntax.Name) else text(objective)
-            found.append(Optimised(parameter, objective, select, label))
-        return tuple(found)
-
-    def macros(self) -> dict[str, sp.Lambda]:
-        found = {}
-        for name, formula in self.found.macros.items():
-            # An argument that is an index or an end of a sum must be whole.
-            whole = _counts([formula.tree])
-            call = formula.tree
-            assert isinstance(call, syntax.Pasted)
-            names = [x.partition("#")[0] for x in call.variables]
-            kinds = ("integer" if x in whole else "real" for x in call.variables)
-            arguments = {x: sp.Dummy(x, **{kind: True}) for x, kind in zip(names, kinds, strict=True)}
-            scope = self.scope.binding(dict(zip(call.variables, arguments.values(), strict=True)))
-            found[name] = sp.Lambda(
-                tuple(arguments.values()), _read(Formula(formula.place, call.body), scope)
-            )
-        return found
-
-    def laws(self) -> dict[str, Law]:
-        found = {}
-        for name, formula in self.found.laws.items():
-            with located(formula.place):
-                found[name] = named_law(formula.tree, dimension_of(formula.tree), law_reader(self.scope))
-        return found
-
     def model(self, name: str) -> Model:
         parameters, functions, unknowns = self.parameters(), self.functions(), self.unknowns()
-        macros, laws = self.macros(), self.laws()
+        macros, laws = read_macros(self.found, self.scope), read_laws(self.found, self.scope)
         recursion = read_recursion(self.found, self.symbols, self.domains, self.pasted)
         potential, equations = self.system(recursion)
         named = {key: self.scope.values[key] for key in self.found.definitions}
@@ -495,7 +413,7 @@ class _Reader:
             name=name,
             title=self.found.title,
             parameters=tuple(p for p in parameters if p.name not in self.found.goals),
-            optimised=self.optimised(parameters),
+            optimised=read_optimised(self.found, self.scope, parameters),
             functions=functions,
             vectors=self.found.vectors,
             macros=macros,
@@ -533,14 +451,9 @@ class _Reader:
         for name, (first, step) in found.moves.items():
             places |= {("recursion", name, "initial"): first, ("recursion", name, "next"): step}
         for place, formula in places.items():
-            _read(formula, self.scope)
+            read_formula(formula, self.scope)
             trees[place] = resolved(formula.tree)
         for i, formula in enumerate(found.equations):
             sides = formula.tree.children if isinstance(formula.tree, syntax.Comparison) else [formula.tree]
             trees |= {("equations", i, k): resolved(side) for k, side in enumerate(sides)}
         return trees
-
-
-def _read(formula: Formula, scope: Scope) -> sp.Expr:
-    with located(formula.place):
-        return scalar(formula.tree, scope)

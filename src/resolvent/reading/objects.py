@@ -134,7 +134,7 @@ def _from_sympy(node: sp.Basic, bound: Mapping[sp.Symbol, str]) -> syntax.Node:
         if isinstance(node.law, Normal):
             keywords = tuple(zip(("mean", "cov"), trees(*node.law.args), strict=True))
         elif not isinstance(node.law, StandardNormal):
-            keywords = (("law", *trees(node.law)),)
+            keywords = (("law", _from_sympy(node.law, bound)),)
         return syntax.Call(_NOWHERE, (_from_sympy(node.integrand, inner), variables), "E", keywords)
     if isinstance(node, Law):
         return syntax.Call(
