@@ -16,7 +16,7 @@ from resolvent.numerics.statements.integrands import depth, slope, standardised
 from resolvent.numerics.statements.laws import Atom, atoms_outside
 from resolvent.numerics.statements.nodes import Memo, Node, fresh, peeled
 from resolvent.numerics.statements.proximal import root_in_balls
-from resolvent.numerics.statements.quadratures import prepared
+from resolvent.numerics.statements.quadratures import KEPT, prepared
 from resolvent.numerics.statements.recursions import last_states
 from resolvent.numerics.statements.slopes import derivative, extrapolated, widened
 from resolvent.numerics.statements.solving import refined
@@ -71,6 +71,8 @@ class Statement:
     optimised: Goal | None = None
     # A recursion with a mean is as costly as a system with one.
     states: tuple[Node, ...] = ()
+    # The latest runs of the recursion, since each output asks for the same.
+    runs: dict[tuple[Any, ...], list[Ball]] = field(default_factory=dict, compare=False)
 
     @cached_property
     def _formulas(self) -> list[Node]:
@@ -191,7 +193,6 @@ class Evaluation:
         self._is_partial = False
         # How many values have come from float64.
         self._floats = 0
-        self._runs: dict[tuple[Any, ...], list[Ball]] = {}
         self._atom_offsets: set[Node] = set()
 
     def precision(self) -> Any:
@@ -395,14 +396,16 @@ class Evaluation:
                     raise NoValueError(f"the recursion takes {name} out of its domain")
             return list(found.values())
 
-        key = (node, ctx.prec, *(_exactly(values[name]) for name in sorted(values)))
-        if key not in self._runs:
+        key = (node, ctx.prec, *((name, _exactly(values[name])) for name in sorted(values)))
+        if key not in (runs := self.statement.runs):
+            if len(runs) > KEPT:
+                runs.clear()
             if is_infinite(count := self(steps, values)):
                 raise UnsupportedError("an endless recursion cannot be run")
             first, step = admitted(rest[: len(names)], ()), partial(admitted, rest[len(names) :])
-            self._runs[key] = last_states(step, first, _whole(count, "floor"))
-        self.is_estimate |= any(type(x) is not fmpq for x in self._runs[key])
-        return self._runs[key]
+            runs[key] = last_states(step, first, _whole(count, "floor"))
+        self.is_estimate |= any(type(x) is not fmpq for x in runs[key])
+        return runs[key]
 
     def _substituted(self, node: Node, values: Values) -> Ball:
         """The value of a `subs`, whose parameter already has its new value."""
