@@ -110,8 +110,9 @@ class Converter:
         parts = tuple(self(part, bound) for part in tree.parts[has_body:])
         key = head, data, parts, bound.get(data) if head == "diff" else None
         if has_body:
-            # A body may hold the variables that are bound around it.
-            key = head, data, parts, (tree.parts[0], *bound.items())
+            # A body may hold the variables that are bound around it, unless it is a function of the file.
+            name = data[0] if head == "macro" else ""
+            key = head, name, parts, None if name else (tree, *bound.items())
         if key not in self._alike:
             self._alike[key] = (self._bound if has_body else self._plain)(tree, parts, bound)
         return self._alike[key]

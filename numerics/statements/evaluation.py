@@ -29,8 +29,8 @@ LEVELS = 4
 EXACT_BITS = 20_000
 # One operation on balls is a unit of work, and so are this many nodes of a float64 rule.
 NODES_PER_UNIT = 40
-# At each level, a sum of up to so many terms is taken in balls.
-EXACT_TERMS = (40, 400, 2000, 2000)
+# At each level, a sum of up to so many terms is taken in balls. Few are, if a root needs float64 anyway.
+EXACT_TERMS, FEW_TERMS = (40, 400, 2000, 2000), 4
 MEANS = ("mean", "integral", "series")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _ORDERS |= {"==": operator.eq, "!=": operator.ne}
@@ -375,9 +375,8 @@ class Evaluation:
         (k,), (body, low, high) = node.data[0], node.parts
         if not is_infinite(end := value(high)):
             indices = range(_whole(value(low), "ceil"), _whole(end, "floor") + 1)
-            is_short = (
-                indices.stop - indices.start <= EXACT_TERMS[self.level * ("integral" not in body.heads)]
-            )
+            most = EXACT_TERMS[self.level * ("integral" not in body.heads)]
+            is_short = indices.stop - indices.start <= (FEW_TERMS if self.statement.has_means else most)
             if is_short or not body.heads.isdisjoint(("subs", "state")):
                 return sum((self(body, {**values, k: fmpq(index)}) for index in indices), fmpq(0))
         return self._integral(node, value, values)

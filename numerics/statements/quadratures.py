@@ -82,7 +82,9 @@ class Integral:
                 coarse = self.formula(others)
                 if abs(value - coarse) <= tolerance * mass:
                     break
-            error = 4 * abs(value - coarse) + 2e-15 * mass + 1e-280
+            # Gauss rules that agree so well gain many digits from one order to the next.
+            is_ahead = fine < 0 and all(values[name] is others[name] for name in values)
+            error = (0.1 if is_ahead else 4) * abs(value - coarse) + 2e-15 * mass + 1e-280
         if not np.isfinite(error) or (not mass and any(_is_extreme(x) for x in constants.values())):
             raise ConvergenceError("the integrand is beyond float64")
         radius = arb(0, float(error))

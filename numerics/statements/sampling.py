@@ -16,8 +16,8 @@ from resolvent.numerics.statements.nodes import Node, fresh
 Number = Callable[[Node], Any]
 
 DRAWS = 2**17
-# When each draw needs a quadrature of its own.
-NESTED_DRAWS = 2**12
+# When each draw needs a quadrature of its own, and when it needs a sum.
+NESTED_DRAWS, SUMMED_DRAWS = 2**12, 2**15
 
 
 def _is_random(node: Node) -> bool:
@@ -36,7 +36,7 @@ def _draws(mean: Node, number: Number, rng: np.random.Generator) -> Any:
         layers.append(inner)
         bound.update(inner.data[0])
     body, constants = hoisted(carried_out(inner, bound), bound)
-    count = NESTED_DRAWS if depth(body) or "series" in body.heads else DRAWS
+    count = NESTED_DRAWS if depth(body) else SUMMED_DRAWS if "series" in body.heads else DRAWS
     values = {name: np.asarray(number(part)) for name, part in constants.items()}
     rare = []
     for layer in layers:

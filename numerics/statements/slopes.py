@@ -56,7 +56,9 @@ def derivative(
         if abs(first - last).lower() > 1000 * (first.rad() + last.rad()):
             raise NoValueError("the derivatives from the two sides differ")
     best = acb(first).union(acb(last)) if acb in (type(first), type(last)) else first.union(last)
-    if len(found) == 2 and best.rad() < best.abs_upper() / 100:
+    # A slope that cannot be told from 0 is smooth too, if its error is just that of the values.
+    noise = max(inexact(value).rad() for value in values.values())
+    if len(found) == 2 and best.rad() < (best.abs_upper() / 100).max(1000 * noise):
         central = _estimate(values.__getitem__, tuple(sorted(values, key=abs)), order, 2)
         if (
             central.rad() < best.rad()

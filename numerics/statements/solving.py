@@ -64,7 +64,7 @@ def refined(
         pairs = list(zip(near, _newton_step(residuals, near, True), strict=True))
         if all(abs(step.mid()) < abs(inexact(x)) * 2.0**-FLOAT_ROOT_BITS for x, step in pairs):
             moved = (x - (step if type(x) is acb else step.real) for x, step in pairs)
-            return [widened(x, 3 * s.rad() + abs(s) / 1000) for x, (_, s) in zip(moved, pairs, strict=True)]
+            return [widened(x, 3 * s.rad() + abs(s) / 2**16) for x, (_, s) in zip(moved, pairs, strict=True)]
     with mp.workprec(ctx.prec):
         start = list(map(to_mp, near))
     with mp.workprec(FLOAT_ROOT_BITS if is_coarse else 7 * ctx.prec // 8 - 32):
