@@ -5,7 +5,7 @@ slopes of the functions' arguments. The same samples check it: their highest fre
 bends of the other arguments must all be small. What never passes is left to the adaptive quadrature.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import cache, partial
 from math import prod
@@ -21,9 +21,11 @@ from resolvent.derive.runtime.panels import _gauss_rule
 from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
 from resolvent.derive.runtime.wide import _Wide
 
-# How far a grid may reach, and the most nodes that a point may have in one, two and three variables.
-_REACHES = (6, 9, 13, 20, 30)
+# How far a grid may reach, the last being too far; and the most nodes of a point in 1, 2 and 3 variables.
+_REACHES = (6, 9, 13, 20, 30, 99)
 _MOST_NODES, _MOST_NODES_IN_A_HURRY = (6e3, 2e6, 2e8), (6e3, 6e4, 1.2e6)
+# In one variable a block fits in the cache. In more, most steps have only the nodes of the first.
+_NODES_AT_ONCE = (2**14, 2**17)
 # The rows of a grid's doubts, after which comes one for the step of each axis. Each passes below ∫|f|.
 _TAIL, _CANCELLATION, _STEP = range(3)
 # An inner mean is moved by this share of each doubt, to see what that does to the outer one.
@@ -46,6 +48,9 @@ class _Means(NamedTuple):
     is_even: bool = False
     # Those whose adaptive quadrature avoids the cancellation of a nearly odd integrand.
     odd: Sequence[int] = ()
+    has_kinks: bool = False
+    # As `integrands`, for the first means only.
+    sharp_integrands: Callable[..., tuple[list[Value], list[Value], list[Value]]] | None = None
 
 
 class _Axis(NamedTuple):
@@ -148,7 +153,7 @@ class _Grid:
             is_paired = isinstance(_bare(self.one), _Pair)
             return _weighted(y, _paired_weights(nodes) if is_paired else masses[:, 0]), None
         if factors is None:
-            signed, sizes = y @ weights, np.abs(y) @ masses
+            signed, sizes = _weighted(y, weights), _weighted(np.abs(y), masses)
             return signed[..., 0], (sizes[..., 0], sizes[..., 1], np.abs(signed[..., 1:]) @ np.ones(4))
         count = np.shape(factors)[-1]
         terms, whole = _each(lambda x: x[..., :count], y) * factors, np.tile(weights[:, 0], count // 32)
@@ -216,10 +221,10 @@ def _weighted(y: Value, weights: Value) -> Value:
     """The sum along the last axis."""
     if isinstance(y, _Tracked):
         total = _weighted(y.value, weights)
-        return _Tracked(total, (y.error + 4 * _roundoff(total) * _size(y.value)) @ _nearest(weights))
+        return _Tracked(total, _weighted(y.error + 4 * _roundoff(total) * _size(y.value), _nearest(weights)))
     if isinstance(weights, _Pair):
         return _pair_sum(y * weights, lambda x: x.sum(axis=-1), lambda x: x[..., None])
-    return y @ weights
+    return (y.reshape(-1, len(weights)) @ weights).reshape(y.shape[:-1] + weights.shape[1:])
 
 
 def _joined_slices(parts: Sequence[Value]) -> Value:
@@ -269,87 +274,108 @@ def _first_rule(means: _Means, arguments: list[Value], count: int, is_rough: boo
     else:
         frequencies = np.maximum(np.where(known, 28, 52) * rates + 1, 20)
     levels = np.ceil(4 * np.log2(np.fmin(frequencies, 1e12) / (2 * np.pi)))
-    reach = np.maximum(np.searchsorted(_REACHES, farthest + 2), not is_rough)
+    reach = np.take(_REACHES, np.maximum(np.searchsorted(_REACHES, farthest + 2), not is_rough))
     # With a gentle slope the strict test is free, and it notices the noise of a cancellation.
     return np.vstack([levels, reach]).astype(int), known & (rates > 0.2)
-
-
-def _checked(grid: _Grid, arguments: list[Value], points: Value, tracked: bool) -> list[Value]:
-    """For each mean at each point: its value, its doubts, which fail, and whether no finer grid can help."""
-    found, checks, bent = grid.run(arguments, points)
-    values, size, doubts = np.empty((len(found), len(points))), checks[:, 0], checks[:, 1:]
-    for row, value in zip(values, found, strict=True):
-        row[:] = value
-    allowed = np.where(np.arange(len(found)) < grid.means.sharp, 1, 1e4)[:, None] * size
-    fails = ~(doubts <= allowed[:, None])
-    fails[:, _STEP:] |= bent
-    is_hopeless = ~np.isfinite(size) | fails[:, _CANCELLATION]
-    if any(axis.factors is not None for axis in grid.axes.values()):
-        is_hopeless |= size == 0  # all the mass may be in a far corner between two kinks
-    for j in grid.means.odd:
-        is_hopeless[j] |= np.abs(values[j]) * (16 if tracked and len(grid.levels) == 1 else 1e4) < size[j]
-    return [values, doubts, fails, is_hopeless]
-
-
-def _with_errors(grid: _Grid, arguments: list[Value], points: Value, values: Value, doubts: Value) -> Any:
-    """Tracked means, from those that passed in float64. For pairs they are taken again on a finer grid."""
-    one, truncation = np.float64(1), 1e-15 * (doubts[:, _TAIL] + doubts[:, _STEP:].sum(axis=1))
-    if any(isinstance(_bare(x), _Pair) for x in arguments):
-        if any(axis.factors is not None for axis in grid.axes.values()):
-            return [_Tracked(np.nan)] * len(values)
-        one, truncation = _pair(1), 1e-5 * truncation
-        finer = _Grid(grid.means, [level + 2 for level in grid.levels], grid.reach + 2, one=one)
-        values = finer.run([_bare(x) for x in arguments], points)[0]
-    # The bound on rounding is as smooth as the integrand, and needs few digits.
-    sparse = _Grid(grid.means, [max(level - 8, 0) for level in grid.levels], grid.reach, one=_Tracked(one))
-    bounds = _track(*sparse.run(arguments, points)[0])
-    return [_Tracked(x, 1.2 * b.error + t) for x, b, t in zip(values, bounds, truncation, strict=True)]
 
 
 def _is_hurried() -> bool:
     return _IS_ROUGH.get() and _IS_SEARCHING.get()
 
 
-def _blocks(rules: Value, trusted: Value, left: Value, is_even: bool) -> Any:
-    """Points that share a rule and fit in the cache, with the levels, the reach and the tolerances."""
-    keys = np.vstack([rules, trusted])[:, left].T @ 200 ** np.arange(len(rules) + len(trusted))
-    for key in set(keys.tolist()):
+def _blocks(
+    means: _Means, rules: Value, left: Value, nodes_at_once: int
+) -> Iterator[tuple[Value, list[int]]]:
+    """Points that share a rule, a few at a time, and that rule. Those with too many nodes are left out."""
+    keys, depth = 200 ** np.arange(len(rules)) @ rules[:, left], len(means.known)
+    for key in np.unique(keys):
         points = left[keys == key]
-        *levels, k = rules[:, points[0]].tolist()
-        nodes = _node_count(levels, _REACHES[k] if k < len(_REACHES) else np.inf) / (1 + is_even)
-        if nodes <= (_MOST_NODES_IN_A_HURRY if _is_hurried() else _MOST_NODES)[len(levels) - 1]:
-            tolerances = [1e-5 if is_trusted else 3e-13 for is_trusted in trusted[:, points[0]]]
-            for first in range(0, len(points), size := int(2**15 / nodes) + 1):
-                yield points[first : first + size], (levels, _REACHES[k], tolerances)
+        rule = rules[:, points[0]].tolist()
+        nodes = _node_count(rule[:depth], rule[depth]) / (1 + means.is_even)
+        most = (_MOST_NODES_IN_A_HURRY if _is_hurried() else _MOST_NODES)[depth - 1]
+        if nodes <= most and rule[depth] < _REACHES[-1]:
+            for block in np.array_split(
+                points, min(int(len(points) * nodes / nodes_at_once) + 1, len(points))
+            ):
+                yield block, rule
 
 
-def _fixed_rule(means: _Means, arguments: list[Value], results: _Tracked) -> None:
-    """Fill in each mean at each point where it passes; and for tracked arguments a bound on its error."""
-    plain, left = [_nearest(_bare(x)) for x in arguments], np.arange(results.error.shape[1])
-    tracked = any(isinstance(x, _Tracked) for x in arguments)
-    is_rough = _IS_ROUGH.get() and not tracked
-    rules, trusted = _first_rule(means, plain, len(left), is_rough)
-    for _ in range(4):
+def _unchecked(means: _Means, arguments: list[Value], rules: Value, left: Value, results: Value) -> None:
+    """Fill in the means at these points, in the kind of number that the results are."""
+    one = _like([results], np.float64(1))
+    for points, (*levels, reach) in _blocks(means, rules, left, _NODES_AT_ONCE[len(rules) > 2]):
+        for j, value in enumerate(_Grid(means, levels, reach, one=one).run(arguments, points)[0]):
+            if isinstance(results, _Tracked):
+                results.error[j, points] = _track(value)[0].error
+            else:
+                results[j, points] = value
+
+
+def _checked(
+    means: _Means, arguments: list[Value], rules: Value, trusted: Value, found: _Tracked, odd: float
+) -> None:
+    """Fill in each mean wherever it passes, and its truncation. The rules grow until they pass, or give up.
+
+    A nearly odd integrand may cancel by the factor `odd`.
+    """
+    left, depth = np.arange(rules.shape[1]), len(trusted)
+    slack = np.where(np.arange(len(found.value)) < means.sharp, 1, 1e4)[:, None]
+    for remaining in reversed(range(4)):
         grows = np.zeros(rules.shape, bool)
-        for points, rule in _blocks(rules, trusted, left, means.is_even):
-            if is_rough:
-                for j, value in enumerate(_Grid(means, *rule[:2]).run(plain, points)[0]):
-                    results.value[j, points] = value
-                continue
-            values, doubts, fails, is_hopeless = _checked(grid := _Grid(means, *rule), plain, points, tracked)
-            is_open = np.isnan(_nearest(results.value)[:, points]) & ~is_hopeless
+        for points, rule in _blocks(means, np.vstack([rules, trusted]), left, _NODES_AT_ONCE[depth > 1]):
+            tolerances = [1e-5 if is_trusted else 3e-13 for is_trusted in rule[depth + 1 :]]
+            sums, checks, bent = _Grid(means, rule[:depth], rule[depth], tolerances).run(arguments, points)
+            values, size, doubts = (
+                np.array(np.broadcast_arrays(points, *sums)[1:]),
+                checks[:, 0],
+                checks[:, 1:],
+            )
+            fails = ~(doubts <= (slack * size)[:, None])
+            fails[:, _STEP:] |= bent
+            is_open = np.isnan(found.value[:, points]) & np.isfinite(size) & ~fails[:, _CANCELLATION]
+            if means.has_kinks:  # all the mass may be in a far corner between two of them
+                is_open &= size > 0
+            for j in means.odd:
+                is_open[j] &= np.abs(values[j]) * odd >= size[j]
             passes = is_open & ~fails.any(axis=1)
-            if not tracked:
-                results.value[:, points] = np.where(passes, values, results.value[:, points])
-            elif passes.any():
-                for j, x in enumerate(_with_errors(grid, arguments, points, values, doubts)):
-                    results.value[j, points] = np.where(passes[j], x.value, results.value[j, points])
-                    results.error[j, points] = np.where(passes[j], x.error, results.error[j, points])
-            grows[:, points] = (fails & is_open[:, None]).any(axis=0)[[*range(_STEP, fails.shape[1]), _TAIL]]
-        if not (left := np.flatnonzero(grows.any(axis=0))).size:
+            truncation = 1e-15 * (doubts[:, _TAIL] + doubts[:, _STEP:].sum(axis=1))
+            found.value[:, points] = np.where(passes, values, found.value[:, points])
+            found.error[:, points] += np.where(passes, truncation, 0)
+            grows[:, points] = (fails & is_open[:, None]).any(axis=0)[[*range(_STEP, _STEP + depth), _TAIL]]
+        if not (remaining and (left := np.flatnonzero(grows.any(axis=0))).size):
             break
         rules[:-1] += grows[:-1] * np.where(trusted, 2, 3)
-        rules[-1] += grows[-1]
+        rules[-1] = np.take(_REACHES, np.searchsorted(_REACHES, rules[-1]) + grows[-1])
+
+
+def _fixed_rule(means: _Means, arguments: list[Value], members: int, count: int) -> _Tracked:
+    """Each mean at each point, NaN where it does not pass; and for tracked arguments a bound on its error."""
+    plain, one = [_nearest(_bare(x)) for x in arguments], _like(arguments, np.float64(1))
+    tracked, found = (
+        isinstance(one, _Tracked),
+        _Tracked(np.full((members, count), np.nan), np.zeros((members, count))),
+    )
+    rules, trusted = _first_rule(means, plain, count, is_rough := _IS_ROUGH.get() and not tracked)
+    if is_rough:
+        _unchecked(means, plain, rules, np.arange(count), found.value)
+        return found
+    _checked(means, plain, rules, trusted, found, 16 if tracked and len(trusted) == 1 else 1e4)
+    if not tracked:
+        return found
+    # A Jacobian needs neither more digits nor a bound of its own.
+    passes, sharp = (
+        ~np.isnan(found.value),
+        means._replace(integrands=means.sharp_integrands or means.integrands),
+    )
+    left, values = np.flatnonzero(passes[: means.sharp].any(axis=0)), _like([_bare(one)], found.value)
+    if isinstance(values, _Pair):
+        values[: means.sharp], found.error[: means.sharp] = np.nan, 1e-5 * found.error[: means.sharp]
+        _unchecked(sharp, [*map(_bare, arguments)], rules + 2, left[: 0 if means.has_kinks else None], values)
+    # The bound on rounding is as smooth as the integrand, and needs few digits.
+    rules[:-1] = np.maximum((rules[:-1] - 7) // 2 * 2, 0)
+    bounds = _Tracked(values, 1e-12 * np.abs(found.value))
+    _unchecked(sharp, arguments, rules, left, bounds)
+    return _Tracked(values, np.where(passes, found.error + 1.2 * bounds.error, np.nan))
 
 
 @np.errstate(all="ignore")
@@ -364,10 +390,9 @@ def _normal_means(means: _Means, arguments: list[Value], adaptive: list[list[Any
     def flat(x: Value) -> Value:
         return _per_point(x, shape) if np.shape(x) else x
 
-    arguments, values = [*map(flat, arguments)], np.full((len(adaptive), prod(shape)), np.nan)
-    results = _Tracked(_pair(values) if _Pair in kinds else values, np.zeros(values.shape))
-    _fixed_rule(means, arguments, results)
-    is_left = ~np.isfinite(values + results.error)
+    arguments = [*map(flat, arguments)]
+    results = _fixed_rule(means, arguments, len(adaptive), prod(shape))
+    is_left = ~np.isfinite(_nearest(results.value) + results.error)
     if is_left.any() and not (_is_hurried() and len(means.known) > 1):
         is_left &= ~np.isnan(sum(_nearest(_bare(x)) for x in arguments))
         for j in np.flatnonzero(is_left.any(axis=1)):
@@ -375,8 +400,23 @@ def _normal_means(means: _Means, arguments: list[Value], adaptive: list[list[Any
             with _roughly() if j >= means.sharp else nullcontext():
                 (found,) = _track(mean(*(_rows(flat(x), points) for x in given)))
             results.value[j, points], results.error[j, points] = found.value, found.error
-    found = _each(lambda part: part.reshape(len(part), *shape), results if tracked else values)
+    found = _each(lambda part: part.reshape(len(part), *shape), results if tracked else results.value)
     return [_rows(found, j) for j in range(len(adaptive))]
+
+
+def _tanh_of_sum(a: Value, b: Value) -> Value:
+    """tanh(a + b), where b runs along the last axis. If it runs far, two short rows of exponentials serve."""
+    spread = np.abs(_nearest(_bare(b))).max(axis=-1)
+    if isinstance(b, _Tracked):
+        found = np.tanh(a + b)
+        extra = np.where(
+            spread[..., None] > 0.5, 2 * _roundoff(found.value) * (1 - _size(found.value) ** 2), 0
+        )
+        return _Tracked(found.value, found.error + extra)
+    if isinstance(b, _Pair) or not (spread.min() > 1 and spread.max() + np.abs(a).max() < 300):
+        return np.tanh(a + b)
+    rising, falling = np.exp(2 * b), np.exp(-2 * a)
+    return (rising - falling) / (rising + falling)
 
 
 def _no_mean(one: Value = 1.0) -> Value:

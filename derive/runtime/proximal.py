@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at
+from resolvent.derive.runtime.effort import _IS_ROUGH
 from resolvent.derive.runtime.kinds import _bare, _like, _rounded_value
 from resolvent.derive.runtime.tracked import _size, _track, _Tracked
 
@@ -24,6 +25,7 @@ def _float_proximal(
     root = np.full(shape, np.nan).ravel()
     p, left = np.clip(given[3], given[0], given[1]) + np.zeros(root.shape), np.arange(root.size)
     a, b, last, before = given[0], given[1], np.inf, np.inf
+    settled = 1e-5 if _IS_ROUGH.get() else 1e-9
     for taken in range(200):
         low, high, t, x, *rest = given
         slope, curvature = slopes(p, *rest)
@@ -37,7 +39,9 @@ def _float_proximal(
         far = np.clip(p - gap, a, b)
         a, b, new = np.minimum(p, far), np.maximum(p, far), p - gap / rate
         step = np.abs((new := np.clip(new, a, b)) - p)
-        going = (np.abs(gap) > 4e-16 * (np.abs(p) + np.abs(x))) & ~(step <= 2e-16 * np.abs(p))
+        # Once the steps fall fast, the error after one is about its square.
+        least = np.where(1e3 * step < last, settled, 2e-16) if taken else 2e-16
+        going = (np.abs(gap) > 4e-16 * (np.abs(p) + np.abs(x))) & ~(step <= least * np.abs(p))
         going &= np.nextafter(a, b) < b if taken > 8 else a < b
         if (is_slow := going & ~(2 * step <= before)).any():
             middle = a / 2 + b / 2 if taken < 12 else np.inf

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import sympy as sp
 
-from resolvent.derive.backends.numpy.axes import AXES, Layout, NoGridError
+from resolvent.derive.backends.numpy.axes import AXES, Layout, NoGridError, line_of
 from resolvent.derive.backends.numpy.expressions import grouped
 from resolvent.derive.backends.numpy.integrals import depth_of, distance_from_odd, has_parity, moved_mass
 from resolvent.derive.backends.numpy.layout import Item, bracketed, function_source
@@ -14,7 +14,7 @@ from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.numpy.stable import with_stable_functions
 from resolvent.derive.backends.statements import Call, Shape
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.functions import sigmoid, unfold
 from resolvent.derive.language.laws import StandardNormal
 from resolvent.derive.language.shared import held
 
@@ -56,6 +56,28 @@ def with_products(formula: sp.Basic) -> sp.Basic:
     )
 
 
+def _with_short_rows(formula: sp.Basic, inner: Sequence[sp.Symbol]) -> sp.Basic:
+    """A function of a + b·w by exponentials of the two terms, which take one axis of the grid each."""
+
+    def split(node: sp.Basic) -> sp.Basic:
+        line, w = line_of(node.args[0], AXES), inner[-1]
+        if not line or not node.has(w) or not node.has(*AXES[: len(inner)]):
+            return node
+        b = line[len(inner) + 1] * w
+        a = line[0] + sp.Add(*(slope * x for slope, x in zip(line[1:], AXES[: len(inner)], strict=False)))
+        if isinstance(node, sp.tanh):
+            return sp.Function("_tanh_of_sum", real=True)(a, b)
+        if isinstance(node, sigmoid):
+            return 1 / (1 + grouped(sp.exp(-a)) * grouped(sp.exp(-b)))
+        return 2 / (grouped(sp.exp(a)) * grouped(sp.exp(b)) + grouped(sp.exp(-a)) * grouped(sp.exp(-b)))
+
+    return (
+        formula.replace(lambda node: isinstance(node, sp.tanh | sp.sech | sigmoid), split)
+        if inner
+        else formula
+    )
+
+
 def print_normal_means(
     name: str,
     means: Sequence[Expectation],
@@ -73,7 +95,7 @@ def print_normal_means(
     )
 
     def written(formula: sp.Basic) -> sp.Basic:
-        return with_products(formula.xreplace(symbols))
+        return with_products(_with_short_rows(formula.xreplace(symbols), axes[1:]))
 
     statements = [
         Call((x,), "_nodes", [grid, str(k), layout.cuts[x]], Shape.SCALAR) for k, x in enumerate(axes)
@@ -92,6 +114,10 @@ def print_normal_means(
         fields.append("is_even=True")
     if odd := [k for k, m in enumerate(means[:sharp]) if _is_nearly_odd(m)]:
         fields.append(f"odd={odd}")
+    fields += ["has_kinks=True"] * any(layout.cuts.values())
+    if 0 < sharp < len(means):
+        sources.append(define(f"{name}_sharp", [grid, *arguments], (returns[0][:sharp], [], []), statements))
+        fields.append(f"sharp_integrands={name}_sharp")
     names, use = LocalNames(), Uses()
     values = [names[x] for x in arguments]
     calls = [[use(call.name), *(names[x] for x in call.args)] for call in adaptive]

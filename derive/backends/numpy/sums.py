@@ -16,11 +16,8 @@ from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.sums import Lattice
 from resolvent.derive.language.vectors import Entry
 
-# It is real, since the terms of a series are also taken between the whole numbers.
-_K = sp.Dummy("k", real=True)
 
-
-def term_of(mean: Expectation, variable: sp.Symbol = _K) -> sp.Expr:
+def term_of(mean: Expectation, variable: sp.Symbol) -> sp.Expr:
     """The integrand times its weight, which as a rule cancels."""
     [k], law = mean.variables, mean.law
     assert isinstance(law, Lattice)
@@ -32,34 +29,34 @@ def print_finite_sums(
     name: str, means: Sequence[Expectation], arguments: Sequence[sp.Symbol], define: Callable[..., Source]
 ) -> list[Source]:
     """`def name(*arguments)`, which lists the means over one Counting law."""
-    names, use = LocalNames(), Uses()
+    names, use, k = LocalNames(), Uses(), sp.Dummy("k", real=True)
     values = [names[x] for x in arguments]
     call = [f"{name}_terms", f"{name}_ends({', '.join(values)})", values]
     body = bracketed(f"return {use('_finite_sums')}(", call, ")")
     return [
-        define(f"{name}_terms", [_K, *arguments], [with_products(term_of(mean)) for mean in means]),
+        define(f"{name}_terms", [k, *arguments], [with_products(term_of(mean, k)) for mean in means]),
         define(f"{name}_ends", arguments, [*means[0].law.support]),
         use.source(function_source(name, values, body, f"list[{use('Array')}]")),
     ]
 
 
-def _slope(formula: sp.Expr) -> list[sp.Expr]:
-    slope = formula.diff(_K).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
+def _slope(formula: sp.Expr, k: sp.Symbol) -> list[sp.Expr]:
+    slope = formula.diff(k).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
     return [] if slope.has(sp.Derivative, sp.nan, Expectation) else [slope]
 
 
-def _levels(term: sp.Expr) -> tuple[list[sp.Expr], ...]:
+def _levels(term: sp.Expr, k: sp.Symbol) -> tuple[list[sp.Expr], ...]:
     """The three lists of `_Series.levels` in runtime/sums.py."""
     kinks, steep, speeds = list[sp.Expr](), list[sp.Expr](), list[sp.Expr]()
-    for level, is_steep in critical_levels(term, _K):
+    for level, is_steep in critical_levels(term, k):
         if not level.has(Expectation, sp.I):
-            (steep if is_steep else kinks).extend(x for x in (level, *_slope(level)) if x.has(_K))
-    for node in (node for node in sp.preorder_traversal(term, keys=True) if node.has(_K)):
+            (steep if is_steep else kinks).extend(x for x in (level, *_slope(level, k)) if x.has(k))
+    for node in (node for node in sp.preorder_traversal(term, keys=True) if node.has(k)):
         if isinstance(node, records.PERIODIC):
-            speeds += _slope(node.args[0]) or [sp.S.One]
+            speeds += _slope(node.args[0], k) or [sp.S.One]
         elif isinstance(node, sp.exp) and not node.exp.is_real:
-            speeds += [sp.im(x) for x in _slope(node.exp)] or [sp.S.One]
-        elif node.is_Pow and node.exp.has(_K) and not node.base.is_nonnegative:
+            speeds += [sp.im(x) for x in _slope(node.exp, k)] or [sp.S.One]
+        elif node.is_Pow and node.exp.has(k) and not node.base.is_nonnegative:
             speeds.append(sp.Piecewise((0, sp.Eq(abs(node.base), node.base)), (1, True)))
         elif isinstance(node, Entry | Lattice | sp.floor | sp.binomial):
             speeds.append(sp.S.One)
@@ -70,15 +67,17 @@ def print_series(
     name: str, mean: Expectation, arguments: Sequence[sp.Symbol], define: Callable[..., Source]
 ) -> list[Source]:
     """`def name(*arguments)`, for a mean over an Onward law."""
-    names, use, term = LocalNames(), Uses(), term_of(mean)
+    # It is real, since the terms are also taken between the whole numbers.
+    names, use, k = LocalNames(), Uses(), sp.Dummy("k", real=True)
+    term = term_of(mean, k)
     values = [names[x] for x in arguments]
     series = f"{use('_Series')}({name}_term, {name}_levels)"
     body = bracketed(
         f"return {use('_infinite_sum')}(", [series, f"{name}_low({', '.join(values)})", values], ")"
     )
     return [
-        define(f"{name}_term", [_K, *arguments], term),
-        define(f"{name}_levels", [_K, *arguments], _levels(term)),
+        define(f"{name}_term", [k, *arguments], term),
+        define(f"{name}_levels", [k, *arguments], _levels(term, k)),
         define(f"{name}_low", arguments, mean.law.support[0]),
         use.function(name, values, body),
     ]

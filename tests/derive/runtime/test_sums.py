@@ -43,6 +43,13 @@ def test_a_sum_that_cancels_takes_more_digits():
     close(module.evaluate(a=[3.0, 20.0], n=[40, 110]).value, np.exp([-3.0, -20.0]))
 
 
+def test_an_inner_sum_may_end_at_the_outer_variable():
+    j = sp.Symbol("j", integer=True)
+    inner = Expectation(k / (a + j + k), j, Counting(1, k))
+    expected = math.fsum(1 / (0.5 + i + e) for e in range(1, 21) for i in range(1, e + 1))
+    close(module_of(total(inner, 1, n)).evaluate(a=0.5, n=20).value, expected)
+
+
 def test_means_inside_a_sum():
     module = module_of(total(Expectation(sp.cos(a * z / k) * sp.tanh(z) ** 2, z), 1, n))
     expected = mp.quad(
