@@ -25,7 +25,7 @@ from resolvent.derive.runtime.wide import _Wide
 _REACHES = (6, 9, 13, 20, 30, 99)
 _MOST_NODES, _MOST_NODES_IN_A_HURRY = (6e3, 2e6, 2e8), (6e3, 6e4, 1.2e6)
 # In one variable a block fits in the cache. In more, most steps have only the nodes of the first.
-_NODES_AT_ONCE = (2**14, 2**17)
+_NODES_AT_ONCE = (2**15, 2**18)
 # The rows of a grid's doubts, after which comes one for the step of each axis. Each passes below ∫|f|.
 _TAIL, _CANCELLATION, _STEP = range(3)
 # An inner mean is moved by this share of each doubt, to see what that does to the outer one.
@@ -208,7 +208,7 @@ class _Grid:
         return found, checks, bent
 
 
-def _node_count(levels: list[int], reach: float) -> float:
+def _node_count(levels: Value, reach: Value) -> Value:
     return prod(2 * reach * 2 ** (level / 4) for level in levels)
 
 
@@ -267,16 +267,17 @@ def _first_rule(means: _Means, arguments: list[Value], count: int, is_rough: boo
     rates, slopes = table[:, 1:].max(axis=0, initial=0), np.sqrt((table[:, 1:] ** 2).sum(axis=1))
     distances = table[:, 0] / slopes
     farthest = np.where((slopes > 0.3) & (distances < 40), distances, 0).max(axis=0, initial=0)
+    # With a gentle slope the strict test is nearly free, and it notices the noise of a cancellation.
     known = np.array(means.known)[:, None]
+    trusted = known & (rates > 0.2)
     # A pole at π/2 from the line leaves exp(-π/2·frequency), times a power. The density has its own needs.
     if is_rough:
         frequencies = np.maximum(np.where(known, 13, 16) * rates + 1.5, 8)
     else:
-        frequencies = np.maximum(np.where(known, 28, 52) * rates + 1, 20)
+        frequencies = np.maximum(np.where(known, 28, 52) * rates + 1, np.where(trusted, 15, 20))
     levels = np.ceil(4 * np.log2(np.fmin(frequencies, 1e12) / (2 * np.pi)))
     reach = np.take(_REACHES, np.maximum(np.searchsorted(_REACHES, farthest + 2), not is_rough))
-    # With a gentle slope the strict test is free, and it notices the noise of a cancellation.
-    return np.vstack([levels, reach]).astype(int), known & (rates > 0.2)
+    return np.vstack([levels, reach]).astype(int), trusted
 
 
 def _is_hurried() -> bool:
@@ -287,17 +288,28 @@ def _blocks(
     means: _Means, rules: Value, left: Value, nodes_at_once: int
 ) -> Iterator[tuple[Value, list[int]]]:
     """Points that share a rule, a few at a time, and that rule. Those with too many nodes are left out."""
-    keys, depth = 200 ** np.arange(len(rules)) @ rules[:, left], len(means.known)
-    for key in np.unique(keys):
-        points = left[keys == key]
+    depth = len(means.known)
+    nodes = _node_count(rules[:depth, left], rules[depth, left]) / (1 + means.is_even)
+    most = (_MOST_NODES_IN_A_HURRY if _is_hurried() else _MOST_NODES)[depth - 1]
+    left = left[(nodes <= most) & (rules[depth, left] < _REACHES[-1])]
+    keys = 200 ** np.arange(len(rules)) @ rules[:, left]
+    groups: list[tuple[Value, list[int]]] = []
+
+    def cost(points: Value, rule: list[int]) -> float:
+        return len(points) * _node_count(rule[:depth], rule[depth]) / (1 + means.is_even)
+
+    for points in (left[keys == key] for key in np.unique(keys)):
         rule = rules[:, points[0]].tolist()
-        nodes = _node_count(rule[:depth], rule[depth]) / (1 + means.is_even)
-        most = (_MOST_NODES_IN_A_HURRY if _is_hurried() else _MOST_NODES)[depth - 1]
-        if nodes <= most and rule[depth] < _REACHES[-1]:
-            for block in np.array_split(
-                points, min(int(len(points) * nodes / nodes_at_once) + 1, len(points))
-            ):
-                yield block, rule
+        if groups and groups[-1][1][depth:] == rule[depth:]:
+            # A few points are quicker on the finer grid of their neighbours than on one of their own.
+            both = np.append(groups[-1][0], points), [*map(max, groups[-1][1], rule)]
+            if cost(*both) < cost(*groups[-1]) + cost(points, rule) + nodes_at_once / 4:
+                groups[-1] = both
+                continue
+        groups.append((points, rule))
+    for points, rule in groups:
+        count = min(int(cost(points, rule) / nodes_at_once) + 1, len(points))
+        yield from ((points[k::count], rule) for k in range(count))
 
 
 def _unchecked(means: _Means, arguments: list[Value], rules: Value, left: Value, results: Value) -> None:
