@@ -162,6 +162,24 @@ def test_the_operations_come_back_from_sympy(text):
     assert resolvent.evaluate(resolvent.expression(text), a=2) == resolvent.evaluate(text, a=2)
 
 
+@pytest.mark.parametrize(
+    "text", ["sum(a^2/k, k, 1, 30)", "moreau(softplus, a, 1)", "sum(v[k]*a^2, k, 1, len(v))"]
+)
+def test_so_do_their_derivatives(text):
+    values = {"a": 2, **({"v": [1, 2]} if "v[" in text else {})}
+    found = resolvent.evaluate(resolvent.expression(f"diff({text}, a)"), values, check=False)["value"]
+    assert found == pytest.approx(
+        resolvent.evaluate(f"diff({text}, a)", values, check=False)["value"], rel=1e-13
+    )
+
+
+def test_a_mean_over_a_mixture_in_python():
+    x, p = sp.symbols("x p")
+    mean = resolvent.E(x**2, x, law="mixture([normal(0, 1), discrete([3])], [1 - p, p])")
+    assert sp.expand(mean.doit()) == 1 + 8 * p
+    assert mean.diff(p).doit() == 8
+
+
 def test_the_sums_and_integrals_of_sympy_are_sources():
     k, x = sp.symbols("k x")
     found = resolvent.evaluate(sp.Sum(sp.Integral(x**k, (x, 0, 1)), (k, 1, 3)))

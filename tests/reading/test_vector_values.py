@@ -66,6 +66,7 @@ def test_a_later_change_of_the_array_does_not_reach_the_value():
         ("a,b\n1,2\n3,\n5,6\n", "@v.csv#b", r"v.csv: .*(row|line) 3"),
         ("a,b\n1.5,2\n3,4.5\n", "@v.csv#c", "there is no column c"),
         ("a,b\n1.5,2\n3,4.5\n", "@v.csv", "FILE#COLUMN"),
+        ("mode,eta\na,1.5\nb,2\nTotal,3.5\n", "@v.csv#eta", "the last row, Total"),
         ("1\n-2\n", "@v.csv", "entry 2 is -2.0"),
         ("", "@missing.csv", "cannot read it"),
         ("", "v.csv", "write v=@v.csv"),

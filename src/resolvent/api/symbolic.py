@@ -5,12 +5,14 @@ from typing import Any
 
 import sympy as sp
 
+from resolvent.derive.calculus.expansion import expanded
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.laws import Law, Normal, StandardNormal
 from resolvent.derive.language.precision import exclusive
 from resolvent.derive.language.validity import open_conditions
+from resolvent.derive.language.vectors import Vector
 from resolvent.reading import syntax
 from resolvent.reading.expressions import CONSTANTS, scalar
 from resolvent.reading.latex import declaring
@@ -18,6 +20,7 @@ from resolvent.reading.laws import read_law
 from resolvent.reading.names import canonical
 from resolvent.reading.objects import Constant, tree_of
 from resolvent.reading.scope import Scope
+from resolvent.reading.usage import vector_names
 
 
 class Mean(Expectation):
@@ -26,12 +29,12 @@ class Mean(Expectation):
     @exclusive
     def doit(self, **_: object) -> sp.Expr:
         real = _as_real(self)
-        return _for_the_user(reduce_expectations(_recast(self, Expectation).xreplace(real)), real)
+        return _for_the_user(reduce_expectations(expanded(_recast(self, Expectation).xreplace(real))), real)
 
     @exclusive
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         real = _as_real(self)
-        slope = _recast(self, Expectation).xreplace(real).diff(real.get(symbol, symbol))
+        slope = expanded(_recast(self, Expectation).xreplace(real)).diff(real.get(symbol, symbol))
         return _for_the_user(slope, real)
 
     def _eval_subs(self, old: sp.Basic, new: sp.Basic) -> sp.Expr:
@@ -60,7 +63,11 @@ def _read(tree: syntax.Node, symbols: Iterable[sp.Symbol]) -> sp.Expr:
     names = (name for name in syntax.free_names(tree) if name not in (*CONSTANTS, "inf"))
     meant = sp.Tuple(*({name: sp.Symbol(name) for name in names} | known).values())
     real = _as_real(meant)
-    value = scalar(tree, Scope({canonical(s.name): real.get(s, s) for s in meant}, in_function=True))
+    vectors = {name: Vector(name) for name in vector_names(tree)}
+    values = {name: real.get(s, s) for s in meant if (name := canonical(s.name)) not in vectors}
+    value = scalar(
+        tree, Scope(values, vectors=vectors, parameters=frozenset(values.values()), in_function=True)
+    )
     return _for_the_user(value, real)
 
 

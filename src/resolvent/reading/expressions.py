@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import sympy as sp
 
+from resolvent.derive.calculus.expansion import expanded
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
@@ -259,7 +260,7 @@ def _derivative(tree: syntax.Call, scope: Scope) -> sp.Expr:
     result = scalar(tree.operands[0], scope)
     for variable in variables:
         if scope.in_function:
-            result = _guarded(tree, sp.diff, unfold(result), variable)
+            result = _guarded(tree, sp.diff, unfold(expanded(result)), variable)
         else:
             result = _guarded(tree, Total, result, variable)
     return result

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 
 import sympy as sp
 from mpmath import libmp, mp
@@ -15,9 +16,9 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.laws import Law, Normal, StandardNormal
 from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Substitution, Total
-from resolvent.derive.language.proximal import Moreau, Prox
+from resolvent.derive.language.proximal import Envelope, Moreau, Prox, Proximal
 from resolvent.derive.language.records import FUNCTIONS, NAMESAKES, RECIPROCALS
-from resolvent.derive.language.sums import Integral, Series
+from resolvent.derive.language.sums import Integral, Lattice, Series
 from resolvent.derive.language.vectors import Entry, Length, Vector
 from resolvent.reading import growth, limits, syntax
 from resolvent.reading.latex import read_latex
@@ -126,6 +127,13 @@ def _from_sympy(node: sp.Basic, bound: Mapping[sp.Symbol, str]) -> syntax.Node:
         return syntax.Call(_NOWHERE, trees(node.expr, *orders), "diff")
     if isinstance(node, AppliedUndef):
         return syntax.Call(_NOWHERE, trees(*node.args), canonical(node.name))
+    if isinstance(node, Expectation) and isinstance(law := node.law, Lattice):
+        (k,) = node.variables
+        node = Series(sp.Lambda(k, node.integrand * law.weight(k)), law.low, law.high)
+    if isinstance(node, Proximal):
+        return Applied(_NOWHERE, trees(*node.args[1:]), partial(Proximal, node.penalty))
+    if isinstance(node, Envelope):
+        return _from_sympy(node.definition(), bound)
     if isinstance(node, Expectation):
         # No declared name has a #, so a namesake of the variable stays free.
         inner = {**bound, **{v: f"{v.name}#{len(bound) + i}" for i, v in enumerate(node.variables)}}

@@ -1,5 +1,6 @@
 """The value of a vector parameter: a file, a list of numbers or an array."""
 
+import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -17,6 +18,7 @@ from resolvent.reading.names import refuse_unknown, shown
 
 _SWITCHES = {"header": ("yes", "no"), "index": ("yes", "no"), "decimal": ("comma", "point")}
 _PICK = ", or pick a column with @FILE#COLUMN"
+_SUMMARY = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 _SETTINGS = (*_SWITCHES, "drop", "keep", "array")
 
 
@@ -51,9 +53,12 @@ def _from_file(path: Path, column: str, settings: Mapping[str, object]) -> NDArr
     keep = (column,) if column else _names(settings.get("keep"))
     layout = Layout(header, index, comma, _names(settings.get("drop")), keep, keeps_only=bool(column))
     array = settings.get("array")
-    return reals(
-        read_design(path, layout, None if array is None else str(array), vector=True, advice=_PICK).values
-    ).ravel()
+    design = read_design(path, layout, None if array is None else str(array), vector=True, advice=_PICK)
+    if design.labels and _SUMMARY.fullmatch(label := design.labels[-1]):
+        raise InputError(
+            f"{design.name}: the last row, {shown(label)}, may summarise the others. Remove or rename it."
+        )
+    return reals(design.values).ravel()
 
 
 def read_vector(vector: Vector, value: object, settings: Mapping[str, object]) -> Vector:
