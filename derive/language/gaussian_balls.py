@@ -5,13 +5,19 @@ from itertools import pairwise
 
 from flint import acb, arb, ctx
 
+from resolvent.derive.language import work
 from resolvent.derive.language.arithmetic import HALF, NAN, UNIT, WIDE, Ball, disc, narrowed, union
 
 # A wide box is cut at these real parts. Beyond the outer ones, bounds for a half-plane take over.
 _CUTS = (-6, -3, -1.5, -0.75, -0.375, 0, 0.375, 0.75, 1.5, 3)
 
 
+def _spend(x: Ball) -> None:
+    work.spend((1.2e-5 if type(x) is arb else 3e-5) * (0.8 + ctx.prec / 500) ** 2)
+
+
 def erfcx(x: Ball) -> Ball:
+    _spend(x)
     if x.real > 2 + ctx.prec**0.5:
         # erfcx(x) = U(1/2, 1/2, x²)/√π has no huge factors to cancel.
         return (x * x).hypgeom_u(HALF, HALF) / arb.pi().sqrt()
@@ -27,6 +33,7 @@ def complex_erfcx(x: Ball) -> Ball:
 
 
 def cdf(x: Ball) -> Ball:
+    _spend(x)
     return (-x / arb(2).sqrt()).erfc() / 2
 
 
@@ -50,6 +57,7 @@ def _is_left(x: Ball) -> bool:
 
 def _density(x: acb) -> acb:
     """φ on a box, from the ranges of its modulus and its phase."""
+    _spend(x)
     u, v = x.real, x.imag
     ends = ((v.abs_upper(), u.abs_lower()), (v.abs_lower(), u.abs_upper()))
     size = union(*(((b * b - a * a) / 2).exp() for b, a in ends))
@@ -90,6 +98,7 @@ def gap(x: Ball) -> Ball:
         return reduce(union, (_left_gap(y) if _is_left(y) else y + _box_ratio(y) for y in _pieces(x)))
     if x.real.mid() > 0:
         return x + ratio(x)
+    _spend(x)
     centre, reach = x.mid(), 1 / x.real.abs_lower()
     if reach * reach < arb(2) ** -ctx.prec:  # the k of `_left_gap` is at most twice the reach
         return 1 / ((2 * reach * UNIT if type(x) is arb else disc(2 * reach)) - x)

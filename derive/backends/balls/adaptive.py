@@ -69,6 +69,12 @@ class _Cell:
     kink: tuple[int, arb, arb] | None = None
 
 
+def _degree(bits: int) -> int:
+    """An odd one, from so few that each rule is used again."""
+    stride = 1 << max(0, bits.bit_length() - 7)
+    return -(-(bits // 10) // stride) * stride * 2 + 7
+
+
 @lru_cache(maxsize=256)
 def _rules(degree: int, precision: int) -> tuple[list[arb], list[tuple[list[int], list[arb]]]]:
     """Increasing nodes in [0, 1], and for each of the two rules which of them it takes, and its weights."""
@@ -79,7 +85,7 @@ def _rules(degree: int, precision: int) -> tuple[list[arb], list[tuple[list[int]
     lobatto = [(side * edge, arb(2) / (n * (n + 1))) for side in (1, -1)]
     for left, right in pairwise(roots):
         x = ((left.acos() + right.acos()) / 2).cos().mid()
-        for _ in range(precision.bit_length()):
+        for _ in range(precision.bit_length() - 1):
             p = x.legendre_p(n)
             x = (x + (x.legendre_p(n - 1) - x * p) / ((n + 1) * p)).mid()
         lobatto.append((x, 2 / (n * (n + 1) * x.legendre_p(n) ** 2)))
@@ -150,7 +156,7 @@ class _Integration:
 
     def integrated(self, a: arb, b: arb, bits: int, is_slight: bool = False) -> _Cell:
         """If the cell `is_slight`, it is only searched for peaks, and a value with no digits counts as 0."""
-        width, (_, rules) = b - a, _rules(degree := bits // 10 * 2 + 7, ctx.prec)
+        width, (_, rules) = b - a, _rules(degree := _degree(bits), ctx.prec)
         sample = self.f(nodes := _nodes((a.man_exp(), b.man_exp()), degree, ctx.prec), bits)
         if is_slight:
             kept = [[x if x.is_finite() and x != 0 else ZERO for x in column] for column in sample.columns]

@@ -30,7 +30,7 @@ _QUICK: dict[type, tuple[Callable[..., arb], float]] = {
         for kind in (sp.exp, sp.log, sp.sin, sp.cos, sp.atan, sp.sinh, sp.cosh, sp.tanh, sp.sech)
     },
 }
-_CAREFUL_WORK, _SPECIAL_WORK = 2, 12
+_CAREFUL_WORK = 2
 
 
 def _is_plain(values: Ball) -> bool:
@@ -56,19 +56,15 @@ def _quickly(step: Step, operands: list[Any]) -> Column | None:
     return column if step.kind in (sp.Add, sp.Mul) or _is_plain(column) else None
 
 
-def _work(step: Step) -> float:
-    if step.kind in _QUICK:
-        return _QUICK[step.kind][1]
-    return _SPECIAL_WORK if step.kind.__name__.lower().endswith(("cdf", "erfcx", "mills")) else _CAREFUL_WORK
-
-
 class Columns(Restriction):
     """The results of a program for whole columns of its last `count` arguments."""
 
     def __init__(self, program: Program, count: int) -> None:
         super().__init__(program, count)
         self.inputs = {i for step in self.steps for i in step.operands} - {step.slot for step in self.steps}
-        self.work = STEP_WORK * (1 + sum(map(_work, self.steps)))
+        self.work = STEP_WORK * (
+            1 + sum(_QUICK[x.kind][1] if x.kind in _QUICK else _CAREFUL_WORK for x in self.steps)
+        )
         self._quick = [
             (x.slot, _QUICK[x.kind][0] if x.kind in _QUICK else x.operation, x.operands) for x in self.steps
         ]
