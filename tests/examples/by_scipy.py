@@ -121,10 +121,10 @@ def one_step_rsb(beta):
 
     def equations(unknowns):
         (q0, q1, m), (between, within, free, energy) = unknowns, parts(*unknowns)
-        return [between - q0, within - q1, beta**2 / 4 * (q1**2 - q0**2) + (energy - free) / m]
+        return [between - q0, within - q1, (energy - free) / m - beta**2 / 4 * (q1**2 - q0**2)]
 
     q0, q1, m = root(equations, [0.2, 0.6, 0.27])
-    potential = beta**2 / 4 * ((1 - q1) ** 2 + m * (q1**2 - q0**2)) + parts(q0, q1, m)[2]
+    potential = beta**2 / 4 * ((1 - q1) ** 2 - m * (q1**2 - q0**2)) + parts(q0, q1, m)[2]
     return {"q0": q0, "q1": q1, "m": m, "free_energy": -potential / beta}
 
 
