@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 
 import sympy as sp
 from flint import acb, arb, ctx
@@ -24,7 +25,8 @@ class Problem:
     """`values_at(prec)` gives the parameters and the earlier stages at a precision."""
 
     def __init__(self, system: System, values_at: Callable[[int], Values]) -> None:
-        self.system, self.values_at = system, values_at
+        self.system = system
+        self.values_at: Callable[[int], Values] = cache(values_at)
         self._residuals: dict[int, Residual] = {}
 
     def residual(self) -> Residual:

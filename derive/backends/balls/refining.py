@@ -65,6 +65,8 @@ class Floats:
         return found
 
     def is_at(self, x: float, place: sp.Expr) -> bool:
+        if place == 0:
+            return x == 0
         with ctx.workprec(BITS):
             number = float(self.problem.values_at(BITS).enclose([place])[0].real)
         return abs(x - number) <= 1e-13 * abs(number)

@@ -1,6 +1,7 @@
 """The functions of a generated module that state a system to its solvers."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import sympy as sp
 
@@ -73,9 +74,14 @@ def size_of_terms(formula: sp.Expr, unknowns: Sequence[sp.Symbol], is_absolute: 
     return sp.Add(*(sp.Abs(term, evaluate=False) for term in terms))
 
 
+@lru_cache(maxsize=16)
+def _for_newton(system: System) -> Linear:
+    return stable(*newton_form(system))
+
+
 def print_equations(system: System, source: RootSource) -> str:
     """Define `_equations<suffix>(*unknowns, *given)`, and return its name."""
-    residuals, jacobian = stable(*newton_form(system))
+    (*residuals,), jacobian = _for_newton(system)
     constants = []
     for i, residual in enumerate(residuals):
         # The terms without an unknown are summed first, so that they cannot swallow a small root.
