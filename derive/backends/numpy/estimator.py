@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,19 @@ import sympy as sp
 
 from resolvent.derive.backends.numpy.equations import as_written, print_intervals
 from resolvent.derive.backends.numpy.linking import linked
-from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.selecting import print_iteration, print_landscape
 from resolvent.derive.backends.numpy.sole import print_finder
-from resolvent.derive.backends.numpy.solving import print_first_root
+from resolvent.derive.backends.numpy.solving import print_first_root, printer_of
 from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.systems.faces import iteration
 from resolvent.derive.kernel.stages import System, needs, stage_formulas
 from resolvent.derive.language import calls, work
-from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.runtime.linear import _as_matrices, _solve_linear
 
-# The work of one call, for each mean or root in it; and of one operation at one node of a mean.
-CALL_WORK, NODE_WORK, NODES = 5e-4, 3e-9, 100
+# The work that goes with a call of a printed function, an operation in it, and each element of that.
+CALL_WORK, OPERATION_WORK, ELEMENT_WORK = 1.5e-4, 1.5e-6, 3e-9
+CHARACTERS_PER_OPERATION = 12
 
 
 class Estimator:
@@ -37,7 +37,9 @@ class Estimator:
     def __init__(self, system: System) -> None:
         self.inputs = sorted(needs(system), key=sp.default_sort_key)
         self._vectors = {v.name: v.data for v in calls.vectors_in(sp.Tuple(*stage_formulas(system)))}
-        source = RootSource(Printer(), self.inputs, "p", "", Uses())
+        printer = printer_of(system)
+        self._constants = [np.float64(1), np.float64(np.pi)][: len(printer.constants)]
+        source = RootSource(printer, [*self.inputs, *printer.constants], "p", "", Uses())
         glue, use = list[Source](), source.use
 
         def finish(header: str, result: str) -> None:
@@ -45,9 +47,11 @@ class Estimator:
             source.lines.clear()
 
         if system.potential is not None:
-            finish("_selected(p)", f"{use('_lowest')}({', '.join(print_landscape(system, source))}, p)")
+            finish(
+                "_selected(p)", f"{use('_lowest')}({', '.join(print_landscape(system, source, False))}, p)"
+            )
         else:
-            source.define("_gradient", [*system.symbols, *self.inputs], as_written(system))
+            source.define("_gradient", [*system.symbols, *source.given], as_written(system))
         if system.select == "iteration":
             finish(
                 "_selected(p)", f"{use('_iterated_root')}({', '.join(print_iteration(system, source))}, p)"
@@ -66,49 +70,54 @@ class Estimator:
         )
         self._names: dict[str, Any] = {"__name__": __name__}
         exec(compile(text, "<estimator>", "exec"), self._names)
-        for name in source.functions:
-            if name.startswith(("_equations", "_update", "_residual", "_gradient", "_step")):
-                self._names[name] = _counted(self._names[name], system)
+        for piece in (*source.functions.values(), *printer.integrals):
+            if piece.text.startswith("def "):
+                name = piece.text[4 : piece.text.index("(")]
+                self._names[name] = _counted(self._names[name], len(piece.text) / CHARACTERS_PER_OPERATION)
 
     def _call(self, name: str, *arguments: Any) -> Any:
         with np.errstate(all="ignore"), self._names["_holding"](self._vectors):
             return self._names[name](*arguments)
 
     def first(self, p: list[Any]) -> Any:
-        return np.array(self._call("_first", p))
+        return np.array(self._call("_first", [*p, *self._constants]))
 
     def roots(self, p: list[Any], first: Any) -> Any:
-        return self._call("_roots", p, first)
+        return self._call("_roots", [*p, *self._constants], first)
 
     def selected(self, p: list[Any]) -> Any:
-        return self._call("_selected", p)
+        return self._call("_selected", [*p, *self._constants])
 
     def height(self, x: Any, p: list[Any]) -> float:
         """The potential that is to be least, at one point."""
-        return float(np.ravel(self._call("_potential", *x, *p)[0])[0])
+        return float(np.ravel(self._call("_potential", *x, *p, *self._constants)[0])[0])
 
     def steps(self, x: Any, p: list[Any]) -> Any:
         """What Newton's method subtracts."""
-        residuals, jacobian = self._call("_gradient", *x, *p)
+        residuals, jacobian = self._call("_gradient", *x, *p, *self._constants)
         return np.array(np.broadcast_arrays(*_solve_linear(jacobian, residuals), x[0])[:-1])
 
     def slopes(self, x: Any, p: list[Any]) -> Any:
-        rows = self._call("_gradient", *x, *p)[1]
+        rows = self._call("_gradient", *x, *p, *self._constants)[1]
         return np.broadcast_to(_as_matrices(rows), (x.shape[1], len(x), len(x)))
 
 
-def _counted(function: Callable[..., Any], system: System) -> Callable[..., Any]:
+def _largest_size(result: Any) -> int:
+    if isinstance(result, list | tuple):
+        return max(map(_largest_size, result), default=1)
+    return int(getattr(getattr(result, "value", getattr(result, "low", result)), "size", 1))
+
+
+def _counted(function: Callable[..., Any], operations: float) -> Callable[..., Any]:
     """The function, which reports its work."""
-    whole = sp.Tuple(*system.residuals, *(entry for row in system.jacobian for entry in row))
-    nodes, means = whole.atoms(*calls.COSTLY), whole.atoms(Expectation)
-    each = NODE_WORK * sum(NODES ** len(mean.variables) for mean in means) * 30
 
     def counting(*arguments: Any) -> Any:
-        work.spend(
-            CALL_WORK * (len(nodes) + len(system.unknowns) ** 2 / 50)
-            + each * np.size(getattr(arguments[0], "low", arguments[0]))
-        )
-        return function(*arguments)
+        result = function(*arguments)
+        # On a grid, the result has lost the axes of the inner variables.
+        axes = getattr(arguments[0], "axes", {}) if arguments else {}
+        size = _largest_size(result) * prod(np.shape(axis.nodes)[-1] for k, axis in axes.items() if k)
+        work.spend(CALL_WORK + operations * (OPERATION_WORK + ELEMENT_WORK * size))
+        return result
 
     return counting
 

@@ -38,7 +38,7 @@ def _held(system: System, gradient: Linear) -> Linear:
     return gradient
 
 
-def print_landscape(system: System, source: RootSource) -> list[str]:
+def print_landscape(system: System, source: RootSource, is_refined: bool = True) -> list[str]:
     """The first two arguments of `_minimum`."""
     least, use = descent(system), source.use
     assert least.potential is not None
@@ -54,7 +54,7 @@ def print_landscape(system: System, source: RootSource) -> list[str]:
         str(least.potential.has(Expectation)),
     ]
     source.call("land", "_Landscape", *fields, *([print_given(system, source)] if system.given else []))
-    if source.printer.guarded:
+    if source.printer.guarded and is_refined:
         doc = "The equations that hold at the optimum, and their Jacobian."
         source.define("_equations", both, _held(least, gradient), doc=doc)
     if len(system.unknowns) > 1:

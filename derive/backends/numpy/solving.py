@@ -31,6 +31,7 @@ from resolvent.derive.language.expectation import Expectation
 
 # A root that is inside the half-plane by less than rounding cannot be told from one outside.
 _ROUNDING = sp.Rational(1, 2**40)
+_LATEST: list[tuple[sp.Tuple, Printer]] = []
 
 
 def _admissible(system: System, symbols: Sequence[sp.Symbol]) -> sp.Basic:
@@ -85,9 +86,16 @@ def _print_in_turn(system: System, parts: Sequence[System], source: RootSource) 
     source.call("root", "_together", [entries[x] for x in system.symbols])
 
 
+def printer_of(system: System) -> Printer:
+    """One that has printed the system's means already, if the latest module had them. They take long."""
+    return next((printer for residuals, printer in _LATEST if residuals == system.residuals), Printer())
+
+
 def print_solver(system: System, source: RootSource) -> None:
     """Set `root<suffix>` to the root that the system's rule picks."""
     root, values = f"root{source.suffix}", source.values
+    if is_costly(system) and not source.printer.complex_valued:
+        _LATEST[:] = [(system.residuals, source.printer)]
     if system.regulated:
         _print_regulated(system, source)
         return

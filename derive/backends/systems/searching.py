@@ -71,6 +71,8 @@ def in_one_unknown(system: System) -> tuple[System, tuple[sp.Expr, ...]] | None:
                 return None
             return System(tuple(left), (Equation(residuals[0], sp.S.Zero),), ((slope,),)), values
         for (i, residual), unknown in product(enumerate(residuals), left):
+            if any(call.has(unknown.symbol) for call in residual.atoms(sp.Function)):
+                continue
             slope = residual.diff(unknown.symbol)
             if slope.is_nonzero and not slope.has(unknown.symbol) and not residual.has(*KINKED, sp.Piecewise):
                 rule = {unknown.symbol: -residual.xreplace({unknown.symbol: sp.S.Zero}) / slope}

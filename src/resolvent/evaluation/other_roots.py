@@ -1,6 +1,6 @@
 """The notes on a root that a start leads to: the roots that it passes over, and whether it repels."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from resolvent.derive.language.errors import (
 )
 from resolvent.derive.language.points import describe
 from resolvent.derive.language.time_limit import time_limit, work_limit
+from resolvent.evaluation.checking import _coarse_to_fine
 from resolvent.evaluation.floating import Solver, arguments, statuses
 from resolvent.evaluation.sources import Derived
 from resolvent.reading.sweep import Sweep
@@ -48,13 +49,6 @@ def _crowded(problem: Derived, system: System, sweep: Sweep, timeout: float | No
     ]
 
 
-def _spread(count: int) -> Iterator[int]:
-    """0 to count - 1 in an order whose every beginning is spread over the whole range."""
-    yield from dict.fromkeys((0, count - 1))
-    for level in reversed(range(count.bit_length())):
-        yield from range(1 << level, count - 1, 2 << level)
-
-
 def _span(sweep: Sweep, points: list[int]) -> str:
     first, last = ({name: sweep.point(i)[name] for name in sweep.swept} for i in (points[0], points[-1]))
     return f"the first at {describe(first)} and the last at {describe(last)}"
@@ -75,7 +69,11 @@ def other_roots(problem: Derived, sweep: Sweep, timeout: float | None) -> list[s
         crowded = None
     budget = COSTLY_SEARCH_WORK if is_costly(system) else SEARCH_WORK
     notes, found, searched, end = dict[int, str](), [], 0, work.done() + budget
-    for i in _spread(len(sweep)) if crowded is None else dict.fromkeys(crowded[:1] + crowded[-1:]):
+    for i in (
+        _coarse_to_fine(np.ones(len(sweep), bool))
+        if crowded is None
+        else dict.fromkeys(crowded[:1] + crowded[-1:])
+    ):
         if searched and work.done() > end:
             break
         searched += 1
