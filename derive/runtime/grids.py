@@ -22,7 +22,7 @@ from resolvent.derive.runtime.tracked import _roundoff, _size, _track, _Tracked
 from resolvent.derive.runtime.wide import _Wide
 
 # How far a grid may reach, the last being too far; and the most nodes of a point in 1, 2 and 3 variables.
-_REACHES = (6, 9, 13, 20, 30, 99)
+_REACHES = (6, 9, 11, 14, 20, 30, 99)
 _MOST_NODES, _MOST_NODES_IN_A_HURRY = (6e3, 2e6, 2e8), (6e3, 6e4, 1.2e6)
 # In one variable a block fits in the cache. In more, most steps have only the nodes of the first.
 _NODES_AT_ONCE = (2**15, 2**18)
@@ -49,6 +49,8 @@ class _Means(NamedTuple):
     # Those whose adaptive quadrature avoids the cancellation of a nearly odd integrand.
     odd: Sequence[int] = ()
     has_kinks: bool = False
+    # The most functions in a product, which is rougher than its factors.
+    degree: int = 3
     # As `integrands`, for the first means only.
     sharp_integrands: Callable[..., tuple[list[Value], list[Value], list[Value]]] | None = None
 
@@ -274,7 +276,9 @@ def _first_rule(means: _Means, arguments: list[Value], count: int, is_rough: boo
     if is_rough:
         frequencies = np.maximum(np.where(known, 13, 16) * rates + 1.5, 8)
     else:
-        frequencies = np.maximum(np.where(known, 28, 52) * rates + 1, np.where(trusted, 15, 20))
+        frequencies = np.maximum(
+            np.where(known, 28 * np.sqrt(means.degree / 3), 52) * rates + 1, np.where(trusted, 15, 20)
+        )
     levels = np.ceil(4 * np.log2(np.fmin(frequencies, 1e12) / (2 * np.pi)))
     reach = np.take(_REACHES, np.maximum(np.searchsorted(_REACHES, farthest + 2), not is_rough))
     return np.vstack([levels, reach]).astype(int), trusted
@@ -332,7 +336,8 @@ def _checked(
     """
     left, depth = np.arange(rules.shape[1]), len(trusted)
     slack = np.where(np.arange(len(found.value)) < means.sharp, 1, 1e4)[:, None]
-    for remaining in reversed(range(4)):
+    before = np.full(found.value.shape, np.inf)
+    for remaining in reversed(range(6)):
         grows = np.zeros(rules.shape, bool)
         for points, rule in _blocks(means, np.vstack([rules, trusted]), left, _NODES_AT_ONCE[depth > 1]):
             tolerances = [1e-5 if is_trusted else 3e-13 for is_trusted in rule[depth + 1 :]]
@@ -349,6 +354,12 @@ def _checked(
                 is_open &= size > 0
             for j in means.odd:
                 is_open[j] &= np.abs(values[j]) * odd >= size[j]
+            # A small doubt that a finer step hardly lessens is noise.
+            worst = doubts[:, _STEP:].max(axis=1) / size
+            is_open &= ~((worst > np.maximum(slack, before[:, points] / 2)) & (worst < 1e6)) | bent.any(
+                axis=0
+            )
+            before[:, points] = np.where(fails[:, _TAIL], np.inf, worst)
             passes = is_open & ~fails.any(axis=1)
             truncation = 1e-15 * (doubts[:, _TAIL] + doubts[:, _STEP:].sum(axis=1))
             found.value[:, points] = np.where(passes, values, found.value[:, points])

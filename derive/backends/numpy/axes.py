@@ -143,6 +143,18 @@ class Layout:
     def depth(self) -> int:
         return 1 + max((k for _, k in self.inner), default=0)
 
+    def degree(self, formula: sp.Basic) -> int:
+        """The most functions of the variables that one of its terms multiplies together."""
+        if inner := [f for (f, _), call in self.inner.items() if call == formula]:
+            return self.degree(inner[0])
+        if formula.is_Atom or not formula.has(*AXES):
+            return 0
+        if formula.is_Pow and formula.exp.is_Integer:
+            return abs(int(formula.exp)) * self.degree(formula.base)
+        if formula.is_Mul or formula.is_Add or isinstance(formula, _TRANSPARENT):
+            return (sum if formula.is_Mul else max)(map(self.degree, formula.args))
+        return 1
+
     def _nested(self, integrand: sp.Expr, first: int, count: int) -> sp.Expr:
         """The integrand along the `first` of its axes, once the means over the others have been taken."""
         calls, last = {}, first + count
@@ -189,11 +201,20 @@ class Layout:
         if (lines := self._linear_branches(u)) is None:
             self.unknown |= u.free_symbols
             self.steep += [u] * (u not in self.steep)
-            for square in (x for x in sp.Mul.make_args(u) if x.is_Pow and x.exp == 2):
-                if not (u / square).has(*AXES) and (line := line_of(square.base, AXES)):
-                    self._note([sp.sqrt(abs(u / square)) * entry for entry in line], 0.5)
+            self._note_product(u, rate)
         for line in lines or ():
             self._note(line, rate)
+
+    def _note_product(self, u: sp.Expr, rate: float) -> None:
+        """A first guess at the step, if the argument is a square or a product of two lines."""
+        scale, rest = u.as_independent(*AXES, as_Add=False)
+        if rest.is_Pow and rest.exp == 2 and (line := line_of(rest.base, AXES)):
+            self._note([sp.sqrt(abs(scale)) * entry for entry in line], 0.5)
+        elif rest.is_Mul and len(lines := [line_of(x, AXES) for x in rest.args]) == 2 and all(lines):
+            for line, other in zip(lines, reversed(lines), strict=True):
+                assert line and other
+                size = abs(other[0]) + 3 * sp.sqrt(sp.Add(*(slope**2 for slope in other[1:])))
+                self._note([scale * size * entry for entry in line], rate)
 
     def _pole(self, u: sp.Expr) -> None:
         if u.has(*AXES):

@@ -114,6 +114,8 @@ def print_normal_means(
         fields.append("is_even=True")
     if odd := [k for k, m in enumerate(means[:sharp]) if _is_nearly_odd(m)]:
         fields.append(f"odd={odd}")
+    if (degree := max(map(layout.degree, layout.integrands[:sharp]), default=0)) > 3:
+        fields.append(f"degree={degree}")
     fields += ["has_kinks=True"] * any(layout.cuts.values())
     if 0 < sharp < len(means):
         sources.append(define(f"{name}_sharp", [grid, *arguments], (returns[0][:sharp], [], []), statements))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from resolvent.derive.backends.numpy.expressions import ExpressionPrinter
+from resolvent.derive.backends.numpy.expressions import ExpressionPrinter, grouped
 from resolvent.derive.backends.numpy.layout import WIDTH, bracketed, docstring, packed
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.source import Source, Uses
@@ -72,6 +72,15 @@ class Body:
             statements, returns = [*routine.statements], routine.returns
         self._needed = symbols_in([returns, *map(operands, statements)])
         self._inline = used_once(statements, returns)
+        # Brackets around a name are not worth a line.
+        values = (
+            (s.symbol, s.value)
+            for s in statements
+            if isinstance(s, Assignment) and isinstance(s.symbol, Temporary)
+        )
+        self._inline |= {
+            x: value for x, value in values if isinstance(value, grouped) and value.args[0].is_Atom
+        }
         named = (x for statement in statements for x in statement.symbols if not isinstance(x, Temporary))
         margin = max((len(self._variable(x)) for x in named if x in self._needed), default=0)
         width = WIDTH - max(margin + 11, 22)

@@ -37,6 +37,12 @@ def test_poles_of_high_order(power):
     close(found, [mean(lambda x, s=s: mp.sech(s * x + 0.2) ** power, -1, -0.3, 0.3, 1) for s in scales])
 
 
+def test_a_high_power_whose_step_has_little_mass():
+    found = on_a_grid(Expectation(normal_cdf(a * z + b) ** 8, z)).evaluate(a=6.8, b=13.1).value
+    expected = mean(lambda x: mp.ncdf(6.8 * x + 13.1) ** 8, -2.5, -2, -1.5, -1)
+    np.testing.assert_allclose(found, float(expected), rtol=1e-14)
+
+
 def test_kinks_and_jumps():
     module = on_a_grid(Expectation(relu(a * z - b) * sp.tanh(z) + sp.Heaviside(z - 2 * b) * sigmoid(z), z))
     expected = [
