@@ -83,7 +83,7 @@ def lasso(delta, eps, s2, lambda_, h=None):
     return parts(*_newton(step, np.array([tau, lambda_ + tau])))[0]
 
 
-def logistic_regression(kappa, gamma, h=0.17):
+def logistic_regression(kappa, gamma, h=0.14):
     """The normals are rotated so that the prox depends on one. The Jacobian is by differences."""
     z, weights = _rule(h)
 

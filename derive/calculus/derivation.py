@@ -27,9 +27,10 @@ from resolvent.derive.calculus.substitutions import (
     with_states_solved,
     with_substitutions,
 )
-from resolvent.derive.calculus.systems import equations_of, with_branch_rule
+from resolvent.derive.calculus.systems import Arriving, equations_of, with_branch_rule
 from resolvent.derive.kernel.pasting import written_out
 from resolvent.derive.kernel.stages import Assignment, Stage, System, inputs
+from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.errors import InputError, TimeLimitError
 from resolvent.derive.language.expectation import Bound
 from resolvent.derive.language.functions import unfold
@@ -167,10 +168,9 @@ class _Deriving:
                     Step("On a closed end the optimum moves only with the end.", (equal(flag, value),))
                 )
                 self.implicit.defer(flag, set())
-                held[k], is_still = (
-                    flag * (unknown.symbol - end) + (1 - flag) * held[k],
-                    is_still and end.is_number,
-                )
+                tie = 0 if residuals[k].has(*COSTLY) else Arriving(flag, residuals[k], *system.symbols)
+                held[k] = flag * (unknown.symbol - end) + (1 - flag) * held[k] + tie
+                is_still = is_still and end.is_number
         self.implicit.follow(system.symbols, held, residuals if has_potential and is_still else [])
 
     def optimise(self) -> None:

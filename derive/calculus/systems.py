@@ -18,8 +18,18 @@ from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Equation, Model
-from resolvent.derive.language.operators import carried_out
+from resolvent.derive.language.operators import Operator, carried_out
 from resolvent.derive.language.steps import Step, equal
+
+
+class Arriving(Operator):
+    """`Arriving(is_on_end, gradient, *unknowns)` is 0. It has no derivative as an optimum reaches an end."""
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        is_on_end, gradient, *unknowns = self.args
+        if symbol in unknowns or (pull := gradient.diff(symbol)) == 0:
+            return sp.S.Zero
+        return sp.Piecewise((sp.nan, (is_on_end > 0) & sp.Eq(gradient, 0) & sp.Ne(pull, 0)), (0, True))
 
 
 def equations_of(model: Model, steps: list[Step], links: Links) -> tuple[tuple[Equation, ...], list[sp.Expr]]:

@@ -38,10 +38,11 @@ def interval_mean(f: sp.Expr, x: sp.Symbol, law: Law) -> sp.Expr:
 def _integral(f: sp.Expr, x: sp.Symbol, low: sp.Expr, high: sp.Expr, case: Case) -> sp.Expr:
     f = f.replace(expm1, lambda y: sp.exp(y) - 1)
     f = f.replace(lambda g: isinstance(g, sp.sinh | sp.cosh) and g.has(x), lambda g: g.rewrite(sp.exp))
-    total = sp.S.Zero
-    for term in sp.Add.make_args(multiply_out(f, x)):
+    total, terms = sp.S.Zero, sp.Add.make_args(multiply_out(f, x))
+    # All come first, since a term with no closed form may cancel one that diverges.
+    primitives = [_primitive(split_constant(term, x)[1], x, case) for term in terms]
+    for term, primitive in zip(terms, primitives, strict=True):
         constant, varying = split_constant(term, x)
-        primitive = _primitive(varying, x, case)
         for end, sign in ((high, 1), (low, -1)):
             if end.is_finite is not False:
                 total += sign * constant * primitive.xreplace({x: end})

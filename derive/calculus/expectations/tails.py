@@ -167,6 +167,9 @@ class _Tail:
             return self.lead(sp.exp(-(u**2)) / (sp.sqrt(sp.pi) * u))
         if isinstance(value := f.func(end), sp.AccumBounds) or not value.is_finite:
             raise NoClosedForm
+        if way < 0 and value == 0 and isinstance(f, records.SMOOTH):
+            slope = f.func(x := sp.Dummy(real=True)).diff(x).subs(x, 0)
+            return _Lead(slope * limit, order)
         return _Lead(value, {})
 
     def _mean(self, node: Expectation) -> _Lead:

@@ -1,5 +1,6 @@
 """Recursions, optima and subs, against loops and closed forms in mpmath."""
 
+import numpy as np
 import pytest
 from mpmath import mp
 
@@ -160,6 +161,13 @@ def test_an_optimum_on_a_closed_end_stays_there():
         return {"lambda": 1, "e": mp.diff(lambda gamma: risk(gamma, 0.25, 1), 2)}
 
     assert_both_back_ends_give(optimal("[1, 5]", e="diff(risk, gamma)"), {"gamma": 2, "s2": 0.25}, expected)
+
+
+def test_an_optimum_has_no_derivative_where_it_reaches_an_end():
+    system = {"potential": "(m - a)^2", "select": "minimum"}
+    source = {"parameters": {"a": "real"}, "unknowns": {"m": "[0, 1]"}, "system": system}
+    module = resolvent.derivation({**source, "outputs": {"d": "diff(m, a)"}}, check=False).evaluator
+    np.testing.assert_array_equal(module.evaluate(a=[0.5, 1, 2], on_error="nan").d, [1, np.nan, 0])
 
 
 def test_an_optimum_that_is_not_attained():

@@ -25,6 +25,7 @@ KNOWN = {
     "integral(1/sqrt(x), x, 0, 2)": math.sqrt(8),
     "integral(normal_pdf(x)*x^2, x, -inf, 0)": 0.5,
     "integral(x^3*exp(-2*x), x, 1, inf)": special.gammaincc(4, 2) * 6 / 16,
+    "integral(1 - tanh(x), x, 0, inf)": math.log(2),
     "integral(sech(x), x, inf, -inf)": -math.pi,
     "integral(x/(exp(x) - 1), x, 0, inf)": math.pi**2 / 6,
     "integral(log(x)*exp(-x^2), x, 0, inf)": -math.sqrt(math.pi) * (0.5772156649015329 + math.log(4)) / 4,
@@ -42,6 +43,7 @@ def test_known_values(text, expected):
     ("text", "values"),
     [
         ("sum(1/k, k, 1, inf)", {}),
+        ("sum(1/k^2 + 1e-30*sin(1/k), k, 1, inf)", {}),
         ("sum((-1)^k, k, 1, inf)", {}),
         ("sum(k^-a, k, 1, inf)", {"a": 1}),
         ("sum(exp(a*k)/k^2, k, 1, inf)", {"a": 1e-9}),
