@@ -110,9 +110,10 @@ def needed_part(model: Model, formulas: sp.Basic) -> Model:
     """The model with no outputs, and only what `formulas` need of it."""
     model = replace(needed_for(model, formulas), claims=model.claims)
     states = model.recursion.states if model.recursion else ()
+    domains = [u.domain for u in model.unknowns] + [state.domain for state in states]
     optimised = [optimised.parameter for optimised in model.optimised]
     parts = [formulas, *model.determining, *(u.start for u in model.unknowns)]
-    parts += [end for x in (*model.unknowns, *states) for end in (x.domain.low, x.domain.high)]
+    parts += [end for d in domains for end in (d.low, d.high)]
     parts += [condition for p in optimised for condition in p.conditions]
     whole = sp.Tuple(*(part for part in parts if part is not None))
     vectors = {vector.name for vector in vectors_in(whole)}

@@ -108,7 +108,7 @@ class Converter:
             return Node(head, data, (self._vector(tree.parts[0].data),))
         has_body = head in (*_BINDERS, "macro")
         parts = tuple(self(part, bound) for part in tree.parts[has_body:])
-        key = head, data, parts, bound.get(data) if head == "diff" else None
+        key: tuple[Any, ...] = head, data, parts, bound.get(data) if head == "diff" else None
         if has_body:
             # A body may hold the variables that are bound around it, unless it is a function of the file.
             name = data[0] if head == "macro" else ""

@@ -472,7 +472,7 @@ class Evaluation:
     def solved(self, values: Values, near: Sequence[Ball] | None = None, is_close: bool = False) -> Values:
         """The values with the unknowns at the root next to `near`, or to where they are.
 
-        The parameters that are optimised move too. An optimum stays on a closed end until it gains by leaving.
+        The parameters that are optimised move too. An optimum leaves a closed end only if that gains.
         """
         names, optimised = self.statement.unknowns, self.statement.optimised_names
         values = {**values, **dict(zip(names, near or (), strict=False))}

@@ -40,10 +40,10 @@ def _quantities(written: Written) -> dict[str, Node]:
     return {name: value for name, value in found.items() if random_means(value)}
 
 
-def _missed_something(quantity: Node, number: Number, sampled: Any, margin: float) -> bool:
-    """Whether quadrature finds a part of the mean that was too rare to be drawn."""
+def _missed_something(quantity: Node, number: Number, sampled: Any, claimed: Any) -> bool:
+    """Whether quadrature finds a part of the mean that was too rare to be drawn, and explains the gap."""
     try:
-        return depth(quantity) <= 2 and bool(abs(number(quantity) - sampled) > margin / 2)
+        return depth(quantity) <= 2 and bool(abs(number(quantity) - sampled) > abs(claimed - sampled) / 2)
     except (UnsupportedError, ConvergenceError):
         return False
 
@@ -53,7 +53,7 @@ def check_sampling(name: str, model: Model, kernel: Kernel, points: Iterable[Poi
     written, kernel_values, began = Written(model), Derived(model, kernel), work.done()
     quantities = _quantities(written)
     allowed = standard_errors_allowed(POINTS * max(len(quantities), 1))
-    rng, tally, reasons = np.random.default_rng(seed), Tally(), {}
+    rng, tally, reasons = np.random.default_rng(seed), Tally(), dict[str, str]()
     sampled_names = set()
     for point in points if quantities else ():
         if (tally.compared or reasons) and work.done() - began > ENOUGH_WORK:
@@ -73,7 +73,7 @@ def check_sampling(name: str, model: Model, kernel: Kernel, points: Iterable[Poi
             f"the slope in {u.name}"
             for u in model.unknowns
             if written.statement.selected
-            and values.get(u.name) in (complex(e[0].xreplace(at)) for e in u.domain.ends)
+            and values.get(u.name) in [complex(end.xreplace(at)) for end in u.domain.closed_ends]
         }
         compared = False
         for key, quantity in (pair for pair in quantities.items() if pair[0] not in on_ends):
@@ -84,7 +84,7 @@ def check_sampling(name: str, model: Model, kernel: Kernel, points: Iterable[Poi
                     value, error = estimate(quantity, number, rng)
                     claimed = derived.get(key, 0.0)
                     distance = abs(value - claimed) / error
-                    if distance > allowed and _missed_something(quantity, number, value, allowed * error):
+                    if distance > allowed and _missed_something(quantity, number, value, claimed):
                         raise UnsupportedError("a part of the mean is too rare to be drawn")
             except (UnsupportedError, ConvergenceError, NoValueError) as reason:
                 reasons[key] = str(reason)

@@ -57,7 +57,8 @@ class Written:
         )
         self._trees, self._lasts = model.system_trees(), self._last_states()
         states = model.recursion.states if model.recursion else ()
-        ranges = {v.name: self._range(v.domain) for v in (*model.parameters, *optimised, *states)}
+        ranges = {v.name: self._range(v.domain) for v in (*model.parameters, *optimised)}
+        ranges |= {state.name: self._range(state.domain) for state in states}
         ranges |= {u.name: self._range(u.domain) for u in model.unknowns}
         statement = Statement(
             ranges, unknowns, self._residuals(), optimised=self._goal(), states=(*self._lasts.values(),)
