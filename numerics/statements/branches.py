@@ -134,7 +134,7 @@ class Solver(Evaluation):
             raise WrongRootError("the root that was derived breaks `given`")
         if statement.selected:
             root = self._best(statement.selected, root, True)
-        elif statement.updates and (end := self._iterated(root, True)):
+        elif statement.updates != () and (end := self._iterated(root, True)):
             root = self.solved(root, end)
         return self._best(statement.optimised, root, True) if statement.optimised else root
 
@@ -160,7 +160,7 @@ class Solver(Evaluation):
             return self._best(statement.selected, values, False)
         if not names:
             return values
-        if statement.spectral or statement.updates:
+        if statement.spectral or statement.updates != ():
             z = statement.spectral
             if not (end := self._iterated(values, False) if z is None else descended(self, values, z)):
                 raise ConvergenceError("the iteration did not settle")
@@ -209,6 +209,9 @@ class Solver(Evaluation):
     def _iterated(self, values: Values, is_test: bool) -> list[Ball]:
         """Where the iteration ends. Nothing if that is not seen, or in a test if it is the values' root."""
         statement, names, limit = self.statement, self.statement.unknowns, self._limit_of_work(is_test)
+        if statement.updates is None:
+            self.covered["select"] = "the iteration was not run, as it is not written out"
+            return []
         x = start = [self(statement.starts[u], values) for u in names]
         root, steps = [values[u] for u in names] if is_test else [], 0
         with suppress(ConvergenceError, NoValueError):

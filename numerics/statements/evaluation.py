@@ -64,7 +64,8 @@ class Statement:
     # What picks the root: conditions, and then a potential, an iteration, a parameter at i∞ or the starts.
     given: tuple[Node, ...] = ()
     selected: Goal | None = None
-    updates: tuple[Node, ...] = ()
+    # None for an iteration that is not written out, as that of a potential.
+    updates: tuple[Node, ...] | None = ()
     spectral: str | None = None
     starts: Mapping[str, Node] = field(default_factory=dict)
     # The parameters that are optimised. Their nodes are those of unknowns.
@@ -568,7 +569,7 @@ class Evaluation:
             {1: point < 0, -1: point > 0} if is_infinite(point) else self.room(name, {**values, name: point})
         )
         follows = self._follows_root(body, name)
-        if follows and (self.statement.selected or self.statement.optimised or self.statement.updates):
+        if follows and (self.statement.selected or self.statement.optimised or self.statement.updates != ()):
             raise UnsupportedError("a limit is not followed through a choice of the root")
         path = Path(
             partial(self, body),

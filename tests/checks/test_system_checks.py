@@ -69,6 +69,14 @@ def test_an_optimum_on_a_closed_end_stays_there():
     assert failures(document, {"a": "1/2"}, {"m": "1"}, "1")
 
 
+@pytest.mark.parametrize(("domain", "penalty"), [("[0, 1]", "m"), ("real", "abs(m)")])
+def test_sampling_asks_no_slope_to_vanish_on_an_end_or_a_kink(domain, penalty):
+    mean = "E((m - a - z)^2, z)"
+    document = system(domain, mean, potential=f"{mean} + 3*{penalty}", select="minimum")
+    assert not failures(document, {"a": 1}, {"m": "0"}, "2", check_sampling)
+    assert "the slope in m" in failures(document, {"a": 1}, {"m": "1/2"}, "5/4", check_sampling)
+
+
 def test_an_optimum_that_is_not_attained_is_caught():
     document = system("(-2, 10)", potential="m^2 - m^3/3 + a", select="minimum")
     assert "the potential is lower at m" in failures(document, {"a": 0}, {"m": "0"}, "m")
@@ -80,6 +88,7 @@ def test_the_iteration_is_run_from_its_start():
     assert failures(document, {"a": 1}, {"m": "1"}, "m")
 
 
+@pytest.mark.slow
 def test_an_optimised_parameter_is_tested_and_moves():
     document = system("real", "diff(p, a) + m", equations=["m = p"])
     document["parameters"]["p"] = {"domain": "real", "minimises": "cost"}

@@ -121,6 +121,12 @@ def test_values_pin_a_vector_and_fix_an_optimised_parameter():
     assert resolvent.verify(ridge, {"lambda": 1})["c"].verdict == "refuted"
 
 
+def test_a_prox_may_stand_beside_matrices():
+    matrices = {"sizes": {"d": "1"}, "matrices": {"X": "gaussian(d, d)"}}
+    assert finding(matrices, "prox(abs, 1, 3)*X = 2*X").verdict == "proved"
+    assert finding(matrices, "prox(abs, 1, 3)*X = 3*X").verdict == "refuted"
+
+
 def test_a_pair_that_makes_no_sense_is_refused_by_name():
     assert "the steps of a recursion" in finding(GEOMETRIC, "limit(x, T, inf) = 1/(1 - r)").evidence
     matrices = {**GEOMETRIC, "sizes": {"d": "1"}, "matrices": {"X": "gaussian(d, d)"}}

@@ -4,7 +4,7 @@ Each expectation is replaced by a sample mean. The equations must then hold at t
 outputs take the derived values, within the jackknife's standard error.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from resolvent.derive.language.model import Model, Point
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
 from resolvent.numerics.monte_carlo import standard_errors_allowed
 from resolvent.numerics.statements.evaluation import Statement
-from resolvent.numerics.statements.integrands import depth
+from resolvent.numerics.statements.integrands import depth, switches
 from resolvent.numerics.statements.matrices import Setting
 from resolvent.numerics.statements.nodes import Node
 from resolvent.numerics.statements.sampling import Number, estimate, random_means
@@ -38,6 +38,21 @@ def _quantities(written: Written) -> dict[str, Node]:
         if not any(n.head == "diff" and n.data in parameters and "unknown" in n.heads for n in value.walk()):
             found[name] = value
     return {name: value for name, value in found.items() if random_means(value)}
+
+
+def _resting(written: Written, values: Mapping[str, Any], number: Number) -> set[str]:
+    """The slopes of a selected optimum that need not vanish, as it may be on a closed end or on a kink."""
+    if not (goal := written.statement.selected):
+        return set()
+    found = set()
+    for u in (u for u in written.model.unknowns if u.name in values):
+        edges = [
+            Node("unknown", u.name) - written.formula(end) for end in u.domain.closed_ends if end.is_finite
+        ]
+        edges += [switch for switch in switches(goal.objective, steep=False) if u.name in switch.free]
+        if any(abs(number(edge)) < 1e-9 for edge in edges):
+            found.add(f"the slope in {u.name}")
+    return found
 
 
 def _missed_something(quantity: Node, number: Number, sampled: Any, claimed: Any) -> bool:
@@ -67,19 +82,13 @@ def check_sampling(name: str, model: Model, kernel: Kernel, points: Iterable[Poi
         values |= {name: complex(x) for name, x in root_of(model, exact).items()}
         # With the residuals, a subs knows that it would have to solve again.
         number = Setting(Statement(written.statement.ranges, (), written.statement.residuals), values).number
-        # On a closed end, the optimum of a potential need not be stationary.
-        at = {p.symbol: point[p.name] for p in model.parameters}
-        on_ends = {
-            f"the slope in {u.name}"
-            for u in model.unknowns
-            if written.statement.selected
-            and values.get(u.name) in [complex(end.xreplace(at)) for end in u.domain.closed_ends]
-        }
         compared = False
-        for key, quantity in (pair for pair in quantities.items() if pair[0] not in on_ends):
+        for key, quantity in quantities.items():
             try:
                 if not quantity.free <= set(values):
                     raise UnsupportedError("the evaluator does not compute every unknown")
+                if key in _resting(written, values, number):
+                    raise UnsupportedError("the optimum is on a closed end or a kink")
                 with np.errstate(all="ignore"):
                     value, error = estimate(quantity, number, rng)
                     claimed = derived.get(key, 0.0)

@@ -100,13 +100,13 @@ class Written:
         updates = {
             x.data: rhs for x, rhs in zip(sides[::2], sides[1::2], strict=False) if x.head == "unknown"
         }
-        is_iterated = model.select == "iteration" and updates.keys() == set(names)
+        steps = tuple(updates[name] for name in names) if updates.keys() == set(names) else None
         given = tuple(map(self.formula, model.given))
         return replace(
             statement,
             given=given,
             selected=Goal(names, sides[0], _SIGNS[model.select], given) if model.select in _SIGNS else None,
-            updates=tuple(updates[name] for name in names if is_iterated),
+            updates=steps if model.select == "iteration" else (),
             spectral=next(iter(upper), None),
             starts={name: self.formula(start) for name, start in starts.items() if start is not None},
         )

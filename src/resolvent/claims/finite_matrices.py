@@ -13,6 +13,7 @@ from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 from resolvent.checks.simulation import moderate_points
 from resolvent.claims.beside_matrices import diffs, in_the_scalars, off_the_kinks, unscanned_waves
 from resolvent.claims.effort import Effort
+from resolvent.derive.calculus.expansion import with_needs
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link, plainly
@@ -21,9 +22,10 @@ from resolvent.derive.language.errors import BeyondMethod, InputError, NoRuleErr
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Model, Point
-from resolvent.derive.language.operators import BigO, Limit, Total
+from resolvent.derive.language.operators import BigO, Binder, Limit, Total
 from resolvent.derive.language.points import admits, pins_for, sample_points
 from resolvent.derive.language.printing import text
+from resolvent.derive.language.validity import Needs
 from resolvent.derive.proofs.conclusions import pinned as exactly
 from resolvent.derive.proofs.finding import Checkpoint, Finding
 from resolvent.derive.proofs.matrix_identities import deduce
@@ -172,6 +174,9 @@ def _points(part: Model, pinned: Point, seed: int, formulas: sp.Basic) -> list[P
 def _by_trials(
     model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, proof_only: bool
 ) -> Finding:
+    # A sum or a prox is evaluated in the engine's terms, unless those hold only under conditions.
+    if link.sides.has(Binder) and not with_needs(link.sides).has(Needs):
+        link = link.rewritten(with_needs)
     formulas = sp.Tuple(*link.sides, *given)
     conditioned, rest = with_conditions(model, given)
     part = needed_part(conditioned, formulas)
