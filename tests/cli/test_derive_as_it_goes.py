@@ -7,8 +7,10 @@ import resolvent
 from resolvent.api import deriving
 from resolvent.checks import run as checks
 from resolvent.checks.accuracy import Budget, module_outputs
+from resolvent.checks.points import kernel_points
 from resolvent.derive.language import work
 from resolvent.derive.language.errors import TimeLimitError
+from resolvent.evaluation.sources import derived
 
 
 def too_long(*_, **__):
@@ -48,3 +50,14 @@ def test_the_work_of_a_module_counts():
     numpy, start = module.np, work.done()
     assert module_outputs(module, ["value"], {"x": sp.S(2)}) == ("ok", {"value": 4})
     assert work.done() > start and module.np is numpy
+
+
+def test_no_sampled_sum_is_enormous():
+    source = {
+        "parameters": {"n": "positive integer", "x": "positive"},
+        "outputs": {"s": "sum(tanh(k*x), k, 1, n)"},
+    }
+    (kernel,) = derived(resolvent.load(source), {}, 60).kernels
+    points = kernel_points(kernel, 40, 0)
+    assert len(points) == 40 and max(p["n"] for p in points) <= 100 and max(p["x"] for p in points) > 1e6
+    assert {p["n"] for p in kernel_points(kernel, 4, 0, {"n": sp.S(5000)})} == {5000}

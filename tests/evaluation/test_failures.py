@@ -63,6 +63,7 @@ def test_rows_of_points_and_limits(cli):
         assert (run.status, run.json["outputs"]["value"]) == (2, ["1.0", None])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("digits", [None, 15])
 @pytest.mark.parametrize(
     ("source", "good", "bad", "status", "cause"),

@@ -42,7 +42,7 @@ POINT_WORK, CROWDED_WORK = 10, 10
 # The work for explaining the failures of one status, and the least that one is charged.
 FAILURE_WORK, LEAST_WORK = 1.5, 0.004
 # The second route's work for all the outputs, in its own unit, and the most at which later calls use it.
-ROUTE_WORK, ROUTE_AGAIN = 40_000, 500
+ROUTE_WORK, ROUTE_AGAIN = 110_000, 500
 
 
 def _coarse_to_fine(points: Any) -> Iterator[int]:
@@ -123,9 +123,9 @@ class Floats:
         """A module gives inf both at a pole and where a value is too large."""
         infinite = np.any([np.isinf(column) for column in self.columns.values()], axis=0)
         infinite &= (self.status == "ok") & ~self.covered
-        end, has_pole = work.done() + FAILURE_WORK, False
+        start, has_pole = work.done(), False
         for count, i in enumerate(_coarse_to_fine(infinite)):
-            if work.done() + count * LEAST_WORK > end - (not has_pole) * (FAILURE_WORK - SPOT_WORK):
+            if work.done() - start + count * LEAST_WORK > (FAILURE_WORK if has_pole else SPOT_WORK):
                 break
             with self.failures.at(i), suppress(PrecisionError, TimeLimitError), work_limit(POINT_WORK):
                 self._settle(i)
@@ -149,24 +149,22 @@ class Floats:
     def _compare_at(self, i: int, allowance: float) -> None:
         """A comparison that cannot be made leaves the value. A disagreement repairs or withholds it."""
         model, start = self.model, work.done()
+        signs = not self.has_signed and model.route_work <= ROUTE_AGAIN
         try:
             with work_limit(allowance):
-                model.has_disagreed |= self._settle(
-                    i, signs=not self.has_signed and model.route_work <= ROUTE_AGAIN
-                )
+                model.has_disagreed |= self._settle(i, signs)
             model.has_agreed = True
         except WorkLimitError:
             pass
         except TimeLimitError:
             self.obstacle = "within the time limit"
         except (InputError, PrecisionError) as error:
-            if isinstance(error, UnfoundRootError | PrecisionError) and not isinstance(
-                error, DisagreementError
-            ):
+            disagrees = isinstance(error, DisagreementError)
+            if isinstance(error, UnfoundRootError | PrecisionError) and not disagrees:
                 self.obstacle = "as it did not settle"
             else:
                 model.has_disagreed = True
-                self.model.is_doubted |= isinstance(error, DisagreementError)
+                model.is_doubted |= disagrees
                 self.failures.add(i, error)
         model.point_work = work.done() - start
         model.route_work = self.signer.spent if self.signer else model.route_work

@@ -5,7 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
+import sympy as sp
+
 from resolvent.derive import models
+from resolvent.derive.backends.balls.counting import auxiliaries
+from resolvent.derive.backends.balls.refining import MANY_OPERATIONS
 from resolvent.derive.backends.balls.roots import passes_over
 from resolvent.derive.backends.numpy.sole import is_enclosed
 from resolvent.derive.backends.systems import searching
@@ -20,13 +24,14 @@ BINDINGS = 8
 
 
 def _is_open(system: System) -> bool:
-    """Whether float64 could pick another root than balls do. They take a costly one from float64."""
+    """Whether float64 could pick another root than balls do. They leave a dear search to float64."""
     if searching.is_costly(system):
         return False
     if system.select:
         return True
     if needs_search(system):
-        return not is_enclosed(system)
+        is_long = sp.count_ops(system.residuals) > MANY_OPERATIONS and not searching.in_one_unknown(system)
+        return not (is_enclosed(system) or (is_long and auxiliaries(system) is None))
     return system.has_start and proof_of_uniqueness(system) is None
 
 

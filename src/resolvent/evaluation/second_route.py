@@ -21,7 +21,7 @@ from resolvent.numerics.statements.opinions import Opinion, opinion
 from resolvent.numerics.statements.simulation import LIGHT, VISIBLE
 
 # The second route's work for one output at one point, and how many points of a sweep are simulated.
-WORK, SIMULATED = 60_000, 2
+WORK, SIMULATED = 110_000, 2
 
 
 class DisagreementError(PrecisionError):
