@@ -10,6 +10,7 @@ from resolvent.checks.accuracy import Budget, module_outputs
 from resolvent.checks.points import kernel_points
 from resolvent.derive.language import work
 from resolvent.derive.language.errors import TimeLimitError
+from resolvent.derive.language.points import sample_points
 from resolvent.evaluation.sources import derived
 
 
@@ -58,6 +59,7 @@ def test_no_sampled_sum_is_enormous():
         "outputs": {"s": "sum(tanh(k*x), k, 1, n)"},
     }
     (kernel,) = derived(resolvent.load(source), {}, 60).kernels
-    points = kernel_points(kernel, 40, 0)
-    assert len(points) == 40 and max(p["n"] for p in points) <= 100 and max(p["x"] for p in points) > 1e6
+    points, drawn = kernel_points(kernel, 40, 0), sample_points(kernel.parameters, 40, 0)
+    assert max(p["n"] for p in points) <= 100 < max(p["n"] for p in drawn)
+    assert [p["x"] for p in points] == [p["x"] for p in drawn]
     assert {p["n"] for p in kernel_points(kernel, 4, 0, {"n": sp.S(5000)})} == {5000}
