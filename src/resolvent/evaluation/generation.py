@@ -36,6 +36,8 @@ SUSPECTS = 6
 # The search for the worst points closes in by these relative distances.
 SPREADS = (1, 1e-2, 1e-4, 1e-7)
 REACH = 1e12
+# With more unknowns the trial of plain float64 takes minutes.
+MOST_UNKNOWNS = 8
 # Plain float64 may use this share of the allowed error at the sampled points.
 MARGIN = 0.1
 # The same for forms whose error was also bounded in a search.
@@ -102,6 +104,8 @@ def _plain_reach(kernel: Kernel, points: Sequence[Point]) -> float:
     if not (kernel.systems and points and kernel.parameters) or of_matrices or is_costly([kernel]):
         return 0
     if any(map(has_computed_default, kernel.parameters)):  # The trial gives them values.
+        return 0
+    if sum(len(system.unknowns) for system in kernel.systems) > MOST_UNKNOWNS:
         return 0
     if any(map(needs_search, kernel.systems)) or not is_rewritable(kernel):
         return 0
