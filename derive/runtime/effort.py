@@ -26,3 +26,14 @@ def _searching() -> Iterator[None]:
         yield
     finally:
         _IS_SEARCHING.reset(token)
+
+
+@contextmanager
+def _smoothly() -> Iterator[None]:
+    """For a rule that would take the errors of rough inner means for features. It stays as lenient."""
+    tokens = _IS_SEARCHING.set(_IS_SEARCHING.get() or _IS_ROUGH.get()), _IS_ROUGH.set(False)
+    try:
+        yield
+    finally:
+        for token in tokens:
+            token.var.reset(token)

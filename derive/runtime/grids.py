@@ -188,7 +188,11 @@ class _Grid:
         """The means; and if it checks itself, ∫|f| and the doubts of each, and which axes are too coarse."""
         count, index = len(points), (points, *[None] * len(self.levels))
         arguments = [_rows(x, index) if np.shape(x) else x for x in arguments]
-        rows, pieces, bent = max(int(3e5 / _node_count(self.levels[1:], self.reach)), 6), [], np.False_
+        rows, pieces, bent = (
+            max(int(3e5 / _node_count(self.levels[1:], self.reach)), 6),
+            list[Value](),
+            np.False_,
+        )
         while not pieces or self.part.stop < np.shape(self.axes[0].nodes)[-1]:
             # Slices of the first axis overlap, so that every bend is seen.
             start = len(pieces) * (rows - 2)
@@ -299,7 +303,7 @@ def _blocks(
     keys = 200 ** np.arange(len(rules)) @ rules[:, left]
     groups: list[tuple[Value, list[int]]] = []
 
-    def cost(points: Value, rule: list[int]) -> float:
+    def cost(points: Value, rule: list[int]) -> Value:
         return len(points) * _node_count(rule[:depth], rule[depth]) / (1 + means.is_even)
 
     for points in (left[keys == key] for key in np.unique(keys)):

@@ -17,11 +17,11 @@ def _halfway(a: Value, b: Value) -> Value:
 
 
 def _float_proximal(
-    slopes: Callable[..., Value], low: Value, high: Value, t: Value, x: Value, *rest: Value
+    slopes: Callable[..., Value], low: Value, high: Value, t: Value, x: Value, *values: Value
 ) -> Value:
     """The p in [low, high] with p + t·f'(p) = x, by Newton's method in a bracket. `slopes` gives f', f''."""
-    shape = np.broadcast_shapes(*{np.shape(y) for y in (low, high, t, x, *rest)})
-    given = [np.broadcast_to(y, shape).ravel() if np.ndim(y) else y for y in (low, high, t, x, *rest)]
+    shape = np.broadcast_shapes(*{np.shape(y) for y in (low, high, t, x, *values)})
+    given = [np.broadcast_to(y, shape).ravel() if np.ndim(y) else y for y in (low, high, t, x, *values)]
     root = np.full(shape, np.nan).ravel()
     p, left = np.clip(given[3], given[0], given[1]) + np.zeros(root.shape), np.arange(root.size)
     a, b, last, before = given[0], given[1], np.inf, np.inf
@@ -68,9 +68,11 @@ def _proximal(
     root = _like(given, _float_proximal(slopes, *(np.real(_rounded_value(y))[()] for y in given)))
     if isinstance(root, np.ndarray | float):
         return root
-    p, low, high, t, x, *rest = (np.real(y) if np.iscomplexobj(y) else y for y in _track(root, *given))
+    tracked: list[Value] = _track(root, *given)
+    p, low, high, t, x, *rest = (np.real(y) if np.iscomplexobj(y) else y for y in tracked)
     for taken in range(12):
-        slope, curvature = (np.where(t.value == 0, 0 * t, y) for y in _track(p, *slopes(p, *rest))[1:])
+        tracked = _track(p, *slopes(p, *rest))
+        slope, curvature = (np.where(t.value == 0, 0 * t, y) for y in tracked[1:])
         gap, rate = p - x + t * slope, 1 + t.value * curvature.value
         rate, is_solved = np.where(np.isfinite(rate), rate, 1), _size(gap.value) <= 4 * gap.error
         if (

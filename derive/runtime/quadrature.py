@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
-from resolvent.derive.runtime.effort import _IS_ROUGH, _IS_SEARCHING
+from resolvent.derive.runtime.effort import _IS_SEARCHING, _smoothly
 from resolvent.derive.runtime.guard import _guarded
 from resolvent.derive.runtime.kinds import _bare, _each, _like, _per_point, _rows
 from resolvent.derive.runtime.pairs import _PAIR_PI, _nearest, _Pair, _pair
@@ -65,6 +65,7 @@ def _parts(x: Value) -> list[Value]:
 
 
 @np.errstate(all="ignore")
+@_smoothly()
 def _integral(f: _Integrand, arguments: list[Value], low: float, high: float) -> Value:
     """∫f over [0, 1], [-1, 1] or the line, once for each distinct point, or NaN if it fails."""
     shape = np.broadcast_shapes(*map(np.shape, arguments))
@@ -89,7 +90,7 @@ def _integral(f: _Integrand, arguments: list[Value], low: float, high: float) ->
         # Rounding noise can pass for a rough integrand, and a step on the way can overflow.
         failed = np.flatnonzero(~np.isfinite(result) & np.isfinite(sum(arguments)))
         failed = failed[~_is_nowhere_defined(f, [_rows(x, failed) for x in arguments], failed.size)]
-        is_lenient = _IS_ROUGH.get() or _IS_SEARCHING.get()
+        is_lenient = _IS_SEARCHING.get()
         for one, pi in ((np.float64(1), np.float64(np.pi)), (_pair(1), _PAIR_PI)):
             with suppress(NotImplementedError):
                 if failed.size:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
+from resolvent.derive.runtime.effort import _smoothly
 from resolvent.derive.runtime.kinds import _bare, _each, _like, _per_point, _rounded_value, _rows
 from resolvent.derive.runtime.pairs import _Pair, _pair_sum
 from resolvent.derive.runtime.quadrature import _MOST_DIGITS, _integral, _Integrand
@@ -30,7 +31,7 @@ def _digits(arguments: list[Value]) -> int:
 def _total(y: Value) -> Value:
     """The sum along the last axis, which for floats NumPy takes pairwise."""
     if isinstance(y, _Tracked):
-        roundings = np.shape(y)[-1] if isinstance(y.value, _Wide) else 10
+        roundings = np.shape(y.value)[-1] if isinstance(y.value, _Wide) else 10
         return _Tracked(_total(y.value), _total(y.error + roundings * _roundoff(y.value) * _size(y.value)))
     if isinstance(y, _Pair):
         return _pair_sum(y, lambda x: x.sum(axis=-1), lambda x: x[..., None])
@@ -84,7 +85,7 @@ def _finite_sums(terms: Callable[..., list[Value]], ends: list[Value], arguments
         ]
 
     # Points with about as many terms go together, in blocks that fit in the cache.
-    order, parts, first = np.argsort(-counts, kind="stable"), [], 0
+    order, parts, first = np.argsort(-counts, kind="stable"), list[Value](), 0
     while first < len(order) or not parts:
         longest = int(max(counts[order[first]], 1)) if len(order) else 1
         points = order[first : first + max(2**15 // longest, 8)]
@@ -245,6 +246,7 @@ def _series_block(series: _Series, low: Value, arguments: list[Value]) -> Value:
 
 
 @np.errstate(all="ignore")
+@_smoothly()
 def _infinite_sum(series: _Series, low: Value, arguments: list[Value]) -> Value:
     """The terms from `low` on: the first one by one, the rest as an integral. NaN unless it settles."""
     if _digits(arguments) > _MOST_DIGITS:

@@ -31,6 +31,7 @@ def mean(f, *places):
 
 
 @pytest.mark.parametrize("power", [2, 6, 20])
+@pytest.mark.slow
 def test_poles_of_high_order(power):
     scales = [0.01, 0.3, 1.0, 7.0]
     found = on_a_grid(Expectation(sp.sech(a * z + b) ** power, z)).evaluate(a=scales, b=0.2).value
@@ -43,6 +44,7 @@ def test_a_high_power_whose_step_has_little_mass():
     np.testing.assert_allclose(found, float(expected), rtol=1e-14)
 
 
+@pytest.mark.slow
 def test_kinks_and_jumps():
     module = on_a_grid(Expectation(relu(a * z - b) * sp.tanh(z) + sp.Heaviside(z - 2 * b) * sigmoid(z), z))
     expected = [
@@ -58,6 +60,7 @@ def test_a_kink_in_two_variables():
     close(module.evaluate(a=[0.3, 1, 4]).value, np.arctan([0.3, 1, 4]) / np.pi)
 
 
+@pytest.mark.slow
 def test_three_levels():
     """The mean of Φ over a normal is Φ again."""
     inner = Expectation(normal_cdf(b + a * z + w / 2 + y), y)
@@ -65,6 +68,7 @@ def test_three_levels():
     close(found, mean(lambda x: mp.ncdf((0.3 + 0.7 * x) / 1.5) ** 2))
 
 
+@pytest.mark.slow
 def test_one_step_of_replica_symmetry_breaking():
     """With m = 2, E cosh(u + w)² = (1 + e²·cosh 2u)/2."""
     formula = Expectation(sp.log(Expectation(sp.cosh(a * z + w) ** b, w)), z)
@@ -99,11 +103,13 @@ T = sp.tanh(z)
     ],
     ids=["peak", "hidden peak", "small step", "wave", "far mass", "far window"],
 )
+@pytest.mark.slow
 def test_nothing_hides_beside_a_smooth_term(extra, point, exact):
     found = module_of(Expectation(T**2 + extra, z)).evaluate(a=point[0], b=point[1]).value
     close(found, mean(lambda x: mp.tanh(x) ** 2) + exact())
 
 
+@pytest.mark.slow
 def test_two_variables_in_pairs():
     module = on_a_grid(
         Expectation(sp.tanh(a * z + w) ** 2, (z, w)) + Expectation(sp.tanh(z) * sp.erf(a * z + w), (z, w))
@@ -122,6 +128,7 @@ def test_two_variables_in_pairs():
         assert abs(mp.mpf(found.value.hi[0]) + found.value.lo[0] - exact) <= found.error[0] < 1e-19
 
 
+@pytest.mark.slow
 def test_a_constant_integrand_can_be_shown_to_be_zero():
     formula = Expectation(sp.log(1 - b + b * sp.exp(sp.tanh(y * z))), z)
     assert module_of(formula).evaluate(b=0.05, y=0).value == 0

@@ -39,6 +39,7 @@ def bisected(name, t, x):
 
 
 @pytest.mark.parametrize("name", PENALTIES)
+@pytest.mark.slow
 def test_at_every_scale(name):
     points = [(1, 0.7), (1e-9, 3), (1e9, 2), (1e4, 1e-6), (0.01, 900), (3, 1e12)]
     points += [] if name == "bridge" else [(0.5, -200), (1e6, -3)]
@@ -60,6 +61,7 @@ def test_in_pairs_and_decimals():
             assert abs(value - exact) <= error < 1e-24
 
 
+@pytest.mark.slow
 def test_under_a_mean():
     """With the proximal point as the variable, the mean is an ordinary integral."""
     module = module_of(Expectation(sigmoid(proximal("logistic", x * z)) ** 2, z))

@@ -28,6 +28,7 @@ def close(actual, expected, rtol=1e-13):
     np.testing.assert_allclose(actual, np.array(expected, float), rtol=rtol, equal_nan=False)
 
 
+@pytest.mark.slow
 def test_ends_differ_between_points_and_a_sum_may_be_empty():
     lows, highs = np.array([1, 5, 3, -40, 1, 2]), np.array([100_000, 5, 2, 77, 40_000, -9])
     found = module_of(total(1 / (a + k**2), m, n)).evaluate(a=0.3, m=lows, n=highs).value
@@ -38,6 +39,7 @@ def test_ends_differ_between_points_and_a_sum_may_be_empty():
     )
 
 
+@pytest.mark.slow
 def test_a_sum_that_cancels_takes_more_digits():
     module = module_of(total((-a) ** k / sp.exp(loggamma(k + 1)), 0, n))
     close(module.evaluate(a=[3.0, 20.0], n=[40, 110]).value, np.exp([-3.0, -20.0]))
@@ -50,6 +52,7 @@ def test_an_inner_sum_may_end_at_the_outer_variable():
     close(module_of(total(inner, 1, n)).evaluate(a=0.5, n=20).value, expected)
 
 
+@pytest.mark.slow
 def test_means_inside_a_sum():
     module = module_of(total(Expectation(sp.cos(a * z / k) * sp.tanh(z) ** 2, z), 1, n))
     expected = mp.quad(
@@ -91,11 +94,13 @@ def test_series(name):
     [(k**-a, [0.5, 1.0]), (sp.cos(a * k) / k, [1.0, 2 * np.pi]), ((-a) ** k, [1.0, 2.0])],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_series_that_does_not_settle_has_no_value(term, points):
     module = module_of(total(term, 1), decimal_means=False)
     assert np.isnan(module.evaluate(a=points, on_error="nan").value).all()
 
 
+@pytest.mark.slow
 def test_sums_in_pairs_and_decimals():
     module = module_of(total(1 / (a + k**2), 1) - total(1 / (a + k**2), 1, 50))
     with mp.workdps(40):
