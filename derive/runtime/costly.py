@@ -86,6 +86,8 @@ def _root_with_means(
     root = from_here(x, p)
     if is_searched:
         return root
+    if not start:
+        _retry(root, descend, x, p)
     if update:
         _retry(root, partial(after, partial(_iterated, update, steps=64)), x, p)
     if len(x) > 1:

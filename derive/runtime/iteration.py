@@ -50,7 +50,7 @@ def _orbit(update: _Equations, intervals: _Intervals, x: Value, p: list[Value]) 
         (low, high), move = _ends_at(intervals, x, p), image - x
         # An unknown that stands exactly still is not moved by the others' repulsion.
         slopes = np.where((move == 0).T[:, :, None] & (x == 0).T[:, None, :], 0, jacobian)
-        is_smooth = np.isfinite(slopes).all(axis=(1, 2))
+        is_smooth: Value = np.isfinite(slopes).all(axis=(1, 2))
         slopes = np.where(is_smooth[:, None, None], slopes, 0)
         rates = slopes[:, 0] if len(x) == 1 else np.linalg.eigvals(slopes)
         radius, span = np.abs(rates).max(axis=1), np.maximum(span, np.abs(x))

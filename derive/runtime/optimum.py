@@ -167,11 +167,11 @@ def _downhill(land: _Landscape, x: Value, p: list[Value]) -> tuple[Value, Value]
         # A saddle is left along the axis that bends down.
         is_saddle = (bends[:, 0] < -1e-9) & (np.abs(along / scale).max(axis=1) < 1e-6)
         along[is_saddle, 0] = scale[is_saddle].min(axis=1, initial=np.inf) / 8
-        step = (np.einsum("kij,kj->ki", axes, along) / scale).T * ~is_held
+        step: Value = (np.einsum("kij,kj->ki", axes, along) / scale).T * ~is_held
         length = np.abs(step).max(axis=0)
         is_last = (np.abs(step * unit) <= 1e-10 * np.abs(y) + 1e-17 * unit).all(axis=0) & (length < 0.1)
         step = step / np.maximum(1, length / 3)
-        left = np.flatnonzero(is_sound)
+        left: Value = np.flatnonzero(is_sound)
         for _ in range(24):
             move = unit * step
             # Towards an open end a step covers a share of the way.
@@ -183,7 +183,8 @@ def _downhill(land: _Landscape, x: Value, p: list[Value]) -> tuple[Value, Value]
             is_lower = (new[0] <= heights[1, going[left]]) | is_last[left] & np.isfinite(new[0])
             better = left[is_lower]
             x[:, going[better]], heights[:, going[better]] = trial[:, better], new[:, is_lower]
-            left, step = left[~is_lower], step / 3
+            left = left[~is_lower]
+            step /= 3
             if not left.size:
                 break
         at_rest[going] = is_sound & (is_last | (length < 1e-7))

@@ -56,7 +56,8 @@ def _aim(
 
     An unknown that lands on a closed end has an infinite unit, and its entry of dx may be changed.
     """
-    units, excess = [_unit(xi, *end) for xi, end in zip(x, ends, strict=True)], 0.0
+    units = [_unit(xi, *end) for xi, end in zip(x, ends, strict=True)]
+    excess: Value = 0.0
     for i, (low, high) in enumerate(ends):
         for end in compress((low, high), closed[i]):
             dx[i], lands = _landing(dx[i], x[i], end, np.minimum(high - low, 1 + np.abs(end)))

@@ -171,6 +171,11 @@ def _roots_on_line(
     """Every root. `root` is one of them, unless it is NaN."""
     count, root = _point_count(p), _off_ends(root, intervals(*p), closed, 1e-6)
     ends = [np.broadcast_to(end, count) * 1.0 for end in intervals(*p)[line.position]]
+    if line.takes_intervals:
+        # Newton's method can come to rest short of a root that is large beside the bends of its equation.
+        value, slope, *_ = line.residual(x := root[line.position], *p)
+        if (loose := np.flatnonzero(np.abs(value) > 1e-13 * np.abs(slope * x))).size:
+            root[:, loose[np.abs(_samples(line, x[loose], _at(p, loose))[3]) == 1]] = np.nan
     known, parts = root[line.position], [_as_found(root)]
     is_settled = ~np.isnan(known) & line.takes_intervals
     if is_settled.any():

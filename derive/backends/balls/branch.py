@@ -275,7 +275,7 @@ def _reached(problem: Problem) -> tuple[Root, str] | None:
         return reach(problem)
     x = floats.estimator.first(floats.p)[:, 0]
     root = None if np.isnan(x).any() else floats.root(x)
-    return root and (root, "Newton's method in float64")
+    return (root, "Newton's method in float64") if root else None
 
 
 def _from_start(problem: Problem, place: Place) -> Choice:

@@ -12,7 +12,7 @@ from flint import acb, arb, ctx
 from resolvent.derive.backends.balls.counting import count_roots
 from resolvent.derive.backends.balls.ideals import InfinitelyMany
 from resolvent.derive.backends.balls.means import steering
-from resolvent.derive.backends.balls.newton import Root, power
+from resolvent.derive.backends.balls.newton import Root, Vector, power
 from resolvent.derive.backends.balls.paths import starts
 from resolvent.derive.backends.balls.problem import Problem
 from resolvent.derive.backends.balls.refining import BITS, Floats, Refiner
@@ -43,7 +43,7 @@ def _at(problem: Problem, x: Sequence[float]) -> str:
 def _height(problem: Problem, root: Root | None, prec: int) -> arb:
     """The potential that is to be least."""
     with ctx.workprec(prec):
-        ball = root and problem.at(root).decide(descent(problem.system).potential)
+        ball = problem.at(root).decide(descent(problem.system).potential) if root else None
     return ball.real if ball is not None and ball.imag.contains(0) else arb("nan")
 
 
@@ -88,13 +88,13 @@ def _next_to_end(floats: Floats, witnesses: Any) -> Root | None:
         for (end, inward, closed), limit in zip(unknown.domain.ends, f.ends[0], strict=True):
             if not closed or limit is None or np.abs(witnesses - float(limit)).max() > 1e-2:
                 continue
-            above = None
+            above: Vector = []
             for bits in range(8, 72, 8):
                 x = [acb((limit + inward * power(-bits)).mid())]
                 with steering():
                     sign = inward * sign_of(f(x)[0])
                 if sign <= 0:
-                    root = above and sign and problem.root_near(above, 2 * BITS)
+                    root = problem.root_near(above, 2 * BITS) if above and sign else None
                     if root and inward * (root.balls[0] - x[0]).real > 0:
                         return replace(root, refined=partial(problem.refine, root))
                     raise PrecisionError(f"the potential is too flat next to {unknown.name} = {text(end)}")

@@ -99,7 +99,7 @@ def print_line(system: System, source: RootSource) -> str:
         doc = "The residual in one unknown, its slope, and the size of its terms."
     both, values = [x, *source.given], [*map(stable_form, (residual, slope, *more))]
     for face in faces(line):
-        there = [stable_form(formula) for formula in (*face.residuals, size_of_terms(*face.residuals, [x]))]
+        there = [stable_form(formula) for formula in (*face.residuals, size_of_terms(face.residuals[0], [x]))]
         for k, value in zip((0, 2), there, strict=True):
             values[k] = sp.Piecewise((value, sp.Eq(x, face.place)), (values[k], True))
     name = source.define("_residual", both, values, doc=doc)

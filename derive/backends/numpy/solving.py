@@ -76,7 +76,7 @@ def print_first_root(system: System, source: RootSource, is_whole: bool = True) 
 def _print_in_turn(system: System, parts: Sequence[System], source: RootSource) -> None:
     """Solve each part once those that it depends on are solved, so that their errors cannot mislead it."""
     print_intervals(system, source)
-    values, given, entries = [f"*{source.values}"], [*source.given], {}
+    values, given, entries = [f"*{source.values}"], [*source.given], dict[sp.Symbol, str]()
     for k, part in enumerate(parts, 1):
         suffix = f"{source.suffix}_part{k}"
         source.lines += bracketed("known = [", values, "]")

@@ -9,6 +9,7 @@ x = F(x) that says that F contracts Thompson's metric.
 from collections.abc import Iterable
 from fractions import Fraction
 from functools import reduce
+from typing import Any
 
 import sympy as sp
 
@@ -19,7 +20,8 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import log1p
 
 MAX_VERTICES = 500
-Vertices = frozenset[tuple[Fraction | int, ...]]
+# The entries are fractions, or integers, which are quicker.
+Vertices = frozenset[tuple[Any, ...]]
 _SATURATING = records.having(lambda record: record.saturates)
 
 
@@ -102,7 +104,7 @@ def _dominant(
     # The lead is concave. So if it is never negative, and positive for some least weight, it is so for any.
     closed, inner = (
         [
-            (v, sum(map(abs, filter(None, v))))
+            (v, sum(abs(entry) for entry in v if entry))
             for v in _added(polytope(top), _scaled(polytope(bottom), Fraction(-1)))
         ]
         for polytope in polytopes

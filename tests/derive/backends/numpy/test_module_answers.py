@@ -16,9 +16,9 @@ from mpmath import mp
 import resolvent
 from resolvent.derive.backends.balls.branch import NoRootError, SeveralRootsError
 from resolvent.derive.backends.balls.roots import check_branch
-from resolvent.derive.backends.balls.uniqueness import proof_of_uniqueness
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
+from resolvent.derive.backends.systems.uniqueness import proof_of_uniqueness
 from resolvent.evaluation.sources import derived
 from resolvent.generated import two_layer
 
