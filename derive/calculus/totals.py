@@ -50,8 +50,7 @@ def _finite_sum(node: Series, f: sp.Expr, k: sp.Symbol, low: sp.Expr, high: sp.E
 
 def _infinite_sum(node: Series, f: sp.Expr, k: sp.Symbol, low: sp.Expr) -> sp.Expr:
     signs = [power for power in f.atoms(sp.Pow) if power.base == -1 and power.has(k)]
-    signs += [wave for wave in f.atoms(*records.PERIODIC) if wave.has(k)]
-    if signs and not f.is_Add and all(sign.is_Pow and sign.exp.diff(k).is_odd for sign in signs):
+    if signs and not f.is_Add and all(sign.exp.diff(k).is_odd for sign in signs):
         # Terms of alternating sign may be taken in pairs if they tend to 0.
         j = Local(k.name, integer=True, nonnegative=True)
         sizes = f.xreplace(dict.fromkeys(signs, sp.S.One))
