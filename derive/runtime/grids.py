@@ -25,7 +25,7 @@ from resolvent.derive.runtime.wide import _Wide
 _REACHES = (6, 9, 11, 14, 20, 30, 99)
 _MOST_NODES, _MOST_NODES_IN_A_HURRY = (6e3, 2e6, 2e8), (6e3, 6e4, 1.2e6)
 # In one variable a block fits in the cache. In more, most steps have only the nodes of the first.
-_NODES_AT_ONCE = (2**15, 2**18)
+_NODES_AT_ONCE = (2**15, 2**17)
 # The rows of a grid's doubts, after which comes one for the step of each axis. Each passes below ∫|f|.
 _TAIL, _CANCELLATION, _STEP = range(3)
 # An inner mean is moved by this share of each doubt, to see what that does to the outer one.
@@ -148,10 +148,11 @@ class _Grid:
         y = y.reshape(y.shape[: max(y.ndim + k + 1 - len(self.levels), 0)])
         return y if y.shape[-1:] == (count,) else np.broadcast_to(y, (*y.shape[:-1], count))
 
-    def sums(self, k: int, y: Value) -> tuple[Value, Value]:
+    def sums(self, k: int, y: Value, checked: bool = True) -> tuple[Value, Value]:
         """∫y; and ∫|y|, its tails and its highest frequencies, if the grid checks itself."""
         nodes, weights, masses, _, factors = self.axes[k]
-        if factors is None and not self.tolerances:
+        checked &= bool(self.tolerances)
+        if factors is None and not checked:
             is_paired = isinstance(_bare(self.one), _Pair)
             return _weighted(y, _paired_weights(nodes) if is_paired else masses[:, 0]), None
         if factors is None:
@@ -159,7 +160,7 @@ class _Grid:
             return signed[..., 0], (sizes[..., 0], sizes[..., 1], np.abs(signed[..., 1:]) @ np.ones(4))
         count = np.shape(factors)[-1]
         terms, whole = _each(lambda x: x[..., :count], y) * factors, np.tile(weights[:, 0], count // 32)
-        if not self.tolerances:
+        if not checked:
             return _weighted(terms, whole), None
         highest = np.abs(terms.reshape(*terms.shape[:-1], -1, 32) @ weights[:, 1:]).sum(axis=(-2, -1))
         return terms @ whole, (np.abs(terms) @ whole, np.abs(y[..., count:]) @ masses, highest)
@@ -188,11 +189,8 @@ class _Grid:
         """The means; and if it checks itself, ∫|f| and the doubts of each, and which axes are too coarse."""
         count, index = len(points), (points, *[None] * len(self.levels))
         arguments = [_rows(x, index) if np.shape(x) else x for x in arguments]
-        rows, pieces, bent = (
-            max(int(3e5 / _node_count(self.levels[1:], self.reach)), 6),
-            list[Value](),
-            np.False_,
-        )
+        rows = max(int(3e5 / _node_count(self.levels[1:], self.reach)), 6)
+        pieces, bent = list[Value](), np.False_
         while not pieces or self.part.stop < np.shape(self.axes[0].nodes)[-1]:
             # Slices of the first axis overlap, so that every bend is seen.
             start = len(pieces) * (rows - 2)
@@ -210,7 +208,7 @@ class _Grid:
             if sums:
                 checks[j, 0], checks[j, 1:] = sums[0], self.doubts(0, sums).reshape(len(checks[j]) - 1, -1)
             if nudged is not None:
-                checks[j, 1:] += self.sums(0, nudged)[1][0] / _NUDGE
+                checks[j, 1:] += self.sums(0, np.abs(nudged), checked=False)[0] / _NUDGE
         return found, checks, bent
 
 
