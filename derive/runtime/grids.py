@@ -148,13 +148,17 @@ class _Grid:
         y = y.reshape(y.shape[: max(y.ndim + k + 1 - len(self.levels), 0)])
         return y if y.shape[-1:] == (count,) else np.broadcast_to(y, (*y.shape[:-1], count))
 
-    def sums(self, k: int, y: Value, checked: bool = True) -> tuple[Value, Value]:
-        """∫y; and ∫|y|, its tails and its highest frequencies, if the grid checks itself."""
+    def sums(self, k: int, y: Value, checked: bool = True, power: int = 0) -> tuple[Value, Value]:
+        """∫y·z^power; and its absolute integral, tails and highest frequencies, if it is checked."""
         nodes, weights, masses, _, factors = self.axes[k]
         checked &= bool(self.tolerances)
+        if power and (factors is not None or not isinstance(self.one, float)):
+            y = y * (nodes if isinstance(nodes, _Tracked) else _like([self.one], nodes)) ** power
+        elif power:
+            weights, masses = weights * nodes[:, None] ** power, masses * np.abs(nodes[:, None]) ** power
         if factors is None and not checked:
             is_paired = isinstance(_bare(self.one), _Pair)
-            return _weighted(y, _paired_weights(nodes) if is_paired else masses[:, 0]), None
+            return _weighted(y, _paired_weights(nodes) if is_paired else weights[:, 0].copy()), None
         if factors is None:
             signed, sizes = _weighted(y, weights), _weighted(np.abs(y), masses)
             return signed[..., 0], (sizes[..., 0], sizes[..., 1], np.abs(signed[..., 1:]) @ np.ones(4))
@@ -247,10 +251,10 @@ def _nodes(grid: Any, k: int, cuts: list[Value]) -> Value:
     return z if isinstance(z, _Tracked) else _like([grid.one], z)
 
 
-def _over(grid: Any, k: int, y: Value) -> Value:
-    """The mean over variable k, which is not the first."""
+def _over(grid: Any, k: int, y: Value, power: int = 0) -> Value:
+    """The mean over variable k, which is not the first, of y times a power of that variable."""
     y, depth = _each(partial(grid.samples, k), y), len(grid.levels)
-    value, sums = grid.sums(k, y)
+    value, sums = grid.sums(k, y, power=power)
     if sums:
         is_nudged = y.ndim > k + 2
         doubts = grid.doubts(k, [x[0] if is_nudged else x for x in sums])

@@ -101,7 +101,10 @@ def print_normal_means(
         Call((x,), "_nodes", [grid, str(k), layout.cuts[x]], Shape.SCALAR) for k, x in enumerate(axes)
     ]
     for (f, k), call in layout.inner.items():
-        statements.append(Call((symbols[call],), "_over", [grid, str(k), written(f)], Shape.SCALAR))
+        # A power of the variable goes into the weights, which are one short row.
+        power = next((n for n in range(1, 9) if axes[k] ** n in sp.Mul.make_args(f)), 0)
+        operands = [grid, str(k), written(f / axes[k] ** power), *[str(power)] * bool(power)]
+        statements.append(Call((symbols[call],), "_over", operands, Shape.SCALAR))
     returns = tuple([*map(written, part)] for part in (layout.integrands, layout.steep, layout.poles))
     lines = [[rate * entry for entry in line[: len(axes) + 1]] for line, rate in layout.lines.items()]
     sources = [

@@ -61,6 +61,15 @@ def test_a_kink_in_two_variables():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("step", [sp.erf, sp.sign])
+def test_a_power_of_the_inner_variable(step):
+    """By Stein's identity, E[w·f(az + w) | z] is the mean of f′, which is a normal density in z."""
+    found = on_a_grid(Expectation(sp.tanh(z) ** 2 * w * step(a * z + w), (z, w))).evaluate(a=0.75).value
+    spread = mp.sqrt(1.5 if step is sp.erf else 1)
+    close(found, mean(lambda x: mp.tanh(x) ** 2 * 2 * mp.npdf(0.75 * x, 0, spread)))
+
+
+@pytest.mark.slow
 def test_three_levels():
     """The mean of Φ over a normal is Φ again."""
     inner = Expectation(normal_cdf(b + a * z + w / 2 + y), y)
