@@ -25,7 +25,7 @@ from resolvent.derive.runtime.wide import _Wide
 _REACHES = (6, 9, 11, 14, 20, 30, 99)
 _MOST_NODES, _MOST_NODES_IN_A_HURRY = (6e3, 2e6, 2e8), (6e3, 6e4, 1.2e6)
 # In one variable a block fits in the cache. In more, most steps have only the nodes of the first.
-_NODES_AT_ONCE = (2**15, 2**17)
+_NODES_AT_ONCE = (2**15, 3 * 2**16)
 # The rows of a grid's doubts, after which comes one for the step of each axis. Each passes below ∫|f|.
 _TAIL, _CANCELLATION, _STEP = range(3)
 # An inner mean is moved by this share of each doubt, to see what that does to the outer one.
@@ -133,6 +133,7 @@ class _Grid:
         self.means, self.levels, self.reach, self.tolerances, self.one = means, levels, reach, tolerances, one
         self.axes: dict[int, _Axis] = {}
         self.part, self.inner_means = slice(None), 0
+        self.nudged = [_TAIL, _CANCELLATION, *range(_STEP + 1, _STEP + len(levels))]
 
     def axis(self, k: int, cuts: list[Value]) -> _Axis:
         has_sentinels = bool(self.tolerances) and not self.means.known[k]
@@ -212,7 +213,7 @@ class _Grid:
             if sums:
                 checks[j, 0], checks[j, 1:] = sums[0], self.doubts(0, sums).reshape(len(checks[j]) - 1, -1)
             if nudged is not None:
-                checks[j, 1:] += self.sums(0, np.abs(nudged), checked=False)[0] / _NUDGE
+                checks[j, 1:][self.nudged] += self.sums(0, np.abs(nudged), checked=False)[0] / _NUDGE
         return found, checks, bent
 
 
@@ -261,7 +262,8 @@ def _over(grid: Any, k: int, y: Value, power: int = 0) -> Value:
         doubts = doubts.reshape(len(doubts), *[1] * (k + 2 - doubts.ndim), *doubts.shape[1:])
         # Each mean has a nudge of its own size, so that those of a difference or a ratio do not cancel.
         grid.inner_means += 1
-        value = value + np.concatenate([0 * doubts[:1], doubts * _NUDGE * (1 + grid.inner_means * 0.618 % 1)])
+        nudges = doubts[[_STEP, *grid.nudged]]  # that of the first axis is 0, and leaves the value as it is
+        value = value + nudges * (_NUDGE * (1 + grid.inner_means * 0.618 % 1))
     return _each(lambda x: x[(..., *[None] * (depth - k))], value)
 
 
