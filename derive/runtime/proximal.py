@@ -71,8 +71,8 @@ def _proximal(
     tracked: list[Value] = _track(root, *given)
     p, low, high, t, x, *rest = (np.real(y) if np.iscomplexobj(y) else y for y in tracked)
     for taken in range(12):
-        tracked = _track(p, *slopes(p, *rest))
-        slope, curvature = (np.where(t.value == 0, 0 * t, y) for y in tracked[1:])
+        found: Value = _track(p, *slopes(p, *rest))
+        slope, curvature = (np.where(t.value == 0, 0 * t, y) for y in found[1:])
         gap, rate = p - x + t * slope, 1 + t.value * curvature.value
         rate, is_solved = np.where(np.isfinite(rate), rate, 1), _size(gap.value) <= 4 * gap.error
         if (

@@ -31,7 +31,7 @@ def _digits(arguments: list[Value]) -> int:
 def _total(y: Value) -> Value:
     """The sum along the last axis, which for floats NumPy takes pairwise."""
     if isinstance(y, _Tracked):
-        roundings = np.shape(y.value)[-1] if isinstance(y.value, _Wide) else 10
+        roundings = y.value.re.shape[-1] if isinstance(y.value, _Wide) else 10
         return _Tracked(_total(y.value), _total(y.error + roundings * _roundoff(y.value) * _size(y.value)))
     if isinstance(y, _Pair):
         return _pair_sum(y, lambda x: x.sum(axis=-1), lambda x: x[..., None])
