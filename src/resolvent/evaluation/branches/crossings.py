@@ -11,7 +11,8 @@ from resolvent.evaluation.branches.curve import LENGTH
 from resolvent.evaluation.branches.diagram import SAME_ROOT, Arc, Diagram, Event, distinct
 from resolvent.reading.axes import Array
 
-GRID = 64
+# The places at which the choice is looked at: without means, and with them.
+GRID = (64, 24)
 # Costs that differ by this share of their size are equal, as those of symmetric twins are.
 TIE = 1e-10
 # The index of the selected arc at each place of the sweep, or -1 where none is.
@@ -42,7 +43,11 @@ def matching(arcs: Sequence[Arc], x: Array, s: Array) -> Array:
 
 
 def _iterated(diagram: Diagram, arcs: Sequence[Arc], s: Array) -> Array:
-    return matching(arcs, diagram.family.selected(diagram.span.value(s)), s)
+    covering = np.array([arc.covers(s) for arc in arcs])
+    chosen, is_open = np.where(covering.any(axis=0), covering.argmax(axis=0), -1), covering.sum(axis=0) > 1
+    if is_open.any():
+        chosen[is_open] = matching(arcs, diagram.family.selected(diagram.span.value(s[is_open])), s[is_open])
+    return chosen
 
 
 def _changes(chooser: Chooser, s: Array) -> Iterator[tuple[float, float, int, int]]:
@@ -96,7 +101,9 @@ def with_crossings(diagram: Diagram) -> Diagram:
     ends = np.array([node.y[-1] for arc in arcs for node in arc.ends])
     # Iteration crawls next to a transition.
     clear = 1e-3 if subject.cost is None else 1e-7
-    grid = np.concatenate([np.linspace(0, LENGTH, GRID), ends - clear, ends + clear])
+    grid = np.concatenate(
+        [np.linspace(0, LENGTH, GRID[diagram.family.compiled.is_costly]), ends - clear, ends + clear]
+    )
     grid = np.unique(grid[np.abs(grid[:, None] - ends).min(axis=1) > clear / 2])
     jumps = _jumps(diagram, arcs, chooser, grid[(grid > 0) & (grid < LENGTH)], 0)
     return replace(diagram, events=distinct([*diagram.events, *jumps]))

@@ -88,7 +88,7 @@ class Curve:
     def parameter(self, y: Array) -> Array:
         return self.span.value(y[..., -1])
 
-    def corrected(self, guess: Array, normal: Array, tolerance: float = 1e-7) -> Node | None:
+    def corrected(self, guess: Array, normal: Array, tolerance: float = 1e-6) -> Node | None:
         """The root in the plane through the guess, with its tangent on the side of the normal."""
         y, last = np.clip(guess, self.low, self.high), np.inf
         for _ in range(10):

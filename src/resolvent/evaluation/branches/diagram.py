@@ -163,7 +163,8 @@ def _events(arcs: Sequence[Arc], marked: Sequence[tuple[Curve, Node]]) -> tuple[
     found = [
         (curve, node)
         for curve, node in found
-        if node.event == "branching" or not any(_meets(node, other, SAME_VALUE) for other in branching)
+        if node.event == "branching"
+        or not any(_meets(node, other, 1e-5 if node.event == "apex" else SAME_VALUE) for other in branching)
     ]
     loose = [
         (arc, side, node)

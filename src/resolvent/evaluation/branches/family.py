@@ -1,6 +1,7 @@
 """A system in float64, as a function of its unknowns and of one parameter, at many points at once."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -13,6 +14,7 @@ from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.kernel.stages import Kernel, is_costly
+from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
 from resolvent.evaluation.branches.subject import Subject
 from resolvent.reading.axes import Array
@@ -33,7 +35,10 @@ class Formulas:
     ) -> None:
         self.kernel: Kernel = subject.probe({f"f{k}": f for k, f in enumerate(formulas)}, is_output, solves)
         text = module_text(self.kernel, guarded=is_output, decimal_means=False)
-        self._evaluate = load_module(text, self.kernel.name).evaluate
+        module = load_module(text, self.kernel.name)
+        self._evaluate = module.evaluate
+        # Within this context its means are quick and unchecked.
+        self.roughly = getattr(module, "_roughly", nullcontext)
         names = [parameter.name for parameter in self.kernel.parameters]
         self._keywords = {name: python_name(name, names) for name in names}
         self._vectors = {python_name(vector.name, names): vector.data for vector in self.kernel.vectors}
@@ -68,9 +73,12 @@ class Compiled:
             np.array([self.ends.get((i, way), (-way * np.inf,))[0] for i in range(len(system.unknowns))])
             for way in (1, -1)
         )
+        self.is_open = ~np.array([[u.domain.low_closed, u.domain.high_closed] for u in system.unknowns]).T
         entries = [entry for row in (*subject.slopes, *(subject.update or ())) for entry in row]
         self.equations = Formulas(subject, [*subject.residuals, *entries])
         self.is_costly = is_costly([self.equations.kernel])
+        means = sp.Tuple(*subject.residuals).atoms(Expectation)
+        self.is_nested = any(len(mean.variables) > 1 or mean.integrand.has(Expectation) for mean in means)
 
     @cached_property
     def margins(self) -> Formulas:
@@ -145,12 +153,15 @@ class Family:
         """The formulas at each row of x. On an end where they are undefined, their limits from inside."""
         inward = self.inward(x)
         # A mean takes long to fail, so an end on which the formulas have failed is not tried again.
-        is_singular = np.zeros(len(x), bool)
+        is_open = (np.where(inward > 0, *self.compiled.is_open) & (inward != 0)).any(axis=1)
+        # Nested means are too dear to follow a branch that the domain leaves out.
+        is_skipped = is_open & self.compiled.is_nested
+        is_singular = is_skipped.copy()
         for face in formulas.singular:
             is_singular |= (inward == face).all(axis=1)
         found = self._run(formulas, x[~is_singular], p[~is_singular], only)
         found = np.insert(found, np.cumsum(~is_singular)[is_singular], np.nan, axis=0)
-        lost = np.flatnonzero(~np.isfinite(found).all(axis=1) & inward.any(axis=1))
+        lost = np.flatnonzero(~np.isfinite(found).all(axis=1) & inward.any(axis=1) & ~is_skipped)
         if lost.size:
             way = inward[lost] * np.minimum(1, self.compiled.high - self.compiled.low)
             inside = x[lost] + SPACING * np.arange(1, 6)[:, None, None] * way
@@ -163,7 +174,7 @@ class Family:
             )
             if formulas is self.compiled.equations:
                 formulas.singular.update(map(tuple, inward[lost[is_smooth]]))
-                rough = lost[~is_smooth]
+                rough = lost[~is_smooth & ~is_open[lost]]
                 beside = x[rough] + inward[rough] * np.maximum(1e-30, np.spacing(np.abs(x[rough])))
                 found[rough] = self._run(formulas, beside, p[rough], only)
         return found

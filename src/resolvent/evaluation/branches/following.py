@@ -1,8 +1,8 @@
 """Pseudo-arclength continuation of one branch, with the places where something happens to it.
 
 A node's `event` is fold, corner (a fold on a kink), apex (the tip of a pitchfork), branching, flip or spiral
-(stability changes through -1 or a complex pair), cone (it changes on an end), edge (of what is given), or one
-of `ENDINGS`.
+(stability changes through -1 or a complex pair), cone (it changes on an end), or edge (of what is given).
+A branch ends with sweep or domain if it leaves those, infinity, loop, or lost if it cannot be followed.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,8 +13,6 @@ import numpy as np
 from resolvent.evaluation.branches.curve import Curve, Node, between
 from resolvent.reading.axes import Array
 
-# It leaves the sweep or the domain, runs off, closes on itself, or cannot be followed.
-ENDINGS = ("sweep", "domain", "infinity", "loop", "lost")
 LONGEST, ACROSS, CAUTIOUS, SHORTEST = 0.4, 0.125, 1e-3, 1e-7
 # The least cosine between one tangent and the next.
 STRAIGHT = 0.96
@@ -52,7 +50,7 @@ def _bracket(curve: Curve, a: Node, b: Node, test: Test) -> tuple[Node, Node] | 
         # Overshooting the zero moves the far end too, and keeps clear of a point where branches meet.
         nearest = min(share, 1 - share)
         share += np.sign(0.5 - share + 1e-9) * max(0.4 * BRACKET / length, nearest * min(length, 0.1))
-        node = curve.corrected(between(a, b, share), (b.y - a.y) / length, 1e-12)
+        node = curve.corrected(between(a, b, share), (b.y - a.y) / length, 1e-6 * length)
         if node is None or max(np.linalg.norm(node.y - x.y) for x in (a, b)) > length:
             return None
         a, b = (a, node) if _changes(test, a, node) else (node, b)
@@ -126,6 +124,13 @@ def lies_on(curve: Curve, y: Array, nodes: Sequence[Node]) -> bool:
     return False
 
 
+def _way_out(nodes: Sequence[Node], reach: float) -> str:
+    """A branch that reaches an end smoothly, as its determinant vanishes, meets one that lies on that end."""
+    is_smooth = len(nodes) > 2 and abs(nodes[-1].tangent[-1] - nodes[-2].tangent[-1]) * reach < 1e-9
+    is_singular = abs(nodes[-1].determinant) < 30 * BRACKET * max(abs(x.determinant) for x in nodes[-6:])
+    return "apex" if is_smooth and is_singular else "domain"
+
+
 def _onward(curve: Curve, first: Node) -> list[Node]:
     """The nodes from this one to an end of its branch."""
     nodes, before, step = [first], first, LONGEST / 4
@@ -135,12 +140,12 @@ def _onward(curve: Curve, first: Node) -> list[Node]:
         is_sweep, size = side == len(here.y) - 1, np.abs(here.y[:-1]).max()
         if reach < BRACKET or (step < SHORTEST / 100 and reach < 1e-2):
             y = np.clip(here.y + here.tangent * reach, curve.low, curve.high)
-            return [*nodes, replace(here, y=y, event="sweep" if is_sweep else "domain")]
+            return [*nodes, replace(here, y=y, event="sweep" if is_sweep else _way_out(nodes, reach))]
         if size > 200 or (size > 8 and abs(here.tangent[-1]) < 1e-7):
             return [*nodes[:-1], replace(here, event="infinity")]
         if step < SHORTEST / 100:
             break
-        across = ACROSS / np.abs(here.tangent[-1])
+        across = ACROSS * (1 + curve.family.compiled.is_nested) / np.abs(here.tangent[-1])
         step = min(
             step,
             reach - max(reach / 50, 0.9 * BRACKET),
@@ -149,7 +154,10 @@ def _onward(curve: Curve, first: Node) -> list[Node]:
             LONGEST * max(1, size / 4),
         )
         guess = here.y + step * here.tangent
-        node = curve.corrected(guess, here.tangent)
+        # The last step's cubic predicts better than the tangent, unless that step passed a corner.
+        last = np.linalg.norm(here.y - before.y)
+        is_bent = last > step / 3 and before.tangent @ here.tangent > STRAIGHT
+        node = curve.corrected(between(before, here, 1 + step / last) if is_bent else guess, here.tangent)
         is_smooth = (
             node and node.tangent @ here.tangent > STRAIGHT and np.linalg.norm(node.y - guess) < step / 5
         )
@@ -167,7 +175,7 @@ def _onward(curve: Curve, first: Node) -> list[Node]:
 
 
 def follow(curve: Curve, seed: Node) -> list[Node]:
-    """The whole branch through a root. Its first and last nodes have one of the `ENDINGS`."""
+    """The whole branch through a root. Its first and last nodes have an event."""
     ahead = _onward(curve, seed)
     if ahead[-1].event == "loop":
         return [ahead[-1], *ahead[1:]]

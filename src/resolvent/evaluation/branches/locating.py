@@ -124,7 +124,7 @@ def remarks(diagram: Diagram) -> Iterator[str]:
     for event in sorted(diagram.loose_ends, key=lambda event: (event.place, *-event.roots[0])):
         if not any(x.cause == event.cause and abs(x.place - event.place) < 1e-6 for x in said):
             said.append(event)
-            where = f"{diagram.family.swept}={float(value_text(diagram, event)):.6g}"
+            where = f"{diagram.family.swept}={float(value_text(diagram, event)):.4g}"
             root = f", where {describe(_roots(diagram, event)[0])}" * (event.cause != "infinity")
             yield f"A branch {_DETAILS.get(event.cause, _DETAILS['lost'])} near {where}{root}."
     yield from diagram.doubts

@@ -1,5 +1,7 @@
 """Roots in float64 at several values of the parameter, from which the branches are followed."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from resolvent.evaluation.branches.family import Family, solved
@@ -62,18 +64,11 @@ def _scattered(family: Family, values: Array) -> tuple[Array, Array]:
     return x, p
 
 
-def seeds(family: Family, values: Array) -> tuple[Array, Array]:
-    """The roots that Newton's method finds, each once, and the value of the parameter at each."""
-    compiled = family.compiled
-    low, high = compiled.low, compiled.high
-    if len(family.held) == len(low):
-        x, p = np.zeros((len(values), len(low))), values
-    else:
-        x, p = (_scanned if len(low) == 1 else _scattered)(family, values)
-    for i, way in family.held:
-        x[:, i] = compiled.ends[i, way][0]
+def _newton(family: Family, x: Array, p: Array, steps: int, tolerance: float) -> tuple[Array, Array]:
+    """The distinct roots to which these starts lead."""
+    low, high = family.compiled.low, family.compiled.high
     before, is_root, active = x.copy(), np.zeros(len(x), bool), np.arange(len(x))
-    for _ in range(STEPS[compiled.is_costly]):
+    for _ in range(steps if len(x) else 0):
         here = x[active]
         f, slopes, *_ = family.sample(here, p[active])
         step = solved(slopes, f[..., None])[..., 0]
@@ -81,9 +76,9 @@ def seeds(family: Family, values: Array) -> tuple[Array, Array]:
         # Next to an end a pole or a logarithm makes the step small, though the residual is not.
         gap = np.minimum(here - low, high - here)
         room = np.minimum(np.abs(here), gap + 1e-5 * np.abs(here))
-        is_small = np.abs(f) <= 1e-10 * (np.abs(slopes) @ room[..., None])[..., 0] + 1e-13
+        is_small = np.abs(f) <= tolerance * (np.abs(slopes) @ room[..., None])[..., 0] + 1e-13
         is_small &= (np.abs(f) < 1e-6) | (gap >= 1e-9 * np.abs(here)).all(axis=1, keepdims=True)
-        is_root[active] = (is_small & (np.abs(step) <= 1e-8 * np.abs(here) + 1e-13)).all(axis=1)
+        is_root[active] = (is_small & (np.abs(step) <= 100 * tolerance * np.abs(here) + 1e-13)).all(axis=1)
         step /= np.maximum(1, (np.abs(step) / (1 + 2 * np.abs(here))).max(axis=1, keepdims=True))
         new = here - step
         for end in (low, high, np.clip(0, low, high)):
@@ -93,10 +88,31 @@ def seeds(family: Family, values: Array) -> tuple[Array, Array]:
         new[is_lost] = (here[is_lost] + before[active[is_lost]]) / 2
         before[active[~is_lost]] = here[~is_lost]
         goes_on = ~is_root[active] & (new != here).any(axis=1) & (np.abs(new) < 1e30).all(axis=1)
+        goes_on &= ~(is_lost & (gap == 0).any(axis=1))
         active = active[goes_on]
         x[active] = new[goes_on]
         if not active.size:
             break
     x, p = x[is_root], p[is_root]
-    _, first = np.unique(np.column_stack([p, np.arcsinh(1e9 * x).round(4)]), axis=0, return_index=True)
+    _, first = np.unique(
+        np.column_stack([p, np.arcsinh(1e9 * x).round(3 if tolerance < 1e-9 else 2)]),
+        axis=0,
+        return_index=True,
+    )
     return x[first], p[first]
+
+
+def seeds(family: Family, values: Array) -> tuple[Array, Array]:
+    """The roots that Newton's method finds, each once, and the value of the parameter at each."""
+    compiled, count = family.compiled, len(family.compiled.low)
+    steps = STEPS[compiled.is_costly]
+    with compiled.equations.roughly() if compiled.is_nested else nullcontext():
+        if len(family.held) == count:
+            x, p = np.zeros((len(values), count)), values
+        else:
+            x, p = (_scanned if count == 1 else _scattered)(family, values)
+        for i, way in family.held:
+            x[:, i] = compiled.ends[i, way][0]
+        if compiled.is_nested:
+            (x, p), steps = _newton(family, x, p, steps, 1e-5), 8
+    return _newton(family, x, p, steps, 1e-10)

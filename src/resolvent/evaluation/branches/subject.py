@@ -67,7 +67,7 @@ class Subject:
 
     @cached_property
     def _solved(self) -> System:
-        """With a real potential, the equations are its gradient, signed so that a stable root is a minimum."""
+        """With a real potential: its gradient, signed so that a stable root is a minimum."""
         is_descent = self.system.potential is not None and not self.system.is_complex
         return descent(self.system) if is_descent else without_rule(self.system)
 
