@@ -61,7 +61,10 @@ class Compiled:
         moving = {*subject.sweep.swept, *subject.sweep.formulas, *subject.names}
         # The ends that stay put bound the search. The others are conditions, like those that are given.
         self.ends: dict[tuple[int, int], tuple[float, bool]] = {}
-        self.relations = [(link.gts - link.lts, link.rel_op in ("<", ">")) for link in system.given]
+        self.relations = [
+            (sp.Abs(x.lhs - x.rhs) if x.rel_op == "!=" else x.gts - x.lts, x.rel_op not in ("<=", ">="))
+            for x in system.given
+        ]
         point = subject.sweep.point(0)
         for i, unknown in enumerate(system.unknowns):
             for end, way, is_closed in unknown.domain.ends:

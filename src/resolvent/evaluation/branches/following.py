@@ -127,7 +127,9 @@ def lies_on(curve: Curve, y: Array, nodes: Sequence[Node]) -> bool:
 def _way_out(nodes: Sequence[Node], reach: float) -> str:
     """A branch that reaches an end smoothly, as its determinant vanishes, meets one that lies on that end."""
     is_smooth = len(nodes) > 2 and abs(nodes[-1].tangent[-1] - nodes[-2].tangent[-1]) * reach < 1e-9
-    is_singular = abs(nodes[-1].determinant) < 30 * BRACKET * max(abs(x.determinant) for x in nodes[-6:])
+    is_singular = abs(nodes[-1].determinant) < 30 * max(reach, BRACKET) * max(
+        abs(x.determinant) for x in nodes[-6:]
+    )
     return "apex" if is_smooth and is_singular else "domain"
 
 
@@ -138,7 +140,9 @@ def _onward(curve: Curve, first: Node) -> list[Node]:
         here = nodes[-1]
         reach, side = _exit(curve, here, 1e-9)
         is_sweep, size = side == len(here.y) - 1, np.abs(here.y[:-1]).max()
-        if reach < BRACKET or (step < SHORTEST / 100 and reach < 1e-2):
+        # Next to an end, means cancel and grow dear.
+        is_close = curve.family.compiled.is_costly and not is_sweep and reach * abs(here.tangent[side]) < 2e-5
+        if reach < BRACKET or (reach < 1e-2 and (is_close or step < SHORTEST / 100)):
             y = np.clip(here.y + here.tangent * reach, curve.low, curve.high)
             return [*nodes, replace(here, y=y, event="sweep" if is_sweep else _way_out(nodes, reach))]
         if size > 200 or (size > 8 and abs(here.tangent[-1]) < 1e-7):

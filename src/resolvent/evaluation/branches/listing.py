@@ -12,6 +12,7 @@ from resolvent.derive.backends.balls.digits import PreciseValue, outputs_of
 from resolvent.derive.backends.balls.ideals import InfinitelyMany
 from resolvent.derive.backends.balls.newton import Root
 from resolvent.derive.backends.balls.stages import Evaluation
+from resolvent.derive.backends.systems.uniqueness import proof_of_uniqueness
 from resolvent.derive.calculus.conditions import is_explicit
 from resolvent.derive.kernel.stages import computing
 from resolvent.derive.language.errors import InputError, PrecisionError, RootError, UndefinedError
@@ -99,8 +100,9 @@ def _listed(subject: Subject, point: Point, digits: int | None) -> Roots:
             "--roots cannot list them. Check that no equation follows from the others."
         ) from None
     names = (*subject.outputs, *(name for name in subject.model.supplied if name not in subject.outputs))
-    coverage = "None is missing." if is_counted else "A search can miss a root."
-    notes = [*subject.problem.notes, f"The roots were {method}. {coverage}", subject.stability]
+    is_complete = is_counted or bool(found and proof_of_uniqueness(problem.system))
+    coverage = "None is missing." if is_complete else "A search can miss a root."
+    notes = [*subject.problem.notes, f"How the roots were found: {method}. {coverage}", subject.stability]
     signer = Signer(replace(subject.problem.model, select="")) if digits else None
     listed = []
     for k, root in enumerate(found, 1):
@@ -118,10 +120,12 @@ def _listed(subject: Subject, point: Point, digits: int | None) -> Roots:
             bounds = {name: value.bound for name, value in values.items() if value.bound}
             notes += [f"At root {k}, {n} cannot be told from zero: |{n}| < {b}." for n, b in bounds.items()]
             notes += [f"The digits at root {k} are estimated, not proved."] * (not certified)
+    if subject.model.select in ("minimum", "maximum") and not any(root.stable for root in listed):
+        notes.append("An optimum on an end or a kink, where the gradient does not vanish, is not a root.")
     if signer and listed:
         notes += ["All digits are certified by ball arithmetic."] * all(root.certified for root in listed)
         notes += [f"No second route signs {name}: {cause}." for name, cause in signer.unsigned.items()]
-    return Roots(tuple(listed), parameter_texts(point), tuple(notes), names, is_counted)
+    return Roots(tuple(listed), parameter_texts(point), tuple(notes), names, is_complete)
 
 
 def roots(

@@ -103,7 +103,7 @@ class Roots(_Found[FoundRoot]):
     """The roots at one point, in increasing order of the first unknown."""
 
     names: tuple[str, ...]
-    # Whether they were counted, so that none can be missing.
+    # Whether a count or a proof shows that none is missing.
     complete: bool
 
     def table(self) -> Columns:
