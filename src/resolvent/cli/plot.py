@@ -118,7 +118,7 @@ def _branches(
     """None if they were not asked for, and a plain curve tells as much or they cannot be followed."""
     option, timeout = _option(arguments), arguments.timeout
     subject = subject_of(model, sweep, f"plot {option}", timeout)
-    if not option and locating.obstacle(subject):
+    if not option and subject.obstacle:
         return None
     compiled = locating.compiled_of(subject, f"plot {option}", timeout)
     diagram = locating.diagram_along(compiled, sweep.swept[0], sweep.point(0), timeout)

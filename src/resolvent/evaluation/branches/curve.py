@@ -114,14 +114,13 @@ class Curve:
         subject, inward = self.family.compiled.subject, self.family.inward(x[0])
         if inward.any() and np.abs(f[0]).max() > 1e-6:  # A pole on an end makes the step small too.
             return None
-        is_defined = subject.cost is not None or subject.update is not None
         return Node(
             y,
             tangent / np.linalg.norm(tangent),
             matrix,
             float(np.linalg.det(slopes[0])),
             np.sort(np.linalg.eigvals(response[0])),
-            margin(response[0], subject.cost is not None, inward) if is_defined else np.nan,
+            margin(response[0], subject.cost is not None, inward) if subject.has_stability else np.nan,
             float(self.family.slack(x[:1], p[:1], pressure[:1])[0]),
         )
 

@@ -14,7 +14,6 @@ from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.kernel.stages import Kernel, is_costly
-from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
 from resolvent.evaluation.branches.subject import Subject
 from resolvent.reading.axes import Array
@@ -80,8 +79,7 @@ class Compiled:
         entries = [entry for row in (*subject.slopes, *(subject.update or ())) for entry in row]
         self.equations = Formulas(subject, [*subject.residuals, *entries])
         self.is_costly = is_costly([self.equations.kernel])
-        means = sp.Tuple(*subject.residuals).atoms(Expectation)
-        self.is_nested = any(len(mean.variables) > 1 or mean.integrand.has(Expectation) for mean in means)
+        self.is_nested = subject.is_nested
 
     @cached_property
     def margins(self) -> Formulas:

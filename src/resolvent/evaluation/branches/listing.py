@@ -1,9 +1,10 @@
 """Every root at one point."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import sympy as sp
 
 from resolvent.checks.accuracy import number_text
@@ -20,8 +21,10 @@ from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import describe
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.admissible import require
+from resolvent.evaluation.branches.family import Compiled, Family
 from resolvent.evaluation.branches.results import FoundRoot, Roots
-from resolvent.evaluation.branches.stability import is_stable
+from resolvent.evaluation.branches.seeds import seeds
+from resolvent.evaluation.branches.stability import MARGINAL, is_stable, margin
 from resolvent.evaluation.branches.subject import Subject, subject_of
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.second_route import Signer
@@ -86,12 +89,26 @@ def _values(
     return values, undefined
 
 
-def _listed(subject: Subject, point: Point, digits: int | None) -> Roots:
-    kernels, problem = subject.problem.kernels, subject.at(point)
-    for index, kernel in enumerate(kernels):
-        for condition in kernel.conditions:
-            if is_explicit(condition, kernel.parameters):
-                require(condition, kernels[: index + 1], point)
+@np.errstate(all="ignore")
+def _in_floats(subject: Subject, point: Point) -> Roots:
+    """For means over several variables, which take too long in balls."""
+    family, names = Family(Compiled(subject), point, ""), tuple(subject.outputs)
+    x, p = seeds(family, np.zeros(1))
+    sample, outputs = family.sample(x, p), family.outputs(x, p, names)
+    listed = []
+    for k in np.flatnonzero(family.slack(x, p, sample.pressure) > 0).tolist():
+        is_known = subject.has_stability and np.isfinite(sample.response[k]).all()
+        found = margin(sample.response[k], subject.cost is not None, family.inward(x[k])) if is_known else 0
+        texts = {name: float_text(column[k]) for name, column in outputs.items()}
+        undefined = {name: "float64 gives it no value." for name, text in texts.items() if text == "nan"}
+        listed.append(FoundRoot(texts, found > 0 if abs(found) > MARGINAL else None, None, undefined))
+    method = "a scan of the domain" if x.shape[1] == 1 else "many starts"
+    how = f"How the roots were found: in float64 alone, from {method}. A search can miss a root."
+    return Roots(tuple(listed), parameter_texts(point), (how,), names, complete=False)
+
+
+def _in_balls(subject: Subject, point: Point, digits: int | None) -> Roots:
+    problem = subject.at(point)
     try:
         found, method, is_counted = all_roots(problem)
     except InfinitelyMany:
@@ -102,7 +119,7 @@ def _listed(subject: Subject, point: Point, digits: int | None) -> Roots:
     names = (*subject.outputs, *(name for name in subject.model.supplied if name not in subject.outputs))
     is_complete = is_counted or bool(found and proof_of_uniqueness(problem.system))
     coverage = "None is missing." if is_complete else "A search can miss a root."
-    notes = [*subject.problem.notes, f"How the roots were found: {method}. {coverage}", subject.stability]
+    notes = [f"How the roots were found: {method}. {coverage}"]
     signer = Signer(replace(subject.problem.model, select="")) if digits else None
     listed = []
     for k, root in enumerate(found, 1):
@@ -113,19 +130,24 @@ def _listed(subject: Subject, point: Point, digits: int | None) -> Roots:
         listed.append(
             FoundRoot({n: texts.get(n, "nan") for n in names}, stable, digits, undefined, certified)
         )
-        notes += [f"At root {k}, {name} has no value: {cause}" for name, cause in undefined.items()]
-        if stable is None and (subject.cost is not None or subject.update is not None):
-            notes.append(f"The stability of root {k} is marginal or has no slope to go by, and is undecided.")
         if digits:
             bounds = {name: value.bound for name, value in values.items() if value.bound}
             notes += [f"At root {k}, {n} cannot be told from zero: |{n}| < {b}." for n, b in bounds.items()]
             notes += [f"The digits at root {k} are estimated, not proved."] * (not certified)
-    if subject.model.select in ("minimum", "maximum") and not any(root.stable for root in listed):
-        notes.append("An optimum on an end or a kink, where the gradient does not vanish, is not a root.")
     if signer and listed:
         notes += ["All digits are certified by ball arithmetic."] * all(root.certified for root in listed)
         notes += [f"No second route signs {name}: {cause}." for name, cause in signer.unsigned.items()]
     return Roots(tuple(listed), parameter_texts(point), tuple(notes), names, is_complete)
+
+
+def _remarks(subject: Subject, found: Roots) -> Iterator[str]:
+    yield from (*subject.problem.notes, subject.stability)
+    for k, root in enumerate(found, 1):
+        yield from (f"At root {k}, {name} has no value: {cause}" for name, cause in root.undefined.items())
+        if root.stable is None and subject.has_stability:
+            yield f"The stability of root {k} is undecided: its slopes are marginal, or have no value."
+    if subject.model.select in ("minimum", "maximum") and not any(root.stable for root in found):
+        yield "An optimum on an end or a kink, where the gradient does not vanish, is not a root."
 
 
 def roots(
@@ -149,4 +171,10 @@ def roots(
         )
     subject, point = subject_of(model, sweep, "--roots", timeout), sweep.point(0)
     with time_limit(timeout, "Listing the roots" + f" at {describe(point)}" * bool(point)):
-        return _listed(subject, point, digits)
+        for index, kernel in enumerate(kernels := subject.problem.kernels):
+            for condition in kernel.conditions:
+                if is_explicit(condition, kernel.parameters):
+                    require(condition, kernels[: index + 1], point)
+        is_quick = digits is None and subject.is_nested and not subject.obstacle
+        found = _in_floats(subject, point) if is_quick else _in_balls(subject, point, digits)
+        return replace(found, notes=(*found.notes, *_remarks(subject, found)))

@@ -42,25 +42,9 @@ _DETAILS = {
 }
 
 
-def obstacle(subject: Subject) -> str:
-    """Why its branches cannot be followed, or nothing if they can."""
-    sweep = subject.sweep
-    parameters = [p for kernel in subject.problem.kernels for p in kernel.parameters]
-    for x in (*subject.system.unknowns, *parameters):
-        if x.domain.is_complex:
-            return f"follows real roots at real parameters, and {x.name} is complex"
-        if x.domain.kind == "integer" and x.name in (*sweep.swept, *subject.names):
-            return f"follows continuous branches, and {x.name} is an integer"
-    for name in sweep.swept:
-        values = sweep.axes[name].rounded()
-        if not (np.isfinite(values).all() and np.ptp(values) > 0):
-            return f"needs a finite range of {name}, with two different ends"
-    return ""
-
-
 def compiled_of(subject: Subject, option: str, timeout: float) -> Compiled:
     origin = subject.kernel.origin or subject.kernel.name
-    if cause := obstacle(subject):
+    if cause := subject.obstacle:
         raise InputError(f"{origin}: {option} {cause}.")
     with time_limit(timeout, f"Generating the equations of {origin}"):
         return Compiled(subject)

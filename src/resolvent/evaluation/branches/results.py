@@ -51,7 +51,8 @@ class FoundRoot(Mapping[str, Any]):
         return len(self.text)
 
     def as_json(self) -> dict[str, Any]:
-        document = {"outputs": dict(self.text), "stable": self.stable}
+        outputs = {name: None if name in self.undefined else x for name, x in self.text.items()}
+        document: dict[str, Any] = {"outputs": outputs, "stable": self.stable}
         document |= {"undefined": dict(self.undefined)} if self.undefined else {}
         return document | ({"certified": self.certified} if self.digits else {})
 

@@ -89,6 +89,7 @@ def _newton(family: Family, x: Array, p: Array, steps: int, tolerance: float) ->
         before[active[~is_lost]] = here[~is_lost]
         goes_on = ~is_root[active] & (new != here).any(axis=1) & (np.abs(new) < 1e30).all(axis=1)
         goes_on &= ~(is_lost & (gap == 0).any(axis=1))
+        x[active[is_root[active]]] = new[is_root[active]]
         active = active[goes_on]
         x[active] = new[goes_on]
         if not active.size:
@@ -105,14 +106,15 @@ def _newton(family: Family, x: Array, p: Array, steps: int, tolerance: float) ->
 def seeds(family: Family, values: Array) -> tuple[Array, Array]:
     """The roots that Newton's method finds, each once, and the value of the parameter at each."""
     compiled, count = family.compiled, len(family.compiled.low)
-    steps = STEPS[compiled.is_costly]
-    with compiled.equations.roughly() if compiled.is_nested else nullcontext():
+    # Rough means can hide the roots next to a fold, so one scan at one value does without them.
+    steps, is_rough = STEPS[compiled.is_costly], compiled.is_nested and (len(values) > 1 or count > 1)
+    with compiled.equations.roughly() if is_rough else nullcontext():
         if len(family.held) == count:
             x, p = np.zeros((len(values), count)), values
         else:
             x, p = (_scanned if count == 1 else _scattered)(family, values)
         for i, way in family.held:
             x[:, i] = compiled.ends[i, way][0]
-        if compiled.is_nested:
+        if is_rough:
             (x, p), steps = _newton(family, x, p, steps, 1e-5), 8
     return _newton(family, x, p, steps, 1e-10)

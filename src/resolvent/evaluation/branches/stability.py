@@ -103,7 +103,7 @@ def _by_nearby_values(
 
 def is_stable(subject: Subject, problem: Problem, root: Root, others: Sequence[Root]) -> bool | None:
     """None if the equations give the word no meaning, or if it could not be decided."""
-    if subject.cost is None and subject.update is None:
+    if not subject.has_stability:
         return None
     with ctx.workprec(BITS):
         f, x = problem.residual(), root.balls

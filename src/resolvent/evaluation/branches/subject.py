@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+import numpy as np
 import sympy as sp
 
 from resolvent.derive.backends.balls.problem import Problem
@@ -89,6 +90,16 @@ class Subject:
         sides = None if self.cost is not None else _updated(self.system)
         return None if sides is None else jacobian(sides, self.system.symbols)
 
+    @cached_property
+    def is_nested(self) -> bool:
+        """Whether the equations hold a mean over several variables."""
+        means = self.system.residuals.atoms(Expectation)
+        return any(len(mean.variables) > 1 or mean.integrand.has(Expectation) for mean in means)
+
+    @property
+    def has_stability(self) -> bool:
+        return self.cost is not None or self.update is not None
+
     @property
     def stability(self) -> str:
         """What "stable" means here."""
@@ -97,6 +108,22 @@ class Subject:
         if self.update is not None:
             return "Stable means attracting when the equations are iterated as written, all at once."
         return "Stability is unknown: it needs a real potential, or equations of the form unknown = formula."
+
+    @property
+    def obstacle(self) -> str:
+        """Why its branches cannot be followed, or nothing if they can."""
+        sweep = self.sweep
+        parameters = [p for kernel in self.problem.kernels for p in kernel.parameters]
+        for x in (*self.system.unknowns, *parameters):
+            if x.domain.is_complex:
+                return f"follows real roots at real parameters, and {x.name} is complex"
+            if x.domain.kind == "integer" and x.name in (*sweep.swept, *self.names):
+                return f"follows continuous branches, and {x.name} is an integer"
+        for name in sweep.swept:
+            values = sweep.axes[name].rounded()
+            if not (np.isfinite(values).all() and np.ptp(values) > 0):
+                return f"needs a finite range of {name}, with two different ends"
+        return ""
 
     def at(self, point: Point) -> Problem:
         """The equations at a point, with no rule that picks a root."""
