@@ -131,13 +131,13 @@ def _branches(
     document = _columns(replace(chosen, notes=()), wanted) if chosen else {}
     for message in found.notes:
         note(message)
-    roots = chosen and np.column_stack([chosen[name] for name in _unknown_outputs(model)])
+    roots = np.column_stack([chosen[name] for name in _unknown_outputs(model)]) if chosen else None
     with time_limit(timeout, "Computing the outputs along the branches"):
         traces = drawing.traces_of(diagram, wanted, roots)
     with new_figure() as figure:
         gaps = [f"nothing is selected: {gap}" for gap in _gaps(chosen)] if chosen else []
         drawing.draw_branches(
-            figure, diagram, traces, _title(model, sweep), chosen and chosen.status != "ok", gaps
+            figure, diagram, traces, _title(model, sweep), chosen.status != "ok" if chosen else None, gaps
         )
         files = figure_files(targets, figure, drawing.table_of(diagram, traces))
     document["branches"] = [trace.as_json(sweep.swept[0]) for trace in traces]
@@ -171,7 +171,12 @@ def _has_rule(model: Model) -> bool:
 
 def _unknown_outputs(model: Model) -> dict[str, sp.Symbol]:
     """Free names for outputs that tell which root a rule has picked."""
-    taken = {*model.outputs, *model.supplied, *(x.name for x in (*model.parameters, *model.unknowns))}
+    taken = {
+        *model.outputs,
+        *model.supplied,
+        *(x.name for x in model.parameters),
+        *(x.name for x in model.unknowns),
+    }
     free = (name for k in count(1) if (name := f"root{k}") not in taken)
     names = {value: name for name, value in model.outputs.items()}
     return {names.get(x.symbol) or next(free): x.symbol for x in model.unknowns}

@@ -196,7 +196,7 @@ def draw_outputs(
         set_scale(axes, "y", across.is_log and is_wide(grid))
         if breaks[name].any():
             leave_out_poles(axes, grid)
-        mark_gaps(axes, x, np.isnan(grid).any(axis=0))
+        mark_gaps(axes, x, np.isnan(grid.sum(axis=0)))
         axes.grid(alpha=0.25)
         if other and name == next(iter(panels)):
             axes.legend(handles=axes.get_lines())

@@ -103,7 +103,7 @@ class Curve:
             right = np.zeros((len(y), 2))
             right[:-1, 0], right[-1] = f[0], (normal @ (y - guess), 1)
             step, tangent = solved(np.vstack([matrix, normal]), right).T
-            size, y = np.linalg.norm(step), np.clip(y - step, self.low, self.high)
+            size, y = float(np.linalg.norm(step)), np.clip(y - step, self.low, self.high)
             if size < tolerance or last / 2 < size < 1e-8:
                 break
             if not size < min(1, 0.9 * last):

@@ -110,7 +110,9 @@ def _arcs(curve: Curve, branch: list[Node]) -> Iterator[Arc]:
     for first, last in pairwise(cuts):
         nodes = branch[first : last + 1]
         # The node of an event carries the values from before it.
-        inner = nodes[1:-1] or [curve.corrected(between(*nodes, 0.5), nodes[0].tangent) or nodes[-1]]
+        inner = nodes[1:-1] or [
+            curve.corrected(between(nodes[0], nodes[1], 0.5), nodes[0].tangent) or nodes[-1]
+        ]
         margin, slack = np.median([[node.margin, node.slack] for node in inner], axis=0)
         width = nodes[-1].y[-1] - nodes[0].y[-1]
         if slack > 0 and abs(width) > 1e-11 and np.linalg.norm(nodes[-1].y - nodes[0].y) > 1e-5:

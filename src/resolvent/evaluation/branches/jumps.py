@@ -90,7 +90,7 @@ def breaks_in_sweep(
         found = evaluate(model, fixed, points=points, timeout=timeout, on_error="nan", check=False)
         parts = np.array([*real_parts({n: found[n] for n in outputs}, outputs).values()])
         y = parts.reshape(len(panels), *places.shape)[rows // count, np.arange(len(rows))]
-        return np.where(is_log[rows], np.log(y), y)
+        return np.array(np.where(is_log[rows], np.log(y), y))
 
     with np.errstate(all="ignore"):
         curves = np.vstack([*panels.values()])

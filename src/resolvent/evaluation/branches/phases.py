@@ -126,10 +126,18 @@ def phase_diagram(subject: Subject, timeout: float) -> Phases:
         lines += [(k, sweep.axes[name].exact(int(indices[round(i)]))) for i in kept]
     for _ in range(ROUNDS[compiled.is_costly]):
         for k, exact in lines:
-            name, value = sweep.swept[k], float(exact)
+            name, values = sweep.swept[k], sweep.axes[sweep.swept[k]].rounded()
+            nudge = sp.Rational(f"{np.diff(np.unique(values)).min() / 50:.1g}")
+            # A line of the grid may be a line of bifurcations, along which every root is multiple.
+            for place in (exact, exact + (nudge if exact < values.mean() else -nudge)):
+                diagram = diagram_along(
+                    compiled, sweep.swept[1 - k], {**sweep.point(0), name: place}, timeout
+                )
+                if diagram.is_followed:
+                    break
+            value = float(place)
             grid[k] = np.union1d(grid[k], [value])
-            diagram = diagram_along(compiled, sweep.swept[1 - k], {**sweep.point(0), name: exact}, timeout)
-            troubled += [describe({name: exact})] * (not diagram.is_followed)
+            troubled += [describe({name: place})] * (not diagram.is_followed)
             for event in diagram.events:
                 at = float(value_text(diagram, event))
                 position = (at, value) if k else (value, at)
@@ -152,11 +160,9 @@ def draw_phases(figure: "Figure", phases: Phases, title: str) -> None:
     for line in sorted(phases.lines, key=len):
         kind = line[0].kind
         marker, colour = MARKS[kind]
-        style = {"linestyle": LINE_STYLES[kind]} if len(line) > 1 else {"linestyle": "", "marker": marker}
+        style = LINE_STYLES[kind] if len(line) > 1 else marker
         x, y = np.transpose([mark.position for mark in line])
-        (handles[kind],) = axes.plot(
-            x, y, color=colour, label=kind, linewidth=1.5 + (kind == "crossing"), **style
-        )
+        (handles[kind],) = axes.plot(x, y, style, color=colour, label=kind, lw=1.5 + (kind == "crossing"))
     axes.set(xlim=(across.values.min(), across.values.max()), ylim=(up.values.min(), up.values.max()))
     axes.grid(alpha=0.25)
     if not handles:

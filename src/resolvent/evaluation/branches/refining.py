@@ -62,7 +62,7 @@ def _conditions(family: Family, event: Event, roots: Sequence[Vector], p: acb, i
     """What vanishes at the transition. `is_free` says that no unknown is held at an exact value."""
     subject, n = family.compiled.subject, len(roots[0])
     if event.cause == "crossing":
-        found, costs = [], []
+        found, costs = list[acb](), list[acb]()
         for x, rough in zip(roots, event.roots, strict=True):
             inward = family.inward(rough)
             free = [residual for residual, way in zip(subject.residuals, inward, strict=True) if not way]

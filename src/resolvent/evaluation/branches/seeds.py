@@ -6,7 +6,6 @@ import numpy as np
 
 from resolvent.evaluation.branches.family import Family, solved
 from resolvent.reading.axes import Array
-from resolvent.reading.expressions import substituted
 
 # Without means, and with them.
 SCANNED, STARTS, STEPS = (600, 48), (96, 16), (60, 25)
@@ -21,7 +20,7 @@ def _spread(low: float, high: float, share: Array, octaves: Array | float) -> Ar
         return np.array((low + high * distance) / (1 + distance))
     if np.isfinite(low) or np.isfinite(high):
         return np.array(low + distance if np.isfinite(low) else high - 1 / distance)
-    return np.array(distance - 1 / distance) / 2
+    return np.array((distance - 1 / distance) / 2)
 
 
 def _scanned(family: Family, values: Array) -> tuple[Array, Array]:
@@ -48,15 +47,12 @@ def _scanned(family: Family, values: Array) -> tuple[Array, Array]:
 def _scattered(family: Family, values: Array) -> tuple[Array, Array]:
     """Starts for several unknowns. Some lie on ends or at 0, and some have been iterated."""
     compiled, rng = family.compiled, np.random.default_rng(0)
-    p = np.repeat(values, count := STARTS[compiled.is_costly])
+    p = np.repeat(values, STARTS[compiled.is_costly])
     octaves = rng.choice([3, 3, 6] if compiled.is_costly else [3, 3, 8, 24], len(p))
     x = np.zeros((len(p), len(compiled.low)))
     for i, (low, high) in enumerate(zip(compiled.low, compiled.high, strict=True)):
         special = rng.choice([end for end in (low, high, np.clip(0, low, high)) if np.isfinite(end)], len(p))
         x[:, i] = np.where(rng.random(len(p)) < 0.2, special, _spread(low, high, rng.random(len(p)), octaves))
-        start = compiled.subject.system.unknowns[i].start
-        if start is not None and (start := substituted(start, compiled.subject.sweep.point(0))).is_number:
-            x[::count, i] = np.clip(float(start), low, high)
     for _ in range(8 if compiled.subject.update is not None else 0):
         sample = family.sample(x[::2], p[::2])
         step = (sample.response @ solved(sample.slopes, sample.residuals[..., None]))[..., 0]
@@ -68,6 +64,7 @@ def _newton(family: Family, x: Array, p: Array, steps: int, tolerance: float) ->
     """The distinct roots to which these starts lead."""
     low, high = family.compiled.low, family.compiled.high
     before, is_root, active = x.copy(), np.zeros(len(x), bool), np.arange(len(x))
+    losses = np.zeros(len(x), int)
     for _ in range(steps if len(x) else 0):
         here = x[active]
         f, slopes, *_ = family.sample(here, p[active])
@@ -88,7 +85,8 @@ def _newton(family: Family, x: Array, p: Array, steps: int, tolerance: float) ->
         new[is_lost] = (here[is_lost] + before[active[is_lost]]) / 2
         before[active[~is_lost]] = here[~is_lost]
         goes_on = ~is_root[active] & (new != here).any(axis=1) & (np.abs(new) < 1e30).all(axis=1)
-        goes_on &= ~(is_lost & (gap == 0).any(axis=1))
+        losses[active] += is_lost
+        goes_on &= ~(is_lost & (gap == 0).any(axis=1)) & (losses[active] < steps // 10 + 1)
         x[active[is_root[active]]] = new[is_root[active]]
         active = active[goes_on]
         x[active] = new[goes_on]
@@ -117,4 +115,7 @@ def seeds(family: Family, values: Array) -> tuple[Array, Array]:
             x[:, i] = compiled.ends[i, way][0]
         if is_rough:
             (x, p), steps = _newton(family, x, p, steps, 1e-5), 8
+    if count > 1 and compiled.subject.system.has_start and not family.held:
+        # The author's start may be the only one from which a solver finds the root that is meant.
+        x, p = np.vstack([x, family.selected(values)]), np.concatenate([p, values])
     return _newton(family, x, p, steps, 1e-10)

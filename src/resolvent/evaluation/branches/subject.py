@@ -12,12 +12,12 @@ from resolvent.derive.backends.balls.stages import Evaluation
 from resolvent.derive.backends.systems.faces import descent
 from resolvent.derive.backends.systems.searching import without_rule
 from resolvent.derive.calculus.implicit import jacobian
-from resolvent.derive.kernel.stages import Assignment, Kernel, System, computing
+from resolvent.derive.kernel.stages import Assignment, Kernel, Stage, System, computing
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.model import Model, Parameter, Point
+from resolvent.derive.language.model import Model, Parameter, Point, Unknown
 from resolvent.derive.language.operators import BigO, Limit
 from resolvent.evaluation.sources import Derived, derived
 from resolvent.reading.sweep import Sweep
@@ -114,7 +114,8 @@ class Subject:
         """Why its branches cannot be followed, or nothing if they can."""
         sweep = self.sweep
         parameters = [p for kernel in self.problem.kernels for p in kernel.parameters]
-        for x in (*self.system.unknowns, *parameters):
+        variables: list[Unknown | Parameter] = [*self.system.unknowns, *parameters]
+        for x in variables:
             if x.domain.is_complex:
                 return f"follows real roots at real parameters, and {x.name} is complex"
             if x.domain.kind == "integer" and x.name in (*sweep.swept, *self.names):
@@ -139,7 +140,7 @@ class Subject:
         free = [p for name, p in declared.items() if name in self.sweep.axes]
         free += [Parameter(unknown.symbol, unknown.domain) for unknown in self.system.unknowns if not solves]
         symbols = {name: p.symbol for name, p in declared.items()}
-        stages = [
+        stages: list[Stage] = [
             Assignment(symbols[name], unfold(f.xreplace({x: symbols[x.name] for x in f.free_symbols})))
             for name, f in self.sweep.formulas.items()
         ]
