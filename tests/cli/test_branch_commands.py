@@ -88,6 +88,13 @@ def test_the_selected_branch_stops_at_the_crossing(cli, toml):
         assert (row["selected"] == "yes") == is_best
 
 
+def test_an_optimum_on_a_kink_is_drawn_as_a_plain_curve(cli, toml):
+    source = toml(MAGNET + 'potential = "(m - h)^2/2 + beta*abs(m)"\nselect = "minimum"')
+    assert cli("plot", source, "beta=0.5", "h=-1:1:7", "--out", "a.svg").status == 0
+    h = np.linspace(-1, 1, 7)
+    assert [float(row["m"]) for row in rows("a.csv")] == pytest.approx(h - np.clip(h, -0.5, 0.5))
+
+
 @pytest.mark.slow
 def test_a_phase_diagram(cli, toml):
     run = cli("plot", toml(POTENTIAL), "beta=0.5:3:4", "h=-0.5:0.5:4", "--transitions", "--out", "a.svg")

@@ -128,10 +128,15 @@ def _branches(
         raise InputError(f"{model.origin}: there is nothing to draw, as no admissible root was found.")
     found = locating.transitions_of(diagram, None, timeout)
     chosen = values if _has_rule(model) else None
+    roots = np.column_stack([chosen[name] for name in _unknown_outputs(model)]) if chosen else None
+    if roots is not None and (strays := drawing.count_strays(diagram, roots)):
+        cause = f"the selected root lies on no branch that was followed, at {strays:,} of the points."
+        if not option:
+            raise InputError(cause)
+        note(f"The figure is incomplete: {cause}")
     document = _columns(replace(chosen, notes=()), wanted) if chosen else {}
     for message in found.notes:
         note(message)
-    roots = np.column_stack([chosen[name] for name in _unknown_outputs(model)]) if chosen else None
     with time_limit(timeout, "Computing the outputs along the branches"):
         traces = drawing.traces_of(diagram, wanted, roots)
     with new_figure() as figure:

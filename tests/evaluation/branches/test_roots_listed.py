@@ -3,6 +3,7 @@
 import math
 
 import mpmath
+import numpy as np
 import pytest
 from scipy.optimize import brentq
 
@@ -79,6 +80,17 @@ def test_stability(unknowns, system, a, expected):
 def test_given_filters_and_a_start_does_not():
     source = model({"x": {"domain": "real", "start": 2}}, equations=["x^3 = a*x"], given=["x < 1"])
     assert [root["x"] for root in resolvent.roots(source, a=4)] == [-2, 0]
+
+
+@pytest.mark.slow
+def test_a_mean_over_two_variables():
+    source = model({"m": "[-1, 1]"}, equations=["m = E(tanh(a*m + u*tanh(w)/2), [u, w])"])
+    u, weights = np.polynomial.hermite_e.hermegauss(150)
+    noise, weights = np.outer(u, np.tanh(u)) / 2, np.outer(weights, weights) / (2 * math.pi)
+    m = brentq(lambda m: m - (weights * np.tanh(2 * m + noise)).sum(), 0.5, 1, xtol=1e-15)
+    found = resolvent.roots(source, a=2)
+    assert [root["m"] for root in found] == pytest.approx([-m, 0, m], abs=1e-10)
+    assert [root.stable for root in found] == [True, False, True]
 
 
 def test_no_root_is_no_error():

@@ -54,6 +54,8 @@ def hopfield_capacity():
         (model(REAL, equations=["x^2 + a^2 = 1"]), "-3,3", [("fold", -1), ("fold", 1)]),
         (model(REAL, equations=["x^3 - 3*x/10^4 = a"]), "-1,2", [("fold", -2e-6), ("fold", 2e-6)]),
         (model(REAL, equations=["x = 2*abs(x) + a"]), "-1,2", [("fold", 0)]),
+        # A slope that changes sign through a pole is no bifurcation.
+        (model(REAL, equations=["x = x/a"]), "-0.7,0.6", []),
         # Two eigenvalues at once, and a complex pair.
         (
             model({"x": "real", "y": "real"}, equations=["x = tanh(a*x)", "y = tanh(a*y)"]),
@@ -135,6 +137,15 @@ def test_the_spin_glass_leaves_a_closed_end():
     source = model(UNIT, "positive", equations=["x = E(tanh(a*sqrt(x)*z)^2, z)"])
     assert_found(resolvent.transitions(source, a="0.5,2"), [("bifurcation", 1)])
     assert [root.stable for root in resolvent.roots(source, a=2)] == [False, True]
+
+
+@pytest.mark.slow
+def test_the_hopfield_network_at_finite_temperature():
+    field = "tanh((m + sqrt(r/20)*z)/a)"
+    equations = [f"m = E({field}, z)", f"q = E({field}^2, z)", "r = q/(1 - (1 - q)/a)^2"]
+    source = model({"m": "[0, 1]", "q": "[0, 1]", "r": "nonnegative"}, "positive", equations=equations)
+    found = resolvent.transitions(source, a="0.98,1.4")
+    assert_found(found, [("bifurcation", 1), ("bifurcation", 1 + math.sqrt(0.05))], 1e-9)
 
 
 @pytest.mark.slow

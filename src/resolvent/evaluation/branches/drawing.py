@@ -64,6 +64,13 @@ def is_crowded(diagram: Diagram) -> bool:
     return any(min(a[1], b[1], s.max()) - max(a[0], b[0], s.min()) > 1e-6 for a, b in pairs)
 
 
+@np.errstate(all="ignore")
+def count_strays(diagram: Diagram, roots: Array) -> int:
+    """How many of the roots, one for each point of the sweep, lie on no arc."""
+    is_astray = matching(diagram.arcs, roots, diagram.span.place(_grid(diagram))) < 0
+    return int((is_astray & np.isfinite(roots).all(axis=1)).sum())
+
+
 def _selection(diagram: Diagram, roots: Array) -> list[tuple[Arc, float, float]]:
     """The stretches of arcs that are selected, from the selected root at each point of the sweep."""
     s = diagram.span.place(_grid(diagram))

@@ -1,7 +1,7 @@
 """Pseudo-arclength continuation of one branch, with the places where something happens to it.
 
 A node's `event` is fold, corner (a fold on a kink), apex (the tip of a pitchfork), branching, flip or spiral
-(stability changes through -1 or a complex pair), cone (it changes on an end), or edge (of what is given).
+(stability changes through -1 or a complex pair), cone (it changes on an end), pole, or edge (of what is given).
 A branch ends with sweep or domain if it leaves those, infinity, loop, or lost if it cannot be followed.
 """
 
@@ -82,8 +82,11 @@ def _events(curve: Curve, a: Node, b: Node, depth: int = 0) -> list[Node] | None
     before, after = _events(curve, a, left, depth + 1), _events(curve, right, b, depth + 1)
     if before is None or after is None:
         return None
-    y = left.y + (right.y - left.y) * test(left) / (test(left) - test(right))
-    kind = _kind(left, right)
+    # A test can change sign through infinity too, where the equations have a pole.
+    is_pole = min(abs(test(left)), abs(test(right))) > 100 * min(abs(test(a)), abs(test(b))) + 1e3
+    first, second = (1 / test(x) if is_pole else test(x) for x in (left, right))
+    y = left.y + (right.y - left.y) * first / (first - second)
+    kind = "pole" if is_pole and np.abs(left.eigenvalues).min() > 1e-4 else _kind(left, right)
     if kind == "fold" and left.tangent @ right.tangent < STRAIGHT:
         along = np.linalg.lstsq(np.column_stack([left.tangent, right.tangent]), right.y - left.y)[0][0]
         y, kind = left.y + along * left.tangent, "corner"

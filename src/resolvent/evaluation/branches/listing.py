@@ -96,7 +96,10 @@ def _in_floats(subject: Subject, point: Point) -> Roots:
     x, p = seeds(family, np.zeros(1))
     sample, outputs = family.sample(x, p), family.outputs(x, p, names)
     listed = []
-    for k in np.flatnonzero(family.slack(x, p, sample.pressure) > 0).tolist():
+    slack = family.slack(x, p, sample.pressure)
+    # A multiple root is known to half the digits, so on the edge of what is given it may seem to lie inside.
+    is_multiple = np.linalg.cond(np.nan_to_num(sample.slopes)) > 1e6 if len(x) else False
+    for k in np.flatnonzero(slack > 1e-6 * is_multiple).tolist():
         is_known = subject.has_stability and np.isfinite(sample.response[k]).all()
         found = margin(sample.response[k], subject.cost is not None, family.inward(x[k])) if is_known else 0
         texts = {name: float_text(column[k]) for name, column in outputs.items()}

@@ -147,6 +147,10 @@ class Subject:
         for kernel in kernels[:-1]:
             supplied = [Assignment(symbols[n], f) for n, f in kernel.outputs.items() if n in symbols]
             stages += [*kernel.stages, *supplied]
+        own = self.system if self.model.select else replace(self.system, select="", potential=None)
+        stages += [
+            own if x is self.system else x for x in self.kernel.stages if solves or x is not self.system
+        ]
         known = {*symbols.values(), *self.system.symbols}
         conditions = tuple(
             c
@@ -156,7 +160,7 @@ class Subject:
         whole = replace(
             self.kernel,
             parameters=tuple(Parameter(p.symbol, p.domain if p.domain.is_complex else _ANY) for p in free),
-            stages=(*stages, *(stage for stage in self.kernel.stages if solves or stage is not self.system)),
+            stages=tuple(stages),
             conditions=conditions,
         )
         return computing(whole, formulas)
