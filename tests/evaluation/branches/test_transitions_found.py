@@ -77,6 +77,16 @@ def test_known_transitions(source, sweep, expected):
     assert_found(resolvent.transitions(source, a=sweep), expected)
 
 
+@pytest.mark.parametrize("ends", ["0.43,1.337", "0.433,1.135", "0.25,1.64"])
+def test_a_bifurcation_counts_once_whichever_branches_show_it(ends):
+    def gain(x):
+        return math.atanh(x) / (math.tanh(x) + x * x / 5)
+
+    source = model({"x": "real", "y": "real"}, equations=["x = tanh(a*y)", "y = tanh(x) + x^2/5"])
+    fold = minimize_scalar(gain, (0.01, 0.1, 0.5), tol=1e-10).fun
+    assert_found(resolvent.transitions(source, a=ends), [("fold", fold), ("bifurcation", 1)])
+
+
 def test_a_small_field_turns_the_pitchfork_into_a_fold():
     def field(beta):
         m = math.sqrt(1 - 1 / beta)

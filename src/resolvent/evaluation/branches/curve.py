@@ -91,7 +91,7 @@ class Curve:
     def corrected(self, guess: Array, normal: Array, tolerance: float = 1e-6) -> Node | None:
         """The root in the plane through the guess, with its tangent on the side of the normal."""
         y, last = np.clip(guess, self.low, self.high), np.inf
-        for _ in range(10):
+        for _ in range(12):
             s = np.clip(y[-1] + np.array([0, -DIFFERENCE, DIFFERENCE]), 0, LENGTH)
             x, p = np.tile(self.unknowns(y), (3, 1)), self.span.value(s)
             f, slopes, response, pressure = self.family.sample(x, p)
@@ -104,7 +104,8 @@ class Curve:
             right[:-1, 0], right[-1] = f[0], (normal @ (y - guess), 1)
             step, tangent = solved(np.vstack([matrix, normal]), right).T
             size, y = float(np.linalg.norm(step)), np.clip(y - step, self.low, self.high)
-            if size < tolerance or last / 2 < size < 1e-8:
+            # Where the branch is nearly upright, a small error could turn its tangent over.
+            if size < 1e-14 + tolerance * min(1, 100 * tangent[-1] ** 2) or last / 2 < size < 1e-8:
                 break
             if not size < min(1, 0.9 * last):
                 return None

@@ -160,14 +160,13 @@ def _meets(a: Node, b: Node, tolerance: float = 1e-5) -> bool:
 def _events(arcs: Sequence[Arc], marked: Sequence[tuple[Curve, Node]]) -> tuple[list[Event], list[Event]]:
     """The transitions that touch an arc, and the arcs' other ends."""
     ends = [(arc, side, node) for arc in arcs for side, node in enumerate(arc.ends)]
-    found = [(curve, node) for curve, node in marked if any(_meets(node, end) for *_, end in ends)]
-    branching = [node for _, node in found if node.event == "branching"]
-    found = [
-        (curve, node)
-        for curve, node in found
-        if node.event == "branching"
-        or not any(_meets(node, other, 1e-5 if node.event == "apex" else SAME_VALUE) for other in branching)
-    ]
+    found: list[tuple[Curve, Node]] = []
+    # Each branch through a bifurcation shows it. The one that is least upright shows it best.
+    for curve, node in sorted(marked, key=lambda x: (x[1].event != "branching", -abs(x[1].tangent[-1]))):
+        nearness = 1e-7 if node.event == "fold" else 1e-5
+        is_known = any(x.event in ("branching", "apex") and _meets(node, x, nearness) for _, x in found)
+        if not is_known and any(_meets(node, end) for *_, end in ends):
+            found.append((curve, node))
     loose = [
         (arc, side, node)
         for arc, side, node in ends

@@ -151,13 +151,15 @@ class Family:
         return formulas({**self._numbers, self.swept: p, **unknowns}, only)
 
     def values(self, formulas: Formulas, x: Array, p: Array, only: int | None = None) -> Array:
-        """The formulas at each row of x. On an end where they are undefined, their limits from inside."""
+        """The formulas at each row of x. Where they are undefined on an end or at 0, their limits."""
         inward = self.inward(x)
         # A mean takes long to fail, so an end on which the formulas have failed is not tried again.
         is_open = (np.where(inward > 0, *self.compiled.is_open) & (inward != 0)).any(axis=1)
         # Nested means are too dear to follow a branch that the domain leaves out.
         is_skipped = is_open & self.compiled.is_nested
-        is_singular = is_skipped.copy()
+        is_singular, is_closed = is_skipped.copy(), inward.any(axis=1) & ~is_open
+        # At 0, too, a formula may be 0/0, or a mean may cancel to nothing and fail.
+        inward = np.where((inward == 0) & (np.abs(x) < 1e-13), 1, inward)
         for face in formulas.singular:
             is_singular |= (inward == face).all(axis=1)
         found = self._run(formulas, x[~is_singular], p[~is_singular], only)
@@ -175,7 +177,7 @@ class Family:
             )
             if formulas is self.compiled.equations:
                 formulas.singular.update(map(tuple, inward[lost[is_smooth]]))
-                rough = lost[~is_smooth & ~is_open[lost]]
+                rough = lost[~is_smooth & is_closed[lost]]
                 beside = x[rough] + inward[rough] * np.maximum(1e-30, np.spacing(np.abs(x[rough])))
                 found[rough] = self._run(formulas, beside, p[rough], only)
         return found

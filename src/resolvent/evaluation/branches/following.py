@@ -1,8 +1,8 @@
 """Pseudo-arclength continuation of one branch, with the places where something happens to it.
 
 A node's `event` is fold, corner (a fold on a kink), apex (the tip of a pitchfork), branching, flip or spiral
-(stability changes through -1 or a complex pair), cone (it changes on an end), pole, or edge (of what is given).
-A branch ends with sweep or domain if it leaves those, infinity, loop, or lost if it cannot be followed.
+(stability changes through -1 or a complex pair), cone (it changes on an end), pole (of the slopes) or edge
+(of what is given). A branch ends with sweep or domain if it leaves those, or with infinity, loop or lost.
 """
 
 from collections.abc import Callable, Iterator, Sequence
