@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice, takewhile
+from itertools import takewhile
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -83,21 +83,20 @@ def _points(kernel: Kernel, pinned: Sequence[Point], seed: int) -> list[Point]:
 def _in_order(
     kernel: Kernel, module: ModuleType, points: Sequence[Point], pinned: Sequence[Point], seed: int
 ) -> list[Point]:
-    """Moderate points first, and before them some at which the module finds a root, drawn anew if need be."""
+    """Moderate points first. Some with a root lead, drawn anew if need be, and those with none come last."""
     points = sorted(points, key=lambda point: not is_moderate(point))
     if not kernel.systems or len(pinned) > 1:
         return points
     spare = kernel_points(kernel, 4 * SPARE, seed + 1, pinned[0])[:SPARE]
     moderate = _distinct(filter(is_moderate, [*points, *spare]))
 
-    def has_root(point: Point) -> bool:
+    rooted, tried, end = list[Point](), [], work.done() + ENOUGH_WORK
+    for point in takewhile(lambda _: len(rooted) < ROOTED and work.done() <= end, moderate):
+        tried.append(point)
         with suppress(WorkLimitError), work_limit(SCREEN_WORK):
-            return module_outputs(module, kernel.outputs, point, kernel.vectors)[0] == "ok"
-        return False
-
-    end = work.done() + ENOUGH_WORK
-    rooted = filter(has_root, takewhile(lambda _: work.done() <= end, moderate))
-    return _distinct([*islice(rooted, ROOTED), *points])
+            if module_outputs(module, kernel.outputs, point, kernel.vectors)[0] == "ok":
+                rooted.append(point)
+    return _distinct([*rooted, *sorted(points, key=tried.__contains__)])
 
 
 def _distinct(points: Iterable[Point]) -> list[Point]:
@@ -105,16 +104,20 @@ def _distinct(points: Iterable[Point]) -> list[Point]:
 
 
 class _Exact:
-    """The Kernel's values in balls. It remembers the points at which they were not found."""
+    """The Kernel's values in balls. It remembers where they were found."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self.kernel, self.missed = kernel, list[Point]()
+        self.kernel, self.found, self.start = kernel, list[Point](), work.done()
 
     def __call__(self, point: Point) -> dict[str, Any]:
-        self.missed.append(point)
         values = kernel_values(self.kernel, point)
-        self.missed.pop()
+        self.found.append(point)
         return values
+
+    def affordable(self, points: list[Point]) -> list[Point]:
+        """If balls were dear, only the points where they found values: one with no root can take long."""
+        found = [point for point in points if rounded(point) in self.found]
+        return found if found and work.done() - self.start > ENOUGH_WORK else points
 
 
 def _budgeted(
@@ -214,7 +217,7 @@ def run_checks(
         checks.append(check_accuracy(name, ROUNDING, module, kernel, exact, points, timeout, budget))
         if scalar := _without_matrices(part, kernel):
             tell()
-            points.sort(key=lambda point: rounded(point) in exact.missed)
+            points = exact.affordable(points)
             progress(name := f"{part.name}: derivation against the statement, solved numerically")
             with limit(name, wanted := max(POINTS, len(pinned))):
                 route = _budgeted(name, partial(check_route, name, *scalar, wanted=wanted), points, len(own))
