@@ -134,8 +134,8 @@ def print_map(system: System, source: RootSource) -> str:
     """Define the right sides, in the order of the unknowns, with their Jacobian."""
     if not (order := iteration(system)):
         raise InputError(
-            'select = "iteration" needs one equation of the form unknown = formula for each unknown. '
-            "Write the equations in the form that is to be iterated."
+            "[system] select: the iteration needs one equation of the form unknown = formula for each "
+            "unknown. Write the equations in the form that is to be iterated."
         )
 
     def slopes(rows: Sequence[Sequence[sp.Expr]]) -> list[list[sp.Expr]]:

@@ -127,7 +127,7 @@ def repulsion(system: System, slopes: Any) -> Any:
     rates = np.eye(len(system.unknowns)) - slopes[:, iteration(system)]
     is_finite = np.isfinite(rates).all(axis=(1, 2))
     radius = np.abs(np.linalg.eigvals(np.where(is_finite[:, None, None], rates, 0))).max(axis=1)
-    return np.where(is_finite, radius, np.nan)
+    return np.where(is_finite, radius, np.where(np.isinf(np.trace(rates, 0, 1, 2)), np.inf, np.nan))
 
 
 estimator = lru_cache(maxsize=32)(Estimator)

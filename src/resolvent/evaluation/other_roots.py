@@ -9,7 +9,7 @@ import sympy as sp
 
 from resolvent.derive.backends.balls.roots import check_branch, passes_over
 from resolvent.derive.backends.numpy.estimator import estimator, repulsion
-from resolvent.derive.backends.systems.faces import iteration
+from resolvent.derive.backends.systems.faces import faces, iteration
 from resolvent.derive.backends.systems.searching import is_costly, is_real, without_rule
 from resolvent.derive.kernel.stages import Kernel, System, computing
 from resolvent.derive.language import work
@@ -138,7 +138,13 @@ def repelling_roots(
             (points,) = np.nonzero(~np.isnan(columns).any(axis=0))
             if not points.size:
                 return []
-            radius = repulsion(system, floats.slopes(columns[:count, points], [*columns[count:, points]]))
+            x = columns[:count, points]
+            for face in (
+                face for face in faces(without_rule(system)) if face.is_singular and face.place.is_number
+            ):
+                # The slope on such an end is a limit.
+                x[face.position, x[face.position] == float(face.place)] += 1e-8 * face.inward
+            radius = repulsion(system, floats.slopes(x, [*columns[count:, points]]))
     except InputError:  # There is no float64 code for it, or no time.
         return []
     if not (repelling := points[radius > 1 + 1e-9].tolist()):
