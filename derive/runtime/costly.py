@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at
-from resolvent.derive.runtime.effort import _roughly, _searching
+from resolvent.derive.runtime.effort import _on_grids, _roughly, _searching
 from resolvent.derive.runtime.linear import _as_matrices, _solve_linear
 from resolvent.derive.runtime.newton import _Equations, _retry
 from resolvent.derive.runtime.real import (
@@ -67,8 +67,14 @@ def _root_with_means(
     descend = partial(_damped_root, equations, intervals, closed, 0.5 if start else 2, most_steps=60)
 
     def from_here(x: Value, p: list[Value]) -> Value:
-        with _roughly():
+        # With no root, Newton's method runs off to ever steeper integrands. Only a steep start may go there.
+        with _roughly(), _on_grids():
             near = descend(x, p, settled=1e-4)
+            if (steep := np.flatnonzero(np.isnan(near[0]))).size:
+                steep = steep[np.isnan(sum(equations(*_at(x, steep), *_at(p, steep))[0]) + 0 * steep)]
+        if steep.size:
+            with _roughly():
+                near[:, steep] = descend(_at(x, steep), _at(p, steep), settled=1e-4)
         root, found = near.copy(), np.flatnonzero(~np.isnan(near[0]))
         if found.size:
             root[:, found] = descend(near[:, found], _at(p, found), settled=5e-8, most_steps=4)
@@ -92,7 +98,7 @@ def _root_with_means(
         _retry(root, partial(after, partial(_iterated, update, steps=64)), x, p)
     if len(x) > 1:
         _retry(root, partial(after, partial(_least_squares, equations)), x, p)
-    with _searching():
+    with _searching(), _on_grids():
         _retry(root, partial(_root_at_an_end, equations, intervals, closed), x, p)
     return root
 

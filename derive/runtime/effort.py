@@ -6,6 +6,7 @@ from contextvars import ContextVar
 
 _IS_ROUGH = ContextVar("is_rough", default=False)
 _IS_SEARCHING = ContextVar("is_searching", default=False)
+_IS_ON_GRIDS = ContextVar("is_on_grids", default=False)
 
 
 @contextmanager
@@ -26,6 +27,16 @@ def _searching() -> Iterator[None]:
         yield
     finally:
         _IS_SEARCHING.reset(token)
+
+
+@contextmanager
+def _on_grids() -> Iterator[None]:
+    """A normal mean in several variables is NaN here if no grid will do for it."""
+    token = _IS_ON_GRIDS.set(True)
+    try:
+        yield
+    finally:
+        _IS_ON_GRIDS.reset(token)
 
 
 @contextmanager

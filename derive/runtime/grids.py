@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
-from resolvent.derive.runtime.effort import _IS_ROUGH, _IS_SEARCHING, _roughly
+from resolvent.derive.runtime.effort import _IS_ON_GRIDS, _IS_ROUGH, _IS_SEARCHING, _roughly
 from resolvent.derive.runtime.kinds import _bare, _each, _like, _per_point, _rows
 from resolvent.derive.runtime.pairs import _PAIR_PI, _nearest, _Pair, _pair, _pair_sum
 from resolvent.derive.runtime.panels import _gauss_rule
@@ -424,7 +424,7 @@ def _normal_means(means: _Means, arguments: list[Value], adaptive: list[list[Any
     arguments = [*map(flat, arguments)]
     results = _fixed_rule(means, arguments, len(adaptive), prod(shape))
     is_left = ~np.isfinite(_nearest(results.value) + results.error)
-    if is_left.any() and not (_is_hurried() and len(means.known) > 1):
+    if is_left.any() and not ((_is_hurried() or _IS_ON_GRIDS.get()) and len(means.known) > 1):
         is_left &= ~np.isnan(sum(_nearest(_bare(x)) for x in arguments))
         for j in np.flatnonzero(is_left.any(axis=1)):
             (mean, *given), points = adaptive[j], np.flatnonzero(is_left[j])

@@ -10,7 +10,7 @@ from flint import acb, acb_mat, arb, ctx
 
 from resolvent.derive.backends.balls.means import steering
 from resolvent.derive.backends.balls.values import Values, compiled
-from resolvent.derive.backends.systems.searching import is_costly as is_costly
+from resolvent.derive.backends.systems.searching import is_costly
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language import records, work
 from resolvent.derive.language.substitution import settle

@@ -7,12 +7,12 @@ from math import prod
 
 import sympy as sp
 
-from resolvent.derive.backends.balls.newton import is_costly
-from resolvent.derive.backends.balls.uniqueness import needs_search, proof_of_uniqueness
 from resolvent.derive.backends.numpy.layout import Item
 from resolvent.derive.backends.numpy.sole import holding_ends
 from resolvent.derive.backends.numpy.stable import balanced, newton_form, stable_form
 from resolvent.derive.backends.plain.draft import Draft, NotPlainError
+from resolvent.derive.backends.systems.searching import is_costly
+from resolvent.derive.backends.systems.uniqueness import needs_search, proof_of_uniqueness
 from resolvent.derive.kernel.stages import System, off_axis
 from resolvent.derive.language.domains import POSITIVE
 from resolvent.derive.language.model import Unknown

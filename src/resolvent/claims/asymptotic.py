@@ -13,7 +13,7 @@ import sympy as sp
 from resolvent.claims.effort import Effort
 from resolvent.claims.pointwise_limits import Seen, Trials
 from resolvent.claims.scalar import decide_question, needed
-from resolvent.derive.backends.balls.uniqueness import proof_of_uniqueness
+from resolvent.derive.backends.systems.uniqueness import proof_of_uniqueness
 from resolvent.derive.calculus.asymptotics.signs import Need
 from resolvent.derive.kernel.stages import formulas
 from resolvent.derive.language import records, work

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import sympy as sp
 from scipy.optimize import brentq, fsolve, minimize_scalar
+from scipy.special import expit
 
 import resolvent
 from resolvent.derive.backends.balls.branch import NoRootError, SeveralRootsError, all_roots
@@ -270,3 +271,29 @@ def test_a_repelling_root_is_noted_along_a_sweep():
     assert "spectral radius 2)" in note
     assert "at 2 of the 4 points" in note
     assert not any("repelling" in note for note in resolvent.evaluate(model, a=0.5).notes)
+
+
+@pytest.mark.slow
+def test_logistic_regression_from_a_poor_start_and_past_its_threshold():
+    """Newton's method alone stops at a singular Jacobian on the way."""
+    s = "sigmoid(prox(softplus, t, -b*sqrt(5)*v + sqrt(a)*c*z))"
+    equations = [
+        f"a^2*c^2 = E(2*sigmoid(sqrt(5)*v)*(t*{s})^2, [v, z])",
+        f"E(sigmoid(sqrt(5)*v)*v*{s}, [v, z]) = 0",
+        f"1 - a = E(2*sigmoid(sqrt(5)*v)/(1 + t*{s}*(1 - {s})), [v, z])",
+    ]
+    unknowns = {name: started(x, "positive") for name, x in {"b": 1.1, "c": 3, "t": 1}.items()}
+    model = document(unknowns, equations=equations) | {"parameters": {"a": "(0, 1)"}}
+    module = load_module(module_text(derived(load(model), {}, 60).kernels[0], guarded=True), "logistic")
+    result = module.evaluate(a=[0.3, 0.8], on_error="nan")
+    assert [*result.status] == ["ok", "no_convergence"]
+    b, c, t = result.b[0], result.c[0], result.t[0]
+    v, weights = NODES[::4, None], 16 * np.outer(WEIGHTS[::4], WEIGHTS[::4])
+    x = -b * np.sqrt(5) * v + np.sqrt(0.3) * c * v.T
+    low, high = x - t, x
+    for _ in range(55):
+        p = (low + high) / 2
+        low, high = np.where(p + t * expit(p) > x, [low, p], [p, high])
+    slope, weights = expit(p), 2 * weights * expit(np.sqrt(5) * v)
+    means = [np.sum(weights * f) for f in ((t * slope) ** 2, v * slope, 1 / (1 + t * slope * (1 - slope)))]
+    assert means == pytest.approx([(0.3 * c) ** 2, 0, 0.7], rel=1e-11, abs=1e-11)
