@@ -175,7 +175,7 @@ def _downhill(land: _Landscape, x: Value, p: list[Value]) -> tuple[Value, Value]
         for _ in range(24):
             move = unit * step
             # Towards an open end a step covers a share of the way.
-            gap = np.where(move < 0, *gaps)
+            gap = np.where(move < 0, gaps[0], gaps[1])
             trial = np.clip(
                 y + move / (1 + (move / gap) ** 4) ** 0.25 * (1 - 0.05 * (abs(move) > gap / 2)), low, high
             )
