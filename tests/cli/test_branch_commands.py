@@ -71,6 +71,7 @@ def test_refusals(cli, toml, words, message):
     assert message in run.err
 
 
+@pytest.mark.slow
 def test_a_plot_of_several_roots_draws_them_all(cli, toml, figures):
     assert cli("plot", toml(EQUATION), "beta=2", "h=-0.6:0.6:7", "--out", "a.svg").status == 0
     h, m = np.array([[float(row["h"]), float(row["m"])] for row in rows("a.csv")]).T
@@ -81,6 +82,7 @@ def test_a_plot_of_several_roots_draws_them_all(cli, toml, figures):
     assert "fold at h = -0.26642, 0.26642" in [text.get_text() for text in figures[0].legends[0].get_texts()]
 
 
+@pytest.mark.slow
 def test_the_selected_branch_stops_at_the_crossing(cli, toml):
     assert cli("plot", toml(POTENTIAL), "beta=2", "h=-0.6:0.6:4", "--out", "a.svg").status == 0
     for row in rows("a.csv"):
@@ -88,6 +90,7 @@ def test_the_selected_branch_stops_at_the_crossing(cli, toml):
         assert (row["selected"] == "yes") == is_best
 
 
+@pytest.mark.slow
 def test_an_optimum_on_a_kink_is_drawn_as_a_plain_curve(cli, toml):
     source = toml(MAGNET + 'potential = "(m - h)^2/2 + beta*abs(m)"\nselect = "minimum"')
     assert cli("plot", source, "beta=0.5", "h=-1:1:7", "--out", "a.svg").status == 0
@@ -106,6 +109,7 @@ def test_a_phase_diagram(cli, toml):
     assert len({row["line"] for row in rows("a.csv") if row["kind"] == "crossing"}) == 1
 
 
+@pytest.mark.slow
 def test_a_failed_point_is_a_named_gap_and_a_jump_is_not_joined(cli, figures):
     run = cli("plot", "1/(x - 1) + 9*sign(x - 1.55)", "x=0:2:21", "--out", "a.svg", "--json")
     assert run.status == 0

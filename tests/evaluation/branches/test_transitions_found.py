@@ -107,6 +107,7 @@ def test_the_hopfield_capacity(source):
     assert_found(resolvent.transitions(source, a="0.01:0.2:3"), [("fold", float(hopfield_capacity()))])
 
 
+@pytest.mark.slow
 def test_digits():
     source = model({"m": "[0, 1]", "r": "positive", "C": "nonnegative"}, "positive", equations=HOPFIELD)
     (fold,) = resolvent.transitions(source, a="0.1,0.2", digits=30)

@@ -154,7 +154,8 @@ def _is_degenerate(node: Node) -> bool:
 
 
 def _meets(a: Node, b: Node, tolerance: float = 1e-5) -> bool:
-    return bool(abs(a.y[-1] - b.y[-1]) < tolerance and np.linalg.norm(a.y - b.y) < SAME_ROOT)
+    """The roots may be further apart than the parameters, as an upright branch stops short of an end."""
+    return bool(abs(a.y[-1] - b.y[-1]) < tolerance and np.linalg.norm(a.y - b.y) < 20 * SAME_ROOT)
 
 
 def _events(arcs: Sequence[Arc], marked: Sequence[tuple[Curve, Node]]) -> tuple[list[Event], list[Event]]:
