@@ -14,7 +14,6 @@ from resolvent.checks.points import kernel_points
 from resolvent.checks.stated import Promise
 from resolvent.derive.backends.backend import Backend, Config
 from resolvent.derive.backends.balls.roots import survey
-from resolvent.derive.backends.balls.uniqueness import needs_search
 from resolvent.derive.backends.numba import NUMBA
 from resolvent.derive.backends.numpy.defaults import has_computed_default
 from resolvent.derive.backends.numpy.error_bounds import plain_reach, with_error_bounds
@@ -22,6 +21,7 @@ from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import NUMPY, module_text
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.backends.stability.kernels import Stabilised, has_closed_form
+from resolvent.derive.backends.systems.uniqueness import needs_search
 from resolvent.derive.calculus.positive_roots import with_positive_roots
 from resolvent.derive.kernel.stages import Kernel, is_costly
 from resolvent.derive.language.model import Point
