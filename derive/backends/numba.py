@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import sympy as sp
 
 from resolvent.derive.backends.backend import Backend, Config
-from resolvent.derive.backends.balls.uniqueness import needs_search
 from resolvent.derive.backends.numpy.computed import as_computed
 from resolvent.derive.backends.numpy.error_bounds import (
     LIMIT,
@@ -22,6 +21,7 @@ from resolvent.derive.backends.numpy.printer import Printer
 from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.backends.numpy.stages import is_complex
+from resolvent.derive.backends.systems.uniqueness import needs_search
 from resolvent.derive.kernel.stages import Assignment, Kernel, is_costly
 from resolvent.derive.language.calls import COSTLY
 

@@ -9,7 +9,6 @@ from flint import ctx, fmpq, fmpq_poly
 from resolvent.derive.backends.balls.counting import Fractions, auxiliaries
 from resolvent.derive.backends.balls.ideals import TooLarge, substitute
 from resolvent.derive.backends.balls.isolating import complex_roots
-from resolvent.derive.backends.systems.uniqueness import needs_search as needs_search
 from resolvent.derive.kernel.stages import Assignment, Kernel, System
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.points import admits

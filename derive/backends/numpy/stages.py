@@ -65,6 +65,8 @@ class Stages(NamedTuple):
 def _conditioned(kernel: Kernel) -> list[str]:
     """Where more digits are dear, the argument that tells the guard what each input is."""
     has_closed_means = kernel.systems and sp.Tuple(*formulas(kernel)).has(sp.erf, sp.erfc, normal_cdf)
+    if not (kernel.systems or kernel.has_recursion):
+        return []
     if is_complex(kernel) or kernel.has_blocks or not (has_closed_means or is_costly([kernel])):
         return []
     kinds = ["r" * len(system.symbols) for system in kernel.systems]
