@@ -123,7 +123,7 @@ def _point(parts: list[_Piece], p: sp.Symbol, t: sp.Expr, x: sp.Expr) -> sp.Expr
 
 def _spline(parts: list[_Piece], p: sp.Symbol, t: sp.Expr, x: sp.Expr) -> sp.Expr:
     """The envelope of a piecewise quadratic. It is one parabola on each piece, and one on each kink."""
-    parabolas, joints = [], []
+    parabolas, joints = [], list[sp.Expr]()
     for piece in parts:
         value, slope, bend = (piece.f.diff(p, k).subs(p, 0) for k in range(3))
         parabolas.append(value + (bend * x**2 + 2 * slope * x - t * slope**2) / (2 * (1 + t * bend)))

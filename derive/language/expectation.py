@@ -214,7 +214,7 @@ def _between_kinks(slope: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
 
     def outer(formula: sp.Expr, *kinds: type) -> list[sp.Expr]:
         nodes = outermost(formula, lambda x: isinstance(x, (Expectation, *kinds)), keys=True)
-        return [x for x in dict.fromkeys(nodes) if isinstance(x, kinds) and x.has(symbol)]
+        return [x for x in dict.fromkeys(nodes) if x.has(symbol) and isinstance(x, kinds)]
 
     slope = unfold(slope)
     kinks = [
