@@ -163,7 +163,9 @@ def _plain_if_accurate(
         bounds = [np.broadcast_to(x, shape)[points] * 2.0**-53 for x in found[len(values) :]]
         left = _beyond_the_rule(compute, _at(inputs, points), kinds, _at(values, points), bounds)
         points = points[np.any(left, axis=0)]
-    if points.size and in_pairs:
+    # A bound that is void, as it is far in a tail, would as a rule be void in pairs too.
+    is_void = "p" in kinds and exceeding(found[len(values) :], 1e300, shape[0])[points].all()
+    if points.size and in_pairs and not is_void:
         with suppress(NotImplementedError):  # pairs have no gamma function, for one
             found = plain(_pair(1), _PAIR_PI, *(_pair(x[points]) for x in inputs))
             for value, new in zip(values, found, strict=False):
@@ -171,7 +173,7 @@ def _plain_if_accurate(
             points = points[exceeding(found[len(values) :], limit * 2.0**-53 / _PAIR_ROUNDOFF, points.size)]
     if not points.size:
         return values, np.False_
-    return _redone(compute, inputs, values, points)
+    return _redone(compute, inputs, values, points, kinds)
 
 
 def _plain_in_range(
@@ -193,10 +195,10 @@ def _plain_in_range(
 
 
 def _redone(
-    compute: Callable[..., Any], inputs: list[Value], values: list[Value], points: Value
+    compute: Callable[..., Any], inputs: list[Value], values: list[Value], points: Value, kinds: str = ""
 ) -> tuple[list[Value], Value]:
     unsettled = np.zeros(len(values[0]), bool)
-    better, unsettled[points] = _guarded(compute, [x[points] for x in inputs])
+    better, unsettled[points] = _guarded(compute, [x[points] for x in inputs], kinds)
     for value, new in zip(values, better, strict=True):
         value[points] = new
     return values, unsettled

@@ -39,9 +39,10 @@ def _newton(
         if taken >= least_steps and not (going.all() if going.ndim else going):
             if not going.ndim:
                 return root if np.isnan(size) else x
-            done = ~going & ~np.isnan(size)
+            # Indices are far quicker than an irregular mask.
+            done, going = np.flatnonzero(~going & ~np.isnan(size)), np.flatnonzero(going)
             root[:, left[done]] = _at(x, done)
-            if not going.any():
+            if not going.size:
                 break
             left, size, x, p = left[going], size[going], _at(x, going), _at(p, going)
         previous = size

@@ -66,7 +66,8 @@ def _aim(
             excess = np.maximum(excess, np.where(is_stuck, _largest([dx[i]], [end]), 0))
     length, relative = _largest(dx, units), _largest(dx, x)
     # Close to an end, a step below the spacing of floats is the best there is.
-    size = np.where((relative < 2e-16) & (length < 0.1), 0, np.maximum(length, relative))
+    size = np.maximum(length, relative)
+    size[(relative < 2e-16) & (length < 0.1)] = 0
     size[np.isinf(length) | (excess > 1e3 * length)] = np.nan
     return units, length, size
 
@@ -125,10 +126,13 @@ def _damped_root(
         for _ in range(4 if most_steps else 12):
             if not left.size:
                 break
-            new[:, left] = evaluated(new[:n, left], _at(p, left))
+            at = slice(None) if left.size == size.size else left  # which copies nothing
+            new[:, at] = trial = evaluated(_at(new[:n], at), _at(p, at))
             # Progress: the same Jacobian asks for a shorter step from the new point.
-            again = _largest(_solve_linear(jacobian[..., left], new[n : 2 * n, left]), _at(units, left))
-            left = left[~(again <= np.maximum(length[left], _NOISE)) & (size[left] > _NOISE)]
+            again = _largest(
+                _solve_linear([_at(row, at) for row in jacobian], trial[n : 2 * n]), _at(units, at)
+            )
+            left = left[~(again <= np.maximum(length[at], _NOISE)) & (size[at] > _NOISE)]
             if left.size:
                 damping[left] /= 3
                 new[:n, left] = np.array(_advanced(x, dx, units, damping, ends))[:, left]

@@ -10,8 +10,11 @@ from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.choice import _as_found, _distinct, _Found, _pooled
 from resolvent.derive.runtime.continuation import _polished
 from resolvent.derive.runtime.effort import _roughly, _searching
-from resolvent.derive.runtime.newton import _NOISE, _Equations, _largest, _newton
-from resolvent.derive.runtime.real import _free_step, _Intervals, _off_ends, _root_at_an_end
+from resolvent.derive.runtime.newton import _NOISE, _correction, _Equations, _largest, _newton
+from resolvent.derive.runtime.real import _advanced, _aim, _Intervals, _off_ends, _root_at_an_end, _unit
+
+# The longest step of a search, in units; the most steps from one start; and the starts in a block.
+_STRIDE, _STRIDES, _STARTS_AT_ONCE = 3, 56, 16384
 
 
 def _scattered(k: Value, i: int, size: int) -> tuple[Value, Value]:
@@ -25,7 +28,7 @@ def _placed(intervals: _Intervals, k: Value, p: list[Value]) -> list[Value]:
     """Start k, inside the intervals."""
     x, ends = [], intervals(*p)
     for i, (low, high) in enumerate(ends):
-        distance, share = _scattered(k, i, len(ends))
+        distance, share = _at(_scattered(np.arange(k.max() + 1), i, len(ends)), k)
         one_sided = np.where(np.isinf(low), high - distance, low + distance)
         free = np.where(np.isinf(low) & np.isinf(high), np.where(share < 0.5, 1, -1) * distance, one_sided)
         x.append(np.where(np.isinf(high - low), free, (low + high * distance) / (1 + distance)))
@@ -43,14 +46,62 @@ def _cornered(intervals: _Intervals, corners: Value, p: list[Value]) -> list[Val
     return [np.choose(side, [*ends, middle]) for side, ends, middle in rows]
 
 
-def _from_each_start(solve: Callable[..., Value], starts: int, p: list[Value]) -> _Found:
-    """The roots that `solve(k, p)` reaches from each start k, at each point."""
+def _from_each_start(solve: Callable[..., Value], starts: int, p: list[Value], most: int = 8192) -> _Found:
+    """The roots that `solve(k, owner)` reaches from each start k at each point, for `most` at a time."""
     total, parts = _point_count(p) * starts, []
-    for first in range(0, total, 8192):
-        owner, k = np.divmod(np.arange(first, min(first + 8192, total)), starts)
-        index, roots = _as_found(solve(k, _at(p, owner)))
+    for first in range(0, total, most):
+        owner, k = np.divmod(np.arange(first, min(first + most, total)), starts)
+        index, roots = _as_found(solve(k, owner))
         parts.append((owner[index], roots))
     return _pooled(parts)
+
+
+def _has_left(
+    equations: _Equations, intervals: _Intervals, x: Value, steps: Value, growth: Value, p: list[Value]
+) -> Value:
+    """Whether one unknown will run to an end for good, given Newton's last steps in units and their growth.
+
+    They must grow by the same power law as far as the search could go. A term that is hidden at x, and
+    would make a root on the way, breaks that law at the far point.
+    """
+    ends, length, leap = intervals(*p), np.abs(steps).max(axis=0), _STRIDE * _STRIDES
+    runs, far = np.abs(steps) > length / 10, []
+    for xi, step, is_running, (low, high) in zip(x, steps, runs, ends, strict=True):
+        ahead, behind = np.where(step < 0, low, high), np.where(step < 0, high, low)
+        near_end = np.where(
+            np.isinf(ahead), (xi - behind) * np.exp(leap), ahead + (xi - ahead) / np.exp(leap)
+        )
+        far.append(np.where(is_running, near_end, xi))
+    dx = _correction(*equations(*far, *p))
+    there = np.array([-d / _unit(xi, *end) for d, xi, end in zip(dx, far, ends, strict=True)])
+    scale = np.exp(-(leap + _STRIDE) * np.round(np.log(growth) / _STRIDE))
+    return (runs.sum(axis=0) == 1) & (np.abs(there * scale - runs * steps).max(axis=0) < length / 2)
+
+
+def _searching_step(
+    equations: _Equations, intervals: _Intervals, closed: list[list[bool]], state: Value, p: list[Value]
+) -> tuple[list[Value], Value]:
+    """As `_free_step`, but it gives up a start that can find nothing new. `p` begins with the known root.
+
+    The state is the unknowns and then the length of the step to them, or NaN if no end is to be probed.
+    """
+    *x, previous = state
+    known, p = p[: len(x)], p[len(x) :]
+    dx, ends = _correction(*equations(*x, *p)), intervals(*p)
+    units, length, size = _aim(dx, x, ends, closed)
+    moved = _advanced(x, dx, units, np.minimum(1, _STRIDE / length), ends)
+    # It closes in on the known root as fast as Newton's method does at the end.
+    if (near := np.flatnonzero(np.abs(moved[0] - known[0]) <= 0.02 * np.abs(known[0]))).size:
+        root = _at(known, near)
+        before, after = (_largest([*map(np.subtract, _at(y, near), root)], root) for y in (x, moved))
+        size[near[(after < 0.02) & (after < before / 8)]] = np.nan
+    following = length + 0 * previous
+    if (out := np.flatnonzero(length > 10 * np.maximum(previous, 10))).size:
+        steps = -np.array([*map(np.divide, _at(dx, out), _at(units, out))])
+        growth = length[out] / previous[out]
+        size[out[_has_left(equations, intervals, _at(moved, out), steps, growth, _at(p, out))]] = np.nan
+        following[out[length[out] > 1e5]] = np.nan  # by now another probe would say the same
+    return [*moved, following], size
 
 
 def _roots_from_starts(
@@ -65,27 +116,36 @@ def _roots_from_starts(
     """Every root that is found. `root` is one of them, unless it is NaN."""
     n, corners, root = len(root), _corners(closed, starts), _off_ends(root, intervals(*p), closed, 1e-13)
 
-    def step(x: Value, p: list[Value]) -> tuple[list[Value], Value]:
-        known, (moved, size) = p[:n], _free_step(equations, intervals, closed, 3, x, p[n:])
-        before, after = (_largest([*map(np.subtract, y, known)], known) for y in (x, moved))
-        # A start is given up once it closes in on the known root as fast as Newton's method does at the end.
-        return moved, np.where((after < 0.02) & (after < before / 8), np.nan, size)
+    def step(state: Value, owners: list[Value]) -> tuple[Value, Value]:
+        """In blocks that stay in cache, and stay full as the starts thin out."""
+        moved, size = np.empty((n + 1, len(state[0]))), np.empty(len(state[0]))
+        for block in (
+            slice(first, first + _STARTS_AT_ONCE) for first in range(0, len(size), _STARTS_AT_ONCE)
+        ):
+            given = _at([*root, *p], owners[0][block])
+            moved[:, block], size[block] = _searching_step(
+                equations, intervals, closed, _at(state, block), given
+            )
+        return moved, size
 
-    def inside(k: Value, p: list[Value]) -> Value:
-        x = _placed(intervals, k, p[n:])
+    def inside(k: Value, owner: Value) -> Value:
+        # Means are dear far out, so no end is probed.
+        state = [*_placed(intervals, k, _at(p, owner)), np.full(len(k), np.nan if has_means else 1e300)]
         if has_means:
             with _searching(), _roughly():
-                x = _newton(step, x, p, most_steps=20, settled=1e-5)
+                state = _newton(step, state, [owner], most_steps=20, settled=1e-5)
         found = np.full((n, len(k)), np.nan)
-        if (left := np.flatnonzero(~np.isnan(x[0]))).size:
-            found[:, left] = _newton(step, _at(x, left), _at(p, left), 8 if has_means else 56, noise=_NOISE)
-        return _off_ends(found, intervals(*p[n:]), closed, 1e-13)
+        if (left := np.flatnonzero(~np.isnan(state[0]))).size:
+            most = 8 if has_means else _STRIDES
+            found[:, left] = _newton(step, _at(state, left), [owner[left]], most, noise=_NOISE)[:n]
+        return _off_ends(found, intervals(*_at(p, owner)), closed, 1e-13)
 
-    def on_ends(k: Value, p: list[Value]) -> Value:
-        found = _root_at_an_end(equations, intervals, closed, _cornered(intervals, corners[k], p), p)
-        return _off_ends(found, intervals(*p), closed, 1e-13)
+    def on_ends(k: Value, owner: Value) -> Value:
+        q = _at(p, owner)
+        found = _root_at_an_end(equations, intervals, closed, _cornered(intervals, corners[k], q), q)
+        return _off_ends(found, intervals(*q), closed, 1e-13)
 
-    parts = [_as_found(root), _from_each_start(inside, starts, [*root, *p])]
+    parts = [_as_found(root), _from_each_start(inside, starts, p, 2**17)]
     if len(corners) > 1:
         parts.append(_from_each_start(on_ends, len(corners), p))
     return _distinct(_pooled(parts))
@@ -107,9 +167,10 @@ def _complex_roots(
         is_flat = x[upper].imag < np.where(is_real, 1e-9, -1) * np.abs(x[upper])
         return np.where(is_flat.any(axis=0), np.nan, x)
 
-    def solve(k: Value, p: list[Value]) -> Value:
+    def solve(k: Value, owner: Value) -> Value:
         polar = (_scattered(k, i, len(root)) for i in range(len(root)))
         x = [r * np.exp(1j * np.pi * share * (2 - u)) for (r, share), u in zip(polar, upper, strict=True)]
-        return above(_polished(equations, admissible, x, p), p)
+        q = _at(p, owner)
+        return above(_polished(equations, admissible, x, q), q)
 
     return _distinct(_pooled([_as_found(above(root, p)), _from_each_start(solve, starts, p)]))

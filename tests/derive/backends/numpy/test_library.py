@@ -1,5 +1,6 @@
 """A module carries the runtime that it can reach, all of it and no more."""
 
+from collections import Counter
 from typing import get_type_hints
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 import resolvent
 from resolvent.derive.backends.balls.evaluation import compile_balls
-from resolvent.derive.backends.numpy.library import support
+from resolvent.derive.backends.numpy.library import _runtime, support
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
 from resolvent.derive.kernel.stages import Kernel
@@ -23,6 +24,13 @@ RECORDS = list(records.BY_CLASS.values())
 
 def carried(*names, **options):
     return "\n".join(support(names, **options)[1])
+
+
+def test_no_name_is_defined_twice_in_the_namespace_that_the_runtime_shares():
+    definitions, imports = _runtime()
+    counts = Counter([*imports, *(name for definition in definitions for name in definition.names)])
+    assert counts["_newton"] == counts["_SETTLED"] == counts["np"] == 1
+    assert [name for name, count in counts.items() if count > 1] == []
 
 
 def test_a_table_holds_only_the_functions_that_are_named():
