@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from decimal import Decimal, getcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from resolvent.derive.runtime.wide import _narrow, _OutOfReachError, _Wide
 
 # The most decimal digits that a quadrature is run with.
 _MOST_DIGITS = 128
+# Where this is false, it is not run in decimals at all.
+_TAKES_DECIMALS = ContextVar("takes_decimals", default=True)
 # An integrand that has no value at any of these places is not worth a quadrature.
 _PROBES = (0.17, 0.59, 0.93)
 
@@ -130,7 +133,7 @@ def _integrate(f: _Integrand, tails: bool, both_sides: bool, arguments: list[Val
     wide, count = isinstance(like, _Wide), max(np.shape(like), default=1)
     kind = _kind(_parts(like)[0])
     digits = getcontext().prec if wide else 19 if kind is _Pair else 16
-    if wide and digits > _MOST_DIGITS:
+    if wide and (digits > _MOST_DIGITS or not _TAKES_DECIMALS.get()):
         raise _OutOfReachError
     number: Any = _Wide if wide else lambda x: x
     bounded, complex_valued = tracked or wide, False

@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from resolvent.derive.backends.numpy.equations import as_written, print_intervals
-from resolvent.derive.backends.numpy.linking import linked
+from resolvent.derive.backends.numpy.in_process import Running
 from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.selecting import print_iteration, print_landscape
 from resolvent.derive.backends.numpy.sole import print_finder
@@ -61,19 +61,12 @@ class Estimator:
             finish("_first(p)", "root")
             print_intervals(system, source)
             finish("_roots(p, root)", f"{print_finder(system, source, keeps_ends=True)}(p, root)")
-        pieces = [*source.functions.values(), *source.printer.integrals, *glue]
-        text = linked(
-            pieces,
-            [Source("_MOST_DIGITS = 0", frozenset({"_holding"}))],
-            own=["_MOST_DIGITS"],
-            complex_valued=False,
+        self._names = Running(
+            [*source.functions.values(), *printer.integrals, *glue],
+            lambda function, piece: (
+                function if piece in glue else _counted(function, len(piece.text) / CHARACTERS_PER_OPERATION)
+            ),
         )
-        self._names: dict[str, Any] = {"__name__": __name__}
-        exec(compile(text, "<estimator>", "exec"), self._names)
-        for piece in (*source.functions.values(), *printer.integrals):
-            if piece.text.startswith("def "):
-                name = piece.text[4 : piece.text.index("(")]
-                self._names[name] = _counted(self._names[name], len(piece.text) / CHARACTERS_PER_OPERATION)
 
     def _call(self, name: str, *arguments: Any) -> Any:
         with np.errstate(all="ignore"), self._names["_holding"](self._vectors):

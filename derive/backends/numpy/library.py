@@ -7,12 +7,14 @@ A module carries the definitions that it reaches by name, and of those only the 
 """
 
 import ast
+import pkgutil
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
+from importlib import import_module
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +31,9 @@ _OPERATORS = (
     *("negative", "positive", "absolute", "invert", "bitwise_and", "bitwise_or", "bitwise_xor"),
     *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "left_shift", "right_shift"),
 )
+# What printed code may import beyond the runtime's imports; and those of the file that needs Numba.
+_MORE_IMPORTS = {"asdict": "dataclasses", "dataclass": "dataclasses", "copy": "copy", "Literal": "typing"}
+_FOR_NUMBA = {"numba", "ThreadPoolExecutor"}
 _Item = ast.expr | ast.keyword
 
 
@@ -161,8 +166,7 @@ def _defined(node: ast.stmt) -> frozenset[str]:
 def _runtime() -> tuple[list[_Definition], dict[str, tuple[str, str]]]:
     """Every top-level definition, each file after those it imports; and the source of each import."""
     definitions: list[_Definition] = []
-    imports = {name: ("dataclasses", name) for name in ("asdict", "dataclass")} | {"copy": ("copy", "copy")}
-    imports |= {"Literal": ("typing", "Literal")}
+    imports = {name: (module, name) for name, module in _MORE_IMPORTS.items()}
     package = runtime.__name__
     seen = set()
 
@@ -231,7 +235,16 @@ def support(
     return lines, [definition.text(needed) for definition in reached]
 
 
+@cache
+def runtime_namespace() -> dict[str, Any]:
+    """Everything that a NumPy module may carry or import, from the runtime as Python imports it."""
+    names = {name: getattr(import_module(module), name) for name, module in _MORE_IMPORTS.items()}
+    for file in pkgutil.iter_modules(runtime.__path__):
+        if file.name != "compiled":
+            names |= vars(import_module(f"{runtime.__name__}.{file.name}"))
+    return {name: value for name, value in names.items() if not name.startswith("__")}
+
+
 def public_names() -> set[str]:
     """The names with no underscore in front that a module may import or take from the runtime."""
-    definitions, imports = _runtime()
-    return {name for name in set(imports).union(*(d.names for d in definitions)) if not name.startswith("_")}
+    return {name for name in runtime_namespace() if not name.startswith("_")} | _FOR_NUMBA

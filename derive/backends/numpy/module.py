@@ -8,13 +8,14 @@ from resolvent.derive.backends.numpy.computed import as_computed
 from resolvent.derive.backends.numpy.far import far_source
 from resolvent.derive.backends.numpy.formula import print_formula
 from resolvent.derive.backends.numpy.header import print_header
+from resolvent.derive.backends.numpy.in_process import Running
 from resolvent.derive.backends.numpy.inner import print_solved
 from resolvent.derive.backends.numpy.interface import (
     print_interface,
     requirements_of,
 )
 from resolvent.derive.backends.numpy.linking import linked
-from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.printer import Printer, deferring
 from resolvent.derive.backends.numpy.source import Source
 from resolvent.derive.backends.numpy.stages import is_complex, print_formulas, print_stages
 from resolvent.derive.kernel.stages import Kernel
@@ -52,6 +53,13 @@ def module_text(
 ) -> str:
     """A NumPy module for Resolvent's own use, where no back end is chosen and no trial is made."""
     return print_module(kernel, Config(guarded, established, decimal_means=decimal_means))
+
+
+def running_module(kernel: Kernel, guarded: bool) -> Running:
+    """As `module_text` with no decimal means, but ready to run in this process, and in no other."""
+    with deferring():
+        model, glue = print_stages(as_computed(kernel), Config(guarded))
+    return Running([*model, *glue, *print_interface(kernel, requirements_of(kernel), False, False)])
 
 
 NUMPY = Backend(print_module)

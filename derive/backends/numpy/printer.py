@@ -1,9 +1,12 @@
 """Formulas as routines, with calls for their means and the author's names for their parts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, ClassVar
 
 import sympy as sp
@@ -14,7 +17,7 @@ from resolvent.derive.backends.numpy.integrals import depth_of, print_expectatio
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.routines import Dialect, print_routine
-from resolvent.derive.backends.numpy.source import Source, Uses
+from resolvent.derive.backends.numpy.source import Deferred, Source, Uses
 from resolvent.derive.backends.numpy.stable import stable_form, with_stable_functions
 from resolvent.derive.backends.numpy.sums import print_finite_sums, print_series
 from resolvent.derive.backends.passes import live, shared
@@ -33,7 +36,7 @@ from resolvent.derive.backends.statements import (
     with_operands,
 )
 from resolvent.derive.kernel.stages import Assignment
-from resolvent.derive.language import records
+from resolvent.derive.language import records, work
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import log1p, unfold
 from resolvent.derive.language.proximal import Penalty, Proximal
@@ -43,6 +46,17 @@ from resolvent.derive.language.vectors import Entry, Length
 
 # Among the users of a mean, one that needs only some of its digits.
 _JACOBIAN = -1
+_DEFERS = ContextVar("defers", default=False)
+
+
+@contextmanager
+def deferring() -> Iterator[None]:
+    """A printer that is made here leaves the adaptive quadratures behind its grids as `Deferred`."""
+    token = _DEFERS.set(True)
+    try:
+        yield
+    finally:
+        _DEFERS.reset(token)
 
 
 def _on_principal_branch(expression: sp.Basic) -> sp.Basic:
@@ -128,7 +142,7 @@ class Printer:
         self.integrals: list[Source] = []
         self.series: list[Source] = []
         self._names = {value: sp.Dummy(name) for value, name in (names or {}).items() if not value.is_Atom}
-        self._takes_grids = True
+        self._takes_grids, self._defers = True, _DEFERS.get()
         self._penalties: dict[Penalty, str] = {}
         self._externals: dict[sp.Basic, sp.Expr] = {}
         self._links: dict[Shared, sp.Symbol] = {}
@@ -284,9 +298,28 @@ class Printer:
             else ("_expectation", print_expectation)
         )
         name, arguments, is_new = self._function_for(mean, stem)
-        if is_new:  # Printing it adds the functions of its inner means first.
+        if is_new and self._defers and not self._takes_grids:
+            self._defer(name, lambda: write(name, mean, arguments, self.function))
+        elif is_new:  # Printing it adds the functions of its inner means first.
             self.integrals.extend(write(name, mean, arguments, self.function))
         return sp.Function(name)(*arguments)
+
+    def _defer(self, name: str, write: Callable[[], Iterable[Source]]) -> None:
+        @cache
+        def print_once() -> None:
+            self._takes_grids, before = False, work.done()
+            try:
+                self.integrals.extend(write())
+            finally:
+                self._takes_grids = True
+                # The search that happens to call it first is not to pay for that from its budget.
+                work.spend(before - work.done())
+
+        def printed() -> list[Source]:
+            print_once()
+            return [*self.integrals]
+
+        self.integrals.append(Deferred("", name=name, printed=printed))
 
     def _proximal(self, node: Proximal) -> sp.Expr:
         penalty, t, x = node.penalty, sp.Dummy("t"), sp.Dummy("x")

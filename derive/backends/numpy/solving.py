@@ -17,7 +17,7 @@ from resolvent.derive.backends.numpy.equations import (
 from resolvent.derive.backends.numpy.herglotz import contraction
 from resolvent.derive.backends.numpy.layout import bracketed, float_literal
 from resolvent.derive.backends.numpy.positive import linearised
-from resolvent.derive.backends.numpy.printer import Printer
+from resolvent.derive.backends.numpy.printer import Printer, deferring
 from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.selecting import print_iteration, print_landscape
 from resolvent.derive.backends.numpy.sole import failure_if_several, has_open_root, print_ends, print_search
@@ -88,7 +88,8 @@ def _print_in_turn(system: System, parts: Sequence[System], source: RootSource) 
 
 def printer_of(system: System) -> Printer:
     """One that has printed the system's means already, if the latest module had them. They take long."""
-    return next((printer for residuals, printer in _LATEST if residuals == system.residuals), Printer())
+    with deferring():
+        return next((printer for residuals, printer in _LATEST if residuals == system.residuals), Printer())
 
 
 def print_solver(system: System, source: RootSource) -> None:

@@ -1,6 +1,6 @@
 """Printed Python, with the names that it takes from the runtime and its imports."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from resolvent.derive.backends.numpy.layout import function_source
@@ -12,6 +12,14 @@ class Source:
 
     text: str
     uses: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deferred(Source):
+    """A function with no text yet. `printed()` gives definitions that include it and all that it calls."""
+
+    name: str
+    printed: Callable[[], Sequence[Source]]
 
 
 class Uses(set[str]):

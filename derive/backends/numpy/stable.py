@@ -61,7 +61,7 @@ def _is_radical(node: sp.Basic) -> bool:
 def _rationalised(node: sp.Expr) -> sp.Expr | None:
     """(a + b√D)/c, with the conjugate form (a² - b²D)/(c(a - b√D)) wherever its two terms would cancel."""
     radicals = node.find(_is_radical)
-    if len(radicals) != 1 or sp.count_ops(node) > _EXPANSION_OPERATIONS or node.has(Expectation, sp.I):
+    if len(radicals) != 1 or node.has(Expectation, sp.I) or sp.count_ops(node) > _EXPANSION_OPERATIONS:
         return None
     [radical], root = radicals, sp.Dummy(positive=True)
     numerator, c = sp.fraction(sp.factor_terms(sp.together(node.xreplace({radical: root}))))

@@ -67,6 +67,8 @@ def on_end(formula: sp.Expr, x: sp.Symbol, end: sp.Expr, inward: int) -> sp.Expr
             term = _substituted(derivative, u, sp.S.Zero) / factorial(k)
             for j in range(k + 1):
                 orders[k - j] += _substituted(term, t, sp.S.Zero) / factorial(j)
+                if orders[k - j] is sp.nan:
+                    return sp.nan
                 term = partial(term, t) if j < k else term
             if (derivative := partial(derivative, u)) == 0:
                 limit, *higher = (_or_zero(sp.expand_mul(reduce_expectations(order))) for order in orders)

@@ -144,6 +144,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             watch_the_command()
         status: int = import_module(f"resolvent.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
+        if argv is None:
+            gc.freeze()  # Python need not search all that for cycles as it exits.
     except ResolventError as error:
         print(error, file=sys.stderr)
         if arguments.json:

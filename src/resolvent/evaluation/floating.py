@@ -1,6 +1,6 @@
 """A sweep in float64, by the generated evaluators."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
@@ -13,7 +13,7 @@ import sympy as sp
 from resolvent.checks.accuracy import keywords
 from resolvent.derive import models
 from resolvent.derive.backends.numpy.loading import load_module
-from resolvent.derive.backends.numpy.module import module_text
+from resolvent.derive.backends.numpy.module import module_text, running_module
 from resolvent.derive.backends.numpy.names import python_name
 from resolvent.derive.backends.systems.searching import is_real
 from resolvent.derive.kernel.stages import Kernel, formulas, is_costly, needs
@@ -40,6 +40,14 @@ def evaluator(kernel: Kernel, timeout: float | None) -> ModuleType:
     with time_limit(timeout, f"Generating the evaluator of {kernel.origin or kernel.name}"):
         # A mean that needs more digits is found far sooner in balls than in decimals.
         return load_module(module_text(kernel, guarded=True, decimal_means=False), kernel.name)
+
+
+def _function(kernel: Kernel, timeout: float | None) -> Callable[..., Any]:
+    """`evaluator(kernel, timeout).evaluate`, for this process alone, which is far quicker to make."""
+    if record := models.record_of(kernel):
+        return generated_module(record.module).evaluate
+    with time_limit(timeout, f"Generating the evaluator of {kernel.origin or kernel.name}"):
+        return running_module(kernel, guarded=True)["evaluate"]
 
 
 def statuses(problem: Derived, sweep: Sweep, timeout: float | None) -> Any:
@@ -88,14 +96,14 @@ class Solver:
         self.root = _root_names(last) if shows_root else {}
         shown = {name: symbol for symbol, name in self.root.items()}
         self.kernels = [*earlier, replace(last, outputs={**last.outputs, **shown})]
-        self.modules = [evaluator(kernel, timeout) for kernel in self.kernels]
+        self.functions = [_function(kernel, timeout) for kernel in self.kernels]
         self.batch = COSTLY_BATCH if is_costly(kernels) else BATCH
 
     def _once(self, known: Columns, count: int, wanted: Sequence[str]) -> tuple[Columns, Any]:
         columns, status = Columns(), np.full(count, "ok", object)
-        for kernel, module in zip(self.kernels, self.modules, strict=True):
+        for kernel, evaluate in zip(self.kernels, self.functions, strict=True):
             fields = {name: python_name(name, kernel.outputs) for name in self._asked(kernel, wanted)}
-            result = module.evaluate(on_error="nan", outputs=fields.values(), **keywords(kernel, known))
+            result = evaluate(on_error="nan", outputs=fields.values(), **keywords(kernel, known))
             status = np.where(status == "ok", result.status, status)
             columns |= {name: np.broadcast_to(getattr(result, f), count) for name, f in fields.items()}
             known = {**known, **columns}

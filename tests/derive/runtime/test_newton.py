@@ -1,6 +1,5 @@
 """The Newton solver and the path follower that every route to a root shares."""
 
-from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -56,11 +55,6 @@ def test_a_path_keeps_its_branch_and_stops_where_it_is_refused():
         path.accept(x, growth, good & (level > wall[at]))
     np.testing.assert_allclose(path.level, [-np.pi, -np.pi, -1], rtol=1e-5)
     np.testing.assert_allclose(path.x[0], [1j, -1j, np.exp(0.5j)], rtol=1e-5)
-
-
-def test_no_two_files_of_the_runtime_define_one_name():
-    counts = Counter(name for definition in library._runtime()[0] for name in definition.names)
-    assert counts["_newton"] == 1 and max(counts.values()) == 1, counts.most_common(3)
 
 
 def test_a_definition_of_a_module_replaces_that_of_the_runtime():

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import resolvent
 from resolvent.derive.backends.balls.evaluation import compile_balls
-from resolvent.derive.backends.numpy.library import _runtime, support
+from resolvent.derive.backends.numpy.library import _runtime, public_names, runtime_namespace, support
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
 from resolvent.derive.kernel.stages import Kernel
@@ -31,6 +31,13 @@ def test_no_name_is_defined_twice_in_the_namespace_that_the_runtime_shares():
     counts = Counter([*imports, *(name for definition in definitions for name in definition.names)])
     assert counts["_newton"] == counts["_SETTLED"] == counts["np"] == 1
     assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_the_imported_runtime_has_the_names_of_the_one_that_is_read():
+    definitions, imports = _runtime()
+    names = set(imports).union(*(definition.names for definition in definitions))
+    assert set(runtime_namespace()) <= names
+    assert public_names() == {name for name in names if not name.startswith("_")}
 
 
 def test_a_table_holds_only_the_functions_that_are_named():
