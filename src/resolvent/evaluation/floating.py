@@ -1,6 +1,6 @@
 """A sweep in float64, by the generated evaluators."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
@@ -42,7 +42,7 @@ def evaluator(kernel: Kernel, timeout: float | None) -> ModuleType:
         return load_module(module_text(kernel, guarded=True, decimal_means=False), kernel.name)
 
 
-def _function(kernel: Kernel, timeout: float | None) -> Callable[..., Any]:
+def _function(kernel: Kernel, timeout: float | None) -> Any:
     """`evaluator(kernel, timeout).evaluate`, for this process alone, which is far quicker to make."""
     if record := models.record_of(kernel):
         return generated_module(record.module).evaluate
