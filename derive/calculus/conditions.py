@@ -1,6 +1,6 @@
 """The conditions that a model puts on a point, beyond its declared domains."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import sympy as sp
@@ -9,6 +9,7 @@ from resolvent.derive.calculus.expansion import expanded, with_needs
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.expectations.tails import convergence_conditions, derivative_conditions
 from resolvent.derive.calculus.implicit import partial
+from resolvent.derive.calculus.totals import tail_of
 from resolvent.derive.language import definedness
 from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.errors import InputError
@@ -18,9 +19,12 @@ from resolvent.derive.language.model import Model, Parameter, Unknown
 from resolvent.derive.language.operators import Substitution, Total, carried_out
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.shared import Shared, reached, with_values
+from resolvent.derive.language.sums import Onward
 from resolvent.derive.language.validity import Condition, conditions_in
 from resolvent.derive.language.vectors import Vector
 from resolvent.derive.language.written import Tree
+
+_TOTALS = ("mean", "quadrature", "series")
 
 
 def statement(model: Model) -> sp.Tuple:
@@ -48,6 +52,15 @@ def _tail_conditions(model: Model, determined: Iterable[sp.Symbol]) -> list[Cond
     return [condition for condition in found if condition.margin.free_symbols <= names]
 
 
+def _under_the_sign(mean: Expectation, moved: Sequence[frozenset[sp.Symbol]]) -> list[Condition]:
+    if not isinstance(law := mean.law, Onward):
+        return derivative_conditions(mean, moved)
+    (k,) = mean.variables
+    found = derivative_conditions(tail_of(mean.integrand * law.weight(k), k, law.low), moved)
+    cause = f"{text(mean)} may converge too slowly to be differentiated term by term"
+    return [condition._replace(breach=cause) for condition in found]
+
+
 def _derivative_conditions(model: Model) -> list[Condition]:
     """Those under which each mean with heavy tails can be differentiated under the integral."""
     symbols = {p.name: p.symbol for p in model.parameters} | {u.name: u.symbol for u in model.unknowns}
@@ -68,9 +81,9 @@ def _derivative_conditions(model: Model) -> list[Condition]:
                 moved += (frozenset({symbol} if symbol in unknowns else {symbol, *followers}),)
                 if symbol not in unknowns and followers & tree.meaning.free_symbols:
                     pending += ((side, moved + of_potential) for side in model.system_trees())
-            elif moved and tree.head in ("mean", "quadrature") and not tree.meaning.has(Substitution):
-                means = (x for x in outer_means(expanded(model.bound(tree.meaning))) if x.law.tails)
-                found += (c for x in means for c in derivative_conditions(with_partials(x), moved))
+            elif moved and tree.head in _TOTALS and not tree.meaning.has(Substitution):
+                for mean in outer_means(with_partials(model.bound(tree.meaning))):
+                    found += _under_the_sign(mean, moved)
             pending += ((part, moved) for part in tree.parts)
     return [condition for condition in found if condition.margin.free_symbols <= set(symbols.values())]
 

@@ -188,7 +188,8 @@ class _Deriving:
         )
         with _naming(model, f"[parameters] {sought[0].name}"):
             equations, residuals = equations_of(outer, [], self.links)
-            self._follow(with_branch_rule(outer, equations, residuals), residuals, has_potential=False)
+            system = replace(with_branch_rule(outer, equations, residuals), objective=goal.label)
+            self._follow(system, residuals, has_potential=False)
         names = ", ".join(p.name for p in sought)
         reason = f"The {goal.select} of {goal.label} over {names} is on a closed end, or else where:"
         self.steps.append(Step(reason, tuple(equal(*equation) for equation in equations)))
@@ -214,7 +215,7 @@ class _Deriving:
                 replace(needed_for(self.model, sp.S.Zero), outputs=steps), iteration.symbols
             )
             needs, others = sp.sift(found, lambda c: c.margin.has(*iteration.symbols), binary=True)
-            self.conditions += [*step_conditions(iteration.steps), *others]
+            self.conditions += [*step_conditions(iteration.steps, self.domains), *others]
             self.recursions.run(iteration, lambda f: self.carried(f, self._differentiate_link), needs)
 
     def determine(self) -> None:

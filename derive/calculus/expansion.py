@@ -4,19 +4,21 @@ from functools import lru_cache
 
 import sympy as sp
 
+from resolvent.derive.calculus.expectations.kinks import KINKS
 from resolvent.derive.calculus.implicit import partial
 from resolvent.derive.calculus.proximal import proximal
-from resolvent.derive.calculus.totals import integral, series
-from resolvent.derive.language.expectation import Expectation, Local
+from resolvent.derive.calculus.totals import integral, series, within
+from resolvent.derive.language.expectation import Bound, Expectation, Local
+from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.mixtures import Empirical, Mixture
 from resolvent.derive.language.operators import At, Binder, Total, carried_out
 from resolvent.derive.language.proximal import Moreau, Prox
 from resolvent.derive.language.steps import Step, equal
-from resolvent.derive.language.sums import Counting, Integral, Series
+from resolvent.derive.language.sums import Counting, Integral, Lattice, Series
 from resolvent.derive.language.validity import Needs, open_conditions
 from resolvent.derive.language.vectors import Entry
 
-_STATED = (Binder, Mixture, Empirical)
+_STATED = (Binder, Entry, Mixture, Empirical)
 _REASONS = {
     Prox: "Between the kinks of f, the proximal point p solves p + t·f′(p) = x.",
     Moreau: "The envelope is f(p) + (p - x)²/(2t) at the proximal point p.",
@@ -40,13 +42,32 @@ def _mean(f: sp.Expr, variables: tuple[sp.Symbol, ...], law: sp.Basic) -> sp.Exp
     if isinstance(law, Empirical):
         k, (length,) = Local("k", integer=True, positive=True), law.args
         return Expectation(f.xreplace({variables[0]: Entry(length.vector, k)}), k, Counting(1, length))
-    return Expectation(f, variables, law)
+    inside, outside = [], []
+    for term in sp.Add.make_args(f):
+        sums = [x for x in sp.Mul.make_args(term) if _is_kinked_sum(x, variables)]
+        if len(sums) == 1 and not isinstance(law, Lattice):
+            # Inside the sum the mean meets each kink by itself, and may have a closed form.
+            k, (total,) = Local("k", integer=True), sums
+            body = term.xreplace({total: total.integrand.xreplace({total.variables[0]: k})})
+            outside.append(Expectation(_mean(body, variables, law), k, total.law))
+        else:
+            inside.append(term)
+    return sp.Add(*outside, Expectation(sp.Add(*inside), variables, law) if inside else 0)
+
+
+def _is_kinked_sum(node: sp.Basic, variables: tuple[sp.Symbol, ...]) -> bool:
+    if not isinstance(node, Expectation) or not isinstance(node.law, Counting) or node.law.has(*variables):
+        return False
+    return any(kink.has(*variables) for kink in unfold(node.integrand).atoms(*KINKS))
 
 
 @lru_cache(maxsize=4096)
 def _marked(node: sp.Basic) -> sp.Basic:
     if not node.has(*_STATED):
         return node
+    if isinstance(node, Entry):
+        is_free = not any(isinstance(x, Bound) for x in node.free_symbols)
+        return node + (within(node, node.index, node.index) if is_free else 0)
     if isinstance(node, Expectation):
         return _mean(_marked(node.integrand), node.variables, node.law.func(*map(_marked, node.law.args)))
     if not isinstance(node, Binder):

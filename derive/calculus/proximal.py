@@ -9,12 +9,13 @@ import sympy as sp
 
 from resolvent.derive.calculus.convexity import convexity_margins, value_at_end
 from resolvent.derive.calculus.expectations.cases import Case, by_cases
-from resolvent.derive.calculus.expectations.kinks import KINKS, pieces
+from resolvent.derive.calculus.expectations.kinks import KINKS, pieces, sign_changes
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.forms import NoClosedForm, factored
 from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.jumps import divisors
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.proximal import Envelope, Moreau, Penalty, Prox, Proximal, slope_of
 from resolvent.derive.language.validity import Condition, Needs
@@ -50,10 +51,24 @@ def _pieces(f: sp.Expr, p: sp.Symbol, case: Case) -> list[_Piece]:
     return found
 
 
+def _has_pole(piece: _Piece, p: sp.Symbol, case: Case) -> bool:
+    """Whether one lies inside. The curvature can be positive on both sides of it, as that of 1/p² is."""
+    roots = (root for g in divisors(piece.f, p) for root in sign_changes(g, p, case)[1])
+    return any(
+        all(
+            end.is_infinite or way * case.sign(root - end) > 0
+            for end, way in ((piece.low, 1), (piece.high, -1))
+        )
+        for root in roots
+    )
+
+
 def _convexity(p: sp.Symbol, f: sp.Expr, case: Case) -> sp.Expr:
     """A formula in the parameters that is not negative where f is convex."""
     parts = _pieces(f, p, case)
     margins = [margin for piece in parts for margin in convexity_margins(piece.f, p, piece.low, piece.high)]
+    if any(_has_pole(piece, p, case) for piece in parts):
+        return sp.S.NegativeOne
     bend = sp.Min(*margins or [1])
     for left, right in pairwise(parts):
         if left.high != right.low:
@@ -173,5 +188,5 @@ def proximal(node: Prox | Moreau, f: sp.Expr) -> sp.Expr:
         needs += Needs.of(Condition(margin, sp.Ge, f"{subject} the function is not convex"))
         value = by_cases(partial(_value, type(node), p), sp.Tuple(f, step, place))
         return value.xreplace({step: t, place: x}) + needs
-    cause = "kinks" if f.has(*KINKS) else "the ends of its domain"
+    cause = "kinks" if f.has(*KINKS) else "poles, or the ends of its domain,"
     raise InputError(f"{subject} the function's {cause} cannot be located. Write them in linear formulas.")

@@ -1,7 +1,8 @@
 """A recursion as a stage, and its derivatives, which are carried along from step to step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import sympy as sp
 
@@ -10,9 +11,12 @@ from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.implicit import ImplicitDifferentiation, jacobian, partial
 from resolvent.derive.kernel.stages import Recursion, Stage, inputs
 from resolvent.derive.language import records
+from resolvent.derive.language.calls import COSTLY
+from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import InputError, TimeLimitError
+from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.forms import defined_where
-from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.functions import expm1, log1p, unfold
 from resolvent.derive.language.model import Iteration
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
@@ -21,12 +25,40 @@ from resolvent.derive.language.validity import Condition
 MOST_STEPS = 10**6
 
 
-def step_conditions(steps: sp.Expr) -> list[Condition]:
+def step_conditions(steps: sp.Expr, domains: Mapping[sp.Symbol, Domain]) -> list[Condition]:
+    most = domains[steps].high if steps in domains and domains[steps].high.is_Integer else steps
     found = [
         Condition(steps, sp.Ge, f"the number of steps, {text(steps)}, is negative"),
         Condition(MOST_STEPS - steps, sp.Ge, f"a recursion takes at most {MOST_STEPS:,} steps"),
     ]
-    return [condition for condition in found if not condition.decided()]
+    return [c for c in found[: 1 if (MOST_STEPS - most).is_nonnegative else 2] if not c.decided()]
+
+
+def _near_zero(formula: sp.Expr, states: tuple[sp.Symbol, ...]) -> sp.Expr:
+    """With 1 - (1 - u)ⁿ and 1 - exp(-u) in forms that keep their digits, as a state dies out."""
+
+    def less_one(term: sp.Expr) -> sp.Expr | None:
+        if isinstance(term, sp.exp) and term.exp.is_real:
+            return expm1(term.exp)
+        if term.is_Pow and term.base.as_coeff_Add()[0] == 1 and term.base.is_real and term.exp.is_real:
+            u = term.base - 1
+            return sp.Piecewise((expm1(term.exp * log1p(u)), abs(u) < sp.S.Half), (term - 1, True))
+        return None
+
+    def rewrite(total: sp.Add) -> sp.Expr:
+        constant, rest = total.as_coeff_Add()
+        for term in sp.Add.make_args(rest) if constant else ():
+            if term.has(*states) and (difference := less_one(-term / constant)) is not None:
+                return rest - term - constant * difference
+        return total
+
+    return formula if formula.has(Expectation) else formula.replace(lambda node: node.is_Add, rewrite)
+
+
+def _merged(slope: sp.Expr) -> sp.Expr:
+    """SymPy's n·uⁿ/u has no value at u = 0."""
+    has_power = any(not x.exp.is_number for x in slope.atoms(sp.Pow))
+    return sp.powsimp(slope, deep=True, combine="exp") if has_power and not slope.has(*COSTLY) else slope
 
 
 def _jacobian(stated: list[sp.Expr], states: tuple[sp.Symbol, ...]) -> tuple[tuple[sp.Expr, ...], ...]:
@@ -34,7 +66,7 @@ def _jacobian(stated: list[sp.Expr], states: tuple[sp.Symbol, ...]) -> tuple[tup
     nodes = (node for node in outer_nodes(unfold(sp.Tuple(*stated))) if node.has(*states))
     if not any(isinstance(node, (*records.JUMPING, *records.KINKED, sp.Piecewise)) for node in nodes):
         try:
-            rows = tuple(tuple(map(unfold, row)) for row in jacobian(stated, states))
+            rows = tuple(tuple(_merged(unfold(x)) for x in row) for row in jacobian(stated, states))
         except InputError as error:
             if isinstance(error, TimeLimitError):
                 raise
@@ -60,7 +92,12 @@ class Recursions:
         self._slopes: dict[tuple[sp.Symbol, sp.Symbol], sp.Symbol] = {}
 
     def _add(self, stage: Recursion, stated: list[sp.Expr], new: tuple[sp.Symbol, ...]) -> None:
-        self._stages.append(stage)
+        def stable(row: tuple[sp.Expr, ...]) -> tuple[sp.Expr, ...]:
+            return tuple(_near_zero(formula, stage.states) for formula in row)
+
+        self._stages.append(
+            replace(stage, next=stable(stage.next), jacobian=tuple(map(stable, stage.jacobian)))
+        )
         for symbol in new:
             self.owners[symbol] = stage, stated
             self._implicit.defer(symbol, inputs(stage))
@@ -109,7 +146,7 @@ class Recursions:
         nodes = outer_nodes(unfold(formula))
         kinks = [s for node in nodes for s in records.switches(node)]
         moving = (s for s in dict.fromkeys(kinks) if self._rate_of_switch(s, rates, x))
-        return defined_where(slope, sp.And(*(sp.Ne(s, 0) for s in moving)))
+        return defined_where(_merged(slope), sp.And(*(sp.Ne(s, 0) for s in moving)))
 
     def _rate_of_switch(self, switch: sp.Expr, rates: dict[sp.Symbol, sp.Symbol], x: sp.Symbol) -> bool:
         with suppress(InputError):

@@ -74,7 +74,7 @@ def _jacobian_row(equation: Equation, stated: sp.Expr, model: Model) -> tuple[sp
 def with_branch_rule(model: Model, equations: tuple[Equation, ...], stated: list[sp.Expr]) -> System:
     present = sp.Tuple(*(equation.residual for equation in equations)).free_symbols
     for unknown in model.unknowns:
-        if unknown.symbol not in present:
+        if unknown.symbol not in present and model.select not in ("minimum", "maximum"):
             raise InputError(f"the unknown {unknown.name} drops out, so the equations cannot fix it.")
     rows = tuple(_jacobian_row(*pair, model) for pair in zip(equations, stated, strict=True))
 

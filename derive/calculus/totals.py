@@ -15,24 +15,36 @@ from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.sums import Counting, Integral, Onward, Series
 from resolvent.derive.language.validity import Condition, Needs
-from resolvent.derive.language.vectors import Entry
+from resolvent.derive.language.vectors import Entry, Length
 
 # A sum of no more terms than this is written out.
 FEW_TERMS = 8
 
 
+def tail_of(f: sp.Expr, x: sp.Symbol, low: sp.Expr) -> Expectation:
+    """A mean that converges, and can be differentiated, as the sum or the integral of f beyond `low` does."""
+    u = Local("u", real=True)
+    return Expectation((1 + u**2) * f.subs(x, low + 1 + abs(u)), u, StudentT(1))
+
+
 def _converging(node: Series | Integral, f: sp.Expr, x: sp.Symbol, low: sp.Expr) -> sp.Expr:
     """What the tail of f beyond `low` Needs, as far as its leading term shows."""
-    u, breach = Local("u", real=True), f"{text(node)} diverges"
+    breach = f"{text(node)} diverges"
     found: tuple[Condition, ...] = ()
     try:
-        found = convergence_conditions(Expectation((1 + u**2) * f.subs(x, low + 1 + abs(u)), u, StudentT(1)))
+        found = convergence_conditions(tail_of(f, x, low))
     except InputError as error:  # The leading term was not found, so the back ends must tell.
         if isinstance(error, TimeLimitError):
             raise
     if any(condition.decided() is False for condition in found):
         raise DivergenceError(f"{breach}.")
     return sp.Add(*(Needs.of(condition._replace(breach=breach)) for condition in found))
+
+
+def within(entry: Entry, first: sp.Expr, last: sp.Expr) -> sp.Expr:
+    """What the entry Needs, if its index runs from the first to the last."""
+    breach = f"the index of {text(entry)} is not always from 1 to {text(Length(entry.vector))}"
+    return sum(Needs.of(Condition(room, sp.Ge, breach)) for room in (first - 1, Length(entry.vector) - last))
 
 
 def _finite_sum(node: Series, f: sp.Expr, k: sp.Symbol, low: sp.Expr, high: sp.Expr) -> sp.Expr:
@@ -45,7 +57,13 @@ def _finite_sum(node: Series, f: sp.Expr, k: sp.Symbol, low: sp.Expr, high: sp.E
     if f.is_polynomial(k) and not f.has(Total, Entry, Expectation, Needs) and sp.degree(f, k) <= 20:
         n, j = sp.Dummy(integer=True, positive=True), sp.Dummy(integer=True)
         return sp.factor(sp.summation(sp.expand(f.subs(k, low + j - 1)), (j, 1, n))).subs(n, law.size)
-    return law.size * Expectation(f, k, law)
+    shifted = (
+        x
+        for x in sp.ordered(f.atoms(Entry))
+        if (x.index - k).is_Integer and not f.has(sp.Piecewise, sp.Heaviside)
+    )
+    needs = (within(x, x.index.subs(k, low), x.index.subs(k, high)) for x in shifted)
+    return sp.Add(law.size * Expectation(f, k, law), *needs)
 
 
 def _infinite_sum(node: Series, f: sp.Expr, k: sp.Symbol, low: sp.Expr) -> sp.Expr:

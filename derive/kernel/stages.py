@@ -78,6 +78,8 @@ class System:
     given: tuple[sp.Rel, ...] = ()
     select: Select = ""
     potential: sp.Expr | None = None
+    # If the unknowns are optimised parameters, what the author calls the potential.
+    objective: str = ""
 
     @property
     def symbols(self) -> tuple[sp.Symbol, ...]:

@@ -6,10 +6,12 @@ from typing import Any
 
 import sympy as sp
 
+from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import Operator, Substitution, Total
-from resolvent.derive.language.proximal import Proximal
+from resolvent.derive.language.proximal import Moreau, Prox, Proximal
 from resolvent.derive.language.shared import facts_of, with_values
 from resolvent.derive.language.vectors import Vector
 
@@ -70,6 +72,18 @@ class Solved(Operator):
     def subproblem(self) -> Subproblem:
         problem: Subproblem = self.args[0]
         return problem
+
+    @property
+    def may_jump(self) -> bool:
+        """Whether it can have a jump that its derivative does not show."""
+        model, formula = self.subproblem.model, self.subproblem.formula
+        if model.select or model.optimised or model.given or any(u.start is not None for u in model.unknowns):
+            return True
+        whole = unfold(with_values(sp.Tuple(formula, *model.determining)))
+        rough = (*records.KINKED, Prox, Moreau) if whole.has(Total) else ()
+        return bool(whole.has(*records.JUMPING, sp.Piecewise, *rough)) or any(
+            x.may_jump for x in whole.atoms(Solved)
+        )
 
     @property
     def arguments(self) -> dict[sp.Symbol, sp.Expr]:

@@ -8,6 +8,7 @@ import sympy as sp
 
 from resolvent.derive.language import records
 from resolvent.derive.language.cholesky import cholesky, standardised, substituted
+from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.jumps import divisors, hidden_jumps, with_steps
 from resolvent.derive.language.laws import Discrete, Integrand, Law, Normal, StandardNormal
@@ -115,6 +116,17 @@ class Expectation(sp.Expr):
         if symbol not in self.free_symbols:
             return sp.S.Zero
         f, variables, law = with_steps(self.integrand), self.variables, self.law
+        if not (isinstance(law, Discrete) or "integer" in law.facts):
+            for node in sp.preorder_traversal(f):
+                if (
+                    getattr(node, "may_jump", False)
+                    and node.has(*variables)
+                    and (node.has(symbol) or law.has(symbol))
+                ):
+                    raise InputError(
+                        f"{node} may jump, as a selected root or the slope at a kink does, so its mean is "
+                        "not differentiated. Take a difference of two means, with subs."
+                    )
         jumps = hidden_jumps(f, variables)
         if isinstance(law, Normal):
             if not jumps and (slope := _price(f, variables, law, symbol)) is not None:
@@ -217,6 +229,12 @@ def _between_kinks(slope: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
         return [x for x in dict.fromkeys(nodes) if x.has(symbol) and isinstance(x, kinds)]
 
     slope = unfold(slope)
+    for delta in outer(slope, sp.DiracDelta):
+        if any(isinstance(x, Bound) and not x.is_integer for x in delta.free_symbols):
+            raise InputError(
+                "the derivative of a jump inside a sum, which a mean around the sum smooths, is not derived. "
+                "Write the sum outside that mean."
+            )
     kinks = [
         sp.Eq(delta.args[0], 0) & sp.Ne(slope.xreplace({delta: 1}) - slope.xreplace({delta: 0}), 0)
         for delta in outer(slope, sp.DiracDelta)

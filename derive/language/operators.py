@@ -1,6 +1,7 @@
 """Operations that a statement asks for and that are not yet carried out."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Self
 
 import sympy as sp
@@ -35,6 +36,20 @@ class Binder(Operator):
     @property
     def variable(self) -> sp.Symbol:
         return self.args[0].variables[0]
+
+    @cached_property
+    def _height(self) -> int:
+        return 1 + max((inner._height for inner in self.args[0].atoms(Binder)), default=0)
+
+    @cached_property
+    def _nameless(self) -> sp.Expr:
+        """The body, in a variable that depends only on how many binders are inside."""
+        return self.body.xreplace(
+            {self.variable: sp.Symbol(f"#{self._height}", **self.variable.assumptions0)}
+        )
+
+    def _hashable_content(self) -> tuple[sp.Basic, ...]:
+        return self._nameless, *self.args[1:]
 
     def _sympystr(self, printer: Any) -> str:
         return self.written(False, *map(printer._print, (self.body, self.variable, *self.args[1:])))

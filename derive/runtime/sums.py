@@ -59,10 +59,11 @@ def _stacked(parts: list[Value], index: Value) -> Value:
 
 @np.errstate(all="ignore")
 def _finite_sums(terms: Callable[..., list[Value]], ends: list[Value], arguments: list[Value]) -> list[Value]:
-    """The sum of each of `terms(k, *arguments)` over k between the ends. It is NaN unless they are whole."""
+    """The sum of each of `terms(k, *arguments)` between the ends, or NaN unless they are whole and near."""
     low, high = (np.real(_rounded_value(end)) for end in ends)
     shape = np.broadcast_shapes(low.shape, high.shape, *map(np.shape, arguments))
     is_whole = (low == np.floor(low)) & (high == np.floor(high)) & (np.abs(low) + np.abs(high) < 2**53)
+    is_whole = is_whole & (high - low < _LONGEST_HEAD)
     counts = np.broadcast_to(np.where(is_whole, np.maximum(high - low + 1, 0), 0), shape).ravel()
     if _digits(arguments) * counts.max(initial=0) > _MOST_DECIMALS:
         raise _OutOfReachError

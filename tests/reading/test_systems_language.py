@@ -55,6 +55,22 @@ def test_diff_in_an_argument_leaves_a_parameter_of_its_value_alone():
     assert value(text, a=2) == 24 + 1000 * 36
 
 
+def test_a_potential_can_hold_a_sum_and_an_envelope():
+    text = """
+    unknowns = { m = "real" }
+    system = { potential = "sum((m - k)^2, k, 1, 3) + moreau(abs, 1, m)" }
+    outputs = { o = "m" }
+    """
+    assert value(text) == pytest.approx(11 / 6, rel=1e-14)
+
+
+def test_sums_are_equal_if_only_their_variables_differ():
+    def read(term, outer, inner):
+        return resolvent.expression(f"sum(sum({term}, {inner}, 1, 20), {outer}, 1, 30)")
+
+    assert read("j*k^2", "j", "k") == read("a*b^2", "a", "b") != read("j*k^2", "k", "j")
+
+
 def test_a_function_hides_a_built_in_one():
     assert value('functions = { "relu(x)" = "2*x" }\noutputs = { o = "relu(-1)" }') == -2
 

@@ -27,7 +27,7 @@ def within_rounding(condition: Condition) -> sp.Basic:
     if condition.relation in (sp.Gt, sp.Ne) or not margin.is_Add:
         return condition.formula
     slack = sp.Add(*map(sp.Abs, margin.args)) / 2**51
-    return sp.Ge(slack + (margin if condition.relation is sp.Ge else -sp.Abs(margin)), 0, evaluate=False)
+    return sp.Ge(margin if condition.relation is sp.Ge else -sp.Abs(margin), -slack, evaluate=False)
 
 
 def keyword_of(parameter: Parameter, kernel: Kernel) -> str:

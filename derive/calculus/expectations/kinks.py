@@ -277,5 +277,5 @@ def _across_jump(weight: sp.Expr, z: sp.Symbol, point: sp.Expr, case: Case) -> s
         return value
     if not value.is_polynomial(t):
         raise NoClosedForm
-    degree = sp.degree(value, t)
+    degree = max(sp.degree(value, t), 0)
     return sp.Add(*(part / (power + 1) for power, part in enumerate(coefficients(value, t, int(degree)))))

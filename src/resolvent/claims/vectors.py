@@ -13,6 +13,8 @@ from resolvent.derive.proofs.finding import Finding
 PLAIN = ((2,), (1, -2), (0.5, 3, -1), (1, 1, 1), (0, 1), (-0.5,), (1000, -0.001, 30), (0.01, 0.02), (0, 0))
 # The lengths of those that are drawn.
 DRAWN = (5, 12, 40)
+# Equal entries are the worst case of many bounds, which may fail only for long vectors.
+FLAT = 1000
 
 
 def _trials(vector: Vector, seed: int, shift: int) -> Iterator[Vector]:
@@ -20,7 +22,7 @@ def _trials(vector: Vector, seed: int, shift: int) -> Iterator[Vector]:
     rng = np.random.default_rng([seed, shift])
     plain = [np.roll(entries, shift) * (1.0 + shift) for entries in PLAIN]
     drawn = [np.round(rng.choice((-1, 1), n) * np.exp(rng.normal(size=n)), 3) for n in DRAWN]
-    for entries in (*plain[:3], drawn[0], *plain[3:], *drawn[1:]):
+    for entries in (*plain[:3], drawn[0], *plain[3:], *drawn[1:], np.ones(FLAT)):
         entries = entries if vector.sign == "real" else np.abs(entries)
         yield vector.holding(np.where(entries == 0, 1e-6, entries) if vector.sign == "positive" else entries)
 

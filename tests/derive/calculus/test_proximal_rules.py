@@ -76,6 +76,8 @@ def test_the_mean_of_a_piecewise_quadratic_is_closed(f):
         "x^3",
         "gelu(x)",
         "1/x",
+        "1/x^2",
+        "-log(x^2)",
         "min(x^2, 1)",
         "log(1 + x^2)",
         "log(x^2 - 1)",

@@ -55,6 +55,13 @@ def test_subs_keeps_to_the_domain():
         resolvent.derivation(source, check=False).evaluator.evaluate(lambda_=1, phi=3)
 
 
+def test_a_mean_of_a_root_that_may_jump_is_not_differentiated():
+    system = {"potential": "m^4/4 - m^2/2 - h*m", "select": "minimum"}
+    source = {"parameters": {"h": "real"}, "unknowns": {"m": "real"}, "system": system}
+    with pytest.raises(InputError, match="may jump"):
+        resolvent.evaluate({**source, "outputs": {"o": "diff(E(subs(m, h, h + z), z), h)"}}, h=0.5)
+
+
 def logistic(**outputs):
     state = {"initial": "1/3", "next": "r*x*(1 - x)", "domain": "[0, 1]"}
     parameters = {"r": "positive", "T": "nonnegative integer"}
@@ -82,6 +89,23 @@ def test_each_point_takes_its_own_number_of_steps():
         r=[[2], [3]], T=[5, 0, 2, 5]
     )
     assert found.x.ravel() == pytest.approx([float(iterated(r, t)) for r in (2, 3) for t in (5, 0, 2, 5)])
+
+
+def test_a_state_that_dies_out_keeps_its_digits():
+    def erasures(eps):
+        x = eps
+        for _ in range(12):
+            x = eps * mp.expm1(5 * mp.log1p(-x)) ** 2
+        return x
+
+    source = {
+        "parameters": {"eps": "[0, 1]", "dc": "positive integer", "L": "positive integer"},
+        "recursion": {"steps": "L", "x": {"initial": "eps", "next": "eps*(1 - (1 - x)^(dc - 1))^2"}},
+        "outputs": {"x": "x", "d": "diff(x, eps)"},
+    }
+    values = {"eps": 0.375, "dc": 6, "L": 12}
+    assert_both_back_ends_give(source, values, lambda: {"d": mp.diff(erasures, 0.375)})
+    assert [*resolvent.evaluate(source, {**values, "eps": [0, 0.4, 1], "L": 100})["d"]] == [0, 0, 1]
 
 
 def test_the_states_move_at_once():

@@ -69,6 +69,31 @@ def test_a_sum_has_no_derivative_where_a_term_has_a_kink():
         resolvent.evaluate("diff(sum(relu(k - a), k, 1, 20), a)", a=2)
 
 
+@pytest.mark.parametrize(
+    "text", ["E(sum(step(z - k*a), k, 1, 40), z)", "E(E(step(z - s*a), s, law=empirical(v)), z)*40"]
+)
+def test_a_mean_smooths_the_jumps_of_a_sum_inside_it(text):
+    values = {"a": 0.3, **({"v": range(1, 41)} if "empirical" in text else {})}
+    slope = -math.fsum(k * math.exp(-((0.3 * k) ** 2) / 2) for k in range(1, 41)) / math.sqrt(2 * math.pi)
+    assert resolvent.evaluate(f"diff({text}, a)", values, check=False)["value"] == pytest.approx(
+        slope, rel=1e-13
+    )
+    with pytest.raises(InputError, match="Write the sum outside"):
+        resolvent.evaluate("diff(E(tanh(sum(step(z - k*a), k, 1, 40)), z), a)", a=0.3)
+
+
+@pytest.mark.parametrize("term", ["a^3/(1 + a^2)^k", "a^2/(1 + a^2*k^2)"])
+def test_a_sum_is_not_differentiated_term_by_term_where_its_tail_runs_away(term):
+    with pytest.raises(InputError, match="term by term"):
+        resolvent.evaluate(f"diff(sum({term}, k, 1, inf), a)", a=0)
+
+
+@pytest.mark.parametrize("text", ["sum(v[k + 1], k, 1, len(v))", "v[3]"])
+def test_an_index_past_the_end(text):
+    with pytest.raises(InputError, match=r"index of v\[.*len\(v\)"):
+        resolvent.evaluate(text, v=[1, 2])
+
+
 def test_an_end_of_a_sum_is_whole_and_may_be_infinite():
     with pytest.raises(InputError, match="outside its domain"):
         resolvent.evaluate("sum(1/k^2, k, 1, n)", n=2.5)
