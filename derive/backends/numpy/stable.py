@@ -1,6 +1,7 @@
 """Equal forms of a formula that lose fewer digits in float64."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import sympy as sp
 
@@ -93,6 +94,7 @@ def _rebuilt(node: sp.Basic, rewrite: Callable[[sp.Basic], sp.Basic]) -> sp.Basi
     return node.func(*map(rewrite, node.args), **options)
 
 
+@lru_cache(maxsize=4096)
 def _with_rationalised_roots(node: sp.Basic) -> sp.Basic:
     if node.is_Atom or isinstance(node, Expectation) or not node.find(_is_radical):
         return node
