@@ -4,6 +4,9 @@ Where the iteration creeps, N steps are taken at once, as x + (1 + J + ... + J^(
 Jacobian of F. N doubles for as long as that linear model holds at the far end of the stride.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value, _at, _point_count
@@ -12,7 +15,7 @@ from resolvent.derive.runtime.newton import _Equations, _largest, _newton
 from resolvent.derive.runtime.optimum import _ends_at
 from resolvent.derive.runtime.real import _Intervals, _off_ends
 
-_ARRIVED, _WANDERS, _CYCLES, _DIVERGES, _LEAVES = range(5)
+_ARRIVED, _WANDERS, _CYCLES, _DIVERGES, _LEAVES, _UNDEFINED = range(6)
 # The steps that are always taken one by one, and the most evaluations.
 _FIRST_STEPS, _MOST_STEPS = 24, 1500
 
@@ -22,6 +25,29 @@ def _mapped(update: _Equations, x: Value, p: list[Value]) -> tuple[Value, Value]
     values, jacobian = update(*x, *p)
     both = _as_matrices([[*row, value + 0 * x[0]] for row, value in zip(jacobian, values, strict=True)])
     return both[..., -1].T, both[..., :-1]
+
+
+def _continued(update: _Equations, intervals: _Intervals, x: Value, p: list[Value]) -> tuple[Value, Value]:
+    """As `_mapped`. An end on which F has no value stays put if it attracts what is next to it."""
+    image, jacobian = _mapped(update, x, p)
+    if (lost := np.flatnonzero(np.isnan(image).any(axis=0))).size:
+        low, high = _ends_at(intervals, x[:, lost], _at(p, lost))
+        inward = (x[:, lost] == low) * 1 - (x[:, lost] == high)
+        lost, inward = lost[inward.any(axis=0)], inward[:, inward.any(axis=0)]
+    if lost.size:
+        y, q = x[:, lost], _at(p, lost)
+        gap = 1e-12 * inward * np.where(y == 0, 1, np.abs(y))
+        (near, slopes), (far, _) = _mapped(update, y + gap, q), _mapped(update, y + 4 * gap, q)
+        stays = np.where(inward, np.abs(near - y) < np.abs(gap), np.abs(near - far) <= 1e-11 * np.abs(near))
+        image[:, lost] = np.where(stays.all(axis=0), np.where(inward, y, near), np.nan)
+        jacobian[lost] = slopes
+    return image, jacobian
+
+
+def _twice(mapped: Callable[..., tuple[Value, Value]], x: Value, p: list[Value]) -> tuple[Value, Value]:
+    middle, first = mapped(x, p)
+    image, second = mapped(middle, p)
+    return image, second @ first
 
 
 def _applied(matrices: Value, x: Value) -> Value:
@@ -42,10 +68,12 @@ def _geometric(jacobian: Value, level: Value) -> Value:
     return total
 
 
-def _orbit(update: _Equations, intervals: _Intervals, x: Value, p: list[Value]) -> tuple[Value, Value]:
+def _orbit(
+    mapped: Callable[..., tuple[Value, Value]], intervals: _Intervals, x: Value, p: list[Value]
+) -> tuple[Value, Value]:
     """The last iterate at each point, and how the iteration ended."""
     last, ending, going = x.copy(), np.full(x.shape[1], _WANDERS), np.arange(x.shape[1])
-    (image, jacobian), level, saved, span = _mapped(update, x, p), 0 * going, x + np.nan, np.abs(x)
+    (image, jacobian), level, saved, span = mapped(x, p), 0 * going, x + np.nan, np.abs(x)
     for count in range(1, _MOST_STEPS):
         (low, high), move = _ends_at(intervals, x, p), image - x
         # An unknown that stands exactly still is not moved by the others' repulsion.
@@ -60,6 +88,7 @@ def _orbit(update: _Equations, intervals: _Intervals, x: Value, p: list[Value]) 
         verdicts = {
             _DIVERGES: (np.abs(image) > 1e150).any(axis=0)
             | is_still & (radius == 1) & (count > 1) & (np.abs(x) > 1e14).any(axis=0),
+            _UNDEFINED: np.isnan(image).any(axis=0),
             _LEAVES: ~((image >= low - slack) & (image <= high + slack)).all(axis=0),
             _ARRIVED: is_still | is_near.all(axis=0) & is_smooth & (radius < 1),
             _CYCLES: (
@@ -84,7 +113,7 @@ def _orbit(update: _Equations, intervals: _Intervals, x: Value, p: list[Value]) 
         stride, scale = _applied(total, move), np.maximum(np.abs(x), 1e-3 * span)
         is_plain = (level == 0) | ~(_largest(stride, scale) <= 0.25)
         trial = np.clip(np.where(is_plain, image, x + stride), low, high)
-        beyond, bent = _mapped(update, trial, p)
+        beyond, bent = mapped(trial, p)
         miss = beyond - image - _applied(slopes, trial - x)
         miss = np.where(np.abs(miss) < 4.5e-16 * np.abs(x), 0, miss)
         errors = [_largest(_applied(total, e), scale) for e in (miss, _applied(bent - jacobian, stride) / 2)]
@@ -101,11 +130,23 @@ def _iterated_root(
 ) -> tuple[Value, Value]:
     """As `_orbit`, with the limits polished. One that is an open end has left the domain."""
     first = np.array([np.full(_point_count(p), value, float) for value in start])
-    x, ending = _orbit(update, intervals, first, p)
+    mapped = partial(_continued, update, intervals)
+    x, ending = _orbit(mapped, intervals, first, p)
+    if (left := np.flatnonzero(ending == _WANDERS)).size:
+        # Every other step of a slow oscillation creeps.
+        y, q = x[:, left], _at(p, left)
+        image, jacobian = mapped(y, q)
+        rates = np.linalg.eigvals(np.nan_to_num(jacobian, posinf=0, neginf=0))
+        left = left[(np.abs(rates + 1) < 0.1).any(axis=1) & (_largest(image - y, y) < 0.2)]
+    if left.size:
+        y, second = _orbit(partial(_twice, mapped), intervals, x[:, left], _at(p, left))
+        is_fixed = _largest(mapped(y, _at(p, left))[0] - y, np.maximum(np.abs(y), np.abs(x[:, left]))) < 1e-8
+        x[:, left] = np.where(second == _ARRIVED, y, x[:, left])
+        ending[left] = np.where(second == _ARRIVED, np.where(is_fixed, _ARRIVED, _CYCLES), _WANDERS)
 
     def step(y: Value, p: list[Value]) -> tuple[Value, Value]:
         y = np.array(y)
-        dy = _to_fixed_point(y, *_mapped(update, y, p))
+        dy = _to_fixed_point(y, *mapped(y, p))
         return np.clip(y + dy, *_ends_at(intervals, y, p)), _largest(dy, y)
 
     if (left := np.flatnonzero(ending == _ARRIVED)).size:
@@ -118,7 +159,7 @@ def _iterated_root(
         is_slow = ~is_polished | (y == x[:, left]).all(axis=0)
         zeroed = np.where(is_slow & (np.abs(y) < reach), 0, y)
         if (zeroed != y).any():
-            image, jacobian = _mapped(update, zeroed, q)
+            image, jacobian = mapped(zeroed, q)
             repels = np.diagonal(jacobian, 0, 1, 2).T > 1 + 1e-15
             y = np.where((image == 0) & (zeroed == 0) & ~repels, 0, y)
         ends = intervals(*q)

@@ -126,6 +126,16 @@ class Solver(Evaluation):
             if not (statement.selected or statement.optimised):
                 raise
             root = self.chosen(values)
+        except NoValueError:
+            # An optimum needs no slope, and the limit of an iteration need not be one of its steps.
+            if statement.selected:
+                self._score(statement.selected, values)
+                raise ConvergenceError("the potential has no slope at the optimum") from None
+            if statement.updates != () and any(
+                not far > 0 for u in statement.unknowns for far in self.room(u, values).values()
+            ):
+                raise ConvergenceError("the iteration tends to an end, where it has no value") from None
+            raise
         for goal in filter(None, (statement.selected, statement.optimised)):
             self._require_smooth(goal, values, root)
         if not self._meets(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,18 @@ from flint import acb, arb, ctx
 from resolvent.derive.backends.balls.counting import count_roots
 from resolvent.derive.backends.balls.ideals import InfinitelyMany
 from resolvent.derive.backends.balls.means import steering
-from resolvent.derive.backends.balls.newton import Root, Vector, power
+from resolvent.derive.backends.balls.newton import Root, Vector, finite, power
 from resolvent.derive.backends.balls.paths import starts
 from resolvent.derive.backends.balls.problem import Problem
 from resolvent.derive.backends.balls.refining import BITS, Floats, Refiner
 from resolvent.derive.backends.balls.values import sign_of
+from resolvent.derive.backends.balls.walls import against_wall
 from resolvent.derive.backends.numpy.estimator import repulsion
-from resolvent.derive.backends.systems.faces import descent, kinks
+from resolvent.derive.backends.systems.faces import descent, iteration, kinks
 from resolvent.derive.backends.systems.searching import is_costly
-from resolvent.derive.language.errors import PrecisionError
+from resolvent.derive.language.errors import PrecisionError, ResolventError
 from resolvent.derive.language.printing import text
-from resolvent.derive.runtime.iteration import _ARRIVED, _CYCLES, _DIVERGES, _LEAVES
+from resolvent.derive.runtime.iteration import _ARRIVED, _CYCLES, _DIVERGES, _LEAVES, _UNDEFINED
 
 # Optima that these precisions cannot tell apart are tied.
 TIE_BITS, COSTLY_TIE_BITS = (128, 512, 2048), (64, 128)
@@ -42,9 +44,19 @@ def _at(problem: Problem, x: Sequence[float]) -> str:
 
 def _height(problem: Problem, root: Root | None, prec: int) -> arb:
     """The potential that is to be least."""
-    with ctx.workprec(prec):
+    with ctx.workprec(max(prec, root.prec if root else 0)):
         ball = problem.at(root).decide(descent(problem.system).potential) if root else None
     return ball.real if ball is not None and ball.imag.contains(0) else arb("nan")
+
+
+def _falls_on(problem: Problem, x: Sequence[float], way: int) -> bool:
+    """Whether the potential of one unknown goes on falling beyond x, where float64 has run out."""
+    if len(x) > 1 or way * x[0] <= 0 or problem.system.given:
+        return False
+    with suppress(ResolventError):
+        places = (Root([acb(float(x[0]) * factor)], BITS, False) for factor in (1, 1.01, 2, 16))
+        return all(a > b for a, b in pairwise(_height(problem, place, 2 * BITS) for place in places))
+    return False
 
 
 def _beyond(floats: Floats, witnesses: Any) -> NotSelected:
@@ -56,7 +68,7 @@ def _beyond(floats: Floats, witnesses: Any) -> NotSelected:
     for x in sorted(witnesses.T, key=lambda x: -max(abs(x))):
         for unknown, value, pair in zip(system.unknowns, x, limits, strict=True):
             for (end, inward, closed), limit in zip(unknown.domain.ends, pair, strict=True):
-                if limit is None and -inward * value > 1e9:
+                if limit is None and (-inward * value > 1e9 or _falls_on(floats.problem, x, -inward)):
                     reason = f"it is approached as {unknown.name} goes to {'-' * (inward > 0)}inf"
                     return NotSelected(
                         f"{opening}: {reason}", "To look no further, give the domain a finite, closed end."
@@ -103,30 +115,43 @@ def _next_to_end(floats: Floats, witnesses: Any) -> Root | None:
     return None
 
 
+def _extremes(points: Any) -> Any:
+    """Those columns, as rows, that are least or greatest in some unknown."""
+    return points.T[sorted({*points.argmin(axis=1), *points.argmax(axis=1)})] if points.size else ()
+
+
 def optima(problem: Problem) -> list[Root]:
     """The global optimum, or those that are tied for it."""
     floats, least = Floats(problem), descent(problem.system)
     (_, tied), (_, witnesses) = floats.estimator.selected(floats.p)
     found, is_dear = [], is_costly(least)
+    stationary = Problem(least, problem.values_at)
     for x in tied.T:
+        slopes = floats.slopes(x)
+        if not is_dear and 1e9 < np.abs(slopes).max() < np.inf and (root := against_wall(stationary, x)):
+            found.append(root)
+            continue
         corners = [(place, 0) for place in kinks(least) if floats.is_at(x[0], place)]
         held = dict(enumerate(corners[:1])) | floats.ends(x)
-        refiner = Refiner(problem, least, x, floats.slopes(x), held)
+        refiner = Refiner(problem, least, x, slopes, held)
         root = (
             refiner.estimate() if is_dear and tied.shape[1] == 1 else refiner(BITS if is_dear else 2 * BITS)
         )
         if root is None:
             raise PrecisionError(f"the {problem.system.select} near {_at(problem, x)} could not be refined")
         found.append(root)
+    walled: list[Root] = []
+    for x in () if is_dear else _extremes(witnesses):
+        if (root := against_wall(stationary, x)) and not any(map(root.overlaps, found + walled)):
+            walled.append(root)
+    found += walled
     if not is_dear and len(least.unknowns) < 3:
         # Exact counting also tells apart what float64 cannot.
         with ctx.workprec(2 * BITS), suppress(InfinitelyMany):
             counted = count_roots(Problem(replace(least, select="", potential=None), problem.values_at))
             for root in counted[0] if found and not isinstance(counted, str) else ():
                 if not any(root.overlaps(other) for other in found):
-                    found.append(
-                        replace(root, refined=partial(Problem(least, problem.values_at).refine, root))
-                    )
+                    found.append(replace(root, refined=partial(stationary.refine, root)))
     found = [root for root in found if all(problem.meets(root, link) for link in least.given)]
     for prec in COSTLY_TIE_BITS if is_dear else TIE_BITS:
         if len(found) > 1:
@@ -138,9 +163,8 @@ def optima(problem: Problem) -> list[Root]:
         is_pole = (
             floats.estimator.height(witnesses[:, :1], floats.p) == -np.inf and max(abs(witnesses[:, 0])) < 1e9
         )
-        if is_pole or not _height(problem, seen, 2 * BITS) > _height(
-            problem, problem.refine(found[0], BITS), BITS
-        ):
+        there, best = _height(problem, seen, 2 * BITS), _height(problem, problem.refine(found[0], BITS), BITS)
+        if is_pole or (there < best if any(found[0] is root for root in walled) else not there > best):
             found = []
     if not found and is_dear and (near := _next_to_end(floats, witnesses)):
         return [near]
@@ -149,13 +173,39 @@ def optima(problem: Problem) -> list[Root]:
     return sorted(found, key=lambda root: [ball.real.mid() for ball in root.balls])
 
 
+def _singular_end(floats: Floats, x: Sequence[float]) -> Root | None:
+    """x as a root, if it is on closed ends that attract, though the equations have no value on them."""
+    problem, ends = floats.problem, floats.ends(x)
+    if len(ends) < len(x):
+        return None
+    system, values = problem.system, problem.values_at
+    with ctx.workprec(2 * BITS):
+        f, places = problem.residual(), values(ctx.prec).enclose([end for end, _ in ends.values()])
+        if finite(f(places)):
+            return None
+        # A root that float64 took for the end would push the iteration away from it.
+        ways = [inward for _, inward in ends.values()]
+        with steering():
+            pulls = f([place + way * power(-72) for place, way in zip(places, ways, strict=True)])
+        if any(way * sign_of(pulls[k]) < 0 for way, k in zip(ways, iteration(system), strict=True)):
+            return None
+
+    def at(prec: int) -> Root:
+        with ctx.workprec(prec):
+            exact = {system.symbols[i]: values(prec).settle(end) for i, (end, _) in ends.items()}
+            balls = values(prec).enclose([end for end, _ in ends.values()])
+        return Root(balls, prec, False, {u: value for u, value in exact.items() if value.is_number}, at)
+
+    return at(BITS)
+
+
 def limit_of_iteration(problem: Problem) -> Root:
     floats = Floats(problem)
     last, (ending,) = floats.estimator.selected(floats.p)
     x, advice = last[:, 0], "Give another start, or drop select to solve the equations by Newton's method."
     where = _at(problem, x)
     if ending == _ARRIVED:
-        root = floats.root(x, is_sure=is_costly(problem.system))
+        root = _singular_end(floats, x) or floats.root(x, is_sure=is_costly(problem.system))
         with ctx.workprec(2 * BITS):
             start = starts(problem.residual())
         is_still = all(float(s.real) == value for s, value in zip(start, x, strict=True))
@@ -167,10 +217,11 @@ def limit_of_iteration(problem: Problem) -> Root:
         _ARRIVED: f"comes to rest near {where}, where no root could be confirmed in the domain",
         _CYCLES: f"ends in a cycle through {where}",
         _DIVERGES: "diverges",
-        _LEAVES: f"leaves the domain, for {where}" if all(x == x) else "leaves the domain of its equations",
+        _LEAVES: f"leaves the domain, for {where}",
+        _UNDEFINED: f"comes to {where}, where its equations have no value in float64",
     }
     reason = reasons.get(
-        ending, f"does not settle, and may be in a long cycle or chaotic; it was last at {where}"
+        ending, f"does not settle, and may be very slow, in a long cycle or chaotic; it was last at {where}"
     )
     raise NotSelected(f"the iteration {reason}", advice)
 

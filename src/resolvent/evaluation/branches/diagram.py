@@ -63,6 +63,8 @@ class Event:
     cause: str
     place: float
     roots: tuple[Array, ...]
+    # How far rounding may have moved the place.
+    blur: float = 0
 
     @property
     def kind(self) -> str:
@@ -93,7 +95,8 @@ def _is_on_open_end(arc: Arc) -> bool:
     """Whether the arc lies on an end that the domain leaves out, and is not just within rounding of it."""
     family, middle = arc.curve.family, arc.nodes[len(arc.nodes) // 2].y
     x = arc.curve.unknowns(np.array([node.y for node in arc.nodes]))
-    ends = family.compiled.ends.items()
+    walls = {wall[:2] for wall in family.compiled.walls}
+    ends = [(side, end) for side, end in family.compiled.ends.items() if side not in walls]
     if not any(np.abs(x[:, i] - end).max() < 1e-12 for (i, _), (end, is_closed) in ends if not is_closed):
         return False
     problem = family.compiled.subject.at(family.point(sp.Rational(float(arc.curve.parameter(middle)))))
@@ -158,6 +161,12 @@ def _meets(a: Node, b: Node, tolerance: float = 1e-5) -> bool:
     return bool(abs(a.y[-1] - b.y[-1]) < tolerance and np.linalg.norm(a.y - b.y) < 20 * SAME_ROOT)
 
 
+def _is_in_rounding(arc: Arc, end: Node) -> bool:
+    """Whether the arc creeps up to a singular edge, so that it may only seem to pass it."""
+    least = min(np.abs(node.eigenvalues).max() for node in arc.nodes)
+    return end.event in ("domain", "edge") and np.abs(end.eigenvalues).max() > 1e8 * max(least, 1e-2)
+
+
 def _events(arcs: Sequence[Arc], marked: Sequence[tuple[Curve, Node]]) -> tuple[list[Event], list[Event]]:
     """The transitions that touch an arc, and the arcs' other ends."""
     ends = [(arc, side, node) for arc in arcs for side, node in enumerate(arc.ends)]
@@ -186,7 +195,11 @@ def _events(arcs: Sequence[Arc], marked: Sequence[tuple[Curve, Node]]) -> tuple[
         y = np.where(np.abs(node.y) < BRACKET, 0, node.y)
         return Event(node.event, float(node.y[-1]), (curve.unknowns(y),))
 
-    stops = [event(arc.curve, node) for arc, _, node in loose if node not in joined]
+    stops = [
+        event(arc.curve, replace(node, event="lost") if _is_in_rounding(arc, node) else node)
+        for arc, _, node in loose
+        if node not in joined
+    ]
     return [event(*pair) for pair in found], stops
 
 
@@ -210,16 +223,17 @@ def searched_at(family: Family, span: Span) -> Array:
 @np.errstate(all="ignore")
 def diagram_of(family: Family, span: Span) -> Diagram:
     """Every branch through a root that is found, and every branch that meets one of those."""
-    found = [(face, *seeds(face, searched_at(family, span))) for face in family.faces()]
+    found = []
+    for face in family.faces():
+        x, p = seeds(face, searched_at(family, span))
+        kept = face.sample(x, p).pressure > 1e-10 if face.held and len(x) else slice(None)
+        found.append((face, x[kept], p[kept]))
     typical = np.vstack([x for _, x, _ in found])
     arcs: list[Arc] = []
     marked: list[tuple[Curve, Node]] = []
     doubts: set[str] = set()
     for face, x, p in found:
         curve = Curve(face, span, typical)
-        if face.held and len(x):
-            is_pressed = face.sample(x, p).pressure > 1e-10
-            x, p = x[is_pressed], p[is_pressed]
         for branch in _branches(curve, curve.coordinates(x, p), doubts):
             arcs += _arcs(curve, branch)
             marked += [(curve, node) for node in branch if node.event in TRANSITIONS]

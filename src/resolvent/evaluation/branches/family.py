@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
+from resolvent.derive.backends.numpy.estimator import Estimator, estimator
 from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
 from resolvent.derive.backends.numpy.names import python_name
+from resolvent.derive.backends.systems.searching import without_rule
 from resolvent.derive.kernel.stages import Kernel, is_costly
 from resolvent.derive.language.model import Point
 from resolvent.evaluation.branches.subject import Subject
+from resolvent.evaluation.branches.walls import Wall, against, possible_walls, soften
 from resolvent.reading.axes import Array
 from resolvent.reading.expressions import substituted
 
@@ -80,6 +83,10 @@ class Compiled:
         self.equations = Formulas(subject, [*subject.residuals, *entries])
         self.is_costly = is_costly([self.equations.kernel])
         self.is_nested = subject.is_nested
+        places = {side: end for side, (end, _) in self.ends.items()}
+        self.possible_walls = possible_walls(subject.residuals, system.symbols, places)
+        # Those that have proved to be walls.
+        self.walls: set[Wall] = set()
 
     @cached_property
     def margins(self) -> Formulas:
@@ -93,6 +100,11 @@ class Compiled:
     def selected(self) -> Formulas:
         """The root that the model's own rule picks."""
         return Formulas(self.subject, self.subject.system.symbols, solves=True)
+
+    @cached_property
+    def scanner(self) -> tuple[Estimator, Formulas]:
+        finder = estimator(without_rule(self.subject.system))
+        return finder, Formulas(self.subject, finder.inputs, solves=True)
 
     @cached_property
     def outputs(self) -> Formulas:
@@ -152,6 +164,8 @@ class Family:
 
     def values(self, formulas: Formulas, x: Array, p: Array, only: int | None = None) -> Array:
         """The formulas at each row of x. Where they are undefined on an end or at 0, their limits."""
+        for wall in self.compiled.walls:
+            x = wall.off(x)
         inward = self.inward(x)
         # A mean takes long to fail, so an end on which the formulas have failed is not tried again.
         is_open = (np.where(inward > 0, *self.compiled.is_open) & (inward != 0)).any(axis=1)
@@ -183,19 +197,31 @@ class Family:
         return found
 
     def sample(self, x: Array, p: Array) -> Sample:
-        found, n = self.values(self.compiled.equations, x, p), x.shape[1]
+        equations, n = self.compiled.equations, x.shape[1]
+
+        def jacobians(y: Array, rows: Array) -> Array:
+            return self._run(equations, y, p[rows], None)[:, n : n + n * n].reshape(-1, n, n)
+
+        walls = against(self.compiled.possible_walls, jacobians, x)
+        self.compiled.walls.update(walls)
+        found = self.values(equations, x, p)
         residuals, slopes = found[:, :n], found[:, n : n + n * n].reshape(-1, n, n)
         if self.compiled.is_costly:
             # The rounding of a mean must not push a root off its end, next to which the mean cancels.
             residuals[(np.abs(residuals) < 1e-14) & self.inward(x).any(axis=1, keepdims=True)] = 0
         pressure = np.full(len(x), np.inf)
+        for wall in [wall for wall in walls if wall[:2] in self.held]:
+            rows, i = walls.pop(wall), wall.position
+            residuals[rows, i] = -wall.inward * np.sign(slopes[rows, i, i])
         for i, way in self.held:
             pressure = np.minimum(pressure, way * residuals[:, i])
             slopes[:, i], slopes[:, :, i], slopes[:, i, i] = 0, 0, 1
             residuals[:, i] = x[:, i] - self.compiled.ends[i, way][0]
-        response = slopes
+        response = slopes.copy()
         if self.compiled.subject.update is not None:
             response = solved(found[:, n + n * n :].reshape(-1, n, n), slopes)
+        for wall, rows in walls.items():
+            soften(wall, rows, x, residuals, slopes, None if self.compiled.subject.cost is None else response)
         return Sample(residuals, slopes, response, pressure)
 
     def slack(self, x: Array, p: Array, pressure: Array) -> Array:
@@ -206,12 +232,27 @@ class Family:
             slack = np.minimum(slack, (self.values(self.compiled.margins, x, p) - ties).min(axis=1))
         return np.nan_to_num(slack, nan=-1, posinf=1)
 
+    def scanned(self, p: Array) -> tuple[Array, Array]:
+        """The roots that the scan of `eval` finds, whose intervals miss no narrow feature, and p at each."""
+        finder, inputs = self.compiled.scanner
+        values = np.broadcast_to(inputs({**self._numbers, self.swept: p}), (len(p), len(finder.inputs)))
+        owner, x = finder.roots([*values.T], np.full((1, len(p)), np.nan))
+        return x.T, p[owner]
+
     def selected(self, p: Array) -> Array:
         return self.compiled.selected({**self._numbers, self.swept: p})
 
     def outputs(self, x: Array, p: Array, names: Sequence[str]) -> dict[str, Array]:
-        order = list(self.compiled.subject.outputs)
-        return {name: self.values(self.compiled.outputs, x, p, order.index(name))[:, 0] for name in names}
+        """NaN where an output depends on a distance from a wall that float64 has lost."""
+        formulas, order, further = self.compiled.outputs, list(self.compiled.subject.outputs), x
+        for wall in self.compiled.walls:
+            further = wall.off(further, 1e-13 * wall.unit)
+        found, rows = {}, np.flatnonzero((further != x).any(axis=1))
+        for name in names:
+            y = found[name] = self.values(formulas, x, p, order.index(name))[:, 0]
+            other = self.values(formulas, further[rows], p[rows], order.index(name))[:, 0]
+            y[rows[~np.isclose(y[rows], other, 1e-9, 1e-9)]] = np.nan
+        return found
 
 
 def solved(matrices: Array, right: Array) -> Array:

@@ -17,7 +17,7 @@ LONGEST, ACROSS, CAUTIOUS, SHORTEST = 0.4, 0.125, 1e-3, 1e-7
 # The least cosine between one tangent and the next.
 STRAIGHT = 0.96
 # An event is interpolated between two roots this close. Closer ones would be spoilt where branches meet.
-BRACKET = 1e-6
+BRACKET, CLEAR = 1e-6, 3e-4
 # A branch along which the parameter moves less than this is upright, and rounding decides its turns.
 UPRIGHT = 1e-9
 MOST_STEPS = 2000
@@ -71,6 +71,18 @@ def _kind(a: Node, b: Node) -> str:
     return "edge" if (a.slack > 0) != (b.slack > 0) else ""
 
 
+def _from_afar(curve: Curve, y: Array, normal: Array, count: int) -> Array:
+    """Where this many eigenvalues vanish at once, from roots that are clear of y, where branches blur."""
+    offsets = CLEAR * np.array([-2, -1, 1, 2])
+    nodes = [*filter(None, (curve.corrected(y + offset * normal, normal, 1e-10) for offset in offsets))]
+    if len(nodes) < 4:
+        return y
+    tests = np.array([sum(sorted(node.eigenvalues, key=abs)[:count]).real for node in nodes])
+    weights = np.array([np.prod([t / (t - own) for t in np.delete(tests, k)]) for k, own in enumerate(tests)])
+    found: Array = weights @ [node.y for node in nodes]
+    return found if np.linalg.norm(found - y) < BRACKET else y
+
+
 def _events(curve: Curve, a: Node, b: Node, depth: int = 0) -> list[Node] | None:
     """The events between two nodes, in order. None if the nodes lie on different branches."""
     test = next((test for test in _tests(a, b) if _changes(test, a, b)), None)
@@ -90,6 +102,8 @@ def _events(curve: Curve, a: Node, b: Node, depth: int = 0) -> list[Node] | None
     if kind == "fold" and left.tangent @ right.tangent < STRAIGHT:
         along = np.linalg.lstsq(np.column_stack([left.tangent, right.tangent]), right.y - left.y)[0][0]
         y, kind = left.y + along * left.tangent, "corner"
+    if kind == "branching" and (count := int((np.abs(left.eigenvalues) < 1e-3).sum())) > 1:
+        y = _from_afar(curve, y, (b.y - a.y) / np.linalg.norm(b.y - a.y), count)
     return [*before, replace(left, y=y, event=kind), *after]
 
 
@@ -136,6 +150,12 @@ def _way_out(nodes: Sequence[Node], reach: float) -> str:
     return "apex" if is_smooth and is_singular else "domain"
 
 
+def _is_smooth(a: Node, b: Node) -> bool:
+    """Along one branch the chord lies midway between the tangents, as it does not after a hop to another."""
+    chord, middle = (v / np.linalg.norm(v) for v in (b.y - a.y, a.tangent + b.tangent))
+    return bool(a.tangent @ b.tangent > STRAIGHT and np.linalg.norm(chord - middle) < 0.05)
+
+
 def _onward(curve: Curve, first: Node) -> list[Node]:
     """The nodes from this one to an end of its branch."""
     nodes, before, step = [first], first, LONGEST / 4
@@ -165,9 +185,7 @@ def _onward(curve: Curve, first: Node) -> list[Node]:
         last = np.linalg.norm(here.y - before.y)
         is_bent = last > step / 3 and before.tangent @ here.tangent > STRAIGHT
         node = curve.corrected(between(before, here, 1 + step / last) if is_bent else guess, here.tangent)
-        is_smooth = (
-            node and node.tangent @ here.tangent > STRAIGHT and np.linalg.norm(node.y - guess) < step / 5
-        )
+        is_smooth = node and _is_smooth(here, node) and np.linalg.norm(node.y - guess) < step / 5
         # A turn that no short step resolves is a corner.
         is_corner = node and step < SHORTEST and np.linalg.norm(node.y - guess) < BRACKET / 2
         events = _events(curve, here, node) if node and (is_smooth or is_corner) else None

@@ -38,6 +38,7 @@ _DETAILS = {
     "domain": "leaves the domain",
     "edge": "ceases to be admissible",
     "infinity": "runs off to infinity",
+    "tie": "is so nearly as good as another that float64 cannot tell whether they cross,",
     "lost": "could not be followed further",
 }
 
@@ -79,9 +80,10 @@ def diagram_along(compiled: Compiled, name: str, point: Point, timeout: float) -
 
 
 def value_text(diagram: Diagram, event: Event) -> str:
-    """To the ten digits or so that are right."""
+    """To the digits that are right, which are about ten at best."""
     value, span = diagram.value(event), diagram.span
     size = abs(value) if span.is_log else max(abs(value), (span.high - span.low) / 30)
+    size = max(size, 1e10 * abs(float(span.value(np.array(event.place + event.blur))) - value))
     return float_text(round(value, 9 - math.floor(math.log10(size))) + 0.0)
 
 

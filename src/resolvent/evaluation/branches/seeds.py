@@ -1,9 +1,10 @@
 """Roots in float64 at several values of the parameter, from which the branches are followed."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import numpy as np
 
+from resolvent.derive.language.errors import InputError
 from resolvent.evaluation.branches.family import Family, solved
 from resolvent.reading.axes import Array
 
@@ -118,4 +119,7 @@ def seeds(family: Family, values: Array) -> tuple[Array, Array]:
     if count > 1 and compiled.subject.system.has_start and not family.held:
         # The author's start may be the only one from which a solver finds the root that is meant.
         x, p = np.vstack([x, family.selected(values)]), np.concatenate([p, values])
+    if count == 1 and not (compiled.is_costly or family.held):
+        with suppress(InputError):  # There is no code for the scan.
+            x, p = (np.concatenate(parts) for parts in zip((x, p), family.scanned(values), strict=True))
     return _newton(family, x, p, steps, 1e-10)
