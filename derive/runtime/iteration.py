@@ -140,9 +140,10 @@ def _iterated_root(
         left = left[(np.abs(rates + 1) < 0.1).any(axis=1) & (_largest(image - y, y) < 0.2)]
     if left.size:
         y, second = _orbit(partial(_twice, mapped), intervals, x[:, left], _at(p, left))
-        is_fixed = _largest(mapped(y, _at(p, left))[0] - y, np.maximum(np.abs(y), np.abs(x[:, left]))) < 1e-8
+        swing = _largest(mapped(y, _at(p, left))[0] - y, np.maximum(np.abs(y), np.abs(x[:, left])))
+        verdict = np.select([swing < 1e-8, swing > 1e-4], [_ARRIVED, _CYCLES], _WANDERS)
         x[:, left] = np.where(second == _ARRIVED, y, x[:, left])
-        ending[left] = np.where(second == _ARRIVED, np.where(is_fixed, _ARRIVED, _CYCLES), _WANDERS)
+        ending[left] = np.where(second == _ARRIVED, verdict, _WANDERS)
 
     def step(y: Value, p: list[Value]) -> tuple[Value, Value]:
         y = np.array(y)

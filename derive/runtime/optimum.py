@@ -17,10 +17,11 @@ from resolvent.derive.runtime.linear import _as_matrices
 from resolvent.derive.runtime.newton import _Equations
 from resolvent.derive.runtime.real import _between, _Intervals
 from resolvent.derive.runtime.scan import _crossings, _Line, _sampled, _samples
-from resolvent.derive.runtime.starts import _cornered, _corners, _placed
+from resolvent.derive.runtime.starts import _cornered, _corners, _placed, _scattered
 
 # Values of the potential that differ by less than this share of the size of its terms are tied.
 _TIE, _ROUGH_TIE = 1e-13, 1e-7
+_PLACES = 4096
 
 
 class _Landscape(NamedTuple):
@@ -193,17 +194,60 @@ def _downhill(land: _Landscape, x: Value, p: list[Value]) -> tuple[Value, Value]
     return x, at_rest
 
 
+def _best_of_many(land: _Landscape, p: list[Value]) -> Value:
+    """At each point the lowest of many places, which may lie in a well that no start leads to."""
+    count, size = _point_count(p), len(land.closed)
+    shares = np.array([_scattered(np.arange(_PLACES), i, size)[1] for i in range(size)])[:, None]
+    low, high = _ends_at(land.intervals, np.zeros((size, count)), p)[..., None]
+    far = shares / (1 - shares)
+    x = np.where(np.isinf(low), np.where(np.isinf(high), far - 1 / far, high - far), low + far)
+    x = np.where(np.isinf(high - low), x, low + (high - low) * shares)
+    heights = _heights(land, x.reshape(size, -1), _at(p, np.repeat(np.arange(count), _PLACES)))[1]
+    return x[
+        :, np.arange(count), np.where(np.isnan(heights), np.inf, heights).reshape(count, -1).argmin(axis=1)
+    ]
+
+
+def _off_flat_faces(land: _Landscape, starts: _Found, ends: Value, p: list[Value]) -> _Found:
+    """Further starts where many descents tie, as on a flat face: the lowest places just inside the faces."""
+    (owner, x), lowest = starts, np.full(_point_count(p), np.inf)
+    under, over = _heights(land, ends, _at(p, owner), is_rough=True)
+    np.fmin.at(lowest, owner, over)
+    tied, _ = _distinct((owner[under <= lowest[owner]], ends[:, under <= lowest[owner]].round(6)))
+    is_flat = (np.bincount(tied, minlength=len(lowest)) > 2)[owner] & np.any(land.closed)
+    owner, x = owner[is_flat], x[:, is_flat]
+    if not owner.size:
+        return owner, x
+
+    def narrowed(*p: Value) -> list[list[Value]]:
+        margins = [1e-3 * np.minimum(1, high - low) for low, high in land.intervals(*p)]
+        return [[a + d, b - d] for (a, b), d in zip(land.intervals(*p), margins, strict=True)]
+
+    inner = land._replace(intervals=narrowed, closed=[[True, True]] * len(x))
+    x = np.clip(x, *_ends_at(narrowed, x, _at(p, owner)))
+    return _distinct((owner, _downhill(inner, x, _at(p, owner))[0]))
+
+
 def _from_all_sides(starts: int, land: _Landscape, p: list[Value]) -> tuple[_Found, _Found]:
     """The contenders and the witnesses in several unknowns, by descent from many starts and the corners."""
     corners, points = _corners(land.closed, starts), np.arange(_point_count(p))
     inside, on_ends = np.repeat(points, starts), np.repeat(points, len(corners))
     first = _placed(land.intervals, np.tile(np.arange(starts), len(points)), _at(p, inside))
     second = _cornered(land.intervals, np.tile(corners, (len(points), 1)), _at(p, on_ends))
-    owner, x = _pooled([(on_ends, np.array(second, float)), (inside, np.array(first))])
-    x, at_rest = _downhill(land, x, _at(p, owner))
+    parts = [(on_ends, np.array(second, float)), (inside, np.array(first))]
+    owner, begun = _pooled(parts if land.has_means else [*parts, (points, _best_of_many(land, p))])
+    x, at_rest = _downhill(land, begun, _at(p, owner))
+    if (more := _off_flat_faces(land, (owner, begun), x, p))[0].size:
+        y, is_still = _downhill(land, more[1], _at(p, more[0]))
+        (owner, x), at_rest = _pooled([(owner, x), (more[0], y)]), np.append(at_rest, is_still)
     # What is left of an unknown that went to 0.
     low, high = _ends_at(land.intervals, x, _at(p, owner))
     x[at_rest & (np.abs(x) < 1e-16) & (low < 0) & (high > 0)] = 0
+    is_faint = at_rest & (x != 0) & (np.abs(x) < 1e-13) & ((low == 0) | (high == 0)) & np.any(land.closed)
+    for i in np.flatnonzero(is_faint.any(axis=1)):
+        y = x[:, is_faint[i]] * (np.arange(len(x)) != i)[:, None]
+        is_root = _gradients(land, y, _at(p, owner[is_faint[i]]))[0][i] == 0
+        x[i, np.flatnonzero(is_faint[i])[is_root & land.closed[i][int(high[i, 0] == 0)]]] = 0
     at, minima = _distinct((owner[at_rest], x[:, at_rest]))
     is_firm = _is_firm(land, minima, _at(p, at))
     return (at[is_firm], minima[:, is_firm]), (owner, x)

@@ -17,6 +17,7 @@ from resolvent.derive.backends.balls.refining import Floats, NoFloatsError, in_f
 from resolvent.derive.backends.balls.regulator_limit import NoLimitError, regulated_root
 from resolvent.derive.backends.balls.search import SCANNED, search
 from resolvent.derive.backends.balls.selecting import NotSelected, limit_of_iteration, optima
+from resolvent.derive.backends.balls.walls import WallError
 from resolvent.derive.backends.systems.searching import in_one_unknown, is_costly
 from resolvent.derive.backends.systems.uniqueness import proof_of_uniqueness
 from resolvent.derive.kernel.stages import Assignment, Stage, System
@@ -62,7 +63,7 @@ class Place:
 
     def says(self, system: System, message: str) -> str:
         names = ", ".join(unknown.name for unknown in system.unknowns)
-        return f"{self.origin}, [unknowns] {names}: {message}"
+        return f"{self.origin}, [{'parameters' if system.objective else 'unknowns'}] {names}: {message}"
 
 
 def search_bits(system: System) -> int:
@@ -200,14 +201,22 @@ def _selected(problem: Problem, place: Place) -> Choice:
         at = f"{place.at.strip()}, " * bool(place.at)
         raise NoRootError(place.says(system, f"{at}{error}.\n{error.advice}")) from None
     except PrecisionError as error:
-        raise PrecisionError(place.says(system, f"{error}{place.at}. Move the point slightly.")) from None
+        advice = "Move the point slightly."
+        if isinstance(error, WallError):
+            advice = "Take the logarithm of that distance as the unknown."
+        raise PrecisionError(place.says(system, f"{error}{place.at}. {advice}")) from None
     except NoFloatsError as error:
-        raise InputError(place.says(system, f'for select = "{system.select}", {error}.')) from None
+        rule = (
+            f"the {system.select} of {system.objective}"
+            if system.objective
+            else f'select = "{system.select}"'
+        )
+        raise InputError(place.says(system, f"for {rule}, {error}.")) from None
     if system.potential is None:
         return _allowed(problem, Choice(roots[0], "the limit of the iteration", "from the start"), place)
     if len(roots) > 1:
-        message = f"the {system.select} is tied between several points{place.at}"
-        message += f" ({listed([root.balls for root in roots])}).\n"
+        message = f"the {system.select}{f' of {system.objective}' * bool(system.objective)} is tied between"
+        message += f" several points{place.at} ({listed([root.balls for root in roots])}).\n"
         raise _several(
             problem, roots, place, message + _narrowing(problem, roots, ", or break the symmetry.")
         )

@@ -171,7 +171,8 @@ def _survey(kernel: Kernel, position: int, system: System, points: Sequence[Poin
     elif system.select == "iteration":
         rule, finding = "The root is the limit of the iteration from the start.", "it was reached"
     elif system.select:
-        rule = f"The root is the global {system.select} of the potential, searched for at each point."
+        goal = system.objective or "the potential"
+        rule = f"The root is the global {system.select} of {goal}, searched for at each point."
         finding = "it was found"
     elif proof is not None:
         rule = f"There is at most one root in the domain for all parameters, proved by {proof}."

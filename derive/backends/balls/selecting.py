@@ -42,6 +42,10 @@ def _at(problem: Problem, x: Sequence[float]) -> str:
     return ", ".join(f"{u.name} = {value:.6g}" for u, value in zip(problem.system.unknowns, x, strict=True))
 
 
+def _goal(problem: Problem) -> str:
+    return problem.system.objective or "the potential"
+
+
 def _height(problem: Problem, root: Root | None, prec: int) -> arb:
     """The potential that is to be least."""
     with ctx.workprec(max(prec, root.prec if root else 0)):
@@ -62,7 +66,8 @@ def _falls_on(problem: Problem, x: Sequence[float], way: int) -> bool:
 def _beyond(floats: Floats, witnesses: Any) -> NotSelected:
     """Where the potential does better than at any point that could be its optimum."""
     system = floats.problem.system
-    opening = f"the {system.select} is not attained"
+    goal = _goal(floats.problem)
+    opening = f"the {system.select}{f' of {goal}' * bool(system.objective)} is not attained"
     with ctx.workprec(BITS):
         limits = floats.problem.residual().ends
     for x in sorted(witnesses.T, key=lambda x: -max(abs(x))):
@@ -79,11 +84,11 @@ def _beyond(floats: Floats, witnesses: Any) -> NotSelected:
                         f"{opening}: {reason}", "If that end is admissible, close the domain there."
                     )
     if not witnesses.size:
-        reason = "the potential has no value anywhere that was tried" + " and meets the conditions" * bool(
+        reason = f"{goal} has no value anywhere that was tried" + " and meets the conditions" * bool(
             system.given
         )
-        return NotSelected(f"no {system.select} was found: {reason}", "Check the potential and the domains.")
-    causes = "a pole, a corner or the edge of where the potential has a value"
+        return NotSelected(f"no {system.select} was found: {reason}", f"Check {goal} and the domains.")
+    causes = f"a pole, a corner or the edge of where {goal} has a value"
     causes += " and the conditions hold" * bool(system.given)
     reason = f"it is approached near {_at(floats.problem, witnesses[:, 0])}, at {causes}"
     return NotSelected(f"{opening} at a stationary point or an end: {reason}", "Narrow the domain.")
@@ -109,7 +114,9 @@ def _next_to_end(floats: Floats, witnesses: Any) -> Root | None:
                     root = problem.root_near(above, 2 * BITS) if above and sign else None
                     if root and inward * (root.balls[0] - x[0]).real > 0:
                         return replace(root, refined=partial(problem.refine, root))
-                    raise PrecisionError(f"the potential is too flat next to {unknown.name} = {text(end)}")
+                    raise PrecisionError(
+                        f"{_goal(floats.problem)} is too flat next to {unknown.name} = {text(end)}"
+                    )
                 above = x
             return Refiner(floats.problem, least, [float(limit)], np.ones((1, 1)), {0: (end, inward)})(BITS)
     return None
@@ -152,6 +159,9 @@ def optima(problem: Problem) -> list[Root]:
             for root in counted[0] if found and not isinstance(counted, str) else ():
                 if not any(root.overlaps(other) for other in found):
                     found.append(replace(root, refined=partial(stationary.refine, root)))
+    # Descents that ended a rounding error apart have one root. Its most exact form stays.
+    found.sort(key=lambda root: -len(root.exact))
+    found = [root for k, root in enumerate(found) if not any(map(root.overlaps, found[:k]))]
     found = [root for root in found if all(problem.meets(root, link) for link in least.given)]
     for prec in COSTLY_TIE_BITS if is_dear else TIE_BITS:
         if len(found) > 1:

@@ -14,6 +14,10 @@ from resolvent.derive.language.printing import text
 NEAR, SPARE_BITS, STEPS = 1e-6, 128, 30
 
 
+class WallError(PrecisionError):
+    """The gap is too small even for balls."""
+
+
 def against_wall(least: Problem, near: Sequence[float]) -> Root | None:
     """The zero of the gradient next to a point at an end, by Newton's method in the logarithm of the gap."""
     unknowns, x = least.system.unknowns, [acb(float(value)) for value in near]
@@ -46,6 +50,6 @@ def against_wall(least: Problem, near: Sequence[float]) -> Root | None:
             for i, move in moves.items():
                 if bits > END_BITS and move < -1:
                     end = text(unknowns[i].domain.ends[sides[i]][0])
-                    raise PrecisionError(f"the optimum is nearer to {unknowns[i].name} = {end} than 1e-9000")
+                    raise WallError(f"the optimum lies within 1e-9000 of {unknowns[i].name} = {end}")
                 gaps[i] = (gaps[i] * move.exp()).max(arb(2) ** (-END_BITS - 8)).min(gaps[i] + 0.01).mid()
     return None

@@ -35,7 +35,6 @@ from resolvent.studies import catalogue
 
 # The files, the JSON object, and the text to print in its place.
 Drawn = tuple[dict[Target, bytes], dict[str, Any], str]
-_CAUSES = {"no_convergence": "no root found", "outside_domain": "outside the domain"}
 
 
 def _spectrum(model: Model, targets: FigureTargets, arguments: Namespace) -> Drawn:
@@ -65,15 +64,15 @@ def _title(model: Model, sweep: Sweep) -> str:
     return f"{model.title}\n{fixed}".strip()
 
 
-def _gaps(values: Values) -> list[str]:
+def _gaps(values: Values, no_root: str = "no root found") -> list[str]:
     """For each cause of failure, the points that it leaves out."""
-    gaps = []
+    gaps, causes = [], {"no_convergence": no_root, "outside_domain": "outside the domain"}
     for status in dict.fromkeys(values.status[values.status != "ok"].tolist()):
         points = np.flatnonzero(values.status == status).tolist()
         places = [describe({name: values.parameters[name][i] for name in values.swept}) for i in points[:3]]
         last = describe({name: values.parameters[name][points[-1]] for name in values.swept})
         where = "; ".join(places) if len(points) <= 3 else f"{len(points):,} points, {places[0]} to {last}"
-        gaps.append(f"{_CAUSES.get(status, status.replace('_', ' '))} at {where}")
+        gaps.append(f"{causes.get(status, status.replace('_', ' '))} at {where}")
     return gaps
 
 
@@ -140,7 +139,8 @@ def _branches(
     with time_limit(timeout, "Computing the outputs along the branches"):
         traces = drawing.traces_of(diagram, wanted, roots)
     with new_figure() as figure:
-        gaps = [f"nothing is selected: {gap}" for gap in _gaps(chosen)] if chosen else []
+        failed = f"{'select' if model.select else 'the start'} leads to no root"
+        gaps = [f"nothing is selected: {gap}" for gap in _gaps(chosen, failed)] if chosen else []
         drawing.draw_branches(
             figure, diagram, traces, _title(model, sweep), chosen.status != "ok" if chosen else None, gaps
         )

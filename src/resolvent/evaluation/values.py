@@ -150,6 +150,10 @@ def _values(model: Model, given: Mapping[str, object], request: _Request) -> Val
     if request.check and "ok" in found.status:
         notes += other_roots(problem, sweep, request.timeout)
         notes += repelling_roots(problem, sweep, found.table()[1], request.timeout)
+    if any(s.potential is not None and len(s.unknowns) > 1 for s in problem.kernels[-1].systems):
+        notes.append(
+            "The digits are those of the best optimum found from many starts. A search can miss one."
+        )
     return replace(found, notes=tuple(notes))
 
 

@@ -197,3 +197,68 @@ def test_the_sparse_spiked_wigner_model():
 def test_refusals(source, values, message):
     with pytest.raises(InputError, match=message):
         resolvent.transitions(source, **values)
+
+
+MAGNET = "-x^2/2 - {h}*x + {T}*((1 + x)/2*log((1 + x)/2) + (1 - x)/2*log((1 - x)/2))"
+POTTS = (
+    "-a*({q} - 1)/(2*{q})*x^2 + (1 + ({q} - 1)*x)/{q}*log(1 + ({q} - 1)*x) + (1 - 1/{q})*(1 - x)*log(1 - x)"
+)
+
+
+def test_a_branch_within_rounding_of_an_end_makes_no_transition():
+    source = model({"x": "[-1, 1]"}, potential=MAGNET.format(h="a", T="1/50"), select="minimum")
+    fold = math.sqrt(0.98) - math.atanh(math.sqrt(0.98)) / 50
+    found = resolvent.transitions(source, a="-1,1")
+    assert_found(found, [("fold", -fold), ("crossing", 0), ("fold", fold)])
+    assert not any("leaves" in note for note in found.notes)
+
+
+@pytest.mark.parametrize(("q", "sweep"), [(2.001, "1,3"), (2.01, "1,3"), (100, "1,150")])
+def test_the_potts_model_however_weak_or_strong_its_jump(q, sweep):
+    source = model({"x": "[0, 1)"}, "positive", potential=POTTS.format(q=q), select="minimum")
+    found = resolvent.transitions(source, a=sweep)
+    assert [x.kind for x in found] == ["fold", "crossing", "bifurcation"]
+    assert found[1].at == pytest.approx(2 * (q - 1) * math.log(q - 1) / (q - 2), abs=1e-9)
+    assert found.followed
+
+
+@pytest.mark.slow
+def test_symmetric_twins_neither_cross_nor_blur_their_bifurcation():
+    potential = "-a/2*(x^2 + y^2 + (1 - x - y)^2) + x*log(x) + y*log(y) + (1 - x - y)*log(1 - x - y)"
+    source = model({"x": "(0, 1)", "y": "(0, 1)"}, potential=potential, given=["x + y < 1"], select="minimum")
+    _, crossing, bifurcation = resolvent.transitions(source, a="2,60")
+    assert [crossing.at, bifurcation.at] == pytest.approx([4 * math.log(2), 3], abs=1e-9)
+    assert len(resolvent.roots(source, a=20)) == 7
+
+
+def test_a_narrow_well_is_followed():
+    source = model(REAL, potential="x^2/2 - a*exp(-(x - 3.3)^2*10^5/2)", select="minimum")
+    # To second order in the width, the well gains the square of its shift.
+    assert_found(resolvent.transitions(source, a="1,10"), [("crossing", 3.3**2 / 2 - 1e-5)], 1e-9)
+
+
+@pytest.mark.parametrize("sweep", ["0,1", "0,1e-5"])
+def test_a_fold_far_smaller_than_the_other_roots(sweep):
+    equation = "x = a + (1 - a)*(1 - exp(-1000*x)*(1 + 1000*x))"
+    source = model(
+        {"x": {"domain": "[0, 1]", "start": 0}}, "[0, 1]", equations=[equation], select="iteration"
+    )
+    with mpmath.workdps(30):
+        y = mpmath.findroot(lambda y: (1000 - y) * y - (1 + y), 1e-3)
+        fold = float(1 - (1 - y / 1000) * mpmath.exp(y) / (1 + y))
+    assert_found(resolvent.transitions(source, a=sweep), [("fold", fold)], 1e-11 * float(sweep[2:]))
+
+
+def test_a_tricritical_point_in_a_narrow_sweep():
+    potential = "x^2/2 - 0.3333*log(1 + 2*exp(-a/0.3333)*cosh(x/0.3333))"
+    found = resolvent.transitions(model(UNIT, potential=potential, select="minimum"), a="0.4621,0.46211")
+    assert [x.kind for x in found] == ["bifurcation", "crossing", "fold"]
+
+
+@pytest.mark.slow
+def test_a_curve_of_roots_has_no_bifurcations():
+    potential = "-(1 - (1 - m)*q^3)/(4*a) - a/2*((m - 1)/m*log(1 - q) + log(1 - (1 - m)*q)/m)"
+    source = model({"q": "[0, 1)", "m": "(0, 1]"}, "positive", potential=potential, select="maximum")
+    found = resolvent.transitions(source, a="0.3,0.7")
+    assert [x.at for x in found] == pytest.approx([0.586054], abs=1e-6)
+    assert not found.followed

@@ -59,7 +59,7 @@ def _changes(chooser: Chooser, s: Array) -> Iterator[tuple[float, float, int, in
 
 
 def _excess(first: Arc, second: Arc, s: Array) -> Array:
-    """The first cost less the second. Between close roots it is the integral of the gradient, and not lost."""
+    """The first cost less the second. Between close roots it cancels, so the gradient is integrated."""
     excess, curve = _cost(first, s) - _cost(second, s), first.curve
     family = replace(curve.family, held=())
     if not family.compiled.is_costly and np.abs(first.near(s) - second.near(s)).max() < 1:
@@ -112,6 +112,8 @@ def _jumps(diagram: Diagram, arcs: Sequence[Arc], chooser: Chooser, s: Array, de
                 wide = max(arc.nodes[0].y[-1] for arc in pair), min(arc.nodes[-1].y[-1] for arc in pair)
                 place, blur = _tie(*pair, np.clip([2 * a - b - 1e-3, 2 * b - a + 1e-3], *wide))
         if np.isnan(place) and is_shared:
+            if by_cost and not np.isfinite(_excess(*pair, ends)).all():
+                continue
             place, blur, cause = (a + b) / 2, (b - a) / 2, "tie" if by_cost else cause
         elif np.isnan(place):
             # An arc begins or ends here. If that is a transition, the jump is that transition. And where an

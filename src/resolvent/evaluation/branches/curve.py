@@ -64,12 +64,16 @@ def between(a: Node, b: Node, share: Array | float) -> Array:
 class Curve:
     """An unknown's coordinate is linear up to its typical size among the `seeds`, and logarithmic beyond."""
 
-    def __init__(self, family: Family, span: Span, seeds: Array) -> None:
+    def __init__(self, family: Family, span: Span, seeds: Array, values: Array) -> None:
         self.family, self.span = family, span
         low, high = family.compiled.low, family.compiled.high
         self.centre = np.clip(0, low, high)
         sizes = [size[size > 1e-12] for size in np.abs(seeds - self.centre).T]
         self.scale = np.minimum([np.quantile(size, 0.25) if size.size else 1 for size in sizes], high - low)
+        for x in (seeds[values == p, 0] for p in np.unique(values) if len(low) == 1):
+            # Two small roots at one value must not look alike.
+            if len(x) > 1 and (second := np.sort(np.abs(x - self.centre))[1]) > 1e-12:
+                self.scale = np.minimum(self.scale, 30 * second)
         self.low, self.high = (
             self.coordinates(low, np.array(span.low)),
             self.coordinates(high, np.array(span.high)),

@@ -11,7 +11,7 @@ from flint import acb, ctx
 
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 from resolvent.evaluation.branches.curve import LENGTH, Curve, Node, Span, between
-from resolvent.evaluation.branches.family import Family
+from resolvent.evaluation.branches.family import SPACING, Family
 from resolvent.evaluation.branches.following import BRACKET, follow, lies_on, offshoots
 from resolvent.evaluation.branches.seeds import seeds
 from resolvent.reading.axes import Array
@@ -22,6 +22,7 @@ MOST_BRANCHES = 100
 # Two events are at one value of the parameter, or at one root, if their coordinates are this close.
 SAME_VALUE, SAME_ROOT = 1e-8, 1e-3
 TRANSITIONS = ("fold", "corner", "branching", "apex", "flip", "spiral", "cone")
+_NOT_SIMPLE = "Some roots are multiple or not isolated all along, and were not followed."
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +128,7 @@ def _arcs(curve: Curve, branch: list[Node]) -> Iterator[Arc]:
 
 def _branches(curve: Curve, starts: Array, doubts: set[str]) -> list[list[Node]]:
     branches: list[list[Node]] = []
+    blurred: list[list[Node]] = []
     pending: list[Node | Array] = [*starts[np.argsort(-np.abs(starts[:, -1] - LENGTH / 2))]]
     along = np.eye(starts.shape[1])[-1]
     while pending:
@@ -139,21 +141,34 @@ def _branches(curve: Curve, starts: Array, doubts: set[str]) -> list[list[Node]]
             break
         if (node := seed if isinstance(seed, Node) else curve.corrected(y, along, 1e-9)) is None:
             continue
-        if _is_degenerate(node):
+        if _is_degenerate(curve, node):
             # At one value of the parameter it is a bifurcation, which other seeds lead to.
             beside = curve.corrected(y + along * np.copysign(1e-2, LENGTH / 2 - y[-1]), along)
-            if beside and _is_degenerate(beside):
-                doubts.add("Some roots are multiple or not isolated all along, and were not followed.")
+            if beside and _is_degenerate(curve, beside):
+                doubts.add(_NOT_SIMPLE)
             continue
-        branches.append(follow(curve, node))
-        pending[:0] = offshoots(curve, branches[-1])
-    return branches
+        branches.append(branch := follow(curve, node))
+        if sum(x.event in TRANSITIONS for x in branch) > 3:
+            # Along roots that are not simple, rounding makes events.
+            plain = [x for x in branch if not x.event]
+            if np.mean([_is_degenerate(curve, x) for x in plain[:: len(plain) // 7 + 1]]) > 0.5:
+                doubts.add(_NOT_SIMPLE)
+                blurred.append(branch)
+                continue
+        pending[:0] = offshoots(curve, branch)
+    return [branch for branch in branches if branch not in blurred]
 
 
-def _is_degenerate(node: Node) -> bool:
+def _is_degenerate(curve: Curve, node: Node) -> bool:
+    """Whether the Jacobian is singular, or so much nearer to it than close by that the root is a blur."""
     rows = node.matrix / (np.abs(node.matrix).max(axis=1, keepdims=True) + 1e-300)
     columns = rows[:, :-1] / (np.abs(rows[:, :-1]).max(axis=0) + 1e-300)
-    return bool(np.linalg.svd(columns, compute_uv=False)[-1] < 1e-11)
+    offset = np.append(1e-5 * np.cos(np.arange(len(rows))), 0)
+    around = node.y + np.outer([1, -1], offset)
+    around = np.where((around < curve.low) | (around > curve.high), around[::-1], around)
+    nearby = np.linalg.det(curve.family.sample(curve.unknowns(around), curve.parameter(around)).slopes)
+    is_blur = (np.abs(nearby) > 3 * abs(node.determinant)).all()
+    return bool(is_blur or np.linalg.svd(columns, compute_uv=False)[-1] < 1e-11)
 
 
 def _meets(a: Node, b: Node, tolerance: float = 1e-5) -> bool:
@@ -164,7 +179,7 @@ def _meets(a: Node, b: Node, tolerance: float = 1e-5) -> bool:
 def _is_in_rounding(arc: Arc, end: Node) -> bool:
     """Whether the arc creeps up to a singular edge, so that it may only seem to pass it."""
     least = min(np.abs(node.eigenvalues).max() for node in arc.nodes)
-    return end.event in ("domain", "edge") and np.abs(end.eigenvalues).max() > 1e8 * max(least, 1e-2)
+    return end.event in ("domain", "edge") and np.abs(end.eigenvalues).max() > 1e8 * min(least, 1)
 
 
 def _events(arcs: Sequence[Arc], marked: Sequence[tuple[Curve, Node]]) -> tuple[list[Event], list[Event]]:
@@ -193,12 +208,16 @@ def _events(arcs: Sequence[Arc], marked: Sequence[tuple[Curve, Node]]) -> tuple[
     def event(curve: Curve, node: Node) -> Event:
         # Where branches meet, an unknown is known only to the width of the bracket.
         y = np.where(np.abs(node.y) < BRACKET, 0, node.y)
-        return Event(node.event, float(node.y[-1]), (curve.unknowns(y),))
+        x = curve.unknowns(y)
+        # A limit on an end that needed close points is less sharp.
+        is_rough = curve.family.compiled.equations.spacing < SPACING and curve.family.inward(x).any()
+        return Event(node.event, float(node.y[-1]), (x,), 1e-9 * is_rough)
 
     stops = [
         event(arc.curve, replace(node, event="lost") if _is_in_rounding(arc, node) else node)
         for arc, _, node in loose
         if node not in joined
+        and not (node.event == "domain" and abs(node.y[-1] - LENGTH / 2) > LENGTH / 2 - 1e-6)
     ]
     return [event(*pair) for pair in found], stops
 
@@ -213,11 +232,11 @@ def distinct(events: Sequence[Event]) -> list[Event]:
 
 
 def searched_at(family: Family, span: Span) -> Array:
-    """Uneven values, since transitions favour round ones."""
+    """Uneven values, since transitions favour round ones. From 0, a branch may live only at tiny ones."""
     count = SEARCHES[family.compiled.is_costly]
-    return span.value(
-        LENGTH * np.clip((np.arange(count) - 0.0732 * np.sin(np.arange(count))) / (count - 1), 2e-4, 1 - 2e-4)
-    )
+    shares = np.clip((np.arange(count) - 0.0732 * np.sin(np.arange(count))) / (count - 1), 2e-4, 1 - 2e-4)
+    tiny = [3e-8, 3e-6] if span.low == 0 and not family.compiled.is_costly else []
+    return span.value(LENGTH * np.append(tiny, shares))
 
 
 @np.errstate(all="ignore")
@@ -228,12 +247,12 @@ def diagram_of(family: Family, span: Span) -> Diagram:
         x, p = seeds(face, searched_at(family, span))
         kept = face.sample(x, p).pressure > 1e-10 if face.held and len(x) else slice(None)
         found.append((face, x[kept], p[kept]))
-    typical = np.vstack([x for _, x, _ in found])
+    typical, values = np.vstack([x for _, x, _ in found]), np.concatenate([p for *_, p in found])
     arcs: list[Arc] = []
     marked: list[tuple[Curve, Node]] = []
     doubts: set[str] = set()
     for face, x, p in found:
-        curve = Curve(face, span, typical)
+        curve = Curve(face, span, typical, values)
         for branch in _branches(curve, curve.coordinates(x, p), doubts):
             arcs += _arcs(curve, branch)
             marked += [(curve, node) for node in branch if node.event in TRANSITIONS]

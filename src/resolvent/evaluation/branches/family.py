@@ -22,7 +22,7 @@ from resolvent.evaluation.branches.walls import Wall, against, possible_walls, s
 from resolvent.reading.axes import Array
 from resolvent.reading.expressions import substituted
 
-# A formula that is 0/0 on an end of the domain is extrapolated from five points, this far apart.
+# A formula that is 0/0 on an end of the domain is extrapolated from five points, at most this far apart.
 SPACING = 1e-4
 _QUARTIC, _CUBIC = np.array([5, -10, 10, -5, 1]), np.array([4, -6, 4, -1, 0])
 # A relation that holds or fails by less than this is taken for an equality.
@@ -46,6 +46,7 @@ class Formulas:
         self._vectors = {python_name(vector.name, names): vector.data for vector in self.kernel.vectors}
         # The faces of the domains, as directions inward, on which only a limit has been found.
         self.singular: set[tuple[int, ...]] = set()
+        self.spacing, self.may_narrow = SPACING, True
 
     def __call__(self, values: Mapping[str, object], only: int | None = None) -> Array:
         """A row for each point, which is NaN if any of it is."""
@@ -162,6 +163,26 @@ class Family:
         unknowns = dict(zip(self.compiled.subject.names, x.T, strict=True))
         return formulas({**self._numbers, self.swept: p, **unknowns}, only)
 
+    def _limits(
+        self, formulas: Formulas, x: Array, p: Array, inward: Array, only: int | None
+    ) -> tuple[Array, Array, Array]:
+        """The values extrapolated from inside, their errors and their sizes. The spacing adapts."""
+        way = inward * np.minimum(1, self.compiled.high - self.compiled.low)
+
+        def spaced(spacing: float) -> tuple[Array, Array, Array]:
+            inside = x + spacing * np.arange(1, 6)[:, None, None] * way
+            near = self._run(formulas, np.concatenate(inside), np.tile(p, 5), only).reshape(5, len(x), -1)
+            limit = np.tensordot(_QUARTIC, near, 1)
+            return limit, np.abs(limit - np.tensordot(_CUBIC, near, 1)), np.abs(near).max(axis=0)
+
+        found = spaced(formulas.spacing)
+        while formulas.may_narrow and (worst := np.nan_to_num(found[1] / (1 + found[2])).max()) > 1e-9:
+            finer = spaced(formulas.spacing / 6)
+            formulas.may_narrow = (finer[1] / (1 + finer[2]))[np.isfinite(found[1])].max() < worst / 20
+            if formulas.may_narrow:
+                found, formulas.spacing = finer, formulas.spacing / 6
+        return found
+
     def values(self, formulas: Formulas, x: Array, p: Array, only: int | None = None) -> Array:
         """The formulas at each row of x. Where they are undefined on an end or at 0, their limits."""
         for wall in self.compiled.walls:
@@ -180,12 +201,8 @@ class Family:
         found = np.insert(found, np.cumsum(~is_singular)[is_singular], np.nan, axis=0)
         lost = np.flatnonzero(~np.isfinite(found).all(axis=1) & inward.any(axis=1) & ~is_skipped)
         if lost.size:
-            way = inward[lost] * np.minimum(1, self.compiled.high - self.compiled.low)
-            inside = x[lost] + SPACING * np.arange(1, 6)[:, None, None] * way
-            near = self._run(formulas, np.concatenate(inside), np.tile(p[lost], 5), only)
-            near = near.reshape(5, lost.size, -1)
-            limit, size = np.tensordot(_QUARTIC, near, 1), np.abs(near).max(axis=0)
-            is_smooth = (np.abs(limit - np.tensordot(_CUBIC, near, 1)) <= 1e-4 * size + 1e-9).all(axis=1)
+            limit, error, size = self._limits(formulas, x[lost], p[lost], inward[lost], only)
+            is_smooth = (error <= 1e-4 * size + 1e-9).all(axis=1)
             found[lost] = np.where(
                 is_smooth[:, None], np.where(np.abs(limit) < 1e-6 * size, 0, limit), np.nan
             )

@@ -102,6 +102,8 @@ def _events(curve: Curve, a: Node, b: Node, depth: int = 0) -> list[Node] | None
     if kind == "fold" and left.tangent @ right.tangent < STRAIGHT:
         along = np.linalg.lstsq(np.column_stack([left.tangent, right.tangent]), right.y - left.y)[0][0]
         y, kind = left.y + along * left.tangent, "corner"
+    elif kind == "fold":
+        y = between(left, right, first / (first - second))
     if kind == "branching" and (count := int((np.abs(left.eigenvalues) < 1e-3).sum())) > 1:
         y = _from_afar(curve, y, (b.y - a.y) / np.linalg.norm(b.y - a.y), count)
     return [*before, replace(left, y=y, event=kind), *after]

@@ -12,6 +12,8 @@ from resolvent.derive.backends.balls.branch import all_roots
 from resolvent.derive.backends.balls.digits import PreciseValue, outputs_of
 from resolvent.derive.backends.balls.ideals import InfinitelyMany
 from resolvent.derive.backends.balls.newton import Root
+from resolvent.derive.backends.balls.problem import Problem
+from resolvent.derive.backends.balls.refining import Floats
 from resolvent.derive.backends.balls.stages import Evaluation
 from resolvent.derive.backends.systems.uniqueness import proof_of_uniqueness
 from resolvent.derive.calculus.conditions import is_explicit
@@ -30,6 +32,9 @@ from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.second_route import Signer
 from resolvent.evaluation.sources import Source, posed
 from resolvent.reports.tables import float_text
+
+# The rounds of further starts, without means and with them, and the most roots that they add.
+ROUNDS, MOST_ADDED = (32, 3), 200
 
 
 def _as_float(text: str) -> str:
@@ -110,6 +115,28 @@ def _in_floats(subject: Subject, point: Point) -> Roots:
     return Roots(tuple(listed), parameter_texts(point), (how,), names, complete=False)
 
 
+@np.errstate(all="ignore")
+def _with_more(subject: Subject, point: Point, problem: Problem, found: list[Root]) -> list[Root]:
+    """With the simple roots that the search of `transitions` adds, whose starts are placed differently."""
+    roots = [*found]
+    with suppress(InputError):  # or there is no float64 code
+        family, floats = Family(Compiled(subject), point, ""), Floats(problem)
+        is_costly = family.compiled.is_costly
+        for x in seeds(family, np.zeros(ROUNDS[is_costly]))[0]:
+            known = np.reshape([float(ball.real) for root in roots for ball in root.balls], (-1, len(x)))
+            if np.isclose(known, x, 1e-6, 1e-12).all(axis=1).any() or len(roots) > len(found) + MOST_ADDED:
+                continue
+            slopes = floats.slopes(x)
+            if is_costly and np.isfinite(slopes).all() and np.linalg.cond(slopes) > 1e8:
+                continue
+            root = floats.root(x, is_sure=False)
+            root = root and (is_costly or root.certified) and problem.admit(root)
+            is_new = root and not any(map(root.overlaps, roots))
+            if root and is_new and all(problem.meets(root, link) for link in problem.system.given):
+                roots.append(root)
+    return sorted(roots, key=lambda root: [float(ball.real) for ball in root.balls])
+
+
 def _in_balls(subject: Subject, point: Point, digits: int | None) -> Roots:
     problem = subject.at(point)
     try:
@@ -123,6 +150,8 @@ def _in_balls(subject: Subject, point: Point, digits: int | None) -> Roots:
     is_complete = is_counted or bool(found and proof_of_uniqueness(problem.system))
     coverage = "None is missing." if is_complete else "A search can miss a root."
     notes = [f"How the roots were found: {method}. {coverage}"]
+    if not (is_complete or subject.obstacle) and len(subject.names) > 1:
+        found = _with_more(subject, point, problem, found)
     signer = Signer(replace(subject.problem.model, select="")) if digits else None
     listed = []
     for k, root in enumerate(found, 1):
@@ -147,8 +176,14 @@ def _remarks(subject: Subject, found: Roots) -> Iterator[str]:
     yield from (*subject.problem.notes, subject.stability)
     for k, root in enumerate(found, 1):
         yield from (f"At root {k}, {name} has no value: {cause}" for name, cause in root.undefined.items())
-        if root.stable is None and subject.has_stability:
-            yield f"The stability of root {k} is undecided: its slopes are marginal, or have no value."
+    undecided = [str(k) for k, root in enumerate(found, 1) if root.stable is None and subject.has_stability]
+    if len(undecided) > 3:
+        yield (
+            f"The stability of roots {', '.join(undecided)} is undecided: their slopes are marginal, or have "
+            "no value. They may be mere samples of a curve of roots."
+        )
+    for k in undecided if len(undecided) <= 3 else ():
+        yield f"The stability of root {k} is undecided: its slopes are marginal, or have no value."
     if subject.model.select in ("minimum", "maximum") and not any(root.stable for root in found):
         yield "An optimum on an end or a kink, where the gradient does not vanish, is not a root."
 

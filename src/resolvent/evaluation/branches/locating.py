@@ -122,11 +122,18 @@ def transitions_of(diagram: Diagram, digits: int | None, timeout: float) -> Tran
     family, subject = diagram.family, diagram.family.compiled.subject
     name, values = family.swept, subject.sweep.axes[family.swept].rounded()
     is_falling, found = bool(values[0] > values[-1]), []
+    unrefined = []
     for event in diagram.events[:: -1 if is_falling else 1]:
         found.append(transition_of(diagram, event, is_falling))
         if digits:
             with time_limit(timeout, f"Computing {digits} digits of the {event.kind} at {found[-1].text}"):
-                found[-1] = replace(found[-1], text=refined(diagram, event, digits), digits=digits)
+                if (text := refined(diagram, event, digits)) is not None:
+                    found[-1] = replace(found[-1], text=text, digits=digits)
+                else:
+                    unrefined.append(
+                        f"The {event.kind} at {name}={found[-1].text} has only the digits of float64, "
+                        "unconfirmed: the equations that define it are singular there."
+                    )
     notes = [
         f"The branches were followed in float64 from {name}={values.min():.6g} to {values.max():.6g}, from "
         f"the roots found at {len(searched_at(family, diagram.span))} values. A branch that meets none of "
@@ -135,7 +142,8 @@ def transitions_of(diagram: Diagram, digits: int | None, timeout: float) -> Tran
     ]
     if any(event.kind == "crossing" for event in diagram.events) and subject.cost is not None:
         notes.append(f"A crossing is a change in the best local {subject.system.select} of the potential.")
-    if digits and found:
+    notes += unrefined
+    if digits and len(found) > len(unrefined):
         notes.append("The digits are refined in ball arithmetic. They are estimated, not proved.")
     return Transitions(tuple(found), parameter_texts(family.fixed), tuple(notes), name, diagram.is_followed)
 

@@ -11,7 +11,7 @@ from flint import acb, acb_mat, ctx
 from resolvent.derive.backends.balls.digits import decimal_text, exact_middle
 from resolvent.derive.backends.balls.newton import Vector, finite, inverse, minus, power, size, times
 from resolvent.derive.backends.balls.stages import Evaluation
-from resolvent.derive.language.errors import InputError, PrecisionError
+from resolvent.derive.language.errors import InputError
 from resolvent.evaluation.branches.diagram import Diagram, Event
 from resolvent.evaluation.branches.family import Family
 from resolvent.reading.axes import Array
@@ -44,7 +44,8 @@ def _enclosed(family: Family, formulas: Sequence[sp.Expr], x: Vector, p: acb, in
 def _singularity(matrix: acb_mat) -> acb:
     """It has a simple zero where the matrix is singular, even if several eigenvalues vanish at once."""
     entries = matrix.solve(acb_mat(matrix.nrows(), matrix.ncols()) + 1, nonstop=True).entries()
-    return 1 / sum(x * math.sqrt(k + 2) for k, x in enumerate(entries)) if finite(entries) else matrix.det()
+    found = 1 / sum(x * math.sqrt(k + 2) for k, x in enumerate(entries))
+    return found if finite([found]) else matrix.det()
 
 
 def _minors(family: Family, x: Vector, p: acb, matrix: acb_mat) -> Vector:
@@ -111,7 +112,8 @@ def _round_numbers(values: Array) -> dict[int, sp.Rational]:
     return {i: sp.Rational(x) for i, x in near.items() if abs(x - values[i]) < 1e-9}
 
 
-def refined(diagram: Diagram, event: Event, digits: int) -> str:
+def refined(diagram: Diagram, event: Event, digits: int) -> str | None:
+    """None if the equations that define the transition are singular."""
     family, value = diagram.family, diagram.value(event)
     subject, rough = family.compiled.subject, np.concatenate(event.roots)
     what = f"the {event.kind} at {family.swept}={value:.10g}"
@@ -138,7 +140,4 @@ def refined(diagram: Diagram, event: Event, digits: int) -> str:
                 is_zero = size(z[-1]) < power(4 - bits) * scale
                 if is_zero or size(z[-1]) > scale / 2:
                     return "0" if is_zero else decimal_text(z[-1], digits)
-    raise PrecisionError(
-        f"{subject.kernel.origin}: {digits} digits of {what} could not be established, as the equations that "
-        "define it are singular there. Leave --digits out."
-    )
+    return None
