@@ -2,6 +2,7 @@
 
 import numpy as np
 import sympy as sp
+from scipy import special
 
 from resolvent.derive.language.forms import NoClosedForm, factored
 from resolvent.derive.language.functions import sigmoid, unfold
@@ -46,7 +47,9 @@ def _sampled(curvature: sp.Expr, u: sp.Symbol) -> list[sp.Expr]:
     """-1 if it is negative somewhere for all the parameters tried, and else the places to watch."""
     symbols, stream = [*sp.ordered(curvature.free_symbols - {u})], np.random.default_rng(0)
     whole = unfold(curvature, primitives=True)
-    function = sp.lambdify([u, *symbols], whole, ["scipy", "numpy"], dummify=True, docstring_limit=0)
+    function = sp.lambdify(
+        [u, *symbols], whole, [{"Gamma": special.gamma}, "scipy", "numpy"], dummify=True, docstring_limit=0
+    )
     places, worst = np.exp(np.sinh(np.linspace(-3.5, 3.5, PLACES))), []
     for _ in range(DRAWS if symbols else 1):
         signs = [

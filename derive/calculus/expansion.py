@@ -1,15 +1,16 @@
 """The statement in the engine's own terms: sums, integrals, mixtures and prox become means and formulas."""
 
 from functools import lru_cache
+from itertools import cycle
 
 import sympy as sp
 
-from resolvent.derive.calculus.expectations.kinks import KINKS
 from resolvent.derive.calculus.implicit import partial
+from resolvent.derive.calculus.inner_sums import around_sums
 from resolvent.derive.calculus.proximal import proximal
 from resolvent.derive.calculus.totals import integral, series, within
 from resolvent.derive.language.expectation import Bound, Expectation, Local
-from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.laws import Discrete, Law, Normal
 from resolvent.derive.language.mixtures import Empirical, Mixture
 from resolvent.derive.language.operators import At, Binder, Total, carried_out
 from resolvent.derive.language.proximal import Moreau, Prox
@@ -35,30 +36,18 @@ def _needs(formula: sp.Expr, variable: sp.Symbol) -> sp.Expr:
     return sp.Add(*(node for node in formula.atoms(Needs) if variable not in node.free_symbols))
 
 
-def _mean(f: sp.Expr, variables: tuple[sp.Symbol, ...], law: sp.Basic) -> sp.Expr:
+def _mean(f: sp.Expr, variables: tuple[sp.Symbol, ...], law: Law) -> sp.Expr:
     if isinstance(law, Mixture):
         terms = (weight * _mean(f, variables, part) for part, weight in law.components if weight != 0)
         return sp.Add(*terms, *map(Needs.of, open_conditions(law)))
     if isinstance(law, Empirical):
         k, (length,) = Local("k", integer=True, positive=True), law.args
         return Expectation(f.xreplace({variables[0]: Entry(length.vector, k)}), k, Counting(1, length))
-    inside, outside = [], []
-    for term in sp.Add.make_args(f):
-        sums = [x for x in sp.Mul.make_args(term) if _is_kinked_sum(x, variables)]
-        if len(sums) == 1 and not isinstance(law, Lattice):
-            # Inside the sum the mean meets each kink by itself, and may have a closed form.
-            k, (total,) = Local("k", integer=True), sums
-            body = term.xreplace({total: total.integrand.xreplace({total.variables[0]: k})})
-            outside.append(Expectation(_mean(body, variables, law), k, total.law))
-        else:
-            inside.append(term)
-    return sp.Add(*outside, Expectation(sp.Add(*inside), variables, law) if inside else 0)
-
-
-def _is_kinked_sum(node: sp.Basic, variables: tuple[sp.Symbol, ...]) -> bool:
-    if not isinstance(node, Expectation) or not isinstance(node.law, Counting) or node.law.has(*variables):
-        return False
-    return any(kink.has(*variables) for kink in unfold(node.integrand).atoms(*KINKS))
+    if isinstance(law, Lattice | Discrete):
+        return Expectation(f, variables, law)
+    spreads = law.covariance.diagonal().applyfunc(sp.sqrt) if isinstance(law, Normal) else [law.standard[1]]
+    scales = dict(zip(variables, cycle(spreads)))
+    return around_sums(f, scales, lambda g: Expectation(g, variables, law))
 
 
 @lru_cache(maxsize=4096)
@@ -91,9 +80,14 @@ def _marked(node: sp.Basic) -> sp.Basic:
         )
     if isinstance(node, Prox | Moreau):
         return proximal(plain, carried_out(_bare(body), partial)) + inner
-    rule = series if isinstance(node, Series) else integral
     body = _in_variable(body.xreplace(dict.fromkeys(sp.Add.make_args(inner), sp.S.Zero)), x)
-    return rule(plain, body) + inner
+    if isinstance(node, Series):
+        return series(plain, body) + inner
+    length = plain.args[2] - plain.args[1]
+    return (
+        around_sums(body, {x: abs(length) if length.is_finite else sp.S.One}, lambda g: integral(plain, g))
+        + inner
+    )
 
 
 def _moved(body: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr:

@@ -66,9 +66,9 @@ def _has_pole(piece: _Piece, p: sp.Symbol, case: Case) -> bool:
 def _convexity(p: sp.Symbol, f: sp.Expr, case: Case) -> sp.Expr:
     """A formula in the parameters that is not negative where f is convex."""
     parts = _pieces(f, p, case)
-    margins = [margin for piece in parts for margin in convexity_margins(piece.f, p, piece.low, piece.high)]
     if any(_has_pole(piece, p, case) for piece in parts):
         return sp.S.NegativeOne
+    margins = [margin for piece in parts for margin in convexity_margins(piece.f, p, piece.low, piece.high)]
     bend = sp.Min(*margins or [1])
     for left, right in pairwise(parts):
         if left.high != right.low:

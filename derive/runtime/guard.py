@@ -35,7 +35,7 @@ def _guarded(compute: Callable[..., Any], inputs: list[Value], kinds: str = "") 
 
     shape = np.broadcast_shapes((1,), *map(np.shape, inputs))
     inputs = [np.broadcast_to(x, shape) for x in inputs]
-    values, errors = _in_floats(compute, inputs, np.float64(np.pi))
+    values, errors = _in_floats(compute, inputs, np.float64(np.pi), 1e-320 if kinds else 0)
     pending = [~(error <= 3e-14) for error in errors]
     if "p" in kinds:
         pending = _beyond_the_rule(doubted(), inputs, kinds, values, errors)
@@ -213,9 +213,9 @@ def _default(formula: Callable[..., Any], given: dict[str, Value]) -> Value:
 
 
 def _in_floats(
-    compute: Callable[..., Any], inputs: list[Value], pi: Value
+    compute: Callable[..., Any], inputs: list[Value], pi: Value, fading: float = 0
 ) -> tuple[list[Value], list[Value]]:
-    """The values in float64 or pairs, as π is, and bounds on their relative errors."""
+    """The values in float64 or pairs, as π is, and their relative errors. A 0 within `fading` is 0."""
     if paired := isinstance(pi, _Pair):  # A bound in float64 would underflow beside a tiny input.
         given = [_Tracked(x, np.where((x.hi != 0) & (_size(x) < 1e-290), 1e-321, 0)) for x in inputs]
     else:
@@ -225,7 +225,11 @@ def _in_floats(
     values = [np.array(np.broadcast_to(_nearest(x.value), shape)) for x in results]
     # In float64, an infinity or a NaN with no error was written in the formula, and is no overflow.
     return values, [
-        np.where((x.error == 0) & (np.isfinite(v) | (not paired)), 0, x.error / np.abs(v) + 0 * np.abs(v))
+        np.where(
+            (x.error <= fading * (v == 0)) & (np.isfinite(v) | (not paired)),
+            0,
+            x.error / np.abs(v) + 0 * np.abs(v),
+        )
         for x, v in zip(results, values, strict=True)
     ]
 

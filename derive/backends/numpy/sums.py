@@ -60,7 +60,13 @@ def _levels(term: sp.Expr, k: sp.Symbol) -> tuple[list[sp.Expr], ...]:
             speeds.append(sp.Piecewise((0, sp.Eq(abs(node.base), node.base)), (1, True)))
         elif isinstance(node, Entry | Lattice | sp.floor | sp.binomial):
             speeds.append(sp.S.One)
-    return tuple([*dict.fromkeys(found)] for found in (kinks, steep, speeds))
+    # The variable of an inner mean stands at its lower end, or else at 1.
+    inner = {x: mean.law.support[0] for mean in term.atoms(Expectation) for x in mean.variables}
+    inner = {
+        x: low if low.is_finite and low.free_symbols <= term.free_symbols else sp.S.One
+        for x, low in inner.items()
+    }
+    return tuple([*dict.fromkeys(x.xreplace(inner) for x in found)] for found in (kinks, steep, speeds))
 
 
 def print_series(

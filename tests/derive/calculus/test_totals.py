@@ -21,6 +21,7 @@ KNOWN = {
         1 / (j + k) for k in range(21) for j in range(1, k + 1)
     ),
     "E(sum(cos(k*z)/k^2, k, 1, 10), z)": math.fsum(math.exp(-k * k / 2) / k**2 for k in range(1, 11)),
+    "sum(sum(j^-k, j, 2, inf), k, 2, inf)": 1,
     "integral(x^2, x, 1, -2)": -3,
     "integral(1/sqrt(x), x, 0, 2)": math.sqrt(8),
     "integral(normal_pdf(x)*x^2, x, -inf, 0)": 0.5,
@@ -92,6 +93,20 @@ def test_a_sum_is_not_differentiated_term_by_term_where_its_tail_runs_away(term)
 def test_an_index_past_the_end(text):
     with pytest.raises(InputError, match=r"index of v\[.*len\(v\)"):
         resolvent.evaluate(text, v=[1, 2])
+
+
+def test_narrow_terms_under_a_mean_are_found_or_refused():
+    bumps, v = "sum(exp(-(z - v[k])^2/(2*h^2)), k, 1, len(v))", [0.1234, 1.3]
+    found = resolvent.evaluate(f"integral({bumps}, z, -inf, inf)", v=v, h=0.001)["value"]
+    assert found == pytest.approx(0.002 * math.sqrt(2 * math.pi), rel=1e-13)
+    squares = sum(math.exp(-x * x / 2.0009) for x in v) * 0.03 / math.sqrt(2.0009)
+    assert resolvent.evaluate(f"E({bumps}^2, z)", v=v, h=0.03, check=False)["value"] == pytest.approx(
+        squares, rel=1e-13
+    )
+    with pytest.raises(InputError, match="too narrow"):
+        resolvent.evaluate(f"E({bumps}^2, z)", v=v, h=0.001)
+    with pytest.raises(InputError, match="narrow bump"):
+        resolvent.evaluate("E(sum(relu(h - abs(z - v[k])), k, 1, len(v))^2, z)", v=v, h=0.001)
 
 
 def test_an_end_of_a_sum_is_whole_and_may_be_infinite():
