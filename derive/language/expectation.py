@@ -1,7 +1,8 @@
 """The expectation as a SymPy object."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, lru_cache
+from itertools import count, islice
 from typing import Any
 
 import sympy as sp
@@ -91,30 +92,43 @@ class Expectation(sp.Expr):
 
     @property
     def free_symbols(self) -> set[sp.Symbol]:
-        return set(self.integrand.free_symbols - set(self.variables)) | set(self.law.free_symbols)
+        return set(self._free)
+
+    @cached_property
+    def _free(self) -> frozenset[sp.Symbol]:
+        return frozenset((self.integrand.free_symbols - set(self.variables)) | self.law.free_symbols)
 
     def _eval_subs(self, old: sp.Basic, new: sp.Basic) -> sp.Expr:
         if old.free_symbols & set(self.variables):
             return self
         integrand, variables = self.integrand, self.variables
         if new.free_symbols & set(variables):
-            integrand, variables = _anonymous(integrand, variables, self.law)
+            integrand, variables = _anonymous(
+                integrand, variables, self.law, old.free_symbols | new.free_symbols
+            )
         return Expectation(integrand._subs(old, new), variables, self.law._subs(old, new))
 
     def _xreplace(self, rule: Mapping[Any, Any]) -> tuple[sp.Expr, bool]:
         if self in rule:
             return rule[self], True
         integrand, variables = self.integrand, self.variables
+        if isinstance(rule, dict) and all(isinstance(old, sp.Symbol) for old in rule):
+            rule = {old: new for old, new in rule.items() if old in self._free}
+            if not rule:
+                return self, False
         pairs = rule.items() if isinstance(rule, Mapping) else ()  # SymPy also passes its own Transform.
-        involved = (side for pair in pairs for side in pair if isinstance(side, sp.Basic))
-        if any(side.free_symbols & set(variables) for side in involved):
-            integrand, variables = _anonymous(integrand, variables, self.law)
+        involved = {
+            x for pair in pairs for side in pair if isinstance(side, sp.Basic) for x in side.free_symbols
+        }
+        if involved & set(variables):
+            integrand, variables = _anonymous(integrand, variables, self.law, involved)
         (integrand, changed), (law, moved) = integrand._xreplace(rule), self.law._xreplace(rule)
         return (Expectation(integrand, variables, law), True) if changed or moved else (self, False)
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
-        if symbol not in self.free_symbols:
-            return sp.S.Zero
+        return _slope(self, symbol) if symbol in self._free else sp.S.Zero
+
+    def _differentiated(self, symbol: sp.Symbol) -> sp.Expr:
         f, variables, law = with_steps(self.integrand), self.variables, self.law
         if not (isinstance(law, Discrete) or "integer" in law.facts):
             for node in sp.preorder_traversal(f):
@@ -204,6 +218,9 @@ class Expectation(sp.Expr):
         if not isinstance(self.law, StandardNormal):
             over += rf" \sim {printer._print(self.law)}"
         return rf"\mathbb{{E}}_{{{over}}}\left[{printer._print(self.integrand)}\right]"
+
+
+_slope = lru_cache(maxsize=1024)(Expectation._differentiated)
 
 
 def outermost(
@@ -318,8 +335,16 @@ def _names(letters: str) -> Iterator[str]:
     yield from (f"{letters[0]}{index}" for index in count(1))
 
 
+@cache
+def _nameless(number: int, **facts: bool) -> sp.Dummy:
+    """The same symbol each time, so that SymPy remembers what it has found out about formulas in it."""
+    return sp.Dummy("_", **facts)
+
+
 def _anonymous(
-    integrand: sp.Expr, variables: Sequence[sp.Symbol], law: Law
+    integrand: sp.Expr, variables: Sequence[sp.Symbol], law: Law, avoided: Iterable[sp.Basic] = ()
 ) -> tuple[sp.Expr, tuple[sp.Symbol, ...]]:
-    fresh = tuple(sp.Dummy("_", **law.facts) for _ in variables)
+    taken = {*integrand.free_symbols, *law.free_symbols, *variables, *avoided}
+    unused = (x for number in count() if (x := _nameless(number, **law.facts)) not in taken)
+    fresh = tuple(islice(unused, len(variables)))
     return integrand.xreplace(dict(zip(variables, fresh, strict=True))), fresh

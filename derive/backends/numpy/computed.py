@@ -21,18 +21,21 @@ def _where_met(value: sp.Expr, conditions: Iterable[Condition]) -> sp.Expr:
     return value
 
 
-def _staying(stage: Stage) -> Stage:
-    """A recursion whose states are undefined once a condition fails."""
+def _as_margin(condition: Condition) -> Condition:
+    """The same test, as a formula that must be positive, or not negative."""
+    if condition.relation is sp.Ne:
+        return condition._replace(margin=abs(condition.margin), relation=sp.Gt)
+    if condition.relation is sp.Eq:
+        size = sp.Add(*map(abs, sp.Add.make_args(condition.margin)))
+        return condition._replace(margin=size / 2**51 - abs(condition.margin), relation=sp.Ge)
+    return condition
+
+
+def _with_margins(stage: Stage) -> Stage:
     if not isinstance(stage, Recursion):
         return stage
-
-    def inside(values: tuple[sp.Expr, ...], needs: Iterable[Condition]) -> tuple[sp.Expr, ...]:
-        at = dict(zip(stage.states, values, strict=True))
-        tests = [*needs, *(c._replace(margin=c.margin.xreplace(at)) for c in stage.conditions)]
-        return tuple(_where_met(value, (c for c in tests if not c.decided())) for value in values)
-
-    first, following = inside(stage.initial, ()), inside(stage.next, stage.needs)
-    return replace(stage, initial=first, next=following, conditions=(), needs=())
+    conditions, needs = (tuple(map(_as_margin, tests)) for tests in (stage.conditions, stage.needs))
+    return replace(stage, conditions=conditions, needs=needs)
 
 
 def as_computed(kernel: Kernel, has_switches: bool = True, is_inner: bool = False) -> Kernel:
@@ -40,7 +43,7 @@ def as_computed(kernel: Kernel, has_switches: bool = True, is_inner: bool = Fals
     late = [c for c in kernel.conditions if is_inner or not is_explicit(c, kernel.parameters)]
     kernel = with_positive_roots(exact_on_faces(kernel))
     outputs = {name: _where_met(value, late) for name, value in kernel.outputs.items()}
-    computed = replace(kernel, stages=tuple(map(_staying, kernel.stages)), outputs=outputs)
+    computed = replace(kernel, stages=tuple(map(_with_margins, kernel.stages)), outputs=outputs)
     computed = with_switches(computed) if has_switches else computed
     # SymPy cannot sort a formula that holds nan, and both print alike.
     return rewritten(computed, lambda formula: formula.xreplace({sp.nan: sp.zoo}))

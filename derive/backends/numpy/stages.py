@@ -134,13 +134,24 @@ class Roots:
         name = f"_step{self.tag}" + f"_{earlier + 1}" * bool(earlier)
         following = [*map(stable_form, stage.next)]
         rows = [[*map(stable_form, row)] for row in stage.jacobian if self.printer.guarded]
-        used = sp.Tuple(*following, *sp.flatten(rows)).free_symbols - set(stage.states)
+        used = inputs(replace(stage, initial=(), steps=sp.S.One, jacobian=stage.jacobian if rows else ()))
         given = [*sorted(used, key=sp.default_sort_key), *self.printer.constants]
-        doc = "The next states" + (", and their Jacobian." if rows else ".")
-        returns = (following, rows) if rows else following
-        self.equations.append(self.printer.function(name, [*stage.states, *given], returns, doc=doc))
+        both, doc = [*stage.states, *given], "The next states" + (", and their Jacobian." if rows else ".")
+        self.equations.append(
+            self.printer.function(name, both, (following, rows) if rows else following, doc=doc)
+        )
+        tests: list[str | list[str]] = []
+        for stem, conditions in (("domain", stage.conditions), ("needs", stage.needs)):
+            margins = tuple(
+                [stable_form(c.margin) for c in conditions if c.relation is r] for r in (sp.Gt, sp.Ge)
+            )
+            doc = "What must be positive, and what must not be negative."
+            self.functions += [self.printer.function(f"{name}_{stem}", both, margins, doc=doc)] * bool(
+                conditions
+            )
+            tests.append([f"{name}_{stem}"] * bool(conditions))
         first, one = [*map(stable_form, stage.initial)], ONE if self.printer.guarded else sp.S.One
-        arguments = [name, first, stage.steps, [*given, one], int(bool(rows))]
+        arguments = [name, first, stage.steps, [*given, one], int(bool(rows)), *tests]
         self.statements.append(Call(stage.symbols, "_recursion", arguments))
 
     def _source(self, stage: System | BlockEquation) -> RootSource:
