@@ -118,7 +118,8 @@ def seeds(family: Family, values: Array) -> tuple[Array, Array]:
             (x, p), steps = _newton(family, x, p, steps, 1e-5), 8
     if count > 1 and compiled.subject.system.has_start and not family.held:
         # The author's start may be the only one from which a solver finds the root that is meant.
-        x, p = np.vstack([x, family.selected(values)]), np.concatenate([p, values])
+        distinct = np.unique(values)
+        x, p = np.vstack([x, family.selected(distinct)]), np.concatenate([p, distinct])
     if count == 1 and not (compiled.is_costly or family.held):
         with suppress(InputError):  # There is no code for the scan.
             x, p = (np.concatenate(parts) for parts in zip((x, p), family.scanned(values), strict=True))
