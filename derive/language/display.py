@@ -32,6 +32,7 @@ class Mean(sp.Expr):
     is_commutative = True
     integrand, variables, law = Expectation.integrand, Expectation.variables, Expectation.law
     bound_symbols, free_symbols = Expectation.bound_symbols, Expectation.free_symbols
+    _free = Expectation._free
     _sympystr, _latex = Expectation._sympystr, Expectation._latex
 
 

@@ -51,7 +51,7 @@ def test_examples(cli, path):
     commands = re.findall(r"^# resolvent (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
     assert commands
     for command in commands:
-        words = [ROOT / word if word.startswith("examples/") else word for word in shlex.split(command)]
+        words = [word.replace("examples/", f"{EXAMPLES}/") for word in shlex.split(command)]
         assert words[0] == "derive" or cli(*words).status == 0
 
 
