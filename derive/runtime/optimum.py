@@ -121,6 +121,21 @@ def _rises_from(end: Value, inward: int, owner: Value, samples: Value, has_means
     return rises
 
 
+def _at_jumps(line: _Line, owner: Value, samples: Value, roots: _Found, p: list[Value]) -> _Found:
+    """The floats on both sides of each place where the slope turns upward with no root, as in a sum."""
+    cells = np.flatnonzero((owner[1:] == owner[:-1]) & (samples[3, :-1] < 0) & (samples[3, 1:] > 0))
+    at, a, b = owner[cells], samples[0, cells], samples[0, cells + 1]
+    has_root = ((at[:, None] == roots[0]) & (a[:, None] <= roots[1]) & (roots[1] <= b[:, None])).any(axis=1)
+    at, a, b = _at([at, a, b], ~has_root)
+    for _ in range(80):
+        middle = _between(a, b)
+        if not ((a < middle) & (middle < b)).any():
+            break
+        is_falling = _samples(line, middle, _at(p, at))[3] < 0
+        a, b = np.where(is_falling, middle, a), np.where(is_falling, b, middle)
+    return np.tile(at, 2), np.append(a, b)[None]
+
+
 def _along_line(
     line: _Line, kinks: Callable[..., list[Value]] | None, land: _Landscape, p: list[Value]
 ) -> tuple[_Found, _Found]:
@@ -139,7 +154,8 @@ def _along_line(
             contenders.insert(0, (points[stays], end[None, stays]))
     for kink in (place + 0.0 * points for place in (kinks(*p) if kinks else ())):
         contenders.insert(0, (points[(low < kink) & (kink < high)], kink[None, (low < kink) & (kink < high)]))
-    return _pooled(contenders), _pooled([(owner, samples[:1]), (at, x[None]), *contenders])
+    jumps = [_at_jumps(line, owner, samples, (at, x), p)] if land.has_means and not kinks else []
+    return _pooled(contenders), _pooled([(owner, samples[:1]), (at, x[None]), *jumps, *contenders])
 
 
 def _downhill(land: _Landscape, x: Value, p: list[Value]) -> tuple[Value, Value]:

@@ -1,6 +1,6 @@
 """The root that `select` asks for. float64 finds the contenders, and balls decide between them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import sympy as sp
 from flint import acb, arb, ctx
 
 from resolvent.derive.backends.balls.counting import count_roots
@@ -28,6 +29,7 @@ from resolvent.derive.runtime.iteration import _ARRIVED, _CYCLES, _DIVERGES, _LE
 
 # Optima that these precisions cannot tell apart are tied.
 TIE_BITS, COSTLY_TIE_BITS = (128, 512, 2048), (64, 128)
+MOST_TURNS = 4
 
 
 class NotSelected(Exception):
@@ -88,6 +90,10 @@ def _beyond(floats: Floats, witnesses: Any) -> NotSelected:
             system.given
         )
         return NotSelected(f"no {system.select} was found: {reason}", f"Check {goal} and the domains.")
+    if len(system.unknowns) == 1 and np.ptp(witnesses) > 1e-3 * max(1, np.abs(witnesses).max()):
+        reason = f"{goal} is equally good at {_at(floats.problem, witnesses.min(axis=1))} and at"
+        reason += f" {witnesses.max():.6g}, as far as float64 can tell"
+        return NotSelected(f"no single {system.select} was found: {reason}", "Narrow the domain.")
     causes = f"a pole, a corner or the edge of where {goal} has a value"
     causes += " and the conditions hold" * bool(system.given)
     reason = f"it is approached near {_at(floats.problem, witnesses[:, 0])}, at {causes}"
@@ -122,6 +128,38 @@ def _next_to_end(floats: Floats, witnesses: Any) -> Root | None:
     return None
 
 
+def _fixed(problem: Problem, places: Sequence[sp.Expr], prec: int = BITS) -> Root:
+    """The root that is estimated to be exactly at these places."""
+    with ctx.workprec(prec):
+        values = problem.values_at(prec)
+        exact = dict(zip(problem.system.symbols, map(values.settle, places), strict=True))
+        balls = values.enclose(places)
+    known = {x: value for x, value in exact.items() if value.is_number}
+    return Root(balls, prec, False, known, partial(_fixed, problem, places))
+
+
+def _turning(stationary: Problem, witnesses: Any) -> Iterator[Root]:
+    """The witnesses, as decimals, at which the slope turns upward: by a jump, or where float64 loses it.
+
+    A jump counts only between straight pieces. Elsewhere a derivative of the optimum would come out as if the
+    potential were smooth, and not as undefined.
+    """
+    for x in sorted({*map(repr, witnesses[0].tolist())}, key=lambda x: (len(x), x))[:MOST_TURNS]:
+        with ctx.workprec(3 * BITS), suppress(ResolventError):
+            root, f = _fixed(stationary, [sp.Rational(x)], ctx.prec), stationary.residual()
+            reach = power(-100) * (abs(float(x)) or 1)
+            sides = [[root.balls[0] + way * reach] for way in (-1, 0, 1)]
+            (falling,), (rising,) = f(sides[0]), f(sides[2])
+            if (sign_of(falling), sign_of(rising)) != (-1, 1) or not stationary.admit(root):
+                continue
+            bends = [f.jacobian(y)[0, 0] for y in sides[::2]]
+            is_smooth = abs(rising - falling) < 4 * reach * abs(bends[0])
+            left, middle, right = (_height(stationary, Root(y, BITS, False), ctx.prec) for y in sides)
+            is_whole = abs(left - middle) + abs(right - middle) < power(-40) * (1 + abs(middle))
+            if is_whole and (is_smooth or all(bend.is_zero() for bend in bends)):
+                yield _fixed(stationary, [sp.Rational(x)])
+
+
 def _extremes(points: Any) -> Any:
     """Those columns, as rows, that are least or greatest in some unknown."""
     return points.T[sorted({*points.argmin(axis=1), *points.argmax(axis=1)})] if points.size else ()
@@ -147,11 +185,14 @@ def optima(problem: Problem) -> list[Root]:
         if root is None:
             raise PrecisionError(f"the {problem.system.select} near {_at(problem, x)} could not be refined")
         found.append(root)
-    walled: list[Root] = []
+    # Optima that float64 saw only as witnesses.
+    unseen: list[Root] = []
     for x in () if is_dear else _extremes(witnesses):
-        if (root := against_wall(stationary, x)) and not any(map(root.overlaps, found + walled)):
-            walled.append(root)
-    found += walled
+        if (root := against_wall(stationary, x)) and not any(map(root.overlaps, found + unseen)):
+            unseen.append(root)
+    if len(least.unknowns) == 1 and is_dear and np.abs(witnesses).max(initial=0) < 1e9:
+        unseen += [root for root in _turning(stationary, witnesses) if not any(map(root.overlaps, found))]
+    found += unseen
     if not is_dear and len(least.unknowns) < 3:
         # Exact counting also tells apart what float64 cannot.
         with ctx.workprec(2 * BITS), suppress(InfinitelyMany):
@@ -174,7 +215,7 @@ def optima(problem: Problem) -> list[Root]:
             floats.estimator.height(witnesses[:, :1], floats.p) == -np.inf and max(abs(witnesses[:, 0])) < 1e9
         )
         there, best = _height(problem, seen, 2 * BITS), _height(problem, problem.refine(found[0], BITS), BITS)
-        if is_pole or (there < best if any(found[0] is root for root in walled) else not there > best):
+        if is_pole or (there < best if any(found[0] is root for root in unseen) else not there > best):
             found = []
     if not found and is_dear and (near := _next_to_end(floats, witnesses)):
         return [near]
@@ -199,14 +240,7 @@ def _singular_end(floats: Floats, x: Sequence[float]) -> Root | None:
             pulls = f([place + way * power(-72) for place, way in zip(places, ways, strict=True)])
         if any(way * sign_of(pulls[k]) < 0 for way, k in zip(ways, iteration(system), strict=True)):
             return None
-
-    def at(prec: int) -> Root:
-        with ctx.workprec(prec):
-            exact = {system.symbols[i]: values(prec).settle(end) for i, (end, _) in ends.items()}
-            balls = values(prec).enclose([end for end, _ in ends.values()])
-        return Root(balls, prec, False, {u: value for u, value in exact.items() if value.is_number}, at)
-
-    return at(BITS)
+    return _fixed(problem, [end for end, _ in ends.values()])
 
 
 def limit_of_iteration(problem: Problem) -> Root:

@@ -75,3 +75,13 @@ def test_the_refusal_of_an_optimised_parameter_names_its_objective_and_its_end()
     }
     with pytest.raises(ResolventError, match=r"\[parameters\] a: the minimum of M is not .* a goes to inf"):
         resolvent.evaluate(source)
+
+
+def test_a_sample_quantile_lies_on_a_kink_of_a_sum():
+    source = {
+        "parameters": {"v": "vector", "t": {"domain": "real", "minimises": "f"}},
+        "outputs": {"f": "E(abs(s - t), s, law=empirical(v))"},
+    }
+    assert resolvent.evaluate(source, v=[1.1, 2.37, 7])["t"] == 2.37
+    with pytest.raises(ResolventError, match="no single minimum"):
+        resolvent.evaluate(source, v=[1, 2, 7, 9])
