@@ -15,7 +15,7 @@ from resolvent.derive.runtime.newton import _Equations, _largest, _newton
 from resolvent.derive.runtime.optimum import _ends_at
 from resolvent.derive.runtime.real import _Intervals, _off_ends
 
-_ARRIVED, _WANDERS, _CYCLES, _DIVERGES, _LEAVES, _UNDEFINED = range(6)
+_ARRIVED, _WANDERS, _CYCLES, _DIVERGES, _LEAVES, _HAS_NO_IMAGE = range(6)
 # The steps that are always taken one by one, and the most evaluations.
 _FIRST_STEPS, _MOST_STEPS = 24, 1500
 
@@ -88,7 +88,7 @@ def _orbit(
         verdicts = {
             _DIVERGES: (np.abs(image) > 1e150).any(axis=0)
             | is_still & (radius == 1) & (count > 1) & (np.abs(x) > 1e14).any(axis=0),
-            _UNDEFINED: np.isnan(image).any(axis=0),
+            _HAS_NO_IMAGE: np.isnan(image).any(axis=0),
             _LEAVES: ~((image >= low - slack) & (image <= high + slack)).all(axis=0),
             _ARRIVED: is_still | is_near.all(axis=0) & is_smooth & (radius < 1),
             _CYCLES: (

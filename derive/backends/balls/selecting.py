@@ -25,7 +25,7 @@ from resolvent.derive.backends.systems.faces import descent, iteration, kinks
 from resolvent.derive.backends.systems.searching import is_costly
 from resolvent.derive.language.errors import PrecisionError, ResolventError
 from resolvent.derive.language.printing import text
-from resolvent.derive.runtime.iteration import _ARRIVED, _CYCLES, _DIVERGES, _LEAVES, _UNDEFINED
+from resolvent.derive.runtime.iteration import _ARRIVED, _CYCLES, _DIVERGES, _LEAVES, _HAS_NO_IMAGE
 
 # Optima that these precisions cannot tell apart are tied.
 TIE_BITS, COSTLY_TIE_BITS = (128, 512, 2048), (64, 128)
@@ -90,7 +90,8 @@ def _beyond(floats: Floats, witnesses: Any) -> NotSelected:
             system.given
         )
         return NotSelected(f"no {system.select} was found: {reason}", f"Check {goal} and the domains.")
-    if len(system.unknowns) == 1 and np.ptp(witnesses) > 1e-3 * max(1, np.abs(witnesses).max()):
+    is_spread = len(system.unknowns) == 1 and np.ptp(witnesses) > 1e-3 * max(1, np.abs(witnesses).max())
+    if is_spread and abs(floats.estimator.height(witnesses[:, :1], floats.p)) < 1e9:
         reason = f"{goal} is equally good at {_at(floats.problem, witnesses.min(axis=1))} and at"
         reason += f" {witnesses.max():.6g}, as far as float64 can tell"
         return NotSelected(f"no single {system.select} was found: {reason}", "Narrow the domain.")
@@ -262,7 +263,7 @@ def limit_of_iteration(problem: Problem) -> Root:
         _CYCLES: f"ends in a cycle through {where}",
         _DIVERGES: "diverges",
         _LEAVES: f"leaves the domain, for {where}",
-        _UNDEFINED: f"comes to {where}, where its equations have no value in float64",
+        _HAS_NO_IMAGE: f"comes to {where}, where its equations have no value in float64",
     }
     reason = reasons.get(
         ending, f"does not settle, and may be very slow, in a long cycle or chaotic; it was last at {where}"

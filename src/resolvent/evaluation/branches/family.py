@@ -202,7 +202,7 @@ class Family:
         lost = np.flatnonzero(~np.isfinite(found).all(axis=1) & inward.any(axis=1) & ~is_skipped)
         if lost.size:
             limit, error, size = self._limits(formulas, x[lost], p[lost], inward[lost], only)
-            is_smooth = (error <= 1e-4 * size + 1e-9).all(axis=1)
+            is_smooth = np.asarray((error <= 1e-4 * size + 1e-9).all(axis=1))
             found[lost] = np.where(
                 is_smooth[:, None], np.where(np.abs(limit) < 1e-6 * size, 0, limit), np.nan
             )

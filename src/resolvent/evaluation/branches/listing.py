@@ -130,7 +130,7 @@ def _with_more(subject: Subject, point: Point, problem: Problem, found: list[Roo
             if is_costly and np.isfinite(slopes).all() and np.linalg.cond(slopes) > 1e8:
                 continue
             root = floats.root(x, is_sure=False)
-            root = root and (is_costly or root.certified) and problem.admit(root)
+            root = problem.admit(root) if root and (is_costly or root.certified) else None
             is_new = root and not any(map(root.overlaps, roots))
             if root and is_new and all(problem.meets(root, link) for link in problem.system.given):
                 roots.append(root)
@@ -182,8 +182,8 @@ def _remarks(subject: Subject, found: Roots) -> Iterator[str]:
             f"The stability of roots {', '.join(undecided)} is undecided: their slopes are marginal, or have "
             "no value. They may be mere samples of a curve of roots."
         )
-    for k in undecided if len(undecided) <= 3 else ():
-        yield f"The stability of root {k} is undecided: its slopes are marginal, or have no value."
+    for number in undecided if len(undecided) <= 3 else ():
+        yield f"The stability of root {number} is undecided: its slopes are marginal, or have no value."
     if subject.model.select in ("minimum", "maximum") and not any(root.stable for root in found):
         yield "An optimum on an end or a kink, where the gradient does not vanish, is not a root."
 
