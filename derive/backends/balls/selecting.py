@@ -25,7 +25,7 @@ from resolvent.derive.backends.systems.faces import descent, iteration, kinks
 from resolvent.derive.backends.systems.searching import is_costly
 from resolvent.derive.language.errors import PrecisionError, ResolventError
 from resolvent.derive.language.printing import text
-from resolvent.derive.runtime.iteration import _ARRIVED, _CYCLES, _DIVERGES, _LEAVES, _HAS_NO_IMAGE
+from resolvent.derive.runtime.iteration import _ARRIVED, _CYCLES, _DIVERGES, _HAS_NO_IMAGE, _LEAVES
 
 # Optima that these precisions cannot tell apart are tied.
 TIE_BITS, COSTLY_TIE_BITS = (128, 512, 2048), (64, 128)
