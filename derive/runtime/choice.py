@@ -23,13 +23,14 @@ def _pooled(parts: list[_Found]) -> _Found:
     return np.concatenate([owner for owner, _ in parts]), np.hstack([roots for _, roots in parts])
 
 
-def _distinct(found: _Found) -> _Found:
-    """The first of each group of roots that are the same but for rounding."""
+def _distinct(found: _Found, first_row: int = 0) -> _Found:
+    """The first of each group of roots that are the same but for rounding, from that row on."""
     (owner, roots), parts = found, [(found[0][:0], found[1][:, :0])]
     while owner.size:
         points, first, group = np.unique(owner, return_index=True, return_inverse=True)
         parts.append((points, roots[:, first]))
-        differs = (np.abs(roots[:, first[group]] - roots) > 1e-5 * np.abs(roots) + 1e-100).any(axis=0)
+        keys = roots[first_row:]
+        differs = (np.abs(keys[:, first[group]] - keys) > 1e-5 * np.abs(keys) + 1e-100).any(axis=0)
         owner, roots = owner[differs], roots[:, differs]
     return _pooled(parts)
 

@@ -41,6 +41,20 @@ def _moved(x: Value, step: Value, low: Value, high: Value) -> Value:
     return x + unit * growth / (1 + growth * unit / (high - x))
 
 
+def _keeping_zeros(x: Value, residuals: Value, jacobian: Value) -> list[Value]:
+    """What Newton's method subtracts. An unknown stays at 0 if an equation that holds there pins it.
+
+    Its step is then rounding from the other equations, which at an end would pass for a long one.
+    """
+    dx = _correction(residuals, jacobian)
+    for i in (i for i in range(len(x)) if len(x) > 1 and not np.all(x[i])):
+        for residual, row in zip(residuals, jacobian, strict=True):
+            if np.any(holds := (x[i] == 0) & (residual == 0)):
+                others = sum(np.abs(entry) for k, entry in enumerate(row) if k != i)
+                dx[i] = np.where(holds & (others < 1e-10 * np.abs(row[i])), 0 * dx[i], dx[i])
+    return dx
+
+
 def _landing(dx: Value, x: Value, end: Value, scale: Value) -> tuple[Value, Value]:
     """Newton's step, and whether it aims at a closed end from close by. Then it is taken as it is."""
     gap, miss = np.abs(x - end), np.abs(x - dx - end)
@@ -90,7 +104,7 @@ def _free_step(
     p: list[Value],
 ) -> tuple[list[Value], Value]:
     """Newton's step, cut to `reach` units, and its size."""
-    dx, ends = _correction(*equations(*x, *p)), intervals(*p)
+    dx, ends = _keeping_zeros(x, *equations(*x, *p)), intervals(*p)
     units, length, size = _aim(dx, x, ends, closed)
     return _advanced(x, dx, units, np.minimum(1, reach / length), ends), size
 
@@ -119,7 +133,7 @@ def _damped_root(
     def step(state: Value, p: list[Value]) -> tuple[Value, Value]:
         state = np.asarray(state)
         x, jacobian = state[:n], state[2 * n :].reshape(n, n, -1)
-        dx, ends = _correction(state[n : 2 * n], jacobian), intervals(*p)
+        dx, ends = _keeping_zeros(x, state[n : 2 * n], jacobian), intervals(*p)
         units, length, size = _aim(dx, x, ends, closed)
         new, left, damping = state.copy(), np.flatnonzero(size >= settled), np.minimum(1, reach / length)
         new[:n] = _advanced(x, dx, units, damping, ends)
@@ -150,7 +164,7 @@ def _root_at_an_end(
     def step(x: Value, p: list[Value]) -> tuple[list[Value], Value]:
         residuals, jacobian = equations(*x, *p)
         exact = reduce(np.logical_and, (residual == 0 for residual in residuals))
-        dx = [np.where(exact, 0, d) for d in _correction(residuals, jacobian)]
+        dx = [np.where(exact, 0, d) for d in _keeping_zeros(x, residuals, jacobian)]
         moved = [np.clip(xi - d, *end) for xi, d, end in zip(x, dx, intervals(*p), strict=True)]
         size, is_held = _largest(dx, moved), np.equal(moved, x).all(axis=0)
         return moved, np.where(is_held & (size >= _LAST_DIGIT), np.nan, size)

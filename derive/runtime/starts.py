@@ -10,11 +10,22 @@ from resolvent.derive.runtime.arrays import Value, _at, _point_count
 from resolvent.derive.runtime.choice import _as_found, _distinct, _Found, _pooled
 from resolvent.derive.runtime.continuation import _polished
 from resolvent.derive.runtime.effort import _roughly, _searching
+from resolvent.derive.runtime.linear import _as_matrices
 from resolvent.derive.runtime.newton import _NOISE, _correction, _Equations, _largest, _newton
-from resolvent.derive.runtime.real import _advanced, _aim, _Intervals, _off_ends, _root_at_an_end, _unit
+from resolvent.derive.runtime.real import (
+    _advanced,
+    _aim,
+    _Intervals,
+    _keeping_zeros,
+    _off_ends,
+    _root_at_an_end,
+    _unit,
+)
 
 # The longest step of a search, in units; the most steps from one start; and the starts in a block.
 _STRIDE, _STRIDES, _STARTS_AT_ONCE = 3, 56, 16384
+# The starts on each closed end; the most rounds of further starts; and the roots after which none follows.
+_ON_AN_END, _ROUNDS, _ENOUGH_ROOTS = 8, 4, 100
 
 
 def _scattered(k: Value, i: int, size: int) -> tuple[Value, Value]:
@@ -44,6 +55,41 @@ def _corners(closed: list[list[bool]], most: int) -> Value:
 def _cornered(intervals: _Intervals, corners: Value, p: list[Value]) -> list[Value]:
     rows = zip(corners.T, intervals(*p), _placed(intervals, 0 * corners[:, 0], p), strict=True)
     return [np.choose(side, [*ends, middle]) for side, ends, middle in rows]
+
+
+def _on_faces(intervals: _Intervals, faces: Value, k: Value, p: list[Value]) -> list[Value]:
+    """Start k with one unknown on a closed end. Each row of `faces` is an unknown and a side."""
+    number, face = np.divmod(k, len(faces))
+    (unknown, side), rows = faces[face].T, zip(_placed(intervals, number, p), intervals(*p), strict=True)
+    return [np.where(unknown == i, np.choose(side, ends), x) for i, (x, ends) in enumerate(rows)]
+
+
+def _midway(found: _Found, known: Value) -> _Found:
+    """Starts between each new root and those before it. The first `known` roots of each point are old."""
+    order = np.argsort(found[0], kind="stable")
+    owner, x = found[0][order], found[1][:, order]
+    rank = np.arange(len(owner)) - np.searchsorted(owner, owner)
+    new, back = np.nonzero((rank >= known[owner])[:, None] & (rank[:, None] > np.arange(6)))
+    return owner[new], x[:, new] / 2 + x[:, new - back - 1] / 2
+
+
+def _merged(equations: _Equations, found: _Found, p: list[Value]) -> _Found:
+    """Each root once, although an unknown that is 0 by symmetry comes out as different rounding each time.
+
+    A faint unknown counts as 0 if the Jacobian is the same there, which leaves no room for two roots.
+    """
+    owner, x = found = _distinct(found)
+    keys = np.where(np.abs(x) < 1e-13 * np.abs(x).max(axis=0), 0, x)
+    faint = np.flatnonzero((keys != x).any(axis=0) & (np.bincount(owner)[owner] > 1))
+    if not faint.size:
+        return found
+    with _searching():
+        here, there = (
+            np.linalg.det(_as_matrices(equations(*y[:, faint], *_at(p, owner[faint]))[1])) for y in (x, keys)
+        )
+    keys[:, faint] = np.where(np.abs(here - there) < 1e-6 * np.abs(here), keys[:, faint], x[:, faint])
+    owner, both = _distinct((owner, np.vstack([x, keys])), len(x))
+    return owner, both[: len(x)]
 
 
 def _from_each_start(solve: Callable[..., Value], starts: int, p: list[Value], most: int = 8192) -> _Found:
@@ -87,7 +133,7 @@ def _searching_step(
     """
     *x, previous = state
     known, p = p[: len(x)], p[len(x) :]
-    dx, ends = _correction(*equations(*x, *p)), intervals(*p)
+    dx, ends = _keeping_zeros(x, *equations(*x, *p)), intervals(*p)
     units, length, size = _aim(dx, x, ends, closed)
     moved = _advanced(x, dx, units, np.minimum(1, _STRIDE / length), ends)
     # It closes in on the known root as fast as Newton's method does at the end.
@@ -113,7 +159,11 @@ def _roots_from_starts(
     p: list[Value],
     root: Value,
 ) -> _Found:
-    """Every root that is found. `root` is one of them, unless it is NaN."""
+    """Every root that is found. `root` is one of them, unless it is NaN.
+
+    Where there are several, rounds of further starts follow until one adds nothing.
+    """
+    faces, count = np.argwhere(closed), _point_count(p)
     n, corners, root = len(root), _corners(closed, starts), _off_ends(root, intervals(*p), closed, 1e-13)
 
     def step(state: Value, owners: list[Value]) -> tuple[Value, Value]:
@@ -128,27 +178,56 @@ def _roots_from_starts(
             )
         return moved, size
 
-    def inside(k: Value, owner: Value) -> Value:
+    def solved(x: Value, owner: Value) -> Value:
         # Means are dear far out, so no end is probed.
-        state = [*_placed(intervals, k, _at(p, owner)), np.full(len(k), np.nan if has_means else 1e300)]
+        state = [*x, np.full(len(owner), np.nan if has_means else 1e300)]
         if has_means:
             with _searching(), _roughly():
                 state = _newton(step, state, [owner], most_steps=20, settled=1e-5)
-        found = np.full((n, len(k)), np.nan)
+        found = np.full((n, len(owner)), np.nan)
         if (left := np.flatnonzero(~np.isnan(state[0]))).size:
             most = 8 if has_means else _STRIDES
             found[:, left] = _newton(step, _at(state, left), [owner[left]], most, noise=_NOISE)[:n]
         return _off_ends(found, intervals(*_at(p, owner)), closed, 1e-13)
+
+    def from_starts(points: Value, first: int, last: int) -> _Found:
+        """Those of these rounds, inside and on the closed ends."""
+        on_faces = min(_ON_AN_END * len(faces), 48)
+
+        def solve(k: Value, index: Value) -> Value:
+            turn, k = np.divmod(k, starts + on_faces)
+            turn, q = first + turn, _at(p, points[index])
+            x = _placed(intervals, turn * starts + k, q)
+            if on_faces:
+                x = [
+                    *np.where(
+                        k < starts, x, _on_faces(intervals, faces, turn * on_faces + abs(k - starts), q)
+                    )
+                ]
+            return solved(x, points[index])
+
+        index, roots = _from_each_start(solve, (last - first) * (starts + on_faces), [points], 2**17)
+        return points[index], roots
 
     def on_ends(k: Value, owner: Value) -> Value:
         q = _at(p, owner)
         found = _root_at_an_end(equations, intervals, closed, _cornered(intervals, corners[k], q), q)
         return _off_ends(found, intervals(*q), closed, 1e-13)
 
-    parts = [_as_found(root), _from_each_start(inside, starts, p, 2**17)]
+    parts, known = [_as_found(root), from_starts(np.arange(count), 0, 1)], np.ones(count, int)
     if len(corners) > 1:
         parts.append(_from_each_start(on_ends, len(corners), p))
-    return _distinct(_pooled(parts))
+    found = _merged(equations, _pooled(parts), p)
+    for turn in range(_ROUNDS):
+        sizes = np.bincount(found[0], minlength=count)
+        if not (goes_on := (sizes > known) & (sizes < _ENOUGH_ROOTS)).any():
+            break
+        owner, x = _midway(found, np.where(goes_on, known, sizes))
+        index, between = _as_found(solved(x, owner))
+        further = from_starts(np.flatnonzero(goes_on), 2**turn, 2 ** (turn + 1))
+        found = _merged(equations, _pooled([found, (owner[index], between), further]), p)
+        known = np.maximum(sizes, 1)
+    return found
 
 
 def _complex_roots(

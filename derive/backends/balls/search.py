@@ -202,6 +202,16 @@ def _spread(f: Residual, count: int) -> Iterator[Vector]:
         yield f.middle(x)
 
 
+def _on_faces(f: Residual, points: list[Vector]) -> Iterator[Vector]:
+    """The points with one unknown on a closed end, where a symmetry may keep it."""
+    for i, unknown in enumerate(f.system.unknowns):
+        for end, is_closed in zip(
+            f.ends[i], (unknown.domain.low_closed, unknown.domain.high_closed), strict=True
+        ):
+            if is_closed and end is not None:
+                yield from (f.middle([*x[:i], acb(end), *x[i + 1 :]]) for x in points)
+
+
 @lru_cache(maxsize=64)
 def _without_denominators(system: System) -> System | None:
     """The numerators alone, on which Newton's method can cross a pole or reach a root next to one."""
@@ -219,19 +229,25 @@ def _without_denominators(system: System) -> System | None:
 def _from_starts(problem: Problem) -> Iterator[Root | None]:
     f = problem.residual()
     points = list(_spread(f, number_of_starts(problem.system)))
-    points += iterate(f, points[0], 16 if f.costly else 64)
-    seen: list[Vector] = []
+    points += [*iterate(f, points[0], 16 if f.costly else 64), *_on_faces(f, points[: 2 if f.costly else 6])]
+    seen, roots = list[Vector](), list[Root]()
     cleared = _without_denominators(problem.system)
     attempts = [(f, point) for point in points]
     if cleared is not None:
         attempts += product([Residual(cleared, f.values)], points[:48])
+    most = len(attempts) + 2 * number_of_starts(problem.system)
     for equations, point in attempts:
         x = descend(equations, point, 15 if f.costly else 50, careful=False)
         if x is None or any(relative(minus(x, y), x) < 1e-8 for y in seen):
             continue
         seen.append(x)
-        if max(map(size, x)) < power(1000):
-            yield problem.root_near(x, ctx.prec)
+        if max(map(size, x)) < power(1000) and (root := problem.root_near(x, ctx.prec)):
+            # Between two roots that attract there is often one that repels, which few starts lead to.
+            if not any(map(root.overlaps, roots)):
+                for other in roots[-6:][: most - len(attempts)]:
+                    attempts.append((f, f.middle([(a + b) / 2 for a, b in zip(x, other.balls, strict=True)])))
+                roots.append(root)
+            yield root
 
 
 def search(problem: Problem) -> tuple[list[Root], str]:

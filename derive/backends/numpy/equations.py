@@ -8,7 +8,7 @@ import sympy as sp
 from resolvent.derive.backends.numpy.layout import bracketed
 from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.stable import newton_form, stable_form
-from resolvent.derive.backends.systems.faces import faces, iteration, jacobian_on
+from resolvent.derive.backends.systems.faces import Face, faces, iteration, jacobian_on
 from resolvent.derive.backends.systems.searching import is_costly
 from resolvent.derive.calculus.stationary import additive_terms
 from resolvent.derive.kernel.stages import Assignment, System
@@ -35,6 +35,12 @@ def stable(values: Sequence[sp.Expr], rows: Sequence[Sequence[sp.Expr]]) -> Line
     return [*map(stable_form, values)], [[*map(stable_form, row)] for row in rows]
 
 
+def _cancels_at_zero(system: System, face: Face) -> bool:
+    """Whether the face is at 0, and the equation that holds on it has a mean of both signs."""
+    means = system.residuals[face.residuals.index(0)].atoms(Expectation)
+    return len(system.unknowns) > 1 and face.place == 0 and not all(mean.is_nonnegative for mean in means)
+
+
 def on_faces(system: System, general: Linear, draws_in: bool = False) -> Linear:
     """The residuals and their Jacobian, in the forms that are exact on the faces.
 
@@ -45,7 +51,7 @@ def on_faces(system: System, general: Linear, draws_in: bool = False) -> Linear:
         condition = sp.Eq(x, face.place)
         if face.is_singular:
             values, rows = stable(face.residuals, jacobian_on(face, system))
-        elif draws_in and not face.inward:
+        elif draws_in and (not face.inward or _cancels_at_zero(system, face)):
             own, values, rows = face.residuals.index(0), [*values], [*rows]
             values[own], rows[own] = x, [sp.Integer(int(y == x)) for y in system.symbols]
             condition = sp.Abs(x) < _NEAR_ZERO

@@ -60,7 +60,7 @@ class Estimator:
             print_first_root(system, source)
             finish("_first(p)", "root")
             print_intervals(system, source)
-            finish("_roots(p, root)", f"{print_finder(system, source, keeps_ends=True)}(p, root)")
+            finish("_roots(p, root)", f"{print_finder(system, source, for_balls=True)}(p, root)")
         self._names = Running(
             [*source.functions.values(), *printer.integrals, *glue],
             lambda function, piece: (

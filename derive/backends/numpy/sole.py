@@ -107,9 +107,9 @@ def print_line(system: System, source: RootSource) -> str:
     return f"{source.use('_Line')}({name}, {takes_intervals}, {system.symbols.index(x)}, {unknowns})"
 
 
-def print_finder(system: System, source: RootSource, keeps_ends: bool = False) -> str:
-    """Set `search<suffix>(p, root)` to find every root. If it `keeps_ends`, all but an open 0 count."""
-    suffix, starts, use = source.suffix, str(number_of_starts(system)), source.use
+def print_finder(system: System, source: RootSource, for_balls: bool = False) -> str:
+    """Set `search<suffix>(p, root)` to find every root. `for_balls`, all ends but an open 0 count."""
+    suffix, starts, use = source.suffix, str(number_of_starts(system, for_balls)), source.use
     equations, intervals = f"_equations{suffix}", f"_intervals{suffix}"
     if system.is_complex:
         upper = [str(unknown.domain.kind == "upper") for unknown in system.unknowns]
@@ -117,7 +117,7 @@ def print_finder(system: System, source: RootSource, keeps_ends: bool = False) -
             "search", "partial", use("_complex_roots"), equations, f"_admissible{suffix}", upper, starts
         )
         return f"search{suffix}"
-    if keeps_ends:
+    if for_balls:
         flags = [
             [str(not end.is_infinite and (closed or end != 0)) for end, _, closed in u.domain.ends]
             for u in system.unknowns

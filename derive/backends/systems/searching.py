@@ -9,6 +9,7 @@ from sympy.utilities.iterables import strongly_connected_components
 
 from resolvent.derive.kernel.stages import System, stage_formulas
 from resolvent.derive.language import calls
+from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Equation, Unknown
 from resolvent.derive.language.records import KINKED
 
@@ -49,8 +50,15 @@ def blocks(system: System) -> list[System]:
     ]
 
 
-def number_of_starts(system: System) -> int:
-    return 8 if is_costly(system) else 16 * min(len(system.unknowns) + 1, 6)
+def number_of_starts(system: System, is_alone: bool = False) -> int:
+    """For a point that `is_alone`, means in one variable take little longer at many starts than at a few."""
+    if not is_costly(system):
+        return 16 * min(len(system.unknowns) + 1, 6)
+    is_light = all(
+        isinstance(call, Expectation) and len(call.variables) == 1 and not call.integrand.has(*calls.COSTLY)
+        for call in system.residuals.atoms(*calls.COSTLY)
+    )
+    return 32 if is_alone and is_light else 8
 
 
 @lru_cache(maxsize=64)
