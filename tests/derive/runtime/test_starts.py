@@ -45,3 +45,28 @@ def test_each_point_of_a_long_sweep_gets_its_own_roots():
     found, _ = search([x * y - 1, x + y - a], values)
     larger = (values + np.sqrt(values**2 - 4)) / 2
     np.testing.assert_allclose([np.sort(roots[0]) for roots in found], np.c_[1 / larger, larger], rtol=1e-12)
+
+
+def in_a_box(residuals, low, starts, most=1):
+    unknowns = [x, y, z][: len(residuals)]
+    function = sp.lambdify([*unknowns, a], (residuals, sp.Matrix(residuals).jacobian(unknowns).tolist()))
+    ends, closed = [[low, most]] * len(unknowns), [[True, True]] * len(unknowns)
+    unknown = np.full((len(unknowns), 1), np.nan)
+    with np.errstate(all="ignore"):
+        return _roots_from_starts(function, lambda _: ends, closed, starts, False, [np.ones(1)], unknown)[1]
+
+
+def test_starts_are_added_while_they_find_new_roots():
+    """Each of three uncoupled magnets has three states."""
+    roots = in_a_box([u - sp.tanh(2 * u) for u in (x, y, z)], -1, starts=8)
+    assert roots.shape[1] == len({*map(tuple, np.sign(roots.round(9)).T)}) == 27
+
+
+def test_rounding_in_an_unknown_that_vanishes_makes_no_second_root():
+    roots = in_a_box([x - (sp.tanh(y + x) - sp.tanh(y - x)) / 5, y - sp.cos(x + y)], -1, starts=48)
+    np.testing.assert_allclose(roots.T, [[0, 0.7390851332151607]], atol=1e-15)
+
+
+def test_faint_roots_that_differ_stay_apart():
+    roots = in_a_box([x**2 - 1e-30, y - sp.cos(y)], -1, starts=48)
+    np.testing.assert_allclose(np.sort(roots[0]), [-1e-15, 1e-15], rtol=1e-12)
