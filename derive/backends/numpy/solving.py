@@ -128,7 +128,7 @@ def _print_regulated(system: System, source: RootSource) -> None:
     if source.printer.guarded:
         print_equations(system, source)
     if means:
-        values = f"[*{values}, *{source.define('_means', source.given, list(means))}(*{values})]"
+        values = f"[*{values}, *{source.define('_held_means', source.given, list(means))}(*{values})]"
     # Along the path the unknowns are complex, whatever they are at its end.
     printer, path = copy(source.printer), path.rewritten(stable_form)
     printer.complex_valued = True
