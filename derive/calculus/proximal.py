@@ -104,6 +104,12 @@ def _reaches(piece: _Piece, p: sp.Symbol, t: sp.Expr) -> list[sp.Expr]:
     return [found.get(end, end) for end in piece[:2]]
 
 
+def _is_surely_finite(value: sp.Expr) -> bool:
+    """SymPy calls 0^r finite for any real r."""
+    zeros = (power for power in value.atoms(sp.Pow) if power.base.is_zero)
+    return bool(value.is_finite) and all(power.exp.is_nonnegative for power in zeros)
+
+
 def _within(piece: _Piece, p: sp.Symbol, t: sp.Expr, x: sp.Expr, origin: sp.Expr) -> sp.Expr:
     """The minimiser on one piece, less `origin`."""
     if _is_quadratic(piece, p):
@@ -115,7 +121,7 @@ def _within(piece: _Piece, p: sp.Symbol, t: sp.Expr, x: sp.Expr, origin: sp.Expr
     # Resting on an end where the curvature is infinite, the root's own derivatives would have no value.
     rests = [(piece.low, x <= first)] if first.is_finite is not False else []
     rests += [(piece.high, x >= last)] if last.is_finite is not False else []
-    if all(curvature.subs(p, end).is_finite for end, _ in rests):
+    if all(_is_surely_finite(curvature.subs(p, end)) for end, _ in rests):
         return Proximal(penalty, t, _clipped(x, first, last), *values) - origin
     return sp.Piecewise(*rests, (Proximal(penalty, t, x, *values), True)) - origin
 

@@ -1,6 +1,7 @@
 """Formulas that cancel get stable forms, in short modules that are as accurate as the guarded ones."""
 
 import json
+import math
 import random
 import re
 import subprocess
@@ -139,9 +140,9 @@ def test_where_the_slopes_vanish_with_the_sum(source, point):
 
 @pytest.mark.slow
 def test_a_plain_module_states_the_error_of_a_narrow_zone():
-    result = resolvent.derivation("(erf(x) - erf(0.37))/(x - 0.37)", plain=True, check=False)
+    result = resolvent.derivation("(x*erf(x) - 0.37*erf(0.37))/(x - 0.37)", plain=True, check=False)
     stated = float(re.search(r"below (\S+);", " ".join(result.evaluator.__doc__.split()))[1])
-    slope = 2 * np.exp(-(0.37**2)) / np.sqrt(np.pi)
+    slope = math.erf(0.37) + 0.74 * np.exp(-(0.37**2)) / np.sqrt(np.pi)
     assert 1e-9 < abs(result.evaluator.evaluate(x=0.37 + 1e-10).value / slope - 1) < stated
 
 

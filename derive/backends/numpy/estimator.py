@@ -106,9 +106,10 @@ def _counted(function: Callable[..., Any], operations: float) -> Callable[..., A
 
     def counting(*arguments: Any) -> Any:
         result = function(*arguments)
-        # On a grid, the result has lost the axes of the inner variables.
         axes = getattr(arguments[0], "axes", {}) if arguments else {}
-        size = _largest_size(result) * prod(np.shape(axis.nodes)[-1] for k, axis in axes.items() if k)
+        size, counts = _largest_size(result), {k: np.shape(axis.nodes)[-1] for k, axis in axes.items()}
+        if size < prod(counts.values()):  # A nested mean has lost the axes of its inner variables.
+            size *= prod(count for k, count in counts.items() if k)
         work.spend(CALL_WORK + operations * (OPERATION_WORK + ELEMENT_WORK * size))
         return result
 

@@ -195,7 +195,8 @@ def _with_lower_orders(model: Model, given: Mapping[str, object], request: _Requ
             raise
         except PrecisionError:
             raise refusal from None
-        return replace(found, notes=("Terms of lower order in the size matter here, and were kept.",))
+        if any(found.status != "inaccurate"):
+            return replace(found, notes=("Terms of lower order in the size matter here, and were kept.",))
     if request.fatal or isinstance(refusal, UnboundedError):
         raise refusal
     return _values(model, given, request)
