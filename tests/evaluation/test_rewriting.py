@@ -1,7 +1,6 @@
 """Formulas that cancel get stable forms, in short modules that are as accurate as the guarded ones."""
 
 import json
-import math
 import random
 import re
 import subprocess
@@ -12,6 +11,7 @@ import numpy as np
 import pytest
 from by_mpmath import faults, hard_points
 from places import CASE_FILES, EXAMPLES, ROOT
+from scipy import special
 
 import resolvent
 from resolvent.derive.backends.stability import kernels
@@ -140,9 +140,9 @@ def test_where_the_slopes_vanish_with_the_sum(source, point):
 
 @pytest.mark.slow
 def test_a_plain_module_states_the_error_of_a_narrow_zone():
-    result = resolvent.derivation("(x*erf(x) - 0.37*erf(0.37))/(x - 0.37)", plain=True, check=False)
+    result = resolvent.derivation("(Gamma(x) - Gamma(0.37))/(x - 0.37)", plain=True, check=False)
     stated = float(re.search(r"below (\S+);", " ".join(result.evaluator.__doc__.split()))[1])
-    slope = math.erf(0.37) + 0.74 * np.exp(-(0.37**2)) / np.sqrt(np.pi)
+    slope = special.gamma(0.37) * special.digamma(0.37)
     assert 1e-9 < abs(result.evaluator.evaluate(x=0.37 + 1e-10).value / slope - 1) < stated
 
 

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
+import sympy as sp
 
 from resolvent.checks.accuracy import TOLERANCE, Tally, as_float, keywords, measured, point_text, rounded
 from resolvent.checks.points import kernel_points
@@ -23,6 +24,7 @@ from resolvent.derive.language import work
 from resolvent.derive.language.errors import WorkLimitError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.model import Point
+from resolvent.derive.language.points import admits
 from resolvent.derive.language.time_limit import work_limit
 from resolvent.evaluation.generation import Generated
 from resolvent.evaluation.rewriting import rewriting_steps, stable_forms, worst_points
@@ -128,6 +130,23 @@ def _measure(kernel: Kernel, module: ModuleType, points: Sequence[Point], before
     return found
 
 
+def _beside_poles(kernel: Kernel, point: Point) -> list[Point]:
+    """The point moved next to each value of one parameter at which a divisor vanishes, but for 0.
+
+    A difference quotient loses its digits there, in a zone too narrow for a sample to meet.
+    """
+    powers = (x for formula in formulas(kernel) for x in formula.atoms(sp.Pow) if x.exp.is_negative)
+    lines = [x.base for x in sp.ordered(set(powers)) if x.base.is_Add]
+    moved = (
+        {**point, p.name: sp.Rational(float(-line.subs(p.symbol, 0) / slope) * (1 + 2**-34))}
+        for line in lines
+        for p in kernel.parameters
+        if line.free_symbols == {p.symbol} and (slope := line.diff(p.symbol)).is_comparable and slope
+        if line.subs(p.symbol, 0).is_comparable
+    )
+    return [point for point in moved if admits(kernel.parameters, point)]
+
+
 def _ranges(kernel: Kernel, unchecked: ModuleType, pinned: Sequence[Point]) -> list[list[Point]]:
     """The moderate points to measure, and the others."""
     effort, chosen = _effort(kernel), []
@@ -144,7 +163,8 @@ def _ranges(kernel: Kernel, unchecked: ModuleType, pinned: Sequence[Point]) -> l
         given = [point for point in pinned if is_moderate(point) == moderate]
         # They take turns, since the work may run out.
         turns = zip_longest(others, suspects, given[:: 1 + len(given) // effort.others])
-        chosen.append([point for turn in turns for point in turn if point is not None])
+        poles = _beside_poles(kernel, own[0])[: effort.noisiest] if moderate and own else []
+        chosen.append([*poles, *(point for turn in turns for point in turn if point is not None)])
     return chosen
 
 
