@@ -51,3 +51,17 @@ def test_transitions(cli, toml, name):
     found = evaluated(cli, toml, CASES[name], "--transitions")["transitions"]
     wanted = [(t["kind"], pytest.approx(float(t["at"]), rel=1e-8)) for t in CASES[name]["transitions"]]
     assert [(t["kind"], float(t["at"])) for t in found] == wanted
+
+
+@pytest.mark.slow
+def test_a_dense_system_of_thirty_unknowns_is_checked_within_the_budgets():
+    half = range(15)
+    equations = [
+        f"1/{a}{i} = lambda + " + " + ".join(f"{b}{j}/{1 + abs(i - j)}" for j in half)
+        for a, b in ("mn", "nm")
+        for i in half
+    ]
+    unknowns = {f"{a}{i}": "positive" for a in "mn" for i in half}
+    source = {"parameters": {"lambda": "positive"}, "unknowns": unknowns, "system": {"equations": equations}}
+    checks = resolvent.derivation(source).checks
+    assert [check.passed for check in checks] == [True, True]

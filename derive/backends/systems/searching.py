@@ -14,6 +14,8 @@ from resolvent.derive.language.model import Equation, Unknown
 from resolvent.derive.language.records import KINKED
 
 MAX_CLEARED_OPERATIONS = 400
+# So many eliminations may come out too long before the system is left as it is.
+_MOST_TRIES = 8
 
 
 @lru_cache(maxsize=256)
@@ -78,6 +80,7 @@ def in_one_unknown(system: System) -> tuple[System, tuple[sp.Expr, ...]] | None:
             if slope == 0 or slope.has(sp.Derivative) or ends.has(*system.symbols):
                 return None
             return System(tuple(left), (Equation(residuals[0], sp.S.Zero),), ((slope,),)), values
+        too_long = 0
         for (i, residual), unknown in product(enumerate(residuals), left):
             if any(call.has(unknown.symbol) for call in residual.atoms(sp.Function)):
                 continue
@@ -87,6 +90,8 @@ def in_one_unknown(system: System) -> tuple[System, tuple[sp.Expr, ...]] | None:
                 rest = sp.Tuple(*residuals[:i], *residuals[i + 1 :]).xreplace(rule)
                 if sp.count_ops(rest) <= MAX_CLEARED_OPERATIONS:
                     return reduced(rest, [u for u in left if u != unknown], values.xreplace(rule))
+                if (too_long := too_long + 1) == _MOST_TRIES:
+                    break
         return None
 
     found = reduced(system.residuals, list(system.unknowns), sp.Tuple(*system.symbols))
