@@ -5,6 +5,8 @@ import json
 import pytest
 from places import CASE_FILES
 
+import resolvent
+
 CASES = {
     case["name"]: case
     for file in ("fixed_points.json", "everyday.json")
