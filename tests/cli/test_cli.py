@@ -142,7 +142,10 @@ def test_a_foreign_file_is_never_overwritten(cli):
 
 
 def test_a_scalar_problem_loads_no_matrix_engine_and_no_plots():
-    ours = {f"resolvent.derive.{name}" for name in ("calculus.matrices.reduction", "runtime.dyson")}
+    ours = {
+        f"resolvent.derive.{name}"
+        for name in ("calculus.matrices.reduction", "calculus.matrices.self_consistency")
+    }
     assert all(map(importlib.util.find_spec, ours))
     script = (
         "import sys, resolvent.cli.main as c, resolvent.cli.verify; "
