@@ -10,6 +10,7 @@ import sympy as sp
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.stationary import is_stationary
 from resolvent.derive.kernel.stages import Assignment, LinearSystem, Stage, System, inputs
+from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Bound
 from resolvent.derive.language.jumps import hidden_jumps, with_steps
@@ -19,6 +20,20 @@ from resolvent.derive.language.steps import Step, equal
 
 # The parameters of a derivative, sorted by name, with repeats.
 Index = tuple[sp.Symbol, ...]
+
+
+def merged_powers(slope: sp.Expr) -> sp.Expr:
+    """With n·uⁿ⁻¹ for SymPy's n·uⁿ/u, which has no value at u = 0."""
+
+    def has_both(node: sp.Basic) -> bool:
+        powers = [x for x in node.args if x.is_Pow] if node.is_Mul else []
+        return any(not x.exp.is_number and 1 / x.base in powers for x in powers)
+
+    def merge(product: sp.Expr) -> sp.Expr:
+        return sp.powsimp(product, combine="exp")
+
+    has_power = any(not x.exp.is_number for x in slope.atoms(sp.Pow))
+    return slope.replace(has_both, merge) if has_power and not slope.has(*COSTLY) else slope
 
 
 def partial(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
@@ -53,7 +68,7 @@ def partial(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
             f"{text(expression)} has no derivative in {symbol.name}: abs, sign, re, im and conjugate are "
             "not analytic. Declare real and imaginary parts as real names instead."
         )
-    return derivative
+    return merged_powers(derivative)
 
 
 _cached_partial = lru_cache(maxsize=1024)(partial)

@@ -8,10 +8,9 @@ import sympy as sp
 
 from resolvent.derive.calculus.degeneracies import outer_nodes
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
-from resolvent.derive.calculus.implicit import ImplicitDifferentiation, jacobian, partial
+from resolvent.derive.calculus.implicit import ImplicitDifferentiation, jacobian, merged_powers, partial
 from resolvent.derive.kernel.stages import Recursion, Stage, inputs
 from resolvent.derive.language import records
-from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import InputError, TimeLimitError
 from resolvent.derive.language.expectation import Expectation
@@ -55,18 +54,12 @@ def _near_zero(formula: sp.Expr, states: tuple[sp.Symbol, ...]) -> sp.Expr:
     return formula if formula.has(Expectation) else formula.replace(lambda node: node.is_Add, rewrite)
 
 
-def _merged(slope: sp.Expr) -> sp.Expr:
-    """SymPy's n·uⁿ/u has no value at u = 0."""
-    has_power = any(not x.exp.is_number for x in slope.atoms(sp.Pow))
-    return sp.powsimp(slope, deep=True, combine="exp") if has_power and not slope.has(*COSTLY) else slope
-
-
 def _jacobian(stated: list[sp.Expr], states: tuple[sp.Symbol, ...]) -> tuple[tuple[sp.Expr, ...], ...]:
     """Empty if the step has a kink or a jump, beside which slopes do not say how far an error moves it."""
     nodes = (node for node in outer_nodes(unfold(sp.Tuple(*stated))) if node.has(*states))
     if not any(isinstance(node, (*records.JUMPING, *records.KINKED, sp.Piecewise)) for node in nodes):
         try:
-            rows = tuple(tuple(_merged(unfold(x)) for x in row) for row in jacobian(stated, states))
+            rows = tuple(tuple(merged_powers(unfold(x)) for x in row) for row in jacobian(stated, states))
         except InputError as error:
             if isinstance(error, TimeLimitError):
                 raise
@@ -146,7 +139,7 @@ class Recursions:
         nodes = outer_nodes(unfold(formula))
         kinks = [s for node in nodes for s in records.switches(node)]
         moving = (s for s in dict.fromkeys(kinks) if self._rate_of_switch(s, rates, x))
-        return defined_where(_merged(slope), sp.And(*(sp.Ne(s, 0) for s in moving)))
+        return defined_where(slope, sp.And(*(sp.Ne(s, 0) for s in moving)))
 
     def _rate_of_switch(self, switch: sp.Expr, rates: dict[sp.Symbol, sp.Symbol], x: sp.Symbol) -> bool:
         with suppress(InputError):
