@@ -210,15 +210,17 @@ def _downhill(land: _Landscape, x: Value, p: list[Value]) -> tuple[Value, Value]
     return x, at_rest
 
 
-def _best_of_many(land: _Landscape, p: list[Value]) -> Value:
+def _best_of_many(wells: Callable[..., Value] | None, land: _Landscape, p: list[Value]) -> Value:
     """At each point the lowest of many places, which may lie in a well that no start leads to."""
     count, size = _point_count(p), len(land.closed)
     shares = np.array([_scattered(np.arange(_PLACES), i, size)[1] for i in range(size)])[:, None]
-    low, high = _ends_at(land.intervals, np.zeros((size, count)), p)[..., None]
-    far = shares / (1 - shares)
+    ends = _ends_at(land.intervals, np.zeros((size, count)), p)
+    (low, high), far = ends[..., None], shares / (1 - shares)
     x = np.where(np.isinf(low), np.where(np.isinf(high), far - 1 / far, high - far), low + far)
     x = np.where(np.isinf(high - low), x, low + (high - low) * shares)
-    heights = _heights(land, x.reshape(size, -1), _at(p, np.repeat(np.arange(count), _PLACES)))[1]
+    if wells:
+        x = np.concatenate([x, wells(land.potential, ends, p)], axis=-1)
+    heights = _heights(land, x.reshape(size, -1), _at(p, np.repeat(np.arange(count), x.shape[-1])))[1]
     return x[
         :, np.arange(count), np.where(np.isnan(heights), np.inf, heights).reshape(count, -1).argmin(axis=1)
     ]
@@ -244,14 +246,16 @@ def _off_flat_faces(land: _Landscape, starts: _Found, ends: Value, p: list[Value
     return _distinct((owner, _downhill(inner, x, _at(p, owner))[0]))
 
 
-def _from_all_sides(starts: int, land: _Landscape, p: list[Value]) -> tuple[_Found, _Found]:
+def _from_all_sides(
+    starts: int, wells: Callable[..., Value] | None, land: _Landscape, p: list[Value]
+) -> tuple[_Found, _Found]:
     """The contenders and the witnesses in several unknowns, by descent from many starts and the corners."""
     corners, points = _corners(land.closed, starts), np.arange(_point_count(p))
     inside, on_ends = np.repeat(points, starts), np.repeat(points, len(corners))
     first = _placed(land.intervals, np.tile(np.arange(starts), len(points)), _at(p, inside))
     second = _cornered(land.intervals, np.tile(corners, (len(points), 1)), _at(p, on_ends))
     parts = [(on_ends, np.array(second, float)), (inside, np.array(first))]
-    owner, begun = _pooled(parts if land.has_means else [*parts, (points, _best_of_many(land, p))])
+    owner, begun = _pooled(parts if land.has_means else [*parts, (points, _best_of_many(wells, land, p))])
     x, at_rest = _downhill(land, begun, _at(p, owner))
     if (more := _off_flat_faces(land, (owner, begun), x, p))[0].size:
         y, is_still = _downhill(land, more[1], _at(p, more[0]))

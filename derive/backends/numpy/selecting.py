@@ -15,7 +15,7 @@ from resolvent.derive.backends.numpy.equations import (
     stable,
 )
 from resolvent.derive.backends.numpy.root_source import RootSource
-from resolvent.derive.backends.numpy.sole import print_ends, print_line
+from resolvent.derive.backends.numpy.sole import accepts_intervals, print_ends, print_line
 from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.backends.systems.faces import descent, kinks
 from resolvent.derive.backends.systems.searching import is_costly
@@ -59,7 +59,8 @@ def print_landscape(system: System, source: RootSource, is_refined: bool = True)
         source.define("_equations", both, _held(least, gradient), doc=doc)
     if len(system.unknowns) > 1:
         starts = 16 if is_costly(least) else 16 * min(len(system.unknowns) + 1, 6)
-        source.call("explore", "partial", use("_from_all_sides"), str(starts))
+        wells = use("_wells") if accepts_intervals(least.potential) else "None"
+        source.call("explore", "partial", use("_from_all_sides"), str(starts), wells)
     else:
         corners = (
             source.define("_kinks", source.given, [*map(stable_form, kinks(least))])

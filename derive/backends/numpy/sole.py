@@ -13,7 +13,7 @@ from resolvent.derive.backends.numpy.stable import stable_form
 from resolvent.derive.backends.systems.faces import faces, on_end
 from resolvent.derive.backends.systems.searching import in_one_unknown, is_costly, number_of_starts
 from resolvent.derive.kernel.stages import System
-from resolvent.derive.language import records
+from resolvent.derive.language import calls, records
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.substitution import settle
@@ -76,10 +76,14 @@ def is_enclosed(system: System) -> bool:
     return not (system.given or system.select) and _takes_intervals(system)
 
 
-def _takes_intervals(system: System) -> bool:
-    if is_costly(system) or faces(system) or system.residuals.has(sp.I, Entry, Length, *_NO_INTERVALS):
+def accepts_intervals(formulas: sp.Basic) -> bool:
+    if formulas.has(*calls.COSTLY, sp.I, Entry, Length, *_NO_INTERVALS):
         return False
-    return all(x.is_extended_real for x in system.residuals.free_symbols) and bool(in_one_unknown(system))
+    return all(x.is_extended_real for x in formulas.free_symbols)
+
+
+def _takes_intervals(system: System) -> bool:
+    return accepts_intervals(system.residuals) and not faces(system) and bool(in_one_unknown(system))
 
 
 def print_line(system: System, source: RootSource) -> str:

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 import resolvent
@@ -41,10 +42,12 @@ def test_an_optimum_next_to_a_flat_face():
     assert [found["q"], found["m"]] == pytest.approx([0.6450525540, 0.9998030355], abs=1e-10)
 
 
-def test_a_well_to_which_no_start_leads():
+@pytest.mark.parametrize("domain", ["[-5, 5]", "real"])
+def test_a_well_to_which_no_start_leads(domain):
     potential = "(x^2 + y^2)/2 - 10*exp(-((x - 2.3)^2 + (y - 1.7)^2)/(2*w^2))"
-    source = model("w", {"x": "[-5, 5]", "y": "[-5, 5]"}, potential=potential, select="minimum")
-    assert resolvent.evaluate(source, w=0.12)["x"] == pytest.approx(2.3 / (1 + 0.12**2 / 10), abs=1e-5)
+    source = model("w", {"x": domain, "y": domain}, potential=potential, select="minimum")
+    widths = np.array([0.12, 0.03, 1e-4])
+    assert resolvent.evaluate(source, w=widths)["x"] == pytest.approx(2.3 / (1 + widths**2 / 10), abs=1e-5)
 
 
 def test_an_optimum_with_an_infinite_slope():
@@ -85,3 +88,11 @@ def test_a_sample_quantile_lies_on_a_kink_of_a_sum():
     assert resolvent.evaluate(source, v=[1.1, 2.37, 7])["t"] == 2.37
     with pytest.raises(ResolventError, match="no single minimum"):
         resolvent.evaluate(source, v=[1, 2, 7, 9])
+
+
+def test_the_slope_of_a_symbolic_power_at_an_end():
+    """Density evolution on the erasure channel. Below the threshold x is 0, and near eps = 1 it is eps."""
+    equations = ["x = eps*(1 - (1 - x)^(r - 1))^(l - 1)"]
+    unknowns, outputs = {"x": {"domain": "[0, 1]", "start": 1}}, {"slope": "diff(x, eps)"}
+    source = model(["eps", "l", "r"], unknowns, outputs, equations=equations, select="iteration")
+    assert resolvent.evaluate(source, eps=[0.4, 1], l=3, r=6)["slope"] == pytest.approx([0, 1], abs=1e-12)
