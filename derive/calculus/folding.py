@@ -8,6 +8,7 @@ from itertools import chain, islice, permutations
 import sympy as sp
 
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.operators import Binder
 
 # How many ways to fill in a function's arguments are tried at one place.
 MAX_TRIALS = 60
@@ -79,6 +80,11 @@ class Name:
                 yield from self._in_turn(
                     [(pattern.law, node.law), (pattern.integrand, node.integrand)], values
                 )
+                return
+            if isinstance(pattern, Binder):
+                body = pattern.body.xreplace({pattern.variable: node.variable})
+                others = zip(pattern.args[1:], node.args[1:], strict=True)
+                yield from self._in_turn([*others, (body, node.body)], values)
                 return
             is_symmetric = isinstance(node, sp.Max | sp.Min) and len(node.args) < 4
             for parts in permutations(node.args) if is_symmetric else [node.args]:

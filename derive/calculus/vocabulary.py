@@ -18,7 +18,7 @@ from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrices import Functional, Size
 from resolvent.derive.language.model import Model, Parameter, State, Unknown
 from resolvent.derive.language.naming import Label
-from resolvent.derive.language.operators import Binder, Substitution, Total
+from resolvent.derive.language.operators import Substitution, Total
 from resolvent.derive.language.proximal import Moreau, Prox
 from resolvent.derive.language.shared import Shared
 from resolvent.derive.language.steps import Step
@@ -90,10 +90,6 @@ class Vocabulary:
         """Without the cases that the domains settle, and with one symbol for what reads as one."""
 
         def rule(node: sp.Basic) -> sp.Basic:
-            if isinstance(node, Binder):
-                x = node.variable
-                shared = Local(x.name, dummy_index=_depth(node, Binder), **x.assumptions0)
-                return node.func(sp.Lambda(shared, node.body.xreplace({x: shared})), *node.args[1:])
             # A recursion's step has symbols of its own for the states.
             return (
                 self._states.get(node.name, node) if type(node) is sp.Dummy else settled(node, self._domains)
