@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import combinations
 from typing import NamedTuple
 
 import sympy as sp
@@ -23,11 +24,11 @@ Index = tuple[sp.Symbol, ...]
 
 
 def merged_powers(slope: sp.Expr) -> sp.Expr:
-    """With n·uⁿ⁻¹ for SymPy's n·uⁿ/u, which has no value at u = 0."""
+    """With the powers of each base as one. SymPy's n·uⁿ/u has no value at u = 0."""
 
     def has_both(node: sp.Basic) -> bool:
         powers = [x for x in node.args if x.is_Pow] if node.is_Mul else []
-        return any(not x.exp.is_number and 1 / x.base in powers for x in powers)
+        return any(x.base == y.base for x, y in combinations(powers, 2))
 
     def merge(product: sp.Expr) -> sp.Expr:
         return sp.powsimp(product, combine="exp")
