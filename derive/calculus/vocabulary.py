@@ -13,7 +13,7 @@ from resolvent.derive.calculus.folding import Name
 from resolvent.derive.calculus.settled import settled
 from resolvent.derive.language.display import Variable, upwards
 from resolvent.derive.language.errors import InputError, TimeLimitError
-from resolvent.derive.language.expectation import Bound, Expectation, Local, outer_means, outermost
+from resolvent.derive.language.expectation import Bound, Expectation, Local, outer_means
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrices import Functional, Size
 from resolvent.derive.language.model import Model, Parameter, State, Unknown
@@ -35,15 +35,14 @@ def _expanded(formula: sp.Expr) -> sp.Expr:
         return formula
 
 
-def _depth(node: sp.Basic, kind: type) -> int:
-    """How many nodes of this kind stand inside one another, from this one down."""
-    inner = outermost(sp.Tuple(*node.args), lambda part: isinstance(part, kind))
-    return 1 + max((_depth(part, kind) for part in inner), default=0)
+def _depth(mean: Expectation) -> int:
+    """How many means stand inside one another, from this one down."""
+    return 1 + max(map(_depth, outer_means(sp.Tuple(*mean.args))), default=0)
 
 
 def _keys(mean: Expectation) -> list[object]:
     """From the most telling to the least."""
-    return [mean, (mean.law, len(mean.variables), _depth(mean, Expectation)), (mean.law, len(mean.variables))]
+    return [mean, (mean.law, len(mean.variables), _depth(mean)), (mean.law, len(mean.variables))]
 
 
 def apart(wanted: Iterable[tuple[sp.Symbol, str]], scope: sp.Basic) -> dict[sp.Symbol, Variable]:
