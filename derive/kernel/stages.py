@@ -80,6 +80,8 @@ class System:
     potential: sp.Expr | None = None
     # If the unknowns are optimised parameters, what the author calls the potential.
     objective: str = ""
+    # Why the domains hold at most one root, if the derivation knows.
+    uniqueness: str = ""
 
     @property
     def symbols(self) -> tuple[sp.Symbol, ...]:

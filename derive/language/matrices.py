@@ -5,6 +5,7 @@ The kinds that can be declared are in matrix_kinds.py, and matrix_walker.py comp
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from operator import itemgetter
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -252,20 +253,41 @@ class SquareRoot(Unary):
     label, superscript = "sqrt", "1/2"
 
 
-class Entrywise(Unary):
+class PseudoInverse(Unary):
+    """(matrix): the Moore-Penrose inverse."""
+
+    label, superscript, keeps_real = "pinv", "+", True
+
+    @property
+    def shape(self) -> Shape:
+        return self.matrix.shape[1], self.matrix.shape[0]
+
+
+class Mapped(Unary):
     """(function, matrix), the function being a Lambda."""
 
-    label, keeps_real = "entrywise", True
     function = argument(0)
 
     def printed(self, show: Notation) -> str:
         body, inside = self.function.expr, show(self.matrix)
         is_named = body.is_Function and body.args == self.function.variables
         if not show.is_latex:
-            return f"entrywise({type(body).__name__ if is_named else show(body)}, {inside})"
+            return f"{self.label}({type(body).__name__ if is_named else show(body)}, {inside})"
         if is_named:
             return show(body.func(_Verbatim(inside), evaluate=False))
         return rf"\left[{show(body)}\right]\left({inside}\right)"
+
+
+class Entrywise(Mapped):
+    """The function of each entry."""
+
+    label, keeps_real = "entrywise", True
+
+
+class Spectral(Mapped):
+    """The function of each eigenvalue of a symmetric matrix."""
+
+    label = "spectral"
 
 
 class Slope(Unary):
@@ -306,7 +328,17 @@ class MatrixProduct(Matrix):
 
     def printed(self, show: Notation) -> str:
         beside = show.printer._settings["mul_symbol_latex"] if show.is_latex else " @ "
-        return str(beside).join(show(factor, MatrixSum, Scaled) for factor in self.args)
+        runs = ((factor, len(list(run))) for factor, run in groupby(self.args))
+        return str(beside).join(_repeated(factor, times, show) for factor, times in runs)
+
+
+def _repeated(factor: Matrix, times: int, show: Notation) -> str:
+    if times == 1:
+        return show(factor, MatrixSum, Scaled)
+    if not show.is_latex:
+        return f"{show(factor, MatrixSum, Scaled, Transposed)}**{times}"
+    base, power = (factor.matrix, -times) if isinstance(factor, Inverse) else (factor, times)
+    return f"{show(base, MatrixSum, MatrixProduct, Unary)}^{{{power}}}"
 
 
 class Stack(Matrix):

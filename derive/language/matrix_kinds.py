@@ -115,4 +115,15 @@ class Blocks(Deterministic):
         return [entries]
 
 
-KINDS = {kind.label: kind for kind in (Arbitrary, Gaussian, Wigner, Diagonal, Blocks)}
+class Covariance(Named):
+    """Any deterministic positive semidefinite matrix. It stays a symbol until it is given a value."""
+
+    label, sides = "covariance", ("n",)
+    is_random, is_symmetric, has_limit, keeps_real = False, True, True, True
+    semidefinite_if = ()
+
+    def example(self, entries: sp.ImmutableMatrix) -> sp.ImmutableMatrix:
+        return entries if entries == entries.T and entries.is_positive_semidefinite else entries * entries.T
+
+
+KINDS = {kind.label: kind for kind in (Arbitrary, Gaussian, Wigner, Diagonal, Blocks, Covariance)}

@@ -19,7 +19,8 @@ def proof_of_uniqueness(system: System) -> str | None:
 
     It uses only the signs that the symbols carry.
     """
-    return _of_one_equation(system) or ("contraction in log variables" if contracts(system) else None)
+    known = system.uniqueness or _of_one_equation(system)
+    return known or ("contraction in log variables" if contracts(system) else None)
 
 
 def needs_search(system: System) -> bool:

@@ -14,14 +14,16 @@ from resolvent.derive.kernel.stages import BlockEquation, Stage
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.forms import may_be_complex
-from resolvent.derive.language.matrix_kinds import Deterministic
+from resolvent.derive.language.matrix_kinds import Covariance, Deterministic
 from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.traces import Applied, mean_trace
 from resolvent.derive.language.validity import Condition
 
 if TYPE_CHECKING:
+    from resolvent.derive.calculus.matrices.linearisation import Words
     from resolvent.derive.calculus.matrices.reduction import Reduction
 
 
@@ -85,7 +87,7 @@ class Limits:
         return leading(expression, self._sizes, self._functional, self.dropped, self.jumps)
 
     def _functional(self, node: m.Functional) -> Growth:
-        from resolvent.derive.calculus.matrices.linearisation import linearise
+        from resolvent.derive.calculus.matrices.linearisation import in_words
 
         if node in self._known:
             return self._known[node]
@@ -93,7 +95,11 @@ class Limits:
             raise UnboundedError(
                 f"{text(node)} grows exponentially with the size. Use logdet, divided by a size."
             )
-        pencil, order = linearise(node, self.leading, self._steps, self.dropped)
+        words = in_words(node, self.leading, self._steps, self.dropped)
+        if node.has(Covariance):
+            self._known[node] = self._of_covariances(node, words)
+            return self._known[node]
+        pencil, order = words.pencil(self.leading), words.order
         self.is_random |= bool(pencil.entries)
         for part in sp.ordered(node.atoms(m.SquareRoot, m.LogDeterminant)):
             if self._has_lost_an_imaginary_part(part):
@@ -115,6 +121,18 @@ class Limits:
             if matrix.has(*self.dropped):
                 self._require_inverse(matrix)
         return self._known[node]
+
+    def _of_covariances(self, node: m.Functional, words: "Words") -> Growth:
+        from resolvent.derive.calculus.matrices.words import form_of
+
+        if (form := form_of(words.matrix)) is None:
+            raise InputError("a random matrix beside a covariance is not derived.")
+        size = self.leading(node.matrix.shape[0]).coefficient
+        if words.inverted is None:
+            return Growth(size * mean_trace(form), words.order + 1)
+        x = sp.Dummy("x", real=True)
+        value = mean_trace(Applied(sp.Lambda(x, sp.log(x)), form))
+        return Growth(size * (value + words.order * LOG_SCALE), sp.S.One)
 
     def _has_lost_an_imaginary_part(self, node: sp.Basic) -> bool:
         """Whether a complex term may have dropped out, or a complex scalar in it only tends to a real one."""

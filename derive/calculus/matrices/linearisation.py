@@ -14,8 +14,9 @@ from resolvent.derive.calculus.matrices.equivalence import Equivalence, gram_fac
 from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, Growth, finite
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language import traces
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.matrix_kinds import KINDS, Deterministic, Independent
+from resolvent.derive.language.matrix_kinds import KINDS, Covariance, Deterministic, Independent
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step
@@ -30,34 +31,56 @@ class Normalised(NamedTuple):
     order: sp.Rational
 
 
+class Words(NamedTuple):
+    """What stands under a trace or a log-determinant: D^order·matrix, with no means left in it."""
+
+    matrix: w.Sum
+    order: sp.Rational
+    cuts: w.Cuts
+    layouts: deterministic.Layouts
+    # The matrix under a log-determinant.
+    inverted: w.Inverted | None
+
+    def pencil(self, leading: Leading) -> Pencil:
+        assembly = Assembly(self.layouts)
+        if self.inverted:
+            assembly.inversion(self.inverted, keep_determinant=True)
+        else:
+            assembly.trace(self.matrix, self.cuts)
+        return assembly.pencil(lambda size: leading(size).coefficient)
+
+
 def linearise(
+    node: m.Trace | m.LogDeterminant, leading: Leading, steps: list[Step]
+) -> tuple[Pencil, sp.Rational]:
+    """The pencil of a matrix of order one, and the power of D by which the node's matrix exceeds that one."""
+    words = in_words(node, leading, steps)
+    return words.pencil(leading), words.order
+
+
+def in_words(
     node: m.Trace | m.LogDeterminant,
     leading: Leading,
     steps: list[Step],
     dropped: set[sp.Basic] | None = None,
-) -> tuple[Pencil, sp.Rational]:
-    """The pencil of a matrix of order one, and the power of D by which the node's matrix exceeds that one.
-
-    The matrices from which terms of lower order drop out are added to `dropped`.
-    """
+) -> Words:
+    """The matrices from which terms of lower order drop out are added to `dropped`."""
     normaliser = _Normaliser(node.matrix, leading, steps)
     matrix, order = normaliser(node.matrix)
     if dropped is not None:
         dropped |= normaliser.truncated
     cuts = w.agreed([matrix.rows, matrix.columns]) or (node.matrix.shape[0],)
-    assembly = Assembly(normaliser.layouts)
+    inverted = None
     if isinstance(node, m.LogDeterminant):
         matrix = w.without_means(matrix)
         if not matrix.holds(w.Random, w.Inverted):
             normaliser.inverse(matrix, node.matrix)  # Refuses a singular matrix.
-        assembly.inversion(w.Inverted(matrix, cuts, text(node.matrix)), keep_determinant=True)
-    else:
-        if matrix.holds(w.Mean):
-            matrix = (
-                w.without_means(matrix) if _is_slope_of_logdet(node.matrix) else without_bounded_means(matrix)
-            )
-        assembly.trace(matrix, cuts)
-    return assembly.pencil(lambda size: leading(size).coefficient), order if order.is_finite else sp.S.Zero
+        inverted = w.Inverted(matrix, cuts, text(node.matrix))
+    elif matrix.holds(w.Mean):
+        matrix = (
+            w.without_means(matrix) if _is_slope_of_logdet(node.matrix) else without_bounded_means(matrix)
+        )
+    return Words(matrix, order if order.is_finite else sp.S.Zero, cuts, normaliser.layouts, inverted)
 
 
 def _is_slope_of_logdet(matrix: m.Matrix) -> bool:
@@ -97,6 +120,12 @@ class _Normaliser(Walker[Normalised]):
                 )
             if isinstance(part, Deterministic):
                 by_size[part.shape[0]].append(part)
+        for part in sorted((p for p in parts if isinstance(p, Covariance)), key=str):
+            if others := by_size[part.shape[0]]:
+                raise InputError(
+                    f"the covariance {part.name} meets {others[0].name}, and how they lie to each other is "
+                    f"not known. Declare {others[0].name} as a covariance too, and give both values."
+                )
         self.layouts = cache(lambda size: deterministic.Layout(by_size[size], self._limit))
         self._equivalence = Equivalence(self.layouts, self._growth, steps)
         # Functions under an inverse come first, so that an inverse is the same in every trace that holds it.
@@ -136,9 +165,11 @@ class _Normaliser(Walker[Normalised]):
                 parts = [Normalised(w.ONE.scaled(c), order) for c, order in map(self._growth, node.entries)]
                 kept, order = self._largest(node, parts)
                 values = [part.terms[0][0] if part.terms else sp.S.Zero for part in kept]
-                return Normalised(
-                    w.single(w.Fixed(self.layouts(node.shape[0]).values(node, values), node.shape[:1])), order
-                )
+                form = None if node.args[3].has(m.Size, m.Functional) else traces.Letter(node)
+                atoms = self.layouts(node.shape[0]).values(node, values)
+                return Normalised(w.single(w.Fixed(atoms, node.shape[:1], form)), order)
+            case Covariance():
+                return Normalised(w.single(w.Fixed((), node.shape[:1], traces.Letter(node))), sp.S.Zero)
             case m.MatrixSum():
                 kept, order = self._largest(node, [self(term) for term in node.args])
                 return Normalised(w.added(term for part in kept for term in part.terms), order)
@@ -210,7 +241,7 @@ class _Normaliser(Walker[Normalised]):
             # A refusal must not call a matrix singular whose regulariser is merely too small to count.
             name = text(node) + " without its terms of lower order in the size" * (node in self.truncated)
             return w.single(w.Inverted(matrix, cuts, name, gram))
-        return self._function(deterministic.inverse, matrix, node)
+        return self._function(deterministic.inverse, lambda form: 1 / form, matrix, node)
 
     def _root(self, matrix: w.Sum, node: m.Matrix) -> w.Sum:
         if matrix.holds(w.Random, w.Inverted, w.Mean):
@@ -218,16 +249,26 @@ class _Normaliser(Walker[Normalised]):
                 f"sqrt({text(node)}) is not a rational function of its random matrices. "
                 "Only a deterministic matrix may stand under sqrt."
             )
-        return self._function(deterministic.square_root, matrix, node)
+        return self._function(deterministic.square_root, sp.sqrt, matrix, node)
 
     def _function(
-        self, function: Callable[[sp.ImmutableMatrix, str], sp.ImmutableMatrix], matrix: w.Sum, node: m.Matrix
+        self,
+        function: Callable[[sp.ImmutableMatrix, str], sp.ImmutableMatrix],
+        of_form: Callable[[sp.Expr], sp.Expr],
+        matrix: w.Sum,
+        node: m.Matrix,
     ) -> w.Sum:
         """A function of a deterministic matrix, which acts on each atom of each size apart."""
         cuts, name = w.agreed([matrix.rows, matrix.columns]), text(node)
         if not cuts:
             return w.ONE.scaled(function(sp.ImmutableMatrix([sum(c for c, _ in matrix.terms)]), name)[0, 0])
         cells = w.cells(matrix, cuts, cuts)
+        form = w.form_of(cells[0][0]) if len(cuts) == 1 else None
+        form = None if form is None else of_form(form)
+        if any(isinstance(letter, w.Fixed) and not letter.values for letter in matrix.letters):
+            if form is None:
+                raise InputError(f"{name} is a stack of covariances. Take its inverse or root by blocks.")
+            return w.single(w.Fixed((), cuts, form))
         result = [[w.ZERO for _ in cuts] for _ in cuts]
         for size in set(cuts):
             own = [k for k, each in enumerate(cuts) if each == size]
@@ -239,7 +280,7 @@ class _Normaliser(Walker[Normalised]):
             for a, i in enumerate(own):
                 for b, j in enumerate(own):
                     pieces = tuple(value[a * n : (a + 1) * n, b * n : (b + 1) * n] for value in values)
-                    result[i][j] = w.single(w.Fixed(pieces, (size,)))
+                    result[i][j] = w.single(w.Fixed(pieces, (size,), form))
         sides = tuple((size,) for size in cuts)
         return result[0][0] if len(cuts) == 1 else w.single(w.Grid(tuple(map(tuple, result)), sides, sides))
 

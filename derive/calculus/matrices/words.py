@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 import sympy as sp
 
+from resolvent.derive.language import traces
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.matrices import no_rule
 
@@ -51,10 +52,25 @@ class Mean:
 
 @dataclass(frozen=True)
 class Fixed:
-    """A deterministic matrix, given by its small matrix on each atom of its size (see deterministic.py)."""
+    """A deterministic matrix, given by its small matrix on each atom of its size (see deterministic.py).
+
+    `form` is the same in the declared letters (see language/traces.py), if they can express it. A size that
+    has a covariance has no atoms, so there the form is all.
+    """
 
     values: tuple[sp.ImmutableMatrix, ...]
     rows: Cuts
+    form: sp.Expr | None = field(default=None, compare=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fixed) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        return self.values or self.form, self.rows
 
     @property
     def columns(self) -> Cuts:
@@ -62,18 +78,20 @@ class Fixed:
 
     @cached_property
     def T(self) -> Fixed:
-        return self.mapped(lambda value: value.T)
+        form = None if self.form is None else traces.transposed(self.form)
+        return Fixed(tuple(value.T for value in self.values), self.rows, form)
 
     @cached_property
     def key(self) -> str:
-        return str([value.tolist() for value in self.values])
+        return str([value.tolist() for value in self.values] or self.form)
 
     def mapped(self, function: Callable[[sp.ImmutableMatrix], sp.ImmutableMatrix]) -> Fixed:
         return Fixed(tuple(map(function, self.values)), self.rows)
 
     def __matmul__(self, other: Fixed) -> Fixed:
         pairs = zip(self.values, other.values, strict=True)
-        return Fixed(tuple((a * b).expand() if a.rows > 1 else a * b for a, b in pairs), self.rows)
+        form = None if self.form is None or other.form is None else self.form * other.form
+        return Fixed(tuple((a * b).expand() if a.rows > 1 else a * b for a, b in pairs), self.rows, form)
 
 
 @dataclass(frozen=True)
@@ -215,7 +233,9 @@ def transposed(word: Word) -> Word:
 
 
 def single(factor: Factor) -> Sum:
-    if isinstance(factor, Fixed):
+    if isinstance(factor, Fixed) and factor.form is not None and not factor.form.has(traces.Letter):
+        return ONE.scaled(factor.form)
+    if isinstance(factor, Fixed) and factor.values:
         corner = factor.values[0][0, 0]
         if all(value == corner * sp.eye(value.rows) for value in factor.values):
             return ONE.scaled(corner)
@@ -245,7 +265,16 @@ def as_fixed(matrix: Sum) -> Fixed | None:
         return None
     first = factors[0]
     assert isinstance(first, Fixed)
-    return Fixed(tuple(on_atom(matrix, k, v.rows) for k, v in enumerate(first.values)), first.rows)
+    values = tuple(on_atom(matrix, k, v.rows) for k, v in enumerate(first.values))
+    return Fixed(values, first.rows, form_of(matrix))
+
+
+def form_of(matrix: Sum) -> sp.Expr | None:
+    """The form of a deterministic sum that holds no stack."""
+    words = [[f.form if isinstance(f, Fixed) else None for f in word] for _, word in matrix.terms]
+    if any(form is None for word in words for form in word):
+        return None
+    return sp.Add(*(c * sp.Mul(*word) for (c, _), word in zip(matrix.terms, words, strict=True)))
 
 
 def cells(factor: Factor, rows: Cuts, columns: Cuts) -> list[list[Sum]]:
@@ -317,6 +346,8 @@ def slope(matrix: Sum, symbol: sp.Symbol) -> Sum:
 
     def of(factor: Factor) -> Sum:
         match factor:
+            case Fixed() if not factor.values:
+                return single(Fixed((), factor.rows, traces.slope(factor.form, symbol)))
             case Fixed():
                 return single(factor.mapped(lambda value: value.applyfunc(lambda entry: entry.diff(symbol))))
             case Inverted():
@@ -347,6 +378,8 @@ def is_real(factor: Factor) -> bool:
     match factor:
         case Sum():
             return all(_real(c) and all(map(is_real, word)) for c, word in factor.terms)
+        case Fixed() if factor.form is not None and not factor.values:
+            return not factor.form.has(sp.I) and all(map(_real, factor.form.free_symbols))
         case Fixed():
             return all(_real(entry) for value in factor.values for entry in value)
         case Grid():
