@@ -100,6 +100,10 @@ class _Notation:
                 return (rf"{{{base}}}^{{\top}}", _POWER) if self.latex else (f"{base}.T", _ATOM)
             case "inv" if self.latex:
                 return f"{{{self(parts[0], _ATOM)}}}^{{-1}}", _POWER
+            case "pinv" if self.latex:
+                return f"{{{self(parts[0], _ATOM)}}}^{{+}}", _POWER
+            case "norm" if self.latex:
+                return rf"\left\|{self(parts[0])}\right\|", _ATOM
             case "tr" if getattr(parts[0].meaning, "shape", None) == (1, 1) and parts[0].head != "stack":
                 return self._printed(parts[0])
             case "relation" if data in ("<", ">", *RELATIONS):
@@ -128,7 +132,7 @@ class _Notation:
                 return self._call(data, parts)
             case "apply":
                 return self._name(data) + self._bracketed(parts[0])
-            case "inv" | "tr" | "det" | "logdet":
+            case "inv" | "pinv" | "tr" | "det" | "logdet" | "norm":
                 return self._call(tree.head, parts)
             case "diff":
                 return Total.written(latex, parts[0], self._name(data))

@@ -19,7 +19,7 @@
 | relation, piecewise | the operator, or and, or, not | the operands; each value and its condition |
 | matrix | the kind and the name | the rows, the columns and the arguments, flattened |
 | identity, zero | | the order; the rows and the columns |
-| inv, tr, det, logdet | | the matrix |
+| inv, pinv, tr, det, logdet, norm | | the matrix |
 | entrywise | the variable | the formula and the matrix |
 | stack | the numbers of rows and columns | the blocks row by row, then the heights and the widths |
 
@@ -50,7 +50,9 @@ _CONSTANTS = {sp.pi: "pi", sp.I: "i", sp.oo: "inf", sp.nan: "nan", sp.zoo: "nan"
 BINDERS = {Series: "series", Integral: "quadrature", Prox: "prox", Moreau: "moreau"}
 _LOGIC = {sp.And: "and", sp.Or: "or", sp.Not: "not"}
 _PLAIN = {sp.Pow: "power", m.Transposed: "transpose", m.Identity: "identity", m.Zero: "zero"}
-_PLAIN |= {node: node.label for node in (m.Inverse, m.Trace, m.Determinant, m.LogDeterminant)}
+_PLAIN |= {
+    node: node.label for node in (m.Inverse, m.PseudoInverse, m.Trace, m.Determinant, m.LogDeterminant)
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from resolvent.numerics.statements.nodes import FUNCTIONALS, INFINITY, Memo, Nod
 from resolvent.numerics.statements.proximal import moreau, prox
 
 _KEPT = ("number", "constant", "power", "transpose", "law", "relation", "piecewise", "limit", "O", "subs")
-_KEPT += ("matrix", "identity", "zero", "stack", *FUNCTIONALS)  # type: ignore[assignment]
+_KEPT += ("matrix", "identity", "zero", "stack", "pinv", *FUNCTIONALS)  # type: ignore[assignment]
 
 
 class Written(Protocol):

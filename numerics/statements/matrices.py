@@ -22,9 +22,11 @@ from resolvent.numerics.statements.quadratures import to_float
 # Work is counted and not timed, so that a seed fixes the result. Its unit is about a second.
 NODE_WORK, ENTRY_WORK, PRODUCT_WORK = 2e-5, 5e-9, 6e-11
 # In products of matrices.
-COSTS = {"inverse": 5, "power": 4, "logdet": 15}
+COSTS = {"inverse": 5, "power": 4, "logdet": 15, "pinv": 25}
 # A matrix whose condition number is above this is taken to be singular.
 SINGULAR = 1e14
+# A singular value below this share of the largest is the rounding of a zero.
+NEGLIGIBLE = 1e-12
 _OF_MATRICES = frozenset({"matrix", "identity", "zero", "stack", "entrywise", *FUNCTIONALS})
 
 
@@ -144,6 +146,10 @@ class Sample:
             return np.divide(1.0, x)
         return np.linalg.inv(self._charged("inverse", self._regular(x)))
 
+    def _pseudoinverse(self, matrix: Array) -> Array:
+        self.work[3] += PRODUCT_WORK * COSTS["pinv"] * matrix.size * min(matrix.shape)
+        return np.linalg.pinv(matrix, NEGLIGIBLE)
+
     def _power(self, base: Array, exponent: float) -> Any:
         if exponent % 1:
             base, exponent = ensembles.principal_root(self._charged("power", base)), 2 * exponent
@@ -233,6 +239,10 @@ class Sample:
                 return np.transpose(first)
             case "tr":
                 return np.trace(np.atleast_2d(first))
+            case "norm":
+                return np.linalg.norm(first)
+            case "pinv":
+                return self._pseudoinverse(np.atleast_2d(first))
             case "det":
                 return np.linalg.det(np.atleast_2d(first))
             case "logdet":

@@ -13,7 +13,7 @@ Operand: TypeAlias = "Node | int | Fraction"
 LOOPS = ("integral", "series", "root")
 _BINDERS = (*LOOPS, "mean", "entrywise", "origin", "recursion")
 _MATRICES = ("matrix", "identity", "zero", "stack", "entrywise")
-FUNCTIONALS = ("tr", "det", "logdet")
+FUNCTIONALS = ("tr", "det", "logdet", "norm")
 # The data of a piecewise formula in which a test that cannot be decided fails. The first kind has no jumps.
 CONTINUOUS, BLURRED = "continuous", "blurred"
 _serial = count()

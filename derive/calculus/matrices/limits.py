@@ -9,6 +9,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.implicit import partial
 from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, Growth, UnboundedError, finite, leading
+from resolvent.derive.calculus.matrices.vectors import Fluctuation, Vectors
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.kernel.stages import BlockEquation, Stage
 from resolvent.derive.language import matrices as m
@@ -50,6 +51,7 @@ class Limits:
         self.jumps: list[Condition] = []
         # Whether a random matrix is left in any of them.
         self.is_random = False
+        self._vectors = Vectors(self.leading, steps)
 
     @cached_property
     def _reduction(self) -> "Reduction":
@@ -84,13 +86,17 @@ class Limits:
         return partial(expression, parameter) + sum(partial(expression, s) * v for s, v in slopes.items())
 
     def leading(self, expression: sp.Expr) -> Growth:
-        return leading(expression, self._sizes, self._functional, self.dropped, self.jumps)
+        expression = self._vectors.averaged(expression)
+        growth = leading(expression, self._sizes, self._functional, self.dropped, self.jumps)
+        return self._vectors.settled(growth, self.jumps)
 
     def _functional(self, node: m.Functional) -> Growth:
         from resolvent.derive.calculus.matrices.linearisation import in_words
 
         if node in self._known:
             return self._known[node]
+        if isinstance(node, Fluctuation):
+            return self._vectors.fluctuation(node)
         if isinstance(node, m.Determinant):
             raise UnboundedError(
                 f"{text(node)} grows exponentially with the size. Use logdet, divided by a size."

@@ -116,7 +116,7 @@ class _Normaliser(Walker[Normalised]):
             if not all(size.has(m.Size) for size in part.shape):
                 raise InputError(
                     f"{m.described(part)} has a fixed size, and a limit needs every size to grow. "
-                    "Average a vector out: for u with entries of variance 1/n, u.T @ A @ u tends to tr(A)/n."
+                    "Only a gaussian matrix may have one fixed side, as a vector has."
                 )
             if isinstance(part, Deterministic):
                 by_size[part.shape[0]].append(part)

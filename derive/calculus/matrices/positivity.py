@@ -22,7 +22,7 @@ class _Semidefinite(Walker[bool]):
                 return node.semidefinite_if is not None and all(map(is_nonnegative, node.semidefinite_if))
             case m.Scaled():
                 return is_nonnegative(node.scalar) and self(node.matrix)
-            case m.Inverse() | m.Transposed() | m.SquareRoot():
+            case m.Inverse() | m.PseudoInverse() | m.Transposed() | m.SquareRoot():
                 return self(node.matrix)
             case m.MatrixSum():
                 return all(map(self, node.args))

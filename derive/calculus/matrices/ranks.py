@@ -21,7 +21,7 @@ class _RankBounds(Walker[set[sp.Expr]]):
         match node:
             case m.Zero():
                 return {sp.S.Zero}
-            case m.Scaled() | m.Transposed() | m.SquareRoot():
+            case m.Scaled() | m.Transposed() | m.SquareRoot() | m.PseudoInverse():
                 return self(node.matrix)
             case m.MatrixProduct():
                 return set(node.shape).union(*map(self, node.args))

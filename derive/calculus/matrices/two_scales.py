@@ -10,6 +10,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices.limits import Limits
 from resolvent.derive.calculus.matrices.scaling import LOG_SCALE
+from resolvent.derive.calculus.matrices.vectors import holds_vectors
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.domains import POSITIVE
@@ -78,6 +79,9 @@ def needs_two_steps(formulas: sp.Tuple, sizes: Mapping[sp.Symbol, sp.Expr]) -> b
 
     A side that grows like the size is left with fluctuations too, unless no random matrix leads it.
     """
+    # Nothing bounds the fluctuation of a form in vectors, once terms of lower order matter.
+    if holds_vectors(formulas) or formulas.has(m.PseudoInverse):
+        return False
     is_needed = False
     for formula in formulas:
         limits = Limits(sizes, [], [])

@@ -9,12 +9,13 @@ import sympy as sp
 from resolvent.claims.asymptotic import decide_asymptotic
 from resolvent.claims.effort import Effort
 from resolvent.claims.finite_matrices import decide_finite
-from resolvent.claims.proportions import averaged, is_about_finite_sizes, limit_conditions
+from resolvent.claims.proportions import is_about_finite_sizes, limit_conditions
 from resolvent.claims.scalar import decide_scalar
 from resolvent.claims.simulated import decide_by_simulation, mean_gap, seems_to_settle
 from resolvent.derive.calculus.matrices.limits import Limits
 from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, UnboundedError
 from resolvent.derive.calculus.matrices.two_scales import SMALL, in_two_steps, needs_two_steps
+from resolvent.derive.calculus.matrices.vectors import holds_vectors
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link, plainly
 from resolvent.derive.language.errors import InputError
@@ -41,7 +42,7 @@ class _Readings:
 
     def __init__(self, model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> None:
         self.model, self.stated, self.given, self.effort = model, link, given, effort
-        self.link, self.conditions = averaged(link), limit_conditions(model, link, given)
+        self.link, self.conditions = link, limit_conditions(model, link, given)
 
     def exact(self, why: str, effort: Effort | None = None) -> Finding:
         found = decide_finite(self.model, self.stated, self.given, effort or self.effort)
@@ -49,7 +50,7 @@ class _Readings:
 
     def _as_limit(self, found: Finding, how: str) -> Finding:
         how += ", by Gaussian equivalence" * self.link.sides.has(m.Entrywise)
-        how += ", with each quadratic form in a Gaussian vector at its mean" * (self.link != self.stated)
+        how += ", with each quadratic form in a Gaussian vector at its mean" * holds_vectors(self.link.sides)
         needed = [plainly(c) for c in self.conditions if c not in self.given]
         found = replace(found, reading="limit", where=(*needed, *found.where))
         return found if found.verdict == "undecided" else _with_evidence(found, f"{how}.")

@@ -9,7 +9,6 @@ from resolvent.derive.calculus.matrices.ranks import needed_ranks
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.matrix_kinds import Gaussian
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.printing import text
 
@@ -53,19 +52,3 @@ def is_about_finite_sizes(model: Model, side: sp.Expr) -> bool:
         return bool(limits.leading(side).order < 0 or limits.dropped)
     except InputError:
         return True
-
-
-def averaged(link: Link) -> Link:
-    """The link with u.T @ A @ u as its limit variance*tr(A), for a Gaussian u independent of A."""
-    means = {}
-    for node in link.sides.atoms(m.Trace):
-        if isinstance(node.matrix, m.MatrixProduct):
-            first, *middle, u = node.matrix.args
-            inside = m.product(middle or [m.Identity(u.shape[0])])
-            if isinstance(u, Gaussian) and u.shape[1] == 1 and first == u.T and not inside.has(u):
-                means[node] = m.Trace(inside), u.variance
-    traces = {trace for trace, _ in means.values()}
-    # Means that cancel could leave a magnified fluctuation, as in sqrt(n)*(u.T @ A @ u - tr(A)/n).
-    if len(traces) < len(means) or any(side.has(*traces) and side.has(*means) for side in link.sides):
-        return link
-    return link.rewritten(lambda side: side.xreplace({node: t * v for node, (t, v) in means.items()}))

@@ -221,6 +221,8 @@ def _call(tree: syntax.Call, scope: Scope) -> sp.Expr:
         function, (fewest, most) = FUNCTIONS[name], BY_NAME[name].arity
     elif name in matrices.FUNCTIONALS:
         return matrix_reader(scope).functional(tree)
+    elif name == "norm":
+        return matrix_reader(scope).norm(tree)
     else:
         known = [*FUNCTIONS, *sorted(scope.functions), "diff", *binders.USAGES, *matrices.CALLS]
         advice = _WRITTEN_AS.get(name) or suggestion(name, known, f"For a product write {name}*(...).")

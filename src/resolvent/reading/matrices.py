@@ -8,15 +8,16 @@ import sympy as sp
 
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.forms import may_be_complex
 from resolvent.derive.language.matrix_kinds import KINDS
 from resolvent.derive.language.operators import Total
 from resolvent.reading import growth, syntax
 from resolvent.reading.ambiguities import refuse_finite_size
 from resolvent.reading.scope import ScalarReader, Scope
 
-OPERATIONS = frozenset({"inv", "stack", "entrywise", "I"})
+OPERATIONS = frozenset({"inv", "pinv", "stack", "entrywise", "I"})
 FUNCTIONALS = {"tr": m.Trace, "trace": m.Trace, "det": m.Determinant, "logdet": m.LogDeterminant}
-CALLS = (*FUNCTIONALS, *KINDS, *sorted(OPERATIONS))
+CALLS = (*FUNCTIONALS, "norm", *KINDS, *sorted(OPERATIONS))
 MAX_POWER = 64
 MAX_NODES = 5000
 
@@ -156,6 +157,19 @@ class MatrixReader:
             raise tree.place.error("the size of I is unknown", "Write I(n).")
         return FUNCTIONALS[tree.name](argument)
 
+    def norm(self, tree: syntax.Call) -> sp.Expr:
+        """The Euclidean or Frobenius norm."""
+        argument = self._real(tree, self.matrix(_only(tree, "matrix")))
+        return sp.sqrt(m.Trace(argument.T @ argument))
+
+    def _real(self, tree: syntax.Call, argument: m.Matrix) -> m.Matrix:
+        """The argument of a call that is defined through the adjoint."""
+        if m.ANY in argument.shape:
+            raise tree.place.error("the size of I is unknown", "Write I(n).")
+        if may_be_complex(m.Trace(argument)):
+            raise tree.place.error(f"{tree.name} needs a real matrix, and this one may be complex")
+        return argument
+
     def declared(self, name: str, tree: syntax.Node) -> Value:
         """The value of a named formula, which may declare a matrix."""
         if not (isinstance(tree, syntax.Call) and tree.name in KINDS and is_matrix(tree, self.scope)):
@@ -231,6 +245,8 @@ class MatrixReader:
                 return self._entrywise(tree, found["function"], found["matrix"])
             case "sqrt":
                 return _power(tree, self.value(_only(tree, "matrix")), sp.S.Half)
+            case "pinv":
+                return m.PseudoInverse(self._real(tree, self.matrix(_only(tree, "matrix"))))
             case "inv":
                 argument = self.value(_only(tree, "matrix"))
                 if isinstance(argument, m.Matrix):

@@ -80,7 +80,7 @@ class Resolver:
                 return built("apply", node.name)
             case syntax.Call() if node.name in BY_NAME:
                 return built("call", BY_NAME[node.name].names[0])
-            case syntax.Call() if node.name == "inv" or node.name in matrices.FUNCTIONALS:
+            case syntax.Call() if node.name in ("inv", "pinv", "norm", *matrices.FUNCTIONALS):
                 return built(node.name.replace("trace", "tr"))
             case syntax.Call():
                 return self._operation(node, meaning, bound)

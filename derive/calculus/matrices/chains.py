@@ -1,0 +1,60 @@
+"""Products of matrices, kept flat: scalars in front, transposes on the letters, and no factor I."""
+
+from collections.abc import Sequence
+
+import sympy as sp
+
+from resolvent.derive.language import matrices as m
+
+
+def factored(matrix: m.Matrix) -> tuple[sp.Expr, m.Matrix]:
+    """The scalar and the bare product, with the transposes of sums and products carried out."""
+    scalar, found = _flat(matrix)
+    return scalar, m.product(found) if found else m.Identity(matrix.shape[0])
+
+
+def _flat(matrix: m.Matrix) -> tuple[sp.Expr, list[m.Matrix]]:
+    match matrix:
+        case m.Identity():
+            return sp.S.One, []
+        case m.Scaled():
+            scalar, found = _flat(matrix.matrix)
+            return matrix.scalar * scalar, found
+        case m.MatrixProduct():
+            scalars, lists = zip(*map(_flat, matrix.args), strict=True)
+            return sp.Mul(*scalars), [factor for found in lists for factor in found]
+        case m.Transposed() if (inside := turned(matrix.matrix)) != matrix:
+            return _flat(inside)
+    return sp.S.One, [matrix]
+
+
+def chain(matrices: Sequence[m.Matrix]) -> m.Matrix:
+    return m.scaled(*factored(m.product(matrices)))
+
+
+def turned(matrix: m.Matrix) -> m.Matrix:
+    """The transpose. A matrix whose form shows it to be symmetric is its own."""
+    match matrix:
+        case m.Named() if matrix.is_symmetric:
+            return matrix
+        case m.Identity() | m.Spectral():
+            return matrix
+        case m.Zero():
+            return m.Zero(*matrix.shape[::-1])
+        case m.Transposed():
+            inside: m.Matrix = matrix.matrix
+            return inside
+        case m.Scaled():
+            return m.scaled(matrix.scalar, turned(matrix.matrix))
+        case m.MatrixProduct():
+            return chain([turned(factor) for factor in reversed(matrix.args)])
+        case m.MatrixSum():
+            return matrix if is_symmetric(matrix) else m.total([turned(term) for term in matrix.args])
+        case m.Inverse() | m.SquareRoot() | m.PseudoInverse() if is_symmetric(matrix.matrix):
+            return matrix
+    return matrix.T
+
+
+def is_symmetric(matrix: m.Matrix) -> bool:
+    terms = [chain([term]) for term in m.terms(matrix)]
+    return sorted(terms, key=hash) == sorted((chain([turned(term)]) for term in terms), key=hash)

@@ -1,0 +1,137 @@
+"""Limits of formulas in Gaussian vectors, against closed forms and against vectors drawn here."""
+
+import numpy as np
+import pytest
+
+import resolvent
+from resolvent import InputError
+
+HEADER = """[parameters]
+gamma = "positive"
+t = "positive"
+[sizes]
+d = "1"
+n = "1/gamma"
+[matrices]
+X = "gaussian(n, d)"
+W = "wigner(d, variance=1/d)"
+S = "diagonal(d, values=[1, 4])"
+b = "gaussian(d, 1, variance=1/d)"
+v = "gaussian(d, 1, variance=t/d)"
+r = "gaussian(1, d, variance=1/d)"
+B = "gaussian(d, 3, variance=1/d)"
+x = "gaussian(d, 1)"
+e = "gaussian(n, 1)"
+[definitions]
+y = "X @ b + t*e"
+bhat = "inv(X.T @ X/n + I) @ X.T @ y/n"
+"""
+
+
+@pytest.fixture
+def model(tmp_path):
+    def written(body, section="outputs"):
+        path = tmp_path / "model.toml"
+        path.write_text(f'{HEADER}[{section}]\nvalue = "{body}"\n')
+        return path
+
+    return written
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("norm(v)", 3**0.5),
+        ("norm(X)/n", 2**0.5),
+        ("r @ S @ r.T", 2.5),
+        ("b.T @ S @ v", 0),
+        ("norm(sqrt(S) @ b + v)^2", 5.5),
+        ("tr(b @ b.T @ S)", 2.5),
+        ("tr(S + b @ b.T)/d", 2.5),
+        ("(b.T @ S @ b)*(v.T @ v)", 7.5),
+        ("b.T @ S @ b @ v.T @ v", 7.5),
+        ("norm(b @ v.T - v @ b.T)^2", 6),
+        ("(b + v).T @ b/(norm(b + v)*norm(b))", 0.5),
+        ("norm(v - (b.T @ v)*b)^2", 3),
+        ("norm(stack([[b], [2*v]]))^2", 13),
+        ("norm(stack([[X, X]]) @ stack([[b], [v]]))^2/n", 4),
+        ("norm(S @ B)^2", 25.5),
+        ("tr(inv(stack([[b, b + v]]).T @ stack([[b, b + v]])))", 5 / 3),
+        ("b.T @ inv(I + t*b @ b.T) @ b", 1 / 4),
+        ("norm(y)^2/n", 10),
+        ("tr(W @ W*(v.T @ v))/d", 3),
+        ("diff(norm(y)^2/n, t)", 6),
+        ("sqrt(d)*(b.T @ v)^2", 0),
+    ],
+)
+def test_closed_forms(model, formula, expected):
+    found = resolvent.evaluate(model(formula), gamma=2, t=3, check=False)["value"]
+    assert found == pytest.approx(expected, rel=1e-13, abs=0)
+
+
+def test_the_risk_of_ridge_regression(model):
+    """With kappa = 1 + gamma*kappa/(1 + kappa), and the degrees of freedom gamma/(1 + kappa)^2."""
+    kappa = 1 + 2**0.5
+    df2 = 2 / (1 + kappa) ** 2
+    expected = (kappa**2 / (1 + kappa) ** 2 + 9 * df2) / (1 - df2)
+    found = resolvent.evaluate(model("norm(bhat - b)^2"), gamma=2, t=3)["value"]
+    assert found == pytest.approx(expected, rel=1e-12)
+
+
+def test_vectors_inside_an_inverse_against_a_draw(model):
+    formula = "(b + v).T @ inv(W + 3*I + 2*b @ b.T + v @ b.T) @ v"
+    rng, d, values = np.random.default_rng(0), 300, []
+    for _ in range(60):
+        g, (b, v) = rng.standard_normal((d, d)), rng.standard_normal((2, d)) / d**0.5
+        matrix = (g + g.T) / (2 * d) ** 0.5 + 3 * np.eye(d) + np.outer(2 * b + v, b)
+        values.append((b + v) @ np.linalg.solve(matrix, v))
+    found = resolvent.evaluate(model(formula), gamma=2, t=1, check=False)["value"]
+    assert found == pytest.approx(np.mean(values), abs=4 * np.std(values) / 60**0.5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "advice"),
+    [
+        ("(x.T @ (bhat - b))^2", "test point"),
+        ("sqrt(d)*b.T @ v", "no deterministic limit"),
+        ("d*(b.T @ v)^2 + 1", "no deterministic limit"),
+        ("sign(b.T @ v)", "no deterministic limit"),
+        ("(b.T @ v)/(b.T @ S @ v)", "no deterministic limit"),
+        ("tr(inv(W + (3 + x.T @ b)*I))/d", "no deterministic limit"),
+        ("norm(b*(x.T @ v))", "no deterministic limit"),
+        ("sqrt(d)*(b.T @ S @ b - tr(S)/d)", "no deterministic limit"),
+        ("sqrt(d)*(t*b.T @ b - v.T @ v)", "not normalised"),
+        ("b.T @ inv(W) @ v", "W"),
+        ("norm(entrywise(tanh, X @ b))^2/n", "entrywise of a matrix that holds a vector"),
+        ("logdet(I + b @ b.T)", "logdet of a matrix that holds a vector"),
+        ("norm(stack([[X], [r]]))/d", "one more row"),
+        ("norm(1j*b)", "real matrix"),
+    ],
+)
+def test_what_has_no_derived_limit_is_refused(model, formula, advice):
+    with pytest.raises(InputError, match=advice):
+        resolvent.evaluate(model(formula), gamma=2, t=3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("claim", "verdict"),
+    [
+        ("norm(y)^2/n = 1 + t^2", "proved"),
+        ("norm(y)^2/n = 1 + t", "refuted"),
+        ("norm(b + v)^2 = norm(b)^2 + 2*b.T @ v + norm(v)^2", "proved"),
+        ("norm(X.T) = norm(X)", "proved"),
+        ("(x.T @ b)^2 = 0", "undecided"),
+    ],
+)
+def test_claims(model, claim, verdict):
+    assert resolvent.verify(model(claim, "claims"))["value"].verdict == verdict
+
+
+def test_a_name_of_the_user_keeps_its_meaning(tmp_path):
+    path = tmp_path / "own.toml"
+    path.write_text(
+        '[parameters]\npinv = "real"\n[functions]\n"norm(x)" = "2*x"\n[outputs]\nvalue = "norm(pinv)"\n'
+    )
+    assert resolvent.evaluate(path, pinv=3)["value"] == 6
+    assert resolvent.evaluate("norm + 1", norm=3)["value"] == 4
