@@ -88,15 +88,25 @@ def _plain(matrix: Array) -> Array:
     return matrix if matrix.imag.any() else matrix.real
 
 
+def diagonalised(matrix: Array) -> tuple[Array, Array, Array]:
+    """The eigenvalues, the eigenvectors and their inverse. A zero eigenvalue loses its rounding error."""
+    matrix = _plain(matrix)
+    if np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()):
+        return matrix.diagonal(), np.eye(len(matrix)), np.eye(len(matrix))
+    is_symmetric = _is_symmetric(matrix)
+    spectrum, basis = np.linalg.eigh(matrix) if is_symmetric else np.linalg.eig(matrix)
+    spectrum[np.abs(spectrum) < 1e-13 * np.abs(spectrum).max()] = 0
+    return spectrum, basis, basis.T if is_symmetric else np.linalg.inv(basis)
+
+
 def principal_root(matrix: Array) -> Array:
     matrix = _plain(matrix)
     if np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()):
         return np.diag(np.emath.sqrt(matrix.diagonal()))
     if not _is_symmetric(matrix):
         return np.asarray(sqrtm(matrix))
-    spectrum, basis = np.linalg.eigh(matrix)
-    spectrum[np.abs(spectrum) < 1e-13 * np.abs(spectrum).max()] = 0
-    return np.asarray((basis * np.emath.sqrt(spectrum)) @ basis.T)
+    spectrum, basis, inverse = diagonalised(matrix)
+    return np.asarray((basis * np.emath.sqrt(spectrum)) @ inverse)
 
 
 def log_determinant(matrix: Array) -> Any:

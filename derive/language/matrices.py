@@ -289,6 +289,11 @@ class Spectral(Mapped):
 
     label = "spectral"
 
+    def printed(self, show: Notation) -> str:
+        if self.function.expr == sp.exp(*self.function.variables) and not show.is_latex:
+            return f"expm({show(self.matrix)})"
+        return super().printed(show)
+
 
 class Slope(Unary):
     """(symbol, matrix): the derivative in a scalar."""

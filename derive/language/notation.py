@@ -39,7 +39,7 @@ def names_in(tree: Tree) -> set[str]:
     """Every name, also inside definitions. Those of bound variables are without their marks."""
     names = set()
     for node in tree.walk():
-        if node.head in ("name", "defined", "apply", "diff", "O", "entrywise", *_NAMING):
+        if node.head in ("name", "defined", "apply", "diff", "O", "entrywise", "spectral", *_NAMING):
             names.add(node.data)
         elif node.head == "macro":
             names.update(filter(None, node.data[:1]))
@@ -156,8 +156,12 @@ class _Notation:
                 return Limit.written(latex, parts[0], self._name(data[0]), parts[1], str(data[1]))
             case "O":
                 return BigO.written(latex, parts[0], self._name(data), parts[1])
-            case "entrywise" if not latex:
-                return self._call("entrywise", parts)
+            case "spectral" if parts[0] == self._call("exp", [self._name(data)]):
+                return self._call("exp" if latex else "expm", parts[1:])
+            case "spectral" if latex:
+                return rf"\left[{parts[0]}\right]{self._bracketed(parts[1])}"
+            case "entrywise" | "spectral" if not latex:
+                return self._call(tree.head, parts)
         return printing.latex(tree.meaning) if latex else printing.text(tree.meaning)
 
 

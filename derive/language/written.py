@@ -20,7 +20,7 @@
 | matrix | the kind and the name | the rows, the columns and the arguments, flattened |
 | identity, zero | | the order; the rows and the columns |
 | inv, pinv, tr, det, logdet, norm | | the matrix |
-| entrywise | the variable | the formula and the matrix |
+| entrywise, spectral | the variable | the formula and the matrix |
 | stack | the numbers of rows and columns | the blocks row by row, then the heights and the widths |
 
 A bound variable's name holds a #, which no declared name does. A bare `I` is the number 1, and a 1 × 1
@@ -177,9 +177,9 @@ def _tree(formula: sp.Basic, bound: Mapping[sp.Basic, str], found: _Trees, share
                 return "call", "sqrt", node.args
             case m.Slope():
                 return "diff", node.symbol.name, [node.matrix]
-            case m.Entrywise():
+            case m.Entrywise() | m.Spectral():
                 (name,), body = binding(node.function.expr, node.function.variables)
-                return "entrywise", name, [body, node.matrix]
+                return node.label, name, [body, node.matrix]
             case m.Stack():
                 blocks = [block for row in node.args for block in row]
                 return "stack", (len(node.heights), len(node.widths)), [*blocks, *node.heights, *node.widths]

@@ -126,7 +126,7 @@ class MatrixTrials:
         constants = [max(abs(x.p), x.q) for x in stated.atoms(sp.Rational)]
         self.reach = min(max(12, degree + 2, 2 * max(constants, default=0)), MAX_SIZE)
         self.farthest = min(4 * self.reach, MAX_SIZE)
-        if stated.has(m.LogDeterminant, m.SquareRoot, m.Entrywise):
+        if stated.has(m.LogDeterminant, m.SquareRoot, m.Entrywise, m.Spectral):
             self.reach = min(self.reach, 12)
         elif stated.has(m.Inverse, m.Determinant):
             self.reach = min(self.reach, 32)

@@ -129,6 +129,25 @@ class Evaluation(Walker[Value]):
         spectrum, vectors = self._eig(value, right=True)
         return vectors * _diagonal([root.sqrt() for root in spectrum]) * vectors.inv()
 
+    def _spectral(self, function: sp.Lambda, value: Value) -> Value:
+        others = {symbol: self(symbol) for symbol in function.free_symbols}
+
+        def at(x: Value) -> Value:
+            return self._formula(function.expr, {**others, function.variables[0]: x})
+
+        if _is_diagonal(value):
+            return _diagonal([at(value[i, i]) for i in range(value.nrows())])
+        if not isinstance(value, fmpq_mat):
+            spectrum, vectors = self._eig(value, right=True)
+            return vectors * _diagonal(list(map(at, spectrum))) * vectors.inv()
+        # Lagrange's interpolation at the distinct eigenvalues, which needs no eigenvectors.
+        spectrum = [root for root, _ in value.charpoly().complex_roots()]
+        one, total = acb_mat(_diagonal([1] * value.nrows())), acb_mat(value.nrows(), value.nrows())
+        for k, x in enumerate(spectrum):
+            factors = ((acb_mat(value) - one * y) / (x - y) for y in spectrum[:k] + spectrum[k + 1 :])
+            total += reduce(operator.mul, factors, one) * acb(at(x))
+        return total
+
     def _matrix(self, node: m.Matrix) -> Value:
         rows, columns = map(self._count, node.shape)
         match node:
@@ -160,6 +179,8 @@ class Evaluation(Walker[Value]):
                     ) from None
             case m.SquareRoot():
                 return self._root(self(node.matrix))
+            case m.Spectral():
+                return self._spectral(node.function, self(node.matrix))
             case m.Entrywise():
                 (x,), body = node.function.variables, node.function.expr
                 others = {symbol: self(symbol) for symbol in node.function.free_symbols}

@@ -98,7 +98,7 @@ class Converter:
 
     def _node(self, tree: Written, bound: Mapping[str, Node]) -> Node:
         head, data = tree.head, tree.data
-        if head in ("mean", "entrywise"):
+        if head in ("mean", "entrywise", "spectral"):
             variables = {name: fresh(name) for name in (data if head == "mean" else [data])}
             inside = self(tree.parts[0], {**bound, **variables}), self(tree.parts[1], bound)
             return Node(head, (tuple(x.data for x in variables.values()),), inside)

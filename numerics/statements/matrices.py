@@ -15,19 +15,20 @@ from resolvent.numerics.statements.arrays import Arrays, Formula, hoisted
 from resolvent.numerics.statements.evaluation import Evaluation, Statement
 from resolvent.numerics.statements.functions import Ball, inexact
 from resolvent.numerics.statements.integrands import carried_out, depth, standardised
-from resolvent.numerics.statements.nodes import FUNCTIONALS, NAN, Node
+from resolvent.numerics.statements.laws import Atom
+from resolvent.numerics.statements.nodes import FUNCTIONALS, NAN, Node, as_node
 from resolvent.numerics.statements.proportions import weights_of
 from resolvent.numerics.statements.quadratures import to_float
 
 # Work is counted and not timed, so that a seed fixes the result. Its unit is about a second.
 NODE_WORK, ENTRY_WORK, PRODUCT_WORK = 2e-5, 5e-9, 6e-11
 # In products of matrices.
-COSTS = {"inverse": 5, "power": 4, "logdet": 15, "pinv": 25}
+COSTS = {"inverse": 5, "power": 4, "logdet": 15, "pinv": 25, "spectral": 15}
 # A matrix whose condition number is above this is taken to be singular.
 SINGULAR = 1e14
 # A singular value below this share of the largest is the rounding of a zero.
 NEGLIGIBLE = 1e-12
-_OF_MATRICES = frozenset({"matrix", "identity", "zero", "stack", "entrywise", *FUNCTIONALS})
+_OF_MATRICES = frozenset({"matrix", "identity", "zero", "stack", "entrywise", "spectral", *FUNCTIONALS})
 
 
 class Setting:
@@ -49,9 +50,10 @@ class Setting:
         self.setters: Collection[str] = ()
         self._numbers: dict[tuple[Any, ...], Any] = {}
         self._formulas: dict[Node, tuple[Formula, dict[str, Node]]] = {}
+        self._on_atoms: dict[tuple[Node, tuple[int, ...]], tuple[Node, dict[str, Node]]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_formulas": {}}
+        return self.__dict__ | {"_formulas": {}, "_on_atoms": {}}
 
     def is_fixed(self, node: Node) -> bool:
         return node.heads.isdisjoint(_OF_MATRICES) and node.free.isdisjoint(self.sizes)
@@ -71,14 +73,27 @@ class Setting:
         return self._numbers[key]
 
     def formula(self, node: Node) -> tuple[Formula, dict[str, Node]]:
-        """The body of an integral or an entrywise as a callable, and the parts that a sample must supply."""
+        """The body of an integral or a function as a callable, and the parts that a sample must supply."""
         if node not in self._formulas:
-            bound = set(node.data[0] if node.head == "entrywise" else ())
+            bound = set(node.data[0] if node.head in ("entrywise", "spectral") else ())
             body, parts = hoisted(carried_out(node.parts[0], bound) if bound else node, bound)
             arrays = Arrays(depth(body))
             arrays.level = 1
             self._formulas[node] = arrays.formula(body), parts
         return self._formulas[node]
+
+    def at_eigenvalue(self, node: Node, place: float, sides: tuple[int, ...], sample: "Sample") -> Any:
+        """The function of a `spectral` in balls, or else its limit from these sides. NaN if it has none."""
+        if (node, sides) not in self._on_atoms:
+            (x,), atom = node.data[0], Atom(as_node(0), sides)
+            body, parts = hoisted(carried_out(node.parts[0], {x}), {x})
+            body = body.substituted({x: Node("name", x) + atom.offset})
+            self._on_atoms[node, sides] = Node("add", atom, (body,)), parts
+        body, parts = self._on_atoms[node, sides]
+        try:
+            return self.number(body, {node.data[0][0]: place} | {k: sample(x) for k, x in parts.items()})
+        except (NoValueError, ConvergenceError):
+            return np.nan
 
 
 def _exact(x: complex) -> Ball:
@@ -193,6 +208,17 @@ class Sample:
             raise UnsupportedError("a trace holds a variable that has no value")
         return formula({**entries, **{name: np.asarray(self(part)) for name, part in parts.items()}})
 
+    def _spectral(self, node: Node) -> Any:
+        matrix = self(node.parts[1])
+        spectrum, basis, inverse = ensembles.diagonalised(self._charged("spectral", np.atleast_2d(matrix)))
+        values = self._supplied(node, {node.data[0][0]: spectrum}) + np.zeros(len(spectrum))
+        if np.isrealobj(spectrum):
+            for place in np.unique(spectrum[~np.isfinite(values)]):
+                sides = (1,) if place == 0 == spectrum.min() else (1, -1)
+                limit = self.setting.at_eigenvalue(node, float(place), sides, self)
+                values = np.where(spectrum == place, limit, values)
+        return ((basis * values) @ inverse).reshape(np.shape(matrix))
+
     def _built(self, node: Node) -> Any:
         match node.head:
             case "name":
@@ -214,6 +240,8 @@ class Sample:
                 return np.broadcast_to(
                     self._supplied(node, {node.data[0][0]: entries}) + 0.0, np.shape(entries)
                 )
+            case "spectral":
+                return self._spectral(node)
             case "piecewise":
                 pieces = zip(node.parts[::2], node.parts[1::2], strict=True)
                 return next((self(value) for value, test in pieces if self(test)), np.nan)

@@ -118,7 +118,7 @@ class _SimplePoint(Walker[_Blocks]):
 
 def _generalised(statement: sp.Basic) -> tuple[sp.Basic, dict[sp.Basic, sp.Basic]]:
     """The statement with arbitrary matrices for roots and entrywise maps, and a direction δ for each leaf."""
-    opaque = sp.ordered(statement.atoms(m.Entrywise, m.SquareRoot))
+    opaque = sp.ordered(statement.atoms(m.Entrywise, m.Spectral, m.SquareRoot))
     statement = statement.xreplace(
         {node: Arbitrary(f"[{node}]#{i}", *node.shape) for i, node in enumerate(opaque)}
     )

@@ -215,7 +215,7 @@ class Algebra(Walker[Polynomial]):
                 return times(self.scalar(node.scalar), self(node.matrix))
             case m.Transposed():
                 return self.transposed(self(node.matrix))
-            case m.Inverse() | m.SquareRoot() | m.Entrywise():
+            case m.Inverse() | m.SquareRoot() | m.Entrywise() | m.Spectral():
                 return self._applied(node, self(node.matrix))
             case m.MatrixSum():
                 return collected(term for part in node.args for term in self(part).items())

@@ -101,6 +101,9 @@ class Limits:
             raise UnboundedError(
                 f"{text(node)} grows exponentially with the size. Use logdet, divided by a size."
             )
+        if node.has(m.Spectral, m.SquareRoot) and (growth := self._of_functions(node)):
+            self._known[node] = growth
+            return growth
         words = in_words(node, self.leading, self._steps, self.dropped)
         if node.has(Covariance):
             self._known[node] = self._of_covariances(node, words)
@@ -139,6 +142,15 @@ class Limits:
         x = sp.Dummy("x", real=True)
         value = mean_trace(Applied(sp.Lambda(x, sp.log(x)), form))
         return Growth(size * (value + words.order * LOG_SCALE), sp.S.One)
+
+    def _of_functions(self, node: m.Functional) -> Growth | None:
+        from resolvent.derive.calculus.matrices.functions.context import Context
+        from resolvent.derive.calculus.matrices.functions.limit import with_functions
+
+        context = Context(self._sizes, self._functional, self.leading, self._steps, self.conditions)
+        growth = with_functions(node, context)
+        self.is_random |= bool(growth) and m.is_random(node)
+        return growth
 
     def _has_lost_an_imaginary_part(self, node: sp.Basic) -> bool:
         """Whether a complex term may have dropped out, or a complex scalar in it only tends to a real one."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import sympy as sp
@@ -11,6 +11,9 @@ from resolvent.derive.calculus.matrices import deterministic
 from resolvent.derive.calculus.matrices import words as w
 from resolvent.derive.calculus.matrices.assembly import Assembly
 from resolvent.derive.calculus.matrices.equivalence import Equivalence, gram_factor, without_bounded_means
+from resolvent.derive.calculus.matrices.functions import fixed
+from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
+from resolvent.derive.calculus.matrices.products import X
 from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, Growth, finite
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.language import matrices as m
@@ -194,6 +197,8 @@ class _Normaliser(Walker[Normalised]):
             case m.SquareRoot():
                 matrix, order = self(node.matrix)
                 return Normalised(self._root(matrix, node.matrix), order / 2)
+            case m.Spectral():
+                return self._spectral(node)
             case m.Slope():
                 matrix, order = self(node.matrix)
                 self._check_slope(node)
@@ -250,6 +255,17 @@ class _Normaliser(Walker[Normalised]):
                 "Only a deterministic matrix may stand under sqrt."
             )
         return self._function(deterministic.square_root, sp.sqrt, matrix, node)
+
+    def _spectral(self, node: m.Spectral) -> Normalised:
+        """A function of a deterministic matrix. That of a random one has been rewritten (see functions/)."""
+        matrix, order = self(node.matrix)
+        if matrix.holds(w.Random, w.Inverted, w.Mean):
+            raise m.no_rule(node, "a pencil")
+        is_exact = self.truncated.isdisjoint(_parts(node))
+        formula, order = fixed.at_scale(node, order, is_exact, self._leading)
+        on_atom = partial(fixed.function_of, formula, has_nonnegative_spectrum(node.matrix))
+        of_form = partial(traces.Applied, sp.Lambda(X, formula))
+        return Normalised(self._function(on_atom, of_form, matrix, node.matrix), order)
 
     def _function(
         self,

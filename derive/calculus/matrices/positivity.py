@@ -18,6 +18,9 @@ class _Semidefinite(Walker[bool]):
                 return True
             case m.Entrywise() | m.Slope() | m.Stack():
                 return False
+            case m.Spectral():
+                x = sp.Dummy(nonnegative=True) if self(node.matrix) else sp.Dummy(real=True)
+                return self._is_real(node.matrix) and is_nonnegative(node.function(x))
             case m.Named():
                 return node.semidefinite_if is not None and all(map(is_nonnegative, node.semidefinite_if))
             case m.Scaled():
@@ -39,7 +42,10 @@ class _Semidefinite(Walker[bool]):
         scalars = [part.scalar for part in node.atoms(m.Scaled)]
         scalars += [entry for part in node.atoms(Deterministic) for entry in part.entries]
         scalars += [part.function.expr for part in node.atoms(m.Entrywise)]
-        parts = (p.keeps_real or (isinstance(p, m.SquareRoot) and self(p)) for p in node.atoms(m.Matrix))
+        parts = (
+            p.keeps_real or (isinstance(p, m.SquareRoot | m.Spectral) and self(p))
+            for p in node.atoms(m.Matrix)
+        )
         return all(parts) and all(scalar.is_real and not scalar.has(m.Functional) for scalar in scalars)
 
     def _are_transposes(self, a: m.Matrix, b: m.Matrix) -> bool:

@@ -31,6 +31,8 @@ class _RankBounds(Walker[set[sp.Expr]]):
                 m.Named() | m.Identity() | m.Inverse() | m.Entrywise() | m.Slope() | m.Stack() | m.MatrixSum()
             ):
                 return set(node.shape)
+            case m.Spectral():
+                return set(node.shape)
         return super().rule(node)
 
 

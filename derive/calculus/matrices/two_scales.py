@@ -49,6 +49,8 @@ class _AtFixedScale(Walker[sp.Basic]):
             case m.Entrywise():
                 root = sp.sqrt(self._excess)
                 return m.Entrywise(self(node.function), self(node.matrix) * root) / root
+            case m.Spectral():
+                return m.Spectral(self(node.function), self(node.matrix))
             case m.Determinant():
                 return sp.exp(self(m.LogDeterminant(node.matrix)))
             case m.Functional():

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 
 import sympy as sp
 
+from resolvent.derive.calculus.matrices.products import X, applied, on_base, value_at
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod
+from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrix_kinds import Diagonal
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.operators import Total
@@ -65,6 +67,10 @@ class Variation(Walker[m.Matrix]):
                 return m.total([m.product([*parts[:i], self(parts[i]), *parts[i + 1 :]]) for i in moving])
             case m.Stack():
                 return m.Stack(*(sp.Tuple(*map(self, row)) for row in parts))
+            case m.Spectral():
+                formula, base = on_base(node) if 1 in moving else (value_at(node.function, X), node.matrix)
+                if not (base.has(*self.rates) or (slope := self.scalar(unfold(formula))).has(sp.DiracDelta)):
+                    return applied(slope, base)
             case Diagonal() if moving == [3]:
                 name = f"diff({node.name}, {', '.join(map(str, self.rates))})"
                 return Diagonal(name, *node.shape, sp.Tuple(*map(self.scalar, node.entries)), node.weights)

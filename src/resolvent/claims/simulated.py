@@ -19,7 +19,7 @@ from resolvent.derive.calculus.lowering import lower
 from resolvent.derive.language import records, work
 from resolvent.derive.language.claims import Comparison, Link
 from resolvent.derive.language.errors import ResolventError
-from resolvent.derive.language.matrices import Entrywise, LogDeterminant, Matrix, Size
+from resolvent.derive.language.matrices import LogDeterminant, Mapped, Matrix, Size
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.points import pins_for
 from resolvent.derive.language.printing import text
@@ -95,7 +95,7 @@ def _excess(limit: Simulated, operator: str) -> float:
 def _beyond_extrapolation(sides: sp.Tuple) -> sp.Basic | None:
     """A part that may near its limit more slowly than 1/√n, or whose mean may hide that it has no limit."""
     scaled = [node for node in sp.preorder_traversal(sides) if node.has(Size, Matrix)]
-    entrywise = [node for f in sides.atoms(Entrywise) for node in sp.preorder_traversal(f)]
+    entrywise = [node for f in sides.atoms(Mapped) for node in sp.preorder_traversal(f)]
     for node in (*scaled, *entrywise):
         if node.is_Pow and not node.base.is_number and not (2 * node.exp).is_Integer:
             return node

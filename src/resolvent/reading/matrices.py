@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import sympy as sp
 
+from resolvent.derive.calculus.matrices.products import is_symmetric
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.forms import may_be_complex
@@ -15,7 +16,7 @@ from resolvent.reading import growth, syntax
 from resolvent.reading.ambiguities import refuse_finite_size
 from resolvent.reading.scope import ScalarReader, Scope
 
-OPERATIONS = frozenset({"inv", "pinv", "stack", "entrywise", "I"})
+OPERATIONS = frozenset({"inv", "pinv", "stack", "entrywise", "spectral", "expm", "I"})
 FUNCTIONALS = {"tr": m.Trace, "trace": m.Trace, "det": m.Determinant, "logdet": m.LogDeterminant}
 CALLS = (*FUNCTIONALS, "norm", *KINDS, *sorted(OPERATIONS))
 MAX_POWER = 64
@@ -92,7 +93,10 @@ def _power(tree: syntax.Node, base: Value, exponent: sp.Expr) -> Value:
         return tree.place.run(growth.power, as_scalar(tree, base), exponent)
     tree.place.run(m.square, base, "a power")
     if not (2 * exponent).is_Integer or abs(exponent) > MAX_POWER:
-        raise tree.place.error(f"the power of a matrix must be a whole or half number up to {MAX_POWER}")
+        raise tree.place.error(
+            f"the power of a matrix must be a whole or half number up to {MAX_POWER}",
+            "For any power p of a symmetric matrix A, write spectral(x^p, A).",
+        )
     factor = base if exponent.is_Integer else m.SquareRoot(base)
     factor = m.Inverse(factor) if exponent < 0 else factor
     return m.product([factor] * abs(exponent.p) or [m.Identity(base.shape[0])])
@@ -242,7 +246,14 @@ class MatrixReader:
                 return tree.place.run(m.stack, [[self._block(entry) for entry in row] for row in rows])
             case "entrywise":
                 found = _arguments(tree, ("function", "matrix"), 2)
-                return self._entrywise(tree, found["function"], found["matrix"])
+                function = self._function(tree, found["function"], found["matrix"])
+                return m.Entrywise(function, self.matrix(found["matrix"]))
+            case "spectral":
+                found = _arguments(tree, ("function", "matrix"), 2)
+                function = self._function(tree, found["function"], found["matrix"])
+                return self._spectral(tree, function, found["matrix"])
+            case "expm":
+                return self._spectral(tree, sp.Lambda(_ENTRY, sp.exp(_ENTRY)), _only(tree, "matrix"))
             case "sqrt":
                 return _power(tree, self.value(_only(tree, "matrix")), sp.S.Half)
             case "pinv":
@@ -258,7 +269,16 @@ class MatrixReader:
         result = self.value(tree)
         return result if isinstance(result, m.Matrix) else None if result == 0 else result * m.Identity(m.ANY)
 
-    def _entrywise(self, tree: syntax.Call, function: syntax.Node, argument: syntax.Node) -> m.Matrix:
+    def _spectral(self, tree: syntax.Call, function: sp.Lambda, argument: syntax.Node) -> m.Matrix:
+        matrix = tree.place.run(m.square, self.matrix(argument), tree.name)
+        if not is_symmetric(matrix):
+            raise argument.place.error(
+                f"{tree.name} needs a symmetric matrix, and {m.described(matrix)} is not known to be one,",
+                "Write it in a symmetric form, such as A + A.T or sqrt(C) @ A.T @ A @ sqrt(C).",
+            )
+        return m.Spectral(function, matrix)
+
+    def _function(self, tree: syntax.Call, function: syntax.Node, argument: syntax.Node) -> sp.Lambda:
         """`function` is a function's name, or an expression in x."""
         x = sp.Dummy("x", real=True)
         if isinstance(function, syntax.Name) and function.name != "x":
@@ -266,4 +286,4 @@ class MatrixReader:
         body = self.scalar(function, self.scope.binding({"x": x}))
         self.scope.binders[id(tree)] = [x], [function, argument]
         # One variable for all, so that one function of one matrix is the same node wherever it is written.
-        return m.Entrywise(sp.Lambda(_ENTRY, body.xreplace({x: _ENTRY})), self.matrix(argument))
+        return sp.Lambda(_ENTRY, body.xreplace({x: _ENTRY}))

@@ -110,7 +110,7 @@ class Resolver:
                 keywords = syntax.List(node.place, tuple(value for _, value in node.keywords))
                 law = self._from_meaning(meaning.law, keywords, bound)
                 return Tree("mean", tuple(names.values()), (self(parts[0], {**bound, **names}), law), meaning)
-            case "entrywise":
+            case "entrywise" | "spectral":
                 body, matrix = self(parts[0], {**bound, **names}), self(parts[1], bound)
-                return Tree("entrywise", names[variables[0]], (body, matrix), meaning)
+                return Tree(node.name, names[variables[0]], (body, matrix), meaning)
         return self._from_meaning(meaning, node, bound)

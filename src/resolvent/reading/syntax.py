@@ -115,7 +115,7 @@ class Pasted(Branch):
 
 
 # Their first argument is a function's name, or a formula in x.
-TAKE_A_FUNCTION = ("prox", "moreau", "entrywise")
+TAKE_A_FUNCTION = ("prox", "moreau", "entrywise", "spectral")
 
 
 class Token(NamedTuple):

@@ -3,6 +3,7 @@
 import importlib
 import math
 import pkgutil
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -10,7 +11,15 @@ import sympy as sp
 from flint import acb
 
 import resolvent.derive
-from resolvent.derive.calculus.matrices import determinants, linearisation, positivity, ranks, two_scales
+from resolvent.derive.calculus.matrices import (
+    determinants,
+    linearisation,
+    positivity,
+    products,
+    ranks,
+    two_scales,
+)
+from resolvent.derive.calculus.matrices.functions.invariant import MixedError, Singular
 from resolvent.derive.calculus.matrices.letters import Algebra
 from resolvent.derive.calculus.matrices.limits import Limits
 from resolvent.derive.calculus.matrices.variation import Variation
@@ -52,6 +61,7 @@ EXAMPLES = [
     m.Zero(n, n),
     *(read(x, D=D, X=X) for x in ("I(n)", "t*D", "D.T", "inv(D)", "sqrt(D)", "D + D", "D @ D", "diff(D, t)")),
     read("entrywise(t*x^2, X)", X=X),
+    read("spectral(exp(-t*x), D)", D=D),
     read("stack([[D, 0], [0, D]])", D=D),
 ]
 
@@ -75,7 +85,14 @@ def tried(node):
     assert not trials.hunt(0, 1, math.inf) and trials.held
 
 
+def in_singular_vectors(node):
+    with suppress(MixedError):
+        Singular(X)(node)
+
+
 WALKERS = {
+    products._Tidy: products.tidy,
+    Singular: in_singular_vectors,
     linearisation._Normaliser: lambda x: linearisation._Normaliser(x, Limits(SIZES, [], []).leading, [])(x),
     two_scales._AtFixedScale: lambda x: two_scales._AtFixedScale(SIZES, n)(x),
     ranks._RankBounds: lambda x: ranks._RankBounds()(x),
@@ -92,9 +109,9 @@ ROUTES |= {"a written statement": tree_of_formula, "exact trials": tried, "text"
 REFUSED = {
     "a limit of large sizes": {"matrix"},
     "a limit with terms of lower order": {"matrix"},
-    "a proof about determinants": {"sqrt", "entrywise", "diff"},
+    "a proof about determinants": {"sqrt", "entrywise", "spectral", "diff"},
     "matrix algebra": {"diff"},
-    "an exact derivative": {"gaussian", "wigner", "blocks", "sqrt", "entrywise", "diff"},
+    "an exact derivative": {"gaussian", "wigner", "blocks", "sqrt", "entrywise", "spectral", "diff"},
     "exact arithmetic": {"diff"},
 }
 
