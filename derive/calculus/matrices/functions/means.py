@@ -49,6 +49,11 @@ def _mean(formula: sp.Expr, x: sp.Symbol, law: Law) -> sp.Expr:
     return constant * Expectation(varying, x, law) if varying.has(x) else formula
 
 
+def _is_finite(value: sp.Expr) -> bool:
+    """SymPy takes 0^p to be finite for every real p."""
+    return bool(value.is_finite) and all(power.base != 0 for power in value.atoms(sp.Pow))
+
+
 def _over_squares(
     matrix: m.Matrix, element: Element, spread: sp.Expr, singular: Singular, context: Context
 ) -> Growth:
@@ -74,7 +79,7 @@ def _over_squares(
             breach = f"{name} has eigenvalues that are 0, so terms of lower order in the size matter"
             context.require(Condition(room, sp.Gt, breach, True))
             full.add(side)
-        elif not null.is_finite and not null.has(m.Size, m.Functional):
+        elif not null.has(m.Size, m.Functional) and not _is_finite(null):
             # This holds wherever the function has a value at 0.
             exists = sp.Add(1, sp.Abs(null), evaluate=False)
             context.require(Condition(sp.Piecewise((1, room >= 0), (exists, True)), sp.Ne, breach))
