@@ -11,6 +11,7 @@ from resolvent.derive.calculus.conditions import (
     law_conditions,
     statement,
 )
+from resolvent.derive.calculus.covariances import bound_covariances
 from resolvent.derive.calculus.expansion import expanded
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.implicit import ImplicitDifferentiation
@@ -63,14 +64,14 @@ class Derivation:
 
 
 def bind_functions(model: Model, functions: Bindings) -> Model:
-    """Substitute the function parameters and the vectors. With no value they take a default, or a sample."""
+    """Substitute the functions and vectors, and note the covariances. Each may take a default or a sample."""
     bound = {name: functions.get(name, default) for name, default in model.functions.items()}
     for name, function in bound.items():
         if function is None:
             raise InputError(f"The function {name} has no value. Give one, for example {name}=tanh.")
     given = (functions.get(name, vector) for name, vector in model.vectors.items())
     vectors = {vector.name: vector.sampled() if vector.data is None else vector for vector in given}
-    model = replace(model, functions=bound, vectors=vectors)
+    model = replace(model, functions=bound, vectors=vectors, covariances=bound_covariances(model, functions))
     substituted = model.bound
     return replace(
         rewritten(model, substituted),

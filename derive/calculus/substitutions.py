@@ -57,7 +57,8 @@ def _symbols(model: Model, formula: sp.Basic) -> set[sp.Symbol]:
         x for s in (model.recursion.states if model.recursion else ()) for x in s.domain.bounds(s.symbol)
     ]
     whole = sp.Tuple(formula, *model.determining, *ends)
-    return set(sp.Tuple(whole, *(model.sizes.values() if whole.has(Size) else ())).free_symbols)
+    laws = (value.law for value in model.covariances_in(whole) if value.law is not None)
+    return set(sp.Tuple(whole, *laws, *(model.sizes.values() if whole.has(Size) else ())).free_symbols)
 
 
 def _apart(domain: Domain) -> Domain:

@@ -13,6 +13,7 @@ from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import Operator, Substitution, Total
 from resolvent.derive.language.proximal import Moreau, Prox, Proximal
 from resolvent.derive.language.shared import facts_of, with_values
+from resolvent.derive.language.valued_traces import ValuedTrace, Word
 from resolvent.derive.language.vectors import Vector
 
 
@@ -38,13 +39,14 @@ class Subproblem(sp.Atom):
 
     @cached_property
     def vectors(self) -> set[Vector]:
-        return vectors_in(sp.Tuple(self.formula, *self.model.determining))
+        whole = sp.Tuple(self.formula, *self.model.determining)
+        return vectors_in(whole) | {x for x in self.model.covariances_in(whole) if x.data is not None}
 
     @cached_property
     def _digest(self) -> str:
         model = self.model
         kinds = model.parameters, model.unknowns, model.select, model.optimised, model.recursion
-        whole = sp.srepr(sp.Tuple(self.formula, *model.determining))
+        whole = sp.srepr(sp.Tuple(self.formula, *model.determining, *model.covariances.values()))
         return hashlib.sha256(f"{model.origin} {kinds} {whole}".encode()).hexdigest()
 
     def __getnewargs__(self) -> tuple[Any, ...]:
@@ -119,8 +121,9 @@ class Solved(Operator):
 
 def vectors_in(formula: sp.Basic) -> set[Vector]:
     whole = with_values(formula)
-    return set(whole.atoms(Vector)).union(*(problem.vectors for problem in whole.atoms(Subproblem)))
+    valued = (value for word in whole.atoms(Word) for value in word.values if value.data is not None)
+    return {*whole.atoms(Vector), *valued}.union(*(problem.vectors for problem in whole.atoms(Subproblem)))
 
 
-# The nodes whose values take a quadrature or a root.
-COSTLY: tuple[type, ...] = (Expectation, Proximal, Solved)
+# The nodes whose values take a quadrature, a root or a pass over a spectrum.
+COSTLY: tuple[type, ...] = (Expectation, Proximal, Solved, ValuedTrace)

@@ -8,10 +8,13 @@ from typing import Any, Literal, NamedTuple
 import sympy as sp
 
 from resolvent.derive.language.claims import Claim
+from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.laws import Law
 from resolvent.derive.language.matrices import Matrix
+from resolvent.derive.language.shared import with_values
 from resolvent.derive.language.steps import Step
+from resolvent.derive.language.traces import covariances
 from resolvent.derive.language.vectors import Vector
 from resolvent.derive.language.written import Tree, tree_of_formula
 
@@ -124,6 +127,7 @@ class Model:
     # These are not among `parameters`.
     optimised: tuple[Optimised, ...] = ()
     vectors: Mapping[str, Vector] = field(default_factory=dict)
+    covariances: Mapping[str, CovarianceValue] = field(default_factory=dict)
     definitions: Mapping[str, sp.Expr] = field(default_factory=dict)
     # The file's own functions and laws. Like definitions, they are kept only for their names.
     macros: Mapping[str, sp.Lambda] = field(default_factory=dict)
@@ -186,6 +190,17 @@ class Model:
             if fixed
             else self
         )
+
+    def covariances_in(self, formula: sp.Basic) -> list[CovarianceValue]:
+        """The values of the covariances that the formula holds."""
+        return (
+            [self.covariances[x.name] for x in covariances(with_values(formula))] if self.covariances else []
+        )
+
+    @property
+    def needed_covariances(self) -> list[CovarianceValue]:
+        """Those without whose values the outputs have none."""
+        return self.covariances_in(sp.Tuple(*self.outputs.values(), *self.determining))
 
     def bound(self, formula: sp.Basic) -> sp.Basic:
         """The formula with each function parameter and each vector that has a value replaced by it."""

@@ -30,6 +30,10 @@ class Vector(sp.Atom):
             vector._digest = hashlib.sha256(vector.data.tobytes()).hexdigest()
         return vector
 
+    @property
+    def description(self) -> str:
+        return f"a vector of {self.sign} numbers"
+
     def holding(self, data: NDArray[np.float64]) -> "Vector":
         return Vector(self.name, self.sign, data)
 

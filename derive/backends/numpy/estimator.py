@@ -18,6 +18,8 @@ from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.systems.faces import iteration
 from resolvent.derive.kernel.stages import System, needs, stage_formulas
 from resolvent.derive.language import calls, work
+from resolvent.derive.language.covariances import CovarianceValue
+from resolvent.derive.runtime.covariances import _covariance
 from resolvent.derive.runtime.linear import _as_matrices, _solve_linear
 
 # The work that goes with a call of a printed function, an operation in it, and each element of that.
@@ -36,7 +38,10 @@ class Estimator:
 
     def __init__(self, system: System) -> None:
         self.inputs = sorted(needs(system), key=sp.default_sort_key)
-        self._vectors = {v.name: v.data for v in calls.vectors_in(sp.Tuple(*stage_formulas(system)))}
+        self._vectors = {
+            v.name: _covariance(v.name, v.data) if isinstance(v, CovarianceValue) else v.data
+            for v in calls.vectors_in(sp.Tuple(*stage_formulas(system)))
+        }
         printer = printer_of(system)
         self._constants = [np.float64(1), np.float64(np.pi)][: len(printer.constants)]
         source = RootSource(printer, [*self.inputs, *printer.constants], "p", "", Uses())

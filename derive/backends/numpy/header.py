@@ -33,7 +33,7 @@ def print_header(kernel: Kernel, established: Sequence[str]) -> str:
         return ", ".join([str(parameter.domain), *map(text, parameter.given), *default])
 
     paragraphs = [kernel.title.strip() or kernel.name.strip()]
-    vectors = [f"{python_name(v.name)}: a vector of {v.sign} numbers" for v in kernel.vectors]
+    vectors = [f"{python_name(v.name)}: {v.description}" for v in kernel.vectors]
     paragraphs += _listing(
         "Parameters:", [*(f"{keyword_of(p, kernel)}: {domain(p)}" for p in kernel.parameters), *vectors]
     )

@@ -14,6 +14,7 @@ from resolvent.derive.backends.numpy.source import Source, Uses
 from resolvent.derive.backends.numpy.stages import is_complex
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.kernel.stages import Kernel
+from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Parameter
 from resolvent.derive.language.printing import text
@@ -165,11 +166,18 @@ def print_interface(
     ]
     if vectors:
         held = [
-            f'{literal(v.name)}: {use("_vector")}({literal(x)}, {x}, "{v.sign}")' for v, x in vectors.items()
+            f'{literal(v.name)}: {use("_vector")}({literal(x)}, {x}, "{v.sign}")'
+            for v, x in vectors.items()
+            if not isinstance(v, CovarianceValue)
         ]
+        sizes = sp.sift((v for v in vectors if isinstance(v, CovarianceValue)), lambda v: v.size)
+        for group in sizes.values():
+            pairs = ", ".join(f"{literal(v.name)}: {vectors[v]}" for v in group)
+            held.append(f"**{use('_covariances')}({{{pairs}}})")
         opening = [*bracketed("_vectors = {", held, "}"), f"    with {use('_holding')}(_vectors):"]
         body = [*opening, *(f"    {line}" for line in defaulting), *body[len(defaulting) :]]
-        doc.append(f"Every point sees the whole of each vector: {', '.join(vectors.values())}.")
+        kind = "of these" if sizes else "vector"
+        doc.append(f"Every point sees the whole of each {kind}: {', '.join(vectors.values())}.")
     evaluate = [
         *bracketed("def evaluate(", ["*", *signature], ") -> Result:", 0),
         *docstring(doc, 4),

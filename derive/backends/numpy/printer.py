@@ -273,10 +273,15 @@ class Printer:
         """The name and the arguments of the function that computes it, and whether that is new."""
         free = sorted(formula.free_symbols, key=lambda x: (x.name, getattr(x, "dummy_index", 0)))
         # The levels of a chain differ only in the links that they hold, and call one function.
-        names, forms = stand_ins(formula), self._forms[stem]
-        form = formula.xreplace(names), tuple(names.get(symbol, symbol) for symbol in free)
+        names = stand_ins(formula)
+        name, is_new = self.name_for((formula.xreplace(names), tuple(names.get(x, x) for x in free)), stem)
+        return name, [*self.constants, *free], is_new
+
+    def name_for(self, form: Hashable, stem: str) -> tuple[str, bool]:
+        """The name of the function that has this form, and whether it is new."""
+        forms = self._forms[stem]
         is_new = form not in forms
-        return forms.setdefault(form, f"{stem}_{len(forms) + 1}"), [*self.constants, *free], is_new
+        return forms.setdefault(form, f"{stem}_{len(forms) + 1}"), is_new
 
     def _group(self, means: list[Expectation], sharp: int) -> tuple[str, list[sp.Symbol]]:
         if isinstance(means[0].law, Counting):

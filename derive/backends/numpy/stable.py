@@ -12,6 +12,7 @@ from resolvent.derive.calculus.stationary import additive_terms
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import expm1, log1p, log_cosh, normal_cdf, sigmoid, softplus
+from resolvent.derive.language.valued_traces import ValuedTrace
 
 # Expanding anything larger costs more than it gains.
 _EXPANSION_OPERATIONS = 150
@@ -135,14 +136,18 @@ def stable_form(expression: sp.Expr) -> sp.Expr:
     return stable.xreplace({mask: node.args[0] for node, mask in masks.items()})
 
 
+def with_positive_traces(side: sp.Expr) -> sp.Expr:
+    """A trace that is 0 is so at every value of the unknowns, and leaves its equation without a root."""
+    return side.xreplace({x: sp.Dummy(positive=True) for x in side.atoms(ValuedTrace) if x.is_nonnegative})
+
+
 def balanced(residual: sp.Expr, unknowns: tuple[sp.Symbol, ...]) -> tuple[sp.Expr, sp.Expr] | None:
     """residual = 0 as an equation between two positive sides."""
     terms = additive_terms(residual, unknowns)
     gains, losses = [t for t in terms if t.is_nonnegative], [-t for t in terms if t.is_nonpositive]
     sides = sp.Add(*gains), sp.Add(*losses)
-    return (
-        sides if len(gains) + len(losses) == len(terms) and all(side.is_positive for side in sides) else None
-    )
+    is_positive = all(with_positive_traces(side).is_positive for side in sides)
+    return sides if len(gains) + len(losses) == len(terms) and is_positive else None
 
 
 def _logarithmic_slope(product: sp.Expr, x: sp.Symbol) -> sp.Expr:

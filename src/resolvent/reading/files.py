@@ -11,6 +11,7 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
@@ -18,6 +19,7 @@ from resolvent.derive.language.matrices import ANY, Functional, Identity, Matrix
 from resolvent.derive.language.model import Equation, Iteration, Model, Parameter, Unknown
 from resolvent.derive.language.operators import Binder, Substitution, Total
 from resolvent.derive.language.shared import Shared
+from resolvent.derive.language.traces import covariances
 from resolvent.derive.language.vectors import Vector
 from resolvent.derive.language.written import Tree
 from resolvent.reading import chains, matrices, syntax
@@ -416,6 +418,10 @@ class _Reader:
             optimised=read_optimised(self.found, self.scope, parameters),
             functions=functions,
             vectors=self.found.vectors,
+            covariances={
+                x.name: CovarianceValue(x.name, str(x.shape[0]))
+                for x in covariances(sp.Tuple(*(x for x in named.values() if isinstance(x, Matrix))))
+            },
             macros=macros,
             laws=laws,
             recursion=recursion,

@@ -29,3 +29,5 @@ CONSTANT_DEPTH = 14
 # Calls of the file's own functions once all are pasted, and how deep they stand in one another.
 PASTED_CALLS, PASTED_DEPTH = 5_000, 20
 GRID_POINTS = 10**7
+# Of a covariance that is given as a square matrix.
+DENSE_ORDER = 5_000

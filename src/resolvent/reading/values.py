@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import sympy as sp
 
+from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
@@ -16,6 +17,7 @@ from resolvent.derive.language.vectors import Vector
 from resolvent.reading import limits
 from resolvent.reading.arrays import refuse_masks, refuse_non_number, same_indexes
 from resolvent.reading.axes import Axis, Floats, LinearRange, Listed, LogRange, Run
+from resolvent.reading.covariances import read_covariance, require_one_order, spectrum_law
 from resolvent.reading.domains import contains, holds
 from resolvent.reading.expressions import CONSTANTS, read_expression, read_function, substituted
 from resolvent.reading.names import canonical, in_dependency_order, located, quoted, shown, suggestion
@@ -23,7 +25,7 @@ from resolvent.reading.objects import tree_of
 from resolvent.reading.scope import Scope
 from resolvent.reading.sweep import EXACT_POINTS, Sweep, in_float64
 from resolvent.reading.syntax import free_names, split_outside_brackets
-from resolvent.reading.vectors import read_vector
+from resolvent.reading.vectors import read_vector, refuse_settings
 
 _RANGE = "A range is first:last:count, as in 0:1:11 or 1e-3:1e3:61:log."
 
@@ -35,15 +37,17 @@ def read_values(model: Model, values: Mapping[str, object], *, complete: bool = 
         parameters = [p for part in parts for p in part.parameters if p.name not in part.supplied]
         order = tuple(dict.fromkeys(parameter.name for parameter in parameters))
         owners = {name: owner for owner in parts for name in owner.functions}
-        settings = {key: x for key, x in values.items() if str(key).rpartition(".")[0] in model.vectors}
+        listed = {**model.vectors, **model.covariances}
+        settings = {key: x for key, x in values.items() if str(key).rpartition(".")[0] in listed}
         values = {key: value for key, value in values.items() if key not in settings}
-        given = _by_declared_name(model, values, [*order, *owners, *model.vectors])
+        given = _by_declared_name(model, values, [*order, *owners, *listed])
         vectors = _vectors(model, given, settings)
         given = {name: value for name, value in given.items() if name not in vectors}
         same_indexes(given)
         defaults = {p.name: p.default for p in parameters if p.default is not None and p.name not in given}
         functions = {**_functions(owners, given), **vectors}
-        missing = [n for n in (*order, *owners, *model.vectors) if n not in {*given, *defaults, *functions}]
+        needed = (*order, *owners, *model.vectors, *(value.name for value in model.needed_covariances))
+        missing = [n for n in needed if n not in {*given, *defaults, *functions}]
         if complete and missing:
             example = " ".join(f"{name}=..." for name in missing)
             raise InputError(f"no value for {', '.join(missing)}. Add {example}")
@@ -116,16 +120,22 @@ def _functions(owners: Mapping[str, Model], given: Mapping[str, object]) -> dict
 
 
 def _vectors(model: Model, given: Mapping[str, object], settings: Mapping[str, object]) -> dict[str, Vector]:
-    found = {}
-    for name, vector in model.vectors.items():
+    found: dict[str, Vector] = {}
+    for name, vector in {**model.vectors, **model.covariances}.items():
         own = {key.rpartition(".")[2]: x for key, x in settings.items() if key.rpartition(".")[0] == name}
         with located(name):
             if isinstance(value := given.get(name), str) and not value.startswith("@"):
                 if re.fullmatch(r"[^,:]*\.[A-Za-z]{2,4}(#.*)?", value):
                     raise InputError(f"to read a file, write {name}=@{shown(value)}.")
+                if isinstance(vector, CovarianceValue) and (law := spectrum_law(value, model)) is not None:
+                    refuse_settings(name, value, own)
+                    found[name] = vector.following(law)
+                    continue
                 value = read_axis(value).rounded()
             if name in given:
-                found[name] = read_vector(vector, value, own)
+                read = read_covariance if isinstance(vector, CovarianceValue) else read_vector
+                found[name] = read(vector, value, own)
+    require_one_order({name: x for name, x in found.items() if isinstance(x, CovarianceValue)}, given)
     return found
 
 

@@ -46,28 +46,37 @@ def path_of(value: object) -> tuple[Path, str] | None:
     return (Path(value[1:]).expanduser(), "") if is_whole else (Path(name).expanduser(), column)
 
 
-def _from_file(path: Path, column: str, settings: Mapping[str, object]) -> NDArray[np.float64]:
+def read_file(
+    path: Path, column: str, settings: Mapping[str, object], is_square_too: bool = False
+) -> NDArray[np.float64]:
+    """One row or one column. If it `is_square_too`, it may be a table, which is then left as it is."""
     header, index, comma = (_switch(key, settings.get(key)) for key in _SWITCHES)
     if column and path.suffix.lower() == ".npz":
         settings, column = {**settings, "array": column}, ""
     keep = (column,) if column else _names(settings.get("keep"))
     layout = Layout(header, index, comma, _names(settings.get("drop")), keep, keeps_only=bool(column))
     array = settings.get("array")
-    design = read_design(path, layout, None if array is None else str(array), vector=True, advice=_PICK)
+    array = None if array is None else str(array)
+    design = read_design(path, layout, array, vector=True, advice=_PICK, is_square_too=is_square_too)
     if design.labels and _SUMMARY.fullmatch(label := design.labels[-1]):
         raise InputError(
             f"{design.name}: the last row, {shown(label)}, may summarise the others. Remove or rename it."
         )
-    return reals(design.values).ravel()
+    values = reals(design.values)
+    return values.ravel() if values.shape[1] == 1 else values
+
+
+def refuse_settings(name: str, value: object, settings: Mapping[str, object]) -> None:
+    refuse_unknown(settings, _SETTINGS, "unknown setting", "settings")
+    if settings and not path_of(value):
+        raise InputError(f"{next(iter(settings))} is a setting for a file. Give one as {name}=@FILE.")
 
 
 def read_vector(vector: Vector, value: object, settings: Mapping[str, object]) -> Vector:
     """`value` is `@FILE`, `@FILE#COLUMN`, a path or an array. `settings` are those of the file's reader."""
-    refuse_unknown(settings, _SETTINGS, "unknown setting", "settings")
+    refuse_settings(vector.name, value, settings)
     if found := path_of(value):
-        data = _from_file(*found, settings)
-    elif settings:
-        raise InputError(f"{next(iter(settings))} is a setting for a file. Give one as {vector.name}=@FILE.")
+        data = read_file(*found, settings)
     elif (data := reals(value)).ndim != 1 or not data.size:
         raise InputError(f"expected a one-dimensional array with entries, not one of shape {data.shape}.")
     if len(data) > limits.GRID_POINTS:

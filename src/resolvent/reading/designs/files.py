@@ -113,11 +113,13 @@ def read_design(
     is_alone: bool = True,
     main: Design | None = None,
     advice: str = "",
+    is_square_too: bool = False,
 ) -> Design:
     """Read a matrix. With `vector`, one row or one column is wanted, and comes back as a column.
 
     Unless it `is_alone`, `drop` and `keep` may name columns of other tables. A number that counts the
     columns of the `main` table holds here only if this one is as wide. `advice` ends a refusal of the shape.
+    If it `is_square_too`, a square matrix may come in place of the vector.
     """
     layout, is_file = layout or Layout(), isinstance(source, str | PathLike)
 
@@ -143,6 +145,12 @@ def read_design(
         if vector and values.ndim <= 2 and values.size in (*values.shape, 1):
             labels = design.names if values.ndim == 2 and values.shape[1] > 1 else design.labels
             design = replace(design, values=values.reshape(-1, 1), labels=labels)
+        elif is_square_too:
+            if values.ndim != 2 or values.shape[0] != values.shape[1] or not values.size:
+                raise InputError(
+                    f"it is not square: it has the shape {values.shape}. Give a square matrix, or one row or "
+                    f"one column of eigenvalues{advice}."
+                )
         elif vector or values.ndim != 2 or not values.size:
             wanted = "one row or one column" if vector else "a matrix with a row for each sample"
             raise InputError(f"it has the shape {values.shape}. Give {wanted}{advice}.")

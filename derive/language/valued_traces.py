@@ -1,0 +1,286 @@
+"""A trace of covariances that have values, as a function of the scalars in it. Kernels hold only these."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import product
+from typing import Any
+
+import sympy as sp
+
+from resolvent.derive.language.covariances import CovarianceValue
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.expectation import Expectation, Local
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.laws import Discrete, Law
+from resolvent.derive.language.mixtures import Mixture
+from resolvent.derive.language.operators import Operator
+from resolvent.derive.language.traces import (
+    Applied,
+    Letter,
+    MeanTrace,
+    Pseudo,
+    is_symmetric,
+    letters,
+    on_eigenvalues,
+)
+
+Values = Mapping[str, CovarianceValue]
+
+
+class Slot(sp.Symbol):
+    """The place of a scalar in a Word."""
+
+
+def _slot(k: int) -> Slot:
+    return Slot(f"c{k + 1}")
+
+
+class Word(sp.Atom):
+    """A product of forms whose scalars are Slots, with the values of its letters. No walker looks inside."""
+
+    factors: tuple[sp.Expr, ...]
+    values: tuple[CovarianceValue, ...]
+    slots: tuple[Slot, ...]
+
+    def __new__(cls, factors: Sequence[sp.Expr], values: Sequence[CovarianceValue], count: int) -> "Word":
+        word: Word = super().__new__(cls)
+        word.factors, word.values, word.slots = tuple(factors), tuple(values), tuple(map(_slot, range(count)))
+        return word
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.factors, self.values, len(self.slots)
+
+    def _hashable_content(self) -> tuple[sp.Basic, ...]:
+        return sp.Tuple(*self.factors), sp.Tuple(*self.values)
+
+    def _sympystr(self, _: Any) -> str:
+        return f"Word({self._text})"
+
+    _sympyrepr = _sympystr
+
+    @cached_property
+    def _text(self) -> str:
+        return ", ".join(map(sp.srepr, (*self.factors, *self.values)))
+
+    @property
+    def form(self) -> sp.Expr:
+        return sp.Mul(*self.factors)
+
+    @property
+    def law(self) -> Law | None:
+        """The law of the only letter that is no multiple of I, if it has one."""
+        return next((value.law for value in self.values if value.law is not None), None)
+
+    @property
+    def commutes(self) -> bool:
+        """Whether the values are diagonal in one basis, as they are given."""
+        large = [value for value in self.values if value.order != 1]
+        return len(large) < 2 or not any(value.is_dense for value in large)
+
+    @cached_property
+    def moving(self) -> tuple[int, ...]:
+        """The places of the one or two factors that hold the scalars, if each has one letter; else none."""
+        found = tuple(k for k, factor in enumerate(self.factors) if factor.has(Slot)) or (0,)
+        return found if len(found) < 3 and all(len(letters(self.factors[k])) == 1 for k in found) else ()
+
+    def term(self, eigenvalues: Mapping[str, sp.Expr], scalars: Sequence[sp.Expr]) -> sp.Expr:
+        """What is averaged where the letters commute."""
+        found = on_eigenvalues(self.form, {x: eigenvalues[x.name] for x in letters(self.form)})
+        return found.xreplace(dict(zip(self.slots, scalars, strict=True)))
+
+
+def _like(scalar: sp.Expr) -> sp.Dummy:
+    facts = ("real", "positive", "nonnegative", "negative", "nonpositive")
+    return sp.Dummy(**{fact: True for fact in facts if getattr(scalar, f"is_{fact}")})
+
+
+class ValuedTrace(Operator):
+    """`ValuedTrace(word, *scalars)`: the trace of the word over its order, with the scalars in its slots."""
+
+    is_number = False
+
+    @property
+    def word(self) -> Word:
+        word: Word = self.args[0]
+        return word
+
+    @property
+    def scalars(self) -> tuple[sp.Expr, ...]:
+        return tuple(self.args[1:])
+
+    def _filled(self, formula: sp.Basic) -> Any:
+        return formula.xreplace(dict(zip(self.word.slots, self.scalars, strict=True)))
+
+    def typical_term(self, scalars: Sequence[sp.Expr] | None = None, **facts: bool) -> sp.Expr:
+        """The term at any eigenvalues with these facts, if the letters were to commute."""
+        eigenvalues = {value.name: sp.Dummy(value.name, **facts) for value in self.word.values}
+        return self.word.term(eigenvalues, self.scalars if scalars is None else scalars)
+
+    @cached_property
+    def _signs(self) -> tuple[bool, bool]:
+        """Whether it is real, and whether it is nonnegative, wherever it has a value."""
+        word = self.word
+        known = dict(zip(word.slots, map(_like, self.scalars), strict=True))
+        if len(word.values) > 1:
+            factors = [factor.xreplace(known) for factor in word.factors]
+            is_real = all(x.is_real for x in known.values()) and all(map(_is_real, factors))
+            return is_real, _has_nonnegative_trace(factors)
+        at = (
+            word.term({word.values[0].name: x}, [*known.values()])
+            for x in (sp.Dummy(positive=True), sp.S.Zero)
+        )
+        terms = [term for term in at if not term.has(sp.nan, sp.zoo)]
+        is_rational = all(x.is_real for x in known.values()) and _is_rational(word.form)
+        return is_rational or all(x.is_real for x in terms), all(x.is_nonnegative for x in terms)
+
+    def _eval_is_real(self) -> bool | None:
+        return any(self._signs) or None
+
+    def _eval_is_extended_nonnegative(self) -> bool | None:
+        return self._signs[1] or None
+
+    def _eval_derivative(self, x: sp.Symbol) -> sp.Expr:
+        word = self.word
+        if word.law is not None and x in self._filled(word.law).free_symbols:
+            return self.as_mean().diff(x)
+        pairs = (
+            (slot, scalar) for slot, scalar in zip(word.slots, self.scalars, strict=True) if scalar.has(x)
+        )
+        return sp.Add(*(self._filled(_slope(word, slot)) * scalar.diff(x) for slot, scalar in pairs))
+
+    def as_mean(self) -> sp.Expr:
+        """The mean over its law."""
+        word, x = self.word, Local("x", real=True)
+        own = {v.name: x if v.data is None else sp.Rational(repr(float(v.data[0]))) for v in word.values}
+        return _mean(unfold(word.term(own, self.scalars)), x, self._filled(word.law))
+
+    def _sympystr(self, printer: Any) -> str:
+        return str(printer._print(MeanTrace(self._filled(self.word.form))))
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return MeanTrace(self._filled(self.word.form))._latex(printer, exp)
+
+
+def _mean(f: sp.Expr, x: sp.Symbol, law: Any) -> sp.Expr:
+    if isinstance(law, Mixture):
+        parts = [(_mean(f, x, part), weight) for part, weight in law.components]
+    elif isinstance(law, Discrete):
+        parts = [(f.subs(x, place), weight) for place, weight in law.point_masses]
+    else:
+        return Expectation(f, x, law)
+    return sp.Add(*(sp.Piecewise((0, sp.Eq(weight, 0)), (weight * part, True)) for part, weight in parts))
+
+
+def _is_rational(form: sp.Expr) -> bool:
+    return not form.has(Applied) and all(power.exp.is_Integer for power in form.atoms(sp.Pow))
+
+
+def _is_real(form: sp.Expr) -> bool:
+    """Its scalars are known to be real."""
+    return _is_rational(form) or is_semidefinite(form)
+
+
+def is_semidefinite(form: sp.Expr) -> bool:
+    if len(found := letters(form)) < 2:
+        return bool(on_eigenvalues(form, dict.fromkeys(found, sp.Dummy(positive=True))).is_nonnegative)
+    if form.is_Add:
+        return all(map(is_semidefinite, form.args))
+    if form.is_Pow or isinstance(form, Pseudo):
+        return is_semidefinite(form.args[0])
+    scalars, factors = form.args_cnc() if form.is_Mul else ([sp.nan], [])
+    return bool(sp.Mul(*scalars).is_nonnegative) and _is_sandwich(factors)
+
+
+def _is_sandwich(factors: Sequence[sp.Expr]) -> bool:
+    """Whether the product is B·A·Bᵀ with A semidefinite."""
+    half = len(factors) // 2
+    is_mirrored = list(factors) == list(factors[::-1]) and all(map(is_symmetric, factors[:half]))
+    return is_mirrored and all(map(is_semidefinite, factors[half : len(factors) - half]))
+
+
+def _has_nonnegative_trace(factors: Sequence[sp.Expr]) -> bool:
+    """So has a product of two semidefinite matrices."""
+    turns = ([*factors[k:], *factors[:k]] for k in range(len(factors)))
+    return any(is_semidefinite(first) and _is_sandwich(rest) for first, *rest in turns)
+
+
+def _words(form: sp.Expr) -> list[tuple[sp.Expr, list[sp.Expr]]]:
+    """The form as a sum of scalars times products. A factor in several letters is an inverse or a function."""
+    if not form.has(Letter):
+        return [(form, [])]
+    is_mixed = len(letters(form)) > 1
+    if form.is_Add and is_mixed:
+        return [word for term in form.args for word in _words(term)]
+    if form.is_Mul:
+        parts = form.args
+    elif is_mixed and form.is_Pow and form.exp.is_Integer and form.exp > 0:
+        parts = (form.base,) * int(form.exp)
+    else:
+        return [(sp.S.One, [form])]
+    return [
+        (sp.Mul(*(c for c, _ in choice)), [factor for _, factors in choice for factor in factors])
+        for choice in product(*map(_words, parts))
+    ]
+
+
+def _merged(factors: Sequence[sp.Expr]) -> list[sp.Expr]:
+    """With neighbours in the same letter as one factor. Under a trace the last is next to the first."""
+    runs: list[list[sp.Expr]] = []
+    for factor in factors:
+        if runs and len({*letters(factor), *letters(runs[-1][0])}) == 1:
+            runs[-1].append(factor)
+        else:
+            runs.append([factor])
+    if len(runs) > 1 and len({*letters(runs[0][0]), *letters(runs[-1][0])}) == 1:
+        runs[0] += runs.pop()
+    return [sp.Mul(*sorted(run, key=sp.default_sort_key)) for run in runs]
+
+
+def _with_slots(node: sp.Basic, found: dict[sp.Expr, Slot], bound: tuple[Any, ...] = (Letter,)) -> Any:
+    """With a Slot for each largest part that holds nothing `bound`, unless it is a rational number."""
+    if isinstance(node, sp.Lambda):
+        return sp.Lambda(node.variables, _with_slots(unfold(node.expr), found, node.variables))
+    if isinstance(node, sp.Expr) and not node.has(*bound):
+        return node if node.is_Rational else found.setdefault(node, _slot(len(found)))
+    if node.is_Add or node.is_Mul:
+        moving, fixed = sp.sift(node.args, lambda part: part.has(*bound), binary=True)
+        return node.func(*(_with_slots(part, found, bound) for part in (node.func(*fixed), *moving)))
+    if isinstance(node, Expectation | Operator):
+        raise InputError(
+            f"a function of the eigenvalues of a covariance must have a closed form, not {node}."
+        )
+    return node.func(*(_with_slots(part, found, bound) for part in node.args)) if node.args else node
+
+
+def _of_word(factors: Sequence[sp.Expr], values: Values) -> sp.Expr:
+    if not (factors := [factor for factor in _merged(factors) if factor != 1]):
+        return sp.S.One
+    names, found = [letter.name for letter in letters(sp.Tuple(*factors))], dict[sp.Expr, Slot]()
+    for name in (name for name in names if name not in values):
+        raise InputError(f"{name} stands in a trace of covariances, but is not one.")
+    own, factors = [values[name] for name in names], [_with_slots(factor, found) for factor in factors]
+    large = sorted((value for value in own if value.order != 1), key=lambda value: value.law is None)
+    if large and (law := large[0].law) is not None:
+        if len(large) > 1:
+            raise InputError(
+                f"{large[0].name} and {large[1].name} meet in one trace, and the law of {large[0].name} does not "
+                "say how they lie to each other. Give both as lists of eigenvalues, which pair entry by "
+                "entry, or as matrices."
+            )
+        slots = {x: found.setdefault(x, _slot(len(found))) for x in sp.ordered(law.free_symbols)}
+        own = [value.following(law.xreplace(slots)) if value is large[0] else value for value in own]
+    return ValuedTrace(Word(factors, own, len(found)), *found)
+
+
+def with_covariances(formula: sp.Basic, values: Values) -> Any:
+    """The formula with a ValuedTrace for each trace of covariances."""
+
+    def valued(form: sp.Expr) -> sp.Expr:
+        return sp.Add(*(c * _of_word(factors, values) for c, factors in _words(form)))
+
+    return formula.replace(MeanTrace, valued) if formula.has(MeanTrace) else formula
+
+
+@lru_cache(maxsize=256)
+def _slope(word: Word, slot: Slot) -> sp.Expr:
+    return with_covariances(MeanTrace(word.form).diff(slot), {value.name: value for value in word.values})
