@@ -111,10 +111,11 @@ class ValuedTrace(Operator):
     def _filled(self, formula: sp.Basic) -> Any:
         return formula.xreplace(dict(zip(self.word.slots, self.scalars, strict=True)))
 
-    def typical_term(self, scalars: Sequence[sp.Expr] | None = None, **facts: bool) -> sp.Expr:
-        """The term at any eigenvalues with these facts, if the letters were to commute."""
-        eigenvalues = {value.name: sp.Dummy(value.name, **facts) for value in self.word.values}
-        return self.word.term(eigenvalues, self.scalars if scalars is None else scalars)
+    @property
+    def typical_term(self) -> sp.Expr:
+        """The term at any eigenvalues, if the letters were to commute."""
+        eigenvalues = {value.name: sp.Dummy(value.name, nonnegative=True) for value in self.word.values}
+        return self.word.term(eigenvalues, self.scalars)
 
     @cached_property
     def _signs(self) -> tuple[bool, bool]:
@@ -132,6 +133,23 @@ class ValuedTrace(Operator):
         terms = [term for term in at if not term.has(sp.nan, sp.zoo)]
         is_rational = all(x.is_real for x in known.values()) and _is_rational(word.form)
         return is_rational or all(x.is_real for x in terms), all(x.is_nonnegative for x in terms)
+
+    @property
+    def acts_as_commuting(self) -> bool:
+        """Whether it is a mean of positive terms, whose elasticities are those of its `typical_term`.
+
+        So is tr(A·f(B)), and so is tr(A·inv(c₁B₁ + c₂B₂ + ...)), for semidefinite A and B.
+        """
+        moving = [factor for factor in self.word.factors if factor.has(Slot)]
+        if not self.is_nonnegative or len(moving) != 1 or (self.word.law or sp.S.Zero).has(Slot):
+            return False
+        (factor,), others = moving, [factor for factor in self.word.factors if not factor.has(Slot)]
+        if len(others) > 1 or not all(map(is_semidefinite, others)):
+            return False
+        if len(letters(factor)) == 1:
+            return True
+        terms = factor.base.args if factor.is_Pow and factor.exp == -1 and factor.base.is_Add else [factor]
+        return not any(sp.Mul(*term.args_cnc()[1]).has(Slot) for term in terms)
 
     def _eval_is_real(self) -> bool | None:
         return any(self._signs) or None
@@ -167,7 +185,8 @@ def _mean(f: sp.Expr, x: sp.Symbol, law: Any) -> sp.Expr:
     elif isinstance(law, Discrete):
         parts = [(f.subs(x, place), weight) for place, weight in law.point_masses]
     else:
-        return Expectation(f, x, law)
+        location, scale, standard = law.standard
+        return Expectation(f.xreplace({x: location + scale * x}), x, standard)
     return sp.Add(*(sp.Piecewise((0, sp.Eq(weight, 0)), (weight * part, True)) for part, weight in parts))
 
 
@@ -205,7 +224,7 @@ def _has_nonnegative_trace(factors: Sequence[sp.Expr]) -> bool:
 
 
 def _words(form: sp.Expr) -> list[tuple[sp.Expr, list[sp.Expr]]]:
-    """The form as a sum of scalars times products. A factor in several letters is an inverse or a function."""
+    """The form as a sum of scalars times products. A factor in several letters is a function of them."""
     if not form.has(Letter):
         return [(form, [])]
     is_mixed = len(letters(form)) > 1
@@ -263,9 +282,8 @@ def _of_word(factors: Sequence[sp.Expr], values: Values) -> sp.Expr:
     if large and (law := large[0].law) is not None:
         if len(large) > 1:
             raise InputError(
-                f"{large[0].name} and {large[1].name} meet in one trace, and the law of {large[0].name} does not "
-                "say how they lie to each other. Give both as lists of eigenvalues, which pair entry by "
-                "entry, or as matrices."
+                f"{large[0].name} and {large[1].name} meet in one trace, and a law does not say how they lie "
+                "to each other. Give both as lists of eigenvalues, which pair entry by entry, or as matrices."
             )
         slots = {x: found.setdefault(x, _slot(len(found))) for x in sp.ordered(law.free_symbols)}
         own = [value.following(law.xreplace(slots)) if value is large[0] else value for value in own]

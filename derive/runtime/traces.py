@@ -1,7 +1,7 @@
 """Normalised traces of products of covariances, at many points at once.
 
-A matrix is written as a tree: the name of a covariance; (f, matrix) for f(eigenvalue, *scalars) of each of its
-eigenvalues; or ("+", ...), ("@", ...), ("inv", matrix) and ("pinv", matrix).
+A matrix is written as a tree: the name of a covariance; (f, matrix) for f(eigenvalue, *scalars) of each of
+its eigenvalues; or ("+", ...), ("@", ...), ("inv", matrix) and ("pinv", matrix).
 """
 
 from collections.abc import Callable

@@ -5,6 +5,7 @@ from fractions import Fraction
 from math import prod
 from typing import Any, Protocol
 
+from resolvent.numerics.covariances import Given
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.statements.functions import applied
 from resolvent.numerics.statements.integrands import carried_out
@@ -72,6 +73,7 @@ _BINDERS: dict[str, Callable[..., Node]] = {
 class Converter:
     """`functions` gives each function parameter as the name of its variable and its formula.
 
+    `covariances` gives the value, or the law of the eigenvalues, of each that has one.
     Formulas that are alike become one node, so that they are worked out once.
     """
 
@@ -80,7 +82,9 @@ class Converter:
         unknowns: Collection[str],
         functions: Mapping[str, tuple[str, Written]],
         vectors: Mapping[str, Any] | None = None,
+        covariances: Mapping[str, Given | Written] | None = None,
     ) -> None:
+        self._covariances = covariances or {}
         self.unknowns, self.functions = unknowns, functions
         self._vectors = {name: Node("vector", data) for name, data in (vectors or {}).items()}
         self._closed = Memo[Written, Node](lambda tree: self._node(tree, {}))
@@ -147,6 +151,10 @@ class Converter:
                 pairs = zip(data, parts, strict=True)
                 return Node(
                     "mul", None, tuple(Node("inverse", None, (x,)) if op == "/" else x for op, x in pairs)
+                )
+            case "matrix" if (given := self._covariances.get(data[1])) is not None:
+                return Node(
+                    head, data, (*parts, Node("given", given) if isinstance(given, Given) else self(given))
                 )
             case "inv":
                 return Node("inverse", None, parts)

@@ -31,7 +31,7 @@ EXACT_BITS = 20_000
 NODES_PER_UNIT = 40
 # At each level, a sum of up to so many terms is taken in balls. Few are, if a root needs float64 anyway.
 EXACT_TERMS, FEW_TERMS = (40, 400, 2000, 2000), 4
-MEANS = ("mean", "integral", "series")
+MEANS = ("mean", "integral", "series", "dense")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _ORDERS |= {"==": operator.eq, "!=": operator.ne}
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
@@ -107,6 +107,8 @@ def needs_float64(whole: Node) -> bool:
         n for mean in whole.outermost("mean") for n in standardised(mean).outermost("integral", "series")
     ]
     loops += whole.outermost("integral", "series")
+    if "dense" in whole.heads:
+        return True
     return depth(whole) > 1 or any(n.head == "series" or n.heads & {"series", "root"} for n in loops)
 
 
@@ -279,6 +281,10 @@ class Evaluation:
                 return self._integral(node, value, values)
             case "series":
                 return self._series(node, value, values)
+            case "dense":
+                self.spend(node.data.work)
+                self.is_estimate, self._floats = True, self._floats + 1
+                return node.data([*map(value, parts)])
             case "entry":
                 return _entry(parts[0].data, value(parts[1]))
             case "root":

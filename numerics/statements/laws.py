@@ -99,13 +99,21 @@ def _marchenko_pastur(f: Integrand, _: int, given: Sequence[Node]) -> Node:
     return bulk + _atom(f, as_node(0), 1 - 1 / ratio, (1,))
 
 
-def _draw_marchenko_pastur(rng: np.random.Generator, shape: tuple[int, int], given: Sequence[Any]) -> Any:
-    c, angles = given[0], np.linspace(0, np.pi, 200_001)
+@lru_cache(maxsize=4)
+def _marchenko_pastur_table(c: float) -> tuple[Any, Any]:
+    """Angles along the bulk, and the share of it that lies before each."""
+    angles = np.linspace(0, np.pi, 200_001)
     middles = (angles[1:] + angles[:-1]) / 2
     low, width = (1 - np.sqrt(c)) ** 2, 4 * np.sqrt(c)
     mass = np.cumsum(np.sin(middles) ** 2 / (low + width * np.sin(middles / 2) ** 2))
-    drawn = np.interp(rng.random(shape), np.append(0, mass / mass[-1]), angles)
-    return (low + width * np.sin(drawn / 2) ** 2) * (rng.random(shape) * c < 1)
+    return angles, np.append(0, mass / mass[-1])
+
+
+def _draw_marchenko_pastur(rng: np.random.Generator, shape: tuple[int, int], given: Sequence[Any]) -> Any:
+    c = given[0]
+    angles, shares = _marchenko_pastur_table(float(c))
+    drawn = np.interp(rng.random(shape), shares, angles)
+    return ((1 - np.sqrt(c)) ** 2 + 4 * np.sqrt(c) * np.sin(drawn / 2) ** 2) * (rng.random(shape) * c < 1)
 
 
 def _laplace(f: Integrand, _: int, given: Sequence[Node]) -> Node:

@@ -9,15 +9,16 @@ import numpy as np
 from flint import acb, arb, fmpq
 
 from resolvent.numerics import ensembles
+from resolvent.numerics.covariances import Joint, quantiles
 from resolvent.numerics.ensembles import Array
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
 from resolvent.numerics.statements.arrays import Arrays, Formula, hoisted
 from resolvent.numerics.statements.evaluation import Evaluation, Statement
 from resolvent.numerics.statements.functions import Ball, inexact
 from resolvent.numerics.statements.integrands import carried_out, depth, standardised
-from resolvent.numerics.statements.laws import Atom
+from resolvent.numerics.statements.laws import Atom, Source
 from resolvent.numerics.statements.nodes import FUNCTIONALS, NAN, Node, as_node
-from resolvent.numerics.statements.proportions import weights_of
+from resolvent.numerics.statements.proportions import value_of, weights_of
 from resolvent.numerics.statements.quadratures import to_float
 
 # Work is counted and not timed, so that a seed fixes the result. Its unit is about a second.
@@ -115,6 +116,9 @@ class Sample:
         self.given: Mapping[str, Array] = {}
         # From a diagonal's name and order, where its values end. By default its weights say so exactly.
         self.ends: Callable[[str, int], Sequence[float]] | None = None
+        # The covariances that have values, and the shift at which their eigenvalues are thinned.
+        self.joints: Mapping[str, Joint] = {}
+        self.shift = 0.5
         # Each term of a sum, and each entry that is given, errs by about this share.
         self.jitter = 0.0
         self.refuses_singular = False
@@ -185,10 +189,20 @@ class Sample:
         self._moved, self._known = moved, known
         return (sides[0] - sides[1]) / (2 * h)
 
+    def _covariance(self, name: str, value: Node, rows: int) -> Array:
+        if value.head == "given":
+            joint = self.joints.get(name) or Joint({name: value.data})
+            return joint.at(name, rows, self.shift)
+        if name not in self._noise:
+            self._noise[name] = np.diag(quantiles(Source(value, self).draw, rows, self.rng))
+        return np.asarray(self._noise[name])
+
     def _named(self, node: Node) -> Any:
         (label, name), (rows, columns) = node.data, map(self._count, node.parts[:2])
         if name in self.given:
             return self.given[name]
+        if value := value_of(node):
+            return self._covariance(name, value, rows)
         kind = ensembles.kind_named(label)
         if not kind.build:
             raise UnsupportedError(f"{name} is an arbitrary matrix, which has no law to draw from")

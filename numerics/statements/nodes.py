@@ -83,6 +83,8 @@ class Node:
     | beside | x | the next number to x that can be told from it, on the side that the data gives |
     | within | x, f, otherwise | x where f is finite and real |
     | vector | | none. Its data is the array, and it stands in an `entry` before the index |
+    | given | | none. Its data is the value of a covariance, and it follows the shape of that matrix |
+    | dense | scalars | what its data, a trace of dense matrices, gives for them |
     | recursion | steps, each initial value, each next one | the last states, of which a `state` picks one |
     """
 

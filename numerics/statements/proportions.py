@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from math import floor, lcm
+from math import floor, gcd, lcm
+from typing import Any
 
+from resolvent.numerics.covariances import Given, Joint
 from resolvent.numerics.ensembles import kind_named
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.statements.nodes import Node
@@ -15,6 +17,11 @@ Number = Callable[[Node, Mapping[str, float]], complex]
 def weights_of(node: Node) -> Sequence[Node]:
     """The shares into which a declared matrix splits its rows. Most nodes have none."""
     return kind_named(node.data[0]).weights(node.parts[2:]) if node.head == "matrix" else ()
+
+
+def value_of(node: Node) -> Node | None:
+    """The law or the `given` of a covariance that has a value."""
+    return node.parts[-1] if node.head == "matrix" and node.parts[-1].head in ("law", "given") else None
 
 
 class Proportions:
@@ -40,6 +47,7 @@ class Proportions:
         # These settle dimensions, so the same random numbers cannot be used at two of their values.
         self.setters = {name for size in given for name in sizes[size].free}
         none = dict.fromkeys(given, 0.0)
+        members: dict[tuple[Any, ...], dict[str, Given]] = {}
         for matrix in (node for node in subject.walk() if node.head in ("matrix", "identity")):
             kind, name = matrix.data or (None, "I")
             order = kind_named(kind).blocks(matrix.parts[2:]) if kind else 1
@@ -57,6 +65,27 @@ class Proportions:
                 totals = (Node("add", None, tuple(weights[:k])) for k in range(1, len(weights)))
                 self.ends[name] = list(map(rational, totals)), shares
                 self.setters.update(*(weight.free for weight in weights))
+            if (value := value_of(matrix)) and value.head == "given":
+                members.setdefault(tuple(sorted(shares.items())), {})[name] = value.data
+        # Each covariance with the others of its size, and how many rows that has for each unit of the scale.
+        self.joints = {name: joint for joint in map(Joint, members.values()) for name in joint.members}
+        self.rows = {
+            self.joints[min(group)]: sum(share * self.ratios[size] for size, share in shares)
+            for shares, group in members.items()
+        }
+
+    def fitted(self, step: int) -> Fraction:
+        """The factor by which every size must grow for dense covariances to fit at multiples of the step."""
+        counts = [rows * step / joint.unit for joint, rows in self.rows.items() if joint.unit > 1]
+        if not counts:
+            return Fraction(1)
+        common = Fraction(gcd(*(x.numerator for x in counts)), lcm(*(x.denominator for x in counts)))
+        return max(1, round(common)) / common
+
+    @property
+    def least_scale(self) -> int:
+        """The first at which each dense covariance fits, near enough."""
+        return max(1, round(self.fitted(1)))
 
     def step(self, most: int) -> int:
         """A scale of at most `most`, whose multiples make as many dimensions whole as possible."""
@@ -65,17 +94,19 @@ class Proportions:
         ]
         for ends, shares in self.ends.values():
             wishes += [end * sum(share * self.ratios[s] for s, share in shares.items()) for end in ends]
+        wishes += [rows / joint.order for joint, rows in self.rows.items()]
         step = 1
         for wish in wishes:
             step = lcm(step, wish.denominator) if lcm(step, wish.denominator) <= most else step
-        return step
+        return max(step, self.least_scale)
 
 
 class Dimensions:
     """The dimensions at multiples of `step`. Those that are not always whole are rounded at random."""
 
     def __init__(self, proportions: Proportions, step: int) -> None:
-        units, ratios = proportions.units, proportions.ratios
+        self.factor = proportions.fitted(step)
+        units, ratios = proportions.units, {size: x * self.factor for size, x in proportions.ratios.items()}
         whole = {size: (ratio * step / units[size]).denominator == 1 for size, ratio in ratios.items()}
         self._sizes = {size: (float(ratios[size] / units[size]), units[size], whole[size]) for size in ratios}
         # Each size is a multiple of this, whatever the rounding.

@@ -20,6 +20,8 @@ from resolvent.numerics.statements.proportions import Dimensions, Proportions
 BUDGET = 1.6
 # The least size at the first of the three scales, and the repeats at the last.
 LEAST_SCALE, AMPLE_SCALE = 8, 48
+# Dense covariances may force a larger one, up to this.
+MOST_SCALE = 128
 LEAST_REPEATS, AMPLE_REPEATS = 32, 250
 MAX_RATIO = 200
 # The effort that signs an answer, and the share of a value that it must be able to see.
@@ -69,7 +71,24 @@ class Simulation:
         shift = ensembles.dither(rng)
         sample = Sample(self.setting, dimensions.sizes(scale, ensembles.dither(rng)), rng)
         sample.ends = partial(dimensions.ends, shift=shift)
+        if self.proportions.joints:
+            sample.joints, sample.shift = self.proportions.joints, rng.random()
         return sample
+
+    def _unseen(self, dimensions: Dimensions, scale: int, repeats: int) -> Array | float:
+        """What the ends of a thinned spectrum may add to a mean, though few samples or none have held them.
+
+        An event that no repeat has shown can have a chance of 3/repeats, and extrapolation magnifies that.
+        """
+        if all(
+            joint.order <= rows * scale * dimensions.factor for joint, rows in self.proportions.rows.items()
+        ):
+            return 0.0
+        samples = [self._sample(dimensions, scale, np.random.default_rng(0)) for _ in range(3)]
+        for sample, shift in zip(samples, (0.5, 0.0, 1 - 1e-12), strict=True):
+            sample.shift = shift
+        usual, *ends = map(self._outputs, samples)
+        return np.asarray(np.nan_to_num(np.abs(ends - usual).sum(axis=0), nan=np.inf) * 6 / repeats)
 
     def _outputs(self, sample: Sample) -> Array:
         try:
@@ -81,7 +100,7 @@ class Simulation:
         """Each formula at one draw, in which the least size has a dimension near `scale`."""
         step = self.proportions.step(max(1, scale // 8))
         with np.errstate(all="ignore"):
-            sample = self._sample(Dimensions(self.proportions, step), step * round(scale / step), rng)
+            sample = self._sample(Dimensions(self.proportions, step), step * max(1, round(scale / step)), rng)
             return [sample(formula) for formula in self.formulas]
 
     def _plan(self, effort: float) -> tuple[int, dict[int, int]]:
@@ -89,19 +108,22 @@ class Simulation:
         proportions = self.proportions
         if max(proportions.ratios.values(), default=1) > MAX_RATIO:
             raise UnsupportedError(f"one size is more than {MAX_RATIO} times another")
-        pilot = self._sample(Dimensions(proportions, LEAST_SCALE), LEAST_SCALE, np.random.default_rng(0))
+        least = max(LEAST_SCALE, proportions.least_scale)
+        if least > MOST_SCALE:
+            raise UnsupportedError("its dense covariances are too large to simulate together")
+        pilot = self._sample(Dimensions(proportions, least), least, np.random.default_rng(0))
         self._outputs(pilot)
 
         def affordable(scale: int) -> float:
             """Repeats at four times this scale, with twice as many at the two scales below."""
-            growth = [(k * scale / LEAST_SCALE) ** np.arange(4) for k in (1, 2, 4)]
+            growth = [(k * scale / least) ** np.arange(4) for k in (1, 2, 4)]
             return float(BUDGET * effort / (np.array([2, 2, 1]) @ growth @ pilot.work))
 
-        if affordable(LEAST_SCALE) < LEAST_REPEATS / 3:
+        if affordable(least) < LEAST_REPEATS / 3:
             raise UnsupportedError("matrices in these proportions are too costly to simulate")
-        scales = range(LEAST_SCALE, round(AMPLE_SCALE * effort ** (1 / 3)) + 1)
-        wanted = min(2 * LEAST_REPEATS, affordable(LEAST_SCALE) / 2)
-        most = max((scale for scale in scales if affordable(scale) >= wanted), default=LEAST_SCALE)
+        scales = range(least, round(AMPLE_SCALE * effort ** (1 / 3)) + 1)
+        wanted = min(2 * LEAST_REPEATS, affordable(least) / 2)
+        most = max((scale for scale in scales if affordable(scale) >= wanted), default=least)
         step = proportions.step(most)
         scale = step * max(most // step, -(-LEAST_SCALE // step))
         count = int(np.clip(affordable(scale), LEAST_REPEATS, max(AMPLE_REPEATS * effort, LEAST_REPEATS)))
@@ -116,12 +138,14 @@ class Simulation:
                 lambda scale, rng: self._outputs(self._sample(dimensions, scale, rng)), repeats, seed
             )
             limit = extrapolate_warily(draws)
+            unseen = self._unseen(dimensions, *max(repeats.items()))
             means = np.array([rows.mean(axis=0) for rows in draws.values()])
             errors = np.array([rows.std(axis=0, ddof=1) / np.sqrt(len(rows)) for rows in draws.values()])
         # The truncation of a difference is the same in every sample, so no spread reveals it.
-        margin = limit.margin + 100 * self.setting.step**2 * np.abs(limit.value)
+        margin = limit.margin + unseen + 100 * self.setting.step**2 * np.abs(limit.value)
         least = min(self.proportions.ratios, key=self.proportions.ratios.__getitem__, default="n")
         fit = limit.value, limit.standard_error, limit.bias, margin
+        repeats = {round(scale * dimensions.factor): count for scale, count in repeats.items()}
         return Simulated(*fit, least, repeats, dimensions.rounds, means, errors)
 
     def against(self, claimed: Array, seed: int, effort: float, more: float) -> tuple[Simulated, Array]:

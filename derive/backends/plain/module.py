@@ -33,6 +33,7 @@ from resolvent.derive.kernel.stages import (
     reached_stages,
 )
 from resolvent.derive.language.calls import Solved
+from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.shared import is_real_valued, with_values
 from resolvent.derive.language.steps import equal
@@ -175,6 +176,7 @@ def _refuse_by_name(kernel: Kernel) -> None:
         "subs, minimises and maximises solve the model again, which it cannot do": whole.has(Solved),
         "it cannot pick a root by select": any(system.select for system in kernel.systems),
         "it cannot pick a root by given": any(system.given for system in kernel.systems),
+        "it takes no covariance": any(isinstance(v, CovarianceValue) for v in kernel.vectors),
         "it takes no vector parameter": kernel.vectors,
         "it cannot add up an infinite sum": whole.has(Onward),
     }

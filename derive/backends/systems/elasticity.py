@@ -18,6 +18,7 @@ from resolvent.derive.kernel.stages import System
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import log1p
+from resolvent.derive.language.valued_traces import ValuedTrace
 
 MAX_VERTICES = 500
 # The entries are fractions, or integers, which are quicker.
@@ -65,7 +66,10 @@ class _Polytopes:
             return _scaled(self(node.base), Fraction(node.exp.p, node.exp.q))
         if node.is_Add and any(all((sign * t).is_nonnegative for t in node.args) for sign in (1, -1)):
             return self._sum(node.args)
-        if isinstance(node, Expectation):
+        if isinstance(node, ValuedTrace):
+            if node.acts_as_commuting:
+                return self(node.typical_term)
+        elif isinstance(node, Expectation):
             if node.integrand.is_nonnegative and not node.law.has(*self.unknowns):
                 return self(node.integrand)
         elif all(part.is_real for part in node.args):

@@ -15,7 +15,7 @@ import sympy as sp
 from resolvent.api.scheduling import require, scheduled
 from resolvent.checks.check import Check
 from resolvent.checks.points import kernel_points
-from resolvent.checks.run import Progress, run_checks
+from resolvent.checks.run import Progress, run_checks, statement_checks
 from resolvent.checks.stated import Stated
 from resolvent.derive import models
 from resolvent.derive.backends.numpy.loading import load_module
@@ -27,6 +27,7 @@ from resolvent.derive.language.precision import exclusive
 from resolvent.derive.language.printing import latex, text
 from resolvent.derive.language.steps import Step, as_latex, as_text, equal
 from resolvent.derive.language.time_limit import time_limit
+from resolvent.evaluation.covariances import checkable_problem, general_problem
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.floating import evaluator
 from resolvent.evaluation.generation import BACKENDS, Generated, generate
@@ -175,8 +176,9 @@ def derivation(
     outputs = {name: value for part in parts for name, value in part.outputs.items()}
     on_result(Steps(steps, equations, outputs))
     progress("surveying the branch and generating the evaluator")
+    general = general_problem(problem, timeout)
     texts, rewritings, promises = zip(
-        *_modules(problem, pinned, timeout, backend, plain is True), strict=True
+        *_modules(general, pinned, timeout, backend, plain is True), strict=True
     )
     steps += tuple(step for rewriting in rewritings for step in rewriting)
     modules = [load_module(text, kernel.name) for text, kernel in zip(texts, problem.kernels, strict=True)]
@@ -198,5 +200,11 @@ def derivation(
                 module = evaluator(base.kernels[0], timeout)
                 run(base.model, base.kernels, [module], extras=extra_checks(record.built_on))
             extras = extra_checks(record.name) if record else []
-            run(problem.model, problem.kernels, checked, pinned=pinned, extras=extras)
+            run(general.model, general.kernels, checked, pinned=pinned, extras=extras)
+            if general is not problem:
+                stated = checkable_problem(problem, timeout)
+                for finished in statement_checks(
+                    stated.model, stated.kernels[-1], pinned, seed, progress, timeout
+                ):
+                    add(finished)
     return result

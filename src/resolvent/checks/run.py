@@ -44,6 +44,7 @@ ACCURACY = Budget(total=6, point=4, patience=3)
 ENOUGH_WORK, MOST_WORK = 4, 20
 # So many moderate points with a root are sought, among so many more, with this work for each.
 ROOTED, SPARE, SCREEN_WORK = 2, 12, 1
+_FINITE = "limits against finite matrices"
 
 
 class Checked(NamedTuple):
@@ -176,6 +177,56 @@ def _without_matrices(model: Model, kernel: Kernel) -> tuple[Model, Kernel] | No
     return replace(model, outputs=outputs), replace(kernel, outputs=kept)
 
 
+def _limit(name: str, points: int, timeout: float | None) -> time_limit:
+    return time_limit(timeout and timeout * points, f"The check of {name}, at {points} points,")
+
+
+def _against_statement(
+    model: Model,
+    kernel: Kernel,
+    points: Sequence[Point],
+    pinned: Sequence[Point],
+    seed: int,
+    progress: Progress,
+    timeout: float | None,
+) -> list[Check]:
+    checks, wanted, scale = list[Check](), max(POINTS, len(pinned)), len(pins_for(kernel.parameters, pinned))
+    if scalar := _without_matrices(model, kernel):
+        progress(name := f"{model.name}: derivation against the statement, solved numerically")
+        with _limit(name, wanted, timeout):
+            route = _budgeted(name, partial(check_route, name, *scalar, wanted=wanted), points, scale)
+            checks += _with_sampling(route, *scalar, points, seed, progress)
+    if any(holds_matrices(formula, model) for formula in _formulas(model)):
+        progress(name := f"{model.name}: {_FINITE}")
+        with _limit(name, wanted, timeout):
+            checks.append(check_simulation(name, model, kernel, pinned, seed))
+    return checks
+
+
+def _with_omissions(checks: list[Check]) -> list[Check]:
+    """A simulation that compared nothing is no evidence either way, so it leaves only its reason."""
+    *earlier, last = checks
+    if last.points or not last.name.endswith(_FINITE):
+        return checks
+    return [
+        *earlier[:-1],
+        *(replace(c, detail=f"{c.detail}; NOT SIMULATED, as {last.detail}") for c in earlier[-1:]),
+    ]
+
+
+def statement_checks(
+    model: Model,
+    kernel: Kernel,
+    pinned: Sequence[Point],
+    seed: int,
+    progress: Progress,
+    timeout: float | None,
+) -> list[Check]:
+    """The Kernel against its statement, for values that no module has been checked with."""
+    points = sorted(_points(kernel, pinned, seed), key=lambda point: not is_moderate(point))
+    return _with_omissions(_against_statement(model, kernel, points, pinned, seed, progress, timeout))
+
+
 def run_checks(
     model: Model,
     kernels: Sequence[Kernel],
@@ -195,9 +246,6 @@ def run_checks(
     `on_check` is given each check as soon as it is final.
     """
 
-    def limit(name: str, points: int) -> time_limit:
-        return time_limit(timeout and timeout * points, f"The check of {name}, at {points} points,")
-
     checks: list[Check] = []
     all_points, told = [], 0
 
@@ -211,32 +259,20 @@ def run_checks(
         points, own = _points(kernel, pinned, seed), pins_for(kernel.parameters, pinned)
         all_points.append(points)
         progress(name := f"{part.name}: float64 against {DIGITS} digits")
-        with limit(name, len(points)):
+        with _limit(name, len(points), timeout):
             points = _in_order(kernel, module, points, own, seed)
         exact, budget = _Exact(kernel), ACCURACY._replace(total=len(own) * ACCURACY.total)
         checks.append(check_accuracy(name, ROUNDING, module, kernel, exact, points, timeout, budget))
-        if scalar := _without_matrices(part, kernel):
+        if _without_matrices(part, kernel):
             tell()
             points = exact.affordable(points)
-            progress(name := f"{part.name}: derivation against the statement, solved numerically")
-            with limit(name, wanted := max(POINTS, len(pinned))):
-                route = _budgeted(name, partial(check_route, name, *scalar, wanted=wanted), points, len(own))
-                checks += _with_sampling(route, *scalar, points, seed, progress)
-        if any(holds_matrices(formula, part) for formula in _formulas(part)):
-            progress(name := f"{part.name}: limits against finite matrices")
-            with limit(name, max(POINTS, len(pinned))):
-                finite = check_simulation(name, part, kernel, pinned, seed)
-            if finite.points:
-                checks.append(finite)
-            else:  # No evidence either way, so it leaves only its reason.
-                checks[-1] = replace(
-                    checks[-1], detail=f"{checks[-1].detail}; NOT SIMULATED, as {finite.detail}"
-                )
+        found = _against_statement(part, kernel, points, pinned, seed, progress, timeout)
+        checks[-1:] = _with_omissions([checks[-1], *found])
         tell()
         if part is model.upstream:
             pinned = [_with_supplied(kernel, module, point) for point in pinned]
     for extra in extras:
-        with limit(model.name, len(points)):
+        with _limit(model.name, len(points), timeout):
             checks += extra(Checked(model, kernels, modules, all_points), pinned, seed, progress)
         tell()
     return checks

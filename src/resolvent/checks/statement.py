@@ -6,10 +6,13 @@ from dataclasses import replace
 import sympy as sp
 from flint import acb, arb, fmpq
 
+from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.model import Bindings, Model, Point
 from resolvent.derive.language.vectors import Vector
 from resolvent.derive.language.written import Tree, tree_of_formula
+from resolvent.derive.runtime.covariances import _covariance
+from resolvent.numerics.covariances import Given
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.statements.conversion import Converter
 from resolvent.numerics.statements.evaluation import Evaluation, Goal, Range, Statement
@@ -19,6 +22,7 @@ from resolvent.numerics.statements.nodes import Node
 from resolvent.numerics.statements.opinions import SecondRoute
 from resolvent.numerics.statements.proportions import weights_of
 from resolvent.numerics.statements.simulation import Simulation
+from resolvent.numerics.statements.traces import without_sizes
 
 _SIGNS = {"minimum": 1, "maximum": -1}
 
@@ -39,13 +43,24 @@ def exact_values(point: Point) -> dict[str, Ball]:
     return {name: exact(value) for name, value in point.items()}
 
 
+def _given(value: CovarianceValue) -> Given | Tree:
+    """A matrix is what is left of it without its rounding noise."""
+    if value.data is None:
+        return tree_of_formula(value.law)
+    eigenvalues, basis = _covariance(value.name, value.data)
+    if basis is None:
+        return Given(eigenvalues)
+    matrix = value.data if eigenvalues.all() else (basis * eigenvalues) @ basis.T
+    return Given((matrix + matrix.T) / 2)
+
+
 class Written:
-    """`functions` are the values of the function parameters and the vectors, if not those of the model."""
+    """`functions` are the values of the function parameters, vectors and covariances, if not the model's."""
 
     def __init__(self, model: Model, functions: Bindings | None = None) -> None:
         self.model, unknowns = model, tuple(unknown.name for unknown in model.unknowns)
         optimised = [optimised.parameter for optimised in model.optimised]
-        bound = {**model.functions, **model.vectors, **(functions or {})}
+        bound = {**model.functions, **model.vectors, **model.covariances, **(functions or {})}
         self._convert = Converter(
             (*unknowns, *(p.name for p in optimised)),
             {
@@ -54,7 +69,11 @@ class Written:
                 if isinstance(f, sp.Lambda)
             },
             {name: v.data for name, v in bound.items() if isinstance(v, Vector) and v.data is not None},
+            {name: _given(v) for name, v in bound.items() if isinstance(v, CovarianceValue) and v.is_given},
         )
+        self._sizes = {
+            size.name: self._convert(tree_of_formula(share)) for size, share in model.sizes.items()
+        }
         self._trees, self._lasts = model.system_trees(), self._last_states()
         states = model.recursion.states if model.recursion else ()
         ranges = {v.name: self._range(v.domain) for v in (*model.parameters, *optimised)}
@@ -70,7 +89,7 @@ class Written:
         found = self._convert(tree, bound)
         if self._lasts and any(n.head == "diff" and n.data in self._lasts for n in found.walk()):
             raise UnsupportedError("the checkers take no derivative in the last value of a state")
-        return found.substituted(self._lasts)
+        return without_sizes(found.substituted(self._lasts), self._sizes)
 
     def _last_states(self) -> dict[str, Node]:
         if not (recursion := self.model.recursion):

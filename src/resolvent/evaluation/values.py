@@ -21,6 +21,7 @@ from resolvent.derive.language.points import describe
 from resolvent.derive.language.time_limit import time_limit, work_limit
 from resolvent.evaluation.admissible import ShortcutError, checked_outputs
 from resolvent.evaluation.checking import Floats
+from resolvent.evaluation.covariances import require_digits
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.failures import Failures
 from resolvent.evaluation.other_roots import other_roots, repelling_roots
@@ -139,6 +140,8 @@ def _in_floats(model: Prepared, sweep: Sweep, request: _Request) -> Values:
 
 def _values(model: Model, given: Mapping[str, object], request: _Request) -> Values:
     _, sweep = posed(model, given, None, request.timeout)
+    if request.digits is not None:
+        require_digits(sweep.functions)
     ready = prepared(model, sweep.functions, request.timeout, request.loaded or model)
     if request.digits is None:
         return _in_floats(ready, sweep, request)
@@ -167,6 +170,8 @@ def _limits(
     for name in bound.keys() & map(canonical, given):
         raise InputError(f"{name} tends to a limit, so it takes no value.")
     _, sweep = posed(model, {**bound, **given}, None, request.timeout)
+    if digits is not None:
+        require_digits(sweep.functions)
     limits = Limits(model, sweep.functions, request.timeout, stated or model, request.check)
     found = _precise(limits.outputs, model, sweep, 17 if digits is None else digits, request, limits.signer)
     parameters = {name: column for name, column in found.parameters.items() if name not in bound}

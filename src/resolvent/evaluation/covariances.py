@@ -1,0 +1,63 @@
+"""What the values of covariances allow: a module, a check, or more digits than float64 has."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from resolvent.derive.backends.balls.traces import obstacle
+from resolvent.derive.language.covariances import CovarianceValue
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.model import Bindings
+from resolvent.derive.runtime.covariances import _covariance
+from resolvent.evaluation.sources import Derived, derived
+
+# Dense covariances that meet are checked whole up to the first order, and else in blocks of the second.
+JOINT_ORDER, BLOCK_ORDER = 48, 12
+
+
+def require_digits(bindings: Bindings) -> None:
+    for value in bindings.values():
+        if isinstance(value, CovarianceValue) and (cause := obstacle(value)):
+            raise InputError(
+                f"--digits cannot take the covariance {value.name}: {cause}. Leave out --digits, or give its "
+                "eigenvalues."
+            )
+
+
+def general_problem(problem: Derived, timeout: float | None) -> Derived:
+    """The problem that the module is written and measured for. Only a list of eigenvalues is exact there."""
+    values = problem.model.covariances
+    if not any(
+        value.law is not None or (value.is_dense and value != value.sampled()) for value in values.values()
+    ):
+        return problem
+    return derived(problem.model, {name: value.sampled() for name, value in values.items()}, timeout)
+
+
+def checkable_problem(problem: Derived, timeout: float | None) -> Derived:
+    """The problem at a cost that the second route can bear, under a name that says what it was given.
+
+    A large matrix gives way to its eigenvalues, or if it meets others, they all do to a principal block.
+    """
+    values, words = dict(problem.model.covariances), "the given covariances"
+    for value in [*values.values()]:
+        others = [x for x in problem.model.needed_covariances if x.size == value.size and x.order > 1]
+        if value.data is None or value.order <= JOINT_ORDER or not any(x.is_dense for x in others):
+            continue
+        if len(others) == 1:
+            values[value.name] = value.holding(_covariance(value.name, value.data).eigenvalues)
+            continue
+        rows = np.linspace(0, value.order - 1, BLOCK_ORDER).round().astype(int)
+        values[value.name] = value.holding(_block(value, rows))
+        words = f"blocks of order {BLOCK_ORDER} of the given covariances"
+    found = problem if values == problem.model.covariances else derived(problem.model, values, timeout)
+    return replace(found, model=replace(found.model, name=f"{found.model.name}, with {words}"))
+
+
+def _block(value: CovarianceValue, rows: np.ndarray) -> np.ndarray:
+    assert value.data is not None
+    eigenvalues, basis = _covariance(value.name, value.data)
+    if basis is None:
+        return np.asarray(eigenvalues[rows])
+    block = (basis[rows] * eigenvalues) @ basis[rows].T
+    return np.asarray((block + block.T) / 2)
