@@ -106,13 +106,13 @@ class _Deriving:
             *(model.recursion.states if model.recursion else ()),
         )
         self.upper = [p.symbol for p in model.parameters if p.domain.kind == "upper"]
-        taken = [*(x.name for x in variables), *model.outputs, *model.definitions]
-        self.limits = Limits(model.sizes, self.stages, self.steps, self.upper, taken=taken)
+        taken = [*(x.name for x in variables), *model.outputs, *model.definitions, *model.matrices]
+        self.domains = {x.symbol: x.domain for x in variables}
+        self.limits = Limits(model.sizes, self.stages, self.steps, self.upper, taken, self.domains)
         self.implicit = ImplicitDifferentiation(self.stages, self.steps, self._slope)
         self.links = Links(self.stages, self.steps, self._differentiate_link, self.implicit.defer)
         self.recursions = Recursions(self.stages, self.steps, self.implicit)
         self.parameters = {parameter.symbol for parameter in (*model.parameters, *optimised)}
-        self.domains = {x.symbol: x.domain for x in variables}
         self.conditions: list[Condition] = []
         self.residuals: list[sp.Expr] = []
 
@@ -275,7 +275,8 @@ def derive(model: Model) -> Derivation:
         )
     ]
     steps.append(Step("The outputs.", in_terms_of_earlier(outputs)))
-    steps = [replace(step, reason=abbreviated(step.reason, model.matrices)) for step in steps]
+    reasons = abbreviated([step.reason for step in steps], model.matrices)
+    steps = [replace(step, reason=reason) for step, reason in zip(steps, reasons, strict=True)]
     systems = (equation for stage in work.stages if isinstance(stage, System) for equation in stage.equations)
     needs = (
         c._replace(margin=unfold(reduce_expectations(c.margin)))

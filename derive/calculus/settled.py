@@ -24,7 +24,7 @@ def _values(x: sp.Symbol, domain: Domain) -> list[sp.Expr]:
     return [inside, *domain.closed_ends]
 
 
-def _signs(gap: sp.Expr, domains: Mapping[sp.Symbol, Domain]) -> frozenset[int]:
+def signs(gap: sp.Expr, domains: Mapping[sp.Symbol, Domain]) -> frozenset[int]:
     """The signs that it may have."""
     symbols = list(gap.free_symbols.intersection(domains))
     is_short = 0 < len(symbols) <= MAX_SYMBOLS and sp.count_ops(gap) <= MAX_OPERATIONS
@@ -49,7 +49,7 @@ def settled(node: sp.Basic, domains: Mapping[sp.Symbol, Domain]) -> sp.Basic:
     """The one node without its cases, if the domains settle them or they differ only in their rounding."""
 
     def decided(relation: sp.Rel) -> sp.Basic:
-        truths = {relation.func(sign, 0) for sign in _signs(relation.lhs - relation.rhs, domains)}
+        truths = {relation.func(sign, 0) for sign in signs(relation.lhs - relation.rhs, domains)}
         return truths.pop() if len(truths) == 1 else relation
 
     if isinstance(node, sp.Piecewise):
@@ -60,6 +60,6 @@ def settled(node: sp.Basic, domains: Mapping[sp.Symbol, Domain]) -> sp.Basic:
             return min(first, second, key=sp.count_ops)
     if isinstance(node, sp.Max | sp.Min | sp.Abs) and len(node.args) <= 2:
         a, b = (node.args[0], -node.args[0]) if isinstance(node, sp.Abs) else node.args
-        signs = _signs(b - a if isinstance(node, sp.Min) else a - b, domains)
-        return a if -1 not in signs else b if 1 not in signs else node
+        found = signs(b - a if isinstance(node, sp.Min) else a - b, domains)
+        return a if -1 not in found else b if 1 not in found else node
     return node

@@ -12,8 +12,11 @@ import sympy as sp
 
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.matrix_kinds import Covariance
+from resolvent.derive.language.matrix_kinds import Covariance, Deterministic
 from resolvent.derive.language.operators import Operator
+from resolvent.derive.language.validity import Condition
+
+LOGARITHM = sp.Lambda(_X := sp.Symbol("x", real=True), sp.log(_X))
 
 
 class Letter(sp.AtomicExpr):
@@ -196,6 +199,15 @@ def mean_trace(form: sp.Expr) -> sp.Expr:
     if len(factors) == 1 and factors[0].is_Add:
         return sp.Mul(*scalars) * mean_trace(factors[0])
     return sp.Mul(*scalars) * MeanTrace(reduce(sp.Mul, factors))
+
+
+def invertible(letter: Letter, breach: str) -> Condition:
+    """That the share of its eigenvalues that are 0 is 0."""
+    if isinstance(letter.matrix, Deterministic):
+        order = range(len(letter.matrix.weights))
+        blocks = sp.Matrix([[letter.matrix.block(i, j) for j in order] for i in order])
+        return Condition(sp.factor(blocks.det(method="berkowitz")), sp.Ne, breach)
+    return Condition(MeanTrace(Applied(sp.Lambda(_X, 1 - sp.sign(_X)), letter)), sp.Eq, breach)
 
 
 def covariances(formula: sp.Basic) -> list[Covariance]:

@@ -8,6 +8,7 @@ import sympy as sp
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.matrices import words as w
 from resolvent.derive.calculus.matrices.deterministic import Layouts
+from resolvent.derive.calculus.matrices.intermediates import Constants
 from resolvent.derive.calculus.matrices.scaling import Growth
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
@@ -21,13 +22,15 @@ from resolvent.derive.language.steps import Step, equal
 _ASSUMED = (
     "Gaussian equivalence. Each entry of the argument tends to a normal variable of one variance. The "
     "function of it is split into its mean, its best linear fit, and a residual, which is replaced by a "
-    "Gaussian matrix independent of the argument. The last line is the residual's variance. This assumes "
+    "Gaussian matrix independent of the argument. The residual's variance is nu. This assumes "
     "that the sizes grow in proportion, and that the function is fixed and grows no faster than a polynomial."
 )
 _DROPPED = (
     " The mean adds a matrix of rank one. It is dropped, as it changes a bounded inverse by a bounded "
     "matrix of finite rank."
 )
+_SHARED = " Its residual shares the Gaussian matrices of the functions above, with the further weights shown."
+_LABELS = {name: Label(name) for name in ("variance", "mean", "slope", "nu")}
 
 
 class _Residual(NamedTuple):
@@ -46,8 +49,15 @@ def _root(variance: sp.Expr) -> sp.Expr:
 class Equivalence:
     """Replaces each entrywise map. Maps of the same matrices get correlated residuals, by Gram-Schmidt."""
 
-    def __init__(self, layouts: Layouts, growth: Callable[[sp.Expr], Growth], steps: list[Step]) -> None:
+    def __init__(
+        self,
+        layouts: Layouts,
+        growth: Callable[[sp.Expr], Growth],
+        steps: list[Step],
+        constants: Constants | None,
+    ) -> None:
         self._layouts, self._growth, self._steps = layouts, growth, steps
+        self._named = constants or (lambda stem, value, is_variance=False: value)
         self._residuals: dict[w.Word, list[_Residual]] = {}
         self._known: dict[tuple[sp.Expr, w.Sum], w.Sum] = {}
         # Orthogonal matrices between the two factors, each with the standard variable that it gives an entry.
@@ -125,25 +135,40 @@ class Equivalence:
         mean, slope = self._mean(feature), self._mean(z * feature)
         residual = feature - mean - slope * z
         nu = self._mean(residual**2)
-        terms: list[tuple[sp.Expr, w.Word]] = [(slope / scale, word)]
+        terms: list[tuple[sp.Expr, w.Word]] = [(c * (fit := self._named("slope", slope / (c * scale))), word)]
         residual = rest = residual.xreplace({z: standard})
         earlier = self._residuals.setdefault((word[0], word[-1]), [])
+        more: list[sp.Eq] = []
+
+        def named(stem: str, value: sp.Expr, is_variance: bool = False) -> sp.Expr:
+            if (symbol := self._named(stem, value, is_variance)) != value:
+                more.append(equal(symbol, value))
+            return symbol
+
         for other in earlier:
             shared = self._mean(residual * other.function)
-            terms.append((shared / _root(other.variance), (other.matrix,)))
+            terms.append((named("shared", shared / _root(other.variance)), (other.matrix,)))
             rest -= shared / other.variance * other.function
         variance = self._mean(rest**2) if earlier else nu
+        own = self._named("nu", nu, True)
         if variance != 0:
             # No declared name holds a bracket.
             name = f"Theta{len(earlier) + 1}({' '.join(dict.fromkeys(f.key for f in (word[0], word[-1])))})"
             earlier.append(
                 _Residual(rest, variance, w.Random(name, "plain", argument.rows, argument.columns))
             )
-            terms.append((_root(variance), (earlier[-1].matrix,)))
+            terms.append(
+                (_root(own if variance == nu else named("nu", variance, True)), (earlier[-1].matrix,))
+            )
         terms.append((mean, (w.Mean(text(node), argument.rows, argument.columns),)))
         facts = {"variance": (c * scale) ** 2, "mean": mean, "slope": slope / (c * scale), "nu": nu}
-        reason = _ASSUMED + _DROPPED * (mean != 0)
-        self._steps.append(Step(reason, (node, *(equal(Label(name), x) for name, x in facts.items()))))
+        labels = {key: x for key, x in (("slope", fit), ("nu", own)) if x != facts[key]}
+        shown = (*(equal(labels.get(name, _LABELS[name]), x) for name, x in facts.items()), *more)
+        reason = _ASSUMED + _DROPPED * (mean != 0) + _SHARED * bool(more)
+        if any(step.formulas[1:] == shown and step.formulas[0] != node for step in self._steps):
+            self._steps.append(Step(f"The same constants serve {text(node)}."))
+        else:
+            self._steps.append(Step(reason, (node, *shown)))
         # As one factor, so that scalars stay outside it.
         matrix = w.added(terms)
         return w.single(matrix) if len(matrix.terms) > 1 else matrix

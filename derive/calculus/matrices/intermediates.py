@@ -1,7 +1,7 @@
 """Named intermediate values, of which only those that a result needs become stages."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
 
 import sympy as sp
@@ -35,17 +35,18 @@ def factored(value: sp.Expr) -> sp.Expr:
 class Intermediates:
     """Gives equal values one name. Names are provisional until `append_stages` numbers them in order."""
 
-    def __init__(self) -> None:
-        self.taken: set[str] = set()
+    def __init__(self, taken: Iterable[str]) -> None:
+        self.taken = set(taken)
         self._symbols: dict[object, tuple[sp.Symbol, ...]] = {}
         self._pending: list[Assignment | LinearSystem] = []
         self._final: dict[sp.Symbol, sp.Symbol] = {}
 
-    def fresh(self, stem: str, real: bool, numbered: bool = True) -> sp.Symbol:
+    def fresh(self, stem: str, fact: str, numbered: bool = True) -> sp.Symbol:
+        """A symbol that is `fact`, such as real or positive."""
         names = (f"{stem}{number or ''}" for number in count(int(numbered)))
         name = next(name for name in names if name not in self.taken)
         self.taken.add(name)
-        return sp.Dummy(name, **({"real": True} if real else {"complex": True}))
+        return sp.Dummy(name, **{fact: True})
 
     def _provisional(self, number: int, real: bool) -> tuple[sp.Symbol, ...]:
         return tuple(sp.Dummy(f"t{len(self._pending):05}_{k}", real=real or None) for k in range(number))
@@ -91,7 +92,9 @@ class Intermediates:
                 ):
                     inlined[stage.symbol] = value
                     continue
-            symbols = tuple(self.fresh("u", bool(symbol.is_real)) for symbol in stage.symbols)
+            symbols = tuple(
+                self.fresh("u", "real" if symbol.is_real else "complex") for symbol in stage.symbols
+            )
             self._final.update(zip(stage.symbols, symbols, strict=True))
             if isinstance(stage, Assignment):
                 stages.append(Assignment(symbols[0], value))
@@ -105,3 +108,20 @@ class Intermediates:
             reason = "The other block traces that are needed are explicit, or solve linear equations."
             steps.append(Step(reason, tuple(shown)))
         return written(result)
+
+
+class Constants:
+    """Names for the constants of Gaussian equivalence, which all the traces of a model share."""
+
+    def __init__(self, names: Intermediates, stages: list[Stage]) -> None:
+        self._names, self._stages = names, stages
+        self._symbols: dict[tuple[str, sp.Expr], sp.Symbol] = {}
+
+    def __call__(self, stem: str, value: sp.Expr, is_variance: bool = False) -> sp.Expr:
+        if all(factor.is_Rational or factor.as_base_exp()[0].is_Symbol for factor in sp.Mul.make_args(value)):
+            return value
+        if (stem, value) not in self._symbols:
+            fact = "positive" if value.is_positive else "nonnegative" if is_variance else "real"
+            self._symbols[stem, value] = self._names.fresh(stem, fact, numbered=False)
+            self._stages.append(Assignment(self._symbols[stem, value], value))
+        return self._symbols[stem, value]

@@ -8,22 +8,27 @@ from typing import TYPE_CHECKING
 import sympy as sp
 
 from resolvent.derive.calculus.implicit import partial
+from resolvent.derive.calculus.matrices.intermediates import Constants, Intermediates
 from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, Growth, UnboundedError, finite, leading
+from resolvent.derive.calculus.matrices.sums import IrreducibleError
 from resolvent.derive.calculus.matrices.vectors import Fluctuation, Vectors
+from resolvent.derive.calculus.settled import signs
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.kernel.stages import BlockEquation, Stage
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.forms import may_be_complex
-from resolvent.derive.language.matrix_kinds import Covariance, Deterministic
+from resolvent.derive.language.matrix_kinds import Deterministic
 from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
-from resolvent.derive.language.traces import Applied, mean_trace
+from resolvent.derive.language.traces import LOGARITHM, Applied, invertible, mean_trace
 from resolvent.derive.language.validity import Condition
 
 if TYPE_CHECKING:
+    from resolvent.derive.calculus.matrices.equivalents.limits import Equivalents
     from resolvent.derive.calculus.matrices.linearisation import Words
     from resolvent.derive.calculus.matrices.reduction import Reduction
 
@@ -38,10 +43,13 @@ class Limits:
         steps: list[Step],
         upper: Sequence[sp.Symbol] = (),
         taken: Sequence[str] = (),
+        domains: Mapping[sp.Symbol, Domain] | None = None,
     ) -> None:
         """The symbols `upper` lie in the upper half-plane. No unknown gets a name in `taken`."""
         self._sizes, self._stages, self._steps = sizes, stages, steps
-        self._upper, self._taken = upper, taken
+        self._upper, self._domains = upper, domains or {}
+        self._names = Intermediates([*taken, *map(str, sizes)])
+        self._constants = Constants(self._names, stages)
         self._known: dict[m.Functional, Growth] = {}
         self._by_blocks: dict[sp.Symbol, tuple[m.Functional, Pencil, sp.Rational]] = {}
         # The parts that lost terms of lower order, and what must hold for that to be right.
@@ -58,7 +66,27 @@ class Limits:
         """Every model has a Limits, and only one with matrices pays for importing their engine."""
         from resolvent.derive.calculus.matrices.reduction import Reduction
 
-        return Reduction(self._stages, self._steps, self._upper, self._taken)
+        return Reduction(self._stages, self._steps, self._upper, self._names)
+
+    @cached_property
+    def _equivalents(self) -> "Equivalents":
+        from resolvent.derive.calculus.matrices.equivalents.limits import Equivalents
+
+        def limit(scalar: sp.Expr) -> sp.Expr:
+            return self.leading(scalar).coefficient
+
+        return Equivalents(self._sizes, self._stages, self._steps, self._names, limit, self._is_positive)
+
+    def _is_positive(self, scalar: sp.Expr) -> bool:
+        """By the signs of its symbols, by the domains, or since it is a positive multiple of a size."""
+        if scalar.is_positive or not scalar.is_Add:
+            return bool(scalar.is_positive)
+        shares = self._sizes.values()
+        is_share = any((x / scalar).is_positive or (x * scalar).is_positive for x in shares)
+        return is_share or signs(scalar, self._domains) == {1}
+
+    def _settled(self, formula: sp.Expr) -> sp.Expr:
+        return self._equivalents.settled(formula) if self._known else formula
 
     @property
     def shown(self) -> list[Equation]:
@@ -87,7 +115,10 @@ class Limits:
 
     def leading(self, expression: sp.Expr) -> Growth:
         expression = self._vectors.averaged(expression)
+        start = len(self.jumps)
         growth = leading(expression, self._sizes, self._functional, self.dropped, self.jumps)
+        growth = growth._replace(coefficient=self._settled(growth.coefficient))
+        self.jumps[start:] = (c._replace(margin=self._settled(c.margin)) for c in self.jumps[start:])
         return self._vectors.settled(growth, self.jumps)
 
     def _functional(self, node: m.Functional) -> Growth:
@@ -104,50 +135,76 @@ class Limits:
         if node.has(m.Spectral, m.SquareRoot) and (growth := self._of_functions(node)):
             self._known[node] = growth
             return growth
-        words = in_words(node, self.leading, self._steps, self.dropped)
-        if node.has(Covariance):
-            self._known[node] = self._of_covariances(node, words)
-            return self._known[node]
-        pencil, order = words.pencil(self.leading), words.order
-        self.is_random |= bool(pencil.entries)
+        self._names.taken |= {symbol.name for symbol in node.free_symbols}
+        self._names.taken |= {symbol.name for stage in self._stages for symbol in stage.symbols}
+        words = in_words(node, self.leading, self._steps, self.dropped, self._constants)
         for part in sp.ordered(node.atoms(m.SquareRoot, m.LogDeterminant)):
             if self._has_lost_an_imaginary_part(part):
                 raise InputError(
                     f"in {text(part)}, a term of lower order in the size may choose the side of a branch cut."
                 )
-        value = self._potential(node, pencil) if pencil.is_logdet else self._reduction.limit(pencil)
-        if value is None:
-            name = f"{node.label}{len(self._by_blocks) + 1}"
-            value = sp.Dummy(name, **({"real": True} if node.is_real else {"complex": True}))
-            self._stages.append(BlockEquation(value, pencil))
-            self._by_blocks[value] = node, pencil, order
+        value = self._by_equivalents(node, words)
+        value = self._by_pencil(node, words) if value is None else value
         inverted = [inverse.matrix for inverse in sp.ordered(node.atoms(m.Inverse))]
-        if pencil.is_logdet:
+        if words.inverted:
             inverted.append(node.matrix)
-            value += order * self.leading(node.matrix.shape[0]).coefficient * LOG_SCALE
-        self._known[node] = Growth(value, sp.S.One if pencil.is_logdet else order + 1)
+            value += words.order * self.leading(node.matrix.shape[0]).coefficient * LOG_SCALE
+        self._known[node] = Growth(value, sp.S.One if words.inverted else words.order + 1)
         for matrix in inverted:
             if matrix.has(*self.dropped):
                 self._require_inverse(matrix)
         return self._known[node]
 
-    def _of_covariances(self, node: m.Functional, words: "Words") -> Growth:
-        from resolvent.derive.calculus.matrices.words import form_of
+    def _by_equivalents(self, node: m.Functional, words: "Words") -> sp.Expr | None:
+        """The limit in the user's own matrices. Without a covariance, what that cannot give is left to a pencil."""
+        from resolvent.derive.calculus.matrices import words as w
 
-        if (form := form_of(words.matrix)) is None:
-            raise InputError("a random matrix beside a covariance is not derived.")
-        size = self.leading(node.matrix.shape[0]).coefficient
-        if words.inverted is None:
-            return Growth(size * mean_trace(form), words.order + 1)
-        x = sp.Dummy("x", real=True)
-        value = mean_trace(Applied(sp.Lambda(x, sp.log(x)), form))
-        return Growth(size * (value + words.order * LOG_SCALE), sp.S.One)
+        has_covariance = any(isinstance(x, w.Fixed) and not x.values for x in w.letters_within(words.matrix))
+        needs = [invertible(letter, f"{letter.name} is singular") for letter in words.inverted_letters]
+        if has_covariance and (form := w.form_of(words.matrix)) is not None:
+            self.conditions += needs
+            inner = Applied(LOGARITHM, form) if words.inverted else form
+            return self.leading(node.matrix.shape[0]).coefficient * mean_trace(inner)
+        if not has_covariance and (words.inverted or not words.matrix.holds(w.Inverted)):
+            self.conditions += needs
+            return None
+        try:
+            value, conditions = self._equivalents.limit(words)
+        except IrreducibleError as reason:
+            if has_covariance:
+                raise InputError(
+                    f"{text(node)} is not derived for any covariance, since {reason}. It can be computed "
+                    "for one that is declared with diagonal or blocks."
+                ) from None
+            return None
+        self.is_random = True
+        is_shortcut = node.has(*self.dropped)
+        self.conditions += [
+            c._replace(is_shortcut=is_shortcut) for c in (*needs, *conditions) if not c.decided()
+        ]
+        return value
+
+    def _by_pencil(self, node: m.Functional, words: "Words") -> sp.Expr:
+        pencil = words.pencil(self.leading)
+        self.is_random |= bool(pencil.entries)
+        value = self._potential(node, pencil) if pencil.is_logdet else self._reduction.limit(pencil)
+        if value is None:
+            name = f"{node.label}{len(self._by_blocks) + 1}"
+            value = sp.Dummy(name, **({"real": True} if node.is_real else {"complex": True}))
+            self._stages.append(BlockEquation(value, pencil))
+            self._by_blocks[value] = node, pencil, words.order
+        return value
+
+    def _solved(self, node: m.Functional) -> Growth:
+        """As `_functional`, in the symbols of the stages."""
+        growth = self._functional(node)
+        return growth._replace(coefficient=self._settled(growth.coefficient))
 
     def _of_functions(self, node: m.Functional) -> Growth | None:
         from resolvent.derive.calculus.matrices.functions.context import Context
         from resolvent.derive.calculus.matrices.functions.limit import with_functions
 
-        context = Context(self._sizes, self._functional, self.leading, self._steps, self.conditions)
+        context = Context(self._sizes, self._solved, self.leading, self._steps, self.conditions)
         growth = with_functions(node, context)
         self.is_random |= bool(growth) and m.is_random(node)
         return growth
@@ -164,7 +221,7 @@ class Limits:
     def _require_inverse(self, matrix: m.Matrix) -> None:
         """Add the condition that the matrix is invertible without the terms that were dropped from it."""
         inverse = m.Inverse(matrix)
-        trace = self._functional(m.Trace(inverse if m.is_random(matrix) else inverse @ inverse.T)).coefficient
+        trace = self._solved(m.Trace(inverse if m.is_random(matrix) else inverse @ inverse.T)).coefficient
         breach = f"{text(matrix)} is singular without its terms of lower order in the size, so they matter"
         solved = {symbol for stage in self._stages for symbol in stage.symbols}
         found = [Condition(sp.factor(sp.denom(sp.together(trace))), sp.Ne, breach, True)]
@@ -180,7 +237,7 @@ class Limits:
 
         own = pencil.inversions[0]
         if pencil.entries and own.shift is not None and not own.nested:
-            inverse, _ = linearise(m.Trace(m.Inverse(node.matrix)), self.leading, [])
+            inverse, _ = linearise(m.Trace(m.Inverse(node.matrix)), self.leading, [], self._constants)
             pencil = replace(inverse, trace=(), is_logdet=True)
         is_definite = own.shift == 0 and has_nonnegative_spectrum(node.matrix)
         return self._reduction.limit(pencil, is_definite)
@@ -196,5 +253,5 @@ class Limits:
             )
         change = m.Slope(parameter, node.matrix)
         is_logdet = isinstance(node, m.LogDeterminant)
-        growth = self._functional(m.Trace(m.Inverse(node.matrix) @ change if is_logdet else change))
+        growth = self._solved(m.Trace(m.Inverse(node.matrix) @ change if is_logdet else change))
         return growth.coefficient if growth.order == (1 if is_logdet else order + 1) else sp.S.Zero

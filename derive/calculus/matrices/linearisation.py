@@ -1,7 +1,7 @@
 """From the matrix under a trace or a log-determinant to its linear pencil."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -12,9 +12,10 @@ from resolvent.derive.calculus.matrices import words as w
 from resolvent.derive.calculus.matrices.assembly import Assembly
 from resolvent.derive.calculus.matrices.equivalence import Equivalence, gram_factor, without_bounded_means
 from resolvent.derive.calculus.matrices.functions import fixed
+from resolvent.derive.calculus.matrices.intermediates import Constants
 from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
 from resolvent.derive.calculus.matrices.products import X
-from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, Growth, finite
+from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, SCALE, Growth, finite
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import traces
@@ -43,6 +44,10 @@ class Words(NamedTuple):
     layouts: deterministic.Layouts
     # The matrix under a log-determinant.
     inverted: w.Inverted | None
+    # Factors as the user wrote them, times powers of SCALE.
+    written: Mapping[w.Factor, m.Matrix]
+    # The covariances whose inverses it holds. A form may cancel them.
+    inverted_letters: Sequence[traces.Letter]
 
     def pencil(self, leading: Leading) -> Pencil:
         assembly = Assembly(self.layouts)
@@ -54,10 +59,10 @@ class Words(NamedTuple):
 
 
 def linearise(
-    node: m.Trace | m.LogDeterminant, leading: Leading, steps: list[Step]
+    node: m.Trace | m.LogDeterminant, leading: Leading, steps: list[Step], constants: Constants | None = None
 ) -> tuple[Pencil, sp.Rational]:
     """The pencil of a matrix of order one, and the power of D by which the node's matrix exceeds that one."""
-    words = in_words(node, leading, steps)
+    words = in_words(node, leading, steps, None, constants)
     return words.pencil(leading), words.order
 
 
@@ -66,9 +71,10 @@ def in_words(
     leading: Leading,
     steps: list[Step],
     dropped: set[sp.Basic] | None = None,
+    constants: Constants | None = None,
 ) -> Words:
     """The matrices from which terms of lower order drop out are added to `dropped`."""
-    normaliser = _Normaliser(node.matrix, leading, steps)
+    normaliser = _Normaliser(node.matrix, leading, steps, constants)
     matrix, order = normaliser(node.matrix)
     if dropped is not None:
         dropped |= normaliser.truncated
@@ -83,7 +89,9 @@ def in_words(
         matrix = (
             w.without_means(matrix) if _is_slope_of_logdet(node.matrix) else without_bounded_means(matrix)
         )
-    return Words(matrix, order if order.is_finite else sp.S.Zero, cuts, normaliser.layouts, inverted)
+    written = normaliser.written() | ({inverted: m.Inverse(node.matrix) * SCALE**order} if inverted else {})
+    order = order if order.is_finite else sp.S.Zero
+    return Words(matrix, order, cuts, normaliser.layouts, inverted, written, normaliser.inverted_letters)
 
 
 def _is_slope_of_logdet(matrix: m.Matrix) -> bool:
@@ -104,10 +112,13 @@ class _Normaliser(Walker[Normalised]):
 
     task = "a limit of large sizes"
 
-    def __init__(self, root: m.Matrix, leading: Leading, steps: list[Step]) -> None:
+    def __init__(
+        self, root: m.Matrix, leading: Leading, steps: list[Step], constants: Constants | None = None
+    ) -> None:
         super().__init__()
         self._leading, self._steps = leading, steps
         self.truncated: set[m.Matrix] = set()
+        self.inverted_letters: list[traces.Letter] = []
         by_size, parts = defaultdict(list), _parts(root)
         for part in sorted((p for p in parts if isinstance(p, m.Named | m.Identity | m.Zero)), key=str):
             if isinstance(part, m.Named) and not part.has_limit:
@@ -124,13 +135,13 @@ class _Normaliser(Walker[Normalised]):
             if isinstance(part, Deterministic):
                 by_size[part.shape[0]].append(part)
         for part in sorted((p for p in parts if isinstance(p, Covariance)), key=str):
-            if others := by_size[part.shape[0]]:
+            if beside := by_size[part.shape[0]]:
                 raise InputError(
-                    f"the covariance {part.name} meets {others[0].name}, and how they lie to each other is "
-                    f"not known. Declare {others[0].name} as a covariance too, and give both values."
+                    f"the covariance {part.name} meets {beside[0].name}, and how they lie to each other is "
+                    f"not known. Declare {beside[0].name} as a covariance too, and give both values."
                 )
         self.layouts = cache(lambda size: deterministic.Layout(by_size[size], self._limit))
-        self._equivalence = Equivalence(self.layouts, self._growth, steps)
+        self._equivalence = Equivalence(self.layouts, self._growth, steps, constants)
         # Functions under an inverse come first, so that an inverse is the same in every trace that holds it.
         inside = set().union(*(_parts(part) for part in parts if isinstance(part, m.Inverse)))
         for part in sorted(
@@ -141,6 +152,16 @@ class _Normaliser(Walker[Normalised]):
                     f"Gaussian equivalence does not cover one entrywise inside another, as in {text(part)}."
                 )
             self(part)
+
+    def written(self) -> dict[w.Factor, m.Matrix]:
+        found: dict[w.Factor, m.Matrix] = {}
+        for node, (matrix, order) in self.known.items():
+            if isinstance(node, m.Named | m.Entrywise | m.Inverse | m.MatrixSum | m.Stack) and matrix.terms:
+                for whole in (matrix, w.without_means(matrix)):
+                    c, word = whole.terms[0] if len(whole.terms) == 1 else (sp.S.One, (whole,))
+                    if len(word) == 1:
+                        found.setdefault(word[0], node * (SCALE**-order / c))
+        return found
 
     def _limit(self, scalar: sp.Expr) -> sp.Expr:
         return finite(scalar, self._leading(scalar))
@@ -160,10 +181,9 @@ class _Normaliser(Walker[Normalised]):
             case Independent():
                 variance = self._growth(node.variance)
                 cuts = node.shape[:1], node.shape[1:]
-                letter = w.Random(node.name, "symmetric" if node.is_symmetric else "plain", *cuts)
-                return Normalised(
-                    w.single(letter).scaled(sp.sqrt(variance.coefficient)), (variance.order + 1) / 2
-                )
+                scale = sp.sqrt(variance.coefficient)
+                letter = w.Random(node.name, "symmetric" if node.is_symmetric else "plain", *cuts, scale)
+                return Normalised(w.single(letter).scaled(scale), (variance.order + 1) / 2)
             case Deterministic():
                 parts = [Normalised(w.ONE.scaled(c), order) for c, order in map(self._growth, node.entries)]
                 kept, order = self._largest(node, parts)
@@ -246,6 +266,11 @@ class _Normaliser(Walker[Normalised]):
             # A refusal must not call a matrix singular whose regulariser is merely too small to count.
             name = text(node) + " without its terms of lower order in the size" * (node in self.truncated)
             return w.single(w.Inverted(matrix, cuts, name, gram))
+        if (form := w.form_of(matrix)) is not None and not form.is_Add:
+            powers = (factor.as_base_exp()[0] for factor in sp.Mul.make_args(form))
+            self.inverted_letters += (
+                x for x in powers if isinstance(x, traces.Letter) and traces.covariances(x)
+            )
         return self._function(deterministic.inverse, lambda form: 1 / form, matrix, node)
 
     def _root(self, matrix: w.Sum, node: m.Matrix) -> w.Sum:

@@ -54,9 +54,13 @@ class _Semidefinite(Walker[bool]):
         )
 
 
+def is_semidefinite(node: m.Matrix) -> bool:
+    return _Semidefinite()(node)
+
+
 def has_nonnegative_spectrum(node: m.Matrix) -> bool:
     """Whether the matrix is semidefinite, or a product of two that are."""
-    is_semidefinite, factors = _Semidefinite(), m.factors(node)
+    factors = m.factors(node)
     return (len(factors) == 2 and all(map(is_semidefinite, factors))) or is_semidefinite(node)
 
 

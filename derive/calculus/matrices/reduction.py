@@ -28,12 +28,11 @@ class Reduction:
     """Appends to `stages` what computes each limit. Equal equations share their unknowns."""
 
     def __init__(
-        self, stages: list[Stage], steps: list[Step], upper: Iterable[sp.Symbol], taken: Iterable[str]
+        self, stages: list[Stage], steps: list[Step], upper: Iterable[sp.Symbol], names: Intermediates
     ) -> None:
         self._stages, self._steps = stages, steps
         self._heights = {sp.im(z): sp.Dummy(positive=True) for z in upper}
-        self._names = Intermediates()
-        self._names.taken.update(taken)
+        self._names = names
         # The formula of each potential, and the unknowns in which it is stationary.
         self.potentials: dict[sp.Symbol, tuple[sp.Expr, set[sp.Symbol]]] = {}
         self._systems: dict[tuple[sp.Expr | None, ...], System] = {}
@@ -52,8 +51,6 @@ class Reduction:
 
         `is_definite` says that the matrix under a logdet is known to have no negative eigenvalue.
         """
-        self._names.taken |= {symbol.name for symbol in pencil.free_symbols}
-        self._names.taken |= {symbol.name for stage in self._stages for symbol in stage.symbols}
         if any(inversion.nested or inversion.shift is None for inversion in pencil.inversions):
             self._describe(pencil)
             return None
@@ -82,7 +79,7 @@ class Reduction:
         names = ", ".join(unknown.name for unknown in root.unknowns.values())
         if not names:
             return value
-        symbol = self._names.fresh("potential", is_definite, numbered=False)
+        symbol = self._names.fresh("potential", "real" if is_definite else "complex", numbered=False)
         self.potentials[symbol] = value, set(root.unknowns.values())
         reason = (
             f"The log-determinant of {inversion.text} sums the principal logarithms of its eigenvalues. "
@@ -131,7 +128,7 @@ class Reduction:
         sides = sp.Tuple(*(reduced.closed(reduced.formulas[x]) for x in reduced.kept))
         real = is_symmetric and is_real(without_offset(sides).xreplace(dict.fromkeys(reduced.kept, _REAL)))
         numbered = len(reduced.kept) > 1 or "m1" in self._names.taken
-        return {x: self._names.fresh("m", real, numbered) for x in reduced.kept}
+        return {x: self._names.fresh("m", "real" if real else "complex", numbered) for x in reduced.kept}
 
     def _describe(self, pencil: Pencil) -> None:
         """Show the equations of the outermost inversions, if they are short."""

@@ -15,8 +15,8 @@ from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.validity import Condition
 
-# log D, which must cancel in the end.
-LOG_SCALE = sp.Dummy("log_D", positive=True)
+# D, and log D, which must cancel in the end.
+SCALE, LOG_SCALE = sp.Dummy("D", positive=True), sp.Dummy("log_D", positive=True)
 
 
 class UnboundedError(InputError):

@@ -26,7 +26,10 @@ def shift(matrix: w.Sum, cuts: w.Cuts, layouts: Layouts) -> sp.Expr | None:
     rest = w.added(term for term in matrix.terms if term[1])
     if rest == rest.T and w.is_real(rest):
         return sp.im(sum((c for c, word in matrix.terms if not word), sp.S.Zero))
-    if not all(w.is_real(letter) for letter in matrix.letters if isinstance(letter, w.Inverted)):
+    whole = (
+        x for x in matrix.letters if isinstance(x, w.Inverted) or (isinstance(x, w.Fixed) and not x.values)
+    )
+    if not all(map(w.is_real, whole)):
         return None
     try:
         words, mirror = (_Expander(layouts).of(side, cuts, cuts) for side in (matrix, matrix.T))
@@ -66,10 +69,10 @@ class _Expander:
             for cell, down, across in factor.placed():
                 for (i, j, *rest), value in self.of(cell, rows[down], columns[across]).items():
                     result[i + down.start, j + across.start, *rest] = value
-        elif isinstance(factor, w.Fixed):
+        elif isinstance(factor, w.Fixed) and factor.values:
             for atom, value in enumerate(factor.values):
                 result.update({(0, 0, (atom, i, j)): entry for (i, j), entry in value.todok().items()})
-        elif isinstance(factor, w.Random | w.Inverted):
+        elif isinstance(factor, w.Random | w.Inverted | w.Fixed):
             for i, _, left in self.identity(rows):
                 for j, _, right in self.identity(columns):
                     result[i, j, left, (factor, i, j), right] = sp.S.One

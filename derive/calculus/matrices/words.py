@@ -25,12 +25,15 @@ class Random:
     form: Literal["plain", "transposed", "symmetric"]
     rows: Cuts
     columns: Cuts
+    # The declared matrix is this multiple of it, times a power of D.
+    scale: sp.Expr = field(default=sp.S.One, compare=False)
 
     @property
     def T(self) -> Random:
         if self.form == "symmetric":
             return self
-        return Random(self.name, "transposed" if self.form == "plain" else "plain", self.columns, self.rows)
+        form: Literal["plain", "transposed"] = "transposed" if self.form == "plain" else "plain"
+        return Random(self.name, form, self.columns, self.rows, self.scale)
 
     @property
     def key(self) -> str:
@@ -389,3 +392,9 @@ def is_real(factor: Factor) -> bool:
         case Random() | Mean():
             return True
     raise no_rule(factor, "the test for a real pencil")
+
+
+def letters_within(matrix: Sum) -> set[Factor]:
+    """The factors, with those inside inverses."""
+    inner = (letters_within(x.matrix) for x in matrix.letters if isinstance(x, Inverted))
+    return set[Factor](matrix.letters).union(*inner)

@@ -92,7 +92,7 @@ def obvious_matrix(model: Model) -> tuple[m.Matrix, str]:
             with suppress(InputError):
                 if m.is_random(matrix):
                     require_symmetric(model, matrix, "")
-                    found[names.get(matrix) or abbreviated(text(matrix), model.matrices)] = matrix
+                    found[names.get(matrix) or abbreviated([text(matrix)], model.matrices)[0]] = matrix
         if len(found) == 1 and (not choices or set(found) <= set(choices)):
             name, matrix = found.popitem()
             return matrix, name

@@ -115,4 +115,4 @@ def test_ridge_is_one_equation_in_the_names_of_the_file(name):
 @pytest.mark.parametrize("prose", ["Z @ sqrt(Sigma).T", "AZ @ sqrt(Sigma)", "Z @ sqrt(Sigma)**2"])
 def test_a_name_stands_only_for_its_own_matrix(prose):
     matrices = load(str(EXAMPLES / "covariance.toml")).matrices
-    assert abbreviated(f"{prose} + inv(Z @ sqrt(Sigma))", matrices) == f"{prose} + inv(X)"
+    assert abbreviated([f"{prose} + inv(Z @ sqrt(Sigma))"], matrices) == [f"{prose} + inv(X)"]

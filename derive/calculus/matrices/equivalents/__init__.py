@@ -1,0 +1,1 @@
+"""Deterministic equivalents: limits of traces in the user's own matrices, as short as a paper has them."""

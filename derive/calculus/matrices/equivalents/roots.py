@@ -1,0 +1,162 @@
+"""The root of one inverse's equations: which unknowns it has, and the rule that picks it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import sympy as sp
+
+from resolvent.derive.calculus.matrices import words as w
+from resolvent.derive.calculus.matrices.equivalents import algebra as a
+from resolvent.derive.calculus.matrices.equivalents.algebra import Algebra, Element
+from resolvent.derive.calculus.matrices.equivalents.elimination import Reduced, by_substitution, in_a_network
+from resolvent.derive.calculus.matrices.equivalents.fixed_point import (
+    FixedPoint,
+    Map,
+    Proportion,
+    fixed_point,
+    is_network,
+    pattern,
+)
+from resolvent.derive.calculus.matrices.equivalents.graph import Inverse
+from resolvent.derive.calculus.matrices.equivalents.scalars import (
+    ZERO,
+    Polynomial,
+    Ratio,
+    Sign,
+    single,
+    total,
+)
+from resolvent.derive.calculus.matrices.self_consistency import OFFSET
+from resolvent.derive.calculus.matrices.sums import IrreducibleError
+from resolvent.derive.language import traces
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.printing import text
+
+
+@dataclass(frozen=True, eq=False)
+class Root:
+    """In a network it is the positive root. Otherwise it is continued from a large OFFSET, which `raw` holds."""
+
+    raw: FixedPoint
+    reduced: Reduced
+    is_network: bool
+    # The imaginary part of the multiple of I in P.
+    shift: sp.Expr
+    # From the variables of `raw` to the unknowns, with no OFFSET. And the same point in those.
+    change: Mapping[int, Ratio]
+    point: FixedPoint
+
+    @property
+    def graph(self) -> Inverse:
+        return self.raw.map.graph
+
+    @cached_property
+    def equations(self) -> list[Polynomial]:
+        found = (Ratio(relation).substituted(self.change).top for relation in self.reduced.relations.values())
+        return list(map(self.raw.map.algebra.scalars.core, found))
+
+    @cached_property
+    def definitions(self) -> list[Polynomial]:
+        """A relation for each variable that was eliminated, unless the model's own scalars give them all."""
+        found = (single(v) - single(v).substituted(self.change) for v in self.reduced.values)
+        return [relation.top for relation in found if self.reduced.unknowns]
+
+    def resolvent(self, proportion: Proportion) -> Ratio:
+        """The normalised trace of the inverse, in the variables of `raw`."""
+        algebra, graph = self.raw.map.algebra, self.graph
+        shares = {k: algebra.scalars.of(proportion(graph.sizes[k])) for k in graph.own}
+        parts = (share * algebra.trace(self.raw.blocks[k, k]) for k, share in shares.items())
+        return total(parts) / total(shares.values())
+
+    def at_infinity(self) -> dict[int, Ratio]:
+        """The traces of the blocks at an infinite OFFSET, where each is a moment."""
+        step = self.raw.map
+
+        def invert(element: Element, block: int) -> Element:
+            return {} if block in self.graph.own else step.algebra.inverse(element)
+
+        values = dict.fromkeys(step.places, ZERO)
+        for _ in range(len(values)):
+            previous, values = values, step.traces(step(values, invert))
+            if previous == values:
+                break
+        return {v: Ratio(sign) * values[place] for v, (sign, place) in self.raw.places.items()}
+
+
+def moving_traces(algebra: Algebra, point: FixedPoint) -> set[int]:
+    symbols = {algebra.scalars.variables[v].meaning for v in point.formulas}
+    return {v for v, word in algebra.words.items() if a.form_of(word).free_symbols & symbols}
+
+
+class Roots:
+    """Inverses whose equations are the same, but for the names, share their unknowns."""
+
+    def __init__(
+        self, algebra: Algebra, proportion: Proportion, is_nonnegative: Callable[[sp.Expr], bool]
+    ) -> None:
+        self._algebra, self._proportion, self._is_nonnegative = algebra, proportion, is_nonnegative
+        self._roots: dict[tuple[w.Sum, w.Cuts], Root] = {}
+        self._unknowns: dict[object, tuple[int, ...]] = {}
+
+    def __call__(self, graph: Inverse, shift: Callable[[w.Inverted], sp.Expr | None]) -> Root:
+        if (key := (graph.inverted.matrix, graph.inverted.rows)) not in self._roots:
+            if (height := shift(graph.inverted)) is None:
+                raise IrreducibleError("an inverted matrix is not known to be symmetric")
+            self._roots[key] = self._root(graph, height)
+        return self._roots[key]
+
+    def _root(self, graph: Inverse, shift: sp.Expr) -> Root:
+        found = pattern(graph, self._proportion, self._algebra.scalars)
+
+        def solved(sign: Sign, reused: Mapping[int, int]) -> tuple[FixedPoint, Reduced]:
+            step = Map(graph, self._algebra, self._proportion, sp.S.Zero if sign == "positive" else OFFSET)
+            point, scalars = fixed_point(step, found, sign, reused), self._algebra.scalars
+            if sign != "positive":
+                return point, by_substitution(point, scalars)
+            return point, in_a_network(point, scalars, moving_traces(self._algebra, point))
+
+        sign: Sign = "real" if shift == 0 and w.is_real(graph.inverted.matrix) else "complex"
+        if is_network(graph, self._is_nonnegative) and self._is_decided(*(pair := solved("positive", {}))):
+            sign = "positive"
+        elif not (pair := solved(sign, {}))[1].unknowns:
+            raise IrreducibleError("no equation is left to tell whether the inverse exists")
+        point, reduced = pair
+        known = self._unknowns.setdefault((sign, shift, self._key(*pair)), reduced.unknowns)
+        if known != reduced.unknowns:
+            positions = map(list(point.formulas).index, reduced.unknowns)
+            point, reduced = solved(sign, dict(zip(positions, known, strict=True)))
+        (offset,) = self._algebra.scalars.of(OFFSET).variables
+        change = {**reduced.values, offset: ZERO}
+        at_root = replace(
+            point,
+            values={place: value.substituted(change) for place, value in point.values.items()},
+            blocks={place: a.substituted(block, change) for place, block in point.blocks.items()},
+        )
+        return Root(point, reduced, sign == "positive", shift, change, at_root)
+
+    def _is_decided(self, point: FixedPoint, reduced: Reduced) -> bool:
+        """Whether the positive root serves. If P may be singular, a path can tell that, and why."""
+        scalars, inverted = self._algebra.scalars, point.map.graph.inverted
+        forms = [x.form for x in inverted.matrix.letters if isinstance(x, w.Fixed)]
+        has_covariance = bool(traces.covariances(sp.Tuple(*forms)))
+        is_impossible = any(r.is_constant() for r in reduced.relations.values())
+        if is_impossible or any(scalars.sign(margin) < 0 for margin in reduced.margins):
+            if has_covariance:
+                raise InputError(f"{inverted.text} is singular in the limit. Add a regulariser, or use pinv.")
+            return False
+        is_regular = any(not word and scalars.is_positive(c) for c, word in inverted.matrix.terms)
+        return has_covariance or is_regular or not reduced.unknowns
+
+    def _key(self, point: FixedPoint, reduced: Reduced) -> frozenset[str]:
+        algebra, scalars = self._algebra, self._algebra.scalars
+        slots = {scalars.variables[v].meaning: sp.Symbol(f"#{k}") for k, v in enumerate(reduced.unknowns)}
+        inline = {
+            scalars.variables[v].meaning: sp.Symbol(text(a.form_of(word).xreplace(slots)))
+            for v, word in algebra.words.items()
+        }
+        sides = (
+            scalars.formula(Ratio(relation)).xreplace(slots | inline)
+            for relation in reduced.relations.values()
+        )
+        return frozenset(sp.srepr(sign * side) for side in sides for sign in (1, -1))

@@ -1,0 +1,107 @@
+"""The shortest of the formulas that are equal where some relations hold.
+
+A relation that is linear in a variable trades that variable for its others, as a pivot does in the simplex
+method. The search keeps a few of the shortest results, and trades again. Nothing is ever divided by what
+might vanish, so no formula gains a pole.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from resolvent.derive.calculus.matrices.equivalents.compact import Compact
+from resolvent.derive.calculus.matrices.equivalents.scalars import (
+    Polynomial,
+    Ratio,
+    Scalars,
+    variables,
+)
+from resolvent.derive.calculus.matrices.sums import IrreducibleError
+
+WIDTH, DEPTH = 3, 8
+# The search ends after this many rounds without a gain, or when it has handled this many terms.
+PATIENCE, BUDGET = 2, 60_000
+
+
+class _Chart(NamedTuple):
+    value: Ratio
+    relations: tuple[Polynomial, ...]
+    # The trade that the relations have yet to undergo, and the one that it came from.
+    change: dict[int, Ratio]
+    source: int = -1
+
+
+def _after(
+    relations: Sequence[Polynomial], change: dict[int, Ratio], source: int, scalars: Scalars
+) -> tuple[Polynomial, ...]:
+    moved = (
+        Ratio(relation).substituted(change).top if k != source else relation
+        for k, relation in enumerate(relations)
+    )
+    return tuple(new if new == old else scalars.core(new) for new, old in zip(moved, relations, strict=True))
+
+
+def free_chart(
+    equations: Sequence[Polynomial], others: Sequence[Polynomial], scalars: Scalars
+) -> tuple[dict[int, Ratio], tuple[Polynomial, ...]]:
+    """Each equation solved for a scalar of the model where it can be, and all the relations after that.
+
+    No relation then ties the variables that are left, so whatever can cancel does.
+    """
+    chart: dict[int, Ratio] = {}
+    relations = (*equations, *others)
+    for k in range(len(equations)):
+        given = (v for v in variables(relations[k]) if scalars.variables[v].is_given)
+        options = [(v, x) for v in given if (x := scalars.safe_solution(relations[k], v))]
+        if options:
+            change = dict(
+                [
+                    min(
+                        options,
+                        key=lambda o: sum(o[0] in variables(r) for r in relations) * 100 + len(o[1].top),
+                    )
+                ]
+            )
+            chart, relations = chart | change, _after(relations, change, k, scalars)
+    return chart, relations
+
+
+def _trades(chart: _Chart, scalars: Scalars) -> Iterator[_Chart]:
+    with suppress(IrreducibleError):
+        relations = _after(chart.relations, chart.change, chart.source, scalars)
+        present = set(chart.value.variables)
+        for k, relation in enumerate(relations):
+            for variable in sorted(present.intersection(variables(relation))):
+                if (found := scalars.safe_solution(relation, variable)) is not None:
+                    with suppress(IrreducibleError):
+                        yield _Chart(
+                            chart.value.substituted({variable: found}), relations, {variable: found}, k
+                        )
+
+
+def shortened(
+    value: Ratio,
+    relations: Sequence[Polynomial],
+    scalars: Scalars,
+    compact: Compact,
+    price: Callable[[Ratio], int],
+) -> Ratio:
+    """`price` is the length of the definitions that a formula needs."""
+    best, least = value, compact.length(value) + price(value)
+    beam, seen, budget, idle = [_Chart(value, tuple(relations), {})], {value}, BUDGET, 0
+    for _ in range(DEPTH):
+        found = []
+        for chart in (trade for chart in beam for trade in _trades(chart, scalars)):
+            if budget > 0 and chart.value not in seen:
+                seen.add(chart.value)
+                budget -= len(chart.value.top) + len(chart.value.bottom) + 20
+                found.append((compact.length(chart.value, is_quick=True) + price(chart.value), chart))
+        found.sort(key=lambda pair: pair[0])
+        ranked = [(compact.length(c.value) + price(c.value), c) for _, c in found[: 2 * WIDTH]]
+        ranked.sort(key=lambda pair: pair[0])
+        beam, idle = [chart for _, chart in ranked[:WIDTH]], idle + 1
+        if ranked and ranked[0][0] < least:
+            best, least, idle = beam[0].value, ranked[0][0], 0
+        if idle > PATIENCE or budget <= 0 or not best:
+            break
+    return best
