@@ -276,11 +276,10 @@ class Equivalents:
         formulas = []
         for factor, part in parts:
             given = Ratio(part, ratio.bottom)
-            price = partial(writer.price, natural=variables(given.bottom))
             short = shortened(
-                given.substituted(chart), relations, self._scalars, writer.compact, price
+                given.substituted(chart), relations, self._scalars, writer.compact, writer.price
             )
-            best = min(given, short, key=lambda x: writer.compact.length(x) + price(x))
+            best = min(given, short, key=lambda x: writer.compact.length(x) + writer.price(x))
             formulas.append(writer.formula(factor * best))
         return self._settled.setdefault(ratio, sp.Add(*formulas))
 

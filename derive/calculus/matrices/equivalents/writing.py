@@ -1,6 +1,6 @@
 """Variables get their names and their stages when a formula first needs them."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import prod
 
 import sympy as sp
@@ -70,12 +70,12 @@ class Writer:
     def is_declared(self, variable: int) -> bool:
         return variable in self._symbols
 
-    def price(self, value: Ratio, natural: Collection[int] = ()) -> int:
-        """About the length of the definitions that it still needs. Degrees of freedom that are `natural` are free."""
+    def price(self, value: Ratio) -> int:
+        """About the length of the definitions that it still needs. The Jacobian df2 is taken as known."""
         new = [v for v in value.variables if v not in self._symbols]
         formulas = (self.auxiliary[v][0] for v in new if v in self.auxiliary)
         cost = sum(self.compact.length(formula) + NAME_PRICE + self.price(formula) for formula in formulas)
-        return cost + TRACE_PRICE * sum(v in self._algebra.words and not (v in natural and self._freedom(v)) for v in new)
+        return cost + TRACE_PRICE * sum(v in self._algebra.words and self._freedom(v) != 2 for v in new)
 
     def _form(self, variable: int) -> sp.Expr:
         return a.form_of(self._algebra.words[variable]).xreplace(self._final)
