@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import sympy as sp
 
@@ -35,11 +36,15 @@ from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.errors import InputError, TimeLimitError
 from resolvent.derive.language.expectation import Bound
 from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.matrices import PseudoInverse
 from resolvent.derive.language.model import Bindings, Equation, Iteration, Model, Parameter, State, Unknown
 from resolvent.derive.language.operators import BigO, Limit, Total, carried_out
 from resolvent.derive.language.shared import Shared
 from resolvent.derive.language.steps import Step, equal, in_terms_of_earlier
 from resolvent.derive.language.validity import Condition
+
+if TYPE_CHECKING:
+    from resolvent.derive.calculus.matrices.regimes import Regimes
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,8 @@ class Derivation:
     # Where the statement has a meaning: its laws are valid, and no cancelled divisor is 0. And where the
     # steps hold: away from a kink that has no derivative, and where a dropped term cannot matter.
     conditions: tuple[Condition, ...] = ()
+    # Where a symbol of the stages is needed, if its equations hold only in one regime.
+    regions: Mapping[sp.Symbol, sp.Basic] = field(default_factory=dict)
 
     def written_out(self) -> "Derivation":
         """The derivation as the user sees it: chains are pasted in, unless they would be long."""
@@ -109,6 +116,8 @@ class _Deriving:
         taken = [*(x.name for x in variables), *model.outputs, *model.definitions, *model.matrices]
         self.domains = {x.symbol: x.domain for x in variables}
         self.limits = Limits(model.sizes, self.stages, self.steps, self.upper, taken, self.domains)
+        self.taken = taken
+        self.regimes: Regimes | None = None
         self.implicit = ImplicitDifferentiation(self.stages, self.steps, self._slope)
         self.links = Links(self.stages, self.steps, self._differentiate_link, self.implicit.defer)
         self.recursions = Recursions(self.stages, self.steps, self.implicit)
@@ -116,7 +125,18 @@ class _Deriving:
         self.conditions: list[Condition] = []
         self.residuals: list[sp.Expr] = []
 
+    def _limit(self, formula: sp.Expr) -> sp.Expr:
+        if not formula.has(PseudoInverse):
+            return self.limits.of(formula)
+        from resolvent.derive.calculus.matrices.regimes import Regimes
+
+        shared = self.model.sizes, self.stages, self.steps, self.model.parameters, self.taken
+        self.regimes = self.regimes or Regimes(self.limits, *shared)
+        return self.regimes.of(formula)
+
     def _slope(self, symbol: sp.Symbol, x: sp.Symbol) -> sp.Expr:
+        if self.regimes and symbol in self.regimes.regions:
+            return self.regimes.slope(symbol, x)
         if symbol in self.recursions.owners:
             return self.recursions.slope(symbol, x)
         return self.links.slope(symbol, x) if symbol in self.links.inputs else self.limits.slope(symbol, x)
@@ -153,7 +173,7 @@ class _Deriving:
 
     def carried(self, formula: sp.Expr, differentiate: Callable[[sp.Expr, sp.Symbol], sp.Expr]) -> sp.Expr:
         """The formula with every operation carried out, but for its means."""
-        return carried_out(self.limits.of(self.links.of(expanded(formula, self.steps))), differentiate)
+        return carried_out(self._limit(self.links.of(expanded(formula, self.steps))), differentiate)
 
     def _follow(self, system: System, residuals: list[sp.Expr], has_potential: bool) -> None:
         """An optimum that rests on a closed end stays there, and need not be stationary."""
@@ -201,7 +221,7 @@ class _Deriving:
             prepared = in_system({*self.upper, *unknowns}, self.links, self.steps)
             scalar = rewritten(
                 replace(model, definitions={}, outputs={}, matrices={}, recursion=None, optimised=()),
-                lambda formula: self.limits.of(prepared(formula)),
+                lambda formula: self._limit(prepared(formula)),
             )
             if any(unknown in inputs(stage) for stage in self.stages for unknown in unknowns):
                 raise InputError("a random matrix in the system cannot hold an unknown. Use it in an output.")
@@ -278,15 +298,22 @@ def derive(model: Model) -> Derivation:
     reasons = abbreviated([step.reason for step in steps], model.matrices)
     steps = [replace(step, reason=reason) for step, reason in zip(steps, reasons, strict=True)]
     systems = (equation for stage in work.stages if isinstance(stage, System) for equation in stage.equations)
+    regimes = work.regimes
     needs = (
         c._replace(margin=unfold(reduce_expectations(c.margin)))
-        for c in (*limits.conditions, *limits.jumps, *work.conditions)
+        for c in (
+            *limits.conditions,
+            *limits.jumps,
+            *work.conditions,
+            *(regimes.conditions if regimes else ()),
+        )
     )
     return Derivation(
         replace(written, definitions=_definitions(model)),
         tuple(dict.fromkeys(steps)),
-        (*systems, *limits.shown),
+        (*systems, *limits.shown, *(regimes.shown if regimes else ())),
         tuple(work.stages),
         outputs,
         (*stated, *dict.fromkeys(needs)),
+        regimes.regions if regimes else {},
     )

@@ -8,6 +8,7 @@ from resolvent.derive.calculus.dead_branches import switched_off
 from resolvent.derive.calculus.derivation import Derivation
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
 from resolvent.derive.calculus.stable_tails import StableTails
+from resolvent.derive.kernel.regions import confined
 from resolvent.derive.kernel.stages import Kernel, rewritten
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrices import Functional, Size
@@ -33,7 +34,7 @@ def lower(derivation: Derivation) -> Kernel:
         model.name,
         model.title,
         parameters,
-        derivation.stages,
+        confined(derivation.stages, derivation.regions),
         derivation.outputs,
         names,
         model.origin,

@@ -1,6 +1,7 @@
 """Products of matrices, kept flat: scalars in front, transposes on the letters, and no factor I."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import sympy as sp
 
@@ -58,3 +59,17 @@ def turned(matrix: m.Matrix) -> m.Matrix:
 def is_symmetric(matrix: m.Matrix) -> bool:
     terms = [chain([term]) for term in m.terms(matrix)]
     return sorted(terms, key=hash) == sorted((chain([turned(term)]) for term in terms), key=hash)
+
+
+def flattened(matrix: m.Matrix, step: Callable[[m.Matrix], m.Matrix] = lambda matrix: matrix) -> m.Matrix:
+    """The matrix with every product in it flat. `step` rewrites each part, from the leaves up."""
+
+    @cache
+    def flat(node: sp.Basic) -> sp.Basic:
+        if isinstance(node, m.Named) or not isinstance(node, m.Matrix | sp.Tuple):
+            return node
+        node = node.func(*map(flat, node.args))
+        return step(chain([node])) if isinstance(node, m.Matrix) else node
+
+    result: m.Matrix = flat(matrix)
+    return result

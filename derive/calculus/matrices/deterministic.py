@@ -92,6 +92,16 @@ def inverse(value: sp.ImmutableMatrix, text: str) -> sp.ImmutableMatrix:
     return value.applyfunc(lambda entry: 1 / entry) if value.rows == 1 else value.inv().applyfunc(sp.factor)
 
 
+def pseudoinverse(value: sp.ImmutableMatrix, text: str) -> sp.ImmutableMatrix:
+    if value.is_diagonal():
+        return value.applyfunc(lambda x: sp.Piecewise((0, sp.Eq(x, 0)), (1 / x, True)) if x != 0 else x)
+    left, right = value.rank_decomposition(simplify=True)
+    if not all(sp.factor(gram.det()).is_nonzero for gram in (left.T * left, right * right.T)):
+        raise InputError(f"the rank of {text} depends on its entries, so its pinv is not derived. Use inv.")
+    result = right.T * (left.T * value * right.T).inv() * left.T
+    return sp.ImmutableMatrix(result.applyfunc(sp.factor))
+
+
 def square_root(value: sp.ImmutableMatrix, text: str) -> sp.ImmutableMatrix:
     """The principal root, as the polynomial in the matrix that interpolates √ at its eigenvalues."""
     if value.is_diagonal():

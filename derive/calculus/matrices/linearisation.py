@@ -219,6 +219,8 @@ class _Normaliser(Walker[Normalised]):
                 return Normalised(self._root(matrix, node.matrix), order / 2)
             case m.Spectral():
                 return self._spectral(node)
+            case m.PseudoInverse():
+                return self._pseudoinverse(node)
             case m.Slope():
                 matrix, order = self(node.matrix)
                 self._check_slope(node)
@@ -291,6 +293,22 @@ class _Normaliser(Walker[Normalised]):
         on_atom = partial(fixed.function_of, formula, has_nonnegative_spectrum(node.matrix))
         of_form = partial(traces.Applied, sp.Lambda(X, formula))
         return Normalised(self._function(on_atom, of_form, matrix, node.matrix), order)
+
+    def _pseudoinverse(self, node: m.PseudoInverse) -> Normalised:
+        """Of a deterministic matrix. That of a random one has been written in inverses (see regimes.py)."""
+        if m.is_random(node) or node.shape[0] != node.shape[1]:
+            raise InputError(f"{text(node)} has no derived limit here. Make its trace an output.")
+        (matrix, order), parts = self(node.matrix), _parts(node.matrix)
+        scalars = [part.scalar for part in parts if isinstance(part, m.Scaled)]
+        scalars += [entry for part in parts if isinstance(part, Deterministic) for entry in part.entries]
+        rests = (sp.S(x).as_independent(m.Size, m.Functional, as_Add=False)[1] for x in scalars)
+        if parts & self.truncated or any(x.has(sp.Add, sp.Function, m.Functional) for x in rests):
+            raise InputError(f"terms of lower order in the size may set the rank in {text(node)}.")
+        if not matrix.terms:
+            return Normalised(matrix, -sp.oo)
+        return Normalised(
+            self._function(deterministic.pseudoinverse, traces.Pseudo, matrix, node.matrix), -order
+        )
 
     def _function(
         self,

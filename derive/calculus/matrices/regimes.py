@@ -1,0 +1,271 @@
+"""Limits that hold pseudoinverses, by cases. Which rank is the least depends on the proportions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import sympy as sp
+
+from resolvent.derive.calculus.matrices import thresholds
+from resolvent.derive.calculus.matrices.limits import Limits
+from resolvent.derive.calculus.matrices.linearisation import in_words
+from resolvent.derive.calculus.matrices.pseudoinverses import Cut, Pseudoinverses, random_parts
+from resolvent.derive.calculus.matrices.vectors import Vectors
+from resolvent.derive.calculus.settled import signs_of
+from resolvent.derive.kernel.stages import Stage, reached_stages
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.forms import factored
+from resolvent.derive.language.model import Equation, Parameter
+from resolvent.derive.language.operators import Total
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.validity import Condition
+
+MOST_REGIMES = 12
+_ALLOWED = {">": {1}, ">=": {0, 1}, "<": {-1}, "<=": {-1, 0}, "==": {0}, "!=": {-1, 1}}
+
+Choice = Mapping[m.PseudoInverse, Cut]
+
+
+def _numerator(gap: sp.Expr) -> sp.Expr:
+    """The gap without its positive factors."""
+    kept = (x for x in sp.Mul.make_args(factored(gap)) if not x.is_positive)
+    return sp.expand(sp.Mul(*(-1 if x.is_negative else x for x in kept)))
+
+
+def _relation(gap: sp.Expr, operator: str) -> sp.Basic:
+    below, above = sp.sift(sp.Add.make_args(gap), lambda term: term.could_extract_minus_sign(), binary=True)
+    return sp.Rel(sp.Add(*above), -sp.Add(*below), operator).canonical
+
+
+@dataclass(frozen=True)
+class Region:
+    """Where these cuts of each pseudoinverse are the least. Two of one make a threshold."""
+
+    least: tuple[tuple[m.PseudoInverse, tuple[Cut, ...]], ...]
+    # What is positive there, and what is 0, unless the domains say so already.
+    positive: frozenset[sp.Expr]
+    zero: frozenset[sp.Expr]
+    label: str
+
+    @property
+    def choices(self) -> list[Choice]:
+        nodes, cuts = zip(*self.least, strict=True)
+        return [dict(zip(nodes, chosen, strict=True)) for chosen in product(*cuts)]
+
+    @property
+    def condition(self) -> sp.Basic:
+        return sp.And(*(_relation(x, ">") for x in self.positive), *(_relation(x, "==") for x in self.zero))
+
+    def fragile(self, choice: Choice, order: Mapping[m.PseudoInverse, list[Cut]]) -> list[m.Matrix]:
+        """The inverses of this choice that are unbounded here."""
+        found = []
+        for node, cuts in self.least:
+            own, place = choice[node], order[node].index
+            found += [own.left if place(x) < place(own) else own.right for x in cuts if x is not own]
+        return [inverse for inverse in found if inverse is not None]
+
+
+class Regimes:
+    """Takes the limits that hold a random pseudoinverse, with a `Limits` for each choice of cuts.
+
+    Their stages join the others. `regions` says where each symbol of those is needed, and has a value.
+    """
+
+    def __init__(
+        self,
+        limits: Limits,
+        sizes: Mapping[sp.Symbol, sp.Expr],
+        stages: list[Stage],
+        steps: list[Step],
+        parameters: Sequence[Parameter],
+        taken: Sequence[str],
+    ) -> None:
+        self._limits, self._sizes, self._stages, self._steps = limits, sizes, stages, steps
+        self._parameters, self._taken = parameters, taken
+        self.regions: dict[sp.Symbol, sp.Basic] = {}
+        self.conditions: list[Condition] = []
+        self._inverses = Pseudoinverses(self._order, self._is_whole, self.conditions)
+        self._parts: dict[frozenset[tuple[m.PseudoInverse, Cut]], Limits] = {}
+        self._owners: dict[sp.Symbol, Limits] = {}
+
+    @property
+    def shown(self) -> list[Equation]:
+        return [equation for part in self._parts.values() for equation in part.shown]
+
+    def slope(self, symbol: sp.Symbol, parameter: sp.Symbol) -> sp.Expr:
+        start, part = len(self._stages), self._owners[symbol]
+        value = part.slope(symbol, parameter)
+        self._own(part, start, self.regions[symbol])
+        return value
+
+    def _order(self, matrix: m.Matrix) -> sp.Rational:
+        return in_words(m.Trace(matrix), self._limits.leading, []).order
+
+    def _is_whole(self, projection: m.Matrix) -> bool:
+        return bool(sp.cancel(self._limits.of(m.Trace(projection) / projection.shape[0])) == 1)
+
+    def _proportion(self, rank: sp.Expr) -> sp.Expr:
+        size = min(rank.atoms(m.Size), key=lambda size: (self._sizes.get(size) != 1, size.name))
+        return self._limits.of(rank / size) * self._sizes[size]
+
+    def _signs(self, gap: sp.Expr) -> set[int]:
+        """Those that it can have, by the domains and the conditions on the parameters."""
+        if gap.is_number:
+            return {int(sp.sign(gap))}
+        signs = set(signs_of(gap, {p.symbol: p.domain for p in self._parameters}))
+        for stated in (stated for p in self._parameters for stated in p.conditions if stated.is_Relational):
+            own = _numerator(stated.lhs - stated.rhs)
+            if own in (gap, -gap):
+                signs &= {sign if own == gap else -sign for sign in _ALLOWED[stated.rel_op]}
+        return signs
+
+    def _regions(self, nodes: Sequence[m.PseudoInverse], most: int) -> Iterator[Region]:
+        """Those that the domains allow, with at most this many least cuts for each matrix."""
+        cuts = list(map(self._inverses.cuts, nodes))
+        ranks = {cut: self._proportion(cut.rank) for own in cuts for cut in own}
+        options = ([x for k in range(most) for x in combinations(own, k + 1)] for own in cuts)
+        for least in product(*options):
+            signs: dict[sp.Expr, int] = {}
+            labels, is_possible = [], True
+            for own, (first, *tied) in zip(cuts, least, strict=True):
+                for other in (cut for cut in own if cut is not first):
+                    gap, sign = _numerator(ranks[other] - ranks[first]), int(other not in tied)
+                    gap, sign = (-gap, -sign) if gap.could_extract_minus_sign() else (gap, sign)
+                    is_possible &= signs.setdefault(gap, sign) == sign and sign in self._signs(gap)
+                    labels.append(f"{first.label} {'<' if sign else '='} {other.label}")
+            if is_possible:
+                open_signs = {gap: sign for gap, sign in signs.items() if len(self._signs(gap)) > 1}
+                yield Region(
+                    tuple(zip(nodes, least, strict=True)),
+                    frozenset(sign * gap for gap, sign in open_signs.items() if sign),
+                    frozenset(gap for gap, sign in open_signs.items() if not sign),
+                    " and ".join(dict.fromkeys(labels)),
+                )
+
+    def _own(self, part: Limits, start: int, condition: sp.Basic) -> None:
+        for symbol in (symbol for stage in self._stages[start:] for symbol in stage.symbols):
+            self._owners[symbol], self.regions[symbol] = part, condition
+
+    def _needed(self, value: sp.Expr, region: Region) -> None:
+        """The stages behind this value must run in this region too."""
+        for stage in reached_stages(self._stages, value.free_symbols):
+            for symbol in self.regions.keys() & set(stage.symbols):
+                self.regions[symbol] |= region.condition
+
+    def _in(self, formula: sp.Expr, choice: Choice, region: Region) -> sp.Expr:
+        """The limit, with these cuts as the least. Its stages and conditions are kept to the region."""
+        if (key := frozenset(choice.items())) not in self._parts:
+            upper = [p.symbol for p in self._parameters if p.domain.kind == "upper"]
+            self._parts[key] = Limits(self._sizes, self._stages, self._steps, upper, self._taken)
+        part, start = self._parts[key], len(self._stages)
+        counts = len(part.conditions), len(part.jumps)
+        try:
+            value = part.of(self._inverses.written(formula, choice))
+        finally:
+            self._own(part, start, region.condition)
+        self._needed(value, region)
+        for condition in (*part.conditions[counts[0] :], *part.jumps[counts[1] :]):
+            if condition.relation is sp.Eq or not _follows(condition, region):
+                elsewhere = int(condition.relation is not sp.Eq)
+                margin = sp.Piecewise((condition.margin, region.condition), (elsewhere, True))
+                self.conditions.append(condition._replace(margin=margin))
+        return value
+
+    def _open(self, formula: sp.Expr, region: Region) -> sp.Expr:
+        (choice,) = region.choices
+        rules = (equal(node, self._inverses.formula(cut)) for node, cut in choice.items())
+        ranks = " and ".join(f"{text(node.matrix)} has rank {cut.label}" for node, cut in choice.items())
+        self._steps.append(Step(f"Where {region.label}: {ranks}.", tuple(rules)))
+        return self._in(formula, choice, region)
+
+    def _threshold(
+        self, formula: sp.Expr, region: Region, beside: Mapping[Region, sp.Expr]
+    ) -> sp.Expr | None:
+        """None if it is not derived. `beside` has the limit in each open region."""
+        order = {node: self._inverses.cuts(node) for node, _ in region.least}
+        nodes = [node for node in sp.ordered(formula.atoms(m.Functional)) if random_parts(node)]
+        if formula.has(Total, m.Slope) or any(node.matrix.has(*nodes) for node in nodes):
+            return None
+        sides = {other: choice for choice in region.choices for other in beside if other.choices == [choice]}
+
+        def unbounded(choice: Choice) -> list[m.Functional]:
+            return [x for x in nodes if self._inverses.holds(x, choice, region.fragile(choice, order))]
+
+        choice = min([*sides.values(), *region.choices], key=lambda choice: len(unbounded(choice)))
+        if not (large := unbounded(choice)):
+            known = [beside[other] for other, own in sides.items() if own == choice]
+            self._needed(value := known[0] if known else self._in(formula, choice, region), region)
+            return value
+
+        def residue(node: m.Functional) -> sp.Expr | None:
+            if thresholds.must_diverge(node):
+                return sp.S.One
+            size = min(node.atoms(m.Size), key=str)
+            for other, own in sorted(sides.items(), key=lambda side: self._has_systems(beside[side[0]])):
+                value = self._in(node / size ** power(node), own, other)
+                gaps = other.positive - region.positive
+                if (found := thresholds.residue(value, gaps, self._stages)) is not None:
+                    self._needed(found, region)
+                    return found
+            return None
+
+        def power(node: m.Functional) -> sp.Rational:
+            return self._order(self._inverses.written(node, choice).matrix) + 1
+
+        limit = thresholds.Threshold(self._sizes, lambda part: self._in(part, choice, region), power, residue)
+        return limit.of(formula, large)
+
+    def _has_systems(self, value: sp.Expr) -> bool:
+        return not thresholds.is_explicit(reached_stages(self._stages, value.free_symbols))
+
+    def of(self, expression: sp.Expr) -> sp.Expr:
+        formula = self._inverses.reduced(Vectors(self._limits.leading, self._steps).averaged(expression))
+        if not (nodes := random_parts(formula)):
+            return self._limits.of(formula)
+        if sp.prod(len(self._inverses.cuts(node)) for node in nodes) > MOST_REGIMES**2:
+            raise InputError("the pseudoinverses have too many regimes together. Split the formula.")
+        regions = [r for r in self._regions(nodes, 2) if all(x.formula for _, cuts in r.least for x in cuts)]
+        beside = {region: self._open(formula, region) for region in regions if len(region.choices) == 1}
+        values = dict(beside)
+        for region in (region for region in regions if region not in beside):
+            if (value := self._threshold(formula, region, beside)) is not None:
+                values[region] = value
+                self._steps.append(Step(f"Where {region.label}: {thresholds.reason(value)}"))
+        if not values:
+            raise InputError(f"{text(expression)} lies on a threshold, where its limit is not derived.")
+        is_covered = set(self._regions(nodes, 4)) <= set(values)
+        if not is_covered:
+            covered = sp.Or(*(region.condition for region in values))
+            breach = f"the limit of {text(nodes[0])} is not derived at this coincidence of ranks"
+            self.conditions.append(Condition(sp.Piecewise((1, covered), (0, True)), sp.Ne, breach))
+        return _by_cases(values)
+
+
+def _follows(condition: Condition, region: Region) -> bool:
+    """Whether its margin is a product of what is positive in the region."""
+    sign = 1
+    for factor in sp.Mul.make_args(factored(condition.margin)):
+        base, power = factor.as_base_exp()
+        if not power.is_Integer or not {own := _numerator(base), -own} & {*region.positive, sp.S.One}:
+            return False
+        sign *= 1 if own in {*region.positive, sp.S.One} else (-1) ** abs(int(power))
+    return sign > 0 or condition.relation is sp.Ne
+
+
+def _by_cases(values: Mapping[Region, sp.Expr]) -> sp.Expr:
+    """A threshold that has the value of a region beside it closes that region."""
+    cases = {region: region.condition for region in values}
+    for tie in (region for region in values if len(region.zero) == 1):
+        (gap,) = tie.zero
+        for region, side in product(list(cases), (gap, -gap)):
+            if tie in cases and values[region] == values[tie] and region.positive == {*tie.positive, side}:
+                if cases[region] == region.condition:
+                    cases[region] = region.condition.xreplace({_relation(side, ">"): _relation(side, ">=")})
+                    del cases[tie]
+    # The last case needs no condition, and a threshold must not be that one.
+    *first, (last, _) = sorted(cases.items(), key=lambda case: not case[0].zero)
+    return sp.piecewise_fold(
+        sp.Piecewise(*((values[region], c) for region, c in first), (values[last], True))
+    )
