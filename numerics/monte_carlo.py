@@ -85,11 +85,11 @@ def extrapolate(draws: Mapping[int, NDArray[np.inexact]]) -> Limit:
     return Limit(value, error, bias, quantile * error + bias + ROUNDING * np.abs(means).max(axis=0))
 
 
-def extrapolate_warily(draws: Mapping[int, NDArray[np.inexact]]) -> Limit:
+def extrapolate_warily(draws: Mapping[int, NDArray[np.inexact]], has_vectors: bool = False) -> Limit:
     """`extrapolate` for samples of unknown kind, at three sizes that double.
 
     The tails may be too heavy for a mean, and the bias may hold log(d)/d or 1/√d. The margin is infinite
-    for a component that is not yet settling at these sizes.
+    for a component that is not yet settling at these sizes. With vectors the spread falls only like 1/√d.
     """
     sizes = sorted(draws)
     finite = np.all([np.isfinite(draws[d]).all(axis=0) for d in sizes], axis=0)
@@ -102,10 +102,13 @@ def extrapolate_warily(draws: Mapping[int, NDArray[np.inexact]]) -> Limit:
 
     # A regular trace is normal in the limit, with a spread that falls like 1/d.
     outliers = np.mean(np.concatenate([a != b for a, b in zip(rows, clipped, strict=True)]), axis=0)
-    irregular = (outliers > 0.01) | (spreads[2] > 0.4 * spreads[0])
+    irregular = (outliers > 0.01) | (spreads[2] > (0.7 if has_vectors else 0.4) * spreads[0])
+    # The bias of a regular form in vectors goes with the square of its spread.
+    share = spreads[2] / (spreads[2] + np.abs(means[2]) + 1e-300)
+    spread = np.where(has_vectors & ~irregular, share, 1) * spreads[2]
     # A term in log(d)/d leaves four times the usual allowance, and one in 1/√d all that was extrapolated.
     slow = spreads[2] / 2 + 1.5 * np.abs(limit.value - means[2])
-    bias = 5 * limit.bias + spreads[2] / 4 + np.where(irregular, slow, 0) + floor
+    bias = 5 * limit.bias + spread / 4 + np.where(irregular, slow, 0) + floor
 
     first, second = np.abs(np.diff(means, axis=0))
     drifts = second > 0.85 * first + 4 * errors.sum(axis=0) + floor

@@ -6,7 +6,7 @@ from dataclasses import replace
 import sympy as sp
 
 from resolvent.derive.kernel.pencil import Space
-from resolvent.derive.kernel.stages import Assignment, BlockEquation, Stage, System
+from resolvent.derive.kernel.stages import Assignment, BlockEquation, LinearSystem, Stage, System
 from resolvent.derive.language.model import Equation
 
 
@@ -30,6 +30,8 @@ def _confined(stage: Stage, region: sp.Basic) -> Stage:
         return stage
     if isinstance(stage, Assignment):
         return replace(stage, value=there(stage.value))
+    if isinstance(stage, LinearSystem):
+        return replace(stage, matrix=matrix(stage.matrix), rhs=tuple(map(there, stage.rhs)))
     if isinstance(stage, BlockEquation):
         entries = tuple(replace(e, coefficient=there(e.coefficient, 0)) for e in stage.pencil.entries)
         spaces = tuple(map(space, stage.pencil.spaces))

@@ -46,8 +46,8 @@ class Proportions:
         self.ends: dict[str, tuple[list[Fraction], dict[str, Fraction]]] = {}
         # These settle dimensions, so the same random numbers cannot be used at two of their values.
         self.setters = {name for size in given for name in sizes[size].free}
-        none = dict.fromkeys(given, 0.0)
         members: dict[tuple[Any, ...], dict[str, Given]] = {}
+        none, self.has_vectors = dict.fromkeys(given, 0.0), False
         for matrix in (node for node in subject.walk() if node.head in ("matrix", "identity")):
             kind, name = matrix.data or (None, "I")
             order = kind_named(kind).blocks(matrix.parts[2:]) if kind else 1
@@ -55,6 +55,7 @@ class Proportions:
                 if missing := side.free - given.keys():
                     raise UnsupportedError(f"the size {min(missing)} has no proportion")
                 fixed = rational(side, none)
+                self.has_vectors |= not side.free
                 shares = {size: rational(side, {**none, size: 1}) - fixed for size in side.free}
                 self.units |= {
                     s: lcm(self.units[s], (share / order).denominator) for s, share in shares.items()

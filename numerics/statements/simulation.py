@@ -137,8 +137,8 @@ class Simulation:
             draws = draw_all(
                 lambda scale, rng: self._outputs(self._sample(dimensions, scale, rng)), repeats, seed
             )
-            limit = extrapolate_warily(draws)
             unseen = self._unseen(dimensions, *max(repeats.items()))
+            limit = extrapolate_warily(draws, self.proportions.has_vectors)
             means = np.array([rows.mean(axis=0) for rows in draws.values()])
             errors = np.array([rows.std(axis=0, ddof=1) / np.sqrt(len(rows)) for rows in draws.values()])
         # The truncation of a difference is the same in every sample, so no spread reveals it.

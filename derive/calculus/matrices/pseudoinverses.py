@@ -6,7 +6,7 @@ an inverse of a Gram matrix. If the cut is a singular matrix with range P, I - P
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import sympy as sp
@@ -33,6 +33,8 @@ class Cut(NamedTuple):
     # The inverses that turn singular when a cut to the left, or to the right, is as small as this one.
     left: m.Matrix | None = None
     right: m.Matrix | None = None
+    # On the range of a singular matrix at the cut.
+    projection: m.Matrix | None = None
 
 
 def random_parts(formula: sp.Basic) -> list[m.PseudoInverse]:
@@ -80,6 +82,21 @@ def _core(fixed: m.Matrix) -> m.Matrix:
     return _core(factored(first.matrix)[1]) if isinstance(first, m.SquareRoot | m.PseudoInverse) else first
 
 
+def _penrose(matrix: m.Matrix) -> m.Matrix:
+    """A flat product, shortened by the identities that hold at every rank."""
+    scalar, bare = m.unscaled(matrix)
+    word = list(m.factors(bare))
+    for inverse in random_parts(bare) if len(word) > 2 else ():
+        own, other = list(m.factors(inverse.matrix)), list(m.factors(turned(inverse.matrix)))
+        rules = [([inverse, inverse.T, *other], [inverse]), ([*other, inverse.T, inverse], [inverse])]
+        rules += [([inverse, *own, inverse], [inverse]), ([*own, inverse, *own], own)]
+        rules += [([turned(x) for x in a[::-1]], [turned(x) for x in b[::-1]]) for a, b in rules]
+        for (pattern, short), k in product(rules, range(len(word))):
+            if word[k : k + len(pattern)] == pattern:
+                return _penrose(scalar * m.product([*word[:k], *short, *word[k + len(pattern) :]]))
+    return matrix
+
+
 def _are_independent(parts: Sequence[m.Matrix]) -> bool:
     leaves = [leaf for part in parts for leaf in part.atoms(m.Named) if leaf.is_random]
     return len(leaves) == len(set(leaves))
@@ -111,7 +128,7 @@ class Pseudoinverses:
 
     def _reduced(self, node: m.Matrix) -> m.Matrix:
         if not (isinstance(node, m.PseudoInverse) and m.is_random(node)):
-            return node
+            return _penrose(node)
         scalar, matrix = factored(node.matrix)
         self._nonzero(scalar, node)
         if isinstance(matrix, m.Inverse) or _is_definite(matrix):
@@ -229,7 +246,7 @@ class Pseudoinverses:
         right = self._gram_inverse(turned(m.product(second)), projection) if second else None
         parts = [turned(m.product(second)), right] if right else []
         parts += [left, turned(m.product(first))] if left else []
-        return Cut(rank, label, chain(parts), left, right)
+        return Cut(rank, label, chain(parts), left, right, projection)
 
     def _unknown(self, matrix: m.Matrix) -> InputError:
         return InputError(
@@ -243,6 +260,11 @@ class Pseudoinverses:
         if node not in self._cuts:
             self._cuts[node] = list(self._found(node))
         return self._cuts[node]
+
+    def ranges(self, node: m.PseudoInverse) -> list[m.Matrix]:
+        """Deterministic projections, whose ranges hold the columns and the rows of its matrix."""
+        first, *_, last = (cut.projection for cut in self.cuts(node) if cut.formula)
+        return [p or m.Identity(size) for p, size in zip((first, last), node.matrix.shape, strict=True)]
 
     def _found(self, node: m.PseudoInverse) -> Iterator[Cut]:
         word = list(m.factors(node.matrix))
@@ -272,7 +294,7 @@ class Pseudoinverses:
         yield self._cut_on(None, rows, [matrix], [], has_left=False)
         if len(matrix.heights) == 1:
             ranges = [
-                core and self._projection(core) or m.Identity(k)
+                (core and self._projection(core)) or m.Identity(k)
                 for core, k in zip(cores, matrix.widths, strict=True)
             ]
             cells = [[p if i == j else None for j in range(len(ranges))] for i, p in enumerate(ranges)]

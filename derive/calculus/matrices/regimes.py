@@ -11,7 +11,7 @@ from resolvent.derive.calculus.matrices.limits import Limits
 from resolvent.derive.calculus.matrices.linearisation import in_words
 from resolvent.derive.calculus.matrices.pseudoinverses import Cut, Pseudoinverses, random_parts
 from resolvent.derive.calculus.matrices.vectors import Vectors
-from resolvent.derive.calculus.settled import signs_of
+from resolvent.derive.calculus.settled import signs as signs_of
 from resolvent.derive.kernel.stages import Stage, reached_stages
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
@@ -84,6 +84,7 @@ class Regimes:
     ) -> None:
         self._limits, self._sizes, self._stages, self._steps = limits, sizes, stages, steps
         self._parameters, self._taken = parameters, taken
+        self._domains = {p.symbol: p.domain for p in parameters}
         self.regions: dict[sp.Symbol, sp.Basic] = {}
         self.conditions: list[Condition] = []
         self._inverses = Pseudoinverses(self._order, self._is_whole, self.conditions)
@@ -114,7 +115,7 @@ class Regimes:
         """Those that it can have, by the domains and the conditions on the parameters."""
         if gap.is_number:
             return {int(sp.sign(gap))}
-        signs = set(signs_of(gap, {p.symbol: p.domain for p in self._parameters}))
+        signs = set(signs_of(gap, self._domains))
         for stated in (stated for p in self._parameters for stated in p.conditions if stated.is_Relational):
             own = _numerator(stated.lhs - stated.rhs)
             if own in (gap, -gap):
@@ -158,7 +159,7 @@ class Regimes:
         """The limit, with these cuts as the least. Its stages and conditions are kept to the region."""
         if (key := frozenset(choice.items())) not in self._parts:
             upper = [p.symbol for p in self._parameters if p.domain.kind == "upper"]
-            self._parts[key] = Limits(self._sizes, self._stages, self._steps, upper, self._taken)
+            self._parts[key] = Limits(self._sizes, self._stages, self._steps, upper, self._taken, self._domains)
         part, start = self._parts[key], len(self._stages)
         counts = len(part.conditions), len(part.jumps)
         try:
@@ -200,9 +201,9 @@ class Regimes:
             return value
 
         def residue(node: m.Functional) -> sp.Expr | None:
-            if thresholds.must_diverge(node):
-                return sp.S.One
             size = min(node.atoms(m.Size), key=str)
+            if (exposed := thresholds.exposure(node, self._inverses.ranges)) is not None:
+                return self._limits.of(m.Trace(exposed) / size ** (self._order(exposed) + 1))
             for other, own in sorted(sides.items(), key=lambda side: self._has_systems(beside[side[0]])):
                 value = self._in(node / size ** power(node), own, other)
                 gaps = other.positive - region.positive
@@ -220,6 +221,20 @@ class Regimes:
     def _has_systems(self, value: sp.Expr) -> bool:
         return not thresholds.is_explicit(reached_stages(self._stages, value.free_symbols))
 
+    def _exclude(self, region: Region, value: sp.Expr) -> None:
+        """Refuse the points of the region at which the value is NaN."""
+        if value.has(sp.nan):
+            known = [c for x, c in value.args if x is not sp.nan] if value.is_Piecewise else []
+            away = [*map(sp.Abs, region.zero), *(sp.Max(-gap, 0) for gap in region.positive)]
+            margin = sp.Add(*away, sp.Piecewise((1, sp.Or(*known)), (0, True)))
+            breach = (
+                f"{region.label}, and on that threshold of pinv no limit is derived for this formula"
+                if len(region.choices) > 1
+                else f"{region.label}, and for that rank no formula for pinv is known"
+            )
+            margin = margin.args[0] if isinstance(margin, sp.Abs) else margin
+            self.conditions.append(Condition(margin, sp.Ne, breach))
+
     def of(self, expression: sp.Expr) -> sp.Expr:
         formula = self._inverses.reduced(Vectors(self._limits.leading, self._steps).averaged(expression))
         if not (nodes := random_parts(formula)):
@@ -235,11 +250,8 @@ class Regimes:
                 self._steps.append(Step(f"Where {region.label}: {thresholds.reason(value)}"))
         if not values:
             raise InputError(f"{text(expression)} lies on a threshold, where its limit is not derived.")
-        is_covered = set(self._regions(nodes, 4)) <= set(values)
-        if not is_covered:
-            covered = sp.Or(*(region.condition for region in values))
-            breach = f"the limit of {text(nodes[0])} is not derived at this coincidence of ranks"
-            self.conditions.append(Condition(sp.Piecewise((1, covered), (0, True)), sp.Ne, breach))
+        for region in self._regions(nodes, 4):
+            self._exclude(region, values.get(region, sp.nan))
         return _by_cases(values)
 
 
@@ -260,10 +272,10 @@ def _by_cases(values: Mapping[Region, sp.Expr]) -> sp.Expr:
     for tie in (region for region in values if len(region.zero) == 1):
         (gap,) = tie.zero
         for region, side in product(list(cases), (gap, -gap)):
-            if tie in cases and values[region] == values[tie] and region.positive == {*tie.positive, side}:
-                if cases[region] == region.condition:
-                    cases[region] = region.condition.xreplace({_relation(side, ">"): _relation(side, ">=")})
-                    del cases[tie]
+            is_beside = not region.zero and region.positive == {*tie.positive, side}
+            if tie in cases and is_beside and values[region] == values[tie]:
+                cases[region] = cases[region].xreplace({_relation(side, ">"): _relation(side, ">=")})
+                del cases[tie]
     # The last case needs no condition, and a threshold must not be that one.
     *first, (last, _) = sorted(cases.items(), key=lambda case: not case[0].zero)
     return sp.piecewise_fold(

@@ -4,9 +4,10 @@ A trace that is a sum of squares is infinite there if it has a pole beside the t
 any other trace that keeps an unbounded inverse, unless its factor is exactly 0.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -37,43 +38,63 @@ def is_explicit(stages: Sequence[Stage]) -> bool:
     return all(isinstance(stage, Assignment) for stage in stages)
 
 
-def _halves(node: m.Functional) -> list[list[m.Matrix]]:
-    """Each word W for which the node is tr(W @ A @ W.T @ B), with A and B semidefinite or absent."""
-    word, found = list(m.factors(node.matrix)), []
-    for k in range(len(word) if isinstance(node, m.Trace) else 0):
+class _Square(NamedTuple):
+    """tr(outer @ W @ inner @ W.T), where the weights are semidefinite or absent."""
+
+    outer: list[m.Matrix]
+    word: list[m.Matrix]
+    inner: list[m.Matrix]
+
+
+def _squares(node: m.Functional) -> Iterator[_Square]:
+    """Each way to read the node as a sum of squares."""
+    word = list(m.factors(node.matrix))
+    for k in range(len(word) if isinstance(node, m.Trace) and not forms.may_be_complex(node) else 0):
         turn = word[k:] + word[:k]
-        for ends in ([], turn[:1]):
-            rest = turn[len(ends) :]
-            half, middle = rest[: len(rest) // 2], rest[len(rest) // 2 : (len(rest) + 1) // 2]
-            mirrored = [turned(factor) for factor in reversed(half)]
-            is_weight = [x == turned(x) and has_nonnegative_spectrum(x) for x in (*ends, *middle)]
-            if half and rest[-len(half) :] == mirrored and all(is_weight):
-                found.append([*ends, *half, *middle])
-    return found if node.is_real is not False and not forms.may_be_complex(node) else []
+        for outer in ([], turn[:1]):
+            rest = turn[len(outer) :]
+            half, inner = rest[: len(rest) // 2], rest[len(rest) // 2 : (len(rest) + 1) // 2]
+            is_weight = (x == turned(x) and has_nonnegative_spectrum(x) for x in (*outer, *inner))
+            if half and rest[-len(half) :] == [turned(factor) for factor in half[::-1]] and all(is_weight):
+                yield _Square(outer, half, inner)
 
 
-def must_diverge(node: m.Functional) -> bool:
-    """Whether it is the squared norm of one pseudoinverse, between matrices that cannot cancel it."""
+def _cannot_cancel(factor: m.Matrix, inverse: m.PseudoInverse) -> bool:
+    """Whether the factor knows nothing of the direction in which the pseudoinverse is large."""
+    bare = factor.matrix if isinstance(factor, m.Transposed) else factor
+    own, shared = bare.atoms(Gaussian), inverse.atoms(Gaussian)
+    if isinstance(bare, m.Entrywise):
+        return not own <= shared
+    is_hidden = isinstance(bare, Gaussian) and isinstance(inverse.matrix, m.Entrywise)
+    return is_hidden or not (own & shared or random_parts(bare))
 
-    def is_apart(factor: m.Matrix, inverse: m.PseudoInverse) -> bool:
-        bare = factor.matrix if isinstance(factor, m.Transposed) else factor
-        is_fresh = not bare.atoms(Gaussian) <= inverse.atoms(Gaussian)
-        if isinstance(bare, m.Entrywise):
-            return is_fresh and bare.function.expr.free_symbols == set(bare.function.variables)
-        is_inside = isinstance(inverse.matrix, m.Entrywise)
-        return isinstance(bare, Gaussian) and bool(bare.variance.is_positive) and (is_fresh or is_inside)
 
-    def grows(word: Sequence[m.Matrix], inverse: m.PseudoInverse) -> bool:
-        (own, *more), others = sp.sift(word, lambda factor: factor.has(inverse), binary=True)
-        if more or not all(is_apart(factor, inverse) for factor in others):
-            return False
-        if isinstance(own, m.MatrixSum):
-            (scalar, term), *more = (factored(term) for term in own.args if term.has(inverse))
-            return not more and bool(scalar.is_nonzero) and grows(m.factors(term), inverse)
-        return own in (inverse, inverse.T)
+def _term(word: Sequence[m.Matrix], inverse: m.PseudoInverse) -> list[m.Matrix] | None:
+    """The one term of the product that holds the pseudoinverse, if nothing beside it can cancel it."""
+    places = [k for k, factor in enumerate(word) if factor.has(inverse)]
+    if len(places) != 1:
+        return None
+    before, own, after = word[: places[0]], word[places[0]], word[places[0] + 1 :]
+    middle = [own] if own in (inverse, inverse.T) else None
+    if isinstance(own, m.MatrixSum):
+        (scalar, term), *more = (factored(term) for term in own.args if term.has(inverse))
+        middle = _term(m.factors(term), inverse) if scalar.is_nonzero and not more else None
+    is_apart = all(_cannot_cancel(factor, inverse) for factor in (*before, *after))
+    return [*before, *middle, *after] if middle and is_apart else None
 
+
+def exposure(node: m.Functional, ends: Callable[[m.PseudoInverse], Sequence[m.Matrix]]) -> m.Matrix | None:
+    """A matrix whose trace is positive only if the node diverges. `ends` has the projections on the ranges.
+
+    The large direction of a pseudoinverse is generic in its range, so a Gaussian matrix can stand for it.
+    """
     inverse, *more = random_parts(node)
-    return not more and any(chain(half).has(inverse) and grows(half, inverse) for half in _halves(node))
+    for outer, word, inner in () if more else _squares(node):
+        if (term := _term(word, inverse)) and all(_cannot_cancel(x, inverse) for x in (*outer, *inner)):
+            columns, rows = ends(inverse)
+            generic = chain(term).xreplace({inverse: rows @ Gaussian("(G)", *inverse.shape, 1) @ columns})
+            return chain([*outer, generic, *inner, turned(generic)])
+    return None
 
 
 def residue(value: sp.Expr, gaps: Collection[sp.Expr], stages: Sequence[Stage]) -> sp.Expr | None:
@@ -117,7 +138,7 @@ class Threshold:
         self, formula: sp.Expr, large: Sequence[m.Functional], absent: sp.Basic
     ) -> list[tuple[sp.Expr, sp.Basic]]:
         squares, small = sp.sift(large, lambda node: not isinstance(node, Fluctuation), binary=True)
-        if not squares or not all(map(_halves, squares)) or _degree(small) > _degree(squares):
+        if not squares or not all(any(_squares(x)) for x in squares) or _degree(small) > _degree(squares):
             return []
         # Each infinite trace is an unknown positive multiple of a second large scale.
         scale, shares = m.Size("?large"), {node: sp.Dummy(positive=True) for node in squares}
