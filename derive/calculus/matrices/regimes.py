@@ -159,7 +159,9 @@ class Regimes:
         """The limit, with these cuts as the least. Its stages and conditions are kept to the region."""
         if (key := frozenset(choice.items())) not in self._parts:
             upper = [p.symbol for p in self._parameters if p.domain.kind == "upper"]
-            self._parts[key] = Limits(self._sizes, self._stages, self._steps, upper, self._taken, self._domains)
+            self._parts[key] = Limits(
+                self._sizes, self._stages, self._steps, upper, self._taken, self._domains
+            )
         part, start = self._parts[key], len(self._stages)
         counts = len(part.conditions), len(part.jumps)
         try:
