@@ -31,7 +31,7 @@ from resolvent.derive.language.operators import At
 from resolvent.derive.language.printing import with_sums
 from resolvent.derive.language.proximal import Moreau, Prox
 from resolvent.derive.language.shared import in_order
-from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.steps import DEFINITIONS, Step, equal
 from resolvent.derive.language.sums import Series
 
 
@@ -171,7 +171,7 @@ class _Names:
         order = in_order(heads, lambda head: (other for other in heads if _label(other) in needs[head]))
         laws = (equal(name, law) for law, name in self._known.laws.items() if name in self._owed)
         formulas = (*laws, *(found[head] for head in order))
-        return [Step("The definitions.", formulas)] if formulas else []
+        return [Step(DEFINITIONS, formulas)] if formulas else []
 
 
 def _label(node: sp.Basic) -> str | None:

@@ -275,7 +275,7 @@ class Mapped(Unary):
             return f"{self.label}({type(body).__name__ if is_named else show(body)}, {inside})"
         if is_named:
             return show(body.func(_Verbatim(inside), evaluate=False))
-        return rf"\left[{show(body)}\right]\left({inside}\right)"
+        return rf"\left[{show(*self.function.variables)} \mapsto {show(body)}\right]\left({inside}\right)"
 
 
 class Entrywise(Mapped):

@@ -14,10 +14,10 @@ import sympy as sp
 
 _SMALL = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon"
 _CAPITAL = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
-_GREEK = dict(
+GREEK = dict(
     zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", f"{_SMALL} phi chi psi omega {_CAPITAL}".split(), strict=True)
 )
-_COMMANDS = {*_GREEK.values(), "ell", "varepsilon", "varphi", "vartheta", "varrho", "varsigma", "varkappa"}
+_COMMANDS = {*GREEK.values(), "ell", "varepsilon", "varphi", "vartheta", "varrho", "varsigma", "varkappa"}
 _ACCENTS = ("hat", "bar", "tilde")
 # \pi alone is the number.
 _NAMESAKES = {"pi": r"\mathrm{pi}", "π": r"\boldsymbol{\pi}"}
@@ -25,8 +25,8 @@ _NAMESAKES = {"pi": r"\mathrm{pi}", "π": r"\boldsymbol{\pi}"}
 
 def _literal(name: str) -> str:
     def spelled(letter: str) -> str:
-        if letter in _GREEK:
-            return rf"{{\{_GREEK[letter]}}}"
+        if letter in GREEK:
+            return rf"{{\{GREEK[letter]}}}"
         return rf"\{letter}" if letter in "_#$%&{}" else letter if letter.isascii() else rf"\text{{{letter}}}"
 
     return "".join(map(spelled, name))
@@ -34,7 +34,7 @@ def _literal(name: str) -> str:
 
 def _letter(word: str) -> str | None:
     """The word as one symbol, if it is one."""
-    word = _GREEK.get(word, word)
+    word = GREEK.get(word, word)
     return rf"\{word}" if word in _COMMANDS else word if re.fullmatch("[A-Za-z]", word) else None
 
 

@@ -1,6 +1,7 @@
 """A written formula as text in the file syntax, and as LaTeX. The order of its terms is the author's."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 
@@ -16,6 +17,8 @@ _BINDERS = {head: kind for kind, head in BINDERS.items()}
 _NAMING = (*_BINDERS, "entry", "length", "subs")
 # In LaTeX a power of these needs brackets.
 _OPEN = ("diff", "limit", "series", "quadrature", "subs")
+# The letter of each function, and the other names that it gives way to.
+_LETTERS = {"normal_cdf": ("Phi", "Φ"), "normal_pdf": ("varphi", "phi", "φ"), "heaviside": ("theta", "θ")}
 RELATIONS = {"==": "=", "!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
 
 
@@ -128,6 +131,8 @@ class _Notation:
         match tree.head:
             case "call" if latex and data in ("sqrt", "abs"):
                 return rf"\sqrt{{{parts[0]}}}" if data == "sqrt" else rf"\left|{parts[0]}\right|"
+            case "call" if latex and data in _LETTERS and not naming.is_taken(*_LETTERS[data]):
+                return f"\\{_LETTERS[data][0]}{self._bracketed(parts[0])}"
             case "call":
                 return self._call(data, parts)
             case "apply":
@@ -158,9 +163,15 @@ class _Notation:
                 return BigO.written(latex, parts[0], self._name(data), parts[1])
             case "spectral" if parts[0] == self._call("exp", [self._name(data)]):
                 return self._call("exp" if latex else "expm", parts[1:])
-            case "spectral" if latex:
-                return rf"\left[{parts[0]}\right]{self._bracketed(parts[1])}"
-            case "entrywise" | "spectral" if not latex:
+            case "entrywise" | "spectral" if latex:
+                body, variable = tree.parts[0], self._name(data)
+                if body.head in ("call", "apply") and [*map(self, body.parts)] == [variable]:
+                    return self(replace(body, parts=tree.parts[1:], meaning=tree.meaning))
+                return rf"\left[{variable} \mapsto {parts[0]}\right]{self._bracketed(parts[1])}"
+            case "stack" if latex:
+                rows = (" & ".join(parts[k * data[1] : (k + 1) * data[1]]) for k in range(data[0]))
+                return r"\begin{bmatrix} " + r" \\ ".join(rows) + r" \end{bmatrix}"
+            case "entrywise" | "spectral":
                 return self._call(tree.head, parts)
         return printing.latex(tree.meaning) if latex else printing.text(tree.meaning)
 

@@ -3,20 +3,39 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import sympy as sp
 from sympy.printing.latex import LatexPrinter, accepted_latex_functions
 from sympy.printing.str import StrPrinter
 
-from resolvent.derive.language.naming import among, constant, is_taken, name_of, nodes_of, typeset
+from resolvent.derive.language.naming import GREEK, among, constant, is_taken, name_of, nodes_of, typeset
 
 _MATHEMATICAL = {
     **{"\\": r"\backslash", "^": r"\wedge", "~": r"\sim", "<": "<", ">": ">", "|": "|", "−": "-", "′": "'"},
     **{"·": r"\cdot", "×": r"\times", "∞": r"\infty", "∂": r"\partial", "√": r"\surd", "→": r"\to"},
     **{"≤": r"\le", "≥": r"\ge", "≠": r"\ne", "±": r"\pm", "²": "^2", "³": "^3", "ᵀ": "^T", "″": "''"},
     **{"⁻": "^-", "¹": "^1", "₀": "_0", "₁": "_1", "₂": "_2", "ᵢ": "_i", "ⱼ": "_j", "ⁿ": "^n", "ᵏ": "^k"},
+    **{"$": r"\$", "≈": r"\approx", "∈": r"\in", "‖": r"\|", "°": r"^\circ", "…": r"\ldots", "⊤": r"\top"},
 }
+_TEXTUAL = {
+    **{
+        "–": "--",
+        "—": "---",
+        "‘": "{`}",
+        "`": "{`}",
+        "’": "'",
+        "“": "{``}",
+        "”": "''",
+        '"': "''",
+        "[": "{[}",
+    },
+    **{"ß": r"{\ss}", "æ": r"{\ae}", "Æ": r"{\AE}", "œ": r"{\oe}", "Œ": r"{\OE}", "ø": r"{\o}", "Ø": r"{\O}"},
+    **{"ł": r"{\l}", "Ł": r"{\L}", "ı": r"{\i}"},
+}
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308", "`'^~=u.\"", strict=True))
+_ACCENTS |= dict(zip("\u030a\u030b\u030c\u0323\u0327", "rHvdc", strict=True))
 
 # Stands between factors until it is known whether one is a word, which TeX would run into the other.
 _BESIDE = "\v"
@@ -120,16 +139,28 @@ def latex(formula: sp.Basic) -> str:
     return _BESIDE_A_WORD.sub(r"\1 \\, ", printed).replace(_BESIDE, " ")
 
 
+def _escaped(character: str) -> str:
+    if character in _MATHEMATICAL:
+        return f"${_MATHEMATICAL[character]}$"
+    if character in _TEXTUAL or character in "&%#_{}":
+        return _TEXTUAL.get(character, f"\\{character}")
+    if character.isspace():
+        return " "
+    if character.isascii() and character.isprintable():
+        return character
+    if character in GREEK:
+        return f"$\\{GREEK[character]}$"
+    base, *marks = list(unicodedata.normalize("NFD", character))
+    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        dotless = "\\" * (base in "ij" and marks[0] not in "\u0323\u0327")
+        return f"\\{_ACCENTS[marks[0]]}{{{dotless}{base}}}"
+    if (plain := unicodedata.normalize("NFKC", character)) != character:
+        return latex_prose(plain)
+    return f"{{[U+{ord(character):04X}]}}"
+
+
 def latex_prose(sentence: str) -> str:
-    """A sentence that pdfLaTeX sets as it reads."""
-
-    def escaped(character: str) -> str:
-        greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(character, ""))
-        if greek:
-            name = greek[2].lower().replace("lamda", "lambda")
-            return f"${sp.latex(sp.Symbol(name if greek[1] == 'SMALL' else name.capitalize()))}$"
-        if character in _MATHEMATICAL:
-            return f"${_MATHEMATICAL[character]}$"
-        return f"\\{character}" if character in "&%$#_{}" else character
-
-    return "".join(map(escaped, sentence))
+    """Text that pdfLaTeX sets as it reads. A character that its fonts lack is shown by its code point."""
+    # Braces keep two hyphens from becoming a dash.
+    pieces = map(_escaped, unicodedata.normalize("NFC", sentence))
+    return "".join(x + "{}" * (x == y == "-") for x, y in pairwise([*pieces, ""]))

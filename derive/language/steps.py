@@ -6,7 +6,12 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from resolvent.derive.language.printing import latex, latex_prose, text
+from resolvent.derive.language.line_breaking import Displays
+from resolvent.derive.language.printing import latex, text
+from resolvent.derive.language.prose import sentence
+
+# The reason of the step that repeats what the model defines.
+DEFINITIONS = "The definitions."
 
 
 @dataclass(frozen=True)
@@ -41,12 +46,9 @@ def as_text(steps: Sequence[Step]) -> str:
     return "\n\n".join(blocks)
 
 
-def as_latex(steps: Sequence[Step]) -> str:
-    """A fragment for a document that loads amsmath and amssymb."""
-    lines = [r"\begin{enumerate}"]
+def as_latex(steps: Sequence[Step], displays: Displays | None = None) -> str:
+    """A list for a document that loads amsmath and amssymb. Long displays are broken."""
+    displays, lines = displays or Displays(), [r"\begin{enumerate}"]
     for step in steps:
-        lines += [
-            rf"\item {latex_prose(step.reason)}",
-            *(rf"\[ {latex(formula)} \]" for formula in step.formulas),
-        ]
+        lines += [rf"\item {sentence(step.reason, displays)}", *displays([*map(latex, step.formulas)])]
     return "\n".join([*lines, r"\end{enumerate}"])

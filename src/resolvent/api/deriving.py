@@ -35,6 +35,7 @@ from resolvent.evaluation.plain import generate_plain
 from resolvent.evaluation.sources import Derived, Source, derived, posed
 from resolvent.reading.vectors import path_of
 from resolvent.reports import targets
+from resolvent.reports.appendix import appendix_target, section
 from resolvent.studies.catalogue import extra_checks, refuse_misnamed
 
 MAX_PINNED = 1000
@@ -73,6 +74,12 @@ class DerivationResult(Steps):
     # What was written: the model's own module last, after that of its upstream model.
     files: tuple[Path, ...]
     checks: tuple[Check, ...]
+    model: Model
+
+    @exclusive
+    def appendix(self) -> str:
+        """The model, the steps and the checks as a section of a paper, in LaTeX."""
+        return section(self.model, self.steps, [check.row for check in self.checks])
 
     @property
     def passed(self) -> bool:
@@ -107,6 +114,11 @@ def _identity(source: Source) -> object:
     return source.path or replace(source, lemmas=tuple)
 
 
+def _names_a_file(value: object) -> bool:
+    is_name = isinstance(value, str) and Path(value).suffix[1:].isalpha() and not value.startswith("@")
+    return is_name or isinstance(value, PathLike)
+
+
 def _modules(
     problem: Derived, pinned: Sequence[Point], timeout: float, backend: str, plain: bool
 ) -> list[Generated]:
@@ -127,6 +139,7 @@ def derivation(
     /,
     *,
     out: str | PathLike[str] | None = None,
+    appendix: object = None,
     force: object = False,
     check: bool = True,
     backend: str = "numpy",
@@ -139,11 +152,11 @@ def derivation(
     on_result: Callable[[Steps], None] = lambda _: None,
     **named: object,
 ) -> DerivationResult:
-    """What `resolvent derive` does. Files are written only if `out` names a folder.
+    """What `resolvent derive` does. Modules are written only if `out` names a folder.
 
     Values, in the mapping or as keywords, choose the functions and pin the points to check.
     `force=True` is `--force`, and `plain=True` is `--plain`. Anything but True or False in either is the
-    value of a parameter of that name.
+    value of a parameter of that name. `appendix` is a .tex file to write; what names no file is a value too.
     `on_result` is given the steps as soon as they are derived, and then the result each time that it grows.
     """
     if backend not in BACKENDS:
@@ -155,6 +168,8 @@ def derivation(
         raise InputError(f'The {backend.title()} back end needs the extra "{extra}": pip install {package}')
     given = {**({} if values is None else values), **named}
     given |= {name: x for name, x in (("force", force), ("plain", plain)) if not isinstance(x, bool)}
+    sections = [appendix_target(str(appendix), force is True)] if _names_a_file(appendix) else []
+    given |= {} if sections or appendix is None else {"appendix": appendix}
     refuse_misnamed(source)
     model, sweep = posed(source, given, assume, timeout, complete=False)
     if len(sweep) > MAX_PINNED:
@@ -164,7 +179,8 @@ def derivation(
     )
     paths = [Path(out, file_name(part.name)) for part in model.parts if out is not None]
     files = [targets.unnamed(path, _identity(source), force is True) for path in paths]
-    targets.check(files, [model.path, *(data[0] for x in given.values() if (data := path_of(x)))])
+    inputs = [model.path, *(data[0] for x in given.values() if (data := path_of(x)))]
+    targets.check([*files, *sections], inputs)
     require(scheduler)
     progress("deriving")
     problem = derived(model, sweep.functions, timeout)
@@ -184,7 +200,8 @@ def derivation(
     modules = [load_module(text, kernel.name) for text, kernel in zip(texts, problem.kernels, strict=True)]
     targets.write({file: text.encode() for file, text in zip(files, texts, strict=False)})
     code = files[-1].text(texts[-1]) if files else texts[-1]
-    on_result(result := DerivationResult(steps, equations, outputs, code, modules[-1], tuple(paths), ()))
+    result = DerivationResult(steps, equations, outputs, code, modules[-1], tuple(paths), (), problem.model)
+    on_result(result)
 
     def add(finished: Check) -> None:
         nonlocal result
@@ -207,4 +224,5 @@ def derivation(
                     stated.model, stated.kernels[-1], pinned, seed, progress, timeout
                 ):
                     add(finished)
+    targets.write({target: result.appendix().encode() for target in sections})
     return result

@@ -21,3 +21,12 @@ class Check:
     points: int = 0
     # Every disagreement, each with the point at which to rerun it.
     failures: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> str:
+        return "pass" if self.passed else "FAIL" if self.points or self.failures else "no evidence"
+
+    @property
+    def row(self) -> tuple[str, str, str, str]:
+        """As a table shows it."""
+        return self.name, self.verdict, self.catches, self.detail

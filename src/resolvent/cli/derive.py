@@ -4,9 +4,9 @@ import sys
 from argparse import Namespace
 from contextlib import redirect_stdout, suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from resolvent.api.deriving import DerivationResult, Steps, derivation
-from resolvent.checks.check import Check
 from resolvent.cli.console import assignments, note, print_json, print_table, progress
 from resolvent.cli.reading import show_reading
 from resolvent.derive.backends.numba import NOT_COMPILED
@@ -14,10 +14,6 @@ from resolvent.derive.language.printing import latex, text
 from resolvent.derive.language.steps import as_latex, as_text
 
 HEADER, SHARES = ("Check", "Result", "Catches", "Evidence"), (4, 2, 3, 7)
-
-
-def _verdict(check: Check) -> str:
-    return "pass" if check.passed else "FAIL" if check.points or check.failures else "no evidence"
 
 
 class _Printer:
@@ -50,8 +46,7 @@ class _Printer:
                     print(f"\nWrote {' and '.join(map(str, reversed(found.files)))}.")
                 for c in found.checks[-1:]:
                     print()
-                    row = (c.name, _verdict(c), c.catches, c.detail)
-                    print_table(HEADER, [row], SHARES, goes_on=len(found.checks) > 1)
+                    print_table(HEADER, [c.row], SHARES, goes_on=len(found.checks) > 1)
                 sys.stdout.flush()
 
 
@@ -90,6 +85,7 @@ def run(arguments: Namespace) -> int:
                 arguments.source,
                 values,
                 out=arguments.out,
+                appendix=None if arguments.appendix is None else Path(arguments.appendix),
                 force=arguments.force,
                 backend=arguments.backend,
                 plain=arguments.plain,
@@ -106,9 +102,12 @@ def run(arguments: Namespace) -> int:
             printer.close()
     if arguments.backend == "numba" and "import numba" not in result.code:
         note(NOT_COMPILED)
+    if arguments.appendix is not None:
+        arguments.so_far["appendix"] = arguments.appendix
+        note(f"Wrote {arguments.appendix}.")
     if arguments.json:
         print_json(arguments.so_far)
-    if "FAIL" in map(_verdict, result.checks):
+    if any(check.verdict == "FAIL" for check in result.checks):
         note(f"A check failed, so do not rely on {result.files[-1]}.")
     elif not result.passed:
         note(

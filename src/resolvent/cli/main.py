@@ -63,6 +63,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("--backend", choices=["numpy", "numba"], default="numpy", help="numba compiles the module's loops")
     add("--plain", action="store_true", help="a short module in plain float64, which states its error")
     add("--latex", action="store_true", help="print the steps as LaTeX")
+    add("--appendix", metavar="FILE.tex", help="write the model, the steps and the checks as a section")
 
     add = command("eval", "compute the outputs at a point or over a sweep", model).add_argument
     add("--digits", type=int, metavar="N", help="print N correct digits, or fail (default: float64)")

@@ -16,6 +16,7 @@ Fingerprints = tuple[str, ...]
 # For each suffix: how many lines come before the receipt, and the text on each side of it.
 _INSIDE = {
     ".py": (1, b"# Receipt: ", b""),
+    ".tex": (1, b"% Receipt: ", b""),
     ".json": (2, b'  "receipt": "', b'",'),
     **dict.fromkeys((".md", ".svg"), (1, b"<!-- Receipt: ", b" -->")),
     **dict.fromkeys((".html", ".htm"), (2, b"<!-- Receipt: ", b" -->")),
