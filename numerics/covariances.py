@@ -24,11 +24,11 @@ class Given:
         if self.array.ndim == 1:
             return self.array
         found = np.linalg.eigvalsh(self.array)
-        return np.where(found > (4 + self.order**0.5) * 2.0**-52 * found[-1], found, 0)
+        return np.asarray(np.where(found > (4 + self.order**0.5) * 2.0**-52 * found[-1], found, 0))
 
     @property
     def matrix(self) -> Array:
-        return self.array if self.array.ndim == 2 else np.diag(self.array)
+        return self.array if self.array.ndim == 2 else np.asarray(np.diag(self.array))
 
 
 def evenly_spaced(count: int, n: int, shift: float) -> Array:

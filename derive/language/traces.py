@@ -6,7 +6,7 @@ holds no size, so a `MeanTrace` is a scalar like any other.
 """
 
 from functools import reduce
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import sympy as sp
 
@@ -77,7 +77,7 @@ def as_matrix(form: sp.Expr, order: sp.Expr | None = None) -> m.Matrix:
     """The form in the language of the user. `order` is needed only if it holds no letter."""
     order = letters(form)[0].matrix.shape[0] if order is None else order
     if not form.has(Letter):
-        return form * m.Identity(order)
+        return cast(m.Matrix, form * m.Identity(order))
     if isinstance(form, Letter):
         return form.matrix
     if form.is_Add:
@@ -87,7 +87,7 @@ def as_matrix(form: sp.Expr, order: sp.Expr | None = None) -> m.Matrix:
         return m.total([as_matrix(term, order) for term in terms])
     if form.is_Mul:
         scalars, factors = form.args_cnc()
-        return sp.Mul(*scalars) * m.product([as_matrix(factor, order) for factor in factors])
+        return cast(m.Matrix, sp.Mul(*scalars) * m.product([as_matrix(x, order) for x in factors]))
     if form.is_Pow and (2 * form.exp).is_Integer:
         base = as_matrix(form.base, order)
         whole = [base] * int(abs(form.exp)) + [m.SquareRoot(base)] * (not form.exp.is_Integer)

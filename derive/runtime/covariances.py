@@ -67,7 +67,7 @@ def _diagonalised(name: str, matrix: Value) -> _Covariance:
     return _Covariance(np.where(eigenvalues > noise, eigenvalues, 0.0), basis)
 
 
-def _covariance(name: str, given: ArrayLike) -> _Covariance:
+def _covariance(name: str, given: Value) -> _Covariance:
     entries = _numbers(name, given, float).astype(float)
     is_list = entries.ndim <= 2 and entries.size in (*entries.shape, 1)
     if not entries.size or not (is_list or entries.shape == (len(entries),) * 2):

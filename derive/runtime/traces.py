@@ -257,7 +257,9 @@ def _mean_trace(
         weights = _kept(product, partial(_weights, product, floats))
         if len(moving) == 2:
             return _in_blocks(
-                partial(_bilinear, *(factors[k] for k in moving), weights), scalars, 2**17 // order + 1
+                partial(_bilinear, factors[moving[0]], factors[moving[1]], weights),
+                scalars,
+                2**17 // order + 1,
             )
         tree = factors[moving[0]]
     columns = {name: matrices[name].eigenvalues for name in _names(tree)}

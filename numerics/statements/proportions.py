@@ -71,7 +71,7 @@ class Proportions:
         # Each covariance with the others of its size, and how many rows that has for each unit of the scale.
         self.joints = {name: joint for joint in map(Joint, members.values()) for name in joint.members}
         self.rows = {
-            self.joints[min(group)]: sum(share * self.ratios[size] for size, share in shares)
+            self.joints[min(group)]: Fraction(sum(share * self.ratios[size] for size, share in shares))
             for shares, group in members.items()
         }
 

@@ -137,7 +137,7 @@ def _mean_of(functional: Node) -> Node:
         return term
     if (first := next(iter(large.values()))).head == "law":
         return Node("mean", ((k.data,),), (term, first))
-    count = first.data.order
+    count: int = first.data.order
     return Node("mean", ((k.data,),), (term, Node("law", "counting", (as_node(1), as_node(count))))) / count
 
 

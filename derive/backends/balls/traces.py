@@ -6,7 +6,7 @@ is taken as float64 has diagonalised it, which makes its traces estimates with n
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import lru_cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 from itertools import accumulate
 from operator import add, mul
 from typing import Any
@@ -46,7 +46,7 @@ def _in_floats(value: CovarianceValue) -> _Covariance:
 
 
 @lru_cache(maxsize=16)
-def _exactly(value: CovarianceValue) -> tuple[fmpq_mat, Any] | str:
+def _exactly(value: CovarianceValue) -> Any:
     """A dense matrix and its characteristic polynomial, or else why it is not taken as it is written."""
     assert value.data is not None
     if value.order > EXACT_ORDER:
@@ -210,21 +210,30 @@ class _Dense:
 def _weights(word: Word) -> Any:
     """What multiplies the eigenvalues of the moving factors, from the matrices as float64 has them."""
     dense, count = _Dense(word, [ZERO] * len(word.slots)), len(word.factors)
-    work.spend(dense.order ** len(word.moving) * ENTRY_WORK / 2 + count * dense.order**3 * FLOAT_WORK)
-    bases = [_in_floats(dense.values[letters(factor)[0].name]).basis for factor in word.factors]
-    bases = [np.eye(dense.order) if basis is None else basis for basis in bases]
+    work.spend(dense.order ** len(word.moving) * ENTRY_WORK / 4 + count * dense.order**3 * FLOAT_WORK)
+    values = [dense.values[letters(factor)[0].name] for factor in word.factors]
 
-    def side(start: int, stop: int) -> Any:
-        """The factors between two places, from the eigenvectors of the one to those of the other."""
-        found = bases[start].T
-        for k in (k % count for k in range(start + 1, stop)):
-            found = (found @ bases[k] * [*map(float, dense.eigenvalues(word.factors[k]))]) @ bases[k].T
-        return found @ bases[stop % count]
+    @cache
+    def turn(first: CovarianceValue, second: CovarianceValue) -> Any:
+        if first.name > second.name:
+            return turn(second, first).T
+        a, b = _in_floats(first).basis, _in_floats(second).basis
+        if a is None or b is None:
+            return np.eye(dense.order) if a is b else b if a is None else a.T
+        return a.T @ b
+
+    def steps(start: int, stop: int) -> list[Any]:
+        """Their product is what stands between two places, from one's eigenvectors to the other's."""
+        found = [turn(values[k % count], values[(k + 1) % count]) for k in range(start, stop)]
+        heights = ([*map(float, dense.eigenvalues(word.factors[k % count]))] for k in range(start + 1, stop))
+        return [*map(mul, found, heights), found[-1]]
 
     if len(word.moving) == 1:
-        return [*map(arb, side(word.moving[0], word.moving[0] + count).diagonal().tolist())]
+        *others, last = steps(word.moving[0], word.moving[0] + count)
+        return [*map(arb, (reduce(np.matmul, others) * last.T).sum(axis=1).tolist())]
     first, second = word.moving
-    return arb_mat((side(first, second) * side(second, first + count).T).tolist())
+    left, right = (reduce(np.matmul, steps(*ends)) for ends in ((first, second), (second, first + count)))
+    return arb_mat((left * right.T).tolist())
 
 
 def _mean_trace(word: Word, *scalars: Ball) -> Ball:
