@@ -3,6 +3,7 @@
 import sympy as sp
 
 from resolvent.derive.calculus.conditions import statement
+from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language.covariances import SAMPLE_ORDER, CovarianceValue, support_conditions
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.functions import unfold
@@ -10,7 +11,9 @@ from resolvent.derive.language.matrices import Slope
 from resolvent.derive.language.model import Bindings, Model
 from resolvent.derive.language.operators import BigO, Limit, Total
 from resolvent.derive.language.shared import with_values
+from resolvent.derive.language.traces import Applied, MeanTrace
 from resolvent.derive.language.validity import Condition
+from resolvent.derive.language.valued_traces import with_covariances
 
 
 def bound_covariances(model: Model, bindings: Bindings) -> dict[str, CovarianceValue]:
@@ -45,3 +48,19 @@ def spectrum_conditions(model: Model) -> list[Condition]:
     """What the laws of its covariances ask of the parameters."""
     laws = (value.law for value in model.needed_covariances if value.law is not None)
     return [c._replace(margin=unfold(c.margin)) for law in laws for c in support_conditions(law)]
+
+
+def _at_zero_too(function: sp.Lambda, form: sp.Expr) -> sp.Expr:
+    """On a null space, a function such as (1 - exp(-t·x))/x has its limit."""
+    (x,), f = function.variables, unfold(function.expr)
+    if f.subs(x, 0).has(sp.nan):
+        limit = integrand_at(f.xreplace({x: (s := sp.Dummy("x", nonnegative=True))}), s, sp.S.Zero)
+        f = sp.Piecewise((limit, sp.Eq(x, 0)), (f, True))
+    return Applied(sp.Lambda(x, f), form)
+
+
+def valued(formula: sp.Expr, model: Model) -> sp.Expr:
+    """The formula as a Kernel holds it."""
+    if not formula.has(MeanTrace):
+        return formula
+    return with_covariances(formula.replace(Applied, _at_zero_too), model.covariances)

@@ -1,9 +1,7 @@
 """From a Derivation to the Kernel that computes it."""
 
-from functools import partial
-
 from resolvent.derive.calculus.conditions import restricted
-from resolvent.derive.calculus.covariances import spectrum_conditions
+from resolvent.derive.calculus.covariances import spectrum_conditions, valued
 from resolvent.derive.calculus.dead_branches import switched_off
 from resolvent.derive.calculus.derivation import Derivation
 from resolvent.derive.calculus.expectations.calculus import reduce_expectations
@@ -14,7 +12,6 @@ from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrices import Functional, Size
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.shared import Shared
-from resolvent.derive.language.valued_traces import with_covariances
 
 
 def lower(derivation: Derivation) -> Kernel:
@@ -24,10 +21,9 @@ def lower(derivation: Derivation) -> Kernel:
         for name, value in model.definitions.items()
         if not value.has(Total, Functional, Size, Shared)
     }
-    valued = partial(with_covariances, values=model.covariances)
     conditions = (
         *spectrum_conditions(model),
-        *(c._replace(margin=valued(c.margin)) for c in derivation.conditions),
+        *(c._replace(margin=valued(c.margin, model)) for c in derivation.conditions),
     )
     parameters = restricted(model.parameters, conditions)
     kernel = Kernel(
@@ -42,4 +38,4 @@ def lower(derivation: Derivation) -> Kernel:
     )
     unknowns = {unknown.symbol: unknown.domain for system in kernel.systems for unknown in system.unknowns}
     stable = StableTails({p.symbol: p.domain for p in model.parameters} | unknowns, unknowns)
-    return rewritten(kernel, lambda formula: switched_off(stable(unfold(valued(formula)))))
+    return rewritten(kernel, lambda formula: switched_off(stable(unfold(valued(formula, model)))))

@@ -5,6 +5,7 @@ is taken as float64 has diagonalised it, which makes its traces estimates with n
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from functools import cache, lru_cache, partial, reduce
 from itertools import accumulate
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 from flint import acb, acb_mat, arb, arb_mat, ctx, fmpq, fmpq_mat
+from mpmath import mp
 
 from resolvent.derive.backends.balls.averages import average
 from resolvent.derive.backends.balls.columns import Column, Columns
@@ -21,9 +23,18 @@ from resolvent.derive.backends.balls.program import Program
 from resolvent.derive.language import work
 from resolvent.derive.language.arithmetic import NAN, ZERO, Ball, narrowed
 from resolvent.derive.language.covariances import CovarianceValue
+from resolvent.derive.language.errors import PrecisionError
 from resolvent.derive.language.rigour import approximation
-from resolvent.derive.language.traces import Applied, Letter, Pseudo, letters, on_eigenvalues
-from resolvent.derive.language.valued_traces import Slot, ValuedTrace, Word, is_semidefinite
+from resolvent.derive.language.traces import (
+    Applied,
+    Letter,
+    Pseudo,
+    is_symmetric,
+    letters,
+    on_eigenvalues,
+    transposed,
+)
+from resolvent.derive.language.valued_traces import Slot, ValuedTrace, Word
 from resolvent.derive.runtime.covariances import _Covariance, _covariance
 
 # Up to this order a dense matrix is taken exactly.
@@ -137,7 +148,7 @@ class _Dense:
         self.slots, self.scalars = word.slots, scalars
         self.values = {value.name: value for value in word.values}
         self.order = max(value.order for value in word.values)
-        self.is_exact = not any(map(obstacle, word.values))
+        self.is_exact = self.is_proved = not any(map(obstacle, word.values))
         self.known: dict[sp.Expr, Matrix] = {}
 
     def _run(self, program: Columns, *columns: Column) -> Column:
@@ -164,17 +175,27 @@ class _Dense:
         heights = self._run(_on_columns(form, self.slots), [root for root, _ in _roots(value, ctx.prec)])
         return reduce(add, map(mul, _projectors(value, ctx.prec), heights))
 
-    def _function(self, form: sp.Expr, eigenvalues: Column) -> Column:
-        f = form.function(_X) if isinstance(form, Applied) else _X**form.exp
-        is_real = _are_real(self.scalars) and is_semidefinite(
-            form.args[isinstance(form, Applied)].xreplace(self._signs)
-        )
-        return self._run(_columns(f, self.slots, (_X,)), [x.real if is_real else x for x in eigenvalues])
+    def _diagonalised(self, form: sp.Expr) -> tuple[Column, Matrix, Matrix]:
+        """The eigenvalues, the eigenvectors and their inverse."""
+        matrix = acb_mat(self(form))
+        is_real = _are_real(self.scalars) and all(x.imag.is_zero() for x in matrix.entries())
+        is_hermitian = is_real and is_symmetric(form)
+        _spend(self.order, 100)
+        with suppress(ValueError):
+            eigenvalues, left, right = matrix.eig(left=True, right=True)
+            if not (is_hermitian and any(x.contains(0) for x in eigenvalues)):
+                return [x.real if is_hermitian else x for x in eigenvalues], right, left
+        if not is_hermitian:
+            raise PrecisionError("ball arithmetic cannot part the eigenvalues of a product of covariances.")
+        self.is_proved = False
+        return _estimated_spectrum(matrix.real)
 
-    @property
-    def _signs(self) -> dict[Slot, sp.Dummy]:
-        pairs = zip(self.slots, self.scalars, strict=True)
-        return {slot: sp.Dummy(nonnegative=bool(x.real >= 0) or None) for slot, x in pairs}
+    def _heights(self, form: sp.Expr, eigenvalues: Column) -> Column:
+        """The function that the form applies, at the eigenvalues of what it is applied to."""
+        if isinstance(form, Pseudo):
+            return [x if x.is_zero() else 1 / x for x in eigenvalues]
+        f = form.function(_X) if isinstance(form, Applied) else _X**form.exp
+        return self._run(_columns(f, self.slots, (_X,)), eigenvalues)
 
     def __call__(self, form: sp.Expr) -> Matrix:
         if form not in self.known:
@@ -187,23 +208,35 @@ class _Dense:
         is_rational = form.is_Add or form.is_Mul or (form.is_Pow and form.exp.is_Integer)
         if len(found) == 1 and not (is_rational and self.is_exact and self.values[found[0].name].is_dense):
             return self._of_letter(form, self.values[found[0].name])
-        _spend(self.order, 0 if form.is_Add else 3 if is_rational else 100)
+        _spend(self.order, 0 if form.is_Add else 3)
         if form.is_Add or form.is_Mul:
             return reduce(add if form.is_Add else mul, map(self, form.args))
-        if is_rational or isinstance(form, Pseudo):
-            # Balls cannot show that a matrix is singular, so a pseudoinverse must be an inverse.
-            base, power = self(form.args[0]), int(form.exp) if is_rational else -1
-            return (base.inv() if power < 0 else base) ** abs(power)
-        inner = acb_mat(self(form.form if isinstance(form, Applied) else form.base))
-        eigenvalues, left, right = inner.eig(left=True, right=True)
-        return right * _diagonal(self._function(form, eigenvalues)) * left
+        if is_rational:
+            return (self(form.base).inv() if form.exp < 0 else self(form.base)) ** abs(int(form.exp))
+        if isinstance(form, Pseudo) and not is_symmetric(form.form):
+            inner = self(form.form)
+            return self(Pseudo(transposed(form.form) * form.form)) * inner.transpose()
+        eigenvalues, right, left = self._diagonalised(form.base if form.is_Pow else form.form)
+        return right * _diagonal(self._heights(form, eigenvalues)) * left
 
     def trace(self, word: Word) -> Ball:
-        first = word.factors[0]
-        if len(word.factors) == 1 and isinstance(first, Applied):
-            _spend(self.order, 100)
-            return sum(self._function(first, acb_mat(self(first.form)).eig(multiple=True)), ZERO)
         return reduce(mul, map(self, word.factors)).trace()
+
+
+def _estimated_spectrum(matrix: Matrix) -> tuple[Column, Matrix, Matrix]:
+    """For a symmetric matrix whose eigenvalues repeat or vanish, which balls cannot show."""
+    order = matrix.nrows()
+    _spend(order, 500)
+    with mp.workprec(ctx.prec):
+        middle = mp.matrix(
+            [[mp.mpf((*map(int, x.mid().man_exp()),)) for x in row] for row in matrix.tolist()]
+        )
+        eigenvalues, vectors = mp.eigsy((middle + middle.T) / 2)
+    size = arb(max(map(abs, eigenvalues)) or 1)
+    share = order * (arb((1, 8 - ctx.prec)) + max(x.rad() for x in matrix.entries()) / size)
+    balls = (arb(x) + arb(0, (share * size).upper()) for x in eigenvalues)
+    basis = arb_mat([[arb(x) + arb(0, share.upper()) for x in row] for row in vectors.tolist()])
+    return [ZERO if x.contains(0) else x for x in balls], basis, basis.transpose()
 
 
 @lru_cache(maxsize=8)
@@ -239,11 +272,11 @@ def _weights(word: Word) -> Any:
 def _mean_trace(word: Word, *scalars: Ball) -> Ball:
     dense = _Dense(word, scalars)
     with approximation() as step:
-        step.is_proved = dense.is_exact
         try:
             total = _trace(word, dense)
-        except (ZeroDivisionError, ValueError):  # Balls could not invert a matrix, or part its eigenvalues.
-            return NAN
+        except ZeroDivisionError:  # A matrix may be singular.
+            total = NAN
+        step.is_proved = dense.is_proved
     is_real = _are_real(scalars) and not word.commutes and total.imag.contains(0)
     return narrowed(acb(total.real if is_real else total)) / dense.order
 
