@@ -1,15 +1,27 @@
-"""Run the audit of each paper named, or of all, and write its errata into the paper's page."""
+"""Run the audit of each paper named, or of all, and write its errata into the paper's page.
 
+With the name of a figure, or with no name, also draw it by the command that its page shows.
+"""
+
+import contextlib
+import re
+import shlex
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 from textwrap import fill
 
 import resolvent
+from resolvent.cli.main import main
 from resolvent.reports.markdown import escaped
 from resolvent.reports.verdict import Verdict, Verdicts
 from resolvent.studies import catalogue
 
 START, END = "<!-- audit -->\n", "<!-- end -->"
+DOCS = Path(__file__).resolve().parent
+# The page of each figure.
+FIGURES = {"double_descent.png": "random-matrices.md"}
 
 
 def _witness(verdict: Verdict) -> str:
@@ -53,8 +65,20 @@ def errata(result: Verdicts) -> str:
     return "\n".join(lines) + "\n"
 
 
+def redraw(figure: str) -> None:
+    page = (DOCS / FIGURES[figure]).read_text(encoding="utf-8")
+    (command,) = re.findall(rf"^    resolvent (plot .*) --out {re.escape(figure)}$", page, re.MULTILINE)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(DOCS.parent):
+        if status := main([*shlex.split(command), "--out", f"{folder}/{figure}"]):
+            sys.exit(status)
+        shutil.copyfile(f"{folder}/{figure}", DOCS / "figures" / figure)
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or catalogue.PAPERS:
+    for name in sys.argv[1:] or [*catalogue.PAPERS, *FIGURES]:
+        if name in FIGURES:
+            redraw(name)
+            continue
         page, result = Path(__file__).with_name(f"{name}.md"), resolvent.verify(name)
         if not result.passed:
             sys.exit(f"{name}: {[verdict for verdict in result.verdicts if not verdict.passed]}")

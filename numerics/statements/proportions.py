@@ -75,7 +75,7 @@ class Proportions:
             for shares, group in members.items()
         }
 
-    def fitted(self, step: int) -> Fraction:
+    def fitted(self, step: int | Fraction) -> Fraction:
         """The factor by which every size must grow for dense covariances to fit at multiples of the step."""
         counts = [rows * step / joint.unit for joint, rows in self.rows.items() if joint.unit > 1]
         if not counts:
@@ -105,7 +105,7 @@ class Proportions:
 class Dimensions:
     """The dimensions at multiples of `step`. Those that are not always whole are rounded at random."""
 
-    def __init__(self, proportions: Proportions, step: int) -> None:
+    def __init__(self, proportions: Proportions, step: int | Fraction) -> None:
         self.factor = proportions.fitted(step)
         units, ratios = proportions.units, {size: x * self.factor for size, x in proportions.ratios.items()}
         whole = {size: (ratio * step / units[size]).denominator == 1 for size, ratio in ratios.items()}
@@ -121,7 +121,7 @@ class Dimensions:
         }
         self.rounds = not all([*whole.values(), *(w for ends in self._ends.values() for _, w in ends)])
 
-    def sizes(self, scale: int, shift: float) -> dict[str, int]:
+    def sizes(self, scale: int | Fraction, shift: float) -> dict[str, int]:
         return {
             size: unit * max(1, floor(ratio * scale + (0.5 if whole else shift)))
             for size, (ratio, unit, whole) in self._sizes.items()

@@ -1,8 +1,9 @@
 """The limits of formulas in random matrices, extrapolated from finite ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from fractions import Fraction
+from functools import cached_property, partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,7 +13,7 @@ from resolvent.numerics.ensembles import Array
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.monte_carlo import Limit, draw_all, extrapolate_warily
 from resolvent.numerics.statements.evaluation import Statement
-from resolvent.numerics.statements.matrices import Sample, Setting
+from resolvent.numerics.statements.matrices import ENTRY_WORK, Sample, Setting
 from resolvent.numerics.statements.nodes import Node
 from resolvent.numerics.statements.proportions import Dimensions, Proportions
 
@@ -24,6 +25,8 @@ LEAST_SCALE, AMPLE_SCALE = 8, 48
 MOST_SCALE = 128
 LEAST_REPEATS, AMPLE_REPEATS = 32, 250
 MAX_RATIO = 200
+# The largest dimension of the draw that measures the work for a plot, if the proportions allow.
+MAX_PILOT = 200
 # The effort that signs an answer, and the share of a value that it must be able to see.
 LIGHT, VISIBLE = 0.08, 0.15
 # A disagreement lies this many margins away, in two independent runs.
@@ -67,7 +70,7 @@ class Simulation:
         self.proportions = Proportions(subject, sizes, self.setting.number)
         self.setting.setters = self.proportions.setters
 
-    def _sample(self, dimensions: Dimensions, scale: int, rng: np.random.Generator) -> Sample:
+    def _sample(self, dimensions: Dimensions, scale: int | Fraction, rng: np.random.Generator) -> Sample:
         shift = ensembles.dither(rng)
         sample = Sample(self.setting, dimensions.sizes(scale, ensembles.dither(rng)), rng)
         sample.ends = partial(dimensions.ends, shift=shift)
@@ -102,6 +105,35 @@ class Simulation:
         with np.errstate(all="ignore"):
             sample = self._sample(Dimensions(self.proportions, step), step * max(1, round(scale / step)), rng)
             return [sample(formula) for formula in self.formulas]
+
+    @cached_property
+    def _pilot(self) -> tuple[float, Array]:
+        """A small scale, and the work of one draw at it."""
+        scale = Fraction(max(LEAST_SCALE, self.proportions.least_scale))
+        if scale * max(self.proportions.ratios.values()) > max(MAX_PILOT, 4 * self.proportions.least_scale):
+            scale = max(Fraction(1), MAX_PILOT / max(self.proportions.ratios.values()))
+        if scale * max(self.proportions.ratios.values()) > 10 * MAX_PILOT:
+            raise UnsupportedError(f"one size is more than {10 * MAX_PILOT:,} times another")
+        dimensions = Dimensions(self.proportions, scale)
+        sample = self._sample(dimensions, scale, np.random.default_rng(0))
+        with np.errstate(all="ignore"):
+            self._outputs(sample)
+        return float(scale * dimensions.factor), sample.work
+
+    def work(self, scale: Fraction) -> float:
+        """Of one draw in which the least size has this dimension."""
+        small, work = self._pilot
+        return float((float(scale) / small) ** np.arange(4) @ work)
+
+    def memory(self, scale: Fraction) -> float:
+        """At most so many bytes hold such a draw."""
+        small, work = self._pilot
+        return float(16 * work[2] / ENTRY_WORK * (float(scale) / small) ** 2)
+
+    def sampler(self, scale: Fraction) -> Callable[[np.random.Generator], Array]:
+        """What draws the scalars at this scale. They are NaN if a matrix is singular."""
+        dimensions = Dimensions(self.proportions, scale)
+        return lambda rng: self._outputs(self._sample(dimensions, scale, rng))
 
     def _plan(self, effort: float) -> tuple[int, dict[int, int]]:
         """The step of the scales, and the repeats at each: matrices as large as the budget allows."""

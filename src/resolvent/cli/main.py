@@ -103,6 +103,13 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("--out", required=True, metavar="FILE", help="a .png, .svg or .pdf; the data go beside it as .csv")
     add("--spectrum", metavar="MATRIX", help="a name or an expression in the file's matrices")
     add("--output", action="append", default=[], metavar="NAME", help="an output to draw (default: all)")
+    add("--simulate", action="store_true", help="lay points from finite matrices over the curves")
+    add(
+        "--size",
+        metavar="N",
+        help="for --simulate: a dimension, such as 400 or n=400 (default: what is quick)",
+    )
+    add("--repeats", type=int, metavar="N", help="for --simulate: the draws at each point (default 20)")
 
     for name in ("eval", "plot"):
         add = commands.choices[name].add_argument

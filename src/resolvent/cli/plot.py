@@ -3,14 +3,16 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from resolvent.api.scheduling import require, scheduled
 from resolvent.cli import simulate
-from resolvent.cli.console import assignments, deliver, note
+from resolvent.cli.console import assignments, deliver, note, progress
 from resolvent.cli.eval import _failures as failure_text
 from resolvent.derive.language.errors import InputError, PrecisionError, ResolventError
 from resolvent.derive.language.model import Model
@@ -19,6 +21,7 @@ from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.branches import drawing, locating, phases
 from resolvent.evaluation.branches.jumps import breaks_in_sweep
 from resolvent.evaluation.branches.subject import subject_of
+from resolvent.evaluation.finite_sizes import Request, finite_sizes, simulable
 from resolvent.evaluation.results import Values
 from resolvent.evaluation.sources import posed
 from resolvent.evaluation.spectra.figure import draw_spectrum
@@ -29,6 +32,7 @@ from resolvent.reading.names import canonical, refuse_unknown
 from resolvent.reading.sweep import Sweep
 from resolvent.reports.curves import check_sweep, draw_outputs, real_parts
 from resolvent.reports.figures import FigureTargets, figure_files, figure_targets, new_figure
+from resolvent.reports.finite import draw_points
 from resolvent.reports.tables import float_text, with_gaps, with_status
 from resolvent.reports.targets import Target, check, identified
 from resolvent.studies import catalogue
@@ -100,10 +104,19 @@ def _curves(
     document, given = _columns(values, wanted), assignments(arguments.values)
     breaks = breaks_in_sweep(model, given, sweep, outputs, arguments.timeout)
     data = with_gaps({name: values.text(name) for name in wanted}, "")
+    table = {**document["parameters"], **with_status(document["parameters"], data, values.statuses())}
+    overlay, text = None, ""
+    if arguments.simulate:
+        request = Request(arguments.size, arguments.repeats, arguments.seed)
+        with scheduled(arguments.scheduler), progress() as report:
+            finite = finite_sizes(model, given, sweep, outputs, request, arguments.timeout, report)
+        for message in finite.notes:
+            note(message)
+        overlay = partial(draw_points, sweep=sweep, finite=finite, like=outputs)
+        document["simulated"], table, text = finite.as_json(), finite.under(table), finite.text(sweep.swept)
     with new_figure() as figure:
-        draw_outputs(figure, sweep, real_parts(outputs), _title(model, sweep), breaks, _gaps(values))
-        table = {**document["parameters"], **with_status(document["parameters"], data, values.statuses())}
-        return figure_files(targets, figure, table), document, ""
+        draw_outputs(figure, sweep, real_parts(outputs), _title(model, sweep), breaks, _gaps(values), overlay)
+        return figure_files(targets, figure, table), document, text
 
 
 def _branches(
@@ -196,6 +209,8 @@ def _outputs(model: Model, sweep: Sweep, targets: FigureTargets, arguments: Name
     wanted = [canonical(name.strip()) for name in arguments.output] or list(model.outputs or outputs)
     refuse_unknown(wanted, [*model.supplied, *outputs], "there is no output", "outputs")
     model = replace(model, outputs={n: x for n, x in outputs.items() if n in wanted} or model.outputs)
+    if arguments.simulate:
+        simulable(model, sweep, wanted)
     values, has_rule = None, is_line and _has_rule(model)
     shown = replace(model, outputs={**model.outputs, **_unknown_outputs(model)}) if has_rule else model
     if has_rule or not option:
@@ -204,7 +219,7 @@ def _outputs(model: Model, sweep: Sweep, targets: FigureTargets, arguments: Name
     is_open = (
         values is None or "several_roots" in values.status or (has_rule and (model.select or values.notes))
     )
-    if option or (is_line and is_open and model.unknowns):
+    if option or (is_line and is_open and model.unknowns and not arguments.simulate):
         try:
             if drawn := _branches(model, sweep, values, wanted, targets, arguments):
                 return drawn
@@ -216,7 +231,22 @@ def _outputs(model: Model, sweep: Sweep, targets: FigureTargets, arguments: Name
     return _curves(shown, sweep, values, wanted, targets, arguments)
 
 
+def _check_simulate(arguments: Namespace) -> None:
+    if not arguments.simulate:
+        if arguments.size is not None or arguments.repeats is not None:
+            raise InputError("--size and --repeats belong to --simulate. Add that, or leave them out.")
+    elif arguments.source.strip() in catalogue.EXPERIMENTS:
+        raise InputError("--simulate is for models. An experiment is a simulation already.")
+    elif option := _option(arguments):
+        raise InputError(f"--simulate lays points over plain curves. Leave it out, or {option}.")
+    elif arguments.repeats is not None and not 2 <= arguments.repeats <= 100_000:
+        raise InputError("--repeats is from 2 to 100000, as an error bar needs two draws.")
+    else:
+        require(arguments.scheduler)
+
+
 def run(arguments: Namespace) -> int:
+    _check_simulate(arguments)
     if arguments.source.strip() in catalogue.EXPERIMENTS:
         if arguments.spectrum or arguments.output or arguments.assume:
             raise InputError("--spectrum, --output and --assume are for models, not for experiments.")
@@ -230,6 +260,11 @@ def run(arguments: Namespace) -> int:
     check(targets, [arguments.source])
     if (option := _option(arguments)) and (arguments.spectrum is not None or not sweep.swept):
         raise InputError(f"plot {option} needs a swept parameter, such as beta=0.5:2:16, and no --spectrum.")
+    if arguments.simulate and (arguments.spectrum is not None or not sweep.swept):
+        raise InputError(
+            "plot --simulate needs a swept parameter, such as phi=0.1:10:100:log, and no --spectrum. "
+            "A spectrum is drawn over sampled eigenvalues without it."
+        )
     if arguments.spectrum is not None or (model.matrices and not sweep.swept):
         files, document, text = _spectrum(model, targets, arguments)
     elif sweep.swept:

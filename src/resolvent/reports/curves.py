@@ -1,6 +1,6 @@
 """Outputs against one or two swept parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -142,7 +142,7 @@ def add_legend(figure: "Figure", handles: Sequence[Any], gaps: Sequence[str]) ->
     handles = [*handles, *(Patch(color=GAP_COLOUR, label=gap) for gap in gaps)]
     if handles:
         room = int(14 * width)  # in letters
-        is_one_row = sum(len(handle.get_label()) + 9 for handle in handles) < room
+        is_one_row = sum(len(handle.get_label()) + 9 for handle in handles) < room or len(handles) == 1
         labels = [fill(handle.get_label(), room if is_one_row else room // 2 - 9) for handle in handles]
         columns = len(handles) if is_one_row else 2
         figure.set_size_inches(width, height + 0.22 * -(-len(handles) // columns))
@@ -169,11 +169,16 @@ def draw_outputs(
     title: str,
     breaks: Mapping[str, Array],
     gaps: Sequence[str],
+    overlay: Callable[[Mapping[str, "Axes"]], Any] | None = None,
 ) -> None:
-    """`breaks` says for a panel's curves whether each step passes a jump or a pole."""
+    """`breaks` says for a panel's curves whether each step passes a jump or a pole.
+
+    `overlay` draws over the finished panels, and gives its entry for the legend.
+    """
     across, *other = (coordinate(sweep, name) for name in across_first(sweep))
     x = np.sort(across.values)
-    for axes, name in zip(new_panels(figure, [*panels], across, title), panels, strict=True):
+    drawn = dict(zip(panels, new_panels(figure, [*panels], across, title), strict=True))
+    for name, axes in drawn.items():
         grid = as_curves(sweep, panels[name])
         if len(grid) > MAX_CURVES:
             y, y_label, y_log = other[0]
@@ -190,14 +195,13 @@ def draw_outputs(
             continue
         for k, curve in enumerate(grid):
             label = f"{other[0].label} = {other[0].values[k]:.6g}" if other else None
-            draw_curve(
-                axes, x, curve, np.flatnonzero(breaks[name][k]), marker="o" * (len(x) < 15), label=label
-            )
+            marker = "o" * (len(x) < 15 and not overlay)
+            draw_curve(axes, x, curve, np.flatnonzero(breaks[name][k]), marker=marker, label=label)
         set_scale(axes, "y", across.is_log and is_wide(grid))
-        if breaks[name].any():
+        if breaks[name].any() or np.isinf(grid).any():
             leave_out_poles(axes, grid)
         mark_gaps(axes, x, np.isnan(grid.sum(axis=0)))
         axes.grid(alpha=0.25)
         if other and name == next(iter(panels)):
             axes.legend(handles=axes.get_lines())
-    add_legend(figure, [], gaps)
+    add_legend(figure, [overlay(drawn)] if overlay else [], gaps)
