@@ -107,6 +107,8 @@ LEFT_OUT |= {
     "spiked_wigner",
     "kernel_ridge",
 }
+# A plain module takes no covariance.
+LEFT_OUT |= {path.stem for path in EXAMPLES.glob("*.toml") if "covariance(" in path.read_text("utf-8")}
 KINDS |= {path.stem: path for path in sorted(EXAMPLES.glob("*.toml")) if path.stem not in LEFT_OUT}
 KINDS |= {name: name for name in ("two-layer", "log-determinant", "least-squares")}
 
