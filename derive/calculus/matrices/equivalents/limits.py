@@ -116,7 +116,7 @@ class Equivalents:
         graph, multiple = word_graph(word, cuts)
         found = {start: root(inverse) for start, inverse in graph.inverses.items()}
         roots, points = tuple(dict.fromkeys(found.values())), {k: x.point for k, x in found.items()}
-        chart = self._chart(roots)[0] if len(found) > 1 else {}
+        chart = {self._scalars.offset: ZERO} | (self._chart(roots)[0] if len(found) > 1 else {})
         paths = Propagation(graph, points, self._algebra, self._proportion, self._solver, chart)
         shares = (self._scalars.of(c / multiple * self._proportion(size)) for size in cuts)
         return _Value(total(x * paths.trace(k, k + len(cuts)) for k, x in enumerate(shares)), roots)
@@ -249,11 +249,10 @@ class Equivalents:
     def _between_traces(self, used: Sequence[int]) -> list[Polynomial]:
         """The linear relations among these traces, which Q·D = I gives."""
         algebra, found = self._algebra, {}
-        (offset,) = self._scalars.of(OFFSET).variables
         for word in (algebra.words[v] for v in used if v in algebra.words):
             for zero in a.zeros_beside(word, [atom for atom in a.atoms(word) if atom.inverts]):
                 if all(algebra.known_trace(part) is not None for part in zero):
-                    relation = algebra.trace(zero).substituted({offset: ZERO}).top
+                    relation = algebra.trace(zero).substituted({self._scalars.offset: ZERO}).top
                     found[str(relation)] = relation
         return [relation for relation in found.values() if relation != 0]
 

@@ -96,7 +96,8 @@ class Propagation:
             block = root.blocks.get((row - part.start, column - part.start), {}) if root else a.IDENTITY
             return a.substituted(block, self._chart)
         inner = ((self._entry(row, k, True), k) for k in part)
-        return a.tidied(a.dot((x, self._source(k, column, coupled)) for x, k in inner if x))
+        whole = a.dot((x, self._source(k, column, coupled)) for x, k in inner if x)
+        return a.substituted(a.tidied(whole), self._chart) if len(whole) > 1 else whole
 
     def _source_of(self, row: int, column: int, coupled: bool) -> Element:
         """The sum over the paths that leave the row's part at once."""

@@ -126,8 +126,7 @@ class Roots:
         if known != reduced.unknowns:
             positions = map(list(point.formulas).index, reduced.unknowns)
             point, reduced = solved(sign, dict(zip(positions, known, strict=True)))
-        (offset,) = self._algebra.scalars.of(OFFSET).variables
-        change = {**reduced.values, offset: ZERO}
+        change = {**reduced.values, self._algebra.scalars.offset: ZERO}
         at_root = replace(
             point,
             values={place: value.substituted(change) for place, value in point.values.items()},

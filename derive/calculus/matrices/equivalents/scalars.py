@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 import sympy as sp
 from flint import fmpz_mpoly, fmpz_mpoly_ctx
 
+from resolvent.derive.calculus.matrices.self_consistency import OFFSET
 from resolvent.derive.calculus.matrices.sums import IrreducibleError
 
 MAX_VARIABLES = 160
@@ -165,6 +166,7 @@ class Scalars:
         self.variables: list[Variable] = []
         self._converted: dict[sp.Expr, Ratio] = {}
         self._nonzero: dict[str, bool] = {}
+        (self.offset,) = self.of(OFFSET).variables
 
     def new(self, meaning: sp.Expr, sign: Sign, sample: float | None = None) -> int:
         if (index := len(self.variables)) == MAX_VARIABLES:
