@@ -12,7 +12,7 @@ import sympy as sp
 
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.matrix_kinds import Covariance, Deterministic
+from resolvent.derive.language.matrix_kinds import Covariance
 from resolvent.derive.language.operators import Operator
 from resolvent.derive.language.validity import Condition
 
@@ -201,13 +201,9 @@ def mean_trace(form: sp.Expr) -> sp.Expr:
     return sp.Mul(*scalars) * MeanTrace(reduce(sp.Mul, factors))
 
 
-def invertible(letter: Letter, breach: str) -> Condition:
-    """That the share of its eigenvalues that are 0 is 0."""
-    if isinstance(letter.matrix, Deterministic):
-        order = range(len(letter.matrix.weights))
-        blocks = sp.Matrix([[letter.matrix.block(i, j) for j in order] for i in order])
-        return Condition(sp.factor(blocks.det(method="berkowitz")), sp.Ne, breach)
-    return Condition(MeanTrace(Applied(sp.Lambda(_X, 1 - sp.sign(_X)), letter)), sp.Eq, breach)
+def invertible(form: sp.Expr, breach: str) -> Condition:
+    """That no share of the eigenvalues of a symmetric form in covariances is 0."""
+    return Condition(MeanTrace(Applied(sp.Lambda(_X, 1 - sp.sign(_X) ** 2), form)), sp.Eq, breach)
 
 
 def covariances(formula: sp.Basic) -> list[Covariance]:

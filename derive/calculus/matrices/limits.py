@@ -50,6 +50,7 @@ class Limits:
         self._upper, self._domains = upper, domains or {}
         self._names = Intermediates([*taken, *map(str, sizes)])
         self._constants = Constants(self._names, stages)
+        self._engines: list[Equivalents] = []
         self._known: dict[m.Functional, Growth] = {}
         self._by_blocks: dict[sp.Symbol, tuple[m.Functional, Pencil, sp.Rational]] = {}
         # The parts that lost terms of lower order, and what must hold for that to be right.
@@ -68,14 +69,18 @@ class Limits:
 
         return Reduction(self._stages, self._steps, self._upper, self._names)
 
-    @cached_property
-    def _equivalents(self) -> "Equivalents":
+    def _engine(self) -> "Equivalents":
         from resolvent.derive.calculus.matrices.equivalents.limits import Equivalents
 
         def limit(scalar: sp.Expr) -> sp.Expr:
             return self.leading(scalar).coefficient
 
-        return Equivalents(self._sizes, self._stages, self._steps, self._names, limit, self._is_positive)
+        if not self._engines or self._engines[-1].is_crowded:
+            engine = Equivalents(
+                self._sizes, self._stages, self._steps, self._names, limit, self._is_positive
+            )
+            self._engines.append(engine)
+        return self._engines[-1]
 
     def _is_positive(self, scalar: sp.Expr) -> bool:
         """By the signs of its symbols, by the domains, or since it is a positive multiple of a size."""
@@ -86,7 +91,9 @@ class Limits:
         return is_share or signs(scalar, self._domains) == {1}
 
     def _settled(self, formula: sp.Expr) -> sp.Expr:
-        return self._equivalents.settled(formula) if self._known else formula
+        for engine in self._engines:
+            formula = engine.settled(formula)
+        return formula
 
     @property
     def shown(self) -> list[Equation]:
@@ -159,19 +166,20 @@ class Limits:
         """The limit in the user's own matrices. Without a covariance, what that cannot give is left to a pencil."""
         from resolvent.derive.calculus.matrices import words as w
 
-        has_covariance = any(isinstance(x, w.Fixed) and not x.values for x in w.letters_within(words.matrix))
         needs = [invertible(letter, f"{letter.name} is singular") for letter in words.inverted_letters]
-        if has_covariance and (form := w.form_of(words.matrix)) is not None:
+        if words.has_covariance and (form := w.form_of(words.matrix)) is not None:
             self.conditions += needs
             inner = Applied(LOGARITHM, form) if words.inverted else form
             return self.leading(node.matrix.shape[0]).coefficient * mean_trace(inner)
-        if not has_covariance and (words.inverted or not words.matrix.holds(w.Inverted)):
+        if not words.has_covariance and not (
+            words.matrix.holds(w.Inverted) or (words.inverted and words.matrix.holds(w.Random))
+        ):
             self.conditions += needs
             return None
         try:
-            value, conditions = self._equivalents.limit(words)
+            value, conditions = self._engine().limit(words)
         except IrreducibleError as reason:
-            if has_covariance:
+            if words.has_covariance:
                 raise InputError(
                     f"{text(node)} is not derived for any covariance, since {reason}. It can be computed "
                     "for one that is declared with diagonal or blocks."

@@ -49,6 +49,10 @@ class Words(NamedTuple):
     # The covariances whose inverses it holds. A form may cancel them.
     inverted_letters: Sequence[traces.Letter]
 
+    @property
+    def has_covariance(self) -> bool:
+        return any(isinstance(x, w.Fixed) and not x.values for x in w.letters_within(self.matrix))
+
     def pencil(self, leading: Leading) -> Pencil:
         assembly = Assembly(self.layouts)
         if self.inverted:

@@ -165,8 +165,6 @@ class Algebra:
         self._traces: dict[Word, Ratio] = {}
         # The word under each variable that is a normalised trace.
         self.words: dict[int, Word] = {}
-        # The forms that were taken to be invertible.
-        self.inverted: set[sp.Expr] = set()
 
     def _atom(self, form: sp.Expr) -> Atom:
         if form not in self._atoms:
@@ -210,7 +208,6 @@ class Algebra:
             if any(isinstance(atom.form, Pseudo) for atom in atoms(word)):
                 raise IrreducibleError("a pseudoinverse is inverted")
             self.scalars.never_zero(c.top)
-            self.inverted.update(atom.form for atom in atoms(word) if not atom.inverts)
             return {tuple(tuple((atom, -power) for atom, power in run) for run in word[::-1]): ONE / c}
         if (split := self._on_range_and_kernel(element)) is not None:
             return split

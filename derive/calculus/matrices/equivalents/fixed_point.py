@@ -1,7 +1,7 @@
 """The equations of one inverse: each trace that a pairing reads, as a formula in all of them."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import sympy as sp
@@ -28,18 +28,27 @@ Proportion = Callable[[sp.Expr], sp.Expr]
 Blocks = dict[Place, Element]
 
 
-def is_network(graph: Inverse, is_nonnegative: Callable[[sp.Expr], bool]) -> bool:
+def _is_semidefinite(values: Sequence[sp.ImmutableMatrix]) -> bool:
+    return bool(values) and all(
+        x.is_symmetric() and not x.free_symbols and x.is_positive_semidefinite for x in values
+    )
+
+
+def is_network(graph: Inverse, scalars: Scalars) -> bool:
     """Whether P is a sum of terms HᵀBH with B semidefinite, and each random matrix stands in one H, once.
 
     Each trace is then a conductance or a resistance of a network: of one sign, monotone in the others, and
     of degree less than one in them. So there is at most one root with those signs, and it is the limit.
     """
 
+    def is_nonnegative(c: sp.Expr) -> bool:
+        return bool(c.is_nonnegative or scalars.sign(scalars.of(c), strictly=False) > 0)
+
     def is_definite(matrix: w.Sum) -> bool:
         for c, word in matrix.terms:
             middle = word[len(word) // 2] if len(word) % 2 else None
             if isinstance(middle, w.Fixed):
-                holds = middle.form is not None and is_semidefinite(traces.as_matrix(middle.form))
+                holds = is_semidefinite(traces.as_matrix(middle.form)) or _is_semidefinite(middle.values)
             else:
                 holds = middle is None or (isinstance(middle, w.Sum) and is_definite(middle))
             if not (holds and is_nonnegative(c) and word == w.transposed(word)):

@@ -63,6 +63,9 @@ class Meanings:
 
         return m.total([*onward(place[0], True), *onward(place[0], False)])
 
+    def is_of_order_one(self, graph: Inverse) -> bool:
+        return graph.inverted in self._written and not m.unscaled(self._written[graph.inverted])[0].has(SCALE)
+
     def in_sizes(self, scalar: sp.Expr) -> sp.Expr:
         """With SCALE as the size that makes it shortest."""
         options = (scalar.xreplace({SCALE: size / share}) for size, share in self._sizes.items())

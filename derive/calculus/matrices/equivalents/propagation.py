@@ -27,6 +27,7 @@ class Propagation:
     """`roots` has the fixed point of each inverse, by its first block. `solver` names a solution.
 
     The `chart` replaces variables by what the equations make of them, which keeps the formulas small.
+    Every intermediate result passes through `kept`, which may name it.
     """
 
     def __init__(
@@ -37,9 +38,10 @@ class Propagation:
         proportion: Proportion,
         solver: Solver,
         chart: Mapping[int, Ratio],
+        kept: Callable[[Ratio], Ratio],
     ) -> None:
         self._graph, self._roots, self._algebra, self._solver = graph, roots, algebra, solver
-        self._chart = chart
+        self._chart, self._kept = chart, kept
         blocks = range(len(graph.sizes))
         self._part = {block: range(block, block + 1) for block in blocks}
         for start, inverse in graph.inverses.items():
@@ -83,7 +85,7 @@ class Propagation:
             elif (row, column) in (couplings := self._couplings(row, column)):
                 self._solve(couplings)
             else:
-                self._traces[row, column] = self._algebra.trace(self._entry(row, column, True))
+                self._traces[row, column] = self._kept(self._algebra.trace(self._entry(row, column, True)))
         return self._traces[row, column]
 
     def _entry_of(self, row: int, column: int, coupled: bool) -> Element:
@@ -97,7 +99,8 @@ class Propagation:
             return a.substituted(block, self._chart)
         inner = ((self._entry(row, k, True), k) for k in part)
         whole = a.dot((x, self._source(k, column, coupled)) for x, k in inner if x)
-        return a.substituted(a.tidied(whole), self._chart) if len(whole) > 1 else whole
+        whole = a.substituted(a.tidied(whole), self._chart) if len(whole) > 1 else whole
+        return {word: self._kept(c) for word, c in whole.items()}
 
     def _source_of(self, row: int, column: int, coupled: bool) -> Element:
         """The sum over the paths that leave the row's part at once."""
@@ -108,11 +111,12 @@ class Propagation:
         return a.dot(pairs)
 
     def _paired_of(self, row: int, column: int, coupled: bool) -> Ratio:
-        return total(
+        terms = (
             c * self.trace(k, n)
             for c, (k, n) in self._pairings[row][column]
             if coupled or k not in self._part[row] or n not in self._part[column]
         )
+        return self._kept(total(terms))
 
     def _couplings(self, row: int, column: int) -> dict[Place, list[tuple[Ratio, Place]]]:
         """The traces between two parts that the pairings between them read, each with those pairings."""
@@ -133,7 +137,7 @@ class Propagation:
                     for c, (i, j) in targets
                 )
                 if rate := self._algebra.trace(a.dot(products)):
-                    rates[other] = rate
+                    rates[other] = self._kept(rate)
         for group in components(gain):
             source = {
                 place: self._algebra.trace(self._entry(*place, False))
@@ -147,7 +151,7 @@ class Propagation:
 
     def _eliminate(self, gain: dict[Place, dict[Place, Ratio]], source: dict[Place, Ratio]) -> None:
         """Substitute the traces that do not depend on themselves, and solve for the rest."""
-        substituted = []
+        substituted, kept = [], self._kept
         while gain:
             free = [place for place in gain if place not in gain[place]]
             if not free and len(gain) > MAX_SOLVED:
@@ -156,12 +160,15 @@ class Propagation:
                 break
             place = min(free or gain, key=lambda p: len(gain[p]) * sum(p in row for row in gain.values()))
             own = gain.pop(place)
-            pivot = ONE - own.pop(place, ZERO)
-            own, source[place] = {p: x / pivot for p, x in own.items()}, source[place] / pivot
+            pivot = kept(ONE - own.pop(place, ZERO))
+            own, source[place] = (
+                {p: kept(x / pivot) for p, x in own.items()},
+                kept(kept(source[place]) / pivot),
+            )
             substituted.append((place, own))
             for other, row in gain.items():
                 if factor := row.pop(place, None):
-                    source[other] += factor * source[place]
-                    row.update({p: row.get(p, ZERO) + factor * x for p, x in own.items()})
+                    source[other] = kept(source[other] + factor * source[place])
+                    row.update({p: kept(row.get(p, ZERO) + factor * x) for p, x in own.items()})
         for place, row in reversed(substituted):
-            self._traces[place] = source[place] + total(x * self._traces[p] for p, x in row.items())
+            self._traces[place] = kept(source[place] + total(x * self._traces[p] for p, x in row.items()))

@@ -20,6 +20,7 @@ from resolvent.derive.calculus.matrices.equivalents.fixed_point import (
 )
 from resolvent.derive.calculus.matrices.equivalents.graph import Inverse
 from resolvent.derive.calculus.matrices.equivalents.scalars import (
+    SWELL,
     ZERO,
     Polynomial,
     Ratio,
@@ -32,6 +33,9 @@ from resolvent.derive.calculus.matrices.sums import IrreducibleError
 from resolvent.derive.language import traces
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.printing import text
+
+# In the equations of one inverse. They count again for each trace that is written out in entries.
+MAX_EQUATION_TERMS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,13 +93,16 @@ def moving_traces(algebra: Algebra, point: FixedPoint) -> set[int]:
     return {v for v, word in algebra.words.items() if a.form_of(word).free_symbols & symbols}
 
 
+def _is_definite(factor: w.Factor) -> bool:
+    values = factor.values if isinstance(factor, w.Fixed) else ()
+    return bool(values) and all(value.is_symmetric() and value.is_positive_definite for value in values)
+
+
 class Roots:
     """Inverses whose equations are the same, but for the names, share their unknowns."""
 
-    def __init__(
-        self, algebra: Algebra, proportion: Proportion, is_nonnegative: Callable[[sp.Expr], bool]
-    ) -> None:
-        self._algebra, self._proportion, self._is_nonnegative = algebra, proportion, is_nonnegative
+    def __init__(self, algebra: Algebra, proportion: Proportion) -> None:
+        self._algebra, self._proportion = algebra, proportion
         self._roots: dict[tuple[w.Sum, w.Cuts], Root] = {}
         self._unknowns: dict[object, tuple[int, ...]] = {}
 
@@ -117,11 +124,15 @@ class Roots:
             return point, in_a_network(point, scalars, moving_traces(self._algebra, point))
 
         sign: Sign = "real" if shift == 0 and w.is_real(graph.inverted.matrix) else "complex"
-        if is_network(graph, self._is_nonnegative) and self._is_decided(*(pair := solved("positive", {}))):
+        if is_network(graph, self._algebra.scalars) and self._is_decided(*(pair := solved("positive", {}))):
             sign = "positive"
         elif not (pair := solved(sign, {}))[1].unknowns:
             raise IrreducibleError("no equation is left to tell whether the inverse exists")
         point, reduced = pair
+        moving = (a.form_of(self._algebra.words[v]) for v in moving_traces(self._algebra, point))
+        explicit = sum(self._algebra.explicit(form) is not None for form in moving)
+        if sum(formula.size for formula in point.formulas.values()) * (1 + explicit) > MAX_EQUATION_TERMS:
+            raise IrreducibleError(SWELL)
         known = self._unknowns.setdefault((sign, shift, self._key(*pair)), reduced.unknowns)
         if known != reduced.unknowns:
             positions = map(list(point.formulas).index, reduced.unknowns)
@@ -144,7 +155,9 @@ class Roots:
             if has_covariance:
                 raise InputError(f"{inverted.text} is singular in the limit. Add a regulariser, or use pinv.")
             return False
-        is_regular = any(not word and scalars.is_positive(c) for c, word in inverted.matrix.terms)
+        is_regular = any(
+            scalars.is_positive(c) and all(map(_is_definite, word)) for c, word in inverted.matrix.terms
+        )
         return has_covariance or is_regular or not reduced.unknowns
 
     def _key(self, point: FixedPoint, reduced: Reduced) -> frozenset[str]:

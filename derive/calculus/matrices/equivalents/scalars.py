@@ -12,7 +12,7 @@ from flint import fmpz_mpoly, fmpz_mpoly_ctx
 from resolvent.derive.calculus.matrices.self_consistency import OFFSET
 from resolvent.derive.calculus.matrices.sums import IrreducibleError
 
-MAX_VARIABLES = 160
+MAX_VARIABLES = 192
 MAX_TERMS = 3000
 SWELL = "the reduced formulas swell"
 
@@ -44,11 +44,16 @@ def by_powers(polynomial: Polynomial, variable: int) -> list[Polynomial]:
     return found
 
 
+def _small_ring(*polynomials: str) -> Any:
+    """A ring of just their variables, since FLINT's time grows with the number that a ring has."""
+    return fmpz_mpoly_ctx.get(
+        sorted({f"x{name[:3]}" for p in polynomials for name in p.split("x")[1:]}) or ["x000"]
+    )
+
+
 @lru_cache(maxsize=8192)
 def _factorised(polynomial: str) -> tuple[int, list[tuple[Polynomial, int]]]:
-    """In a ring of its own variables, since FLINT's time grows with the number that a ring has."""
-    names = sorted({f"x{name[:3]}" for name in polynomial.split("x")[1:]})
-    number, factors = fmpz_mpoly(polynomial, fmpz_mpoly_ctx.get(names or ["x000"])).factor()
+    number, factors = fmpz_mpoly(polynomial, _small_ring(polynomial)).factor()
     return int(number), [(factor.project_to_context(_RING), int(power)) for factor, power in factors]
 
 
@@ -109,6 +114,10 @@ class Ratio:
         return Ratio(top ** abs(power), bottom ** abs(power))
 
     @property
+    def size(self) -> int:
+        return len(self.top) + len(self.bottom)
+
+    @property
     def variables(self) -> list[int]:
         return variables(self.top, self.bottom)
 
@@ -167,6 +176,11 @@ class Scalars:
         self._converted: dict[sp.Expr, Ratio] = {}
         self._nonzero: dict[str, bool] = {}
         (self.offset,) = self.of(OFFSET).variables
+
+    @property
+    def has_room(self) -> bool:
+        """Whether variables are left for what is only convenient."""
+        return len(self.variables) < 0.9 * MAX_VARIABLES
 
     def new(self, meaning: sp.Expr, sign: Sign, sample: float | None = None) -> int:
         if (index := len(self.variables)) == MAX_VARIABLES:

@@ -1,19 +1,16 @@
-"""The System of a root, and the step that shows it."""
+"""The equations of a root, and its System."""
 
 from collections.abc import Callable
 from functools import cache
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.equivalents import algebra as a
-from resolvent.derive.calculus.matrices.equivalents.fixed_point import Proportion
 from resolvent.derive.calculus.matrices.equivalents.roots import Root
 from resolvent.derive.calculus.matrices.equivalents.scalars import UNIT, Polynomial, Ratio, variables
 from resolvent.derive.calculus.matrices.equivalents.writing import Writer
 from resolvent.derive.calculus.matrices.roots import direction, without_offset
 from resolvent.derive.calculus.matrices.self_consistency import OFFSET
 from resolvent.derive.kernel.stages import RegulatorPath, System
-from resolvent.derive.language import matrices as m
 from resolvent.derive.language.domains import NAMED_DOMAINS
 from resolvent.derive.language.model import Equation, Unknown
 
@@ -67,10 +64,9 @@ def equations(root: Root, writer: Writer, name: Name) -> list[Equation]:
     return found
 
 
-def _path(
-    root: Root, writer: Writer, proportion: Proportion, stated: list[Equation], regulator: sp.Symbol
-) -> RegulatorPath:
+def _path(root: Root, writer: Writer, stated: list[Equation]) -> RegulatorPath:
     symbols = [writer.computed(v) for v in root.reduced.unknowns]
+    regulator = sp.Dummy("regulator" + "_" * ("regulator" in writer.names.taken), nonnegative=True)
     offset = {OFFSET: sp.I * direction(root.shift) * regulator}
     limits = root.at_infinity()
     far = {
@@ -82,18 +78,21 @@ def _path(
         tuple(equation.residual.xreplace(offset) for equation in stated),
         tuple(tuple(equation.residual.diff(x).xreplace(offset) for x in symbols) for equation in stated),
         tuple(equation.rhs.xreplace(far).xreplace(offset) for equation in stated),
-        _resolvent(root, writer, proportion).xreplace(offset),
+        _resolvent(root, writer).xreplace(offset),
         root.shift,
         root.graph.inverted.text,
     )
 
 
-def _resolvent(root: Root, writer: Writer, proportion: Proportion) -> sp.Expr:
+def _resolvent(
+    root: Root,
+    writer: Writer,
+) -> sp.Expr:
     own = root.raw.values.get((0, 0)) if len(root.graph.own) == 1 else None
-    return _nested(root, writer, writer.computed)(own or root.resolvent(proportion))
+    return _nested(root, writer, writer.computed)(own or root.resolvent(writer.proportion))
 
 
-def system(root: Root, writer: Writer, proportion: Proportion, regulator: sp.Symbol) -> System:
+def system(root: Root, writer: Writer) -> System:
     """The unknowns must have been declared."""
     symbols = [writer.computed(v) for v in root.reduced.unknowns]
     stated = equations(root, writer, writer.computed)
@@ -103,16 +102,6 @@ def system(root: Root, writer: Writer, proportion: Proportion, regulator: sp.Sym
         tuple(Unknown(x, NAMED_DOMAINS[kind]) for x in symbols),
         exact,
         tuple(tuple(equation.residual.diff(x) for x in symbols) for equation in exact),
-        regulated=None if root.is_network else _path(root, writer, proportion, stated, regulator),
+        regulated=None if root.is_network else _path(root, writer, stated),
         uniqueness=UNIQUE * root.is_network,
     )
-
-
-def equivalent(root: Root, writer: Writer) -> m.Matrix | None:
-    """The deterministic matrix that stands for the inverse under a trace, if it is short."""
-    block, algebra = root.point.blocks[0, 0], root.raw.map.algebra
-    used = {v for c in block.values() for v in c.variables}
-    if len(root.graph.own) > 1 or len(block) > 1 or () in block or not used.isdisjoint(algebra.words):
-        return None
-    ((word, c),) = block.items()
-    return m.scaled(writer.written(c, writer.computed), writer.matrix(a.form_of(word)))

@@ -26,12 +26,14 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language import traces
 from resolvent.derive.language.matrix_kinds import Arbitrary
 from resolvent.derive.language.printing import text
-from resolvent.derive.language.steps import equal
+from resolvent.derive.language.steps import Step, equal
 
 # What the definition of a trace adds to the length of a result, and what any other adds to its own length.
 TRACE_PRICE, NAME_PRICE = 16, 12
 # A longer resolvent, and a divisor with more terms, get a name.
 LONGEST_RESOLVENT, LONGEST_DIVISOR = 34, 3
+# A formula with more terms keeps its traces as they are.
+MAX_RESCALED = 150
 
 LinearEquations = tuple[tuple[int, ...], Sequence[Sequence[Ratio]], Sequence[Ratio]]
 
@@ -43,12 +45,13 @@ class Writer:
         self,
         algebra: Algebra,
         stages: list[Stage],
+        steps: list[Step],
         names: Intermediates,
         sizes: Mapping[sp.Symbol, sp.Expr],
         proportion: Callable[[sp.Expr], sp.Expr],
     ) -> None:
-        self._algebra, self._scalars, self._stages, self._names = algebra, algebra.scalars, stages, names
-        self._sizes, self._proportion = sizes, proportion
+        self._algebra, self._scalars, self.stages, self.names = algebra, algebra.scalars, stages, names
+        self._steps, self._sizes, self.proportion = steps, sizes, proportion
         self.compact = Compact()
         self.shown: list[sp.Basic] = []
         self.told: list[str] = []
@@ -61,9 +64,19 @@ class Writer:
         self._final: dict[sp.Expr, sp.Expr] = {}
         self._resolvents: dict[m.Matrix, m.Matrix] = {}
 
+    def flush(self, reason: str, ending: str = "") -> None:
+        """Make a step of what has gathered, or add that to the last step if it has the same reason."""
+        if self.shown and not self.told and self._steps and self._steps[-1].reason.startswith(reason):
+            self._steps[-1] = Step(self._steps[-1].reason, (*self._steps[-1].formulas, *self.shown))
+        elif self.shown or self.told:
+            told = f" Here {'; '.join(self.told)}." * bool(self.told)
+            self._steps.append(Step(reason + told + ending, tuple(self.shown)))
+        self.shown.clear()
+        self.told.clear()
+
     def declare(self, variable: int, stem: str, numbered: bool = True) -> sp.Symbol:
         record = self._scalars.variables[variable]
-        symbol = self._symbols[variable] = self._names.fresh(stem, record.sign, numbered)
+        symbol = self._symbols[variable] = self.names.fresh(stem, record.sign, numbered)
         self._final[record.meaning] = symbol
         return symbol
 
@@ -74,7 +87,7 @@ class Writer:
         """About the length of the definitions that it still needs. The Jacobian df2 is taken as known."""
         new = [v for v in value.variables if v not in self._symbols]
         formulas = (self.auxiliary[v][0] for v in new if v in self.auxiliary)
-        cost = sum(self.compact.length(formula) + NAME_PRICE + self.price(formula) for formula in formulas)
+        cost = sum(self.compact.length(formula) + NAME_PRICE for formula in formulas)
         return cost + TRACE_PRICE * sum(v in self._algebra.words and self._freedom(v) != 2 for v in new)
 
     def _form(self, variable: int) -> sp.Expr:
@@ -90,12 +103,12 @@ class Writer:
         value = self._algebra.explicit(a.form_of(self._algebra.words[variable]))
         return traces.mean_trace(self._form(variable)) if value is None else value.xreplace(self._final)
 
-    def matrix(self, form: sp.Expr, order: sp.Expr | None = None) -> m.Matrix:
+    def matrix(self, form: sp.Expr, order: sp.Expr) -> m.Matrix:
         """For display, with a name for each long resolvent."""
 
         def named(inverse: m.Inverse) -> m.Matrix:
             if len(text(inverse)) > LONGEST_RESOLVENT and inverse not in self._resolvents:
-                name = self._names.fresh("Q", "real", numbered=False).name
+                name = self.names.fresh("Q", "real", numbered=False).name
                 self._resolvents[inverse] = Arbitrary(name, *inverse.shape)
                 self.shown.append(equal(self._resolvents[inverse], inverse))
             return self._resolvents.get(inverse, inverse)
@@ -106,7 +119,7 @@ class Writer:
 
     def _over_a_size(self, order: sp.Expr, factor: sp.Expr) -> sp.Expr:
         """factor/order, by the size that makes it shortest."""
-        options = (factor * share / self._proportion(order) / size for size, share in self._sizes.items())
+        options = (factor * share / self.proportion(order) / size for size, share in self._sizes.items())
         return min([factor / order, *options], key=lambda x: len(str(x)))
 
     def displayed(self, variable: int) -> sp.Expr:
@@ -114,7 +127,7 @@ class Writer:
         trace, factor = self._multiples.get(variable, (variable, ONE))
         if trace not in self._algebra.words:
             return self.computed(variable)
-        matrix = self.matrix(a.form_of(self._algebra.words[trace]))
+        matrix = self.matrix(a.form_of(self._algebra.words[trace]), self._order(trace))
         is_logarithm = isinstance(matrix, m.Spectral) and matrix.function.expr == sp.log(
             *matrix.function.variables
         )
@@ -134,10 +147,10 @@ class Writer:
     def _stem(self, variable: int) -> tuple[str, bool]:
         trace, factor = self._multiples.get(variable, (variable, ONE))
         k = self._freedom(trace) * (factor != ONE and factor in self._size_factors(trace))
-        return (f"df{k}", False) if k and f"df{k}" not in self._names.taken else ("t", True)
+        return (f"df{k}", False) if k and f"df{k}" not in self.names.taken else ("t", True)
 
     def _size_factors(self, trace: int) -> list[Ratio]:
-        own = self._proportion(self._order(trace))
+        own = self.proportion(self._order(trace))
         return [ONE, *(self._scalars.of(own / share) for share in self._sizes.values())]
 
     def symbol(self, variable: int) -> sp.Expr:
@@ -149,7 +162,7 @@ class Writer:
         elif variable in self.auxiliary:
             formula, meaning = self.auxiliary[variable]
             value = self.formula(formula)
-            self._assign(self.declare(variable, "g"), value, value)
+            self._assign(self.declare(variable, "g" if meaning else "u"), value, value)
             self.told += (
                 [f"{self._symbols[variable].name} is the limit of {text(meaning)}"] if meaning else []
             )
@@ -161,7 +174,7 @@ class Writer:
         return self._symbols[variable]
 
     def _assign(self, symbol: sp.Symbol, value: sp.Expr, shown: sp.Expr) -> None:
-        self._stages.append(Assignment(symbol, value.xreplace({OFFSET: sp.S.Zero})))
+        self.stages.append(Assignment(symbol, value.xreplace({OFFSET: sp.S.Zero})))
         self.shown.append(equal(symbol, shown))
 
     def _solve(
@@ -169,7 +182,7 @@ class Writer:
     ) -> None:
         rows, sides = tuple(tuple(map(self.formula, row)) for row in matrix), tuple(map(self.formula, rhs))
         symbols = tuple(self.declare(variable, "y") for variable in unknowns)
-        self._stages.append(LinearSystem(symbols, rows, sides))
+        self.stages.append(LinearSystem(symbols, rows, sides))
         self.shown += map(equal, sp.Matrix(rows) * sp.Matrix(symbols), sides)
         self.told.append(f"{', '.join(x.name for x in symbols)} are traces that hold two inverses")
 
@@ -194,6 +207,8 @@ class Writer:
     def with_multiples(self, value: Ratio, only_sizes: bool = False) -> Ratio:
         """With each trace over the size, and times the scalars, that make the formula shortest."""
         for trace in [v for v in value.variables if v in self._algebra.words]:
+            if not self._scalars.has_room or value.size > MAX_RESCALED:
+                break
             known = {factor: v for v, (own, factor) in self._multiples.items() if own == trace}
             prices = {} if only_sizes else {x: self.compact.length(x) for x in self._factors_of(value, trace)}
             prices |= dict.fromkeys(self._size_factors(trace), 0)
@@ -233,7 +248,7 @@ class Writer:
                     sign = self._orientation(factor)
                     divisor = self.written(Ratio(sign * factor), self.symbol)
                     is_real = all(self._scalars.variables[v].sign != "complex" for v in variables(factor))
-                    symbol = self._names.fresh("Delta", "real" if is_real else "complex", numbered=False)
+                    symbol = self.names.fresh("Delta", "real" if is_real else "complex", numbered=False)
                     self._assign(symbol, divisor, divisor)
                     self.compact.named[str(factor)] = sign * symbol
         return self.written(value, self.symbol)
