@@ -27,7 +27,7 @@ from resolvent.derive.language.precision import exclusive
 from resolvent.derive.language.printing import latex, text
 from resolvent.derive.language.steps import Step, as_latex, as_text, equal
 from resolvent.derive.language.time_limit import time_limit
-from resolvent.evaluation.covariances import checkable_problem, general_problem
+from resolvent.evaluation.covariances import problems_to_check
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.floating import evaluator
 from resolvent.evaluation.generation import BACKENDS, Generated, generate
@@ -192,7 +192,7 @@ def derivation(
     outputs = {name: value for part in parts for name, value in part.outputs.items()}
     on_result(Steps(steps, equations, outputs))
     progress("surveying the branch and generating the evaluator")
-    general = general_problem(problem, timeout)
+    general, other = problems_to_check(problem, timeout)
     texts, rewritings, promises = zip(
         *_modules(general, pinned, timeout, backend, plain is True), strict=True
     )
@@ -218,10 +218,9 @@ def derivation(
                 run(base.model, base.kernels, [module], extras=extra_checks(record.built_on))
             extras = extra_checks(record.name) if record else []
             run(general.model, general.kernels, checked, pinned=pinned, extras=extras)
-            if general is not problem:
-                stated = checkable_problem(problem, timeout)
+            if other:
                 for finished in statement_checks(
-                    stated.model, stated.kernels[-1], pinned, seed, progress, timeout
+                    other.model, other.kernels[-1], pinned, seed, progress, timeout
                 ):
                     add(finished)
     targets.write({target: result.appendix().encode() for target in sections})

@@ -24,17 +24,30 @@ def require_digits(bindings: Bindings) -> None:
             )
 
 
-def general_problem(problem: Derived, timeout: float | None) -> Derived:
-    """The problem that the module is written and measured for. Only a list of eigenvalues is exact there."""
-    values = problem.model.covariances
-    if not any(
-        value.law is not None or (value.is_dense and value != value.sampled()) for value in values.values()
-    ):
-        return problem
-    return derived(problem.model, {name: value.sampled() for name, value in values.items()}, timeout)
+def _sampled(problem: Derived, timeout: float | None) -> Derived:
+    samples = {name: value.sampled() for name, value in problem.model.covariances.items()}
+    is_own = all(value == samples[value.name] for value in problem.model.needed_covariances)
+    return problem if is_own else derived(problem.model, samples, timeout)
 
 
-def checkable_problem(problem: Derived, timeout: float | None) -> Derived:
+def _titled(problem: Derived, words: str) -> Derived:
+    return replace(problem, model=replace(problem.model, name=f"{problem.model.name}, with {words}"))
+
+
+def problems_to_check(problem: Derived, timeout: float | None) -> tuple[Derived, Derived | None]:
+    """The one that the module is written and measured for; and another, if covariances were given values.
+
+    Of those values a module takes no law, and only a list of eigenvalues is exact to it. And a steep spectrum,
+    or covariances that commute, can hide a wrong formula. So the samples are always one of the two.
+    """
+    if (sampled := _sampled(problem, timeout)) is problem:
+        return problem, None
+    if all(value.order and not value.is_dense for value in problem.model.needed_covariances):
+        return problem, _titled(sampled, "other covariances")
+    return sampled, _checkable(problem, timeout)
+
+
+def _checkable(problem: Derived, timeout: float | None) -> Derived:
     """The problem at a cost that the second route can bear, under a name that says what it was given.
 
     A large matrix gives way to its eigenvalues, or if it meets others, they all do to a principal block.
@@ -51,7 +64,7 @@ def checkable_problem(problem: Derived, timeout: float | None) -> Derived:
         values[value.name] = value.holding(_block(value, rows))
         words = f"blocks of order {BLOCK_ORDER} of the given covariances"
     found = problem if values == problem.model.covariances else derived(problem.model, values, timeout)
-    return replace(found, model=replace(found.model, name=f"{found.model.name}, with {words}"))
+    return _titled(found, words)
 
 
 def _block(value: CovarianceValue, rows: np.ndarray) -> np.ndarray:

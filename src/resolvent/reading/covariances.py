@@ -51,7 +51,7 @@ def spectrum_law(text: str, model: Model) -> Law | None:
         symbols = {parameter.name: parameter.symbol for parameter in model.parameters}
         if match[1] in symbols:
             raise InputError(f"a multiple of I that follows {match[1]} is written discrete([{match[1]}]).")
-        if match[1] in (*CONSTANTS, *records.BY_NAME):
+        if match[1] in ("I", *CONSTANTS, *records.BY_NAME):
             return None
         law = named_law(tree_of(text), 1, law_reader(Scope(symbols, declared=frozenset(symbols))))
     if not law.free_symbols <= {parameter.symbol for parameter in model.parameters} or law.has(Operator):

@@ -46,7 +46,12 @@ def read_values(model: Model, values: Mapping[str, object], *, complete: bool = 
         same_indexes(given)
         defaults = {p.name: p.default for p in parameters if p.default is not None and p.name not in given}
         functions = {**_functions(owners, given), **vectors}
-        needed = (*order, *owners, *model.vectors, *(value.name for value in model.needed_covariances))
+        needed = (
+            *order,
+            *owners,
+            *model.vectors,
+            *(x.name for x in model.needed_covariances if not x.is_given),
+        )
         missing = [n for n in needed if n not in {*given, *defaults, *functions}]
         if complete and missing:
             example = " ".join(f"{name}=..." for name in missing)
@@ -131,12 +136,19 @@ def _vectors(model: Model, given: Mapping[str, object], settings: Mapping[str, o
                     refuse_settings(name, value, own)
                     found[name] = vector.following(law)
                     continue
-                value = read_axis(value).rounded()
+                value = _listed(value) if isinstance(vector, CovarianceValue) else read_axis(value).rounded()
             if name in given:
                 read = read_covariance if isinstance(vector, CovarianceValue) else read_vector
                 found[name] = read(vector, value, own)
     require_one_order({name: x for name, x in found.items() if isinstance(x, CovarianceValue)}, given)
     return found
+
+
+def _listed(text: str) -> object:
+    """Eigenvalues, I, or a matrix by its rows, as in [[2, 1], [1, 2]]."""
+    if re.match(r"\[\s*\[", text := text.strip()) and text.endswith("]"):
+        return [read_axis(row).rounded() for row in split_outside_brackets(text[1:-1], ",")]
+    return read_axis("1" if text == "I" else text).rounded()
 
 
 def _following(value: object, parameters: Sequence[Parameter], valued: Collection[str]) -> sp.Expr | None:

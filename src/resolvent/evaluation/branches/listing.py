@@ -28,6 +28,7 @@ from resolvent.evaluation.branches.results import FoundRoot, Roots
 from resolvent.evaluation.branches.seeds import seeds
 from resolvent.evaluation.branches.stability import MARGINAL, is_stable, margin
 from resolvent.evaluation.branches.subject import Subject, subject_of
+from resolvent.evaluation.covariances import require_digits
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.second_route import Signer
 from resolvent.evaluation.sources import Source, posed
@@ -202,6 +203,8 @@ def roots(
     Values go in the mapping or as keywords. A `start` is ignored, and no root or several is no error.
     """
     model, sweep = posed(source, {**(values or {}), **named}, None, timeout)
+    if digits is not None:
+        require_digits(sweep.functions)
     if len(sweep) > 1:
         raise InputError(
             f"--roots lists the roots at one point, and {' and '.join(sweep.swept)} "

@@ -19,6 +19,7 @@ from resolvent.evaluation.branches.listing import parameter_texts
 from resolvent.evaluation.branches.refining import refined
 from resolvent.evaluation.branches.results import Transition, Transitions
 from resolvent.evaluation.branches.subject import Subject, subject_of
+from resolvent.evaluation.covariances import require_digits
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.sources import Source, posed
 from resolvent.reading.expressions import substituted
@@ -164,6 +165,8 @@ def transitions(
     if digits is not None and not 1 <= digits <= MAX_DIGITS:
         raise InputError(f"The number of digits must be from 1 to {MAX_DIGITS:,}, not {digits}.")
     model, sweep = posed(source, {**(values or {}), **named}, None, timeout)
+    if digits is not None:
+        require_digits(sweep.functions)
     subject = subject_of(model, sweep, "--transitions", timeout)
     if len(sweep.swept) != 1:
         advice = "Fix the others, or draw a phase diagram of two with plot --transitions"

@@ -15,6 +15,7 @@ from numpy.polynomial import chebyshev, legendre
 from numpy.typing import NDArray
 
 from resolvent.derive.language.errors import InputError, PrecisionError
+from resolvent.evaluation.spectra.float_axis import FloatAxis
 from resolvent.evaluation.spectra.singularities import RealAxis
 
 Array = NDArray[Any]
@@ -155,8 +156,8 @@ def _continuous_mass(
 
 
 @np.errstate(all="ignore")
-def invert(g: Transform, axis: RealAxis) -> Measure:
-    """`axis` holds the same transform in any precision."""
+def invert(g: Transform, axis: RealAxis | FloatAxis) -> Measure:
+    """`axis` holds the same transform, in any precision if it can."""
     scale = _scale(g)
     smooth, rough = _cells(g, scale)
     spots = _spots(rough)

@@ -14,8 +14,10 @@ from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.domains import UPPER
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.matrix_kinds import Blocks
 from resolvent.derive.language.model import Model, Parameter
 from resolvent.derive.language.printing import text
+from resolvent.derive.language.traces import covariances
 from resolvent.reading.expressions import matrix_reader
 from resolvent.reading.names import fresh_name, located
 from resolvent.reading.objects import tree_of
@@ -43,7 +45,12 @@ def require_symmetric(model: Model, matrix: m.Matrix, name: str) -> None:
         # Only the symmetry matters here, so any real number of the right order does for a trace.
         return leading(scalar, model.sizes, lambda node: Growth(sp.Dummy(real=node.is_real), sp.S.One))
 
-    moved = matrix + sp.I * m.Identity(matrix.shape[0])
+    # These commute with no other, and have rational roots.
+    blocks = ((x, (sp.Matrix([[k + 2, 1], [1, 1]]) ** 2).tolist()) for k, x in enumerate(covariances(matrix)))
+    examples = {
+        x: Blocks(x.name, *x.shape, sp.Tuple(*(sp.Tuple(*row) for row in rows))) for x, rows in blocks
+    }
+    moved = matrix.xreplace(examples) + sp.I * m.Identity(matrix.shape[0])
     pencil, order = linearise(m.logdet(moved), growth, [])
     if order > 0:
         raise InputError(
@@ -106,7 +113,9 @@ def obvious_matrix(model: Model) -> tuple[m.Matrix, str]:
 def needed_for(model: Model, matrix: m.Matrix) -> Model:
     """The model without outputs, and with only the parameters, sizes and unknowns that the matrix needs."""
     sizes = {size: value for size, value in model.sizes.items() if matrix.has(size)}
-    used = sp.Tuple(matrix, *sizes.values())
+    used = sp.Tuple(
+        matrix, *sizes.values(), *(x.law for x in model.covariances_in(matrix) if x.law is not None)
+    )
     if used.has(*(unknown.symbol for unknown in model.unknowns)):
         return replace(model, outputs={})
     # A domain or a default may call on further parameters.

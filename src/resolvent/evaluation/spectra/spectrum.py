@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import sympy as sp
 from numpy.typing import ArrayLike
 from sympy.core.function import AppliedUndef
 
@@ -20,6 +21,7 @@ from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.defaults import TIMEOUT
 from resolvent.evaluation.sources import Source, derived, posed
 from resolvent.evaluation.spectra import inversion
+from resolvent.evaluation.spectra.float_axis import FloatAxis
 from resolvent.evaluation.spectra.inversion import MASS_DIGITS, Array, Measure, Transform
 from resolvent.evaluation.spectra.matrix import (
     centred,
@@ -30,6 +32,7 @@ from resolvent.evaluation.spectra.matrix import (
     require_symmetric,
     stieltjes_model,
 )
+from resolvent.evaluation.spectra.neighbours import Neighbours
 from resolvent.evaluation.spectra.singularities import RealAxis
 from resolvent.evaluation.spectra.transform import PreciseTransform
 from resolvent.reading.arrays import reals
@@ -96,6 +99,9 @@ def _transform(
     matrix, shift = centred(matrix, {p.symbol: point[p.name] for p in model.parameters})
     kernel = derived(stieltjes_model(model, matrix), {}, timeout).kernels[-1]
     with time_limit(timeout, "Generating the Stieltjes transform"):
+        if model.covariances_in(matrix):
+            near = Neighbours(kernel, {name: column[0] for name, column in sweep.arrays().items()})
+            return lambda z: near(z - shift)
         evaluate = load_module(module_text(kernel, guarded), kernel.name).evaluate
     fixed = {python_name(name, point): column[0] for name, column in sweep.arrays().items()}
     [output] = kernel.outputs
@@ -135,7 +141,11 @@ def spectrum(
         )
         # Only the functions that the matrix uses need values.
         used = {f.name for f in chosen.atoms(AppliedUndef)} if not model.unknowns else None
-        model = needed_for(replace(model, matrices={name: chosen}), chosen)
+        valued = {key: sweep.functions.get(key, x) for key, x in model.covariances.items()}
+        model = needed_for(replace(model, matrices={name: chosen}, covariances=valued), chosen)
+        for x in model.covariances_in(sp.Tuple(chosen, *model.determining)):
+            if not x.is_given:
+                raise InputError(f"no value for {x.name}. Add {x.name}=...")
         model = replace(
             model, functions={k: f for k, f in model.functions.items() if used is None or k in used}
         )
@@ -149,12 +159,14 @@ def spectrum(
     transform = _transform(model, chosen, sweep, timeout)
     with time_limit(timeout, f"Finding the spectrum of {name}"), located(model.origin):
         try:
-            pencil, numbers = pencil_model(model, chosen)
-            precise = PreciseTransform(pencil, derived(numbers, {}, timeout).kernels[-1], point)
-            axis = RealAxis(precise)
-            measure = inversion.invert(transform, axis)
-            if not inversion.is_accurate(transform, axis, measure):
-                transform = _transform(model, chosen, sweep, timeout, guarded=True)
+            if not model.covariances_in(chosen):
+                pencil, numbers = pencil_model(model, chosen)
+                axis = RealAxis(PreciseTransform(pencil, derived(numbers, {}, timeout).kernels[-1], point))
+                measure = inversion.invert(transform, axis)
+                if not inversion.is_accurate(transform, axis, measure):
+                    transform = _transform(model, chosen, sweep, timeout, guarded=True)
+            else:
+                measure = inversion.invert(transform, FloatAxis(transform))
         except PrecisionError as error:
             raise PrecisionError(f"For {name}, {error}") from None
     return Spectrum(measure.atoms, measure.edges, measure.mass, name, point, transform, model, chosen)
