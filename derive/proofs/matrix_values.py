@@ -55,6 +55,23 @@ def _is_diagonal(value: Value) -> bool:
     return all(entry == 0 for i, row in enumerate(value.tolist()) for j, entry in enumerate(row) if i != j)
 
 
+def _pseudoinverse(value: Value) -> Value:
+    """Through the factors of full rank that row reduction gives. In balls the rank must be full."""
+    if isinstance(value, fmpq_mat):
+        reduced, rank = value.rref()
+        if not rank:
+            return value.transpose()
+        right = fmpq_mat(reduced.tolist()[:rank]).transpose()
+        left = value * right
+        return right * (left.transpose() * left).inv() * left.transpose()
+    if value.nrows() < value.ncols():
+        return _pseudoinverse(value.transpose()).transpose()
+    try:
+        return (value.transpose() * value).inv() * value.transpose()
+    except ZeroDivisionError:
+        raise PrecisionError("The rank under pinv could not be told. Choose other values.") from None
+
+
 class Evaluation(Walker[Value]):
     """At the current precision, of expressions that hold no `diff`."""
 
@@ -177,6 +194,8 @@ class Evaluation(Walker[Value]):
                     raise UndefinedError(
                         f"{m.described(node.matrix)} is singular. Choose other values."
                     ) from None
+            case m.PseudoInverse():
+                return _pseudoinverse(self(node.matrix))
             case m.SquareRoot():
                 return self._root(self(node.matrix))
             case m.Spectral():

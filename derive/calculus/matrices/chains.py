@@ -1,4 +1,7 @@
-"""Products of matrices, kept flat: scalars in front, transposes on the letters, and no factor I."""
+"""Products of matrices, kept flat: scalars in front, transposes on the letters, and no factor I.
+
+Unlike `products.tidy`, this leaves sums and inverses as they were written, for the steps to show.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cache

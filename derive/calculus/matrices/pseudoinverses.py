@@ -5,6 +5,7 @@ along it. Cut there, A = B @ C with B one-to-one and C onto, and pinv(A) = pinv(
 an inverse of a Gram matrix. If the cut is a singular matrix with range P, I - P fills that Gram's null space.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
@@ -13,13 +14,15 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices.chains import chain, factored, flattened, is_symmetric, turned
 from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
+from resolvent.derive.calculus.matrices.products import expanded
+from resolvent.derive.calculus.matrices.vectors import Fluctuation
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.matrix_kinds import Covariance, Gaussian
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.validity import Condition
 
-MOST_BLOCKS = 4
+MOST_BLOCKS, MOST_TERMS = 4, 16
 # Second differences at these points tell a function from a line.
 _SPOTS = [sp.Rational(k, 7) for k in (-9, 2, 8)]
 
@@ -97,6 +100,16 @@ def _penrose(matrix: m.Matrix) -> m.Matrix:
     return matrix
 
 
+def _without_roots(matrix: m.Matrix) -> m.Matrix:
+    """A flat product, with A for sqrt(A) @ sqrt(A)."""
+    scalar, bare = m.unscaled(matrix)
+    word: list[m.Matrix] = []
+    for factor in m.factors(bare):
+        is_square = isinstance(factor, m.SquareRoot) and word[-1:] == [factor]
+        word[len(word) - is_square :] = [factor.matrix if is_square else factor]
+    return chain([m.scaled(scalar, m.product(word))])
+
+
 def _are_independent(parts: Sequence[m.Matrix]) -> bool:
     leaves = [leaf for part in parts for leaf in part.atoms(m.Named) if leaf.is_random]
     return len(leaves) == len(set(leaves))
@@ -116,6 +129,7 @@ class Pseudoinverses:
     ) -> None:
         self._order, self._is_whole, self._conditions = order, is_whole, conditions
         self._cuts: dict[m.PseudoInverse, list[Cut]] = {}
+        self._insides: dict[object, m.Matrix] = {}
         # A letter stands for each projection until the products have been cancelled.
         self._letters: dict[m.Matrix, m.Matrix] = {}
         self._ranges: dict[m.Matrix, m.Matrix] = {}
@@ -207,7 +221,7 @@ class Pseudoinverses:
         return projection and self._letters[projection]
 
     def _written(self, matrix: m.Matrix) -> m.Matrix:
-        return flattened(matrix.xreplace({letter: p for p, letter in self._letters.items()}))
+        return flattened(matrix.xreplace({letter: p for p, letter in self._letters.items()}), _without_roots)
 
     def _gram_inverse(self, factor: m.Matrix, projection: m.Matrix | None) -> m.Matrix:
         """The inverse of factor.T @ factor, on the range of the projection."""
@@ -347,27 +361,50 @@ class Pseudoinverses:
         beside = [None, *(self._ranges.get(_core(factor)) for factor in word), None]
         return scalar * chain([x for k, x in enumerate(word) if x not in (beside[k], beside[k + 2])])
 
-    def _applied(self, matrix: m.Matrix, choice: Mapping[m.PseudoInverse, Cut]) -> m.Matrix:
-        formulas = {node: cut.formula for node, cut in choice.items()}
-        return _outside(flattened(matrix.xreplace(formulas)), self._cancelled, set(self._grams))
+    def _around(self, matrix: m.Matrix) -> m.Matrix:
+        """A product under a trace, cancelled around its ends too."""
+        scalar, bare = m.unscaled(matrix)
+        word = m.factors(bare)
+        turns = (self._cancelled(m.product([*word[k:], *word[:k]])) for k in range(len(word)))
+        best = min([bare, *turns], key=lambda turn: sum(x in self._grams for x in m.factors(turn)))
+        return matrix if best is bare else self._around(m.scaled(scalar, best))
 
-    def _traced(self, node: m.Functional, choice: Mapping[m.PseudoInverse, Cut]) -> tuple[sp.Expr, m.Matrix]:
-        scalar, matrix = factored(self._applied(node.matrix, choice))
-        if not isinstance(node, m.Trace):
-            return scalar, matrix
-        while True:
-            word = m.factors(matrix)
-            turns = (self._cancelled(m.product([*word[k:], *word[:k]])) for k in range(len(word)))
-            best = min(turns, key=lambda turn: sum(x in self._grams for x in m.factors(turn)))
-            if sum(x in self._grams for x in m.factors(best)) == sum(x in self._grams for x in word):
-                return scalar, matrix
-            matrix = best
+    def _shortest(self, matrix: m.Matrix, is_cyclic: bool) -> m.Matrix:
+        """Cancelled. Its sums are multiplied out only if that removes an inverse, or leaves nothing."""
+        finished = self._around if is_cyclic else lambda word: word
+        matrix = finished(_outside(matrix, self._cancelled, set(self._grams)))
+        collected: dict[m.Matrix, sp.Expr] = defaultdict(lambda: sp.S.Zero)
+        if sp.prod(len(m.terms(factor)) for factor in m.factors(m.unscaled(matrix)[1])) > MOST_TERMS:
+            return matrix
+        for c, word in expanded(matrix, lambda _: True):
+            scalar, bare = m.unscaled(
+                finished(self._cancelled(m.product(word or [m.Identity(matrix.shape[0])])))
+            )
+            collected[bare] += c * scalar
+        if not (terms := [c * word for word, c in collected.items() if c != 0]):
+            return m.Zero(*matrix.shape)
+        if not all(m.unscaled(term)[1].shape == terms[0].shape for term in terms):
+            return matrix
+        is_shorter = any(matrix.has(x) and not sp.Tuple(*terms).has(x) for x in self._grams)
+        return m.total(terms) if is_shorter else matrix
+
+    def _inside(self, node: m.Functional, choice: Mapping[m.PseudoInverse, Cut]) -> m.Matrix:
+        """The matrix of a trace, or that between the vectors of a fluctuation, for this choice of cuts."""
+        matrix = node.between if isinstance(node, Fluctuation) else node.matrix
+        if (key := (node, frozenset(choice.items()))) not in self._insides:
+            matrix = flattened(matrix.xreplace({inverse: cut.formula for inverse, cut in choice.items()}))
+            self._insides[key] = self._shortest(matrix, isinstance(node, m.Trace))
+        return self._insides[key]
 
     def holds(
         self, node: m.Functional, choice: Mapping[m.PseudoInverse, Cut], inverses: Sequence[m.Matrix]
     ) -> bool:
         """Whether any of these inverses is left in the trace, once it is written for this choice of cuts."""
-        return bool(self._traced(node, choice)[1].has(*inverses))
+        return bool(self._inside(node, choice).has(*inverses))
+
+    def order(self, node: m.Trace, choice: Mapping[m.PseudoInverse, Cut]) -> sp.Rational:
+        """The power of the size that the trace has."""
+        return self._order(self._written(self._inside(node, choice))) + 1
 
     def formula(self, cut: Cut) -> m.Matrix:
         assert cut.formula is not None
@@ -377,8 +414,14 @@ class Pseudoinverses:
         """The formula with no random pseudoinverse, where these cuts are the least."""
 
         def rewritten(node: m.Functional) -> sp.Expr:
-            scalar, matrix = self._traced(node, choice)
-            return node.func(scalar * self._written(matrix))
+            scalar, matrix = m.unscaled(self._written(self._inside(node, choice)))
+            if isinstance(node, m.Determinant | m.LogDeterminant):
+                return node.func(scalar * matrix)
+            if isinstance(matrix, m.Zero):
+                return sp.S.Zero
+            if isinstance(node, Fluctuation):
+                return scalar * Fluctuation(chain([node.vectors[0].T, matrix, node.vectors[1]]))
+            return scalar * m.Trace(matrix)
 
         return formula.replace(lambda node: isinstance(node, m.Functional) and node.has(*choice), rewritten)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations, count, product
 
 import sympy as sp
 
@@ -12,7 +12,7 @@ from resolvent.derive.calculus.matrices.linearisation import in_words
 from resolvent.derive.calculus.matrices.pseudoinverses import Cut, Pseudoinverses, random_parts
 from resolvent.derive.calculus.matrices.vectors import Vectors
 from resolvent.derive.calculus.settled import signs as signs_of
-from resolvent.derive.kernel.stages import Stage, reached_stages
+from resolvent.derive.kernel.stages import Assignment, Stage, reached_stages
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.forms import factored
@@ -20,6 +20,7 @@ from resolvent.derive.language.model import Equation, Parameter
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.traces import MeanTrace
 from resolvent.derive.language.validity import Condition
 
 MOST_REGIMES = 12
@@ -89,6 +90,7 @@ class Regimes:
         self.conditions: list[Condition] = []
         self._inverses = Pseudoinverses(self._order, self._is_whole, self.conditions)
         self._parts: dict[frozenset[tuple[m.PseudoInverse, Cut]], Limits] = {}
+        self._shares: dict[m.Trace, sp.Expr] = {}
         self._owners: dict[sp.Symbol, Limits] = {}
 
     @property
@@ -104,12 +106,57 @@ class Regimes:
     def _order(self, matrix: m.Matrix) -> sp.Rational:
         return in_words(m.Trace(matrix), self._limits.leading, []).order
 
+    def _quietly(self, formula: sp.Expr) -> sp.Expr:
+        """A limit in closed form, which adds no step and no stage."""
+        stages: list[Stage] = []
+        value = Limits(self._sizes, stages, [], domains=self._domains).of(formula)
+        for stage in reversed(reached_stages(stages, value.free_symbols)):
+            if not isinstance(stage, Assignment):
+                return self._limits.of(formula)
+            value = value.xreplace({stage.symbol: stage.value})
+        return value
+
     def _is_whole(self, projection: m.Matrix) -> bool:
-        return bool(sp.cancel(self._limits.of(m.Trace(projection) / projection.shape[0])) == 1)
+        return bool(sp.cancel(self._quietly(m.Trace(projection) / projection.shape[0])) == 1)
 
     def _proportion(self, rank: sp.Expr) -> sp.Expr:
-        size = min(rank.atoms(m.Size), key=lambda size: (self._sizes.get(size) != 1, size.name))
-        return self._limits.of(rank / size) * self._sizes[size]
+        shares = {node: self._share(node) * node.matrix.shape[0] for node in sp.ordered(rank.atoms(m.Trace))}
+        return rank.xreplace(shares).xreplace(self._sizes)
+
+    def _share(self, rank: m.Trace) -> sp.Expr:
+        """The rank of a projection over its order. That of a covariance gets a name."""
+        if rank not in self._shares:
+            share = self._shares[rank] = self._quietly(rank / rank.matrix.shape[0])
+            if share.has(MeanTrace):
+                taken = {*self._taken, *(x.name for stage in self._stages for x in stage.symbols)}
+                name = next(name for k in count() if (name := f"rho{k or ''}") not in taken)
+                symbol = self._shares[rank] = sp.Dummy(name, nonnegative=True)
+                self._stages.append(Assignment(symbol, share))
+                reason = (
+                    f"The rank of a covariance sets a threshold. It is this share of {rank.matrix.shape[0]}."
+                )
+                self._steps.append(Step(reason, (equal(symbol, share),)))
+        return self._shares[rank]
+
+    def _pasted(self, formula: sp.Expr) -> sp.Expr:
+        """Without the names of intermediate values, unless it would be long."""
+        for stage in reversed(reached_stages(self._stages, formula.free_symbols)):
+            if isinstance(stage, Assignment) and sp.count_ops(formula) <= thresholds.MOST_OPERATIONS:
+                formula = formula.xreplace({stage.symbol: stage.value})
+        return formula
+
+    def _follows(self, condition: Condition, region: Region) -> bool:
+        """Whether its margin is a product of what is positive in the region. No rank is 0 there."""
+        known = (*region.positive, *self._shares.values())
+        positive, sign = {sp.S.One, *(_numerator(self._pasted(x)) for x in known)}, 1
+        for factor in sp.Mul.make_args(factored(self._pasted(condition.margin))):
+            base, power = factor.as_base_exp()
+            own = _numerator(base)
+            signs = {1} if own in positive else {-1} if -own in positive else self._signs(own)
+            if not power.is_Integer or signs not in ({1}, {-1}):
+                return False
+            sign *= signs.pop() ** abs(int(power))
+        return sign > 0 or condition.relation is sp.Ne
 
     def _signs(self, gap: sp.Expr) -> set[int]:
         """Those that it can have, by the domains and the conditions on the parameters."""
@@ -170,7 +217,7 @@ class Regimes:
             self._own(part, start, region.condition)
         self._needed(value, region)
         for condition in (*part.conditions[counts[0] :], *part.jumps[counts[1] :]):
-            if condition.relation is sp.Eq or not _follows(condition, region):
+            if condition.relation is sp.Eq or not self._follows(condition, region):
                 elsewhere = int(condition.relation is not sp.Eq)
                 margin = sp.Piecewise((condition.margin, region.condition), (elsewhere, True))
                 self.conditions.append(condition._replace(margin=margin))
@@ -179,9 +226,16 @@ class Regimes:
     def _open(self, formula: sp.Expr, region: Region) -> sp.Expr:
         (choice,) = region.choices
         rules = (equal(node, self._inverses.formula(cut)) for node, cut in choice.items())
-        ranks = " and ".join(f"{text(node.matrix)} has rank {cut.label}" for node, cut in choice.items())
+        ranks = " and ".join(
+            f"the rank of {text(node.matrix)} is {cut.label}" for node, cut in choice.items()
+        )
         self._steps.append(Step(f"Where {region.label}: {ranks}.", tuple(rules)))
-        return self._in(formula, choice, region)
+        start, value = len(self._steps), self._in(formula, choice, region)
+        self._steps[start:] = (
+            Step(step.reason, tuple(_oriented(x, region) for x in step.formulas))
+            for step in self._steps[start:]
+        )
+        return _oriented(value, region)
 
     def _threshold(
         self, formula: sp.Expr, region: Region, beside: Mapping[Region, sp.Expr]
@@ -205,17 +259,17 @@ class Regimes:
         def residue(node: m.Functional) -> sp.Expr | None:
             size = min(node.atoms(m.Size), key=str)
             if (exposed := thresholds.exposure(node, self._inverses.ranges)) is not None:
-                return self._limits.of(m.Trace(exposed) / size ** (self._order(exposed) + 1))
+                return self._quietly(m.Trace(exposed) / size ** (self._order(exposed) + 1))
             for other, own in sorted(sides.items(), key=lambda side: self._has_systems(beside[side[0]])):
                 value = self._in(node / size ** power(node), own, other)
-                gaps = other.positive - region.positive
-                if (found := thresholds.residue(value, gaps, self._stages)) is not None:
+                gaps = [self._pasted(gap) for gap in other.positive if {gap, -gap} & region.zero]
+                if (found := thresholds.residue(self._pasted(value), gaps)) is not None:
                     self._needed(found, region)
                     return found
             return None
 
         def power(node: m.Functional) -> sp.Rational:
-            return self._order(self._inverses.written(node, choice).matrix) + 1
+            return self._inverses.order(node, choice)
 
         limit = thresholds.Threshold(self._sizes, lambda part: self._in(part, choice, region), power, residue)
         return limit.of(formula, large)
@@ -228,7 +282,9 @@ class Regimes:
         if value.has(sp.nan):
             known = [c for x, c in value.args if x is not sp.nan] if value.is_Piecewise else []
             away = [*map(sp.Abs, region.zero), *(sp.Max(-gap, 0) for gap in region.positive)]
-            margin = sp.Add(*away, sp.Piecewise((1, sp.Or(*known)), (0, True)))
+            margin = sp.Add(*away)
+            if known:
+                margin = sp.Piecewise((1, ~region.condition), (1, sp.Or(*known)), (0, True))
             breach = (
                 f"{region.label}, and on that threshold of pinv no limit is derived for this formula"
                 if len(region.choices) > 1
@@ -254,18 +310,28 @@ class Regimes:
             raise InputError(f"{text(expression)} lies on a threshold, where its limit is not derived.")
         for region in self._regions(nodes, 4):
             self._exclude(region, values.get(region, sp.nan))
-        return _by_cases(values)
+        return _by_cases({region: _where_known(value) for region, value in values.items()})
 
 
-def _follows(condition: Condition, region: Region) -> bool:
-    """Whether its margin is a product of what is positive in the region."""
-    sign = 1
-    for factor in sp.Mul.make_args(factored(condition.margin)):
-        base, power = factor.as_base_exp()
-        if not power.is_Integer or not {own := _numerator(base), -own} & {*region.positive, sp.S.One}:
-            return False
-        sign *= 1 if own in {*region.positive, sp.S.One} else (-1) ** abs(int(power))
-    return sign > 0 or condition.relation is sp.Ne
+def _oriented(formula: sp.Basic, region: Region) -> sp.Basic:
+    """With gamma - 1 for -(1 - gamma), if that is positive in the region."""
+
+    def turned(product: sp.Expr) -> sp.Expr:
+        powers = [factor.as_base_exp() for factor in sp.Mul.make_args(product)]
+        flips = [k for base, k in powers if -base in region.positive and k.is_Integer]
+        kept = ((-base if -base in region.positive and k.is_Integer else base) ** k for base, k in powers)
+        return sp.Mul(*kept, sp.S.NegativeOne ** sum(flips)) if flips else product
+
+    if isinstance(formula, sp.Eq):
+        return equal(formula.lhs, _oriented(formula.rhs, region))
+    return formula.replace(lambda node: node.is_Mul and node.is_commutative, turned)
+
+
+def _where_known(value: sp.Expr) -> sp.Expr:
+    """Without its last case, if that is NaN. A condition refuses those points."""
+    if not (value.is_Piecewise and value.args[-1].expr is sp.nan):
+        return value
+    return sp.Piecewise(*value.args[:-2], (value.args[-2].expr, True))
 
 
 def _by_cases(values: Mapping[Region, sp.Expr]) -> sp.Expr:
@@ -278,8 +344,14 @@ def _by_cases(values: Mapping[Region, sp.Expr]) -> sp.Expr:
             if tie in cases and is_beside and values[region] == values[tie]:
                 cases[region] = cases[region].xreplace({_relation(side, ">"): _relation(side, ">=")})
                 del cases[tie]
-    # The last case needs no condition, and a threshold must not be that one.
-    *first, (last, _) = sorted(cases.items(), key=lambda case: not case[0].zero)
-    return sp.piecewise_fold(
-        sp.Piecewise(*((values[region], c) for region, c in first), (values[last], True))
-    )
+    pieces = []
+    for region in sorted(cases, key=lambda region: len(region.choices)):
+        value = values[region]
+        is_split = value.is_Piecewise and len(region.choices) > 1
+        pieces += [(x, c & cases[region]) for x, c in value.args] if is_split else [(value, cases[region])]
+    if not any(x is -sp.oo for x, _ in pieces):
+        # The regions do not overlap, so one last case serves every threshold that is infinite.
+        pieces = [piece for piece in pieces if piece[0] is not sp.oo] + [x for x in pieces if x[0] is sp.oo][
+            :1
+        ]
+    return sp.Piecewise(*pieces[:-1], (pieces[-1][0], True))

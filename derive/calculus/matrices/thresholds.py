@@ -16,7 +16,7 @@ from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectr
 from resolvent.derive.calculus.matrices.pseudoinverses import random_parts
 from resolvent.derive.calculus.matrices.scaling import Growth, finite, leading
 from resolvent.derive.calculus.matrices.vectors import Fluctuation
-from resolvent.derive.kernel.stages import Assignment, Stage, reached_stages
+from resolvent.derive.kernel.stages import Assignment, Stage
 from resolvent.derive.language import forms
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
@@ -97,11 +97,8 @@ def exposure(node: m.Functional, ends: Callable[[m.PseudoInverse], Sequence[m.Ma
     return None
 
 
-def residue(value: sp.Expr, gaps: Collection[sp.Expr], stages: Sequence[Stage]) -> sp.Expr | None:
+def residue(value: sp.Expr, gaps: Collection[sp.Expr]) -> sp.Expr | None:
     """The value without its pole where the gaps close. None if it shows no such pole."""
-    for stage in reversed(reached_stages(stages, value.free_symbols)):
-        if isinstance(stage, Assignment) and sp.count_ops(value) <= MOST_OPERATIONS:
-            value = value.xreplace({stage.symbol: stage.value})
     if sp.count_ops(value) > MOST_OPERATIONS:
         return None
     poles, rest = [], []

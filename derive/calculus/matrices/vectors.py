@@ -22,6 +22,18 @@ from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.validity import Condition
 
 MOST_TERMS = 400
+_KNOWN = (
+    m.Named,
+    m.Identity,
+    m.Zero,
+    m.Scaled,
+    m.Transposed,
+    m.MatrixSum,
+    m.MatrixProduct,
+    m.Stack,
+    m.Inverse,
+)
+_KNOWN += (m.PseudoInverse, m.SquareRoot, m.Entrywise, m.Spectral, m.Slope)  # type: ignore[assignment]
 _FUNCTIONALS = (m.Trace, m.Determinant, m.LogDeterminant)
 
 # Σ A @ u, as pairs (u, A). On a side of fixed size it is the index of a unit vector instead.
@@ -157,7 +169,7 @@ class _Splitting(Walker[_Split]):
         return all(self._is_bulk(part) for part in node.args if isinstance(part, m.Matrix | sp.Tuple))
 
     def rule(self, node: m.Matrix) -> _Split:
-        if self._is_bulk(node):
+        if self._is_bulk(node) and isinstance(node, _KNOWN):
             return _Split(node)
         match node:
             case m.Named():
@@ -183,9 +195,9 @@ class _Splitting(Walker[_Split]):
                 return self._stack(node)
             case m.Inverse():
                 return self._inverse(node.matrix)
-        if label := node.label:
+        if isinstance(node, _KNOWN):
             raise InputError(
-                f"{label} of a matrix that holds a vector has no derived limit, as in {text(node)}. "
+                f"{node.label} of a matrix that holds a vector has no derived limit, as in {text(node)}. "
                 "Vectors may be added, multiplied, stacked and put under inv."
             )
         return super().rule(node)

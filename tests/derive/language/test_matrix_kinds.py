@@ -18,6 +18,7 @@ from resolvent.derive.calculus.matrices import (
     products,
     ranks,
     two_scales,
+    vectors,
 )
 from resolvent.derive.calculus.matrices.functions.invariant import MixedError, Singular
 from resolvent.derive.calculus.matrices.letters import Algebra
@@ -60,6 +61,7 @@ EXAMPLES = [
     read("blocks(n, [[t, 1], [0, 2]])"),
     m.Zero(n, n),
     *(read(x, D=D, X=X) for x in ("I(n)", "t*D", "D.T", "inv(D)", "sqrt(D)", "D + D", "D @ D", "diff(D, t)")),
+    read("pinv(D)", D=D),
     read("entrywise(t*x^2, X)", X=X),
     read("spectral(exp(-t*x), D)", D=D),
     read("stack([[D, 0], [0, D]])", D=D),
@@ -98,6 +100,7 @@ WALKERS = {
     ranks._RankBounds: lambda x: ranks._RankBounds()(x),
     positivity._Semidefinite: lambda x: positivity._Semidefinite()(x),
     determinants._SimplePoint: lambda x: determinants._SimplePoint(leaves(x), Algebra(()))(x),
+    vectors._Splitting: lambda x: vectors._Splitting()(x),
     Algebra: lambda x: Algebra(())(x),
     Variation: lambda x: Variation({t: sp.S.One})(x),
     Evaluation: evaluated,
@@ -108,10 +111,10 @@ ROUTES |= {"a written statement": tree_of_formula, "exact trials": tried, "text"
 # proof about determinants first puts arbitrary matrices in place of `sqrt` and `entrywise`.
 REFUSED = {
     "a limit of large sizes": {"matrix"},
-    "a limit with terms of lower order": {"matrix"},
-    "a proof about determinants": {"sqrt", "entrywise", "spectral", "diff"},
-    "matrix algebra": {"diff"},
-    "an exact derivative": {"gaussian", "wigner", "blocks", "sqrt", "entrywise", "spectral", "diff"},
+    "a limit with terms of lower order": {"pinv", "matrix"},
+    "a proof about determinants": {"pinv", "sqrt", "entrywise", "spectral", "diff"},
+    "matrix algebra": {"pinv", "diff"},
+    "an exact derivative": {"pinv", "gaussian", "wigner", "blocks", "sqrt", "entrywise", "spectral", "diff"},
     "exact arithmetic": {"diff"},
 }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from math import prod
 from typing import TypeAlias
 
@@ -153,6 +154,25 @@ def tidied(element: Element) -> Element:
     return element
 
 
+def lifted(words: Iterable[Word]) -> dict[Word, Element]:
+    """Each AᵃQᵇ·B with a > b, written with as many factors Q as another has that differs by a power of A·Q.
+
+    Q inverts a sum in A. So tr(A² - 2·A³Q + A⁴Q²) is κ²·tr(A²Q²) for Q = (A + κ)⁻¹, and nothing cancels.
+    """
+    present, found = set(words), {}
+    for top in sorted(present, key=lambda word: (sum(p for run in word for _, p in run), str(form_of(word)))):
+        for k, run in enumerate(top):
+            if len(run) == 2 and run[1][0].inverts and run[0][1] > run[1][1] > 0:
+                (letter, power), (resolvent, depth) = run
+                unit = times({(((resolvent, sp.S.One),),): ONE}, resolvent.inverts or {})
+                for steps in range(1, depth + 1):
+                    lower = _merged([((letter, power - steps), (resolvent, depth - steps))])
+                    if (word := cyclic((*top[:k], lower, *top[k + 1 :]))) in present:
+                        middle = reduce(times, [unit] * steps, {(lower,): ONE})
+                        found[word] = times(times({top[:k]: ONE}, middle), {top[k + 1 :]: ONE})
+    return found
+
+
 class Algebra:
     """The atoms and the traces of one derivation.
 
@@ -226,7 +246,12 @@ class Algebra:
         return {(((atom, sp.S.One),),): ONE}
 
     def _on_range_and_kernel(self, element: Element) -> Element | None:
-        """The inverse of a·Aᵖ + c·(I - A·A⁺), if the element is that."""
+        """The inverse of a·Aᵖ + c·(I - A·A⁺), or of a·A·A⁺ + c·I, if the element is that."""
+        for word, a in element.items() if len(element) == 2 and () in element else ():
+            pseudos = (atom.form for atom in atoms(word) if isinstance(atom.form, Pseudo))
+            if any(self.of(x.form * x) == {word: ONE} for x in pseudos) and (whole := a + element[()]):
+                self.scalars.never_zero(whole.top * element[()].top)
+                return {(): ONE / element[()], word: ONE / whole - ONE / element[()]}
         for word, a in element.items() if len(element) == 3 and () in element else ():
             if len(found := atoms(word)) == 1 and isinstance(found[0].form, Letter) and word[0][0][1] > 0:
                 letter, c = found[0].form, element[()]

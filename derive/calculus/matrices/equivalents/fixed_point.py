@@ -34,6 +34,15 @@ def _is_semidefinite(values: Sequence[sp.ImmutableMatrix]) -> bool:
     )
 
 
+def _without_kernels(matrix: w.Sum) -> w.Sum:
+    """Less each c·(I - A·A⁺) with c > 0, which is semidefinite."""
+    for c, word in matrix.terms:
+        form = word[0].form if len(word) == 1 and isinstance(word[0], w.Fixed) and c.is_negative else None
+        if form is not None and any(form == x.form * x for x in form.atoms(traces.Pseudo)):
+            matrix = w.added([*matrix.terms, (-c, word), (c, ())])
+    return matrix
+
+
 def is_network(graph: Inverse, scalars: Scalars) -> bool:
     """Whether P is a sum of terms HᵀBH with B semidefinite, and each random matrix stands in one H, once.
 
@@ -45,7 +54,7 @@ def is_network(graph: Inverse, scalars: Scalars) -> bool:
         return bool(c.is_nonnegative or scalars.sign(scalars.of(c), strictly=False) > 0)
 
     def is_definite(matrix: w.Sum) -> bool:
-        for c, word in matrix.terms:
+        for c, word in _without_kernels(matrix).terms:
             middle = word[len(word) // 2] if len(word) % 2 else None
             if isinstance(middle, w.Fixed):
                 holds = is_semidefinite(traces.as_matrix(middle.form)) or _is_semidefinite(middle.values)

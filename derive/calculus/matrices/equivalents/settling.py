@@ -135,9 +135,18 @@ class Settling:
                 parts = [(factor, c) for factor, c in split if c != 0]
         return ((factor, Ratio(part, value.ratio.bottom)) for factor, part in parts)
 
+    def _over_one_power(self, ratio: Ratio) -> Ratio:
+        """With its traces over one power of a resolvent, if fewer are then left."""
+        algebra, plain = self._algebra, {self._scalars.offset: ZERO}
+        used = {algebra.words[v]: v for v in ratio.variables if v in algebra.words}
+        change = {used[word]: algebra.trace(x).substituted(plain) for word, x in a.lifted(used).items()}
+        other = ratio.substituted(change)
+        return other if sum(v in algebra.words for v in other.variables) < len(used) else ratio
+
     def _shortest(self, given: Ratio, roots: Sequence[Root]) -> Ratio:
         writer, options = self._writer, [given]
         with suppress(IrreducibleError):
+            options.append(given := self._over_one_power(given))
             chart, found = chart_of(roots, self._algebra)
             relations = [*found, *self._between_traces(variables(given.top, given.bottom, *found))]
             options.append(
