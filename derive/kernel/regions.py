@@ -12,7 +12,18 @@ from resolvent.derive.language.model import Equation
 
 def confined(stages: Sequence[Stage], regions: Mapping[sp.Symbol, sp.Basic]) -> tuple[Stage, ...]:
     """`regions` has the condition under which a symbol is needed, if it is not needed everywhere."""
-    return tuple(_confined(stage, regions.get(stage.symbols[0], sp.true)) for stage in stages)
+    flags: dict[sp.Basic, sp.Symbol] = {}
+    result: list[Stage] = []
+    for stage in stages:
+        if (region := regions.get(stage.symbols[0], sp.true)) is sp.true:
+            result.append(stage)
+            continue
+        if region not in flags:
+            # An assignment decides a tie exactly, which the balls inside a solver could not.
+            flags[region] = sp.Dummy(f"in_regime{len(flags) + 1}", nonnegative=True)
+            result.append(Assignment(flags[region], sp.Piecewise((1, region), (0, True))))
+        result.append(_confined(stage, flags[region] > sp.S.Half))
+    return tuple(result)
 
 
 def _confined(stage: Stage, region: sp.Basic) -> Stage:
@@ -26,8 +37,6 @@ def _confined(stage: Stage, region: sp.Basic) -> Stage:
         atoms = (replace(a, constant=sp.ImmutableMatrix(matrix(a.constant.tolist()))) for a in old.atoms)
         return replace(old, atoms=tuple(atoms))
 
-    if region is sp.true:
-        return stage
     if isinstance(stage, Assignment):
         return replace(stage, value=there(stage.value))
     if isinstance(stage, LinearSystem):

@@ -32,6 +32,8 @@ def settle(
             if truth is sp.true:
                 break
         return sp.Piecewise(*pieces) if pieces else sp.nan
+    if hasattr(node, "exactly") and (value := node.exactly()) is not None:
+        return settle(value, exact, doubtful)
     if not isinstance(node, (sp.Add, sp.Mul, sp.Pow, sp.logic.boolalg.Boolean, *FUNCTIONS)):
         # An expectation keeps its symbols, but no ball can stand for an infinite one.
         return node.xreplace({s: value for s, value in exact.items() if value.is_infinite})

@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from resolvent.derive.language.covariances import CovarianceValue
@@ -12,7 +13,7 @@ from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation, Local
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.laws import Discrete, Law
-from resolvent.derive.language.mixtures import Mixture
+from resolvent.derive.language.mixtures import Empirical, Mixture
 from resolvent.derive.language.operators import Operator
 from resolvent.derive.language.traces import (
     Applied,
@@ -23,8 +24,11 @@ from resolvent.derive.language.traces import (
     letters,
     on_eigenvalues,
 )
+from resolvent.derive.runtime.covariances import _covariance
 
 Values = Mapping[str, CovarianceValue]
+_X = sp.Dummy("x", real=True)
+_NONZERO = sp.Lambda(_X, sp.sign(_X))
 
 
 class Slot(sp.Symbol):
@@ -166,6 +170,15 @@ class ValuedTrace(Operator):
         )
         return sp.Add(*(self._filled(_slope(word, slot)) * scalar.diff(x) for slot, scalar in pairs))
 
+    def exactly(self) -> sp.Expr | None:
+        """The share that a rank has."""
+        (first, *_), (value, *_) = self.word.factors, self.word.values
+        if value.data is None or self.word.factors != (Applied(_NONZERO, letters(first)[0]),):
+            return None
+        return sp.Rational(
+            int(np.count_nonzero(_covariance(value.name, value.data).eigenvalues)), value.order
+        )
+
     def as_mean(self) -> sp.Expr:
         """The mean over its law."""
         word, x = self.word, Local("x", real=True)
@@ -188,6 +201,12 @@ def _mean(f: sp.Expr, x: sp.Symbol, law: Any) -> sp.Expr:
         location, scale, standard = law.standard
         return Expectation(f.xreplace({x: location + scale * x}), x, standard)
     return sp.Add(*(sp.Piecewise((0, sp.Eq(weight, 0)), (weight * part, True)) for part, weight in parts))
+
+
+def _mass_at_zero(law: Any) -> sp.Expr:
+    if isinstance(law, Mixture):
+        return sp.Add(*(weight * _mass_at_zero(part) for part, weight in law.components))
+    return sp.Add(*(sp.Piecewise((weight, sp.Eq(place, 0)), (0, True)) for place, weight in law.point_masses))
 
 
 def _is_rational(form: sp.Expr) -> bool:
@@ -277,6 +296,12 @@ def _of_word(factors: Sequence[sp.Expr], values: Values) -> sp.Expr:
     names, found = [letter.name for letter in letters(sp.Tuple(*factors))], dict[sp.Expr, Slot]()
     for name in (name for name in names if name not in values):
         raise InputError(f"{name} stands in a trace of covariances, but is not one.")
+    letter = letters(factors[0])[0]
+    if factors == _merged([letter, Pseudo(letter)]):
+        # A rank decides thresholds, so it is counted and not rounded.
+        if (law := values[letter.name].law) is not None and not law.has(Empirical):
+            return 1 - _mass_at_zero(law)
+        factors = [Applied(_NONZERO, letter)]
     own, factors = [values[name] for name in names], [_with_slots(factor, found) for factor in factors]
     large = sorted((value for value in own if value.order != 1), key=lambda value: value.law is None)
     if large and (law := large[0].law) is not None:

@@ -89,11 +89,21 @@ def in_a_network(point: FixedPoint, scalars: Scalars, moving: set[int]) -> Reduc
         return reduced
 
     careful = eliminated(start, True)
-    bold = eliminated(careful, False)
+    bold = _with_given_traces(eliminated(careful, False), moving)
     margins = [_margin(value, scalars, {*bold.unknowns, *moving}) for value in bold.values.values()]
     if None in margins or any(relation.is_constant() for relation in bold.relations.values()):
         return careful
     return replace(bold, margins=tuple({x: 0 for x in margins if x is not None and x != Ratio(1)}))
+
+
+def _with_given_traces(reduced: Reduced, moving: set[int]) -> Reduced:
+    """An equation such as tr(Σ·(Σ + κ)⁻¹)/n = 1 gives its trace a value, which the other variables take."""
+    values = reduced.values
+    for relation in reduced.relations.values():
+        own = [v for v in variables(relation) if v in moving or v in reduced.unknowns]
+        if len(own) == 1 and own[0] in moving and (found := solution(relation, own[0])):
+            values = {v: x.substituted({own[0]: found}) for v, x in values.items()}
+    return replace(reduced, values=values)
 
 
 def _margin(value: Ratio, scalars: Scalars, moving: set[int]) -> Ratio | None:
