@@ -11,7 +11,7 @@ from resolvent.derive.language.matrices import Slope
 from resolvent.derive.language.model import Bindings, Model
 from resolvent.derive.language.operators import BigO, Limit, Total
 from resolvent.derive.language.shared import with_values
-from resolvent.derive.language.traces import Applied, MeanTrace
+from resolvent.derive.language.traces import Applied, Largest, MeanTrace
 from resolvent.derive.language.validity import Condition
 from resolvent.derive.language.valued_traces import with_covariances
 
@@ -61,6 +61,6 @@ def _at_zero_too(function: sp.Lambda, form: sp.Expr) -> sp.Expr:
 
 def valued(formula: sp.Expr, model: Model) -> sp.Expr:
     """The formula as a Kernel holds it."""
-    if not formula.has(MeanTrace):
+    if not formula.has(MeanTrace, Largest):
         return formula
     return with_covariances(formula.replace(Applied, _at_zero_too), model.covariances)

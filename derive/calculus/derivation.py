@@ -104,7 +104,7 @@ class _Deriving:
     """The stages and the steps of one model, as they are collected."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.steps, self.stages = model, list(model.preamble), list[Stage]()
+        self.model, self.steps, self.stages = model, list(model.preamble), list[Stage](model.inherited.stages)
         optimised = [optimised.parameter for optimised in model.optimised]
         variables: tuple[Parameter | Unknown | State, ...] = (
             *model.parameters,
@@ -115,7 +115,7 @@ class _Deriving:
         self.upper = [p.symbol for p in model.parameters if p.domain.kind == "upper"]
         taken = [*(x.name for x in variables), *model.outputs, *model.definitions, *model.matrices]
         self.domains = {x.symbol: x.domain for x in variables}
-        self.limits = Limits(model.sizes, self.stages, self.steps, self.upper, taken, self.domains)
+        self.limits = Limits(model.sizes, self.stages, self.steps, self.upper, taken, self.domains, model)
         self.taken = taken
         self.regimes: Regimes | None = None
         self.implicit = ImplicitDifferentiation(self.stages, self.steps, self._slope)

@@ -135,7 +135,8 @@ class ImplicitDifferentiation:
         if symbol not in self._places:
             for stage in self._stages:
                 if symbol in stage.symbols:
-                    self._add(stage.symbols, _residuals(stage), inputs(stage))
+                    is_held = isinstance(stage, Assignment) and stage.is_held
+                    self._add(stage.symbols, _residuals(stage), set() if is_held else inputs(stage))
         return self._places.get(symbol)
 
     def depends_indirectly(self, symbols: set[sp.Symbol], unknown: sp.Symbol) -> bool:

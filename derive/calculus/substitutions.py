@@ -61,7 +61,7 @@ def _symbols(model: Model, formula: sp.Basic) -> set[sp.Symbol]:
     return set(sp.Tuple(whole, *laws, *(model.sizes.values() if whole.has(Size) else ())).free_symbols)
 
 
-def _apart(domain: Domain) -> Domain:
+def apart(domain: Domain) -> Domain:
     low, high = (-way * sp.oo if end.free_symbols else end for end, way, _ in domain.ends)
     return replace(domain, low=low, high=high)
 
@@ -76,7 +76,7 @@ def solved(
     used, taken = _symbols(part, formula), {x.name for x in (*model.parameters, *model.determined)}
     parameters = [replace(p, default=None, given=()) for p in model.parameters if p.symbol in used]
     # A domain is tested where the value is given, so here it can do without ends in other parameters.
-    parameters = [replace(p, domain=_apart(p.domain)) for p in parameters]
+    parameters = [replace(p, domain=apart(p.domain)) for p in parameters]
     arguments = [values.get(p.symbol, p.symbol) for p in parameters]
     for x in sp.ordered(x for x in formula.free_symbols if isinstance(x, Bound)):
         name = next(name for k in range(len(taken) + 1) if (name := x.name + "_" * k) not in taken)

@@ -22,6 +22,8 @@ class Assignment:
     value: sp.Expr
     # Whether it belongs to a chain of definitions, which may be far too long to write out.
     is_link: bool = False
+    # Whether the outputs are the same for any value nearby, so that derivatives can hold it fixed.
+    is_held: bool = False
 
     @property
     def symbols(self) -> tuple[sp.Symbol, ...]:

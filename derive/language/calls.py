@@ -13,7 +13,7 @@ from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import Operator, Substitution, Total
 from resolvent.derive.language.proximal import Moreau, Prox, Proximal
 from resolvent.derive.language.shared import facts_of, with_values
-from resolvent.derive.language.valued_traces import ValuedTrace, Word
+from resolvent.derive.language.valued_traces import ValuedLargest, ValuedTrace, Word
 from resolvent.derive.language.vectors import Vector
 
 
@@ -126,4 +126,4 @@ def vectors_in(formula: sp.Basic) -> set[Vector]:
 
 
 # The nodes whose values take a quadrature, a root or a pass over a spectrum.
-COSTLY: tuple[type, ...] = (Expectation, Proximal, Solved, ValuedTrace)
+COSTLY: tuple[type, ...] = (Expectation, Proximal, Solved, ValuedTrace, ValuedLargest)

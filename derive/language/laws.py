@@ -363,6 +363,22 @@ class Uniform(Law):
         return [switch.subs(variables[0], end) for end in self.args]
 
 
+class Loop(Uniform):
+    """Uniform on [0, 1], for an analytic integrand of period 1. Only the engine writes it."""
+
+    quadrature = "_loop_mean"
+
+    @property
+    def standard(self) -> tuple[sp.Expr, sp.Expr, Law]:
+        return sp.S.Zero, sp.S.One, self
+
+
+class Pinched(Loop):
+    """The same for an integrand that fades at both ends, faster than any power."""
+
+    quadrature = "_pinched_mean"
+
+
 class Laplace(Law):
     """The density exp(-|x|/scale)/(2·scale)."""
 

@@ -105,6 +105,13 @@ class Iteration:
         return Iteration(rewrite(self.steps), tuple(states))
 
 
+class Inherited(NamedTuple):
+    """Stages that another derivation has made, and the formulas in them."""
+
+    stages: tuple[Any, ...] = ()
+    formulas: tuple[sp.Expr, ...] = ()
+
+
 @dataclass(frozen=True)
 class Model:
     """Parameters, unknowns, the system that ties them, and what to compute.
@@ -140,6 +147,8 @@ class Model:
     claims: tuple[Claim, ...] = ()
     # A model whose outputs supply the parameters of the same names.
     upstream: "Model | None" = None
+    # What defines further symbols of the outputs, in a model that a Solved node calls.
+    inherited: Inherited = field(default_factory=Inherited)
     # How this statement was reached, when it was built from another model.
     preamble: tuple[Step, ...] = ()
     # Proves the exact steps that come before the preamble. It is called only when the steps are shown.
@@ -167,6 +176,7 @@ class Model:
         found = [] if self.potential is None else [self.potential]
         found += [side for pair in (*self.equations, *(link.args for link in self.given)) for side in pair]
         found += self.recursion.formulas if self.recursion else []
+        found += self.inherited.formulas
         return found + [optimised.objective for optimised in self.optimised]
 
     @property

@@ -189,6 +189,18 @@ class MeanTrace(Operator):
         return str(text) if exp is None else rf"\left({text}\right)^{{{exp}}}"
 
 
+class Largest(Operator):
+    """`Largest(letter)`: the largest eigenvalue of a covariance, to the precision that a bound needs."""
+
+    is_number, is_nonnegative = False, True
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"largest_eigenvalue({printer._print(self.args[0])})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return rf"\left\|{printer._print(self.args[0])}\right\|_2" + f"^{{{exp}}}" * bool(exp)
+
+
 def mean_trace(form: sp.Expr) -> sp.Expr:
     """A sum of scalars times the traces of products."""
     if not form.has(Letter):

@@ -17,6 +17,7 @@ from resolvent.derive.language.mixtures import Empirical, Mixture
 from resolvent.derive.language.operators import Operator
 from resolvent.derive.language.traces import (
     Applied,
+    Largest,
     Letter,
     MeanTrace,
     Pseudo,
@@ -192,6 +193,24 @@ class ValuedTrace(Operator):
         return MeanTrace(self._filled(self.word.form))._latex(printer, exp)
 
 
+class ValuedLargest(Operator):
+    """`ValuedLargest(word)`: the largest eigenvalue of the word's one letter, which has no law."""
+
+    is_number, is_nonnegative = False, True
+
+    def _sympystr(self, printer: Any) -> str:
+        return str(printer._print(Largest(self.args[0].form)))
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return Largest(self.args[0].form)._latex(printer, exp)
+
+
+def _upper_end(law: Any) -> sp.Expr:
+    if isinstance(law, Mixture):
+        return sp.Max(*(_upper_end(part) for part, _ in law.components))
+    return sp.Max(*(place for place, _ in law.point_masses)) if isinstance(law, Discrete) else law.support[1]
+
+
 def _mean(f: sp.Expr, x: sp.Symbol, law: Any) -> sp.Expr:
     if isinstance(law, Mixture):
         parts = [(_mean(f, x, part), weight) for part, weight in law.components]
@@ -321,6 +340,11 @@ def with_covariances(formula: sp.Basic, values: Values) -> Any:
     def valued(form: sp.Expr) -> sp.Expr:
         return sp.Add(*(c * _of_word(factors, values) for c, factors in _words(form)))
 
+    def largest(letter: Letter) -> sp.Expr:
+        value = values[letter.name]
+        return ValuedLargest(Word([letter], [value], 0)) if value.law is None else _upper_end(value.law)
+
+    formula = formula.replace(Largest, largest) if formula.has(Largest) else formula
     return formula.replace(MeanTrace, valued) if formula.has(MeanTrace) else formula
 
 

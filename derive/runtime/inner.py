@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
-from resolvent.derive.runtime.kinds import _each, _like, _per_point, _rounded_value, _rows
+from resolvent.derive.runtime.kinds import _bare, _each, _like, _per_point, _rounded_value, _rows
 from resolvent.derive.runtime.tracked import _is_wide, _size, _track, _Tracked
 
 
@@ -85,5 +85,23 @@ def _solved(
 ) -> Value:
     """`value(*constants, *roots, *given)`, where the roots are found in float64 for each entry of `given`."""
     shape = np.broadcast_shapes(*map(np.shape, given))
+    if all(isinstance(_bare(x), np.ndarray | np.number | float) for x in given):
+        # Inside nested quadratures the same arguments come many times.
+        given = [_per_point(x, shape) for x in given]
+        parts = [y for x in given for y in (_bare(x), getattr(x, "error", 0)) if np.ndim(y)]
+        keys = np.array([f(y) for y in parts for f in (np.real, np.imag)] or [[0.0]])
+        _, first, same = np.unique(keys, return_index=True, return_inverse=True, axis=1)
+        found = _at_roots(roots, value, constants, [_rows(x, first) for x in given], first.shape)
+        return _each(lambda part: np.broadcast_to(part, first.shape)[same].reshape(shape), found)
+    return _at_roots(roots, value, constants, given, shape)
+
+
+def _at_roots(
+    roots: Callable[..., list[Value]],
+    value: Callable[..., Value],
+    constants: list[Value],
+    given: list[Value],
+    shape: tuple[int, ...],
+) -> Value:
     found = roots([np.broadcast_to(_rounded_value(x), shape).ravel() for x in given])
     return value(*constants, *(_like([*constants, *given], np.reshape(x, shape)) for x in found), *given)

@@ -46,6 +46,11 @@ def _kept(key: object, compute: Callable[[], Value]) -> Value:
     return held[key]
 
 
+def _largest_eigenvalue(name: str, like: list[Value]) -> Value:
+    """As a bound it needs no more digits than float64 has."""
+    return _like(like, _VECTORS.get()[name].eigenvalues.max())
+
+
 def _on_diagonal(tree: _Tree, columns: dict[str, Value], scalars: list[Value]) -> Value:
     """The diagonal of a matrix, from those of the covariances, if they have nothing else."""
     if isinstance(tree, str):

@@ -22,6 +22,7 @@ from resolvent.derive.backends.balls.integrands import (
     stable,
 )
 from resolvent.derive.backends.balls.iterated import Iterated
+from resolvent.derive.backends.balls.loops import LoopMean
 from resolvent.derive.backends.balls.means import Mean, are_sharp, is_steering, steering
 from resolvent.derive.backends.balls.panels import Unresolved
 from resolvent.derive.backends.balls.program import Averaging, Program, Restriction, run
@@ -35,6 +36,7 @@ from resolvent.derive.language.errors import PrecisionError, UndefinedError, Wor
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.jumps import divisors
+from resolvent.derive.language.laws import Loop
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.sums import Lattice
 from resolvent.derive.language.time_limit import work_limit
@@ -305,4 +307,5 @@ class Average(Mean):
 
 @lru_cache(maxsize=256)
 def average(node: Expectation) -> Mean:
-    return (Sum if isinstance(node.law, Lattice) else Average)(node, average)
+    kind = Sum if isinstance(node.law, Lattice) else LoopMean if isinstance(node.law, Loop) else Average
+    return kind(node, average)

@@ -10,14 +10,15 @@ from resolvent.derive.backends.balls.averages import average
 from resolvent.derive.backends.balls.company import Company
 from resolvent.derive.backends.balls.program import EXTERNAL, Program
 from resolvent.derive.backends.balls.proximal import ProximalPoint
-from resolvent.derive.backends.balls.traces import trace_operation
+from resolvent.derive.backends.balls.traces import largest_operation, trace_operation
 from resolvent.derive.backends.balls.vectors import entries, values_of
 from resolvent.derive.language.proximal import Proximal
-from resolvent.derive.language.valued_traces import ValuedTrace
+from resolvent.derive.language.valued_traces import ValuedLargest, ValuedTrace
 from resolvent.derive.language.vectors import Entry, Length
 
 EXTERNAL[Proximal] = lambda node: (ProximalPoint(node.penalty, average), node.args[1:])
 EXTERNAL[ValuedTrace] = trace_operation
+EXTERNAL[ValuedLargest] = largest_operation
 EXTERNAL[Entry] = lambda node: (entries(node.vector), [node.index])
 EXTERNAL[Length] = lambda node: (partial(arb, len(values_of(node.vector))), [])
 

@@ -34,7 +34,7 @@ from resolvent.derive.language.traces import (
     on_eigenvalues,
     transposed,
 )
-from resolvent.derive.language.valued_traces import Slot, ValuedTrace, Word
+from resolvent.derive.language.valued_traces import Slot, ValuedLargest, ValuedTrace, Word
 from resolvent.derive.runtime.covariances import _Covariance, _covariance
 
 # Up to this order a dense matrix is taken exactly.
@@ -299,3 +299,7 @@ def trace_operation(node: ValuedTrace) -> tuple[Callable[..., Any], Sequence[sp.
     if node.word.law is not None:
         return (lambda mean: mean), [node.as_mean()]
     return partial(_mean_trace, node.word), node.scalars
+
+
+def largest_operation(node: ValuedLargest) -> tuple[Callable[..., Any], Sequence[sp.Basic]]:
+    return partial(arb, float(_in_floats(node.args[0].values[0]).eigenvalues.max())), []

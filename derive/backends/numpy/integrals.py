@@ -15,11 +15,12 @@ from resolvent.derive.backends.numpy.stable import with_stable_functions
 from resolvent.derive.backends.statements import means_in
 from resolvent.derive.calculus.expectations.calculus import integrand_at
 from resolvent.derive.language import records
+from resolvent.derive.language.calls import Solved
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import normal_cdf, sigmoid, softplus, unfold
 from resolvent.derive.language.jumps import divisors
-from resolvent.derive.language.laws import StandardNormal
+from resolvent.derive.language.laws import Loop, StandardNormal
 from resolvent.derive.language.proximal import Proximal
 from resolvent.derive.language.sums import Lattice
 
@@ -48,7 +49,7 @@ def print_expectation(
     normal = isinstance(law, StandardNormal)
     nested = integrand.has(Expectation)
     shifted, weight, offset = _tilted(integrand, x) if normal and not nested else (integrand, sp.S.One, {})
-    breakpoints, levels = find_breakpoints(shifted, x)
+    breakpoints, levels = ([], []) if isinstance(law, Loop) else find_breakpoints(shifted, x)
     breakpoints = [(place.xreplace(offset), width.xreplace(offset)) for place, width in breakpoints]
     levels = [level.xreplace(offset) for level in levels]
     means = {node: sp.Dummy(real=node.is_real) for node in means_in(shifted)}
@@ -126,7 +127,11 @@ def find_breakpoints(integrand: sp.Expr, x: sp.Symbol) -> tuple[list[Breakpoint]
     """Kinks, poles and steep places in closed form, and the functions whose zeros give the others."""
     breakpoints: list[Breakpoint] = []
     levels: list[sp.Expr] = []
+    # Along a path in the plane a complex level has no zeros to find, and each try would solve a system.
+    is_path = any(node.has(sp.I) for node in integrand.atoms(Solved))
     for level, steep in critical_levels(integrand, x):
+        if is_path and level.has(sp.I):
+            continue
         for branch in islice(branches(through_prox(level, x), x), 32):
             if not branch.has(x):
                 continue

@@ -22,20 +22,21 @@ from resolvent.derive.backends.numpy.root_source import RootSource
 from resolvent.derive.backends.numpy.selecting import print_iteration, print_landscape
 from resolvent.derive.backends.numpy.sole import failure_if_several, has_open_root, print_ends, print_search
 from resolvent.derive.backends.numpy.stable import stable_form
-from resolvent.derive.backends.numpy.traces import print_trace
+from resolvent.derive.backends.numpy.traces import print_largest, print_trace
 from resolvent.derive.backends.systems.searching import blocks, is_costly
 from resolvent.derive.backends.systems.uniqueness import proof_of_uniqueness
 from resolvent.derive.kernel.stages import System, off_axis
 from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.valued_traces import ValuedTrace
+from resolvent.derive.language.valued_traces import ValuedLargest, ValuedTrace
 
 # A root that is inside the half-plane by less than rounding cannot be told from one outside.
 _ROUNDING = sp.Rational(1, 2**40)
 _LATEST: list[tuple[sp.Tuple, Printer]] = []
 
 Printer.external[ValuedTrace] = print_trace
+Printer.external[ValuedLargest] = print_largest
 
 
 def _admissible(system: System, symbols: Sequence[sp.Symbol]) -> sp.Basic:

@@ -9,7 +9,7 @@ from resolvent.derive.backends.numpy.source import Uses
 from resolvent.derive.backends.numpy.stable import stable_form, with_stable_functions
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.traces import Applied, Letter, MeanTrace, Pseudo, letters, on_eigenvalues
-from resolvent.derive.language.valued_traces import ValuedTrace, Word
+from resolvent.derive.language.valued_traces import ValuedLargest, ValuedTrace, Word
 
 
 def _degree(form: sp.Expr) -> sp.Expr:
@@ -79,3 +79,12 @@ def print_trace(printer: Printer, node: ValuedTrace) -> sp.Expr:
         ]
         printer.integrals.append(use.function(name, given, body))
     return sp.Function(name, real=node.is_real)(*printer.constants, *map(stable_form, node.scalars))
+
+
+def print_largest(printer: Printer, node: ValuedLargest) -> sp.Expr:
+    name, is_new = printer.name_for(node, "_largest")
+    if is_new:
+        use, given = Uses(), [LocalNames()[x] for x in printer.constants]
+        call = f'{use("_largest_eigenvalue")}("{node.args[0].values[0].name}", [{", ".join(given)}])'
+        printer.integrals.append(use.function(name, given, [f"    return {call}"]))
+    return sp.Function(name, real=True)(*printer.constants)

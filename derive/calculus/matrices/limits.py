@@ -20,7 +20,7 @@ from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.forms import may_be_complex
 from resolvent.derive.language.matrix_kinds import Deterministic
-from resolvent.derive.language.model import Equation
+from resolvent.derive.language.model import Equation, Model
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
@@ -29,8 +29,10 @@ from resolvent.derive.language.validity import Condition
 
 if TYPE_CHECKING:
     from resolvent.derive.calculus.matrices.equivalents.limits import Equivalents
+    from resolvent.derive.calculus.matrices.functions.limit import Functions
     from resolvent.derive.calculus.matrices.linearisation import Words
     from resolvent.derive.calculus.matrices.reduction import Reduction
+    from resolvent.derive.calculus.matrices.words import Sum
 
 
 class Limits:
@@ -44,10 +46,11 @@ class Limits:
         upper: Sequence[sp.Symbol] = (),
         taken: Sequence[str] = (),
         domains: Mapping[sp.Symbol, Domain] | None = None,
+        model: Model | None = None,
     ) -> None:
         """The symbols `upper` lie in the upper half-plane. No unknown gets a name in `taken`."""
         self._sizes, self._stages, self._steps = sizes, stages, steps
-        self._upper, self._domains = upper, domains or {}
+        self._upper, self._domains, self.model = upper, domains or {}, model or Model("")
         self._names = Intermediates([*taken, *map(str, sizes)])
         self._constants = Constants(self._names, stages)
         self._engines: list[Equivalents] = []
@@ -60,7 +63,7 @@ class Limits:
         self.jumps: list[Condition] = []
         # Whether a random matrix is left in any of them.
         self.is_random = False
-        self._vectors = Vectors(self.leading, steps)
+        self._vectors = Vectors(self.leading, steps, lambda x: self._functions.of_like_order(x))
 
     @cached_property
     def _reduction(self) -> "Reduction":
@@ -94,6 +97,26 @@ class Limits:
         for engine in self._engines:
             formula = engine.settled(formula)
         return formula
+
+    @cached_property
+    def _functions(self) -> "Functions":
+        from resolvent.derive.calculus.matrices.functions.context import Context
+        from resolvent.derive.calculus.matrices.functions.limit import Functions
+        from resolvent.derive.calculus.matrices.linearisation import in_words
+
+        outer, sizes = self.model, self._sizes
+        model = Model(outer.name, sizes=sizes, covariances=outer.covariances, origin=outer.origin)
+
+        def nested(stages: list[Stage]) -> Limits:
+            limits = Limits(sizes, stages, self._steps, self._upper, (), self._domains, model)
+            limits._names.taken = self._names.taken
+            return limits
+
+        def words(node: m.Functional, dropped: set[sp.Basic]) -> tuple["Sum", sp.Rational]:
+            return in_words(node, self.leading, [], dropped)[:2]
+
+        found = self._stages, self._steps, self.conditions, self._names.taken
+        return Functions(Context(model, self._domains, *found, self._solved, self.leading, words, nested))
 
     @property
     def shown(self) -> list[Equation]:
@@ -139,7 +162,8 @@ class Limits:
             raise UnboundedError(
                 f"{text(node)} grows exponentially with the size. Use logdet, divided by a size."
             )
-        if node.has(m.Spectral, m.SquareRoot) and (growth := self._of_functions(node)):
+        if node.has(m.Spectral, m.SquareRoot) and (growth := self._functions.growth(node)):
+            self.is_random |= m.is_random(node)
             self._known[node] = growth
             return growth
         self._names.taken |= {symbol.name for symbol in node.free_symbols}
@@ -207,15 +231,6 @@ class Limits:
         """As `_functional`, in the symbols of the stages."""
         growth = self._functional(node)
         return growth._replace(coefficient=self._settled(growth.coefficient))
-
-    def _of_functions(self, node: m.Functional) -> Growth | None:
-        from resolvent.derive.calculus.matrices.functions.context import Context
-        from resolvent.derive.calculus.matrices.functions.limit import with_functions
-
-        context = Context(self._sizes, self._solved, self.leading, self._steps, self.conditions)
-        growth = with_functions(node, context)
-        self.is_random |= bool(growth) and m.is_random(node)
-        return growth
 
     def _has_lost_an_imaginary_part(self, node: sp.Basic) -> bool:
         """Whether a complex term may have dropped out, or a complex scalar in it only tends to a real one."""

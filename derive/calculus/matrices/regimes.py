@@ -207,7 +207,7 @@ class Regimes:
         if (key := frozenset(choice.items())) not in self._parts:
             upper = [p.symbol for p in self._parameters if p.domain.kind == "upper"]
             self._parts[key] = Limits(
-                self._sizes, self._stages, self._steps, upper, self._taken, self._domains
+                self._sizes, self._stages, self._steps, upper, self._taken, self._domains, self._limits.model
             )
         part, start = self._parts[key], len(self._stages)
         counts = len(part.conditions), len(part.jumps)

@@ -329,8 +329,11 @@ def _step(values: dict[m.Functional, sp.Expr]) -> Step:
 class Vectors:
     """The vectors of one limit. A fluctuation is a normal variable times a power of the size."""
 
-    def __init__(self, leading: Callable[[sp.Expr], Growth], steps: list[Step]) -> None:
-        self._leading, self._steps = leading, steps
+    def __init__(
+        self, leading: Callable[[sp.Expr], Growth], steps: list[Step], plain: Callable[[m.Matrix], m.Matrix]
+    ) -> None:
+        """`plain` gives a matrix of the same order that holds no function of a random matrix."""
+        self._leading, self._steps, self._plain = leading, steps, plain
         self._forms: dict[Fluctuation, Growth] = {}
         # The inverses whose existence some trace has to show.
         self._traced: set[m.Inverse] = set()
@@ -346,7 +349,7 @@ class Vectors:
         from resolvent.derive.calculus.matrices.linearisation import in_words
 
         if form not in self._forms:
-            (u, v), between = form.vectors, form.between
+            (u, v), between = form.vectors, self._plain(form.between)
             order = self._leading(u.variance * v.variance).order + 1
             square = between if u == v else turned(between) @ between
             order += (2 if u == v else 1) * in_words(m.Trace(square), self._leading, []).order

@@ -45,7 +45,7 @@ def _mean(formula: sp.Expr, x: sp.Symbol, law: Law) -> sp.Expr:
         rate = formula.diff(LOG_SCALE)
         if rate.has(LOG_SCALE):
             raise InputError("a function of a matrix holds the logarithm of a size. Divide the matrix by it.")
-        return _mean(rate, x, law) * LOG_SCALE + _mean(formula.xreplace({LOG_SCALE: 0}), x, law)
+        return _mean(rate, x, law) * LOG_SCALE + _mean(formula.xreplace({LOG_SCALE: sp.S.Zero}), x, law)
     return constant * Expectation(varying, x, law) if varying.has(x) else formula
 
 
@@ -80,11 +80,9 @@ def _over_squares(
             context.require(Condition(room, sp.Gt, breach, True))
             full.add(side)
         elif not null.has(m.Size, m.Functional) and not _is_finite(null):
-            # This holds wherever the function has a value at 0.
-            exists = sp.Add(1, sp.Abs(null), evaluate=False)
-            context.require(Condition(sp.Piecewise((1, room >= 0), (exists, True)), sp.Ne, breach))
+            context.require_value(null, breach, unless=room >= 0)
     for jump in () if full else jumps:
-        context.require(jump._replace(margin=jump.margin.xreplace({_S: 0})))
+        context.require(jump._replace(margin=jump.margin.xreplace({_S: sp.S.Zero})))
     if dropped:
         context.steps.append(Step("Terms of lower order in the size drop out of this matrix.", (matrix,)))
     own = element.axes[0] if element.axes else axis
