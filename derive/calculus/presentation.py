@@ -20,6 +20,7 @@ from resolvent.derive.language.display import (
     normal_pdf,
     positive_first,
     rebuilt,
+    sign_inside,
     upwards,
 )
 from resolvent.derive.language.expectation import Bound, Expectation
@@ -44,7 +45,10 @@ def readable(steps: Sequence[Step], model: Model) -> tuple[Step, ...]:
     shown = list(_said_once([*names.introduction(), *shown], list(model.outputs)))
     parts = Parts([f for step in shown for f in step.formulas], [*model.definitions, *model.outputs])
     return tuple(
-        Step(step.reason, tuple(upwards(x, positive_first) for f in step.formulas for x in parts.short(f)))
+        Step(
+            step.reason,
+            tuple(upwards(sign_inside(x), positive_first) for f in step.formulas for x in parts.short(f)),
+        )
         for step in shown
     )
 

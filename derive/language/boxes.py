@@ -99,7 +99,8 @@ class Box:
         if self.head == r"\left":
             body = rf"\left{self.marks[0]} {source(self.parts[0])} \right{self.marks[1]}"
         elif self.columns:
-            rows = r" \\ ".join(" & ".join(map(source, row)) for row in self.rows)
+            gap = "[2ex]" * any(cell[:1] == (FULL_SIZE,) for cell in self.parts)
+            rows = rf" \\{gap} ".join(" & ".join(map(source, row)) for row in self.rows)
             body = f"{self.head}{''.join(self.marks)} {rows} {self.head.replace('begin', 'end', 1)}"
         elif self.is_word:
             body = f"{self.head}{{{self.marks[0]}}}"
@@ -110,6 +111,7 @@ class Box:
 
 
 Row = tuple[Box, ...]
+FULL_SIZE = Box(r"\displaystyle", marks=("",))
 
 
 def source(row: Sequence[Box]) -> str:
@@ -177,6 +179,7 @@ class _Reader:
         layout = f"{{{self.word()}}}" if head == r"\begin{array}" else ""
         rows = [[tuple(self.row())]]
         while (separator := self.take()) in ("&", "\\\\"):
+            self.at += len("[2ex]") * self.text.startswith("[2ex]", self.at)
             rows += [[]] * (separator != "&")
             rows[-1].append(tuple(self.row()))
         columns = max(map(len, rows))
@@ -271,6 +274,7 @@ def spaced(row: Sequence[Box]) -> Iterator[tuple[Box, Kind, float]]:
 
 
 def width(row: Sequence[Box], style: int = DISPLAY) -> float:
+    style = DISPLAY if row and row[0] == FULL_SIZE else style
     return sum(
         _bare_width(box, style) + script_width(box, style) + gap * (style < SCRIPT or gap < 0.2)
         for box, _, gap in spaced(row)

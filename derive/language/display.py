@@ -83,6 +83,27 @@ def positive_first(node: sp.Basic) -> sp.Basic:
     return _Difference(*node.args) if is_mixed and not node.is_number else node
 
 
+def _unsigned(value: sp.Basic) -> sp.Basic:
+    if not (value.is_Mul and value.as_coeff_Mul()[0].is_negative):
+        return value
+    factors = sp.Mul.make_args(-value)
+    for k in sorted(range(len(factors)), key=lambda k: factors[k].is_Pow):
+        base, power = factors[k].as_base_exp()
+        if base.is_Add and power in (1, -1) and len({x.could_extract_minus_sign() for x in base.args}) > 1:
+            return sp.Mul(*factors[:k], (-base) ** power, *factors[k + 1 :])
+    return value
+
+
+def sign_inside(formula: sp.Basic) -> sp.Basic:
+    """a = 1/(g - 1) and not a = -1/(1 - g), also in each of several cases."""
+    if not isinstance(formula, sp.Eq):
+        return formula
+    left, right = formula.args
+    if isinstance(right, sp.Piecewise):
+        right = sp.Piecewise(*((_unsigned(value), test) for value, test in right.args), evaluate=False)
+    return sp.Eq(left, _unsigned(right), evaluate=False)
+
+
 def rebuilt(node: sp.Basic, visit: Callable[[sp.Basic], sp.Basic]) -> sp.Basic:
     """The node with `visit` applied to each of its parts. A relation is not decided."""
     if isinstance(node, OPAQUE) or (parts := tuple(map(visit, node.args))) == node.args:

@@ -11,17 +11,22 @@ from itertools import chain, count, groupby, pairwise, zip_longest
 from math import inf
 
 from resolvent.derive.language import boxes
-from resolvent.derive.language.boxes import DISPLAY, SIZES, TEXT, Box, Row, read, source, width
+from resolvent.derive.language.boxes import DISPLAY, FULL_SIZE, SIZES, TEXT, Box, Row, read, source, width
 from resolvent.derive.language.naming import is_taken
 
 # In ems. The line of an article is about 33 at 11pt and 12pt, and more at 10pt.
 LINE, LIST_INDENT, NUMBER, INDENT = 32.8, 2.5, 2.2, 1.0
 # A left side up to this wide stands in a column of its own.
 NARROW = 6.0
+# No column is narrower than this.
+LEAST_ROOM = 8.0
 # `split` cannot run over the end of a page, so a display with more lines does without.
 MAX_SPLIT = 10
 # What a break costs: a line, the place, and each bracket that is open there.
-NEW_LINE, AT_SIGN, AT_FACTOR, IN_BRACKETS, IN_A_WORD = 10, 2, 22, 9, 1000
+NEW_LINE, AT_SIGN, AT_FACTOR, IN_BRACKETS, IN_A_WORD = 10, 2, 10, 10, 1000
+# The cost of a line with a relation in its middle, and of a break within one of several conditions.
+ASTRAY = 22
+_TRACES = (r"\operatorname{tr}", r"\operatorname{logdet}")
 _LOGIC = (r"\wedge", r"\vee")
 _TIMES, _CONTINUED = r"\times ", r" \backslash"
 
@@ -50,6 +55,14 @@ def _factor(row: Row) -> Row:
     return (_bracketed(row),) if is_loose or row[0].head.isdigit() else row
 
 
+def _acts(box: Box) -> bool:
+    """Whether it is a derivative or a function in brackets, which no × may part from what follows."""
+    first = box.parts[0] if box.parts else ()
+    if box.head == r"\frac":
+        return source(first).startswith((r"\partial", r"\mathrm{{d}}")) or source(first) == "d"
+    return box.head == r"\partial" or any(x.head == r"\mapsto" for x in first)
+
+
 def _cost(before: Box, box: Box, kind: boxes.Kind, last: boxes.Kind) -> tuple[float, str, str]:
     """Of a break between two boxes, with what then ends one line and leads the next."""
     if kind == "rel" or last == "punct" or before.head in (r"\quad", r"\qquad"):
@@ -61,6 +74,7 @@ def _cost(before: Box, box: Box, kind: boxes.Kind, last: boxes.Kind) -> tuple[fl
     if box.head == r"\text" or before.head == r"\text":
         return AT_FACTOR, "", ""
     is_argument = box.head == "{" or kind == "open" or (box.head == r"\left" and before.kind == "ord")
+    is_argument = is_argument or _acts(before)
     if last in ("ord", "inner", "close") and kind in ("ord", "inner", "op") and not is_argument:
         is_mark = {box.head, before.head} & {"/", "'", ".", "|", "-", "!"} or before.head == r"\mathbb"
         return (IN_A_WORD, "", "") if is_mark else (AT_FACTOR, "", _TIMES)
@@ -73,7 +87,7 @@ def _pieces(row: Row, room: float, depth: int = 0) -> Iterator[_Piece]:
     for box, kind, gap in boxes.spaced(row):
         cost, ending, lead = (inf, "", "") if before is None else _cost(before, box, kind, last)
         if any(other.head in _LOGIC for other in row):
-            cost = 1 if box.head in _LOGIC else cost + AT_FACTOR
+            cost = 1 if box.head in _LOGIC else cost + ASTRAY
         first, *rest = _inside(box, room, depth)
         cost += IN_BRACKETS * depth
         yield replace(first, width=first.width + gap, cost=cost, ending=ending, lead=lead)
@@ -127,7 +141,7 @@ def _lines(row: Row, room: float) -> list[str]:
                 # Lines of about one length read best. One that is too long is the last resort.
                 misfit = 6 * (spare / room) ** 2 if spare >= 0 else IN_A_WORD * (10 - spare)
                 # The right side of a broken equation starts a line.
-                misfit += AT_FACTOR * (start > 0 and any(x.cost == 0 for x in pieces[start + 1 : end]))
+                misfit += ASTRAY * (start > 0 and any(x.cost == 0 for x in pieces[start + 1 : end]))
                 option = best[start][0] + NEW_LINE + pieces[end].cost + misfit, start
                 best[end] = min(option, best.get(end, option))
                 if spare < 0:
@@ -157,6 +171,24 @@ def _is_cramped(box: Box) -> bool:
     """Whether a part of it would be too small to read."""
     inside = (x for part in box.parts for x in part)
     return _storeys(box) > 3 or r"\begin" in box.attached or any(map(_is_cramped, inside))
+
+
+def _as_in_print(row: Row) -> Row:
+    """With a trace beside its normalising fraction and not on top of it, and cases at full size."""
+    found: list[Box] = []
+    for box in row:
+        box = replace(box, parts=tuple(map(_as_in_print, box.parts)))
+        above = box.parts[0] if box.head == r"\frac" and not box.scripts else ()
+        if source(above[-2:-1]) in _TRACES and above[-1].head == r"\left" and width(box.parts[1]) < NARROW:
+            scalars = above[:-3] if above[-3:-2] and above[-3].kind == "space" else above[:-2]
+            if width(scalars) < NARROW and all(x.kind not in ("bin", "op") for x in scalars):
+                found += (replace(box, parts=(scalars or read("1"), box.parts[1])), *above[-2:])
+                continue
+        if box.head == r"\begin{cases}" and any(x.head == r"\frac" for value, *_ in box.rows for x in value):
+            cells = (cell if k % box.columns else (FULL_SIZE, *cell) for k, cell in enumerate(box.parts))
+            box = replace(box, parts=tuple(cells))
+        found.append(box)
+    return tuple(found)
 
 
 def _sides(row: Row) -> tuple[Row, Row]:
@@ -200,14 +232,16 @@ class Displays:
         room, cells = room - 2.6, list[str]()
         left = min(values + 0.01, max(room - conditions - 0.01, room / 2))
         for value, condition in box.rows:
-            columns = self._broken(value, left, TEXT), self._broken(condition, room - left, TEXT)
+            size = value[:1] * (value[:1] == (FULL_SIZE,))
+            lines = self._broken(value[len(size) :], left, DISPLAY if size else TEXT)
+            columns = [f"{source(size)} {x}" for x in lines], self._broken(condition, room - left, TEXT)
             cells += chain(*zip_longest(*columns, fillvalue=""))
         return replace(box, parts=tuple(map(read, cells)))
 
     def _rewritten(self, box: Box, room: float) -> Row:
         """The box in a form that has places to break."""
         if box.head == r"\left" and not _has_large_script(box, room):
-            return (replace(box, parts=(self._opened(box.parts[0], max(room - 1, NARROW + 2)),)),)
+            return (replace(box, parts=(self._opened(box.parts[0], room - 1),)),)
         if box.scripts:
             (sign, script), *_ = sorted(box.scripts, key=lambda pair: -width(pair[1]))
             if source([replace(box, scripts=())]) in ("e", r"\mathrm{{e}}") and len(box.scripts) == 1:
@@ -226,20 +260,23 @@ class Displays:
             )
         if box.head == r"\frac":
             above, below = box.parts
-            if width(below) < room / 4:
-                return self._opened((Box(r"\frac", (read("1"), below)), *_factor(above)), room)
+            if width(below) < room / 4 and not _is_cramped(replace(box, parts=(below,))):
+                return self._opened((Box(r"\frac", (read("1"), below)), *read(r"\,"), *_factor(above)), room)
             factors = () if source(above) == "1" else _factor(above)
             return self._opened((*factors, _bracketed(below, "-1")), room)
         if box.head == r"\sqrt":
             return self._opened((_bracketed(box.parts[0], f"1/{box.marks[0][1:-1] or 2}"),), room)
         if box.columns:
             is_cases = box.head == r"\begin{cases}" and box.columns == 2
+            if is_cases and room < 2 * LEAST_ROOM + 5:
+                return self._named((box,))
             return (self._cases(box, room - 2.5),) if is_cases else self._matrix(box, room - 2.5)
         return (replace(box, parts=tuple(self._named(x) if width(x) > 3 else x for x in box.parts)),)
 
     def _opened(self, row: Row, room: float) -> Row:
         """With no box that would fill a line, after an indent and a sign."""
 
+        room = max(room, LEAST_ROOM)
         is_fit = (width([box]) <= room - 2.5 and not _is_cramped(box) for box in row)
         parts = (
             (box,) if fits else self._rewritten(box, room) for box, fits in zip(row, is_fit, strict=True)
@@ -282,7 +319,7 @@ class Displays:
 
     def __call__(self, formulas: Sequence[str]) -> list[str]:
         """The environments that show these formulas, which are LaTeX."""
-        rows = [read(formula) for formula in formulas]
+        rows = [_as_in_print(read(formula)) if self.numbered else read(formula) for formula in formulas]
         self._printed |= {
             row: x for row, x in zip(rows, formulas, strict=True) if x.isascii() and not self.numbered
         }

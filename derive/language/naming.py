@@ -39,9 +39,11 @@ def _letter(word: str) -> str | None:
 
 
 def _customary(name: str) -> str:
-    """The name in LaTeX, as a paper would set it. A word stays whole, whatever it ends in."""
+    """The name in LaTeX, as a paper would set it. A word stays whole, except the degrees of freedom."""
     head, *rest = name.split("_")
     stem = head.rstrip("0123456789")
+    if re.fullmatch("df[0-9]+", name):
+        return rf"\mathrm{{df}}_{{{name[2:]}}}"
     if name in _NAMESAKES or not (base := _letter(stem)) or not all(rest):
         return _NAMESAKES.get(name) or rf"\mathrm{{{_literal(name)}}}"
     for accent in [part for part in rest if part in _ACCENTS][:1]:

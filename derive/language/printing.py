@@ -80,6 +80,12 @@ class _LatexPrinter(LatexPrinter):
 
     _print_Dummy = _print_Symbol
 
+    def _as_ordered_terms(self, total: sp.Add, order: str | None = None) -> list[sp.Expr]:
+        """π - 2, where SymPy would print -2 + π."""
+        terms: list[sp.Expr] = super()._as_ordered_terms(total, order)
+        is_constant = total.is_number and not total.has(sp.I)
+        return sorted(terms, key=lambda term: term.could_extract_minus_sign()) if is_constant else terms
+
     def _call(self, head: str, arguments: Iterable[sp.Basic], exp: str | None) -> str:
         listed = ",".join(map(self._print, arguments))
         return head + f"^{{{exp}}}" * (exp is not None) + rf"{{\left({listed} \right)}}"

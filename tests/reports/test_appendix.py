@@ -76,7 +76,7 @@ def test_the_command_writes_the_model_the_steps_and_the_checks(cli, tmp_path):
     run = cli("derive", EXAMPLES / "marchenko_pastur.toml", "--appendix", "a.tex", "--json")
     assert run.status == 0 and run.json["appendix"] == "a.tex" and "Wrote a.tex" in run.err
     latex = (tmp_path / "a.tex").read_text()
-    assert r"\mathcal{N}(0, \frac{1}{n})" in latex and r"$\lambda > 0$" in latex
+    assert r"\mathcal{N} (0, \frac{1}{n})" in latex and r"$\lambda > 0$" in latex
     assert latex.count(r"\item") == len(run.json["steps"])
     shown = pages(tmp_path, latex)
     assert shown.count("pass") == len(run.json["checks"]) + 1 and "Everycheckpassed" in shown
@@ -134,7 +134,7 @@ def test_python_writes_it_too_and_keeps_a_parameter_of_that_name(tmp_path):
 SUM = " + ".join(rf"\alpha_{{{k}}} x^{{{k}}}" for k in range(14))
 WIDE = {
     "fraction": (rf"\frac{{{SUM}}}{{1 + {SUM}}}", r"r)^{-1}"),
-    "over a letter": (rf"\frac{{{SUM}}}{{d}}", r"\frac{1}{d} \Bigl("),
+    "over a letter": (rf"\frac{{{SUM}}}{{d}}", r"\frac{1}{d} \, \Bigl("),
     "root": (rf"\sqrt[3]{{{SUM}}}", r"r)^{1/3}"),
     "exponential": (rf"e^{{{SUM} + {SUM}}}", r"\exp"),
     "exponent": (rf"y^{{{SUM} + {SUM}}}", r"y^{B_{1}}"),
@@ -169,6 +169,21 @@ def test_breaking_drops_nothing_and_prefers_the_outermost_signs():
     lines = shown.splitlines()[2:-2]
     assert len(lines) > 2 and all(line.startswith(r"&\quad {}+ a_") for line in lines[1:])
     assert re.sub(r"\\quad|\\\\|&|\{\}|\s", "", "".join(lines)) == "f=" + "+".join(terms).replace(" ", "")
+
+
+@pytest.mark.parametrize("operator", [r"\frac{d}{d x}", r"\left[x \mapsto x^{2}\right]", r"\mathbb{E}_{z}"])
+def test_no_product_sign_parts_an_operator_from_its_argument(operator):
+    for count in range(30, 50):
+        (shown,) = Displays()([rf"f = {'a ' * count}{operator}\left[x y z w x y z w\right]"])
+        assert r"\times \left[ x y" not in shown
+    assert r"\times" in shown
+
+
+def test_a_result_reads_as_in_print():
+    latex = unchecked(EXAMPLES / "ridge_any_covariance.toml")
+    assert r"\mathrm{df}_{2} &= \frac{1}{n} \operatorname{tr} \left( \Sigma^{2}" in latex
+    assert r"$\Sigma \in \mathbb{R}^{d \times d}$ is deterministic and positive semidefinite" in latex
+    assert str(resolvent.derivation("-a/(1 - g)", check=False)).endswith("a/(g - 1)")
 
 
 @needs_tex

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from textwrap import wrap
 
@@ -36,7 +37,7 @@ _COLUMNS = (
 _SETTINGS = r"""\begingroup
 \providecommand{\mathbb}{\mathbf}\providecommand{\mathfrak}{\mathbf}
 \providecommand{\varkappa}{\mathrm{varkappa}}
-\allowdisplaybreaks \jot=5pt \relpenalty=3000 \binoppenalty=3000 \tolerance=2000 \emergencystretch=\linewidth
+\allowdisplaybreaks \jot=5pt \relpenalty=9000 \binoppenalty=9000 \tolerance=2000 \emergencystretch=\linewidth
 \renewenvironment{enumerate}{\list{\textbf{Step \arabic{enumi}.}}{\usecounter{enumi}%
   \leftmargin=0pt \labelwidth=0pt \itemindent=\labelsep}}{\endlist}
 \csname c@MaxMatrixCols\endcsname=40"""
@@ -91,7 +92,9 @@ class _Statement:
         if items:
             yield f"{_is('parameter', items)} {_listed(items)}."
 
-    def _matrix(self, matrix: m.Named) -> str:
+    def _law(self, matrix: m.Named) -> tuple[str, str]:
+        """Its shape, and the rest of a sentence about it."""
+
         def listed(values: Iterable[sp.Basic]) -> str:
             return _listed([self.math(latex(value)) for value in values])
 
@@ -120,8 +123,7 @@ class _Statement:
                 law = "is arbitrary"
             case _:
                 law = f"is {sentence(matrix.declaration(text), self.displays)}"
-        head = self.math(rf"{latex(matrix)} \in \mathbb{{R}}^{{{shape}}}")
-        return f"The {'vector' if matrix.shape[1] == 1 else 'matrix'} {head} {law}."
+        return shape, law
 
     def matrices(self) -> Iterator[str]:
         model = self.model
@@ -132,7 +134,14 @@ class _Statement:
         elif shares:
             yield f"The size {self.math(latex(*model.sizes))} tends to infinity."
         declared = [x for name, x in model.matrices.items() if isinstance(x, m.Named) and x.name == name]
-        yield from map(self._matrix, declared)
+        for (shape, law), run in groupby(declared, self._law):
+            *others, last = list(run)
+            names = [
+                *(self.math(latex(x)) for x in others),
+                self.math(rf"{latex(last)} \in \mathbb{{R}}^{{{shape}}}"),
+            ]
+            subject = "Each of" if others else "The vector" if last.shape[1] == 1 else "The matrix"
+            yield f"{subject} {_listed(names)} {law}."
         if (random := [self.math(latex(x)) for x in declared if x.is_random])[1:]:
             yield f"{_listed(random)} are independent."
 
@@ -287,6 +296,12 @@ def _summary(checks: Sequence[CheckRow]) -> str:
     return "The derived formulas were evaluated and compared as follows. Every check passed."
 
 
+def _merged(steps: Iterable[Step]) -> list[Step]:
+    """Steps in a row that have one reason, as one step."""
+    runs = groupby(steps, lambda step: step.reason)
+    return [Step(reason, tuple(x for step in run for x in step.formulas)) for reason, run in runs]
+
+
 def section(model: Model, steps: Sequence[Step], checks: Sequence[CheckRow]) -> str:
     """The text of the section. With no checks it says that nothing was checked."""
     displays, formulas = (
@@ -295,7 +310,9 @@ def section(model: Model, steps: Sequence[Step], checks: Sequence[CheckRow]) -> 
     )
     with among(formulas, set[str]().union(*map(_names, model.parts))):
         statement = "\n\n".join(str(_Statement(part, displays)) for part in model.parts)
-        derivation = as_latex([x for x in steps if x.reason != DEFINITIONS or not model.written], displays)
+        derivation = as_latex(
+            _merged(x for x in steps if x.reason != DEFINITIONS or not model.written), displays
+        )
         table = list(_table(checks, [part.name for part in model.parts], displays)) if checks else []
         notes = [
             note for mark, names, note in _NOTATION if mark in statement + derivation and not is_taken(*names)
