@@ -17,11 +17,14 @@ from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.traces import MeanTrace
 from resolvent.derive.proofs import inequalities
 from resolvent.derive.proofs.finding import Finding
 from resolvent.derive.proofs.question import Question, as_margin, is_stationary
+from resolvent.derive.proofs.trace_algebra import in_generators, traces_in
 
 Values = dict[sp.Symbol, sp.Expr]
+_TRACE_RULES = "Relate the traces by cyclic shifts, transposition and M @ inv(M) = I."
 
 
 def _facts(question: Question, values: Values) -> Facts:
@@ -92,6 +95,24 @@ def _squeezed(question: Question, gap: sp.Expr) -> Finding | None:
     return None
 
 
+def _without_traces(gap: sp.Expr, facts: Facts) -> tuple[sp.Expr, Facts]:
+    """With a symbol for each of the traces that generate the rest."""
+    (gap,), zero = in_generators([gap], facts.zero)
+    names = {trace: sp.Dummy(real=trace.is_real) for trace in traces_in(sp.Tuple(gap, *zero))}
+    positive, nonnegative, nonzero = (
+        tuple(x for x in known if not x.has(MeanTrace))
+        for known in (facts.positive, facts.nonnegative, facts.nonzero)
+    )
+    equations = tuple(x.xreplace(names) for x in zero)
+    return gap.xreplace(names), Facts(positive, nonnegative, equations, facts.judge, nonzero)
+
+
+def is_zero(question: Question, formula: sp.Expr) -> bool:
+    """True only if it is 0 wherever it is defined and asked about."""
+    outputs = {**question.kernel.outputs, "lhs": formula, "rhs": sp.S.Zero}
+    return prove(replace(question, kernel=replace(question.kernel, outputs=outputs))) is not None
+
+
 def _proof(question: Question) -> Finding | None:
     values: Values = {}
     steps, remarks = [], []
@@ -110,6 +131,10 @@ def _proof(question: Question) -> Finding | None:
             facts = replace(facts, positive=(*facts.positive, stage.symbols[0]))
             reason = "A Stieltjes transform increases along the real axis, which rules out the negative root."
             steps.append(Step(reason, (sp.Gt(stage.symbols[0], 0, evaluate=False),)))
+    equations = facts.zero
+    if sp.Tuple(gap, *equations).has(MeanTrace):
+        gap, facts = _without_traces(gap, facts)
+        steps.append(Step(_TRACE_RULES))
     if gap.has(*records.NOT_HOLOMORPHIC) and not facts.zero:
         for z in (p.symbol for p in question.parameters if p.domain.is_complex):
             gap = gap.xreplace({z: sp.Dummy(real=True) + sp.I * sp.Dummy(real=True)})
@@ -124,9 +149,9 @@ def _proof(question: Question) -> Finding | None:
                 break
         else:
             return _squeezed(question, gap)
-    if facts.zero:
-        steps.append(Step("These equations hold.", tuple(equal(zero, sp.S.Zero) for zero in facts.zero)))
-    reason = "The difference of the sides reduces exactly to 0" + ", by the equations" * bool(facts.zero)
+    if equations:
+        steps.append(Step("These equations hold.", tuple(equal(zero, sp.S.Zero) for zero in equations)))
+    reason = "The difference of the sides reduces exactly to 0" + ", by the equations" * bool(equations)
     steps.append(Step(f"{reason}, in every case of sign.", (equal(question.lhs - question.rhs, sp.S.Zero),)))
     powers = sp.Tuple(question.stated.sides, question.lhs, question.rhs).atoms(sp.Pow)
     divisors = sorted({text(x.base) for x in powers if x.exp.is_negative and not x.base.is_nonzero})

@@ -11,6 +11,7 @@ from resolvent.derive.kernel.stages import Assignment, LinearSystem
 from resolvent.derive.language.domains import POSITIVE, REAL
 from resolvent.derive.language.functions import log1p, unfold
 from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.traces import MeanTrace
 from resolvent.derive.proofs.finding import Finding
 from resolvent.derive.proofs.question import Question, as_margin
 from resolvent.derive.proofs.sign_prover import Goal, Proof, Prover
@@ -61,7 +62,10 @@ class _Setting:
     def _note(self, stated: sp.Expr, operator: str) -> None:
         if (e := self.real(stated)) is None:
             return
-        if operator == "==":
+        if operator == "==" and e.has(MeanTrace):
+            # Solved for a variable, it would put one trace inside another.
+            self.region = self.region.knowing((e, False), (-e, False))
+        elif operator == "==":
             self.equations.append(e)
         elif operator != "!=":
             self.region = assuming(self.prover, self.region, e, operator == ">")
@@ -110,6 +114,19 @@ class _Setting:
 def is_nonnegative(question: Question, expression: sp.Expr, strict: bool = False) -> bool:
     """True only if the expression is real and >= 0 (> 0 if strict) wherever it is defined and asked about."""
     return _Setting(question, Prover(TACTICS, 1.5)).prove([sp.S(expression)], strict, 2) is not None
+
+
+def is_nonzero(question: Question, expression: sp.Expr) -> bool:
+    """True only if it is real, and keeps one strict sign wherever it is defined and asked about."""
+    # Its sign where the traces are small is the likelier.
+    rough = expression.replace(MeanTrace, lambda _: sp.S.Zero)
+    sign = -1 if rough.xreplace(dict.fromkeys(rough.free_symbols, sp.S.One)).is_negative else 1
+    setting = _Setting(question, Prover(TACTICS, 3))
+    return setting.prove([sign * expression, -sign * expression], True, 3) is not None
+
+
+def is_real(question: Question, expression: sp.Expr) -> bool:
+    return _Setting(question, Prover(TACTICS, 1.5)).real(expression) is not None
 
 
 def _finding(question: Question, prover: Prover, means: str) -> Finding | None:

@@ -11,6 +11,7 @@ from resolvent.derive.language.errors import InputError, PrecisionError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.records import KINKED
 from resolvent.derive.language.rigour import rigour
+from resolvent.derive.language.traces import MeanTrace
 from resolvent.derive.proofs.sign_rules import Region
 
 
@@ -24,10 +25,14 @@ def boxes_needed(e: sp.Expr, region: Region) -> int | None:
     ends = [(region[x].low, region[x].high) for x in xs]
     if len(xs) > 4 or any(end.is_infinite or end.free_symbols for pair in ends for end in pair):
         return None
+    # A ball would be that of one covariance.
+    if sp.Tuple(e, *ends).has(MeanTrace):
+        return None
+    facts = [f for f, _ in region.facts if f.free_symbols <= set(xs) and not f.has(MeanTrace)]
     try:
         with ctx.workprec(128), rigour() as record:
             box = [(to_ball(low).real.lower(), to_ball(high).real.upper()) for low, high in ends]
-            count = _bisect(e, xs, [f for f, _ in region.facts if f.free_symbols <= set(xs)], box)
+            count = _bisect(e, xs, facts, box)
     except (InputError, PrecisionError):
         return None
     return count if record.certified else None

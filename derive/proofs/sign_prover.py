@@ -10,8 +10,16 @@ import sympy as sp
 
 from resolvent.derive.calculus.polynomials import factored
 from resolvent.derive.language import work
+from resolvent.derive.language.domains import NONNEGATIVE
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.steps import Step
+from resolvent.derive.language.traces import Applied, MeanTrace, letters
+from resolvent.derive.proofs.eigenvalues import (
+    EIGENVALUE,
+    at_an_eigenvalue,
+    has_plain_letters,
+    is_semidefinite,
+)
 from resolvent.derive.proofs.sign_algebra import by_coefficients, by_roots
 from resolvent.derive.proofs.sign_boxes import boxes_needed
 from resolvent.derive.proofs.sign_rules import Region, allows, is_broken, requirements, signs
@@ -51,11 +59,27 @@ class Prover:
         """Whether every part of e is real where defined, or with `smooth`, also clear of singularities."""
         if isinstance(e, Expectation):
             return not smooth and self.is_real(*region.under(e))
+        if isinstance(e, MeanTrace):
+            return not smooth and self._is_real_form(e.form, region.within(EIGENVALUE, NONNEGATIVE))
         needs = requirements(e)
         return (
             needs is not None
             and all(self.is_real(part, region, smooth) for part in e.args)
             and all(self.prove(Goal(need, region, smooth), 1) for need in needs)
+        )
+
+    def _is_real_form(self, form: sp.Expr, region: Region) -> bool:
+        if not has_plain_letters(form):
+            return False
+        if len(letters(form)) < 2:
+            return self.is_real(at_an_eigenvalue(form), region)
+        if form.is_Add or form.is_Mul or (form.is_Pow and form.exp.is_Integer):
+            return all(self._is_real_form(part, region) for part in form.args)
+        inner = form.base if form.is_Pow else form.form
+        return (
+            self._is_real_form(inner, region)
+            and is_semidefinite(inner, lambda x: self.plainly(x, region))
+            and (not isinstance(form, Applied) or self.is_real(form.function(EIGENVALUE), region))
         )
 
     def prove(self, goal: Goal, depth: int) -> Proof | None:

@@ -14,6 +14,8 @@ from resolvent.derive.language.errors import PrecisionError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.rigour import rigour
 from resolvent.derive.language.sums import Lattice
+from resolvent.derive.language.traces import Applied, MeanTrace, letters
+from resolvent.derive.proofs.eigenvalues import EIGENVALUE, has_nonnegative_trace, integrand
 
 Signs = frozenset[int]
 ANY, PLUS, NOT_MINUS = frozenset({-1, 0, 1}), frozenset({1}), frozenset({0, 1})
@@ -104,7 +106,7 @@ def signs(e: sp.Expr, region: Region) -> Signs:
     """The signs that e may take where it is defined. Every part of e must be known to be real."""
     if is_broken(e):
         return ANY
-    if not e.free_symbols and not e.has(*COSTLY) and (found := _constant(e)) != ANY:
+    if not e.free_symbols and not e.has(*COSTLY, MeanTrace) and (found := _constant(e)) != ANY:
         return found
     found = _by_form(e, region)
     for fact, strict in region.facts:
@@ -112,6 +114,18 @@ def signs(e: sp.Expr, region: Region) -> Signs:
             side = 1 if fact == e else -1
             found &= {side} if strict else {0, side}
     return found
+
+
+def _of_trace(form: sp.Expr, region: Region) -> Signs:
+    values = {letter: sp.Dummy(nonnegative=True) for letter in letters(form)}
+    for x in (EIGENVALUE, *values.values()):
+        region = region.within(x, NONNEGATIVE)
+    if (mean := integrand(form, values)) is not None and not {-1, 1} <= (found := signs(mean, region)):
+        # A function may have its value at 0 as a limit, which keeps only a weak sign.
+        return found | {0} if form.has(Applied) else found
+    if not has_nonnegative_trace(form, lambda x: signs(x, region) <= NOT_MINUS):
+        return ANY
+    return PLUS if form.is_Pow and form.exp.is_negative else NOT_MINUS
 
 
 def _by_form(e: sp.Expr, region: Region) -> Signs:
@@ -124,6 +138,8 @@ def _by_form(e: sp.Expr, region: Region) -> Signs:
     if isinstance(e, Expectation):
         found = signs(*region.under(e))
         return ANY if {-1, 1} <= found else found
+    if isinstance(e, MeanTrace):
+        return _of_trace(e.form, region)
     if isinstance(e, POSITIVE_VALUED):
         return PLUS
     if e.is_Pow:

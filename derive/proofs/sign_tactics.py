@@ -10,9 +10,11 @@ from resolvent.derive.calculus.polynomials import atoms, coefficients, hidden
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.records import KINKED, sides
+from resolvent.derive.language.traces import MeanTrace
 from resolvent.derive.proofs.limits.formulas import limit_at_infinity
 from resolvent.derive.proofs.sign_prover import Goal, Prover, Reductions
 from resolvent.derive.proofs.sign_rules import PLUS, Region, is_broken, requirements, signs
+from resolvent.derive.proofs.sign_traces import eigenvalues, multiples
 
 
 def variables(e: sp.Basic) -> list[sp.Symbol]:
@@ -22,7 +24,7 @@ def variables(e: sp.Basic) -> list[sp.Symbol]:
 def _solved(prover: Prover, region: Region, fact: sp.Expr, strict: bool) -> Iterator[tuple[Region, bool]]:
     """The fact as an end of a variable's interval, and whether the end it replaces is plainly no tighter."""
     for x in reversed(variables(fact)):
-        c = coefficients(fact, x)
+        c = () if fact.has(MeanTrace) else coefficients(fact, x)
         if len(c) != 2 or x in region.reach(sp.Tuple(*c)) or not (side := prover.side(c[0], region, True)):
             continue
         end, d = -c[1] / c[0], region[x]
@@ -85,6 +87,8 @@ def quadratics(prover: Prover, goal: Goal) -> Reductions:
 def known_facts(prover: Prover, goal: Goal) -> Reductions:
     e, region, strict = goal
     for fact, sharp in region.facts:
+        if fact.has(MeanTrace) or (fact.is_Symbol and e.has(MeanTrace)):
+            continue
         reason = f"Use that {text(fact)} {'>' if sharp else '>='} 0."
         yield reason, [Goal(sp.expand(e - fact), region, strict and not sharp)]
         names = {atom: sp.Dummy() for atom in (*atoms(e), *atoms(fact))}
@@ -236,6 +240,8 @@ def pieces(prover: Prover, goal: Goal) -> Reductions:
 
 TACTICS = (
     cases,
+    eigenvalues,
+    multiples,
     radicals,
     quadratics,
     known_facts,
