@@ -1,5 +1,7 @@
 """From a Derivation to the Kernel that computes it."""
 
+import sympy as sp
+
 from resolvent.derive.calculus.conditions import restricted
 from resolvent.derive.calculus.covariances import spectrum_conditions, valued
 from resolvent.derive.calculus.dead_branches import switched_off
@@ -14,8 +16,13 @@ from resolvent.derive.language.operators import Total
 from resolvent.derive.language.shared import Shared
 
 
-def lower(derivation: Derivation) -> Kernel:
+def lower(derivation: Derivation, keeps_traces: bool = False) -> Kernel:
+    """With `keeps_traces` the covariances stay symbols: such a kernel serves proofs, and has no value."""
     model = derivation.model
+
+    def bound(formula: sp.Expr) -> sp.Expr:
+        return formula if keeps_traces else valued(formula, model)
+
     names = {
         unfold(reduce_expectations(value)): name
         for name, value in model.definitions.items()
@@ -23,7 +30,7 @@ def lower(derivation: Derivation) -> Kernel:
     }
     conditions = (
         *spectrum_conditions(model),
-        *(c._replace(margin=valued(c.margin, model)) for c in derivation.conditions),
+        *(c._replace(margin=bound(c.margin)) for c in derivation.conditions),
     )
     parameters = restricted(model.parameters, conditions)
     kernel = Kernel(
@@ -38,4 +45,4 @@ def lower(derivation: Derivation) -> Kernel:
     )
     unknowns = {unknown.symbol: unknown.domain for system in kernel.systems for unknown in system.unknowns}
     stable = StableTails({p.symbol: p.domain for p in model.parameters} | unknowns, unknowns)
-    return rewritten(kernel, lambda formula: switched_off(stable(unfold(valued(formula, model)))))
+    return rewritten(kernel, lambda formula: switched_off(stable(unfold(bound(formula)))))

@@ -169,6 +169,10 @@ class MatrixTrials:
                 return None
             step = math.lcm(*(share.q for share in shares.values()))
             step *= max(1, int(generator.randint(*span) / (step * max(shares.values()))))
+            for name in (name for name in self.fixed if name in shares):
+                step = sp.Rational(self.fixed[name], self.units[name]) / shares[name]
+            if not all((share * step).is_Integer for share in shares.values()):
+                return None
             sizes |= {name: int(share * step) * self.units[name] for name, share in shares.items()}
             if max(sizes.values()) > (MAX_SIZE if trial < 2 or is_huge else max(self.reach, 16)):
                 return None
@@ -300,7 +304,9 @@ class MatrixTrials:
             matrix = best.matrices[leaf.name]
             for (i, j), now in matrix.todok().items():
                 for value in (0, 1, 2, -1)[: {1: 1, 2: 2, -1: 3}.get(int(now), 4)]:
-                    if (changed := _with_entry(leaf, matrix, i, j, value)) != matrix:
+                    changed = _with_entry(leaf, matrix, i, j, value)
+                    # A kind may have had to change other entries too, which makes nothing simpler.
+                    if changed != matrix and len((changed - matrix).values()) <= 2 and changed[i, j] == value:
                         yield replace(best, matrices={**best.matrices, leaf.name: changed})
 
     def simplest(self, best: Counterexample) -> Counterexample:

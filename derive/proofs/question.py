@@ -14,6 +14,7 @@ from resolvent.derive.kernel.stages import Kernel, System
 from resolvent.derive.language import records
 from resolvent.derive.language.calls import Solved, vectors_in
 from resolvent.derive.language.claims import Link
+from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrices import Functional, Size
@@ -70,6 +71,17 @@ class Question:
         """Whether `lhs` is what the author wrote on the right."""
         return self.stated.operator in (">", ">=")
 
+    def holding(self, covariances: Mapping[str, CovarianceValue]) -> "Question":
+        """The question at other values of its covariances, which no `Solved` may hold."""
+        model = self.derivation.model
+        model = replace(model, covariances={**model.covariances, **covariances})
+        derivation = replace(self.derivation, model=model)
+        return replace(self, derivation=derivation, kernel=lower(derivation))
+
+    def in_general(self) -> "Question":
+        """The question about every covariance, which can be proved but not evaluated."""
+        return replace(self, kernel=lower(self.derivation, keeps_traces=True))
+
     def as_stated(self, sides: tuple[_T, ...]) -> tuple[_T, ...]:
         """Values for `lhs` and `rhs`, in the order that the author wrote."""
         return sides[::-1] if self.is_swapped else sides
@@ -117,7 +129,8 @@ def needed_part(model: Model, formulas: sp.Basic) -> Model:
     parts += [condition for p in optimised for condition in p.conditions]
     whole = sp.Tuple(*(part for part in parts if part is not None))
     vectors = {vector.name for vector in vectors_in(whole)}
-    needed = set(sp.Tuple(whole, *(model.sizes.values() if whole.has(Size) else ())).atoms(sp.Symbol))
+    laws = [value.law for value in model.covariances_in(whole) if value.law is not None]
+    needed = set(sp.Tuple(whole, *laws, *(model.sizes.values() if whole.has(Size) else ())).atoms(sp.Symbol))
     ties = [sp.Tuple(p.symbol, p.domain.low, p.domain.high, *p.given).free_symbols for p in model.parameters]
     for _ in ties:
         needed.update(*(tie for tie in ties if tie & needed))

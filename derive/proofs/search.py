@@ -65,6 +65,10 @@ class Search(Survey):
         """Where a proof may not reach: the kinks, the closed ends, and each region of a limit's formulas."""
         return self._run(allowance, self._edges, False)
 
+    def broad(self, allowance: float) -> Finding:
+        """A few points of all magnitudes, where many questions share the work."""
+        return self._run(allowance, self._wide, False)
+
     def thorough(self, allowance: float) -> Finding:
         """Every kind of candidate point, then local searches from the tightest ones."""
         return self._run(allowance, self._all, True)
@@ -96,6 +100,10 @@ class Search(Survey):
             if kernel.has_blocks or any(system.regulated for system in kernel.systems):
                 self.sweep(self.candidates.drawn(8, pin, 1, 2), 0.5)
                 self.sweep(self.candidates.drawn(24, pin, 3, 2), 1)
+
+    def _wide(self, pin: Point) -> None:
+        self.sweep(self.candidates.drawn(8 * self.scale, pin, 2, 2), 1)
+        self.sweep(self.candidates.drawn(8 * self.scale, pin, 4, 2), 1)
 
     def _all(self, pin: Point) -> Finding | None:
         candidates, scale, slow, operator = self.candidates, self.scale, self.slow, self.question.operator

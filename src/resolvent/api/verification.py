@@ -65,8 +65,12 @@ def _chosen(audit: Audit, names: Sequence[str]) -> list[Entry]:
     return [entry for entry in audit.entries if not names or entry.name in names]
 
 
+def _listed(model: Model) -> set[str]:
+    return {*model.vectors, *model.covariances}
+
+
 def _declared(model: Model) -> set[str]:
-    return {*(parameter.name for parameter in model.parameters), *model.functions, *model.vectors}
+    return {*(parameter.name for parameter in model.parameters), *model.functions, *_listed(model)}
 
 
 def _efforts(entries: Sequence[Entry], values: Mapping[str, object], effort: Effort) -> list[Effort]:
@@ -90,7 +94,7 @@ def _efforts(entries: Sequence[Entry], values: Mapping[str, object], effort: Eff
         if len(sweep) > MAX_PINNED:
             raise InputError(f"At most {MAX_PINNED:,} points can be pinned, not {len(sweep):,}.")
         words = {
-            name: str(x) for name, x in own.items() if canonical(name.partition(".")[0]) in model.vectors
+            name: str(x) for name, x in own.items() if canonical(name.partition(".")[0]) in _listed(model)
         }
         pinned = [point for point in sweep.points() if point]
         efforts[key] = replace(effort, pinned=pinned, functions=sweep.functions, words=words)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import sympy as sp
 
+from resolvent.claims.covariances import for_every_covariance
 from resolvent.claims.effort import Effort
 from resolvent.claims.pointwise_limits import Seen, Trials
 from resolvent.claims.scalar import decide_question, needed
@@ -253,6 +254,7 @@ class _Limits(Trials):
         return replace(finding, checkpoints=tuple(map(self.checkpoint, chosen)))
 
 
+@for_every_covariance(most=6)
 def decide_asymptotic(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
     limits = _Limits(model, link, given, effort)
     return replace(limits.decided(), where=needed(limits.whole))

@@ -1,26 +1,30 @@
 """The verdict on a claim about finite matrices, which is to hold exactly at every size."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice, zip_longest
 from typing import Any
 
+import numpy as np
 import sympy as sp
 from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 
 from resolvent.checks.simulation import moderate_points
 from resolvent.claims.beside_matrices import diffs, in_the_scalars, off_the_kinks, unscanned_waves
+from resolvent.claims.covariance_trials import MAX_DENSE
 from resolvent.claims.effort import Effort
 from resolvent.derive.calculus.expansion import with_needs
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link, plainly
+from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.definedness import is_explicit
 from resolvent.derive.language.errors import BeyondMethod, InputError, NoRuleError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.matrix_kinds import Blocks, Covariance, Diagonal
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.operators import BigO, Binder, Limit, Total
 from resolvent.derive.language.points import admits, pins_for, sample_points
@@ -30,7 +34,7 @@ from resolvent.derive.proofs.conclusions import pinned as exactly
 from resolvent.derive.proofs.finding import Checkpoint, Finding
 from resolvent.derive.proofs.matrix_identities import deduce
 from resolvent.derive.proofs.matrix_inequalities import prove_nonnegative
-from resolvent.derive.proofs.matrix_trials import GENERIC, Counterexample, MatrixTrials
+from resolvent.derive.proofs.matrix_trials import GENERIC, MAX_SIZE, Counterexample, MatrixTrials
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
 from resolvent.derive.proofs.question import needed_part, with_conditions
 from resolvent.derive.proofs.special_points import rounded, zeros
@@ -242,6 +246,35 @@ def _by_trials(
     return Finding("confirmed", tried, steps, checkpoints=_checkpoints(trials))
 
 
+def _explicit(leaf: Covariance, value: CovarianceValue) -> m.Matrix | None:
+    """None for a law, and for a matrix that is too large for exact arithmetic."""
+    if value.data is None or value.order > (MAX_DENSE if value.is_dense else MAX_SIZE):
+        return None
+    rows = [sp.Tuple(*(sp.Rational(repr(float(x))) for x in row)) for row in np.atleast_2d(value.data)]
+    kind, entries = (Blocks, sp.Tuple(*rows)) if value.is_dense else (Diagonal, rows[0])
+    return kind(leaf.name, *leaf.shape, *kind.checked(entries))
+
+
+def _with_given_covariances(
+    model: Model,
+    link: Link,
+    given: Sequence[sp.Rel],
+    effort: Effort,
+    pinned: Mapping[Covariance, CovarianceValue],
+) -> Finding:
+    """A given covariance is that matrix, of that order. One eigenvalue leaves the order open."""
+    if (general := _by_trials(model, link, given, effort.share(0.4), True)).verdict == "proved":
+        return general
+    matrices = {leaf: _explicit(leaf, value) for leaf, value in pinned.items()}
+    for leaf in (leaf for leaf, matrix in matrices.items() if matrix is None):
+        reason = f"No proof for every {leaf.name} was found, and the given one is no small explicit matrix."
+        return Finding("undecided", f"{reason} Compare traces that are divided by a size.")
+    orders = [sp.Eq(leaf.shape[0], x.order, evaluate=False) for leaf, x in pinned.items() if x.order > 1]
+    given = [*(c.func(*(side.xreplace(matrices) for side in c.args), evaluate=False) for c in given), *orders]
+    found = _by_trials(model, link.rewritten(lambda side: side.xreplace(matrices)), given, effort, False)
+    return replace(found, where=(*found.where, *dict.fromkeys(map(plainly, orders))))
+
+
 def decide_finite(
     model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, proof_only: bool = False
 ) -> Finding:
@@ -253,7 +286,11 @@ def decide_finite(
         cause = "an unknown, a size, a variance or a mean that is not smooth"
         return Finding("undecided", f"A diff acts through {cause}. Write it out.")
     needs = off_the_kinks(model, formulas, given, effort)
-    found = _by_trials(model, link, (*given, *needs), effort, proof_only)
+    values = {leaf: model.covariances[leaf.name] for leaf in sp.ordered(formulas.atoms(Covariance))}
+    if (pinned := {leaf: value for leaf, value in values.items() if value.is_given}) and not proof_only:
+        found = _with_given_covariances(model, link, (*given, *needs), effort, pinned)
+    else:
+        found = _by_trials(model, link, (*given, *needs), effort, proof_only)
     if needs and found.verdict in ("proved", "confirmed"):
         advice = "Beside finite matrices a diff is not taken on a kink. Leave it out with `given`."
         return Finding("undecided", f"It holds where {' and '.join(map(plainly, needs))}. {advice}")

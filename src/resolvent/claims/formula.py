@@ -5,6 +5,7 @@ from functools import partial
 
 import sympy as sp
 
+from resolvent.claims.covariances import covariances_of, needed_inverses
 from resolvent.claims.effort import Effort
 from resolvent.claims.posing import posed, used_part
 from resolvent.claims.scalar import decide_scalar
@@ -50,7 +51,8 @@ def _by_the_engine(model: Model, comparison: Comparison, effort: Effort) -> Find
         finding = decide_asymptotic(model, link, given, effort)
     else:
         finding = decide_scalar(model, link, given, effort)
-    return replace(finding, where=tuple(dict.fromkeys((*map(plainly, given), *finding.where))))
+    where = (*map(plainly, given), *finding.where, *needed_inverses(model, formulas))
+    return replace(finding, where=tuple(dict.fromkeys(where)))
 
 
 def decide_unsigned(model: Model, comparison: Comparison, effort: Effort) -> Finding:
@@ -75,7 +77,9 @@ def decide_link(model: Model, comparison: Comparison, effort: Effort) -> Finding
     part = used_part(model, comparison)
     if pinned := [name for name in part.functions if name in effort.functions]:
         finding = finding.naming({name: text(effort.functions[name](sp.Symbol("x"))) for name in pinned})
-    if pinned := [name for name in part.vectors if name in effort.functions]:
+    formulas = sp.Tuple(*comparison.link.sides, *(tree.meaning for tree in comparison.given))
+    listed = [*part.vectors, *(value.name for value in covariances_of(model, formulas))]
+    if pinned := [name for name in listed if name in effort.functions]:
         evidence = f"For the given {' and '.join(pinned)}: {finding.evidence}"
         finding = replace(finding, evidence=evidence, pins={**effort.words, **finding.pins})
     if finding.verdict == "undecided" or not finding.checkpoints:

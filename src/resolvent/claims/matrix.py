@@ -19,6 +19,7 @@ from resolvent.derive.calculus.matrices.vectors import holds_vectors
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link, plainly
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.matrix_kinds import Covariance
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit
 from resolvent.derive.proofs.finding import Finding
@@ -82,6 +83,11 @@ class _Readings:
         """Where the limit of a strict inequality reaches equality, it says nothing of finite sizes."""
         witness = next((c for c in found.checkpoints if c.is_level), None)
         if _holds(found) or (found.verdict == "refuted" and not witness):
+            return found
+        sides = self.stated.sides
+        # Traces of covariances alone are their own limits.
+        is_fixed = sides.has(Covariance) and not m.is_random(sides)
+        if is_fixed and not any(is_about_finite_sizes(self.model, side) for side in sides):
             return found
         # What holds for all matrices holds in the limit too, at least weakly.
         proof = self.effort.attempt(

@@ -1,31 +1,108 @@
 """The verdict on one comparison of scalars."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import sympy as sp
 
+from resolvent.claims.covariance_trials import Trial, Values
+from resolvent.claims.covariances import (
+    GENERIC_WORK,
+    OTHER_WORK,
+    Attempts,
+    covariances_of,
+    for_every_covariance,
+)
 from resolvent.claims.effort import Effort
+from resolvent.derive.kernel.stages import formulas
+from resolvent.derive.language.calls import Solved
 from resolvent.derive.language.claims import Link, plainly
+from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.proofs import equalities, inequalities
 from resolvent.derive.proofs.closed_part import hints
 from resolvent.derive.proofs.ends import failure_at_an_end
 from resolvent.derive.proofs.finding import Finding
+from resolvent.derive.proofs.identification import identified
 from resolvent.derive.proofs.question import Question, pose
 from resolvent.derive.proofs.search import Search
 
 
 def decide_scalar(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
     question = pose(model, link, given)
-    finding = decide_question(question, effort)
+    values = covariances_of(model, sp.Tuple(*link.sides, *given))
+    if all(value.is_given for value in values):
+        finding = decide_question(question, effort, prove=partial(_with_values, question) if values else None)
+    elif _calls_itself(question):
+        return for_every_covariance(most=8)(decide_scalar)(model, link, given, effort)
+    else:
+        finding = _for_every_covariance(question, Attempts(values, effort))
     return replace(finding, steps=(*question.derivation.steps[:-1], *finding.steps), where=needed(question))
 
 
 def needed(question: Question) -> tuple[str, ...]:
     """What the laws and derivatives of the statement require for it to be defined."""
     return tuple(plainly(c.formula) for c in question.kernel.conditions if not c.is_shortcut)
+
+
+def _calls_itself(question: Question) -> bool:
+    return any(formula.has(Solved) for formula in formulas(question.kernel))
+
+
+def _is_provable(question: Question) -> bool:
+    """What a shortcut takes for granted is only ever checked point by point."""
+    return not any(condition.is_shortcut for condition in question.kernel.conditions)
+
+
+def _proof(question: Question) -> Finding | None:
+    prove = equalities.prove if question.operator == "=" else inequalities.prove
+    simpler, steps = identified(question)
+    if steps and (found := prove(simpler)):
+        evidence = f"{' '.join(step.reason for step in steps)} {found.evidence}"
+        return replace(found, evidence=evidence, steps=(*steps, *found.steps))
+    return prove(question)
+
+
+def _with_values(question: Question) -> Finding | None:
+    return _proof(question if _calls_itself(question) else question.in_general())
+
+
+def _for_every_covariance(question: Question, attempts: Attempts) -> Finding:
+    """One derivation serves every trial."""
+    effort, searches = attempts.effort, dict[tuple[CovarianceValue, ...], Search]()
+
+    def search(values: Values) -> Search:
+        if (key := tuple(values.values())) not in searches:
+            searches[key] = Search(question.holding(values), effort.seed, effort.pinned, effort.scale)
+        return searches[key]
+
+    if found := attempts.run(lambda v, share: search(v).spot_check(share.left), _is_early, OTHER_WORK):
+        return found
+    proof = effort.attempt(partial(_with_values, question), 0.3, 12) if _is_provable(question) else None
+    if proof and attempts.held():
+        every = replace(proof, evidence=f"For every {attempts.subject}: {proof.evidence}")
+
+        def checked(values: Values, share: Effort) -> Finding:
+            return _proved(every, search(values), share) if search(values).having("holds") else nothing
+
+        nothing = Finding("undecided", "It has no value.", is_void=True)
+        return attempts.run(checked, _is_early, OTHER_WORK) or attempts.with_checkpoints(every)
+
+    def in_full(values: Values, share: Effort) -> Finding:
+        return decide_question(question.holding(values), share, prove=lambda: None)
+
+    return (
+        attempts.run(lambda v, share: search(v).spot_check(share.left), lambda *_: True, OTHER_WORK)
+        or attempts.run(lambda v, share: search(v).broad(share.left), lambda *_: True, OTHER_WORK)
+        or attempts.run(in_full, lambda _, trial: trial.is_generic, GENERIC_WORK)
+        or attempts.summary()
+    )
+
+
+def _is_early(place: int, trial: Trial) -> bool:
+    """These come before a proof is sought: they are quick, and most slips fail at one."""
+    return trial.is_generic or place in (0, 1, 2, 4, 6)
 
 
 def _proved(proof: Finding, search: Search, effort: Effort) -> Finding:
@@ -58,19 +135,25 @@ def _closed_part(search: Search, effort: Effort) -> str:
     return ""
 
 
-def decide_question(question: Question, effort: Effort, known: Sequence[Point] = ()) -> Finding:
-    """A proof counts only once a point is known at which the claim is defined and holds."""
+def decide_question(
+    question: Question,
+    effort: Effort,
+    known: Sequence[Point] = (),
+    prove: Callable[[], Finding | None] | None = None,
+) -> Finding:
+    """A proof counts only once a point is known at which the claim is defined and holds.
+
+    `prove` takes the place of the proofs from the question's own formulas.
+    """
     search = Search(question, effort.seed, effort.pinned, effort.scale)
     for point in known:
         search.read({p.name: point[p.name] for p in question.parameters})
     look = search.spot_check(0.2 * effort.left)
     if look.verdict == "refuted":
         return look
-    # What a shortcut takes for granted is only ever checked point by point.
-    is_provable = not any(condition.is_shortcut for condition in question.kernel.conditions)
-    prove = partial(equalities.prove if question.operator == "=" else inequalities.prove, question)
+    is_provable = _is_provable(question)
     far = _at_an_end(search, effort) if question.operator != "=" else None
-    proof = effort.attempt(prove, 0.3, 12) if is_provable and not far else None
+    proof = effort.attempt(prove or partial(_proof, question), 0.3, 12) if is_provable and not far else None
     if proof and search.having("holds"):
         return _proved(proof, search, effort)
     far = _at_an_end(search, effort) if question.operator == "=" else far
@@ -79,7 +162,7 @@ def decide_question(question: Question, effort: Effort, known: Sequence[Point] =
     found = search.thorough(min(2, 0.5 * effort.left) if far else 0.8 * effort.left)
     if found.verdict == "refuted" or far or not search.having("holds"):
         return found if found.verdict == "refuted" else far or found
-    if not proof and question.operator != "=" and is_provable:
+    if not proof and question.operator != "=" and is_provable and not prove:
         proof = effort.attempt(lambda: inequalities.prove_on_box(question), 0.6, 8)
     if proof:
         return _proved(proof, search, effort)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from flint import acb, arb, ctx
@@ -10,6 +11,7 @@ from flint import acb, arb, ctx
 from resolvent.checks.gruntz import with_limits_taken
 from resolvent.checks.statement import holds_matrices
 from resolvent.claims.as_written import AsWritten
+from resolvent.claims.covariance_trials import typed_covariances
 from resolvent.claims.effort import Effort
 from resolvent.derive.language.claims import Comparison
 from resolvent.derive.language.errors import WorkLimitError
@@ -33,7 +35,8 @@ GRUNTZ_WORK = 0.7
 
 def place(checkpoint: Checkpoint) -> str:
     values = {**checkpoint.point, **checkpoint.sizes}
-    return " at " * bool(values) + ", ".join(f"{name} = {pinned(x)}" for name, x in values.items())
+    words = {**typed_covariances(checkpoint.functions), **{name: pinned(x) for name, x in values.items()}}
+    return " at " * bool(words) + ", ".join(f"{name} = {x}" for name, x in words.items())
 
 
 def _listed(values: Sequence[Ball]) -> str:
@@ -131,13 +134,14 @@ def _alone(claim: AsWritten, checkpoint: Checkpoint, finding: Finding, effort: E
     looks = claim.looks([claim.lhs, claim.rhs], checkpoint, POINT_WORK * effort.scale)
     if not (values := next((look.values for look in looks if look.values), ())):
         return withheld(finding, f"It may fail{place(checkpoint)}. {checkpoint.cause}")
+    covariances = typed_covariances(checkpoint.functions)
     return Finding(
         "refuted",
         f"As it is written, its sides are {_listed(values)}{place(checkpoint)}. That is by the second route "
         "alone, at two levels of accuracy: the derivation has no value there.",
-        counterexample={name: typed(x) for name, x in checkpoint.point.items()},
+        counterexample=covariances | {name: typed(x) for name, x in checkpoint.point.items()},
         sides=(_listed(values[:1]), _listed(values[1:])),
-        pins={name: pinned(x) for name, x in checkpoint.point.items()},
+        pins=covariances | {name: pinned(x) for name, x in checkpoint.point.items()},
         where=finding.where,
     )
 
@@ -149,12 +153,13 @@ def refereed(model: Model, comparison: Comparison, finding: Finding, effort: Eff
     """
     points = [c for c in finding.checkpoints if not c.values and finding.verdict != "refuted"]
     # `trust` counts down the undefined points to sample. At -1 one had a value, so all are examined.
-    claim, trust, doubt = None, SAMPLED, None
-    with suppress(UnsupportedError):
-        claim = AsWritten(model, comparison, effort.functions) if points else None
+    trust, doubt, claims = SAMPLED, None, dict[tuple[Any, ...], AsWritten]()
     for checkpoint in (c for c in points if c.is_open or trust):
-        outcome = "unclear"
-        if claim and claim.work < REFEREE_WORK * effort.scale:
+        outcome, key = "unclear", tuple(checkpoint.functions.items())
+        if key not in claims:
+            with suppress(UnsupportedError):
+                claims[key] = AsWritten(model, comparison, {**effort.functions, **checkpoint.functions})
+        if (claim := claims.get(key)) and sum(c.work for c in claims.values()) < REFEREE_WORK * effort.scale:
             outcome = _outcome(claim, comparison.link.operator, checkpoint, effort.scale)
         if claim and outcome == "fails":
             return _alone(claim, checkpoint, finding, effort)
@@ -163,7 +168,6 @@ def refereed(model: Model, comparison: Comparison, finding: Finding, effort: Eff
         if outcome == "unclear" and (checkpoint.is_open or (trust < 0 and is_moderate(checkpoint.point))):
             doubt = doubt or checkpoint
     if doubt and finding.verdict != "undecided":
-        return withheld(
-            finding, f"It holds at other points, but could not be settled{place(doubt)}. {doubt.cause}"
-        )
+        reason = f"It holds at other points, but could not be settled{place(doubt)}. {doubt.cause}"
+        return withheld(finding, reason)
     return finding

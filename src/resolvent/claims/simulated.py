@@ -11,9 +11,11 @@ import sympy as sp
 from resolvent.checks.simulation import SECOND_LOOK, five_digits, moderate_points, moderately
 from resolvent.checks.statement import Written
 from resolvent.claims.as_written import AsWritten
+from resolvent.claims.covariances import for_every_covariance
 from resolvent.claims.effort import Effort
 from resolvent.claims.signing import unsigned, withheld
 from resolvent.derive.backends.balls.digits import precise_outputs
+from resolvent.derive.calculus.covariances import bound_covariances
 from resolvent.derive.calculus.derivation import derive
 from resolvent.derive.calculus.lowering import lower
 from resolvent.derive.language import records, work
@@ -107,6 +109,7 @@ def _beyond_extrapolation(sides: sp.Tuple) -> sp.Basic | None:
     return None
 
 
+@for_every_covariance(most=2)
 def decide_by_simulation(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
     if (slow := _beyond_extrapolation(link.sides)) is not None:
         return Finding("undecided", f"A simulation cannot be extrapolated through {text(slow)}.")
@@ -155,6 +158,7 @@ def _draws(
 ) -> list[Array]:
     """The formula on finite matrices, at a moderate point: a row for each scale, or none if it cannot be."""
     part = needed_part(with_conditions(model, given)[0], sp.Tuple(formula, *given))
+    part = replace(part, covariances=bound_covariances(part, {}))
     points = moderate_points(part, pins_for(part.parameters, effort.pinned)[0], effort.seed)
     rng = np.random.default_rng(effort.seed)
     with suppress(*_UNSIMULATED, np.linalg.LinAlgError):
