@@ -7,6 +7,7 @@ says what it contributes to a pencil. A kind outside both has no limit until the
 from collections.abc import Sequence
 
 import sympy as sp
+from flint import fmpq, fmpq_mat
 
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.matrices import Argument, Named, argument
@@ -123,7 +124,12 @@ class Covariance(Named):
     semidefinite_if = ()
 
     def example(self, entries: sp.ImmutableMatrix) -> sp.ImmutableMatrix:
-        return entries if entries == entries.T and entries.is_positive_semidefinite else entries * entries.T
+        exact = fmpq_mat([[fmpq(x.p, x.q) for x in row] for row in entries.tolist()])
+        # A symmetric matrix is semidefinite just if det(x*I + M) has no negative coefficient.
+        if exact == exact.transpose() and all(c >= 0 for c in (-exact).charpoly().coeffs()):
+            return entries
+        gram = (exact * exact.transpose()).tolist()
+        return sp.ImmutableMatrix([[sp.Rational(int(x.p), int(x.q)) for x in row] for row in gram])
 
 
 KINDS = {kind.label: kind for kind in (Arbitrary, Gaussian, Wigner, Diagonal, Blocks, Covariance)}

@@ -32,7 +32,7 @@ def covariances_of(model: Model, formulas: sp.Basic) -> list[CovarianceValue]:
 
 
 def needed_inverses(model: Model, formulas: sp.Basic) -> tuple[str, ...]:
-    """What must be invertible for the formulas to have a value, where a singular covariance may spoil that."""
+    """What must be invertible for the formulas to have a value, if a singular covariance may not be."""
     whole = sp.Tuple(formulas, *needed_part(model, formulas).determining)
     found: list[m.Matrix] = []
     for matrix in (node.matrix for node in sp.ordered(whole.atoms(m.Inverse, m.LogDeterminant))):
@@ -101,10 +101,8 @@ class Attempts:
             # A tie is where a strict inequality may have become an equality.
             return Finding("undecided", f"{told}. {doubt.evidence} {advice}", checkpoints=doubt.checkpoints)
         if not held or not held[0][0].is_generic:
-            cause = "It has no value for a generic one"
-            cause = (
-                cause if any(t.is_generic for t in self.trials) else "No generic one fits the given values"
-            )
+            fits = any(trial.is_generic for trial in self.trials)
+            cause = "It has no value for a generic one" if fits else "No generic one fits the given values"
             return Finding("undecided", f"{told}. {cause}. {advice}", is_void=not held)
         is_turned = any(value.is_dense for value in held[0][0].values.values())
         evidence = told + ", and is undefined for the rest" * (len(held) < len(self.found))

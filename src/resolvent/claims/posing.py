@@ -28,9 +28,7 @@ def posed(
 ) -> tuple[Model, Link, tuple[sp.Rel, ...]]:
     """The comparison with its functions bound, and what cancelled on reading kept as a condition."""
     model = replace(model, vectors={name: functions.get(name, v) for name, v in model.vectors.items()})
-    model = replace(
-        model, covariances={name: functions.get(name, v) for name, v in model.covariances.items()}
-    )
+    model = replace(model, covariances={k: functions.get(k, v) for k, v in model.covariances.items()})
     bind = replace(model, functions={n: f for n, f in functions.items() if n in model.functions}).bound
     parameters = {parameter.symbol for parameter in model.parameters}
     names = parameters | model.determined

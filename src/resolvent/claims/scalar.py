@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import sympy as sp
 
 from resolvent.claims.covariance_trials import Trial, Values
@@ -77,24 +78,29 @@ def _for_every_covariance(question: Question, attempts: Attempts) -> Finding:
             searches[key] = Search(question.holding(values), effort.seed, effort.pinned, effort.scale)
         return searches[key]
 
-    if found := attempts.run(lambda v, share: search(v).spot_check(share.left), _is_early, OTHER_WORK):
+    def look(values: Values, share: Effort) -> Finding:
+        return search(values).spot_check(share.left)
+
+    if found := attempts.run(look, _is_early, OTHER_WORK):
         return found
     proof = effort.attempt(partial(_with_values, question), 0.3, 12) if _is_provable(question) else None
+    if not (proof and attempts.held()) and (found := attempts.run(look, _is_any, OTHER_WORK)):
+        return found
     if proof and attempts.held():
         every = replace(proof, evidence=f"For every {attempts.subject}: {proof.evidence}")
 
         def checked(values: Values, share: Effort) -> Finding:
-            return _proved(every, search(values), share) if search(values).having("holds") else nothing
+            return _proved(every, search(values), share)
 
-        nothing = Finding("undecided", "It has no value.", is_void=True)
-        return attempts.run(checked, _is_early, OTHER_WORK) or attempts.with_checkpoints(every)
+        held = [trial for trial, _ in attempts.held()[:4]]
+        found = attempts.run(checked, lambda _, trial: trial in held, OTHER_WORK)
+        return found or attempts.with_checkpoints(every)
 
     def in_full(values: Values, share: Effort) -> Finding:
         return decide_question(question.holding(values), share, prove=lambda: None)
 
     return (
-        attempts.run(lambda v, share: search(v).spot_check(share.left), lambda *_: True, OTHER_WORK)
-        or attempts.run(lambda v, share: search(v).broad(share.left), lambda *_: True, OTHER_WORK)
+        attempts.run(lambda values, share: search(values).broad(share.left), _is_any, OTHER_WORK)
         or attempts.run(in_full, lambda _, trial: trial.is_generic, GENERIC_WORK)
         or attempts.summary()
     )
@@ -102,7 +108,12 @@ def _for_every_covariance(question: Question, attempts: Attempts) -> Finding:
 
 def _is_early(place: int, trial: Trial) -> bool:
     """These come before a proof is sought: they are quick, and most slips fail at one."""
-    return trial.is_generic or place in (0, 1, 2, 4, 6)
+    is_zero = not any(np.any(value.data) for value in trial.values.values())
+    return trial.is_generic or is_zero or place in (0, 1, 2, 4, 6)
+
+
+def _is_any(place: int, trial: Trial) -> bool:
+    return True
 
 
 def _proved(proof: Finding, search: Search, effort: Effort) -> Finding:

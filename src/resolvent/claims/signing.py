@@ -44,8 +44,16 @@ def _listed(values: Sequence[Ball]) -> str:
     return " and ".join(texts) if len(texts) < 3 else f"the entries {', '.join(texts[:8])}"
 
 
+def _as_written(model: Model, comparison: Comparison, checkpoint: Checkpoint, effort: Effort) -> AsWritten:
+    """Finite matrices come with values of their own for the unknowns and the covariances."""
+    functions = {**effort.functions, **checkpoint.functions}
+    if checkpoint.sizes:
+        model = replace(model, unknowns=(), equations=(), potential=None, given=(), select="")
+    return AsWritten(model, comparison, {k: x for k, x in functions.items() if k not in checkpoint.matrices})
+
+
 def _on_matrices(claim: AsWritten, checkpoint: Checkpoint) -> Look:
-    sides, point = (claim.lhs, claim.rhs), claim.whole(checkpoint.point)
+    sides, point = (claim.lhs, claim.rhs), {**checkpoint.point, **claim.whole(checkpoint.point)}
     setting = Setting(claim.written.statement, point, checkpoint.sizes, claim.lhs + claim.rhs)
     given = {name: np.array(matrix.tolist(), float) for name, matrix in checkpoint.matrices.items()}
     try:
@@ -91,7 +99,7 @@ def signed(model: Model, comparison: Comparison, finding: Finding, effort: Effor
     opinions, spent, is_witness = [], 0.0, finding.verdict == "refuted"
     for checkpoint in (c for c in finding.checkpoints if c.values):
         try:
-            claim = AsWritten(model, comparison, {**effort.functions, **checkpoint.functions})
+            claim = _as_written(model, comparison, checkpoint, effort)
         except UnsupportedError as error:
             return unsigned(finding, str(error))
         opinions.append(found := _opinion(claim, checkpoint, is_witness, effort.scale))
@@ -158,7 +166,7 @@ def refereed(model: Model, comparison: Comparison, finding: Finding, effort: Eff
         outcome, key = "unclear", tuple(checkpoint.functions.items())
         if key not in claims:
             with suppress(UnsupportedError):
-                claims[key] = AsWritten(model, comparison, {**effort.functions, **checkpoint.functions})
+                claims[key] = _as_written(model, comparison, checkpoint, effort)
         if (claim := claims.get(key)) and sum(c.work for c in claims.values()) < REFEREE_WORK * effort.scale:
             outcome = _outcome(claim, comparison.link.operator, checkpoint, effort.scale)
         if claim and outcome == "fails":
