@@ -97,7 +97,7 @@ def _squeezed(question: Question, gap: sp.Expr) -> Finding | None:
 
 def _without_traces(gap: sp.Expr, facts: Facts) -> tuple[sp.Expr, Facts]:
     """With a symbol for each of the traces that generate the rest."""
-    (gap,), zero = in_generators([gap], facts.zero)
+    (gap,), zero = in_generators([gap], facts.zero, (*facts.positive, *facts.nonzero))
     names = {trace: sp.Dummy(real=trace.is_real) for trace in traces_in(sp.Tuple(gap, *zero))}
     positive, nonnegative, nonzero = (
         tuple(x for x in known if not x.has(MeanTrace))

@@ -15,7 +15,7 @@ from sympy.polys.polyerrors import BasePolynomialError
 from resolvent.derive.backends.systems.uniqueness import proof_of_uniqueness
 from resolvent.derive.calculus.polynomials import atoms, coefficients, factored
 from resolvent.derive.kernel.pasting import paste
-from resolvent.derive.kernel.stages import Assignment, Stage, System, formulas
+from resolvent.derive.kernel.stages import Assignment, Stage, System, formulas, rewritten
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.traces import Applied, Letter, MeanTrace, Pseudo
@@ -222,3 +222,37 @@ def identified(question: Question) -> tuple[Question, tuple[Step, ...]]:
         else:
             stages.append(stage)
     return (_with_stages(question, stages), tuple(steps)) if steps else (question, ())
+
+
+def _where(question: Question, gap: sp.Expr, sign: int) -> Question:
+    """The question where the gap has this sign, with the cases that this settles taken."""
+
+    def settled(test: sp.Rel) -> sp.Basic:
+        side = {gap: 1, -gap: -1}.get(test.lhs - test.rhs)
+        return test if side is None else test.func(side * sign, 0)
+
+    kernel = rewritten(question.kernel, lambda x: x.replace(lambda node: node.is_Relational, settled))
+    name = f"regime{len(question.margins)}"
+    kernel = replace(kernel, outputs={**kernel.outputs, name: (sign or 1) * gap})
+    return replace(question, kernel=kernel, margins=(*question.margins, (name, ">" if sign else "==")))
+
+
+def regimes(question: Question) -> list[tuple[Question, tuple[Step, ...]]]:
+    """The question in each region that it meets, where a system holds in some proportions only."""
+    residuals = sp.Tuple(*(system.residuals for system in question.kernel.systems))
+    parameters = {parameter.symbol for parameter in question.parameters}
+    gaps = (test.lhs - test.rhs for test in sp.ordered(residuals.atoms(sp.Rel)))
+    if (gap := next((gap for gap in gaps if gap.free_symbols <= parameters), None)) is None:
+        return [(question, ())]
+    if is_nonnegative(question, gap, True):
+        signs = [1]
+    else:
+        signs = [-1] if is_nonnegative(question, -gap, True) else [1, -1, 0]
+    return [
+        (
+            part,
+            (Step("In the case", ({1: sp.Gt, -1: sp.Lt, 0: sp.Eq}[sign](gap, 0, evaluate=False),)), *steps),
+        )
+        for sign in signs
+        for part, steps in regimes(_where(question, gap, sign))
+    ]

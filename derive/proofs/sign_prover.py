@@ -13,7 +13,7 @@ from resolvent.derive.language import work
 from resolvent.derive.language.domains import NONNEGATIVE
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.steps import Step
-from resolvent.derive.language.traces import Applied, MeanTrace, letters
+from resolvent.derive.language.traces import Applied, MeanTrace, Pseudo, letters
 from resolvent.derive.proofs.eigenvalues import (
     EIGENVALUE,
     at_an_eigenvalue,
@@ -72,10 +72,11 @@ class Prover:
         if not has_plain_letters(form):
             return False
         if len(letters(form)) < 2:
-            return self.is_real(at_an_eigenvalue(form), region)
+            # A pseudoinverse is real where the inverse is.
+            return self.is_real(at_an_eigenvalue(form.replace(Pseudo, lambda inner: inner**-1)), region)
         if form.is_Add or form.is_Mul or (form.is_Pow and form.exp.is_Integer):
             return all(self._is_real_form(part, region) for part in form.args)
-        inner = form.base if form.is_Pow else form.form
+        inner = form.base if form.is_Pow else form.args[-1]
         return (
             self._is_real_form(inner, region)
             and is_semidefinite(inner, lambda x: self.plainly(x, region))

@@ -7,6 +7,7 @@ import sympy as sp
 from flint import ctx
 
 from resolvent.derive.backends.balls.evaluation import to_ball
+from resolvent.derive.calculus.polynomials import factored
 from resolvent.derive.language import records
 from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.domains import NONNEGATIVE, REAL, Domain
@@ -123,7 +124,7 @@ def _of_trace(form: sp.Expr, region: Region) -> Signs:
     if (mean := integrand(form, values)) is not None and not {-1, 1} <= (found := signs(mean, region)):
         # A function may have its value at 0 as a limit, which keeps only a weak sign.
         return found | {0} if form.has(Applied) else found
-    if not has_nonnegative_trace(form, lambda x: signs(x, region) <= NOT_MINUS):
+    if not has_nonnegative_trace(form, lambda x: signs(factored(x), region) <= NOT_MINUS):
         return ANY
     return PLUS if form.is_Pow and form.exp.is_negative else NOT_MINUS
 

@@ -9,7 +9,7 @@ import sympy as sp
 from resolvent.derive.calculus.polynomials import atoms, hidden
 from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE
 from resolvent.derive.language.printing import text
-from resolvent.derive.language.traces import Applied, Letter, MeanTrace, letters, mean_trace
+from resolvent.derive.language.traces import Applied, Letter, MeanTrace, Pseudo, letters, mean_trace
 from resolvent.derive.proofs.eigenvalues import integrand
 from resolvent.derive.proofs.sign_prover import Goal, Prover, Reductions
 from resolvent.derive.proofs.sign_rules import Region, is_broken
@@ -24,7 +24,7 @@ _VALUES = tuple(map(sp.Rational, ("1/50", "1/3", "4/5", "3", "60")))
 def _is_not_zero(prover: Prover, letter: Letter, region: Region) -> bool:
     """Whether a known fact would fail if the matrix were 0."""
     for fact, strict in region.facts:
-        traces = [t for t in fact.atoms(MeanTrace) if t.has(letter) and not t.has(Applied)]
+        traces = [t for t in fact.atoms(MeanTrace) if t.has(letter) and not t.has(Applied, Pseudo)]
         rest = fact.xreplace({t: mean_trace(t.form.xreplace({letter: sp.S.Zero})) for t in traces})
         if traces and not is_broken(rest) and prover.plainly(-rest, Region(region.intervals), not strict):
             return True
@@ -75,10 +75,19 @@ def _pointwise(prover: Prover, goal: Goal, chosen: tuple[Letter, ...]) -> Reduct
     # A function may have its value at 0 as a limit, which keeps only a weak inequality.
     if (strict and sp.Tuple(*found).has(Applied)) or (not is_left and _fails_somewhere(pointwise, region)):
         return
-    yield f"{reason}.", [Goal(pointwise, region, strict)]
-    if strict and degree == len(chosen) == 1 and _is_not_zero(prover, chosen[0], goal.region):
-        inside = region.within(draws[0][chosen[0]], POSITIVE)
-        yield f"{reason}, not all 0.", [Goal(pointwise, region), Goal(pointwise, inside, True)]
+    if not pointwise.has(sp.Piecewise):
+        yield f"{reason}.", [Goal(pointwise, region, strict)]
+    if degree == len(chosen) == 1:
+        # A pseudoinverse jumps at 0, and a strict inequality need not hold there unless the matrix is 0.
+        x, above = draws[0][chosen[0]], sp.Dummy("x", positive=True)
+        at_zero, inside = (pointwise.xreplace({x: value}) for value in (sp.S.Zero, above))
+        is_weak = strict and _is_not_zero(prover, chosen[0], goal.region)
+        if (is_weak or pointwise.has(sp.Piecewise)) and not inside.has(sp.Piecewise):
+            goals = [
+                Goal(at_zero, region, strict and not is_weak),
+                Goal(inside, region.within(above, POSITIVE), strict),
+            ]
+            yield reason + ", not all 0" * is_weak + ".", goals
 
 
 def eigenvalues(prover: Prover, goal: Goal) -> Reductions:

@@ -73,13 +73,16 @@ class _Traces(Algebra):
 
 
 def in_generators(
-    formulas: Sequence[sp.Expr], zeros: Sequence[sp.Expr]
+    formulas: Sequence[sp.Expr], zeros: Sequence[sp.Expr], nonzero: Sequence[sp.Expr] = ()
 ) -> tuple[list[sp.Expr], list[sp.Expr]]:
     """The formulas where the `zeros` vanish and all are defined, and the zeros that could not be used.
 
     Each zero is solved for a trace where it can be. The result is 0 for a formula that this shows to vanish.
     """
-    algebra = _Traces(sp.Tuple(*formulas, *zeros))
+    algebra = _Traces(sp.Tuple(*formulas, *zeros, *nonzero))
+    for divisor in (x for x in nonzero if not x.has(MeanTrace) and x.is_rational_function()):
+        with suppress(BeyondMethod):
+            algebra.field.assume_nonzero(algebra.scalar(divisor))
     with suppress(BeyondMethod, InputError):
         known, values = list(map(algebra.scalar, zeros)), list(map(algebra.scalar, formulas))
         traces = {trace: algebra.scalar(trace) for trace in traces_in(sp.Tuple(*formulas, *zeros))}

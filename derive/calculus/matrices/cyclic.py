@@ -7,6 +7,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices.letters import Algebra, rotations
 from resolvent.derive.calculus.matrices.rewriting import Polynomial, Rule, collected, minus, order, times
+from resolvent.derive.language import work
 
 
 class _Traces:
@@ -49,10 +50,11 @@ class _Traces:
 
     def sources(self, word: str) -> Iterator[str]:
         """Longer words that a rule rewrites to a sum in which this one appears."""
-        shape = self.algebra.shape
+        shape, turns = self.algebra.shape, rotations(word)
         for rule in self.algebra.rewriting.rules.values():
+            work.spend(2e-7 * len(turns) * len(rule.tail))
             for part in rule.tail:
-                for turn in rotations(word):
+                for turn in turns:
                     if turn.startswith(part) and shape(turn)[0] == shape(rule.lead)[0]:
                         yield min(rotations(rule.lead + turn[len(part) :]))
 

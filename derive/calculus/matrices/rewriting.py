@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from itertools import count
 
 from resolvent.derive.calculus.matrices.coefficients import Field, Ratio
+from resolvent.derive.language import work
 from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.shared import in_order
 
 Polynomial = dict[str, Ratio]
 MAX_WORDS = 4000
 MAX_REWRITES = 150_000
+REWRITE_WORK = 3e-5
 
 
 def order(word: str) -> tuple[int, str]:
@@ -66,6 +68,7 @@ class Rewriting:
         self._rewrites = 0
 
     def spend(self, rewrites: int) -> None:
+        work.spend(REWRITE_WORK * rewrites)
         self._rewrites += rewrites
         if self._rewrites > MAX_REWRITES:
             raise BeyondMethod

@@ -21,7 +21,9 @@ from resolvent.derive.proofs.question import needed_part
 
 Decide = Callable[[Model, Link, Sequence[sp.Rel], Effort], Finding]
 # The most work for the full search at a generic covariance, and at any other.
-GENERIC_WORK, OTHER_WORK = 8, 0.7
+GENERIC_WORK, OTHER_WORK = 8, 2.5
+# Fewer trials than this confirm nothing, unless no more were to be made.
+ENOUGH = 6
 
 
 def covariances_of(model: Model, formulas: sp.Basic) -> list[CovarianceValue]:
@@ -51,25 +53,34 @@ class Attempts:
         self.free, self.effort = [value for value in values if not value.is_given], effort
         self.trials = list(trials(self.free, [value for value in values if value.is_given], effort.seed))
         self.found: dict[int, Finding] = {}
+        self.begun: set[int] = set()
 
     @property
     def subject(self) -> str:
         return " and ".join(value.name for value in self.free)
 
     def run(
-        self, decide: Callable[[Values, Effort], Finding], which: Callable[[int, Trial], bool], most: float
+        self,
+        decide: Callable[[Values, Effort], Finding | None],
+        which: Callable[[int, Trial], bool],
+        most: float,
+        fraction: float,
     ) -> Finding | None:
-        """Decide these trials, with at most that much work each. A refutation ends them."""
+        """Decide these trials, with `most` work each, and that fraction of what is left in all.
+
+        A refutation ends them. `decide` gives None if the work ran out before it saw a point.
+        """
         chosen = [(k, trial) for k, trial in enumerate(self.trials) if which(k, trial)]
+        whole = self.effort.share(fraction)
         for place, (k, (values, _)) in enumerate(chosen):
-            share = self.effort.share(min(0.7, 2 / (len(chosen) - place)))
+            share = whole.share(min(0.9, 2 / (len(chosen) - place)))
             share = replace(share, deadline=min(share.deadline, work.done() + most * share.scale))
             try:
                 found = self.effort.attempt(partial(decide, values, share), 0.8, 3 * most + 1)
             except InputError as error:
                 found = Finding("undecided", str(error))
+            self.begun.add(k)
             if found is None:
-                self.found.setdefault(k, Finding("undecided", "It takes too much work."))
                 continue
             points = tuple(replace(c, functions={**c.functions, **values}) for c in found.checkpoints)
             self.found[k] = replace(found, checkpoints=points)
@@ -100,6 +111,9 @@ class Attempts:
             doubt = self.found[doubts[0]].naming(typed_covariances(self.trials[doubts[0]].values))
             # A tie is where a strict inequality may have become an equality.
             return Finding("undecided", f"{told}. {doubt.evidence} {advice}", checkpoints=doubt.checkpoints)
+        is_seen = any(self.trials[k].is_generic for k in self.found)
+        if self.begun - set(self.found) and (len(self.found) < min(ENOUGH, len(self.begun)) or not is_seen):
+            return Finding("undecided", f"{told}, and the work ran out for the rest. Raise --timeout.")
         if not held or not held[0][0].is_generic:
             fits = any(trial.is_generic for trial in self.trials)
             cause = "It has no value for a generic one" if fits else "No generic one fits the given values"
@@ -126,7 +140,7 @@ def for_every_covariance(most: int) -> Callable[[Decide], Decide]:
 
             attempts = Attempts(values, effort)
             spread = [1, 4, 2, len(attempts.trials) - 1, *range(5, len(attempts.trials), 3)][: most - 1]
-            found = attempts.run(with_values, lambda k, t: t.is_generic or k in spread, GENERIC_WORK)
+            found = attempts.run(with_values, lambda k, t: t.is_generic or k in spread, 2 * GENERIC_WORK, 1)
             return found or attempts.summary()
 
         return decided

@@ -87,6 +87,8 @@ def _proof(model: Model, link: Link, trials: MatrixTrials) -> tuple[Finding, boo
         evidence = f"Matrix algebra reduces the difference to 0, for all sizes and matrices.{taken}"
         return Finding("proved", evidence, proof.steps), proof.real_part_only
     gap = trials.rhs - trials.lhs
+    if gap.has(Covariance):
+        (gap,) = _with_ratios(model, sp.Tuple(gap))
     strict = link.operator in ("<", ">", "!=")
     for signed in {"<": [gap], ">": [-gap], "!": [gap, -gap]}[link.operator[0]]:
         if steps := prove_nonnegative(signed, strict, trials.held[:4]):

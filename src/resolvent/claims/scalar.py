@@ -21,11 +21,12 @@ from resolvent.derive.language.calls import Solved
 from resolvent.derive.language.claims import Link, plainly
 from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.steps import Step
 from resolvent.derive.proofs import equalities, inequalities
 from resolvent.derive.proofs.closed_part import hints
 from resolvent.derive.proofs.ends import failure_at_an_end
 from resolvent.derive.proofs.finding import Finding
-from resolvent.derive.proofs.identification import identified
+from resolvent.derive.proofs.identification import identified, regimes
 from resolvent.derive.proofs.question import Question, pose
 from resolvent.derive.proofs.search import Search
 
@@ -58,11 +59,14 @@ def _is_provable(question: Question) -> bool:
 
 def _proof(question: Question) -> Finding | None:
     prove = equalities.prove if question.operator == "=" else inequalities.prove
-    simpler, steps = identified(question)
-    if steps and (found := prove(simpler)):
-        evidence = f"{' '.join(step.reason for step in steps)} {found.evidence}"
-        return replace(found, evidence=evidence, steps=(*steps, *found.steps))
-    return prove(question)
+    cases, said, steps = regimes(question), list[str](), list[Step]()
+    for case, opening in cases:
+        simpler, matches = identified(case)
+        if not (opening or matches) or not (found := prove(simpler)):
+            return prove(question)
+        said += [*(step.reason for step in matches), found.evidence]
+        steps += [*opening * (len(cases) > 1), *matches, *found.steps]
+    return Finding("proved", " ".join(dict.fromkeys(said)), tuple(steps)) if cases else None
 
 
 def _with_values(question: Question) -> Finding | None:
@@ -78,13 +82,20 @@ def _for_every_covariance(question: Question, attempts: Attempts) -> Finding:
             searches[key] = Search(question.holding(values), effort.seed, effort.pinned, effort.scale)
         return searches[key]
 
-    def look(values: Values, share: Effort) -> Finding:
-        return search(values).spot_check(share.left)
+    def seen(values: Values, found: Finding) -> Finding | None:
+        is_cut_short = search(values).left <= 0 and not search(values).having("holds", "fails")
+        return None if is_cut_short else found
 
-    if found := attempts.run(look, _is_early, OTHER_WORK):
+    def look(values: Values, share: Effort) -> Finding | None:
+        return seen(values, search(values).spot_check(share.left))
+
+    def look_widely(values: Values, share: Effort) -> Finding | None:
+        return seen(values, search(values).broad(share.left))
+
+    if found := attempts.run(look, _is_early, OTHER_WORK, 0.35):
         return found
     proof = effort.attempt(partial(_with_values, question), 0.3, 12) if _is_provable(question) else None
-    if not (proof and attempts.held()) and (found := attempts.run(look, _is_any, OTHER_WORK)):
+    if not (proof and attempts.held()) and (found := attempts.run(look, _is_any, OTHER_WORK, 0.4)):
         return found
     if proof and attempts.held():
         every = replace(proof, evidence=f"For every {attempts.subject}: {proof.evidence}")
@@ -93,17 +104,15 @@ def _for_every_covariance(question: Question, attempts: Attempts) -> Finding:
             return _proved(every, search(values), share)
 
         held = [trial for trial, _ in attempts.held()[:4]]
-        found = attempts.run(checked, lambda _, trial: trial in held, OTHER_WORK)
+        found = attempts.run(checked, lambda _, trial: trial in held, 0.7, 0.5)
         return found or attempts.with_checkpoints(every)
 
     def in_full(values: Values, share: Effort) -> Finding:
         return decide_question(question.holding(values), share, prove=lambda: None)
 
-    return (
-        attempts.run(lambda values, share: search(values).broad(share.left), _is_any, OTHER_WORK)
-        or attempts.run(in_full, lambda _, trial: trial.is_generic, GENERIC_WORK)
-        or attempts.summary()
-    )
+    found = attempts.run(in_full, lambda _, trial: trial.is_generic, GENERIC_WORK, 0.7)
+    found = found or attempts.run(look_widely, lambda _, trial: not trial.is_generic, 0.7, 0.8)
+    return found or attempts.summary()
 
 
 def _is_early(place: int, trial: Trial) -> bool:
