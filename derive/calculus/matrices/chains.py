@@ -4,7 +4,7 @@ Unlike `products.tidy`, this leaves sums and inverses as they were written, for 
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import sympy as sp
 
@@ -17,6 +17,7 @@ def factored(matrix: m.Matrix) -> tuple[sp.Expr, m.Matrix]:
     return scalar, m.product(found) if found else m.Identity(matrix.shape[0])
 
 
+@lru_cache(maxsize=4096)
 def _flat(matrix: m.Matrix) -> tuple[sp.Expr, list[m.Matrix]]:
     match matrix:
         case m.Identity():
@@ -36,6 +37,7 @@ def chain(matrices: Sequence[m.Matrix]) -> m.Matrix:
     return m.scaled(*factored(m.product(matrices)))
 
 
+@lru_cache(maxsize=4096)
 def turned(matrix: m.Matrix) -> m.Matrix:
     """The transpose. A matrix whose form shows it to be symmetric is its own."""
     match matrix:
@@ -59,6 +61,7 @@ def turned(matrix: m.Matrix) -> m.Matrix:
     return matrix.T
 
 
+@lru_cache(maxsize=4096)
 def is_symmetric(matrix: m.Matrix) -> bool:
     terms = [chain([term]) for term in m.terms(matrix)]
     return sorted(terms, key=hash) == sorted((chain([turned(term)]) for term in terms), key=hash)

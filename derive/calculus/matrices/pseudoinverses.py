@@ -7,6 +7,7 @@ an inverse of a Gram matrix. If the cut is a singular matrix with range P, I - P
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -77,6 +78,7 @@ def _gram_root(matrix: m.Matrix) -> m.Matrix | None:
     return m.product([*map(m.SquareRoot, middle), *half])
 
 
+@lru_cache(maxsize=4096)
 def _core(fixed: m.Matrix) -> m.Matrix:
     """A simpler matrix of the same range."""
     (first, *rest), whole = dict.fromkeys(m.factors(fixed)), fixed
