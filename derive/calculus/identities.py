@@ -46,7 +46,7 @@ class Facts:
         for fact in self.positive + (() if strict else self.nonnegative):
             if fact.free_symbols & x.free_symbols:
                 ratio = sp.cancel(x / fact)
-                if (ratio.is_number and ratio.is_positive) or sp.expand(x - fact).is_nonnegative:
+                if ratio.is_positive or sp.expand(x - fact).is_nonnegative:
                     return True
         return self.judge(x, strict)
 

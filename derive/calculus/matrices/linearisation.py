@@ -300,8 +300,10 @@ class _Normaliser(Walker[Normalised]):
 
     def _pseudoinverse(self, node: m.PseudoInverse) -> Normalised:
         """Of a deterministic matrix. That of a random one has been written in inverses (see regimes.py)."""
-        if m.is_random(node) or node.shape[0] != node.shape[1]:
-            raise InputError(f"{text(node)} has no derived limit here. Make its trace an output.")
+        if m.is_random(node):
+            raise InputError(f"{text(node)} has a derived limit only inside a scalar that stays bounded.")
+        if node.shape[0] != node.shape[1]:
+            raise InputError(f"{text(node)} is derived only for a square deterministic matrix. Use inv.")
         (matrix, order), parts = self(node.matrix), _parts(node.matrix)
         scalars = [part.scalar for part in parts if isinstance(part, m.Scaled)]
         scalars += [entry for part in parts if isinstance(part, Deterministic) for entry in part.entries]

@@ -16,11 +16,12 @@ from resolvent.derive.kernel.stages import Assignment, Stage, reached_stages
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.forms import factored
+from resolvent.derive.language.matrix_kinds import Covariance
 from resolvent.derive.language.model import Equation, Parameter
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
-from resolvent.derive.language.traces import MeanTrace
+from resolvent.derive.language.traces import Applied, MeanTrace, letters
 from resolvent.derive.language.validity import Condition
 
 MOST_REGIMES = 12
@@ -259,7 +260,9 @@ class Regimes:
         def residue(node: m.Functional) -> sp.Expr | None:
             size = min(node.atoms(m.Size), key=str)
             if (exposed := thresholds.exposure(node, self._inverses.ranges)) is not None:
-                return self._quietly(m.Trace(exposed) / size ** (self._order(exposed) + 1))
+                return _with_signs(
+                    self._quietly(m.Trace(exposed) / size ** (self._order(exposed) + 1)), region
+                )
             for other, own in sorted(sides.items(), key=lambda side: self._has_systems(beside[side[0]])):
                 value = self._in(node / size ** power(node), own, other)
                 gaps = [self._pasted(gap) for gap in other.positive if {gap, -gap} & region.zero]
@@ -325,6 +328,24 @@ def _oriented(formula: sp.Basic, region: Region) -> sp.Basic:
     if isinstance(formula, sp.Eq):
         return equal(formula.lhs, _oriented(formula.rhs, region))
     return formula.replace(lambda node: node.is_Mul and node.is_commutative, turned)
+
+
+def _with_signs(value: sp.Expr, region: Region) -> sp.Expr:
+    """1, if the value is positive since no factor of a matrix whose rank is a size can be 0."""
+    nonzero = [
+        factor.matrix if isinstance(factor, m.SquareRoot) else factor
+        for node, cuts in region.least
+        for factor in m.factors(node.matrix)
+        if any(cut.projection is None for cut in cuts)
+    ]
+
+    def is_positive(trace: MeanTrace) -> bool:
+        letter, *others = letters(trace.form)
+        is_power = not others and not trace.form.has(sp.Add, Applied)
+        return is_power and isinstance(letter.matrix, Covariance) and letter.matrix in nonzero
+
+    known = {trace: sp.Dummy(positive=True) for trace in value.atoms(MeanTrace) if is_positive(trace)}
+    return sp.S.One if value.xreplace(known).is_positive else value
 
 
 def _where_known(value: sp.Expr) -> sp.Expr:

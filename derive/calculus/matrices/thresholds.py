@@ -155,23 +155,20 @@ class Threshold:
         top = leading(limit, {scale: sp.S.One}, growth)
         if top.order <= 0:
             return []
-        residues = [self.residue(node) for node in squares]
-        # Only one term has to diverge, if none can offset it.
-        is_sum = top.coefficient.is_nonnegative and not any(
-            power.exp.is_negative and power.has(*shares.values()) for power in top.coefficient.atoms(sp.Pow)
-        )
-        if not is_sum and len(squares) > 1:
-            return []
-        found = [sp.S.Zero if x is None else x for x in residues]
-        if not is_sum:
-            rate, has_pole = top.coefficient.xreplace(dict.fromkeys(shares.values(), 1)), found[0] > 0
+        residues = [self.residue(node) or sp.S.Zero for node in squares]
+        divides = any(x.exp.is_negative and x.has(*shares.values()) for x in top.coefficient.atoms(sp.Pow))
+        if divides or not top.coefficient.is_nonnegative:
+            if len(squares) > 1:
+                return []
+            rate, has_pole = top.coefficient.xreplace(dict.fromkeys(shares.values(), 1)), residues[0] > 0
             cases = [(sp.oo, (rate > 0) & has_pole), (-sp.oo, (rate < 0) & has_pole)]
-        else:
+            return [case for case in cases if case[1] is not sp.false]
+        # No term can offset another, so one that diverges is enough.
+        for found in ([x if x.is_positive else sp.S.Zero for x in residues], residues):
             rate = top.coefficient.xreplace(dict(zip(shares.values(), found, strict=True)))
-            rate = sp.Mul(*(x for x in sp.Mul.make_args(forms.factored(rate)) if not x.is_positive))
-            is_rest = rate.is_nonnegative and sp.Eq(_zeros(rate), 0) == absent
-            cases = [(sp.oo, sp.true if is_rest else rate > 0)]
-        return [case for case in cases if case[1] is not sp.false]
+            if rate.is_positive or (rate.is_nonnegative and sp.Eq(_zeros(forms.factored(rate)), 0) == absent):
+                return [(sp.oo, sp.true)]
+        return [(sp.oo, rate > 0)] if (rate > 0) is not sp.false else []
 
 
 def _degree(nodes: Sequence[m.Functional]) -> int:

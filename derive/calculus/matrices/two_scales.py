@@ -96,5 +96,6 @@ def needs_two_steps(formulas: sp.Tuple, sizes: Mapping[sp.Symbol, sp.Expr]) -> b
             return False
         if limits.jumps and limits.is_random:
             return False
-        is_needed |= bool(limits.conditions or is_cancelled or formula.has(m.Determinant))
+        has_dropped = any(condition.is_shortcut for condition in limits.conditions)
+        is_needed |= bool(has_dropped or is_cancelled or formula.has(m.Determinant))
     return is_needed

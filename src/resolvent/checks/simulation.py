@@ -77,6 +77,7 @@ class _Comparison:
         self.written = written = Written(model)
         self.tally, self.runs, self.sharp = Tally(), 0, 0
         self.evidence: list[str] = []
+        self.regimes: set[sp.Symbol | None] = set()
         self.left_out: dict[str, str] = {}
         self.quantities = {}
         for name, value in (written.equations() | written.outputs()).items():
@@ -87,6 +88,12 @@ class _Comparison:
             else:
                 self.quantities[name] = value
         self.unseen = set(self.quantities)
+
+    def regime(self, point: Point) -> sp.Symbol | None:
+        """The least size, which sets the rank under a pseudoinverse."""
+        values = {p.symbol: point[p.name] for p in self.model.parameters if p.name in point}
+        shares = {size: share.xreplace(values) for size, share in self.model.sizes.items()}
+        return min((size for size in shares if shares[size].is_number), key=shares.__getitem__, default=None)
 
     def at(self, point: Point, effort: float) -> None:
         try:
@@ -113,6 +120,7 @@ class _Comparison:
 
         limit, judged, wrong = simulated(self.seed, effort)
         self.runs += 1
+        self.regimes.add(self.regime(point))
         if wrong.any():
             limit, judged, again = simulated(self.seed + 1, SECOND_LOOK)
             wrong &= again
@@ -154,6 +162,10 @@ def check_simulation(name: str, model: Model, kernel: Kernel, pinned: Sequence[P
             if enough or tally.failures or comparison.runs >= MAX_RUNS + len(chosen):
                 break
             if point not in chosen:
+                comparison.at(point, 1)
+    if any("pinv" in value.heads for value in comparison.quantities.values()):
+        for point in islice(moderate_points(model, {}, seed + 1), MAX_CANDIDATES):
+            if not tally.failures and comparison.regime(point) not in comparison.regimes:
                 comparison.at(point, 1)
     left_out = comparison.left_out | dict.fromkeys(sorted(comparison.unseen), "small matrices did not settle")
     notes = [f"{key} not simulated: {why}" for key, why in left_out.items()]
