@@ -63,7 +63,7 @@ class Limits:
         self.jumps: list[Condition] = []
         # Whether a random matrix is left in any of them.
         self.is_random = False
-        self._vectors = Vectors(self.leading, steps, lambda x: self._functions.of_like_order(x))
+        self._vectors = Vectors(self.leading, self.order, steps)
 
     @cached_property
     def _reduction(self) -> "Reduction":
@@ -150,6 +150,13 @@ class Limits:
         growth = growth._replace(coefficient=self._settled(growth.coefficient))
         self.jumps[start:] = (c._replace(margin=self._settled(c.margin)) for c in self.jumps[start:])
         return self._vectors.settled(growth, self.jumps)
+
+    def order(self, matrix: m.Matrix) -> sp.Rational:
+        """The power of the size by which a square matrix exceeds one of order one."""
+        from resolvent.derive.calculus.matrices.linearisation import in_words
+
+        plain = self._functions.of_like_order(matrix) if matrix.has(m.Spectral, m.SquareRoot) else matrix
+        return in_words(m.Trace(plain), self.leading, []).order
 
     def _functional(self, node: m.Functional) -> Growth:
         from resolvent.derive.calculus.matrices.linearisation import in_words

@@ -8,9 +8,8 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices import thresholds
 from resolvent.derive.calculus.matrices.limits import Limits
-from resolvent.derive.calculus.matrices.linearisation import in_words
 from resolvent.derive.calculus.matrices.pseudoinverses import Cut, Pseudoinverses, random_parts
-from resolvent.derive.calculus.matrices.vectors import Vectors
+from resolvent.derive.calculus.matrices.vectors import averaged
 from resolvent.derive.calculus.settled import signs as signs_of
 from resolvent.derive.kernel.stages import Assignment, Stage, reached_stages
 from resolvent.derive.language import matrices as m
@@ -105,7 +104,7 @@ class Regimes:
         return value
 
     def _order(self, matrix: m.Matrix) -> sp.Rational:
-        return in_words(m.Trace(matrix), self._limits.leading, []).order
+        return self._limits.order(matrix)
 
     def _quietly(self, formula: sp.Expr) -> sp.Expr:
         """A limit in closed form, which adds no step and no stage."""
@@ -297,7 +296,7 @@ class Regimes:
             self.conditions.append(Condition(margin, sp.Ne, breach))
 
     def of(self, expression: sp.Expr) -> sp.Expr:
-        formula = self._inverses.reduced(Vectors(self._limits.leading, self._steps).averaged(expression))
+        formula = self._inverses.reduced(averaged(expression, self._steps))
         if not (nodes := random_parts(formula)):
             return self._limits.of(formula)
         if sp.prod(len(self._inverses.cuts(node)) for node in nodes) > MOST_REGIMES**2:

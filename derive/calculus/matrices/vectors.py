@@ -330,10 +330,12 @@ class Vectors:
     """The vectors of one limit. A fluctuation is a normal variable times a power of the size."""
 
     def __init__(
-        self, leading: Callable[[sp.Expr], Growth], steps: list[Step], plain: Callable[[m.Matrix], m.Matrix]
+        self,
+        leading: Callable[[sp.Expr], Growth],
+        order: Callable[[m.Matrix], sp.Rational],
+        steps: list[Step],
     ) -> None:
-        """`plain` gives a matrix of the same order that holds no function of a random matrix."""
-        self._leading, self._steps, self._plain = leading, steps, plain
+        self._leading, self._order, self._steps = leading, order, steps
         self._forms: dict[Fluctuation, Growth] = {}
         # The inverses whose existence some trace has to show.
         self._traced: set[m.Inverse] = set()
@@ -346,13 +348,11 @@ class Vectors:
 
     def fluctuation(self, form: Fluctuation) -> Growth:
         """The variance of u.T @ A @ v is that of an entry of u, times that of one of v, times tr(A.T @ A)."""
-        from resolvent.derive.calculus.matrices.linearisation import in_words
-
         if form not in self._forms:
-            (u, v), between = form.vectors, self._plain(form.between)
+            (u, v), between = form.vectors, form.between
             order = self._leading(u.variance * v.variance).order + 1
             square = between if u == v else turned(between) @ between
-            order += (2 if u == v else 1) * in_words(m.Trace(square), self._leading, []).order
+            order += (2 if u == v else 1) * self._order(square)
             # The form need not be small where an inverse in it is unbounded.
             for inverse in sp.ordered(form.atoms(m.Inverse) - self._traced):
                 self._leading(m.Trace(inverse))
