@@ -132,4 +132,4 @@ def test_refusals(cli, toml, tmp_path, words, cause):
 
 def test_a_model_without_matrices_is_refused(cli):
     run = cli("plot", EXAMPLES / "ridge.toml", "lambda=1,2", "phi=2", "--simulate", "--out", "a.svg")
-    assert run.status == 2 and "nothing to simulate" in run.err and "bias is not simulated" in run.err
+    assert run.status == 2 and "nothing to simulate" in run.err and "no random matrix stands in" in run.err

@@ -77,7 +77,7 @@ def test_the_command_writes_the_model_the_steps_and_the_checks(cli, tmp_path):
     assert run.status == 0 and run.json["appendix"] == "a.tex" and "Wrote a.tex" in run.err
     latex = (tmp_path / "a.tex").read_text()
     assert r"\mathcal{N} (0, \frac{1}{n})" in latex and r"$\lambda > 0$" in latex
-    assert latex.count(r"\item") == len(run.json["steps"])
+    assert latex.count(r"\item ") == len(run.json["steps"])
     shown = pages(tmp_path, latex)
     assert shown.count("pass") == len(run.json["checks"]) + 1 and "Everycheckpassed" in shown
 

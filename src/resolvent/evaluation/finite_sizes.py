@@ -52,6 +52,11 @@ def simulable(model: Model, sweep: Sweep, wanted: Sequence[str]) -> tuple[dict[s
     """The outputs that can be simulated, and a note on each of the others. Raises if there are none."""
     if min(len(sweep.axes[name]) for name in sweep.swept) > MAX_CURVES and sweep.swept[1:]:
         raise InputError(f"--simulate needs curves. Give the second parameter at most {MAX_CURVES} values.")
+    if not any(map(is_random, model.outputs.values())):
+        raise InputError(
+            f"there is nothing to simulate: no random matrix stands in {', '.join(wanted)}. "
+            "--simulate draws those that a file declares in [matrices]."
+        )
     written = Written(bind_functions(model, sweep.functions))
     trees, formulas, notes = written.model.output_trees(), {}, []
     for name in wanted:
@@ -62,8 +67,7 @@ def simulable(model: Model, sweep: Sweep, wanted: Sequence[str]) -> tuple[dict[s
         else:
             formulas[name] = node
     if not formulas:
-        advice = "--simulate draws the matrices of a file's [matrices] section."
-        raise InputError(f"there is nothing to simulate. {' '.join(notes)} {advice}")
+        raise InputError(f"there is nothing to simulate. {' '.join(notes)}")
     return formulas, notes
 
 
