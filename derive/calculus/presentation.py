@@ -11,6 +11,7 @@ from sympy.core.function import AppliedUndef
 from resolvent.derive.calculus.expectations.collecting import argument, score
 from resolvent.derive.calculus.folding import Name
 from resolvent.derive.calculus.long_displays import Parts, is_long
+from resolvent.derive.calculus.matrices.abbreviations import MatrixNames
 from resolvent.derive.calculus.vocabulary import Vocabulary, apart
 from resolvent.derive.language.display import (
     OPAQUE,
@@ -38,9 +39,9 @@ from resolvent.derive.language.sums import Series
 
 def readable(steps: Sequence[Step], model: Model) -> tuple[Step, ...]:
     """The same steps for display. Each name is defined before it is used, and every formula stays exact."""
-    names, shown = _Names(model), list[Step]()
+    names, matrices, shown = _Names(model), MatrixNames(model.matrices), list[Step]()
     for step in steps:
-        formulas = tuple(map(names.display, step.formulas))
+        formulas = tuple(names.display(matrices(formula)) for formula in step.formulas)
         shown += [*names.reductions(), Step(step.reason, formulas)]
     shown = list(_said_once([*names.introduction(), *shown], list(model.outputs)))
     parts = Parts([f for step in shown for f in step.formulas], [*model.definitions, *model.outputs])

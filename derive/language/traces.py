@@ -81,8 +81,9 @@ def as_matrix(form: sp.Expr, order: sp.Expr | None = None) -> m.Matrix:
     if isinstance(form, Letter):
         return form.matrix
     if form.is_Add:
+        terms, scalars = sp.sift(form.as_ordered_terms(), lambda term: term.has(Letter), binary=True)
         terms = sorted(
-            form.as_ordered_terms(), key=lambda t: (t.could_extract_minus_sign(), not t.has(Letter))
+            [*terms, *[sp.Add(*scalars)] * bool(scalars)], key=lambda t: t.could_extract_minus_sign()
         )
         return m.total([as_matrix(term, order) for term in terms])
     if form.is_Mul:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
 from math import prod
 from typing import TypeAlias
 
@@ -152,25 +151,6 @@ def tidied(element: Element) -> Element:
                 if len(shorter := plus(element, zero, -element[word] / zero[word])) < len(element):
                     return tidied(shorter)
     return element
-
-
-def lifted(words: Iterable[Word]) -> dict[Word, Element]:
-    """Each AᵃQᵇ·B with a > b, written with as many factors Q as another has that differs by a power of A·Q.
-
-    Q inverts a sum in A. So tr(A² - 2·A³Q + A⁴Q²) is κ²·tr(A²Q²) for Q = (A + κ)⁻¹, and nothing cancels.
-    """
-    present, found = set(words), {}
-    for top in sorted(present, key=lambda word: (sum(p for run in word for _, p in run), str(form_of(word)))):
-        for k, run in enumerate(top):
-            if len(run) == 2 and run[1][0].inverts and run[0][1] > run[1][1] > 0:
-                (letter, power), (resolvent, depth) = run
-                unit = times({(((resolvent, sp.S.One),),): ONE}, resolvent.inverts or {})
-                for steps in range(1, depth + 1):
-                    lower = _merged([((letter, power - steps), (resolvent, depth - steps))])
-                    if (word := cyclic((*top[:k], lower, *top[k + 1 :]))) in present:
-                        middle = reduce(times, [unit] * steps, {(lower,): ONE})
-                        found[word] = times(times({top[:k]: ONE}, middle), {top[k + 1 :]: ONE})
-    return found
 
 
 class Algebra:

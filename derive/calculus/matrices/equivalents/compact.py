@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from math import prod
 
 import sympy as sp
 
@@ -12,6 +13,7 @@ from resolvent.derive.calculus.matrices.equivalents.scalars import (
     by_powers,
     factorised,
     terms,
+    variables,
 )
 
 # A difference can lose digits and hides a sign, so it counts as this many more characters.
@@ -24,6 +26,25 @@ Name = Callable[[int], sp.Expr]
 
 def _plain_length(polynomial: Polynomial) -> int:
     return len(str(polynomial))
+
+
+def _collected(polynomial: Polynomial, variable: int) -> list[Polynomial]:
+    return [c * GENERATORS[variable] ** k for k, c in enumerate(by_powers(polynomial, variable)) if c != 0]
+
+
+def _differences(polynomial: Polynomial) -> int:
+    subtracted = sum(c < 0 for c in polynomial.coeffs())
+    return min(subtracted, len(polynomial) - subtracted, 3)
+
+
+def _constant(polynomial: Polynomial) -> int:
+    """Its last term, if that is a number."""
+    number, powers = terms(polynomial)[-1]
+    return 0 if powers else number
+
+
+def orientation(factor: Polynomial) -> int:
+    return -1 if _constant(factor) < 0 else 1
 
 
 class Compact:
@@ -44,9 +65,7 @@ class Compact:
     def _collected_length(
         self, polynomial: Polynomial, variable: int, of_sum: Callable[[Polynomial], int]
     ) -> int:
-        parts = [
-            c * GENERATORS[variable] ** k for k, c in enumerate(by_powers(polynomial, variable)) if c != 0
-        ]
+        parts = _collected(polynomial, variable)
         return sum(self._product_length(part, of_sum) + 2 for part in parts) - 3
 
     def _sum(self, polynomial: Polynomial) -> tuple[int, int | None]:
@@ -64,31 +83,45 @@ class Compact:
     def length(self, value: Ratio, is_quick: bool = False) -> int:
         def of_sum(factor: Polynomial) -> int:
             is_plain = is_quick or len(factor) > MAX_COLLECTED
-            differences = sum(c < 0 for c in factor.coeffs()) > 0
-            return (_plain_length(factor) if is_plain else self._sum(factor)[0]) + DIFFERENCE * differences
+            return (_plain_length(factor) if is_plain else self._sum(factor)[0]) + DIFFERENCE * _differences(
+                factor
+            )
 
         return sum(self._product_length(side, of_sum) for side in (value.top, value.bottom))
 
-    def _written_sum(self, polynomial: Polynomial, name: Name) -> sp.Expr:
+    def _written_sum(self, polynomial: Polynomial, sign: int, name: Name) -> sp.Expr:
         if str(polynomial) in self.named:
-            return self.named[str(polynomial)]
+            return sign * self.named[str(polynomial)]
         if (variable := self._sum(polynomial)[1]) is None:
-            return sp.Add(*(sp.Mul(c, *(name(v) ** k for v, k in t.items())) for c, t in terms(polynomial)))
-        parts = (
-            c * GENERATORS[variable] ** k for k, c in enumerate(by_powers(polynomial, variable)) if c != 0
-        )
-        return sp.Add(*(self.written(Ratio(part), name) for part in parts))
+            return sp.Add(
+                *(sp.Mul(sign * c, *(name(v) ** k for v, k in t.items())) for c, t in terms(polynomial))
+            )
+        return sp.Add(*(self.written(Ratio(sign * part), name) for part in _collected(polynomial, variable)))
 
-    def written(self, value: Ratio, name: Name, sign: Callable[[Polynomial], int] = lambda _: 1) -> sp.Expr:
-        """`sign` says which of a factor and its negative to show."""
+    def written(self, value: Ratio, name: Name) -> sp.Expr:
+        """A constant term is shown as added, and a difference with none is turned so that no sign leads."""
         if not value:
             return sp.S.Zero
-        number, parts = sp.S.One, []
-        for side, direction in ((value.top, 1), (value.bottom, -1)):
-            c, factors = factorised(side)
-            number *= sp.Integer(c) ** direction
-            for factor, power in factors:
-                s = sign(factor) if len(factor) > 1 and str(factor) not in self.named else 1
-                number *= s**power
-                parts.append((s * self._written_sum(factor, name)) ** (direction * power))
+        (above, top), (below, bottom) = factorised(value.top), factorised(value.bottom)
+        factors = [*top, *((factor, -power) for factor, power in bottom)]
+        signs = [orientation(factor) for factor, _ in factors]
+        number = sp.Rational(above, below) * prod(
+            s ** abs(p) for s, (_, p) in zip(signs, factors, strict=True)
+        )
+        for k, (factor, power) in enumerate(factors):
+            is_free = str(factor) not in self.named and _constant(factor) == 0 and _differences(factor)
+            if number < 0 and power % 2 and is_free:
+                number, signs[k] = -number, -signs[k]
+        parts = (self._written_sum(x, s, name) ** power for s, (x, power) in zip(signs, factors, strict=True))
         return number * sp.Mul(*parts)
+
+    def split(self, value: Ratio) -> list[Ratio]:
+        """As a sum, if a part of the dividend cancels against the divisor and that is shorter."""
+        options = [[value]]
+        for variable in (
+            variables(value.top) if len(value.bottom) > 1 and len(value.top) < MAX_COLLECTED else ()
+        ):
+            parts = [Ratio(part, value.bottom) for part in _collected(value.top, variable)]
+            if any(len(part.bottom) < len(value.bottom) for part in parts):
+                options.append(parts)
+        return min(options, key=lambda parts: sum(map(self.length, parts)))

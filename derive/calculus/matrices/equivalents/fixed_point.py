@@ -181,6 +181,9 @@ def fixed_point(
             isinstance(x.form, traces.Pseudo) for u in element for x in a.atoms(u)
         ):
             is_shift = sign == "positive" and len(element) == 2 and () in element
+            is_shift = is_shift and not (
+                block in step.graph.own and result.formulas.keys() & element[()].variables
+            )
             if is_shift and all(scalars.sign(c) > 0 for c in element.values()):
                 scale = next(c for word, c in element.items() if word)
                 element = {word: ONE if word else named(c / scale, "kappa") for word, c in element.items()}

@@ -7,11 +7,12 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices import words as w
 from resolvent.derive.calculus.matrices.equivalents.algebra import Algebra
+from resolvent.derive.calculus.matrices.equivalents.bases import Bases
 from resolvent.derive.calculus.matrices.equivalents.explicit import explicit_trace
 from resolvent.derive.calculus.matrices.equivalents.graph import Inverse, word_graph
 from resolvent.derive.calculus.matrices.equivalents.logarithms import logarithms
 from resolvent.derive.calculus.matrices.equivalents.meanings import Meanings
-from resolvent.derive.calculus.matrices.equivalents.propagation import Propagation
+from resolvent.derive.calculus.matrices.equivalents.propagation import Arithmetic, Propagation
 from resolvent.derive.calculus.matrices.equivalents.roots import Root, Roots
 from resolvent.derive.calculus.matrices.equivalents.scalars import (
     MAX_VARIABLES,
@@ -22,7 +23,7 @@ from resolvent.derive.calculus.matrices.equivalents.scalars import (
     single,
     total,
 )
-from resolvent.derive.calculus.matrices.equivalents.settling import Settling, Value, chart_of
+from resolvent.derive.calculus.matrices.equivalents.settling import Settling, Value
 from resolvent.derive.calculus.matrices.equivalents.stating import conditions, state
 from resolvent.derive.calculus.matrices.equivalents.writing import Writer
 from resolvent.derive.calculus.matrices.intermediates import Intermediates
@@ -63,7 +64,8 @@ class Equivalents:
         self._algebra = Algebra(self._scalars, cache(partial(explicit_trace, limit=limit)))
         self._roots = Roots(self._algebra, self._proportion)
         self._writer = Writer(self._algebra, stages, steps, names, sizes, self._proportion)
-        self._settling = Settling(self._algebra, self._writer, sizes)
+        self._bases = Bases(self._algebra)
+        self._settling = Settling(self._algebra, self._bases, self._writer, sizes)
         self._stated: set[Root] = set()
         self._named: dict[Ratio, Ratio] = {}
         self.settled = self._settling.settled
@@ -102,14 +104,18 @@ class Equivalents:
         found = {start: root(inverse) for start, inverse in graph.inverses.items()}
         roots, points = tuple(dict.fromkeys(found.values())), {k: x.point for k, x in found.items()}
 
+        is_long = len(found) > 1 or len(word) > 3
+
         def traced(chart: Mapping[int, Ratio], kept: Callable[[Ratio], Ratio]) -> Value:
             chart = {self._scalars.offset: ZERO, **chart}
-            paths = Propagation(graph, points, self._algebra, self._proportion, self._solver, chart, kept)
+            mean = self._bases.trace if len(chart) > 1 else self._algebra.trace
+            arithmetic = Arithmetic(chart, lambda x: mean(x).substituted(chart), kept, self._solver)
+            paths = Propagation(graph, points, self._algebra, self._proportion, arithmetic)
             shares = (self._scalars.of(c / multiple * self._proportion(size)) for size in cuts)
             return Value(total(x * paths.trace(k, k + len(cuts)) for k, x in enumerate(shares)), roots)
 
         try:
-            return traced(chart_of(roots, self._algebra)[0] if len(found) > 1 else {}, _whole)
+            return traced(self._settling.chart(roots)[0] if is_long else {}, _whole)
         except IrreducibleError:
             return traced({}, self._with_name)
 

@@ -30,5 +30,8 @@ def logarithms(root: Root, proportion: Proportion) -> tuple[Ratio, list[tuple[sp
             if not traces.is_symmetric(form):
                 raise IrreducibleError("a factor of its determinant is not symmetric")
             rest += of(shares[block]) * algebra.trace(algebra.of(traces.Applied(traces.LOGARITHM, form)))
-        weighted += [(shares[block], scale.substituted(root.change))] * (scale != ONE)
+        scale = scale.substituted(root.change)
+        is_plain = algebra.scalars.side(scale.bottom) > 0
+        parts = [(1, Ratio(scale.top)), (-1, Ratio(scale.bottom))] if is_plain else [(1, scale)]
+        weighted += [(sign * shares[block], part) for sign, part in parts if part != ONE]
     return rest.substituted(root.change), weighted

@@ -1,6 +1,7 @@
 """What the trace of a block of an inverse's graph is, in the matrices that the user wrote."""
 
 from collections.abc import Mapping
+from itertools import product
 
 import sympy as sp
 
@@ -67,8 +68,15 @@ class Meanings:
         return graph.inverted in self._written and not m.unscaled(self._written[graph.inverted])[0].has(SCALE)
 
     def in_sizes(self, scalar: sp.Expr) -> sp.Expr:
-        """With SCALE as the size that makes it shortest."""
-        options = (scalar.xreplace({SCALE: size / share}) for size, share in self._sizes.items())
+        """With SCALE, and each size, as the sizes that make it shortest."""
+        number, power = scalar.xreplace(
+            {x: SCALE * share for x, share in self._sizes.items()}
+        ).as_coeff_exponent(SCALE)
+        scales = [size / share for size, share in self._sizes.items()]
+        if number.has(SCALE) or not power.is_Integer or abs(power) > 2:
+            options = (scalar.xreplace({SCALE: scale}) for scale in scales)
+        else:
+            options = (number * sp.Mul(*x) ** sp.sign(power) for x in product(scales, repeat=abs(power)))
         return min(options, key=lambda x: len(str(x)), default=scalar)
 
     def mean_trace(self, matrix: m.Matrix, factor: sp.Expr) -> sp.Expr:

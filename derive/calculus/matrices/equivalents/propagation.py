@@ -8,6 +8,7 @@ x = h + J·x, where J is the Jacobian of the inverses' equations if the two are 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from resolvent.derive.calculus.matrices import words as w
 from resolvent.derive.calculus.matrices.equivalents import algebra as a
@@ -20,15 +21,19 @@ from resolvent.derive.calculus.matrices.sums import components
 # More equations than this, that each hold their own unknown, are left as a linear system.
 MAX_SOLVED = 2
 
-Solver = Callable[[Sequence[Sequence[Ratio]], Sequence[Ratio]], Sequence[Ratio]]
+
+class Arithmetic(NamedTuple):
+    # Variables are replaced by what the equations make of them, which keeps the formulas small.
+    chart: Mapping[int, Ratio]
+    trace: Callable[[Element], Ratio]
+    # Every intermediate result passes through this, which may name it.
+    kept: Callable[[Ratio], Ratio]
+    # Names the solution of a matrix and a right side.
+    solver: Callable[[Sequence[Sequence[Ratio]], Sequence[Ratio]], Sequence[Ratio]]
 
 
 class Propagation:
-    """`roots` has the fixed point of each inverse, by its first block. `solver` names a solution.
-
-    The `chart` replaces variables by what the equations make of them, which keeps the formulas small.
-    Every intermediate result passes through `kept`, which may name it.
-    """
+    """`roots` has the fixed point of each inverse, by its first block."""
 
     def __init__(
         self,
@@ -36,12 +41,10 @@ class Propagation:
         roots: Mapping[int, FixedPoint],
         algebra: Algebra,
         proportion: Proportion,
-        solver: Solver,
-        chart: Mapping[int, Ratio],
-        kept: Callable[[Ratio], Ratio],
+        arithmetic: Arithmetic,
     ) -> None:
-        self._graph, self._roots, self._algebra, self._solver = graph, roots, algebra, solver
-        self._chart, self._kept = chart, kept
+        self._graph, self._roots, chart = graph, roots, arithmetic.chart
+        self._chart, self._mean, self._kept, self._solver = arithmetic
         blocks = range(len(graph.sizes))
         self._part = {block: range(block, block + 1) for block in blocks}
         for start, inverse in graph.inverses.items():
@@ -85,7 +88,7 @@ class Propagation:
             elif (row, column) in (couplings := self._couplings(row, column)):
                 self._solve(couplings)
             else:
-                self._traces[row, column] = self._kept(self._algebra.trace(self._entry(row, column, True)))
+                self._traces[row, column] = self._kept(self._mean(self._entry(row, column, True)))
         return self._traces[row, column]
 
     def _entry_of(self, row: int, column: int, coupled: bool) -> Element:
@@ -136,11 +139,11 @@ class Propagation:
                     (a.times(a.scalar(c), self._entry(row, i, True)), self._entry(j, column, True))
                     for c, (i, j) in targets
                 )
-                if rate := self._algebra.trace(a.dot(products)):
+                if rate := self._mean(a.dot(products)):
                     rates[other] = self._kept(rate)
         for group in components(gain):
             source = {
-                place: self._algebra.trace(self._entry(*place, False))
+                place: self._mean(self._entry(*place, False))
                 + total(rate * self._traces[p] for p, rate in gain[place].items() if p not in group)
                 for place in group
             }

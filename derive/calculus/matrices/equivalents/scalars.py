@@ -202,6 +202,8 @@ class Scalars:
             return Ratio(int(scalar.p), UNIT * int(scalar.q))
         if scalar.is_Mul:
             return prod(map(self.of, scalar.args), start=ONE)
+        if scalar.is_Add and not scalar.is_negative and self.is_positive(-scalar):
+            return -self.of(-scalar)
         if scalar.is_Add and (scalar.is_positive or not self.is_positive(scalar)):
             return total(map(self.of, scalar.args))
         if scalar.is_Pow and scalar.exp.is_Rational and scalar.exp != sp.S.Half:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.equivalents import algebra as a
 from resolvent.derive.calculus.matrices.equivalents.algebra import Algebra
+from resolvent.derive.calculus.matrices.equivalents.bases import Bases
 from resolvent.derive.calculus.matrices.equivalents.roots import Root
 from resolvent.derive.calculus.matrices.equivalents.scalars import (
     ONE,
-    ZERO,
     Polynomial,
     Ratio,
     by_powers,
@@ -38,13 +37,6 @@ class Value(NamedTuple):
     roots: tuple[Root, ...] = ()
 
 
-def chart_of(roots: Sequence[Root], algebra: Algebra) -> tuple[dict[int, Ratio], tuple[Polynomial, ...]]:
-    """The `free_chart` of the roots' equations, but for those that hold a trace, where nothing cancels."""
-    equations = {str(r): r for root in roots for r in root.equations}.values()
-    held, plain = sp.sift(equations, lambda r: any(v in algebra.words for v in variables(r)), binary=True)
-    return free_chart(plain, [*held, *(r for root in roots for r in root.definitions)], algebra.scalars)
-
-
 def _merged(terms: list[tuple[sp.Expr, Value]]) -> list[tuple[sp.Expr, Value]]:
     """Terms of one factor are added if the roots of one are among those of the other."""
     found: list[tuple[sp.Expr, Value]] = []
@@ -61,8 +53,11 @@ def _merged(terms: list[tuple[sp.Expr, Value]]) -> list[tuple[sp.Expr, Value]]:
 
 
 class Settling:
-    def __init__(self, algebra: Algebra, writer: Writer, sizes: Mapping[sp.Symbol, sp.Expr]) -> None:
+    def __init__(
+        self, algebra: Algebra, bases: Bases, writer: Writer, sizes: Mapping[sp.Symbol, sp.Expr]
+    ) -> None:
         self._algebra, self._scalars, self._writer, self._sizes = algebra, algebra.scalars, writer, sizes
+        self._bases = bases
         self._pending: dict[sp.Symbol, Value] = {}
         self._settled: dict[Ratio, sp.Expr] = {}
 
@@ -112,15 +107,19 @@ class Settling:
         scale = self._scalars.of(sp.Mul(*inner))
         return [(x * sp.Mul(*outer), value._replace(ratio=value.ratio * scale)) for x, value in found]
 
-    def _between_traces(self, used: Sequence[int]) -> list[Polynomial]:
-        """The linear relations among these traces, which Q·D = I gives."""
-        algebra, found = self._algebra, {}
-        for word in (algebra.words[v] for v in used if v in algebra.words):
-            for zero in a.zeros_beside(word, [atom for atom in a.atoms(word) if atom.inverts]):
-                if all(algebra.known_trace(part) is not None for part in zero):
-                    relation = algebra.trace(zero).substituted({self._scalars.offset: ZERO}).top
-                    found[str(relation)] = relation
-        return [relation for relation in found.values() if relation != 0]
+    def chart(
+        self, roots: Sequence[Root], used: Sequence[int] = ()
+    ) -> tuple[dict[int, Ratio], list[Polynomial]]:
+        """The `free_chart` of the roots' equations, with their traces and those `used` in the basis."""
+        equations = [*{str(r): r for root in roots for r in root.equations}.values()]
+        others = [r for root in roots for r in root.definitions]
+        basis = self._bases.reductions([*used, *variables(*equations, *others)])
+        equations, others = (
+            [Ratio(r).substituted(basis).top for r in found] for found in (equations, others)
+        )
+        others += [(single(v) - value).top for v, value in basis.items()]
+        chart, relations = free_chart(equations, others, self._scalars, self._algebra.words)
+        return basis | chart, list(relations)
 
     def _parts(self, value: Value) -> Iterator[tuple[Ratio, Ratio]]:
         """Each power of the scalars that only multiply, such as a noise, and its coefficient."""
@@ -135,23 +134,16 @@ class Settling:
                 parts = [(factor, c) for factor, c in split if c != 0]
         return ((factor, Ratio(part, value.ratio.bottom)) for factor, part in parts)
 
-    def _over_one_power(self, ratio: Ratio) -> Ratio:
-        """With its traces over one power of a resolvent, if fewer are then left."""
-        algebra, plain = self._algebra, {self._scalars.offset: ZERO}
-        used = {algebra.words[v]: v for v in ratio.variables if v in algebra.words}
-        change = {used[word]: algebra.trace(x).substituted(plain) for word, x in a.lifted(used).items()}
-        other = ratio.substituted(change)
-        return other if sum(v in algebra.words for v in other.variables) < len(used) else ratio
-
     def _shortest(self, given: Ratio, roots: Sequence[Root]) -> Ratio:
         writer, options = self._writer, [given]
         with suppress(IrreducibleError):
-            options.append(given := self._over_one_power(given))
-            chart, found = chart_of(roots, self._algebra)
-            relations = [*found, *self._between_traces(variables(given.top, given.bottom, *found))]
-            options.append(
-                shortened(given.substituted(chart), relations, self._scalars, writer.compact, writer.price)
-            )
+            chart, relations = self.chart(roots, given.variables)
+            value = given.substituted(chart)
+            for relation in self._bases.relations(variables(value.top, value.bottom, *relations)):
+                own = {v: x for v, x in chart.items() if v not in self._bases.reductions([v])}
+                relations.append(self._scalars.core(Ratio(relation).substituted(own).top))
+            relations = [*{str(relation): relation for relation in relations if relation != 0}.values()]
+            options.append(shortened(value, relations, self._scalars, writer.compact, writer.price))
         return min(options, key=lambda x: writer.compact.length(x) + writer.price(x))
 
     def _short(self, value: Value) -> sp.Expr:

@@ -5,7 +5,7 @@ method. The search keeps a few of the shortest results, and trades again. Nothin
 might vanish, so no formula gains a pole.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -42,26 +42,22 @@ def _after(
 
 
 def free_chart(
-    equations: Sequence[Polynomial], others: Sequence[Polynomial], scalars: Scalars
+    equations: Sequence[Polynomial], others: Sequence[Polynomial], scalars: Scalars, traces: Collection[int]
 ) -> tuple[dict[int, Ratio], tuple[Polynomial, ...]]:
-    """Each equation solved for a scalar of the model where it can be, and all the relations after that.
+    """Each equation solved for a trace, or else a scalar of the model, and all the relations after that.
 
     No relation then ties the variables that are left, so whatever can cancel does.
     """
     chart: dict[int, Ratio] = {}
     relations = (*equations, *others)
+
+    def cost(option: tuple[int, Ratio]) -> tuple[bool, int, int]:
+        return option[0] not in traces, sum(option[0] in variables(r) for r in relations), option[1].size
+
     for k in range(len(equations)):
-        given = (v for v in variables(relations[k]) if scalars.variables[v].is_given)
-        options = [(v, x) for v in given if (x := scalars.safe_solution(relations[k], v))]
-        if options:
-            change = dict(
-                [
-                    min(
-                        options,
-                        key=lambda o: sum(o[0] in variables(r) for r in relations) * 100 + len(o[1].top),
-                    )
-                ]
-            )
+        free = (v for v in variables(relations[k]) if v in traces or scalars.variables[v].is_given)
+        if options := [(v, x) for v in free if (x := scalars.safe_solution(relations[k], v))]:
+            change = dict([min(options, key=cost)])
             chart, relations = chart | change, _after(relations, change, k, scalars)
     return chart, relations
 

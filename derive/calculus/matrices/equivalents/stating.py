@@ -29,11 +29,15 @@ def _equivalent(root: Root, writer: Writer) -> str:
     return f" Its deterministic equivalent is {text(m.scaled(writer.written(c, writer.computed), matrix))}"
 
 
-def _meaning(variable: int, root: Root, writer: Writer, meant: Mapping[int, sp.Expr | None]) -> str:
+def _meaning(
+    variable: int, root: Root, writer: Writer, meanings: Meanings, meant: Mapping[int, sp.Expr | None]
+) -> str:
     formula = single(variable) if variable in meant else root.raw.formulas[variable]
     if any(v in meant and meant[v] is None for v in formula.variables):
         return "a normalised trace of the inverse, on one block of the stack"
-    return f"the limit of {text(writer.written(formula, lambda v: meant.get(v) or writer.displayed(v)))}"
+    whole = writer.written(formula, lambda v: meant.get(v) or writer.displayed(v))
+    scalar, rest = whole.as_independent(m.Functional, as_Add=False)
+    return f"the limit of {text(meanings.in_sizes(scalar) * rest)}"
 
 
 def state(root: Root, writer: Writer, meanings: Meanings) -> None:
@@ -57,7 +61,9 @@ def state(root: Root, writer: Writer, meanings: Meanings) -> None:
         writer.shown += [equal(*map(without_offset, equation)) for equation in stated]
         rule = "the only positive one" if root.is_network else "the one continued from far off the real axis"
         ending = f" The root is {rule}."
-    writer.told += [f"{writer.computed(v).name} is {_meaning(v, root, writer, meant)}" for v in unknowns]
+    writer.told += [
+        f"{writer.computed(v).name} is {_meaning(v, root, writer, meanings, meant)}" for v in unknowns
+    ]
     if sentence := _equivalent(root, writer):
         reason += sentence + ("." if meanings.is_of_order_one(root.graph) else ", up to a power of the size.")
     writer.flush(reason, ending)

@@ -7,7 +7,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices.equivalents import algebra as a
 from resolvent.derive.calculus.matrices.equivalents.algebra import Algebra
-from resolvent.derive.calculus.matrices.equivalents.compact import Compact
+from resolvent.derive.calculus.matrices.equivalents.compact import Compact, orientation
 from resolvent.derive.calculus.matrices.equivalents.scalars import (
     GENERATORS,
     ONE,
@@ -29,9 +29,9 @@ from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 
 # What the definition of a trace adds to the length of a result, and what any other adds to its own length.
-TRACE_PRICE, NAME_PRICE = 16, 12
+TRACE_PRICE, NAME_PRICE = 20, 12
 # A longer resolvent, and a divisor with more terms, get a name.
-LONGEST_RESOLVENT, LONGEST_DIVISOR = 34, 3
+LONGEST_RESOLVENT, LONGEST_DIVISOR = 28, 3
 # A formula with more terms keeps its traces as they are.
 MAX_RESCALED = 150
 
@@ -53,6 +53,7 @@ class Writer:
         self._algebra, self._scalars, self.stages, self.names = algebra, algebra.scalars, stages, names
         self._steps, self._sizes, self.proportion = steps, sizes, proportion
         self.compact = Compact()
+        self.written = self.compact.written
         self.shown: list[sp.Basic] = []
         self.told: list[str] = []
         # The variables that a formula defines, each with its meaning; and those that solve linear equations.
@@ -84,11 +85,12 @@ class Writer:
         return variable in self._symbols
 
     def price(self, value: Ratio) -> int:
-        """About the length of the definitions that it still needs. The Jacobian df2 is taken as known."""
+        """About the length of the definitions that it still needs. A reader expects the Jacobian df2."""
         new = [v for v in value.variables if v not in self._symbols]
         formulas = (self.auxiliary[v][0] for v in new if v in self.auxiliary)
         cost = sum(self.compact.length(formula) + NAME_PRICE for formula in formulas)
-        return cost + TRACE_PRICE * sum(v in self._algebra.words and self._freedom(v) != 2 for v in new)
+        words = (v for v in value.variables if v in self._algebra.words)
+        return cost + sum(-NAME_PRICE if self._freedom(v) == 2 else TRACE_PRICE * (v in new) for v in words)
 
     def _form(self, variable: int) -> sp.Expr:
         return a.form_of(self._algebra.words[variable]).xreplace(self._final)
@@ -231,27 +233,19 @@ class Writer:
                 value = value.substituted({trace: single(known[best]) / best})
         return value
 
-    def written(self, value: Ratio, name: Callable[[int], sp.Expr]) -> sp.Expr:
-        return self.compact.written(value, name, self._orientation)
-
-    def _orientation(self, factor: Polynomial) -> int:
-        """A constant term is shown as added."""
-        constant = factor.subs({v: 0 for v in variables(factor)})
-        return -1 if constant != 0 and constant.leading_coefficient() < 0 else 1
-
     def formula(self, value: Ratio) -> sp.Expr:
         """In symbols that the stages define."""
         value = self.with_multiples(value)
         for factor, _ in factorised(value.bottom)[1]:
             if len(factor) > LONGEST_DIVISOR and str(factor) not in self.compact.named:
                 if not all(self._scalars.variables[v].is_given for v in variables(factor)):
-                    sign = self._orientation(factor)
+                    sign = orientation(factor)
                     divisor = self.written(Ratio(sign * factor), self.symbol)
                     is_real = all(self._scalars.variables[v].sign != "complex" for v in variables(factor))
                     symbol = self.names.fresh("Delta", "real" if is_real else "complex", numbered=False)
                     self._assign(symbol, divisor, divisor)
                     self.compact.named[str(factor)] = sign * symbol
-        return self.written(value, self.symbol)
+        return sp.Add(*(self.written(part, self.symbol) for part in self.compact.split(value)))
 
 
 def _positive_part(monomial: Polynomial, is_kept: Callable[[int], bool]) -> Polynomial:
