@@ -18,8 +18,8 @@ from resolvent.derive.calculus.matrices.equivalents.scalars import (
 
 # A difference can lose digits and hides a sign, so it counts as this many more characters.
 DIFFERENCE = 6
-# A longer polynomial is measured as it stands.
-MAX_COLLECTED = 60
+# A longer polynomial is measured as it stands, and a longer dividend is not split.
+MAX_COLLECTED, MAX_SPLIT = 60, 24
 
 Name = Callable[[int], sp.Expr]
 
@@ -39,8 +39,7 @@ def _differences(polynomial: Polynomial) -> int:
 
 def _constant(polynomial: Polynomial) -> int:
     """Its last term, if that is a number."""
-    number, powers = terms(polynomial)[-1]
-    return 0 if powers else number
+    return int(polynomial.coeffs()[-1]) if "x" not in str(polynomial).rpartition(" ")[2] else 0
 
 
 def orientation(factor: Polynomial) -> int:
@@ -118,9 +117,7 @@ class Compact:
     def split(self, value: Ratio) -> list[Ratio]:
         """As a sum, if a part of the dividend cancels against the divisor and that is shorter."""
         options = [[value]]
-        for variable in (
-            variables(value.top) if len(value.bottom) > 1 and len(value.top) < MAX_COLLECTED else ()
-        ):
+        for variable in variables(value.top) if len(value.bottom) > 1 and len(value.top) < MAX_SPLIT else ():
             parts = [Ratio(part, value.bottom) for part in _collected(value.top, variable)]
             if any(len(part.bottom) < len(value.bottom) for part in parts):
                 options.append(parts)

@@ -1,5 +1,6 @@
 """Rational functions of named scalars, in FLINT, with what is known of each one's sign."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,6 +22,7 @@ Sign = Literal["positive", "nonnegative", "real", "complex"]
 
 # Names of one width, so that the length of a polynomial's text measures it fairly.
 _RING = fmpz_mpoly_ctx.get([f"x{k:03}" for k in range(MAX_VARIABLES)])
+_POWER = re.compile(r"x(\d+)(?:\^(\d+))?")
 GENERATORS: tuple[Polynomial, ...] = _RING.gens()
 UNIT: Polynomial = _RING.constant(1)
 
@@ -31,8 +33,10 @@ def variables(*polynomials: Polynomial) -> list[int]:
 
 def terms(polynomial: Polynomial) -> list[tuple[int, dict[int, int]]]:
     """Each term's number, and the power of each variable in it."""
-    used = variables(polynomial)
-    return [(int(c), {v: int(powers[v]) for v in used if powers[v]}) for powers, c in polynomial.terms()]
+    found = []
+    for c, term in zip(polynomial.coeffs(), str(polynomial).split(" ")[::2], strict=False):
+        found.append((int(c), {int(v): int(power or 1) for v, power in _POWER.findall(term)}))
+    return found
 
 
 def by_powers(polynomial: Polynomial, variable: int) -> list[Polynomial]:
@@ -44,21 +48,24 @@ def by_powers(polynomial: Polynomial, variable: int) -> list[Polynomial]:
     return found
 
 
-def _small_ring(*polynomials: str) -> Any:
-    """A ring of just their variables, since FLINT's time grows with the number that a ring has."""
-    return fmpz_mpoly_ctx.get(
-        sorted({f"x{name[:3]}" for p in polynomials for name in p.split("x")[1:]}) or ["x000"]
-    )
-
-
 @lru_cache(maxsize=8192)
-def _factorised(polynomial: str) -> tuple[int, list[tuple[Polynomial, int]]]:
-    number, factors = fmpz_mpoly(polynomial, _small_ring(polynomial)).factor()
-    return int(number), [(factor.project_to_context(_RING), int(power)) for factor, power in factors]
+def _proper_factors(polynomial: str) -> list[tuple[Polynomial, int]]:
+    """Empty if it is irreducible. FLINT's time grows with the variables of a ring, so this has its own."""
+    names = sorted({f"x{name[:3]}" for name in polynomial.split("x")[1:]})
+    factors = fmpz_mpoly(polynomial, fmpz_mpoly_ctx.get(names)).factor()[1]
+    if len(factors) == 1 and factors[0][1] == 1:
+        return []
+    return [(factor.project_to_context(_RING), int(power)) for factor, power in factors]
 
 
 def factorised(polynomial: Polynomial) -> tuple[int, list[tuple[Polynomial, int]]]:
-    return _factorised(str(polynomial))
+    """A whole number, and irreducible polynomials whose leading terms are positive, with their powers."""
+    if polynomial.is_zero():
+        return 0, []
+    monomial = polynomial.term_content() * (1 if polynomial.leading_coefficient() > 0 else -1)
+    ((number, powers),), rest = terms(monomial), polynomial / monomial
+    factors = [(GENERATORS[v], power) for v, power in powers.items()]
+    return number, factors if rest.is_one() else factors + (_proper_factors(str(rest)) or [(rest, 1)])
 
 
 def irreducible(polynomial: Polynomial) -> list[Polynomial]:

@@ -20,7 +20,7 @@ from resolvent.derive.calculus.matrices.sums import IrreducibleError
 
 WIDTH, DEPTH = 3, 8
 # The search ends after this many rounds without a gain, or when it has handled this many terms.
-PATIENCE, BUDGET = 2, 60_000
+PATIENCE, BUDGET = 2, 20_000
 
 
 class _Chart(NamedTuple):

@@ -33,7 +33,7 @@ TRACE_PRICE, NAME_PRICE = 20, 12
 # A longer resolvent, and a divisor with more terms, get a name.
 LONGEST_RESOLVENT, LONGEST_DIVISOR = 28, 3
 # A formula with more terms keeps its traces as they are.
-MAX_RESCALED = 150
+MAX_RESCALED = 60
 
 LinearEquations = tuple[tuple[int, ...], Sequence[Sequence[Ratio]], Sequence[Ratio]]
 
