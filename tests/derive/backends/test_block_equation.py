@@ -4,6 +4,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
+from block_equations import by_block_equation
 
 from resolvent.derive.backends.balls.digits import precise_outputs
 from resolvent.derive.backends.numpy import library
@@ -11,7 +12,6 @@ from resolvent.derive.backends.numpy.loading import load_module
 from resolvent.derive.backends.numpy.module import module_text
 from resolvent.derive.calculus.derivation import derive
 from resolvent.derive.calculus.lowering import lower
-from resolvent.derive.calculus.matrices.reduction import Reduction
 from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.runtime import dyson, pencils
 from resolvent.reading.files import build_model
@@ -34,10 +34,8 @@ def kernel(expression, domain="real", reduced=False):
         "matrices": MATRICES,
         "outputs": {"v": f"{expression}/d"},
     }
-    with pytest.MonkeyPatch.context() as patch:
-        if not reduced:
-            patch.setattr(Reduction, "limit", lambda self, pencil, is_definite=False: None)
-        return lower(derive(build_model(document, "blocks")))
+    model = build_model(document, "blocks")
+    return lower(derive(model)) if reduced else by_block_equation(model)
 
 
 def evaluate(expression, a, phi=0.5, domain="real", reduced=False):

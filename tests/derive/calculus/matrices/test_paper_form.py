@@ -1,0 +1,191 @@
+"""The steps of a limit are short, define what they show, and say truly what each unknown is."""
+
+import json
+import re
+import tomllib
+
+import pytest
+import sympy as sp
+from block_equations import by_block_equation
+from places import EXAMPLES
+
+from resolvent.derive.backends.balls.digits import precise_outputs
+from resolvent.derive.calculus.derivation import derive
+from resolvent.derive.calculus.lowering import lower
+from resolvent.derive.calculus.presentation import readable
+from resolvent.derive.kernel.stages import computing
+from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.printing import text
+from resolvent.reading.files import build_model
+
+VARIANCE = "tr(R @ X.T @ X @ R @ Sigma)/n^2"
+MODELS = {
+    "ridge": ({}, {"bias": "lambda^2*tr(R @ Sigma @ R @ Theta)/d", "variance": VARIANCE}),
+    "estimator": ({"y": "X @ b + sqrt(noise)*e"}, {"risk": "norm(sqrt(Sigma) @ (R @ X.T @ y/n - b))^2"}),
+    "two covariances": (
+        {"R": "inv(X.T @ X/n + Y.T @ Y/p + lambda*I)"},
+        {"bias": "lambda^2*tr(R @ Sigma @ R @ Theta)/d", "variance": VARIANCE},
+    ),
+    "pooled": ({"P": "stack([[X], [Y]])", "R": "inv(P.T @ P/n + lambda*I)"}, {"variance": VARIANCE}),
+    "shift": (
+        {},
+        {"bias": "lambda^2*tr(R @ Omega @ R @ Theta)/d", "variance": "tr(R @ X.T @ X @ R @ Omega)/n^2"},
+    ),
+    "kernel": ({"K": "inv(X @ X.T/n + lambda*I)"}, {"gcv": "tr(K^2)/n/(tr(K)/n)^2"}),
+    "generalised": ({"R": "inv(X.T @ X/n + lambda*Omega)"}, {"variance": VARIANCE}),
+    "projected": (
+        {"F": "X @ W", "R": "inv(F.T @ F/n + lambda*I)"},
+        {"variance": "tr(W @ R @ F.T @ F @ R @ W.T @ Sigma)/n^2"},
+    ),
+    "correlated samples": (
+        {"X": "sqrt(C) @ Z @ sqrt(Sigma)"},
+        {"variance": VARIANCE, "information": "logdet(X.T @ X/n + lambda*I)/d"},
+    ),
+    "stieltjes": ({}, {"m": "tr(inv(X.T @ X/n - z*I))/d"}),
+}
+ANY = dict.fromkeys(("Sigma", "Omega", "Theta"), "covariance(d)") | {"C": "covariance(n)"}
+EXPLICIT = {
+    "Sigma": "diagonal(d, values=[3, 1/2])",
+    "Omega": "blocks(d, [[2, 1], [1, 1]])",
+    "Theta": "blocks(d, [[1, -1/2], [-1/2, 3]])",
+    "C": "diagonal(n, values=[1, 4], weights=[1/3, 2/3])",
+}
+POINT = {"lambda": "3/7", "phi": "2/5", "psi": "5/3", "noise": "1/4", "z": "1/2 + 3*I/4"}
+POINT = {name: sp.S(value) for name, value in POINT.items()}
+
+
+def document(name, matrices=ANY):
+    definitions, outputs = MODELS[name]
+    random = {"Z": "gaussian(n, d)", "V": "gaussian(p, d)", "W": "gaussian(d, p, variance=1/d)"}
+    vectors = {"b": "gaussian(d, 1, variance=1/d)", "e": "gaussian(n, 1)"}
+    usual = {"X": "Z @ sqrt(Sigma)", "Y": "V @ sqrt(Omega)", "R": "inv(X.T @ X/n + lambda*I)"}
+    return {
+        "parameters": dict.fromkeys(("lambda", "phi", "psi", "noise"), "positive") | {"z": "upper"},
+        "sizes": {"d": "1", "n": "1/phi", "p": "1/psi"},
+        "matrices": random | vectors | matrices,
+        "definitions": usual | definitions,
+        "outputs": outputs,
+    }
+
+
+def example(name):
+    return tomllib.loads((EXAMPLES / f"{name}.toml").read_text())
+
+
+def shown(stated):
+    found = derive(build_model(stated, "model"))
+    return readable(found.steps, found.model)
+
+
+def formulas(stated):
+    return [text(formula) for step in shown(stated) for formula in step.formulas]
+
+
+def values(kernel, point=POINT):
+    return {
+        name: complex(x.text.replace(" ", "")) for name, x in precise_outputs([kernel], point, 15).items()
+    }
+
+
+@pytest.mark.parametrize(("name", "most"), [("ridge_variance", 250), ("double_descent", 1500)])
+def test_the_length_of_an_example(cli, tmp_path, name, most):
+    result = cli("derive", EXAMPLES / f"{name}.toml", "--json", "--no-check", "--out", tmp_path)
+    assert (
+        sum(len(formula) for step in json.loads(result.out)["steps"] for formula in step["formulas"]) <= most
+    )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_length_for_any_covariance(name):
+    assert sum(map(len, formulas(document(name)))) <= (500 if name in ("ridge", "estimator") else 800)
+
+
+def test_ridge_reads_as_in_print():
+    assert formulas(document("ridge")) == [
+        "kappa = kappa*tr(Sigma @ inv(Sigma + kappa*I))/n + lambda",
+        "t1 = tr(Sigma @ inv(Sigma + kappa*I)**2 @ Theta)/d",
+        "df2 = tr(Sigma**2 @ inv(Sigma + kappa*I)**2)/n",
+        "bias = kappa**2*t1/(1 - df2)",
+        "variance = df2/(1 - df2)",
+    ]
+
+
+@pytest.mark.parametrize(
+    "stated", [*map(document, MODELS), example("double_descent")], ids=[*MODELS, "features"]
+)
+def test_every_symbol_is_defined(stated):
+    known = {name for section in stated.values() if isinstance(section, dict) for name in section}
+    known |= {
+        "tr",
+        "inv",
+        "I",
+        "sqrt",
+        "log",
+        "logdet",
+        "norm",
+        "T",
+        "E",
+        "entrywise",
+        "relu",
+        "heaviside",
+        "pi",
+        "x",
+        "z",
+    }
+    for step in shown(stated):
+        known |= set(re.findall(r"(\w+) is (?:the limit of|a normalised trace)", step.reason))
+        for formula in map(text, step.formulas):
+            known |= set(re.findall(r"^(\w+) = ", formula))
+            assert set(re.findall(r"[A-Za-z]\w*", formula)) <= known, formula
+        assert "pencil" not in step.reason
+
+
+def test_a_constant_keeps_its_name():
+    assert [x.split(" = ")[0] for x in formulas(example("double_descent"))[4:] if "-2 + pi" in x] == ["nu"]
+
+
+@pytest.mark.parametrize("matrices", [ANY, EXPLICIT])
+def test_a_linear_equation_is_solved(matrices):
+    stated = document("ridge", matrices) | {"outputs": {"variance": "tr(inv(X.T @ X) @ Sigma)"}}
+    found = derive(build_model(stated, "model"))
+    assert not found.equations
+    assert text(found.outputs["variance"]) == "phi/(1 - phi)"
+    assert "1 - phi > 0" in [text(condition.formula) for condition in found.conditions]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MODELS)
+def test_agrees_with_the_block_equation(name):
+    model = build_model(document(name, EXPLICIT), "model")
+    kernel = lower(derive(model))
+    assert not kernel.has_blocks
+    assert values(kernel) == pytest.approx(values(by_block_equation(model)), rel=1e-13)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*MODELS, "double_descent", "random_features"])
+def test_each_unknown_is_what_its_step_says(name):
+    stated = document(name, EXPLICIT) if name in MODELS else example(name)
+    kernel = lower(found := derive(build_model(stated, "model")))
+    told = dict(
+        pair
+        for step in found.steps
+        for pair in re.findall(r"(\w+) is the limit of (.*?)(?:;|\.$|\. )", step.reason)
+    )
+    symbols = {symbol.name: symbol for stage in kernel.stages for symbol in stage.symbols}
+    assert {symbol.name for system in kernel.systems for symbol in system.symbols} <= set(told)
+    point = POINT | {"features": sp.S(3), "samples": sp.Rational(3, 2)}
+    meant = values(by_block_equation(build_model(stated | {"outputs": told}, "meanings")), point)
+    assert values(computing(kernel, {x: symbols[x] for x in told}), point) == pytest.approx(meant, rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "cause"),
+    [
+        ("Sigma @ Z.T @ Z/n + I", "not known to be symmetric"),
+        ("R + X.T @ X/n", "one inverse lies inside another"),
+    ],
+)
+def test_what_has_no_equations_for_any_covariance_is_refused(matrix, cause):
+    with pytest.raises(InputError, match=cause):
+        derive(build_model(document("ridge") | {"outputs": {"v": f"tr(inv({matrix}))/d"}}, "model"))
