@@ -87,7 +87,7 @@ def test_a_threshold_leaves_the_axes_readable(drawn, sweep):
     # The mean of an inverse Wishart matrix.
     far = np.abs(n - d) > 8
     exact = np.minimum(n, d)[far] / (np.abs(n - d)[far] - 1)
-    assert far.sum() >= 8 and np.abs((mean[far] - exact) / error[far]).max() < 4.5
+    assert (n != d).all() and far.sum() >= 8 and np.abs((mean[far] - exact) / error[far]).max() < 4.5
     assert "inf" in run.json["outputs"]["v"] and 4 < axes.get_ylim()[1] < 100
 
 

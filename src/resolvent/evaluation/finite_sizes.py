@@ -164,6 +164,8 @@ class _Sites:
             try:
                 if not np.isfinite([*root.values()]).all():
                     raise NoValueError("the unknowns have no value")
+                if any(np.isinf(x[index]) and np.isfinite(x).any() for x in self.limits.values()):
+                    raise NoValueError("a limit is infinite there")
                 simulation = written.simulation([*formulas.values()], point, root)
                 simulation.work(Fraction(1))
                 share = simulation.proportions.ratios[held.name] * simulation.proportions.least
@@ -257,7 +259,8 @@ def finite_sizes(
     if not (kept := [index for index in draws if np.isfinite(draws[index]).all(axis=0).any()]):
         raise InputError(" ".join(sites.notes(sweep.swept)))
     notes += (
-        f"The {x.order:,} eigenvalues of {x.name} are thinned evenly. --size {x.size}={x.order} keeps all."
+        f"The {x.order:,} eigenvalues of {x.name} are thinned evenly, so a draw may miss a few large ones "
+        f"that matter. --size {x.size}={x.order} keeps all."
         for x in bound.covariances.values()
         if x.size == held.name and x.order > dimension
     )
