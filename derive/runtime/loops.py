@@ -12,7 +12,7 @@ from resolvent.derive.runtime.tracked import _roundoff, _size, _Tracked
 from resolvent.derive.runtime.wide import _OutOfReachError
 
 # The first and the last number of nodes, and the most values of an integrand in one array.
-_FEWEST_NODES, _MOST_NODES, _LOOP_BLOCK = 256, 8192, 2**16
+_FEWEST_NODES, _MOST_LOOP_NODES, _LOOP_BLOCK = 256, 8192, 2**16
 # Inside another such mean, one hands on its error whatever its arguments are.
 _IS_IN_LOOP = ContextVar("is_in_loop", default=False)
 
@@ -27,7 +27,7 @@ def _aliased(samples: Value, size: Value) -> Value:
     return np.where((tail < middle / 16) & (tail <= 1e-9 * size), 4 * tail * (tail / middle) ** 2, noise)
 
 
-def _sampled(f: _Integrand, arguments: list[Value], rows: Value, nodes: Value, cut: float) -> Value:
+def _on_loop(f: _Integrand, arguments: list[Value], rows: Value, nodes: Value, cut: float) -> Value:
     """A row of values for each point. Those within `cut` of the ends are NaN."""
     # The offset keeps the nodes off 0 and ½, where the path crosses the axis.
     is_kept = np.abs(nodes - 0.5) <= 0.5 - cut
@@ -57,7 +57,7 @@ def _round_the_loop(f: _Integrand, arguments: list[Value], count: int, cut: floa
     samples, inherited = np.zeros((count, 0)), np.zeros(count)
     total, found, points = _like(arguments, np.zeros(count)), [], []
     while going.size:
-        new = _sampled(f, arguments, going, nodes, cut)
+        new = _on_loop(f, arguments, going, nodes, cut)
         is_known = np.isfinite(_rounded_value(new))
         total = total + _total(np.where(is_known, _bare(new), 0))
         inherited = inherited + np.where(is_known, getattr(new, "error", 0), 0).sum(axis=1)
@@ -67,7 +67,7 @@ def _round_the_loop(f: _Integrand, arguments: list[Value], count: int, cut: floa
         size = np.abs(ordered).mean(axis=1)
         aliased = _aliased(ordered, size) + missing
         enough = np.maximum(4 * roundoff * size, 1e-17 * _size(total) / places.size)
-        is_done = ~(aliased > enough) | (places.size >= _MOST_NODES)
+        is_done = ~(aliased > enough) | (places.size >= _MOST_LOOP_NODES)
         error = aliased + 6 * roundoff * size + inherited / places.size
         mean = np.where(np.isfinite(error), total / places.size, np.nan)
         found.append(_rows(_Tracked(mean, error), is_done))

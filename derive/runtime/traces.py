@@ -38,7 +38,7 @@ def _names(tree: _Tree) -> list[str]:
     return [tree] if isinstance(tree, str) else [name for part in tree[1:] for name in _names(part)]
 
 
-def _kept(key: object, compute: Callable[[], Value]) -> Value:
+def _remembered_part(key: object, compute: Callable[[], Value]) -> Value:
     """What is computed once in a call of `evaluate`."""
     held: dict[Any, Value] = _VECTORS.get()
     if key not in held:
@@ -70,7 +70,7 @@ def _turn(first: str, second: str) -> Value:
         a, b = (_VECTORS.get()[name].basis for name in (first, second))
         return b if a is None else a.T if b is None else a.T @ b
 
-    return None if first == second else _kept(("turn", first, second), turn)
+    return None if first == second else _remembered_part(("turn", first, second), turn)
 
 
 def _times(a: Value, b: Value) -> Value:
@@ -95,7 +95,7 @@ def _precise_product(a: Value, b: Value) -> tuple[Value, Value]:
     return _pair(top_a @ top_b) + (top_a @ rest_b + rest_a @ b.hi), error
 
 
-def _inverse(matrix: Value) -> Value:
+def _form_inverse(matrix: Value) -> Value:
     inverse, one = np.linalg.inv(_rounded_value(matrix)), np.eye(np.shape(matrix)[0])
     for _ in range(2 * isinstance(matrix, _Pair)):
         inverse = _pair(inverse) + _rounded_value(inverse) @ _rounded_value(one - _times(matrix, inverse))
@@ -119,7 +119,7 @@ def _in_basis(tree: _Tree, basis: str, scalars: list[Value], shake: Value = 0.0)
         if len(held[name].eigenvalues) == 1 or (turn := _turn(basis, name)) is None:
             return values
         if tree == name:
-            return _kept(("turned", basis, name), lambda: (turn * held[name].eigenvalues) @ turn.T)
+            return _remembered_part(("turned", basis, name), lambda: (turn * held[name].eigenvalues) @ turn.T)
         return _times(turn * values, turn.T)
     head, *parts = tree[0], *(_in_basis(part, basis, scalars, shake) for part in tree[1:])
     if head == "@":
@@ -131,7 +131,7 @@ def _in_basis(tree: _Tree, basis: str, scalars: list[Value], shake: Value = 0.0)
         spreads = np.sqrt(np.abs(_rounded_value(matrix)).max(axis=1))
         matrix = matrix + shake * np.outer(spreads, spreads)
     if head == "inv":
-        return _inverse(matrix)
+        return _form_inverse(matrix)
     if isinstance(matrix, _Pair):
         raise NotImplementedError
     if head == "pinv":
@@ -179,7 +179,7 @@ def _point_by_point(factors: tuple[_Tree, ...], basis: str, scalars: list[Value]
     return _Tracked(value, error)
 
 
-def _weighted(tree: _Tree, columns: dict[str, Value], weights: Value, scalars: list[Value]) -> Value:
+def _weighted_trace(tree: _Tree, columns: dict[str, Value], weights: Value, scalars: list[Value]) -> Value:
     """The mean over the eigenvalues."""
     given = {name: _like(scalars, column) for name, column in columns.items()}
     values = _on_diagonal(tree, given, [_rows(x, (..., None)) for x in scalars])
@@ -259,7 +259,7 @@ def _mean_trace(
         if not is_simple:
             return _in_blocks(partial(_point_by_point, product.factors, large[0]), scalars, 1)
         floats = [np.ravel(_rounded_value(x))[:1].sum() for x in scalars]
-        weights = _kept(product, partial(_weights, product, floats))
+        weights = _remembered_part(product, partial(_weights, product, floats))
         if len(moving) == 2:
             return _in_blocks(
                 partial(_bilinear, factors[moving[0]], factors[moving[1]], weights),
@@ -268,7 +268,7 @@ def _mean_trace(
             )
         tree = factors[moving[0]]
     columns = {name: matrices[name].eigenvalues for name in _names(tree)}
-    mean, rows = partial(_weighted, tree, columns, weights), 2**15 // order + 1
+    mean, rows = partial(_weighted_trace, tree, columns, weights), 2**15 // order + 1
     if not (_is_tame(product, columns, scalars) and (weights is None or weights.min() >= 0)):
         return _in_blocks(mean, scalars, rows)
     # Nothing cancels, so the error follows from the formula, and need not be carried through each term.

@@ -167,9 +167,12 @@ def _without_matrices(model: Model, kernel: Kernel) -> tuple[Model, Kernel] | No
     """The part of the statement that has values without simulation, if there is one."""
     written = Written(model)
     nodes = {name: node for name, node in written.outputs().items() if not holds_matrices(node, model)}
-    if any(holds_matrices(residual, model) for residual in written.statement.residuals):
+    goal = written.statement.optimised
+    if any(
+        holds_matrices(x, model) for x in (*written.statement.residuals, *([goal.objective] if goal else []))
+    ):
         nodes = {name: node for name, node in nodes.items() if "unknown" not in node.heads}
-        model = replace(model, unknowns=(), potential=None, equations=())
+        model = replace(model, unknowns=(), potential=None, equations=(), optimised=())
     outputs = {name: model.outputs[name] for name in nodes}
     if not outputs and not model.unknowns:
         return None
