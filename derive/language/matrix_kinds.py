@@ -116,6 +116,11 @@ class Blocks(Deterministic):
         return [entries]
 
 
+def is_semidefinite(matrix: fmpq_mat) -> bool:
+    """A symmetric M is, just if det(x·I + M) has no negative coefficient."""
+    return bool(matrix == matrix.transpose()) and all(c >= 0 for c in (-matrix).charpoly().coeffs())
+
+
 class Covariance(Named):
     """Any deterministic positive semidefinite matrix. It stays a symbol until it is given a value."""
 
@@ -125,8 +130,7 @@ class Covariance(Named):
 
     def example(self, entries: sp.ImmutableMatrix) -> sp.ImmutableMatrix:
         exact = fmpq_mat([[fmpq(x.p, x.q) for x in row] for row in entries.tolist()])
-        # A symmetric matrix is semidefinite just if det(x*I + M) has no negative coefficient.
-        if exact == exact.transpose() and all(c >= 0 for c in (-exact).charpoly().coeffs()):
+        if is_semidefinite(exact):
             return entries
         gram = (exact * exact.transpose()).tolist()
         return sp.ImmutableMatrix([[sp.Rational(int(x.p), int(x.q)) for x in row] for row in gram])

@@ -15,7 +15,7 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language import work
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.matrix_kinds import Deterministic
+from resolvent.derive.language.matrix_kinds import Deterministic, is_semidefinite
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.substitution import settle
 
@@ -126,8 +126,13 @@ class Evaluation(Walker[Value]):
     def _logdet(self, value: Value) -> Value:
         if acb(value.det()).contains(0):
             raise UndefinedError("logdet meets a singular matrix. Choose other values.")
+        if isinstance(value, fmpq_mat) and is_semidefinite(value):
+            return acb(value.det()).log()
         if isinstance(value, fmpq_mat):
-            spectrum = [root for root, count in value.charpoly().complex_roots() for _ in range(count)]
+            # Roots that cluster about their mean, as those of I + εA do, would take long to tell apart.
+            mean = sum(value[i, i] for i in range(value.nrows())) / value.nrows()
+            centred = value - _diagonal([mean] * value.nrows())
+            spectrum = [x + mean for x, count in centred.charpoly().complex_roots() for _ in range(count)]
         else:
             spectrum = self._eig(value, multiple=True)
         self.branched |= not all(root.imag == 0 and root.real > 0 for root in spectrum)

@@ -10,7 +10,7 @@ from resolvent.derive.calculus.matrices.products import is_symmetric
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.forms import may_be_complex
-from resolvent.derive.language.matrix_kinds import KINDS
+from resolvent.derive.language.matrix_kinds import KINDS, Covariance
 from resolvent.derive.language.operators import Total
 from resolvent.reading import growth, syntax
 from resolvent.reading.ambiguities import refuse_finite_size
@@ -123,8 +123,9 @@ def _items(tree: syntax.Node) -> tuple[syntax.Node, ...]:
 
 
 def size_names(tree: syntax.Node) -> list[str]:
-    """The names in the shape of a kind that has no limit, as in `matrix(n, d)`. They need no declaration."""
-    if not (isinstance(tree, syntax.Call) and tree.name in KINDS) or KINDS[tree.name].has_limit:
+    """The names in the shape of `matrix(n, d)` or `covariance(d)`. An exact claim needs no declaration."""
+    kind = KINDS.get(tree.name) if isinstance(tree, syntax.Call) else None
+    if kind is None or (kind.has_limit and kind is not Covariance):
         return []
     return [name for child in tree.children for name in syntax.free_names(child)]
 
