@@ -52,9 +52,17 @@ def form_of(matrix: m.Matrix) -> sp.Expr:
 
 
 def with_mean_traces(scalar: sp.Expr) -> sp.Expr:
-    """Each tr as the order times a MeanTrace. Raises BeyondMethod if one has no form."""
-    traces = scalar.atoms(m.Trace)
-    return scalar.xreplace({t: t.matrix.shape[0] * mean_trace(form_of(t.matrix)) for t in traces})
+    """Each tr and logdet as the order times a MeanTrace. Raises BeyondMethod if one has no form."""
+
+    def mean(node: m.Functional) -> sp.Expr:
+        form = form_of(node.matrix)
+        if isinstance(node, m.Trace):
+            return mean_trace(form)
+        if not (letters(form) and is_semidefinite(form, lambda x: x.is_nonnegative)):
+            raise BeyondMethod
+        return MeanTrace(Applied(sp.Lambda(EIGENVALUE, sp.log(EIGENVALUE)), form))
+
+    return scalar.xreplace({x: x.matrix.shape[0] * mean(x) for x in scalar.atoms(m.Trace, m.LogDeterminant)})
 
 
 def has_plain_letters(form: sp.Expr) -> bool:

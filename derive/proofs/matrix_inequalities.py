@@ -1,6 +1,6 @@
 """Proofs that a scalar made of traces is nonnegative for all real matrices."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, product
 
@@ -9,7 +9,7 @@ from flint import fmpq
 
 from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum, with_signs
 from resolvent.derive.language import matrices as m
-from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, REAL
+from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, REAL, Domain
 from resolvent.derive.language.errors import BeyondMethod, UndefinedError
 from resolvent.derive.language.matrix_kinds import Covariance
 from resolvent.derive.language.steps import Step, equal
@@ -20,6 +20,7 @@ from resolvent.derive.proofs.sign_prover import Goal, Prover
 from resolvent.derive.proofs.sign_rules import Region
 from resolvent.derive.proofs.sign_tactics import TACTICS
 
+Domains = Mapping[sp.Symbol, Domain]
 MAX_PIECES = 14
 
 
@@ -35,8 +36,7 @@ def _certificates(gap: sp.Expr, strict: bool) -> Iterator[tuple[str, sp.Expr]]:
     if strict:
         return
     found = [piece for piece in sp.ordered(gap.atoms(m.Named, m.Inverse)) if m.Trace(piece).is_real]
-    roots = [m.SquareRoot(piece) for piece in found if isinstance(piece, Covariance)]
-    pieces = [*dict.fromkeys([*found, *roots, *(piece.T for piece in found)])][:MAX_PIECES]
+    pieces = [*found, *(piece.T for piece in found)][:MAX_PIECES]
     pieces += [m.Identity(n) for n in dict.fromkeys(p.shape[0] for p in found if p.shape[0] == p.shape[1])]
 
     def square(matrix: m.Matrix) -> sp.Expr:
@@ -51,10 +51,15 @@ def _certificates(gap: sp.Expr, strict: bool) -> Iterator[tuple[str, sp.Expr]]:
         if p.shape[1] == q.shape[0]:
             yield "a squared Frobenius norm", square(p @ q)
             yield "the slack of |PQ| <= |P| |Q| in the Frobenius norm", square(p) * square(q) - square(p @ q)
+    for p, q in product([piece for piece in found if isinstance(piece, Covariance)], repeat=2):
+        if p.shape == q.shape:
+            yield "a squared Frobenius norm", square(p @ q - q @ p)
+            slack = m.Trace(p) * m.Trace(q) - m.Trace(p @ q)
+            yield "the slack of tr(PQ) <= tr(P) tr(Q) for semidefinite matrices", slack
 
 
-def _by_eigenvalues(gap: sp.Expr, strict: bool) -> tuple[Step, ...] | None:
-    """For semidefinite matrices, with scalars that are only known by their signs."""
+def _by_eigenvalues(gap: sp.Expr, strict: bool, domains: Domains) -> tuple[Step, ...] | None:
+    """For semidefinite matrices. A scalar that has no domain with fixed ends is known by its sign."""
     try:
         gap = with_mean_traces(gap)
     except BeyondMethod:
@@ -62,7 +67,11 @@ def _by_eigenvalues(gap: sp.Expr, strict: bool) -> tuple[Step, ...] | None:
     region, prover = Region(), Prover(TACTICS, 2)
     for x in sp.ordered(gap.free_symbols):
         domain = POSITIVE if x.is_positive else NONNEGATIVE if x.is_nonnegative else REAL
-        region = region.within(x, replace(NONNEGATIVE, low=sp.S.One) if isinstance(x, m.Size) else domain)
+        if isinstance(x, m.Size):
+            domain = replace(NONNEGATIVE, low=sp.S.One)
+        elif (own := domains.get(x)) and own.kind == "real" and own.low.is_number and own.high.is_number:
+            domain = own
+        region = region.within(x, domain).knowing(*Region().within(x, domain).ends(x))
     for depth in range(4) if prover.is_real(gap, region) else ():
         if steps := prover.prove(Goal(gap, region, strict), depth):
             reason = "The gap has its sign because no eigenvalue of a covariance is negative."
@@ -70,13 +79,15 @@ def _by_eigenvalues(gap: sp.Expr, strict: bool) -> tuple[Step, ...] | None:
     return None
 
 
-def prove_nonnegative(gap: sp.Expr, strict: bool, instances: Sequence[Instance]) -> tuple[Step, ...] | None:
+def prove_nonnegative(
+    gap: sp.Expr, strict: bool, instances: Sequence[Instance], domains: Domains | None = None
+) -> tuple[Step, ...] | None:
     """The instances only suggest which multiple of which certificate the gap is; algebra then proves it."""
     signed = with_signs(gap)
     if signed.is_positive if strict else signed.is_nonnegative:
         reason = "A semidefinite matrix has a nonnegative trace and determinant, which gives the sign."
         return (Step(reason, ((sp.Gt if strict else sp.Ge)(gap, 0, evaluate=False),)),)
-    if gap.has(Covariance) and (steps := _by_eigenvalues(gap, strict)):
+    if gap.has(Covariance) and (steps := _by_eigenvalues(gap, strict, domains or {})):
         return steps
     numerator, denominator = gap.as_numer_denom()
     gap = numerator if with_signs(denominator).is_positive else gap

@@ -15,7 +15,7 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records, work
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import NoRuleError, ResolventError, UndefinedError
-from resolvent.derive.language.matrix_kinds import Deterministic
+from resolvent.derive.language.matrix_kinds import Covariance, Deterministic
 from resolvent.derive.language.model import Point
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
 
@@ -51,6 +51,15 @@ def _with_entry(leaf: m.Named, value: sp.Matrix, i: int, j: int, entry: sp.Expr)
     if leaf.is_symmetric:
         changed[j, i] = entry
     return leaf.example(changed.as_immutable())
+
+
+def _plainer(matrix: sp.ImmutableMatrix) -> Iterator[sp.ImmutableMatrix]:
+    """Changes of many entries at once, since few single ones keep a matrix semidefinite."""
+    yield sp.ImmutableMatrix.diag(*matrix.diagonal())
+    yield matrix.applyfunc(sp.sign)
+    if (largest := max(map(abs, matrix))) > 4:
+        yield matrix / sp.gcd_list(list(matrix))
+        yield (matrix * 4 / largest).applyfunc(round)
 
 
 def _shape(leaf: m.Named, sizes: dict[str, int]) -> list[int]:
@@ -302,6 +311,9 @@ class MatrixTrials:
                         yield replace(best, scalars={**best.scalars, symbol.name: value})
         for leaf in self.leaves:
             matrix = best.matrices[leaf.name]
+            for plainer in _plainer(matrix) if isinstance(leaf, Covariance) else ():
+                if plainer != matrix and leaf.example(plainer) == plainer:
+                    yield replace(best, matrices={**best.matrices, leaf.name: plainer})
             for (i, j), now in matrix.todok().items():
                 for value in (0, 1, 2, -1)[: {1: 1, 2: 2, -1: 3}.get(int(now), 4)]:
                     changed = _with_entry(leaf, matrix, i, j, value)

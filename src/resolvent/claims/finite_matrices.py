@@ -89,9 +89,9 @@ def _proof(model: Model, link: Link, trials: MatrixTrials) -> tuple[Finding, boo
     gap = trials.rhs - trials.lhs
     if gap.has(Covariance):
         (gap,) = _with_ratios(model, sp.Tuple(gap))
-    strict = link.operator in ("<", ">", "!=")
+    strict, domains = link.operator in ("<", ">", "!="), {p.symbol: p.domain for p in model.parameters}
     for signed in {"<": [gap], ">": [-gap], "!": [gap, -gap]}[link.operator[0]]:
-        if steps := prove_nonnegative(signed, strict, trials.held[:4]):
+        if steps := prove_nonnegative(signed, strict, trials.held[:4], domains):
             inverted = sorted({text(node.matrix) for node in gap.atoms(m.Inverse)})
             taken = f" It takes {', '.join(inverted)} to be invertible." * bool(inverted)
             return Finding("proved", f"{steps[0].reason} This holds at all sizes.{taken}", steps), False
