@@ -84,7 +84,7 @@ class Spectrum:
         moves = self._dropped or any(x.has(m.Size) for x in written.atoms(sp.Add))
         if formula.has(LOG_SCALE) or (moves and not is_continuous(formula)):
             raise InputError(
-                f"in {text(node)}, terms of lower order in the size may matter. Scale the matrix to order one."
+                f"in {text(node)}, terms of lower order in the size may matter. Scale the matrix to order 1."
             )
         if self._has_outlier and not _is_bounded(formula * X**beside_features):
             raise InputError(
@@ -136,6 +136,9 @@ class Spectrum:
             # The path leaves from the branch point, where the function must vanish to outweigh an atom.
             turn = sp.pi * U / 2
             z = self._top * sp.exp(-8 * sp.cos(turn) ** 2 / sp.sin(turn) ** 2 + sp.I * _ANGLE * sp.cos(turn))
+            if poles and at_zero == 0:
+                # With an inverse there is no atom, and it is enough that the function is integrable.
+                formula, inverses = formula / X, inverses[1:]
             rest = Path(self.matrix, formula - at_zero, z, Pinched())
             return [(at_zero, inverses)] * (at_zero != 0) + [(sp.S.One, (rest, *inverses))]
         return [(sp.S.One, (Path(self.matrix, formula, z, Loop()), *inverses))]
