@@ -216,7 +216,7 @@ def mean_trace(form: sp.Expr) -> sp.Expr:
 
 def invertible(form: sp.Expr, breach: str) -> Condition:
     """That no share of the eigenvalues of a symmetric form in covariances is 0."""
-    return Condition(MeanTrace(Applied(sp.Lambda(_X, 1 - sp.sign(_X) ** 2), form)), sp.Eq, breach)
+    return Condition(MeanTrace(Applied(sp.Lambda(_X, 1 - abs(sp.sign(_X))), form)), sp.Eq, breach)
 
 
 def covariances(formula: sp.Basic) -> list[Covariance]:

@@ -50,7 +50,7 @@ def _without_ends(samples: Value) -> tuple[Value, Value]:
     return samples, np.where(is_known[:, inside].all(axis=1), beside / 16, np.nan)
 
 
-def _round_the_loop(f: _Integrand, arguments: list[Value], count: int, cut: float) -> _Tracked:
+def _round_the_loop(f: _Integrand, arguments: list[Value], count: int, cut: float) -> Value:
     """At so many points, with arguments that carry no bound. Each doubling keeps the earlier nodes."""
     roundoff, going = _roundoff(arguments[0]), np.arange(count)
     nodes = places = np.arange(_FEWEST_NODES) / _FEWEST_NODES

@@ -10,6 +10,7 @@ from flint import acb, ctx
 
 from resolvent.derive.backends.balls.counting import count_roots
 from resolvent.derive.backends.balls.ideals import InfinitelyMany
+from resolvent.derive.backends.balls.neighbours import continued
 from resolvent.derive.backends.balls.newton import Root, Vector, finite
 from resolvent.derive.backends.balls.paths import descent, far_height, reach, roots_far_up, starts
 from resolvent.derive.backends.balls.problem import Problem
@@ -271,7 +272,7 @@ def _narrowing(problem: Problem, roots: Sequence[Root], otherwise: str) -> str:
 def _from_off_axis(problem: Problem, place: Place) -> Choice:
     where = f"{place.origin}:{place.at}{',' * bool(place.at)}"
     try:
-        root = regulated_root(problem)
+        root = continued(problem, regulated_root)
     except NoLimitError as error:
         raise NoLimitError(f"{where} {error}") from None
     except PrecisionError as error:

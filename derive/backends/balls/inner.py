@@ -40,7 +40,7 @@ def solved_operation(evaluator: Evaluator, node: Solved) -> tuple[Callable[..., 
     kernel = kernel_of(node.subproblem)
     names = [parameter.name for parameter in kernel.parameters]
 
-    @lru_cache(maxsize=256)
+    @lru_cache(maxsize=4096)
     def at(point: tuple[sp.Expr, ...], _: int) -> acb:
         work.spend(SOLVE_WORK)
         formulas = [kernel.outputs["value"], *(condition.margin for condition in kernel.conditions)]

@@ -1,6 +1,8 @@
 """Means round a closed path in balls, by the trapezoid rule. Its error is estimated from its convergence."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
 
 import sympy as sp
 from flint import acb, arb, ctx, fmpq
@@ -13,9 +15,13 @@ from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.laws import Pinched
 
-FEWEST_NODES, MOST_NODES = 32, 2**16
+FEWEST_NODES, MOST_NODES = 256, 2**16
+# It keeps the nodes off 0 and ½, where the path crosses the axis.
+OFFSET = fmpq(1, 3 * FEWEST_NODES)
 # The bits of the working precision that the rule leaves to cancellation.
 SPARED_BITS = 16
+# While a path is walked, the latest roots of each system (see neighbours.py).
+ON_PATH: ContextVar[dict[Any, list[Any]] | None] = ContextVar("on_path", default=None)
 
 
 class Trapezoid:
@@ -26,39 +32,43 @@ class Trapezoid:
         self.fades = isinstance(nodes[0].law, Pinched)
 
     def __call__(self, fixed: Sequence[Ball], bits: int) -> list[Ball]:
-        return [self._mean(program, fixed, bits) for program in self.programs]
+        token = ON_PATH.set(ON_PATH.get() or {})
+        try:
+            return [self._mean(program, fixed, bits) for program in self.programs]
+        finally:
+            ON_PATH.reset(token)
+
+    def _sampled(
+        self, program: Program, fixed: Sequence[Ball], places: list[fmpq], tolerance: arb
+    ) -> dict[fmpq, acb]:
+        """From the middle outwards, and if the integrand fades, only until nothing is left of it."""
+        found = dict.fromkeys(places, acb(0))
+        for side in (
+            [x for x in places[::-1] if 2 * (x + OFFSET) < 1],
+            [x for x in places if 2 * (x + OFFSET) > 1],
+        ):
+            peak = arb(0)
+            for x in side:
+                found[x] = program([*fixed, arb(x + OFFSET)])[0]
+                peak = peak.max(height := found[x].abs_upper())
+                if self.fades and 4 * min(x, 1 - x) < 1 and height <= tolerance * peak / 256:
+                    break
+        return found
 
     def _mean(self, program: Program, fixed: Sequence[Ball], bits: int) -> Ball:
-        total, size, tolerance = acb(0), arb(0), arb(2) ** (SPARED_BITS - bits)
-        count, mean, change = FEWEST_NODES, NAN, arb("nan")
+        tolerance, count, values = arb(2) ** (SPARED_BITS - bits), FEWEST_NODES, dict[fmpq, acb]()
         while count <= MOST_NODES:
-            # The offset keeps the nodes off 0 and ½, where the path crosses the axis.
-            steps = range(count) if count == FEWEST_NODES else range(1, count, 2)
-            places = [fmpq(k, count) + fmpq(1, 3 * FEWEST_NODES) for k in steps]
-            places = [x - 1 if x > 1 else x for x in places]
-            for side in (
-                sorted((x for x in places if 2 * x < 1), reverse=True),
-                sorted(x for x in places if 2 * x > 1),
-            ):
-                peak = arb(0)
-                for x in side:
-                    value = program([*fixed, arb(x)])[0]
-                    total, size, peak = total + value, size + value.abs_upper(), peak.max(value.abs_upper())
-                    # From the middle outwards, until nothing is left so near the branch point.
-                    if (
-                        self.fades
-                        and min(x, 1 - x) < fmpq(1, 4)
-                        and value.abs_upper() <= tolerance * peak / 256
-                    ):
-                        break
-            if not total.is_finite():
+            places = [fmpq(k, count) for k in range(count)]
+            values |= self._sampled(program, fixed, [x for x in places if x not in values], tolerance)
+            mean, half, quarter = (sum(values[x] for x in places[::k]) * k / count for k in (1, 2, 4))
+            if not mean.is_finite():
                 return NAN
-            last, mean = mean, total / count
-            before, change = change, (mean.mid() - acb(last).mid()).abs_upper()
-            # Each doubling at least squares the factor by which the one before cut the error.
-            error = change * (change / before).min(1) if before > 0 else change
-            if before < size / count / 100 and error <= tolerance * size / count + mean.rad():
-                radius = arb(0, (error + tolerance * size / count * self.fades).upper())
+            size = sum(value.abs_upper() for value in values.values()) / count
+            change, before = ((a.mid() - b.mid()).abs_upper() for a, b in ((mean, half), (half, quarter)))
+            # A doubling squares the error, or raises it to the power 2^(2/3) if the integrand fades.
+            error = change * (change / before).min(1) ** 1.5 if before > 0 else change
+            if before < size / 100 and error <= tolerance * size + mean.rad():
+                radius = arb(0, (error + tolerance * size * self.fades).upper())
                 return narrowed(mean + acb(radius, radius))
             count *= 2
         raise PrecisionError(f"its path needs more than {MOST_NODES:,} nodes")

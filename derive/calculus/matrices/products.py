@@ -55,17 +55,16 @@ class _Tidy(Walker[m.Matrix]):
             case m.Transposed():
                 return self._transposed(self(node.matrix))
             case m.Scaled():
-                scaled: m.Matrix = node.scalar * self(node.matrix)
-                return scaled
+                return m.scaled(node.scalar, self(node.matrix))
             case m.MatrixProduct():
                 scalars, bare = zip(*(m.unscaled(self(factor)) for factor in node.args), strict=True)
                 kept = [factor for factor in bare if not isinstance(factor, m.Identity)]
-                return m.product(kept or bare[:1]) * sp.Mul(*scalars)
+                return m.scaled(sp.Mul(*scalars), m.product(kept or bare[:1]))
             case m.MatrixSum():
                 return _collected([self(term) for term in node.args])
             case m.Inverse():
                 scalar, matrix = m.unscaled(self(node.matrix))
-                return m.Inverse(matrix) / scalar
+                return m.scaled(1 / scalar, m.Inverse(matrix))
             case m.Spectral():
                 return applied(value_at(node.function, X), self(node.matrix))
             case m.SquareRoot() | m.PseudoInverse() | m.Entrywise() | m.Slope():
@@ -107,11 +106,11 @@ def _collected(terms: Sequence[m.Matrix]) -> m.Matrix:
         found[term] += c
     order = sorted(found, key=lambda term: (isinstance(term, m.Identity), sp.default_sort_key(term)))
     if len(order) == 1:
-        return order[0] * found[order[0]]
+        return m.scaled(found[order[0]], order[0])
     powers = [found[term].as_coeff_Mul()[1].as_powers_dict() for term in order]
     common = sp.Mul(*(b**k for b, k in powers[0].items() if all(other.get(b) == k for other in powers)))
     common *= found[order[0]].as_coeff_Mul()[0] or 1
-    return m.total([term * (found[term] / common) for term in order]) * common
+    return m.scaled(common, m.total([term * (found[term] / common) for term in order]))
 
 
 def affine(node: m.Matrix) -> tuple[sp.Expr, m.Matrix, sp.Expr]:

@@ -86,7 +86,7 @@ class Spectrum:
             raise InputError(
                 f"in {text(node)}, terms of lower order in the size may matter. Scale the matrix to order 1."
             )
-        if self._has_outlier and not _is_bounded(formula * X**beside_features):
+        if self._has_outlier and not _is_bounded(formula * X ** int(beside_features)):
             raise InputError(
                 f"the mean of an entrywise function gives {text(self.matrix)} one large eigenvalue, on which "
                 f"{text(node)} is not known to be small. Centre the activation."

@@ -40,7 +40,7 @@ def _rational(formula: sp.Expr, matrix: m.Matrix) -> m.Matrix | None:
         terms = sp.Poly(base, X).terms()
         factor = m.total([m.product([matrix] * k or [one]) * c for (k,), c in terms])
         factors += [factor if power > 0 else m.Inverse(factor)] * abs(power)
-    return m.product(factors or [one]) * scalar
+    return m.scaled(scalar, m.product(factors or [one]))
 
 
 def _plain(node: Any) -> Any:
@@ -94,7 +94,7 @@ class Functions:
             scale, (formula, base) = unit(node.shape[0], context.leading), products.on_base(node)
             _, order = context.in_words(m.LogDeterminant(self.of_like_order(base)), set())
             order = grown(formula.xreplace({X: X * scale**order}), node, context.bare_leading).order
-            return m.Identity(node.shape[0]) * (sp.Dummy(positive=True) * scale**order)
+            return m.scaled(sp.Dummy(positive=True) * scale**order, m.Identity(node.shape[0]))
 
         found: m.Matrix = matrix.xreplace({x: multiple(x) for x in parts(matrix) if is_function(x)})
         return found

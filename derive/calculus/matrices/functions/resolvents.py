@@ -10,6 +10,7 @@ from resolvent.derive.kernel.stages import (
     Assignment,
     LinearSystem,
     Stage,
+    System,
     inputs,
     needs,
     reached_stages,
@@ -40,7 +41,9 @@ class Resolvents:
     def _solved(self, formula: sp.Expr, label: sp.Expr) -> sp.Expr:
         """A formula in matrices is derived again, and one in the symbols of the stages takes those along."""
         model, stages = self._context.model, tuple(reached_stages(self._stages, formula.free_symbols))
-        inherited = Inherited(stages, tuple(f for stage in stages for f in stage_formulas(stage)))
+        # The path to a root is no part of its definition.
+        ends = (replace(x, regulated=None) if isinstance(x, System) else x for x in stages)
+        inherited = Inherited(stages, tuple(f for stage in ends for f in stage_formulas(stage)))
         laws = [
             x.law for x in model.covariances_in(sp.Tuple(formula, *inherited.formulas)) if x.law is not None
         ]

@@ -281,17 +281,10 @@ def test_every_way_to_name_the_function(limit):
     assert limit("tr(spectral(f, S))/d", own) == pytest.approx(expected, rel=1e-12)
 
 
-def test_own_names_keep_their_meaning(limit):
-    assert (
-        limit(
-            "spectral(x, t) + expm",
-            'x = "real"\nexpm = "real"\n[functions]\n"spectral(a, b)" = "a*b"',
-            x=2,
-            expm=1,
-        )
-        == 7
-    )
-    assert limit("expm(t)", 'expm = "function"', expm="x^2") == 9
+def test_own_names_keep_their_meaning(toml):
+    head = '[parameters]\nx = "real"\nexpm = "function"\n[functions]\n"spectral(a, b)" = "a*b"\n'
+    source = toml(head + '[outputs]\nv = "spectral(x, 3) + expm(x)"\n')
+    assert resolvent.evaluate(source, x=2, expm="x^2")["v"] == 10
 
 
 def test_printing(model):
