@@ -89,7 +89,7 @@ def _covariance(name: str, given: Value) -> _Covariance:
     entries = entries if is_list else entries.diagonal()
     # A routine for eigenvalues returns a 0 as a tiny number of either sign.
     least, is_single = entries.min(), np.array_equal(entries, entries.clip(-1e38, 1e38).astype(np.float32))
-    if least < -(8 * _SINGLE if is_single else 1e-14) * entries.max():
+    if least < -(8 * _SINGLE if is_single else 1e-13) * entries.max():
         raise ValueError(
             f"{name} is not positive semidefinite: eigenvalue {entries.argmin() + 1} is {least:.6g}."
         )

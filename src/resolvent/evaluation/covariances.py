@@ -37,7 +37,7 @@ def _titled(problem: Derived, words: str) -> Derived:
 def problems_to_check(problem: Derived, timeout: float | None) -> tuple[Derived, Derived | None]:
     """The one that the module is written and measured for; and another, if covariances were given values.
 
-    Of those values a module takes no law, and only a list of eigenvalues is exact to it. And a steep spectrum,
+    Of those values a module takes no law, and only a list of eigenvalues is exact to it. A steep spectrum,
     or covariances that commute, can hide a wrong formula. So the samples are always one of the two.
     """
     if (sampled := _sampled(problem, timeout)) is problem:

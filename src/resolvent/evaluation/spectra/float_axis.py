@@ -14,8 +14,8 @@ from resolvent.evaluation.spectra.singularities import Singularity
 DIGITS, LEAST_MASS = 9, 1e-9
 
 
-def _rounded(x: float) -> float:
-    return float(f"{x:.{DIGITS}g}")
+def _rounded(x: float, digits: int = DIGITS) -> float:
+    return float(f"{x:.{digits}g}")
 
 
 class FloatAxis:
@@ -32,11 +32,19 @@ class FloatAxis:
         return low > high / np.sqrt(10)
 
     def _masses(self, centres: Any, radii: Any) -> Any:
-        """The mass within each circle, if a smaller circle holds the same."""
+        """The mass within each circle, to the digits in which a smaller circle holds the same."""
         nodes, weights = legendre.leggauss(16)
         arms = np.multiply.outer([radii, radii / 8], np.exp(1j * np.pi * (nodes + 1) / 2))
         wide, narrow = -(self._g(centres[:, None] + arms) * arms).real @ weights / 2
-        return np.where((narrow > LEAST_MASS) & (np.abs(wide - narrow) < 1e-4 * narrow), wide, 0)
+        gaps = np.abs(wide / narrow - 1)
+        return np.array(
+            [
+                _rounded(mass, min(DIGITS, int(-np.log10(gap + 1e-16)) - 1))
+                if mass > LEAST_MASS and gap < 1e-4
+                else 0.0
+                for mass, gap in zip(narrow, gaps, strict=True)
+            ]
+        )
 
     def _edges(self, centres: Any, reach: Any, before: Any) -> Any:
         while np.any(is_wide := (reach > 1e-11 * np.abs(centres)) & (centres != 0)):
@@ -63,6 +71,6 @@ class FloatAxis:
                     f"the spectrum has a band or a gap near {centres[i]:.9g} that is too narrow for float64."
                 )
         return [
-            Singularity(arb(places[k + 1]), arb(0), _rounded(masses[i]), bool(inside[k]), bool(inside[k + 1]))
+            Singularity(arb(places[k + 1]), arb(0), float(masses[i]), bool(inside[k]), bool(inside[k + 1]))
             for k, i in enumerate(kept)
         ]
