@@ -152,7 +152,9 @@ class Converter:
                 return Node(
                     "mul", None, tuple(Node("inverse", None, (x,)) if op == "/" else x for op, x in pairs)
                 )
-            case "matrix" if (given := self._covariances.get(data[1])) is not None:
+            case "matrix" if (
+                data[0] == "covariance" and (given := self._covariances.get(data[1])) is not None
+            ):
                 return Node(
                     head, data, (*parts, Node("given", given) if isinstance(given, Given) else self(given))
                 )

@@ -35,6 +35,7 @@ from resolvent.derive.proofs.matrix_identities import deduce
 from resolvent.derive.proofs.matrix_trials import MatrixTrials
 from resolvent.derive.proofs.matrix_values import Evaluation, Instance
 from resolvent.numerics import ensembles
+from resolvent.numerics.covariances import Given
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.statements.conversion import Converter
 from resolvent.numerics.statements.evaluation import Statement
@@ -59,6 +60,7 @@ EXAMPLES = [
     read("wigner(n, variance=t/n)"),
     read("diagonal(n, [t, 2], [1/4, 3/4])"),
     read("blocks(n, [[t, 1], [0, 2]])"),
+    read("covariance(n)"),
     m.Zero(n, n),
     *(read(x, D=D, X=X) for x in ("I(n)", "t*D", "D.T", "inv(D)", "sqrt(D)", "D + D", "D @ D", "diff(D, t)")),
     read("pinv(D)", D=D),
@@ -79,7 +81,7 @@ def evaluated(node):
 
 def drawn(node):
     sample = Sample(Setting(Statement(), {"t": 4.0}, ["n"]), {"n": 4}, np.random.default_rng(0))
-    return sample(Converter((), {})(tree_of_formula(node)))
+    return sample(Converter((), {}, {}, {"M": Given(np.ones((4, 4)))})(tree_of_formula(node)))
 
 
 def tried(node):

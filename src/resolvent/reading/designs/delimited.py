@@ -185,6 +185,9 @@ def _split(rows: list[_Row], layout: Layout) -> tuple[list[_Row], list[_Row]]:
         ):
             break
         start += 1
+    # In one column, a spoilt first number would pass for the header, and the header for a title.
+    if width == 1 and start > 1 and re.search(r"\d[.,．]\d|^\s*#[A-Z]", "".join(rows[start - 1].cells)):
+        start -= 1
     has_names = start > 0 and 2 * sum(map(_is_text, rows[start - 1].cells)) > width - (width > 2)
     if start < len(rows) and not has_names and header is not False:
         start += bool(header or _is_numbered_header(rows[start], rows[start + 1 :], layout))
