@@ -58,11 +58,13 @@ class Joint:
         return {name: column[rows] for name, column in columns.items()}
 
     def at(self, name: str, n: int, shift: float) -> Array:
-        if self.unit == 1 or self.members[name].order == 1:
+        if n == (given := self.members[name]).order and given.array.ndim == 2:
+            return given.matrix
+        if self.unit == 1 or given.order == 1:
             return np.diag(self._columns[name][evenly_spaced(self.order, n, shift)])
         if n % self.unit:
             raise UnsupportedError(f"{name} has the order {self.unit}, and fits only multiples of that")
-        return np.kron(np.eye(n // self.unit), self.members[name].matrix)
+        return np.kron(np.eye(n // self.unit), given.matrix)
 
 
 def quantiles(

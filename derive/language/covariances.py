@@ -24,6 +24,8 @@ class CovarianceValue(Vector):
 
     size: str
     law: Law | None
+    # Whether it was typed with numbers such as 1/3, which `data` holds only to 16 digits.
+    is_rounded = False
 
     def __new__(
         cls, name: str, size: str, data: NDArray[np.float64] | None = None, law: Law | None = None

@@ -31,9 +31,9 @@ def _written_rounding(matrix: Value) -> Value:
     digits = max(len(mantissa) - 1 for mantissa, _ in written)
     decimals = max(len(mantissa) - 2 - int(exponent) for mantissa, exponent in written)
     error = np.zeros(matrix.shape)
-    if decimals <= 0 or digits < 3 or max(digits, decimals) < 5:
+    if decimals <= 0 or digits < 3 or max(digits, decimals) < 6:
         return error
-    if 5 <= digits < 15:
+    if 6 <= digits < 15:
         error = 10.0 ** (np.floor(np.log10(np.abs(matrix))) - digits + 1) / 2
     if digits < 15:
         error = np.maximum(error, 10.0**-decimals / 2 * (matrix != 0))

@@ -14,7 +14,7 @@ from resolvent.derive.calculus.matrices.vectors import holds_vectors
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.domains import POSITIVE
-from resolvent.derive.language.matrix_kinds import Deterministic, Independent
+from resolvent.derive.language.matrix_kinds import Covariance, Deterministic, Independent
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.model import Parameter
 from resolvent.derive.language.operators import Limit
@@ -44,7 +44,7 @@ class _AtFixedScale(Walker[sp.Basic]):
                 return node.func(*node.args[:3], self(node.variance) / self._excess)
             case Deterministic():
                 return node.func(*node.args[:3], *map(self, node.args[3:]))
-            case m.Identity() | m.Zero():
+            case m.Identity() | m.Zero() | Covariance():
                 return node
             case m.Entrywise():
                 root = sp.sqrt(self._excess)

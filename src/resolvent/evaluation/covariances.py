@@ -16,8 +16,13 @@ JOINT_ORDER, BLOCK_ORDER = 48, 12
 
 
 def require_digits(bindings: Bindings) -> None:
-    for value in bindings.values():
-        if isinstance(value, CovarianceValue) and (cause := obstacle(value)):
+    for value in (x for x in bindings.values() if isinstance(x, CovarianceValue)):
+        if value.is_rounded:
+            raise InputError(
+                f"--digits cannot take the covariance {value.name}: its entries are read in float64, which "
+                "rounds them. Give them as a law, as in discrete([1/3, 2])."
+            )
+        if cause := obstacle(value):
             raise InputError(
                 f"--digits cannot take the covariance {value.name}: {cause}. Leave out --digits, or give its "
                 "eigenvalues."

@@ -132,23 +132,40 @@ def _vectors(model: Model, given: Mapping[str, object], settings: Mapping[str, o
             if isinstance(value := given.get(name), str) and not value.startswith("@"):
                 if re.fullmatch(r"[^,:]*\.[A-Za-z]{2,4}(#.*)?", value):
                     raise InputError(f"to read a file, write {name}=@{shown(value)}.")
-                if isinstance(vector, CovarianceValue) and (law := spectrum_law(value, model)) is not None:
-                    refuse_settings(name, value, own)
-                    found[name] = vector.following(law)
+                if isinstance(vector, CovarianceValue):
+                    found[name] = _typed_covariance(vector, value, own, model)
                     continue
-                value = _listed(value) if isinstance(vector, CovarianceValue) else read_axis(value).rounded()
-            if name in given:
-                read = read_covariance if isinstance(vector, CovarianceValue) else read_vector
-                found[name] = read(vector, value, own)
+                value = read_axis(value).rounded()
+            if name in given and isinstance(vector, CovarianceValue):
+                found[name] = read_covariance(vector, value, own)
+            elif name in given:
+                found[name] = read_vector(vector, value, own)
     require_one_order({name: x for name, x in found.items() if isinstance(x, CovarianceValue)}, given)
     return found
 
 
-def _listed(text: str) -> object:
+def _rows(text: str) -> list[Axis]:
     """Eigenvalues, I, or a matrix by its rows, as in [[2, 1], [1, 2]]."""
     if re.match(r"\[\s*\[", text := text.strip()) and text.endswith("]"):
-        return [read_axis(row).rounded() for row in split_outside_brackets(text[1:-1], ",")]
-    return read_axis("1" if text == "I" else text).rounded()
+        return [*map(read_axis, split_outside_brackets(text[1:-1], ","))]
+    return [read_axis("1" if text == "I" else text)]
+
+
+def _is_rounded(rows: Iterable[Axis]) -> bool:
+    pairs = ((row.exact(k), x) for row in rows for k, x in enumerate(row.rounded().real.tolist()))
+    return any(k > 10**4 or exact != sp.Rational(repr(x)) for k, (exact, x) in enumerate(pairs))
+
+
+def _typed_covariance(
+    declared: CovarianceValue, text: str, settings: Mapping[str, object], model: Model
+) -> CovarianceValue:
+    refuse_settings(declared.name, text, settings)
+    if (law := spectrum_law(text, model)) is not None:
+        return declared.following(law)
+    rows = _rows(text)
+    found = read_covariance(declared, [row.rounded() for row in rows], {})
+    found.is_rounded = _is_rounded(rows)
+    return found
 
 
 def _following(value: object, parameters: Sequence[Parameter], valued: Collection[str]) -> sp.Expr | None:
