@@ -17,7 +17,8 @@ class Given:
     """The value of one covariance: a list of eigenvalues, of which one fits any order, or a matrix."""
 
     def __init__(self, array: Array) -> None:
-        self.array, self.order = array, len(array)
+        self.array: Array = array
+        self.order = len(array)
 
     @cached_property
     def eigenvalues(self) -> Array:

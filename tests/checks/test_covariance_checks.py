@@ -71,7 +71,7 @@ def test_simulation_fails_a_limit_that_is_a_tenth_off(case):
 def test_an_eigenvalue_that_no_sample_holds_does_not_fail_the_check():
     spiked = np.append(1e5, np.linspace(1, 2, 10**5))
     formula = "tr(X.T @ X)/n/d"
-    assert all(c.passed for c in checks(formula, formula, {"Sigma": spiked}))
+    assert [c.passed for c in checks(formula, formula, {"Sigma": spiked})] == [True]
 
 
 def test_thinning_has_no_bias_and_keeps_the_pairs():

@@ -104,7 +104,7 @@ def test_many_digits_are_not_given_for_entries_that_were_rounded():
     with pytest.raises(InputError, match=r"rounds them.*discrete"):
         resolvent.evaluate(MODEL, Sigma="1/3,1", digits=25)
     for value, digits in (("discrete([1/3, 1])", "0." + "5" * 24 + "6"), ("0.1,0.7", "0.25" + "0" * 23)):
-        assert resolvent.evaluate(MODEL, Sigma=value, digits=25).text("square") == digits
+        assert resolvent.evaluate(MODEL, Sigma=value, digits=25).text("square") == [digits]
 
 
 def test_the_limit_on_the_order(monkeypatch):

@@ -225,9 +225,12 @@ def statement_checks(
     progress: Progress,
     timeout: float | None,
 ) -> list[Check]:
-    """The Kernel against its statement, for values that no module has been checked with."""
+    """The Kernel against its statement, at further values. A check that compares nothing is no evidence."""
     points = sorted(_points(kernel, pinned, seed), key=lambda point: not is_moderate(point))
-    return _with_omissions(_against_statement(model, kernel, points, pinned, seed, progress, timeout))
+    found = _against_statement(model, kernel, points, pinned, seed, progress, timeout)
+    for check in (check for check in found if not check.points):
+        progress(f"{check.name}: NOT CHECKED, as {check.detail}")
+    return [check for check in found if check.points]
 
 
 def run_checks(

@@ -12,6 +12,7 @@ from flint import acb, arb
 from resolvent.derive.backends.balls.branch import UnfoundRootError
 from resolvent.derive.backends.balls.digits import PreciseValue
 from resolvent.derive.backends.balls.newton import Root
+from resolvent.derive.backends.balls.traces import obstacle
 from resolvent.derive.backends.systems.searching import is_real
 from resolvent.derive.kernel.stages import System
 from resolvent.derive.language import work
@@ -286,7 +287,8 @@ class Floats:
             signed = ", ".join(name for name in self.columns if name not in self.signer.unsigned)
             where = " at one point" * (count > 1)
             note += f" The second route bears out {signed}{where}." if signed else " No second route settles."
-        return f"{note} --digits checks every point."
+        has_digits = not any(map(obstacle, self.model.problem.model.needed_covariances))
+        return note + " --digits checks every point." * has_digits
 
     def _rescue(self, points: Any) -> None:
         """Where some outputs fail, the others by themselves."""
