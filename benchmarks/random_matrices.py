@@ -3,9 +3,11 @@
     python benchmarks/random_matrices.py
 
 A time covers reading the file and deriving its equations, from an empty SymPy cache. It leaves out code
-generation and checks.
+generation and checks. Beside it stand the characters in the formulas of the steps. Each example is also taken
+with `covariance(d)` in place of its deterministic matrices.
 """
 
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -14,13 +16,16 @@ import sympy as sp
 
 from resolvent import ResolventError, load
 from resolvent.derive.calculus.derivation import derive
+from resolvent.derive.calculus.presentation import readable
 from resolvent.derive.kernel.stages import BlockEquation
+from resolvent.derive.language.printing import text
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 NAMES = (
     *("marchenko_pastur", "covariance", "ridge_bias", "ridge_variance"),
-    *("two_covariances", "random_features", "double_descent"),
+    *("two_covariances", "random_features", "double_descent", "ridge_any_covariance"),
 )
+EXPLICIT = re.compile(r'"(diagonal|blocks)\(d,.*?"')
 COUNTS = (2, 10, 20, 30, 40, 50)
 
 
@@ -46,12 +51,24 @@ def timed(path: Path) -> str:
     return f"{time.process_time() - start:.2f} s{mark}"
 
 
+def characters(path: Path) -> int:
+    """In the formulas of the steps that `derive` shows."""
+    found = derive(load(str(path)))
+    return sum(len(text(formula)) for step in readable(found.steps, found.model) for formula in step.formulas)
+
+
 def main() -> None:
-    for name in NAMES:
-        print(f"{name:18}{timed(EXAMPLES / f'{name}.toml'):>10}", flush=True)
-    print(f"\n{'factors':8}", *(f"{name:>12}" for name in families(2)))
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "growth.toml"
+        path = Path(folder) / "model.toml"
+        print(f"{'':22} {'as stated':>17} {'any covariance':>17}")
+        for name in NAMES:
+            stated = (EXAMPLES / f"{name}.toml").read_text(encoding="utf-8")
+            cells = []
+            for source in dict.fromkeys([stated, EXPLICIT.sub('"covariance(d)"', stated)]):
+                path.write_text(source, encoding="utf-8")
+                cells.append(f"{timed(path):>10}{characters(path):>7}")
+            print(f"{name:22}", *cells, flush=True)
+        print(f"\n{'factors':8}", *(f"{name:>12}" for name in families(2)))
         for count in COUNTS:
             matrices = "".join(f'X{k} = "gaussian(d, d, variance=1/d)"\n' for k in range(count // 2))
             head = f'[parameters]\nlambda = "positive"\n[sizes]\nd = "1"\n[matrices]\n{matrices}[outputs]\n'

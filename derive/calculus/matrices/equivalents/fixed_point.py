@@ -43,8 +43,8 @@ def _without_kernels(matrix: w.Sum) -> w.Sum:
     return matrix
 
 
-def is_network(graph: Inverse, scalars: Scalars) -> bool:
-    """Whether P is a sum of terms HᵀBH with B semidefinite, and each random matrix stands in one H, once.
+def is_network(graph: Inverse, similar: w.Sum, scalars: Scalars) -> bool:
+    """Whether P is `similar` to a sum of terms HᵀBH, with B semidefinite and each random matrix once in one H.
 
     Each trace is then a conductance or a resistance of a network: of one sign, monotone in the others, and
     of degree less than one in them. So there is at most one root with those signs, and it is the limit.
@@ -66,7 +66,7 @@ def is_network(graph: Inverse, scalars: Scalars) -> bool:
 
     counts = Counter((e.factor.name, e.factor.form) for e in graph.edges if isinstance(e.factor, w.Random))
     is_once = all(count == 1 and form != "symmetric" for (_, form), count in counts.items())
-    return is_once and w.is_real(graph.inverted.matrix) and is_definite(graph.inverted.matrix)
+    return is_once and w.is_real(similar) and is_definite(similar)
 
 
 class Map:

@@ -79,7 +79,7 @@ class Equivalents:
         """The limit of tr/D or logdet/D, to be `settled`, and what it needs. It may raise IrreducibleError."""
 
         def root(graph: Inverse) -> Root:
-            return self._roots(graph, lambda x: shift(x.matrix, x.rows, words.layouts))
+            return self._roots(graph, partial(shift, layouts=words.layouts))
 
         known = len(self._algebra.words)
         if words.inverted:

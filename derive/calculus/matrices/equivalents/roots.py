@@ -28,6 +28,7 @@ from resolvent.derive.calculus.matrices.equivalents.scalars import (
     single,
     total,
 )
+from resolvent.derive.calculus.matrices.positivity import is_semidefinite
 from resolvent.derive.calculus.matrices.self_consistency import OFFSET
 from resolvent.derive.calculus.matrices.sums import IrreducibleError
 from resolvent.derive.language import traces
@@ -98,6 +99,21 @@ def _is_definite(factor: w.Factor) -> bool:
     return bool(values) and all(value.is_symmetric() and value.is_positive_definite for value in values)
 
 
+def _similar(matrix: w.Sum) -> w.Sum:
+    """c·I + √(BA)·H·√(BA) for c·I + A·H·B, if BA is a semidefinite form in covariances. They share a spectrum."""
+    if len(rest := [term for term in matrix.terms if term[1]]) != 1:
+        return matrix
+    ((c, word),) = rest
+    first, last = (isinstance(word[k], w.Fixed) and not word[k].values for k in (0, -1))  # type: ignore[union-attr]
+    ends = w.added([(sp.S.One, (*word[len(word) - last :], *word[: int(first)]))])
+    form = w.form_of(ends)
+    if len(word) < 2 or not traces.covariances(form) or not is_semidefinite(traces.as_matrix(form)):
+        return matrix
+    root = w.Fixed((), word[0].rows, sp.sqrt(form))
+    turned = (root, *word[int(first) : len(word) - last], root)
+    return w.added([*(term for term in matrix.terms if not term[1]), (c, turned)])
+
+
 class Roots:
     """Inverses whose equations are the same, but for the names, share their unknowns."""
 
@@ -106,14 +122,15 @@ class Roots:
         self._roots: dict[tuple[w.Sum, w.Cuts], Root] = {}
         self._unknowns: dict[object, tuple[int, ...]] = {}
 
-    def __call__(self, graph: Inverse, shift: Callable[[w.Inverted], sp.Expr | None]) -> Root:
+    def __call__(self, graph: Inverse, shift: Callable[[w.Sum, w.Cuts], sp.Expr | None]) -> Root:
         if (key := (graph.inverted.matrix, graph.inverted.rows)) not in self._roots:
-            if (height := shift(graph.inverted)) is None:
+            matrix = key[0] if shift(*key) is not None else _similar(key[0])
+            if (height := shift(matrix, key[1])) is None:
                 raise IrreducibleError("an inverted matrix is not known to be symmetric")
-            self._roots[key] = self._root(graph, height)
+            self._roots[key] = self._root(graph, height, is_network(graph, matrix, self._algebra.scalars))
         return self._roots[key]
 
-    def _root(self, graph: Inverse, shift: sp.Expr) -> Root:
+    def _root(self, graph: Inverse, shift: sp.Expr, may_be_positive: bool) -> Root:
         found = pattern(graph, self._proportion, self._algebra.scalars)
 
         def solved(sign: Sign, reused: Mapping[int, int]) -> tuple[FixedPoint, Reduced]:
@@ -124,7 +141,7 @@ class Roots:
             return point, in_a_network(point, scalars, moving_traces(self._algebra, point))
 
         sign: Sign = "real" if shift == 0 and w.is_real(graph.inverted.matrix) else "complex"
-        if is_network(graph, self._algebra.scalars) and self._is_decided(*(pair := solved("positive", {}))):
+        if may_be_positive and self._is_decided(*(pair := solved("positive", {}))):
             sign = "positive"
         elif not (pair := solved(sign, {}))[1].unknowns:
             raise IrreducibleError("no equation is left to tell whether the inverse exists")

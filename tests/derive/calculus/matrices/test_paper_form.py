@@ -9,6 +9,7 @@ import sympy as sp
 from block_equations import by_block_equation
 from places import EXAMPLES
 
+import resolvent
 from resolvent.derive.backends.balls.digits import precise_outputs
 from resolvent.derive.calculus.derivation import derive
 from resolvent.derive.calculus.lowering import lower
@@ -182,10 +183,31 @@ def test_each_unknown_is_what_its_step_says(name):
 @pytest.mark.parametrize(
     ("matrix", "cause"),
     [
-        ("Sigma @ Z.T @ Z/n + I", "not known to be symmetric"),
+        ("Sigma @ Z.T @ Z/n + Omega", "not known to be symmetric"),
         ("R + X.T @ X/n", "one inverse lies inside another"),
     ],
 )
 def test_what_has_no_equations_for_any_covariance_is_refused(matrix, cause):
     with pytest.raises(InputError, match=cause):
         derive(build_model(document("ridge") | {"outputs": {"v": f"tr(inv({matrix}))/d"}}, "model"))
+
+
+# Not symmetric, but similar to a matrix that is.
+SIMILAR = [
+    "tr(inv(Sigma @ Z.T @ Z/n + lambda*I) @ Omega)/d",
+    "logdet(lambda*I + Z.T @ Z @ Sigma/n)/d",
+    "tr(inv(Omega @ X.T @ X/n + lambda*I) @ Theta)/d",
+    "tr(inv(Z.T @ Z @ Sigma/n - z*I))/d",
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*MODELS, "similar"])
+def test_covariances_give_what_explicit_matrices_do(name):
+    more = {} if name in MODELS else {"outputs": {f"v{k}": x for k, x in enumerate(SIMILAR)}}
+    stated = [document(name if name in MODELS else "ridge", matrices) | more for matrices in (ANY, EXPLICIT)]
+    given = {"Sigma": [3, 0.5], "Omega": [[2, 1], [1, 1]], "Theta": [[1, -0.5], [-0.5, 3]], "C": [1, 4, 4]}
+    point = {key: str(value).replace("I", "1j") for key, value in POINT.items()}
+    found = resolvent.evaluate(build_model(stated[0], "any"), point | given)
+    expected = values(by_block_equation(build_model(stated[1], "explicit")))
+    assert {key: complex(found[key]) for key in expected} == pytest.approx(expected, rel=1e-12)
