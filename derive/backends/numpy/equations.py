@@ -1,6 +1,7 @@
 """The functions of a generated module that state a system to its solvers."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import lru_cache
 
 import sympy as sp
@@ -96,7 +97,11 @@ def print_equations(system: System, source: RootSource) -> str:
             constants.append(Assignment(sp.Dummy(f"constant{i + 1}"), constant))
         residuals[i] = rest + constants[-1].symbol if constant.is_Add else residual
     returns, doc = on_faces(system, (residuals, jacobian), draws_in=True), "The residuals and their Jacobian."
-    return source.define("_equations", [*system.symbols, *source.given], returns, constants, doc=doc)
+    printer = copy(source.printer) if system.uniqueness else source.printer
+    # Every step to a positive root of random matrices is real, also in a model with complex values.
+    printer.complex_valued &= not system.uniqueness
+    arguments = [*system.symbols, *source.given]
+    return source.define("_equations", arguments, returns, constants, doc=doc, printer=printer)
 
 
 def print_intervals(system: System, source: RootSource) -> str:

@@ -65,7 +65,7 @@ def print_trace(printer: Printer, node: ValuedTrace) -> sp.Expr:
     word = node.word
     if word.law is not None:
         return stable_form(node.as_mean())
-    name, is_new = printer.name_for((word, printer.complex_valued), "_trace")
+    name, is_new = printer.name_for((word, printer.complex_valued), "_covariance_trace")
     if is_new:
         tree, use, local = _Trees(printer, word, name), Uses(), LocalNames()
         factors = [tree(factor, letters(factor)[0]) for factor in word.factors]
