@@ -34,7 +34,7 @@ class Given:
 
 def evenly_spaced(count: int, n: int, shift: float) -> Array:
     """n of so many places. Over a uniform shift in [0, 1), each place is taken n/count times on average."""
-    return np.minimum((np.arange(n) + shift) * count // n, count - 1).astype(int)
+    return np.asarray(np.minimum((np.arange(n) + shift) * count // n, count - 1).astype(int))
 
 
 class Joint:

@@ -1,5 +1,6 @@
 """The values of a model's covariances, which wait beside its derivation until that is lowered."""
 
+import numpy as np
 import sympy as sp
 
 from resolvent.derive.calculus.conditions import statement
@@ -14,6 +15,7 @@ from resolvent.derive.language.shared import with_values
 from resolvent.derive.language.traces import Applied, Largest, MeanTrace
 from resolvent.derive.language.validity import Condition
 from resolvent.derive.language.valued_traces import with_covariances
+from resolvent.derive.runtime.covariances import _covariance
 
 
 def bound_covariances(model: Model, bindings: Bindings) -> dict[str, CovarianceValue]:
@@ -26,6 +28,8 @@ def bound_covariances(model: Model, bindings: Bindings) -> dict[str, CovarianceV
         if not value.is_given:
             others = [x for x in found.values() if x.size == value.size and x.is_given and x.order != 1]
             found[name] = value.beside(others[0]) if others else value.sampled(SAMPLE_ORDER)
+        if (bound := found[name]).data is not None and bound.rank is None:
+            bound.rank = int(np.count_nonzero(_covariance(name, bound.data).eigenvalues))
     return found
 
 

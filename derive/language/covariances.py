@@ -26,6 +26,8 @@ class CovarianceValue(Vector):
     law: Law | None
     # Whether it was typed with numbers such as 1/3, which `data` holds only to 16 digits.
     is_rounded = False
+    # Without the eigenvalues that are only noise, once they have been counted.
+    rank: int | None = None
 
     def __new__(
         cls, name: str, size: str, data: NDArray[np.float64] | None = None, law: Law | None = None

@@ -5,7 +5,6 @@ from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
 from resolvent.derive.language.covariances import CovarianceValue
@@ -25,7 +24,6 @@ from resolvent.derive.language.traces import (
     letters,
     on_eigenvalues,
 )
-from resolvent.derive.runtime.covariances import _covariance
 
 Values = Mapping[str, CovarianceValue]
 _X = sp.Dummy("x", real=True)
@@ -174,11 +172,9 @@ class ValuedTrace(Operator):
     def exactly(self) -> sp.Expr | None:
         """The share that a rank has."""
         (first, *_), (value, *_) = self.word.factors, self.word.values
-        if value.data is None or self.word.factors != (Applied(_NONZERO, letters(first)[0]),):
+        if value.rank is None or self.word.factors != (Applied(_NONZERO, letters(first)[0]),):
             return None
-        return sp.Rational(
-            int(np.count_nonzero(_covariance(value.name, value.data).eigenvalues)), value.order
-        )
+        return sp.Rational(value.rank, value.order)
 
     def as_mean(self) -> sp.Expr:
         """The mean over its law."""
