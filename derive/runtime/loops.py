@@ -65,7 +65,7 @@ def _round_the_loop(f: _Integrand, arguments: list[Value], count: int, cut: floa
         ordered = samples[:, np.argsort(places)]
         ordered, missing = _without_ends(ordered) if cut else (ordered, 0)
         size = np.abs(ordered).mean(axis=1)
-        aliased = _aliased(ordered, size) + missing
+        aliased = np.where(size == 0, 0, _aliased(ordered, size)) + missing
         enough = np.maximum(4 * roundoff * size, 1e-17 * _size(total) / places.size)
         is_done = ~(aliased > enough) | (places.size >= _MOST_LOOP_NODES)
         error = aliased + 6 * roundoff * size + inherited / places.size

@@ -67,7 +67,7 @@ class Trapezoid:
             change, before = ((a.mid() - b.mid()).abs_upper() for a, b in ((mean, half), (half, quarter)))
             # A doubling squares the error, or raises it to the power 2^(2/3) if the integrand fades.
             error = change * (change / before).min(1) ** 1.5 if before > 0 else change
-            if before < size / 100 and error <= tolerance * size + mean.rad():
+            if before <= size / 100 + mean.rad() and error <= tolerance * size + mean.rad():
                 radius = arb(0, (error + tolerance * size * self.fades).upper())
                 return narrowed(mean + acb(radius, radius))
             count *= 2

@@ -34,6 +34,7 @@ from resolvent.derive.kernel.stages import (
 )
 from resolvent.derive.language.calls import Solved
 from resolvent.derive.language.covariances import CovarianceValue
+from resolvent.derive.language.laws import Loop
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.shared import is_real_valued, with_values
 from resolvent.derive.language.steps import equal
@@ -173,6 +174,7 @@ def _refuse_by_name(kernel: Kernel) -> None:
     causes = {
         "its matrices need a block equation, whose solver is not small": kernel.has_blocks,
         "it has no loop for a [recursion]": kernel.has_recursion,
+        "it cannot follow a path round a spectrum": whole.has(Loop),
         "subs, minimises and maximises solve the model again, which it cannot do": whole.has(Solved),
         "it cannot pick a root by select": any(system.select for system in kernel.systems),
         "it cannot pick a root by given": any(system.given for system in kernel.systems),

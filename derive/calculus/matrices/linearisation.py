@@ -98,6 +98,13 @@ def in_words(
     return Words(matrix, order, cuts, normaliser.layouts, inverted, written, normaliser.inverted_letters)
 
 
+def _not_rational(name: str) -> InputError:
+    return InputError(
+        f"{name} is not a rational function of its random matrices. Its traces have limits, but for a "
+        "spectrum take the matrix inside it."
+    )
+
+
 def _is_slope_of_logdet(matrix: m.Matrix) -> bool:
     match m.factors(matrix):
         case m.Inverse() as inverse, m.Slope() as change:
@@ -281,17 +288,14 @@ class _Normaliser(Walker[Normalised]):
 
     def _root(self, matrix: w.Sum, node: m.Matrix) -> w.Sum:
         if matrix.holds(w.Random, w.Inverted, w.Mean):
-            raise InputError(
-                f"sqrt({text(node)}) is not a rational function of its random matrices. "
-                "Only a deterministic matrix may stand under sqrt."
-            )
+            raise _not_rational(f"sqrt({text(node)})")
         return self._function(deterministic.square_root, sp.sqrt, matrix, node)
 
     def _spectral(self, node: m.Spectral) -> Normalised:
         """A function of a deterministic matrix. That of a random one has been rewritten (see functions/)."""
         matrix, order = self(node.matrix)
         if matrix.holds(w.Random, w.Inverted, w.Mean):
-            raise m.no_rule(node, "a pencil")
+            raise _not_rational(text(node))
         is_exact = self.truncated.isdisjoint(_parts(node))
         formula, order = fixed.at_scale(node, order, is_exact, self._leading)
         on_atom = partial(fixed.function_of, formula, has_nonnegative_spectrum(node.matrix))

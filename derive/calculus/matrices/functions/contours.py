@@ -126,6 +126,8 @@ class Spectrum:
         formula, inverses = formula * X**poles, (m.Inverse(self.matrix),) * poles
         if not self.is_semidefinite:
             z = self._ellipse(-self._top, self._top, formula)
+        elif analytic.region(formula) == Region.PLANE and formula.has(sp.sin, sp.cos, sp.I):
+            z = self._ellipse(-self._top / 16, self._top, formula)
         elif analytic.region(formula) < Region.RIGHT:
             gap = 1 / (4 * analytic.rate(formula) + 8 / self._top)
             gap = self._context.held(

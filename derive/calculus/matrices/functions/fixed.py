@@ -42,6 +42,11 @@ def function_of(formula: sp.Expr, is_semidefinite: bool, value: sp.ImmutableMatr
             roots = sp.roots(part.charpoly(), cubics=not part.free_symbols, trig=True, quartics=False)
         if sum(roots.values()) < len(group):
             raise InputError(f"the eigenvalues of {text} have no closed form. Declare it as a covariance.")
+        if (
+            len(roots) < len(group)
+            and not sp.prod((part - x * one for x in roots), one).expand().is_zero_matrix
+        ):
+            raise InputError(f"{text} is complex, and has no basis of eigenvectors.")
         for root in roots:
             if (image := at_eigenvalue(formula, root, is_semidefinite)) is sp.nan:
                 raise InputError(f"the function of {text} has no value at its eigenvalue {root}.")
