@@ -7,6 +7,8 @@ from typing import Any
 import sympy as sp
 from flint import acb, arb, ctx
 
+from resolvent.derive.backends.balls.loops import ON_PATH
+from resolvent.derive.backends.balls.means import are_sharp
 from resolvent.derive.backends.balls.recursion import is_broken
 from resolvent.derive.calculus.subproblems import kernel_of
 from resolvent.derive.kernel.stages import Kernel
@@ -23,6 +25,7 @@ Evaluator = Callable[[Kernel, Point, Sequence[sp.Expr]], list[acb]]
 LEAST_BITS = 12
 # The exact algebra of one solve, which reports no work of its own.
 SOLVE_WORK = 0.004
+PATH_CONDITION = 2**20
 
 
 def _exact(x: acb) -> sp.Expr:
@@ -58,6 +61,11 @@ def solved_operation(evaluator: Evaluator, node: Solved) -> tuple[Callable[..., 
             value = at(tuple(map(_exact, balls)), ctx.prec)
             if all(x.is_exact() for x in balls):
                 return value
+            if ON_PATH.get() is not None and are_sharp(balls):
+                # A path keeps away from the spectrum, where the value is well conditioned.
+                share = sum(x.rad() / abs(x.mid()) for x in balls if not x.is_exact())
+                error = arb(0, (abs(value) * share * PATH_CONDITION).upper())
+                return value + acb(error, error)
             # Each argument moves by another share of its radius, so that their effects do not cancel.
             shares = (arb(2) ** -k * (-1) ** k for k in range(len(balls)))
             moved = (_exact(x) + _exact(acb(x.rad() * share)) for x, share in zip(balls, shares, strict=True))

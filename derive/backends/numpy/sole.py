@@ -88,7 +88,10 @@ def _takes_intervals(system: System) -> bool:
 
 def print_line(system: System, source: RootSource) -> str:
     """The call that makes a `_Line`, if the system comes down to one unknown."""
-    if (reduced := in_one_unknown(system)) is None or source.printer.complex_valued:
+    # An objective is real, even where its steps are not.
+    if (reduced := in_one_unknown(system)) is None or (
+        source.printer.complex_valued and not system.objective
+    ):
         return ""
     line, whole = reduced
     (x,), residual = line.symbols, line.equations[0].residual
