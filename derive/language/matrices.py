@@ -248,7 +248,7 @@ class Inverse(Unary):
 
 
 class SquareRoot(Unary):
-    """(matrix): the principal root of a deterministic matrix."""
+    """(matrix): the principal root."""
 
     label, superscript = "sqrt", "1/2"
 

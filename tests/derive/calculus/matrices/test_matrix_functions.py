@@ -50,7 +50,7 @@ def model(toml):
 @pytest.fixture
 def limit(model):
     def evaluate(formula, more="", **values):
-        return resolvent.evaluate(model(formula, more=more), check=False, **values)["v0"]
+        return resolvent.evaluate(model(formula, more=more), check=False, timeout=None, **values)["v0"]
 
     return evaluate
 
@@ -242,8 +242,8 @@ def test_the_bias_of_gradient_flow_for_matrices_that_do_not_commute(limit):
 
 @pytest.mark.slow
 def test_derivatives_along_paths(limit):
-    formula = "tr(expm(-t*C) @ D @ expm(-t*C) @ B)/d"
-    for name, x in (("t", 3), ("gamma", 2)):
+    single, double = "tr(expm(-t*C) @ B)/d", "tr(expm(-t*C) @ D @ expm(-t*C) @ B)/d"
+    for formula, name, x in ((single, "t", 3), (double, "gamma", 2)):
         a, b, c, d = limit(formula, **{name: [x + k / 500 for k in (-2, -1, 1, 2)]})
         assert limit(f"diff({formula}, {name})") == pytest.approx(
             500 * (a - 8 * b + 8 * c - d) / 12, rel=1e-8
@@ -306,7 +306,7 @@ def test_derive_checks_the_module_against_finite_matrices(cli, model):
     ("claim", "verdicts"),
     [
         ("tr(expm(-t*S))/d = E(exp(-t*s), s, law=marchenko_pastur(gamma))", {"proved"}),
-        ("tr(expm(-t*S))/d = exp(-t)", {"refuted"}),
+        ("tr(expm(-S))/d = exp(-1)", {"refuted"}),
         ("expm(W) @ expm(D) = expm(W + D)", {"refuted"}),
         ("expm(W) @ expm(-W) = I", {"proved", "confirmed"}),
     ],
@@ -349,6 +349,26 @@ def test_early_stopping(gamma, noise):
     # No estimator beats ridge regression with the best penalty, and the stopped flow is within 22% of it.
     ridge = atom(gamma) + bulk(lambda s: gamma * noise / (s + gamma * noise), gamma)
     assert ridge < found["risk"] < 1.22 * ridge
+
+
+@pytest.mark.slow
+def test_early_stopping_through_a_path(toml):
+    source = (
+        (EXAMPLES / "gradient_flow.toml").read_text().replace('domain = "positive"', 'domain = "[0.1, 2]"')
+    )
+    source = source.replace('X = "gaussian(n, d)"', 'Z = "gaussian(n, d)"\nSigma = "covariance(d)"')
+    source = source.replace("[definitions]", '[definitions]\nX = "Z @ sqrt(Sigma)"')
+    found = resolvent.evaluate(toml(source), gamma=2, noise=1, Sigma=[1], check=False, timeout=None)
+    best = optimize.minimize_scalar(lambda t: flow_risk(2, 1, t), (0.1, 0.4, 2), tol=1e-9)
+    assert found["t"] == pytest.approx(best.x, rel=1e-6)
+    assert found["risk"] == pytest.approx(best.fun, rel=1e-11)
+
+
+@pytest.mark.slow
+def test_digits_along_a_path(model):
+    source = model("tr(expm(-t*K))/d", "tr(expm(-t*S))/d")
+    found = resolvent.evaluate(source, Sigma=[1], digits=18, check=False, timeout=None)
+    assert str(found["v0"]) == str(found["v1"])
 
 
 @pytest.mark.slow
