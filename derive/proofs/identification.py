@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, product
+from operator import methodcaller
 
 import sympy as sp
 from sympy.polys.polyerrors import BasePolynomialError
@@ -15,7 +16,7 @@ from sympy.polys.polyerrors import BasePolynomialError
 from resolvent.derive.backends.systems.uniqueness import proof_of_uniqueness
 from resolvent.derive.calculus.polynomials import atoms, coefficients, factored
 from resolvent.derive.kernel.pasting import paste
-from resolvent.derive.kernel.stages import Assignment, Stage, System, formulas, rewritten
+from resolvent.derive.kernel.stages import Assignment, Kernel, Stage, System, formulas, rewritten
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.traces import Applied, Letter, MeanTrace, Pseudo
@@ -224,14 +225,27 @@ def identified(question: Question) -> tuple[Question, tuple[Step, ...]]:
     return (_with_stages(question, stages), tuple(steps)) if steps else (question, ())
 
 
+def _gaps(kernel: Kernel) -> dict[sp.Rel, sp.Expr]:
+    """Left minus right of each test that the parameters and the covariances decide."""
+    values: Guess = {}
+    for stage in kernel.stages:
+        if isinstance(stage, Assignment):
+            paste(stage, values, kernel.outputs)
+    tests = sp.ordered(sp.Tuple(*formulas(kernel)).atoms(sp.Rel))
+    gaps = {test: (test.lhs - test.rhs).xreplace(values) for test in tests}
+    parameters = {parameter.symbol for parameter in kernel.parameters}
+    return {test: x for test, x in gaps.items() if x.free_symbols <= parameters and not x.has(sp.Piecewise)}
+
+
 def _where(question: Question, gap: sp.Expr, sign: int) -> Question:
     """The question where the gap has this sign, with the cases that this settles taken."""
-
-    def settled(test: sp.Rel) -> sp.Basic:
-        side = {gap: 1, -gap: -1}.get(test.lhs - test.rhs)
-        return test if side is None else test.func(side * sign, 0)
-
-    kernel = rewritten(question.kernel, lambda x: x.replace(lambda node: node.is_Relational, settled))
+    kernel, known = question.kernel, {gap: sign, -gap: -sign}
+    while settled := {
+        test: test.func(known.get(x, x), 0)
+        for test, x in _gaps(kernel).items()
+        if x in known or x.is_Rational
+    }:
+        kernel = rewritten(kernel, methodcaller("xreplace", settled))
     name = f"regime{len(question.margins)}"
     kernel = replace(kernel, outputs={**kernel.outputs, name: (sign or 1) * gap})
     return replace(question, kernel=kernel, margins=(*question.margins, (name, ">" if sign else "==")))
@@ -239,10 +253,8 @@ def _where(question: Question, gap: sp.Expr, sign: int) -> Question:
 
 def regimes(question: Question) -> list[tuple[Question, tuple[Step, ...]]]:
     """The question in each region that it meets, where a system holds in some proportions only."""
-    residuals = sp.Tuple(*(system.residuals for system in question.kernel.systems))
-    parameters = {parameter.symbol for parameter in question.parameters}
-    gaps = (test.lhs - test.rhs for test in sp.ordered(residuals.atoms(sp.Rel)))
-    if (gap := next((gap for gap in gaps if gap.free_symbols <= parameters), None)) is None:
+    is_confined = any(system.residuals.has(sp.Piecewise) for system in question.kernel.systems)
+    if not is_confined or (gap := next(iter(_gaps(question.kernel).values()), None)) is None:
         return [(question, ())]
     if is_nonnegative(question, gap, True):
         signs = [1]

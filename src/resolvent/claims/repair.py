@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice, permutations
 
 import sympy as sp
@@ -13,6 +14,7 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Claim, Comparison, Link
 from resolvent.derive.language.errors import ResolventError
 from resolvent.derive.language.laws import Law
+from resolvent.derive.language.matrix_kinds import Covariance
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit, Substitution, Total
 from resolvent.derive.language.points import sample_points
@@ -110,8 +112,13 @@ def suggest(model: Model, claim: Claim, index: int, effort: Effort) -> str:
     link = claim.links[index]
     if link.operator != "=":
         return ""
-    scalar = not link.sides.has(m.Matrix, Limit, BigO) and not (model.functions or model.vectors)
-    samples = _samples(model, link, claim, effort.seed) if scalar else []
+    # Traces of covariances have values as cheap as a scalar's.
+    has_matrices = isinstance(link.lhs, m.Matrix) or (
+        link.sides.has(m.Matrix) and not link.sides.has(Covariance)
+    )
+    scalar = not (has_matrices or link.sides.has(Limit, BigO) or model.functions or model.vectors)
+    valued = replace(model, covariances={k: effort.functions.get(k, v) for k, v in model.covariances.items()})
+    samples = _samples(valued, link, claim, effort.seed) if scalar else []
     symbols = [v.symbol for v in model.parameters] + list(sp.ordered(model.determined))
     local = _local(link, [symbol for symbol in symbols if link.sides.has(symbol)])
     fitted = (repair for sample in samples[-2:] for repair in _fitted(link, *sample))
