@@ -247,3 +247,11 @@ def test_an_unknown_that_is_not_the_derived_one_is_not_taken_for_it(tmp_path):
     """The inverses match, but the equation is another."""
     header = with_unknown("kappa", "Sigma + kappa*I", "kappa - lambda = kappa*df2")
     assert verdict(tmp_path, header, "variance = df2/(1 - df2)").verdict == "refuted"
+
+
+@pytest.mark.slow
+def test_the_branch_in_z_is_followed_from_beyond_a_large_spectrum(tmp_path):
+    """At gamma = 0.1, nine tenths of the eigenvalues of X @ X.T are 0, and the rest are near 1e9."""
+    header = RIDGE.replace('lambda = "positive"', 'lambda = "positive"\nz = "upper"')
+    claim = "abs(tr(inv(X @ X.T/n - z*I))/n + 0.9/z) < 1e-8"
+    assert verdict(tmp_path, header, claim, Sigma="1e9", gamma="0.1", z="1j").passed

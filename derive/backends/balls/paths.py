@@ -23,6 +23,8 @@ from resolvent.derive.backends.balls.newton import (
 )
 from resolvent.derive.backends.balls.problem import Problem
 from resolvent.derive.backends.balls.values import Values
+from resolvent.derive.language.covariances import CovarianceValue
+from resolvent.derive.language.valued_traces import Word
 
 MAX_PATH_STEPS = 20_000
 
@@ -165,12 +167,20 @@ def reach(problem: Problem) -> tuple[Root, str] | None:
     return None
 
 
+def _extent(value: CovarianceValue) -> Vector:
+    """Numbers of the size of its largest eigenvalues, which the equations do not show."""
+    if value.data is None:
+        return Values().enclose(sorted(sp.Tuple(value.law).atoms(sp.Rational)))
+    return [acb(float(abs(value.data).max()) * (value.order if value.is_dense else 1))]
+
+
 def far_height(f: Residual) -> arb:
     """A height above the real axis that dwarfs every scale in the equations."""
     whole = sp.Tuple(*f.expressions)
     spectral = f.system.spectral
     numbers = [f.balls[s] for s in whole.free_symbols - {*f.symbols, spectral}]
     numbers += Values().enclose(sorted(whole.atoms(sp.Rational)))
+    numbers += [x for word in sp.ordered(whole.atoms(Word)) for value in word.values for x in _extent(value)]
     scales = [max(size(n), (1 / size(n)).mid()) for n in numbers if n.is_finite() and not n.contains(0)]
     # Each step down costs quadratures, so with those the path starts lower.
     height = 2**8 * max(scales, default=1) ** 2 if f.costly else 2**20 * prod(scales) ** 2
