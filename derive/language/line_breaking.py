@@ -12,7 +12,7 @@ from math import inf
 
 from resolvent.derive.language import boxes
 from resolvent.derive.language.boxes import DISPLAY, FULL_SIZE, SIZES, TEXT, Box, Row, read, source, width
-from resolvent.derive.language.naming import is_taken
+from resolvent.derive.language.naming import constant, is_taken
 
 # In ems. The line of an article is about 33 at 11pt and 12pt, and more at 10pt.
 LINE, LIST_INDENT, NUMBER, INDENT = 32.8, 2.5, 2.2, 1.0
@@ -160,6 +160,11 @@ def _has_large_script(box: Box, room: float) -> bool:
     return boxes.script_width(box) > max(room / 2, 2) or r"\begin" in box.attached
 
 
+def _is_exponential(box: Box) -> bool:
+    is_e = source([replace(box, scripts=())]) == constant("e", latex=True)
+    return is_e and [sign for sign, _ in box.scripts] == ["^"]
+
+
 def _storeys(box: Box) -> int:
     """How deeply fractions are nested in it. A matrix in a fraction is as bad as three more."""
     if box.columns:
@@ -174,16 +179,19 @@ def _is_cramped(box: Box) -> bool:
 
 
 def _as_in_print(row: Row) -> Row:
-    """With a trace beside its normalising fraction and not on top of it, and cases at full size."""
+    """With each trace beside its normalising fraction, and cases and long exponents at full size."""
     found: list[Box] = []
     for box in row:
         box = replace(box, parts=tuple(map(_as_in_print, box.parts)))
         above = box.parts[0] if box.head == r"\frac" and not box.scripts else ()
         if source(above[-2:-1]) in _TRACES and above[-1].head == r"\left" and width(box.parts[1]) < NARROW:
             scalars = above[:-3] if above[-3:-2] and above[-3].kind == "space" else above[:-2]
-            if width(scalars) < NARROW and all(x.kind not in ("bin", "op") for x in scalars):
+            if width(scalars) < NARROW and all(x.kind not in ("bin", "op", "inner") for x in scalars):
                 found += (replace(box, parts=(scalars or read("1"), box.parts[1])), *above[-2:])
                 continue
+        if _is_exponential(box) and boxes.script_width(box) > NARROW:
+            found += (Box(r"\exp"), _bracketed(box.scripts[0][1]))
+            continue
         if box.head == r"\begin{cases}" and any(x.head == r"\frac" for value, *_ in box.rows for x in value):
             cells = (cell if k % box.columns else (FULL_SIZE, *cell) for k, cell in enumerate(box.parts))
             box = replace(box, parts=tuple(cells))
@@ -244,7 +252,7 @@ class Displays:
             return (replace(box, parts=(self._opened(box.parts[0], room - 1),)),)
         if box.scripts:
             (sign, script), *_ = sorted(box.scripts, key=lambda pair: -width(pair[1]))
-            if source([replace(box, scripts=())]) in ("e", r"\mathrm{{e}}") and len(box.scripts) == 1:
+            if _is_exponential(box):
                 return self._opened((Box(r"\exp"), _bracketed(script)), room)
             if _has_large_script(box, room):
                 scripts = tuple((s, self._named(x) if s == sign else x) for s, x in box.scripts)

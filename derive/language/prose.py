@@ -76,7 +76,11 @@ class _Formulas:
             rows = r" \\ ".join(" & ".join(x.latex for x in row.entries) for row in first.entries)
             latex, is_atom = rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}", True
         elif name in ("entrywise", "spectral") and len(others) == 1:
-            function = first.latex if first.is_atom else rf"[{typeset('x')} \mapsto {first.latex}]"
+            function = (
+                first.latex
+                if first.is_atom and "(" not in first.latex
+                else rf"[{typeset('x')} \mapsto {first.latex}]"
+            )
             latex, is_atom = f"{function}({others[0].latex})", True
         elif name == "norm" and not others:
             latex, is_atom = rf"\|{first.latex}\|", True

@@ -209,6 +209,7 @@ def test_widths_are_close_to_those_of_tex_and_not_below(tmp_path):
             "Stein's fixed-point form (30), and/or 2 of them",
         ),
         ("It is uᵀ·Sigma·u or sqrt(d)/2.", r"It is $u^{\top} \Sigma u$ or $\sqrt{d}/2$."),
+        ("spectral(exp(-x), S)", r"$[ x \mapsto \operatorname{exp} (-x) ] (S)$"),
         ("(error 3e-05)", r"(error $3 \cdot 10^{-5}$)"),
         ("x**(1/2) + (a + b)**2", "$x^{1/2} + (a + b)^{2}$"),
         ("Unclosed f(x + 100%", r"Unclosed $f$($x + 100$\%"),
