@@ -107,12 +107,6 @@ def _without_traces(gap: sp.Expr, facts: Facts) -> tuple[sp.Expr, Facts]:
     return gap.xreplace(names), Facts(positive, nonnegative, equations, facts.judge, nonzero)
 
 
-def is_zero(question: Question, formula: sp.Expr) -> bool:
-    """True only if it is 0 wherever it is defined and asked about."""
-    outputs = {**question.kernel.outputs, "lhs": formula, "rhs": sp.S.Zero}
-    return prove(replace(question, kernel=replace(question.kernel, outputs=outputs))) is not None
-
-
 def _proof(question: Question) -> Finding | None:
     values: Values = {}
     steps, remarks = [], []

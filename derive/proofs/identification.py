@@ -20,7 +20,6 @@ from resolvent.derive.kernel.stages import Assignment, Kernel, Stage, System, fo
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.traces import Applied, Letter, MeanTrace, Pseudo
-from resolvent.derive.proofs.equalities import is_zero
 from resolvent.derive.proofs.inequalities import is_nonnegative, is_nonzero, is_real
 from resolvent.derive.proofs.question import Question, as_margin, is_stationary
 from resolvent.derive.proofs.trace_algebra import in_generators
@@ -124,6 +123,9 @@ class _Identifying:
                 paste(stage, self.values, question.kernel.outputs)
         self.residuals = system.residuals.xreplace(self.values)
         self.zeros = [x.xreplace(self.values) for x, relation in self.known.facts if relation == "=="]
+        variables = (*question.parameters, *(u for s in self.known.kernel.systems for u in s.unknowns))
+        bounds = (as_margin(bound) for x in variables for bound in x.domain.bounds(x.symbol))
+        self.nonzero = [margin for margin, relation in bounds if relation == ">"]
         self.others = [x for stage in self.known.kernel.systems for x in stage.symbols]
         whole = sp.Tuple(*formulas(question.kernel)).xreplace(self.values)
         self.sources = [d for d in _divisors(whole) if d.has(*self.others) and not d.has(*later)]
@@ -168,7 +170,7 @@ class _Identifying:
         for zeros in islice((z for way in (self._by_resolvents, self._by_poles) for z in way()), MAX_GUESSES):
             guess = _solved(zeros, self.unknowns, {})
             if guess and len(guess) < len(self.unknowns):
-                rest, _ = in_generators(self.residuals.xreplace(guess), self.zeros)
+                rest, _ = in_generators(self.residuals.xreplace(guess), self.zeros, self.nonzero)
                 guess = _solved([*rest, *rest], self.unknowns, guess)
             if len(guess) == len(self.unknowns) and not sp.Tuple(*guess.values()).has(*self.unknowns):
                 yield {x: guess[x] for x in self.unknowns}
@@ -176,9 +178,8 @@ class _Identifying:
     def is_root(self, guess: Guess) -> bool:
         """Whether it is defined, lies in the domains, and solves the equations, at every known root."""
         known, system = self.known, self.system
-        if sp.Tuple(*guess.values()).has(Applied, Pseudo) or not all(
-            is_zero(known, residual.xreplace(guess)) for residual in self.residuals
-        ):
+        rest, _ = in_generators(self.residuals.xreplace(guess), self.zeros, self.nonzero)
+        if any(x != 0 for x in rest) or sp.Tuple(*guess.values()).has(Applied, Pseudo):
             return False
         bounds = [*(b for u in system.unknowns for b in u.domain.bounds(u.symbol)), *system.given]
         margins = [(margin.xreplace(guess), relation) for margin, relation in map(as_margin, bounds)]

@@ -255,3 +255,9 @@ def test_the_branch_in_z_is_followed_from_beyond_a_large_spectrum(tmp_path):
     header = RIDGE.replace('lambda = "positive"', 'lambda = "positive"\nz = "upper"')
     claim = "abs(tr(inv(X @ X.T/n - z*I))/n + 0.9/z) < 1e-8"
     assert verdict(tmp_path, header, claim, Sigma="1e9", gamma="0.1", z="1j").passed
+
+
+@pytest.mark.slow
+def test_the_unknown_is_identified_for_an_explicit_spectrum_too(tmp_path):
+    header = COMPANION.replace('Sigma = "covariance(d)"', 'Sigma = "diagonal(d, values=[1, 3, 4])"')
+    assert verdict(tmp_path, header, "variance = v^2*df2/(1 - v^2*df2)").verdict == "proved"
