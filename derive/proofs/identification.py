@@ -123,8 +123,9 @@ class _Identifying:
                 paste(stage, self.values, question.kernel.outputs)
         self.residuals = system.residuals.xreplace(self.values)
         self.zeros = [x.xreplace(self.values) for x, relation in self.known.facts if relation == "=="]
-        variables = (*question.parameters, *(u for s in self.known.kernel.systems for u in s.unknowns))
-        bounds = (as_margin(bound) for x in variables for bound in x.domain.bounds(x.symbol))
+        domains = [(p.symbol, p.domain) for p in question.parameters]
+        domains += [(u.symbol, u.domain) for s in self.known.kernel.systems for u in s.unknowns]
+        bounds = (as_margin(bound) for x, domain in domains for bound in domain.bounds(x))
         self.nonzero = [margin for margin, relation in bounds if relation == ">"]
         self.others = [x for stage in self.known.kernel.systems for x in stage.symbols]
         whole = sp.Tuple(*formulas(question.kernel)).xreplace(self.values)

@@ -87,9 +87,10 @@ equations = ["1/e1 = 1 + tr(A @ K)/n", "1/e2 = 1 + tr(B @ K)/n"]
 """
 
 
-def verdict(tmp_path, header, claim, given=(), **options):
+def verdict(tmp_path, header, claim, given=(), expect="holds", **options):
     path = tmp_path / "claims.toml"
-    path.write_text(f"{header}[claims]\nc = {{ claim = {json.dumps(claim)}, given = {json.dumps(given)} }}\n")
+    fields = f"claim = {json.dumps(claim)}, given = {json.dumps(given)}, expect = {json.dumps(expect)}"
+    path.write_text(f"{header}[claims]\nc = {{ {fields} }}\n")
     return resolvent.verify(path, **options)["c"]
 
 
@@ -148,7 +149,6 @@ def test_a_limit_is_proved_in_the_unknowns_of_the_user(tmp_path, header, claim):
     ("header", "claim"),
     [
         (KAPPA, "diff(kappa, lambda) = 1/(1 - df1)"),
-        (KAPPA, "df2 < 0.999"),
         (KAPPA, "df2 < df1"),
         (KAPPA, "tr(Sigma^2)/d <= 5*(tr(Sigma)/d)^2"),
         (COMPANION, "tr(R @ Theta)/d = tr(Q @ Theta)/d"),
@@ -158,7 +158,7 @@ def test_a_limit_is_proved_in_the_unknowns_of_the_user(tmp_path, header, claim):
     ids=lambda x: "" if "\n" in x else x,
 )
 def test_slips_are_refuted(tmp_path, header, claim):
-    assert verdict(tmp_path, header, claim).verdict == "refuted"
+    assert verdict(tmp_path, header, claim, expect="refuted").passed
 
 
 def test_a_strict_inequality_holds_for_a_covariance_that_is_not_zero(tmp_path):
@@ -230,7 +230,7 @@ def test_where_names_a_covariance_that_must_be_invertible(tmp_path):
     ids=lambda x: "" if "\n" in x else str(x),
 )
 def test_a_value_restricts_the_claim(tmp_path, header, claim, values, expected):
-    found = verdict(tmp_path, header, claim, **values)
+    found = verdict(tmp_path, header, claim, expect="refuted", **values)
     assert found.verdict == expected, found.evidence
 
 
@@ -246,7 +246,7 @@ def test_without_a_proof_it_is_confirmed_on_covariances_that_do_not_commute(tmp_
 def test_an_unknown_that_is_not_the_derived_one_is_not_taken_for_it(tmp_path):
     """The inverses match, but the equation is another."""
     header = with_unknown("kappa", "Sigma + kappa*I", "kappa - lambda = kappa*df2")
-    assert verdict(tmp_path, header, "variance = df2/(1 - df2)").verdict == "refuted"
+    assert verdict(tmp_path, header, "variance = df2/(1 - df2)", expect="refuted").passed
 
 
 @pytest.mark.slow

@@ -83,7 +83,7 @@ def _fitted(data: NDArray[np.float64], given: Sequence[CovarianceValue]) -> NDAr
         return None
     if data.ndim == 1:
         return np.resize(data, order)
-    return np.kron(np.eye(-(-order // len(data))), data)[:order, :order]
+    return np.asarray(np.kron(np.eye(-(-order // len(data))), data)[:order, :order], float)
 
 
 def trials(free: Sequence[CovarianceValue], given: Sequence[CovarianceValue], seed: int) -> Iterator[Trial]:
@@ -96,14 +96,14 @@ def trials(free: Sequence[CovarianceValue], given: Sequence[CovarianceValue], se
         places = ([x for x in own if not x.is_given].index(v) for v, own in zip(free, peers, strict=True))
         return [np.array(row[k % 3], float) * (1 + k // 3) for k in places]
 
-    generic = [value.sampled(seed=seed).data for value in free] if meets else listed(_GENERIC)
+    generic = [np.asarray(value.sampled(seed=seed).data) for value in free] if meets else listed(_GENERIC)
     rows = [(listed(row), False) for row in (*_PLAIN, *_TURNED[: 4 * meets])]
     rows += [(generic, True), *((listed(row), False) for row in (*_TURNED[4 : 6 * meets], *_EXTREME))]
     rows += [([_drawn(rng, 2 + k % 3, meets and k % 4 > 0) for _ in free], False) for k in range(DRAWN)]
     seen = []
     for datas, is_generic in rows:
         fits = [
-            _fitted(np.asarray(data), [x for x in own if x.is_given])
+            _fitted(data, [x for x in own if x.is_given])
             for data, own in zip(datas, peers, strict=True)
         ]
         values = {v.name: v.holding(_plainest(x)) for v, x in zip(free, fits, strict=True) if x is not None}
