@@ -1,5 +1,6 @@
 """Random matrix expressions, as a user would write them."""
 
+import re
 from fractions import Fraction as F
 
 from pairings import Deterministic, Random, moment
@@ -26,12 +27,23 @@ C = "blocks(d, [[0, 1], [-1/2, 1/2]])"
 T = "diagonal(n, values=[3/2, 1/2])"
 [outputs]
 """
+# The same with covariances that do not commute, one of them singular, and with vectors.
+COVARIANCES = {
+    "S": [[2, 1, 0, 0], [1, 2, 1, 0], [0, 1, 2, 1], [0, 0, 1, 2]],
+    "A": [[1, 0, 0, 0], [0, 2, 0, 0], [0, 0, 3, 0], [0, 0, 0, 0.5]],
+    "B": [[1, 0, 0.5, 0], [0, 1, 0, -0.5], [0.5, 0, 1, 0], [0, -0.5, 0, 1]],
+    "C": [[1, 0, 0, 1], [0, 1, 0, 0], [0, 0, 0.5, 0], [1, 0, 0, 1]],
+}
+GENERAL = re.sub(r'(?m)^([SABC]) = ".*"$', r'\1 = "covariance(d)"', HEADER).replace(
+    "[outputs]",
+    "".join(f'{x}{k} = "gaussian({k}, 1, variance=1/{k})"\n' for x in "uv" for k in "dnp") + "[outputs]",
+)
 SHAPES = {"X": "nd", "Y": "pd", "Z": "np", "V": "nn", "T": "nn"} | dict.fromkeys("GWSABC", "dd")
 SHAPES |= {f"{name}.T": SHAPES[name][::-1] for name in "XYZGC"}
 
 
-def letters(phi):
-    """The matrices of HEADER, with every size cut into four equal parts."""
+def letters(phi, is_general=False):
+    """The matrices of HEADER or of GENERAL, with every size cut into four equal parts."""
     d, n, p, half = F(1), 1 / phi, F(3, 2), F(1, 2)
 
     def diagonal(*values):
@@ -56,6 +68,8 @@ def letters(phi):
         "C": blocks([0, 1], [-half, half]),
         "T": diagonal(3 * half, 3 * half, half, half),
     }
+    for name, rows in COVARIANCES.items() if is_general else ():
+        found[name] = Deterministic(tuple(tuple(map(F, row)) for row in rows))
     return found | {f"{name}.T": letter.T for name, letter in found.items()}
 
 
@@ -71,7 +85,7 @@ def word(rng, rows, columns, length):
     return names
 
 
-def polynomial(rng, phi):
+def polynomial(rng, phi, is_general=False):
     """tr(P M Pᵀ N)/size with P a sum of words, so that it is seldom zero; and its exact limit."""
     outer, inner = rng.choice("ddn"), rng.choice("ddn")
     terms = [
@@ -81,7 +95,7 @@ def polynomial(rng, phi):
     if rng.random() < 0.6:
         middle += [name[0] if name.endswith(".T") else f"{name}.T" for name in reversed(middle)]
     p = "(" + " + ".join(f"({c})*{' @ '.join(names)}" for c, names in terms) + ")"
-    known = letters(phi)
+    known = letters(phi, is_general)
 
     def product(left, right):
         transposed = [known[name].T for name in reversed(right)]
@@ -89,6 +103,49 @@ def polynomial(rng, phi):
 
     exact = sum(a * b * product(left, right) for a, left in terms for b, right in terms)
     return f"tr({' @ '.join([p, *middle, f'{p}.T', *end])})/{outer}", exact
+
+
+def form(rng, phi):
+    """The inner product of two sums of words times vectors, in GENERAL; and its exact limit."""
+    size, known = rng.choice("ddn"), letters(phi, True)
+    shares = {"d": F(1), "n": 1 / phi, "p": F(3, 2)}
+    vectors = [rng.choice("uv") + rng.choice("dnp") for _ in range(2)]
+    terms = [(rng.choice([1, -2, 3]), u, word(rng, size, u[1], rng.randint(1, 2))) for u in vectors * 2]
+    left, right = terms[:3], terms[1:]
+    exact = sum(
+        a
+        * b
+        * moment([*map(known.get, y), *(known[name].T for name in x[::-1])])
+        * shares[size]
+        / shares[u[1]]
+        for a, u, x in left
+        for b, v, y in right
+        if u == v
+    )
+    sides = (" + ".join(f"({c})*{' @ '.join(x)} @ {u}" for c, u, x in side) for side in (left, right))
+    return "({}).T @ ({})".format(*sides), exact
+
+
+# Matrices in GENERAL whose ranks are far from a threshold at phi = 1/4 and at phi = 4, with their shapes.
+DESIGNS = {
+    "X": "nd",
+    "X @ sqrt({0})": "nd",
+    "T @ X @ {0}": "nd",
+    "{0} @ X.T @ Z": "dp",
+    "X @ {0} @ X.T": "nn",
+    "(Z @ Y @ {0} + X)": "nd",
+}
+
+
+def estimator(rng, design):
+    """The squared error of a fit by the pseudoinverse of one of the DESIGNS; and its mean over the vectors."""
+    rows, columns = DESIGNS[design]
+    matrix, probe = design.format(rng.choice("SAC")), rng.choice(["", f"{_product(rng, 'd', columns, 1)} @ "])
+    noise, fit, u = _product(rng, rows, "d", 1), f"pinv({matrix})", f"u{columns}"
+    return (
+        f"norm({probe}({fit} @ ({matrix} @ {u} + t*{noise} @ vd) - {u}/2))^2",
+        f"norm({probe}({fit} @ {matrix} - I/2))^2/{columns} + t^2*norm({probe}{fit} @ {noise})^2/d",
+    )
 
 
 def _product(rng, rows, columns, most=2):
@@ -124,9 +181,11 @@ KINDS = {
 }
 
 
-def rational(rng, kind):
+def rational(rng, kind, is_general=False):
     matrix = KINDS[kind](rng)
     size = "p" if kind == "features" else "d"
     probe = "Y @ Y.T" if kind == "features" else rng.choice(["S", "B", "C", _gram(rng, "d")])
-    form = rng.choice(["tr({R})", "tr({R} @ {P})", "tr({R} @ {P})", "tr({R} @ {P} @ {R}.T)", "logdet({M})"])
+    forms = ["tr({R})", "tr({R} @ {P})", "tr({R} @ {P})", "tr({R} @ {P} @ {R}.T)"]
+    # With covariances a logdet is derived only if no random matrix stands in two terms.
+    form = rng.choice(forms + ["logdet({M})"] * (not is_general or kind == "positive"))
     return form.format(R=f"inv({matrix})", P=probe, M=matrix) + f"/{size}"

@@ -97,7 +97,11 @@ def _penrose(matrix: m.Matrix) -> m.Matrix:
         rules += [([inverse, *own, inverse], [inverse]), ([*own, inverse, *own], own)]
         rules += [([turned(x) for x in a[::-1]], [turned(x) for x in b[::-1]]) for a, b in rules]
         for (pattern, short), k in product(rules, range(len(word))):
-            if word[k : k + len(pattern)] == pattern:
+            if word[k : k + len(pattern)] != pattern:
+                continue
+            # The middle of a sum of squares stays, as its form shows that it diverges on a threshold.
+            longer = word[max(k - len(own), 0) : k + len(pattern)], word[k : k + len(pattern) + len(own)]
+            if not any(len(x) > len(pattern) and is_symmetric(m.product(x)) for x in longer):
                 return _penrose(scalar * m.product([*word[:k], *short, *word[k + len(pattern) :]]))
     return matrix
 

@@ -93,6 +93,20 @@ def _times(matrix: m.Matrix, column: Column) -> Column:
     return _mapped(column, lambda a: chain([matrix, a]))
 
 
+def _total(terms: list[m.Matrix]) -> m.Matrix:
+    """Stacks of vectors are added block by block, which gives back the stacks that were written."""
+    stacks = [term for term in terms if isinstance(term, m.Stack)]
+    if len(stacks) < len(terms) or len({(*x.heights, *x.widths, len(x.heights)) for x in stacks}) > 1:
+        return m.total(terms)
+
+    def block(parts: tuple[m.Matrix, ...]) -> m.Matrix:
+        return m.total([part for part in parts if not isinstance(part, m.Zero)] or parts[:1])
+
+    return m.stack(
+        [[*map(block, zip(*rows, strict=True))] for rows in zip(*(x.args for x in stacks), strict=True)]
+    )
+
+
 def _merged(dyads: Iterable[_Dyad]) -> tuple[_Dyad, ...]:
     """Columns at one index are added up, so that a sum gives one trace for each vector in it."""
     groups: dict[object, list[_Dyad]] = {}
@@ -110,7 +124,7 @@ def _merged(dyads: Iterable[_Dyad]) -> tuple[_Dyad, ...]:
             assert not isinstance(column, int)
             for u, a in column:
                 parts.setdefault(u, []).append(c * a)
-        found.append(_Dyad(sp.S.One, tuple((u, m.total(terms)) for u, terms in parts.items()), key))
+        found.append(_Dyad(sp.S.One, tuple((u, _total(terms)) for u, terms in parts.items()), key))
     if len(found) > MOST_TERMS:
         raise InputError(f"the vectors make more than {MOST_TERMS} terms of rank one. Split the formula.")
     return tuple(dyad for dyad in found if dyad.scalar != 0)

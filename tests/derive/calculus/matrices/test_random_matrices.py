@@ -4,12 +4,27 @@ import random
 from fractions import Fraction as F
 from math import comb
 
+import numpy as np
 import pytest
 import second_route
 import sympy as sp
 from pairings import moment
-from random_expressions import HEADER, KINDS, letters, polynomial, rational
+from random_expressions import (
+    COVARIANCES,
+    DESIGNS,
+    GENERAL,
+    HEADER,
+    KINDS,
+    estimator,
+    form,
+    letters,
+    polynomial,
+    rational,
+)
 
+import resolvent
+from resolvent.derive.calculus.derivation import bind_functions
+from resolvent.evaluation.sources import posed
 from resolvent.reading.files import read_model
 
 
@@ -89,3 +104,47 @@ def test_a_regulariser_that_is_too_small_to_count_is_named_as_such(cli, toml):
     run = cli("eval", toml(f'{HEADER}value = "tr(inv(n*X.T @ X + t*I))"'), "phi=2", "t=1", "z=1j")
     assert run.status == 2
     assert "is singular without its terms of lower order in the size" in run.err
+
+
+def with_covariances(path, phi):
+    """The model and its values."""
+    model = read_model(path)
+    values = {name: np.array(rows, dtype=float) for name, rows in COVARIANCES.items()}
+    return model, {"phi": str(phi), "t": "1/2", "z": "1j", **values}
+
+
+def assert_agrees_with_simulation(toml, phi, text, mean):
+    """The limit of the text, against finite matrices in its mean over the vectors, which varies far less."""
+    model, values = with_covariances(toml(f'{GENERAL}value = "{text}"'), phi)
+    got = complex(resolvent.evaluate(model, values, check=False)["value"])
+    model = read_model(toml(f'{GENERAL}value = "{mean}"'))
+    bound = bind_functions(model, posed(model, values, None, None)[1].functions)
+    simulated = second_route.simulated(bound, {"phi": sp.S(phi), "t": sp.S.Half, "z": sp.I}, 0.5)
+    assert simulated.admits(got).all(), text
+    assert simulated.margin[0] < 0.1 * max(abs(got), 0.1), text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("draw", [form, lambda rng, phi: polynomial(rng, phi, True)], ids=["form", "trace"])
+def test_covariances_and_vectors_have_the_moments_of_their_pairings(toml, draw, seed):
+    rng = random.Random(seed)
+    phi = F(rng.randint(1, 20), 7)
+    text, exact = draw(rng, phi)
+    model, values = with_covariances(toml(f'{GENERAL}value = "{text}"'), phi)
+    (got,) = resolvent.evaluate(model, values, digits=25, check=False).text("value")
+    assert abs(F(got) - exact) <= abs(exact) / 10**24, text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["positive", "sum"])
+def test_a_random_inverse_with_covariances_agrees_with_simulation(toml, kind):
+    text = rational(random.Random(kind), kind, True)
+    assert_agrees_with_simulation(toml, "1/2", text, text)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("design", DESIGNS)
+def test_a_random_estimator_agrees_with_simulation(toml, design):
+    rng = random.Random(design)
+    assert_agrees_with_simulation(toml, rng.choice(["1/4", "4"]), *estimator(rng, design))
