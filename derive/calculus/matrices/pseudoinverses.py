@@ -21,6 +21,7 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.matrix_kinds import Covariance, Gaussian
 from resolvent.derive.language.printing import text
+from resolvent.derive.language.traces import Letter, invertible
 from resolvent.derive.language.validity import Condition
 
 MOST_BLOCKS, MOST_TERMS = 4, 16
@@ -198,9 +199,20 @@ class Pseudoinverses:
             case m.Stack():
                 blocks = [block for row in matrix.args for block in row]
                 parts = [self._block(block) for block in blocks]
-                if _are_independent(blocks) and all(part and part[1] is None for part in parts):
+                cores = [part[1] for part in parts if part]
+                is_shared = len(matrix.widths) == 1 and len(set(cores)) == 1 and None not in cores
+                is_whole = len(cores) == len(blocks) and _are_independent(blocks) and not is_shared
+                if is_whole and self._taken_whole([x for x in cores if x is not None], matrix):
                     return [x for part in parts if part for x in part[0]]
         return None
+
+    def _taken_whole(self, parts: Sequence[m.Matrix], matrix: m.Matrix) -> bool:
+        """Whether all are covariances. Their joint rank is not followed, so each must be invertible."""
+        if is_taken := all(isinstance(part, Covariance) for part in parts):
+            for part in parts:
+                breach = f"{text(part)} is singular, and then the rank of {text(matrix)} is not established"
+                self._conditions.append(invertible(Letter(part), breach))
+        return is_taken
 
     def _block(self, block: m.Matrix) -> tuple[list[sp.Expr], m.Matrix | None] | None:
         """For a generic matrix times a deterministic one: its margins, and the latter if that is singular."""
@@ -215,6 +227,8 @@ class Pseudoinverses:
         """On the range of a deterministic matrix. None if that is everything."""
         core = _core(fixed)
         if all(isinstance(x, m.Inverse) or _is_definite(_core(x)) for x in m.factors(core)):
+            return None
+        if isinstance(core, m.MatrixProduct) and self._taken_whole([*map(_core, core.args)], core):
             return None
         projection = core @ m.PseudoInverse(core)
         return None if self._is_whole(projection) else projection
