@@ -260,7 +260,7 @@ class Pseudoinverses:
             raise self._unknown(whole)
         middle = fixed and (turned(m.product(fixed)) if before else m.product(fixed))
         return self._cut_on(
-            self._projection(middle) if middle else None, size, [*before, *fixed], after, before
+            self._projection(middle) if middle else None, size, [*before, *fixed], after, bool(before)
         )
 
     def _cut_on(
@@ -269,7 +269,7 @@ class Pseudoinverses:
         size: sp.Expr,
         first: list[m.Matrix],
         second: list[m.Matrix],
-        has_left: object = True,
+        has_left: bool = True,
     ) -> Cut:
         rank, label = (size, text(size)) if projection is None else _rank(projection)
         if not has_left:

@@ -23,7 +23,7 @@ from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.traces import Applied, MeanTrace, letters
 from resolvent.derive.language.validity import Condition
 
-MOST_REGIMES = 12
+MOST_REGIMES = 144
 _ALLOWED = {">": {1}, ">=": {0, 1}, "<": {-1}, "<=": {-1, 0}, "==": {0}, "!=": {-1, 1}}
 
 Choice = Mapping[m.PseudoInverse, Cut]
@@ -299,7 +299,7 @@ class Regimes:
         formula = self._inverses.reduced(averaged(expression, self._steps))
         if not (nodes := random_parts(formula)):
             return self._limits.of(formula)
-        if sp.prod(len(self._inverses.cuts(node)) for node in nodes) > MOST_REGIMES**2:
+        if sp.prod(len(self._inverses.cuts(node)) for node in nodes) > MOST_REGIMES:
             raise InputError("the pseudoinverses have too many regimes together. Split the formula.")
         regions = [r for r in self._regions(nodes, 2) if all(x.formula for _, cuts in r.least for x in cuts)]
         beside = {region: self._open(formula, region) for region in regions if len(region.choices) == 1}

@@ -99,7 +99,11 @@ class Map:
             rows[i][j] = entry
         for (i, j), c, reads in self.pairings:
             rows[i][j] = a.plus(rows[i].get(j, {}), a.scalar(c * values[reads]), -ONE)
-        for k in [*list(rows)[len(self.graph.own) :], *self.graph.own]:
+        # A block where several paths meet waits for them, so that one resolvent holds their sum.
+        links = sorted(
+            list(rows)[len(self.graph.own) :], key=lambda k: sum(i == k for i, _ in self._constant) > 2
+        )
+        for k in [*links, *self.graph.own]:
             entry = a.tidied(rows[k].pop(k))
             pivot = invert(entry, k) if invert else self.algebra.inverse(entry)
             rows[k] = {j: a.times(pivot, x) for j, x in rows[k].items() if x} | {k: pivot}
