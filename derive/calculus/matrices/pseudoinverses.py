@@ -153,14 +153,14 @@ class Pseudoinverses:
         scalar, matrix = factored(node.matrix)
         self._nonzero(scalar, node)
         if isinstance(matrix, m.Inverse) or _is_definite(matrix):
-            return m.Inverse(matrix) / scalar
+            return m.scaled(1 / scalar, m.Inverse(matrix))
         if (root := _gram_root(matrix)) is not None:
             half = self._reduced(m.PseudoInverse(root))
-            return chain([half, turned(half)]) / scalar
+            return m.scaled(1 / scalar, chain([half, turned(half)]))
         other = turned(matrix)
         if (other.count(m.Transposed), str(other)) < (matrix.count(m.Transposed), str(matrix)):
-            return m.PseudoInverse(other).T / scalar
-        return m.PseudoInverse(matrix) / scalar
+            return m.scaled(1 / scalar, m.PseudoInverse(other).T)
+        return m.scaled(1 / scalar, m.PseudoInverse(matrix))
 
     def _nonzero(self, scalar: sp.Expr, node: m.Matrix) -> None:
         if scalar.has(m.Functional):
@@ -379,7 +379,8 @@ class Pseudoinverses:
                         ]
                         return self._cancelled(scalar * chain(rest))
         beside = [None, *(self._ranges.get(_core(factor)) for factor in word), None]
-        return scalar * chain([x for k, x in enumerate(word) if x not in (beside[k], beside[k + 2])])
+        kept = [x for k, x in enumerate(word) if x not in (beside[k], beside[k + 2])]
+        return m.scaled(scalar, chain(kept))
 
     def _around(self, matrix: m.Matrix) -> m.Matrix:
         """A product under a trace, cancelled around its ends too."""
