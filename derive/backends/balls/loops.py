@@ -60,7 +60,9 @@ class Trapezoid:
         while count <= MOST_NODES:
             places = [fmpq(k, count) for k in range(count)]
             values |= self._sampled(program, fixed, [x for x in places if x not in values], tolerance)
-            mean, half, quarter = (sum(values[x] for x in places[::k]) * k / count for k in (1, 2, 4))
+            mean, half, quarter = (
+                sum((values[x] for x in places[::k]), acb(0)) * k / count for k in (1, 2, 4)
+            )
             if not mean.is_finite():
                 return NAN
             size = sum(value.abs_upper() for value in values.values()) / count

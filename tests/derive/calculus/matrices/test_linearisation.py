@@ -214,7 +214,7 @@ def test_lower_order_drops_out_with_a_step():
     [
         (Arbitrary("A", d, d), "arbitrary"),
         (Wigner("V", 3, 3, 1), "fixed size"),
-        (root(X.T @ X), "deterministic"),
+        (root(X.T @ X), "not a rational function"),
         (m.inv(S - ONE), "singular"),
         (root(Blocks("J", d, d, ((0, 1), (0, 0)))), "no square root"),
         (Diagonal("P", d, d, (5, 7), (lam, 1 - lam)) @ B, "joint form"),
