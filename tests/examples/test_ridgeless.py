@@ -135,3 +135,20 @@ def test_the_published_risk_of_random_projections_against_fitted_estimators(m):
         fit = s @ np.linalg.pinv(x @ s)
         draws.append([spectrum @ (fit @ x - np.eye(240)) ** 2 @ target / 240, (spectrum @ fit**2).sum()])
     assert_near(bach(SPECTRA["full"], 2, m / 120), draws)
+
+
+def test_pooled_data_sets_against_fitted_estimators(tmp_path):
+    """Two data sets of n rows each, whose covariances do not commute."""
+    path = tmp_path / "pooled.toml"
+    path.write_text(
+        PROJECTED.split("[definitions]")[0].replace("gaussian(d, m)", "gaussian(n, d)")
+        + '[outputs]\nvalue = "norm(pinv(stack([[Z @ sqrt(Sigma)], [S @ sqrt(Theta)]])))^2"'
+    )
+    rng, roots = np.random.default_rng(0), np.array([[[1, 0], [0, 2]], [[1, 0.5], [0.5, 1]]])
+    values = {"delta": 1, "Sigma": roots[0] @ roots[0], "Theta": roots[1] @ roots[1]}
+    found = resolvent.evaluate(path, values, gamma=[1, 5], check=False)["value"]
+    large, draws = np.kron(roots, np.eye(100)), []
+    for _ in range(20):
+        pooled = (np.vstack(rng.standard_normal((2, n, 200)) @ large) for n in (200, 40))
+        draws.append([np.sum(np.linalg.pinv(x) ** 2) for x in pooled])
+    assert_near(found, draws)

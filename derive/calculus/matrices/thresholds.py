@@ -83,6 +83,15 @@ def _term(word: Sequence[m.Matrix], inverse: m.PseudoInverse) -> list[m.Matrix] 
     return [*before, *middle, *after] if middle and is_apart else None
 
 
+def _generic(inverse: m.PseudoInverse) -> m.Matrix:
+    """A Gaussian matrix of its shape, cut as the stacks in it are."""
+    first, last = m.factors(inverse.matrix)[0], m.factors(inverse.matrix)[-1]
+    heights = last.widths if isinstance(last, m.Stack) else inverse.shape[:1]
+    widths = first.heights if isinstance(first, m.Stack) else inverse.shape[1:]
+    rows = [[Gaussian(f"({i} {j})", a, b, 1) for j, b in enumerate(widths)] for i, a in enumerate(heights)]
+    return m.stack(rows) if len(heights) * len(widths) > 1 else rows[0][0]
+
+
 def exposure(node: m.Functional, ends: Callable[[m.PseudoInverse], Sequence[m.Matrix]]) -> m.Matrix | None:
     """A matrix whose trace is positive only if the node diverges. `ends` has the projections on the ranges.
 
@@ -92,7 +101,7 @@ def exposure(node: m.Functional, ends: Callable[[m.PseudoInverse], Sequence[m.Ma
     for outer, word, inner in () if more else _squares(node):
         if (term := _term(word, inverse)) and all(_cannot_cancel(x, inverse) for x in (*outer, *inner)):
             columns, rows = ends(inverse)
-            generic = chain(term).xreplace({inverse: rows @ Gaussian("(G)", *inverse.shape, 1) @ columns})
+            generic = chain(term).xreplace({inverse: rows @ _generic(inverse) @ columns})
             return chain([*outer, generic, *inner, turned(generic)])
     return None
 

@@ -66,6 +66,7 @@ def model(tmp_path):
         ("tr(pinv(X @ P @ X.T))", [1 / 7, 1, inf, 1]),
         ("norm(pinv(stack([[X], [T]])))^2", [1 / 7, 1, inf, 1]),
         ("norm(pinv(stack([[X @ P], [T @ P]])))^2", [1 / 15, 1 / 3, 1, inf]),
+        ("2*norm(pinv(stack([[X], [T]])) @ stack([[e], [0*e]]))^2", [1 / 7, 1, inf, 1]),
         ("tr(pinv(X.T @ X + T.T @ T))", [1 / 7, 1, inf, 1]),
         ("2*norm(pinv(X + T))^2", [1 / 3, inf, 1, 1 / 3]),
         ("tr(pinv(X @ S) @ X @ S)/d", [1 / 4] * 4),
