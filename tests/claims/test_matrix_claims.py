@@ -117,6 +117,6 @@ def test_simulation_beside_the_engine(tmp_path):
 
 @pytest.mark.slow
 def test_simulation_where_the_engine_refuses(tmp_path):
-    side = "tr(sqrt(X.T @ X + I) @ sqrt(X.T @ X + I))/d"
+    side = "tr(entrywise(abs, X.T @ X + I))/d"
     assert verdict(tmp_path, RANDOM, f"{side} = 2.2", phi="1/2").verdict == "refuted"
     assert verdict(tmp_path, RANDOM, f"{side} = 2", phi="1/2").verdict == "confirmed"
