@@ -284,7 +284,7 @@ def _refine(
             error = [
                 e + np.where(slack == 0, 0, _size(c) * slack) for e, c in zip(error, column, strict=True)
             ]
-            solved = solved & (_size(residual.value) <= 4 * residual.error)
+            solved = solved & ((_size(residual.value) <= 4 * residual.error) | (residual.value == 0))
         return step, error, solved
 
     root = [x.value for x in _track(*root)]
