@@ -15,6 +15,7 @@ from resolvent.derive.kernel.pasting import paste
 from resolvent.derive.kernel.stages import Assignment, LinearSystem
 from resolvent.derive.language import records
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.matrix_kinds import Covariance
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.traces import MeanTrace
@@ -147,7 +148,9 @@ def _proof(question: Question) -> Finding | None:
         steps.append(Step("These equations hold.", tuple(equal(zero, sp.S.Zero) for zero in equations)))
     reason = "The difference of the sides reduces exactly to 0" + ", by the equations" * bool(equations)
     steps.append(Step(f"{reason}, in every case of sign.", (equal(question.lhs - question.rhs, sp.S.Zero),)))
-    powers = sp.Tuple(question.stated.sides, question.lhs, question.rhs).atoms(sp.Pow)
+    # In traces of covariances, the derived divisors repeat the stated ones in other letters.
+    derived = () if question.stated.sides.has(Covariance) else (question.lhs, question.rhs)
+    powers = sp.Tuple(question.stated.sides, *derived).atoms(sp.Pow)
     divisors = sorted({text(x.base) for x in powers if x.exp.is_negative and not x.base.is_nonzero})
     divisors = divisors if sum(map(len, divisors)) < 200 else ["the denominators in the steps"]
     remarks += [f"Taken to be nonzero: {', '.join(divisors)}."] * bool(divisors)

@@ -143,7 +143,7 @@ class _Identifying:
         at_roots = _with_stages(self.known, (*self.known.kernel.stages, replace(system, given=())))
         is_smooth = all(_is_invertible(anywhere, divisor) for divisor in self.targets)
         if is_smooth and is_nonzero(at_roots, system.jacobian[0][0]):
-            return f"its slope in {text(x)} has the same strict sign at every root"
+            return f"the sign of the slope in {text(x)}, which is the same at every root"
         return None
 
     def _by_resolvents(self) -> Iterator[list[sp.Expr]]:
@@ -199,9 +199,10 @@ class _Identifying:
         with suppress(BasePolynomialError, NotImplementedError):
             guess = next(filter(self.is_root, self.guesses()), None)
             if guess and (why := self.uniqueness()):
-                names = ", ".join(map(text, self.unknowns))
-                reason = f"These values lie in the domains and solve the equations of {names}, "
-                reason += f"which have only one root there ({why.rstrip('.')})."
+                told = " and ".join(f"{text(x)} = {text(value)}" for x, value in guess.items())
+                reason = f"Put {told if len(told) < 80 else 'the values in the steps'}. That solves the "
+                reason += f"equations of {' and '.join(map(text, guess))} in their domains, where "
+                reason += f"they have only one root, by {why.rstrip('.')}."
                 return guess, Step(reason, tuple(equal(x, value) for x, value in guess.items()))
         return None
 

@@ -211,6 +211,8 @@ def test_where_names_a_covariance_that_must_be_invertible(tmp_path):
     found = verdict(tmp_path, EXACT, "tr(A)*tr(inv(A)) >= d^2")
     assert (found.verdict, found.where) == ("proved", ("A is invertible",))
     assert verdict(tmp_path, EXACT, "tr(inv(A + a*I)) > 0").where == ()
+    found = verdict(tmp_path, RIDGE, "tr(inv(S))/d = tr(inv(Sigma))/d/(1 - gamma)")
+    assert (found.verdict, found.where) == ("proved", ("gamma < 1", "Sigma is invertible"))
 
 
 @pytest.mark.slow

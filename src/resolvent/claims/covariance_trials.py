@@ -102,10 +102,7 @@ def trials(free: Sequence[CovarianceValue], given: Sequence[CovarianceValue], se
     rows += [([_drawn(rng, 2 + k % 3, meets and k % 4 > 0) for _ in free], False) for k in range(DRAWN)]
     seen = []
     for datas, is_generic in rows:
-        fits = [
-            _fitted(data, [x for x in own if x.is_given])
-            for data, own in zip(datas, peers, strict=True)
-        ]
+        fits = [_fitted(data, [x for x in own if x.is_given]) for data, own in zip(datas, peers, strict=True)]
         values = {v.name: v.holding(_plainest(x)) for v, x in zip(free, fits, strict=True) if x is not None}
         if len(values) == len(free) and values not in seen:
             seen.append(values)

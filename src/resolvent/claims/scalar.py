@@ -21,7 +21,10 @@ from resolvent.derive.language.calls import Solved
 from resolvent.derive.language.claims import Link, plainly
 from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step
+from resolvent.derive.language.traces import Applied, as_matrix, invertible
+from resolvent.derive.language.validity import Condition
 from resolvent.derive.proofs import equalities, inequalities
 from resolvent.derive.proofs.closed_part import hints
 from resolvent.derive.proofs.ends import failure_at_an_end
@@ -45,7 +48,15 @@ def decide_scalar(model: Model, link: Link, given: Sequence[sp.Rel], effort: Eff
 
 def needed(question: Question) -> tuple[str, ...]:
     """What the laws and derivatives of the statement require for it to be defined."""
-    return tuple(plainly(c.formula) for c in question.kernel.conditions if not c.is_shortcut)
+    kernel = (question.in_general() if question.derivation.model.covariances else question).kernel
+    return tuple(_in_words(c) for c in kernel.conditions if not c.is_shortcut)
+
+
+def _in_words(condition: Condition) -> str:
+    for form in (node.form for node in condition.margin.atoms(Applied)):
+        if condition == invertible(form, condition.breach):
+            return f"{text(as_matrix(form))} is invertible"
+    return plainly(condition.formula)
 
 
 def _calls_itself(question: Question) -> bool:
