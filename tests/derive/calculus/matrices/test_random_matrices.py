@@ -119,9 +119,12 @@ def assert_agrees_with_simulation(toml, phi, text, mean):
     got = complex(resolvent.evaluate(model, values, check=False)["value"])
     model = read_model(toml(f'{GENERAL}value = "{mean}"'))
     bound = bind_functions(model, posed(model, values, None, None)[1].functions)
-    simulated = second_route.simulated(bound, {"phi": sp.S(phi), "t": sp.S.Half, "z": sp.I}, 0.5)
-    assert simulated.admits(got).all(), text
-    assert simulated.margin[0] < 0.1 * max(abs(got), 0.1), text
+    for effort in (0.5, 4):
+        simulated = second_route.simulated(bound, {"phi": sp.S(phi), "t": sp.S.Half, "z": sp.I}, effort)
+        assert simulated.admits(got).all(), text
+        if simulated.margin[0] < 0.1 * max(abs(got), 0.1):
+            return
+    pytest.fail(f"the simulation is too coarse to check {text}")
 
 
 @pytest.mark.slow
