@@ -138,7 +138,7 @@ DESIGNS = {
 
 
 def estimator(rng, design):
-    """The squared error of a fit by the pseudoinverse of one of the DESIGNS; and its mean over the vectors."""
+    """The squared error of a fit by pinv of one of the DESIGNS; and its mean over the vectors."""
     rows, columns = DESIGNS[design]
     matrix, probe = design.format(rng.choice("SAC")), rng.choice(["", f"{_product(rng, 'd', columns, 1)} @ "])
     noise, fit, u = _product(rng, rows, "d", 1), f"pinv({matrix})", f"u{columns}"
