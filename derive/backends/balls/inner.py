@@ -23,7 +23,7 @@ from resolvent.derive.language.rigour import approximation
 Evaluator = Callable[[Kernel, Point, Sequence[sp.Expr]], list[acb]]
 # On an argument that is known to fewer bits than this, two values say too little of the others.
 LEAST_BITS = 12
-# The exact algebra of one solve, which reports no work of its own.
+# The exact algebra of one solve, which reports no work of its own. A step along a path has none.
 SOLVE_WORK = 0.004
 PATH_CONDITION = 2**20
 
@@ -45,7 +45,7 @@ def solved_operation(evaluator: Evaluator, node: Solved) -> tuple[Callable[..., 
 
     @lru_cache(maxsize=4096)
     def at(point: tuple[sp.Expr, ...], _: int) -> acb:
-        work.spend(SOLVE_WORK)
+        work.spend(SOLVE_WORK * (ON_PATH.get() is None))
         formulas = [kernel.outputs["value"], *(condition.margin for condition in kernel.conditions)]
         value, *margins = evaluator(kernel, dict(zip(names, point, strict=True)), formulas)
         for condition, margin in zip(kernel.conditions, margins, strict=True):

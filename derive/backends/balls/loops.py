@@ -18,8 +18,8 @@ from resolvent.derive.language.laws import Pinched
 FEWEST_NODES, MOST_NODES = 256, 2**16
 # It keeps the nodes off 0 and ½, where the path crosses the axis.
 OFFSET = fmpq(1, 3 * FEWEST_NODES)
-# The bits of the working precision that the rule leaves to cancellation.
-SPARED_BITS = 16
+# The rule does without at most so many bits of the working precision, since each doubling is dear.
+SPARED_BITS = 46
 # While a path is walked, the latest roots of each system (see neighbours.py).
 ON_PATH: ContextVar[dict[Any, list[Any]] | None] = ContextVar("on_path", default=None)
 
@@ -56,7 +56,11 @@ class Trapezoid:
         return found
 
     def _mean(self, program: Program, fixed: Sequence[Ball], bits: int) -> Ball:
-        tolerance, count, values = arb(2) ** (SPARED_BITS - bits), FEWEST_NODES, dict[fmpq, acb]()
+        tolerance, count, values = (
+            arb(2) ** (min(SPARED_BITS, 3 * bits // 8) - bits),
+            FEWEST_NODES,
+            dict[fmpq, acb](),
+        )
         while count <= MOST_NODES:
             places = [fmpq(k, count) for k in range(count)]
             values |= self._sampled(program, fixed, [x for x in places if x not in values], tolerance)
