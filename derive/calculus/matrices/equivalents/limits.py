@@ -39,6 +39,8 @@ from resolvent.derive.language.validity import Condition
 MOST_TERMS, UNNAMED_TERMS = 400, 12
 # Without a covariance each trace is written out in the entries, and a pencil does with less than this many.
 MOST_EXPLICIT = 24
+# In one product. More give a polynomial of a degree that is slow to work with.
+MOST_INVERSES = 10
 
 
 def _whole(value: Ratio) -> Ratio:
@@ -101,6 +103,8 @@ class Equivalents:
 
     def _trace(self, c: sp.Expr, word: w.Word, cuts: w.Cuts, root: Callable[[Inverse], Root]) -> Value:
         graph, multiple = word_graph(word, cuts)
+        if len(graph.inverses) > MOST_INVERSES:
+            raise IrreducibleError(f"a product holds more than {MOST_INVERSES} inverses")
         found = {start: root(inverse) for start, inverse in graph.inverses.items()}
         roots, points = tuple(dict.fromkeys(found.values())), {k: x.point for k, x in found.items()}
 
