@@ -113,7 +113,7 @@ class _Deriving:
             *(model.recursion.states if model.recursion else ()),
         )
         self.upper = [p.symbol for p in model.parameters if p.domain.kind == "upper"]
-        taken = [*(x.name for x in variables), *model.outputs, *model.definitions, *model.matrices]
+        taken = {*(x.name for x in variables), *model.outputs, *model.definitions, *model.matrices}
         self.domains = {x.symbol: x.domain for x in variables}
         self.limits = Limits(model.sizes, self.stages, self.steps, self.upper, taken, self.domains, model)
         self.taken = taken

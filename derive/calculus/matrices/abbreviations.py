@@ -17,6 +17,9 @@ def abbreviated(sentences: Sequence[str], matrices: Mapping[str, m.Matrix]) -> l
     kinds = m.Mapped | m.Inverse | m.MatrixProduct | m.Stack
     named = {name: matrix for name, matrix in matrices.items() if isinstance(matrix, kinds)}
     written = {text(matrix): (name, matrix) for name, matrix in named.items()}
+    for name, (scalar, matrix) in ((name, m.unscaled(whole)) for name, whole in matrices.items()):
+        if isinstance(matrix, m.MatrixProduct) and (1 / scalar).is_Symbol:
+            written.setdefault(text(matrices[name]), (name, matrix))
     for name, matrix in named.items():
         if isinstance(matrix, m.MatrixProduct):
             turned = m.MatrixProduct(*map(_turned, matrix.args[::-1]))

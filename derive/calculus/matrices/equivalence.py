@@ -1,6 +1,7 @@
 """Gaussian equivalence: f(Z) becomes mean·11ᵀ + slope·Z + Θ, where Θ is Gaussian and independent of Z."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import sympy as sp
@@ -30,7 +31,12 @@ _DROPPED = (
     "matrix of finite rank."
 )
 _SHARED = " Its residual shares the Gaussian matrices of the functions above, with the further weights shown."
-_LABELS = {name: Label(name) for name in ("variance", "mean", "slope", "nu")}
+
+
+@lru_cache(maxsize=64)
+def _label(name: str, *facts: sp.Expr) -> Label:
+    """The same for all functions that have these facts."""
+    return Label(name)
 
 
 class _Residual(NamedTuple):
@@ -163,7 +169,10 @@ class Equivalence:
         terms.append((mean, (w.Mean(text(node), argument.rows, argument.columns),)))
         facts = {"variance": (c * scale) ** 2, "mean": mean, "slope": slope / (c * scale), "nu": nu}
         labels = {key: x for key, x in (("slope", fit), ("nu", own)) if x != facts[key]}
-        shown = (*(equal(labels.get(name, _LABELS[name]), x) for name, x in facts.items()), *more)
+        shown = (
+            *(equal(labels.get(name, _label(name, *facts.values())), x) for name, x in facts.items()),
+            *more,
+        )
         reason = _ASSUMED + _DROPPED * (mean != 0) + _SHARED * bool(more)
         if any(step.formulas[1:] == shown and step.formulas[0] != node for step in self._steps):
             self._steps.append(Step(f"The same constants serve {text(node)}."))

@@ -1,7 +1,7 @@
 """Named intermediate values, of which only those that a result needs become stages."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import count
 
 import sympy as sp
@@ -35,8 +35,8 @@ def factored(value: sp.Expr) -> sp.Expr:
 class Intermediates:
     """Gives equal values one name. Names are provisional until `append_stages` numbers them in order."""
 
-    def __init__(self, taken: Iterable[str]) -> None:
-        self.taken = set(taken)
+    def __init__(self, taken: set[str]) -> None:
+        self.taken = taken
         self._symbols: dict[object, tuple[sp.Symbol, ...]] = {}
         self._pending: list[Assignment | LinearSystem] = []
         self._final: dict[sp.Symbol, sp.Symbol] = {}
@@ -122,6 +122,10 @@ class Constants:
             return value
         if (stem, value) not in self._symbols:
             fact = "positive" if value.is_positive else "nonnegative" if is_variance else "real"
-            self._symbols[stem, value] = self._names.fresh(stem, fact, numbered=False)
+            is_taken = stem in self._names.taken
+            self._symbols[stem, value] = self._names.fresh(stem + "_" * is_taken, fact, numbered=is_taken)
             self._stages.append(Assignment(self._symbols[stem, value], value))
         return self._symbols[stem, value]
+
+    def free_of(self, symbols: set[sp.Symbol]) -> set[sp.Symbol]:
+        return {name for (_, value), name in self._symbols.items() if symbols.isdisjoint(value.free_symbols)}

@@ -44,14 +44,15 @@ class Limits:
         stages: list[Stage],
         steps: list[Step],
         upper: Sequence[sp.Symbol] = (),
-        taken: Sequence[str] = (),
+        taken: set[str] | None = None,
         domains: Mapping[sp.Symbol, Domain] | None = None,
         model: Model | None = None,
     ) -> None:
-        """The symbols `upper` lie in the upper half-plane. No unknown gets a name in `taken`."""
+        """The symbols `upper` lie in the upper half-plane. New names avoid `taken`, and are added to it."""
         self._sizes, self._stages, self._steps = sizes, stages, steps
         self._upper, self._domains, self.model = upper, domains or {}, model or Model("")
-        self._names = Intermediates([*taken, *map(str, sizes)])
+        self._names = Intermediates(set() if taken is None else taken)
+        self._names.taken.update(map(str, sizes))
         self._constants = Constants(self._names, stages)
         self._engines: list[Equivalents] = []
         self._known: dict[m.Functional, Growth] = {}
@@ -108,9 +109,7 @@ class Limits:
         model = Model(outer.name, sizes=sizes, covariances=outer.covariances, origin=outer.origin)
 
         def nested(stages: list[Stage]) -> Limits:
-            limits = Limits(sizes, stages, self._steps, self._upper, (), self._domains, model)
-            limits._names.taken = self._names.taken
-            return limits
+            return Limits(sizes, stages, self._steps, self._upper, self._names.taken, self._domains, model)
 
         def words(node: m.Functional, dropped: set[sp.Basic]) -> tuple["Sum", sp.Rational]:
             return in_words(node, self.leading, [], dropped)[:2]
@@ -133,6 +132,7 @@ class Limits:
     def _envelope(self, expression: sp.Expr, parameter: sp.Symbol) -> sp.Expr:
         """The total derivative, carried out if the parameter acts through nothing but potentials."""
         solved = {symbol for stage in self._stages for symbol in stage.symbols}
+        solved -= self._constants.free_of({parameter, *solved})
         used = {s: found for s, found in self._reduction.potentials.items() if expression.has(s)}
         others = [expression.free_symbols - set(used), *(f.free_symbols - own for f, own in used.values())]
         if not used or expression.has(Total) or any(solved & symbols for symbols in others):

@@ -81,7 +81,7 @@ class Regimes:
         stages: list[Stage],
         steps: list[Step],
         parameters: Sequence[Parameter],
-        taken: Sequence[str],
+        taken: set[str],
     ) -> None:
         self._limits, self._sizes, self._stages, self._steps = limits, sizes, stages, steps
         self._parameters, self._taken = parameters, taken
@@ -129,7 +129,7 @@ class Regimes:
             share = self._shares[rank] = self._quietly(rank / rank.matrix.shape[0])
             if share.has(MeanTrace):
                 taken = {*self._taken, *(x.name for stage in self._stages for x in stage.symbols)}
-                name = next(name for k in count() if (name := f"rho{k or ''}") not in taken)
+                self._taken.add(name := next(x for k in count() if (x := f"rho{k or ''}") not in taken))
                 symbol = self._shares[rank] = sp.Dummy(name, nonnegative=True)
                 self._stages.append(Assignment(symbol, share))
                 reason = (

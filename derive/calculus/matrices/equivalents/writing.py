@@ -88,9 +88,14 @@ class Writer:
         """About the length of the definitions that it still needs. A reader expects the Jacobian df2."""
         new = [v for v in value.variables if v not in self._symbols]
         formulas = (self.auxiliary[v][0] for v in new if v in self.auxiliary)
-        cost = sum(self.compact.length(formula) + NAME_PRICE for formula in formulas)
+        cost = sum(self.compact.length(x) + NAME_PRICE + self._price_of_traces(x) for x in formulas)
+        return cost + self._price_of_traces(value)
+
+    def _price_of_traces(self, value: Ratio) -> int:
         words = (v for v in value.variables if v in self._algebra.words)
-        return cost + sum(-NAME_PRICE if self._freedom(v) == 2 else TRACE_PRICE * (v in new) for v in words)
+        return sum(
+            -NAME_PRICE if self._freedom(v) == 2 else TRACE_PRICE * (v not in self._symbols) for v in words
+        )
 
     def _form(self, variable: int) -> sp.Expr:
         return a.form_of(self._algebra.words[variable]).xreplace(self._final)
