@@ -194,7 +194,7 @@ class Limits:
         return self._known[node]
 
     def _by_equivalents(self, node: m.Functional, words: "Words") -> sp.Expr | None:
-        """The limit in the user's own matrices. Without a covariance, what that cannot give is left to a pencil."""
+        """The limit in the user's own matrices. None leaves it to a pencil, which takes no covariance."""
         from resolvent.derive.calculus.matrices import words as w
 
         needs = [invertible(letter, f"{letter.name} is singular") for letter in words.inverted_letters]

@@ -13,10 +13,12 @@ from resolvent.derive.calculus.matrices.equivalents.scalars import (
     ZERO,
     Ratio,
     Scalars,
+    Sign,
     single,
     total,
 )
 from resolvent.derive.calculus.matrices.positivity import is_semidefinite
+from resolvent.derive.calculus.matrices.self_consistency import OFFSET
 from resolvent.derive.calculus.matrices.sums import IrreducibleError
 from resolvent.derive.language import traces
 from resolvent.derive.language.traces import Letter, Pseudo
@@ -147,9 +149,9 @@ def tidied(element: Element) -> Element:
     resolvents = [*dict.fromkeys(atom for word in element for atom in atoms(word) if atom.inverts)]
     for word in element if len(element) > 1 else ():
         for zero in zeros_beside(word, resolvents):
-            if word in zero and len(zero.keys() & element.keys()) > 1:
-                if len(shorter := plus(element, zero, -element[word] / zero[word])) < len(element):
-                    return tidied(shorter)
+            meets = word in zero and len(zero.keys() & element.keys()) > 1
+            if meets and len(shorter := plus(element, zero, -element[word] / zero[word])) < len(element):
+                return tidied(shorter)
     return element
 
 
@@ -260,18 +262,18 @@ class Algebra:
             if value is not None and not any(atom.inverts for atom in atoms(word)):
                 self._traces[word] = self.scalars.of(value) if value != 0 else ZERO
             else:
-                variable = self.scalars.fresh("t", self._sign(word), self._sample(word))  # type: ignore[arg-type]
+                variable = self.scalars.fresh("t", self._sign(word), self._sample(word))
                 self.words[variable], self._traces[word] = word, single(variable)
         return self._traces[word]
 
-    def _sign(self, word: Word) -> str:
-        """A trace of two semidefinite matrices is not negative. With one letter, which is not 0, it is positive."""
+    def _sign(self, word: Word) -> Sign:
+        """A trace of two semidefinite matrices is not negative, and with one nonzero letter positive."""
         pairs = ((w[:k], w[k:]) for w in _rotations(word) for k in range(len(w)))
         if any(_is_semidefinite(left) and _is_semidefinite(right) for left, right in pairs):
             letters = {atom.form for atom in atoms(word) if not atom.inverts}
             is_plain = all(isinstance(x, Letter) and not _may_vanish(x) for x in letters)
             return "positive" if len(letters) < 2 and is_plain else "nonnegative"
-        form = form_of(word)
+        form = form_of(word).xreplace({OFFSET: sp.S.Zero})
         is_real = not form.has(sp.I) and all(x.is_real for x in form.free_symbols)
         return (
             "real"

@@ -71,7 +71,7 @@ class Bases:
         """With one Σ less beside each Q, or beside one, or one more where the Q outnumber them."""
         lowered = list(word)
         for k, run in enumerate(word):
-            for resolvent, letter, *_ in [*self._shifts(run)][:1]:
+            for _, letter, *_ in [*self._shifts(run)][:1]:
                 powers = dict(run)
                 if powers.get(letter, 0) >= 1:
                     (lowered[k],) = a.joined((run,), _power(letter, -1))

@@ -72,7 +72,7 @@ class Compact:
         if (key := str(polynomial)) not in self._best:
             best: tuple[int, int | None] = len(key), None
             counts = Counter(name[:3] for name in key.split("x")[1:])
-            if 2 < len(polynomial) and (shared := [int(name) for name, n in counts.most_common(6) if n > 1]):
+            if len(polynomial) > 2 and (shared := [int(name) for name, n in counts.most_common(6) if n > 1]):
                 variable = min(shared, key=lambda v: self._collected_length(polynomial, v, _plain_length))
                 length = self._collected_length(polynomial, variable, lambda p: self._sum(p)[0])
                 best = min(best, (length, variable), key=lambda pair: pair[0])

@@ -49,7 +49,7 @@ def _on_atom(form: sp.Expr, values: dict[Letter, sp.ImmutableMatrix], order: int
 
 
 def explicit_trace(form: sp.Expr, limit: Callable[[sp.Expr], sp.Expr]) -> sp.Expr | None:
-    """The trace over the order, or None if the form holds a covariance. `limit` takes sizes out of weights."""
+    """The trace over the order, or None if it holds a covariance. `limit` takes sizes out of weights."""
     if traces.covariances(form):
         return None
     letters = traces.letters(form)

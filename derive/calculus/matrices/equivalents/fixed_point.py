@@ -44,7 +44,7 @@ def _without_kernels(matrix: w.Sum) -> w.Sum:
 
 
 def is_network(graph: Inverse, similar: w.Sum, scalars: Scalars) -> bool:
-    """Whether P is `similar` to a sum of terms HᵀBH, with B semidefinite and each random matrix once in one H.
+    """Whether P is `similar` to a sum of terms HᵀBH, B semidefinite, with each random matrix once in one H.
 
     Each trace is then a conductance or a resistance of a network: of one sign, monotone in the others, and
     of degree less than one in them. So there is at most one root with those signs, and it is the limit.

@@ -78,7 +78,7 @@ class Equivalents:
         return len(self._scalars.variables) > MAX_VARIABLES / 2
 
     def limit(self, words: Words) -> tuple[sp.Expr, list[Condition]]:
-        """The limit of tr/D or logdet/D, to be `settled`, and what it needs. It may raise IrreducibleError."""
+        """The limit of tr/D or logdet/D, to be `settled`, and what it needs; or IrreducibleError."""
 
         def root(graph: Inverse) -> Root:
             return self._roots(graph, partial(shift, layouts=words.layouts))

@@ -74,9 +74,8 @@ class Propagation:
                     (algebra.scalars.of(c * proportion(graph.sizes[k])).substituted(chart), (k, n))
                 )
         self._traces: dict[Place, Ratio] = {}
-        self._entry, self._source, self._paired = map(
-            cache, (self._entry_of, self._source_of, self._paired_of)
-        )
+        self._entry, self._source = cache(self._entry_of), cache(self._source_of)
+        self._paired = cache(self._paired_of)
 
     def trace(self, row: int, column: int) -> Ratio:
         """Over the order of the block."""

@@ -41,7 +41,7 @@ MAX_EQUATION_TERMS = 500
 
 @dataclass(frozen=True, eq=False)
 class Root:
-    """In a network it is the positive root. Otherwise it is continued from a large OFFSET, which `raw` holds."""
+    """The positive root of a network, or else the one continued from a large OFFSET, which `raw` holds."""
 
     raw: FixedPoint
     reduced: Reduced
@@ -100,7 +100,7 @@ def _is_definite(factor: w.Factor) -> bool:
 
 
 def _similar(matrix: w.Sum) -> w.Sum:
-    """c·I + √(BA)·H·√(BA) for c·I + A·H·B, if BA is a semidefinite form in covariances. They share a spectrum."""
+    """c·I + √(BA)·H·√(BA), which has the spectrum of c·I + A·H·B, for covariances with BA semidefinite."""
     if len(rest := [term for term in matrix.terms if term[1]]) != 1:
         return matrix
     ((c, word),) = rest

@@ -87,7 +87,7 @@ def shortened(
     beam, seen, budget, idle = [_Chart(value, tuple(relations), {})], {value}, BUDGET, 0
     for _ in range(DEPTH):
         found = []
-        for chart in (trade for chart in beam for trade in _trades(chart, scalars)):
+        for chart in (trade for start in beam for trade in _trades(start, scalars)):
             if budget > 0 and chart.value not in seen:
                 seen.add(chart.value)
                 budget -= len(chart.value.top) + len(chart.value.bottom) + 20

@@ -135,10 +135,9 @@ class Writer:
         if trace not in self._algebra.words:
             return self.computed(variable)
         matrix = self.matrix(a.form_of(self._algebra.words[trace]), self._order(trace))
-        is_logarithm = isinstance(matrix, m.Spectral) and matrix.function.expr == sp.log(
-            *matrix.function.variables
-        )
-        node = m.LogDeterminant(matrix.matrix) if is_logarithm else m.Trace(matrix)  # type: ignore[attr-defined]
+        node: m.Functional = m.Trace(matrix)
+        if isinstance(matrix, m.Spectral) and matrix.function == traces.LOGARITHM:
+            node = m.LogDeterminant(matrix.matrix)
         return self._over_a_size(matrix.shape[0], self.compact.written(factor, self.symbol)) * node
 
     def _order(self, trace: int) -> sp.Expr:
@@ -148,7 +147,7 @@ class Writer:
         """k, for a trace of (Σ·(Σ + κ)⁻¹)ᵏ. Papers call it the degrees of freedom df_k."""
         match self._algebra.words[trace]:
             case (((letter, k), (resolvent, power)),) if k == power and len(resolvent.inverts or ()) == 2:
-                return int(k) if resolvent.inverts.get((((letter, sp.S.One),),)) == ONE else 0
+                return int(k) if (resolvent.inverts or {}).get((((letter, sp.S.One),),)) == ONE else 0
         return 0
 
     def _stem(self, variable: int) -> tuple[str, bool]:
@@ -242,14 +241,14 @@ class Writer:
         """In symbols that the stages define."""
         value = self.with_multiples(value)
         for factor, _ in factorised(value.bottom)[1]:
-            if len(factor) > LONGEST_DIVISOR and str(factor) not in self.compact.named:
-                if not all(self._scalars.variables[v].is_given for v in variables(factor)):
-                    sign = orientation(factor)
-                    divisor = self.written(Ratio(sign * factor), self.symbol)
-                    is_real = all(self._scalars.variables[v].sign != "complex" for v in variables(factor))
-                    symbol = self.names.fresh("Delta", "real" if is_real else "complex", numbered=False)
-                    self._assign(symbol, divisor, divisor)
-                    self.compact.named[str(factor)] = sign * symbol
+            records = [self._scalars.variables[v] for v in variables(factor)]
+            is_long = len(factor) > LONGEST_DIVISOR and not all(record.is_given for record in records)
+            if is_long and str(factor) not in self.compact.named:
+                sign, is_real = orientation(factor), all(record.sign != "complex" for record in records)
+                divisor = self.written(Ratio(sign * factor), self.symbol)
+                symbol = self.names.fresh("Delta", "real" if is_real else "complex", numbered=False)
+                self._assign(symbol, divisor, divisor)
+                self.compact.named[str(factor)] = sign * symbol
         return sp.Add(*(self.written(part, self.symbol) for part in self.compact.split(value)))
 
 
