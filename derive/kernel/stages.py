@@ -84,6 +84,8 @@ class System:
     objective: str = ""
     # Why the domains hold at most one root, if the derivation knows.
     uniqueness: str = ""
+    # If the root is that of a random matrix's inverse, the matrix.
+    subject: str = ""
 
     @property
     def symbols(self) -> tuple[sp.Symbol, ...]:

@@ -207,6 +207,18 @@ def _upper_end(law: Any) -> sp.Expr:
     return sp.Max(*(place for place, _ in law.point_masses)) if isinstance(law, Discrete) else law.support[1]
 
 
+def _without_cases_at_zero(f: sp.Expr, x: sp.Symbol, is_zero: sp.Expr) -> sp.Expr:
+    """With a factor for the value at x = 0. In a condition, SymPy would move a Piecewise out of its mean."""
+
+    def plain(node: sp.Piecewise) -> sp.Expr:
+        (special, test), (usual, _) = node.args
+        if not (isinstance(test, sp.Eq) and (test.lhs - test.rhs).subs(x, 0) == 0):
+            return node
+        return is_zero * special + (1 - is_zero) * usual.subs(x, x + is_zero)
+
+    return f.replace(lambda node: isinstance(node, sp.Piecewise) and len(node.args) == 2, plain)
+
+
 def _mean(f: sp.Expr, x: sp.Symbol, law: Any) -> sp.Expr:
     if isinstance(law, Mixture):
         parts = [(_mean(f, x, part), weight) for part, weight in law.components]
@@ -214,7 +226,8 @@ def _mean(f: sp.Expr, x: sp.Symbol, law: Any) -> sp.Expr:
         parts = [(f.subs(x, place), weight) for place, weight in law.point_masses]
     else:
         location, scale, standard = law.standard
-        return Expectation(f.xreplace({x: location + scale * x}), x, standard)
+        f = _without_cases_at_zero(f, x, 1 - sp.sign(x) if law.point_masses else sp.S.Zero)
+        return Expectation(f.xreplace({x: location + scale * x}), x, standard) if f.has(x) else f
     return sp.Add(*(sp.Piecewise((0, sp.Eq(weight, 0)), (weight * part, True)) for part, weight in parts))
 
 

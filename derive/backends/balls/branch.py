@@ -166,6 +166,8 @@ def choose(problem: Problem, earlier: Sequence[Stage], place: Place) -> Choice:
         message += f"{place.at} ({method}).\n"
         advice = f"{excluded}Check the equations and the values, or widen the domain"
         advice += "." if is_counted else ", or give a start."
+        if system.subject:
+            advice = f"There is none where {system.subject} is singular. Add a regulariser, or use pinv."
         is_exhaustive = is_counted or in_one_unknown(system) is not None
         raise (NoRootError if is_exhaustive else UnfoundRootError)(place.says(system, message + advice))
     many = NUMBER_WORDS.get(len(roots), str(len(roots)))

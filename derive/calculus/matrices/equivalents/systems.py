@@ -104,4 +104,5 @@ def system(root: Root, writer: Writer) -> System:
         tuple(tuple(equation.residual.diff(x) for x in symbols) for equation in exact),
         regulated=None if root.is_network else _path(root, writer, stated),
         uniqueness=UNIQUE * root.is_network,
+        subject=root.graph.inverted.text,
     )

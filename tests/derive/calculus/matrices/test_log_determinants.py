@@ -16,6 +16,7 @@ from resolvent.derive.kernel.stages import BlockEquation
 from resolvent.derive.language.errors import ResolventError
 from resolvent.derive.language.steps import as_text
 from resolvent.derive.models import log_determinant
+from resolvent.evaluation.admissible import require
 from resolvent.generated import log_determinant as stated
 from resolvent.generated import two_layer
 from resolvent.reading.files import build_model
@@ -131,5 +132,5 @@ def test_digits_of_a_wishart_determinant_and_of_its_slope_in_the_proportion():
     with mp.workdps(50):
         assert abs(mp.mpf(found["g"].text) - mp.quad(lambda x: mp.log(3 - x), [0, 1])) < 1e-39
         assert abs(mp.mpf(found["slope"].text) - mp.log(1.5)) < 1e-39
-    with pytest.raises(ResolventError):
-        precise_outputs([compiled], {"a": sp.S.One, "phi": sp.S.Half}, 10)
+    with pytest.raises(ResolventError, match="singular in the limit"):
+        require(*compiled.conditions, (compiled,), {"a": sp.S.One, "phi": sp.S.Half})

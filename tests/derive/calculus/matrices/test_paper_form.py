@@ -1,6 +1,7 @@
 """The steps of a limit are short, define what they show, and say truly what each unknown is."""
 
 import json
+import math
 import re
 import tomllib
 
@@ -211,3 +212,31 @@ def test_covariances_give_what_explicit_matrices_do(name):
     found = resolvent.evaluate(build_model(stated[0], "any"), point | given)
     expected = values(by_block_equation(build_model(stated[1], "explicit")))
     assert {key: complex(found[key]) for key in expected} == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.slow
+def test_a_missing_root_names_the_singular_matrix():
+    stated = document("ridge") | {"outputs": {"v": "tr(inv(X.T @ X + Y.T @ Y))"}}
+    point = {"lambda": 1, "phi": 3, "psi": 4, "noise": 1, "z": 1j, "Sigma": [1, 2], "Omega": [2, 1]}
+    with pytest.raises(resolvent.ResolventError, match="is singular. Add a regulariser, or use pinv"):
+        resolvent.evaluate(build_model(stated, "model"), point | {"Theta": 1, "C": 1})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("law", "inverse"), [("uniform(1, 2)", math.log(2)), ("marchenko_pastur(2)", 0.5)])
+def test_a_pseudoinverse_under_a_law(law, inverse):
+    """With more samples than its rank r, tr(pinv(X)ᵀ·pinv(X)) is tr(pinv(Σ))/(n - r)."""
+    stated = document("ridge") | {"outputs": {"v": "tr(pinv(X).T @ pinv(X))", "w": "tr(I - pinv(X) @ X)/d"}}
+    point = {
+        "lambda": 1,
+        "phi": 0.5,
+        "psi": 1,
+        "noise": 1,
+        "z": 1j,
+        "Sigma": law,
+        "Omega": 1,
+        "Theta": 1,
+        "C": 1,
+    }
+    found, rank = resolvent.evaluate(build_model(stated, "model"), point), 1 if "uniform" in law else 0.5
+    assert (found["v"], found["w"]) == pytest.approx((inverse / (2 - rank), 1 - rank), rel=1e-12)

@@ -103,7 +103,7 @@ def test_inside_the_disc_of_a_square_matrix_the_resolvent_is_not_analytic(cli, t
 def test_a_regulariser_that_is_too_small_to_count_is_named_as_such(cli, toml):
     run = cli("eval", toml(f'{HEADER}value = "tr(inv(n*X.T @ X + t*I))"'), "phi=2", "t=1", "z=1j")
     assert run.status == 2
-    assert "is singular without its terms of lower order in the size" in run.err
+    assert "without its terms of lower order in the size is singular" in run.err
 
 
 def with_covariances(path, phi):
