@@ -47,6 +47,23 @@ class _TextPrinter(StrPrinter):
         sign = "=" if relation.rel_op == "==" else relation.rel_op
         return f"{self._print(relation.lhs)} {sign} {self._print(relation.rhs)}"
 
+    def _print_And(self, node: sp.And | sp.Or) -> str:
+        if isinstance(node, sp.And) and node.has(sp.Or):
+            # Piecewise multiplies out the conditions of neighbours with one value.
+            cases = sp.simplify_logic(node, form="dnf", deep=False)
+            if isinstance(cases, sp.Or) and cases.count(sp.Rel) < node.count(sp.Rel):
+                node = cases
+        parts = (
+            f"({self._print(x)})" if isinstance(x, sp.And | sp.Or) else self._print(x)
+            for x in sp.ordered(node.args)
+        )
+        return f" {type(node).__name__.lower()} ".join(parts)
+
+    _print_Or = _print_And
+
+    def _print_Not(self, node: sp.Not) -> str:
+        return f"not ({self._print(node.args[0])})"
+
     def _print_Dummy(self, symbol: sp.Dummy) -> str:
         return name_of(symbol)
 

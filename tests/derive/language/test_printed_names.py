@@ -210,3 +210,11 @@ def test_latex_is_alone_on_stdout(cli):
     run = cli("derive", "snr*gain", "--latex")
     assert run.out.startswith(r"\begin{enumerate}") and run.out.endswith("\\end{enumerate}\n")
     assert "Wrote" in run.err and "Evidence" in run.err
+
+
+def test_conditions_are_joined_in_words():
+    a, b = sp.symbols("a b", positive=True)
+    both, other = (a > 1) & sp.Eq(a * b, 1), (b > 2) & (a < 1)
+    assert text(both) == "a > 1 and a*b = 1"
+    merged = sp.Piecewise((1, both), (1, other), (0, True)).args[0].cond
+    assert text(merged).count(" or ") == 1 and text(merged).count(" and ") == 2
