@@ -148,6 +148,11 @@ def _with_expm1(terms: Sequence[sp.Expr]) -> list[sp.Expr]:
 
 
 def defined_where(value: sp.Expr, condition: sp.Basic) -> sp.Expr:
+    if condition.has(sp.Piecewise) and (cases := sp.piecewise_fold(condition)).is_Piecewise:
+        # SymPy's own rewriting fails on a case that holds no symbol, such as the sign of a trace.
+        condition = sp.false
+        for holds, case in reversed(cases.args):
+            condition = sp.ITE(case, holds, condition)
     return sp.Piecewise((value, condition), (sp.nan, True))
 
 

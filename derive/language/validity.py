@@ -20,6 +20,8 @@ class Condition(NamedTuple):
     breach: str
     # Whether only the derivation needs it. The statement then has a meaning where it fails.
     is_shortcut: bool = False
+    # For a shortcut: whether the point stays refused when terms of lower order in the size are kept.
+    is_final: bool = False
 
     @property
     def formula(self) -> sp.Rel:

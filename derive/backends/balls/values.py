@@ -59,7 +59,13 @@ class Values:
 
     def settle(self, expression: sp.Expr) -> sp.Expr:
         self.known()
-        return self._settled(expression)
+        value = self._settled(expression)
+        if value.is_Piecewise and any(case.expr.is_infinite for case in value.args):
+            # No ball is infinite, so that case has to be chosen here.
+            tests = [x for x in value.atoms(sp.Rel) if x.free_symbols <= self.balls.keys()]
+            signs = {test: self.sign(test.lhs - test.rhs) for test in tests}
+            return value.xreplace({test: test.func(sign, 0) for test, sign in signs.items() if sign})
+        return value
 
     def _settled(self, expression: sp.Expr) -> sp.Expr:
         """With the exact values put in, unless that cancels a part that may have no value."""

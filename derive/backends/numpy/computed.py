@@ -40,7 +40,9 @@ def _with_margins(stage: Stage) -> Stage:
 
 def as_computed(kernel: Kernel, has_switches: bool = True, is_inner: bool = False) -> Kernel:
     """With its late conditions, and with switches for its defaults. For an inner kernel, all are late."""
-    late = [c for c in kernel.conditions if is_inner or not is_explicit(c, kernel.parameters)]
+    late = [
+        c for c in kernel.conditions if is_inner or c.is_shortcut or not is_explicit(c, kernel.parameters)
+    ]
     kernel = with_positive_roots(exact_on_faces(kernel))
     outputs = {name: _where_met(value, late) for name, value in kernel.outputs.items()}
     computed = replace(kernel, stages=tuple(map(_with_margins, kernel.stages)), outputs=outputs)

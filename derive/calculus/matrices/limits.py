@@ -11,7 +11,7 @@ from resolvent.derive.calculus.implicit import partial
 from resolvent.derive.calculus.matrices.intermediates import Constants, Intermediates
 from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, Growth, UnboundedError, finite, leading
 from resolvent.derive.calculus.matrices.sums import IrreducibleError
-from resolvent.derive.calculus.matrices.vectors import Fluctuation, Vectors
+from resolvent.derive.calculus.matrices.vectors import Fluctuation, FluctuationError, Vectors
 from resolvent.derive.calculus.settled import signs
 from resolvent.derive.kernel.pencil import Pencil
 from resolvent.derive.kernel.stages import BlockEquation, Stage
@@ -64,7 +64,7 @@ class Limits:
         self.jumps: list[Condition] = []
         # Whether a random matrix is left in any of them.
         self.is_random = False
-        self._vectors = Vectors(self.leading, self.order, steps)
+        self._vectors = Vectors(self.leading, self.order, steps, self._require)
 
     @cached_property
     def _reduction(self) -> "Reduction":
@@ -149,7 +149,21 @@ class Limits:
         growth = leading(expression, self._sizes, self._functional, self.dropped, self.jumps)
         growth = growth._replace(coefficient=self._settled(growth.coefficient))
         self.jumps[start:] = (c._replace(margin=self._settled(c.margin)) for c in self.jumps[start:])
-        return self._vectors.settled(growth, self.jumps)
+        growth = self._vectors.settled(growth, self.jumps)
+
+        def limit(divisor: sp.Expr) -> sp.Expr:
+            return self._settled(leading(divisor, self._sizes, self._functional).coefficient)
+
+        self._vectors.check_divisors(expression, growth, limit)
+        return growth
+
+    def _require(self, condition: Condition, is_kept: bool) -> None:
+        """Raises if it never holds. One that `is_kept` is tested though it holds wherever it has a value."""
+        holds = condition.decided()
+        if holds is False:
+            raise FluctuationError(f"{condition.breach}.")
+        if (not holds or is_kept) and condition not in self.conditions:
+            self.conditions.append(condition)
 
     def order(self, matrix: m.Matrix) -> sp.Rational:
         """The power of the size by which a square matrix exceeds one of order one."""

@@ -1,8 +1,9 @@
 """Limits that hold pseudoinverses, by cases. Which rank is the least depends on the proportions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, count, product
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -293,7 +294,7 @@ class Regimes:
                 else f"{region.label}, and for that rank no formula for pinv is known"
             )
             margin = margin.args[0] if isinstance(margin, sp.Abs) else margin
-            self.conditions.append(Condition(margin, sp.Ne, breach))
+            self.conditions.append(Condition(margin, sp.Ne, breach, True, True))
 
     def of(self, expression: sp.Expr) -> sp.Expr:
         formula = self._inverses.reduced(averaged(expression, self._steps))
@@ -310,9 +311,10 @@ class Regimes:
                 self._steps.append(Step(f"Where {region.label}: {thresholds.reason(value)}"))
         if not values:
             raise InputError(f"{text(expression)} lies on a threshold, where its limit is not derived.")
-        for region in self._regions(nodes, 4):
-            self._exclude(region, values.get(region, sp.nan))
-        return _by_cases({region: _where_known(value) for region, value in values.items()})
+        everywhere = {region: values.get(region, sp.nan) for region in self._regions(nodes, 4)}
+        for region, value in everywhere.items():
+            self._exclude(region, value)
+        return _by_cases(values, self._signs, not sp.Tuple(*everywhere.values()).has(sp.nan))
 
 
 def _oriented(formula: sp.Basic, region: Region) -> sp.Basic:
@@ -347,31 +349,58 @@ def _with_signs(value: sp.Expr, region: Region) -> sp.Expr:
     return sp.S.One if value.xreplace(known).is_positive else value
 
 
-def _where_known(value: sp.Expr) -> sp.Expr:
-    """Without its last case, if that is NaN. A condition refuses those points."""
-    if not (value.is_Piecewise and value.args[-1].expr is sp.nan):
-        return value
-    return sp.Piecewise(*value.args[:-2], (value.args[-2].expr, True))
+class _Case(NamedTuple):
+    """A value, where each gap has one of these signs and the proviso holds."""
+
+    value: sp.Expr
+    signs: dict[sp.Expr, frozenset[int]]
+    proviso: sp.Basic
+    # Whether it holds only if an earlier case of its region does not.
+    is_late: bool
+
+    @property
+    def condition(self) -> sp.Basic:
+        operators = {frozenset(signs): operator for operator, signs in _ALLOWED.items()}
+        return sp.And(self.proviso, *(_relation(gap, operators[own]) for gap, own in self.signs.items()))
 
 
-def _by_cases(values: Mapping[Region, sp.Expr]) -> sp.Expr:
-    """A threshold that has the value of a region beside it closes that region."""
-    cases = {region: region.condition for region in values}
-    for tie in (region for region in values if len(region.zero) == 1):
-        (gap,) = tie.zero
-        for region, side in product(list(cases), (gap, -gap)):
-            is_beside = not region.zero and region.positive == {*tie.positive, side}
-            if tie in cases and is_beside and values[region] == values[tie]:
-                cases[region] = cases[region].xreplace({_relation(side, ">"): _relation(side, ">=")})
-                del cases[tie]
-    pieces = []
-    for region in sorted(cases, key=lambda region: len(region.choices)):
-        value = values[region]
-        is_split = value.is_Piecewise and len(region.choices) > 1
-        pieces += [(x, c & cases[region]) for x, c in value.args] if is_split else [(value, cases[region])]
+def _cases(region: Region, value: sp.Expr) -> list[_Case]:
+    signs = {gap: frozenset({0}) for gap in region.zero}
+    for gap in region.positive:
+        sign = -1 if gap.could_extract_minus_sign() else 1
+        signs[sign * gap] = frozenset({sign})
+    pieces = value.args if value.is_Piecewise and len(region.choices) > 1 else [(value, sp.true)]
+    return [_Case(x, signs, proviso, k > 0) for k, (x, proviso) in enumerate(pieces) if x is not sp.nan]
+
+
+def _joined(a: _Case, b: _Case, allowed: Callable[[sp.Expr], set[int]]) -> _Case | None:
+    """One case for both, if they differ only in the sign of one gap."""
+    gaps = [gap for gap in {*a.signs, *b.signs} if a.signs.get(gap) != b.signs.get(gap)]
+    if (a.value, a.proviso) != (b.value, b.proviso) or len(gaps) != 1 or a.signs.keys() != b.signs.keys():
+        return None
+    signs = {**a.signs, gaps[0]: a.signs[gaps[0]] | b.signs[gaps[0]]}
+    return a._replace(signs={gap: own for gap, own in signs.items() if not own >= allowed(gap)})
+
+
+def _by_cases(
+    values: Mapping[Region, sp.Expr], allowed: Callable[[sp.Expr], set[int]], is_whole: bool
+) -> sp.Expr:
+    """A threshold that has the value of a region beside it closes that region.
+
+    Unless the regions are the whole domain, no case says "otherwise", which would cover the refused points.
+    """
+    cases = [case for x in sorted(values, key=lambda x: len(x.choices)) for case in _cases(x, values[x])]
+    while True:
+        pairs = ((a, b) for k, b in reversed([*enumerate(cases)]) for a in cases[:k] if not b.is_late)
+        if not (found := next(((a, b, x) for a, b in pairs if (x := _joined(a, b, allowed))), None)):
+            break
+        cases[cases.index(found[0])] = found[2]
+        cases.remove(found[1])
+    pieces = [(case.value, case.condition) for case in cases]
+    if not is_whole:
+        return sp.Piecewise(*pieces, (sp.nan, True), evaluate=False)
     if not any(x is -sp.oo for x, _ in pieces):
         # The regions do not overlap, so one last case serves every threshold that is infinite.
-        pieces = [piece for piece in pieces if piece[0] is not sp.oo] + [x for x in pieces if x[0] is sp.oo][
-            :1
-        ]
+        finite, infinite = sp.sift(pieces, lambda piece: piece[0] is not sp.oo, binary=True)
+        pieces = finite + infinite[:1]
     return sp.Piecewise(*pieces[:-1], (pieces[-1][0], True))

@@ -11,14 +11,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.chains import chain, factored, turned
+from resolvent.derive.calculus.matrices.chains import chain, factored, flattened, is_symmetric, turned
+from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum, is_semidefinite
 from resolvent.derive.calculus.matrices.scaling import Growth
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.matrix_kinds import Gaussian
+from resolvent.derive.language.forms import may_be_complex
+from resolvent.derive.language.matrix_kinds import Covariance, Gaussian
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.traces import MeanTrace
 from resolvent.derive.language.validity import Condition
 
 MOST_TERMS = 400
@@ -95,7 +98,11 @@ def _times(matrix: m.Matrix, column: Column) -> Column:
 
 def _total(terms: list[m.Matrix]) -> m.Matrix:
     """Stacks of vectors are added block by block, which gives back the stacks that were written."""
-    stacks = [term for term in terms if isinstance(term, m.Stack)]
+    stacks = [
+        m.stack([[x if isinstance(x, m.Zero) else c * x for x in row] for row in term.args])
+        for c, term in map(m.unscaled, terms)
+        if isinstance(term, m.Stack)
+    ]
     if len(stacks) < len(terms) or len({(*x.heights, *x.widths, len(x.heights)) for x in stacks}) > 1:
         return m.total(terms)
 
@@ -105,6 +112,16 @@ def _total(terms: list[m.Matrix]) -> m.Matrix:
     return m.stack(
         [[*map(block, zip(*rows, strict=True))] for rows in zip(*(x.args for x in stacks), strict=True)]
     )
+
+
+def _factored_total(terms: list[m.Matrix]) -> m.Matrix:
+    """With a factor that all terms share in front, where a threshold can see that it is 0."""
+    scalars, bare = zip(*map(factored, terms), strict=True)
+    shared = set.intersection(*({*sp.Mul.make_args(scalar)} for scalar in scalars))
+    common = sp.Mul(*(x for x in shared if not x.is_nonzero and not x.has(m.Size)))
+    if common == 1:
+        return _total(terms)
+    return m.scaled(common, _total([c / common * x for c, x in zip(scalars, bare, strict=True)]))
 
 
 def _merged(dyads: Iterable[_Dyad]) -> tuple[_Dyad, ...]:
@@ -124,7 +141,7 @@ def _merged(dyads: Iterable[_Dyad]) -> tuple[_Dyad, ...]:
             assert not isinstance(column, int)
             for u, a in column:
                 parts.setdefault(u, []).append(c * a)
-        found.append(_Dyad(sp.S.One, tuple((u, _total(terms)) for u, terms in parts.items()), key))
+        found.append(_Dyad(sp.S.One, tuple((u, _factored_total(terms)) for u, terms in parts.items()), key))
     if len(found) > MOST_TERMS:
         raise InputError(f"the vectors make more than {MOST_TERMS} terms of rank one. Split the formula.")
     return tuple(dyad for dyad in found if dyad.scalar != 0)
@@ -237,7 +254,9 @@ class _Splitting(Walker[_Split]):
             return _mapped(column, lambda a: padded(a, k, sizes))
 
         def padded(a: m.Matrix, k: int, sizes: list[sp.Expr]) -> m.Matrix:
-            return m.stack([[a if i == k else m.Zero(size, a.shape[1])] for i, size in enumerate(sizes)])
+            scalar, bare = factored(a)
+            rows = [[bare if i == k else m.Zero(size, a.shape[1])] for i, size in enumerate(sizes)]
+            return m.scaled(scalar, m.stack(rows))
 
         if any(len({size.is_Integer for size in sizes}) > 1 for sizes in (node.heights, node.widths)):
             raise InputError(
@@ -340,6 +359,44 @@ def _step(values: dict[m.Functional, sp.Expr]) -> Step:
     return Step(reason, tuple(equal(node, mean) for node, mean in means if not mean.has(sp.zoo, sp.nan)))
 
 
+def _is_normal(matrix: m.Matrix) -> bool:
+    """Whether the spectrum tells the norm of the inverse, as it does for a symmetric matrix."""
+    terms = (factored(term) for term in m.terms(flattened(matrix, _with_projections)))
+    rest = [(c, term) for c, term in terms if not isinstance(term, m.Identity)]
+    if not m.is_random(matrix) or (len(rest) == 1 and has_nonnegative_spectrum(rest[0][1])):
+        return True
+    whole = m.total([c * term for c, term in rest])
+    return is_symmetric(whole) and _conjugated(whole) == whole
+
+
+def _with_projections(matrix: m.Matrix) -> m.Matrix:
+    """A flat product with a symmetric letter for each A @ pinv(A)."""
+    scalar, bare = m.unscaled(matrix)
+    word: list[m.Matrix] = []
+    for factor in m.factors(bare):
+        own = [*m.factors(factor.matrix)] if isinstance(factor, m.PseudoInverse) else []
+        if own and word[-len(own) :] == own:
+            word[-len(own) :] = [Covariance(text(factor), own[0].shape[0], own[0].shape[0])]
+        else:
+            word.append(factor)
+    return m.scaled(scalar, m.product(word))
+
+
+def _conjugated(matrix: m.Matrix) -> m.Matrix:
+    result: m.Matrix = matrix.replace(
+        lambda node: isinstance(node, m.Scaled) and may_be_complex(node.scalar),
+        lambda node: sp.conjugate(node.scalar) * node.matrix,
+    )
+    return result
+
+
+def _may_have_poles(node: m.Spectral) -> bool:
+    x = sp.Dummy(nonnegative=True) if is_semidefinite(node.matrix) else sp.Dummy(real=True)
+    value = node.function(x)
+    divisors = [power.base for power in value.atoms(sp.Pow) if not power.exp.is_nonnegative]
+    return any(base.has(x) and not base.is_nonzero for base in divisors) or value.has(sp.tan, sp.gamma)
+
+
 class Vectors:
     """The vectors of one limit. A fluctuation is a normal variable times a power of the size."""
 
@@ -348,16 +405,17 @@ class Vectors:
         leading: Callable[[sp.Expr], Growth],
         order: Callable[[m.Matrix], sp.Rational],
         steps: list[Step],
+        require: Callable[[Condition, bool], None],
     ) -> None:
-        self._leading, self._order, self._steps = leading, order, steps
+        self._leading, self._order, self._steps, self._require = leading, order, steps, require
         self._forms: dict[Fluctuation, Growth] = {}
-        # The inverses whose existence some trace has to show.
-        self._traced: set[m.Inverse] = set()
+        # The inverses and functions whose existence some trace has to show.
+        self._traced: set[m.Matrix] = set()
 
     def averaged(self, formula: sp.Expr) -> sp.Expr:
         if holds_vectors(formula):
             formula = averaged(formula, self._steps)
-            self._traced |= sp.Tuple(*formula.atoms(m.Trace)).atoms(m.Inverse)
+            self._traced |= sp.Tuple(*formula.atoms(m.Trace)).atoms(m.Inverse, m.Spectral)
         return formula
 
     def fluctuation(self, form: Fluctuation) -> Growth:
@@ -367,11 +425,47 @@ class Vectors:
             order = self._leading(u.variance * v.variance).order + 1
             square = between if u == v else turned(between) @ between
             order += (2 if u == v else 1) * self._order(square)
-            # The form need not be small where an inverse in it is unbounded.
-            for inverse in sp.ordered(form.atoms(m.Inverse) - self._traced):
-                self._leading(m.Trace(inverse))
             self._forms[form] = Growth(sp.Dummy("fluctuation", real=True), order / 2)
+            for part in sp.ordered(form.atoms(m.Inverse, m.Spectral)):
+                self._bounded(part)
         return self._forms[form]
+
+    def _bounded(self, part: m.Inverse | m.Spectral) -> None:
+        """Require a trace that has no limit where the part is too large for a form in it to settle.
+
+        The trace of the inverse of G + I/2 has a limit, though its norm has none. Only that of a symmetric
+        matrix tells.
+        """
+        if isinstance(part, m.Inverse) and not _is_normal(part.matrix):
+            witness = m.Trace(_conjugated(part).T @ part)
+        elif part in self._traced or (isinstance(part, m.Spectral) and not _may_have_poles(part)):
+            return
+        else:
+            witness = m.Trace(part)
+        value = self._leading(witness).coefficient
+        breach = f"{text(part)} is unbounded, so a form in vectors that holds it stays random"
+        self._require(Condition(sp.denom(sp.together(value)), sp.Ne, breach, True, True), False)
+        if value.has(sp.Dummy, MeanTrace):
+            # This holds wherever the trace has a value, and keeps the equations that tell.
+            self._require(
+                Condition(sp.Add(1, sp.Abs(value), evaluate=False), sp.Ne, breach, True, True), True
+            )
+
+    def check_divisors(self, formula: sp.Expr, growth: Growth, leading: Callable[[sp.Expr], sp.Expr]) -> None:
+        """A divisor that tends to 0 magnifies fluctuations, even in a term that is dropped or cancels."""
+        factors = (x.as_base_exp() for x in sp.Mul.make_args(growth.coefficient) if growth.order >= 0)
+        poles = {base for base, power in factors if power.is_negative}
+        symbols = [found.coefficient for found in self._forms.values()]
+        for power in sp.ordered(formula.atoms(sp.Pow)):
+            if power.base.has(Fluctuation) and not power.exp.is_nonnegative:
+                divisor = leading(power.base)
+                if divisor not in poles and not divisor.has(*symbols):
+                    form = next(sp.ordered(power.base.atoms(Fluctuation)))
+                    breach = (
+                        f"a divisor that holds {text(form.matrix)} tends to 0, as it does where terms of "
+                        "rank one make a matrix singular, so there is no deterministic limit"
+                    )
+                    self._require(Condition(divisor, sp.Ne, breach, True, True), False)
 
     def settled(self, growth: Growth, jumps: list[Condition]) -> Growth:
         """The growth without fluctuations. Raises unless they vanish. They miss every one of the jumps."""

@@ -75,6 +75,8 @@ def require(condition: Condition, kernels: tuple[Kernel, ...], point: Point) -> 
         raise InputError(f"{_where(kernel, point)}the parameters of a law must be real.")
     sign = 0 if not margin or margin.text == "0" else -1 if margin.text.startswith("-") else 1
     if not condition.relation(sign, 0):
+        if condition.is_final:
+            raise UndefinedError(f"{_where(kernel, point)}{condition.breach}. Choose another point.")
         if condition.is_shortcut:
             raise ShortcutError(f"{_where(kernel, point)}{condition.breach}. Scale them to one order.")
         is_solved = bool(probe.systems)

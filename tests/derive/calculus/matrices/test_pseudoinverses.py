@@ -85,6 +85,17 @@ def test_without_noise_the_threshold_is_finite(model):
     assert found.text("value") == ["0", "inf"]
 
 
+def test_noise_that_passes_through_two_estimators_is_seen_to_be_absent(model):
+    first = "pinv(X) @ y"
+    path = model(f"norm({first} + pinv(Y) @ Y @ (b - {first}) - b)^2")
+    assert resolvent.evaluate(path, gamma=1, t=0, check=False)["value"] == 0
+
+
+def test_a_refused_threshold_is_refused_without_checks_too(model):
+    with pytest.raises(InputError, match="on that threshold"):
+        resolvent.evaluate(model("b.T @ pinv(X) @ y"), gamma=1, check=False)
+
+
 def test_digits_beside_the_threshold(model):
     found = resolvent.evaluate(model(VARIANCE), gamma="1 + 1e-30", digits=20, check=False)
     assert found.text("value") == ["1.0000000000000000000e+30"]
@@ -162,8 +173,23 @@ def test_a_plot_passes_through_the_threshold(model, cli, tmp_path):
         (f"{BIAS} = max(0, 1 - 1/gamma)", "gamma > 0", "proved"),
         (f"{VARIANCE} = gamma/(gamma - 1)", "gamma > 1", "refuted"),
         (f"{BIAS} = 1 - 1/gamma", "gamma > 0", "refuted"),
+        ("b.T @ pinv(X) @ y = 1/gamma", "gamma > 1", "proved"),
+        ("b.T @ pinv(X) @ y = 1/gamma", "gamma >= 1", "undecided"),
     ],
 )
 def test_claims(model, claim, given, verdict):
     path = model(claim=f'{{ claim = "{claim}", given = ["{given}"] }}')
     assert resolvent.verify(path)["value"].verdict == verdict
+
+
+@pytest.mark.slow
+def test_a_threshold_that_depends_on_the_sign_of_a_trace(tmp_path):
+    """For Sigma = I and d > n, tr(pinv(S))/d tends to 1/(gamma*(gamma - 1))."""
+    path = tmp_path / "portfolio.toml"
+    path.write_text(
+        HEADER.replace("[definitions]", 'Sigma = "covariance(d)"\n[definitions]')
+        + 'M = "pinv(sqrt(Sigma) @ X.T @ X @ sqrt(Sigma)/n)"\n[outputs]\n'
+        + 'first = "tr(M)/d"\nsecond = "tr(M @ Sigma @ M @ Sigma)/d"\n'
+        + 'risk = "norm(sqrt(Sigma) @ M @ b)^2/(b.T @ M @ b)^2"\n'
+    )
+    assert resolvent.evaluate(path, gamma=2, Sigma=[1, 1], check=False)["first"] == pytest.approx(1 / 2)

@@ -15,6 +15,7 @@ n = "1/gamma"
 [matrices]
 X = "gaussian(n, d)"
 W = "wigner(d, variance=1/d)"
+G = "gaussian(d, d, variance=1/d)"
 S = "diagonal(d, values=[1, 4])"
 b = "gaussian(d, 1, variance=1/d)"
 v = "gaussian(d, 1, variance=t/d)"
@@ -102,6 +103,9 @@ def test_vectors_inside_an_inverse_against_a_draw(model):
         ("sqrt(d)*(b.T @ S @ b - tr(S)/d)", "no deterministic limit"),
         ("sqrt(d)*(t*b.T @ b - v.T @ v)", "not normalised"),
         ("b.T @ inv(W) @ v", "W"),
+        ("b.T @ inv(G) @ b", "unbounded"),
+        ("b.T @ spectral(1/x^2, W) @ v", "unbounded"),
+        ("v.T @ inv(I - b @ b.T/(b.T @ b) + I/d) @ v", "no deterministic limit"),
         ("norm(entrywise(tanh, X @ b))^2/n", "entrywise of a matrix that holds a vector"),
         ("logdet(I + b @ b.T)", "logdet of a matrix that holds a vector"),
         ("norm(stack([[X], [r]]))/d", "one more row"),
@@ -122,10 +126,32 @@ def test_what_has_no_derived_limit_is_refused(model, formula, advice):
         ("norm(b + v)^2 = norm(b)^2 + 2*b.T @ v + norm(v)^2", "proved"),
         ("norm(X.T) = norm(X)", "proved"),
         ("(x.T @ b)^2 = 0", "undecided"),
+        ("v.T @ inv(I - t*G) @ b = 0", "undecided"),
     ],
 )
 def test_claims(model, claim, verdict):
     assert resolvent.verify(model(claim, "claims"))["value"].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("formula", "settles", "expected", "stays_random"),
+    [
+        ("b.T @ inv(G + t*I) @ b", 2, 0.5, 0.5),
+        ("v.T @ inv(I - t*G) @ b", 0.5, 0, 2),
+        ("v.T @ inv(G + 1j*t*I) @ b", 2, 0, 0.5),
+        ("v.T @ inv(W + t*I) @ b", 3, 0, 1),
+        ("v.T @ inv(S - t*I) @ b", 2, 0, 1),
+        ("norm(inv(I - t*b @ b.T) @ v)^2", 2, 2, 1),
+        ("norm(inv(W + t*b @ b.T - 5*I/2) @ v)^2", 1, 1 / 3, 2),
+        ("(b.T @ v)/(1 - t*b.T @ b)", 2, 0, 1),
+        ("(1 - v.T @ v)/(1 - t*b.T @ b)", 2, 1, 1),
+    ],
+)
+def test_a_point_where_a_form_stays_random_is_refused(model, formula, settles, expected, stays_random):
+    found = resolvent.evaluate(model(formula), gamma=2, t=settles, check=False)["value"]
+    assert found == pytest.approx(expected, rel=1e-13, abs=0)
+    with pytest.raises(InputError, match=r"stays random|no deterministic limit"):
+        resolvent.evaluate(model(formula), gamma=2, t=stays_random, check=False)
 
 
 def test_a_name_of_the_user_keeps_its_meaning(tmp_path):
