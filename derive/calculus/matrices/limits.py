@@ -246,7 +246,20 @@ class Limits:
             value = sp.Dummy(name, **({"real": True} if node.is_real else {"complex": True}))
             self._stages.append(BlockEquation(value, pencil))
             self._by_blocks[value] = node, pencil, words.order
+            self._define(value, node, words.order)
         return value
+
+    def _define(self, symbol: sp.Symbol, node: m.Functional, order: sp.Rational) -> None:
+        """Say what the value of a block equation is the limit of."""
+        size = min(self._sizes, key=lambda size: (self._sizes[size] != 1, str(size)))
+        scale = size / self._sizes[size]
+        if isinstance(node, m.Trace):
+            meaning = node / scale ** (order + 1)
+        else:
+            meaning = (node - order * node.matrix.shape[0] * sp.log(scale)) / scale
+        self._steps.append(
+            Step("The block equation of its pencil gives this limit.", (equal(symbol, meaning),))
+        )
 
     def _solved(self, node: m.Functional) -> Growth:
         """As `_functional`, in the symbols of the stages."""

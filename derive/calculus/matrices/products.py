@@ -195,6 +195,9 @@ def _is_symmetric(node: m.Matrix) -> bool:
             return all(tidy(term.T) in node.args or _is_symmetric(term) for term in node.args)
         case m.MatrixProduct():
             first, *middle, last = node.args
+            for inverse, rest in ((first, node.args[1:]), (last, node.args[:-1])):
+                if isinstance(inverse, m.PseudoInverse) and m.unscaled(inverse.matrix)[1] == m.product(rest):
+                    return True
             if first == tidy(last.T) and _is_symmetric(m.product(middle or [first @ last])):
                 return True
             inner = (base for base in bases(node) if as_function(node, base) is not None)

@@ -136,6 +136,8 @@ class Pseudoinverses:
     ) -> None:
         self._order, self._is_whole, self._conditions = order, is_whole, conditions
         self._cuts: dict[m.PseudoInverse, list[Cut]] = {}
+        # The formulas that are 0 where an activation is linear.
+        self._bends: set[sp.Expr] = set()
         self._insides: dict[object, m.Matrix] = {}
         # A letter stands for each projection until the products have been cancelled.
         self._letters: dict[m.Matrix, m.Matrix] = {}
@@ -167,7 +169,10 @@ class Pseudoinverses:
             raise InputError(f"a trace scales the matrix in {text(node)}. Put it outside the pseudoinverse.")
         if not scalar.is_nonzero:
             margin = scalar.as_independent(m.Size, as_Add=False)[0]
-            breach = f"{text(margin)} is 0, which lowers the rank in {text(node)}"
+            cause = (
+                "the function under entrywise is linear" if scalar in self._bends else f"{text(margin)} is 0"
+            )
+            breach = f"{cause}, which lowers the rank in {text(node)}"
             if not (condition := Condition(margin, sp.Ne, breach)).decided():
                 self._conditions.append(condition)
 
@@ -185,6 +190,7 @@ class Pseudoinverses:
                 f, inside = matrix.function, matrix.matrix
                 bends = (f(x + 1) - 2 * f(x) + f(x - 1) for x in _SPOTS)
                 bend = sum(abs(sp.expand(x).as_independent(m.Size, as_Add=False)[0]) for x in bends)
+                self._bends.add(bend)
                 variances = [leaf.variance for leaf in inside.atoms(Gaussian)]
                 return [bend, factored(inside)[0], *variances] if bend != 0 else None
             case m.MatrixSum():

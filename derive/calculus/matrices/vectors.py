@@ -283,7 +283,7 @@ class _Splitting(Walker[_Split]):
             return _Split(None, tuple(_Dyad(c, *place) for place, c in inverse.todok().items()))
         if bulk is None:
             raise InputError(f"{text(matrix)} has a fixed rank, so it has no inverse.")
-        resolvent = m.Inverse(bulk)
+        resolvent = bulk if isinstance(bulk, m.Identity) else m.Inverse(bulk)
         lefts = [_times(resolvent, dyad.left) for dyad in dyads]
         rights = [_times(turned(resolvent), dyad.right) for dyad in dyads]
         count = len(dyads)
@@ -409,13 +409,15 @@ class Vectors:
     ) -> None:
         self._leading, self._order, self._steps, self._require = leading, order, steps, require
         self._forms: dict[Fluctuation, Growth] = {}
-        # The inverses and functions whose existence some trace has to show.
-        self._traced: set[m.Matrix] = set()
+        # The inverses and functions whose existence some trace has to show, and whether it holds them twice.
+        self._traced: set[tuple[m.Matrix, bool]] = set()
 
     def averaged(self, formula: sp.Expr) -> sp.Expr:
         if holds_vectors(formula):
             formula = averaged(formula, self._steps)
-            self._traced |= sp.Tuple(*formula.atoms(m.Trace)).atoms(m.Inverse, m.Spectral)
+            for trace in formula.atoms(m.Trace):
+                for part in trace.atoms(m.Inverse, m.Spectral):
+                    self._traced |= {(part, False), (part, trace.count(part) > 1)}
         return formula
 
     def fluctuation(self, form: Fluctuation) -> Growth:
@@ -427,21 +429,23 @@ class Vectors:
             order += (2 if u == v else 1) * self._order(square)
             self._forms[form] = Growth(sp.Dummy("fluctuation", real=True), order / 2)
             for part in sp.ordered(form.atoms(m.Inverse, m.Spectral)):
-                self._bounded(part)
+                self._bounded(part, form.count(part) > 1)
         return self._forms[form]
 
-    def _bounded(self, part: m.Inverse | m.Spectral) -> None:
+    def _bounded(self, part: m.Inverse | m.Spectral, is_repeated: bool) -> None:
         """Require a trace that has no limit where the part is too large for a form in it to settle.
 
         The trace of the inverse of G + I/2 has a limit, though its norm has none. Only that of a symmetric
-        matrix tells.
+        matrix tells. On the edge of a spectrum it is finite, but that of the square is not.
         """
         if isinstance(part, m.Inverse) and not _is_normal(part.matrix):
             witness = m.Trace(_conjugated(part).T @ part)
-        elif part in self._traced or (isinstance(part, m.Spectral) and not _may_have_poles(part)):
+        elif (part, is_repeated) in self._traced or (
+            isinstance(part, m.Spectral) and not _may_have_poles(part)
+        ):
             return
         else:
-            witness = m.Trace(part)
+            witness = m.Trace(part @ part if is_repeated else part)
         value = self._leading(witness).coefficient
         breach = f"{text(part)} is unbounded, so a form in vectors that holds it stays random"
         self._require(Condition(sp.denom(sp.together(value)), sp.Ne, breach, True, True), False)

@@ -140,6 +140,7 @@ def test_claims(model, claim, verdict):
         ("v.T @ inv(I - t*G) @ b", 0.5, 0, 2),
         ("v.T @ inv(G + 1j*t*I) @ b", 2, 0, 0.5),
         ("v.T @ inv(W + t*I) @ b", 3, 0, 1),
+        ("v.T @ inv(W + t*I) @ inv(W + t*I) @ b", 3, 0, 2),
         ("v.T @ inv(S - t*I) @ b", 2, 0, 1),
         ("norm(inv(I - t*b @ b.T) @ v)^2", 2, 2, 1),
         ("norm(inv(W + t*b @ b.T - 5*I/2) @ v)^2", 1, 1 / 3, 2),
@@ -152,6 +153,13 @@ def test_a_point_where_a_form_stays_random_is_refused(model, formula, settles, e
     assert found == pytest.approx(expected, rel=1e-13, abs=0)
     with pytest.raises(InputError, match=r"stays random|no deterministic limit"):
         resolvent.evaluate(model(formula), gamma=2, t=stays_random, check=False)
+
+
+@pytest.mark.slow
+def test_the_steps_define_the_value_of_a_block_equation(model, cli, tmp_path):
+    run = cli("derive", model("b.T @ inv(G + 2*I) @ b"), "--no-check", "--out", tmp_path / "out")
+    name = run.out.split("value = ")[1].split()[0]
+    assert f"{name} = tr(inv(G + 2*I))/d" in run.out
 
 
 def test_a_name_of_the_user_keeps_its_meaning(tmp_path):
