@@ -43,6 +43,7 @@ _EXTREME = (
 # The eigenvalues of a trial that has no symmetry to hide an error.
 _GENERIC = ([0.3, 1, 2.5, 4], [1.5, 0.2, 3, 0.7], [2, 5, 0.5, 1.2])
 DRAWN = 12
+_DIRECTIONS = ((1, 0), (1, 0), (1, 1), (1, -1), (3, 1), (10, 1), (10, -1), (1, 3))
 # A dense trial is not made beside a given covariance of a higher order.
 MAX_DENSE = 12
 
@@ -86,8 +87,19 @@ def _fitted(data: NDArray[np.float64], given: Sequence[CovarianceValue]) -> NDAr
     return np.asarray(np.kron(np.eye(-(-order // len(data))), data)[:order, :order], float)
 
 
-def trials(free: Sequence[CovarianceValue], given: Sequence[CovarianceValue], seed: int) -> Iterator[Trial]:
-    """Values for the `free` covariances. Only those that share a size with another are ever dense."""
+def _of_rank_one(rng: np.random.Generator) -> NDArray[np.float64]:
+    """Inequalities that hold for numbers fail where such matrices are large and nearly, not quite, aligned."""
+    direction = np.array(_DIRECTIONS[rng.integers(len(_DIRECTIONS))], float)
+    return np.asarray(np.outer(direction, direction) * rng.choice((1, 1, 10, 100)))
+
+
+def trials(
+    free: Sequence[CovarianceValue], given: Sequence[CovarianceValue], seed: int, more: int = 0
+) -> Iterator[Trial]:
+    """Values for the `free` covariances. Only those that share a size with another are ever dense.
+
+    Those get `more` trials, of rank one.
+    """
     rng = np.random.default_rng(seed)
     peers = [[x for x in (*free, *given) if x.size == value.size and x.order != 1] for value in free]
     meets = any(len(own) > 1 for own in peers)
@@ -100,6 +112,7 @@ def trials(free: Sequence[CovarianceValue], given: Sequence[CovarianceValue], se
     rows = [(listed(row), False) for row in (*_PLAIN, *_TURNED[: 4 * meets])]
     rows += [(generic, True), *((listed(row), False) for row in (*_TURNED[4 : 6 * meets], *_EXTREME))]
     rows += [([_drawn(rng, 2 + k % 3, meets and k % 4 > 0) for _ in free], False) for k in range(DRAWN)]
+    rows += [([_of_rank_one(rng) for _ in free], False) for _ in range(more * meets)]
     seen = []
     for datas, is_generic in rows:
         fits = [_fitted(data, [x for x in own if x.is_given]) for data, own in zip(datas, peers, strict=True)]

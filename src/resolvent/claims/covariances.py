@@ -49,9 +49,9 @@ def needed_inverses(model: Model, formulas: sp.Basic) -> tuple[str, ...]:
 class Attempts:
     """The trials of one comparison, and what each has shown. A later finding replaces an earlier one."""
 
-    def __init__(self, values: Sequence[CovarianceValue], effort: Effort) -> None:
+    def __init__(self, values: Sequence[CovarianceValue], effort: Effort, more: int = 0) -> None:
         self.free, self.effort = [value for value in values if not value.is_given], effort
-        self.trials = list(trials(self.free, [value for value in values if value.is_given], effort.seed))
+        self.trials = list(trials(self.free, [value for value in values if value.is_given], effort.seed, more))
         self.found: dict[int, Finding] = {}
         self.begun: set[int] = set()
 

@@ -33,6 +33,9 @@ from resolvent.derive.proofs.identification import identified, regimes
 from resolvent.derive.proofs.question import Question, pose
 from resolvent.derive.proofs.search import Search
 
+# Further trials for an inequality in several covariances, with and without a root to find in each.
+FEW_TRIALS, MANY_TRIALS = 24, 120
+
 
 def decide_scalar(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
     question = pose(model, link, given)
@@ -42,7 +45,8 @@ def decide_scalar(model: Model, link: Link, given: Sequence[sp.Rel], effort: Eff
     elif _calls_itself(question):
         return for_every_covariance(most=8)(decide_scalar)(model, link, given, effort)
     else:
-        finding = _for_every_covariance(question, Attempts(values, effort))
+        more = 0 if question.operator == "=" else FEW_TRIALS if question.kernel.systems else MANY_TRIALS
+        finding = _for_every_covariance(question, Attempts(values, effort, more))
     return replace(finding, steps=(*question.derivation.steps[:-1], *finding.steps), where=needed(question))
 
 
