@@ -64,6 +64,8 @@ def _diagonalised(name: str, matrix: Value) -> _Covariance:
         )
     if (eigenvalues < -noise).any():  # It was computed in fewer digits than it shows.
         noise = np.maximum(noise, np.minimum(most, -4 * eigenvalues[0]))
+    if eigenvalues[0] >= -floor:  # Nothing shows that there is noise, so the entries are taken as they are.
+        noise = floor
     return _Covariance(np.where(eigenvalues > noise, eigenvalues, 0.0), basis)
 
 

@@ -107,10 +107,10 @@ def _similar(matrix: w.Sum) -> w.Sum:
     first, last = (isinstance(word[k], w.Fixed) and not word[k].values for k in (0, -1))  # type: ignore[union-attr]
     ends = w.added([(sp.S.One, (*word[len(word) - last :], *word[: int(first)]))])
     form = w.form_of(ends)
-    if len(word) < 2 or not traces.covariances(form) or not is_semidefinite(traces.as_matrix(form)):
+    if len(word) < 2 or not (first or last) or not is_semidefinite(traces.as_matrix(form, word[0].rows[0])):
         return matrix
-    root = w.Fixed((), word[0].rows, sp.sqrt(form))
-    turned = (root, *word[int(first) : len(word) - last], root)
+    root = [w.Fixed((), word[0].rows, sp.sqrt(form))] * (form != 1)
+    turned = (*root, *word[int(first) : len(word) - last], *root)
     return w.added([*(term for term in matrix.terms if not term[1]), (c, turned)])
 
 

@@ -199,6 +199,7 @@ SIMILAR = [
     "logdet(lambda*I + Z.T @ Z @ Sigma/n)/d",
     "tr(inv(Omega @ X.T @ X/n + lambda*I) @ Theta)/d",
     "tr(inv(Z.T @ Z @ Sigma/n - z*I))/d",
+    "logdet(X.T @ X @ inv(Sigma)/n)/d",
 ]
 
 
