@@ -64,7 +64,9 @@ def _diagonalised(name: str, matrix: Value) -> _Covariance:
         )
     if (eigenvalues < -noise).any():  # It was computed in fewer digits than it shows.
         noise = np.maximum(noise, np.minimum(most, -4 * eigenvalues[0]))
-    if eigenvalues[0] >= -floor:  # Nothing shows that there is noise, so the entries are taken as they are.
+    # With no negative eigenvalue, only a gap tells noise, and only where the diagonal too was rounded.
+    has_gap = not ((eigenvalues > noise) & (eigenvalues < 30 * noise)).any()
+    if eigenvalues[0] >= -floor and not (has_gap and _written_rounding(np.diag(matrix.diagonal())).any()):
         noise = floor
     return _Covariance(np.where(eigenvalues > noise, eigenvalues, 0.0), basis)
 

@@ -194,7 +194,8 @@ class Regimes:
                 )
 
     def _own(self, part: Limits, start: int, condition: sp.Basic) -> None:
-        for symbol in (symbol for stage in self._stages[start:] for symbol in stage.symbols):
+        shared = self._limits.constants.free_of(set())
+        for symbol in (x for stage in self._stages[start:] for x in stage.symbols if x not in shared):
             self._owners[symbol], self.regions[symbol] = part, condition
 
     def _needed(self, value: sp.Expr, region: Region) -> None:
@@ -210,6 +211,8 @@ class Regimes:
             self._parts[key] = Limits(
                 self._sizes, self._stages, self._steps, upper, self._taken, self._domains, self._limits.model
             )
+            self._parts[key].has_inverses = True
+            self._parts[key].constants = self._limits.constants
         part, start = self._parts[key], len(self._stages)
         counts = len(part.conditions), len(part.jumps)
         try:

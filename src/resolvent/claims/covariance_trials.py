@@ -88,7 +88,7 @@ def _fitted(data: NDArray[np.float64], given: Sequence[CovarianceValue]) -> NDAr
 
 
 def _of_rank_one(rng: np.random.Generator) -> NDArray[np.float64]:
-    """Inequalities that hold for numbers fail where such matrices are large and nearly, not quite, aligned."""
+    """Inequalities that hold for numbers fail where such matrices are large and nearly aligned."""
     direction = np.array(_DIRECTIONS[rng.integers(len(_DIRECTIONS))], float)
     return np.asarray(np.outer(direction, direction) * rng.choice((1, 1, 10, 100)))
 

@@ -51,7 +51,9 @@ class Attempts:
 
     def __init__(self, values: Sequence[CovarianceValue], effort: Effort, more: int = 0) -> None:
         self.free, self.effort = [value for value in values if not value.is_given], effort
-        self.trials = list(trials(self.free, [value for value in values if value.is_given], effort.seed, more))
+        self.trials = list(
+            trials(self.free, [value for value in values if value.is_given], effort.seed, more)
+        )
         self.found: dict[int, Finding] = {}
         self.begun: set[int] = set()
 

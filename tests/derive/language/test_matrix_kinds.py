@@ -31,6 +31,7 @@ from resolvent.derive.language.matrix_kinds import KINDS, Arbitrary, Gaussian, I
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.printing import latex, text
 from resolvent.derive.language.written import tree_of_formula
+from resolvent.derive.proofs import trace_algebra
 from resolvent.derive.proofs.matrix_identities import deduce
 from resolvent.derive.proofs.matrix_trials import MatrixTrials
 from resolvent.derive.proofs.matrix_values import Evaluation, Instance
@@ -103,7 +104,7 @@ WALKERS = {
     positivity._Semidefinite: lambda x: positivity._Semidefinite()(x),
     determinants._SimplePoint: lambda x: determinants._SimplePoint(leaves(x), Algebra(()))(x),
     vectors._Splitting: lambda x: vectors._Splitting()(x),
-    Algebra: lambda x: Algebra(())(x),
+    trace_algebra._Traces: lambda x: trace_algebra._Traces(sp.Tuple())(x),
     Variation: lambda x: Variation({t: sp.S.One})(x),
     Evaluation: evaluated,
 }

@@ -53,6 +53,13 @@ def test_small_eigenvalues_that_are_no_noise_are_kept():
         assert _covariance("S", given).eigenvalues.tolist() == [1, 1e-300]
 
 
+def test_a_small_eigenvalue_is_kept_unless_something_shows_it_to_be_noise():
+    assert _covariance("S", [[1, 0.999999], [0.999999, 1]]).eigenvalues[0] == pytest.approx(1e-6)
+    basis = np.linalg.qr(np.random.default_rng(0).standard_normal((30, 30)))[0]
+    rounded = ((basis * np.logspace(-7.3, 0, 30)) @ basis.T).astype(np.float32).astype(float)
+    np.testing.assert_allclose(_covariance("S", rounded).eigenvalues, np.linalg.eigvalsh(rounded), atol=1e-14)
+
+
 def test_listed_eigenvalues_may_come_from_a_singular_matrix():
     x = np.random.default_rng(0).standard_normal((5, 50))
     assert np.count_nonzero(_covariance("S", np.linalg.eigvalsh(x.T @ x)).eigenvalues) == 5

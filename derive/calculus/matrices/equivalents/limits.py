@@ -77,11 +77,14 @@ class Equivalents:
         """Whether another trace may find too few variables left."""
         return len(self._scalars.variables) > MAX_VARIABLES / 2
 
-    def limit(self, words: Words) -> tuple[sp.Expr, list[Condition]]:
-        """The limit of tr/D or logdet/D, to be `settled`, and what it needs; or IrreducibleError."""
+    def limit(self, words: Words, exists: bool) -> tuple[sp.Expr, list[Condition]]:
+        """The limit of tr/D or logdet/D, to be `settled`, and what it needs; or IrreducibleError.
+
+        `exists` says that the inverses are known to.
+        """
 
         def root(graph: Inverse) -> Root:
-            return self._roots(graph, partial(shift, layouts=words.layouts))
+            return self._roots(graph, partial(shift, layouts=words.layouts), exists)
 
         known = len(self._algebra.words)
         if words.inverted:

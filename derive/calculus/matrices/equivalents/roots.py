@@ -122,15 +122,19 @@ class Roots:
         self._roots: dict[tuple[w.Sum, w.Cuts], Root] = {}
         self._unknowns: dict[object, tuple[int, ...]] = {}
 
-    def __call__(self, graph: Inverse, shift: Callable[[w.Sum, w.Cuts], sp.Expr | None]) -> Root:
+    def __call__(
+        self, graph: Inverse, shift: Callable[[w.Sum, w.Cuts], sp.Expr | None], exists: bool
+    ) -> Root:
         if (key := (graph.inverted.matrix, graph.inverted.rows)) not in self._roots:
             matrix = key[0] if shift(*key) is not None else _similar(key[0])
             if (height := shift(matrix, key[1])) is None:
                 raise IrreducibleError("an inverted matrix is not known to be symmetric")
-            self._roots[key] = self._root(graph, height, is_network(graph, matrix, self._algebra.scalars))
+            self._roots[key] = self._root(
+                graph, height, is_network(graph, matrix, self._algebra.scalars), exists
+            )
         return self._roots[key]
 
-    def _root(self, graph: Inverse, shift: sp.Expr, may_be_positive: bool) -> Root:
+    def _root(self, graph: Inverse, shift: sp.Expr, may_be_positive: bool, exists: bool) -> Root:
         found = pattern(graph, self._proportion, self._algebra.scalars)
 
         def solved(sign: Sign, reused: Mapping[int, int]) -> tuple[FixedPoint, Reduced]:
@@ -141,7 +145,7 @@ class Roots:
             return point, in_a_network(point, scalars, moving_traces(self._algebra, point))
 
         sign: Sign = "real" if shift == 0 and w.is_real(graph.inverted.matrix) else "complex"
-        if may_be_positive and self._is_decided(*(pair := solved("positive", {}))):
+        if may_be_positive and self._is_decided(*(pair := solved("positive", {})), exists):
             sign = "positive"
         elif not (pair := solved(sign, {}))[1].unknowns:
             raise IrreducibleError("no equation is left to tell whether the inverse exists")
@@ -162,7 +166,7 @@ class Roots:
         )
         return Root(point, reduced, sign == "positive", shift, change, at_root)
 
-    def _is_decided(self, point: FixedPoint, reduced: Reduced) -> bool:
+    def _is_decided(self, point: FixedPoint, reduced: Reduced, exists: bool) -> bool:
         """Whether the positive root serves. If P may be singular, a path can tell that, and why."""
         scalars, inverted = self._algebra.scalars, point.map.graph.inverted
         forms = [x.form for x in inverted.matrix.letters if isinstance(x, w.Fixed)]
@@ -175,7 +179,7 @@ class Roots:
         is_regular = any(
             scalars.is_positive(c) and all(map(_is_definite, word)) for c, word in inverted.matrix.terms
         )
-        return has_covariance or is_regular or not reduced.unknowns
+        return exists or has_covariance or is_regular or not reduced.unknowns
 
     def _key(self, point: FixedPoint, reduced: Reduced) -> frozenset[str]:
         algebra, scalars = self._algebra, self._algebra.scalars

@@ -14,7 +14,7 @@ from resolvent.derive.calculus.matrices.self_consistency import OFFSET
 from resolvent.derive.calculus.matrices.sums import IrreducibleError
 
 MAX_VARIABLES = 192
-MAX_TERMS = 3000
+MAX_TERMS, MAX_RESULTANT = 3000, 10
 SWELL = "the reduced formulas swell"
 
 Polynomial: TypeAlias = Any
@@ -272,10 +272,18 @@ class Scalars:
         kept = (factor for factor in irreducible(relation) if not self.is_nonzero_factor(factor))
         return relation if relation.is_zero() else prod(kept, start=UNIT)
 
+    def _never_both(self, first: Polynomial, second: Polynomial) -> bool:
+        """Whether a resultant shows that they have no common zero."""
+        if first.is_zero() or len(first) + len(second) > MAX_RESULTANT:
+            return False
+        first, second = self.core(first), self.core(second)
+        shared = sorted(set(variables(first)).intersection(variables(second)))
+        return any(self.is_nonzero(first.resultant(second, v)) for v in shared[:3])
+
     def safe_solution(self, relation: Polynomial, variable: int) -> Ratio | None:
         """As `solution`, if nothing that may vanish is divided by. In a·x + b = 0, a is not 0 if b is not."""
         parts = by_powers(relation, variable)
-        if len(parts) != 2 or not any(map(self.is_nonzero, parts)):
+        if len(parts) != 2 or not (any(map(self.is_nonzero, parts)) or self._never_both(*parts)):
             return None
         self.never_zero(parts[1])
         if self.is_nonzero(GENERATORS[variable]):

@@ -219,7 +219,7 @@ def test_covariances_give_what_explicit_matrices_do(name):
 def test_a_missing_root_names_the_singular_matrix():
     stated = document("ridge") | {"outputs": {"v": "tr(inv(X.T @ X + Y.T @ Y))"}}
     point = {"lambda": 1, "phi": 3, "psi": 4, "noise": 1, "z": 1j, "Sigma": [1, 2], "Omega": [2, 1]}
-    with pytest.raises(resolvent.ResolventError, match="is singular. Add a regulariser, or use pinv"):
+    with pytest.raises(resolvent.ResolventError, match="Add a regulariser, or use pinv"):
         resolvent.evaluate(build_model(stated, "model"), point | {"Theta": 1, "C": 1})
 
 
@@ -241,3 +241,21 @@ def test_a_pseudoinverse_under_a_law(law, inverse):
     }
     found, rank = resolvent.evaluate(build_model(stated, "model"), point), 1 if "uniform" in law else 0.5
     assert (found["v"], found["w"]) == pytest.approx((inverse / (2 - rank), 1 - rank), rel=1e-12)
+
+
+@pytest.mark.slow
+def test_a_ridgeless_limit_in_several_unknowns_is_short_and_holds_beside_its_threshold():
+    """Hastie et al.'s latent space model. Its variance is γ/(1 - γ) for every covariance of the features."""
+    stated = {
+        "parameters": {"gamma": "positive", "psi": "positive"},
+        "sizes": {"p": "1", "n": "1/gamma", "d": "psi"},
+        "matrices": {"Z": "gaussian(n, d)", "W": "gaussian(p, d, variance=1/d)", "U": "gaussian(n, p)"},
+        "definitions": {"X": "Z @ W.T + U"},
+        "outputs": {
+            "variance": "tr(pinv(X).T @ (W @ W.T + I) @ pinv(X))",
+            "bias": "norm(W.T @ pinv(X) @ Z - I)^2/d",
+        },
+    }
+    assert sum(map(len, formulas(stated))) <= 1000
+    evaluate = resolvent.derivation(build_model(stated, "latent"), check=False).evaluator.evaluate
+    assert evaluate(gamma=0.9999, psi=0.25).variance == pytest.approx(9999, rel=1e-9)
