@@ -64,14 +64,21 @@ def has_nonnegative_spectrum(node: m.Matrix) -> bool:
     return (len(factors) == 2 and all(map(is_semidefinite, factors))) or is_semidefinite(node)
 
 
+def is_definite(matrix: m.Matrix) -> bool:
+    """Whether it is a semidefinite matrix plus a positive multiple of I."""
+    parts = list(map(m.unscaled, m.terms(matrix)))
+    has_identity = any(isinstance(term, m.Identity) and c.is_positive for c, term in parts)
+    return has_identity and has_nonnegative_spectrum(matrix)
+
+
 def with_signs(scalar: sp.Expr) -> sp.Expr:
     """The scalar with a symbol for each tr, det and logdet, which has its sign where that is known."""
 
     def symbol(node: m.Functional) -> sp.Dummy:
         if isinstance(node, m.LogDeterminant) or not has_nonnegative_spectrum(node.matrix):
             return sp.Dummy(real=node.is_real)
-        is_definite = isinstance(node.matrix, m.Inverse)
-        return sp.Dummy(positive=True) if is_definite else sp.Dummy(nonnegative=True)
+        is_inverse = isinstance(node.matrix, m.Inverse)
+        return sp.Dummy(positive=True) if is_inverse else sp.Dummy(nonnegative=True)
 
     return scalar.xreplace({node: symbol(node) for node in scalar.atoms(m.Functional)})
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.chains import chain, factored, flattened, is_symmetric, turned
-from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
+from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum, is_definite
 from resolvent.derive.calculus.matrices.products import expanded
 from resolvent.derive.calculus.matrices.vectors import Fluctuation
 from resolvent.derive.language import matrices as m
@@ -55,13 +55,6 @@ def in_matrices(formula: sp.Expr, rewrite: Callable[[m.Matrix], m.Matrix]) -> sp
         return scalar * node.func(matrix) if is_linear else node.func(scalar * matrix)
 
     return formula.replace(lambda node: isinstance(node, m.Functional) and random_parts(node), rewritten)
-
-
-def _is_definite(matrix: m.Matrix) -> bool:
-    """Whether it is a semidefinite matrix plus a positive multiple of I."""
-    parts = list(map(m.unscaled, m.terms(matrix)))
-    has_identity = any(isinstance(term, m.Identity) and c.is_positive for c, term in parts)
-    return has_identity and has_nonnegative_spectrum(matrix)
 
 
 def _gram_root(matrix: m.Matrix) -> m.Matrix | None:
@@ -154,7 +147,7 @@ class Pseudoinverses:
             return _penrose(node)
         scalar, matrix = factored(node.matrix)
         self._nonzero(scalar, node)
-        if isinstance(matrix, m.Inverse) or _is_definite(matrix):
+        if isinstance(matrix, m.Inverse) or is_definite(matrix):
             return m.scaled(1 / scalar, m.Inverse(matrix))
         if (root := _gram_root(matrix)) is not None:
             half = self._reduced(m.PseudoInverse(root))
@@ -232,7 +225,7 @@ class Pseudoinverses:
     def _projection(self, fixed: m.Matrix) -> m.Matrix | None:
         """On the range of a deterministic matrix. None if that is everything."""
         core = _core(fixed)
-        if all(isinstance(x, m.Inverse) or _is_definite(_core(x)) for x in m.factors(core)):
+        if all(isinstance(x, m.Inverse) or is_definite(_core(x)) for x in m.factors(core)):
             return None
         if isinstance(core, m.MatrixProduct) and self._taken_whole([*map(_core, core.args)], core):
             return None

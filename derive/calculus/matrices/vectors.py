@@ -12,7 +12,11 @@ from typing import Any, NamedTuple, TypeAlias
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.chains import chain, factored, flattened, is_symmetric, turned
-from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum, is_semidefinite
+from resolvent.derive.calculus.matrices.positivity import (
+    has_nonnegative_spectrum,
+    is_definite,
+    is_semidefinite,
+)
 from resolvent.derive.calculus.matrices.scaling import Growth
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
@@ -443,6 +447,10 @@ class Vectors:
         elif (part, is_repeated) in self._traced or (
             isinstance(part, m.Spectral) and not _may_have_poles(part)
         ):
+            return
+        elif isinstance(part, m.Inverse) and is_definite(part.matrix):
+            # It is bounded, unless the multiple of I is of lower order, which its trace tells.
+            self._leading(m.Trace(part))
             return
         else:
             witness = m.Trace(part @ part if is_repeated else part)

@@ -125,6 +125,7 @@ def test_what_has_no_derived_limit_is_refused(model, formula, advice):
         ("norm(y)^2/n = 1 + t", "refuted"),
         ("norm(b + v)^2 = norm(b)^2 + 2*b.T @ v + norm(v)^2", "proved"),
         ("norm(X.T) = norm(X)", "proved"),
+        ("v.T @ inv(X.T @ X/n + t*I) @ b = 0", "proved"),
         ("(x.T @ b)^2 = 0", "undecided"),
         ("v.T @ inv(I - t*G) @ b = 0", "undecided"),
     ],
