@@ -19,6 +19,7 @@ from resolvent.derive.language.matrix_kinds import Gaussian
 from resolvent.derive.language.naming import Label
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.traces import MeanTrace, mean_trace
 
 _ASSUMED = (
     "Gaussian equivalence. Each entry of the argument tends to a normal variable of one variance. The "
@@ -50,6 +51,11 @@ class _Residual(NamedTuple):
 def _root(variance: sp.Expr) -> sp.Expr:
     """The square root of a variance, written so that SymPy knows it to be real."""
     return sp.sqrt(variance if variance.is_nonnegative else sp.Abs(variance))
+
+
+def _restored(formula: sp.Basic, values: dict[sp.Dummy, sp.Expr]) -> sp.Basic:
+    is_equation = isinstance(formula, sp.Eq)
+    return equal(*(x.xreplace(values) for x in formula.args)) if is_equation else formula.xreplace(values)
 
 
 class Equivalence:
@@ -105,7 +111,16 @@ class Equivalence:
         variables = [z for z in self._variables if integrand.has(z)]
         if not variables:
             return integrand
-        value = unfold(reduce_expectations(Expectation(integrand, variables), self._steps))
+        # A variance that a covariance sets is taken to be positive, so that a kink needs no cases.
+        spreads = (x for x in integrand.atoms(sp.Abs) if x.has(MeanTrace) and not x.has(*variables))
+        names, start = {x: sp.Dummy(positive=True) for x in sp.ordered(spreads)}, len(self._steps)
+        value = unfold(reduce_expectations(Expectation(integrand.xreplace(names), variables), self._steps))
+        back = {name: x for x, name in names.items()}
+        self._steps[start:] = (
+            Step(step.reason, tuple(_restored(x, back) for x in step.formulas)) if back else step
+            for step in self._steps[start:]
+        )
+        value = value.xreplace(back)
         return value if value.has(Expectation) or sp.expand(value) != 0 else sp.S.Zero
 
     def _entry(self, word: w.Word) -> tuple[sp.Expr, sp.Expr]:
@@ -115,6 +130,8 @@ class Equivalence:
         terms = self._growth(size).coefficient if len(word) > 1 else sp.S.One
 
         def covariance(a: w.Sum, b: w.Sum) -> sp.Expr:
+            if any(isinstance(x, w.Fixed) and not x.values for x in (*a.letters, *b.letters)):
+                return terms * mean_trace(w.form_of(w.multiplied([a, b.T])))
             traces = (
                 (w.on_atom(a, k, order) * w.on_atom(b, k, order).T).trace() for k in range(len(weights))
             )

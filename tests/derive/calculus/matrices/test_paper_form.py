@@ -5,6 +5,7 @@ import math
 import re
 import tomllib
 
+import numpy as np
 import pytest
 import sympy as sp
 from block_equations import by_block_equation
@@ -259,3 +260,19 @@ def test_a_ridgeless_limit_in_several_unknowns_is_short_and_holds_beside_its_thr
     assert sum(map(len, formulas(stated))) <= 1000
     evaluate = resolvent.derivation(build_model(stated, "latent"), check=False).evaluator.evaluate
     assert evaluate(gamma=0.9999, psi=0.25).variance == pytest.approx(9999, rel=1e-9)
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_features_of_data_with_any_covariance(activation):
+    features = f"entrywise({activation}, Z @ sqrt(Sigma) @ P)"
+    stated = {
+        "parameters": {"phi": "positive"},
+        "sizes": {"d": "1", "n": "1/phi"},
+        "matrices": {"Z": "gaussian(n, d)", "P": "gaussian(d, d, variance=1/d)", "Sigma": "covariance(d)"},
+        "outputs": {"v": f"tr(inv({features}.T @ {features}/n + I))/d"},
+    }
+    found = resolvent.evaluate(build_model(stated, "model"), phi=0.5, Sigma=[1, 3], check=False)["v"]
+    rng, f = np.random.default_rng(0), np.tanh if activation == "tanh" else lambda x: np.maximum(x, 0)
+    x = rng.standard_normal((1200, 600)) * np.repeat([1, 3], 300) ** 0.5
+    drawn = f(x @ rng.standard_normal((600, 600)) / 600**0.5)
+    assert found == pytest.approx(np.mean(1 / (np.linalg.eigvalsh(drawn.T @ drawn / 1200) + 1)), rel=5e-3)
