@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from mpmath import mp
+from places import EXAMPLES
 
 import resolvent
 from resolvent.derive.language.errors import InputError
@@ -213,6 +214,13 @@ def test_the_limit_of_a_small_penalty():
     model = RIDGE | {"outputs": {"df2": RIDGE["outputs"]["df2"]}}
     found = resolvent.evaluate(model, gamma=2, Sigma=DENSE["Sigma"], limit={"lambda": 0})
     assert found["df2"] == pytest.approx(float(ridge(DENSE, 2, mp.mpf(1e-30))["df2"]), rel=1e-12)
+
+
+def test_a_singular_covariance_under_a_tiny_penalty():
+    """With more samples than its rank, df2 is that rank over n."""
+    derived = resolvent.load(EXAMPLES / "ridge_any_covariance.toml")
+    found = resolvent.evaluate(derived, {"lambda": 1e-65}, gamma=0.5, Sigma=[0, 1])
+    assert found["variance"] == pytest.approx(0.25 / (1 - 0.25), rel=1e-13)
 
 
 SAMPLE_COVARIANCE = BASE | {

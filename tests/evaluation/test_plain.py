@@ -309,11 +309,12 @@ def test_a_mean_that_is_zero_has_an_absolute_error():
 
 @pytest.mark.slow
 def test_a_range_where_float64_is_poor_is_named(toml):
-    """Under a large penalty, kappa - lambda is lost in the rounding of kappa."""
+    """Where the ratio is small, kappa - lambda is lost in the rounding of kappa."""
     source = toml(
-        '[parameters]\nlambda = "positive"\nphi = "positive"\ns = "positive"\n[unknowns]\nkappa = "positive"\n'
+        '[parameters]\nlambda = "positive"\nphi = "positive"\ns = "positive"\n'
+        '[unknowns]\nkappa = "positive"\n'
         '[system]\nequations = ["kappa = lambda + kappa*phi*(s/(s + kappa) + 3/(1 + kappa))/4"]\n'
-        '[outputs]\nshare = "1 - lambda/kappa"\n'
+        '[outputs]\ngap = "erf(kappa) - erf(lambda)"\n'
     )
     result = resolvent.derivation(source, plain=True, check=False)
     assert re.search(r"below 1e-\d\d;.*NOT RELIABLE", " ".join(result.evaluator.__doc__.split()))

@@ -198,7 +198,9 @@ def _print_real(
         return
     if (form := linearised(system)) is None:
         source.call("root", "_real_root", *arguments, source.values, *options)
-        if len(domains) == 1 and not is_costly(system) and proof_of_uniqueness(system):
+        if len(domains) == 1 and (
+            system.uniqueness or (not is_costly(system) and proof_of_uniqueness(system))
+        ):
             source.call("root", "_or_bisected", *arguments[:2], f"root{source.suffix}", source.values)
         return
     # These are never guarded, so their constants are plain.

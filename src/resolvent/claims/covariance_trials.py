@@ -33,6 +33,8 @@ _EXTREME = (
     ([0.001, 1, 1000], [0.001, 1, 1000], [1000, 1, 1]),
     ([0] * 9 + [100], [0] * 9 + [100], [1] * 10),
     ([0] + [100] * 9, [100] + [0] * 9, [1] * 10),
+    ([0] * 99 + [1], [0] * 99 + [1], [1] * 100),
+    ([1] * 99 + [1e6], [1e6] + [1] * 99, [1] * 100),
     ([1e-9, 1], [1, 1e9], [1, 1]),
     ([1e9], [1e9], [1e9]),
     ([1e-9], [1e-9], [1e-9]),
@@ -52,6 +54,12 @@ class Trial(NamedTuple):
     values: Values
     # Whether it is invertible, has distinct eigenvalues, and commutes with no other covariance of its size.
     is_generic: bool
+
+    @property
+    def nullity(self) -> float:
+        """The largest share of zeros among the eigenvalues that are listed."""
+        lists = (value.data for value in self.values.values() if not value.is_dense)
+        return max((float(np.mean(data == 0)) for data in lists), default=0)
 
 
 def _typed(value: CovarianceValue) -> str:

@@ -141,7 +141,12 @@ def for_every_covariance(most: int) -> Callable[[Decide], Decide]:
                 return decide(replace(model, covariances={**model.covariances, **values}), link, given, share)
 
             attempts = Attempts(values, effort)
-            spread = [1, 4, 2, len(attempts.trials) - 1, *range(5, len(attempts.trials), 3)][: most - 1]
+            places = range(len(attempts.trials))
+            singular = [k for k in places if 0 < attempts.trials[k].nullity < 1]
+            thinnest = sorted(singular, key=lambda k: attempts.trials[k].nullity)[-1:]
+            spread = [*dict.fromkeys([1, *singular[:1], 2, *thinnest, *places[-1:], *places[5::3]])][
+                : most - 1
+            ]
             found = attempts.run(with_values, lambda k, t: t.is_generic or k in spread, 2 * GENERIC_WORK, 1)
             return found or attempts.summary()
 
