@@ -314,7 +314,7 @@ def test_a_range_where_float64_is_poor_is_named(toml):
         '[parameters]\nlambda = "positive"\nphi = "positive"\ns = "positive"\n'
         '[unknowns]\nkappa = "positive"\n'
         '[system]\nequations = ["kappa = lambda + kappa*phi*(s/(s + kappa) + 3/(1 + kappa))/4"]\n'
-        '[outputs]\ngap = "erf(kappa) - erf(lambda)"\n'
+        '[outputs]\ngap = "log(kappa) - log(lambda)"\n'
     )
     result = resolvent.derivation(source, plain=True, check=False)
     assert re.search(r"below 1e-\d\d;.*NOT RELIABLE", " ".join(result.evaluator.__doc__.split()))
