@@ -152,3 +152,9 @@ def test_pooled_data_sets_against_fitted_estimators(tmp_path):
         pooled = (np.vstack(rng.standard_normal((2, n, 200)) @ large) for n in (200, 40))
         draws.append([np.sum(np.linalg.pinv(x) ** 2) for x in pooled])
     assert_near(found, draws)
+
+
+def test_a_spectrum_that_reaches_zero_leaves_the_prediction_risk_finite():
+    """Below the threshold the risk is sigma²·gamma/(1 - gamma) for every invertible covariance."""
+    found = resolvent.evaluate(EXAMPLES / "ridgeless.toml", gamma=0.25, sigma=3, Sigma="uniform(0, 1)")
+    assert found["risk"] == pytest.approx(3, rel=1e-13)

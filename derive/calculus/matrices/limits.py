@@ -53,7 +53,7 @@ class Limits:
         self._upper, self._domains, self.model = upper, domains or {}, model or Model("")
         self._names = Intermediates(set() if taken is None else taken)
         self._names.taken.update(map(str, sizes))
-        self.constants = Constants(self._names, stages)
+        self._constants = Constants(self._names, stages)
         self._engines: list[Equivalents] = []
         self._known: dict[m.Functional, Growth] = {}
         self._by_blocks: dict[sp.Symbol, tuple[m.Functional, Pencil, sp.Rational]] = {}
@@ -64,9 +64,16 @@ class Limits:
         self.jumps: list[Condition] = []
         # Whether a random matrix is left in any of them.
         self.is_random = False
-        # Set where ranks have shown that every inverse exists.
-        self.has_inverses = False
         self._vectors = Vectors(self.leading, self.order, steps, self._require)
+
+    def within_regime(self, outer: "Limits") -> "Limits":
+        """Take it that the inverses exist, as ranks have shown, and share the outer limit's constants."""
+        self._vectors.has_inverses, self._constants = True, outer._constants
+        return self
+
+    @property
+    def constants(self) -> set[sp.Symbol]:
+        return self._constants.free_of(set())
 
     @cached_property
     def _reduction(self) -> "Reduction":
@@ -134,7 +141,7 @@ class Limits:
     def _envelope(self, expression: sp.Expr, parameter: sp.Symbol) -> sp.Expr:
         """The total derivative, carried out if the parameter acts through nothing but potentials."""
         solved = {symbol for stage in self._stages for symbol in stage.symbols}
-        solved -= self.constants.free_of({parameter, *solved})
+        solved -= self._constants.free_of({parameter, *solved})
         used = {s: found for s, found in self._reduction.potentials.items() if expression.has(s)}
         others = [expression.free_symbols - set(used), *(f.free_symbols - own for f, own in used.values())]
         if not used or expression.has(Total) or any(solved & symbols for symbols in others):
@@ -191,7 +198,7 @@ class Limits:
             return growth
         self._names.taken |= {symbol.name for symbol in node.free_symbols}
         self._names.taken |= {symbol.name for stage in self._stages for symbol in stage.symbols}
-        words = in_words(node, self.leading, self._steps, self.dropped, self.constants)
+        words = in_words(node, self.leading, self._steps, self.dropped, self._constants)
         for part in sp.ordered(node.atoms(m.SquareRoot, m.LogDeterminant)):
             if self._has_lost_an_imaginary_part(part):
                 raise InputError(
@@ -224,7 +231,7 @@ class Limits:
             self.conditions += needs
             return None
         try:
-            value, conditions = self._engine().limit(words, self.has_inverses)
+            value, conditions = self._engine().limit(words, self._vectors.has_inverses)
         except IrreducibleError as reason:
             if words.has_covariance:
                 raise InputError(
@@ -296,7 +303,7 @@ class Limits:
 
         own = pencil.inversions[0]
         if pencil.entries and own.shift is not None and not own.nested:
-            inverse, _ = linearise(m.Trace(m.Inverse(node.matrix)), self.leading, [], self.constants)
+            inverse, _ = linearise(m.Trace(m.Inverse(node.matrix)), self.leading, [], self._constants)
             pencil = replace(inverse, trace=(), is_logdet=True)
         is_definite = own.shift == 0 and has_nonnegative_spectrum(node.matrix)
         return self._reduction.limit(pencil, is_definite)

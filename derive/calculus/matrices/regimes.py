@@ -194,7 +194,7 @@ class Regimes:
                 )
 
     def _own(self, part: Limits, start: int, condition: sp.Basic) -> None:
-        shared = self._limits.constants.free_of(set())
+        shared = self._limits.constants
         for symbol in (x for stage in self._stages[start:] for x in stage.symbols if x not in shared):
             self._owners[symbol], self.regions[symbol] = part, condition
 
@@ -210,9 +210,7 @@ class Regimes:
             upper = [p.symbol for p in self._parameters if p.domain.kind == "upper"]
             self._parts[key] = Limits(
                 self._sizes, self._stages, self._steps, upper, self._taken, self._domains, self._limits.model
-            )
-            self._parts[key].has_inverses = True
-            self._parts[key].constants = self._limits.constants
+            ).within_regime(self._limits)
         part, start = self._parts[key], len(self._stages)
         counts = len(part.conditions), len(part.jumps)
         try:

@@ -404,6 +404,9 @@ def _may_have_poles(node: m.Spectral) -> bool:
 class Vectors:
     """The vectors of one limit. A fluctuation is a normal variable times a power of the size."""
 
+    # Set where ranks have shown that the Gram matrices are invertible.
+    has_inverses = False
+
     def __init__(
         self,
         leading: Callable[[sp.Expr], Growth],
@@ -442,6 +445,9 @@ class Vectors:
         The trace of the inverse of G + I/2 has a limit, though its norm has none. Only that of a symmetric
         matrix tells. On the edge of a spectrum it is finite, but that of the square is not.
         """
+        is_gram = isinstance(part, m.Inverse) and (part.has(m.PseudoInverse) or is_semidefinite(part.matrix))
+        if is_gram and self.has_inverses:
+            return
         if isinstance(part, m.Inverse) and not _is_normal(part.matrix):
             witness = m.Trace(_conjugated(part).T @ part)
         elif (part, is_repeated) in self._traced or (
