@@ -23,10 +23,11 @@ def bound_covariances(model: Model, bindings: Bindings) -> dict[str, CovarianceV
     found: dict[str, CovarianceValue] = {
         name: bindings.get(name, value) for name, value in model.covariances.items()
     }
+    given = [value for value in found.values() if value.is_given and value.order != 1]
     for name, value in found.items():
         _refuse_moving_law(model, value)
         if not value.is_given:
-            others = [x for x in found.values() if x.size == value.size and x.is_given and x.order != 1]
+            others = [x for x in given if x.size == value.size]
             found[name] = value.beside(others[0]) if others else value.sampled(SAMPLE_ORDER)
         if (bound := found[name]).data is not None and bound.rank is None:
             bound.rank = int(np.count_nonzero(_covariance(name, bound.data).eigenvalues))
