@@ -11,6 +11,7 @@ import sympy as sp
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.matrices import Matrix, Size
+from resolvent.derive.language.matrix_kinds import Deterministic
 from resolvent.derive.language.operators import BigO, Limit, Substitution
 from resolvent.derive.language.shared import PASTED_SIZE, Shared, in_order
 from resolvent.derive.language.vectors import Vector
@@ -66,6 +67,12 @@ def require_short(value: sp.Basic) -> None:
     """Refuse a formula that has grown too long as others were pasted into it."""
     most = limits.MATRIX_CHAIN_SIZE if value.has(Matrix, Size) else PASTED_SIZE
     if not isinstance(value, Matrix) and _repeats(value, most):
+        for matrix in sp.ordered(value.atoms(Deterministic)):
+            if len(matrix.entries) > limits.MANY_ENTRIES:
+                raise InputError(
+                    f"{matrix.name} has too many values to write out. Declare it as "
+                    f"covariance({matrix.shape[0]}), and give them as {matrix.name}=@FILE."
+                )
         raise InputError(
             f"it has more than {most:,} terms with the definitions written out. A chain is not shared "
             "if it holds a matrix, a size or a limit; beside matrices, in a claim or a file with a diff or a "

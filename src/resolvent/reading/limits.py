@@ -22,6 +22,8 @@ DOUBLING_SIZE, DOUBLING_RATIO = 80, 5
 SHORT_SIZE = 6
 # A formula that holds a matrix or a size, and into which others are pasted.
 MATRIX_CHAIN_SIZE = 5_000
+# If such a formula is too long, a matrix with more values than this is taken for the cause.
+MANY_ENTRIES = 100
 # With the definitions that are not shared written out.
 EXPANDED_SIZE = 50_000
 EXPANDED_DEPTH = 100

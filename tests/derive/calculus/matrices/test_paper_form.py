@@ -276,3 +276,9 @@ def test_features_of_data_with_any_covariance(activation):
     x = rng.standard_normal((1200, 600)) * np.repeat([1, 3], 300) ** 0.5
     drawn = f(x @ rng.standard_normal((600, 600)) / 600**0.5)
     assert found == pytest.approx(np.mean(1 / (np.linalg.eigvalsh(drawn.T @ drawn / 1200) + 1)), rel=5e-3)
+
+
+def test_a_long_list_of_eigenvalues_is_sent_to_a_covariance():
+    long = EXPLICIT | {"Sigma": f"diagonal(d, values={[*range(1, 801)]})"}
+    with pytest.raises(InputError, match=r"Declare it as covariance\(d\)"):
+        build_model(document("ridge", long), "model")
