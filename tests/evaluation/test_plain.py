@@ -5,6 +5,7 @@ import pickle
 import re
 import subprocess
 import sys
+import tomllib
 from functools import partial
 
 import numpy as np
@@ -111,6 +112,9 @@ LEFT_OUT |= {
 LEFT_OUT |= {path.stem for path in EXAMPLES.glob("*.toml") if "covariance(" in path.read_text("utf-8")}
 KINDS |= {path.stem: path for path in sorted(EXAMPLES.glob("*.toml")) if path.stem not in LEFT_OUT}
 KINDS |= {name: name for name in ("two-layer", "log-determinant", "least-squares")}
+# Nor does it search for the best time, so the flow is taken at a given one.
+KINDS["gradient_flow"] = tomllib.loads((EXAMPLES / "gradient_flow.toml").read_text("utf-8"))
+KINDS["gradient_flow"]["parameters"]["t"] = "positive"
 
 
 @pytest.mark.slow
