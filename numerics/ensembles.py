@@ -65,8 +65,7 @@ def _blocks(given: Ingredients) -> Array:
 
 
 KINDS = {
-    "matrix": Kind(None),
-    "covariance": Kind(None),
+    **dict.fromkeys(("matrix", "symmetric", "positive_definite", "orthogonal", "covariance"), Kind(None)),
     "gaussian": Kind(_with_variance, noise=lambda rng, shape: rng.standard_normal(shape)),
     "wigner": Kind(_with_variance, noise=_symmetric_normal),
     "diagonal": Kind(_diagonal, weights=lambda arguments: arguments[len(arguments) // 2 :]),

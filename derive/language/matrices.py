@@ -1,6 +1,7 @@
 """Matrices with symbolic shapes. Building an expression checks its shapes and simplifies nothing.
 
-The kinds that can be declared are in matrix_kinds.py, and matrix_walker.py computes with expressions.
+The kinds that can be declared are in matrix_kinds.py, and the operations of exact algebra in tensors.py and
+matrix_operators.py. matrix_walker.py computes with expressions.
 """
 
 from collections.abc import Callable, Sequence
@@ -67,6 +68,8 @@ class Matrix(sp.Basic):
     label: ClassVar[str] = ""
     # Whether it is real when the matrices and scalars in it are.
     keeps_real: ClassVar[bool] = False
+    # Whether it only carries a scalar, and so prints with no tr around it.
+    is_scalar = False
 
     def __new__(cls, *arguments: Any) -> Self:
         matrix: Self = super().__new__(cls, *(Str(a) if isinstance(a, str) else sp.S(a) for a in arguments))
@@ -140,6 +143,8 @@ class Named(Matrix):
     has_limit: ClassVar[bool]
     is_symmetric: Any
     is_diagonal: ClassVar[bool] = False
+    # Whether every matrix of the kind has an inverse.
+    is_invertible: ClassVar[bool] = False
     # It is positive semidefinite if these scalars are nonnegative. None if there are no such scalars.
     semidefinite_if: Sequence[sp.Expr] | None = None
     # From the arguments that were written, by name, to all of them in order. Raises InputError for a bad one.
@@ -388,10 +393,12 @@ class Functional(sp.Expr):
         return True if all(base.is_nonnegative for base in roots) and all(f.is_real for f in cut) else None
 
     def _sympystr(self, printer: Any) -> str:
-        return f"{self.label}({printer._print(self.matrix)})"
+        inside = str(printer._print(self.matrix))
+        return inside if self.matrix.is_scalar else f"{self.label}({inside})"
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
-        text = rf"\operatorname{{{self.label}}}\left({printer._print(self.matrix)}\right)"
+        text = str(printer._print(self.matrix))
+        text = text if self.matrix.is_scalar else rf"\operatorname{{{self.label}}}\left({text}\right)"
         return text if exp is None else f"{text}^{{{exp}}}"
 
 
@@ -487,9 +494,9 @@ def product(matrices: Sequence[Matrix]) -> Matrix:
     return chain[0] if len(chain) == 1 else MatrixProduct(*chain)
 
 
-def square(matrix: Matrix, operation: str) -> Matrix:
+def square(matrix: Matrix, operation: str, wanted: str = "a square matrix") -> Matrix:
     if matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"{operation} needs a square matrix, not {described(matrix)}")
+        raise InputError(f"{operation} needs {wanted}, not {described(matrix)}")
     return matrix
 
 
@@ -533,9 +540,14 @@ def stack(rows: Sequence[Sequence[Matrix | None]]) -> Matrix:
     return Stack(*(sp.Tuple(*(block_at(i, j) for j in range(len(rows[0])))) for i in range(len(rows))))
 
 
+def _is_product_of_sizes(term: sp.Expr) -> bool:
+    powers = term.as_powers_dict().items()
+    return all(isinstance(size, Size) and sp.S(k).is_Integer and k > 0 for size, k in powers)
+
+
 def dimension(size: sp.Expr) -> bool:
-    """Whether `size` is a sum of positive multiples of sizes and whole numbers."""
+    """Whether `size` is a sum of whole numbers and of positive multiples of products of sizes."""
     parts = (term.as_coeff_Mul() for term in sp.Add.make_args(size))
     return all(
-        c.is_positive and (isinstance(rest, Size) or (rest == 1 and c.is_Integer)) for c, rest in parts
+        c.is_positive and (_is_product_of_sizes(rest) or (rest == 1 and c.is_Integer)) for c, rest in parts
     )

@@ -121,6 +121,14 @@ def is_semidefinite(matrix: fmpq_mat) -> bool:
     return bool(matrix == matrix.transpose()) and all(c >= 0 for c in (-matrix).charpoly().coeffs())
 
 
+def _exact(matrix: sp.ImmutableMatrix) -> fmpq_mat:
+    return fmpq_mat([[fmpq(x.p, x.q) for x in row] for row in matrix.tolist()])
+
+
+def _rational(matrix: fmpq_mat) -> sp.ImmutableMatrix:
+    return sp.ImmutableMatrix([[sp.Rational(int(x.p), int(x.q)) for x in row] for row in matrix.tolist()])
+
+
 class Covariance(Named):
     """Any deterministic positive semidefinite matrix. It stays a symbol until it is given a value."""
 
@@ -129,11 +137,48 @@ class Covariance(Named):
     semidefinite_if = ()
 
     def example(self, entries: sp.ImmutableMatrix) -> sp.ImmutableMatrix:
-        exact = fmpq_mat([[fmpq(x.p, x.q) for x in row] for row in entries.tolist()])
-        if is_semidefinite(exact):
+        exact = _exact(entries)
+        return entries if is_semidefinite(exact) else _rational(exact * exact.transpose())
+
+
+class Symmetric(Named):
+    """Any real symmetric matrix."""
+
+    label, sides = "symmetric", ("n",)
+    is_random, is_symmetric, has_limit, keeps_real = False, True, False, True
+    example = Wigner.example
+
+
+class PositiveDefinite(Named):
+    """Any real symmetric matrix whose eigenvalues are positive."""
+
+    label, sides = "positive_definite", ("n",)
+    is_random, is_symmetric, has_limit, keeps_real = False, True, False, True
+    semidefinite_if, is_invertible = (), True
+
+    def example(self, entries: sp.ImmutableMatrix) -> sp.ImmutableMatrix:
+        exact = _exact(entries)
+        gram = exact if is_semidefinite(exact) else exact * exact.transpose()
+        scale = min((abs(x) for x in entries if x), default=1) ** (1 + (gram is not exact))
+        return _rational(gram) + (0 if gram.det() else scale) * sp.eye(entries.rows)
+
+
+class Orthogonal(Named):
+    """Any real matrix whose transpose is its inverse."""
+
+    label, sides = "orthogonal", ("n",)
+    is_random, is_symmetric, has_limit, keeps_real = False, False, False, True
+    is_invertible = True
+
+    def example(self, entries: sp.ImmutableMatrix) -> sp.ImmutableMatrix:
+        """Cayley's rotation of the part above the diagonal, with the signs of the diagonal on its rows."""
+        exact, one = _exact(entries), _exact(sp.eye(entries.rows))
+        if exact * exact.transpose() == one:
             return entries
-        gram = (exact * exact.transpose()).tolist()
-        return sp.ImmutableMatrix([[sp.Rational(int(x.p), int(x.q)) for x in row] for row in gram])
+        skew = _exact(entries.upper_triangular(1) - entries.upper_triangular(1).T)
+        signs = _exact(sp.diag(*(-1 if x < 0 else 1 for x in entries.diagonal())))
+        return _rational(signs * (one - skew) * (one + skew).inv())
 
 
-KINDS = {kind.label: kind for kind in (Arbitrary, Gaussian, Wigner, Diagonal, Blocks, Covariance)}
+_EXACT = (Arbitrary, Symmetric, PositiveDefinite, Orthogonal)
+KINDS = {kind.label: kind for kind in (*_EXACT, Gaussian, Wigner, Diagonal, Blocks, Covariance)}

@@ -7,16 +7,20 @@ from fractions import Fraction
 
 from resolvent.derive.language import naming, printing
 from resolvent.derive.language.matrices import Matrix
+from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.operators import BigO, Limit, Substitution, Total
+from resolvent.derive.language.sums import Series
+from resolvent.derive.language.tensors import Hadamard, Kronecker
 from resolvent.derive.language.vectors import Entry, Length
 from resolvent.derive.language.written import BINDERS, Tree
 
 _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
 _CONSTANTS = {"inf": ("inf", r"\infty"), "nan": ("nan", r"\text{NaN}")}
 _BINDERS = {head: kind for kind, head in BINDERS.items()}
-_NAMING = (*_BINDERS, "entry", "length", "subs")
+_SIGNS = {node.label: node.sign for node in (Kronecker, Hadamard)}
+_NAMING = (*_BINDERS, "terms", "entry", "length", "subs")
 # In LaTeX a power of these needs brackets.
-_OPEN = ("diff", "limit", "series", "quadrature", "subs")
+_OPEN = ("diff", "gradient", "jacobian", "limit", "series", "terms", "quadrature", "subs")
 # The letter of each function, and the other names that it gives way to.
 _LETTERS = {"normal_cdf": ("Phi", "Φ"), "normal_pdf": ("varphi", "phi", "φ"), "heaviside": ("theta", "θ")}
 RELATIONS = {"==": "=", "!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
@@ -137,8 +141,18 @@ class _Notation:
                 return self._call(data, parts)
             case "apply":
                 return self._name(data) + self._bracketed(parts[0])
-            case "inv" | "pinv" | "tr" | "det" | "logdet" | "norm":
+            case "kron" | "hadamard" if latex:
+                return self._bracketed(f" {_SIGNS[tree.head]} ".join(self(x, _POWER) for x in tree.parts))
+            case "inv" | "pinv" | "tr" | "det" | "logdet" | "norm" | "kron" | "hadamard" | "vec" | "diag":
                 return self._call(tree.head, parts)
+            case "gradient" | "jacobian":
+                is_turned = tree.head == "jacobian" and tree.parts[1].meaning.shape[1] == 1
+                over = self(Tree("transpose", None, tree.parts[1:])) if is_turned else parts[1]
+                return rf"\nabla_{{{over}}}\left[{parts[0]}\right]" if latex else f"diff({parts[0]}, {over})"
+            case "average":
+                return Mean.written(latex, *parts)
+            case "terms":
+                return Series.written(latex, parts[0], self._name(data), *parts[1:])
             case "diff":
                 return Total.written(latex, parts[0], self._name(data))
             case "mean":

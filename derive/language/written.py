@@ -20,6 +20,10 @@
 | matrix | the kind and the name | the rows, the columns and the arguments, flattened |
 | identity, zero | | the order; the rows and the columns |
 | inv, pinv, tr, det, logdet, norm | | the matrix |
+| kron, hadamard, vec, diag | | the matrices |
+| gradient, jacobian | | the scalar or the column, and the declared matrix |
+| average | | the scalar or the matrix, then the random matrices that it is the mean over |
+| terms | the variable | a matrix, and both ends of its sum |
 | entrywise, spectral | the variable | the formula and the matrix |
 | stack | the numbers of rows and columns | the blocks row by row, then the heights and the widths |
 
@@ -40,10 +44,12 @@ from resolvent.derive.language import records
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.laws import Law
+from resolvent.derive.language.matrix_operators import Gradient, Jacobian, MatrixSeries, Mean, Power
 from resolvent.derive.language.operators import At, BigO, Exists, Limit, Operator, Substitution, Total
 from resolvent.derive.language.proximal import Envelope, Moreau, Prox
 from resolvent.derive.language.shared import Shared, reached
 from resolvent.derive.language.sums import Integral, Series
+from resolvent.derive.language.tensors import TENSORS
 from resolvent.derive.language.vectors import Entry, Length
 
 _CONSTANTS = {sp.pi: "pi", sp.I: "i", sp.oo: "inf", sp.nan: "nan", sp.zoo: "nan"}
@@ -53,6 +59,7 @@ _PLAIN = {sp.Pow: "power", m.Transposed: "transpose", m.Identity: "identity", m.
 _PLAIN |= {
     node: node.label for node in (m.Inverse, m.PseudoInverse, m.Trace, m.Determinant, m.LogDeterminant)
 }
+_PLAIN |= {Gradient: "gradient", Jacobian: "jacobian"} | {node: node.label for node in TENSORS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +182,13 @@ def _tree(formula: sp.Basic, bound: Mapping[sp.Basic, str], found: _Trees, share
                 return "matrix", (node.label, node.name), sp.flatten(node.args[1:])
             case m.SquareRoot():
                 return "call", "sqrt", node.args
+            case Power():
+                return "power", None, node.args[::-1]
+            case Mean():
+                return "average", None, [node.body, *node.variables]
+            case MatrixSeries():
+                (name,), body = binding(node.term, (node.variable,))
+                return "terms", name, [body, *node.ends]
             case m.Slope():
                 return "diff", node.symbol.name, [node.matrix]
             case m.Entrywise() | m.Spectral():

@@ -12,14 +12,17 @@ from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 from resolvent.derive.backends.balls.evaluation import compile_balls
 from resolvent.derive.calculus.matrices.variation import differentiated, with_stand_ins
 from resolvent.derive.language import matrices as m
-from resolvent.derive.language import work
+from resolvent.derive.language import tensors, work
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrix_kinds import Deterministic, is_semidefinite
+from resolvent.derive.language.matrix_operators import MatrixSeries, Power
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.substitution import settle
 
 BITS = 320
+# Past these, exact arithmetic takes too long: entries of one matrix, a power, and terms of a sum.
+MAX_ENTRIES, MAX_POWER, MAX_TERMS = 200_000, 200, 200
 # An fmpq or fmpq_mat, which is exact, or an acb or acb_mat, which encloses the value.
 Value = Any
 
@@ -170,8 +173,31 @@ class Evaluation(Walker[Value]):
             total += reduce(operator.mul, factors, one) * acb(at(x))
         return total
 
+    def _whole(self, scalar: sp.Expr, most: int) -> int:
+        value = self(scalar)
+        if not isinstance(value, fmpq) or value.q != 1 or abs(value) > most:
+            raise PrecisionError(f"{scalar} is not a whole number up to {most} here. Choose other values.")
+        return int(value.p)
+
+    def _rearranged(self, node: m.Matrix) -> list[list[Value]]:
+        a, b = (self(part).tolist() for part in (node.args[0], node.args[-1]))
+        match node:
+            case tensors.Kronecker():
+                return [[x * y for x in p for y in q] for p in a for q in b]
+            case tensors.Hadamard():
+                return [list(map(operator.mul, p, q)) for p, q in zip(a, b, strict=True)]
+            case tensors.Vectorised():
+                return [[x] for column in zip(*a, strict=True) for x in column]
+            case tensors.DiagonalOf():
+                return [[row[i]] for i, row in enumerate(a)]
+        return [[x if i == j else 0 for j in range(len(a))] for i, (x,) in enumerate(a)]
+
     def _matrix(self, node: m.Matrix) -> Value:
         rows, columns = map(self._count, node.shape)
+        if rows * columns > MAX_ENTRIES:
+            raise PrecisionError(f"{m.described(node)} is too large here. Choose smaller sizes.")
+        if isinstance(node, tensors.TENSORS):
+            return _matrix(self._rearranged(node))
         match node:
             case Deterministic():
                 # Each row and column, as its block and its place in that block.
@@ -201,6 +227,13 @@ class Evaluation(Walker[Value]):
                     ) from None
             case m.PseudoInverse():
                 return _pseudoinverse(self(node.matrix))
+            case Power():
+                k = self._whole(node.exponent, MAX_POWER)
+                return self(m.Inverse(node.matrix) if k < 0 else node.matrix) ** abs(k)
+            case MatrixSeries():
+                low, high = (self._whole(end, MAX_TERMS) for end in node.ends)
+                terms = (node.term.xreplace({node.variable: sp.S(k)}) for k in range(low, high + 1))
+                return reduce(operator.add, _alike([fmpq_mat(rows, columns), *map(self, terms)]))
             case m.SquareRoot():
                 return self._root(self(node.matrix))
             case m.Spectral():

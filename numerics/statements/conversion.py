@@ -13,7 +13,8 @@ from resolvent.numerics.statements.nodes import FUNCTIONALS, INFINITY, Memo, Nod
 from resolvent.numerics.statements.proximal import moreau, prox
 
 _KEPT = ("number", "constant", "power", "transpose", "law", "relation", "piecewise", "limit", "O", "subs")
-_KEPT += ("matrix", "identity", "zero", "stack", "pinv", *FUNCTIONALS)  # type: ignore[assignment]
+_MATRICES = ("matrix", "identity", "zero", "stack", "pinv", "kron", "hadamard", "vec", "diag", *FUNCTIONALS)
+_OPERATORS = ("gradient", "jacobian", "average")
 
 
 class Written(Protocol):
@@ -102,9 +103,9 @@ class Converter:
 
     def _node(self, tree: Written, bound: Mapping[str, Node]) -> Node:
         head, data = tree.head, tree.data
-        if head in ("mean", "entrywise", "spectral"):
+        if head in ("mean", "entrywise", "spectral", "terms"):
             variables = {name: fresh(name) for name in (data if head == "mean" else [data])}
-            inside = self(tree.parts[0], {**bound, **variables}), self(tree.parts[1], bound)
+            inside = self(tree.parts[0], {**bound, **variables}), *(self(x, bound) for x in tree.parts[1:])
             return Node(head, (tuple(x.data for x in variables.values()),), inside)
         if head == "name" and data in bound:
             return bound[data]
@@ -171,6 +172,6 @@ class Converter:
                 return as_node(len(self._vector(data).data))
             case "diff":
                 return Node("diff", bound[data].data if data in bound else data, parts)
-        if head not in _KEPT:
+        if head not in (*_KEPT, *_MATRICES, *_OPERATORS):
             raise UnsupportedError(f"the checkers cannot read {data if head == 'apply' else head}")
         return Node(head, Fraction(data) if head == "number" else data, parts)

@@ -256,6 +256,14 @@ class Sample:
                 )
             case "spectral":
                 return self._spectral(node)
+            case "terms":
+                low, high = map(self._count, node.parts[1:])
+                terms = (
+                    node.parts[0].substituted({node.data[0][0]: as_node(k)}) for k in range(low, high + 1)
+                )
+                return sum(map(self, terms), 0.0)
+            case "gradient" | "jacobian" | "average":
+                raise UnsupportedError(f"the checkers take no {node.head}")
             case "piecewise":
                 pieces = zip(node.parts[::2], node.parts[1::2], strict=True)
                 return next((self(value) for value, test in pieces if self(test)), np.nan)
@@ -285,6 +293,15 @@ class Sample:
                 return np.linalg.norm(first)
             case "pinv":
                 return self._pseudoinverse(np.atleast_2d(first))
+            case "kron":
+                return np.kron(*map(np.atleast_2d, parts))
+            case "hadamard":
+                return np.multiply(*parts)
+            case "vec":
+                return np.reshape(first, (-1, 1), order="F")
+            case "diag":
+                square = np.atleast_2d(first)
+                return np.diag(square.ravel()) if 1 in square.shape else square.diagonal()[:, None]
             case "det":
                 return np.linalg.det(np.atleast_2d(first))
             case "logdet":

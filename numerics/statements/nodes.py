@@ -11,8 +11,8 @@ Operand: TypeAlias = "Node | int | Fraction"
 
 # These bind their variables in their first part, and an array takes each as one step.
 LOOPS = ("integral", "series", "root")
-_BINDERS = (*LOOPS, "mean", "entrywise", "spectral", "origin", "recursion")
-_MATRICES = ("matrix", "identity", "zero", "stack", "entrywise", "spectral")
+_BINDERS = (*LOOPS, "mean", "entrywise", "spectral", "terms", "origin", "recursion")
+_MATRICES = ("matrix", "identity", "zero", "stack", "entrywise", "spectral", "gradient", "jacobian")
 FUNCTIONALS = ("tr", "det", "logdet", "norm")
 # The data of a piecewise formula in which a test that cannot be decided fails. The first kind has no jumps.
 CONTINUOUS, BLURRED = "continuous", "blurred"

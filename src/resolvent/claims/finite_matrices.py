@@ -284,6 +284,8 @@ def decide_finite(
     formulas = sp.Tuple(*link.sides, *given)
     if formulas.has(Limit, BigO):
         return Finding("undecided", "A limit in a parameter cannot stand in a claim about finite matrices.")
+    if isinstance(link.lhs, m.Matrix) and link.operator != "=":
+        return Finding("undecided", "The semidefinite order is not decided.")
     if _hidden_slope(model, formulas):
         cause = "an unknown, a size, a variance or a mean that is not smooth"
         return Finding("undecided", f"A diff acts through {cause}. Write it out.")

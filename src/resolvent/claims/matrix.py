@@ -22,6 +22,7 @@ from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.matrix_kinds import Covariance
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit
+from resolvent.derive.language.tensors import TENSORS
 from resolvent.derive.proofs.finding import Finding
 from resolvent.derive.proofs.readings import is_moderate
 
@@ -208,6 +209,9 @@ def decide_matrices(model: Model, link: Link, given: Sequence[sp.Rel], effort: E
         exact = effort.attempt(lambda: decide_finite(model, link, given, effort, proof_only=True), 0.2, 4)
         if exact and exact.verdict == "proved":
             return exact
+    if exact_only := sorted(node.label for node in formulas.atoms(*TENSORS)):
+        advice = "For a claim at every size, leave the sizes out of [sizes]."
+        return Finding("undecided", f"No proof was found, and {exact_only[0]} has no limit here. {advice}")
     readings = _Readings(model, link, given, effort)
     try:
         return readings.decided(readings.link)

@@ -47,6 +47,16 @@ def refuse_idle_derivative(
             )
 
 
+def two_means(place: syntax.Place, variable: str) -> InputError:
+    """For a mean over a random matrix of what reads only as a formula in a number."""
+    return place.error(
+        f"the mean over {variable} has two readings, over the matrix {variable} or over one standard "
+        "normal number of that name,",
+        "For the first, write a trace, with entrywise for a function of the entries. "
+        "For the second, give the variable a name of its own.",
+    )
+
+
 def refuse_hidden_variable(body: syntax.Node, variables: list[str], scope: Scope, call: str = "E") -> None:
     """A mean or a sum over a name that is also declared may be meant to reach what is declared."""
     noun, done = {"E": ("mean", "averaged"), "sum": ("sum", "summed")}.get(call, (call, "integrated"))
@@ -55,10 +65,8 @@ def refuse_hidden_variable(body: syntax.Node, variables: list[str], scope: Scope
         holders = [x for x in used if x not in variables and variable in upstream([x], scope.uses)]
         if call == "E" and variable in scope.matrices and (holders or variable in used):
             raise body.place.error(
-                f"the mean over {variable} has two readings, over the matrix {variable} or over one standard "
-                "normal number of that name,",
-                "For the first, write a normalised trace, with entrywise for a function of the entries. "
-                "For the second, give the variable a name of its own.",
+                f"{variable} is a matrix that is not declared as random, so there is no mean over it,",
+                "Name a gaussian or wigner matrix. For a standard normal number, use a name of its own.",
             )
         for name in holders:
             raise body.place.error(

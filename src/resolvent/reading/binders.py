@@ -6,7 +6,8 @@ from dataclasses import replace
 import sympy as sp
 
 from resolvent.derive.language.expectation import Local
-from resolvent.derive.language.matrices import Size
+from resolvent.derive.language.matrices import Matrix, Size
+from resolvent.derive.language.matrix_operators import MatrixSeries
 from resolvent.derive.language.operators import At, Substitution
 from resolvent.derive.language.proximal import Moreau, Prox
 from resolvent.derive.language.records import FUNCTIONS
@@ -37,7 +38,7 @@ def _local(name: str, **facts: bool) -> sp.Symbol:
     return Local(name.partition("#")[0], **facts)
 
 
-def _total(tree: syntax.Call, scope: Scope, read: ScalarReader) -> sp.Expr:
+def _total(tree: syntax.Call, scope: Scope, read: ScalarReader, read_body: ScalarReader) -> sp.Expr:
     body, over, *ends = tree.operands
     if not isinstance(over, syntax.Name):
         raise over.place.error(f"the variable of {tree.name} must be a name", f"Write {USAGES[tree.name]}.")
@@ -61,8 +62,12 @@ def _total(tree: syntax.Call, scope: Scope, read: ScalarReader) -> sp.Expr:
     x = _local(over.name, **{"integer" if tree.name == "sum" else "real": True}, **facts)
     refuse_hidden_variable(body, [over.name], scope, tree.name)
     scope.binders[id(tree)] = [x], [body, *ends]
-    function = sp.Lambda(x, read(body, scope.binding({over.name: x})))
-    return (Series if tree.name == "sum" else Integral)(function, low, high)
+    term = read_body(body, scope.binding({over.name: x}))
+    if not isinstance(term, Matrix):
+        return (Series if tree.name == "sum" else Integral)(sp.Lambda(x, term), low, high)
+    if not (low.is_finite and high.is_finite):
+        raise tree.place.error("a sum of matrices needs finite ends", "Sum to n, and state the remainder.")
+    return MatrixSeries(term, x, low, high)
 
 
 def _proximal(tree: syntax.Call, scope: Scope, read: ScalarReader) -> sp.Expr:
@@ -107,7 +112,10 @@ def read_entry(tree: syntax.Indexed, scope: Scope, read: ScalarReader) -> sp.Exp
     return Entry(vector, k)
 
 
-def read_binder(tree: syntax.Call, scope: Scope, read: ScalarReader) -> sp.Expr:
+def read_binder(
+    tree: syntax.Call, scope: Scope, read: ScalarReader, read_body: ScalarReader | None = None
+) -> sp.Expr:
+    """`read_body` reads the term of a sum, if that may be a matrix."""
     usage = USAGES[tree.name]
     if tree.keywords or len(tree.operands) != usage.count(",") + 1:
         raise tree.place.error(f"{tree.name} has the wrong arguments", f"Write it as in {usage}.")
@@ -117,7 +125,9 @@ def read_binder(tree: syntax.Call, scope: Scope, read: ScalarReader) -> sp.Expr:
         return Length(vector)
     if tree.name == "subs":
         return _substitution(tree, scope, read)
-    return (_total if tree.name in ("sum", "integral") else _proximal)(tree, scope, read)
+    if tree.name in ("sum", "integral"):
+        return _total(tree, scope, read, read_body or read)
+    return _proximal(tree, scope, read)
 
 
 def _differentiated(tree: syntax.Node) -> Iterator[str]:

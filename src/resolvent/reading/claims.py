@@ -21,8 +21,12 @@ from resolvent.reading.scope import Scope
 def _link(place: syntax.Place, lhs: sp.Basic, operator: str, rhs: sp.Basic) -> Link:
     lhs, rhs = place.run(m.comparable, lhs, rhs)
     if isinstance(lhs, m.Matrix):
+        if operator == "!=":
+            raise place.error(
+                "matrices are compared with !=", "Claim that the norm of their difference is > 0."
+            )
         if operator != "=":
-            raise place.error(f"matrices are compared with {operator}", "Use =, or compare their traces.")
+            place.run(m.square, lhs, "the semidefinite order")
     elif operator not in ("=", "!=") and False in (lhs.is_extended_real, rhs.is_extended_real):
         raise place.error("an inequality between complex numbers", "Compare re, im or abs.")
     return Link(lhs, operator, rhs)

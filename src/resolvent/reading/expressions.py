@@ -13,7 +13,7 @@ from resolvent.derive.language.matrices import Size
 from resolvent.derive.language.model import Equation
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.records import BY_LATEX, BY_NAME, FUNCTIONS
-from resolvent.reading import binders, growth, limits, matrices, syntax
+from resolvent.reading import binders, growth, limits, matrices, matrix_operators, syntax
 from resolvent.reading.ambiguities import refuse_hidden_variable
 from resolvent.reading.asymptotics import read_asymptotic
 from resolvent.reading.latex import declaring
@@ -139,8 +139,11 @@ def _scalar(tree: syntax.Node, scope: Scope) -> sp.Expr:
         case syntax.Comparison():
             raise tree.place.error(f"expected an expression, not a comparison with {tree.operators[0]},")
         case syntax.Product() if "@" in tree.operators:
+            for child in tree.children:  # A factor that cannot be read is the cause.
+                scalar(child, scope)
             raise tree.place.error("@ is between scalars", "Multiply scalars with *.")
         case syntax.Operation(kind="transpose"):
+            scalar(tree.operands[0], scope)
             raise tree.place.error("a scalar is transposed")
     operands = [scalar(child, scope) for child in tree.children]
     match tree:
@@ -272,6 +275,8 @@ def _expectation(tree: syntax.Call, scope: Scope) -> sp.Expr:
     usage = "Write E(f, z) for the mean of f over a standard normal z."
     if len(tree.operands) != 2:
         raise tree.place.error("E needs an expression and a variable", usage)
+    if matrix_operators.averaged(tree, scope):
+        return matrix_operators.read_mean(tree, scope, matrix_reader(scope).value, scalar)
     body, over = tree.operands
     listed = over.operands if isinstance(over, syntax.List) else (over,)
     variables = {

@@ -37,6 +37,7 @@ from resolvent.reading.expressions import (
     substituted,
 )
 from resolvent.reading.latex import declaring
+from resolvent.reading.matrix_operators import declares_random, needed_names
 from resolvent.reading.names import canonical, in_dependency_order, located, shown, suggestion
 from resolvent.reading.objects import tree_of
 from resolvent.reading.recursion import read_recursion, with_signs
@@ -44,7 +45,7 @@ from resolvent.reading.resolving import Resolver
 from resolvent.reading.scope import Scope
 from resolvent.reading.sections import read_formula, read_laws, read_macros, read_optimised
 from resolvent.reading.toml_text import read_document
-from resolvent.reading.usage import vector_names, with_counts
+from resolvent.reading.usage import count_sizes, vector_names, with_counts
 
 
 def read_model(path: Path) -> Model:
@@ -106,11 +107,11 @@ def _count(number: int, noun: str) -> str:
 class _Reader:
     def __init__(self, found: Declarations) -> None:
         self.found = found
+        self.in_shapes = [name for f in found.definitions.values() for name in matrices.size_names(f.tree)]
         self.variables = with_counts(found) | found.unknowns | found.states
         self.sizes: dict[str, sp.Symbol] = {}
         self.proportions: dict[sp.Symbol, sp.Expr] = {}
-        free = (name for formula in found.definitions.values() for name in matrices.size_names(formula.tree))
-        for name in (*found.sizes, *free):
+        for name in (*found.sizes, *self.in_shapes):
             if name not in self.variables and name not in found.definitions:
                 self.sizes[name] = Size(name)
         self.declared = frozenset({*self.variables, *found.vectors, *found.definitions, *self.sizes})
@@ -121,7 +122,8 @@ class _Reader:
         for name, formula in found.outputs.items():
             if name not in self.declared and name not in found.functions:
                 self.formulas.setdefault(name, formula)
-        self.needs = {name: list(syntax.free_names(f.tree)) for name, f in self.formulas.items()}
+        self.random = frozenset(name for name, f in found.definitions.items() if declares_random(f.tree))
+        self.needs = {name: needed_names(f.tree, self.random) for name, f in self.formulas.items()}
         places = {name: formula.place for name, formula in self.formulas.items()}
         self.order = in_dependency_order(self.needs, places, "definition")
         self.uses, self.matrices = self.all_uses(), self.matrix_names()
@@ -143,7 +145,8 @@ class _Reader:
     def matrix_names(self) -> frozenset[str]:
         """Told from the text, since a mean may be read before the matrix whose name its variable has."""
         kinds: dict[str, sp.Expr] = {}
-        scope = Scope(kinds, frozenset(self.found.functions), self.declared, frozenset(self.formulas))
+        outputs = frozenset(self.formulas) - self.declared
+        scope = Scope(kinds, frozenset(self.found.functions), self.declared, outputs, random=self.random)
         for name in self.order:
             if matrices.is_matrix(self.formulas[name].tree, scope):
                 kinds[name] = Identity(ANY)
@@ -184,9 +187,9 @@ class _Reader:
         values = {**symbols, **self.sizes}
         outputs = frozenset(self.formulas) - self.declared
         functions, proportional = frozenset(self.found.functions), frozenset(self.proportions)
-        scope = Scope(values, functions, self.declared, outputs, self.uses, self.matrices, proportional)
+        scope = Scope(values, functions, self.declared, outputs, self.uses, self.matrices, self.random)
         parameters = frozenset(symbols[name] for name in self.found.parameters)
-        scope = replace(scope, vectors=self.found.vectors, parameters=parameters)
+        scope = replace(scope, proportional=proportional, vectors=self.found.vectors, parameters=parameters)
         for name in self.order:
             if long and not long.isdisjoint(self.needs[name]):
                 long.add(name)
@@ -220,7 +223,7 @@ class _Reader:
         )
 
         def sharing(groups: Sequence[Sequence[syntax.Node]]) -> Scope:
-            uses = ({name for tree in group for name in syntax.free_names(tree)} for group in groups)
+            uses = ({name for tree in group for name in needed_names(tree, self.random)} for group in groups)
             beside = (name for names in uses if names & matrix_like for name in names)
             return self.scope_of(self.symbols, self.formulas, chained - chains.upstream(beside, self.needs))
 
@@ -235,16 +238,17 @@ class _Reader:
 
     def pasted_scope(self, tree: syntax.Node) -> Scope:
         """The scope for what is settled before any stage has run, and so cannot refer to one."""
-        return self.scope_of(self.symbols, list(syntax.free_names(tree)))
+        return self.scope_of(self.symbols, needed_names(tree, self.random))
 
     def pasted(self, formula: Formula, symbols: Mapping[str, sp.Symbol]) -> sp.Expr:
-        return read_formula(formula, self.scope_of(symbols, list(syntax.free_names(formula.tree))))
+        return read_formula(formula, self.scope_of(symbols, needed_names(formula.tree, self.random)))
 
     def settle_domains(self) -> tuple[dict[str, Domain], dict[str, sp.Symbol]]:
         """A symbol knows its sign from its domain, whose ends hold symbols: repeat until settled."""
         ends = [end for variable in self.variables.values() for end in variable.domain.ends]
         wanted = {name for end in ends for name in syntax.free_names(end)}
         symbols = {name: variable.domain.shape.symbol(name) for name, variable in self.variables.items()}
+        symbols |= (counts := count_sizes(self.found, self.in_shapes))
         while True:
             scope, domains = self.scope_of(symbols, wanted), {}
             for name, variable in self.variables.items():
@@ -253,11 +257,17 @@ class _Reader:
             learnt = {
                 name: symbol
                 for name, domain in domains.items()
-                if len((symbol := domain.symbol(name)).assumptions0) > len(symbols[name].assumptions0)
+                if name not in counts
+                and len((symbol := domain.symbol(name)).assumptions0) > len(symbols[name].assumptions0)
             }
             if not learnt:
-                return domains, symbols
+                break
             symbols |= learnt
+        for name in counts:
+            if not domains[name].symbol(name).is_positive:
+                place = self.variables[name].place
+                raise InputError(f'{place}: it is the size of a matrix. Declare it as "positive integer".')
+        return domains, symbols
 
     def check_in_parameters(self, expression: sp.Basic, what: str, but: str = "", own: str = "") -> None:
         if expression.has(Total, Expectation) and not isinstance(expression, sp.Lambda):

@@ -1,22 +1,26 @@
 """A syntax tree to a matrix expression."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.products import is_symmetric
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language import tensors
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.forms import may_be_complex
-from resolvent.derive.language.matrix_kinds import KINDS, Covariance
+from resolvent.derive.language.matrix_kinds import KINDS
+from resolvent.derive.language.matrix_operators import Power
 from resolvent.derive.language.operators import Total
-from resolvent.reading import growth, syntax
+from resolvent.reading import binders, growth, matrix_operators, syntax
 from resolvent.reading.ambiguities import refuse_finite_size
 from resolvent.reading.scope import ScalarReader, Scope
 
-OPERATIONS = frozenset({"inv", "pinv", "stack", "entrywise", "spectral", "expm", "I"})
+OPERATIONS = frozenset(
+    {"inv", "pinv", "stack", "entrywise", "spectral", "expm", "I", "kron", "hadamard", "vec", "diag"}
+)
 FUNCTIONALS = {"tr": m.Trace, "trace": m.Trace, "det": m.Determinant, "logdet": m.LogDeterminant}
 CALLS = (*FUNCTIONALS, "norm", *KINDS, *sorted(OPERATIONS))
 MAX_POWER = 64
@@ -32,13 +36,18 @@ def is_matrix(tree: syntax.Node, scope: Scope) -> bool:
             if tree.name in scope.values:
                 return isinstance(scope.values[tree.name], m.Matrix)
             return tree.name == "I" and "I" not in scope.names
-        case syntax.Call() if tree.name in scope.declared | scope.functions:
+        case syntax.Call() if tree.name in scope.declared | scope.functions and tree.name != "E":
             return False
+        case syntax.Call(name="diff"):
+            return any(is_matrix(operand, scope) for operand in tree.operands)
+        case syntax.Call(name="E"):
+            return bool(matrix_operators.averaged(tree, scope)) and is_matrix(tree.operands[0], scope)
+        case syntax.Call(name="sum", operands=(term, syntax.Name() as over, *_)):
+            return is_matrix(term, scope.binding({over.name: sp.S.One}))
+        case syntax.Call(name="sqrt"):
+            return bool(tree.operands) and is_matrix(tree.operands[0], scope)
         case syntax.Call():
-            passes = (
-                tree.name in ("sqrt", "diff") and bool(tree.operands) and is_matrix(tree.operands[0], scope)
-            )
-            return passes or tree.name in KINDS or tree.name in OPERATIONS
+            return tree.name in KINDS or tree.name in OPERATIONS
         case syntax.Sum() | syntax.Product() | syntax.Operation():
             return any(is_matrix(child, scope) for child in tree.children)
     return False
@@ -56,7 +65,8 @@ def as_scalar(tree: syntax.Node, result: Value) -> sp.Expr:
     if not isinstance(result, m.Matrix):
         return result
     if result.shape != (1, 1):
-        advice = "The imaginary unit is 1j." if m.ANY in result.shape else "Take its tr or logdet."
+        advice = "Take its tr or logdet." if result.shape[0] == result.shape[1] else "Take its norm."
+        advice = "The imaginary unit is 1j." if m.ANY in result.shape else advice
         raise tree.place.error(f"expected a scalar, not the matrix {m.described(result)},", advice)
     return m.Trace(result)
 
@@ -92,10 +102,13 @@ def _power(tree: syntax.Node, base: Value, exponent: sp.Expr) -> Value:
     if not isinstance(base, m.Matrix) or base.shape == (1, 1):
         return tree.place.run(growth.power, as_scalar(tree, base), exponent)
     tree.place.run(m.square, base, "a power")
+    if exponent.is_integer and not exponent.is_number:
+        return Power(exponent, base)
     if not (2 * exponent).is_Integer or abs(exponent) > MAX_POWER:
+        whole = "Declare a whole power as an integer. " * (not exponent.is_number)
         raise tree.place.error(
             f"the power of a matrix must be a whole or half number up to {MAX_POWER}",
-            "For any power p of a symmetric matrix A, write spectral(x^p, A).",
+            f"{whole}For any power p of a symmetric matrix A, write spectral(x^p, A).",
         )
     factor = base if exponent.is_Integer else m.SquareRoot(base)
     factor = m.Inverse(factor) if exponent < 0 else factor
@@ -116,6 +129,12 @@ def _only(tree: syntax.Call, name: str) -> syntax.Node:
     return _arguments(tree, (name,), 1)[name]
 
 
+def _sized(tree: syntax.Node, matrix: m.Matrix) -> m.Matrix:
+    if m.ANY in matrix.shape:
+        raise tree.place.error("the size of I is unknown", "Write I(n).")
+    return matrix
+
+
 def _items(tree: syntax.Node) -> tuple[syntax.Node, ...]:
     if not isinstance(tree, syntax.List) or not tree.operands:
         raise tree.place.error("expected a list in square brackets")
@@ -123,11 +142,12 @@ def _items(tree: syntax.Node) -> tuple[syntax.Node, ...]:
 
 
 def size_names(tree: syntax.Node) -> list[str]:
-    """The names in the shape of `matrix(n, d)` or `covariance(d)`. An exact claim needs no declaration."""
-    kind = KINDS.get(tree.name) if isinstance(tree, syntax.Call) else None
-    if kind is None or (kind.has_limit and kind is not Covariance):
+    """The names in the shape of a declared matrix. What is exact needs no declaration of them."""
+    if not isinstance(tree, syntax.Call) or tree.name not in KINDS:
         return []
-    return [name for child in tree.children for name in syntax.free_names(child)]
+    sides = KINDS[tree.name].sides
+    shape = [*tree.operands[: len(sides)], *(value for key, value in tree.keywords if key in sides)]
+    return [name for side in shape for name in syntax.free_names(side)]
 
 
 @dataclass(frozen=True)
@@ -158,9 +178,7 @@ class MatrixReader:
     def functional(self, tree: syntax.Call) -> sp.Expr:
         """tr, det or logdet."""
         argument = tree.place.run(m.square, self.matrix(_only(tree, "matrix")), tree.name)
-        if m.ANY in argument.shape:
-            raise tree.place.error("the size of I is unknown", "Write I(n).")
-        return FUNCTIONALS[tree.name](argument)
+        return FUNCTIONALS[tree.name](_sized(tree, argument))
 
     def norm(self, tree: syntax.Call) -> sp.Expr:
         """The Euclidean or Frobenius norm."""
@@ -169,9 +187,7 @@ class MatrixReader:
 
     def _real(self, tree: syntax.Call, argument: m.Matrix) -> m.Matrix:
         """The argument of a call that is defined through the adjoint."""
-        if m.ANY in argument.shape:
-            raise tree.place.error("the size of I is unknown", "Write I(n).")
-        if may_be_complex(m.Trace(argument)):
+        if may_be_complex(m.Trace(_sized(tree, argument))):
             raise tree.place.error(f"{tree.name} needs a real matrix, and this one may be complex")
         return argument
 
@@ -223,11 +239,10 @@ class MatrixReader:
         raise tree.place.error(f"there is no rule for reading {type(tree).__name__} as a matrix")
 
     def _dimension(self, tree: syntax.Node) -> sp.Expr:
-        size = self.scalar(tree, self.scope)
+        size = sp.expand(self.scalar(tree, self.scope))
         if not m.dimension(size):
-            raise tree.place.error(
-                "expected a size, or a sum of sizes,", 'Declare it in [sizes], for example n = "1/phi".'
-            )
+            advice = 'For a limit, declare it in [sizes], as n = "1/phi". A count is a "positive integer".'
+            raise tree.place.error("expected a size, or a sum of sizes,", advice)
         return size
 
     def _call(self, tree: syntax.Call) -> Value:
@@ -237,6 +252,21 @@ class MatrixReader:
                 raise tree.place.error(f"this {name} has no name", advice)
             case "I":
                 return m.Identity(self._dimension(_only(tree, "n")))
+            case "E":
+                return matrix_operators.read_mean(tree, self.scope, self.value, self.scalar)
+            case "sum":
+                return binders.read_binder(tree, self.scope, self.scalar, self._within)
+            case "kron" | "hadamard":
+                left, right = map(self.matrix, map(_arguments(tree, ("A", "B"), 2).__getitem__, "AB"))
+                if tree.name == "kron":
+                    return tensors.Kronecker(_sized(tree, left), _sized(tree, right))
+                return _sized(tree, tree.place.run(tensors.hadamard, [left, right]))
+            case "vec":
+                return tensors.Vectorised(_sized(tree, self.matrix(_only(tree, "matrix"))))
+            case "diag":
+                return tree.place.run(tensors.diag, _sized(tree, self.matrix(_only(tree, "matrix"))))
+            case "diff" if any(is_matrix(operand, self.scope) for operand in tree.operands[1:]):
+                return matrix_operators.read_derivative(tree, self.value)
             case "diff":
                 result = self.value(tree.operands[0])
                 for x in self.derivative_variables(tree, self.scope):
@@ -265,6 +295,10 @@ class MatrixReader:
                     return tree.place.run(m.inv, argument)
                 return _power(tree, argument, sp.S.NegativeOne)
         raise tree.place.error(f"there is no rule for reading {tree.name}")
+
+    def _within(self, tree: syntax.Node, scope: Scope) -> Value:
+        result = replace(self, scope=scope).value(tree)
+        return _sized(tree, result) if isinstance(result, m.Matrix) else result
 
     def _block(self, tree: syntax.Node) -> m.Matrix | None:
         result = self.value(tree)

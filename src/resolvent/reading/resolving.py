@@ -80,7 +80,7 @@ class Resolver:
                 return built("apply", node.name)
             case syntax.Call() if node.name in BY_NAME:
                 return built("call", BY_NAME[node.name].names[0])
-            case syntax.Call() if node.name in ("inv", "pinv", "norm", *matrices.FUNCTIONALS):
+            case syntax.Call() if node.name in ("inv", "pinv", "norm", "vec", "diag", *matrices.FUNCTIONALS):
                 return built(node.name.replace("trace", "tr"))
             case syntax.Call():
                 return self._operation(node, meaning, bound)
@@ -90,6 +90,11 @@ class Resolver:
         variables, parts = self.scope.binders.get(id(node), ((), ()))
         names = {x: f"{x.name}#{len(bound) + k}" for k, x in enumerate(variables)}
         match node.name:
+            case "diff" | "E" if id(node) not in self.scope.binders:
+                pass
+            case "sum" if isinstance(meaning, m.Matrix):
+                body, ends = self(parts[0], {**bound, **names}), (self(part, bound) for part in parts[1:])
+                return Tree("terms", names[variables[0]], (body, *ends), meaning)
             case "diff":
                 tree = self(node.operands[0], bound)
                 written = {self._meaning(x): x.name for x in node.operands[1:] if isinstance(x, syntax.Name)}

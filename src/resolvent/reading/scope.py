@@ -22,6 +22,8 @@ class Scope:
     # The names that each formula, default or unknown depends on as written, and the names of matrices.
     uses: Mapping[str, list[str]] = field(default_factory=dict)
     matrices: frozenset[str] = frozenset()
+    # The matrices that are declared as random, over which E can be taken.
+    random: frozenset[str] = frozenset()
     # The sizes that have a proportion.
     proportional: frozenset[sp.Symbol] = frozenset()
     vectors: Mapping[str, Vector] = field(default_factory=dict)
@@ -46,6 +48,7 @@ class Scope:
             declared=self.declared | set(variables),
             uses={name: used for name, used in self.uses.items() if name not in variables},
             matrices=self.matrices - set(variables),
+            random=self.random - set(variables),
         )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from resolvent.derive.language.matrices import Size
 from resolvent.derive.language.records import FUNCTIONS
 from resolvent.reading import syntax
 from resolvent.reading.declarations import Declarations, Variable
@@ -43,3 +44,9 @@ def with_counts(found: Declarations) -> dict[str, Variable]:
         else p
         for name, p in found.parameters.items()
     }
+
+
+def count_sizes(found: Declarations, in_shapes: Iterable[str]) -> dict[str, Size]:
+    """The integer parameters that stand in the shape of a matrix."""
+    whole = {name for name, p in found.parameters.items() if p.domain.shape.kind == "integer"}
+    return {name: Size(name) for name in in_shapes if name in whole}
