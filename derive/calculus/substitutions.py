@@ -57,7 +57,7 @@ def _symbols(model: Model, formula: sp.Basic) -> set[sp.Symbol]:
         x for s in (model.recursion.states if model.recursion else ()) for x in s.domain.bounds(s.symbol)
     ]
     whole = sp.Tuple(formula, *model.determining, *ends)
-    laws = (value.law for value in model.covariances_in(whole) if value.law is not None)
+    laws = model.spectra_in(whole)
     return set(sp.Tuple(whole, *laws, *(model.sizes.values() if whole.has(Size) else ())).free_symbols)
 
 

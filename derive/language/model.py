@@ -207,6 +207,10 @@ class Model:
             [self.covariances[x.name] for x in covariances(with_values(formula))] if self.covariances else []
         )
 
+    def spectra_in(self, formula: sp.Basic) -> list[Law]:
+        """The laws that stand for the eigenvalues of the formula's covariances."""
+        return [value.law for value in self.covariances_in(formula) if value.law is not None]
+
     @property
     def needed_covariances(self) -> list[CovarianceValue]:
         """Those without whose values the outputs have none."""

@@ -129,7 +129,7 @@ def needed_part(model: Model, formulas: sp.Basic) -> Model:
     parts += [condition for p in optimised for condition in p.conditions]
     whole = sp.Tuple(*(part for part in parts if part is not None))
     vectors = {vector.name for vector in vectors_in(whole)}
-    laws = [value.law for value in model.covariances_in(whole) if value.law is not None]
+    laws = model.spectra_in(whole)
     needed = set(sp.Tuple(whole, *laws, *(model.sizes.values() if whole.has(Size) else ())).atoms(sp.Symbol))
     ties = [sp.Tuple(p.symbol, p.domain.low, p.domain.high, *p.given).free_symbols for p in model.parameters]
     for _ in ties:

@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 
 import sympy as sp
 
+from resolvent.derive.calculus.matrices.chains import whole_roots
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.matrix_kinds import Arbitrary
 from resolvent.derive.language.printing import text
@@ -59,14 +60,6 @@ def _replaced(formula: sp.Basic, matrix: m.Matrix, name: m.Matrix) -> sp.Basic:
     return formula.replace(lambda node: isinstance(node, m.MatrixProduct), in_product)
 
 
-def _whole_roots(product: m.MatrixProduct) -> m.Matrix:
-    found: list[m.Matrix] = []
-    for factor in product.args:
-        is_pair = isinstance(factor, m.SquareRoot) and found[-1:] == [factor]
-        found[len(found) - is_pair :] = [factor.matrix if is_pair else factor]
-    return m.product(found)
-
-
 class MatrixNames:
     """Writes the matrices of a display by the names of the model's definitions, the shortest first."""
 
@@ -96,4 +89,4 @@ class MatrixNames:
             if keeps_whole and formula == matrix:
                 return equal(name, matrix)
             formula = _replaced(formula, matrix, name)
-        return formula.replace(lambda node: isinstance(node, m.MatrixProduct), _whole_roots)
+        return formula.replace(lambda node: isinstance(node, m.MatrixProduct), whole_roots)

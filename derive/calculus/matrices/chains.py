@@ -67,6 +67,15 @@ def is_symmetric(matrix: m.Matrix) -> bool:
     return sorted(terms, key=hash) == sorted((chain([turned(term)]) for term in terms), key=hash)
 
 
+def whole_roots(product: m.Matrix) -> m.Matrix:
+    """The product with A for sqrt(A) @ sqrt(A)."""
+    found: list[m.Matrix] = []
+    for factor in m.factors(product):
+        is_pair = isinstance(factor, m.SquareRoot) and found[-1:] == [factor]
+        found[len(found) - is_pair :] = [factor.matrix if is_pair else factor]
+    return m.product(found)
+
+
 def flattened(matrix: m.Matrix, step: Callable[[m.Matrix], m.Matrix] = lambda matrix: matrix) -> m.Matrix:
     """The matrix with every product in it flat. `step` rewrites each part, from the leaves up."""
 

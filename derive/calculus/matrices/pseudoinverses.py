@@ -13,7 +13,14 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from resolvent.derive.calculus.matrices.chains import chain, factored, flattened, is_symmetric, turned
+from resolvent.derive.calculus.matrices.chains import (
+    chain,
+    factored,
+    flattened,
+    is_symmetric,
+    turned,
+    whole_roots,
+)
 from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum, is_definite
 from resolvent.derive.calculus.matrices.products import expanded
 from resolvent.derive.calculus.matrices.vectors import Fluctuation
@@ -103,11 +110,7 @@ def _penrose(matrix: m.Matrix) -> m.Matrix:
 def _without_roots(matrix: m.Matrix) -> m.Matrix:
     """A flat product, with A for sqrt(A) @ sqrt(A)."""
     scalar, bare = m.unscaled(matrix)
-    word: list[m.Matrix] = []
-    for factor in m.factors(bare):
-        is_square = isinstance(factor, m.SquareRoot) and word[-1:] == [factor]
-        word[len(word) - is_square :] = [factor.matrix if is_square else factor]
-    return chain([m.scaled(scalar, m.product(word))])
+    return chain([m.scaled(scalar, whole_roots(bare))])
 
 
 def _are_independent(parts: Sequence[m.Matrix]) -> bool:

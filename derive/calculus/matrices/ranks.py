@@ -27,11 +27,7 @@ class _RankBounds(Walker[set[sp.Expr]]):
                 return set(node.shape).union(*map(self, node.args))
             case m.MatrixSum() if sp.prod(len(self(term)) for term in node.args) <= MOST_BOUNDS:
                 return {*node.shape, *(sp.Add(*choice) for choice in product(*map(self, node.args)))}
-            case (
-                m.Named() | m.Identity() | m.Inverse() | m.Entrywise() | m.Slope() | m.Stack() | m.MatrixSum()
-            ):
-                return set(node.shape)
-            case m.Spectral():
+            case m.Named() | m.Identity() | m.Inverse() | m.Mapped() | m.Slope() | m.Stack() | m.MatrixSum():
                 return set(node.shape)
         return super().rule(node)
 

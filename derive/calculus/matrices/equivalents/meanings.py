@@ -6,16 +6,11 @@ from itertools import product
 import sympy as sp
 
 from resolvent.derive.calculus.matrices import words as w
+from resolvent.derive.calculus.matrices.chains import chain
 from resolvent.derive.calculus.matrices.equivalents.graph import Edge, Inverse, Place
 from resolvent.derive.calculus.matrices.scaling import SCALE
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import traces
-
-
-def _product(factors: list[m.Matrix]) -> m.Matrix:
-    scalars, bare = zip(*map(m.unscaled, factors), strict=True)
-    kept = [factor for factor in bare if not isinstance(factor, m.Identity)]
-    return m.scaled(sp.Mul(*scalars), m.product(kept or bare[:1]))
 
 
 class Meanings:
@@ -35,7 +30,7 @@ class Meanings:
         if not isinstance(factor, w.Sum):
             raise KeyError(factor)
         one = m.Identity(factor.rows[0])
-        return m.total([_product([m.scaled(c, one), *map(self._factor, word)]) for c, word in factor.terms])
+        return m.total([chain([m.scaled(c, one), *map(self._factor, word)]) for c, word in factor.terms])
 
     def _edge(self, graph: Inverse, edge: Edge) -> m.Matrix:
         scale = edge.factor.scale if isinstance(edge.factor, w.Random) else 1
@@ -49,18 +44,18 @@ class Meanings:
             found = {block: [m.scaled(sp.S.One, m.Identity(graph.sizes[block]))]}
             for edge in graph.before[block]:
                 for start, paths in heads(edge.row).items():
-                    found.setdefault(start, []).extend(_product([p, self._edge(graph, edge)]) for p in paths)
+                    found.setdefault(start, []).extend(chain([p, self._edge(graph, edge)]) for p in paths)
             return found
 
         ends = heads(place[1])
 
         def onward(block: int, is_direct: bool) -> list[m.Matrix]:
             if block in graph.own:
-                return [] if is_direct else [_product([self._factor(graph.inverted), p]) for p in ends[block]]
+                return [] if is_direct else [chain([self._factor(graph.inverted), p]) for p in ends[block]]
             if is_direct and block in ends:
                 return ends[block]
             steps = ((self._edge(graph, edge), edge.column) for edge in graph.after[block])
-            return [_product([step, path]) for step, end in steps for path in onward(end, is_direct)]
+            return [chain([step, path]) for step, end in steps for path in onward(end, is_direct)]
 
         return m.total([*onward(place[0], True), *onward(place[0], False)])
 

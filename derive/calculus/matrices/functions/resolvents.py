@@ -44,9 +44,7 @@ class Resolvents:
         # The path to a root is no part of its definition.
         ends = (replace(x, regulated=None) if isinstance(x, System) else x for x in stages)
         inherited = Inherited(stages, tuple(f for stage in ends for f in stage_formulas(stage)))
-        laws = [
-            x.law for x in model.covariances_in(sp.Tuple(formula, *inherited.formulas)) if x.law is not None
-        ]
+        laws = model.spectra_in(sp.Tuple(formula, *inherited.formulas))
         used = sp.Tuple(
             formula, *laws, *(self._context.sizes.values() if formula.has(m.Size) else ())
         ).free_symbols

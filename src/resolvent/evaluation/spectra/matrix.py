@@ -113,9 +113,7 @@ def obvious_matrix(model: Model) -> tuple[m.Matrix, str]:
 def needed_for(model: Model, matrix: m.Matrix) -> Model:
     """The model without outputs, and with only the parameters, sizes and unknowns that the matrix needs."""
     sizes = {size: value for size, value in model.sizes.items() if matrix.has(size)}
-    used = sp.Tuple(
-        matrix, *sizes.values(), *(x.law for x in model.covariances_in(matrix) if x.law is not None)
-    )
+    used = sp.Tuple(matrix, *sizes.values(), *model.spectra_in(matrix))
     if used.has(*(unknown.symbol for unknown in model.unknowns)):
         return replace(model, outputs={})
     # A domain or a default may call on further parameters.
