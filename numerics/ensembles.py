@@ -37,8 +37,8 @@ class Kind(NamedTuple):
 
     # None if the declaration gives no law to draw from.
     build: Callable[[Ingredients], Array] | None
-    # Draws the random part at a shape. It is kept while parameters move.
-    noise: Callable[[np.random.Generator, tuple[int, int]], Array | None] = lambda rng, shape: None
+    # Draws the random part at a shape, which may be that of a stack. It is kept while parameters move.
+    noise: Callable[[np.random.Generator, tuple[int, ...]], Array | None] = lambda rng, shape: None
     # The arguments that are shares of its rows.
     weights: Callable[[Sequence[Any]], Sequence[Any]] = lambda arguments: ()
     # The number of equal blocks that its rows must split into.
@@ -49,9 +49,9 @@ def _with_variance(given: Ingredients) -> Array:
     return np.asarray(np.sqrt(given.arguments[0]) * given.noise)
 
 
-def _symmetric_normal(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
+def _symmetric_normal(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     entries = rng.standard_normal(shape)
-    return np.asarray((entries + entries.T) / np.sqrt(2))
+    return np.asarray((entries + entries.mT) / np.sqrt(2))
 
 
 def _diagonal(given: Ingredients) -> Array:
