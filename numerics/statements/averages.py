@@ -27,7 +27,7 @@ from resolvent.numerics.statements.nodes import Node, as_node
 from resolvent.numerics.statements.proportions import value_of
 
 MOST_DRAWS = 1_000_000
-# In one group: the draws that measure the work, the fewest that will do, and the most work, for memory's sake.
+# In one group: the draws that measure the work, the fewest that will do, and the most work that memory holds.
 PILOT_DRAWS, LEAST_DRAWS, GROUP_WORK = 2, 4, 0.04
 # The draws of an inner mean for each draw of the outer one.
 INNER_DRAWS = 32

@@ -83,10 +83,10 @@ class Deviations:
         if sizes[0] < FAR_OUT:
             return Tail.LIGHT
         count = min(round(len(sizes) ** 0.5), np.count_nonzero(sizes > 1e-3) - 1)
-        if count > 0 and not has_moments:
+        if count > 0:
             # Hill's estimate of 1/a, where the chance of a deviation beyond x falls as 1/x^a.
             heaviness = np.log(sizes[:count] / sizes[count]).mean() * (1 + CLEARANCE / count**0.5)
             if heaviness > 1 / 2:
-                return Tail.NO_MEAN if heaviness > 1 else Tail.NO_VARIANCE
+                return Tail.UNSTEADY if has_moments else Tail.NO_MEAN if heaviness > 1 else Tail.NO_VARIANCE
         squares = (sizes / sizes[0]) ** 2
         return Tail.LIGHT if squares.sum() ** 2 > STEADY_DRAWS * (squares**2).sum() else Tail.UNSTEADY

@@ -68,7 +68,7 @@ def test_a_mean_lies_within_its_error(source, expected):
     "body",
     [
         "kron(W, x) @ A",
-        "vec(X @ W).T @ vec(X)*A + t",
+        "vec(X @ W).T @ vec(X)*A + t*I",
         "hadamard(W, A) + diag(x) + diag(diag(W @ A))",
         "stack([[W, x], [x.T @ A, x.T @ x*I(1)]])",
         "sqrt(X.T @ X) + expm(W/9) + pinv(X) @ X @ A",
