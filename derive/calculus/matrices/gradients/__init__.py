@@ -1,0 +1,1 @@
+"""Gradients and Jacobians of exact matrix expressions."""
