@@ -1,0 +1,1 @@
+"""Exact means over Gaussian and Wigner matrices."""

@@ -1,0 +1,206 @@
+"""Replace each mean over random matrices by its closed form, where it has one."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import sympy as sp
+
+from resolvent.derive.calculus.matrices.means.expansion import Expansion
+from resolvent.derive.calculus.matrices.means.monomials import Sum, TooLargeError, depends
+from resolvent.derive.calculus.matrices.means.wick import paired
+from resolvent.derive.calculus.matrices.means.wishart import Wishart
+from resolvent.derive.calculus.matrices.means.writing import written
+from resolvent.derive.calculus.matrices.variation import differentiated
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language.errors import BeyondMethod, UndefinedError
+from resolvent.derive.language.matrix_kinds import Gaussian, Wigner
+from resolvent.derive.language.matrix_operators import Mean
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.steps import Step, equal
+
+# A longer expansion is left out of the steps.
+_SHOWN_TERMS = 12
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """A formula with its means closed. Those that have no closed form are still in it.
+
+    `conditions` are on the sizes. The closed means exist just where they hold, for general fixed matrices.
+
+    The mean of a pseudoinverse has one form for n ≥ d and another for n < d. If nothing says which holds,
+    `formula` is left as it was and `cases` has one result for each, with the case among its conditions.
+    """
+
+    formula: sp.Basic
+    conditions: tuple[sp.Rel, ...] = ()
+    steps: tuple[Step, ...] = ()
+    cases: tuple["Averaged", ...] = ()
+
+
+class _Undecided(Exception):
+    """(rows, columns): the form of a mean depends on which is the larger."""
+
+
+def _slack(relation: sp.Basic) -> list[sp.Expr]:
+    """What a relation says is nonnegative."""
+    if isinstance(relation, sp.Eq):
+        return [relation.lhs - relation.rhs, relation.rhs - relation.lhs]
+    if not isinstance(relation, sp.Ge | sp.Gt | sp.Le | sp.Lt):
+        return []
+    gap = relation.gts - relation.lts
+    return [gap - 1 if isinstance(relation, sp.Gt | sp.Lt) and gap.is_integer else gap]
+
+
+def follows(relation: sp.Basic, given: Sequence[sp.Basic]) -> bool:
+    """Whether a relation between sizes plainly follows from the values and one other of those given."""
+    values = {g.lhs: g.rhs for g in given if isinstance(g, sp.Eq) and g.lhs.is_Symbol and g.rhs.is_number}
+    if (relation := relation.xreplace(values)) in (sp.true, sp.false):
+        return bool(relation)
+    known = [sp.S.Zero, *(gap.xreplace(values) for g in given for gap in _slack(g))]
+    gaps = _slack(relation)
+    return bool(gaps) and all(any(sp.expand(gap - k).is_nonnegative for k in known) for gap in gaps)
+
+
+def _strongest(conditions: Sequence[sp.Rel]) -> tuple[sp.Rel, ...]:
+    kept: list[sp.Rel] = []
+    for condition in conditions:
+        if not follows(condition, kept):
+            kept = [*(other for other in kept if not follows(other, [condition])), condition]
+    return tuple(kept)
+
+
+def collected(formula: sp.Basic, larger: Sequence[sp.Expr] = ()) -> sp.Basic:
+    """The formula multiplied out and collected, if that is shorter."""
+    with suppress(TooLargeError):
+        expansion = Expansion(())
+        found = written(expansion.alphabet, expansion(formula), formula, larger)
+        return found if found.count(sp.Basic) < formula.count(sp.Basic) else formula
+    return formula
+
+
+def _pairing_reason(variable: m.Named) -> str:
+    x, v = variable.name, text(variable.variance)
+    if variable.is_symmetric:
+        rule = (
+            f"({x}[i, j], {x}[k, l]) has the covariance {v} if i = k and j = l, plus {v} if i = l and j = k"
+        )
+    else:
+        rule = f"two entries of {x} have the covariance {v} if they are the same entry, and 0 otherwise"
+    return f"Pair the factors {x} in every way (Wick): {rule}."
+
+
+def _inverse_reason(wishart: Wishart, condition: sp.Basic) -> str:
+    x, gram = wishart.variable.name, text(wishart.alphabet.matrices[wishart.gram])
+    where = f" The mean exists for {text(condition)}." * (condition != sp.true)
+    return (
+        f"Given {gram}, average over the rotations of {x}. Then apply Stein's identity to {gram} @ "
+        f"inv({gram}) = I, and solve the linear equations that it gives for the moments of the inverse.{where}"
+    )
+
+
+class _Closing:
+    def __init__(self, given: Sequence[sp.Rel]) -> None:
+        self.given = given
+        self.conditions: list[sp.Rel] = []
+        self.steps: list[Step] = []
+        self._known: dict[sp.Basic, sp.Basic] = {}
+        self._larger: list[sp.Expr] = []
+
+    def _is_tall(self, rows: sp.Expr, columns: sp.Expr) -> bool:
+        for is_tall, relation in ((True, rows >= columns), (False, columns >= rows)):
+            if follows(relation, self.given):
+                return is_tall
+        raise _Undecided(rows, columns)
+
+    def _existence(self, node: Mean, wishart: Wishart, total: Sum) -> sp.Rel:
+        rows, columns, pole = wishart.rows, wishart.columns, wishart.pole(total)
+        condition = rows > columns + pole - 1 if pole else rows >= columns
+        if condition == sp.false:
+            longer, shorter = ("rows", "columns")[:: 1 if (rows, columns) == wishart.variable.shape else -1]
+            needs = (
+                f"{f'at least {pole} ' * (pole > 1)}more {longer} than"
+                if pole
+                else f"at least as many {longer} as"
+            )
+            raise UndefinedError(
+                f"{text(node)} does not exist: it needs {needs} {shorter} in {m.described(wishart.variable)}."
+            )
+        return condition
+
+    def _by_monomials(self, node: Mean, body: sp.Basic) -> sp.Basic:
+        variables = [x for x in node.variables if depends(body, [x])]
+        expansion = Expansion(variables, self._is_tall)
+        alphabet, total = expansion.alphabet, expansion.expanded(body)
+        if not expansion.is_closed(total):
+            raise BeyondMethod
+        inverted = {x: Wishart(expansion, x) for x in variables if x in expansion.tall}
+        total = alphabet.collected((alphabet.monomial(*monomial), c) for monomial, c in total.items())
+        # Every condition is found first: a term that is odd in one matrix must still exist in the others.
+        conditions = {x: self._existence(node, wishart, total) for x, wishart in inverted.items()}
+        steps = []
+        if len(total) <= _SHOWN_TERMS and (inverted or len(total) > 1):
+            if (opened := written(alphabet, total, body)) != body:
+                steps.append(Step("Multiply out under the mean.", (equal(body, opened),)))
+        reasons = []
+        for x in sorted(variables, key=lambda x: x not in inverted):
+            total = inverted[x].mean(total) if x in inverted else paired(alphabet, total, x)
+            reasons.append(
+                _inverse_reason(inverted[x], conditions[x]) if x in inverted else _pairing_reason(x)
+            )
+        self._larger += [wishart.rows for wishart in inverted.values() if wishart.rows.is_Symbol]
+        found = written(alphabet, total, body, self._larger)
+        self.conditions += conditions.values()
+        self.steps += [*steps, Step(" ".join(reasons) or "Nothing in it is averaged.", (equal(node, found),))]
+        return found
+
+    def _closed(self, node: Mean) -> sp.Basic:
+        """Raises BeyondMethod if there is no closed form."""
+        variables = node.variables
+        if not all(
+            isinstance(x, Gaussian | Wigner) and not depends(x.variance, variables) for x in variables
+        ):
+            raise BeyondMethod
+        body = differentiated(node.body)
+        if body != node.body:
+            self.steps.append(Step("Differentiate under the mean.", (equal(node.body, body),)))
+        return self._by_monomials(node, body)
+
+    def _rule(self, node: sp.Basic) -> sp.Basic:
+        if isinstance(node, m.Trace) and node.matrix.is_scalar:
+            inside = self(node.matrix)
+            return m.Trace(inside) if isinstance(inside, Mean) else inside
+        parts = tuple(map(self, node.args))
+        rebuilt = node if parts == node.args else node.func(*parts)
+        if isinstance(rebuilt, Mean):
+            done = len(self.steps)
+            with suppress(BeyondMethod):
+                return self._closed(rebuilt)
+            del self.steps[done:]
+        elif rebuilt is not node and isinstance(rebuilt, sp.Add | m.MatrixSum | m.MatrixProduct | m.Trace):
+            return rebuilt if rebuilt.has(Mean) else collected(rebuilt, self._larger)
+        return rebuilt
+
+    def __call__(self, node: sp.Basic) -> sp.Basic:
+        if node not in self._known:
+            self._known[node] = self._rule(node) if node.has(Mean) else node
+        return self._known[node]
+
+
+def averaged(formula: sp.Basic, given: Sequence[sp.Rel] = ()) -> Averaged:
+    """Close the means in a scalar, a matrix or a Tuple, innermost first. A `diff` outside them stays.
+
+    `given` holds relations between the sizes, or values such as Eq(n, 12), and serves only to pick a case.
+    Raises UndefinedError for a mean that exists at no sizes, and TooLargeError for one past the limits.
+    """
+    closing = _Closing(given)
+    try:
+        return Averaged(closing(formula), _strongest(closing.conditions), tuple(closing.steps))
+    except _Undecided as undecided:
+        rows, columns = undecided.args
+    cases: list[Averaged] = []
+    for case in (rows >= columns, columns > rows):
+        found = averaged(formula, (*given, case))
+        cases += [replace(x, conditions=_strongest([case, *x.conditions])) for x in found.cases or [found]]
+    return Averaged(formula, cases=tuple(cases))
