@@ -73,6 +73,10 @@ class Gradient(Derivative):
         shape: m.Shape = self.variable.shape
         return shape
 
+    @property
+    def is_symmetric(self) -> bool:
+        return bool(self.variable.is_symmetric)
+
     def printed(self, show: m.Notation) -> str:
         return self.written(show, self.variable)
 
@@ -83,6 +87,12 @@ class Jacobian(Derivative):
     @property
     def shape(self) -> m.Shape:
         return self.function.shape[0], sp.Mul(*self.variable.shape)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether it is a matrix of second derivatives."""
+        inside = self.function.matrix if isinstance(self.function, m.Transposed) else self.function
+        return isinstance(inside, Gradient) and bool(inside.variable == self.variable)
 
     def printed(self, show: m.Notation) -> str:
         return self.written(show, self.variable.T if self.variable.shape[1] == 1 else self.variable)

@@ -8,6 +8,26 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language.printing import operator_name
 
 
+class _SizedIdentity(m.Identity):
+    def printed(self, show: m.Notation) -> str:
+        name, size = super().printed(show), show(self.shape[0])
+        return f"{name}_{{{size}}}" if show.is_latex else f"{name}({size})"
+
+
+def _sized(matrix: m.Matrix) -> m.Matrix:
+    """For printing: with I(n) for I, unless another matrix beside it tells the size."""
+
+    def is_bare(part: m.Matrix) -> bool:
+        if isinstance(part, m.MatrixSum | m.MatrixProduct):
+            return all(map(is_bare, part.args))
+        if isinstance(part, m.Unary) and not isinstance(part, Rearranged):
+            return is_bare(part.matrix)
+        return isinstance(part, m.Identity)
+
+    size = matrix.shape[0]
+    return matrix.xreplace({m.Identity(size): _SizedIdentity(size)}) if is_bare(matrix) else matrix
+
+
 class Binary(m.Matrix):
     """(left, right). It prints as a call of its `label`, or in LaTeX with its `sign` between."""
 
@@ -16,9 +36,10 @@ class Binary(m.Matrix):
     left, right = m.argument(0), m.argument(1)
 
     def printed(self, show: m.Notation) -> str:
+        parts = list(map(_sized, self.args))
         if not show.is_latex:
-            return f"{self.label}({show(self.left)}, {show(self.right)})"
-        left, right = (show(part, m.MatrixSum, m.MatrixProduct, m.Scaled) for part in self.args)
+            return f"{self.label}({', '.join(map(show, parts))})"
+        left, right = (show(part, m.MatrixSum, m.MatrixProduct, m.Scaled) for part in parts)
         return rf"\left({left} {self.sign} {right}\right)"
 
 
@@ -50,9 +71,10 @@ class Rearranged(m.Unary):
     keeps_real = True
 
     def printed(self, show: m.Notation) -> str:
+        inside = show(_sized(self.matrix))
         if show.is_latex:
-            return rf"{operator_name(self.label)}\left({show(self.matrix)}\right)"
-        return f"{self.label}({show(self.matrix)})"
+            return rf"{operator_name(self.label)}\left({inside}\right)"
+        return f"{self.label}({inside})"
 
 
 class Vectorised(Rearranged):

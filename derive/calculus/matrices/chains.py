@@ -9,6 +9,8 @@ from functools import cache, lru_cache
 import sympy as sp
 
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.matrix_operators import Gradient, Jacobian, MatrixSeries, Mean, Power
+from resolvent.derive.language.tensors import AsDiagonal, Hadamard, Kronecker
 
 
 def factored(matrix: m.Matrix) -> tuple[sp.Expr, m.Matrix]:
@@ -41,9 +43,9 @@ def chain(matrices: Sequence[m.Matrix]) -> m.Matrix:
 def turned(matrix: m.Matrix) -> m.Matrix:
     """The transpose. A matrix whose form shows it to be symmetric is its own."""
     match matrix:
-        case m.Named() if matrix.is_symmetric:
+        case m.Named() | Gradient() | Jacobian() if matrix.is_symmetric:
             return matrix
-        case m.Identity() | m.Spectral():
+        case m.Identity() | m.Spectral() | AsDiagonal():
             return matrix
         case m.Zero():
             return m.Zero(*matrix.shape[::-1])
@@ -56,8 +58,16 @@ def turned(matrix: m.Matrix) -> m.Matrix:
             return chain([turned(factor) for factor in reversed(matrix.args)])
         case m.MatrixSum():
             return matrix if is_symmetric(matrix) else m.total([turned(term) for term in matrix.args])
-        case m.Inverse() | m.SquareRoot() | m.PseudoInverse() if is_symmetric(matrix.matrix):
+        case m.Inverse() | m.SquareRoot() | m.PseudoInverse() | Power() if is_symmetric(matrix.matrix):
             return matrix
+        case Kronecker() | Hadamard():
+            left, right = sides = tuple(map(turned, matrix.args))
+            is_swapped = isinstance(matrix, Hadamard) and (right, left) == matrix.args
+            return matrix if is_swapped else matrix.func(*sides)
+        case Mean() if matrix.is_scalar:
+            return matrix
+        case Mean() | MatrixSeries():
+            return matrix.func(turned(matrix.args[0]), *matrix.args[1:])
     return matrix.T
 
 

@@ -8,7 +8,9 @@ import sympy as sp
 
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
+from resolvent.derive.language.matrix_operators import Gradient, Jacobian, MatrixSeries, Mean, Power
 from resolvent.derive.language.matrix_walker import Walker
+from resolvent.derive.language.tensors import TENSORS, AsDiagonal, DiagonalOf, Hadamard, Kronecker, Vectorised
 
 MAX_TERMS = 256
 # An eigenvalue.
@@ -50,7 +52,7 @@ class _Tidy(Walker[m.Matrix]):
 
     def rule(self, node: m.Matrix) -> m.Matrix:
         match node:
-            case m.Named() | m.Identity() | m.Zero():
+            case m.Named() | m.Identity() | m.Zero() | Gradient() | Jacobian():
                 return node
             case m.Transposed():
                 return self._transposed(self(node.matrix))
@@ -67,18 +69,34 @@ class _Tidy(Walker[m.Matrix]):
                 return m.scaled(1 / scalar, m.Inverse(matrix))
             case m.Spectral():
                 return applied(value_at(node.function, X), self(node.matrix))
-            case m.SquareRoot() | m.PseudoInverse() | m.Entrywise() | m.Slope():
+            case m.SquareRoot() | m.PseudoInverse() | m.Entrywise() | m.Slope() | Power():
                 return type(node)(*node.args[:-1], self(node.matrix))
+            case Kronecker() | Hadamard() | Vectorised() | DiagonalOf() | AsDiagonal():
+                scalars, bare = zip(*(m.unscaled(self(part)) for part in node.args), strict=True)
+                ordered = sp.ordered(bare) if isinstance(node, Hadamard) else bare
+                return m.scaled(sp.Mul(*scalars), type(node)(*ordered))
+            case Mean() if node.is_scalar:
+                return node
+            case Mean() | MatrixSeries():
+                return type(node)(self(node.args[0]), *node.args[1:])
             case m.Stack():
                 return m.Stack(*(sp.Tuple(*map(self, row)) for row in node.args))
         return super().rule(node)
 
     def _transposed(self, node: m.Matrix) -> m.Matrix:
         match node:
-            case m.Named():
+            case m.Named() | Gradient() | Jacobian():
                 return node if node.is_symmetric else node.T
-            case m.Identity() | m.Spectral():
+            case m.Identity() | m.Spectral() | AsDiagonal():
                 return node
+            case Vectorised() | DiagonalOf():
+                return node.T
+            case Kronecker() | Hadamard():
+                return self(type(node)(node.left.T, node.right.T))
+            case Mean() if node.is_scalar:
+                return node
+            case Mean() | MatrixSeries():
+                return self(type(node)(node.args[0].T, *node.args[1:]))
             case m.Zero():
                 return m.Zero(*node.shape[::-1])
             case m.Transposed():
@@ -180,17 +198,27 @@ def expanded(node: m.Matrix, is_opened: Callable[[m.Matrix], bool]) -> list[tupl
     ]
 
 
+# Their values need not commute with the matrices that they are made from.
+_BY_ENTRIES = (m.Stack, m.Entrywise, Gradient, Jacobian, Mean, *TENSORS)
+
+
 def _is_symmetric(node: m.Matrix) -> bool:
     if node == tidy(node.T):
         return True
     named = leaves(node)
-    if not any(isinstance(part, m.Stack | m.Entrywise) for part in parts(node)):
+    if not any(isinstance(part, _BY_ENTRIES) for part in parts(node)):
         commute = len(named) == 1 or all(leaf.is_diagonal for leaf in named)
         if commute and all(leaf.is_symmetric for leaf in named):
             return True
     match node:
         case m.Scaled() | m.Inverse() | m.SquareRoot() | m.PseudoInverse() | m.Entrywise() | m.Slope():
             return _is_symmetric(node.matrix)
+        case Power():
+            return _is_symmetric(node.matrix)
+        case Kronecker() | Hadamard():
+            return all(map(is_symmetric, node.args))
+        case Mean() | MatrixSeries():
+            return _is_symmetric(node.args[0])
         case m.MatrixSum():
             return all(tidy(term.T) in node.args or _is_symmetric(term) for term in node.args)
         case m.MatrixProduct():

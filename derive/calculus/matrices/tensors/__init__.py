@@ -1,0 +1,1 @@
+"""Kronecker and Hadamard products, vec and diag, as networks of indices."""

@@ -1,0 +1,231 @@
+"""Expressions with their Kronecker and Hadamard products, vecs and diags contracted as far as they go."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import reduce
+from typing import TypeVar
+
+import sympy as sp
+
+from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
+from resolvent.derive.calculus.matrices.products import is_symmetric
+from resolvent.derive.calculus.matrices.tensors import networks as net
+from resolvent.derive.calculus.matrices.tensors.diagonals import is_diagonal
+from resolvent.derive.calculus.matrices.tensors.factorisation import kronecker_factors, kronecker_summands
+from resolvent.derive.calculus.matrices.tensors.networks import Network
+from resolvent.derive.calculus.matrices.tensors.rebuilding import summed
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language.errors import BeyondMethod
+from resolvent.derive.language.matrix_operators import Power
+from resolvent.derive.language.matrix_walker import Walker
+from resolvent.derive.language.tensors import TENSORS, AsDiagonal, DiagonalOf, Hadamard, Kronecker, Vectorised
+
+MAX_TERMS = 600
+MAX_ENTRYWISE_POWER = 8
+
+_Node = TypeVar("_Node", bound=sp.Basic)
+_Join = Callable[[Network, Network], Network]
+_JOINS: dict[type, _Join] = {
+    m.MatrixProduct: net.multiplied,
+    Kronecker: net.kronecker,
+    Hadamard: net.hadamard,
+}
+_REARRANGEMENTS: dict[type, Callable[[Network], Network]] = {
+    m.Transposed: net.transposed,
+    Vectorised: net.vectorised,
+    DiagonalOf: net.diagonal_of,
+    AsDiagonal: net.as_diagonal,
+}
+
+
+def _joined(join: _Join, sums: Sequence[list[Network]]) -> list[Network]:
+    if sp.prod(map(len, sums)) > MAX_TERMS:
+        raise BeyondMethod
+    return reduce(lambda left, right: [join(a, b) for a in left for b in right], sums)
+
+
+def _is_identity(matrix: m.Matrix) -> bool:
+    return isinstance(matrix, m.Identity)
+
+
+class Contraction(Walker[list[Network]]):
+    """The terms of a matrix. Unless it is `thorough`, sums free of tensors and entrywise maps stay whole."""
+
+    task = "the contraction of indices"
+
+    def __init__(self, thorough: bool) -> None:
+        super().__init__()
+        self.thorough = thorough
+        self._opened = (*TENSORS, m.Entrywise) if thorough else TENSORS
+        self._written: dict[sp.Basic, sp.Basic] = {}
+
+    def written(self, node: sp.Basic) -> sp.Basic:
+        """The node contracted. Where its networks have no expression, its parts are contracted."""
+        if not node.has(*self._opened):
+            return node
+        if node not in self._written:
+            try:
+                self._written[node] = self._whole(node)
+            except BeyondMethod:
+                self._written[node] = self._by_parts(node)
+        return self._written[node]
+
+    def _by_parts(self, node: sp.Basic) -> sp.Basic:
+        if isinstance(node, m.Named) or not node.has(*self._opened):
+            return node
+        parts = [self.written(part) for part in node.args]
+        match node:
+            case m.Scaled():
+                return m.scaled(*parts)
+            case m.MatrixSum():
+                return m.total(parts)
+            case m.MatrixProduct():
+                return m.product(parts)
+        return node.func(*parts)
+
+    def _whole(self, node: sp.Basic) -> sp.Basic:
+        match node:
+            case m.Matrix():
+                return summed(self(node), node.shape)
+            case m.Trace():
+                total = summed([net.trace(term) for term in self(node.matrix)], (sp.S.One, sp.S.One))
+                return total.scalar if isinstance(total, m.Scaled) else sp.S(int(_is_identity(total)))
+            case m.Determinant() if pair := kronecker_factors(self(node.matrix), square=True):
+                return sp.Mul(*(self._determinant(p) ** q.shape[0] for p, q in (pair, pair[::-1])))
+            case m.LogDeterminant() if pair := kronecker_factors(self(node.matrix), square=True):
+                # log(a·b) = log a + log b once one of them is positive.
+                if any(map(has_nonnegative_spectrum, pair)):
+                    kept = ((p, q) for p, q in (pair, pair[::-1]) if not _is_identity(p))
+                    return sp.Add(*(q.shape[0] * self.written(m.LogDeterminant(p)) for p, q in kept))
+        return self._by_parts(node)
+
+    def _determinant(self, matrix: m.Matrix) -> sp.Expr:
+        scalar, bare = m.unscaled(matrix)
+        factors = m.factors(bare) if all(f.shape == bare.shape for f in m.factors(bare)) else [bare]
+        kept = (self.written(m.Determinant(factor)) for factor in factors if not _is_identity(factor))
+        return scalar ** matrix.shape[0] * sp.Mul(*kept)
+
+    def rule(self, node: m.Matrix) -> list[Network]:
+        if join := _JOINS.get(type(node)):
+            return _joined(join, [self(part) for part in node.args])
+        if rearranged := _REARRANGEMENTS.get(type(node)):
+            return [rearranged(term) for term in self(node.matrix)]
+        match node:
+            case m.Identity():
+                return [net.identity(node.shape[0])]
+            case m.Zero():
+                return []
+            case m.Scaled():
+                return [term.scaled(self.written(node.scalar)) for term in self(node.matrix)]
+            case m.MatrixSum() if self.thorough or node.has(*TENSORS):
+                return [term for part in node.args for term in self(part)]
+            case m.Entrywise() if self.thorough:
+                return self._entrywise(node)
+            case m.Inverse() | m.PseudoInverse() | m.SquareRoot() | m.Spectral() | Power():
+                with suppress(BeyondMethod):
+                    if (apart := self._apart(node)) is not None:
+                        return self(apart)
+        # Any other matrix is one edge, whatever it holds.
+        whole = self._by_parts(node)
+        edge = net.single(whole)
+        return [net.as_diagonal(net.diagonal_of(edge)) if is_diagonal(whole) else edge]
+
+    def _apart(self, node: m.Unary) -> m.Matrix | None:
+        """A function of a matrix, in that function of the matrix's factors."""
+
+        def of(matrix: m.Matrix) -> m.Matrix:
+            is_fixed = _is_identity(matrix) and not isinstance(node, m.Spectral)
+            return matrix if is_fixed else type(node)(*node.args[:-1], matrix)
+
+        scalar, bare = m.unscaled(self.written(node.matrix))
+        if isinstance(node, m.Inverse) and not isinstance(bare, m.Zero):
+            factors = m.factors(bare)
+            is_weighted = factors[1:] and any(map(is_diagonal, factors))
+            if is_weighted and all(factor.shape == node.shape for factor in factors):
+                return m.product([of(factor) for factor in factors[::-1]]) / scalar
+            if scalar != 1 or _is_identity(bare):
+                return of(bare) / scalar
+        if not node.matrix.has(*TENSORS):
+            return None
+        terms = self(node.matrix)
+        pair = kronecker_factors(terms, square=not isinstance(node, m.PseudoInverse))
+        if isinstance(node, m.Spectral):
+            return self._spectral(node, terms, pair)
+        if pair is None or (isinstance(node, m.SquareRoot) and not _has_root(*pair)):
+            return None
+        return Kronecker(*map(of, pair))
+
+    def _spectral(
+        self, node: m.Spectral, terms: list[Network], pair: tuple[m.Matrix, m.Matrix] | None
+    ) -> m.Matrix | None:
+        (x,), body = node.function.variables, node.function.expr
+        if self.thorough and isinstance(inside := self.written(node.matrix), AsDiagonal):
+            return AsDiagonal(m.Entrywise(node.function, inside.matrix))
+        if pair and isinstance(m.unscaled(pair[0])[1], m.Identity):
+            pair = m.unscaled(pair[0])[1], pair[1] * m.unscaled(pair[0])[0]
+        if pair and any(map(_is_identity, pair)) and all(map(is_symmetric, pair)):
+            if not all(map(_is_identity, pair)):
+                return Kronecker(*(p if _is_identity(p) else m.Spectral(node.function, p) for p in pair))
+        elif body.is_Pow and body.base == x and not body.exp.has(x):
+            pair = pair if pair and all(map(has_nonnegative_spectrum, pair)) else None
+        else:
+            is_exponential = isinstance(body, sp.exp) and not (body.exp / x).has(x)
+            pair = kronecker_summands(terms) if is_exponential else None
+        if pair and all(map(is_symmetric, pair)) and not all(map(_is_identity, pair)):
+            return Kronecker(*(m.Spectral(node.function, p) for p in pair))
+        return None
+
+    def _entrywise(self, node: m.Entrywise) -> list[Network]:
+        """Sums and products in the function are sums and Hadamard products of matrices."""
+        (x,), matrix = node.function.variables, self.written(node.matrix)
+
+        def of(body: sp.Expr) -> list[Network]:
+            if not body.has(x):
+                return [net.ones(node.shape).scaled(self.written(body))]
+            if body == x:
+                return self(matrix)
+            if body.is_Add:
+                return [term for part in body.args for term in of(part)]
+            if body.is_Mul:
+                return _joined(net.hadamard, [of(part) for part in body.args])
+            base, k = body.args if body.is_Pow else (body, sp.S.One)
+            if k.is_Integer and 1 < abs(k) <= MAX_ENTRYWISE_POWER:
+                return _joined(net.hadamard, [of(base ** sp.sign(k))] * abs(int(k)))
+            function = sp.Lambda(x, body)
+            if isinstance(matrix, m.Transposed | Vectorised | DiagonalOf) and (
+                # The function need not be defined off the diagonal.
+                not isinstance(matrix, DiagonalOf) or isinstance(body, _ENTIRE) and body.args == (x,)
+            ):
+                return self(type(matrix)(m.Entrywise(function, matrix.matrix)))
+            if body == 1 / x and matrix.shape[1] == 1:
+                return self(DiagonalOf(m.Inverse(AsDiagonal(matrix))))
+            return [net.single(m.Entrywise(function, matrix))]
+
+        return of(node.function.expr)
+
+
+_ENTIRE = (sp.exp, sp.sin, sp.cos, sp.sinh, sp.cosh, sp.erf, sp.Abs)
+
+
+def _has_root(left: m.Matrix, right: m.Matrix) -> bool:
+    """Whether the principal root of their Kronecker product is the product of theirs."""
+    pair = left, right
+    return any(map(_is_identity, pair)) or all(is_symmetric(p) and has_nonnegative_spectrum(p) for p in pair)
+
+
+def networks(matrix: m.Matrix) -> list[Network]:
+    """The terms of a matrix, with every sum multiplied out. Raises BeyondMethod past MAX_TERMS terms.
+
+    A scalar factor, with any traces in it, is contracted and stays in the coefficient.
+    """
+    return [term.fresh() for term in Contraction(thorough=True)(matrix)]
+
+
+def contracted(expression: _Node, thorough: bool = False) -> _Node:
+    """An equal scalar, matrix or Tuple, with kron and vec gone wherever they can be contracted.
+
+    So tr(kron(A, B)) is tr(A)*tr(B). The result is defined wherever the expression is. If `thorough`, all
+    sums under these operations are multiplied out and entrywise maps are taken apart, as a proof needs.
+    """
+    result: _Node = Contraction(thorough).written(expression)
+    return result
