@@ -8,7 +8,7 @@ import json
 import os
 import sys
 
-from .compose import KINDS, draw
+from .compose import KINDS, SUITES, draw
 from .score import passes, shown, summary, verified
 
 
@@ -17,13 +17,17 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=2000, help="how many claims to draw")
     parser.add_argument("--seed", type=int, default=0, help="a claim depends only on this and its index")
     parser.add_argument("--timeout", type=float, default=15, help="seconds for each claim")
+    parser.add_argument("--suite", choices=SUITES, help="general by default, or the one that has --kind")
     parser.add_argument("--kind", choices=KINDS, help="keep only the drawn claims of this kind")
     parser.add_argument("--only", type=int, nargs="+", metavar="INDEX", help="draw just these claims")
     parser.add_argument("--show", action="store_true", help="print the claims as TOML, and verify nothing")
     parser.add_argument("--log", metavar="FILE", help="write one line of JSON for each verdict")
     options = parser.parse_args()
 
-    drawn = (draw(options.seed, index) for index in dict.fromkeys(options.only or range(options.count)))
+    suite = options.suite or next((name for name in SUITES if options.kind in SUITES[name]), "general")
+    drawn = (
+        draw(options.seed, index, suite) for index in dict.fromkeys(options.only or range(options.count))
+    )
     claims = [claim for claim in drawn if options.kind in (None, claim.kind)]
     if not claims:
         parser.error("no claim is selected: raise --count, or leave out --kind")

@@ -5,14 +5,28 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import delicate, inequalities, kinks, limits, matrices, roots
+from . import (
+    averages,
+    covariances,
+    delicate,
+    gradients,
+    inequalities,
+    kinks,
+    letters,
+    limits,
+    matrices,
+    order,
+    roots,
+    tensors,
+)
 from .notation import tidy
 from .scene import Scene, Statement, fill
 
 Family = Callable[[Scene], Statement]
+Kinds = dict[str, tuple[int, tuple[Family, ...]]]
 
 # The weight of each kind, and its families.
-KINDS: dict[str, tuple[int, tuple[Family, ...]]] = {
+GENERAL: Kinds = {
     "kinks": (10, (kinks.derivative,)),
     "means": (10, (kinks.scaled_mean, kinks.scaled_mean, kinks.hidden_jump)),
     "cancellation": (5, (delicate.cancellation,)),
@@ -32,6 +46,18 @@ KINDS: dict[str, tuple[int, tuple[Family, ...]]] = {
     "integers": (4, (inequalities.integers,)),
     "functions": (4, (inequalities.every_function,)),
 }
+ALGEBRA: Kinds = {
+    "gradients": (3, (gradients.backpropagated, gradients.backpropagated, gradients.in_a_vector)),
+    "tensors": (3, (tensors.kronecker, tensors.entrywise)),
+    "pseudoinverses": (2, (letters.pseudoinverse,)),
+    "powers": (2, (letters.whole_power,)),
+    "special-matrices": (2, (letters.special,)),
+    "order": (3, (order.norms, order.loewner)),
+    "exact-means": (3, (averages.polynomial, averages.polynomial, averages.inverse_wishart)),
+    "covariances": (2, (covariances.traces, covariances.sample_limit)),
+}
+SUITES = {"general": GENERAL, "algebra": ALGEBRA}
+KINDS = GENERAL | ALGEBRA
 # Two ways to write one strictly increasing function on the reals.
 INCREASING = (
     ("atan(U)", "atan(U)"),
@@ -132,13 +158,14 @@ def document(scene: Scene, name: str, text: str) -> dict[str, Any]:
     return scene.sections | {"claims": {name: claim}}
 
 
-def draw(seed: int, index: int) -> Claim:
+def draw(seed: int, index: int, suite: str = "general") -> Claim:
     """Claim number `index` of a seed. Its kind and truth are drawn first, and then claims until one fits."""
-    rng = random.Random(f"{seed}/{index}")
-    (kind,) = rng.choices(list(KINDS), [weight for weight, _ in KINDS.values()])
-    truth, mixed = rng.random() < 0.5, rng.random() < 0.35
+    rng, kinds = random.Random(f"{seed}/{index}"), SUITES[suite]
+    (kind,) = rng.choices(list(kinds), [weight for weight, _ in kinds.values()])
+    # The vectors of the algebra have the names of the other families' parameters.
+    truth, mixed = rng.random() < 0.5, rng.random() < 0.35 and kinds is GENERAL
     # One file has one set of matrices, so they never come second.
-    second = rng.choice([other for other in KINDS if other != kind and "matrices" not in other])
+    second = rng.choice([other for other in GENERAL if other != kind and "matrices" not in other])
     for attempt in range(10_000):
         scene = Scene(rng)
         statement = rng.choice(KINDS[kind][1])(scene)

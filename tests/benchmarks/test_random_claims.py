@@ -19,7 +19,7 @@ sys.path.append(str(ROOT / "benchmarks"))
 from random_claims import compose, score
 from random_claims.scene import Scene
 
-FAMILIES = {family.__name__: family for _, families in compose.KINDS.values() for family in families}
+FAMILIES = {family.__name__: family for _, families in compose.GENERAL.values() for family in families}
 NAMED = {"real": "(-inf, inf)", "positive": "(0, inf)", "nonnegative": "[0, inf)", "nonpositive": "(-inf, 0]"}
 OPERATORS = {"Add": operator.add, "Sub": operator.sub, "Mult": operator.mul, "Div": operator.truediv}
 OPERATORS |= {"Pow": operator.pow, "MatMult": operator.matmul}
