@@ -73,6 +73,7 @@ class Domain:
 
 REAL = Domain()
 POSITIVE = Domain(low=sp.S.Zero)
+COUNT = Domain("integer", sp.S.One, low_closed=True)
 NONNEGATIVE = Domain(low=sp.S.Zero, low_closed=True)
 UPPER = Domain("upper")
 

@@ -17,6 +17,7 @@ from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import NoRuleError, ResolventError, UndefinedError
 from resolvent.derive.language.matrix_kinds import Covariance, Deterministic
 from resolvent.derive.language.model import Point
+from resolvent.derive.proofs.matrix_sizes import meeting, on_sizes, size_units
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
 
 # The first trials are generic and small, for a witness that is easy to read.
@@ -66,18 +67,6 @@ def _shape(leaf: m.Named, sizes: dict[str, int]) -> list[int]:
     return [int(extent.xreplace({m.Size(name): k for name, k in sizes.items()})) for extent in leaf.shape]
 
 
-def _units(stated: sp.Basic) -> dict[str, int]:
-    """What each size must be a multiple of, for every dimension and every block to be whole."""
-    units = {size.name: 1 for size in sp.ordered(stated.atoms(m.Size))}
-    for leaf in stated.atoms(m.Named):
-        parts = [w.q for w in leaf.weights if w.is_Rational] if isinstance(leaf, Deterministic) else []
-        for extent in leaf.shape:
-            shares = [int(sp.denom(c)) for c in extent.as_coefficients_dict().values()]
-            for size in extent.free_symbols:
-                units[size.name] = math.lcm(units[size.name], math.lcm(*parts) * math.lcm(*shares))
-    return units
-
-
 def _sign(lhs: Value, rhs: Value) -> int | None:
     """The sign of rhs - lhs, or None if balls cannot tell it from 0."""
     if isinstance(lhs, fmpq) and isinstance(rhs, fmpq):
@@ -121,7 +110,7 @@ class MatrixTrials:
     ) -> None:
         stated = sp.Tuple(*link.sides, *given)
         self.lhs, self.rhs = differentiated(link.sides)
-        self.operator, self.points, self.units = link.operator, points, _units(stated)
+        self.operator, self.points, self.units = link.operator, points, size_units(stated)
         scalars = sp.ordered(stated.free_symbols - stated.atoms(m.Size))
         # The values to try for a scalar that the points leave free.
         self.choices = {symbol: [x for x in _SCALARS if _admits(symbol, x)] for symbol in scalars}
@@ -149,6 +138,7 @@ class MatrixTrials:
         self.fixed = {
             c.lhs.name: int(c.rhs) for c in equations if isinstance(c.lhs, m.Size) and c.rhs.is_Integer
         }
+        self.on_sizes = on_sizes(given)
         self.held: list[Instance] = []
         self.outcomes: Counter[str] = Counter()
         self.slack = math.inf
@@ -185,6 +175,9 @@ class MatrixTrials:
             sizes |= {name: int(share * step) * self.units[name] for name, share in shares.items()}
             if max(sizes.values()) > (MAX_SIZE if trial < 2 or is_huge else max(self.reach, 16)):
                 return None
+        sizes = meeting(self.on_sizes, sizes, point, self.units, generator, self.proportions) or sizes
+        if any(math.prod(_shape(leaf, sizes)) > 4 * MAX_SIZE**2 for leaf in self.leaves):
+            return None
         matrices: dict[str, sp.ImmutableMatrix] = {}
         scale = sp.Integer(10) ** generator.choice((0, 0, 0, 0, -1, 1, -3, 3, -9, 9))
         for leaf in self.leaves:

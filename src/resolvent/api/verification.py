@@ -9,13 +9,17 @@ from functools import partial
 from os import PathLike, fspath
 from typing import TypeAlias
 
+import sympy as sp
+
 from resolvent.api.scheduling import require, scheduled
 from resolvent.claims.audit import Audit, Entry, ModelClaim, entries_of, judge, pending
 from resolvent.claims.effort import Effort
 from resolvent.claims.problems import problems_of
 from resolvent.claims.python import PythonClaim
+from resolvent.derive.language.domains import COUNT
 from resolvent.derive.language.errors import InputError, ResolventError, TimeLimitError
-from resolvent.derive.language.model import Model
+from resolvent.derive.language.matrices import ANY, Size
+from resolvent.derive.language.model import Model, Parameter
 from resolvent.derive.language.precision import exclusive
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.derive.language.watching import CAN_WATCH, side_by_side
@@ -69,8 +73,16 @@ def _listed(model: Model) -> set[str]:
     return {*model.vectors, *model.covariances}
 
 
+def _parameters(model: Model) -> tuple[Parameter, ...]:
+    """With the sizes that are declared nowhere, which can be pinned too."""
+    sides = (side for claim in model.claims for link in claim.links for side in link.sides)
+    sizes = sp.Tuple(*model.matrices.values(), *sides).atoms(Size) - {ANY, *model.sizes}
+    free = sp.ordered(sizes - {parameter.symbol for parameter in model.parameters})
+    return (*(Parameter(size, COUNT) for size in free), *model.parameters)
+
+
 def _declared(model: Model) -> set[str]:
-    return {*(parameter.name for parameter in model.parameters), *model.functions, *_listed(model)}
+    return {*(parameter.name for parameter in _parameters(model)), *model.functions, *_listed(model)}
 
 
 def _efforts(entries: Sequence[Entry], values: Mapping[str, object], effort: Effort) -> list[Effort]:
@@ -88,7 +100,7 @@ def _efforts(entries: Sequence[Entry], values: Mapping[str, object], effort: Eff
             name: value for name, value in values.items() if canonical(name.partition(".")[0]) not in others
         }
         # A claim is about the whole domain, so defaults pin nothing.
-        free = tuple(replace(parameter, default=None) for parameter in model.parameters)
+        free = tuple(replace(parameter, default=None) for parameter in _parameters(model))
         bare = replace(model, parameters=free, functions=dict.fromkeys(model.functions), upstream=None)
         sweep = read_values(bare, own, complete=False)
         if len(sweep) > MAX_PINNED:

@@ -27,6 +27,8 @@ class Effort:
     deadline: float = float("inf")
     # Whether to simulate a random-matrix claim even when the engine has decided it.
     simulate: bool = False
+    # Whether a mean over random matrices that has no closed form may be sampled.
+    samples: bool = True
 
     @property
     def left(self) -> float:

@@ -14,6 +14,7 @@ from resolvent.claims.vectors import decide_for_vectors
 from resolvent.derive.language.claims import Claim, Comparison, plainly
 from resolvent.derive.language.errors import InputError, ResolventError
 from resolvent.derive.language.matrices import Matrix, Size
+from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit, Substitution
 from resolvent.derive.language.printing import text
@@ -88,6 +89,10 @@ def decide_link(model: Model, comparison: Comparison, effort: Effort) -> Finding
         from resolvent.claims.simulated import signed_by_simulation
 
         return signed_by_simulation(model, comparison, finding, effort)
+    if formulas.has(Mean):
+        from resolvent.claims.sampled import signed_by_sampling
+
+        return signed_by_sampling(model, comparison, finding, effort)
     return signed(model, comparison, finding, effort)
 
 

@@ -8,7 +8,7 @@ import sympy as sp
 
 from resolvent.claims.asymptotic import decide_asymptotic
 from resolvent.claims.effort import Effort
-from resolvent.claims.finite_matrices import decide_finite
+from resolvent.claims.means import decide_exact
 from resolvent.claims.proportions import is_about_finite_sizes, limit_conditions
 from resolvent.claims.scalar import decide_scalar
 from resolvent.claims.simulated import decide_by_simulation, mean_gap, seems_to_settle
@@ -47,7 +47,7 @@ class _Readings:
         self.link, self.conditions = link, limit_conditions(model, link, given)
 
     def exact(self, why: str, effort: Effort | None = None) -> Finding:
-        found = decide_finite(self.model, self.stated, self.given, effort or self.effort)
+        found = decide_exact(self.model, self.stated, self.given, effort or self.effort)
         return _with_evidence(found, f"{why}, so the claim is read as exact.")
 
     def _as_limit(self, found: Finding, how: str) -> Finding:
@@ -92,7 +92,7 @@ class _Readings:
             return found
         # What holds for all matrices holds in the limit too, at least weakly.
         proof = self.effort.attempt(
-            partial(decide_finite, self.model, self.stated, self.given, self.effort, True), 0.3, 4
+            partial(decide_exact, self.model, self.stated, self.given, self.effort, True), 0.3, 4
         )
         if proof and proof.verdict == "proved":
             return proof
@@ -204,9 +204,9 @@ def decide_matrices(model: Model, link: Link, given: Sequence[sp.Rel], effort: E
     sizes = formulas.atoms(m.Size)
     has_limit = sizes and sizes <= set(model.sizes) and all(x.has_limit for x in formulas.atoms(m.Named))
     if isinstance(link.lhs, m.Matrix) or not has_limit:
-        return decide_finite(model, link, given, effort)
+        return decide_exact(model, link, given, effort)
     if link.operator in ("=", "<=", ">=") and not formulas.has(Limit, BigO):
-        exact = effort.attempt(lambda: decide_finite(model, link, given, effort, proof_only=True), 0.2, 4)
+        exact = effort.attempt(lambda: decide_exact(model, link, given, effort, proof_only=True), 0.2, 4)
         if exact and exact.verdict == "proved":
             return exact
     if exact_only := sorted(node.label for node in formulas.atoms(*TENSORS)):

@@ -124,7 +124,7 @@ def suggest(model: Model, claim: Claim, index: int, effort: Effort) -> str:
     fitted = (repair for sample in samples[-2:] for repair in _fitted(link, *sample))
     seen = {link}
     # A repair has to hold on the whole domain, not only at the pinned points.
-    unpinned = Effort(effort.seed, functions=effort.functions, deadline=effort.deadline)
+    unpinned = Effort(effort.seed, functions=effort.functions, deadline=effort.deadline, samples=False)
     for name, repaired in chain(islice(local, 1), fitted, local):
         if effort.left < 0.3:
             break

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from resolvent.derive.language.domains import NAMED_DOMAINS, REAL, Domain
+from resolvent.derive.language.domains import COUNT, NAMED_DOMAINS, REAL, Domain
 from resolvent.derive.language.errors import InputError
 from resolvent.reading import syntax
 from resolvent.reading.expressions import scalar
@@ -15,7 +15,7 @@ from resolvent.reading.scope import Scope
 
 _NAMED = {
     **NAMED_DOMAINS,
-    "positive integer": Domain("integer", low=sp.S.One, low_closed=True),
+    "positive integer": COUNT,
     "nonnegative integer": Domain("integer", low=sp.S.Zero, low_closed=True),
 }
 _INTERVAL = re.compile(r"(integer)?\s*([(\[])(.*)([)\]])", re.DOTALL)
