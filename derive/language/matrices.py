@@ -226,8 +226,9 @@ class Scaled(Unary):
         negative = self.scalar.could_extract_minus_sign() and not self.scalar.is_Add
         scalar = -self.scalar if negative else self.scalar
         above, below = (scalar, sp.S.One) if show.is_latex else sp.fraction(scalar)
-        before = "" if above == 1 else show(above, sp.Add) + (r" \, " if show.is_latex else "*")
-        after = "" if below == 1 else f"/{show(below, sp.Add, sp.Mul)}"
+        loose = (sp.Add, *(type(x) for x in (above, below) if getattr(x, "is_bare", False)))
+        before = "" if above == 1 else show(above, *loose) + (r" \, " if show.is_latex else "*")
+        after = "" if below == 1 else f"/{show(below, *loose, sp.Mul)}"
         return f"{'-' * negative}{before}{show(self.matrix, MatrixSum)}{after}"
 
 

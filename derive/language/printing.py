@@ -10,7 +10,9 @@ import sympy as sp
 from sympy.printing.latex import LatexPrinter, accepted_latex_functions
 from sympy.printing.str import StrPrinter
 
+from resolvent.derive.language.matrices import Notation
 from resolvent.derive.language.naming import GREEK, among, constant, is_taken, name_of, nodes_of, typeset
+from resolvent.derive.language.spellings import Form, SquaredNorm
 
 _MATHEMATICAL = {
     **{"\\": r"\backslash", "^": r"\wedge", "~": r"\sim", "<": "<", ">": ">", "|": "|", "−": "-", "′": "'"},
@@ -46,6 +48,11 @@ class _TextPrinter(StrPrinter):
     def _print_Relational(self, relation: sp.Rel) -> str:
         sign = "=" if relation.rel_op == "==" else relation.rel_op
         return f"{self._print(relation.lhs)} {sign} {self._print(relation.rhs)}"
+
+    def _print_Pow(self, power: sp.Pow, rational: bool = False) -> str:
+        if isinstance(power.base, SquaredNorm):
+            return power.base.raised(Notation(self, is_latex=False), power.exp)
+        return str(super()._print_Pow(power, rational))
 
     def _print_And(self, node: sp.And | sp.Or) -> str:
         if isinstance(node, sp.And) and node.has(sp.Or):
@@ -102,6 +109,13 @@ class _LatexPrinter(LatexPrinter):
         terms: list[sp.Expr] = super()._as_ordered_terms(total, order)
         is_constant = total.is_number and not total.has(sp.I)
         return sorted(terms, key=lambda term: term.could_extract_minus_sign()) if is_constant else terms
+
+    def _print_Pow(self, power: sp.Pow) -> str:
+        if isinstance(power.base, SquaredNorm):
+            return power.base.raised(Notation(self, is_latex=True), power.exp)
+        if isinstance(power.base, Form) and power.exp.is_Integer and power.exp > 0:
+            return power.base._latex(self, self._print(power.exp))
+        return str(super()._print_Pow(power))
 
     def _call(self, head: str, arguments: Iterable[sp.Basic], exp: str | None) -> str:
         listed = ",".join(map(self._print, arguments))

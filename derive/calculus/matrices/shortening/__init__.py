@@ -1,0 +1,1 @@
+"""The parts of the search for the shortest form of an exact expression."""
