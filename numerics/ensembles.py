@@ -43,6 +43,8 @@ class Kind(NamedTuple):
     weights: Callable[[Sequence[Any]], Sequence[Any]] = lambda arguments: ()
     # The number of equal blocks that its rows must split into.
     blocks: Callable[[Sequence[Any]], int] = lambda arguments: 1
+    # Whether its entries can move only in mirrored pairs.
+    is_symmetric: bool = False
 
 
 def _with_variance(given: Ingredients) -> Array:
@@ -65,9 +67,10 @@ def _blocks(given: Ingredients) -> Array:
 
 
 KINDS = {
-    **dict.fromkeys(("matrix", "symmetric", "positive_definite", "orthogonal", "covariance"), Kind(None)),
+    **dict.fromkeys(("matrix", "orthogonal"), Kind(None)),
+    **dict.fromkeys(("symmetric", "positive_definite", "covariance"), Kind(None, is_symmetric=True)),
     "gaussian": Kind(_with_variance, noise=lambda rng, shape: rng.standard_normal(shape)),
-    "wigner": Kind(_with_variance, noise=_symmetric_normal),
+    "wigner": Kind(_with_variance, noise=_symmetric_normal, is_symmetric=True),
     "diagonal": Kind(_diagonal, weights=lambda arguments: arguments[len(arguments) // 2 :]),
     "blocks": Kind(_blocks, blocks=lambda arguments: isqrt(len(arguments))),
 }

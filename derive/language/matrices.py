@@ -244,7 +244,8 @@ class Transposed(Unary):
     def printed(self, show: Notation) -> str:
         if show.is_latex:
             return super().printed(show)
-        return f"{show(self.matrix, MatrixSum, MatrixProduct, Scaled)}.T"
+        powers = [type(self.matrix)] * (self.matrix.label == "power")
+        return f"{show(self.matrix, MatrixSum, MatrixProduct, Scaled, *powers)}.T"
 
 
 class Inverse(Unary):

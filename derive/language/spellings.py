@@ -38,7 +38,9 @@ class SquaredNorm(m.Trace):
             return rf"\left\|{show(first.matrix)}\right\|" + f"^{{{show(power)}}}" * (power != 1)
         norm = f"norm({show(first.matrix)})"
         is_bare = power.is_Symbol or (power.is_Integer and power > 0)
-        return {1: norm, -1: f"1/{norm}"}.get(power, f"{norm}**{show(power) if is_bare else f'({show(power)})'}")
+        return {1: norm, -1: f"1/{norm}"}.get(
+            power, f"{norm}**{show(power) if is_bare else f'({show(power)})'}"
+        )
 
     def _sympystr(self, printer: Any) -> str:
         return self.raised(m.Notation(printer, is_latex=False), sp.S.One)

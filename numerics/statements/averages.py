@@ -22,7 +22,7 @@ from resolvent.numerics.monte_carlo import BATCHES
 from resolvent.numerics.statements.batches import Batch, plain, varies
 from resolvent.numerics.statements.heavy_tails import Deviations, Tail, is_polynomial
 from resolvent.numerics.statements.integrands import switches
-from resolvent.numerics.statements.matrices import ENTRY_WORK, Setting
+from resolvent.numerics.statements.matrices import ENTRY_WORK, SLOPES, Setting
 from resolvent.numerics.statements.nodes import Node, as_node
 from resolvent.numerics.statements.proportions import value_of
 
@@ -35,7 +35,6 @@ INNER_DRAWS = 32
 OVERDRAFT = 10
 # The entries of one random matrix.
 MOST_ENTRIES = 1_000_000
-_SLOPES = ("diff", "gradient", "jacobian")
 
 
 @dataclass(frozen=True)
@@ -208,7 +207,7 @@ def _refuse_what_cannot_be_sampled(subject: Node, given: Mapping[str, Array]) ->
         if is_drawn and leaf.data[1] not in given and not value_of(leaf):
             raise UnsupportedError(f"{leaf.data[1]} needs a value, since no mean is taken over it")
     for node in subject.walk():
-        if node.head in _SLOPES and any(map(_has_kinks, node.parts[0].outermost("average"))):
+        if node.head in SLOPES and any(map(_has_kinks, node.parts[0].outermost("average"))):
             raise UnsupportedError("sampling takes no derivative of a mean that has a kink or a jump")
 
 

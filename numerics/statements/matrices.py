@@ -13,6 +13,7 @@ from resolvent.numerics.covariances import Joint, quantiles
 from resolvent.numerics.ensembles import Array
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
 from resolvent.numerics.statements.arrays import Arrays, Formula, hoisted
+from resolvent.numerics.statements.differences import by_entries
 from resolvent.numerics.statements.evaluation import Evaluation, Statement
 from resolvent.numerics.statements.functions import Ball, inexact
 from resolvent.numerics.statements.integrands import carried_out, depth, standardised
@@ -29,6 +30,7 @@ COSTS = {"inverse": 5, "power": 4, "logdet": 15, "pinv": 25, "spectral": 15}
 SINGULAR = 1e14
 # A singular value below this share of the largest is the rounding of a zero.
 NEGLIGIBLE = 1e-12
+SLOPES = ("diff", "gradient", "jacobian")
 _OF_MATRICES = frozenset({"matrix", "identity", "zero", "stack", "entrywise", "spectral", *FUNCTIONALS})
 
 
@@ -103,9 +105,9 @@ def _exact(x: complex) -> Ball:
 
 def _order(node: Node) -> int:
     """How deeply derivatives of matrices are nested."""
-    if "diff" not in node.heads or node.heads.isdisjoint(_OF_MATRICES):
+    if node.heads.isdisjoint(SLOPES) or node.heads.isdisjoint(_OF_MATRICES):
         return 0
-    return (node.head == "diff") + max(map(_order, node.parts))
+    return (node.head in SLOPES) + max(map(_order, node.parts))
 
 
 class Sample:
@@ -121,6 +123,8 @@ class Sample:
         self.shift = 0.5
         # Each term of a sum, and each entry that is given, errs by about this share.
         self.jitter = 0.0
+        # What the steps of differences are multiplied by.
+        self.stretch = 1.0
         self.refuses_singular = False
         # By the power of the scale that it grows with.
         self.work = np.zeros(4)
@@ -182,12 +186,26 @@ class Sample:
             raise UnsupportedError("finite matrices are not differentiated in an unknown")
         moved, known, sides = self._moved, self._known, []
         x = moved.get(name, self.setting.point[name])
-        h = self.setting.step * (abs(x) or 1)
+        h = self.setting.step * self.stretch * (abs(x) or 1)
         for value in (x + h, x - h):
             self._moved, self._known = moved | {name: value}, {}
             sides.append(self(body))
         self._moved, self._known = moved, known
         return (sides[0] - sides[1]) / (2 * h)
+
+    def _in_a_matrix(self, node: Node) -> Array:
+        (body, variable), given, known = node.parts, self.given, self._known
+        label, name = variable.data
+
+        def at(value: Array) -> Any:
+            self.given, self._known = {**given, name: value}, {}
+            return self(body)
+
+        step, is_symmetric = self.setting.step * self.stretch, ensembles.kind_named(label).is_symmetric
+        try:
+            return by_entries(at, self(variable), step, is_symmetric, node.head == "gradient", self.work)
+        finally:
+            self.given, self._known = given, known
 
     def _covariance(self, name: str, value: Node, rows: int) -> Array:
         if value.head == "given":
@@ -262,7 +280,9 @@ class Sample:
                     node.parts[0].substituted({node.data[0][0]: as_node(k)}) for k in range(low, high + 1)
                 )
                 return sum(map(self, terms), 0.0)
-            case "gradient" | "jacobian" | "average":
+            case "gradient" | "jacobian":
+                return self._in_a_matrix(node)
+            case "average":
                 raise UnsupportedError(f"the checkers take no {node.head}")
             case "piecewise":
                 pieces = zip(node.parts[::2], node.parts[1::2], strict=True)
@@ -315,12 +335,13 @@ class Sample:
 def on_matrices(
     setting: Setting, sides: Sequence[Node], sizes: Mapping[str, int], given: Mapping[str, Array]
 ) -> list[list[Ball]]:
-    """The entries of each side at given matrices. Their errors are estimated by shaking the inputs."""
+    """The entries of each side at given matrices. Their errors show when inputs and steps are shaken."""
     runs = []
     with np.errstate(all="ignore"):
         for k in range(4):
             sample = Sample(setting, sizes, np.random.default_rng(k))
             sample.given, sample.jitter, sample.refuses_singular = given, 1e-15 * bool(k), not k
+            sample.stretch = (1, 1, 2, 0.5)[k]
             try:
                 values = [sample(side) for side in sides]
             except (np.linalg.LinAlgError, NoValueError):

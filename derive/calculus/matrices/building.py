@@ -49,8 +49,10 @@ def transposed(matrix: m.Matrix) -> m.Matrix:
             return matrix.T
         case Kronecker():
             return Kronecker(*map(transposed, matrix.args))
-        case Power() if chains.is_symmetric(matrix.matrix):
-            return matrix
+        case Power():
+            return Power(matrix.exponent, transposed(matrix.matrix))
+        case m.Stack():
+            return m.Stack(*(sp.Tuple(*map(transposed, column)) for column in zip(*matrix.args, strict=True)))
     return chains.turned(matrix)
 
 

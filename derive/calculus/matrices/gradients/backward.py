@@ -152,7 +152,9 @@ class Backward:
                         self.pulled(
                             block,
                             b.times(
-                                b.block_column(node.heights, i).T, weight, b.block_column(node.widths, j)
+                                b.transposed(b.block_column(node.heights, i)),
+                                weight,
+                                b.block_column(node.widths, j),
                             ),
                         )
                         for i, row in enumerate(node.args)

@@ -66,7 +66,10 @@ class LinearMap:
                 i = self._place(node)
                 return b.times(*node.args[:i], self(node.args[i], b.times(*node.args[i + 1 :], right)))
             case m.Stack():
-                parts = [b.times(b.block_column(node.widths, j).T, right) for j in range(len(node.widths))]
+                parts = [
+                    b.times(b.transposed(b.block_column(node.widths, j)), right)
+                    for j in range(len(node.widths))
+                ]
                 rows = (b.plus(map(self, row, parts), (row[0].shape[0], shape[1])) for row in node.args)
                 return m.Stack(*map(sp.Tuple, rows))
             case tensors.AsDiagonal():
@@ -112,6 +115,9 @@ class LinearMap:
                 return [(b.scale(node.scalar, a), u, z) for a, u, z in self._sandwiches(node.matrix)]
             case m.Scaled():
                 return [(node.matrix, m.Scaled(node.scalar, b.ones(columns)), m.Identity(columns))]
+            case tensors.Hadamard():
+                i = self._place(node)
+                return [_times_entries(node.args[1 - i], *found) for found in self._sandwiches(node.args[i])]
             case m.MatrixProduct():
                 i = self._place(node)
                 before, after = node.args[:i], node.args[i + 1 :]
@@ -136,6 +142,19 @@ class LinearMap:
                 front = _column_by_column(turned, a)
             found.append(b.times(front, self(u)))
         return found
+
+
+def _times_entries(
+    other: m.Matrix, a: m.Matrix, u: m.Matrix, z: m.Matrix
+) -> tuple[m.Matrix, m.Matrix, m.Matrix]:
+    """hadamard(other, a @ diag(u) @ z) in that same form, where a or z has rank one."""
+    if columns := b.outer(z):
+        moved = b.times(a, b.hadamard(columns[0], u))
+        return m.Identity(a.shape[0]), moved, b.times(other, b.as_diagonal(columns[1]))
+    if columns := b.outer(a):
+        moved = b.times(b.transposed(z), b.hadamard(columns[1], u))
+        return b.times(b.as_diagonal(columns[0]), other), moved, m.Identity(z.shape[1])
+    raise m.no_rule(tensors.Hadamard(other, other), _TASK)
 
 
 def _column_by_column(left: m.Matrix, right: m.Matrix) -> m.Matrix:

@@ -90,7 +90,9 @@ class Search:
                 if math.prod(map(len, factors)) > MOST_TERMS:
                     return self.terms(node, False)
                 return collected(
-                    self.words.cancelled(sum((word for word, _ in choice), ()), sp.Mul(*(c for _, c in choice)))
+                    self.words.cancelled(
+                        sum((word for word, _ in choice), ()), sp.Mul(*(c for _, c in choice))
+                    )
                     for choice in product(*(factor.items() for factor in factors))
                 )
         return collected(map(as_term, m.terms(self.atom(node))))
@@ -126,7 +128,9 @@ class Search:
                 if x == y and not one.function.has(m.Functional):
                     found.append(self.matrix(mapped(one, one.function.expr * other.function.expr)))
             if columns := b.outer(one):
-                found.append(self.matrix(b.times(b.as_diagonal(columns[0]), other, b.as_diagonal(columns[1]))))
+                found.append(
+                    self.matrix(b.times(b.as_diagonal(columns[0]), other, b.as_diagonal(columns[1])))
+                )
         return b.scale(c, least(found))
 
     def _atom(self, node: m.Matrix) -> m.Matrix:
@@ -142,8 +146,8 @@ class Search:
                 inside = self.matrix(node.matrix)
                 return inside if isinstance(inside, m.Identity) else Power(node.exponent, inside)
             case m.Entrywise() | m.Spectral():
-                function = sp.Lambda(node.function.variables, self.scalar(node.function.expr))
-                return type(node)(function, self.matrix(node.matrix))
+                whole = type(node)(node.function, self.matrix(node.matrix))
+                return mapped(whole, self.scalar(node.function.expr))
             case tensors.Hadamard():
                 return self._hadamard(*map(self.matrix, node.args))
             case tensors.Kronecker():
@@ -153,7 +157,8 @@ class Search:
             case tensors.AsDiagonal():
                 return b.as_diagonal(self.matrix(node.matrix))
             case tensors.DiagonalOf():
-                found = b.diagonal_of(self.matrix(node.matrix))
+                inside = self.matrix(node.matrix)
+                found = b.diagonal_of(inside.matrix if isinstance(inside, m.Transposed) else inside)
                 return found if isinstance(m.unscaled(found)[1], tensors.DiagonalOf) else self.matrix(found)
             case m.Stack():
                 rows = [sp.Tuple(*map(self.matrix, row)) for row in node.args]
@@ -179,7 +184,9 @@ class Search:
         if isinstance(word[0], m.MatrixSum | m.Transposed) and not word[1:]:
             return m.Trace(word[0].matrix if isinstance(word[0], m.Transposed) else word[0])
         turns = [word[i:] + word[:i] for i in range(len(word))]
-        for turn in dict.fromkeys([turns[0], turns[len(word) // 2], *(x for x in turns if x[0].shape[0] == 1)]):
+        for turn in dict.fromkeys(
+            [turns[0], turns[len(word) // 2], *(x for x in turns if x[0].shape[0] == 1)]
+        ):
             shorter, c = self.words.cancelled(turn, sp.S.One)
             if shorter != turn:
                 return c * self._trace_of_word(shorter, turn[0].shape[0])

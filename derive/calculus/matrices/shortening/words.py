@@ -87,10 +87,12 @@ def _blockwise(left: m.Stack, right: m.Stack) -> m.Matrix:
 
 
 class Words:
-    """`tidy` shortens a matrix or a scalar that a cancellation has made."""
+    """`matrix` and `scalar` shorten what a cancellation has made."""
 
     def __init__(self, matrix: Callable[[m.Matrix], m.Matrix], scalar: Callable[[sp.Expr], sp.Expr]) -> None:
         self.matrix, self.scalar = matrix, scalar
+        # One order for the terms of each sum.
+        self._spellings: dict[frozenset[object], m.Matrix] = {}
         self._sums: dict[tuple[object, ...], m.Matrix] = {}
 
     def _joined(self, left: m.Matrix, right: m.Matrix) -> m.Matrix | None:
@@ -101,7 +103,10 @@ class Words:
         if isinstance(left, m.SquareRoot) and left == right:
             inside: m.Matrix = left.matrix
             return inside
-        if Power in (type(left), type(right)) and (low := _as_power(left))[0] == (high := _as_power(right))[0]:
+        if (
+            Power in (type(left), type(right))
+            and (low := _as_power(left))[0] == (high := _as_power(right))[0]
+        ):
             return b.power(low[1] + high[1], low[0])
         if isinstance(left, AsDiagonal) and right == b.ones(size):
             return self.matrix(left.matrix)
@@ -147,7 +152,11 @@ class Words:
         parts = [x for word, c in terms for x in m.terms(m.scaled(self.scalar(c), spelt(word, size)))]
         leader = next((x for x in parts if not m.unscaled(x)[0].could_extract_minus_sign()), parts[0])
         parts.remove(leader)
-        return m.total([leader, *parts])
+        if parts and leader == parts[0].T:
+            leader, parts[0] = parts[0], leader
+        return self._spellings.setdefault(
+            frozenset(Counter([leader, *parts]).items()), m.total([leader, *parts])
+        )
 
     def _pulled(self, terms: Terms, shape: m.Shape, end: int, factor: m.Matrix) -> m.Matrix:
         """With a factor that stands at this end, 0 or -1, taken out of the terms that have it."""
@@ -158,7 +167,11 @@ class Words:
         whole = self.cancelled((*word, factor) if end else (factor, *word), c)
         # In the place of the first term that had it.
         first = next(iter(group))
-        kept = (whole if word == first else (word, c) for word, c in terms.items() if word == first or word not in group)
+        kept = (
+            whole if word == first else (word, c)
+            for word, c in terms.items()
+            if word == first or word not in group
+        )
         return self.summed(collected(kept), shape)
 
     def _summed(self, terms: Terms, shape: m.Shape) -> m.Matrix:
@@ -173,7 +186,11 @@ class Words:
         savings = Counter[tuple[int, m.Matrix]]()
         for end in (0, -1):
             counts = Counter(word[end] for word in terms if word)
-            if counts and (best := max(counts, key=lambda x: (counts[x] - 1) * (length(x) + 3))) and counts[best] > 1:
+            if (
+                counts
+                and (best := max(counts, key=lambda x: (counts[x] - 1) * (length(x) + 3)))
+                and counts[best] > 1
+            ):
                 savings[end, best] = (counts[best] - 1) * (length(best) + 3)
         for (end, factor), _ in savings.most_common(1 + (len(terms) <= _BOTH_SIDES)):
             found.append(self._pulled(terms, shape, end, factor))

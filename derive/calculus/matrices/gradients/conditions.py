@@ -1,0 +1,131 @@
+"""Where the chain rule on matrices holds, and which convention a gradient follows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import sympy as sp
+
+from resolvent.derive.calculus.matrices import building as b
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language import records
+from resolvent.derive.language.errors import NoRuleError
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.matrix_kinds import Deterministic, Orthogonal
+from resolvent.derive.language.matrix_operators import Derivative, Gradient, MatrixSeries, Mean, Power
+from resolvent.derive.language.operators import Total
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.tensors import AsDiagonal, DiagonalOf
+
+
+class Need(NamedTuple):
+    """A condition in words that follow "where", and as a relation that exact arithmetic can test."""
+
+    words: str
+    test: sp.Rel
+
+
+def diffs(formulas: sp.Basic) -> list[tuple[sp.Basic, sp.Basic]]:
+    """The body and the variable of each `diff`, in a scalar or in a matrix."""
+    nodes = sp.ordered(formulas.atoms(Total, m.Slope, Derivative))
+    return [node.args[::-1] if isinstance(node, m.Slope) else node.args for node in nodes]
+
+
+def _off_the_kinks(node: m.Mapped, variable: sp.Basic) -> Iterator[Need]:
+    (x,), matrix = node.function.variables, node.matrix
+    parts = sp.preorder_traversal(unfold(node.function.expr))
+    for switch in dict.fromkeys(switch for part in parts for switch in records.switches(part)):
+        if switch.has(x) and (matrix.has(variable) or switch.has(variable)):
+            on_it = type(node)(sp.Lambda(x, 1 - sp.sign(switch) ** 2), matrix)
+            one = "entry" if isinstance(node, m.Entrywise) else "eigenvalue"
+            slope = switch.diff(x)
+            place = f"is {text(sp.expand(x - switch / slope))}" if slope.is_number and slope else None
+            words = f"no {one} of {text(matrix)} {place or f'is a zero of {text(switch)}'}"
+            yield Need(words, sp.Eq(m.Trace(on_it.T @ on_it), 0, evaluate=False))
+
+
+def _full_rank(matrix: m.Matrix) -> Need:
+    grams = m.Determinant(matrix.T @ matrix) + m.Determinant(matrix @ matrix.T)
+    return Need(f"{text(matrix)} has full rank", sp.Ne(grams, 0, evaluate=False))
+
+
+def needs(formulas: sp.Basic) -> list[Need]:
+    """What the derivatives need of entrywise maps, functions of a matrix and pseudoinverses."""
+    found: list[Need] = []
+    for body, variable in diffs(formulas):
+        for node in sp.ordered(body.atoms(m.Mapped, m.PseudoInverse)):
+            if isinstance(node, m.Mapped):
+                found += _off_the_kinks(node, variable)
+            elif node.has(variable):
+                found.append(_full_rank(node.matrix))
+    counters = {series.variable for series in formulas.atoms(MatrixSeries)} - formulas.free_symbols
+    if any(need.test.free_symbols & counters for need in found):
+        raise NoRuleError(
+            "diff is not taken through a kink or a pinv that changes along a sum. Write it out."
+        )
+    return list({need.words: need for need in found}.values())
+
+
+def scalar_kinks(formulas: sp.Basic) -> list[sp.Expr]:
+    """The scalars at whose zeros a function under a gradient or a Jacobian changes its form."""
+    found = []
+    for node in sp.ordered(formulas.atoms(Derivative)):
+        bound = [x for part in node.atoms(m.Mapped) for x in part.function.variables]
+        switches = (
+            x for part in sp.preorder_traversal(unfold(node.function)) for x in records.switches(part)
+        )
+        found += [x for x in switches if x.has(node.variable) and not x.free_symbols & set(bound)]
+    return list(dict.fromkeys(found))
+
+
+def _at_multiples_of_i(matrix: m.Matrix, values: dict[m.Named, sp.Dummy]) -> sp.Expr | None:
+    """The c for which it is c*I, when the square matrices are multiples of I and the others are 0."""
+    match matrix:
+        case m.Named() if matrix.shape[0] == matrix.shape[1]:
+            return values.setdefault(matrix, sp.Dummy())
+        case m.Named() | m.Zero():
+            return sp.S.Zero
+        case m.Identity():
+            return sp.S.One
+        case m.Scaled() if not all(x.is_Symbol and not x.is_integer for x in matrix.scalar.free_symbols):
+            return None
+        case m.Scaled() if matrix.scalar.has(m.Functional):
+            return None
+        case m.Scaled() | m.Transposed() | m.MatrixSum() | m.MatrixProduct():
+            parts = [_at_multiples_of_i(x, values) if isinstance(x, m.Matrix) else x for x in matrix.args]
+            return None if None in parts else (sp.Add if isinstance(matrix, m.MatrixSum) else sp.Mul)(*parts)
+    return None
+
+
+def almost_always_invertible(formulas: sp.Basic) -> set[m.Matrix]:
+    """The matrices under a differentiated det that a proof may invert, since the rest follows by continuity.
+
+    The formulas are rational in matrices that fill an open set or its closure, and in parameters that do.
+    A polynomial that is not 0 at one complex point is then not 0 on a dense part of that set.
+    """
+    rough = (m.PseudoInverse, m.SquareRoot, m.Mapped, Power, Mean, Orthogonal, Deterministic, sp.Function)
+    if formulas.has(*rough) or not all(power.exp.is_Integer for power in formulas.atoms(sp.Pow)):
+        return set()
+    found = {node.matrix for body, _ in diffs(formulas) for node in body.atoms(m.Determinant)}
+    return {matrix for matrix in found if sp.expand(_at_multiples_of_i(matrix, {}) or 0) != 0}
+
+
+def symmetric_variables(formulas: sp.Basic) -> list[m.Named]:
+    return list(
+        sp.ordered({node.variable for node in formulas.atoms(Gradient) if node.variable.is_symmetric})
+    )
+
+
+def convention(variable: m.Named) -> str:
+    name = variable.name
+    return (
+        f"{name} is symmetric, so a gradient in it is the symmetric matrix whose product with d{name} has the "
+        "differential as its trace."
+    )
+
+
+def in_the_upper_triangle(formula: sp.Basic) -> sp.Basic:
+    """With each gradient in a symmetric matrix taken in the entries on and above its diagonal."""
+    return formula.replace(
+        lambda node: isinstance(node, Gradient) and node.variable.is_symmetric,
+        lambda node: b.scale(sp.S(2), node) - AsDiagonal(DiagonalOf(node)),
+    )
