@@ -8,12 +8,13 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices.block_forms import with_declared_blocks, with_smaller_determinants
 from resolvent.derive.calculus.matrices.determinants import equal_logarithms, equal_products
+from resolvent.derive.calculus.matrices.gradients.conditions import almost_always_invertible
+from resolvent.derive.calculus.matrices.gradients.steps import by_continuity, with_steps
 from resolvent.derive.calculus.matrices.normal_form import ROUNDS, pinned_symbols, rewrite_to_zero
-from resolvent.derive.calculus.matrices.variation import differentiated
+from resolvent.derive.calculus.matrices.variation import DIFFS, differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import BeyondMethod
-from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs.matrix_trials import GENERIC, MatrixTrials
@@ -76,14 +77,16 @@ def deduce(lhs: sp.Basic | int, rhs: sp.Basic | int) -> Proof | None:
     try:
         sides = differentiated(stated)
         # The derivative of det(M) is written with inv(M), which the statement must grant.
-        if any(node.matrix not in invertible for node in sides.atoms(m.Inverse)):
+        if any(
+            node.matrix not in invertible | almost_always_invertible(stated)
+            for node in sides.atoms(m.Inverse)
+        ):
             return None
         steps, real_part_only = _argument(sides, invertible)
     except BeyondMethod:
         return None
-    if stated.has(m.Slope, Total):
-        reason = "Differentiate, with d inv(M) = -inv(M) dM inv(M) and d logdet(M) = tr(inv(M) dM)."
-        steps.insert(0, Step(reason, (equal(*sides),)))
+    if stated.has(*DIFFS):
+        steps = [*with_steps(stated)[1], *steps, *by_continuity(sides, invertible)]
     return Proof(tuple(steps), tuple(sorted(map(text, invertible))), real_part_only)
 
 

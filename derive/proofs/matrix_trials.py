@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import sympy as sp
 from flint import acb, arb, ctx, fmpq
 
+from resolvent.derive.calculus.matrices.gradients.conditions import needs
 from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records, work
@@ -116,6 +117,9 @@ class MatrixTrials:
         self.choices = {symbol: [x for x in _SCALARS if _admits(symbol, x)] for symbol in scalars}
         self.leaves = list(sp.ordered(stated.atoms(m.Named) - stated.atoms(Deterministic)))
         self.given = [(c.rel_op, differentiated(sp.Tuple(*c.args))) for c in given]
+        self.given += [
+            (need.test.rel_op, differentiated(sp.Tuple(*need.test.args))) for need in needs(stated)
+        ]
         self.proportions = {
             size.name: sizes[size] for size in sp.ordered(stated.atoms(m.Size)) if size in sizes
         }

@@ -23,7 +23,7 @@ _RELATED = (m.Inverse, m.PseudoInverse, m.SquareRoot, m.Determinant, Power)
 
 
 def _normal_forms(expression: sp.Basic) -> Iterator[sp.Basic]:
-    # With every symbol pinned, the algebra divides only by what cannot vanish where the expression is defined.
+    # With every symbol pinned, the algebra divides by nothing that vanishes where the expression is defined.
     algebra = Algebra(expression.free_symbols)
     is_matrix = isinstance(expression, m.Matrix)
     found = algebra(expression) if is_matrix else {"": algebra.scalar(expression)}

@@ -10,33 +10,31 @@ from flint import acb, ctx
 from resolvent.claims.effort import Effort
 from resolvent.claims.scalar import decide_scalar
 from resolvent.derive.backends.balls.digits import exact_middle
+from resolvent.derive.calculus.matrices.gradients.conditions import diffs
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.expectation import outermost
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.model import Model, Point
-from resolvent.derive.language.operators import Total
 from resolvent.derive.language.points import short
 from resolvent.derive.proofs.closed_part import loosened
 from resolvent.derive.proofs.finding import Finding
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance
 
 
-def diffs(formulas: sp.Basic) -> list[tuple[sp.Basic, sp.Symbol]]:
-    """The body and the variable of each `diff`, of a scalar or of a matrix."""
-    nodes = sp.ordered(formulas.atoms(Total, m.Slope))
-    return [node.args if isinstance(node, Total) else node.args[::-1] for node in nodes]
-
-
-def _kinks(body: sp.Basic, symbol: sp.Symbol) -> Iterator[sp.Expr]:
+def _kinks(body: sp.Basic, symbol: sp.Basic) -> Iterator[sp.Expr]:
+    """Those of scalars. `conditions.needs` has those of a function of each entry or eigenvalue."""
+    entries = {x for node in body.atoms(m.Mapped) for x in node.function.variables}
     for node in sp.preorder_traversal(unfold(body)):
-        yield from (switch for switch in records.switches(node) if switch.has(symbol))
+        found = [switch for switch in records.switches(node) if switch.has(symbol)]
         # An argument that touches a branch point and turns back makes a kink too: sqrt(t^2), acos(cos(t)).
-        ends = [0] if node.is_Pow and not node.exp.is_integer else []
-        ends += records.BY_CLASS[type(node)].branch_points if isinstance(node, records.PARTLY_REAL) else []
+        ends = [0] if node.is_Pow and not node.exp.is_integer and symbol.is_Symbol else []
+        if isinstance(node, records.PARTLY_REAL) and symbol.is_Symbol:
+            ends += records.BY_CLASS[type(node)].branch_points
         if ends and not (u := node.args[0]).has(m.Functional, m.Size) and u.diff(symbol).has(symbol):
-            yield from (u - end for end in ends)
+            found += [u - end for end in ends]
+        yield from (kink for kink in found if not kink.free_symbols & entries)
 
 
 def off_the_kinks(model: Model, formulas: sp.Basic, given: Sequence[sp.Rel], effort: Effort) -> list[sp.Rel]:

@@ -12,10 +12,11 @@ import sympy as sp
 from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 
 from resolvent.checks.simulation import moderate_points
-from resolvent.claims.beside_matrices import diffs, in_the_scalars, off_the_kinks, unscanned_waves
+from resolvent.claims.beside_matrices import in_the_scalars, off_the_kinks, unscanned_waves
 from resolvent.claims.covariance_trials import MAX_DENSE
 from resolvent.claims.effort import Effort
 from resolvent.derive.calculus.expansion import with_needs
+from resolvent.derive.calculus.matrices.gradients.conditions import diffs
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link, plainly

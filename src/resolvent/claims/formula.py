@@ -38,9 +38,10 @@ def _by_the_engine(model: Model, comparison: Comparison, effort: Effort) -> Find
     formulas = sp.Tuple(*link.sides, *given)
     if formulas.has(Matrix, Size):
         _refuse_beside_matrices(needed_part(model, formulas), formulas)
+        from resolvent.claims.gradients import with_conventions
         from resolvent.claims.matrix import decide_matrices
 
-        finding = decide_matrices(model, link, given, effort)
+        finding = with_conventions(decide_matrices, model, link, given, effort)
     elif formulas.has(Limit, BigO):
         from resolvent.claims.asymptotic import decide_asymptotic
 

@@ -117,10 +117,7 @@ def symmetric_variables(formulas: sp.Basic) -> list[m.Named]:
 
 def convention(variable: m.Named) -> str:
     name = variable.name
-    return (
-        f"{name} is symmetric, so a gradient in it is the symmetric matrix whose product with d{name} has the "
-        "differential as its trace."
-    )
+    return f"{name} is symmetric, so the gradient in it is the symmetric G for which df = tr(G @ d{name})."
 
 
 def in_the_upper_triangle(formula: sp.Basic) -> sp.Basic:

@@ -25,7 +25,7 @@ from resolvent.derive.language.matrix_kinds import Orthogonal
 from resolvent.derive.language.matrix_operators import MatrixSeries, Mean, Power
 from resolvent.derive.language.spellings import Form, SquaredNorm
 
-# A product is multiplied out if it then has at most so many terms, and a scalar is factored up to this length.
+# The most terms that a product is multiplied out to, and the longest scalar that is factored.
 MOST_TERMS, MOST_FACTORED = 32, 160
 
 
