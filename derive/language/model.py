@@ -11,7 +11,7 @@ from resolvent.derive.language.claims import Claim
 from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.laws import Law
-from resolvent.derive.language.matrices import Matrix
+from resolvent.derive.language.matrices import Matrix, Named, Size
 from resolvent.derive.language.shared import with_values
 from resolvent.derive.language.steps import Step
 from resolvent.derive.language.traces import covariances
@@ -185,6 +185,29 @@ class Model:
         states = self.recursion.symbols if self.recursion else ()
         return {*states, *(u.symbol for u in self.unknowns), *(o.parameter.symbol for o in self.optimised)}
 
+    def is_exact(self, formula: sp.Basic) -> bool:
+        """Whether it holds matrices or sizes, and is no limit: none of its sizes is in [sizes]."""
+        return bool(self.matrices) and formula.has(Matrix, Size) and formula.atoms(Size).isdisjoint(self.sizes)
+
+    @property
+    def exact_outputs(self) -> list[str]:
+        return [name for name, value in self.outputs.items() if self.is_exact(value)]
+
+    @property
+    def declared(self) -> dict[str, Named]:
+        """The declared matrices that exact outputs can hold."""
+        named = {name: x for name, x in self.matrices.items() if isinstance(x, Named) and x.name == name}
+        return {name: x for name, x in named.items() if self.is_exact(x)}
+
+    def with_sizes(self) -> "Model":
+        """The model in which each size that was not declared is a positive integer parameter."""
+        shapes = (side for matrix in self.declared.values() for side in matrix.shape)
+        sizes = dict.fromkeys(size for side in shapes for size in sp.ordered(side.atoms(Size)))
+        known = {parameter.symbol for parameter in self.parameters}
+        counts = [Parameter(size, Domain("integer", sp.S.Zero)) for size in sizes if size not in known]
+        others = {name: x for name, x in self.covariances.items() if name not in self.declared}
+        return replace(self, parameters=(*counts, *self.parameters), covariances=others)
+
     def fixing(self, names: Collection[str]) -> "Model":
         """The model in which these parameters take values, and are no longer optimised."""
         fixed = [optimised.parameter for optimised in self.optimised if optimised.parameter.name in names]
@@ -214,7 +237,8 @@ class Model:
     @property
     def needed_covariances(self) -> list[CovarianceValue]:
         """Those without whose values the outputs have none."""
-        return self.covariances_in(sp.Tuple(*self.outputs.values(), *self.determining))
+        limits = (value for value in self.outputs.values() if not self.is_exact(value))
+        return self.covariances_in(sp.Tuple(*limits, *self.determining))
 
     def bound(self, formula: sp.Basic) -> sp.Basic:
         """The formula with each function parameter and each vector that has a value replaced by it."""

@@ -15,7 +15,7 @@ from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation
-from resolvent.derive.language.matrices import ANY, Functional, Identity, Matrix, Size, dimension
+from resolvent.derive.language.matrices import ANY, Functional, Identity, Matrix, Size, described, dimension
 from resolvent.derive.language.model import Equation, Iteration, Model, Parameter, Unknown
 from resolvent.derive.language.operators import Binder, Substitution, Total
 from resolvent.derive.language.shared import Shared
@@ -396,13 +396,27 @@ class _Reader:
                 links += chain
         return tuple(links)
 
+    def output(self, formula: Formula) -> sp.Basic:
+        """A scalar, or a matrix of exact sizes."""
+        with located(formula.place):
+            value = matrix_reader(self.scope).value(formula.tree)
+        if isinstance(value, Matrix) and value.shape != (1, 1) and ANY not in value.shape:
+            if not (growing := value.atoms(Size) & set(self.proportions)):
+                return value
+            advice = "Take its tr or logdet" if value.shape[0] == value.shape[1] else "Take its norm"
+            raise InputError(
+                f"{formula.place}: expected a scalar, not the matrix {described(value)}, as only a scalar has "
+                f"a limit. {advice}. For the exact matrix, take {min(map(str, growing))} out of [sizes]."
+            )
+        return read_formula(formula, self.scope)
+
     def outputs(self) -> dict[str, sp.Expr]:
         outputs = {}
         for name, formula in self.found.outputs.items():
             outputs[name] = self.scope.values.get(name)
             if isinstance(outputs[name], Matrix):
-                outputs[name] = read_formula(formula, self.scope)
-            if self.formulas.get(name) is not formula and read_formula(formula, self.scope) != outputs[name]:
+                outputs[name] = self.output(formula)
+            if self.formulas.get(name) is not formula and self.output(formula) != outputs[name]:
                 raise InputError(f"{formula.place}: {name} already means something else. Rename the output.")
         outputs = outputs or {name: self.symbols[name] for name in (*self.found.unknowns, *self.found.states)}
         outputs |= {name: self.symbols[name] for name in self.found.goals}

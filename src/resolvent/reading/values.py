@@ -130,8 +130,7 @@ def _vectors(model: Model, given: Mapping[str, object], settings: Mapping[str, o
         own = {key.rpartition(".")[2]: x for key, x in settings.items() if key.rpartition(".")[0] == name}
         with located(name):
             if isinstance(value := given.get(name), str) and not value.startswith("@"):
-                if re.fullmatch(r"[^,:]*\.[A-Za-z]{2,4}(#.*)?", value):
-                    raise InputError(f"to read a file, write {name}=@{shown(value)}.")
+                refuse_file_name(name, value)
                 if isinstance(vector, CovarianceValue):
                     found[name] = _typed_covariance(vector, value, own, model)
                     continue
@@ -144,7 +143,12 @@ def _vectors(model: Model, given: Mapping[str, object], settings: Mapping[str, o
     return found
 
 
-def _rows(text: str) -> list[Axis]:
+def refuse_file_name(name: str, text: str) -> None:
+    if re.fullmatch(r"[^,:]*\.[A-Za-z]{2,4}(#.*)?", text):
+        raise InputError(f"to read a file, write {name}=@{shown(text)}.")
+
+
+def typed_rows(text: str) -> list[Axis]:
     """Eigenvalues, I, or a matrix by its rows, as in [[2, 1], [1, 2]]."""
     if re.match(r"\[\s*\[", text := text.strip()) and text.endswith("]"):
         return [*map(read_axis, split_outside_brackets(text[1:-1], ","))]
@@ -162,7 +166,7 @@ def _typed_covariance(
     refuse_settings(declared.name, text, settings)
     if (law := spectrum_law(text, model)) is not None:
         return declared.following(law)
-    rows = _rows(text)
+    rows = typed_rows(text)
     found = read_covariance(declared, [row.rounded() for row in rows], {})
     found.is_rounded = _is_rounded(rows)
     return found

@@ -1,0 +1,1 @@
+"""NumPy functions of exact matrix expressions."""

@@ -1,0 +1,1 @@
+"""Outputs that are exact matrix expressions: their formulas, values and modules."""
