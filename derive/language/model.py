@@ -187,7 +187,9 @@ class Model:
 
     def is_exact(self, formula: sp.Basic) -> bool:
         """Whether it holds matrices or sizes, and is no limit: none of its sizes is in [sizes]."""
-        return bool(self.matrices) and formula.has(Matrix, Size) and formula.atoms(Size).isdisjoint(self.sizes)
+        return (
+            bool(self.matrices) and formula.has(Matrix, Size) and formula.atoms(Size).isdisjoint(self.sizes)
+        )
 
     @property
     def exact_outputs(self) -> list[str]:

@@ -34,7 +34,9 @@ def _of_kind(name: str, matrix: Value, kind: str) -> Value:
         if least <= (-1e-6 if kind == "covariance" else len(matrix) * 2.0**-52):
             word, least = "semi" * (kind == "covariance"), np.linalg.eigvalsh(matrix)[0]
             near = ", which rounding cannot tell from 0" * bool(least > 0)
-            raise ValueError(f"{name} is not positive {word}definite: it has the eigenvalue {least:.6g}{near}.")
+            raise ValueError(
+                f"{name} is not positive {word}definite: it has the eigenvalue {least:.6g}{near}."
+            )
     return matrix
 
 

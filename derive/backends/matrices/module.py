@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from inspect import signature as signature_of
+from types import ModuleType
+from typing import Any
 
 import sympy as sp
 
@@ -17,7 +20,7 @@ from resolvent.derive.kernel.stages import Kernel
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import NoRuleError
 from resolvent.derive.language.matrix_kinds import Deterministic
-from resolvent.derive.language.model import Model, Parameter
+from resolvent.derive.language.model import Model, Parameter, Point
 from resolvent.derive.language.printing import text
 
 _USAGE = (
@@ -25,6 +28,30 @@ _USAGE = (
     "vector may be given with one axis, and is returned with one. Sizes are read from the shapes. The "
     "arithmetic is float64, so an ill-conditioned matrix loses digits."
 )
+# Of the parameters and the matrices, under the author's names.
+Function = Callable[[Point, Mapping[str, Any]], Any]
+
+
+def _python_names(model: Model) -> tuple[dict[str, str], dict[str, str]]:
+    """Of the matrices and the parameters, and of the outputs' functions."""
+    names = LocalNames(["wraps", "dataclass", "Any"])
+    arguments = (*model.declared, *(p.name for p in model.parameters))
+    variables = {name: names[sp.Dummy(python_name(name))] for name in arguments}
+    return variables, {name: names[sp.Dummy(python_name(name))] for name in model.outputs}
+
+
+def function_of(module: ModuleType, model: Model, output: str) -> Function:
+    """The function of one output in a loaded module. It is given only what it takes."""
+    variables, functions = _python_names(model)
+    function = getattr(module, functions[output])
+    takes = signature_of(function).parameters
+
+    def called(point: Point, matrices: Mapping[str, Any]) -> Any:
+        numbers = {name: complex(x) if x.is_real is False else float(x) for name, x in point.items()}
+        given = {variables[name]: x for name, x in {**numbers, **matrices}.items()}
+        return function(**{name: given[name] for name in takes})
+
+    return called
 
 
 def _listing(title: str, lines: Iterable[str]) -> list[str]:
@@ -38,16 +65,15 @@ class _Module:
     ) -> None:
         self.model, self.formulas, self.conditions = model, formulas, conditions
         self.use, self.all = Uses(), sp.Tuple(*formulas.values(), *sp.flatten(conditions.values()))
-        used = {x for x in self.all.atoms(m.Named)}
+        used = self.all.atoms(m.Named)
         self.matrices = {
             name: x
             for name, x in model.declared.items()
             if not isinstance(x, Deterministic) and (x in used or not x.is_random)
         }
         self.parameters = {p.name: p for p in model.parameters}
-        names = LocalNames(["partial", "wraps", "dataclass", "Any", "ArrayLike"])
-        self.variables = {x: names[sp.Dummy(python_name(x))] for x in (*self.matrices, *self.parameters)}
-        self.functions = {name: names[sp.Dummy(python_name(name))] for name in formulas}
+        variables, self.functions = _python_names(model)
+        self.variables = {name: variables[name] for name in (*self.matrices, *self.parameters)}
 
     def _code(self) -> Code:
         return Code(self.variables, LocalNames(self.variables.values()), self.use)
@@ -55,7 +81,10 @@ class _Module:
     def _demand(self, relation: sp.Basic, sentence: str) -> list[str]:
         code = self._code()
         *lines, test = statements(code(relation), {}, code.local.temporary)
-        return [*(f"    {x}" for x in lines), *packed(f"{self.use('_demand')}(", [test, literal(sentence)], ")")]
+        return [
+            *(f"    {x}" for x in lines),
+            *packed(f"{self.use('_demand')}(", [test, literal(sentence)], ")"),
+        ]
 
     def _shown_by(self, matrices: Iterable[str]) -> dict[str, str]:
         """The code that reads each size from the shapes of these."""
@@ -206,7 +235,11 @@ class _Module:
 
     def _is_any_size(self, name: str) -> bool:
         p = self.parameters[name]
-        return isinstance(p.symbol, m.Size) and p.domain.high == sp.oo and p.domain.low in (0, p.domain.low_closed * 1)
+        return (
+            isinstance(p.symbol, m.Size)
+            and p.domain.high == sp.oo
+            and p.domain.low == int(p.domain.low_closed)
+        )
 
     def _depth(self, name: str, defaults: Mapping[str, sp.Expr]) -> int:
         symbols = defaults[name].free_symbols if name in defaults else ()

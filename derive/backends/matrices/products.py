@@ -37,7 +37,9 @@ class Product:
     def _unformed(self, i: int, j: int, width: sp.Expr) -> m.Matrix | None:
         """The factors from i up to j, if they are one that can act on so many vectors without being formed."""
         factor = self.factors[i]
-        is_kron = isinstance(factor, Kronecker) and width == 1 and all(axes(x.shape) == 2 for x in factor.args)
+        is_kron = (
+            isinstance(factor, Kronecker) and width == 1 and all(axes(x.shape) == 2 for x in factor.args)
+        )
         can_act = is_kron or isinstance(factor, m.Inverse | AsDiagonal)
         return factor if j == i + 1 and can_act and axes(factor.shape) == 2 else None
 
@@ -88,7 +90,9 @@ class Product:
             return self._acting(self.factors[i], self.between(k, j), True, columns == 1)
         if unformed == "right":
             return self._acting(self.factors[k], self.between(i, k), False, rows == 1)
-        template = "{0} @ {1}" if inner != 1 else "{0} * {1}" if 1 in (rows, columns) else "np.outer({0}, {1})"
+        template = (
+            "{0} @ {1}" if inner != 1 else "{0} * {1}" if 1 in (rows, columns) else "np.outer({0}, {1})"
+        )
         return term(template, self.between(i, k), self.between(k, j))
 
     def whole(self) -> Term:

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 import sympy as sp
 
@@ -37,6 +38,9 @@ from resolvent.reading.vectors import path_of
 from resolvent.reports import targets
 from resolvent.reports.appendix import appendix_target, section
 from resolvent.studies.catalogue import extra_checks, refuse_misnamed
+
+if TYPE_CHECKING:
+    from resolvent.evaluation.exact.deriving import Exact
 
 MAX_PINNED = 1000
 
@@ -132,6 +136,26 @@ def _modules(
     return texts
 
 
+def _of_matrices(
+    exact: "Exact",
+    backend: str,
+    files: Sequence[targets.Target],
+    timeout: float,
+    on_result: Callable[[Steps], None],
+) -> DerivationResult:
+    """The module of functions of matrices, which is plain as it is."""
+    with time_limit(timeout, f"Generating the evaluator of {exact.model.origin}"):
+        code = exact.module(backend)
+    on_result(Steps(exact.steps, (), exact.outputs))
+    module, paths = load_module(code, exact.model.name), tuple(file.path for file in files)
+    targets.write(dict.fromkeys(files, code.encode()))
+    code = files[-1].text(code) if files else code
+    on_result(
+        result := DerivationResult(exact.steps, (), exact.outputs, code, module, paths, (), exact.model)
+    )
+    return result
+
+
 @exclusive
 def derivation(
     source: Source,
@@ -183,6 +207,19 @@ def derivation(
     targets.check([*files, *sections], inputs)
     require(scheduler)
     progress("deriving")
+    exact = None
+    if model.exact_outputs:
+        from resolvent.evaluation.exact.deriving import exact_problem
+
+        exact = exact_problem(model, given, timeout)
+        if not exact.is_scalar:
+            result = _of_matrices(exact, backend, files, timeout, on_result)
+            for finished in exact.checks(result.evaluator, seed, timeout) if check else ():
+                on_result(result := replace(result, checks=(*result.checks, finished)))
+            targets.write({target: result.appendix().encode() for target in sections})
+            return result
+        model = exact.ordinary()
+        _, sweep = posed(model, exact.given.values, None, timeout, complete=False)
     problem = derived(model, sweep.functions, timeout)
     with time_limit(timeout, "Proving the exact steps"):
         shown = ((*part.model.lemmas(), *readable(part.steps, part.model)) for part in problem.derivations)
@@ -200,7 +237,8 @@ def derivation(
     modules = [load_module(text, kernel.name) for text, kernel in zip(texts, problem.kernels, strict=True)]
     targets.write({file: text.encode() for file, text in zip(files, texts, strict=False)})
     code = files[-1].text(texts[-1]) if files else texts[-1]
-    result = DerivationResult(steps, equations, outputs, code, modules[-1], tuple(paths), (), problem.model)
+    stated = exact.model if exact else problem.model
+    result = DerivationResult(steps, equations, outputs, code, modules[-1], tuple(paths), (), stated)
     on_result(result)
 
     def add(finished: Check) -> None:
@@ -216,6 +254,8 @@ def derivation(
                 base = derived(models.built_in(record.built_on), {}, timeout)
                 module = evaluator(base.kernels[0], timeout)
                 run(base.model, base.kernels, [module], extras=extra_checks(record.built_on))
+            for finished in exact.checks(None, seed, timeout) if exact else ():
+                add(finished)
             extras = extra_checks(record.name) if record else []
             run(general.model, general.kernels, checked, pinned=pinned, extras=extras)
             if other:

@@ -48,7 +48,7 @@ def _document(values: Values) -> dict[str, Any]:
     if values.digits:
         document |= {"certified": values.certified, "bounds": shaped(values.bounds)}
         document["signed"] = {name: name not in values.unsigned for name in values}
-    return document
+    return document | values.in_json()
 
 
 def _remarks(values: Values) -> list[str]:

@@ -15,6 +15,7 @@ from resolvent.cli import simulate
 from resolvent.cli.console import assignments, deliver, note, progress
 from resolvent.cli.eval import _failures as failure_text
 from resolvent.derive.language.errors import InputError, PrecisionError, ResolventError
+from resolvent.derive.language.matrices import Matrix, Named
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.points import describe
 from resolvent.derive.language.time_limit import time_limit
@@ -86,6 +87,7 @@ def _columns(values: Values, wanted: Sequence[str]) -> dict[str, Any]:
         note(message)
     outputs, status = {name: values.text(name) for name in wanted}, values.statuses()
     document = {"parameters": values.table()[0], "outputs": with_gaps(outputs, None) if status else outputs}
+    document |= {key: x for key, x in values.in_json().items() if key == "standard_errors"}
     return document | ({"status": status} if status else {})
 
 
@@ -97,13 +99,22 @@ def _curves(
     targets: FigureTargets,
     arguments: Namespace,
 ) -> Drawn:
+    for name in (x for x in wanted if x not in values or isinstance(values[x], list)):
+        missing = {x.name for x in model.outputs[name].atoms(sp.Symbol, Named)} - {*values.parameters}
+        names = [x for x in (*model.declared, *(p.name for p in model.parameters)) if x in missing]
+        given = {canonical(x) for x in assignments(arguments.values)}
+        random = {x for x in names if x in model.declared and model.declared[x].is_random}
+        names = [x for x in names if x not in given | random] or sorted(random - given)
+        raise InputError(
+            f"{name} is still a formula, so it cannot be drawn. Give values to {', '.join(names)}."
+        )
     outputs = {name: values[name] for name in wanted}
     if all(np.isnan(column).all() for column in outputs.values()):
         kind = PrecisionError if set(values.status) == {"inaccurate"} else InputError
         raise kind(f"there is nothing to draw. {failure_text(values)}")
     document, given = _columns(values, wanted), assignments(arguments.values)
     breaks = breaks_in_sweep(model, given, sweep, outputs, arguments.timeout)
-    data = with_gaps({name: values.text(name) for name in wanted}, "")
+    data = with_gaps(values.table()[1] if values.standard_errors else {x: values.text(x) for x in wanted}, "")
     table = {**document["parameters"], **with_status(document["parameters"], data, values.statuses())}
     overlay, text = None, ""
     if arguments.simulate:
@@ -245,6 +256,27 @@ def _check_simulate(arguments: Namespace) -> None:
         require(arguments.scheduler)
 
 
+def _refuse_for_exact(model: Model, arguments: Namespace) -> None:
+    """A file may have limits too, and these options take those."""
+    wanted = [canonical(name.strip()) for name in arguments.output] or model.outputs
+    exact = [name for name in model.exact_outputs if name in wanted]
+    if exact and (option := _option(arguments) or "--simulate" * arguments.simulate):
+        raise InputError(
+            f"plot {option} cannot take {exact[0]}, which is exact at finite sizes. "
+            "Leave out that option, or choose other outputs with --output."
+        )
+    if exact and arguments.spectrum is not None and not model.sizes:
+        raise InputError(
+            "plot --spectrum draws a limit, and these matrices are exact. Declare their [sizes]."
+        )
+    for name in (name for name in exact if isinstance(model.outputs[name], Matrix)):
+        if arguments.spectrum is None:
+            raise InputError(
+                f"plot draws numbers, and {name} is a matrix. Choose other outputs with --output, or add one "
+                f"such as norm({name})."
+            )
+
+
 def run(arguments: Namespace) -> int:
     _check_simulate(arguments)
     if arguments.source.strip() in catalogue.EXPERIMENTS:
@@ -265,7 +297,8 @@ def run(arguments: Namespace) -> int:
             "plot --simulate needs a swept parameter, such as phi=0.1:10:100:log, and no --spectrum. "
             "A spectrum is drawn over sampled eigenvalues without it."
         )
-    if arguments.spectrum is not None or (model.matrices and not sweep.swept):
+    _refuse_for_exact(model, arguments)
+    if arguments.spectrum is not None or (model.matrices and not (sweep.swept or model.exact_outputs)):
         files, document, text = _spectrum(model, targets, arguments)
     elif sweep.swept:
         files, document, text = _outputs(model, sweep, targets, arguments)

@@ -105,6 +105,15 @@ class Values(Mapping[str, Any]):
         inputs = {name: _texts(self.parameters[name]) for name in names}
         return inputs, {name: self.text(name) for name in self}
 
+    @property
+    def standard_errors(self) -> dict[str, Any]:
+        """Of each output that was sampled, in the shape of its value."""
+        return {}
+
+    def in_json(self) -> dict[str, Any]:
+        """The entries of the JSON object that a table of text cannot give."""
+        return {}
+
     def statuses(self) -> list[str] | None:
         """The column of statuses, which a table has only if some point failed."""
         return self.status.tolist() if self.failures else None

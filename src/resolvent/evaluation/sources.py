@@ -68,6 +68,11 @@ def posed(
     """The model and the points. Reading builds SymPy expressions, so it can run away too."""
     with time_limit(timeout, "Reading the problem"):
         model = load(source, assume, valued=values)
+        if model.exact_outputs:
+            from resolvent.reading.given_matrices import read_given
+
+            given = read_given(model, values)
+            return given.model, given.sweep
         return model, read_values(model, values, complete=complete)
 
 
@@ -102,6 +107,11 @@ def derived(model: Model, functions: Bindings, timeout: float | None) -> Derived
         if not model.outputs:
             raise InputError(
                 f'{model.origin}, [outputs]: there is nothing to compute. Add a line such as value = "...".'
+            )
+        for name in model.exact_outputs:
+            raise InputError(
+                f"{model.origin}, [outputs] {name}: only eval, derive and the curves of plot take an exact "
+                "matrix expression. Leave that output out."
             )
         notes: tuple[str, ...] = ()
         if model.upstream:

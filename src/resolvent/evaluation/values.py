@@ -207,6 +207,18 @@ def _with_lower_orders(model: Model, given: Mapping[str, object], request: _Requ
     return _values(model, given, request)
 
 
+def _ordinary(
+    limit: Mapping[str, object] | None, request: _Request, model: Model, given: Mapping[str, object]
+) -> Values:
+    if limit:
+        from resolvent.evaluation.limiting import in_the_limit
+
+        model = in_the_limit(model, limit)
+    if any(value.has(Limit, BigO) for value in model.outputs.values()):
+        return _limits(model, given, request)
+    return _with_lower_orders(model, given, request)
+
+
 def evaluate(
     source: Source,
     values: Mapping[str, object] | None = None,
@@ -229,6 +241,7 @@ def evaluate(
 
     With `on_error="nan"` a point that fails gives NaN, and `status` and `failures` say why. `check=False`
     is `--no-check`. Anything else in either is the value of a parameter of that name.
+    An exact matrix expression that lacks values is given as its formula.
     A model from `load` is derived once, and only its first call spends the budget of the checks.
     """
     given = {**({} if values is None else values), **named}
@@ -239,6 +252,7 @@ def evaluate(
     with time_limit(timeout, "Reading the problem"):
         table = read_table(points) if is_table(points) else None
         model = load(source, assume, valued=[*given, *(limit or ()), *(table.names if table else ())])
+        model = model.with_sizes() if model.exact_outputs else model
         if not is_option and not any(p.name == "on_error" for part in model.parts for p in part.parameters):
             raise InputError(f'on_error must be "raise" or "nan", not {on_error!r}.')
         if table:
@@ -247,12 +261,13 @@ def evaluate(
             if not any(p.name == "points" for part in model.parts for p in part.parameters):
                 raise refuse_as_table(points)
             given["points"] = points
-    if limit:
-        from resolvent.evaluation.limiting import in_the_limit
-
-        model = in_the_limit(model, limit)
     loaded = source if isinstance(source, Model) else None
     request = _Request(digits, timeout, check is not False, () if tolerates else (ResolventError,), loaded)
-    if any(value.has(Limit, BigO) for value in model.outputs.values()):
-        return _limits(model, given, request)
-    return _with_lower_orders(model, given, request)
+    if not model.exact_outputs:
+        return _ordinary(limit, request, model, given)
+    from resolvent.evaluation.exact.values import Request, exact_values
+
+    ordinary = partial(_ordinary, limit, request)
+    return exact_values(
+        model, given, Request(digits, timeout, request.check, request.fatal, limit or {}, ordinary)
+    )

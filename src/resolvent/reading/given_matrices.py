@@ -151,6 +151,8 @@ def read_given(model: Model, values: Mapping[str, object]) -> Given:
             raise InputError(f"{matrix.name}=I needs one value for {', '.join(sorted(map(str, point)))}.")
         shape = [int(side.xreplace(point)) for side in matrix.shape]
         if shape[0] != shape[1] or shape[0] > limits.DENSE_ORDER:
-            raise InputError(f"{matrix.name}=I needs a square matrix, of order at most {limits.DENSE_ORDER:,}.")
+            raise InputError(
+                f"{matrix.name}=I needs a square matrix, of order at most {limits.DENSE_ORDER:,}."
+            )
         matrices[matrix.name] = GivenMatrix(np.eye(shape[0]))
     return Given(model, sweep, matrices, rest)

@@ -47,7 +47,11 @@ def path_of(value: object) -> tuple[Path, str] | None:
 
 
 def read_file(
-    path: Path, column: str, settings: Mapping[str, object], is_square_too: bool = False, is_table: bool = False
+    path: Path,
+    column: str,
+    settings: Mapping[str, object],
+    is_square_too: bool = False,
+    is_table: bool = False,
 ) -> NDArray[np.float64]:
     """One row or one column; or a square table, if it `is_square_too`; or a table of any shape."""
     header, index, comma = (_switch(key, settings.get(key)) for key in _SWITCHES)
@@ -57,7 +61,9 @@ def read_file(
     layout = Layout(header, index, comma, _names(settings.get("drop")), keep, keeps_only=bool(column))
     array = settings.get("array")
     array = None if array is None else str(array)
-    design = read_design(path, layout, array, vector=not is_table, advice=_PICK * (not is_table), is_square_too=is_square_too)
+    design = read_design(
+        path, layout, array, vector=not is_table, advice=_PICK * (not is_table), is_square_too=is_square_too
+    )
     if design.labels and _SUMMARY.fullmatch(label := design.labels[-1]):
         raise InputError(
             f"{design.name}: the last row, {shown(label)}, may summarise the others. Remove or rename it."

@@ -71,7 +71,7 @@ def breaks_in_sweep(
     panels = {panel: as_curves(sweep, column) for panel, column in real_parts(outputs).items()}
     count, length = next(iter(panels.values())).shape
     is_whole = any(p.name == name and p.domain.kind == "integer" for x in model.parts for p in x.parameters)
-    if count > MAX_CURVES or is_whole or length < 3:
+    if count > MAX_CURVES or is_whole or length < 3 or model.exact_outputs:
         return {panel: np.zeros((count, length - 1), bool) for panel in panels}
     order = np.argsort(across.values)
     x, values = (

@@ -1,0 +1,63 @@
+"""A closed form against its statement, before `eval` shows it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+import sympy as sp
+
+from resolvent.checks.check import DERIVATION, Check
+from resolvent.checks.exact import Instance, Stated, check_exact, instances
+from resolvent.derive.language.errors import PrecisionError
+from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.operators import BigO, Limit, Substitution
+from resolvent.evaluation.exact.closing import Closed
+from resolvent.evaluation.exact.numbers import Numbers
+from resolvent.evaluation.second_route import DisagreementError
+from resolvent.numerics.errors import UnsupportedError
+from resolvent.reading.given_matrices import GivenMatrix
+
+# The work of sampling, for all the outputs together.
+WORK = 0.5
+
+
+def closed_value(model: Model, closed: Closed, instance: Instance) -> object:
+    if closed.formulas.has(Limit, BigO, Substitution) or closed.formulas.free_symbols & model.determined:
+        raise PrecisionError("it holds a limit, a subs or an unknown")
+    numbers = Numbers(model, {name: GivenMatrix(x) for name, x in instance.matrices.items()})
+    return numbers.floats(closed.case_at(instance.point).formula, instance.point)
+
+
+def checks_of(
+    model: Model,
+    closed: Closed,
+    values: Callable[[Instance], object],
+    pinned: Point,
+    count: int,
+    seed: int,
+    budget: float,
+) -> Iterator[Check]:
+    """One for each case."""
+    try:
+        stated = Stated(model, closed.name)
+    except UnsupportedError as error:
+        yield Check(f"{closed.name} as written", False, DERIVATION, f"Nothing was compared: {error}.")
+        return
+    for case in closed.cases:
+        tried = instances(stated, case.conditions, pinned, seed)
+        yield check_exact(stated, values, tried, count, seed, budget)
+
+
+def signed(model: Model, outputs: Mapping[str, Closed]) -> dict[str, str]:
+    """The outputs that the second route could not look at, and why. Raises if it disagrees."""
+    changed = [x for x in outputs.values() if not x.is_sampled and x.formulas != sp.Tuple(x.stated)]
+    budget, unsigned = WORK / max(1, sum(len(x.cases) for x in changed)), {}
+    for closed in changed:
+        for check in checks_of(model, closed, partial(closed_value, model, closed), {}, 1, 0, budget):
+            if check.failures:
+                raise DisagreementError(
+                    f"{model.origin}, [outputs] {closed.name}: two routes disagree, so the answer is withheld. "
+                    f"{check.detail}"
+                )
+            if not check.passed:
+                unsigned[closed.name] = check.detail.removeprefix("Nothing was compared: ").rstrip(".")
+    return unsigned

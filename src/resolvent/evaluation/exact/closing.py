@@ -1,0 +1,240 @@
+"""Each exact output with its derivatives and means carried out, in its shortest form."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import sympy as sp
+
+from resolvent.derive.calculus.derivation import bind_functions
+from resolvent.derive.calculus.matrices.means.closing import averaged
+from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
+from resolvent.derive.calculus.matrices.shortest import shortest
+from resolvent.derive.calculus.matrices.variation import differentiated
+from resolvent.derive.calculus.substitutions import rewritten
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language.domains import Domain
+from resolvent.derive.language.errors import BeyondMethod, InputError, NoRuleError, UndefinedError
+from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.matrix_operators import Derivative, Gradient, Mean
+from resolvent.derive.language.model import Model, Parameter, Point
+from resolvent.derive.language.operators import BigO, Limit, Substitution, Total
+from resolvent.derive.language.points import describe, meets
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.time_limit import time_limit
+from resolvent.reading.given_matrices import Given
+from resolvent.reading.names import located
+
+
+class Case(NamedTuple):
+    """The output is this formula where the sizes meet the conditions."""
+
+    formula: sp.Basic
+    conditions: tuple[sp.Rel, ...]
+
+
+@dataclass(frozen=True)
+class Closed:
+    """Outside its cases it does not exist. `obstacle` says why a mean in it was not closed."""
+
+    name: str
+    stated: sp.Basic
+    cases: tuple[Case, ...]
+    steps: tuple[Step, ...]
+    obstacle: str = ""
+
+    @property
+    def formulas(self) -> sp.Tuple:
+        return sp.Tuple(*(case.formula for case in self.cases))
+
+    @property
+    def conditions(self) -> sp.Tuple:
+        return sp.Tuple(*(x for case in self.cases for x in case.conditions))
+
+    @property
+    def is_sampled(self) -> bool:
+        return bool(self.formulas.has(Mean))
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether no matrix is left in it."""
+        return not self.formulas.has(m.Matrix)
+
+    @property
+    def where(self) -> str:
+        return " or ".join(" and ".join(map(text, case.conditions)) for case in self.cases)
+
+    def case_at(self, point: Point) -> Case:
+        """A size that has no value is taken to meet the conditions."""
+        for case in self.cases:
+            values = {x: point[x.name] for x in sp.Tuple(*case.conditions).free_symbols if x.name in point}
+            if all(meets(x, values) for x in case.conditions if x.free_symbols <= values.keys()):
+                return case
+        raise self.absence(point)
+
+    def absence(self, point: Point) -> UndefinedError:
+        sizes = {name: x for name, x in point.items() if name in map(str, self.conditions.free_symbols)}
+        return UndefinedError(
+            f"{self.name} does not exist at {describe(sizes)}: its mean needs {self.where}."
+        )
+
+    @property
+    def remarks(self) -> list[str]:
+        """The conventions and the limits of its derivatives."""
+        derivatives = sp.Tuple(*self.stated.atoms(Derivative))
+        found = [
+            f"{x} is symmetric, so the gradient in it is the symmetric G for which df = tr(G @ d{x}). "
+            "In the free entries, those off the diagonal count twice."
+            for x in sorted({x.variable.name for x in derivatives.atoms(Gradient) if x.variable.is_symmetric})
+        ]
+        if self.full_rank:
+            found.append(f"{self.name} is a derivative of pinv, and holds where that matrix has full rank.")
+        if derivatives and unfold(self.formulas).has(sp.Heaviside, sp.sign, sp.DiracDelta, sp.Piecewise):
+            found.append(
+                f"{self.name} holds away from the kinks of its function, where it has no derivative."
+            )
+        return found
+
+    @property
+    def full_rank(self) -> list[m.Matrix]:
+        """The matrices whose pseudoinverses were differentiated."""
+        moved = [(x.function, x.variable) for x in self.stated.atoms(Derivative)]
+        moved += [x.args[:2] for x in self.stated.atoms(Total)]
+        moved += [x.args[::-1] for x in self.stated.atoms(m.Slope)]
+        return [*sp.ordered({x.matrix for f, v in moved for x in f.atoms(m.PseudoInverse) if x.has(v)})]
+
+
+def free_matrices(node: sp.Basic) -> set[m.Named]:
+    """The declared matrices that no mean is taken over."""
+    means = {mean: sp.Dummy() for mean in node.atoms(Mean)}
+    found, pending = set(), [node]
+    while pending:
+        if isinstance(part := pending.pop(), m.Named):
+            found.add(part)
+        elif part in means:
+            found |= free_matrices(part.body) - set(part.variables)
+        else:
+            pending += part.args
+    return found
+
+
+def _derivatives(formula: sp.Basic) -> tuple[sp.Basic, list[Step]]:
+    if formula.has(m.Slope, Derivative) or (formula.has(Total) and formula.has(m.Matrix)):
+        found = differentiated(formula)
+        return found, [Step("Differentiate.", (equal(formula, found),))]
+    return formula, []
+
+
+@lru_cache(maxsize=256)
+def _closed(name: str, stated: sp.Basic, given: tuple[sp.Rel, ...]) -> Closed:
+    try:
+        mean = averaged(stated, given)
+    except TooLargeError as error:
+        return Closed(name, stated, (Case(stated, ()),), (), str(error))
+    cases, steps = [], list[Step]()
+    for case in mean.cases or [mean]:
+        steps += case.steps
+        formula = case.formula
+        if not formula.has(Mean):
+            formula, more = _derivatives(formula)
+            formula, steps = shortest(formula), steps + more
+        where = " and ".join(map(text, case.conditions))
+        steps.append(Step(f"The result{f', for {where}' * bool(where)}.", (equal(name, formula),)))
+        cases.append(Case(formula, case.conditions))
+    return Closed(name, stated, tuple(cases), tuple(steps))
+
+
+def _refuse_moved_sizes(closed: Closed) -> None:
+    for node in closed.stated.atoms(Substitution, Limit, BigO):
+        if node.args[1] in closed.conditions.free_symbols and not isinstance(node, Limit):
+            raise InputError(
+                f"its mean needs {closed.where}, which subs and O cannot follow. Give {node.args[1]} a value."
+            )
+        if not closed.is_scalar:
+            raise InputError("subs, limit and O take no exact expression in which a matrix is left.")
+
+
+def _refuse_unvalued(closed: Closed, given: Given) -> None:
+    """A random matrix in a bare formula is more likely a slip than a symbol."""
+    if closed.stated.has(Mean, Derivative):
+        return
+    for x in sp.ordered(x for x in free_matrices(closed.formulas) if x.is_random):
+        if x.name not in given.matrices:
+            sizes = " and ".join(map(str, sp.ordered(sp.Tuple(*x.shape).free_symbols))) or "its sizes"
+            raise InputError(
+                f"{x.name} is random, and stands under no mean. For the mean at finite sizes, write "
+                f"E(..., {x.name}). For the limit of large sizes, declare {sizes} in [sizes]. "
+                f"Or give one draw, as {x.name}=@FILE."
+            )
+
+
+def bound(given: Given) -> Model:
+    """The model with the values of its functions and vectors."""
+    model, functions = given.model, given.sweep.functions
+    for name in model.vectors.keys() - functions.keys():
+        raise InputError(f"{model.origin}: no value for {name}. Add {name}=...")
+    return bind_functions(model, functions) if model.functions or model.vectors else model
+
+
+def closed_outputs(model: Model, given: Given, timeout: float | None) -> dict[str, Closed]:
+    found = {}
+    relations = (x for p in model.parameters for x in p.conditions if x.is_Relational)
+    on_sizes = tuple(x for x in relations if x.free_symbols == x.atoms(m.Size))
+    for name in model.exact_outputs:
+        with time_limit(timeout, f"Deriving {name}"), located(f"{model.origin}, [outputs] {name}"):
+            try:
+                found[name] = closed = _closed(name, model.outputs[name], on_sizes)
+            except NoRuleError:
+                raise
+            except BeyondMethod:
+                raise InputError("there is no rule for one of its derivatives.") from None
+            if not closed.is_scalar and (unknowns := closed.formulas.free_symbols & model.determined):
+                raise InputError(
+                    f"an exact matrix expression cannot hold {min(map(str, unknowns))}, which is solved for. "
+                    "Make it a parameter."
+                )
+            _refuse_moved_sizes(closed)
+            _refuse_unvalued(closed, given)
+    return found
+
+
+def as_scalar(closed: Closed) -> sp.Expr:
+    """One formula for all its cases."""
+    if not closed.cases[1:]:
+        return closed.cases[0].formula
+    return sp.Piecewise(*((case.formula, sp.And(*case.conditions)) for case in closed.cases))
+
+
+def scalar_model(model: Model, outputs: Mapping[str, sp.Expr], parameters: Sequence[Parameter]) -> Model:
+    """An ordinary model with these outputs, in which a size is an integer like any other."""
+    plain = {
+        p.symbol: sp.Symbol(p.name, integer=True, positive=True)
+        for p in model.parameters
+        if isinstance(p.symbol, m.Size)
+    }
+    kept = {p.symbol for p in parameters}
+
+    def ordinary(p: Parameter) -> Parameter:
+        ends = (end.xreplace(plain) for end in (p.domain.low, p.domain.high))
+        domain = Domain(p.domain.kind, *ends, p.domain.low_closed, p.domain.high_closed)
+        links = (x for x in p.given if x.free_symbols <= kept)
+        given = tuple(x.func(*(side.xreplace(plain) for side in x.args), evaluate=False) for x in links)
+        default = (
+            p.default.xreplace(plain) if p.default is not None and p.default.free_symbols <= kept else None
+        )
+        return Parameter(plain.get(p.symbol, p.symbol), domain, default, given)
+
+    bare = replace(
+        model,
+        outputs=outputs,
+        parameters=tuple(map(ordinary, parameters)),
+        claims=(),
+        matrices={name: x for name, x in model.matrices.items() if not model.is_exact(x)},
+        definitions={
+            n: x for n, x in model.definitions.items() if not (model.is_exact(x) and x.has(m.Matrix))
+        },
+        sizes={size: share.xreplace(plain) for size, share in model.sizes.items()},
+    )
+    return rewritten(bare, lambda formula: formula.xreplace(plain))
