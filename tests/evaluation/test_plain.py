@@ -110,6 +110,8 @@ LEFT_OUT |= {
 }
 # A plain module takes no covariance.
 LEFT_OUT |= {path.stem for path in EXAMPLES.glob("*.toml") if "covariance(" in path.read_text("utf-8")}
+# These are exact at finite sizes, and have tests of their own.
+LEFT_OUT |= {"least_squares_risk", "ridge_gradient"}
 KINDS |= {path.stem: path for path in sorted(EXAMPLES.glob("*.toml")) if path.stem not in LEFT_OUT}
 KINDS |= {name: name for name in ("two-layer", "log-determinant", "least-squares")}
 # Nor does it search for the best time, so the flow is taken at a given one.

@@ -51,6 +51,8 @@ def pages(folder, latex):
 
 def unchecked(source):
     model, sweep = posed(source, {}, None, 120, complete=False)
+    if model.exact_outputs:
+        return resolvent.derivation(source, check=False).appendix()
     problem = derived(model, sweep.functions, 120)
     parts = ((*part.model.lemmas(), *readable(part.steps, part.model)) for part in problem.derivations)
     return section(problem.model, [step for part in parts for step in part], [])

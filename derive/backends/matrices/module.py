@@ -227,7 +227,7 @@ class _Module:
         return "\n".join(
             [
                 *bracketed("def evaluate(", ["*"] * bool(signature) + signature, ") -> Result:", 0),
-                '    """Every output. Raises ValueError if an argument is not as declared, or one has no value."""',
+                '    """Every output. Raises ValueError if an argument is bad or an output has no value."""',
                 *body,
                 *bracketed("return Result(", calls, ")"),
             ]

@@ -35,7 +35,7 @@ class Product:
         self.plan = cache(self._plan)
 
     def _unformed(self, i: int, j: int, width: sp.Expr) -> m.Matrix | None:
-        """The factors from i up to j, if they are one that can act on so many vectors without being formed."""
+        """The factors from i up to j, if they are one that can act on so many vectors unformed."""
         factor = self.factors[i]
         is_kron = (
             isinstance(factor, Kronecker) and width == 1 and all(axes(x.shape) == 2 for x in factor.args)

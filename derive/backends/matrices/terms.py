@@ -12,7 +12,7 @@ LONGEST = 88
 
 @dataclass(frozen=True)
 class Term:
-    """`template` has {0}, {1}, ... for the parts. A variable of a loop or a lambda is in `bound` inside it."""
+    """`template` has {0}, {1}, ... for the parts. `bound` has the variables of loops and lambdas in it."""
 
     template: str
     parts: tuple["Term", ...] = ()

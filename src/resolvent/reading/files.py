@@ -405,8 +405,8 @@ class _Reader:
                 return value
             advice = "Take its tr or logdet" if value.shape[0] == value.shape[1] else "Take its norm"
             raise InputError(
-                f"{formula.place}: expected a scalar, not the matrix {described(value)}, as only a scalar has "
-                f"a limit. {advice}. For the exact matrix, take {min(map(str, growing))} out of [sizes]."
+                f"{formula.place}: expected a scalar, not the matrix {described(value)}, as only a scalar "
+                f"has a limit. {advice}. For the exact matrix, take {min(map(str, growing))} out of [sizes]."
             )
         return read_formula(formula, self.scope)
 

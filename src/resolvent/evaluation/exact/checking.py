@@ -55,8 +55,8 @@ def signed(model: Model, outputs: Mapping[str, Closed]) -> dict[str, str]:
         for check in checks_of(model, closed, partial(closed_value, model, closed), {}, 1, 0, budget):
             if check.failures:
                 raise DisagreementError(
-                    f"{model.origin}, [outputs] {closed.name}: two routes disagree, so the answer is withheld. "
-                    f"{check.detail}"
+                    f"{model.origin}, [outputs] {closed.name}: two routes disagree, so the answer is "
+                    f"withheld. {check.detail}"
                 )
             if not check.passed:
                 unsigned[closed.name] = check.detail.removeprefix("Nothing was compared: ").rstrip(".")

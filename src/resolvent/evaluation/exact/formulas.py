@@ -20,7 +20,7 @@ def _tidied(node: m.Matrix) -> m.Matrix:
 
 
 def _put_in(formula: sp.Basic, point: Point) -> sp.Basic:
-    """Shapes keep their names, so that the text fits the declarations. So does what is yet to be worked out."""
+    """Shapes keep their names, to fit the declarations. So does what is yet to be worked out."""
     values = {x: point[x.name] for x in formula.free_symbols if x.name in point}
     if not values:
         return formula
@@ -54,8 +54,8 @@ def formula_at(closed: Closed, point: Point) -> Formula:
         return Formula(*cases[0])
     if any(isinstance(case.formula, m.Matrix) for case in cases):
         raise InputError(
-            f"its mean has one form for each of {closed.where}. Give the sizes values, or declare one of those "
-            "as a given."
+            f"its mean has one form for each of {closed.where}. Give the sizes values, or declare one of "
+            "those as a given."
         )
     pieces = [(case.formula, sp.And(*case.conditions)) for case in cases]
     return Formula(sp.Piecewise(*pieces), (sp.Or(*(condition for _, condition in pieces)),))

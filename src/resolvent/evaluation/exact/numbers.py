@@ -17,8 +17,8 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError, NoRuleError, PrecisionError, UndefinedError
 from resolvent.derive.language.matrix_kinds import Orthogonal
 from resolvent.derive.language.matrix_operators import Derivative, MatrixSeries, Mean
-from resolvent.derive.language.operators import Total
 from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.operators import Total
 from resolvent.derive.proofs.matrix_values import Evaluation, Instance, entries_of
 from resolvent.evaluation.exact.closing import Closed, free_matrices
 from resolvent.reading.axes import Array

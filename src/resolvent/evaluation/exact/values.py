@@ -1,7 +1,7 @@
 """`eval` of a model that has exact outputs. Each becomes a formula, a number, a matrix or a sampled mean."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -197,9 +197,9 @@ class _Evaluating:
             self.notes[f"{name} stays a formula, as there is no value for {', '.join(missing)}."] = None
         for index, point in enumerate(self.sweep.points()):
             at = f" at {describe({x: point[x] for x in self.sweep.swept})}" * bool(self.sweep.swept)
-            with self.failures.at(index), time_limit(self.request.timeout, f"Computing {name}{at}"):
-                with located(f"{origin}, [outputs] {name}{at}"):
-                    self.columns[name][index] = self._cell(closed, point, index, bool(missing))
+            limit = time_limit(self.request.timeout, f"Computing {name}{at}")
+            with self.failures.at(index), limit, located(f"{origin}, [outputs] {name}{at}"):
+                self.columns[name][index] = self._cell(closed, point, index, bool(missing))
 
     def result(self) -> Values:
         model, request, closed = self.model, self.request, self.closed
