@@ -82,7 +82,7 @@ def _valued(name: str, value: Any) -> Any:
     return value
 
 
-def _of_eigenvalues(function: Callable[[Value], Value], matrix: Value) -> Value:
+def _matrix_function(function: Callable[[Value], Value], matrix: Value) -> Value:
     """A function of a symmetric matrix. An eigenvalue that rounding has moved below 0 is 0."""
     values, vectors = np.linalg.eigh(matrix)
     values[(values < 0) & (values > -len(values) * 2.0**-50 * np.abs(values).max())] = 0

@@ -122,7 +122,7 @@ class Code(Walker[Term]):
         if not (is_symmetric(matrix) or is_semidefinite(matrix)):
             raise m.no_rule(node, f"{self.task}, unless its matrix is symmetric")
         x = self._bound(symbol)
-        template = f"{self.use('_of_eigenvalues')}(lambda {x.template}: {{0}}, {{1}})"
+        template = f"{self.use('_matrix_function')}(lambda {x.template}: {{0}}, {{1}})"
         return binding(x, template, self._scalar(function.expr, {symbol: x}), self(matrix))
 
     def _series(self, node: MatrixSeries) -> Term:

@@ -72,7 +72,7 @@ def matrix(rng, a, b, depth):
     if a == b != "1":
         forms += [
             lambda: f"inv({part()} + 7*I).T",
-            lambda: f"{part()}^k",
+            lambda: f"({part()}^k)",
             lambda: f"sum({part()}^j/j, j, 1, k)",
         ]
     if a != "1" == b:
@@ -138,7 +138,7 @@ def test_random_expressions_agree_with_exact_arithmetic():
         ("diag(x) @ C", "return x[:, None] * C"),
         ("A @ x @ w.T", "return np.outer(A @ x, w)"),
         ("tr(C.T @ C)", "return np.sum(C * C)"),
-        ("tr(A @ x @ r)", "return r @ (A @ x)"),
+        ("tr(A @ x @ r)", "return r @ A @ x"),
         ("logdet(P)", "return np.linalg.slogdet(P)[1]"),
         ("norm(C @ w - x)^2*(C @ w - x)", "t1 = C @ w - x\nreturn t1 @ t1 * t1"),
     ],
