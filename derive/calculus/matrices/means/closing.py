@@ -1,18 +1,24 @@
 """Replace each mean over random matrices by its closed form, where it has one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.means.expansion import Expansion
+from resolvent.derive.calculus.matrices.means.integrability import Degree
 from resolvent.derive.calculus.matrices.means.monomials import Sum, TooLargeError, depends
+from resolvent.derive.calculus.matrices.means.pointwise import cancelled
+from resolvent.derive.calculus.matrices.means.tensor_pairings import paired_edges
 from resolvent.derive.calculus.matrices.means.wick import paired
 from resolvent.derive.calculus.matrices.means.wishart import Wishart
 from resolvent.derive.calculus.matrices.means.writing import written
+from resolvent.derive.calculus.matrices.products import tidy
+from resolvent.derive.calculus.matrices.tensors.contraction import contracted
 from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language import tensors
 from resolvent.derive.language.errors import BeyondMethod, UndefinedError
 from resolvent.derive.language.matrix_kinds import Gaussian, Wigner
 from resolvent.derive.language.matrix_operators import Mean
@@ -71,10 +77,10 @@ def _strongest(conditions: Sequence[sp.Rel]) -> tuple[sp.Rel, ...]:
     return tuple(kept)
 
 
-def collected(formula: sp.Basic, larger: Sequence[sp.Expr] = ()) -> sp.Basic:
-    """The formula multiplied out and collected, if that is shorter."""
+def collected(formula: sp.Basic, larger: Sequence[sp.Expr] = (), opens: bool = False) -> sp.Basic:
+    """The formula multiplied out and collected, if that is shorter. Sums of matrices stay unless it `opens`."""
     with suppress(TooLargeError):
-        expansion = Expansion(())
+        expansion = Expansion((), opens=opens)
         found = written(expansion.alphabet, expansion(formula), formula, larger)
         return found if found.count(sp.Basic) < formula.count(sp.Basic) else formula
     return formula
@@ -83,9 +89,7 @@ def collected(formula: sp.Basic, larger: Sequence[sp.Expr] = ()) -> sp.Basic:
 def _pairing_reason(variable: m.Named) -> str:
     x, v = variable.name, text(variable.variance)
     if variable.is_symmetric:
-        rule = (
-            f"({x}[i, j], {x}[k, l]) has the covariance {v} if i = k and j = l, plus {v} if i = l and j = k"
-        )
+        rule = f"{x}[i, j] has the covariance {v} with {x}[i, j] and with {x}[j, i], and twice that if i = j"
     else:
         rule = f"two entries of {x} have the covariance {v} if they are the same entry, and 0 otherwise"
     return f"Pair the factors {x} in every way (Wick): {rule}."
@@ -101,8 +105,8 @@ def _inverse_reason(wishart: Wishart, condition: sp.Basic) -> str:
 
 
 class _Closing:
-    def __init__(self, given: Sequence[sp.Rel]) -> None:
-        self.given = given
+    def __init__(self, given: Sequence[sp.Rel], upper: Collection[sp.Symbol]) -> None:
+        self.given, self.upper = given, upper
         self.conditions: list[sp.Rel] = []
         self.steps: list[Step] = []
         self._known: dict[sp.Basic, sp.Basic] = {}
@@ -140,9 +144,9 @@ class _Closing:
         # Every condition is found first: a term that is odd in one matrix must still exist in the others.
         conditions = {x: self._existence(node, wishart, total) for x, wishart in inverted.items()}
         steps = []
-        if len(total) <= _SHOWN_TERMS and (inverted or len(total) > 1):
-            if (opened := written(alphabet, total, body)) != body:
-                steps.append(Step("Multiply out under the mean.", (equal(body, opened),)))
+        is_shown = len(total) <= _SHOWN_TERMS and (inverted or len(total) > 1)
+        if is_shown and (opened := written(alphabet, total, body)) != body:
+            steps.append(Step("Multiply out under the mean.", (equal(body, opened),)))
         reasons = []
         for x in sorted(variables, key=lambda x: x not in inverted):
             total = inverted[x].mean(total) if x in inverted else paired(alphabet, total, x)
@@ -155,17 +159,78 @@ class _Closing:
         self.steps += [*steps, Step(" ".join(reasons) or "Nothing in it is averaged.", (equal(node, found),))]
         return found
 
+    def _by_tensors(self, node: Mean, body: sp.Basic) -> sp.Basic:
+        if not body.has(*tensors.TENSORS, m.Entrywise):
+            raise BeyondMethod
+        variables = [x for x in node.variables if depends(body, [x])]
+        with suppress(BeyondMethod):
+            return self._by_monomials(node, contracted(body))
+        with suppress(BeyondMethod):
+            found = collected(paired_edges(body, variables))
+            self.steps.append(Step(" ".join(map(_pairing_reason, variables)), (equal(node, found),)))
+            return found
+        moving = [part for part in body.args if depends(part, variables)]
+        if not isinstance(body, tensors.TENSORS) or len(moving) > 1:
+            raise BeyondMethod
+        inside = self._closed(Mean(moving[0], node.variables))
+        if inside.has(Mean):
+            raise BeyondMethod
+        return contracted(body.func(*(inside if part in moving else part for part in body.args)))
+
+    def _is_regular(self, matrix: m.Matrix, degree: Degree) -> bool:
+        """Whether its determinant is a polynomial in the random entries that is not 0."""
+        terms = [m.unscaled(term) for term in m.terms(tidy(matrix))]
+        moving = [(c, x) for c, x in terms if depends(x * c, degree.variables)]
+        is_linear = len(moving) == 1 and moving[0][1] in degree.variables
+        if is_linear and not depends(moving[0][0], degree.variables):
+            return degree.is_nonzero(moving[0][0] * moving[0][1].variance)
+        return degree.has_bounded_inverse(matrix)
+
+    def _by_cancelling(self, node: Mean, body: sp.Basic) -> sp.Basic:
+        degree = Degree(node.variables, self.upper, self.given)
+        inverted = [x.matrix for x in body.atoms(m.Inverse) if depends(x, node.variables)]
+        divisors = [x for x in body.atoms(sp.Pow, m.LogDeterminant, sp.log) if depends(x, node.variables)]
+        if not inverted or not all(self._is_regular(x, degree) for x in inverted) or body.has(Mean):
+            raise BeyondMethod
+        if not all(degree.is_integrable(x) or (x.is_Pow and x.exp.is_positive) for x in divisors):
+            raise BeyondMethod
+        shorter = cancelled(body)
+        self.steps.append(Step("Cancel each inverse against its matrix.", (equal(body, shorter),)))
+        return self._by_monomials(node, shorter)
+
+    def _in_part(self, node: Mean, body: sp.Basic) -> sp.Basic:
+        """Over some of the matrices, if the whole mean is known to exist (Fubini)."""
+        if node.variables[1:] and Degree(node.variables, self.upper, self.given).is_integrable(body):
+            for x in node.variables:
+                with suppress(BeyondMethod):
+                    inside = self._closed(Mean(body, sp.Tuple(x)))
+                    return self(Mean(inside, sp.Tuple(*(other for other in node.variables if other != x))))
+        raise BeyondMethod
+
+    def _refuse_a_wigner_inverse(self, node: Mean, body: sp.Basic) -> None:
+        """An eigenvalue has a positive density at 0, so no power of the inverse has a mean."""
+        inside = body.matrix if isinstance(body, m.Trace) else body
+        factors = set(m.factors(m.unscaled(inside)[1])) if isinstance(inside, m.Matrix) else set()
+        for x in node.variables:
+            if isinstance(x, Wigner) and factors == {m.Inverse(x)}:
+                raise UndefinedError(f"{text(node)} does not exist: {x.name} is too often nearly singular.")
+
     def _closed(self, node: Mean) -> sp.Basic:
         """Raises BeyondMethod if there is no closed form."""
-        variables = node.variables
+        variables, start = node.variables, len(self.steps)
         if not all(
             isinstance(x, Gaussian | Wigner) and not depends(x.variance, variables) for x in variables
         ):
             raise BeyondMethod
         body = differentiated(node.body)
-        if body != node.body:
-            self.steps.append(Step("Differentiate under the mean.", (equal(node.body, body),)))
-        return self._by_monomials(node, body)
+        self._refuse_a_wigner_inverse(node, body)
+        for method in (self._by_monomials, self._by_tensors, self._by_cancelling, self._in_part):
+            if body != node.body:
+                self.steps.append(Step("Differentiate under the mean.", (equal(node.body, body),)))
+            with suppress(BeyondMethod):
+                return method(node, body)
+            del self.steps[start:]
+        raise BeyondMethod
 
     def _rule(self, node: sp.Basic) -> sp.Basic:
         if isinstance(node, m.Trace) and node.matrix.is_scalar:
@@ -174,10 +239,8 @@ class _Closing:
         parts = tuple(map(self, node.args))
         rebuilt = node if parts == node.args else node.func(*parts)
         if isinstance(rebuilt, Mean):
-            done = len(self.steps)
             with suppress(BeyondMethod):
                 return self._closed(rebuilt)
-            del self.steps[done:]
         elif rebuilt is not node and isinstance(rebuilt, sp.Add | m.MatrixSum | m.MatrixProduct | m.Trace):
             return rebuilt if rebuilt.has(Mean) else collected(rebuilt, self._larger)
         return rebuilt
@@ -188,19 +251,20 @@ class _Closing:
         return self._known[node]
 
 
-def averaged(formula: sp.Basic, given: Sequence[sp.Rel] = ()) -> Averaged:
+def averaged(formula: sp.Basic, given: Sequence[sp.Rel] = (), upper: Collection[sp.Symbol] = ()) -> Averaged:
     """Close the means in a scalar, a matrix or a Tuple, innermost first. A `diff` outside them stays.
 
-    `given` holds relations between the sizes, or values such as Eq(n, 12), and serves only to pick a case.
+    `given` holds relations between the sizes, or values such as Eq(n, 12), and serves to pick a case.
+    The symbols `upper` lie in the upper half-plane, which shows that a resolvent is bounded.
     Raises UndefinedError for a mean that exists at no sizes, and TooLargeError for one past the limits.
     """
-    closing = _Closing(given)
+    closing = _Closing(given, upper)
     try:
         return Averaged(closing(formula), _strongest(closing.conditions), tuple(closing.steps))
     except _Undecided as undecided:
         rows, columns = undecided.args
     cases: list[Averaged] = []
     for case in (rows >= columns, columns > rows):
-        found = averaged(formula, (*given, case))
+        found = averaged(formula, (*given, case), upper)
         cases += [replace(x, conditions=_strongest([case, *x.conditions])) for x in found.cases or [found]]
     return Averaged(formula, cases=tuple(cases))

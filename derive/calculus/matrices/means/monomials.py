@@ -131,9 +131,9 @@ class Alphabet:
         self._closed.clear()
 
     def _met(self, a: str, b: str) -> Word | None:
-        if a in self.powers and b in self.powers and self.powers[a][0] == self.powers[b][0]:
-            if (a, b) not in self.meetings:
-                self.meetings[a, b] = (self.power(self.powers[a][0], self.powers[a][1] + self.powers[b][1]),)
+        left, right = self.powers.get(a), self.powers.get(b)
+        if left and right and left[0] == right[0] and (a, b) not in self.meetings:
+            self.meetings[a, b] = (self.power(left[0], left[1] + right[1]),)
         return self.meetings.get((a, b), (a, b))
 
     def _reduced(self, word: Word) -> Word | None:

@@ -23,7 +23,7 @@ _MAX_PRODUCTS = 4 * MAX_TERMS
 def check_degree(degree: int, variable: m.Named) -> None:
     if degree > MAX_DEGREE:
         raise TooLargeError(
-            f"this mean has degree {degree} in {variable.name}, and the limit for an exact mean is {MAX_DEGREE}."
+            f"this mean has degree {degree} in {variable.name}, and an exact mean takes at most {MAX_DEGREE}."
         )
 
 
