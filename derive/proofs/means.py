@@ -68,10 +68,14 @@ def _random_parts(node: sp.Basic, variables: Collection[sp.Basic]) -> Iterator[s
 
 
 def _weights(
-    target: sp.Basic, relations: Sequence[Relation], variables: Collection[sp.Basic]
+    target: sp.Basic, relations: Sequence[Relation], variables: Collection[sp.Basic], searches: bool
 ) -> list[sp.Expr]:
     """Fixed scalars that combine the relations into the target. This only guesses: `deduce` decides."""
-    goal, *forms = reduced([target, *(lhs - rhs for lhs, rhs in relations)])
+    goal, *forms = reduced([target, *(lhs - rhs for lhs, rhs in relations)], searches)
+    if not goal:
+        return [sp.S.Zero] * len(forms)
+    if not forms:
+        raise BeyondMethod
     every = sp.Tuple(*(c for form in (goal, *forms) for c in form.values()))
     random = {x: sp.Dummy() for c in every for x in _random_parts(c, variables)}
     fixed = {x: sp.Dummy() for x in every.xreplace(random).atoms(m.Functional, sp.Function)}
@@ -100,24 +104,23 @@ class _Difference:
         }
         self.means = {letter: x for x, letter in self.letters.items()}
         self.body = lifted.xreplace(self.letters)
-        self.terms = Terms(self.body, degree)
+        self.terms = Terms(self.body, degree, self.means)
 
     def _of_means(self) -> Iterator[Relation]:
         """In a term that is not random, a mean can give way to its body."""
         terms, alphabet = self.terms, self.terms.alphabet
         for monomial, c in terms.terms:
-            for k, i, letter in (
-                terms.places(monomial) if alphabet.random.isdisjoint(monomial.letters) else ()
-            ):
+            fixed = terms.spelt(monomial, c)
+            for k, i, letter in () if depends(fixed, self.variables) else terms.places(monomial):
                 matrix = alphabet.matrices[letter]
-                if c == 1 and (
-                    x := self.means.get(matrix.matrix if isinstance(matrix, m.Transposed) else matrix)
-                ):
-                    body = (m.Identity(1) * x.body if x.is_scalar else x.body).xreplace(self.letters)
+                if not (x := self.means.get(matrix.matrix if isinstance(matrix, m.Transposed) else matrix)):
+                    continue
+                body = x.body.xreplace(self.letters)
+                if x.is_scalar:
+                    yield Relation(fixed * (body / m.Trace(self.letters[x])), fixed)
+                else:
                     opened = (alphabet.letter(matrix.xreplace({self.letters[x]: body})),)
-                    yield Relation(
-                        terms.spelt(terms.replaced(monomial, k, i, opened), c), terms.spelt(monomial, c)
-                    )
+                    yield Relation(terms.spelt(terms.replaced(monomial, k, i, opened), c), fixed)
 
     def _may_divide(self, weight: sp.Expr) -> bool:
         stated = [x.base for x in self.difference.atoms(sp.Pow) if x.exp.is_negative]
@@ -127,9 +130,9 @@ class _Difference:
     def _shown(self, step: Step) -> Step:
         return Step(step.reason, tuple(_restored(x, self.means) for x in step.formulas))
 
-    def _by(self, own: Sequence[Relation], steins: Sequence[Relation]) -> list[Step]:
+    def _by(self, own: Sequence[Relation], steins: Sequence[Relation], searches: bool) -> list[Step]:
         relations = [*own, *steins]
-        weights = _weights(self.body, relations, self.degree.variables) if relations else []
+        weights = _weights(self.body, relations, self.degree.variables, searches)
         used = {relation: w for relation, w in zip(relations, weights, strict=True) if w != 0}
         if any(depends(w, self.variables) or not self._may_divide(w) for w in used.values()):
             raise BeyondMethod
@@ -150,12 +153,12 @@ class _Difference:
             ),
             Step("A mean is not random, so:", stated(own)),
             Step(
-                "Stein's identity: under a mean, a Gaussian factor can be traded for its covariance times the "
-                "derivative of the other factors.",
+                "Stein's identity: under a mean, a Gaussian factor can be traded for its covariance times "
+                "the derivative of the other factors.",
                 stated(steins),
             ),
             Step(
-                "What stands under the first mean is a combination of these, whose mean is 0. For all matrices:"
+                "What stands under the first mean is a combination of these, for all matrices:"
                 if used
                 else "What stands under it is 0 for all matrices:",
                 (equal(self.body, combination),),
@@ -166,14 +169,12 @@ class _Difference:
     def steps(self) -> list[Step]:
         own = list(dict.fromkeys(self._of_means()))
         steins: dict[Relation, None] = {}
-        with suppress(BeyondMethod):
-            return self._by(own, [])
-        for more in (self.terms.plain(), self.terms.hidden()):
+        for more in (None, self.terms.plain(), self.terms.hidden()):
             count = len(steins)
-            steins |= dict.fromkeys(islice(more, MAX_RELATIONS))
-            if len(steins) > count:
+            steins |= dict.fromkeys(islice(more or (), MAX_RELATIONS))
+            for searches in (False, True) if more is None or len(steins) > count else ():
                 with suppress(BeyondMethod):
-                    return self._by(own, list(steins))
+                    return self._by(own, list(steins), searches)
         raise BeyondMethod
 
 

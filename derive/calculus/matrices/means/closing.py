@@ -78,7 +78,7 @@ def _strongest(conditions: Sequence[sp.Rel]) -> tuple[sp.Rel, ...]:
 
 
 def collected(formula: sp.Basic, larger: Sequence[sp.Expr] = (), opens: bool = False) -> sp.Basic:
-    """The formula multiplied out and collected, if that is shorter. Sums of matrices stay unless it `opens`."""
+    """The formula multiplied out and collected, if that is shorter. Fixed sums stay unless it `opens`."""
     with suppress(TooLargeError):
         expansion = Expansion((), opens=opens)
         found = written(expansion.alphabet, expansion(formula), formula, larger)

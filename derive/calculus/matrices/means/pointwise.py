@@ -13,14 +13,15 @@ from resolvent.derive.language import matrices as m
 _OVERLAPS, _WORDS = 40, 80
 
 
-def reduced(formulas: Sequence[sp.Basic]) -> list[dict[m.Matrix, sp.Expr]]:
+def reduced(formulas: Sequence[sp.Basic], searches: bool = True) -> list[dict[m.Matrix, sp.Expr]]:
     """For formulas of one shape, the coefficient of each product that is left. A scalar multiplies I."""
     formulas = contracted(sp.Tuple(*formulas), thorough=True).args
     algebra = Algebra(pinned_symbols(*formulas))
     size = formulas[0].shape[0] if isinstance(formulas[0], m.Matrix) else sp.S.One
     found = [algebra(x) if isinstance(x, m.Matrix) else {"": algebra.scalar(x)} for x in formulas]
-    algebra.rewriting.complete(_OVERLAPS)
-    relate_traces(algebra, _WORDS + 2 * len(algebra.traces))
+    if searches:
+        algebra.rewriting.complete(_OVERLAPS)
+        relate_traces(algebra, _WORDS + 2 * len(algebra.traces))
     field, left = algebra.field, (algebra.rewriting.reduced(p, set()) for p in found)
     settled = ({word: field.settled(c) for word, c in p.items()} for p in left)
     return [{algebra.spelt(word, size): field.shown(c) for word, c in p.items() if c} for p in settled]

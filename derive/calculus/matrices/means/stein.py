@@ -1,6 +1,6 @@
 """Stein's identity, E(X_ij·f) = v·E(∂f/∂X_ij), for the terms of a formula."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -37,8 +37,9 @@ def _is_continuous(formula: sp.Basic, degree: Degree) -> bool:
 class Terms:
     """The monomials of a formula, each with the part of its coefficient that is random."""
 
-    def __init__(self, formula: sp.Basic, degree: Degree) -> None:
-        self.degree, self.expansion = degree, Expansion(degree.variables, opens=True)
+    def __init__(self, formula: sp.Basic, degree: Degree, apart: Iterable[m.Named]) -> None:
+        """The fixed matrices `apart` stay letters of their own, and are not gathered into powers."""
+        self.degree, self.expansion = degree, Expansion({*degree.variables, *apart}, opens=True)
         self.alphabet = self.expansion.alphabet
         found = (
             (monomial, sp.Mul(*(x for x in sp.Mul.make_args(term) if depends(x, degree.variables))))

@@ -1,4 +1,4 @@
-"""The mean of a polynomial that holds kron, vec, hadamard, diag or entrywise, by pairing edges of networks."""
+"""The mean of a polynomial with kron, vec, hadamard, diag or entrywise, by pairing edges of networks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -80,8 +80,8 @@ def paired_edges(body: sp.Basic, variables: Sequence[m.Named]) -> sp.Basic:
     counts = [sp.prod(_count(term, x) for x in variables) for term in terms]
     if sum(counts) > MAX_PAIRINGS:
         raise TooLargeError(
-            f"this mean has {sum(counts)} pairings, and with kron, vec, hadamard, diag or entrywise the limit "
-            f"for an exact mean is {MAX_PAIRINGS}."
+            f"this mean has {sum(counts)} pairings, and with kron, vec, hadamard, diag or entrywise the "
+            f"limit for an exact mean is {MAX_PAIRINGS}."
         )
     found = [x for term, count in zip(terms, counts, strict=True) if count for x in _paired(term, variables)]
     total = summed(found, body.shape if is_matrix else (sp.S.One, sp.S.One))
