@@ -1,15 +1,29 @@
-"""Gradients and Jacobians in a matrix, by central differences in each entry."""
+"""Derivatives of formulas on finite matrices, by central differences."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from resolvent.numerics.ensembles import Array
 from resolvent.numerics.errors import UnsupportedError
 
-# The work that one derivative may take, in units of about a second.
-MOST_WORK = 3.0
+# The weights of f(x + kh) - f(x - kh) for k = 1, 2, ..., by the order of the error.
+_WEIGHTS = {2: (1 / 2,), 6: (3 / 4, -3 / 20, 1 / 60)}
+
+
+class Stencil(NamedTuple):
+    """`step` is relative. One derivative in a matrix may take `most_work`, in units of about a second."""
+
+    step: float
+    order: int = 2
+    most_work: float = 3.0
+
+    def slope(self, f: Callable[[Any], Any], scale: Any) -> Any:
+        """The derivative of f at 0."""
+        h = self.step * scale
+        return sum(w * (f(k * h) - f(-k * h)) for k, w in enumerate(_WEIGHTS[self.order], 1)) / h
 
 
 def _as_matrices(value: Any) -> Array:
@@ -18,7 +32,7 @@ def _as_matrices(value: Any) -> Array:
 
 
 def by_entries(
-    f: Callable[[Array], Any], at: Any, step: float, is_symmetric: bool, is_gradient: bool, work: Array
+    f: Callable[[Array], Any], at: Any, stencil: Stencil, is_symmetric: bool, is_gradient: bool, work: Array
 ) -> Array:
     """The gradient of a scalar f, or the Jacobian of a column in a vector. `work` grows as f is called.
 
@@ -27,17 +41,21 @@ def by_entries(
     at = _as_matrices(at)
     rows, columns = at.shape[-2:]
     largest = np.abs(at).max(axis=(-2, -1), keepdims=True)
-    h, before = step * np.where(largest > 0, largest, 1), work.sum()
+    scale, before = np.where(largest > 0, largest, 1), work.sum()
     slopes: dict[tuple[int, int], Array] = {}
+
+    def along(move: Array, h: Array) -> Array:
+        return _as_matrices(f(at + h * move))
+
     for i, j in np.ndindex(rows, columns):
         if is_symmetric and j < i:
             slopes[i, j] = slopes[j, i]
             continue
         unit = np.zeros((rows, columns))
         unit[i, j] = 1
-        move = h * ((unit + unit.T) / 2 if is_symmetric else unit)
-        slopes[i, j] = (_as_matrices(f(at + move)) - _as_matrices(f(at - move))) / (2 * h)
-        if len(slopes) == 1 and (work.sum() - before) * rows * columns > MOST_WORK:
+        move = (unit + unit.T) / 2 if is_symmetric else unit
+        slopes[i, j] = stencil.slope(partial(along, move), scale)
+        if len(slopes) == 1 and (work.sum() - before) * rows * columns > stencil.most_work:
             raise UnsupportedError(f"differences in each of {rows * columns:,} entries are too costly")
     found = np.concatenate(list(slopes.values()), axis=-1)
     return found.reshape(*found.shape[:-2], rows, columns) if is_gradient else found

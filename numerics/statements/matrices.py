@@ -1,6 +1,7 @@
 """Formulas on finite matrices in float64: with the real nonlinearity, and no pencil."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import accumulate
 from typing import Any
@@ -13,7 +14,7 @@ from resolvent.numerics.covariances import Joint, quantiles
 from resolvent.numerics.ensembles import Array
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
 from resolvent.numerics.statements.arrays import Arrays, Formula, hoisted
-from resolvent.numerics.statements.differences import by_entries
+from resolvent.numerics.statements.differences import Stencil, by_entries
 from resolvent.numerics.statements.evaluation import Evaluation, Statement
 from resolvent.numerics.statements.functions import Ball, inexact
 from resolvent.numerics.statements.integrands import carried_out, depth, standardised
@@ -30,6 +31,8 @@ COSTS = {"inverse": 5, "power": 4, "logdet": 15, "pinv": 25, "spectral": 15}
 SINGULAR = 1e14
 # A singular value below this share of the largest is the rounding of a zero.
 NEGLIGIBLE = 1e-12
+# At given matrices: the error that needs no finer differences, and the work of one derivative.
+FINE, STENCIL_WORK = 1e-9, 0.4
 SLOPES = ("diff", "gradient", "jacobian")
 _OF_MATRICES = frozenset({"matrix", "identity", "zero", "stack", "entrywise", "spectral", *FUNCTIONALS})
 
@@ -123,8 +126,7 @@ class Sample:
         self.shift = 0.5
         # Each term of a sum, and each entry that is given, errs by about this share.
         self.jitter = 0.0
-        # What the steps of differences are multiplied by.
-        self.stretch = 1.0
+        self.stencil = Stencil(setting.step)
         self.refuses_singular = False
         # By the power of the scale that it grows with.
         self.work = np.zeros(4)
@@ -184,14 +186,16 @@ class Sample:
             raise UnsupportedError(f"{name} sets a size, so finite matrices have no derivative in it")
         if name in self.setting.statement.unknowns:
             raise UnsupportedError("finite matrices are not differentiated in an unknown")
-        moved, known, sides = self._moved, self._known, []
+        moved, known = self._moved, self._known
         x = moved.get(name, self.setting.point[name])
-        h = self.setting.step * self.stretch * (abs(x) or 1)
-        for value in (x + h, x - h):
-            self._moved, self._known = moved | {name: value}, {}
-            sides.append(self(body))
+
+        def at(h: float) -> Any:
+            self._moved, self._known = moved | {name: x + h}, {}
+            return self(body)
+
+        slope = self.stencil.slope(at, abs(x) or 1)
         self._moved, self._known = moved, known
-        return (sides[0] - sides[1]) / (2 * h)
+        return slope
 
     def _in_a_matrix(self, node: Node) -> Array:
         (body, variable), given, known = node.parts, self.given, self._known
@@ -201,9 +205,9 @@ class Sample:
             self.given, self._known = {**given, name: value}, {}
             return self(body)
 
-        step, is_symmetric = self.setting.step * self.stretch, ensembles.kind_named(label).is_symmetric
+        is_symmetric, is_gradient = ensembles.kind_named(label).is_symmetric, node.head == "gradient"
         try:
-            return by_entries(at, self(variable), step, is_symmetric, node.head == "gradient", self.work)
+            return by_entries(at, self(variable), self.stencil, is_symmetric, is_gradient, self.work)
         finally:
             self.given, self._known = given, known
 
@@ -332,16 +336,20 @@ class Sample:
         return Arrays().operation(node)(*parts)
 
 
-def on_matrices(
-    setting: Setting, sides: Sequence[Node], sizes: Mapping[str, int], given: Mapping[str, Array]
-) -> list[list[Ball]]:
-    """The entries of each side at given matrices. Their errors show when inputs and steps are shaken."""
+def _shaken_runs(
+    setting: Setting,
+    sides: Sequence[Node],
+    sizes: Mapping[str, int],
+    given: Mapping[str, Array],
+    stencil: Stencil,
+) -> tuple[Array, Array]:
+    """The entries of each side, and its error, which shows when the inputs and the step are shaken."""
     runs = []
     with np.errstate(all="ignore"):
-        for k in range(4):
+        for k, stretch in enumerate((1, 1, 1.3, 0.6)):
             sample = Sample(setting, sizes, np.random.default_rng(k))
             sample.given, sample.jitter, sample.refuses_singular = given, 1e-15 * bool(k), not k
-            sample.stretch = (1, 1, 2, 0.5)[k]
+            sample.stencil = stencil._replace(step=stencil.step * stretch)
             try:
                 values = [sample(side) for side in sides]
             except (np.linalg.LinAlgError, NoValueError):
@@ -350,9 +358,24 @@ def on_matrices(
             runs.append([x * np.eye(*shape) if shape and not np.ndim(x) else x for x in values])
     exact, *shaken = np.reshape(runs, (4, len(sides), -1))
     errors = 100 * np.abs(shaken - exact).max(axis=(0, 2))
-    errors += (1e3 * setting.step**2 if setting.has_slopes else 1e-13) * np.abs(exact).max(axis=1)
+    truncation = 1e3 * stencil.step**2 * (setting.has_slopes and stencil.order == 2)
+    errors += max(truncation, 1e-13) * np.abs(exact).max(axis=1)
     if not np.isfinite(errors).all():
         raise ConvergenceError("a side is beyond float64")
+    return exact, errors
+
+
+def on_matrices(
+    setting: Setting, sides: Sequence[Node], sizes: Mapping[str, int], given: Mapping[str, Array]
+) -> list[list[Ball]]:
+    """The entries of each side at given matrices. Derivatives are taken by the stencil that errs least."""
+    exact, errors = _shaken_runs(setting, sides, sizes, given, Stencil(setting.step, 2, STENCIL_WORK))
+    for shrink in (4, 32) if setting.has_slopes else ():
+        if errors.max() > FINE:
+            finer = Stencil(1e-15 ** (1 / (6 + max(map(_order, sides)))) / shrink, 6, STENCIL_WORK)
+            with suppress(UnsupportedError, ConvergenceError):
+                found = _shaken_runs(setting, sides, sizes, given, finer)
+                exact, errors = found if found[1].max() < errors.max() else (exact, errors)
     return [
         [inexact(_exact(complex(x))) + (acb(arb(0, e), arb(0, e)) if x.imag else arb(0, e)) for x in side]
         for side, e in zip(exact, map(float, errors), strict=True)

@@ -37,12 +37,20 @@ def _kinks(body: sp.Basic, symbol: sp.Basic) -> Iterator[sp.Expr]:
         yield from (kink for kink in found if not kink.free_symbols & entries)
 
 
+def _is_undefined_at_zero(kink: sp.Expr, formulas: sp.Basic) -> bool:
+    """Whether the statement itself takes the logarithm of it, divides by it or inverts its matrix."""
+    nonzero = {node.args[0] for node in formulas.atoms(sp.log)}
+    nonzero |= {node.base for node in formulas.atoms(sp.Pow) if node.exp.is_negative}
+    nonzero |= {m.Determinant(node.matrix) for node in formulas.atoms(m.Inverse)}
+    return not formulas.has(sp.Piecewise) and not nonzero.isdisjoint({kink, sp.Abs(kink)})
+
+
 def off_the_kinks(model: Model, formulas: sp.Basic, given: Sequence[sp.Rel], effort: Effort) -> list[sp.Rel]:
     """What the chain rule needs for each `diff`, unless the domains and conditions give it."""
     scalar = [condition for condition in given if not condition.has(m.Functional, m.Size)]
     needs = []
     for kink in dict.fromkeys(kink for body, symbol in diffs(formulas) for kink in _kinks(body, symbol)):
-        if (need := sp.Ne(kink, 0, evaluate=False)) in given:
+        if (need := sp.Ne(kink, 0, evaluate=False)) in given or _is_undefined_at_zero(kink, formulas):
             continue
         job = partial(decide_scalar, model, Link(kink, "!=", sp.S.Zero), scalar, effort.share(0.2))
         found = None if kink.has(m.Functional, m.Size) else effort.attempt(job, 0.3, 2)

@@ -28,8 +28,8 @@ def with_conventions(
         )
         if (other := effort.attempt(job, 0.5, 4)) and other.verdict in ("proved", "confirmed"):
             notes.append(
-                f"The claim is {other.verdict} in the other convention, which differentiates in each entry on "
-                "and above the diagonal. For the gradient G here, that one is 2*G - diag(diag(G))."
+                f"The claim is {other.verdict} in the other convention, which differentiates in each entry "
+                "on and above the diagonal. For the gradient G here, that one is 2*G - diag(diag(G))."
             )
     if where and found.verdict != "refuted":
         notes.append(f"The derivative is taken only where {' and '.join(where)}.")

@@ -31,9 +31,18 @@ def _functionals(scalar: sp.Basic) -> Iterator[m.Functional]:
             yield from _functionals(part)
 
 
+def _is_real_modulus(node: sp.Expr) -> bool:
+    return isinstance(node, sp.Abs) and bool(node.args[0].is_real)
+
+
 def _slope(formula: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
     """The derivative away from the jumps."""
-    slope = formula.diff(symbol).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
+    # log|u| and log u have one derivative, and that of the second holds no sign.
+    plain = {x: sp.log(x.args[0].args[0]) for x in formula.atoms(sp.log) if _is_real_modulus(x.args[0])}
+    symbols = {x: sp.Dummy(real=True) for x in plain}
+    held = formula.xreplace(symbols)
+    slope = held.diff(symbol) + sp.Add(*(held.diff(symbols[x]) * plain[x].diff(symbol) for x in plain))
+    slope = slope.xreplace({y: x for x, y in symbols.items()}).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
     if slope.has(sp.Derivative, sp.Subs):
         raise NoRuleError(
             "A function that may have no derivative stands beside a matrix: abs of what may be complex, "
