@@ -300,8 +300,8 @@ class Sample:
         match node.head:
             case "add":
                 # Beside a matrix, a number is that multiple of I.
-                order = max(len(x) if np.ndim(x) else 0 for x in parts)
-                terms = (x * np.eye(order) if order and not np.ndim(x) else x for x in parts)
+                shape = max(map(np.shape, parts))
+                terms = (x * np.eye(*shape) if shape and not np.ndim(x) else x for x in parts)
                 return reduce(np.add, map(self._shaken, terms))
             case "mul":
                 return reduce(self._times, parts)

@@ -15,6 +15,7 @@ from resolvent.derive.language.claims import Claim, Comparison, Link
 from resolvent.derive.language.errors import ResolventError
 from resolvent.derive.language.laws import Law
 from resolvent.derive.language.matrix_kinds import Covariance
+from resolvent.derive.language.matrix_operators import Derivative
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit, Substitution, Total
 from resolvent.derive.language.points import sample_points
@@ -44,7 +45,7 @@ def _edits(x: sp.Basic, symbols: Sequence[sp.Symbol]) -> Iterator[tuple[str, sp.
     for i, part in enumerate(parts):
         if isinstance(x, BigO) or (isinstance(x, Total | Limit | m.Slope) and i != isinstance(x, m.Slope)):
             continue
-        if isinstance(x, Substitution) and i == 1:
+        if isinstance(x, Substitution | Derivative) and i == 1:
             continue
         if isinstance(x, sp.Add | m.MatrixSum):
             for name, factor in (("A sign", -1), ("A coefficient", 2), ("A coefficient", sp.S.Half)):
