@@ -1,11 +1,12 @@
 """Declared matrices written as blocks, and determinants of blocks or of low-rank updates made smaller."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Container
 from itertools import accumulate, pairwise
 
 import sympy as sp
 
+from resolvent.derive.calculus.matrices.positivity import is_invertible
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.matrix_kinds import Deterministic
 
@@ -48,10 +49,10 @@ def with_declared_blocks(statement: sp.Basic) -> sp.Basic:
     return statement.xreplace(stacks)
 
 
-def _inverse(matrix: m.Matrix, invertible: Collection[sp.Basic]) -> m.Matrix | None:
+def _inverse(matrix: m.Matrix, invertible: Container[sp.Basic]) -> m.Matrix | None:
     """The inverse, or None unless the statement itself takes the matrix to be invertible."""
     bare = matrix.matrix if isinstance(matrix, m.Scaled) and matrix.scalar.is_zero is False else matrix
-    granted = isinstance(bare, m.Identity | m.Inverse) or bare in invertible or matrix in invertible
+    granted = is_invertible(bare) or bare in invertible or matrix in invertible
     return m.Inverse(matrix) if granted else None
 
 
@@ -64,7 +65,7 @@ def _outer_factors(term: m.Matrix) -> tuple[m.Matrix, m.Matrix] | None:
     return (m.product(factors[:cut]), m.product(factors[cut:])) if cut else None
 
 
-def _determinant(matrix: m.Matrix, invertible: Collection[sp.Basic]) -> sp.Expr:
+def _determinant(matrix: m.Matrix, invertible: Container[sp.Basic]) -> sp.Expr:
     if isinstance(matrix, m.Stack) and len(matrix.args) == 2 and matrix.heights == matrix.widths:
         (a, b), (c, d) = matrix.args
         if isinstance(b, m.Zero) or isinstance(c, m.Zero):
@@ -86,7 +87,7 @@ def _determinant(matrix: m.Matrix, invertible: Collection[sp.Basic]) -> sp.Expr:
     return m.Determinant(matrix)
 
 
-def with_smaller_determinants(statement: sp.Basic, invertible: Collection[sp.Basic]) -> sp.Basic:
+def with_smaller_determinants(statement: sp.Basic, invertible: Container[sp.Basic]) -> sp.Basic:
     """Apply Schur's formula and the determinant lemma, pivoting only on what is known to be invertible."""
     exponentials = [node for node in statement.atoms(sp.exp) if isinstance(node.exp, m.LogDeterminant)]
     statement = statement.xreplace({node: m.Determinant(node.exp.matrix) for node in exponentials})

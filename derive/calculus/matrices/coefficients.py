@@ -5,7 +5,7 @@ continuity, wherever the statement is defined. Sizes, traces and the like are bo
 vanish throughout, so it divides only if the statement does so too or its sign is known.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import sympy as sp
@@ -122,6 +122,10 @@ class Field:
             raise BeyondMethod
         self.nonzero.update(map(str, _factors(value.above)))
 
+    def is_nonzero(self, value: Ratio) -> bool:
+        """Whether the statement or an earlier step has shown so."""
+        return bool(value) and all(str(factor) in self.nonzero for factor in _factors(value.above))
+
     def divides(self, value: Ratio) -> bool:
         """Whether a proof may divide by `value`."""
         for factor in _factors(value.above):
@@ -171,15 +175,29 @@ class Field:
         self.unsolved.append(zero.above)
         return True
 
-    def power(self, base: Ratio, size: Size) -> Ratio:
-        """base^size, split over the factors of a base that may be divided by."""
-        result = self.one
-        for polynomial, sign in ((base.above, 1), (base.below, -1)):
+    def factors(self, value: Ratio) -> Iterator[tuple[Ratio, int]]:
+        """The irreducible factors of a value that is not 0, with their powers. -1 and primes are factors."""
+        for polynomial, sign in ((value.above, 1), (value.below, -1)):
             content, factors = polynomial.factor()
             primes = sp.factorrat(sp.Rational(int(content.p), int(content.q)), limit=1000)
             for factor, count in [*factors, *((_RING.constant(int(p)), k) for p, k in primes.items())]:
-                meaning = sp.Pow(self._shown(factor), size)
-                atom = self.atom((str(factor), size), meaning, _ONE if factor == -_ONE else None)
+                if sign < 0:
+                    self.assume_nonzero(Ratio(self, factor))
+                yield Ratio(self, factor), sign * int(count)
+
+    def terms(self, value: Ratio) -> Iterator[tuple[int, Ratio]]:
+        """The value as a sum of small whole multiples."""
+        for powers, c in value.above.terms():
+            count = int(c.p) if abs(c.p) <= 24 else 1
+            yield count, Ratio(self, _RING.from_dict({powers: c / count}), value.below)
+
+    def power(self, base: Ratio, whole: sp.Expr) -> Ratio:
+        """base^whole, split over the factors of the base. If that may be 0, the exponent is not negative."""
+        result = self.one
+        for factor, count in self.factors(base):
+            meaning = sp.Pow(self.shown(factor), whole)
+            atom = self.atom((factor.key, whole), meaning, _ONE if factor.above == -_ONE else None)
+            if self.is_nonzero(factor):
                 self.assume_nonzero(atom)
-                result *= atom ** (sign * int(count))
+            result *= atom**count
         return result

@@ -17,12 +17,31 @@ from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectr
 from resolvent.derive.calculus.matrices.variation import Variation, with_stand_ins
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod
-from resolvent.derive.language.matrix_kinds import Arbitrary
+from resolvent.derive.language.matrix_kinds import (
+    Arbitrary,
+    Covariance,
+    Deterministic,
+    Orthogonal,
+    PositiveDefinite,
+    Symmetric,
+)
 from resolvent.derive.language.matrix_walker import Walker
+from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 
 # Each base with its whole exponent. A matrix stands for its determinant.
 Powers = list[tuple[sp.Basic, sp.Expr]]
+_RATIONAL = (
+    m.Named
+    | m.Identity
+    | m.Zero
+    | m.Scaled
+    | m.Transposed
+    | m.Inverse
+    | m.MatrixSum
+    | m.MatrixProduct
+    | m.Stack
+)
 
 
 class _Blocks(NamedTuple):
@@ -117,11 +136,27 @@ class _SimplePoint(Walker[_Blocks]):
 
 
 def _generalised(statement: sp.Basic) -> tuple[sp.Basic, dict[sp.Basic, sp.Basic]]:
-    """The statement with arbitrary matrices for roots and entrywise maps, and a direction δ for each leaf."""
-    opaque = sp.ordered(statement.atoms(m.Entrywise, m.Spectral, m.SquareRoot))
+    """The statement for matrices that each range over a whole linear space, and a direction δ for each.
+
+    What is not rational in the entries becomes an arbitrary matrix. An orthogonal matrix becomes any
+    invertible one, with its inverse for its transpose, and a semidefinite one any symmetric one, or the
+    square of its root.
+    """
+    roots = [
+        root
+        for root in statement.atoms(m.SquareRoot)
+        if isinstance(root.matrix, Covariance | PositiveDefinite)
+    ]
+    free = {root: Symmetric(text(root), *root.shape) for root in roots}
+    statement = statement.xreplace(free | {root.matrix: x @ x for root, x in free.items()})
+    opaque = sp.ordered(node for node in statement.atoms(m.Matrix) if not isinstance(node, _RATIONAL))
     statement = statement.xreplace(
         {node: Arbitrary(f"[{node}]#{i}", *node.shape) for i, node in enumerate(opaque)}
     )
+    wider = {q: Arbitrary(q.name, *q.shape) for q in statement.atoms(Orthogonal)}
+    wider |= {q.T: m.Inverse(x) for q, x in wider.items()}
+    wider |= {p: Symmetric(p.name, *p.shape) for p in statement.atoms(Covariance, PositiveDefinite)}
+    statement = statement.xreplace(wider)
     directions: dict[sp.Basic, sp.Basic] = {}
     for leaf in sp.ordered(statement.atoms(m.Named)):
         name = f"δ{leaf.name}"
@@ -131,6 +166,21 @@ def _generalised(statement: sp.Basic) -> tuple[sp.Basic, dict[sp.Basic, sp.Basic
             leaf.func(name, *leaf.args[1:]) if leaf.is_symmetric else Arbitrary(name, *leaf.shape)
         )
     return statement, directions
+
+
+def is_mostly_invertible(matrix: m.Matrix, pinned: set[sp.Basic]) -> bool:
+    """Whether at every size it is invertible on a dense set of the matrices and free parameters in it.
+
+    Its determinant is then a rational function that is not 0 at one point, and each kind is open in its span.
+    """
+    nodes = matrix.atoms(m.Matrix)
+    if not all(isinstance(node, _RATIONAL) for node in nodes) or matrix.has(Orthogonal, Deterministic):
+        return False
+    try:
+        _SimplePoint(sp.ordered(matrix.atoms(m.Named)), Algebra(pinned)).determinant(matrix)
+    except BeyondMethod:
+        return False
+    return True
 
 
 def _powers(scalar: sp.Expr, exponent: sp.Expr) -> Powers:

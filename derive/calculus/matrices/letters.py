@@ -8,7 +8,16 @@ from itertools import pairwise
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.coefficients import Field, Ratio
-from resolvent.derive.calculus.matrices.rewriting import Polynomial, Rewriting, collected, minus, order, times
+from resolvent.derive.calculus.matrices.rewriting import (
+    Polynomial,
+    Rewriting,
+    Rule,
+    collected,
+    content,
+    minus,
+    order,
+    times,
+)
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.matrix_kinds import Arbitrary
@@ -23,8 +32,8 @@ class Letter:
     argument: Polynomial | None = None
 
 
-def _key(p: Polynomial) -> Hashable:
-    return frozenset((word, c.key) for word, c in p.items())
+class _Embedding(Arbitrary):
+    """A block column of the identity. Its class keeps it apart from a declared matrix of the same name."""
 
 
 def is_whole(exponent: sp.Expr) -> bool:
@@ -94,10 +103,8 @@ class Algebra(Walker[Polynomial]):
             return [("", "")]
         new = sizes not in self.partitions
         number = list(self.partitions).index(sizes) if not new else len(self.partitions)
-        pairs = [
-            self._pair((sizes, i), Arbitrary(f"E{number + 1}_{i + 1}", sp.Add(*sizes), size), False)
-            for i, size in enumerate(sizes)
-        ]
+        nodes = (_Embedding(f"E{number + 1}_{i + 1}", sp.Add(*sizes), size) for i, size in enumerate(sizes))
+        pairs = [self._pair(node, node, False) for node in nodes]
         if new:
             self.partitions[sizes] = [column for column, _ in pairs]
             for column, own in pairs:
@@ -137,7 +144,7 @@ class Algebra(Walker[Polynomial]):
         """The polynomial of `node`, an inverse, root or entrywise map whose argument has the polynomial p."""
         if isinstance(node, m.Inverse):
             return self._inverse(p, node.shape[0])
-        key = (type(node).__name__, node.args[:-1], node.shape, _key(p))
+        key = (type(node).__name__, node.args[:-1], node.shape, content(p))
         new = key not in self._names
         letter = self._letter(key, node, p)
         if new and isinstance(node, m.SquareRoot):
@@ -166,7 +173,7 @@ class Algebra(Walker[Polynomial]):
         return reduce(self._multiplied, reversed(factors), {"": c**-1})
 
     def _inverse_letter(self, p: Polynomial, size: sp.Expr) -> Polynomial:
-        key = (m.Inverse, _key(p))
+        key = (m.Inverse, content(p))
         if key not in self._names:
             letter = self._letter(key, m.Inverse(self.shown(p, (size, size))), p)
             self.rewriting.add(minus(times(self.field.one, p, left=letter), self.word("")))
@@ -199,6 +206,11 @@ class Algebra(Walker[Polynomial]):
             else:
                 result += c * (self._trace_atom(min(turns)) if word else self.scalar(size))
         return result
+
+    def reduced(self, p: Polynomial, used: set[Rule]) -> Polynomial:
+        """p, rewritten by all that is known of matrices and of scalars. The rules are added to `used`."""
+        terms = self.rewriting.reduced(p, used).items()
+        return collected((word, self.field.settled(c)) for word, c in terms)
 
     def rule(self, node: m.Matrix) -> Polynomial:
         return collected(self._contracted(*term) for term in self._expanded(node).items())
@@ -233,7 +245,7 @@ class Algebra(Walker[Polynomial]):
 
     def _spectral_atom(self, kind: type[m.Functional], p: Polynomial, size: sp.Expr) -> Ratio:
         """The atom for det or logdet of p. A matrix and its transpose get the same one."""
-        key = (kind.label, size, frozenset({_key(p), _key(self.transposed(p))}))
+        key = (kind.label, size, frozenset({content(p), content(self.transposed(p))}))
         return self.field.atom(key, kind(self.shown(p, (size, size))))
 
     def _determinant(self, node: m.Matrix) -> Ratio:

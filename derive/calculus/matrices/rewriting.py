@@ -5,7 +5,7 @@ the identity that the empty word stands for. Every rule follows from the relatio
 """
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
@@ -16,12 +16,17 @@ from resolvent.derive.language.shared import in_order
 
 Polynomial = dict[str, Ratio]
 MAX_WORDS = 4000
+MAX_SPARE = 12
 MAX_REWRITES = 150_000
 REWRITE_WORK = 3e-5
 
 
 def order(word: str) -> tuple[int, str]:
     return len(word), word
+
+
+def content(p: Polynomial) -> Hashable:
+    return frozenset((word, c.key) for word, c in p.items())
 
 
 def collected(terms: Iterable[tuple[str, Ratio]]) -> Polynomial:
@@ -43,12 +48,16 @@ def minus(p: Polynomial, q: Polynomial) -> Polynomial:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """lead = tail. A rule with no parents is one of the given relations."""
+    """lead = tail, or 0 = tail if there is no lead. A rule with no parents is one of the given relations.
+
+    `reason` names the fact that gave it, where that is neither a definition nor an overlap of its parents.
+    """
 
     number: int
     lead: str
     tail: Polynomial
     parents: frozenset["Rule"]
+    reason: str = ""
 
 
 def ancestry(rules: Iterable[Rule]) -> list[Rule]:
@@ -62,6 +71,8 @@ class Rewriting:
         self.rules: dict[str, Rule] = {}
         # The rules behind the relations between scalars that the field has learnt.
         self.rules_for_scalars: set[Rule] = set()
+        # The relations that are no rules, since their leading coefficients might vanish, as 0 = tail.
+        self.spare: dict[Hashable, Rule] = {}
         self._lengths: list[int] = []
         self._overlaps: list[tuple[int, int, Rule, Rule, int]] = []
         self._numbers = count()
@@ -98,11 +109,11 @@ class Rewriting:
                 waiting[new] = waiting[new] + c * value if new in waiting else c * value
         return result
 
-    def add(self, relation: Polynomial, parents: Iterable[Rule] = ()) -> None:
-        """Add the rule `relation` = 0. It is dropped if its leading coefficient might vanish."""
-        waiting = [(relation, set(parents))]
+    def add(self, relation: Polynomial, parents: Iterable[Rule] = (), reason: str = "") -> None:
+        """Add the rule `relation` = 0. It is set aside if its leading coefficient might vanish."""
+        waiting = [(relation, set(parents), reason)]
         while waiting:
-            p, used = waiting.pop()
+            p, used, why = waiting.pop()
             p = self.reduced(p, used)
             if not p:
                 continue
@@ -111,13 +122,35 @@ class Rewriting:
                 if self.field.learn(p[lead]):
                     self.rules_for_scalars |= used
             elif self.field.divides(p[lead]):
-                rule = Rule(next(self._numbers), lead, times(-(p.pop(lead) ** -1), p), frozenset(used))
+                rule = Rule(next(self._numbers), lead, times(-(p.pop(lead) ** -1), p), frozenset(used), why)
                 for old in [self.rules.pop(word) for word in list(self.rules) if lead in word]:
-                    waiting.append((minus({old.lead: self.field.one}, old.tail), {old}))
+                    waiting.append((minus({old.lead: self.field.one}, old.tail), {old}, ""))
                 self._insert(rule)
+            elif len(self.spare) < MAX_SPARE:
+                self.spare.setdefault(content(p), Rule(next(self._numbers), "", p, frozenset(used), why))
+
+    def with_spare(self, p: Polynomial, used: set[Rule]) -> Polynomial:
+        """p, after a single use of each spare relation: as a whole, or solved for a shorter word."""
+        for relation in self.spare.values():
+            zero = relation.tail
+            if p.keys() == zero.keys():
+                c = p[lead := max(p, key=order)] * zero[lead] ** -1
+                if c.below.is_constant() and not minus(p, times(c, zero)):
+                    used.add(relation)
+                    return {}
+            solvable = [word for word, c in zero.items() if word and self.field.is_nonzero(c)]
+            if solvable and any((lead := max(solvable, key=order)) in word for word in p):
+                used.add(relation)
+                for word, c in list(p.items()):
+                    if lead in word:
+                        left, _, right = word.partition(lead)
+                        p = minus(p, times(c * zero[lead] ** -1, zero, left, right))
+                p = self.reduced(p, used)
+        return p
 
     def _insert(self, rule: Rule) -> None:
         self.rules[rule.lead] = rule
+        self.spend(len(self.rules) * len(rule.lead) // 100)
         self._lengths = sorted({len(lead) for lead in self.rules})
         for other in self.rules.values():
             for first, second in dict.fromkeys([(rule, other), (other, rule)]):
