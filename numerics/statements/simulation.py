@@ -12,6 +12,7 @@ from resolvent.numerics import ensembles
 from resolvent.numerics.ensembles import Array
 from resolvent.numerics.errors import UnsupportedError
 from resolvent.numerics.monte_carlo import Limit, draw_all, extrapolate_warily
+from resolvent.numerics.statements.copies import with_copies
 from resolvent.numerics.statements.evaluation import Statement
 from resolvent.numerics.statements.matrices import ENTRY_WORK, Sample, Setting
 from resolvent.numerics.statements.nodes import Node
@@ -65,6 +66,7 @@ class Simulation:
         point: Mapping[str, complex],
         sizes: Mapping[str, Node],
     ) -> None:
+        formulas = list(map(with_copies, formulas))
         subject = Node("add", None, tuple(formulas))
         self.formulas, self.setting = formulas, Setting(statement, point, sizes, subject)
         self.proportions = Proportions(subject, sizes, self.setting.number)

@@ -22,6 +22,7 @@ from resolvent.derive.language import records, work
 from resolvent.derive.language.claims import Comparison, Link
 from resolvent.derive.language.errors import ResolventError
 from resolvent.derive.language.matrices import LogDeterminant, Mapped, Matrix, Size
+from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.points import pins_for
 from resolvent.derive.language.printing import text
@@ -31,6 +32,7 @@ from resolvent.derive.proofs.question import needed_part, with_conditions
 from resolvent.derive.proofs.readings import is_moderate
 from resolvent.numerics.ensembles import Array
 from resolvent.numerics.errors import ConvergenceError, NoValueError, UnsupportedError
+from resolvent.numerics.statements.copies import with_copies
 from resolvent.numerics.statements.simulation import FAR, LIGHT, VISIBLE, Simulated, Simulation
 
 POINTS = 3
@@ -117,6 +119,12 @@ def decide_by_simulation(model: Model, link: Link, given: Sequence[sp.Rel], effo
     if rest:
         return Finding("undecided", f"A simulation cannot keep to the condition {text(rest[0])}.")
     part = needed_part(conditioned, sp.Tuple(*link.sides, *given))
+    if link.sides.has(Mean):
+        try:
+            for side in link.sides:
+                with_copies(Written(part).formula(side))
+        except UnsupportedError as error:
+            return Finding("undecided", f"It cannot be simulated: {error}.")
     sides, pins = [link.lhs, link.rhs, link.lhs - link.rhs], pins_for(part.parameters, effort.pinned)
     wanted = -(-POINTS // len(pins))
     points: list[Point] = []
