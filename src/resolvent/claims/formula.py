@@ -91,7 +91,7 @@ def decide_link(model: Model, comparison: Comparison, effort: Effort) -> Finding
 
         return signed_by_simulation(model, comparison, finding, effort)
     if formulas.has(Mean):
-        from resolvent.claims.sampled import signed_by_sampling
+        from resolvent.claims.mean_signing import signed_by_sampling
 
         return signed_by_sampling(model, comparison, finding, effort)
     return signed(model, comparison, finding, effort)

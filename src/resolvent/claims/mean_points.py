@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -14,6 +15,8 @@ from resolvent.derive.language.matrix_kinds import Covariance, Deterministic
 from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.points import pins_for
+from resolvent.derive.proofs.conclusions import pinned
+from resolvent.derive.proofs.finding import Checkpoint
 from resolvent.derive.proofs.matrix_sizes import fixed_sizes, meeting, on_sizes, size_units
 from resolvent.derive.proofs.matrix_trials import MAX_SIZE
 from resolvent.derive.proofs.matrix_values import Instance
@@ -31,6 +34,11 @@ def held_fixed(formula: sp.Basic) -> set[m.Named]:
         return {formula}
     inside = set().union(*(held_fixed(part) for part in formula.args if part.has(m.Named)))
     return inside - set(formula.variables) if isinstance(formula, Mean) else inside
+
+
+def as_witness(at: Checkpoint) -> dict[str, Any]:
+    witness: dict[str, Any] = {name: pinned(x) for name, x in {**at.sizes, **at.point}.items()}
+    return witness | {name: [list(map(str, row)) for row in x.tolist()] for name, x in at.matrices.items()}
 
 
 def _given_matrix(model: Model, leaf: m.Named, order: int) -> sp.ImmutableMatrix | None:
