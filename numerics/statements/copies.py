@@ -28,7 +28,11 @@ def with_copies(formula: Node) -> Node:
                 return Node(x.head, (x.data[0], f"{x.data[1]}#{mark}"), x.parts) if is_own else None
 
             return visit(body).rewritten(copied)
-        if node.head == "power" and node.parts[1].head == "number" and node.parts[1].data in range(1, MAX_POWER):
+        if (
+            node.head == "power"
+            and node.parts[1].head == "number"
+            and node.parts[1].data in range(1, MAX_POWER)
+        ):
             return visit(Node("mul", None, node.parts[:1] * int(node.parts[1].data)))
         if node.head not in _LINEAR:
             raise UnsupportedError("a simulation of a limit takes only polynomials in means over matrices")

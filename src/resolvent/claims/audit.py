@@ -20,6 +20,7 @@ from resolvent.derive.language import work
 from resolvent.derive.language.claims import Claim, Link
 from resolvent.derive.language.errors import TimeLimitError
 from resolvent.derive.language.matrices import Matrix
+from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.naming import among
 from resolvent.derive.language.notation import names_in
@@ -87,7 +88,7 @@ def pending(entry: Entry) -> Verdict:
 
 def _difference(link: Link) -> str:
     """left - right, if it is short and says more than the sides do."""
-    if isinstance(link.lhs, Matrix) or 0 in link.sides or link.sides.has(Limit, BigO, sp.oo):
+    if isinstance(link.lhs, Matrix) or 0 in link.sides or link.sides.has(Limit, BigO, Mean, sp.oo):
         return ""
     gap = link.lhs - link.rhs
     shortest = min(map(text, (gap, factored(gap), sp.expand_mul(gap))), key=len)

@@ -27,7 +27,7 @@ class Effort:
     deadline: float = float("inf")
     # Whether to simulate a random-matrix claim even when the engine has decided it.
     simulate: bool = False
-    # Whether a mean over random matrices that has no closed form may be sampled.
+    # Whether means over random matrices are to be sampled.
     samples: bool = True
 
     @property

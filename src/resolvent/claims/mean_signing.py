@@ -51,7 +51,8 @@ class _Check:
         else:
             side, k = divmod(int(self._distances(run, self.derived).argmax()), run.gap.value.size)
             found, value = (run.lhs, run.rhs)[side], five_digits(self.derived[side, k])
-            told = f"The derivation gives {value} for {entry(found.value.shape, k)}the {('left', 'right')[side]} side"
+            part = f"{entry(found.value.shape, k)}the {('left', 'right')[side]} side"
+            told = f"The derivation gives {value} for {part}"
         return (
             f"Two routes disagree{place(self.at)}, so the answer is withheld. {told}, and {found.draws:,} "
             f"draws of the statement as written give {with_error(found.value.flat[k], found.error.flat[k])}."
@@ -72,9 +73,15 @@ def signed_by_sampling(model: Model, comparison: Comparison, found: Finding, eff
     for at in found.checkpoints:
         check = _Check(at, comparison.link.operator, is_witness)
         # An identity in the unknowns was tried at values of its own for them.
-        part = model if at.root else replace(model, unknowns=(), equations=(), potential=None, given=(), select="")
+        part = (
+            model
+            if at.root
+            else replace(model, unknowns=(), equations=(), potential=None, given=(), select="")
+        )
         try:
-            claim = AsWritten(part, comparison, {k: f for k, f in effort.functions.items() if k not in at.matrices})
+            claim = AsWritten(
+                part, comparison, {k: f for k, f in effort.functions.items() if k not in at.matrices}
+            )
             # The closed forms of the sides hold whether or not the conditions on matrices do.
             given = claim.given if is_witness or not at.values else ()
             sampler = Sampler(claim.written.statement, claim.lhs, claim.rhs, given, effort)

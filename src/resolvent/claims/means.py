@@ -9,8 +9,9 @@ import sympy as sp
 from flint import acb, ctx
 
 from resolvent.claims.effort import Effort
-from resolvent.claims.mean_points import ROOMY_SIZES, SMALL_SIZES, Places, held_fixed
+from resolvent.claims.mean_points import ROOMY_SIZES, SMALL_SIZES, Places, as_witness, held_fixed
 from resolvent.claims.sampled import decide_by_sampling
+from resolvent.claims.signing import unsigned
 from resolvent.claims.sizes import decide_at_pins, decide_on_sizes, weakest
 from resolvent.derive.calculus.matrices.means.closing import Averaged, averaged, follows
 from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
@@ -21,10 +22,10 @@ from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit
 from resolvent.derive.language.steps import Step
-from resolvent.derive.proofs.conclusions import pinned
 from resolvent.derive.proofs.finding import Checkpoint, Finding
 from resolvent.derive.proofs.matrix_sizes import on_sizes
 from resolvent.derive.proofs.matrix_values import BITS, Instance, entries_of, evaluate_exactly
+from resolvent.derive.proofs.means import prove_means
 
 # This far inside the sizes at which a mean exists, its draws have a variance and can be trusted.
 ROOM = 10
@@ -62,74 +63,92 @@ class _Claim:
     def places(self, more: Sequence[sp.Rel] = ()) -> Places:
         return Places(self.model, self.stated.sides, [*self.stated_given, *more], self.effort)
 
-    def checkpoints(self) -> tuple[Checkpoint, ...]:
-        """Where sampling has the best chance: at small sizes, and then at those with lighter tails."""
-        starts = SMALL_SIZES[:1] + (ROOMY_SIZES if self.link.sides.has(Mean) else ROOMY_SIZES[2:])
-        for more in (_roomy(self.closed.conditions), ()):
-            if found := tuple(_checkpoints(self.places(more).instances(starts), self.link.sides)):
-                return found
-        return ()
-
-    def with_whole_witness(self, found: Finding) -> Finding:
+    def _whole(self, at: Checkpoint) -> Checkpoint | None:
         """A closed form may have lost sizes, scalars and matrices, which the claim as written needs."""
-        for at in found.checkpoints[:1]:
-            if whole := self.places().completed(Instance(at.sizes, at.point, at.matrices), (1,)):
-                witness = {name: pinned(x) for name, x in {**whole.sizes, **whole.scalars}.items()}
-                witness |= {k: [list(map(str, row)) for row in x.tolist()] for k, x in whole.matrices.items()}
-                at = replace(at, point=whole.scalars, sizes=whole.sizes, matrices=whole.matrices)
-                return replace(
-                    found, counterexample=witness | dict(found.counterexample or {}), checkpoints=(at,)
-                )
-        return replace(found, checkpoints=())
+        x = self.places().completed(Instance(at.sizes, at.point, at.matrices), (1,))
+        return x and replace(at, point=x.scalars, sizes=x.sizes, matrices=x.matrices)
 
-    def exactly(self, proof_only: bool) -> Finding:
+    def _to_be_signed(self, found: Finding) -> Finding:
+        """With the points where sampling has the best chance: small sizes, then those with lighter tails."""
+        sides, points = self.link.sides, list[Checkpoint | None]()
+        if found.verdict == "refuted" or sides.has(*self.model.determined):
+            points = [self._whole(at) for at in found.checkpoints[:2] if at.values or not sides.has(Mean)]
+        else:
+            starts = SMALL_SIZES[:1] + (ROOMY_SIZES if sides.has(Mean) else ROOMY_SIZES[2:])
+            for more in (_roomy(self.closed.conditions), ()):
+                points = points or list(_checkpoints(self.places(more).instances(starts), sides))
+        found = replace(found, checkpoints=tuple(filter(None, points)))
+        if not found.checkpoints:
+            return unsigned(found, "no point was found at which to sample it")
+        if found.verdict == "refuted":
+            return replace(
+                found, counterexample=as_witness(found.checkpoints[0]) | dict(found.counterexample or {})
+            )
+        return found
+
+    def _exactly(self, proof_only: bool) -> Finding:
         decide = partial(decide_on_sizes, self.model, self.link)
         found = decide(self.given, self.effort.share(0.7), proof_only)
-        if found.verdict != "refuted":
-            return replace(found, checkpoints=self.checkpoints() if found.verdict != "undecided" else ())
-        room = _roomy(self.closed.conditions)
-        if room and self.effort.samples and next(self.places(room).instances(SMALL_SIZES[:1]), None):
-            roomy = self.effort.attempt(partial(decide, [*self.given, *room], self.effort), 0.5, 1)
+        if found.verdict == "confirmed":
+            found = self.effort.attempt(self._by_algebra, 0.5, 4) or found
+        room = _roomy(self.closed.conditions) if found.verdict == "refuted" and self.effort.samples else []
+        if room and next(self.places(room).instances(SMALL_SIZES[:1]), None):
+            roomy = self.effort.attempt(partial(decide, [*self.given, *room], self.effort), 0.5, 0.5)
             found = roomy if roomy and roomy.verdict == "refuted" else found
-        return self.with_whole_witness(found)
+        return replace(found, evidence=f"The means have closed forms. {found.evidence}")
 
-    def pointwise(self) -> Finding | None:
+    def _by_algebra(self) -> Finding | None:
+        upper = [p.symbol for p in self.model.parameters if p.domain.kind == "upper"]
+        given = [c for c in self.given if not c.has(m.Matrix)]
+        if self.link.operator != "=" or not (steps := prove_means(*self.link.sides, upper, given)):
+            return None
+        if not self.link.sides.has(Mean):
+            return Finding("proved", f"{steps[0].reason} This holds at all sizes.", tuple(steps))
+        means = "Stein's identity" if any("Stein" in step.reason for step in steps) else "linearity"
+        said = f"By {means} and matrix algebra, the difference of the sides has the mean 0 at all sizes."
+        return Finding("proved", said, tuple(steps))
+
+    def _pointwise(self) -> Finding | None:
         """What holds for every matrix, and is linear in the means, holds for the means."""
         sides = self.link.sides
         variables = {x for mean in sides.atoms(Mean) for x in mean.variables}
-        if self.link.operator == "!=" or held_fixed(sp.Tuple(sides, *self.given)) & variables:
+        if self.link.operator == "!=" or not all(map(_is_linear, sides)):
             return None
-        if sp.Tuple(*self.given).has(Mean) or not all(map(_is_linear, sides)):
+        given = [c for c in self.given if not c.has(Mean)]
+        if held_fixed(sp.Tuple(sides, *given)) & variables:
             return None
         bare = self.link.rewritten(_without_means)
-        found = decide_on_sizes(self.model, bare, self.given, self.effort.share(0.3), True)
-        if found.verdict != "proved":
+        if (found := decide_on_sizes(self.model, bare, given, self.effort, True)).verdict != "proved":
             return None
         names = " and ".join(sorted(x.name for x in variables))
         said = f"It holds for every {names} before the means are taken, so it holds wherever they exist."
-        return replace(found, evidence=f"{said} {found.evidence}", steps=(Step(said), *found.steps))
+        steps, where = (Step(said), *found.steps), ("the means exist",)
+        return (
+            replace(found, evidence=f"{said} {found.evidence}", steps=steps, where=where) if names else found
+        )
+
+    def _without_closed_form(self) -> Finding | None:
+        """A proof counts only if some sizes and scalars meet the conditions."""
+        if not next(self.places().instances(SMALL_SIZES), None) and self.given:
+            return None
+        return self.effort.attempt(self._by_algebra, 0.4, 6) or self.effort.attempt(self._pointwise, 0.3, 2)
 
     def decided(self, proof_only: bool) -> Finding:
-        exists = " and ".join(map(plainly, self.closed.conditions))
         if self.needs and not next(self.places().instances(SMALL_SIZES), None):
-            said = f"Its means exist only where {exists}, and no such sizes were found that it is about."
+            exists = " and ".join(map(plainly, self.needs))
+            said = f"Its means exist only for {exists}, and its conditions seem to allow no such sizes."
             return Finding("undecided", said, self.closed.steps, is_void=True)
-        if not sp.Tuple(self.link.sides, *self.given).has(Mean):
-            found = self.exactly(proof_only)
-            said = "The means have closed forms" + f" where {exists}" * bool(exists) + "."
-        elif proof := self.effort.attempt(self.pointwise, 0.4, 4):
-            found, said = replace(proof, checkpoints=self.checkpoints()), ""
+        is_closed = not sp.Tuple(self.link.sides, *self.given).has(Mean)
+        if found := self._exactly(proof_only) if is_closed else self._without_closed_form():
+            is_final = found.verdict == "proved" or not (proof_only or found.verdict == "undecided")
+            found = self._to_be_signed(found) if is_final and self.effort.samples else found
         elif proof_only or not self.effort.samples:
             return Finding("undecided", "No proof was found.")
         else:
             found = decide_by_sampling(self.model, self.stated, self.stated_given, self.effort)
-            said = "No closed form was found for a mean in it."
-        return replace(
-            found,
-            evidence=f"{said} {found.evidence}".strip(),
-            steps=(*self.closed.steps, *found.steps),
-            where=(*map(plainly, self.needs), *found.where),
-        )
+            found = replace(found, evidence=f"No closed form and no proof were found. {found.evidence}")
+        where = (*map(plainly, self.needs), *found.where)
+        return replace(found, steps=(*self.closed.steps, *found.steps), where=where)
 
 
 def _is_linear(node: sp.Basic) -> bool:
@@ -151,6 +170,10 @@ def _without_means(node: sp.Basic) -> sp.Basic:
     return node.func(*map(_without_means, node.args)) if node.has(Mean) else node
 
 
+def _are_opposite(conditions: Sequence[sp.Rel]) -> bool:
+    return len(conditions) == 2 and follows(conditions[1], [conditions[0].negated])
+
+
 def _with_means(
     model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, proof_only: bool
 ) -> Finding:
@@ -169,10 +192,13 @@ def _with_means(
         share = effort.share(1 / (len(closed.cases) - done)) if closed.cases else effort
         found = _Claim(model, link, given, share, case).decided(proof_only)
         if found.verdict == "refuted" or not closed.cases:
-            return replace(found, evidence=found.evidence + limit)
+            exists = " and ".join(map(plainly, closed.conditions)) * (not found.is_void)
+            said = f"It is defined only for {exists}. " * bool(exists)
+            return replace(found, evidence=said + found.evidence + limit)
         cases.append((" and ".join(map(plainly, case.conditions)), found))
-    covered = " or ".join(words for words, found in cases if not found.is_void)
-    return replace(weakest(cases), where=(covered,) * bool(covered))
+    covered = [words for words, found in cases if not found.is_void]
+    is_whole = len(covered) == len(cases) and _are_opposite([c for x in closed.cases for c in x.conditions])
+    return replace(weakest(cases), where=(" or ".join(covered),) if covered and not is_whole else ())
 
 
 def decide_exact(

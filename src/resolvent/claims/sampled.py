@@ -74,7 +74,9 @@ class _Survey:
 
     def _needs_more(self, at: Checkpoint, run: Run) -> bool:
         is_near = 1 < self._coarseness(at, run) < (RUNS[1] / RUNS[0]) ** 0.5
-        return self.places.is_one_point or (is_near and self.link.operator == "=" and len(self.passed) < POINTS)
+        return self.places.is_one_point or (
+            is_near and self.link.operator == "=" and len(self.passed) < POINTS
+        )
 
     def refutation(self, sampler: Sampler, at: Checkpoint) -> Finding | None:
         """Any other outcome at this point is noted."""
@@ -96,7 +98,9 @@ class _Survey:
 
     def _refuted(self, at: Checkpoint, run: Run) -> Finding:
         gap, k = run.gap, int((np.abs(run.gap.value) / margin(run.gap)).argmax())
-        told = f"{entry(gap.value.shape, k)}left - right is {with_error(gap.value.flat[k], gap.error.flat[k])}"
+        told = (
+            f"{entry(gap.value.shape, k)}left - right is {with_error(gap.value.flat[k], gap.error.flat[k])}"
+        )
         pin = next(pin for pin in self.pins if all(at.point[name] == x for name, x in pin.items()))
         return Finding(
             "refuted",
@@ -120,7 +124,9 @@ class _Survey:
         where = place(self.passed[0][0]) if count == 1 else f" at {count} points"
         where += f" with sizes up to {largest}" * (count > 1 and largest > 0)
         if self.link.operator == "=":
-            where += f", where a relative error of {max(share for _, share in self.passed):.1g} would have shown"
+            where += (
+                f", where a relative error of {max(share for _, share in self.passed):.1g} would have shown"
+            )
         return " ".join([f"Sampling bears it out{where}.", *self.voids[:1]])
 
     def summary(self) -> Finding:
@@ -129,8 +135,12 @@ class _Survey:
             coarse = "Sampling shows no failure, but is too coarse to confirm it. Try --thorough."
             return Finding("undecided", next(iter(self.doubts + self.voids), coarse))
         if not places.is_one_point and (not is_equality or self._has_kinks()):
-            doubt = f"A few points cannot confirm {'a formula with a kink' if is_equality else 'an inequality'}."
-            doubt += " Pin every size and parameter to check one." * (len(places.valued) == len(places.leaves))
+            doubt = (
+                f"A few points cannot confirm {'a formula with a kink' if is_equality else 'an inequality'}."
+            )
+            doubt += " Pin every size and parameter to check one." * (
+                len(places.valued) == len(places.leaves)
+            )
             return Finding("undecided", f"{self._borne_out()} {doubt}")
         if len(self.passed) >= (len(self.pins) if places.is_one_point else POINTS):
             return Finding("confirmed", self._borne_out())
@@ -155,5 +165,7 @@ def decide_by_sampling(model: Model, link: Link, given: list[sp.Rel], effort: Ef
         if found := survey.refutation(sampler, Checkpoint(x.scalars, sizes=x.sizes, matrices=x.matrices)):
             return found
     if not count:
-        return Finding("undecided", "No sizes and small explicit matrices were found that meet the conditions.")
+        return Finding(
+            "undecided", "No sizes and small explicit matrices were found that meet the conditions."
+        )
     return survey.summary()

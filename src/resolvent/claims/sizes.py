@@ -9,6 +9,7 @@ import sympy as sp
 from resolvent.claims.effort import Effort
 from resolvent.claims.finite_matrices import decide_finite
 from resolvent.claims.scalar import decide_scalar
+from resolvent.derive.calculus.matrices.means.closing import follows
 from resolvent.derive.calculus.substitutions import rewritten
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link
@@ -157,6 +158,17 @@ def _solved(given: Sequence[sp.Rel], shapes: sp.Basic) -> dict[sp.Basic, sp.Basi
     return found
 
 
+def _extremes(sides: sp.Tuple, given: Sequence[sp.Rel]) -> dict[sp.Basic, sp.Basic]:
+    """The value of each min and max that the conditions on the sizes settle."""
+    found, known = {}, on_sizes(given)
+    for node in sp.ordered(sides.atoms(sp.Min, sp.Max)):
+        relation = sp.Le if isinstance(node, sp.Min) else sp.Ge
+        for x in node.args if node.is_integer else ():
+            if all(follows(relation(x, other), known) for other in node.args):
+                found[node] = x
+    return found
+
+
 def _with_values(
     model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, values: Mapping[sp.Basic, sp.Basic]
 ) -> Finding:
@@ -197,7 +209,11 @@ def decide_on_sizes(
     if found.verdict in ("proved", "refuted"):
         return found
     found = scalar or found
-    if found.verdict != "refuted" and found.checkpoints and (values := _solved(given, shapes)):
+    if (
+        found.verdict != "refuted"
+        and found.checkpoints
+        and (values := _extremes(link.sides, given) or _solved(given, shapes))
+    ):
         proof = effort.attempt(partial(_with_values, model, link, given, effort, values), 0.8, 4)
         if proof and proof.verdict == "proved":
             return replace(proof, checkpoints=found.checkpoints)
