@@ -21,12 +21,14 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import NoRuleError
 from resolvent.derive.language.matrix_kinds import Deterministic
 from resolvent.derive.language.model import Model, Parameter, Point
+from resolvent.derive.language.notation import as_text
 from resolvent.derive.language.printing import text
 
 _USAGE = (
     "Each output has a function, and `evaluate` returns them all and also tests the parameters' domains. A "
     "vector may be given with one axis, and is returned with one. Sizes are read from the shapes. The "
-    "arithmetic is float64, so an ill-conditioned matrix loses digits."
+    "arithmetic is float64, so an ill-conditioned matrix loses digits. A shortened formula may have a "
+    "value where the statement has none, as inv(A) @ A has at a singular A."
 )
 # Of the parameters and the matrices, under the author's names.
 Function = Callable[[Point, Mapping[str, Any]], Any]
@@ -117,7 +119,7 @@ class _Module:
 
     def _names(self, code: Code) -> dict[Term, Callable[[], str]]:
         """The author's names, for the parts that have one."""
-        named = {**self.model.matrices, **self.model.definitions}
+        named = {**self.formulas, **self.model.matrices, **self.model.definitions}
         return {
             code.known[value]: partial(code.local.__getitem__, sp.Dummy(name))
             for name, value in named.items()
@@ -253,9 +255,15 @@ class _Module:
     def header(self, remarks: Sequence[str]) -> str:
         model = self.model
         given = [f"{self.variables[name]}: {x.declaration(text)}" for name, x in self.matrices.items()]
-        given += [f"{self.variables[name]}: {p.domain}" for name, p in self.parameters.items()]
-        stated = [f"{name} = {text(model.outputs[name])}" for name in self.formulas]
+        given += [
+            f"{self.variables[name]}: {'a size' if self._is_any_size(name) else p.domain}"
+            for name, p in self.parameters.items()
+        ]
+        stated = [f"{name} = {as_text(tree)}" for name, tree in model.output_trees().items()]
+        defined = [(place[1], tree) for place, tree in model.written.items() if place[0] == "definitions"]
+        named = [f"{name} = {as_text(tree)}" for name, tree in defined if tree.head != "matrix"]
         paragraphs = [model.title.strip() or model.name, *_listing("Arguments:", given)]
+        paragraphs += _listing("Definitions:", named)
         return "\n".join([MARKER, *docstring([*paragraphs, *_listing("Outputs:", stated), *remarks, _USAGE])])
 
 

@@ -88,6 +88,7 @@ def _values(arguments: Namespace) -> Values:
         timeout=arguments.timeout,
         on_error="nan",
         check=not arguments.no_check,
+        seed=arguments.seed or None,
     )
     if values.failures and not values.swept:
         raise (PrecisionError if values.status[0] == "inaccurate" else InputError)(values.failures[0])

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from numbers import Integral
+from typing import Any, Protocol
 
 import numpy as np
 import sympy as sp
@@ -231,6 +232,7 @@ def evaluate(
     timeout: float | None = TIMEOUT,
     on_error: object = "raise",
     check: object = True,
+    seed: Any = None,
     **named: object,
 ) -> Values:
     """What `resolvent eval` does. Values go in the mapping or as keywords: numbers, sequences or text.
@@ -241,7 +243,8 @@ def evaluate(
 
     With `on_error="nan"` a point that fails gives NaN, and `status` and `failures` say why. `check=False`
     is `--no-check`. Anything else in either is the value of a parameter of that name.
-    An exact matrix expression that lacks values is given as its formula.
+    An exact matrix expression that lacks values is given as its formula. `seed` is for the means that
+    are sampled, unless a parameter has that name.
     A model from `load` is derived once, and only its first call spends the budget of the checks.
     """
     given = {**({} if values is None else values), **named}
@@ -252,6 +255,10 @@ def evaluate(
     with time_limit(timeout, "Reading the problem"):
         table = read_table(points) if is_table(points) else None
         model = load(source, assume, valued=[*given, *(limit or ()), *(table.names if table else ())])
+        if seed is not None and any(p.name == "seed" for part in model.parts for p in part.parameters):
+            given, seed = {"seed": seed, **given}, None
+        elif not (seed is None or (isinstance(seed, Integral) and int(seed) >= 0)):
+            raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}.")
         model = model.with_sizes() if model.exact_outputs else model
         if not is_option and not any(p.name == "on_error" for part in model.parts for p in part.parameters):
             raise InputError(f'on_error must be "raise" or "nan", not {on_error!r}.')
@@ -268,6 +275,5 @@ def evaluate(
     from resolvent.evaluation.exact.values import Request, exact_values
 
     ordinary = partial(_ordinary, limit, request)
-    return exact_values(
-        model, given, Request(digits, timeout, request.check, request.fatal, limit or {}, ordinary)
-    )
+    own = Request(digits, timeout, request.check, request.fatal, limit or {}, seed or 0, ordinary)
+    return exact_values(model, given, own)

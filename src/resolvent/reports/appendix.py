@@ -121,6 +121,8 @@ class _Statement:
                 law = "is deterministic and positive semidefinite"
             case kinds.Arbitrary():
                 law = "is arbitrary"
+            case kinds.Symmetric() | kinds.PositiveDefinite() | kinds.Orthogonal():
+                law = f"is {matrix.label.replace('_', ' ')}"
             case _:
                 law = f"is {sentence(matrix.declaration(text), self.displays)}"
         return shape, law

@@ -171,7 +171,7 @@ def subject_of(model: Model, sweep: Sweep, option: str, timeout: float) -> Subje
     origin = model.origin or model.name
     if not model.unknowns:
         cause = "this has no [unknowns]"
-        if model.matrices:
+        if model.sizes:
             cause += ". The equations of its random matrices have one physical root, which is always taken"
         elif model.recursion:
             cause += ". For the fixed points of the recursion, write its step as an equation"

@@ -1,6 +1,7 @@
 """A closed form against its statement, before `eval` shows it."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import sympy as sp
@@ -10,6 +11,7 @@ from resolvent.checks.exact import Instance, Stated, check_exact, instances
 from resolvent.derive.language.errors import PrecisionError
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.operators import BigO, Limit, Substitution
+from resolvent.derive.language.printing import text
 from resolvent.evaluation.exact.closing import Closed
 from resolvent.evaluation.exact.numbers import Numbers
 from resolvent.evaluation.second_route import DisagreementError
@@ -44,15 +46,17 @@ def checks_of(
         return
     for case in closed.cases:
         tried = instances(stated, case.conditions, pinned, seed)
-        yield check_exact(stated, values, tried, count, seed, budget)
+        check = check_exact(stated, values, tried, count, seed, budget)
+        where = f", for {' and '.join(map(text, case.conditions))}" * bool(closed.cases[1:])
+        yield replace(check, name=check.name + where)
 
 
-def signed(model: Model, outputs: Mapping[str, Closed]) -> dict[str, str]:
+def signed(model: Model, outputs: Mapping[str, Closed], seed: int) -> dict[str, str]:
     """The outputs that the second route could not look at, and why. Raises if it disagrees."""
     changed = [x for x in outputs.values() if not x.is_sampled and x.formulas != sp.Tuple(x.stated)]
     budget, unsigned = WORK / max(1, sum(len(x.cases) for x in changed)), {}
     for closed in changed:
-        for check in checks_of(model, closed, partial(closed_value, model, closed), {}, 1, 0, budget):
+        for check in checks_of(model, closed, partial(closed_value, model, closed), {}, 1, seed, budget):
             if check.failures:
                 raise DisagreementError(
                     f"{model.origin}, [outputs] {closed.name}: two routes disagree, so the answer is "

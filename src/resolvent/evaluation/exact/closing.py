@@ -8,18 +8,18 @@ from typing import NamedTuple
 import sympy as sp
 
 from resolvent.derive.calculus.derivation import bind_functions
+from resolvent.derive.calculus.matrices.gradients import conditions as gradients
+from resolvent.derive.calculus.matrices.gradients.steps import with_steps
 from resolvent.derive.calculus.matrices.means.closing import averaged
 from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
 from resolvent.derive.calculus.matrices.shortest import shortest
-from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.calculus.substitutions import rewritten
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import BeyondMethod, InputError, NoRuleError, UndefinedError
-from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.matrix_operators import Derivative, Gradient, Mean
+from resolvent.derive.language.matrix_operators import Derivative, Mean
 from resolvent.derive.language.model import Model, Parameter, Point
-from resolvent.derive.language.operators import BigO, Limit, Substitution, Total
+from resolvent.derive.language.operators import BigO, Limit, Substitution
 from resolvent.derive.language.points import describe, meets
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
@@ -81,29 +81,15 @@ class Closed:
         )
 
     @property
-    def remarks(self) -> list[str]:
-        """The conventions and the limits of its derivatives."""
-        derivatives = sp.Tuple(*self.stated.atoms(Derivative))
-        found = [
-            f"{x} is symmetric, so the gradient in it is the symmetric G for which df = tr(G @ d{x}). "
-            "In the free entries, those off the diagonal count twice."
-            for x in sorted({x.variable.name for x in derivatives.atoms(Gradient) if x.variable.is_symmetric})
-        ]
-        if self.full_rank:
-            found.append(f"{self.name} is a derivative of pinv, and holds where that matrix has full rank.")
-        if derivatives and unfold(self.formulas).has(sp.Heaviside, sp.sign, sp.DiracDelta, sp.Piecewise):
-            found.append(
-                f"{self.name} holds away from the kinks of its function, where it has no derivative."
-            )
-        return found
+    def conventions(self) -> list[str]:
+        return [*map(gradients.convention, gradients.symmetric_variables(self.stated))]
 
     @property
-    def full_rank(self) -> list[m.Matrix]:
-        """The matrices whose pseudoinverses were differentiated."""
-        moved = [(x.function, x.variable) for x in self.stated.atoms(Derivative)]
-        moved += [x.args[:2] for x in self.stated.atoms(Total)]
-        moved += [x.args[::-1] for x in self.stated.atoms(m.Slope)]
-        return [*sp.ordered({x.matrix for f, v in moved for x in f.atoms(m.PseudoInverse) if x.has(v)})]
+    def caveats(self) -> list[str]:
+        """Where its derivatives hold."""
+        where = [need.words for need in gradients.needs(self.stated)]
+        where += [f"{text(shortest(kink))} is not 0" for kink in gradients.scalar_kinks(self.stated)]
+        return [f"{self.name} holds where {' and '.join(where)}."] * bool(where and not self.is_sampled)
 
 
 def free_matrices(node: sp.Basic) -> set[m.Named]:
@@ -120,13 +106,6 @@ def free_matrices(node: sp.Basic) -> set[m.Named]:
     return found
 
 
-def _derivatives(formula: sp.Basic) -> tuple[sp.Basic, list[Step]]:
-    if formula.has(m.Slope, Derivative) or (formula.has(Total) and formula.has(m.Matrix)):
-        found = differentiated(formula)
-        return found, [Step("Differentiate.", (equal(formula, found),))]
-    return formula, []
-
-
 @lru_cache(maxsize=256)
 def _closed(name: str, stated: sp.Basic, given: tuple[sp.Rel, ...]) -> Closed:
     try:
@@ -137,11 +116,11 @@ def _closed(name: str, stated: sp.Basic, given: tuple[sp.Rel, ...]) -> Closed:
     for case in mean.cases or [mean]:
         steps += case.steps
         formula = case.formula
-        if not formula.has(Mean):
-            formula, more = _derivatives(formula)
+        if formula.has(m.Matrix) and not formula.has(Mean):
+            formula, more = with_steps(formula)
             formula, steps = shortest(formula), steps + more
-        where = " and ".join(map(text, case.conditions))
-        steps.append(Step(f"The result{f', for {where}' * bool(where)}.", (equal(name, formula),)))
+        if where := " and ".join(map(text, case.conditions)):
+            steps.append(Step(f"So for {where}:", (equal(name, formula),)))
         cases.append(Case(formula, case.conditions))
     return Closed(name, stated, tuple(cases), tuple(steps))
 

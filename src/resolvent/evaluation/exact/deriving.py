@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from types import ModuleType
 
 import numpy as np
@@ -11,11 +11,13 @@ import sympy as sp
 from resolvent.checks.check import Check
 from resolvent.checks.exact import MOST_ENTRIES, Instance, Stated, check_exact
 from resolvent.derive.backends.matrices.module import Function, function_of, module_text
+from resolvent.derive.calculus.matrices.abbreviations import MatrixNames
+from resolvent.derive.calculus.presentation import readable
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
-from resolvent.derive.language.matrix_kinds import Deterministic
+from resolvent.derive.language.matrix_kinds import Arbitrary, Deterministic
 from resolvent.derive.language.model import Model, Parameter
-from resolvent.derive.language.steps import Step
+from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.time_limit import time_limit
 from resolvent.evaluation.exact.checking import checks_of, closed_value
 from resolvent.evaluation.exact.closing import (
@@ -44,10 +46,29 @@ class Exact:
     model: Model
     closed: Mapping[str, Closed]
 
-    @property
+    def _derivation(self) -> list[Step]:
+        """Each step once, with the earlier outputs under their names on the left of its equations."""
+        steps, names = dict[Step, Step](), dict[sp.Basic, sp.Basic]()
+        for name, closed in self.closed.items():
+            for step in closed.steps:
+                shown = (
+                    equal(x.lhs.xreplace(names), x.rhs) if isinstance(x, sp.Eq) else x for x in step.formulas
+                )
+                steps.setdefault(step, Step(step.reason, tuple(shown)))
+            if not isinstance(stated := closed.stated, m.Named | sp.Symbol):
+                names[stated] = (
+                    Arbitrary(name, *stated.shape) if isinstance(stated, m.Matrix) else sp.Symbol(name)
+                )
+        return [*steps.values()]
+
+    def _named(self, step: Step) -> Step:
+        """With the author's names for matrices, which an ordinary model no longer has."""
+        return Step(step.reason, tuple(map(MatrixNames(self.model.matrices), step.formulas)))
+
+    @cached_property
     def steps(self) -> tuple[Step, ...]:
-        remarks = dict.fromkeys(x for closed in self.closed.values() for x in closed.remarks)
-        return (*(step for closed in self.closed.values() for step in closed.steps), *map(Step, remarks))
+        outputs = Step("The outputs.", tuple(equal(*pair) for pair in self.outputs.items()))
+        return readable([*self._derivation(), outputs], self.model)
 
     @property
     def is_scalar(self) -> bool:
@@ -70,7 +91,10 @@ class Exact:
                 known = {p.symbol, *(x.symbol for x in parameters)}
                 due = [x for x in conditions if p.symbol in x.free_symbols and x.free_symbols <= known]
                 parameters.append(replace(p, given=(*p.given, *(x for x in due if x not in p.given))))
-        return replace(scalar_model(self.model, outputs, parameters), preamble=self.steps)
+        return replace(
+            scalar_model(self.model, outputs, parameters),
+            preamble=tuple(map(self._named, self._derivation())),
+        )
 
     def module(self, backend: str) -> str:
         model, first = self.model, next(name for name, x in self.closed.items() if not x.is_scalar)
@@ -83,7 +107,8 @@ class Exact:
             if name in self.closed and self.closed[name].cases[1:]:
                 raise InputError(
                     f"{model.origin}, [outputs] {name}: its mean has one form for each of "
-                    f"{self.closed[name].where}. Declare one of those as a given."
+                    f"{self.closed[name].where}. Declare the sizes in [parameters], with a given that "
+                    "picks one."
                 )
             if formula.free_symbols & {*model.determined, *model.sizes}:
                 raise InputError(
@@ -91,7 +116,9 @@ class Exact:
                     "which is a limit or holds an unknown. Derive them from two files; eval takes both."
                 )
         conditions = {x: self.closed[x].conditions if x in self.closed else () for x in model.outputs}
-        remarks = dict.fromkeys(x for closed in self.closed.values() for x in closed.remarks)
+        remarks = dict.fromkeys(
+            x for closed in self.closed.values() for x in (*closed.conventions, *closed.caveats)
+        )
         return module_text(model, self.outputs, conditions, [*remarks])
 
     def _pinned(self, closed: Closed) -> Instance | None:
@@ -107,6 +134,8 @@ class Exact:
         model = self.model
         plain = {x: Closed(x, f, (Case(f, ()),), ()) for x, f in model.outputs.items()} if module else {}
         for name, closed in {**plain, **self.closed}.items():
+            if not (module or closed.stated.has(m.Matrix)):
+                continue
             values = partial(closed_value, model, closed)
             if module:
                 values = partial(_called, function_of(module, model, name))

@@ -3,7 +3,7 @@
 import sympy as sp
 
 from resolvent.derive.language import matrices as m
-from resolvent.derive.language.errors import InputError, UndefinedError
+from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.matrix_operators import Derivative
 from resolvent.derive.language.model import Point
 from resolvent.derive.language.operators import Operator
@@ -42,6 +42,11 @@ def _condition(relation: sp.Rel, point: Point) -> sp.Basic:
     return (found.func if slope > 0 else found.reversed.func)(size, sp.expand(size - gap / slope))
 
 
+def _step(relation: sp.Rel) -> sp.Expr:
+    margin = -sp.S.Half if relation.rel_op in ("<", ">") else sp.S.Half
+    return sp.Heaviside(relation.gts - relation.lts + margin)
+
+
 def formula_at(closed: Closed, point: Point) -> Formula:
     cases = []
     for formula, conditions in closed.cases:
@@ -52,10 +57,9 @@ def formula_at(closed: Closed, point: Point) -> Formula:
         raise closed.absence(point)
     if not cases[1:]:
         return Formula(*cases[0])
-    if any(isinstance(case.formula, m.Matrix) for case in cases):
-        raise InputError(
-            f"its mean has one form for each of {closed.where}. Give the sizes values, or declare one of "
-            "those as a given."
-        )
-    pieces = [(case.formula, sp.And(*case.conditions)) for case in cases]
-    return Formula(sp.Piecewise(*pieces), (sp.Or(*(condition for _, condition in pieces)),))
+    # The file syntax has no cases. Sizes are whole, so a step half-way between them picks each.
+    terms = [sp.Mul(*map(_step, case.conditions)) * case.formula for case in cases]
+    whole = m.total(terms) if isinstance(terms[0], m.Matrix) else sp.Add(*terms)
+    found = Formula(whole, (sp.Or(*(sp.And(*case.conditions) for case in cases)),))
+    found.cases = tuple(Formula(*case) for case in cases)
+    return found

@@ -13,12 +13,13 @@ from flint import acb, acb_mat, arb, ctx, fmpq, fmpq_mat
 from resolvent.derive.backends.balls.digits import decimal_text
 from resolvent.derive.backends.matrices.module import Function, function_of, module_text
 from resolvent.derive.backends.numpy.loading import load_module
+from resolvent.derive.calculus.matrices.gradients import conditions as gradients
+from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError, NoRuleError, PrecisionError, UndefinedError
 from resolvent.derive.language.matrix_kinds import Orthogonal
-from resolvent.derive.language.matrix_operators import Derivative, MatrixSeries, Mean
+from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Model, Point
-from resolvent.derive.language.operators import Total
 from resolvent.derive.proofs.matrix_values import Evaluation, Instance, entries_of
 from resolvent.evaluation.exact.closing import Closed, free_matrices
 from resolvent.reading.axes import Array
@@ -170,16 +171,21 @@ class Numbers:
 
         stated = closed.stated
         inverses = {m.Inverse(x.matrix) for x in stated.atoms(m.Inverse, m.LogDeterminant)}
-        bound = {series.variable for series in stated.atoms(MatrixSeries)}
         for inverse in sp.ordered(inverses - closed.formulas.atoms(m.Inverse)):
-            if is_valued(inverse) and not (inverse.free_symbols & bound) and _is_carried_out(inverse):
-                self.floats(inverse, point)
-        for matrix in (x for x in closed.full_rank if is_valued(x) and _is_carried_out(x)):
-            shape = shape_at(matrix, point)
-            if np.linalg.matrix_rank(self.floats(matrix, point).reshape(shape)) < min(shape):
-                raise UndefinedError(
-                    f"{matrix} has not full rank, and there the derivative of pinv is not known."
-                )
+            if is_valued(inverse) and not inverse.has(Mean):
+                self.floats(differentiated(inverse), point)
+        needs = [(x.words, x.test) for x in gradients.needs(stated)]
+        needs += [(f"{x} is not 0", sp.Ne(x, 0, evaluate=False)) for x in gradients.scalar_kinks(stated)]
+        for words, test in (x for x in needs if is_valued(x[1]) and not x[1].has(Mean)):
+            side = differentiated(test.lhs)
+            # A determinant may be beyond the range of float64.
+            is_zero = (
+                self.balls(side, point, 1)[0].contains(0)
+                if side.has(m.Determinant)
+                else not self.floats(side, point)[0]
+            )
+            if is_zero != isinstance(test, sp.Eq):
+                raise UndefinedError(f"its derivative is known only where {words}.")
 
     def require_digits(self, formula: sp.Basic) -> None:
         """The shortest form takes an orthogonal matrix at its word."""
@@ -192,7 +198,3 @@ class Numbers:
                     f"--digits cannot take {x.name}, which is orthogonal only to rounding. Type its exact "
                     "entries, or leave out --digits."
                 )
-
-
-def _is_carried_out(formula: sp.Basic) -> bool:
-    return not formula.has(Mean, Derivative, m.Slope, Total)

@@ -9,7 +9,9 @@ import numpy as np
 import sympy as sp
 
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.display import positive_first, sign_inside, upwards
 from resolvent.derive.language.printing import latex, text
+from resolvent.derive.language.steps import equal
 from resolvent.evaluation.long_numbers import number
 from resolvent.evaluation.results import Values
 from resolvent.reports.tables import float_text, text_table, with_status
@@ -22,16 +24,22 @@ class _Sized(m.Identity):
         return super().printed(show) if show.is_latex else f"I({show(self.shape[0])})"
 
 
+def _readable(expression: sp.Basic) -> sp.Basic:
+    return upwards(sign_inside(equal("value", expression)).rhs, positive_first)
+
+
 class Formula(str):
     """Text in the file syntax. `expression` is the same in SymPy, and it holds where `conditions` do."""
 
     expression: sp.Basic
     conditions: tuple[sp.Basic, ...]
+    # If it has one form for n > d and another for n < d, those.
+    cases: tuple["Formula", ...] = ()
 
     def __new__(cls, expression: sp.Basic, conditions: tuple[sp.Basic, ...] = ()) -> "Formula":
-        shown = expression
-        if isinstance(expression, m.Matrix) and isinstance(bare := m.unscaled(expression)[1], m.Identity):
-            shown = m.scaled(m.unscaled(expression)[0], _Sized(*bare.args))
+        shown = _readable(expression)
+        if isinstance(expression, m.Matrix) and isinstance(bare := m.unscaled(shown)[1], m.Identity):
+            shown = m.scaled(m.unscaled(shown)[0], _Sized(*bare.args))
         formula = super().__new__(cls, text(shown))
         formula.expression, formula.conditions = expression, conditions
         return formula
@@ -40,7 +48,7 @@ class Formula(str):
         return self.expression, self.conditions
 
     def latex(self) -> str:
-        return latex(self.expression)
+        return latex(_readable(self.expression))
 
     def _repr_latex_(self) -> str:
         return f"${self.latex()}$"
@@ -63,6 +71,11 @@ def measured(value: complex, error: float) -> tuple[str, str]:
 
 def _flat(cell: Any) -> str:
     return cell if isinstance(cell, str) else f"[{', '.join(map(_flat, cell))}]"
+
+
+def _where(cell: str) -> str:
+    where = " and ".join(map(text, getattr(cell, "conditions", ())))
+    return f"\n  for {where}" * bool(where)
 
 
 def _grid(cell: list[list[str]]) -> list[str]:
@@ -148,9 +161,9 @@ class ExactValues(Values):
         for name in long:
             for i, cell in enumerate(cells[name]):
                 head = f"At {self.place(i)}: " * bool(self.swept) + f"{name} ="
-                where = " and ".join(map(text, getattr(cell, "conditions", ())))
                 if isinstance(cell, list):
                     blocks.append("\n".join([head, *_grid(cell)]))
                 else:
-                    blocks.append(f"{head} {cell}" + f"\n  for {where}" * bool(where))
+                    cases = getattr(cell, "cases", ()) or [cell]
+                    blocks.append("\n".join(f"{head} {case}{_where(case)}" for case in cases))
         return "\n\n".join(blocks)

@@ -49,6 +49,7 @@ class Request:
     # The errors that end the call. Any other costs only its point.
     fatal: tuple[type[Exception], ...]
     limit: Mapping[str, object]
+    seed: int
     # Evaluates an ordinary model, and takes the limit.
     ordinary: Callable[[Model, Mapping[str, object]], Values]
 
@@ -132,7 +133,7 @@ class _Evaluating:
         data = {name: x.data for name, x in self.given.matrices.items()}
         budget = max(SAMPLING_WORK / len(self.sweep) ** 0.5, LEAST_WORK)
         try:
-            found = Stated(self.model, closed.name).sampled(Instance(point, data), 0, budget)
+            found = Stated(self.model, closed.name).sampled(Instance(point, data), self.request.seed, budget)
         except UnsupportedError as error:
             raise InputError(f"no closed form was found, and it cannot be sampled: {error}.") from None
         except NoValueError as error:
@@ -185,6 +186,7 @@ class _Evaluating:
     def _own(self, closed: Closed, missing: list[str]) -> None:
         name, origin, count = closed.name, self.model.origin, len(self.sweep)
         self.columns[name] = ["nan"] * count
+        self.notes |= dict.fromkeys(closed.caveats if missing else ())
         if closed.is_sampled:
             how = (
                 f"To sample it, add {' '.join(f'{x}=...' for x in missing)}" if missing else "It is sampled."
@@ -211,7 +213,7 @@ class _Evaluating:
         unsigned = dict.fromkeys(closed, "the check was turned off")
         if request.check:
             with time_limit(request.timeout, "Checking the closed forms"):
-                unsigned = signed(model, closed)
+                unsigned = signed(model, closed, request.seed)
         for name in (x for x in model.outputs if x not in closed and missing[x]):
             absent = (
                 f"no value for {', '.join(missing[name])}. Add {' '.join(f'{x}=...' for x in missing[name])}"
@@ -226,7 +228,7 @@ class _Evaluating:
             self._own(closed[name], missing[name])
         notes = [
             *found.notes,
-            *(x for y in closed.values() for x in y.remarks),
+            *(x for y in closed.values() for x in y.conventions),
             *self.notes,
             *self.numbers.notes,
         ]
