@@ -37,6 +37,7 @@ from resolvent.derive.language.errors import InputError, TimeLimitError
 from resolvent.derive.language.expectation import Bound
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrices import PseudoInverse
+from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Bindings, Equation, Iteration, Model, Parameter, State, Unknown
 from resolvent.derive.language.operators import BigO, Limit, Total, carried_out
 from resolvent.derive.language.shared import Shared
@@ -126,6 +127,12 @@ class _Deriving:
         self.residuals: list[sp.Expr] = []
 
     def _limit(self, formula: sp.Expr) -> sp.Expr:
+        if formula.has(Mean):
+            from resolvent.derive.calculus.matrices.means.large_sizes import without_means
+
+            formula, conditions, steps = without_means(formula, self.model)
+            self.conditions += conditions
+            self.steps += steps
         if not formula.has(PseudoInverse):
             return self.limits.of(formula)
         from resolvent.derive.calculus.matrices.regimes import Regimes

@@ -15,6 +15,7 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.domains import POSITIVE
 from resolvent.derive.language.matrix_kinds import Covariance, Deterministic, Independent
+from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.model import Parameter
 from resolvent.derive.language.operators import Limit
@@ -82,7 +83,7 @@ def needs_two_steps(formulas: sp.Tuple, sizes: Mapping[sp.Symbol, sp.Expr]) -> b
     A side that grows like the size is left with fluctuations too, unless no random matrix leads it.
     """
     # Nothing bounds the fluctuation of a form in vectors, once terms of lower order matter.
-    if holds_vectors(formulas) or formulas.has(m.PseudoInverse):
+    if holds_vectors(formulas) or formulas.has(m.PseudoInverse, Mean):
         return False
     is_needed = False
     for formula in formulas:

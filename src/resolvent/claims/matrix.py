@@ -13,6 +13,7 @@ from resolvent.claims.proportions import is_about_finite_sizes, limit_conditions
 from resolvent.claims.scalar import decide_scalar
 from resolvent.claims.simulated import decide_by_simulation, mean_gap, seems_to_settle
 from resolvent.derive.calculus.matrices.limits import Limits
+from resolvent.derive.calculus.matrices.means.large_sizes import without_means
 from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, UnboundedError
 from resolvent.derive.calculus.matrices.two_scales import SMALL, in_two_steps, needs_two_steps
 from resolvent.derive.calculus.matrices.vectors import holds_vectors
@@ -42,9 +43,18 @@ def _holds(finding: Finding) -> bool:
 class _Readings:
     """The exact and the limit reading of a comparison of scalars whose sizes all have proportions."""
 
-    def __init__(self, model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> None:
-        self.model, self.stated, self.given, self.effort = model, link, given, effort
-        self.link, self.conditions = link, limit_conditions(model, link, given)
+    def __init__(
+        self,
+        model: Model,
+        stated: Link,
+        given: Sequence[sp.Rel],
+        effort: Effort,
+        link: Link,
+        needs: Sequence[sp.Rel],
+    ) -> None:
+        """`link` has the limit of the stated one and no mean over a matrix, where `needs` hold."""
+        self.model, self.stated, self.given, self.effort = model, stated, given, effort
+        self.link, self.conditions = link, limit_conditions(model, link, [*given, *needs])
 
     def exact(self, why: str, effort: Effort | None = None) -> Finding:
         found = decide_exact(self.model, self.stated, self.given, effort or self.effort)
@@ -175,7 +185,7 @@ class _Readings:
         """The limit holds, but a side says more than a limit can show."""
         why = "A side holds a term of lower order in the size, which a limit cannot bear out"
         found = self.exact(why)
-        if found.verdict != "refuted" or not m.is_random(self.stated.sides):
+        if found.verdict != "refuted" or not m.is_random(self.link.sides):
             return found
         if self.stated.operator == "=" and (
             told := mean_gap(self.model, self.stated, self.conditions, self.effort)
@@ -209,12 +219,20 @@ def decide_matrices(model: Model, link: Link, given: Sequence[sp.Rel], effort: E
         exact = effort.attempt(lambda: decide_exact(model, link, given, effort, proof_only=True), 0.2, 4)
         if exact and exact.verdict == "proved":
             return exact
-    if exact_only := sorted(node.label for node in formulas.atoms(*TENSORS)):
+    try:
+        sides = [without_means(side, model, given) for side in link.sides]
+    except InputError as error:
+        return Finding("undecided", f"The limit was not derived: {error}")
+    bare = Link(sides[0].formula, link.operator, sides[1].formula)
+    if exact_only := sorted(node.label for node in sp.Tuple(*bare.sides, *given).atoms(*TENSORS)):
         advice = "For a claim at every size, leave the sizes out of [sizes]."
         return Finding("undecided", f"No proof was found, and {exact_only[0]} has no limit here. {advice}")
-    readings = _Readings(model, link, given, effort)
+    needs = [condition.formula for side in sides for condition in side.conditions]
+    readings = _Readings(model, link, given, effort, bare, needs)
     try:
-        return readings.decided(readings.link)
+        found = readings.decided(bare)
+        opening = dict.fromkeys(step for side in sides for step in side.steps if found.reading == "limit")
+        return replace(found, steps=(*opening, *found.steps))
     except InputError as error:
         found = decide_by_simulation(model, link, readings.conditions, effort)
         if found.verdict == "confirmed" and any(is_about_finite_sizes(model, side) for side in link.sides):
