@@ -1,111 +1,185 @@
-"""Proofs that a scalar made of traces is nonnegative for all real matrices."""
+"""Proofs that a scalar made of matrices is nonnegative, or that a matrix is semidefinite, at all sizes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import combinations, product
+from collections.abc import Iterator, Sequence
 
 import sympy as sp
-from flint import fmpq
 
-from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum, with_signs
+from resolvent.derive.calculus.matrices.chains import chain, flattened
 from resolvent.derive.language import matrices as m
-from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, REAL, Domain
-from resolvent.derive.language.errors import BeyondMethod, UndefinedError
-from resolvent.derive.language.matrix_kinds import Covariance
-from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.errors import BeyondMethod
+from resolvent.derive.language.matrix_kinds import Covariance, PositiveDefinite, Symmetric
+from resolvent.derive.language.printing import text
+from resolvent.derive.language.steps import Step
 from resolvent.derive.proofs.eigenvalues import with_mean_traces
-from resolvent.derive.proofs.matrix_identities import deduce
-from resolvent.derive.proofs.matrix_values import Instance, evaluate_exactly
-from resolvent.derive.proofs.sign_prover import Goal, Prover
-from resolvent.derive.proofs.sign_rules import Region
-from resolvent.derive.proofs.sign_tactics import TACTICS
+from resolvent.derive.proofs.matrix_spectra import by_one_spectrum
+from resolvent.derive.proofs.squares.certificates import by_squares
+from resolvent.derive.proofs.squares.premises import Domains, Premises, Steps, by_the_sign_prover, has_sign
 
-Domains = Mapping[sp.Symbol, Domain]
-MAX_PIECES = 14
-
-
-def _certificates(gap: sp.Expr, strict: bool) -> Iterator[tuple[str, sp.Expr]]:
-    """Nonnegative or else positive quantities, built from the pieces of the claim."""
-    for inverse in sp.ordered(gap.atoms(m.Inverse)):
-        for term in inverse.matrix.args if isinstance(inverse.matrix, m.MatrixSum) else ():
-            scalar, bare = m.unscaled(term)
-            is_definite = isinstance(bare, m.Identity) and scalar.is_positive
-            pair = m.MatrixProduct(inverse, term)
-            if has_nonnegative_spectrum(pair) and (is_definite or not strict):
-                yield f"the trace of a product of two {'semi' * (not strict)}definite matrices", m.Trace(pair)
-    if strict:
-        return
-    found = [piece for piece in sp.ordered(gap.atoms(m.Named, m.Inverse)) if m.Trace(piece).is_real]
-    pieces = [*found, *(piece.T for piece in found)][:MAX_PIECES]
-    pieces += [m.Identity(n) for n in dict.fromkeys(p.shape[0] for p in found if p.shape[0] == p.shape[1])]
-
-    def square(matrix: m.Matrix) -> sp.Expr:
-        return m.Trace(matrix.T @ matrix)
-
-    for p, q in combinations(pieces, 2):
-        if p.shape == q.shape:
-            yield "a squared Frobenius norm", square(p - q)
-            yield "a squared Frobenius norm", square(p + q)
-            yield "the slack of Cauchy-Schwarz", square(p) * square(q) - m.Trace(p.T @ q) ** 2
-    for p, q in product(pieces, repeat=2):
-        if p.shape[1] == q.shape[0]:
-            yield "a squared Frobenius norm", square(p @ q)
-            yield "the slack of |PQ| <= |P| |Q| in the Frobenius norm", square(p) * square(q) - square(p @ q)
-    for p, q in product([piece for piece in found if isinstance(piece, Covariance)], repeat=2):
-        if p.shape == q.shape:
-            yield "a squared Frobenius norm", square(p @ q - q @ p)
-            slack = m.Trace(p) * m.Trace(q) - m.Trace(p @ q)
-            yield "the slack of tr(PQ) <= tr(P) tr(Q) for semidefinite matrices", slack
+# The most reductions in a row, and the most terms with roots that squaring may leave.
+DEPTH, MAX_RADICALS = 3, 6
+# A reason, and gaps with whether each is strict, which together give the one at hand.
+Reductions = Iterator[tuple[str, list[tuple[sp.Expr, bool]]]]
 
 
-def _by_eigenvalues(gap: sp.Expr, strict: bool, domains: Domains) -> tuple[Step, ...] | None:
-    """For semidefinite matrices. A scalar that has no domain with fixed ends is known by its sign."""
+def _by_form(gap: sp.Basic, strict: bool, premises: Premises) -> Steps | None:
+    if isinstance(gap, m.Matrix):
+        holds = premises.is_semidefinite(gap, strict) or premises.is_semidefinite(flattened(gap), strict)
+        reason = (
+            "Sums, inverses, congruences, and Kronecker and Hadamard products of "
+            f"{'semi' * (not strict)}definite matrices are {'semi' * (not strict)}definite."
+        )
+    else:
+        holds = premises.is_nonnegative(gap, strict)
+        reason = "A semidefinite matrix has a nonnegative trace and determinant, which gives the sign."
+    return (Step(reason, (has_sign(gap, strict),)),) if holds else None
+
+
+def _by_two_spectra(gap: sp.Basic, strict: bool, premises: Premises) -> Steps | None:
+    if isinstance(gap, m.Matrix) or not gap.has(Covariance, PositiveDefinite):
+        return None
     try:
-        gap = with_mean_traces(gap)
+        steps = by_the_sign_prover(with_mean_traces(gap), premises.region, strict)
     except BeyondMethod:
         return None
-    region, prover = Region(), Prover(TACTICS, 2)
-    for x in sp.ordered(gap.free_symbols):
-        domain = POSITIVE if x.is_positive else NONNEGATIVE if x.is_nonnegative else REAL
-        if isinstance(x, m.Size):
-            domain = replace(NONNEGATIVE, low=sp.S.One)
-        elif (own := domains.get(x)) and own.kind == "real" and own.low.is_number and own.high.is_number:
-            domain = own
-        region = region.within(x, domain).knowing(*Region().within(x, domain).ends(x))
-    for depth in range(4) if prover.is_real(gap, region) else ():
-        if steps := prover.prove(Goal(gap, region, strict), depth):
-            reason = "The gap has its sign because no eigenvalue of a covariance is negative."
-            return (Step(reason), *dict.fromkeys(steps))
-    return None
+    return steps and (Step("The gap has its sign because no eigenvalue of a covariance is negative."), *steps)
+
+
+def _is_radical(node: sp.Basic) -> bool:
+    is_root = node.is_Pow and node.exp.is_Rational and node.exp.q == 2
+    return bool((is_root or isinstance(node, sp.Abs)) and node.args[0].has(m.Functional))
+
+
+def _without_radicals(gap: sp.Expr, strict: bool, premises: Premises) -> Reductions:
+    names = premises.stand_ins(gap)
+    back = {name: node for node, name in names.items()}
+    if not (plain := sp.expand(gap.xreplace(names), log=False, power_exp=False)).is_real:
+        return
+
+    def radicals(e: sp.Expr) -> list[sp.Expr]:
+        return [x for x in sp.Add.make_args(e) if x.xreplace(back).find(_is_radical)]
+
+    radical = radicals(plain)
+    plus = [x for x in sp.Add.make_args(plain) if premises.is_nonnegative(x.xreplace(back))]
+    sides = [sp.Add(*(x for x in plus if x in radical)), sp.Add(*plus)]
+    sides.append(plain - sp.Add(*(x for x in radical if x not in plus)))
+    for side in dict.fromkeys(x for x in sides if x not in (0, plain)):
+        square = sp.expand(side**2 - (plain - side) ** 2, log=False, power_exp=False)
+        if len(left := radicals(square)) < min(len(radical), MAX_RADICALS + 1) or (
+            len(left) == 1 and plain.has(sp.Abs) and not square.has(sp.Abs)
+        ):
+            needs = [] if side in sides[:2] else [(side.xreplace(back), False)]
+            yield (
+                "A nonnegative side is the greater if its square is.",
+                [*needs, (square.xreplace(back), strict)],
+            )
+    for node in sp.ordered(x for x in plain.atoms(sp.Abs) if x.args[0].is_real):
+        cases = [(plain.xreplace({node: sign * node.args[0]}).xreplace(back), strict) for sign in (1, -1)]
+        yield f"Take each sign in {text(node.xreplace(back))}.", cases
+        return
+
+
+def _in_logarithms(gap: sp.Expr, strict: bool, premises: Premises) -> Reductions:
+    def logarithm(x: sp.Expr) -> sp.Expr:
+        if isinstance(x, m.Determinant) and premises.is_semidefinite(x.matrix, True):
+            return m.LogDeterminant(x.matrix)
+        if x.is_Mul and all(premises.is_nonnegative(factor, True) for factor in x.args):
+            return sp.Add(*map(logarithm, x.args))
+        if x.is_Pow and premises.is_nonnegative(x.base, True) and x.exp.xreplace(names).is_real:
+            return x.exp * logarithm(x.base)
+        return x.args[0] if isinstance(x, sp.exp) and x.args[0].xreplace(names).is_real else sp.log(x)
+
+    names = premises.stand_ins(gap)
+    logs = {x: logarithm(x.args[0]) for x in gap.atoms(sp.log) if premises.is_nonnegative(x.args[0], True)}
+    if (split := gap.xreplace(logs)) != gap:
+        yield "Split the logarithms of positive factors.", [(sp.expand_mul(split, False), strict)]
+    elif gap.is_Add and len(gap.args) == 2 and gap.has(m.Determinant):
+        for high, low in ((a, -b) for a, b in (gap.args, gap.args[::-1])):
+            if premises.is_nonnegative(high, True) and premises.is_nonnegative(low, True):
+                logged = sp.expand_mul(logarithm(high) - logarithm(low), False)
+                yield "Both sides are positive, so compare their logarithms.", [(logged, strict)]
+
+
+def _at_definite_matrices(gap: sp.Expr, strict: bool, premises: Premises) -> Reductions:
+    """Each covariance is a limit of definite matrices, at which a determinant has a logarithm."""
+    is_continuous = not gap.has(m.Inverse, m.PseudoInverse, m.LogDeterminant, m.Mapped, sp.Function)
+    is_continuous &= all(
+        premises.is_nonnegative(x.exp) or not x.base.has(m.Matrix) for x in gap.atoms(sp.Pow)
+    )
+    is_free = not premises.orders and not sp.Tuple(*premises.margins).has(m.Matrix)
+    is_plain = all(isinstance(x, _POLYNOMIAL) for x in gap.atoms(m.Matrix))
+    if (
+        gap.has(m.Determinant)
+        and gap.has(Covariance)
+        and is_continuous
+        and is_free
+        and is_plain
+        and not strict
+    ):
+        definite = {x: PositiveDefinite(*x.args[:3]) for x in gap.atoms(Covariance)}
+        yield "By continuity it is enough to take definite covariances.", [(gap.xreplace(definite), False)]
+
+
+_POLYNOMIAL = (m.Named, m.Identity, m.Scaled, m.Transposed, m.MatrixSum, m.MatrixProduct)
+
+
+def _reductions(gap: sp.Expr, strict: bool, premises: Premises) -> Reductions:
+    numerator, denominator = gap.as_numer_denom()
+    if denominator.has(m.Functional) and premises.is_nonnegative(denominator):
+        # It is not 0 where the claim has a value.
+        yield (
+            f"Multiply by {text(denominator)}, which is positive.",
+            [(sp.expand_mul(numerator, False), strict)],
+        )
+    if gap.find(_is_radical):
+        yield from _without_radicals(gap, strict, premises)
+    yield from _in_logarithms(gap, strict, premises)
+    yield from _at_definite_matrices(gap, strict, premises)
+
+
+def _proved(gap: sp.Basic, strict: bool, premises: Premises, depth: int) -> Steps | None:
+    if steps := _by_form(gap, strict, premises):
+        return steps
+    if not gap.has(m.Matrix):
+        return by_the_sign_prover(gap, premises.region, strict)
+    # Squaring many roots makes more, so slacks that hold the roots themselves come first.
+    has_many_roots = isinstance(gap, sp.Expr) and len(gap.find(_is_radical)) > 2 and depth < DEPTH
+    if has_many_roots and (steps := by_squares(gap, strict, premises)):
+        return steps
+    for reason, goals in _reductions(gap, strict, premises) if depth and isinstance(gap, sp.Expr) else ():
+        found = [Step(reason, tuple(has_sign(*goal) for goal in goals))]
+        for goal in goals:
+            if not (steps := _proved(*goal, premises, depth - 1)):
+                break
+            found += steps
+        else:
+            return tuple(found)
+    methods = (by_one_spectrum, *[by_squares] * (not has_many_roots), _by_two_spectra)
+    return next(filter(None, (method(gap, strict, premises) for method in methods)), None)
+
+
+def _with_scalars_out(gap: sp.Basic) -> sp.Basic:
+    """A product such as c*(u.T @ v) is read as the trace of one 1 × 1 matrix, which hides c."""
+
+    def split(node: m.Trace) -> sp.Expr:
+        terms = (m.unscaled(chain([term])) for term in m.terms(node.matrix))
+        return sp.Add(*(c * (split(m.Trace(x)) if m.terms(x)[1:] else m.Trace(x)) for c, x in terms))
+
+    return gap.replace(lambda x: isinstance(x, m.Trace) and x.matrix.has(m.Functional), split)
+
+
+def _with_given_kinds(stated: sp.Tuple) -> sp.Tuple:
+    """A symmetric matrix that a condition calls definite is of that kind."""
+    kinds = {}
+    for leaf, strict in Premises(stated[0], {}, stated[1:]).orders.items():
+        if isinstance(leaf, Symmetric | Covariance):
+            kinds[leaf] = (PositiveDefinite if strict else Covariance)(*leaf.args[:3])
+    given = (c.func(*(side.xreplace(kinds) for side in c.args), evaluate=False) for c in stated[1:])
+    return sp.Tuple(stated[0].xreplace(kinds), *given)
 
 
 def prove_nonnegative(
-    gap: sp.Expr, strict: bool, instances: Sequence[Instance], domains: Domains | None = None
-) -> tuple[Step, ...] | None:
-    """The instances only suggest which multiple of which certificate the gap is; algebra then proves it."""
-    signed = with_signs(gap)
-    if signed.is_positive if strict else signed.is_nonnegative:
-        reason = "A semidefinite matrix has a nonnegative trace and determinant, which gives the sign."
-        return (Step(reason, ((sp.Gt if strict else sp.Ge)(gap, 0, evaluate=False),)),)
-    if gap.has(Covariance) and (steps := _by_eigenvalues(gap, strict, domains or {})):
-        return steps
-    numerator, denominator = gap.as_numer_denom()
-    gap = numerator if with_signs(denominator).is_positive else gap
-    values = [evaluate_exactly(gap, instance) for instance in instances]
-    is_level = not strict and all(value == 0 for value in values)
-    if is_level and (proof := deduce(gap, 0)) and not proof.real_part_only:
-        return proof.steps
-    for name, certificate in _certificates(gap, strict):
-        try:
-            pairs = [(v, evaluate_exactly(certificate, i)) for v, i in zip(values, instances, strict=True)]
-        except UndefinedError:
-            continue
-        if not all(isinstance(x, fmpq) for pair in pairs for x in pair):
-            continue
-        ratios = {sp.Rational(str(value / own)) for value, own in pairs if own != 0}
-        if len(ratios) != 1 or not (ratio := ratios.pop()) > 0:
-            continue
-        if (proof := deduce(gap, ratio * certificate)) and not proof.real_part_only:
-            reason = f"The gap is a positive multiple of {name}."
-            return (Step(reason, (equal(gap, ratio * certificate),)), *proof.steps)
-    return None
+    gap: sp.Basic, strict: bool, domains: Domains | None = None, given: Sequence[sp.Rel] = ()
+) -> Steps | None:
+    """Wherever the gap has a value and the conditions are met. Of a matrix, it also proves the symmetry."""
+    gap, *given = _with_given_kinds(sp.Tuple(gap, *given))
+    return _proved(_with_scalars_out(gap), strict, Premises(gap, domains or {}, given), DEPTH)

@@ -8,25 +8,37 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import sympy as sp
-from flint import acb, arb, ctx, fmpq
+from flint import acb, acb_mat, arb, ctx, fmpq, fmpq_mat
 
 from resolvent.derive.calculus.matrices.gradients.conditions import needs
 from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
-from resolvent.derive.language import records, work
+from resolvent.derive.language import records, tensors, work
 from resolvent.derive.language.claims import Link
-from resolvent.derive.language.errors import NoRuleError, ResolventError, UndefinedError
-from resolvent.derive.language.matrix_kinds import Covariance, Deterministic
+from resolvent.derive.language.errors import NoRuleError, PrecisionError, ResolventError, UndefinedError
+from resolvent.derive.language.matrix_kinds import Deterministic
+from resolvent.derive.language.matrix_operators import MatrixSeries, Power
 from resolvent.derive.language.model import Point
+from resolvent.derive.proofs.matrix_order import (
+    Direction,
+    difference,
+    failing_direction,
+    is_asymmetric,
+    ordered_gap,
+    relative_slack,
+)
 from resolvent.derive.proofs.matrix_sizes import meeting, on_sizes, size_units
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
+from resolvent.derive.proofs.matrix_witnesses import simpler_values, towards, with_entry, with_matrix
 
 # The first trials are generic and small, for a witness that is easy to read.
 GENERIC = 12
 MAX_SIZE = 128
 MAX_SHRINKS = 300
+# The most rows or columns of a Kronecker product or a vec, and the most changes to meet the conditions.
+MAX_PRODUCT, MAX_MOVES = 36, 12
 MAX_SHRUNK_SIZE = 24
-_SIMPLE = [sp.S(1), sp.S(2), sp.S(-1), sp.S(0), sp.I]
+_SIMPLE = [sp.S(1), sp.S(2), sp.S(-1), sp.S(0), sp.I, sp.S.Half, sp.S(3)]
 _REALS = [sign * sp.Rational(p, q) for sign in (1, -1) for p in (1, 2, 3, 5, 7) for q in (1, 2, 3)]
 _SCALARS = [*_REALS, *(x + sp.I * y for x in (-1, 2) for y in (1, 3)), sp.I, 2 * sp.I, sp.S.Zero]
 # Patterns of entries.
@@ -40,28 +52,12 @@ class Counterexample(Instance):
 
     lhs: Value
     rhs: Value
+    # In the semidefinite order, a vector at which the quadratic forms of the sides fail the comparison.
+    direction: Direction | None = None
 
 
 def _admits(symbol: sp.Symbol, value: sp.Expr) -> bool:
     return all(getattr(value, f"is_{fact}") == holds for fact, holds in symbol.assumptions0.items())
-
-
-def _with_entry(leaf: m.Named, value: sp.Matrix, i: int, j: int, entry: sp.Expr) -> sp.Matrix:
-    """A value of `leaf` with one entry changed, and its mirror image too if the kind is symmetric."""
-    changed = value.as_mutable()
-    changed[i, j] = entry
-    if leaf.is_symmetric:
-        changed[j, i] = entry
-    return leaf.example(changed.as_immutable())
-
-
-def _plainer(matrix: sp.ImmutableMatrix) -> Iterator[sp.ImmutableMatrix]:
-    """Changes of many entries at once, since few single ones keep a matrix semidefinite."""
-    yield sp.ImmutableMatrix.diag(*matrix.diagonal())
-    yield matrix.applyfunc(sp.sign)
-    if (largest := max(map(abs, matrix))) > 4:
-        yield matrix / sp.gcd_list(list(matrix))
-        yield (matrix * 4 / largest).applyfunc(round)
 
 
 def _shape(leaf: m.Named, sizes: dict[str, int]) -> list[int]:
@@ -76,6 +72,24 @@ def _sign(lhs: Value, rhs: Value) -> int | None:
         raise UndefinedError("A side is not a real number.")
     gap = (acb(rhs) - acb(lhs)).real
     return 1 if gap > 0 else -1 if gap < 0 else 0 if gap == 0 else None
+
+
+def counters(stated: sp.Basic) -> set[sp.Symbol]:
+    """The symbols in the exponents of matrices and the ends of their sums."""
+    parts = [x.exponent for x in stated.atoms(Power)] + [
+        e for x in stated.atoms(MatrixSeries) for e in x.ends
+    ]
+    return set(sp.Tuple(*parts).free_symbols & stated.free_symbols)
+
+
+def _meets(operator: str, sides: sp.Tuple, evaluation: Evaluation) -> bool:
+    if not isinstance(sides[0], m.Matrix):
+        return _sign(*map(evaluation, sides)) in _SIGNS[operator]
+    gap = evaluation(ordered_gap(sides[0], operator, sides[1]))
+    if not isinstance(gap, fmpq_mat):
+        # Balls can show only that it is definite.
+        gap = difference(acb_mat(gap.nrows(), gap.nrows(), 1) * acb(10) ** -30, gap)
+    return not is_asymmetric(gap) and failing_direction(gap, operator in ("<", ">")) is None
 
 
 def _is_generic(trial: int) -> bool:
@@ -107,8 +121,15 @@ class MatrixTrials:
     """Instances meet `given`, and keep those sizes in proportion that have one. A seed fixes the trials."""
 
     def __init__(
-        self, link: Link, given: Sequence[sp.Rel], sizes: Mapping[sp.Symbol, sp.Expr], points: Sequence[Point]
+        self,
+        link: Link,
+        given: Sequence[sp.Rel],
+        sizes: Mapping[sp.Symbol, sp.Expr],
+        points: Sequence[Point],
+        allows: Callable[[Point], bool] = lambda _: False,
     ) -> None:
+        """`allows` says which other points a witness may move to."""
+        self.allows = allows
         stated = sp.Tuple(*link.sides, *given)
         self.lhs, self.rhs = differentiated(link.sides)
         self.operator, self.points, self.units = link.operator, points, size_units(stated)
@@ -132,6 +153,12 @@ class MatrixTrials:
             self.reach = min(self.reach, 12)
         elif stated.has(m.Inverse, m.Determinant):
             self.reach = min(self.reach, 32)
+        elif stated.has(m.PseudoInverse, Power, MatrixSeries):
+            self.reach = min(self.reach, 16)
+        self.products = {
+            x for node in stated.atoms(tensors.Kronecker, tensors.Vectorised) for x in node.shape
+        }
+        self.has_ranks = stated.has(m.PseudoInverse)
         magnitudes = [max(abs(x), 1 / abs(x)) for x in stated.atoms(sp.Rational) if x]
         self.has_threshold = link.operator != "=" or stated.has(
             *records.having(lambda r: r.is_piecewise), sp.Piecewise
@@ -153,6 +180,27 @@ class MatrixTrials:
             for name, share in self.proportions.items()
         }
 
+    def _keep_products_small(self, sizes: dict[str, int], rng: random.Random) -> None:
+        for extent in sp.ordered(self.products):
+            names = sorted(size.name for size in extent.free_symbols if size.name not in self.fixed)
+            while extent.xreplace({m.Size(name): k for name, k in sizes.items()}) > MAX_PRODUCT and (
+                large := [name for name in names if sizes[name] > 2 * self.units[name]]
+            ):
+                name = rng.choice(large)
+                sizes[name] = self.units[name] * max(2, sizes[name] // self.units[name] * 3 // 4)
+
+    def _conditioned(self, instance: Instance, rng: random.Random) -> Instance:
+        """Few random matrices meet a condition in the semidefinite order, so they are moved towards it."""
+        orders = [(op, sides) for op, sides in self.given if isinstance(sides[0], m.Matrix)]
+        with suppress(UndefinedError, PrecisionError):
+            for _ in range(MAX_MOVES if max(instance.sizes.values(), default=1) <= 8 else 0):
+                evaluation = Evaluation(instance)
+                if not (unmet := [(op, sides) for op, sides in orders if not _meets(op, sides, evaluation)]):
+                    break
+                operator, (lhs, rhs) = unmet[0]
+                instance = towards(instance, ordered_gap(lhs, operator, rhs), self.leaves, rng)
+        return instance
+
     def draw(self, generator: random.Random, trial: int) -> Instance | None:
         generic, large = _is_generic(trial), trial > GENERIC and trial % 6 == 4
         point = self.points[trial % len(self.points)]
@@ -165,6 +213,7 @@ class MatrixTrials:
         if not large:
             sizes = {name: unit * generator.randint(*span) for name, unit in self.units.items()}
         sizes |= {name: size for name, size in self.fixed.items() if 0 < size <= MAX_SIZE}
+        self._keep_products_small(sizes, generator)
         if ratios := self._ratios(point):
             first = next(iter(ratios.values()))
             shares = {name: ratio / first / self.units[name] for name, ratio in ratios.items()}
@@ -194,25 +243,40 @@ class MatrixTrials:
                 own = generator.choice((scale, scale, 1, 1 / scale)) * generator.choice((1, 1, -1, 2))
                 copies = alike and generator.random() < 0.3
                 matrix = generator.choice(alike) * generator.choice((1, -1, 2)) if copies else matrix * own
+            if self.has_ranks and trial % 4 == 1 and min(rows, columns) > 1 and generator.random() < 0.7:
+                # One short of full rank.
+                tall = matrix if rows >= columns else matrix.T
+                tall = tall[:, :-1].row_join(tall[:, 0])
+                matrix = tall.T * tall if leaf.is_symmetric else tall if rows >= columns else tall.T
             matrices[leaf.name] = leaf.example(matrix)
         free = {s.name: generator.choice(self.choices[s]) for s in self.choices if s.name not in point}
-        return Instance(sizes, {**point, **free}, matrices)
+        return self._conditioned(Instance(sizes, {**point, **free}, matrices), generator)
 
     def compare(self, instance: Instance) -> Counterexample | None:
         """A counterexample if the comparison certainly fails at the instance."""
         evaluation = Evaluation(instance)
         scales = {instance.sizes[name] / ratio for name, ratio in self._ratios(instance.scalars).items()}
-        if len(scales) > 1 or any(_sign(*map(evaluation, c)) not in _SIGNS[op] for op, c in self.given):
+        if len(scales) > 1 or not all(_meets(op, sides, evaluation) for op, sides in self.given):
             raise UndefinedError("The conditions are not met.")
         lhs, rhs = evaluation(self.lhs), evaluation(self.rhs)
         found = Counterexample(instance.sizes, instance.scalars, instance.matrices, lhs, rhs)
         if self.operator == "=":
             return found if self._differ(lhs, rhs, evaluation) else None
+        if isinstance(self.lhs, m.Matrix):
+            return self._out_of_order(found)
         if (sign := _sign(lhs, rhs)) is not None and sign not in _SIGNS[self.operator]:
             return found
         self.slack = (
             float((abs(acb(lhs) - acb(rhs)) / (abs(acb(lhs)) + abs(acb(rhs)))).mid()) if sign else 0.0
         )
+        return None
+
+    def _out_of_order(self, found: Counterexample) -> Counterexample | None:
+        low, high = (found.lhs, found.rhs)[:: 1 if self.operator[0] == "<" else -1]
+        if direction := failing_direction(gap := difference(low, high), self.operator in ("<", ">")):
+            return replace(found, direction=direction)
+        self.outcomes["asymmetric"] += is_asymmetric(gap)
+        self.slack = relative_slack(low, high)
         return None
 
     def _differ(self, lhs: Value, rhs: Value, evaluation: Evaluation) -> bool:
@@ -254,8 +318,8 @@ class MatrixTrials:
         else:
             i, j = rng.randrange(matrix.rows), rng.randrange(matrix.cols)
             unit = 2 ** sp.Integer(math.frexp(max(map(abs, matrix)))[1])
-            matrix = _with_entry(leaf, matrix, i, j, matrix[i, j] + step * unit)
-        return replace(instance, matrices={**instance.matrices, leaf.name: matrix})
+            matrix = with_entry(leaf, matrix, i, j, matrix[i, j] + step * unit)
+        return with_matrix(instance, leaf, matrix)
 
     def _tried(self, instance: Instance | None, deadline: float) -> Counterexample | None:
         self.slack = math.inf
@@ -301,22 +365,13 @@ class MatrixTrials:
                 corners = {x.name: x.example(best.matrices[x.name][:r, :c]) for x, (r, c) in shapes.items()}
                 yield Instance(sizes, best.scalars, corners)
         for symbol in self.choices:
-            if not any(symbol.name in point for point in self.points):
-                now = best.scalars[symbol.name]
-                for value in _SIMPLE[: _SIMPLE.index(now)] if now in _SIMPLE else _SIMPLE:
-                    if _admits(symbol, value):
-                        yield replace(best, scalars={**best.scalars, symbol.name: value})
+            now, is_free = best.scalars[symbol.name], not any(symbol.name in point for point in self.points)
+            for value in _SIMPLE[: _SIMPLE.index(now)] if now in _SIMPLE else _SIMPLE:
+                moved = {**best.scalars, symbol.name: value}
+                if _admits(symbol, value) and (is_free or self.allows(moved)):
+                    yield replace(best, scalars=moved)
         for leaf in self.leaves:
-            matrix = best.matrices[leaf.name]
-            for plainer in _plainer(matrix) if isinstance(leaf, Covariance) else ():
-                if plainer != matrix and leaf.example(plainer) == plainer:
-                    yield replace(best, matrices={**best.matrices, leaf.name: plainer})
-            for (i, j), now in matrix.todok().items():
-                for value in (0, 1, 2, -1)[: {1: 1, 2: 2, -1: 3}.get(int(now), 4)]:
-                    changed = _with_entry(leaf, matrix, i, j, value)
-                    # A kind may have had to change other entries too, which makes nothing simpler.
-                    if changed != matrix and len((changed - matrix).values()) <= 2 and changed[i, j] == value:
-                        yield replace(best, matrices={**best.matrices, leaf.name: changed})
+            yield from (with_matrix(best, leaf, x) for x in simpler_values(leaf, best.matrices[leaf.name]))
 
     def simplest(self, best: Counterexample) -> Counterexample:
         """A counterexample with smaller sizes and simpler numbers, found by one change at a time."""

@@ -17,7 +17,7 @@ from resolvent.derive.language.claims import Link
 from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.matrices import Functional, Size
+from resolvent.derive.language.matrices import Matrix, Size
 from resolvent.derive.language.model import Model, Parameter
 from resolvent.derive.language.operators import Exists, Operator
 from resolvent.derive.language.shared import Shared
@@ -109,7 +109,7 @@ def with_conditions(model: Model, given: Sequence[sp.Rel]) -> tuple[Model, tuple
         if (
             used
             and len(used) == len(condition.free_symbols)
-            and not condition.has(Operator, Expectation, Functional, Shared)
+            and not condition.has(Operator, Expectation, Matrix, Shared)
         ):
             last = parameters[used[-1]]
             parameters[used[-1]] = replace(last, given=(*last.given, condition))

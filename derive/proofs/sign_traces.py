@@ -1,6 +1,7 @@
 """Inequalities in traces of covariances, reduced to inequalities in their eigenvalues."""
 
 import random
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, permutations
 
@@ -42,6 +43,20 @@ def _fails_somewhere(e: sp.Expr, region: Region) -> bool:
     return False
 
 
+def symmetrised(
+    polynomial: sp.Poly, integrands: Sequence[sp.Expr], moves: Sequence[Mapping[sp.Basic, sp.Basic]]
+) -> sp.Expr:
+    """What a polynomial in means is the mean of, up to a positive factor. Each move gives one draw."""
+    found = sp.S.Zero
+    for powers, coefficient in polynomial.terms():
+        factors = [f for f, power in zip(integrands, powers, strict=True) for _ in range(power)]
+        for order in permutations(moves):
+            found += coefficient * sp.Mul(
+                *(f.xreplace(move) for f, move in zip(factors, order, strict=False))
+            )
+    return found
+
+
 def _pointwise(prover: Prover, goal: Goal, chosen: tuple[Letter, ...]) -> Reductions:
     """A product of k means is a mean over k independent draws, and is unchanged if they swap places."""
     e, region, strict = goal
@@ -60,12 +75,7 @@ def _pointwise(prover: Prover, goal: Goal, chosen: tuple[Letter, ...]) -> Reduct
     if not 0 < (degree := polynomial.total_degree()) <= MAX_DEGREE:
         return
     moves = [{draws[0][letter]: draw[letter] for letter in chosen} for draw in draws[:degree]]
-    pointwise = sp.S.Zero
-    for powers, coefficient in polynomial.terms():
-        factors = [f for f, power in zip(found.values(), powers, strict=True) for _ in range(power)]
-        for order in permutations(moves):
-            drawn = (f.xreplace(move) for f, move in zip(factors, order, strict=False))
-            pointwise += coefficient.xreplace(back) * sp.Mul(*drawn)
+    pointwise = symmetrised(polynomial, list(found.values()), moves).xreplace(back)
     if not (is_left := pointwise.has(MeanTrace)):
         region = replace(region, facts=tuple(known for known in region.facts if not known[0].has(MeanTrace)))
     for x in (x for draw in draws[:degree] for x in draw.values()):

@@ -1,6 +1,6 @@
 """The verdict on a claim about finite matrices, which is to hold exactly at every size."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -16,6 +16,7 @@ from resolvent.claims.beside_matrices import in_the_scalars, off_the_kinks, unsc
 from resolvent.claims.covariance_trials import MAX_DENSE
 from resolvent.claims.effort import Effort
 from resolvent.derive.calculus.expansion import with_needs
+from resolvent.derive.calculus.matrices.chains import is_symmetric, turned
 from resolvent.derive.calculus.matrices.gradients.conditions import diffs
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
@@ -35,7 +36,8 @@ from resolvent.derive.proofs.conclusions import pinned as exactly
 from resolvent.derive.proofs.finding import Checkpoint, Finding
 from resolvent.derive.proofs.matrix_identities import deduce
 from resolvent.derive.proofs.matrix_inequalities import prove_nonnegative
-from resolvent.derive.proofs.matrix_trials import GENERIC, MAX_SIZE, Counterexample, MatrixTrials
+from resolvent.derive.proofs.matrix_order import difference, is_asymmetric, ordered_gap, quadratic_form
+from resolvent.derive.proofs.matrix_trials import GENERIC, MAX_SIZE, Counterexample, MatrixTrials, counters
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
 from resolvent.derive.proofs.question import needed_part, with_conditions
 from resolvent.derive.proofs.special_points import rounded, zeros
@@ -43,6 +45,8 @@ from resolvent.derive.proofs.special_points import rounded, zeros
 TRIALS = {"=": 72, "inequality": 160}
 # Fewer trials than this at which both sides are defined confirm nothing.
 ENOUGH = 24
+# The exponents of matrices, and the ends of their sums, that are tried.
+_COUNTS = (2, 3, 1, 0, -1, 4, -2, 5, 6, -3, 9, 12)
 _BESIDE = (0, *(sp.Rational(side, 10**places) for places in (2, 12) for side in (1, -1)))
 
 
@@ -76,7 +80,9 @@ def _with_ratios(model: Model, sides: sp.Tuple) -> sp.Tuple:
     return sides
 
 
-def _proof(model: Model, link: Link, trials: MatrixTrials) -> tuple[Finding, bool] | None:
+def _proof(
+    model: Model, link: Link, given: Sequence[sp.Rel], trials: MatrixTrials
+) -> tuple[Finding, bool] | None:
     """The proof, and whether it is of the real parts only."""
     if link.operator == "=":
         proof = deduce(link.lhs, link.rhs)
@@ -87,13 +93,12 @@ def _proof(model: Model, link: Link, trials: MatrixTrials) -> tuple[Finding, boo
         taken = f" It takes {', '.join(proof.invertible)} to be invertible." * bool(proof.invertible)
         evidence = f"Matrix algebra reduces the difference to 0, for all sizes and matrices.{taken}"
         return Finding("proved", evidence, proof.steps), proof.real_part_only
-    gap = trials.rhs - trials.lhs
-    if gap.has(Covariance):
-        (gap,) = _with_ratios(model, sp.Tuple(gap))
+    sides = sp.Tuple(trials.lhs, trials.rhs)
+    lhs, rhs = _with_ratios(model, sides) if sides.has(Covariance) and not given else sides
     strict, domains = link.operator in ("<", ">", "!="), {p.symbol: p.domain for p in model.parameters}
-    for signed in {"<": [gap], ">": [-gap], "!": [gap, -gap]}[link.operator[0]]:
-        if steps := prove_nonnegative(signed, strict, trials.held[:4], domains):
-            inverted = sorted({text(node.matrix) for node in gap.atoms(m.Inverse)})
+    for operator in "<>" if link.operator == "!=" else link.operator[0]:
+        if steps := prove_nonnegative(ordered_gap(lhs, operator, rhs), strict, domains, given):
+            inverted = sorted({text(node.matrix) for node in sides.atoms(m.Inverse)})
             taken = f" It takes {', '.join(inverted)} to be invertible." * bool(inverted)
             return Finding("proved", f"{steps[0].reason} This holds at all sizes.{taken}", steps), False
     return None
@@ -119,6 +124,20 @@ def _checkpoints(trials: MatrixTrials) -> tuple[Checkpoint, ...]:
         return tuple(_checkpoint(x, *map(Evaluation(x), (trials.lhs, trials.rhs))) for x in trials.held[:3])
 
 
+def _along(found: Counterexample, taken: Container[str]) -> str:
+    """The direction in which the semidefinite order fails."""
+    if not found.direction:
+        return ""
+    v = next(name for k in range(999) if (name := "v" + "_" * k) not in taken)
+    with ctx.workprec(BITS):
+        left, right = (_shown(quadratic_form(side, found.direction)) for side in (found.lhs, found.rhs))
+        is_skew = is_asymmetric(difference(found.lhs, found.rhs))
+    return (
+        f" Along {v} = {list(found.direction)}, the form {v}.T @ M @ {v} is {left} on the left and {right} "
+        f"on the right.{' Nor is the difference of the sides symmetric.' * is_skew}"
+    )
+
+
 def _refutation(found: Counterexample, pinned: Point) -> Finding:
     witness: dict[str, Any] = {name: exactly(x) for name, x in {**found.sizes, **found.scalars}.items()}
     where = ", ".join(f"{name} = {value}" for name, value in witness.items())
@@ -127,7 +146,7 @@ def _refutation(found: Counterexample, pinned: Point) -> Finding:
     return Finding(
         "refuted",
         f"It fails for explicit matrices{f' at {where}' * bool(where)}, "
-        f"in {'exact rational' if exact else 'ball'} arithmetic.",
+        f"in {'exact rational' if exact else 'ball'} arithmetic.{_along(found, witness)}",
         counterexample=witness,
         sides=(_shown(found.lhs), _shown(found.rhs)),
         # The seed fixes the trials, so pinning more than the user did would change them.
@@ -164,6 +183,19 @@ def _probes(part: Model, start: Point, pinned: Point, formulas: sp.Basic) -> lis
     return [point for name, x in moves if admits(part.parameters, point := {**start, name: x})]
 
 
+def _with_small_counts(part: Model, point: Point, pinned: Point, formulas: sp.Basic, turn: int) -> Point:
+    """Exact powers grow fast, so each exponent takes small values in turn, where its domain allows."""
+    for k, name in enumerate(sorted({x.name for x in counters(formulas)} & set(point) - set(pinned))):
+        start = (turn + k * (1 + turn // 3)) % len(_COUNTS)
+        moved = ({**point, name: sp.S(x)} for x in (*_COUNTS[start:], *_COUNTS[:start]))
+        point = next((other for other in moved if admits(part.parameters, other)), point)
+    return point
+
+
+def _allowed(part: Model, pinned: Point, point: Point) -> bool:
+    return all(point.get(name, x) == x for name, x in pinned.items()) and admits(part.parameters, point)
+
+
 def _points(part: Model, pinned: Point, seed: int, formulas: sp.Basic) -> list[Point]:
     """The points to try: simple fractions first, then mixed with points of all magnitudes."""
     simple = list(islice(moderate_points(part, pinned, seed), 2 * GENERIC))
@@ -175,7 +207,19 @@ def _points(part: Model, pinned: Point, seed: int, formulas: sp.Basic) -> list[P
     wide += _probes(part, simple[0], pinned, formulas) if simple else []
     mixed = [point for pair in zip_longest(simple[GENERIC:], wide) for point in pair if point is not None]
     finite = (p for p in (*simple[:GENERIC], *mixed) if all(x.is_finite for x in p.values()))
-    return list({tuple(point.items()): point for point in finite}.values())
+    small = (_with_small_counts(part, point, pinned, formulas, k) for k, point in enumerate(finite))
+    return list({tuple(point.items()): point for point in small}.values())
+
+
+def _asymmetric(link: Link) -> Finding:
+    def part(side: m.Matrix) -> m.Matrix:
+        return side if is_symmetric(side) else (side + turned(side)) / 2
+
+    return Finding(
+        "undecided",
+        "The difference of the sides is not symmetric, and the semidefinite order compares only matrices "
+        f"whose difference is. For their quadratic forms, claim {link.rewritten(part)}.",
+    )
 
 
 def _by_trials(
@@ -197,7 +241,7 @@ def _by_trials(
             return Finding("undecided", "No point was found that meets the conditions and the pinned values.")
         for count in (GENERIC,) if proof_only else (GENERIC, max(full, 3 * len(points))):
             try:
-                trials = MatrixTrials(link, rest, model.sizes, points)
+                trials = MatrixTrials(link, rest, model.sizes, points, partial(_allowed, part, pinned))
                 found = trials.hunt(effort.seed, count, effort.share(0.8).deadline)
             except NoRuleError as error:
                 return Finding("undecided", str(error))
@@ -208,10 +252,16 @@ def _by_trials(
                     names = ", ".join(unknowns)
                     return Finding("undecided", f"It is not an identity in {names}, whose value it may need.")
                 return _refutation(trials.simplest(found), pinned)
+            if trials.outcomes["asymmetric"]:
+                continue
             if trials.held and not proof and (count == GENERIC or len(trials.held) < count // 2):
-                proof = effort.attempt(lambda t=trials: _proof(model, link, t), 0.4, 3 if proof_only else 12)  # type: ignore[misc]
+                proof = effort.attempt(
+                    lambda t=trials: _proof(model, link, given, t), 0.4, 3 if proof_only else 12
+                )  # type: ignore[misc]
             if proof and not proof[1]:
                 return replace(proof[0], checkpoints=_checkpoints(trials))
+        if trials.outcomes["asymmetric"]:
+            return _asymmetric(link)
         seen = None
         if trials.held and not (proof_only or unknowns or rest or formulas.has(Total)):
             job = partial(in_the_scalars, part, link, trials.held[0], pinned, effort.share(0.5))
@@ -285,8 +335,13 @@ def decide_finite(
     formulas = sp.Tuple(*link.sides, *given)
     if formulas.has(Limit, BigO):
         return Finding("undecided", "A limit in a parameter cannot stand in a claim about finite matrices.")
-    if isinstance(link.lhs, m.Matrix) and link.operator != "=":
-        return Finding("undecided", "The semidefinite order is not decided.")
+    for gap in (c.lhs - c.rhs for c in given if isinstance(c.lhs, m.Matrix)):
+        if not (is_symmetric(gap) or deduce(gap, gap.T)):
+            return Finding(
+                "undecided",
+                f"A condition compares matrices whose difference, {text(gap)}, need not be symmetric. "
+                "Declare them symmetric, or compare their symmetric parts, such as (A + A.T)/2.",
+            )
     if _hidden_slope(model, formulas):
         cause = "an unknown, a size, a variance or a mean that is not smooth"
         return Finding("undecided", f"A diff acts through {cause}. Write it out.")

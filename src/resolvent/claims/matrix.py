@@ -213,7 +213,7 @@ def decide_matrices(model: Model, link: Link, given: Sequence[sp.Rel], effort: E
     formulas = sp.Tuple(*link.sides, *given)
     sizes = formulas.atoms(m.Size)
     has_limit = sizes and sizes <= set(model.sizes) and all(x.has_limit for x in formulas.atoms(m.Named))
-    if isinstance(link.lhs, m.Matrix) or not has_limit:
+    if any(isinstance(x.lhs, m.Matrix) for x in (link, *given)) or not has_limit:
         return decide_exact(model, link, given, effort)
     if link.operator in ("=", "<=", ">=") and not formulas.has(Limit, BigO):
         exact = effort.attempt(lambda: decide_exact(model, link, given, effort, proof_only=True), 0.2, 4)

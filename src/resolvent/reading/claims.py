@@ -44,7 +44,24 @@ def _links(tree: syntax.Node, scope: Scope) -> tuple[Link, ...]:
     )
 
 
+def _orders(tree: syntax.Node, scope: Scope) -> tuple[sp.Rel, ...]:
+    """A condition in the semidefinite order, or nothing if it compares scalars."""
+    if not isinstance(tree, syntax.Comparison):
+        return ()
+    sides = [matrix_reader(replace(scope, admits_infinity=True)).value(side) for side in tree.operands]
+    if not any(isinstance(side, m.Matrix) and side.shape != (1, 1) for side in sides):
+        return ()
+    if {"=", "!="} & set(tree.operators):
+        raise tree.place.error(
+            "a condition compares matrices with = or !=",
+            "Only <, <=, > and >= can. Declare a kind such as orthogonal(n), or define one matrix by the others.",
+        )
+    return tuple(sp.Rel(link.lhs, link.rhs, link.operator, evaluate=False) for link in _links(tree, scope))
+
+
 def _given(tree: syntax.Node, scope: Scope) -> tuple[sp.Rel, ...]:
+    if orders := _orders(tree, scope):
+        return orders
     if isinstance(tree, syntax.Comparison) and tree.operators == ("=",):
         found: tuple[sp.Rel, ...] = (sp.Eq(*equation(tree, scope), evaluate=False),)
     else:

@@ -1,0 +1,1 @@
+"""Certificates of inequalities between matrices: found in floating point, and verified by exact algebra."""
