@@ -19,6 +19,8 @@ from resolvent.derive.calculus.matrices.gradients.steps import with_steps
 from resolvent.derive.calculus.matrices.normal_form import ROUNDS, pinned_symbols, rewrite_to_zero
 from resolvent.derive.calculus.matrices.positivity import is_invertible, is_nonnegative
 from resolvent.derive.calculus.matrices.series import finite_sums, least_in, with_plain_sums
+from resolvent.derive.calculus.matrices.tensors.contraction import contracted
+from resolvent.derive.calculus.matrices.tensors.forms import contracted_forms
 from resolvent.derive.calculus.matrices.variation import DIFFS, differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link
@@ -146,7 +148,12 @@ def _argument(stated: sp.Tuple, invertible: set[sp.Basic], depth: int = 0) -> tu
     sides = with_plain_sums(stated)
     reason = "Take constant factors out of the sums, and write apart the terms by which their ends differ."
     plain = [Step(reason, (equal(*sides),))] * (sides != stated)
-    forms = _forms(sides, invertible)
+    granted = invertible | {contracted(matrix, thorough=True) for matrix in invertible}
+    forms = {
+        form: (contraction + opening, closing)
+        for start, contraction in contracted_forms(sides).items()
+        for form, (opening, closing) in _forms(start, granted).items()
+    }
     for rounds in (_SHORT_SEARCH, len(ROUNDS))[: 1 if depth else 2]:
         for form, (opening, closing) in forms.items():
             with suppress(BeyondMethod):

@@ -28,6 +28,7 @@ from resolvent.derive.language.matrix_kinds import (
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.tensors import AsDiagonal, Kronecker
 
 # Each base with its whole exponent. A matrix stands for its determinant.
 Powers = list[tuple[sp.Basic, sp.Expr]]
@@ -41,6 +42,7 @@ _RATIONAL = (
     | m.MatrixSum
     | m.MatrixProduct
     | m.Stack
+    | Kronecker
 )
 
 
@@ -129,6 +131,9 @@ class _SimplePoint(Walker[_Blocks]):
                 heights = inner if left.heights == left.widths else left.heights
                 widths = inner if right.heights == right.widths else right.widths
                 return _Blocks(heights, widths, left.cut(heights, inner) * right.cut(inner, widths))
+            case Kronecker():
+                a, b = (self(part).cut(part.shape[:1], part.shape[1:]) for part in node.args)
+                return _Blocks((rows,), (columns,), a * b)
             case m.Stack():
                 cells = [[self(b).cut(b.shape[:1], b.shape[1:])[0] for b in row] for row in node.args]
                 return _Blocks(tuple(node.heights), tuple(node.widths), sp.Matrix(cells))
@@ -173,6 +178,8 @@ def is_mostly_invertible(matrix: m.Matrix, pinned: set[sp.Basic]) -> bool:
 
     Its determinant is then a rational function that is not 0 at one point, and each kind is open in its span.
     """
+    if isinstance(matrix, AsDiagonal) and isinstance(matrix.matrix, Arbitrary):
+        return True
     nodes = matrix.atoms(m.Matrix)
     if not all(isinstance(node, _RATIONAL) for node in nodes) or matrix.has(Orthogonal, Deterministic):
         return False

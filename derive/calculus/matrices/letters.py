@@ -37,9 +37,9 @@ class _Embedding(Arbitrary):
 
 
 def is_whole(exponent: sp.Expr) -> bool:
-    """Whether it is a sum of whole multiples of sizes and a whole number."""
+    """Whether it is a sum of whole multiples of products of sizes, and a whole number."""
     terms = sp.expand(exponent).as_coefficients_dict().items()
-    return all(k.is_Integer and (size == 1 or isinstance(size, m.Size)) for size, k in terms)
+    return all(k.is_Integer and m.dimension(size) for size, k in terms)
 
 
 def rotations(word: str) -> list[str]:

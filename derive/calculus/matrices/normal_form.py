@@ -12,6 +12,7 @@ from resolvent.derive.calculus.matrices.letters import Algebra
 from resolvent.derive.calculus.matrices.positivity import is_real
 from resolvent.derive.calculus.matrices.products import X
 from resolvent.derive.calculus.matrices.rewriting import Polynomial, Rule, ancestry, minus
+from resolvent.derive.calculus.matrices.tensors.algebra import TensorAlgebra
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.matrix_operators import MatrixSeries, Power
@@ -103,7 +104,7 @@ def rewrite_to_zero(
 
     `given` are two more sides, which are known to be defined and equal.
     """
-    algebra, sides = FunctionAlgebra(pinned), sp.Tuple(lhs, rhs)
+    algebra, sides = TensorAlgebra(pinned), sp.Tuple(lhs, rhs)
     cancels = isinstance(lhs, m.Matrix) and sides.has(m.PseudoInverse) and is_real(sides)
 
     def difference(left: sp.Basic, right: sp.Basic) -> Polynomial:
@@ -119,6 +120,8 @@ def rewrite_to_zero(
                 algebra.rewriting.add(relation, reason=_HYPOTHESIS)
         if first and number < _FUNCTION_ROUNDS:
             relate_functions(algebra)
+        if 0 < number < _FUNCTION_ROUNDS:
+            algebra.relate_tensors(first)
         algebra.rewriting.complete(overlaps)
         relate_traces(algebra, words)
         for anew in (False, True):

@@ -8,10 +8,14 @@ from typing import TypeVar
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
-from resolvent.derive.calculus.matrices.products import is_symmetric
 from resolvent.derive.calculus.matrices.tensors import networks as net
 from resolvent.derive.calculus.matrices.tensors.diagonals import is_diagonal
-from resolvent.derive.calculus.matrices.tensors.factorisation import kronecker_factors, kronecker_summands
+from resolvent.derive.calculus.matrices.tensors.factorisation import kronecker_factors
+from resolvent.derive.calculus.matrices.tensors.functions import (
+    entrywise_parts,
+    function_of_kronecker,
+    inverse_of_product,
+)
 from resolvent.derive.calculus.matrices.tensors.networks import Network
 from resolvent.derive.calculus.matrices.tensors.rebuilding import summed
 from resolvent.derive.language import matrices as m
@@ -21,7 +25,6 @@ from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.tensors import TENSORS, AsDiagonal, DiagonalOf, Hadamard, Kronecker, Vectorised
 
 MAX_TERMS = 600
-MAX_ENTRYWISE_POWER = 8
 
 _Node = TypeVar("_Node", bound=sp.Basic)
 _Join = Callable[[Network, Network], Network]
@@ -91,7 +94,7 @@ class Contraction(Walker[list[Network]]):
                 total = summed([net.trace(term) for term in self(node.matrix)], (sp.S.One, sp.S.One))
                 return total.scalar if isinstance(total, m.Scaled) else sp.S(int(_is_identity(total)))
             case m.Determinant() if pair := kronecker_factors(self(node.matrix), square=True):
-                return sp.Mul(*(self._determinant(p) ** q.shape[0] for p, q in (pair, pair[::-1])))
+                return sp.Mul(*(self._determinant(p, q.shape[0]) for p, q in (pair, pair[::-1])))
             case m.LogDeterminant() if pair := kronecker_factors(self(node.matrix), square=True):
                 # log(a·b) = log a + log b once one of them is positive.
                 if any(map(has_nonnegative_spectrum, pair)):
@@ -99,13 +102,17 @@ class Contraction(Walker[list[Network]]):
                     return sp.Add(*(q.shape[0] * self.written(m.LogDeterminant(p)) for p, q in kept))
         return self._by_parts(node)
 
-    def _determinant(self, matrix: m.Matrix) -> sp.Expr:
+    def _determinant(self, matrix: m.Matrix, power: sp.Expr) -> sp.Expr:
+        """A whole power of it, as a product of powers."""
         scalar, bare = m.unscaled(matrix)
         factors = m.factors(bare) if all(f.shape == bare.shape for f in m.factors(bare)) else [bare]
         kept = (self.written(m.Determinant(factor)) for factor in factors if not _is_identity(factor))
-        return scalar ** matrix.shape[0] * sp.Mul(*kept)
+        whole = scalar ** matrix.shape[0] * sp.Mul(*kept)
+        return sp.Mul(*(factor**power for factor in sp.Mul.make_args(whole)))
 
     def rule(self, node: m.Matrix) -> list[Network]:
+        if self.thorough and isinstance(node, DiagonalOf) and isinstance(node.matrix, m.Entrywise):
+            return self(m.Entrywise(node.matrix.function, DiagonalOf(node.matrix.matrix)))
         if join := _JOINS.get(type(node)):
             return _joined(join, [self(part) for part in node.args])
         if rearranged := _REARRANGEMENTS.get(type(node)):
@@ -120,7 +127,9 @@ class Contraction(Walker[list[Network]]):
             case m.MatrixSum() if self.thorough or node.has(*TENSORS):
                 return [term for part in node.args for term in self(part)]
             case m.Entrywise() if self.thorough:
-                return self._entrywise(node)
+                inside = m.Entrywise(node.function, self.written(node.matrix))
+                if (parts := entrywise_parts(inside)) != inside:
+                    return self(parts)
             case m.Inverse() | m.PseudoInverse() | m.SquareRoot() | m.Spectral() | Power():
                 with suppress(BeyondMethod):
                     if (apart := self._apart(node)) is not None:
@@ -132,85 +141,12 @@ class Contraction(Walker[list[Network]]):
 
     def _apart(self, node: m.Unary) -> m.Matrix | None:
         """A function of a matrix, in that function of the matrix's factors."""
-
-        def of(matrix: m.Matrix) -> m.Matrix:
-            is_fixed = _is_identity(matrix) and not isinstance(node, m.Spectral)
-            return matrix if is_fixed else type(node)(*node.args[:-1], matrix)
-
-        scalar, bare = m.unscaled(self.written(node.matrix))
-        if isinstance(node, m.Inverse) and not isinstance(bare, m.Zero):
-            factors = m.factors(bare)
-            is_weighted = factors[1:] and any(map(is_diagonal, factors))
-            if is_weighted and all(factor.shape == node.shape for factor in factors):
-                return m.product([of(factor) for factor in factors[::-1]]) / scalar
-            if scalar != 1 or _is_identity(bare):
-                return of(bare) / scalar
-        if not node.matrix.has(*TENSORS):
-            return None
-        terms = self(node.matrix)
-        pair = kronecker_factors(terms, square=not isinstance(node, m.PseudoInverse))
-        if isinstance(node, m.Spectral):
-            return self._spectral(node, terms, pair)
-        if pair is None or (isinstance(node, m.SquareRoot) and not _has_root(*pair)):
-            return None
-        return Kronecker(*map(of, pair))
-
-    def _spectral(
-        self, node: m.Spectral, terms: list[Network], pair: tuple[m.Matrix, m.Matrix] | None
-    ) -> m.Matrix | None:
-        (x,), body = node.function.variables, node.function.expr
-        if self.thorough and isinstance(inside := self.written(node.matrix), AsDiagonal):
+        inside = self.written(node.matrix)
+        if isinstance(node, m.Inverse) and (inverse := inverse_of_product(inside)) is not None:
+            return inverse
+        if isinstance(node, m.Spectral) and isinstance(inside, AsDiagonal) and self.thorough:
             return AsDiagonal(m.Entrywise(node.function, inside.matrix))
-        if pair and isinstance(m.unscaled(pair[0])[1], m.Identity):
-            pair = m.unscaled(pair[0])[1], pair[1] * m.unscaled(pair[0])[0]
-        if pair and any(map(_is_identity, pair)) and all(map(is_symmetric, pair)):
-            if not all(map(_is_identity, pair)):
-                return Kronecker(*(p if _is_identity(p) else m.Spectral(node.function, p) for p in pair))
-        elif body.is_Pow and body.base == x and not body.exp.has(x):
-            pair = pair if pair and all(map(has_nonnegative_spectrum, pair)) else None
-        else:
-            is_exponential = isinstance(body, sp.exp) and not (body.exp / x).has(x)
-            pair = kronecker_summands(terms) if is_exponential else None
-        if pair and all(map(is_symmetric, pair)) and not all(map(_is_identity, pair)):
-            return Kronecker(*(m.Spectral(node.function, p) for p in pair))
-        return None
-
-    def _entrywise(self, node: m.Entrywise) -> list[Network]:
-        """Sums and products in the function are sums and Hadamard products of matrices."""
-        (x,), matrix = node.function.variables, self.written(node.matrix)
-
-        def of(body: sp.Expr) -> list[Network]:
-            if not body.has(x):
-                return [net.ones(node.shape).scaled(self.written(body))]
-            if body == x:
-                return self(matrix)
-            if body.is_Add:
-                return [term for part in body.args for term in of(part)]
-            if body.is_Mul:
-                return _joined(net.hadamard, [of(part) for part in body.args])
-            base, k = body.args if body.is_Pow else (body, sp.S.One)
-            if k.is_Integer and 1 < abs(k) <= MAX_ENTRYWISE_POWER:
-                return _joined(net.hadamard, [of(base ** sp.sign(k))] * abs(int(k)))
-            function = sp.Lambda(x, body)
-            if isinstance(matrix, m.Transposed | Vectorised | DiagonalOf) and (
-                # The function need not be defined off the diagonal.
-                not isinstance(matrix, DiagonalOf) or isinstance(body, _ENTIRE) and body.args == (x,)
-            ):
-                return self(type(matrix)(m.Entrywise(function, matrix.matrix)))
-            if body == 1 / x and matrix.shape[1] == 1:
-                return self(DiagonalOf(m.Inverse(AsDiagonal(matrix))))
-            return [net.single(m.Entrywise(function, matrix))]
-
-        return of(node.function.expr)
-
-
-_ENTIRE = (sp.exp, sp.sin, sp.cos, sp.sinh, sp.cosh, sp.erf, sp.Abs)
-
-
-def _has_root(left: m.Matrix, right: m.Matrix) -> bool:
-    """Whether the principal root of their Kronecker product is the product of theirs."""
-    pair = left, right
-    return any(map(_is_identity, pair)) or all(is_symmetric(p) and has_nonnegative_spectrum(p) for p in pair)
+        return function_of_kronecker(node, self(node.matrix)) if node.matrix.has(*TENSORS) else None
 
 
 def networks(matrix: m.Matrix) -> list[Network]:

@@ -69,7 +69,7 @@ class Edge(NamedTuple):
 
 @dataclass(frozen=True)
 class Network:
-    """`summed` holds every index that is summed over, and may hold others. With no edge, it gives its size."""
+    """`summed` lists at least the inner indices that no edge meets. Each gives its size as a factor."""
 
     coefficient: sp.Expr
     edges: tuple[Edge, ...]

@@ -1,0 +1,106 @@
+"""Functions of Kronecker products, and entrywise maps, in terms of their parts.
+
+The eigenvalues of kron(P, Q) are the products of those of P and Q, and the eigenvalues of
+kron(P, I) + kron(I, Q) are their sums. So a function comes apart wherever it does so for numbers.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import sympy as sp
+
+from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
+from resolvent.derive.calculus.matrices.products import is_symmetric
+from resolvent.derive.calculus.matrices.tensors.diagonals import is_diagonal, ones_column
+from resolvent.derive.calculus.matrices.tensors.factorisation import kronecker_factors, kronecker_summands
+from resolvent.derive.calculus.matrices.tensors.networks import Network
+from resolvent.derive.language import matrices as m
+from resolvent.derive.language.tensors import AsDiagonal, DiagonalOf, Hadamard, Kronecker, Vectorised
+
+MAX_ENTRYWISE_POWER = 8
+
+
+def _is_identity(matrix: m.Matrix) -> bool:
+    return isinstance(matrix, m.Identity)
+
+
+def _are_semidefinite(pair: Sequence[m.Matrix]) -> bool:
+    return all(is_symmetric(matrix) and has_nonnegative_spectrum(matrix) for matrix in pair)
+
+
+def _is_exponential(function: sp.Lambda) -> bool:
+    (x,), body = function.variables, function.expr
+    return isinstance(body, sp.exp) and not (body.exp / x).has(x)
+
+
+def inverse_of_product(matrix: m.Matrix) -> m.Matrix | None:
+    """With its scalar and its diagonal factors outside, where a network can move them, if it has any."""
+    scalar, bare = m.unscaled(matrix)
+    factors = m.factors(bare)
+    if _is_identity(bare):
+        return bare / scalar
+    if factors[1:] and any(map(is_diagonal, factors)) and all(x.shape == bare.shape for x in factors):
+        return m.product([m.Inverse(factor) for factor in factors[::-1]]) / scalar
+    return None if scalar == 1 else m.Inverse(bare) / scalar
+
+
+def _spectral(node: m.Spectral, terms: Sequence[Network]) -> m.Matrix | None:
+    (x,), body = node.function.variables, node.function.expr
+
+    def of(matrix: m.Matrix) -> m.Matrix:
+        return m.Spectral(node.function, matrix)
+
+    if (pair := kronecker_factors(terms, square=True)) and all(map(is_symmetric, pair)):
+        (p, q), (scalar, bare) = pair, m.unscaled(pair[0])
+        if _is_identity(q):
+            return Kronecker(of(p), q)
+        if _is_identity(bare):
+            return Kronecker(bare, of(q * scalar))
+        if body.is_Pow and body.base == x and not body.exp.has(x) and _are_semidefinite(pair):
+            return Kronecker(of(p), of(q))
+        if body == sp.log(x) and _are_semidefinite(pair):
+            return Kronecker(of(p), m.Identity(q.shape[0])) + Kronecker(m.Identity(p.shape[0]), of(q))
+    if _is_exponential(node.function) and (pair := kronecker_summands(terms)):
+        return Kronecker(*map(of, pair)) if all(map(is_symmetric, pair)) else None
+    return None
+
+
+def function_of_kronecker(node: m.Unary, terms: Sequence[Network]) -> m.Matrix | None:
+    """An inverse, pseudoinverse, power, root or spectral function of the sum of these terms, taken apart."""
+    if isinstance(node, m.Spectral):
+        return _spectral(node, terms)
+    pair = kronecker_factors(terms, square=not isinstance(node, m.PseudoInverse))
+    if pair is None:
+        return None
+    if isinstance(node, m.SquareRoot) and not (any(map(_is_identity, pair)) or _are_semidefinite(pair)):
+        return None
+    return Kronecker(*(p if _is_identity(p) else type(node)(*node.args[:-1], p) for p in pair))
+
+
+def entrywise_parts(node: m.Entrywise) -> m.Matrix:
+    """With the sums and products in its function as sums and Hadamard products of matrices."""
+    (x,), body, matrix = node.function.variables, node.function.expr, node.matrix
+
+    def of(part: sp.Expr, argument: m.Matrix = matrix) -> m.Matrix:
+        return m.Entrywise(sp.Lambda(x, part), argument)
+
+    if body.has(m.Mapped):
+        # A trace in the formula binds the same variable again.
+        return node
+    if not body.has(x):
+        return m.scaled(body, ones_column(node.shape[0]) @ ones_column(node.shape[1]).T)
+    if body == x:
+        return matrix
+    if body.is_Add:
+        return m.total(list(map(of, body.args)))
+    if body.is_Mul:
+        return reduce(Hadamard, map(of, body.args))
+    if body.is_Pow and body.exp.is_Integer and 1 < abs(body.exp) <= MAX_ENTRYWISE_POWER:
+        return reduce(Hadamard, [of(body.base ** sp.sign(body.exp))] * abs(int(body.exp)))
+    if isinstance(matrix, m.Transposed | Vectorised):
+        return type(matrix)(of(body, matrix.matrix))
+    if _is_exponential(node.function) and isinstance(matrix, m.MatrixSum):
+        return reduce(Hadamard, (of(body, term) for term in matrix.args))
+    if body == 1 / x and matrix.shape[1] == 1:
+        return DiagonalOf(m.Inverse(AsDiagonal(matrix)))
+    return node
