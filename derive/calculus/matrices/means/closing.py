@@ -21,7 +21,7 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language import tensors
 from resolvent.derive.language.errors import BeyondMethod, UndefinedError
 from resolvent.derive.language.matrix_kinds import Gaussian, Wigner
-from resolvent.derive.language.matrix_operators import Mean
+from resolvent.derive.language.matrix_operators import Mean, mean
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 
@@ -100,7 +100,7 @@ def _inverse_reason(wishart: Wishart, condition: sp.Basic) -> str:
     where = f" The mean exists for {text(condition)}." * (condition != sp.true)
     return (
         f"Given {gram}, average over the rotations of {x}. Then apply Stein's identity to {gram} @ "
-        f"inv({gram}) = I, and solve the linear equations that it gives for the moments of the inverse.{where}"
+        f"inv({gram}) = I, and solve the linear equations that result for the moments of the inverse.{where}"
     )
 
 
@@ -204,7 +204,7 @@ class _Closing:
             for x in node.variables:
                 with suppress(BeyondMethod):
                     inside = self._closed(Mean(body, sp.Tuple(x)))
-                    return self(Mean(inside, sp.Tuple(*(other for other in node.variables if other != x))))
+                    return self(mean(inside, sp.Tuple(*(other for other in node.variables if other != x))))
         raise BeyondMethod
 
     def _refuse_a_wigner_inverse(self, node: Mean, body: sp.Basic) -> None:
@@ -234,13 +234,14 @@ class _Closing:
 
     def _rule(self, node: sp.Basic) -> sp.Basic:
         if isinstance(node, m.Trace) and node.matrix.is_scalar:
-            inside = self(node.matrix)
-            return m.Trace(inside) if isinstance(inside, Mean) else inside
+            scalar, carrier = m.unscaled(self(node.matrix))
+            return scalar * (m.Trace(carrier) if isinstance(carrier, Mean) else 1)
         parts = tuple(map(self, node.args))
         rebuilt = node if parts == node.args else node.func(*parts)
         if isinstance(rebuilt, Mean):
             with suppress(BeyondMethod):
-                return self._closed(rebuilt)
+                found = self._closed(rebuilt)
+                return found if isinstance(found, m.Matrix) else m.Identity(1) * found
         elif rebuilt is not node and isinstance(rebuilt, sp.Add | m.MatrixSum | m.MatrixProduct | m.Trace):
             return rebuilt if rebuilt.has(Mean) else collected(rebuilt, self._larger)
         return rebuilt
