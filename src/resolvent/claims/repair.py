@@ -49,7 +49,8 @@ def _edits(x: sp.Basic, symbols: Sequence[sp.Symbol]) -> Iterator[tuple[str, sp.
             continue
         if isinstance(x, sp.Add | m.MatrixSum):
             for name, factor in (("A sign", -1), ("A coefficient", 2), ("A coefficient", sp.S.Half)):
-                scaled = m.Trace(factor * part.matrix) if isinstance(part, m.Trace) else factor * part
+                is_inside = isinstance(part, m.Trace) and not part.matrix.is_scalar
+                scaled = m.Trace(factor * part.matrix) if is_inside else factor * part
                 yield name, x.func(*parts[:i], scaled, *parts[i + 1 :])
         if isinstance(x, m.MatrixProduct) and i and len({*part.shape, *parts[i - 1].shape}) == 1:
             yield "The order of two factors", x.func(*parts[: i - 1], part, parts[i - 1], *parts[i + 1 :])

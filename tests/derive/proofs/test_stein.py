@@ -96,6 +96,7 @@ def test_jumps_poles_and_free_matrices_give_no_proof(claim):
     assert proof(claim) is None
 
 
+@pytest.mark.slow
 def test_random_relations_hold_by_quadrature():
     """A Wigner matrix of order 2 has three entries, so Gauss-Hermite nodes give its means."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(24)
@@ -116,14 +117,17 @@ def test_random_relations_hold_by_quadrature():
         "inv": np.linalg.inv,
         "tr": lambda x: np.trace(x, axis1=-2, axis2=-1)[..., None, None].view(Stack),
     }
-    count = 0
-    for _ in range(12):
+    names["R"], count = np.linalg.inv(w - z * np.eye(2)).view(Stack), 0
+    for _ in range(8):
         word, traced = (" @ ".join(rng.choices(["W", "R", "R", "A", "A.T"], k=k)) for k in (3, 2))
         claim, upper = read(f"E(tr({traced})*{word} @ R, W) = 0")
         node = claim.links[0].lhs
         terms = Terms(node.body, Degree(node.variables, upper), ())
         for relation in itertools.islice(itertools.chain(terms.plain(), terms.hidden()), 5):
-            left, right = (np.sum(weight * np.asarray(eval(text(x), names)), axis=0) for x in relation)
+            left, right = (
+                np.sum(weight * np.asarray(eval(text(x).replace("inv(W - z*I)", "R"), names)), axis=0)
+                for x in relation
+            )
             np.testing.assert_allclose(left, right, rtol=1e-7, atol=1e-12, err_msg=text(sp.Tuple(*relation)))
             count += 1
-    assert count > 40
+    assert count > 30

@@ -194,6 +194,9 @@ class _Closing:
             raise BeyondMethod
         if not all(degree.is_integrable(x) or (x.is_Pow and x.exp.is_positive) for x in divisors):
             raise BeyondMethod
+        held = {x: m.Identity(x.shape[0]) for x in body.atoms(m.Inverse)}
+        if not depends(body.xreplace(held), node.variables):
+            raise BeyondMethod
         shorter = cancelled(body)
         self.steps.append(Step("Cancel each inverse against its matrix.", (equal(body, shorter),)))
         return self._by_monomials(node, shorter)

@@ -27,6 +27,8 @@ from resolvent.derive.language.tensors import AsDiagonal, Hadamard
 
 ONE = sp.S.One
 _MAX_POWER = 200
+# The orders of the determinants that are written in traces.
+_ORDERS = (1, 2, 3, 4, 5, 6)
 
 
 def _is_invertible(matrix: m.Matrix) -> bool:
@@ -206,6 +208,14 @@ class Expansion(Walker[Sum]):
         inverse = self._inverse(self(node.base)) if self._is_random(node) else None
         return reduce(self.times, [inverse] * int(-node.exp)) if inverse else self._whole(node)
 
+    def _determinant(self, matrix: m.Matrix) -> Sum:
+        """By Newton's identities, k·e_k = Σ (-1)^(i-1)·e_(k-i)·tr(M^i)."""
+        sums = [{Monomial(): ONE}]
+        for k in range(1, int(matrix.shape[0]) + 1):
+            powers = (m.Trace(m.product([matrix] * i)) * (-1) ** (i - 1) / k for i in range(1, k + 1))
+            sums.append(self._added(map(self.times, map(self, powers), sums[::-1])))
+        return sums[-1]
+
     def rule(self, node: sp.Basic) -> Sum:
         alphabet = self.alphabet
         match node:
@@ -224,6 +234,10 @@ class Expansion(Walker[Sum]):
             case m.Trace() if not node.matrix.is_scalar:
                 terms = self(node.matrix).items()
                 return alphabet.collected((alphabet.monomial((), (x.word, *x.traces)), c) for x, c in terms)
+            case m.Determinant() if (
+                self.is_tall and self._is_random(node) and node.matrix.shape[0] in _ORDERS
+            ):
+                return self._determinant(node.matrix)
             case m.Transposed():
                 terms = self(node.matrix).items()
                 return {Monomial(alphabet.transposed(x.word), x.traces): c for x, c in terms}

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.cyclic import relate_traces
-from resolvent.derive.calculus.matrices.letters import Algebra
 from resolvent.derive.calculus.matrices.normal_form import pinned_symbols
+from resolvent.derive.calculus.matrices.tensors.algebra import TensorAlgebra
 from resolvent.derive.calculus.matrices.tensors.contraction import contracted
 from resolvent.derive.language import matrices as m
 
@@ -16,13 +16,13 @@ _OVERLAPS, _WORDS = 40, 80
 def reduced(formulas: Sequence[sp.Basic], searches: bool = True) -> list[dict[m.Matrix, sp.Expr]]:
     """For formulas of one shape, the coefficient of each product that is left. A scalar multiplies I."""
     formulas = contracted(sp.Tuple(*formulas), thorough=True).args
-    algebra = Algebra(pinned_symbols(*formulas))
+    algebra = TensorAlgebra(pinned_symbols(*formulas))
     size = formulas[0].shape[0] if isinstance(formulas[0], m.Matrix) else sp.S.One
     found = [algebra(x) if isinstance(x, m.Matrix) else {"": algebra.scalar(x)} for x in formulas]
     if searches:
         algebra.rewriting.complete(_OVERLAPS)
         relate_traces(algebra, _WORDS + 2 * len(algebra.traces))
-    field, left = algebra.field, (algebra.rewriting.reduced(p, set()) for p in found)
+    field, left = algebra.field, (algebra.reduced(p, set()) for p in found)
     settled = ({word: field.settled(c) for word, c in p.items()} for p in left)
     return [{algebra.spelt(word, size): field.shown(c) for word, c in p.items() if c} for p in settled]
 

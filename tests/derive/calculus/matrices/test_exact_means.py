@@ -59,13 +59,13 @@ class Entries:
         letters = iter(self.ring.gens())
 
         def normal(*shape):
-            return np.array([next(letters) for _ in range(math.prod(shape))], object).reshape(shape)
+            return np.fromiter(letters, object, math.prod(shape)).reshape(shape)
 
         # Off the diagonal, G + G.T has variance 2. So a factor W stands for 3·(G + G.T)/√2.
         square = normal(d, d)
         self.own = {str(letter) for letter in square.flat}
         self.arrays = {
-            "X": 2 * normal(n, d),
+            "X": normal(n, d) * 2,
             "W": 3 * (square + square.T),
             "x": normal(d, 1),
             "e": normal(n, 1),
@@ -101,7 +101,7 @@ def drawn(rng, arrays, rows, columns, depth, with_tensors):
         return f"hadamard({s}, {t})", p * q
     if kind == "trace":
         (s, p), (t, q) = part("d", "d"), part(rows, columns)
-        return f"(tr({s})*{t})", q * np.array(np.trace(p), object)
+        return f"(tr({s})*{t})", q * np.diag(p).sum(keepdims=True)
     if kind == "diag" and rows != "1":
         (s, p), (t, q) = part(rows, rows), part(rows, columns)
         return f"(diag(diag({s})) @ {t})", np.diag(np.diag(p)) @ q
@@ -168,6 +168,7 @@ def test_a_claim_of_degree_eight_is_compared_in_one_spelling():
         ("E((x.T @ A @ x)^2, x) - E(x.T @ A @ x, x)^2", "tr(A**2) + tr(A @ A.T)"),
         ("E(E(X @ Z @ Z.T @ X.T, Z), X)", "4*d**2*I"),
         ("E(diff(norm(X @ b - e)^2, b), [X, e])", "8*n*b"),
+        ("E(det(U.T @ U), U)", "720"),
         ("E(entrywise(x^4, x), x)", "3*diag(I(d))"),
         ("E(inv(X.T @ X + a*I) @ (X.T @ X + a*I), X)", "I"),
         ("E(tr(inv(X.T @ X + a*I))*norm(e)^2, [X, e])", "E(n*tr(inv(X.T @ X + a*I)), X)"),
