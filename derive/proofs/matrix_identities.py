@@ -17,6 +17,7 @@ from resolvent.derive.calculus.matrices.determinants import (
 from resolvent.derive.calculus.matrices.exponents import is_at_least_zero
 from resolvent.derive.calculus.matrices.gradients.steps import with_steps
 from resolvent.derive.calculus.matrices.normal_form import ROUNDS, pinned_symbols, rewrite_to_zero
+from resolvent.derive.calculus.matrices.one_spectrum import equal_eigenvalues
 from resolvent.derive.calculus.matrices.positivity import is_invertible, is_nonnegative
 from resolvent.derive.calculus.matrices.series import finite_sums, least_in, with_plain_sums
 from resolvent.derive.calculus.matrices.tensors.contraction import contracted
@@ -55,14 +56,18 @@ class _Pivots:
     pinned: set[sp.Basic]
     assumed: set[sp.Basic] = field(default_factory=set)
 
+    def _follows(self, matrix: object) -> bool:
+        if isinstance(matrix, m.Transposed | Power | m.MatrixProduct):
+            factors = m.factors(matrix) if isinstance(matrix, m.MatrixProduct) else [matrix.matrix]
+            return matrix in self.granted or all(map(self._follows, factors))
+        return matrix in self.granted
+
     def __contains__(self, matrix: object) -> bool:
-        if (
-            matrix not in self.granted
-            and isinstance(matrix, m.Matrix)
-            and is_mostly_invertible(matrix, self.pinned)
-        ):
+        if self._follows(matrix):
+            return True
+        if isinstance(matrix, m.Matrix) and is_mostly_invertible(matrix, self.pinned):
             self.assumed.add(matrix)
-        return matrix in self.granted or matrix in self.assumed
+        return matrix in self.assumed
 
 
 def _inverted(statement: sp.Basic) -> set[sp.Basic]:
@@ -114,7 +119,10 @@ def _by_algebra(sides: sp.Tuple, rounds: int) -> tuple[list[Step], bool]:
             if sides.has(m.LogDeterminant, sp.log):
                 return equal_logarithms(lhs - rhs, pinned, rounds)
             return equal_products(lhs, rhs, pinned, rounds), False
-    return rewrite_to_zero(lhs, rhs, pinned, rounds), False
+    try:
+        return rewrite_to_zero(lhs, rhs, pinned, rounds), False
+    except BeyondMethod:
+        return equal_eigenvalues(sides), False
 
 
 def _forms(sides: sp.Tuple, invertible: set[sp.Basic]) -> dict[sp.Tuple, tuple[list[Step], list[Step]]]:

@@ -91,6 +91,11 @@ def _step(sides: sp.Tuple, k: sp.Symbol, shift: int) -> list[Step]:
 
 def by_induction(sides: sp.Tuple, prove: Callable[[sp.Tuple], list[Step]]) -> list[Step]:
     """`prove` gives the steps for a first case, or raises BeyondMethod as this does."""
+    # A size that also counts is freed of the shapes, which makes the statement more general.
+    shapes = {leaf: leaf for leaf in sides.atoms(m.Named, m.Identity, m.Zero)}
+    counts = {n: sp.Dummy(n.name, integer=True, positive=True) for n in sides.atoms(m.Size)}
+    if not _counters(sides):
+        sides = sides.xreplace(shapes | counts)
     for k in _counters(sides):
         least, steps = int(bool(k.is_positive)), []
         with suppress(BeyondMethod):

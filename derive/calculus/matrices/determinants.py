@@ -225,7 +225,9 @@ def _product_is_one(powers: Powers, pinned: set[sp.Basic], rounds: int) -> list[
     if value + -algebra.field.one:
         raise BeyondMethod
     product = sp.Mul(*((m.Determinant(b) if isinstance(b, m.Matrix) else b) ** k for b, k in powers))
+    widened = "Let each orthogonal matrix be any invertible one, with its inverse in place of its transpose."
     return [
+        *[Step(widened)] * product.has(Orthogonal),
         Step(
             "This product is 1, with no factor 0, when the square matrices are certain multiples of I and "
             "the others are 0. So its factors are invertible on a dense, connected set of complex matrices.",

@@ -72,6 +72,8 @@ class FunctionAlgebra(ScalarLaws):
     def __init__(self, pinned: Iterable[sp.Basic]) -> None:
         super().__init__(pinned)
         self._orthogonal: set[str] = set()
+        # The equations that were used in taking the statement apart, for its steps.
+        self.facts: dict[sp.Basic, sp.Basic] = {}
 
     def product(self, *factors: Polynomial) -> Polynomial:
         return reduce(self._multiplied, factors, self.word(""))
@@ -86,6 +88,9 @@ class FunctionAlgebra(ScalarLaws):
             raise BeyondMethod
         return self.product(*[self._inverse(p, size) if count < 0 else p] * abs(count))
 
+    def trace(self, letter: str) -> Ratio:
+        return self._trace(self.word(letter), self.shape(letter)[0])
+
     def _named(self, node: m.Named) -> Polynomial:
         p = super()._named(node)
         if isinstance(node, Orthogonal) and not self._orthogonal & set(p):
@@ -97,6 +102,8 @@ class FunctionAlgebra(ScalarLaws):
 
     def _inverse_letter(self, p: Polynomial, size: sp.Expr) -> Polynomial:
         if len(p) == 1 and set(p) <= self._orthogonal:
+            leaf = self.shown(p, (size, size))
+            self.facts[m.Inverse(leaf)] = self.shown(self.transposed(p), leaf.shape)
             return self.transposed(p)
         return super()._inverse_letter(p, size)
 
@@ -142,6 +149,7 @@ class FunctionAlgebra(ScalarLaws):
         if not positivity.is_real(node):
             raise BeyondMethod
         if positivity.is_invertible(node.matrix):
+            self.facts[node] = m.Inverse(node.matrix)
             return self._inverse(p, node.shape[0])
         return super()._applied(node, p)
 
@@ -162,6 +170,8 @@ class FunctionAlgebra(ScalarLaws):
             return self(applied(formula.xreplace({X: value_at(matrix.function, X)}), matrix.matrix))
         whole = applied(formula, matrix)
         if (parts := _elementary(formula, matrix)) != whole:
+            if not isinstance(parts, m.Spectral):
+                self.facts[node] = parts
             return self(parts)
         p = self._applied(whole, self(matrix))
         above, below = sp.fraction(sp.together(formula))
@@ -184,46 +194,3 @@ class FunctionAlgebra(ScalarLaws):
             case MatrixSeries():
                 return self.word(self._pair(node, node, False)[0])
         return super()._expanded(node)
-
-    def _determinant(self, node: m.Matrix) -> Ratio:
-        if isinstance(node, Power):
-            return self.scalar(m.Determinant(node.matrix) ** node.exponent)
-        if isinstance(node, m.Transposed):
-            return self._determinant(node.matrix)
-        value = super()._determinant(node)
-        if positivity.is_invertible(node):
-            self.field.assume_nonzero(value)
-        return value
-
-    def _spectral_atom(self, kind: type[m.Functional], p: Polynomial, size: sp.Expr) -> Ratio:
-        node = self.shown(p, (size, size))
-        formula, is_logarithm = formula_of(node), kind is m.LogDeterminant
-        if formula == sp.exp(X) and (not is_logarithm or positivity.is_real(node)):
-            trace = self.scalar(m.Trace(node.matrix))
-            return trace if is_logarithm else self.exponential(trace)
-        if formula is None:
-            if not is_logarithm and len(p) == 1 and set(p) <= self._orthogonal:
-                leaf = node.matrix if isinstance(node, m.Transposed) else node
-                return self.field.atom((kind, leaf), kind(leaf), self.field.one.above)
-        elif isinstance(node, Power) and not is_logarithm:
-            return self._determinant(node)
-        elif isinstance(node, m.SquareRoot) and not is_logarithm:
-            square = self._determinant(node.matrix)
-            if positivity.is_semidefinite(node.matrix):
-                return self.power(square, sp.S.Half, m.Determinant(node))
-            if square.below.is_one():
-                return self.field.atom((kind, node), kind(node), square.above)
-        return super()._spectral_atom(kind, p, size)
-
-    def scalar(self, node: sp.Expr) -> Ratio:
-        if isinstance(node, m.Functional) and not isinstance(node, m.Determinant):
-            formula, is_trace = formula_of(node.matrix), isinstance(node, m.Trace)
-            if is_trace and formula == sp.log(X):
-                return self.scalar(m.LogDeterminant(node.matrix.matrix))
-            if not is_trace and formula is not None and formula.is_Pow and formula.base == X:
-                inner, k = node.matrix.matrix, formula.exp
-                # The power 0 of a singular matrix has a logarithm, though the matrix has none.
-                is_defined = k.is_nonzero or positivity.is_invertible(inner)
-                if k.is_real and not k.has(X) and is_defined and positivity.is_semidefinite(inner):
-                    return self.scalar(k * m.LogDeterminant(inner))
-        return super().scalar(node)

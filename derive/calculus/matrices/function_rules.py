@@ -14,6 +14,7 @@ from resolvent.derive.calculus.matrices import positivity
 from resolvent.derive.calculus.matrices.coefficients import Ratio
 from resolvent.derive.calculus.matrices.exponents import is_at_least_zero
 from resolvent.derive.calculus.matrices.function_letters import FunctionAlgebra, formula_of
+from resolvent.derive.calculus.matrices.letters import rotations
 from resolvent.derive.calculus.matrices.products import X
 from resolvent.derive.calculus.matrices.rewriting import Polynomial, Rule, collected, minus, order, times
 from resolvent.derive.language import matrices as m
@@ -125,7 +126,7 @@ class _Rules:
         self.conclude(INTERTWINED, [own, f.argument], [f.argument, own])
 
     def eigenvalues(self, f: _Function) -> None:
-        """The spaces on which the argument is a number: all, a word, or the argument less one eigenvalue."""
+        """The spaces on which the argument is a number: all, a letter, a kernel or a projector's range."""
         algebra, own, size = self.algebra, self.algebra.word(f.letter), f.node.shape[0]
         shift = f.argument.get("", self.field.zero)
         both = [algebra.word(""), minus(f.argument, {"": shift})]
@@ -134,6 +135,11 @@ class _Rules:
                 both.append(minus(f.argument, {"": c}))
         if (c := self.ratio([f.argument] * 2, [algebra.word("")])) and not c + -self.field.one:
             both += [minus(f.argument, {"": root}) for root in (c, -c)]
+        for g in self.functions():
+            if g.formula is None:
+                pairs = ((g.argument, algebra.word(g.letter)), (algebra.word(g.letter), g.argument))
+                kernels = zip(pairs, g.node.shape[::-1], strict=True)
+                both += [minus(algebra.word(""), algebra.product(*pair)) for pair, n in kernels if n == size]
         for side in (0, 1):
             letters = [algebra.word(x) for x in algebra.letters if algebra.shape(x)[side] == size]
             for u in both + letters:
@@ -141,6 +147,20 @@ class _Rules:
                 c = self.ratio([f.argument, u][::step], [u])
                 if c is not None and self.reduced(u) and (value := self._value(f, c)) is not None:
                     self.conclude(EIGENVALUE, [own, u][::step], [{"": value}, u])
+
+    def zero_modes(self, f: _Function, g: _Function) -> None:
+        """c·I + U·V and c·I + V·U have the same eigenvalues, but for c."""
+        algebra, shift = self.algebra, f.argument.get("", self.field.zero)
+        p, q = (minus(h.argument, {"": shift}) for h in (f, g))
+        if len(p) != 1 or not any(
+            not minus(q, {turn: c}) for word, c in p.items() for turn in rotations(word)
+        ):
+            return
+        excess = f.node.shape[0] - g.node.shape[0]
+        if (value := self._value(f, shift) if excess else self.field.zero) is not None:
+            gap = algebra.scalar(excess) * value
+            if self.field.learn(algebra.trace(f.letter) + -(algebra.trace(g.letter) + gap)):
+                algebra.facts[m.Trace(f.node)] = m.Trace(g.node) + self.field.shown(gap)
 
     def _excess(self, group: tuple[_Function, ...], target: _Function | None) -> Polynomial | None:
         """The exponents of the exponentials less that of the target, if they commute and it is a number."""
@@ -237,6 +257,9 @@ def relate_functions(algebra: FunctionAlgebra) -> None:
             rules.intertwine(f, g)
     for f in proper:
         rules.commute(f)
+    for f, g in combinations(proper, 2):
+        if f.formula == g.formula and algebra.traces:
+            rules.zero_modes(f, g)
     for count in range(1, 4 if len(proper) <= 6 else 3):
         for group, target in product(combinations_with_replacement(proper, count), [None, *proper]):
             rules.add_exponents(group, target)

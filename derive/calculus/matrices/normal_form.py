@@ -7,7 +7,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices.cyclic import relate_traces
 from resolvent.derive.calculus.matrices.function_letters import FunctionAlgebra, formula_of
-from resolvent.derive.calculus.matrices.function_rules import relate_functions
+from resolvent.derive.calculus.matrices.function_rules import PENROSE, relate_functions
 from resolvent.derive.calculus.matrices.letters import Algebra
 from resolvent.derive.calculus.matrices.positivity import is_real
 from resolvent.derive.calculus.matrices.products import X
@@ -44,6 +44,11 @@ def continuity(algebra: Algebra) -> list[Step]:
     return [Step(reason)] if divisors else []
 
 
+def _reason(rule: Rule) -> str:
+    """Nothing, for a rule that defines a letter."""
+    return rule.reason if rule.reason not in ("", PENROSE) else _OVERLAP * bool(rule.parents)
+
+
 def _steps(algebra: FunctionAlgebra, difference: sp.Basic, used: set[Rule], ending: str) -> list[Step]:
     def shown(rule: Rule) -> sp.Eq:
         if not rule.lead:
@@ -59,16 +64,17 @@ def _steps(algebra: FunctionAlgebra, difference: sp.Basic, used: set[Rule], endi
         )
         for sizes, columns in algebra.partitions.items()
     ]
+    if algebra.facts:
+        facts = tuple(equal(*fact) for fact in algebra.facts.items())
+        blocks.append(Step("By the kinds of the matrices, and the eigenvalues of their functions:", facts))
     stages = [
         Step("Expand the difference of the two sides.", (difference,)),
         Step(
             "By definition, each solved for its longest product:",
             tuple(shown(rule) for rule in rules if not rule.parents and not rule.reason),
         ),
-        *(
-            Step(reason or _OVERLAP, tuple(map(shown, run)))
-            for reason, run in groupby((r for r in rules if r.parents or r.reason), lambda r: r.reason)
-        ),
+        Step(PENROSE, tuple(shown(rule) for rule in rules if not rule.parents and rule.reason == PENROSE)),
+        *(Step(reason, tuple(map(shown, run))) for reason, run in groupby(filter(_reason, rules), _reason)),
         Step(
             "A trace is unchanged by cyclic shifts and by transposition, and tr I is the size. Hence:",
             tuple(equal(field.meanings[index], field.shown(value)) for index, value in field.solved),

@@ -100,8 +100,19 @@ def _written_out(node: MatrixSeries | Series) -> sp.Basic:
     )
 
 
+def _is_plain(node: sp.Basic) -> bool:
+    """Whether it is a finite sum whose variable is not bound again inside, where it must not be replaced."""
+    if not isinstance(node, MatrixSeries | Series) or node.has(sp.oo, -sp.oo):
+        return False
+    term, j = parts_of(node)[:2]
+    bound = [x.variable for x in term.atoms(MatrixSeries)] + [
+        x for f in term.atoms(sp.Lambda) for x in f.variables
+    ]
+    return j not in bound
+
+
 def finite_sums(statement: sp.Basic) -> list[MatrixSeries | Series]:
-    return [s for s in sp.ordered(statement.atoms(MatrixSeries, Series)) if not s.has(sp.oo, -sp.oo)]
+    return [s for s in sp.ordered(statement.atoms(MatrixSeries, Series)) if _is_plain(s)]
 
 
 def _shortened(node: MatrixSeries | Series, others: list[MatrixSeries | Series]) -> sp.Basic:
@@ -130,8 +141,6 @@ def with_plain_sums(statement: sp.Basic) -> sp.Basic:
     """Short sums are written out, constant factors taken out, and ends that differ by a number aligned."""
     if not finite_sums(statement):
         return statement
-    statement = statement.replace(
-        lambda node: isinstance(node, MatrixSeries | Series) and not node.has(sp.oo, -sp.oo), _written_out
-    )
+    statement = statement.replace(_is_plain, _written_out)
     sums = finite_sums(statement)
     return statement.xreplace({node: _shortened(node, sums) for node in sums})

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.coefficients import Ratio
-from resolvent.derive.calculus.matrices.function_letters import FunctionAlgebra
+from resolvent.derive.calculus.matrices.determinant_laws import DeterminantLaws
 from resolvent.derive.calculus.matrices.letters import Letter
 from resolvent.derive.calculus.matrices.rewriting import Polynomial, Rule, collected, minus, order, times
 from resolvent.derive.calculus.matrices.tensors.contraction import contracted
@@ -33,7 +33,7 @@ class _Lift(NamedTuple):
     after: sp.Expr
 
 
-class TensorAlgebra(FunctionAlgebra):
+class TensorAlgebra(DeterminantLaws):
     def __init__(self, pinned: Iterable[sp.Basic]) -> None:
         super().__init__(pinned)
         self._lifts: dict[str, _Lift] = {}
