@@ -87,7 +87,7 @@ def _listed(statement: sp.Basic) -> tuple[str, ...]:
         sums = [node for node in finite_sums(statement) if node.has(power)]
         is_natural = is_at_least_zero(reduce(least_in, sums, power.exponent))
         if not (is_natural or text(power.matrix) in found or _is_surely_invertible(power.matrix)):
-            found.add(f"{text(power.matrix)} (where {text(power.exponent)} < 0)")
+            found.add(f"{text(power.matrix)} (for a negative power)")
     return tuple(sorted(found))
 
 

@@ -15,6 +15,8 @@ from resolvent.derive.language.matrix_operators import Power
 
 def _exponent(node: m.Matrix) -> sp.Expr | None:
     """The k for which the node is the power k of its argument."""
+    if isinstance(node, Power):
+        return node.exponent
     base, k = (formula_of(node) or sp.S.One).as_base_exp()
     return k if base == X and not k.has(X) else None
 

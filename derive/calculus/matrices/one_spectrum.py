@@ -64,7 +64,8 @@ def _by_eigenvalue(sides: sp.Tuple, base: m.Matrix) -> list[Step]:
         eigenvalue = _Eigenvalue(base, value)
         pair = [eigenvalue(side) for side in sides]
         # Where a part has no value at 0, the statement is about matrices without that eigenvalue.
-        if value == 0 and sp.Tuple(*eigenvalue.known.values()).has(sp.zoo, sp.nan):
+        # A quotient 0/0, as in sin(x)/x, may be meant to have its limit there, so it does not count.
+        if value == 0 and any(x.has(sp.zoo) and not x.has(sp.nan) for x in eigenvalue.known.values()):
             continue
         if not _vanishes(pair[0] - pair[1]):
             raise BeyondMethod

@@ -92,13 +92,20 @@ def is_definite(matrix: m.Matrix) -> bool:
     return has_identity and has_nonnegative_spectrum(matrix)
 
 
+def _is_real_scalar(scalar: sp.Expr) -> bool:
+    """SymPy does not call 1/x real if x may be 0, where it has no value."""
+    if scalar.is_Add or scalar.is_Mul or (scalar.is_Pow and scalar.exp.is_integer):
+        return bool(scalar.is_real) or all(map(_is_real_scalar, scalar.args))
+    return bool(scalar.is_real or (scalar.is_Pow and scalar.base.is_nonnegative and scalar.exp.is_real))
+
+
 def is_real(node: sp.Basic) -> bool:
     """Whether every matrix in it is real, wherever it has a value."""
 
     def keeps(part: m.Matrix) -> bool:
         match part:
             case m.Scaled():
-                return bool(with_signs(part.scalar).is_real)
+                return _is_real_scalar(with_signs(part.scalar))
             case Deterministic():
                 return all(entry.is_real for entry in part.entries)
             case m.SquareRoot():
@@ -113,21 +120,22 @@ def is_real(node: sp.Basic) -> bool:
     return all(map(keeps, node.atoms(m.Matrix)))
 
 
-def _is_invertible(node: m.Matrix) -> bool:
+def is_invertible(node: m.Matrix) -> bool:
+    """Wherever it has a value."""
     match node:
         case m.Identity() | m.Inverse():
             return True
         case m.Named():
             return node.is_invertible
         case m.Scaled():
-            return bool(with_signs(node.scalar).is_nonzero) and _is_invertible(node.matrix)
+            return bool(with_signs(node.scalar).is_nonzero) and is_invertible(node.matrix)
         case m.Transposed() | m.SquareRoot() | m.PseudoInverse() | Power():
-            return _is_invertible(node.matrix)
+            return is_invertible(node.matrix)
         case m.MatrixProduct() | tensors.Kronecker():
-            return all(map(_is_invertible, node.args))
+            return all(map(is_invertible, node.args))
         case m.MatrixSum() | tensors.Hadamard():
             enough = any if isinstance(node, m.MatrixSum) else all
-            return is_semidefinite(node) and enough(map(_is_invertible, node.args))
+            return is_semidefinite(node) and enough(map(is_invertible, node.args))
         case m.Spectral():
             x = sp.Dummy(real=True, positive=is_positive_definite(node.matrix) or None)
             return is_semidefinite(node) and bool(node.function(x).is_positive)
@@ -136,7 +144,7 @@ def _is_invertible(node: m.Matrix) -> bool:
 
 def is_positive_definite(matrix: m.Matrix) -> bool:
     """Wherever it has a value."""
-    return is_semidefinite(matrix) and _is_invertible(matrix)
+    return is_semidefinite(matrix) and is_invertible(matrix)
 
 
 def with_signs(scalar: sp.Expr) -> sp.Expr:
@@ -147,13 +155,10 @@ def with_signs(scalar: sp.Expr) -> sp.Expr:
             return sp.Dummy(real=is_semidefinite(node.matrix) or None)
         if not has_nonnegative_spectrum(node.matrix):
             return sp.Dummy(real=node.is_real or is_real(node) or None)
-        return sp.Dummy(positive=True) if _is_invertible(node.matrix) else sp.Dummy(nonnegative=True)
+        return sp.Dummy(positive=True) if is_invertible(node.matrix) else sp.Dummy(nonnegative=True)
 
     return scalar.xreplace({node: symbol(node) for node in scalar.atoms(m.Functional)})
 
 
 def is_nonnegative(scalar: sp.Expr) -> bool:
     return bool(with_signs(scalar).is_nonnegative)
-
-
-is_invertible = _is_invertible

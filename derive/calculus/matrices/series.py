@@ -100,6 +100,12 @@ def _written_out(node: MatrixSeries | Series) -> sp.Basic:
     )
 
 
+def _bare(node: m.Trace) -> sp.Expr:
+    """The scalar that a 1 × 1 sum has become, once its I is taken out."""
+    scalar, matrix = m.unscaled(node.matrix)
+    return scalar if isinstance(matrix, m.Identity) else node
+
+
 def _is_plain(node: sp.Basic) -> bool:
     """Whether it is a finite sum whose variable is not bound again inside, where it must not be replaced."""
     if not isinstance(node, MatrixSeries | Series) or node.has(sp.oo, -sp.oo):
@@ -142,5 +148,8 @@ def with_plain_sums(statement: sp.Basic) -> sp.Basic:
     if not finite_sums(statement):
         return statement
     statement = statement.replace(_is_plain, _written_out)
+    statement = statement.replace(
+        lambda node: isinstance(node, m.Trace) and node.matrix.shape == (1, 1), _bare
+    )
     sums = finite_sums(statement)
     return statement.xreplace({node: _shortened(node, sums) for node in sums})

@@ -20,6 +20,7 @@ from resolvent.derive.language.matrix_kinds import Arbitrary, Diagonal
 from resolvent.derive.language.matrix_operators import Derivative, Gradient, MatrixSeries, Mean, Power
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.operators import Total
+from resolvent.derive.language.sums import Series
 
 __all__ = ["DIFFS", "Variation", "differentiated", "with_stand_ins"]
 
@@ -171,12 +172,24 @@ def _carried_out(derivative: sp.Basic) -> sp.Basic:
     return found
 
 
+def _is_sum_of_traces(node: sp.Basic) -> bool:
+    if not isinstance(node, Series) or node.has(sp.oo, -sp.oo):
+        return False
+    return any(node.variable in functional.free_symbols for functional in node.atoms(m.Functional))
+
+
+def _as_matrix_series(node: Series) -> sp.Expr:
+    """As a sum of 1 × 1 matrices, whose terms are taken one by one with the traces in them."""
+    return m.Trace(MatrixSeries(m.scaled(node.body, m.Identity(1)), node.variable, *node.args[1:]))
+
+
 def differentiated(node: sp.Basic) -> sp.Basic:
     """The node with each `diff` carried out, innermost first.
 
     The derivative of det(M) holds inv(M). The result is right away from kinks, and where the ranks
     under pinv are full.
     """
+    node = node.replace(_is_sum_of_traces, _as_matrix_series)
     # A trace that holds the variable of an expectation cannot be taken out of it as one number.
     known = node.free_symbols | {series.variable for series in node.atoms(MatrixSeries)}
     if any(functional.free_symbols - known for functional in node.atoms(m.Functional)):

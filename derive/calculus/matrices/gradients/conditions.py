@@ -10,8 +10,7 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.errors import NoRuleError
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.matrix_kinds import Deterministic, Orthogonal
-from resolvent.derive.language.matrix_operators import Derivative, Gradient, MatrixSeries, Mean, Power
+from resolvent.derive.language.matrix_operators import Derivative, Gradient, MatrixSeries
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.tensors import AsDiagonal, DiagonalOf
@@ -75,38 +74,6 @@ def scalar_kinks(formulas: sp.Basic) -> list[sp.Expr]:
         )
         found += [x for x in switches if x.has(node.variable) and not x.free_symbols & set(bound)]
     return list(dict.fromkeys(found))
-
-
-def _at_multiples_of_i(matrix: m.Matrix, values: dict[m.Named, sp.Dummy]) -> sp.Expr | None:
-    """The c for which it is c*I, when the square matrices are multiples of I and the others are 0."""
-    match matrix:
-        case m.Named() if matrix.shape[0] == matrix.shape[1]:
-            return values.setdefault(matrix, sp.Dummy())
-        case m.Named() | m.Zero():
-            return sp.S.Zero
-        case m.Identity():
-            return sp.S.One
-        case m.Scaled() if not all(x.is_Symbol and not x.is_integer for x in matrix.scalar.free_symbols):
-            return None
-        case m.Scaled() if matrix.scalar.has(m.Functional):
-            return None
-        case m.Scaled() | m.Transposed() | m.MatrixSum() | m.MatrixProduct():
-            parts = [_at_multiples_of_i(x, values) if isinstance(x, m.Matrix) else x for x in matrix.args]
-            return None if None in parts else (sp.Add if isinstance(matrix, m.MatrixSum) else sp.Mul)(*parts)
-    return None
-
-
-def almost_always_invertible(formulas: sp.Basic) -> set[m.Matrix]:
-    """The matrices under a differentiated det that a proof may invert, since the rest follows by continuity.
-
-    The formulas are rational in matrices that fill an open set or its closure, and in parameters that do.
-    A polynomial that is not 0 at one complex point is then not 0 on a dense part of that set.
-    """
-    rough = (m.PseudoInverse, m.SquareRoot, m.Mapped, Power, Mean, Orthogonal, Deterministic, sp.Function)
-    if formulas.has(*rough) or not all(power.exp.is_Integer for power in formulas.atoms(sp.Pow)):
-        return set()
-    found = {node.matrix for body, _ in diffs(formulas) for node in body.atoms(m.Determinant)}
-    return {matrix for matrix in found if sp.expand(_at_multiples_of_i(matrix, {}) or 0) != 0}
 
 
 def symmetric_variables(formulas: sp.Basic) -> list[m.Named]:

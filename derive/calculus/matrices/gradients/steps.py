@@ -76,10 +76,3 @@ def with_steps(expression: sp.Basic) -> tuple[sp.Basic, list[Step]]:
     where = [need.words for need in conditions.needs(expression)]
     where += [f"{text(shortest(kink))} is not 0" for kink in conditions.scalar_kinks(expression)]
     return done, [*steps, *[Step(f"This holds where {' and '.join(where)}.")] * bool(where)]
-
-
-def by_continuity(derivatives: sp.Basic, invertible: set[sp.Basic]) -> list[Step]:
-    """The step for the inverses that the derivative of a det brought in, and the statement does not grant."""
-    names = sorted({text(x.matrix) for x in derivatives.atoms(m.Inverse) if x.matrix not in invertible})
-    reason = f"Where {' or '.join(names)} is singular and both sides are defined, they agree by continuity."
-    return [Step(reason)] if names else []
