@@ -1,6 +1,6 @@
-"""A search for a witness against an inequality that is nearly sharp, by minimising its slack in floating point.
+"""A search for a witness against an inequality that is nearly sharp, by minimising its slack.
 
-It only proposes matrices, which exact arithmetic then judges.
+Floating point only proposes matrices, which exact arithmetic then judges.
 """
 
 from collections.abc import Iterator, Mapping
@@ -31,15 +31,21 @@ def _slack(batch: Batch, operator: str, sides: sp.Tuple) -> Array:
     gap = np.nan_to_num(batch(high) - batch(low))
     spectrum, basis = np.linalg.eigh(gap + gap.mT)
     v = basis[:, :, :1]
-    terms = [batch(x) for side in sides for x in (m.terms if isinstance(side, m.Matrix) else sp.Add.make_args)(side)]
+    terms = [
+        batch(x)
+        for side in sides
+        for x in (m.terms if isinstance(side, m.Matrix) else sp.Add.make_args)(side)
+    ]
     size = sum(np.abs(v.mT @ x @ v).ravel() + 1e-3 * np.abs(x).max(axis=(1, 2)) for x in terms)
     return spectrum[:, 0] / (size + 1e-9)
 
 
 class _Descent:
-    """At fixed sizes and scalars. An orthogonal matrix moves by Cayley's map, and a semidefinite one as R·Rᵀ."""
+    """An orthogonal matrix moves by Cayley's map, and a semidefinite one as R·Rᵀ."""
 
-    def __init__(self, trials: MatrixTrials, sizes: Mapping[str, int], scalars: Mapping[str, sp.Expr]) -> None:
+    def __init__(
+        self, trials: MatrixTrials, sizes: Mapping[str, int], scalars: Mapping[str, sp.Expr]
+    ) -> None:
         self.trials, self.sizes, self.scalars = trials, sizes, scalars
         self.shapes = [shape_at(leaf, sizes) for leaf in trials.leaves]
         self.ends = np.cumsum([rows * columns for rows, columns in self.shapes])
@@ -65,7 +71,9 @@ class _Descent:
             points = np.vstack([point, point + _STEP * np.eye(len(point))])
             values = {**self.scalars, **self.sizes}
             known = {x: np.full((len(points), 1, 1), float(values[x.name])) for x in self.symbols}
-            batch = Batch(len(points), known | {leaf: self._value(leaf, x) for leaf, x in self._entries(points)})
+            batch = Batch(
+                len(points), known | {leaf: self._value(leaf, x) for leaf, x in self._entries(points)}
+            )
             claim = (self.trials.operator, sp.Tuple(self.trials.lhs, self.trials.rhs))
             rows = np.array([_slack(batch, *pair) for pair in (claim, *self.conditions)])
             rows = np.where(batch.is_regular & np.isfinite(rows), rows, 2.0)
@@ -104,18 +112,24 @@ class _Descent:
 
 
 def descend(trials: MatrixTrials, seed: int, deadline: float) -> Counterexample | None:
-    """From the scalars of the trials that have held: at the smallest sizes, and at the sizes of one of them."""
+    """With the scalars of trials that have held, at the smallest sizes and at the sizes of the first."""
     is_plain = all(op in ("<", "<=", ">", ">=") for op, sides in trials.given if sides.has(m.Named))
     if trials.operator in ("=", "!=") or not (is_plain and trials.leaves and trials.held):
         return None
     rng, first = np.random.default_rng(seed), trials.held[0]
-    free = {} if trials.proportions or trials.sized else trials.units
+    free = {} if trials.proportions else trials.units
     small = ({name: k * unit for name, unit in free.items()} for k in (1, 2, 3))
     choices = {tuple({**first.sizes, **sizes, **trials.fixed}.items()): None for sizes in (*small, {})}
-    if len(sp.Tuple(trials.lhs, trials.rhs, *(c for _, c in trials.given)).atoms(m.Named)) > len(trials.leaves):
+    if len(sp.Tuple(trials.lhs, trials.rhs, *(c for _, c in trials.given)).atoms(m.Named)) > len(
+        trials.leaves
+    ):
         return None
     # A TypeError says that a scalar is complex.
-    with suppress(BeyondMethod, TypeError, np.linalg.LinAlgError), np.errstate(all="ignore"), ctx.workprec(BITS):
+    with (
+        suppress(BeyondMethod, TypeError, np.linalg.LinAlgError),
+        np.errstate(all="ignore"),
+        ctx.workprec(BITS),
+    ):
         for sizes in map(dict, choices):
             for start in (trials.held * STARTS)[:STARTS]:
                 descent = _Descent(trials, sizes, start.scalars if free else first.scalars)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.chains import chain, flattened
+from resolvent.derive.calculus.matrices.positivity import is_real_where_defined
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.matrix_kinds import Covariance, PositiveDefinite, Symmetric
@@ -35,7 +36,8 @@ def _by_form(gap: sp.Basic, strict: bool, premises: Premises) -> Steps | None:
 
 
 def _by_two_spectra(gap: sp.Basic, strict: bool, premises: Premises) -> Steps | None:
-    if isinstance(gap, m.Matrix) or not gap.has(Covariance, PositiveDefinite):
+    is_few = gap.has(PositiveDefinite) and len(gap.atoms(m.Named)) < 3
+    if isinstance(gap, m.Matrix) or not (is_few or (gap.has(Covariance) and not gap.has(PositiveDefinite))):
         return None
     try:
         steps = by_the_sign_prover(with_mean_traces(gap), premises.region, strict)
@@ -52,7 +54,7 @@ def _is_radical(node: sp.Basic) -> bool:
 def _without_radicals(gap: sp.Expr, strict: bool, premises: Premises) -> Reductions:
     names = premises.stand_ins(gap)
     back = {name: node for node, name in names.items()}
-    if not (plain := sp.expand(gap.xreplace(names), log=False, power_exp=False)).is_real:
+    if not is_real_where_defined(plain := sp.expand(gap.xreplace(names), log=False, power_exp=False)):
         return
 
     def radicals(e: sp.Expr) -> list[sp.Expr]:

@@ -16,7 +16,7 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records, tensors, work
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import NoRuleError, PrecisionError, ResolventError, UndefinedError
-from resolvent.derive.language.matrix_kinds import Deterministic
+from resolvent.derive.language.matrix_kinds import Deterministic, Orthogonal, PositiveDefinite
 from resolvent.derive.language.matrix_operators import MatrixSeries, Power
 from resolvent.derive.language.model import Point
 from resolvent.derive.proofs.matrix_order import (
@@ -29,7 +29,14 @@ from resolvent.derive.proofs.matrix_order import (
 )
 from resolvent.derive.proofs.matrix_sizes import meeting, on_sizes, size_units
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
-from resolvent.derive.proofs.matrix_witnesses import simpler_values, towards, with_entry, with_matrix
+from resolvent.derive.proofs.matrix_witnesses import (
+    corner,
+    rescaled,
+    simpler_values,
+    towards,
+    with_entry,
+    with_matrix,
+)
 
 # The first trials are generic and small, for a witness that is easy to read.
 GENERIC = 12
@@ -60,7 +67,7 @@ def _admits(symbol: sp.Symbol, value: sp.Expr) -> bool:
     return all(getattr(value, f"is_{fact}") == holds for fact, holds in symbol.assumptions0.items())
 
 
-def _shape(leaf: m.Named, sizes: dict[str, int]) -> list[int]:
+def shape_at(leaf: m.Named, sizes: Mapping[str, int]) -> list[int]:
     return [int(extent.xreplace({m.Size(name): k for name, k in sizes.items()})) for extent in leaf.shape]
 
 
@@ -155,6 +162,10 @@ class MatrixTrials:
             self.reach = min(self.reach, 32)
         elif stated.has(m.PseudoInverse, Power, MatrixSeries):
             self.reach = min(self.reach, 16)
+        elif stated.has(Orthogonal, PositiveDefinite) or (
+            isinstance(link.lhs, m.Matrix) and link.operator != "="
+        ):
+            self.reach = min(self.reach, 24)
         self.products = {
             x for node in stated.atoms(tensors.Kronecker, tensors.Vectorised) for x in node.shape
         }
@@ -229,12 +240,12 @@ class MatrixTrials:
             if max(sizes.values()) > (MAX_SIZE if trial < 2 or is_huge else max(self.reach, 16)):
                 return None
         sizes = meeting(self.on_sizes, sizes, point, self.units, generator, self.proportions) or sizes
-        if any(math.prod(_shape(leaf, sizes)) > 4 * MAX_SIZE**2 for leaf in self.leaves):
+        if any(math.prod(shape_at(leaf, sizes)) > 4 * MAX_SIZE**2 for leaf in self.leaves):
             return None
         matrices: dict[str, sp.ImmutableMatrix] = {}
         scale = sp.Integer(10) ** generator.choice((0, 0, 0, 0, -1, 1, -3, 3, -9, 9))
         for leaf in self.leaves:
-            rows, columns = _shape(leaf, sizes)
+            rows, columns = shape_at(leaf, sizes)
             matrix = sp.ImmutableMatrix(_entries(generator, rows, columns, pattern))
             if pattern in (_IDENTITY, _RANK_ONE):
                 matrix *= sp.Integer(10) ** generator.randint(-1, 1)
@@ -359,11 +370,14 @@ class MatrixTrials:
 
     def _simpler(self, best: Counterexample) -> Iterator[Instance]:
         for name, size in best.sizes.items():
-            if size > self.units[name]:
-                sizes = {**best.sizes, name: size - self.units[name]}
-                shapes = {leaf: _shape(leaf, sizes) for leaf in self.leaves}
-                corners = {x.name: x.example(best.matrices[x.name][:r, :c]) for x, (r, c) in shapes.items()}
-                yield Instance(sizes, best.scalars, corners)
+            unit = self.units[name]
+            for smaller in dict.fromkeys(k for k in (size - unit, unit, 2 * unit) if 0 < k < size):
+                sizes = {**best.sizes, name: smaller}
+                shapes = {leaf: shape_at(leaf, sizes) for leaf in self.leaves}
+                for end in (False, True):
+                    corners = {x.name: corner(x, best.matrices[x.name], *s, end) for x, s in shapes.items()}
+                    yield Instance(sizes, best.scalars, corners)
+        yield from rescaled(best, self.leaves)
         for symbol in self.choices:
             now, is_free = best.scalars[symbol.name], not any(symbol.name in point for point in self.points)
             for value in _SIMPLE[: _SIMPLE.index(now)] if now in _SIMPLE else _SIMPLE:

@@ -12,6 +12,9 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language.matrix_kinds import Covariance, Orthogonal
 from resolvent.derive.proofs.matrix_values import Evaluation, Instance
 
+# What the largest entry of a matrix is rounded to.
+_LARGEST = ("4", "9", "30", "1/2", "1/10", "1/100", "1/1000")
+
 
 def with_entry(leaf: m.Named, value: sp.Matrix, i: int, j: int, entry: sp.Expr) -> sp.Matrix:
     """A value of `leaf` with one entry changed, and its mirror image too if the kind is symmetric."""
@@ -50,7 +53,9 @@ def _plainer(leaf: m.Named, matrix: sp.ImmutableMatrix) -> Iterator[sp.Immutable
         yield matrix.applyfunc(sp.sign)
     if (largest := max(map(abs, matrix))) > 4 or any(x.q > 1 for x in matrix):
         yield matrix / sp.gcd_list(list(matrix))
-        yield from ((matrix * most / largest).applyfunc(round) for most in (4, 9, 30))
+        yield from (
+            (matrix * most.p / largest).applyfunc(round) / most.q for most in map(sp.Rational, _LARGEST)
+        )
 
 
 def simpler_values(leaf: m.Named, matrix: sp.ImmutableMatrix) -> Iterator[sp.ImmutableMatrix]:
@@ -63,6 +68,21 @@ def simpler_values(leaf: m.Named, matrix: sp.ImmutableMatrix) -> Iterator[sp.Imm
             # A kind may have had to change other entries too, which makes nothing simpler.
             if changed != matrix and len((changed - matrix).values()) <= 2 and changed[i, j] == value:
                 yield changed
+
+
+def corner(leaf: m.Named, matrix: sp.ImmutableMatrix, rows: int, columns: int, last: bool) -> sp.Matrix:
+    return leaf.example(matrix[-rows:, -columns:] if last else matrix[:rows, :columns])
+
+
+def rescaled(instance: Instance, leaves: Sequence[m.Named]) -> Iterator[Instance]:
+    """With all the matrices scaled alike and rounded, which keeps a homogeneous claim false."""
+    values = {x: instance.matrices[x.name] for x in leaves if not isinstance(x, Orthogonal)}
+    entries = [abs(x) for value in values.values() for x in value]
+    if any(entries) and (max(entries) > 4 or any(x.q > 1 for x in entries)):
+        for most in (1, 2, 3, 5, 9, 20, 50, 200):
+            whole = {x.name: x.example((v * most / max(entries)).applyfunc(round)) for x, v in values.items()}
+            if sum(map(_height, whole.values())) < sum(map(_height, values.values())):
+                yield replace(instance, matrices={**instance.matrices, **whole})
 
 
 def towards(instance: Instance, gap: m.Matrix, leaves: Sequence[m.Named], rng: random.Random) -> Instance:

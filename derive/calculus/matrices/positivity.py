@@ -92,11 +92,21 @@ def is_definite(matrix: m.Matrix) -> bool:
     return has_identity and has_nonnegative_spectrum(matrix)
 
 
-def _is_real_scalar(scalar: sp.Expr) -> bool:
-    """SymPy does not call 1/x real if x may be 0, where it has no value."""
-    if scalar.is_Add or scalar.is_Mul or (scalar.is_Pow and scalar.exp.is_integer):
-        return bool(scalar.is_real) or all(map(_is_real_scalar, scalar.args))
-    return bool(scalar.is_real or (scalar.is_Pow and scalar.base.is_nonnegative and scalar.exp.is_real))
+def is_real_where_defined(scalar: sp.Expr) -> bool:
+    """A quotient is then as real as a product."""
+    return bool(scalar.is_real) or (
+        all(map(is_real_where_defined, scalar.args))
+        and (
+            scalar.is_Add
+            or scalar.is_Mul
+            or isinstance(scalar, sp.Abs)
+            or (scalar.is_Pow and _keeps_real(scalar))
+        )
+    )
+
+
+def _keeps_real(power: sp.Pow) -> bool:
+    return bool(power.exp.is_integer or power.base.is_nonnegative)
 
 
 def is_real(node: sp.Basic) -> bool:
@@ -105,7 +115,7 @@ def is_real(node: sp.Basic) -> bool:
     def keeps(part: m.Matrix) -> bool:
         match part:
             case m.Scaled():
-                return _is_real_scalar(with_signs(part.scalar))
+                return is_real_where_defined(with_signs(part.scalar))
             case Deterministic():
                 return all(entry.is_real for entry in part.entries)
             case m.SquareRoot():

@@ -19,8 +19,9 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language import tensors, work
 from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.expectation import outermost
+from resolvent.derive.language.matrix_kinds import Arbitrary, Covariance, PositiveDefinite
 from resolvent.derive.language.steps import Step, equal
-from resolvent.derive.proofs.matrix_identities import deduce
+from resolvent.derive.proofs.matrix_identities import Proof, deduce
 from resolvent.derive.proofs.squares import words as w
 from resolvent.derive.proofs.squares.gram import Square, as_squares, independent
 from resolvent.derive.proofs.squares.premises import Premises, Steps, has_sign
@@ -28,6 +29,17 @@ from resolvent.derive.proofs.squares.samples import Batch, batches
 
 SAMPLES, MAX_PIECES, MAX_FACTORS, MAX_BLOCKS, MAX_ENTRIES = 100, 30, 40, 400, 8000
 _SCALAR = m.Identity(1)
+_ANY_WIDTH = (
+    Arbitrary,
+    Covariance,
+    PositiveDefinite,
+    m.Identity,
+    m.Scaled,
+    m.Transposed,
+    m.Inverse,
+    m.MatrixSum,
+    m.MatrixProduct,
+)
 _BELOW_TRACE = "a semidefinite matrix is at most its trace times I"
 _CAUCHY = "the Cauchy-Schwarz inequality holds"
 _LOGARITHM = "log(x) <= x - 1 at each eigenvalue of a quotient of definite matrices"
@@ -51,7 +63,7 @@ class Block:
         weighted = weighted if self.h is None else weighted @ batch(self.h)[:, None]
         left, right = (x.reshape(batch.count, len(self.pieces), -1) for x in (pieces, weighted))
         table, right = batch(self.s) * (left @ right.mT), right[batch.is_regular]
-        work.spend(1e-4 + 1e-8 * pieces.size)
+        work.spend(4e-4 + 4e-8 * pieces.size)
         return (table + table.mT)[batch.is_regular] / 2, (right @ right.mT).sum(axis=0)
 
     def combined(self, square: Square) -> tuple[sp.Expr, m.Matrix]:
@@ -181,6 +193,7 @@ class _Search:
                 x.as_base_exp()[0] for c in (*self.inner_scalars, *self.terms) for x in c.atoms(sp.Symbol)
             }
             scalars = {x for x in scalars & self.gap.free_symbols if x.is_real and not isinstance(x, m.Size)}
+            scalars |= {x.scalar.as_coeff_Mul()[1] for x in self.gap.atoms(m.Scaled) if x.scalar.has(m.Trace)}
             if not scalars:
                 return {}
             found += [x * piece for piece in found for x in sp.ordered(scalars)]
@@ -203,14 +216,20 @@ class _Search:
             outer = [chain([x, turned(x)]) for x in sides if self.is_matrix or 1 not in x.shape]
             for x in (x for x in (*plain, *outer) if x.shape[0] != 1 and not isinstance(x, m.Scaled)):
                 found[m.Trace(x) * m.Identity(x.shape[0]) - x] = _BELOW_TRACE
+            # H·W·H ≤ tr(H·W)·H says the same of the root of H around W.
+            for h, x in product(plain, [m.Identity(m.ANY), *plain]):
+                if h.shape[0] != 1 and (x := m.fitted(x, h.shape[0])).shape == h.shape:
+                    found[_inner(h, x, m.Identity(h.shape[0])) * h - chain([h, x, h])] = _BELOW_TRACE
         return found
 
     @property
     def is_nonlinear(self) -> bool:
         """Whether a trace or a size multiplies or divides something."""
         bare = (term.as_independent(m.Functional, m.Size)[1] for term in self.terms)
-        return any(c.has(m.Functional, m.Size) for c in self.inner_scalars) or any(
-            x.has(m.Trace) and not isinstance(x, m.Trace) for x in bare
+        return (
+            any(c.has(m.Functional, m.Size) for c in self.inner_scalars)
+            or sp.Tuple(*self.margins).has(m.Trace)
+            or any(x.has(m.Trace) and not isinstance(x, m.Trace) for x in bare)
         )
 
     def slacks(
@@ -284,6 +303,18 @@ def _is_strict(block: Block, square: Square, premises: Premises) -> bool:
     return premises.is_nonnegative(scalar, True) and all(premises.is_semidefinite(x, True) for x in weights)
 
 
+def _for_any_width(sides: sp.Tuple) -> Proof | None:
+    """What holds for matrices of any width holds for vectors, and has no scalar products to rewrite."""
+    vectors = [x for x in sides.atoms(m.Named) if 1 in x.shape]
+    if not (
+        vectors and sides.has(m.Inverse) and all(isinstance(x, _ANY_WIDTH) for x in sides.atoms(m.Matrix))
+    ):
+        return None
+    width = m.Size("_".join(["width", *sorted(x.name for x in sides.atoms(m.Size))]))
+    wide = {x: x.func(x.args[0], *(width if k == 1 else k for k in x.shape), *x.args[3:]) for x in vectors}
+    return deduce(*sides.xreplace({**wide, _SCALAR: m.Identity(width)}))
+
+
 def _verified(
     gap: sp.Basic, strict: bool, found: list[tuple[Block, Square]], premises: Premises
 ) -> Steps | None:
@@ -291,7 +322,8 @@ def _verified(
         return None
     terms = [block.term(square) for block, square in found]
     total = m.total(terms) if isinstance(gap, m.Matrix) else sp.Add(*terms)
-    if not (is_real(total) and (proof := deduce(gap, total)) and not proof.real_part_only):
+    proof = (deduce(gap, total) or _for_any_width(sp.Tuple(gap, total))) if is_real(total) else None
+    if not proof or proof.real_part_only:
         return None
     reasons = [x for x in dict.fromkeys(block.reason for block, _ in found) if x]
     reason = "The gap is a sum of squares with nonnegative weights"

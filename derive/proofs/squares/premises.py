@@ -79,12 +79,20 @@ class Premises:
 
     def stand_ins(self, scalar: sp.Expr) -> dict[sp.Expr, sp.Dummy]:
         """A symbol for each tr, det and logdet, which has its sign where that is known."""
-        return {
-            node: sp.Dummy(nonnegative=True, positive=self.margins[node] or None)
-            if node in self.margins
-            else positivity.with_signs(self._signed(node))
-            for node in sp.ordered(scalar.atoms(m.Functional))
-        }
+        return {node: self._stand_in(node) for node in sp.ordered(scalar.atoms(m.Functional))}
+
+    def _stand_in(self, node: m.Functional) -> sp.Dummy:
+        if node in self.margins:
+            return sp.Dummy(nonnegative=True, positive=self.margins[node] or None)
+        *left, last = m.factors(node.matrix)
+        is_form = isinstance(node, m.Trace) and left[1:] and left[0] == last.T and positivity.is_real(node)
+        if (
+            is_form
+            and self.margins.get(m.Trace(last.T @ last))
+            and self.is_semidefinite(m.product(left[1:]), True)
+        ):
+            return sp.Dummy(positive=True)
+        return positivity.with_signs(self._signed(node))
 
     def is_nonnegative(self, scalar: sp.Expr, strict: bool = False) -> bool:
         names = self.stand_ins(scalar)

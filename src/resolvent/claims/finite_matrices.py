@@ -34,6 +34,7 @@ from resolvent.derive.language.printing import text
 from resolvent.derive.language.validity import Needs
 from resolvent.derive.proofs.conclusions import pinned as exactly
 from resolvent.derive.proofs.finding import Checkpoint, Finding
+from resolvent.derive.proofs.matrix_descent import descend
 from resolvent.derive.proofs.matrix_identities import deduce
 from resolvent.derive.proofs.matrix_inequalities import prove_nonnegative
 from resolvent.derive.proofs.matrix_order import difference, is_asymmetric, ordered_gap, quadratic_form
@@ -239,10 +240,14 @@ def _by_trials(
     for pinned in pins_for(part.parameters, effort.pinned):
         if not (points := _points(part, pinned, effort.seed, formulas)):
             return Finding("undecided", "No point was found that meets the conditions and the pinned values.")
+        first: MatrixTrials | None = None
         for count in (GENERIC,) if proof_only else (GENERIC, max(full, 3 * len(points))):
             try:
-                trials = MatrixTrials(link, rest, model.sizes, points, partial(_allowed, part, pinned))
-                found = trials.hunt(effort.seed, count, effort.share(0.8).deadline)
+                found = descend(first, effort.seed, effort.share(0.25).deadline) if first else None
+                first = trials = MatrixTrials(
+                    link, rest, model.sizes, points, partial(_allowed, part, pinned)
+                )
+                found = found or trials.hunt(effort.seed, count, effort.share(0.8).deadline)
             except NoRuleError as error:
                 return Finding("undecided", str(error))
             except BeyondMethod:
@@ -255,9 +260,8 @@ def _by_trials(
             if trials.outcomes["asymmetric"]:
                 continue
             if trials.held and not proof and (count == GENERIC or len(trials.held) < count // 2):
-                proof = effort.attempt(
-                    lambda t=trials: _proof(model, link, given, t), 0.4, 3 if proof_only else 12
-                )  # type: ignore[misc]
+                attempt = partial(_proof, model, link, given, trials)
+                proof = effort.attempt(attempt, 0.4, 3 if proof_only else 12)
             if proof and not proof[1]:
                 return replace(proof[0], checkpoints=_checkpoints(trials))
         if trials.outcomes["asymmetric"]:

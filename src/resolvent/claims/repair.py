@@ -15,11 +15,12 @@ from resolvent.derive.language.claims import Claim, Comparison, Link
 from resolvent.derive.language.errors import ResolventError
 from resolvent.derive.language.laws import Law
 from resolvent.derive.language.matrix_kinds import Covariance
-from resolvent.derive.language.matrix_operators import Derivative
+from resolvent.derive.language.matrix_operators import Derivative, MatrixSeries, Power
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit, Substitution, Total
 from resolvent.derive.language.points import sample_points
 from resolvent.derive.language.printing import text
+from resolvent.derive.language.tensors import Kronecker
 from resolvent.derive.proofs.question import pose
 
 Repairs = Iterator[tuple[str, Link]]
@@ -29,13 +30,17 @@ MAX_CANDIDATES = 300
 def _edits(x: sp.Basic, symbols: Sequence[sp.Symbol]) -> Iterator[tuple[str, sp.Basic]]:
     """Each change in one place, under its name."""
     if isinstance(x, m.Named):
-        if x.shape[0] == x.shape[1]:
+        if x.shape[0] == x.shape[1] != 1 and not x.is_symmetric:
             yield "A transpose", x.T
         return
     if isinstance(x, Law | m.Size | m.Identity | m.Zero | sp.Lambda | sp.Tuple | sp.Piecewise):
         return
     if isinstance(x, m.Transposed) and x.shape[0] == x.shape[1]:
         yield "A transpose", x.matrix
+        if isinstance(x.matrix, m.Named):
+            return
+    if isinstance(x, Kronecker) and x.left != x.right:
+        yield "The order of two factors", Kronecker(x.right, x.left)
     if x in symbols:
         yield from (("A symbol", other) for other in (1 / x, *symbols) if other != x)
         yield "An exponent", x**2
@@ -46,6 +51,12 @@ def _edits(x: sp.Basic, symbols: Sequence[sp.Symbol]) -> Iterator[tuple[str, sp.
         if isinstance(x, BigO) or (isinstance(x, Total | Limit | m.Slope) and i != isinstance(x, m.Slope)):
             continue
         if isinstance(x, Substitution | Derivative) and i == 1:
+            continue
+        if isinstance(x, Power | MatrixSeries) and not isinstance(part, m.Matrix):
+            # An exponent or an end must stay whole, and the variable of a sum is no value.
+            name = "An exponent" if isinstance(x, Power) else "An end of a sum"
+            for step in () if isinstance(x, MatrixSeries) and i == 1 else (1, -1):
+                yield name, x.func(*parts[:i], part + step, *parts[i + 1 :])
             continue
         if isinstance(x, sp.Add | m.MatrixSum):
             for name, factor in (("A sign", -1), ("A coefficient", 2), ("A coefficient", sp.S.Half)):
@@ -62,6 +73,9 @@ def _edits(x: sp.Basic, symbols: Sequence[sp.Symbol]) -> Iterator[tuple[str, sp.
 def _local(link: Link, symbols: Sequence[sp.Symbol]) -> Repairs:
     yield "The sign of one side", link._replace(rhs=-link.rhs)
     found = [(name, link._replace(rhs=new)) for name, new in _edits(link.rhs, symbols)]
+    if link.sides.has(m.Matrix):
+        # No factor is fitted to matrices.
+        found += [(f"A factor of {c}", link._replace(rhs=c * link.rhs)) for c in (sp.S(2), sp.S.Half)]
     found += [(name, link._replace(lhs=new)) for name, new in _edits(link.lhs, symbols)]
     yield from sorted(found, key=lambda repair: repair[0] != "A sign")[:MAX_CANDIDATES]
 
