@@ -27,6 +27,8 @@ MARGIN = 5
 SLACK = 14
 # Given matrices are compared at if they have at most so many entries in all.
 MOST_ENTRIES = 600
+# Differences cannot tell a smaller slope from 0, as where tanh has levelled off.
+FLAT = 1e-10
 _NO_OPINION = (UnsupportedError, ConvergenceError, NoValueError)
 
 
@@ -70,7 +72,8 @@ class Stated:
             return np.ravel(found.value), MARGIN * np.ravel(found.error)
         setting, sizes = self._setting(instance.point)
         (balls,) = on_matrices(setting, [self.node], sizes, instance.matrices)
-        return np.array([to_float(x) for x in balls]), np.array([float(x.rad()) for x in balls])
+        floor = FLAT * ("differences" in self.way)
+        return np.array([to_float(x) for x in balls]), np.array([float(x.rad()) + floor for x in balls])
 
 
 def _drawn(matrix: m.Named, shape: Sequence[int], rng: np.random.Generator, shift: float) -> Array:

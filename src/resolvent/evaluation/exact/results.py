@@ -28,6 +28,13 @@ def _readable(expression: sp.Basic) -> sp.Basic:
     return upwards(sign_inside(equal("value", expression)).rhs, positive_first)
 
 
+def _sized(formula: sp.Basic) -> sp.Basic:
+    terms = [*map(m.unscaled, m.terms(formula))] if isinstance(formula, m.Matrix) else []
+    if not terms or not all(isinstance(bare, m.Identity) for _, bare in terms):
+        return formula
+    return m.total([m.scaled(c, _Sized(*bare.args)) for c, bare in terms])
+
+
 class Formula(str):
     """Text in the file syntax. `expression` is the same in SymPy, and it holds where `conditions` do."""
 
@@ -37,10 +44,7 @@ class Formula(str):
     cases: tuple["Formula", ...] = ()
 
     def __new__(cls, expression: sp.Basic, conditions: tuple[sp.Basic, ...] = ()) -> "Formula":
-        shown = _readable(expression)
-        if isinstance(expression, m.Matrix) and isinstance(bare := m.unscaled(shown)[1], m.Identity):
-            shown = m.scaled(m.unscaled(shown)[0], _Sized(*bare.args))
-        formula = super().__new__(cls, text(shown))
+        formula = super().__new__(cls, text(_sized(_readable(expression))))
         formula.expression, formula.conditions = expression, conditions
         return formula
 
