@@ -159,7 +159,7 @@ class Code(Walker[Term]):
             case m.MatrixSum():
                 return self._sum(node)
             case m.MatrixProduct():
-                c, factors = sp.S.One, []
+                c, factors = sp.S.One, list[m.Matrix]()
                 for scalar, factor in map(m.unscaled, node.args):
                     if isinstance(factor, m.Transposed) and isinstance(factor.matrix, m.Inverse):
                         factor = m.Inverse(factor.matrix.matrix.T)

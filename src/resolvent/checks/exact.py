@@ -80,7 +80,7 @@ def _drawn(matrix: m.Named, shape: Sequence[int], rng: np.random.Generator, shif
     """A square matrix gains `shift` times I, which keeps its eigenvalues off the cut of a logarithm."""
     entries = np.round(rng.standard_normal(shape), 2)
     if matrix.label == "orthogonal":
-        return np.linalg.qr(entries)[0] * rng.choice((-1, 1), shape[0])
+        return np.asarray(np.linalg.qr(entries)[0] * rng.choice((-1, 1), shape[0]))
     if matrix.semidefinite_if is not None:
         return np.round(entries @ entries.T / shape[0] + np.eye(shape[0]) / 2, 2)
     entries = entries + entries.T if matrix.is_symmetric else entries
@@ -145,7 +145,7 @@ def check_exact(
     budget: float,
 ) -> Check:
     """`values` is what is checked, at `count` of the instances. `budget` is the work of one sampling."""
-    name, margins, cause = f"{stated.name} against {stated.way}", [], "no sizes were found to try"
+    name, margins, cause = f"{stated.name} against {stated.way}", list[float](), "no sizes were found to try"
     for k, instance in enumerate(islice(tried, count + 5)):
         try:
             with np.errstate(all="ignore"):

@@ -15,7 +15,7 @@ from resolvent.cli import simulate
 from resolvent.cli.console import assignments, deliver, note, progress
 from resolvent.cli.eval import _failures as failure_text
 from resolvent.derive.language.errors import InputError, PrecisionError, ResolventError
-from resolvent.derive.language.matrices import Matrix, Named
+from resolvent.derive.language.matrices import Matrix
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.points import describe
 from resolvent.derive.language.time_limit import time_limit
@@ -99,14 +99,9 @@ def _curves(
     targets: FigureTargets,
     arguments: Namespace,
 ) -> Drawn:
-    for name in (x for x in wanted if x not in values or isinstance(values[x], list)):
-        missing = {x.name for x in model.outputs[name].atoms(sp.Symbol, Named)} - {*values.parameters}
-        names = [x for x in (*model.declared, *(p.name for p in model.parameters)) if x in missing]
-        given = {canonical(x) for x in assignments(arguments.values)}
-        random = {x for x in names if x in model.declared and model.declared[x].is_random}
-        names = [x for x in names if x not in given | random] or sorted(random - given)
+    for name, missing in values.missing.items():
         raise InputError(
-            f"{name} is still a formula, so it cannot be drawn. Give values to {', '.join(names)}."
+            f"{name} is still a formula, so it cannot be drawn. Give values to {', '.join(missing)}."
         )
     outputs = {name: values[name] for name in wanted}
     if all(np.isnan(column).all() for column in outputs.values()):

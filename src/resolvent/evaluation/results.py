@@ -64,6 +64,8 @@ class Values(Mapping[str, Any]):
     unsigned: Mapping[str, str] = field(default_factory=dict)
     _status: Any = None
     _messages: Mapping[int, str] = field(default_factory=dict)
+    # Beside exact matrix expressions: the outputs that have no number, and the values that each lacks.
+    missing: Mapping[str, list[str]] = field(default_factory=dict)
 
     @property
     def status(self) -> Any:

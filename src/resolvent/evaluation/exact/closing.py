@@ -15,7 +15,6 @@ from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
 from resolvent.derive.calculus.matrices.shortest import shortest
 from resolvent.derive.calculus.substitutions import rewritten
 from resolvent.derive.language import matrices as m
-from resolvent.derive.language.domains import Domain
 from resolvent.derive.language.errors import BeyondMethod, InputError, NoRuleError, UndefinedError
 from resolvent.derive.language.matrix_operators import Derivative, Mean
 from resolvent.derive.language.model import Model, Parameter, Point
@@ -196,8 +195,7 @@ def scalar_model(model: Model, outputs: Mapping[str, sp.Expr], parameters: Seque
     kept = {p.symbol for p in parameters}
 
     def ordinary(p: Parameter) -> Parameter:
-        ends = (end.xreplace(plain) for end in (p.domain.low, p.domain.high))
-        domain = Domain(p.domain.kind, *ends, p.domain.low_closed, p.domain.high_closed)
+        domain = replace(p.domain, low=p.domain.low.xreplace(plain), high=p.domain.high.xreplace(plain))
         links = (x for x in p.given if x.free_symbols <= kept)
         given = tuple(x.func(*(side.xreplace(plain) for side in x.args), evaluate=False) for x in links)
         default = (

@@ -22,6 +22,7 @@ from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.proofs.matrix_values import Evaluation, Instance, entries_of
 from resolvent.evaluation.exact.closing import Closed, free_matrices
+from resolvent.reading import limits
 from resolvent.reading.axes import Array
 from resolvent.reading.given_matrices import GivenMatrix
 
@@ -125,6 +126,8 @@ class Numbers:
             }
             try:
                 runs.append(np.ravel(function(point, given)))
+            except MemoryError:
+                raise InputError("its matrices do not fit in memory.") from None
             except ValueError:
                 return np.zeros(0), np.inf
         moved = np.abs(np.array(runs[1:]) - runs[0]).max()
@@ -132,7 +135,10 @@ class Numbers:
 
     def floats(self, formula: sp.Basic, point: Point) -> Array:
         """The entries by rows."""
-        sides = (side for x in formula.atoms(m.Matrix) for side in shape_at(x, point))
+        shapes = {x: shape_at(x, point) for x in formula.atoms(m.Matrix)}
+        for x in (x for x in formula.atoms(m.Identity, m.Zero) if max(shapes[x]) > limits.DENSE_ORDER):
+            raise InputError(f"{m.described(x)} is too large; the limit is the order {limits.DENSE_ORDER:,}.")
+        sides = (side for shape in shapes.values() for side in shape)
         if max(sides, default=0) <= RATIONAL_SIDE or not (function := self._function(formula)):
             return self._rounded(formula, point)
         value, error = self._in_float64(function, point)

@@ -113,17 +113,15 @@ class ExactValues(Values):
         is_even = len({np.shape(x) for x in found}) == 1 and not any(isinstance(x, Formula) for x in found)
         return np.array(found) if is_even else found
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
     def __getitem__(self, name: str) -> Any:
         return self._column(name, self._columns[name], self.digits)
 
     @property
     def standard_errors(self) -> dict[str, Any]:
         return {name: self._column(name, cells, None) for name, cells in self._errors.items()}
-
-    @property
-    def formulas(self) -> list[str]:
-        """The outputs that lack values."""
-        return [name for name, cells in self._columns.items() if any(isinstance(x, Formula) for x in cells)]
 
     def text(self, name: str) -> list[str]:
         return [*map(_flat, self._columns[name])]
@@ -151,7 +149,8 @@ class ExactValues(Values):
         found = {"outputs": shaped(self._columns)}
         conditions = {
             name: [[*map(text, getattr(cell, "conditions", ()))] for cell in self._columns[name]]
-            for name in self.formulas
+            for name in self.missing
+            if name in self
         }
         found |= {"conditions": shaped(conditions)} if conditions else {}
         return found | ({"standard_errors": shaped(self._errors)} if self._errors else {})

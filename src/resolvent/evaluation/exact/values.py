@@ -1,5 +1,6 @@
 """`eval` of a model that has exact outputs. Each becomes a formula, a number, a matrix or a sampled mean."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +38,8 @@ from resolvent.reports.tables import float_text
 
 # Of a sweep with an output that is no scalar formula, since each point is worked out by itself.
 MOST_POINTS = 2_000
+# Of one value, each of which is kept as text.
+MOST_ENTRIES = 1_000_000
 # The work of sampling one output at one point, and the least that a point of a sweep gets.
 SAMPLING_WORK, LEAST_WORK = 1.0, 0.1
 
@@ -153,6 +156,10 @@ class _Evaluating:
         if is_formula:
             return formula_at(closed, point)
         formula, digits = closed.case_at(point).formula, self.request.digits
+        if (count := math.prod(shape_at(formula, point))) > MOST_ENTRIES:
+            raise InputError(
+                f"it has {count:,} entries; the limit is {MOST_ENTRIES:,}. derive writes its function."
+            )
         self.numbers.require_defined(closed, point)
         if closed.is_sampled:
             cell, self.errors[closed.name][index] = self._sampled(closed, point)
@@ -245,6 +252,7 @@ class _Evaluating:
             {**found.unsigned, **unsigned} if request.digits else {},
             self.failures.status,
             self.failures.messages,
+            {name: names for name, names in missing.items() if names},
             self.errors,
             frozenset(x for x in own if isinstance(y := closed[x].stated, m.Matrix) and 1 in y.shape),
         )
