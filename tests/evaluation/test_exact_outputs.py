@@ -106,6 +106,11 @@ def test_a_gradient_and_a_hessian_at_given_matrices(cli):
     np.testing.assert_allclose(swept, [expected, expected + 1.8 * w], 1e-15)
 
 
+def test_a_sum_of_traces():
+    source = problem("sum(tr(A^j), j, 1, k)") | {"parameters": {"k": "positive integer"}}
+    assert resolvent.evaluate(source, A=[[2, 1], [0, 3]], k=[1, 3])["value"].tolist() == [5, 53]
+
+
 def test_digits_of_a_matrix():
     found = resolvent.evaluate(problem("inv(A)"), A="[[1, 1/3], [2, 3]]", digits=40)
     assert abs(Fraction(found.in_json()["outputs"]["value"][0][1]) + Fraction(1, 7)) < Fraction(1, 10**40)
@@ -116,6 +121,7 @@ def test_large_matrices_keep_their_digits_or_are_refused():
     rng = np.random.default_rng(0)
     a, x = rng.standard_normal((60, 60)), rng.standard_normal(60)
     np.testing.assert_allclose(a @ value("inv(A) @ x", A=a, x=x), x, atol=1e-11)
+    np.testing.assert_allclose(value("norm(A @ x)^2", A=a, x=x), np.sum((a @ x) ** 2), 1e-14)
     a[0] = a[1]
     with pytest.raises(InputError, match="singular"):
         value("inv(A) @ x", A=a, x=x)
@@ -130,6 +136,8 @@ def test_large_matrices_keep_their_digits_or_are_refused():
         ("A @ x", {"A": np.ones((2, 3))}, "A must be d by d"),
         ("A @ x", {"A": "1,2"}, "by its rows"),
         ("A @ x", {"A": "a.csv"}, "A=@a.csv"),
+        ("A @ x", {"A": np.eye(2), "index": "no"}, "A.index="),
+        ("E(tr(inv(A + z*I)), z)", {"A": np.eye(2)}, "variable of an integral"),
         ("A @ x", {"a": 1}, "unknown parameter"),
         ("S", {"S": [[1, 2], [3, 4]]}, "not symmetric"),
         ("P", {"P": [[1, 1], [1, 1]]}, "not positive definite"),

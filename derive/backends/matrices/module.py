@@ -259,7 +259,7 @@ class _Module:
             f"{self.variables[name]}: {'a size' if self._is_any_size(name) else p.domain}"
             for name, p in self.parameters.items()
         ]
-        stated = [f"{name} = {as_text(tree)}" for name, tree in model.output_trees().items()]
+        stated = [f"{place[1]} = {as_text(x)}" for place, x in model.written.items() if place[0] == "outputs"]
         defined = [(place[1], tree) for place, tree in model.written.items() if place[0] == "definitions"]
         named = [f"{name} = {as_text(tree)}" for name, tree in defined if tree.head != "matrix"]
         paragraphs = [model.title.strip() or model.name, *_listing("Arguments:", given)]

@@ -21,7 +21,7 @@ from resolvent.reading.covariances import read_covariance, spectrum_law
 from resolvent.reading.names import canonical, located, shown, suggestion
 from resolvent.reading.sweep import Sweep
 from resolvent.reading.values import read_axis, read_values, refuse_file_name, typed_rows
-from resolvent.reading.vectors import path_of, read_file, refuse_settings
+from resolvent.reading.vectors import SETTINGS, path_of, read_file, refuse_settings
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class GivenMatrix:
 
     data: Array
     entries: sp.ImmutableMatrix | None = None
+    is_from_file: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _read(matrix: Named, value: object, settings: Mapping[str, object], model: M
         return GivenMatrix(data if data.ndim == 2 else np.diag(data))
     if not (found := path_of(value)):
         return GivenMatrix(reals(value))
-    return GivenMatrix(read_file(*found, settings, is_table=1 not in matrix.shape))
+    return GivenMatrix(read_file(*found, settings, is_table=1 not in matrix.shape), is_from_file=True)
 
 
 def _checked(matrix: Named, given: GivenMatrix, sizes: dict[str, Any]) -> GivenMatrix:
@@ -127,6 +128,10 @@ def read_given(model: Model, values: Mapping[str, object]) -> Given:
     with located(model.origin):
         others = [p.name for p in model.parameters] + [*model.functions, *model.vectors, *model.covariances]
         for key in (x for x in rest if x.partition(".")[0] not in map(canonical, others)):
+            if key in SETTINGS and own:
+                raise InputError(
+                    f"{key} is a setting of one matrix's file. Write {next(iter(own))}.{key}=..."
+                )
             if key not in (*model.outputs, *model.definitions):
                 listing = f"Values can be given to {', '.join([*declared, *others])}."
                 raise InputError(f"unknown parameter {shown(key)}. {suggestion(key, declared, listing)}")

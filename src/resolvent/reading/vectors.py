@@ -19,7 +19,7 @@ from resolvent.reading.names import refuse_unknown, shown
 _SWITCHES = {"header": ("yes", "no"), "index": ("yes", "no"), "decimal": ("comma", "point")}
 _PICK = ", or pick a column with @FILE#COLUMN"
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
-_SETTINGS = (*_SWITCHES, "drop", "keep", "array")
+SETTINGS = (*_SWITCHES, "drop", "keep", "array")
 
 
 def _switch(key: str, value: object) -> bool | None:
@@ -73,7 +73,7 @@ def read_file(
 
 
 def refuse_settings(name: str, value: object, settings: Mapping[str, object]) -> None:
-    refuse_unknown(settings, _SETTINGS, "unknown setting", "settings")
+    refuse_unknown(settings, SETTINGS, "unknown setting", "settings")
     if settings and not path_of(value):
         raise InputError(f"{next(iter(settings))} is a setting for a file. Give one as {name}=@FILE.")
 

@@ -13,6 +13,7 @@ from resolvent.derive.calculus.matrices.gradients.steps import with_steps
 from resolvent.derive.calculus.matrices.means.closing import averaged
 from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
 from resolvent.derive.calculus.matrices.shortest import shortest
+from resolvent.derive.calculus.matrices.variation import DIFFS
 from resolvent.derive.calculus.substitutions import rewritten
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod, InputError, NoRuleError, UndefinedError
@@ -22,7 +23,9 @@ from resolvent.derive.language.operators import BigO, Limit, Substitution
 from resolvent.derive.language.points import describe, meets
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.language.sums import Series
 from resolvent.derive.language.time_limit import time_limit
+from resolvent.derive.proofs.matrix_values import MAX_TERMS
 from resolvent.reading.given_matrices import Given
 from resolvent.reading.names import located
 
@@ -105,10 +108,26 @@ def free_matrices(node: sp.Basic) -> set[m.Named]:
     return found
 
 
+def written_out(formula: sp.Basic, point: Point) -> sp.Basic:
+    """With each short sum of scalars term by term, if a matrix in it moves with the index."""
+
+    def terms(series: Series) -> sp.Basic:
+        low, high = (
+            end.xreplace({x: point.get(x.name, x) for x in end.free_symbols}) for end in series.args[-2:]
+        )
+        moves = any(x.has(series.variable) for x in series.body.atoms(m.Functional))
+        if not (moves and low.is_Integer and high.is_Integer and high - low < MAX_TERMS):
+            return series
+        body = (series.body.xreplace({series.variable: sp.S(k)}) for k in range(low, high + 1))
+        return sp.Add(*(written_out(term, point) for term in body))
+
+    return formula.replace(lambda node: isinstance(node, Series), terms)
+
+
 @lru_cache(maxsize=256)
 def _closed(name: str, stated: sp.Basic, given: tuple[sp.Rel, ...]) -> Closed:
     try:
-        mean = averaged(stated, given)
+        mean = averaged(written_out(stated, {}), given)
     except TooLargeError as error:
         return Closed(name, stated, (Case(stated, ()),), (), str(error))
     cases, steps = [], list[Step]()
@@ -116,7 +135,7 @@ def _closed(name: str, stated: sp.Basic, given: tuple[sp.Rel, ...]) -> Closed:
         steps += case.steps
         formula = case.formula
         if formula.has(m.Matrix) and not formula.has(Mean):
-            formula, more = with_steps(formula)
+            formula, more = with_steps(formula) if formula.has(*DIFFS) else (formula, [])
             formula, steps = shortest(formula), steps + more
         if where := " and ".join(map(text, case.conditions)):
             steps.append(Step(f"So for {where}:", (equal(name, formula),)))

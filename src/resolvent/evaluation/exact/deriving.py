@@ -155,9 +155,9 @@ def exact_problem(model: Model, values: Mapping[str, object], timeout: float) ->
     model = bound(given)
     closed = closed_outputs(model, given, timeout)
     for name in (name for name, x in closed.items() if x.is_sampled):
-        cause = closed[name].obstacle or "No closed form was found for its mean."
+        cause = closed[name].obstacle.rstrip(".") or "no closed form was found for its mean"
         raise InputError(
-            f"{model.origin}, [outputs] {name}: derive writes no module that samples. {cause} "
+            f"{model.origin}, [outputs] {name}: derive writes no module that samples, and {cause}. "
             "eval samples it at given sizes."
         )
     return Exact(given, model, closed)

@@ -17,13 +17,14 @@ from resolvent.derive.calculus.matrices.gradients import conditions as gradients
 from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError, NoRuleError, PrecisionError, UndefinedError
-from resolvent.derive.language.matrix_kinds import Orthogonal
-from resolvent.derive.language.matrix_operators import Mean
+from resolvent.derive.language.matrix_kinds import Deterministic, Orthogonal
+from resolvent.derive.language.matrix_operators import MatrixSeries, Mean
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.proofs.matrix_values import Evaluation, Instance, entries_of
-from resolvent.evaluation.exact.closing import Closed, free_matrices
+from resolvent.evaluation.exact.closing import Closed, free_matrices, written_out
 from resolvent.reading import limits
 from resolvent.reading.axes import Array
+from resolvent.reading.expressions import substituted
 from resolvent.reading.given_matrices import GivenMatrix
 
 # Up to this side a matrix is rational. A longer one is taken in float64 first, and then in balls.
@@ -75,6 +76,20 @@ class Numbers:
                 evaluation.known[leaf] = exact if is_short else acb_mat(exact)
         return evaluation
 
+    def _at(self, formula: sp.Basic, point: Point) -> sp.Basic:
+        """The formula as exact arithmetic takes it."""
+        for x in formula.atoms(Deterministic):
+            shares = (w * x.shape[0] for w in x.weights)
+            if not all(substituted(share, point).is_Integer for share in shares):
+                raise InputError(
+                    f"the blocks of {x.name} are not of whole sizes at the order {shape_at(x, point)[0]}."
+                )
+        formula = written_out(formula, point)
+        known = formula.free_symbols | {x.variable for x in formula.atoms(MatrixSeries)}
+        if any(x.free_symbols - known for x in formula.atoms(m.Functional)):
+            raise InputError("a matrix in it moves with the variable of an integral, a mean or a long sum.")
+        return formula
+
     def _note_near_singular(self, evaluation: Evaluation) -> None:
         for node, value in evaluation.known.items():
             if isinstance(node, m.Inverse | m.PseudoInverse) and node.matrix in evaluation.known:
@@ -85,6 +100,7 @@ class Numbers:
 
     def balls(self, formula: sp.Basic, point: Point, digits: int) -> list[acb]:
         """The entries by rows. Each has the digits, or else holds 0 and is negligible."""
+        formula = self._at(formula, point)
         needed = math.ceil(digits * math.log2(10)) + 6
         bits = needed + 64
         while True:
@@ -102,12 +118,14 @@ class Numbers:
                     self._note_near_singular(evaluation)
                     return balls
             if is_last:
-                raise PrecisionError(f"{digits} digits could not be established.")
+                raise PrecisionError(
+                    f"{digits} digits could not be established, as on a branch cut or at a jump."
+                )
             bits = min(4 * bits, needed + CANCELLED_BITS)
 
     def _function(self, formula: sp.Basic) -> Function | None:
         if formula not in self._functions:
-            model = replace(self.model, outputs={"value": formula})
+            model = replace(self.model, outputs={"value": formula}, written={})
             try:
                 module = load_module(module_text(model, model.outputs, {"value": ()}), "exact")
                 self._functions[formula] = function_of(module, model, "value")
@@ -135,6 +153,7 @@ class Numbers:
 
     def floats(self, formula: sp.Basic, point: Point) -> Array:
         """The entries by rows."""
+        formula = self._at(formula, point)
         shapes = {x: shape_at(x, point) for x in formula.atoms(m.Matrix)}
         for x in (x for x in formula.atoms(m.Identity, m.Zero) if max(shapes[x]) > limits.DENSE_ORDER):
             raise InputError(f"{m.described(x)} is too large; the limit is the order {limits.DENSE_ORDER:,}.")

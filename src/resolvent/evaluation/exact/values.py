@@ -32,6 +32,7 @@ from resolvent.evaluation.exact.results import ExactValues, measured
 from resolvent.evaluation.failures import Failures
 from resolvent.evaluation.results import Values
 from resolvent.numerics.errors import NoValueError, UnsupportedError
+from resolvent.numerics.statements.heavy_tails import Tail
 from resolvent.reading.given_matrices import read_given
 from resolvent.reading.names import canonical, located
 from resolvent.reports.tables import float_text
@@ -68,6 +69,10 @@ class _Evaluating:
         self.model, self.sweep, self.request = bound(given), given.sweep, request
         self.closed = closed_outputs(self.model, given, request.timeout)
         self.numbers, self.notes = Numbers(self.model, given.matrices), dict[str, None]()
+        for name, matrix in given.matrices.items():
+            # The reader leaves out headers, labels and empty columns.
+            if matrix.is_from_file and 1 not in self.model.declared[name].shape:
+                self.notes[f"{name} was read as {' by '.join(map(str, matrix.data.shape))}."] = None
         self.failures = Failures(len(self.sweep), request.fatal)
         self.valued = {*self.sweep.point(0), *given.matrices, *self.sweep.functions}
         self.columns: dict[str, list[Any]] = {}
@@ -141,12 +146,13 @@ class _Evaluating:
             raise InputError(f"no closed form was found, and it cannot be sampled: {error}.") from None
         except NoValueError as error:
             raise UndefinedError(f"its mean does not exist: {error}.") from None
-        if not (found.has_error and np.isfinite(found.error).all()):
+        is_wild = found.tail > Tail.LIGHT and found.error.max() > np.abs(found.value).max() / 10
+        if is_wild or not np.isfinite(found.error).all():
             raise PrecisionError(
                 f"no closed form was found, and sampling gives no value: {found.tail.words}."
             )
-        if found.tail.words and found.tail:
-            self.notes[f"In {closed.name}, {found.tail.words}."] = None
+        if found.tail > Tail.LIGHT:
+            self.notes[f"In {closed.name}, {found.tail.words}, so its error may be larger."] = None
         pairs = map(measured, np.ravel(found.value).tolist(), np.ravel(found.error).tolist())
         values, errors = zip(*pairs, strict=True)
         shape = shape_at(closed.stated, point)
@@ -198,17 +204,23 @@ class _Evaluating:
             how = (
                 f"To sample it, add {' '.join(f'{x}=...' for x in missing)}" if missing else "It is sampled."
             )
-            self.notes[f"{closed.obstacle or f'No closed form was found for the mean in {name}.'} {how}"] = (
-                None
-            )
+            why = f": {closed.obstacle.rstrip('.')}" * bool(closed.obstacle)
+            self.notes[f"No closed form was found for the mean in {name}{why}. {how}"] = None
             self.errors |= {} if missing else {name: ["nan"] * count}
         elif missing and self.given.matrices.keys() & {x.name for x in free_matrices(closed.formulas)}:
             self.notes[f"{name} stays a formula, as there is no value for {', '.join(missing)}."] = None
         for index, point in enumerate(self.sweep.points()):
             at = f" at {describe({x: point[x] for x in self.sweep.swept})}" * bool(self.sweep.swept)
-            limit = time_limit(self.request.timeout, f"Computing {name}{at}")
-            with self.failures.at(index), limit, located(f"{origin}, [outputs] {name}{at}"):
-                self.columns[name][index] = self._cell(closed, point, index, bool(missing))
+            place = f"{origin}, [outputs] {name}{at}"
+            with (
+                self.failures.at(index),
+                time_limit(self.request.timeout, f"Computing {name}{at}"),
+                located(place),
+            ):
+                try:
+                    self.columns[name][index] = self._cell(closed, point, index, bool(missing))
+                except PrecisionError as error:
+                    raise PrecisionError(f"{place}: {error}") from None
 
     def result(self) -> Values:
         model, request, closed = self.model, self.request, self.closed
