@@ -207,7 +207,9 @@ class Sample:
 
         is_symmetric, is_gradient = ensembles.kind_named(label).is_symmetric, node.head == "gradient"
         try:
-            return by_entries(at, self(variable), self.stencil, is_symmetric, is_gradient, self.work)
+            # Unshaken, so that a mean is sampled once at each place.
+            centre = given[name] if name in given else self(variable)
+            return by_entries(at, centre, self.stencil, is_symmetric, is_gradient, self.work)
         finally:
             self.given, self._known = given, known
 

@@ -169,6 +169,13 @@ def test_a_mean_with_no_closed_form_is_sampled():
     assert "value_standard_error" in repr(found) and "standard_errors" in found.in_json()
 
 
+@pytest.mark.slow
+def test_the_gradient_of_a_sampled_mean():
+    found = resolvent.evaluate(problem("diff(E(logdet(X.T @ X + P), X), P)"), n=5, P=[[2]])
+    exact = integrate.quad(lambda s: stats.chi2.pdf(s, 5) / (s + 2), 0, np.inf)[0]
+    assert abs(found["value"] - exact) < 4 * found.standard_errors["value"] < 0.01 * exact
+
+
 @pytest.mark.parametrize(
     ("pair", "texts"),
     [((0.4178412, 1.53e-4), ("0.41784", "0.00015")), ((123456.7, 996), ("1.235e+05", "1.0e+03"))],
