@@ -77,7 +77,9 @@ def meeting(
         condition, moves = rng.choice(unmet), []
         free = [s for s in sp.ordered(condition.atoms(m.Size)) if s not in fixed and s.name not in kept]
         for size in free:
-            near = (k for k in _values(condition, size, at, units[size.name]) if k > 0)
+            # A scalar can be huge, and another trial will have a smaller one.
+            most = math.inf if condition.free_symbols <= condition.atoms(m.Size) else MAX_SCANNED
+            near = (k for k in _values(condition, size, at, units[size.name]) if 0 < k <= most)
             if edge := next((k for k in near if condition not in failures(size, k)), None):
                 inside = edge + units[size.name] * rng.choice((0, 0, 1, 2, 5))
                 moves.append(

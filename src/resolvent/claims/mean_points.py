@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -13,7 +14,7 @@ from resolvent.claims.effort import Effort
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.matrix_kinds import Covariance, Deterministic
 from resolvent.derive.language.matrix_operators import Mean
-from resolvent.derive.language.model import Model
+from resolvent.derive.language.model import Model, Parameter, Point
 from resolvent.derive.language.points import pins_for
 from resolvent.derive.proofs.conclusions import pinned
 from resolvent.derive.proofs.finding import Checkpoint
@@ -50,6 +51,17 @@ def _given_matrix(model: Model, leaf: m.Named, order: int) -> sp.ImmutableMatrix
     return sp.ImmutableMatrix(data.tolist()).applyfunc(lambda x: sp.Rational(repr(float(x))))
 
 
+@lru_cache(64)
+def _points(
+    parameters: tuple[Parameter, ...],
+    sizes: tuple[Any, ...],
+    pins: tuple[tuple[str, sp.Expr], ...],
+    seed: int,
+) -> tuple[Point, ...]:
+    model = Model("", parameters=parameters, sizes=dict(sizes))
+    return tuple(islice(moderate_points(model, dict(pins), seed), 2 * len(SMALL_SIZES)))
+
+
 class Places:
     """Instances that meet the conditions on sizes and scalars. Other conditions are left to the caller."""
 
@@ -77,9 +89,14 @@ class Places:
     def completed(self, known: Instance, start: Sequence[int], seed: int = 0) -> Instance | None:
         """With values for what is missing. The sizes begin at `start`, and move to meet the conditions."""
         rng = random.Random(self.effort.seed + seed)
-        points = list(islice(moderate_points(self.part, known.scalars, self.effort.seed), seed + 1))
+        points = _points(
+            self.part.parameters,
+            tuple(self.part.sizes.items()),
+            tuple(known.scalars.items()),
+            self.effort.seed,
+        )
         wanted = {name: k * start[i % len(start)] for i, (name, k) in enumerate(self.units.items())}
-        for point in points[::-1]:
+        for point in (*points[seed % max(len(points), 1) :], *points):
             sizes = meeting(self.conditions, wanted | dict(known.sizes), point, self.units, rng, known.sizes)
             if sizes is not None:
                 break

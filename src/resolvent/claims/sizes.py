@@ -12,10 +12,11 @@ from resolvent.claims.scalar import decide_scalar
 from resolvent.derive.calculus.matrices.means.closing import follows
 from resolvent.derive.calculus.substitutions import rewritten
 from resolvent.derive.language import matrices as m
-from resolvent.derive.language.claims import Link
+from resolvent.derive.language.claims import Link, plainly
 from resolvent.derive.language.domains import COUNT
 from resolvent.derive.language.model import Model, Parameter, Point
 from resolvent.derive.language.operators import BigO, Limit
+from resolvent.derive.language.points import meets
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs.finding import Checkpoint, Finding, Outcome
 from resolvent.derive.proofs.matrix_sizes import fixed_sizes, on_sizes
@@ -44,9 +45,24 @@ def _loosened(parameter: Parameter) -> Parameter:
     return replace(parameter, domain=domain, given=tuple(c for c in parameter.given if not c.has(m.Size)))
 
 
+def _is_idle(parameter: Parameter, model: Model, formulas: sp.Basic) -> bool:
+    """Whether nothing uses it, and it has a value at all sizes, as k has in [1, n]."""
+    others = sp.Tuple(formulas, *(c for p in model.parameters if p != parameter for c in p.conditions))
+    domain = parameter.domain
+    is_closed, width = domain.low_closed and domain.high_closed, domain.high - domain.low
+    has_room = width.is_nonnegative if is_closed else (width - int(domain.kind == "integer")).is_positive
+    return bool(width.has(m.Size) and has_room and not parameter.given and not others.has(parameter.symbol))
+
+
 def _as_conditions(model: Model, formulas: sp.Basic) -> tuple[Model, list[sp.Rel]]:
     """The model in which no size is a parameter, and what its domains said of those that are needed."""
-    needed = (c for p in needed_part(model, formulas).parameters for c in p.conditions if c.has(m.Size))
+    used = tuple(p for p in model.parameters if not _is_idle(p, model, formulas))
+    needed = (
+        c
+        for p in needed_part(replace(model, parameters=used), formulas).parameters
+        for c in p.conditions
+        if c.has(m.Size)
+    )
     scalars = tuple(_loosened(p) for p in model.parameters if not isinstance(p.symbol, m.Size))
     return replace(model, parameters=scalars), [c for c in needed if c.func(*c.args) is not sp.true]
 
@@ -97,7 +113,11 @@ def decide_at_pins(
     for done, (key, pins) in enumerate(groups.items()):
         share = replace(effort.share(min(1, 2 / (len(groups) - done))), pinned=[pin for pin in pins if pin])
         values = [sp.Eq(size, value, evaluate=False) for size, value in key]
-        found = decide(model, link, (*given, *values), share, proof_only)
+        numbers = (c for c in on_sizes(given) if key and c.free_symbols <= dict(key).keys())
+        if unmet := [c for c in numbers if not meets(c, dict(key))]:
+            found = Finding("undecided", f"These sizes do not meet {plainly(unmet[0])}.", is_void=True)
+        else:
+            found = decide(model, link, (*given, *values), share, proof_only)
         if found.verdict == "refuted":
             return replace(found, pins={**{size.name: str(value) for size, value in key}, **found.pins})
         cases.append((", ".join(f"{size.name} = {value}" for size, value in key), found))
@@ -201,19 +221,14 @@ def decide_on_sizes(
     if largest > MAX_SIZE:
         advice = f"exact trials stop at the size {MAX_SIZE}. Pin smaller sizes, or none."
         return Finding("undecided", f"No proof for all sizes was found, and {advice}")
-    scalar = None if formulas.has(m.Matrix) else _by_scalars(model, link, given, effort.share(0.6))
-    if scalar and scalar.verdict == "proved":
-        return scalar
-    # The witness of the trials has the smallest sizes.
-    found = decide_finite(model, link, given, effort.share(0.8), proof_only)
+    are_scalars = not formulas.has(m.Matrix)
+    # The trials come first, since their witness has the smallest sizes.
+    found = decide_finite(model, link, given, effort.share(0.4 if are_scalars else 1), proof_only)
+    if are_scalars and found.verdict not in ("proved", "refuted"):
+        found = _by_scalars(model, link, given, effort.share(0.8))
     if found.verdict in ("proved", "refuted"):
         return found
-    found = scalar or found
-    if (
-        found.verdict != "refuted"
-        and found.checkpoints
-        and (values := _extremes(link.sides, given) or _solved(given, shapes))
-    ):
+    if found.checkpoints and (values := _extremes(link.sides, given) or _solved(given, shapes)):
         proof = effort.attempt(partial(_with_values, model, link, given, effort, values), 0.8, 4)
         if proof and proof.verdict == "proved":
             return replace(proof, checkpoints=found.checkpoints)
