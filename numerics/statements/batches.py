@@ -103,6 +103,9 @@ class Batch(Sample):
         match node.head:
             case "entrywise" | "spectral":
                 value = self._function(node)
+            case "matrix":
+                # It is not shaken, so that a derivative in it is always taken at the same place.
+                value = self._named(node)
             case "piecewise":
                 value = self._piecewise(node)
             case _:

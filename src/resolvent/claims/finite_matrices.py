@@ -146,7 +146,7 @@ def _refutation(found: Counterexample, pinned: Point) -> Finding:
     exact = all(isinstance(side, fmpq | fmpq_mat) for side in (found.lhs, found.rhs))
     return Finding(
         "refuted",
-        f"It fails for explicit matrices{f' at {where}' * bool(where)}, "
+        f"It fails{' for explicit matrices' * bool(found.matrices)}{f' at {where}' * bool(where)}, "
         f"in {'exact rational' if exact else 'ball'} arithmetic.{_along(found, witness)}",
         counterexample=witness,
         sides=(_shown(found.lhs), _shown(found.rhs)),

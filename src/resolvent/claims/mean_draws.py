@@ -47,7 +47,8 @@ def excess(gap: Estimate, operator: str) -> float:
 def with_error(value: Array, error: Array) -> str:
     """A number or the rows of a matrix, each entry with its standard error unless that is only rounding."""
     if np.size(value) > 1:
-        return f"[{', '.join(map(with_error, value, error))}]"
+        rows = (", ".join(map(with_error, *pair)) for pair in zip(value, error, strict=True))
+        return f"[{', '.join(f'[{row}]' for row in rows)}]"
     number, noise = np.asarray(value).item(), float(np.max(error))
     is_exact = noise <= 100 * ROUNDING * max(abs(number), 1)
     return five_digits(number) + ("" if is_exact else f" ± {float(f'{noise:.2g}'):g}")

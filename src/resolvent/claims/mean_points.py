@@ -1,4 +1,4 @@
-"""Small sizes, simple scalars and small integer matrices, at which means can be sampled."""
+"""Small sizes, simple scalars and simple matrices, at which means can be sampled."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -108,6 +108,8 @@ class Places:
             if rows * columns > MAX_SIZE**2:
                 return None
             entries = sp.ImmutableMatrix(rows, columns, rng.choices((-2, -1, 1, 2, 3), k=rows * columns))
+            # Under an exponential or a wave, only small entries leave a mean that can be seen.
+            entries /= 2 ** (seed % 3)
             value = _given_matrix(self.model, leaf, rows) if leaf in self.valued else leaf.example(entries)
             if value is None:
                 return None

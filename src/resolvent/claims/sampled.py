@@ -15,10 +15,12 @@ from resolvent.claims.sizes import as_scalars
 from resolvent.derive.backends.balls.digits import precise_outputs
 from resolvent.derive.calculus.derivation import derive
 from resolvent.derive.calculus.lowering import lower
+from resolvent.derive.calculus.matrices.gradients.conditions import diffs
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.functions import unfold
+from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.points import pins_for
 from resolvent.derive.proofs.conclusions import pinned
@@ -149,6 +151,10 @@ class _Survey:
 
 def decide_by_sampling(model: Model, link: Link, given: list[sp.Rel], effort: Effort) -> Finding:
     """It refutes only beyond doubt, and confirms only where it could have seen a term of order 1/n²."""
+    for body, symbol in diffs(sp.Tuple(*(mean.body for mean in link.sides.atoms(Mean)))):
+        if moved := [x.name for x in sp.ordered(body.atoms(m.Named)) if x.is_random and x.has(symbol)]:
+            why = f"Under E, a diff in {symbol} may or may not move {moved[0]}, whose variance it sets."
+            return Finding("undecided", f"{why} Take the diff outside the mean.")
     places = Places(model, link.sides, given, effort)
     survey = _Survey(link, places, effort)
     try:

@@ -205,6 +205,13 @@ def _with_values(
     return replace(found, evidence=evidence, steps=(step, *found.steps))
 
 
+def _multiple_of_identity(side: sp.Basic) -> sp.Expr | None:
+    if isinstance(side, m.Identity | m.Zero):
+        return sp.S(int(isinstance(side, m.Identity)))
+    is_multiple = isinstance(side, m.Scaled) and isinstance(side.matrix, m.Identity)
+    return side.scalar if is_multiple and not side.scalar.has(m.Matrix) else None
+
+
 def decide_on_sizes(
     model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, proof_only: bool = False
 ) -> Finding:
@@ -228,6 +235,12 @@ def decide_on_sizes(
         found = _by_scalars(model, link, given, effort.share(0.8))
     if found.verdict in ("proved", "refuted"):
         return found
+    if found.checkpoints and None not in (multiples := list(map(_multiple_of_identity, link.sides))):
+        proof = _by_scalars(
+            model, Link(multiples[0], link.operator, multiples[1]), on_sizes(given), effort.share(0.5)
+        )
+        if proof.verdict == "proved":
+            return replace(proof, checkpoints=found.checkpoints)
     if found.checkpoints and (values := _extremes(link.sides, given) or _solved(given, shapes)):
         proof = effort.attempt(partial(_with_values, model, link, given, effort, values), 0.8, 4)
         if proof and proof.verdict == "proved":
