@@ -99,6 +99,8 @@ class Evaluation(Walker[Value]):
         return int(value.p)
 
     def _formula(self, formula: sp.Expr, values: Mapping[sp.Basic, Value]) -> Value:
+        formula, functionals = with_stand_ins(formula)
+        values = {**values, **{symbol: self(node) for symbol, node in functionals.items()}}
         if all(isinstance(value, fmpq) for value in values.values()):
             rationals = {symbol: sp.Rational(int(v.p), int(v.q)) for symbol, v in values.items()}
             if (exact := settle(formula, rationals)) is sp.nan:

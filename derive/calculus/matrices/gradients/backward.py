@@ -12,18 +12,18 @@ from resolvent.derive.language.matrix_operators import MatrixSeries, Mean, Power
 _STEP_WORK = 2e-4
 
 
-def _unvec(column: m.Matrix, shape: m.Shape) -> m.Matrix:
+def unvec(column: m.Matrix, shape: m.Shape) -> m.Matrix:
     """The matrix of this shape whose vec is the column."""
     scalar, bare = m.unscaled(column)
     if 1 in shape:
         return column if shape[1] == 1 else b.transposed(column)
     if isinstance(bare, m.MatrixSum):
-        return b.scale(scalar, b.plus((_unvec(term, shape) for term in bare.args), shape))
+        return b.scale(scalar, b.plus((unvec(term, shape) for term in bare.args), shape))
     if isinstance(bare, tensors.Vectorised) and bare.matrix.shape == shape:
         return b.scale(scalar, bare.matrix)
     first, *rest = m.factors(bare)
     if rest and isinstance(first, tensors.Kronecker) and (first.right.shape[0], first.left.shape[0]) == shape:
-        inner = _unvec(m.product(rest), (first.right.shape[1], first.left.shape[1]))
+        inner = unvec(m.product(rest), (first.right.shape[1], first.left.shape[1]))
         return b.scale(scalar, b.times(first.right, inner, b.transposed(first.left)))
     rows, columns = map(m.Identity, shape)
     return b.times(b.kron(b.vec(columns).T, rows), b.kron(columns, column))
@@ -174,7 +174,7 @@ class Backward:
             case tensors.Kronecker():
                 return self._sum([self.pulled(node.args[i], _beside(weight, node, i)) for i in (0, 1)])
             case tensors.Vectorised():
-                return self.pulled(node.matrix, _unvec(weight, node.matrix.shape))
+                return self.pulled(node.matrix, unvec(weight, node.matrix.shape))
             case tensors.DiagonalOf():
                 return self.pulled(node.matrix, b.as_diagonal(weight))
             case tensors.AsDiagonal():

@@ -72,6 +72,8 @@ def mapped(node: m.Mapped, formula: sp.Expr) -> m.Matrix:
     constant, rest = formula.as_independent(x, as_Add=False)
     if formula == 0 or rest in (1, x):
         return b.scale(constant, matrix if rest == x else unit)
+    if whole and rest == 1 / x:
+        return b.scale(constant, m.Inverse(matrix))
     return b.scale(constant, type(node)(sp.Lambda(x, rest), matrix))
 
 

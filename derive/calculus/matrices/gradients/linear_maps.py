@@ -3,7 +3,7 @@
 import sympy as sp
 
 from resolvent.derive.calculus.matrices import building as b
-from resolvent.derive.calculus.matrices.gradients.backward import Backward
+from resolvent.derive.calculus.matrices.gradients.backward import Backward, unvec
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import tensors, work
 from resolvent.derive.language.matrix_operators import MatrixSeries, Mean, mean
@@ -81,7 +81,10 @@ class LinearMap:
                 return inside
             case tensors.Hadamard() | tensors.Kronecker() if node.args[self._place(node)].shape[1] == 1:
                 return self._beside_a_column(node, right)
-            case tensors.Hadamard() | tensors.Kronecker() | tensors.DiagonalOf() | tensors.Vectorised():
+            case tensors.Kronecker():
+                inside = unvec(right, (node.right.shape[1], node.left.shape[1]))
+                return self(tensors.Vectorised(node.right @ inside @ node.left.T))
+            case tensors.Hadamard() | tensors.DiagonalOf() | tensors.Vectorised():
                 return b.plus(self._rearranged(node, right), shape)
         raise m.no_rule(node, _TASK)
 
@@ -136,8 +139,6 @@ class LinearMap:
                 front = b.hadamard(a, turned)
             elif isinstance(node, tensors.Hadamard):
                 front = b.hadamard(a, b.times(node.args[1 - i], b.as_diagonal(right), turned))
-            elif isinstance(node, tensors.Kronecker):
-                raise m.no_rule(node, _TASK)
             else:
                 front = _column_by_column(turned, a)
             found.append(b.times(front, self(u)))

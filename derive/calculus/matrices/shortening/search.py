@@ -189,7 +189,7 @@ class Search:
         ):
             shorter, c = self.words.cancelled(turn, sp.S.One)
             if shorter != turn:
-                return c * self._trace_of_word(shorter, turn[0].shape[0])
+                return c * self._trace_of_word(shorter, turn[0].shape[0]) if c != 0 else c
         turns = [turn for turn in turns if turn[0].shape[0] == 1] or turns
         turns += [tuple(map(turned, turn[::-1])) for turn in turns]
         if (key := frozenset(turns)) not in self._traces:
@@ -205,7 +205,7 @@ class Search:
         if isinstance(matrix, m.MatrixProduct):
             # As it was written, since the shortest form of A.T @ A may hide that it is a square.
             words, scalars = zip(*(as_term(self.matrix(factor)) for factor in matrix.args), strict=True)
-            written = {sum(words, ()): sp.Mul(*scalars)}
+            written = collected([(sum(words, ()), sp.Mul(*scalars))])
         else:
             written = self.terms(matrix, False)
         return least([total(written), total(collected([as_term(self.matrix(matrix))]))])
@@ -214,8 +214,11 @@ class Search:
         if isinstance(node, m.Trace):
             return self.trace(node.matrix, opened)
         inside = self.matrix(node.matrix)
-        if isinstance(inside, m.Identity):
-            return sp.S(int(isinstance(node, m.Determinant)))
+        word, c = as_term(inside)
+        if not word and isinstance(node, m.Determinant):
+            return c ** inside.shape[0]
+        if not word and c.is_positive:
+            return inside.shape[0] * sp.log(c)
         return type(node)(inside.matrix if isinstance(inside, m.Transposed) else inside)
 
     def _scalar(self, node: sp.Expr) -> sp.Expr:
