@@ -4,23 +4,21 @@ from functools import lru_cache
 
 import sympy as sp
 
-from resolvent.derive.language.functions import sech, sigmoid, softplus
+from resolvent.derive.language.functions import sigmoid, softplus
 
-_HYPERBOLIC = (sp.tanh, sp.cosh, sp.sinh)
+_HYPERBOLIC = (sp.tanh, sp.cosh, sp.sinh, sp.sech)
 # Partial fractions take long past this power of exp(x).
 _MOST_DEGREE = 12
 
 
 def _in_exponentials(node: sp.Expr) -> sp.Expr:
-    if isinstance(node, sech):
-        return 2 / (sp.exp(node.args[0]) + sp.exp(-node.args[0]))
     return node.rewrite(sp.exp, deep=False) if isinstance(node, _HYPERBOLIC) else node.definition()
 
 
 @lru_cache(maxsize=256)
 def in_partial_fractions(formula: sp.Expr, x: sp.Symbol) -> sp.Expr:
     """An equal formula, which is defined wherever this one is."""
-    kinds, growth = (*_HYPERBOLIC, sech, sigmoid, softplus), sp.Dummy()
+    kinds, growth = (*_HYPERBOLIC, sigmoid, softplus), sp.Dummy()
     opened = formula.replace(lambda node: isinstance(node, kinds) and node.has(x), _in_exponentials)
     rates = {node: node.args[0] / x for node in opened.atoms(sp.exp)}
     powers = {node: growth**k for node, k in rates.items() if k.is_Integer}
