@@ -4,6 +4,7 @@ from itertools import product
 
 import sympy as sp
 
+from resolvent.derive.calculus.matrices.chains import flattened
 from resolvent.derive.calculus.matrices.exponents import is_at_least_zero
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod
@@ -94,10 +95,13 @@ def _written_out(node: MatrixSeries | Series) -> sp.Basic:
         return _added([term.xreplace({j: low + i}) for i in range(count)], node)
     if not isinstance(node, MatrixSeries):
         return node
+    term = flattened(term)
     backwards = term.xreplace({j: low + high - j})
-    return _linear(
-        MatrixSeries(backwards, j, low, high) if backwards.free_symbols < term.free_symbols else node
-    )
+    # Of two directions that are as simple, take the one in which the first power rises.
+    slopes = (x.exponent.diff(j) for x in sp.preorder_traversal(term) if isinstance(x, Power) and x.has(j))
+    falls = backwards.free_symbols == term.free_symbols and next(slopes, sp.S.One).is_negative
+    is_turned = falls or backwards.free_symbols < term.free_symbols
+    return _linear(MatrixSeries(backwards if is_turned else term, j, low, high))
 
 
 def _bare(node: m.Trace) -> sp.Expr:

@@ -9,6 +9,7 @@ from functools import reduce
 
 import sympy as sp
 
+from resolvent.derive.calculus.matrices.gradients.activations import in_partial_fractions
 from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
 from resolvent.derive.calculus.matrices.products import is_symmetric
 from resolvent.derive.calculus.matrices.tensors.diagonals import is_diagonal, ones_column
@@ -60,7 +61,7 @@ def _spectral(node: m.Spectral, terms: Sequence[Network]) -> m.Matrix | None:
             return Kronecker(of(p), of(q))
         if body == sp.log(x) and _are_semidefinite(pair):
             return Kronecker(of(p), m.Identity(q.shape[0])) + Kronecker(m.Identity(p.shape[0]), of(q))
-    if _is_exponential(node.function) and (pair := kronecker_summands(terms)):
+    if _is_exponential(sp.Lambda(x, body)) and (pair := kronecker_summands(terms)):
         return Kronecker(*map(of, pair)) if all(map(is_symmetric, pair)) else None
     return None
 
@@ -87,6 +88,7 @@ def entrywise_parts(node: m.Entrywise) -> m.Matrix:
     if body.has(m.Mapped):
         # A trace in the formula binds the same variable again.
         return node
+    body = in_partial_fractions(body, x)
     if not body.has(x):
         return m.scaled(body, ones_column(node.shape[0]) @ ones_column(node.shape[1]).T)
     if body == x:
@@ -103,4 +105,4 @@ def entrywise_parts(node: m.Entrywise) -> m.Matrix:
         return reduce(Hadamard, (of(body, term) for term in matrix.args))
     if body == 1 / x and matrix.shape[1] == 1:
         return DiagonalOf(m.Inverse(AsDiagonal(matrix)))
-    return node
+    return of(body)
