@@ -2,7 +2,8 @@
 
 python benchmarks/matrix_calculus.py PYTHON
 
-PYTHON is the interpreter of an environment that has tensorgrad. Each case runs once, in a process of its own,
+PYTHON runs in an environment with tensorgrad 0.3 and a PyTorch with named tensors, such as 2.9.
+Each case runs once, in a process of its own,
 so that all caches are cold. Imports and stating the problem are not timed. Resolvent derives the result and
 finds its shortest form. tensorgrad runs `full_simplify`, without multiplying out where that is optional.
 Both results are then evaluated at the same matrices, and must agree.
@@ -19,7 +20,7 @@ import numpy as np
 
 SIZES = {"n": 3, "d": 2}
 SHAPES = {"A": "nn", "B": "nn", "X": "nn", "D": "nd", "G": "nd", "V": "dd", "u": "n", "y": "n", "a": "d"}
-SECONDS = 120
+SECONDS = 60
 
 
 def network(layers: int) -> str:

@@ -28,6 +28,12 @@ class SquaredNorm(m.Trace):
 
     precedence = PRECEDENCE["Pow"]
 
+    def __new__(cls, matrix: m.Matrix) -> Any:
+        """A plain trace, if a rewrite has changed the factors."""
+        first, *rest = m.factors(matrix)
+        is_square = rest and isinstance(first, m.Transposed) and first.matrix == m.product(rest)
+        return super().__new__(cls, matrix) if is_square else m.Trace(matrix)
+
     @staticmethod
     def of(matrix: m.Matrix) -> "SquaredNorm":
         return SquaredNorm(m.Transposed(matrix) @ matrix)

@@ -191,7 +191,7 @@ class Sample:
 
         def at(h: float) -> Any:
             self._moved, self._known = moved | {name: x + h}, {}
-            return self(body)
+            return self._shaken(self(body))
 
         slope = self.stencil.slope(at, abs(x) or 1)
         self._moved, self._known = moved, known
@@ -203,7 +203,8 @@ class Sample:
 
         def at(value: Array) -> Any:
             self.given, self._known = {**given, name: value}, {}
-            return self(body)
+            # Shaken, so that a slope which is lost in the rounding of the value shows as an error.
+            return self._shaken(self(body))
 
         is_symmetric, is_gradient = ensembles.kind_named(label).is_symmetric, node.head == "gradient"
         try:

@@ -39,18 +39,12 @@ def transposed(matrix: m.Matrix) -> m.Matrix:
     match matrix:
         case _ if matrix.shape == (1, 1):
             return matrix
-        case AsDiagonal():
-            return matrix
         case m.Scaled():
             return m.scaled(matrix.scalar, transposed(matrix.matrix))
         case m.MatrixProduct():
             return times(*map(transposed, reversed(matrix.args)))
         case m.MatrixSum() if 1 in matrix.shape:
             return matrix.T
-        case Kronecker():
-            return Kronecker(*map(transposed, matrix.args))
-        case Power():
-            return Power(matrix.exponent, transposed(matrix.matrix))
         case m.Stack():
             return m.Stack(*(sp.Tuple(*map(transposed, column)) for column in zip(*matrix.args, strict=True)))
     return chains.turned(matrix)

@@ -60,6 +60,8 @@ def turned(matrix: m.Matrix) -> m.Matrix:
             return matrix if is_symmetric(matrix) else m.total([turned(term) for term in matrix.args])
         case m.Inverse() | m.SquareRoot() | m.PseudoInverse() | Power() if is_symmetric(matrix.matrix):
             return matrix
+        case Power():
+            return Power(matrix.exponent, turned(matrix.matrix))
         case Kronecker() | Hadamard():
             left, right = sides = tuple(map(turned, matrix.args))
             is_swapped = isinstance(matrix, Hadamard) and (right, left) == matrix.args

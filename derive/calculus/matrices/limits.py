@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import sympy as sp
 
 from resolvent.derive.calculus.implicit import partial
-from resolvent.derive.calculus.matrices.gradients.before_limits import without_gradients
 from resolvent.derive.calculus.matrices.intermediates import Constants, Intermediates
 from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, Growth, UnboundedError, finite, leading
 from resolvent.derive.calculus.matrices.sums import IrreducibleError
@@ -154,6 +153,8 @@ class Limits:
         return partial(expression, parameter) + sum(partial(expression, s) * v for s, v in slopes.items())
 
     def leading(self, expression: sp.Expr) -> Growth:
+        from resolvent.derive.calculus.matrices.gradients.before_limits import without_gradients
+
         expression = self._vectors.averaged(without_gradients(expression))
         start = len(self.jumps)
         growth = leading(expression, self._sizes, self._functional, self.dropped, self.jumps)

@@ -88,6 +88,8 @@ def entrywise_parts(node: m.Entrywise) -> m.Matrix:
     if body.has(m.Mapped):
         # A trace in the formula binds the same variable again.
         return node
+    if isinstance(matrix, m.Scaled) and matrix.scalar.is_Rational and matrix.scalar < 0:
+        return of(body.xreplace({x: -x}), -matrix)
     body = in_partial_fractions(body, x)
     if not body.has(x):
         return m.scaled(body, ones_column(node.shape[0]) @ ones_column(node.shape[1]).T)
