@@ -42,7 +42,7 @@ class _Check:
             return not (np.abs(self.derived[0] - self.derived[1]) > 2 * margin(run.gap).ravel()).any()
         if self.derived is not None and not self.derived.any():
             return run.gap.draws < AMPLE_DRAWS
-        return max(margin(side).max() for side in (run.lhs, run.rhs)) > VISIBLE * run.size
+        return any(margin(side).max() > VISIBLE * run.size for side in (run.lhs, run.rhs))
 
     def disagreement(self, run: Run) -> str:
         if self.derived is None:

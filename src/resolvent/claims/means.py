@@ -63,10 +63,13 @@ class _Claim:
     def places(self, more: Sequence[sp.Rel] = ()) -> Places:
         return Places(self.model, self.stated.sides, [*self.stated_given, *more], self.effort)
 
+    def _has_sizes(self, more: Sequence[sp.Rel] = ()) -> bool:
+        return any(self.places(more).instances(SMALL_SIZES))
+
     def _whole(self, at: Checkpoint) -> Checkpoint | None:
         """A closed form may have lost sizes, scalars and matrices, which the claim as written needs."""
         x = self.places().completed(Instance(at.sizes, at.point, at.matrices), (1,))
-        return x and replace(at, point=x.scalars, sizes=x.sizes, matrices=x.matrices)
+        return replace(at, point=x.scalars, sizes=x.sizes, matrices=x.matrices) if x else None
 
     def _to_be_signed(self, found: Finding) -> Finding:
         """With the points where sampling has the best chance: small sizes, then those with lighter tails."""
@@ -90,9 +93,10 @@ class _Claim:
         decide = partial(decide_on_sizes, self.model, self.link)
         found = decide(self.given, self.effort.share(0.7), proof_only)
         if found.verdict == "confirmed":
-            found = self.effort.attempt(self._by_algebra, 0.5, 4) or found
+            proof = self.effort.attempt(self._by_algebra, 0.5, 4)
+            found = proof or found
         room = _roomy(self.closed.conditions) if found.verdict == "refuted" and self.effort.samples else []
-        if room and next(self.places(room).instances(SMALL_SIZES[:1]), None):
+        if room and self._has_sizes(room):
             roomy = self.effort.attempt(partial(decide, [*self.given, *room], self.effort), 0.5, 0.5)
             found = roomy if roomy and roomy.verdict == "refuted" else found
         return replace(found, evidence=f"The means have closed forms. {found.evidence}")
@@ -100,7 +104,9 @@ class _Claim:
     def _by_algebra(self) -> Finding | None:
         upper = [p.symbol for p in self.model.parameters if p.domain.kind == "upper"]
         given = [c for c in self.given if not c.has(m.Matrix)]
-        if self.link.operator != "=" or not (steps := prove_means(*self.link.sides, upper, given)):
+        if self.link.operator != "=" or not (
+            steps := prove_means(self.link.lhs, self.link.rhs, upper, given)
+        ):
             return None
         if not self.link.sides.has(Mean):
             return Finding("proved", f"{steps[0].reason} This holds at all sizes.", tuple(steps))
@@ -129,12 +135,12 @@ class _Claim:
 
     def _without_closed_form(self) -> Finding | None:
         """A proof counts only if some sizes and scalars meet the conditions."""
-        if not next(self.places().instances(SMALL_SIZES), None) and self.given:
+        if self.given and not self._has_sizes():
             return None
         return self.effort.attempt(self._by_algebra, 0.4, 6) or self.effort.attempt(self._pointwise, 0.3, 2)
 
     def decided(self, proof_only: bool) -> Finding:
-        if self.needs and not next(self.places().instances(SMALL_SIZES), None):
+        if self.needs and not self._has_sizes():
             exists = " and ".join(map(plainly, self.needs))
             said = f"Its means exist only for {exists}, and its conditions seem to allow no such sizes."
             return Finding("undecided", said, self.closed.steps, is_void=True)

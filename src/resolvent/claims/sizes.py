@@ -236,11 +236,11 @@ def decide_on_sizes(
     if found.verdict in ("proved", "refuted"):
         return found
     if found.checkpoints and None not in (multiples := list(map(_multiple_of_identity, link.sides))):
-        proof = _by_scalars(
+        scalar = _by_scalars(
             model, Link(multiples[0], link.operator, multiples[1]), on_sizes(given), effort.share(0.5)
         )
-        if proof.verdict == "proved":
-            return replace(proof, checkpoints=found.checkpoints)
+        if scalar.verdict == "proved":
+            return replace(scalar, checkpoints=found.checkpoints)
     if found.checkpoints and (values := _extremes(link.sides, given) or _solved(given, shapes)):
         proof = effort.attempt(partial(_with_values, model, link, given, effort, values), 0.8, 4)
         if proof and proof.verdict == "proved":
