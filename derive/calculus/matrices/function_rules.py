@@ -15,11 +15,11 @@ from resolvent.derive.calculus.matrices.coefficients import Ratio
 from resolvent.derive.calculus.matrices.exponents import is_at_least_zero
 from resolvent.derive.calculus.matrices.function_letters import FunctionAlgebra, formula_of
 from resolvent.derive.calculus.matrices.letters import rotations
-from resolvent.derive.calculus.matrices.products import X
+from resolvent.derive.calculus.matrices.products import X, is_symmetric
 from resolvent.derive.calculus.matrices.rewriting import Polynomial, Rule, collected, minus, order, times
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.matrix_kinds import PositiveDefinite
-from resolvent.derive.language.matrix_operators import Power
+from resolvent.derive.language.matrix_operators import MatrixSeries, Power
 
 PENROSE = "Penrose's equations for the pseudoinverse, each solved for its longest product:"
 INTERTWINED = "If U @ M = N @ U, then U @ f(M) = f(N) @ U for a power or other function f. Hence:"
@@ -27,6 +27,7 @@ EIGENVALUE = "If M @ U = c*U, then f(M) @ U = f(c)*U. Hence:"
 EXPONENTS = "Exponents add, for powers of one matrix and for exponentials of matrices that commute:"
 CANCELLED = "A real matrix M is 0 if M.T @ M is. Hence:"
 ONLY_PSEUDOINVERSE = "Only one matrix satisfies Penrose's four equations. Hence:"
+TELESCOPED = "A sum of consecutive powers of K, times I - K, telescopes:"
 ONLY_ROOT = "Only one square root is semidefinite. Hence:"
 
 
@@ -236,10 +237,27 @@ class _Rules:
             if positivity.is_real(node) and all(self.holds(*equation) for equation in equations):
                 self.conclude(ONLY_PSEUDOINVERSE, [own], [algebra(node)])
 
+    def telescope(self, node: MatrixSeries) -> None:
+        """For a geometric series with no negative power, whose ends cannot cross."""
+        algebra, term, (low, high), self.used = self.algebra, node.term, node.ends, set()
+        if not isinstance(term, Power) or term.exponent != node.variable or term.matrix.has(node.variable):
+            return
+        if is_at_least_zero(low) and is_at_least_zero(sp.expand(high - low + 1)):
+            own, gap = algebra(node), minus(algebra.word(""), algebra(term.matrix))
+            ends = algebra(Power(low, term.matrix) - Power(high + 1, term.matrix))
+            if is_symmetric(term.matrix):
+                self.conclude(TELESCOPED, [algebra.transposed(own)], [own])
+            for turn in (dict, algebra.transposed):
+                for pair in ((own, gap), (gap, own)):
+                    self.conclude(TELESCOPED, list(map(turn, pair)), [turn(ends)])
+
 
 def relate_functions(algebra: FunctionAlgebra) -> None:
     """Give the algebra the rules for its function letters whose premises it can now prove."""
     rules = _Rules(algebra)
+    for letter in list(algebra.letters.values()):
+        if isinstance(letter.matrix, MatrixSeries):
+            rules.telescope(letter.matrix)
     for f in rules.functions():
         if f.formula is None:
             rules.pseudoinvert(f)
