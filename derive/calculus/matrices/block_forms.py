@@ -3,6 +3,7 @@
 import math
 from collections.abc import Container
 from itertools import accumulate, pairwise
+from operator import matmul
 
 import sympy as sp
 
@@ -47,6 +48,29 @@ def with_declared_blocks(statement: sp.Basic) -> sp.Basic:
             nodes = [*alike, *(root for root in roots if root.matrix in alike)]
             stacks |= {node: _as_blocks(node, cuts) for node in nodes}
     return statement.xreplace(stacks)
+
+
+def _merged(node: m.Matrix) -> m.Matrix:
+    """A transpose, multiple or product of stacks as one stack, if their partitions fit."""
+    if isinstance(node, m.Transposed) and isinstance(node.matrix, m.Stack):
+        return m.stack([[block.T for block in column] for column in zip(*node.matrix.args, strict=True)])
+    if isinstance(node, m.Scaled) and isinstance(node.matrix, m.Stack):
+        return m.stack([[m.scaled(node.scalar, block) for block in row] for row in node.matrix.args])
+    if not isinstance(node, m.MatrixProduct) or not all(isinstance(x, m.Stack) for x in node.args):
+        return node
+    if any(a.widths != b.heights for a, b in pairwise(node.args)):
+        return node
+    rows = node.args[0].args
+    for factor in node.args[1:]:
+        columns = list(zip(*factor.args, strict=True))
+        rows = [[m.total(list(map(matmul, row, column))) for column in columns] for row in rows]
+    return m.stack(rows)
+
+
+def with_stacks_merged(statement: sp.Basic) -> sp.Basic:
+    return statement.replace(
+        lambda node: isinstance(node, m.Transposed | m.Scaled | m.MatrixProduct), _merged
+    )
 
 
 def _inverse(matrix: m.Matrix, invertible: Container[sp.Basic]) -> m.Matrix | None:

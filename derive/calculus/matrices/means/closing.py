@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
+from resolvent.derive.calculus.matrices.block_forms import with_stacks_merged
 from resolvent.derive.calculus.matrices.means.expansion import Expansion
 from resolvent.derive.calculus.matrices.means.integrability import Degree
 from resolvent.derive.calculus.matrices.means.monomials import Sum, TooLargeError, depends
@@ -169,6 +170,8 @@ class _Closing:
             found = collected(paired_edges(body, variables))
             self.steps.append(Step(" ".join(map(_pairing_reason, variables)), (equal(node, found),)))
             return found
+        if isinstance(blocks := with_stacks_merged(body), m.Stack):
+            return m.stack([[self._closed(Mean(x, node.variables)) for x in row] for row in blocks.args])
         moving = [part for part in body.args if depends(part, variables)]
         if not isinstance(body, tensors.TENSORS) or len(moving) > 1:
             raise BeyondMethod
