@@ -1,25 +1,29 @@
 """Proofs that a scalar made of matrices is nonnegative, or that a matrix is semidefinite, at all sizes."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.chains import chain, flattened
 from resolvent.derive.calculus.matrices.positivity import is_real_where_defined
+from resolvent.derive.calculus.matrices.tensors.contraction import contracted
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.matrix_kinds import Covariance, PositiveDefinite, Symmetric
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step
+from resolvent.derive.language.tensors import Kronecker
 from resolvent.derive.proofs.eigenvalues import with_mean_traces
 from resolvent.derive.proofs.matrix_spectra import by_one_spectrum
 from resolvent.derive.proofs.squares.certificates import by_squares
 from resolvent.derive.proofs.squares.premises import Domains, Premises, Steps, by_the_sign_prover, has_sign
+from resolvent.derive.proofs.squares.words import expanded
 
 # The most reductions in a row, and the most terms with roots that squaring may leave.
 DEPTH, MAX_RADICALS = 3, 6
 # A reason, and gaps with whether each is strict, which together give the one at hand.
-Reductions = Iterator[tuple[str, list[tuple[sp.Expr, bool]]]]
+Reductions = Iterator[tuple[str, list[tuple[sp.Basic, bool]]]]
 
 
 def _by_form(gap: sp.Basic, strict: bool, premises: Premises) -> Steps | None:
@@ -46,6 +50,50 @@ def _by_two_spectra(gap: sp.Basic, strict: bool, premises: Premises) -> Steps | 
     return steps and (Step("The gap has its sign because no eigenvalue of a covariance is negative."), *steps)
 
 
+def _by_fewer_terms(gap: sp.Basic, strict: bool, premises: Premises) -> Steps | None:
+    """Traces of one matrix under different weights are no one mean, so those with a sign are left out."""
+    if isinstance(gap, m.Matrix):
+        return None
+    try:
+        apart = {x: sp.Add(*_traces_of_words(x.matrix)) for x in gap.atoms(m.Trace)}
+    except BeyondMethod:
+        return None
+    terms = [
+        x
+        for term in sp.Add.make_args(gap.xreplace(apart))
+        for x in sp.Add.make_args(sp.expand_mul(term, False))
+    ]
+    dropped = [x for x in terms if x.has(m.Trace) and premises.is_nonnegative(x)]
+    rest = sp.Add(*(x for x in terms if x not in dropped))
+    steps = by_one_spectrum(rest, strict, premises) if dropped and rest.has(m.Functional) else None
+    reason = f"Leave out {text(sp.Add(*dropped))}, which cannot be negative."
+    return steps and (Step(reason, (has_sign(rest, strict),)), *steps)
+
+
+def _traces_of_words(matrix: m.Matrix) -> Iterator[sp.Expr]:
+    """Each is turned into a quadratic form, if it is one."""
+    for c, word in expanded(matrix):
+        cut = next((k for k, x in enumerate(word) if x.shape[0] == 1), 0)
+        yield c * (m.Trace(m.product(word[cut:] + word[:cut])) if word else matrix.shape[0])
+
+
+def _by_shared_factors(gap: m.Matrix) -> Reductions:
+    """Kronecker products, collected by their left factors or by their right ones."""
+    terms = [m.unscaled(term) for term in m.terms(contracted(gap, thorough=True))]
+    if not all(isinstance(x, Kronecker) and x.left.shape[0] == x.left.shape[1] for _, x in terms):
+        return
+    for side in (0, 1):
+        groups: dict[tuple[m.Matrix, m.Shape], list[m.Matrix]] = {}
+        for c, x in terms:
+            groups.setdefault((x.args[side], x.left.shape), []).append(m.scaled(c, x.args[1 - side]))
+        pairs = [(shared, m.total(others))[:: 1 - 2 * side] for (shared, _), others in groups.items()]
+        total = text(m.total([Kronecker(*pair) for pair in pairs]))
+        yield (
+            f"The gap is {total}, which is semidefinite if each factor is.",
+            [(x, False) for pair in pairs for x in pair],
+        )
+
+
 def _is_radical(node: sp.Basic) -> bool:
     is_root = node.is_Pow and node.exp.is_Rational and node.exp.q == 2
     return bool((is_root or isinstance(node, sp.Abs)) and node.args[0].has(m.Functional))
@@ -60,6 +108,13 @@ def _without_radicals(gap: sp.Expr, strict: bool, premises: Premises) -> Reducti
     def radicals(e: sp.Expr) -> list[sp.Expr]:
         return [x for x in sp.Add.make_args(e) if x.xreplace(back).find(_is_radical)]
 
+    signs = []
+    for node in islice(sp.ordered(x for x in plain.atoms(sp.Abs) if x.args[0].is_real), 1):
+        cases = [(plain.xreplace({node: sign * node.args[0]}).xreplace(back), strict) for sign in (1, -1)]
+        signs.append((f"Take each sign in {text(node.xreplace(back))}.", cases))
+    # Squaring doubles the degree, which pays only where it removes a root.
+    has_roots = any(x.is_Pow for x in gap.find(_is_radical))
+    yield from signs * (not has_roots)
     radical = radicals(plain)
     plus = [x for x in sp.Add.make_args(plain) if premises.is_nonnegative(x.xreplace(back))]
     sides = [sp.Add(*(x for x in plus if x in radical)), sp.Add(*plus)]
@@ -74,10 +129,7 @@ def _without_radicals(gap: sp.Expr, strict: bool, premises: Premises) -> Reducti
                 "A nonnegative side is the greater if its square is.",
                 [*needs, (square.xreplace(back), strict)],
             )
-    for node in sp.ordered(x for x in plain.atoms(sp.Abs) if x.args[0].is_real):
-        cases = [(plain.xreplace({node: sign * node.args[0]}).xreplace(back), strict) for sign in (1, -1)]
-        yield f"Take each sign in {text(node.xreplace(back))}.", cases
-        return
+    yield from signs * has_roots
 
 
 def _in_logarithms(gap: sp.Expr, strict: bool, premises: Premises) -> Reductions:
@@ -124,7 +176,10 @@ def _at_definite_matrices(gap: sp.Expr, strict: bool, premises: Premises) -> Red
 _POLYNOMIAL = (m.Named, m.Identity, m.Scaled, m.Transposed, m.MatrixSum, m.MatrixProduct)
 
 
-def _reductions(gap: sp.Expr, strict: bool, premises: Premises) -> Reductions:
+def _reductions(gap: sp.Basic, strict: bool, premises: Premises) -> Reductions:
+    if isinstance(gap, m.Matrix):
+        yield from _by_shared_factors(gap) if gap.has(Kronecker) and not strict else ()
+        return
     numerator, denominator = gap.as_numer_denom()
     if denominator.has(m.Functional) and premises.is_nonnegative(denominator):
         # It is not 0 where the claim has a value.
@@ -147,7 +202,7 @@ def _proved(gap: sp.Basic, strict: bool, premises: Premises, depth: int) -> Step
     has_many_roots = isinstance(gap, sp.Expr) and len(gap.find(_is_radical)) > 2 and depth < DEPTH
     if has_many_roots and (steps := by_squares(gap, strict, premises)):
         return steps
-    for reason, goals in _reductions(gap, strict, premises) if depth and isinstance(gap, sp.Expr) else ():
+    for reason, goals in _reductions(gap, strict, premises) if depth else ():
         found = [Step(reason, tuple(has_sign(*goal) for goal in goals))]
         for goal in goals:
             if not (steps := _proved(*goal, premises, depth - 1)):
@@ -155,7 +210,7 @@ def _proved(gap: sp.Basic, strict: bool, premises: Premises, depth: int) -> Step
             found += steps
         else:
             return tuple(found)
-    methods = (by_one_spectrum, *[by_squares] * (not has_many_roots), _by_two_spectra)
+    methods = (by_one_spectrum, _by_fewer_terms, *[by_squares] * (not has_many_roots), _by_two_spectra)
     return next(filter(None, (method(gap, strict, premises) for method in methods)), None)
 
 

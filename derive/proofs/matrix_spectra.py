@@ -12,6 +12,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices.chains import chain, flattened, is_symmetric
 from resolvent.derive.calculus.matrices.positivity import is_real
+from resolvent.derive.calculus.matrices.tensors.contraction import contracted
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.domains import NONNEGATIVE, POSITIVE, REAL
 from resolvent.derive.language.errors import BeyondMethod
@@ -130,6 +131,8 @@ class _Spectrum:
             raise BeyondMethod
         weight = weights.pop()
         mass = sp.Dummy("weight", nonnegative=True) if weight else self.base.shape[0]
+        if weight and not (total := contracted(m.Trace(weight), thorough=True)).has(m.Matrix):
+            mass = total
         means = {sp.Dummy(): pair[1] for pair in found if pair}
         plain = gap.xreplace({node: mass * mean for node, mean in zip(nodes, means, strict=True)})
         if (
@@ -138,7 +141,7 @@ class _Spectrum:
         ):
             raise BeyondMethod
         moves = [{self.x: x} for x in self.draws[: max(1, polynomial.total_degree())]]
-        self.region = self.region.within(mass, NONNEGATIVE) if weight else self.region
+        self.region = self.region.within(mass, NONNEGATIVE) if mass.is_Dummy else self.region
         if moves[1:]:
             names = ", ".join(x.name for x in self.draws[: len(moves)])
             told = f"eigenvalues {names} of {text(self.base)} that are drawn independently"
