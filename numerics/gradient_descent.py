@@ -1,7 +1,5 @@
 """Gradient descent on least squares for a given design: really run, and in closed form from its spectrum."""
 
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from math import comb
@@ -12,16 +10,11 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 
-def iterates(design: Array, labels: Array, start: Array, step: float, steps: int) -> Iterator[Array]:
-    """w_0 to w_T. Labels and start may have a column for each of several runs."""
-    yield start
+def descend(design: Array, labels: Array, start: Array, step: float, steps: int) -> Array:
+    """w_T. Labels and start may have a column for each of several runs."""
     for _ in range(steps):
         start = start - step * design.T @ (design @ start - labels) / len(design)
-        yield start
-
-
-def descend(design: Array, labels: Array, start: Array, step: float, steps: int) -> Array:
-    return deque(iterates(design, labels, start, step, steps), maxlen=1).pop()
+    return start
 
 
 def remaining(eigenvalues: Array, step: float, steps: float) -> tuple[Array, Array]:

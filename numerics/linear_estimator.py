@@ -11,14 +11,12 @@ def coefficients(x: Array, y: Array, ridge: float) -> Array:
     return np.asarray(right.T @ (singular / (singular**2 + ridge) * (left.T @ y)))
 
 
-def risk(
-    net: Architecture, samples: int, noise_var: float, rng: np.random.Generator, scale: float = 1
-) -> float:
-    """The test error for one teacher and one data set, with the ridge of (9) times `scale`."""
+def risk(net: Architecture, samples: int, noise_var: float, rng: np.random.Generator) -> float:
+    """The test error for one teacher and one data set, with the ridge of (9)."""
     d, hidden, _ = net.widths
     first, second = net.weights(rng)
     truth = (second @ first)[0] / np.sqrt(hidden * d)
     x = net.inputs(rng, samples)
     y = x @ truth + np.sqrt(noise_var) * rng.standard_normal(samples)
-    error = coefficients(x, y, scale * noise_var * net.alpha * net.alpha2 * d) - truth
+    error = coefficients(x, y, noise_var * net.alpha * net.alpha2 * d) - truth
     return float(net.sigma_x**2 * error @ error)

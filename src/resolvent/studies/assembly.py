@@ -10,10 +10,15 @@ from resolvent.claims.python import PythonClaim
 from resolvent.reading.files import read_model
 
 
-def assembled(folder: Path, names: Sequence[str], claims: Sequence[PythonClaim]) -> list[Entry]:
-    """The claims of the derivation files of these names in the folder, and then the Python claims."""
-    models = (read_model(folder / f"{name}.toml") for name in names)
-    return [*(entry for model in models for entry in entries_of(model)), *claims]
+def assembled(folder: Path, names: Sequence[str], claims: Sequence[PythonClaim | str]) -> list[Entry]:
+    """The claims of the derivation files of these names in the folder, and then `claims`.
+
+    A string among those is the name of a file's claim, which stands there instead.
+    """
+    filed = [entry for name in names for entry in entries_of(read_model(folder / f"{name}.toml"))]
+    named = {entry.name: entry for entry in filed}
+    placed = [named[claim] if isinstance(claim, str) else claim for claim in claims]
+    return [*(entry for entry in filed if entry.name not in claims), *placed]
 
 
 def erratum(printed: PythonClaim, correction: str, **changes: Any) -> list[PythonClaim]:

@@ -6,6 +6,7 @@ from resolvent.claims.audit import Audit
 from resolvent.studies.assembly import assembled
 from resolvent.studies.kuzborskij import risk, spectra
 
+FILES = ("formulas", "descent", "inequalities")
 PREFACE = (
     "The picture of the appendix stands: its decomposition and its closed form are right, and Theorem 2 "
     "holds once λ₁² is replaced by λ₁. Theorem 2, Corollary 1, Proposition 3 and Lemmas 1 and 3 are false as "
@@ -23,5 +24,5 @@ UNCHECKED = {
 
 
 def audit() -> Audit:
-    entries = assembled(Path(__file__).parent, ("formulas",), [*risk.claims(), *spectra.claims()])
+    entries = assembled(Path(__file__).parent, FILES, [*risk.claims(), *spectra.claims()])
     return Audit("Kuzborskij et al.: optimization in double descent", entries, PREFACE, UNCHECKED)

@@ -3,7 +3,7 @@
 Everything that is measured here comes from running gradient descent.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -61,8 +61,8 @@ class Instance:
         shape = self.n, len(self.start), self.eigenvalues
         return Situation(*shape, self.step, self.noise_var, start2, target2, distance2, self.x)
 
-    def run(self, start: Array, noise: Array | float = 0) -> Array:
-        return descend(self.design, self.design @ self.target + noise, start, self.step, self.steps)
+    def run(self, start: Array) -> Array:
+        return descend(self.design, self.design @ self.target, start, self.step, self.steps)
 
     def noise_error(self, norm: Array) -> float:
         """E|A(w*) - w*|² in that norm. The iterate is linear in the noise, so a run a row gives it."""
@@ -108,12 +108,11 @@ def random(rng: Generator, longest: float = 1) -> dict[str, Any]:
 
 def of(function: Any) -> Any:
     """A function of an Instance, as one of the keywords that a claim's sampler draws."""
-    names = [field.name for field in fields(Instance)]
-    return lambda **drawn: function(Instance(*(drawn.pop(name) for name in names)), **drawn)
+    return lambda **drawn: function(Instance(**drawn))
 
 
 HYPOTHESES = {
-    "the inputs lie in the unit ball": of(lambda p, **_: np.linalg.norm(p.atoms, axis=1) <= 1 + 1e-15),
-    "the step is positive": of(lambda p, **_: p.step > 0),
+    "the inputs lie in the unit ball": of(lambda p: np.linalg.norm(p.atoms, axis=1) <= 1 + 1e-15),
+    "the step is positive": of(lambda p: p.step > 0),
 }
-SHORT_STEP = {"step ≤ 1/λ₁": of(lambda p, **_: p.situation.is_admissible)}
+SHORT_STEP = {"step ≤ 1/λ₁": of(lambda p: p.situation.is_admissible)}

@@ -86,12 +86,7 @@ def _spread(rows: Array, weight: int) -> tuple[float, float]:
     return np.abs(np.linalg.svd(rows, compute_uv=False) - math.sqrt(max(rows.shape))).max(), allowed
 
 
-def _gram(rows: Array) -> tuple[float, float]:
-    n, d = rows.shape
-    return d * np.linalg.eigvalsh(rows @ rows.T / d)[0], n * np.linalg.eigvalsh(rows.T @ rows / n)[d - n]
-
-
-def claims() -> list[PythonClaim]:
+def claims() -> list[PythonClaim | str]:
     covariance = partial(PythonClaim, relation="<=", hypotheses=HYPOTHESES, probability=LIKELY, draws=2000)
     least = partial(PythonClaim, relation=">=", probability=TWICE_AS_RARE, draws=500)
     bounded = {"K bounds the sub-Gaussian norm of X": _is_sub_gaussian}
@@ -182,11 +177,5 @@ def claims() -> list[PythonClaim]:
                 ("theorem-5", "a wide one with rows of norm √d", 6),
             )
         ),
-        PythonClaim(
-            "gram-identity",
-            "For rank n < d, d times the least eigenvalue of the Gram matrix is n times the least positive "
-            "one of Σ̂.",
-            sides=_gram,
-            sample=lambda rng: {"rows": rng.standard_normal((rng.integers(1, 5), rng.integers(6, 12)))},
-        ),
+        "gram-identity",
     ]

@@ -6,6 +6,9 @@ from resolvent.claims.audit import Audit
 from resolvent.studies.assembly import assembled
 from resolvent.studies.seroussi_zeitouni import estimators, first_layer, fisher, second_layer
 
+FIRST = ("bounds", "potential", "identities", "gaussian")
+# The claims of these files stand where the modules name them.
+PLACED = ("estimators", "first_layer", "second_layer", "fisher")
 PREFACE = (
     "The main theorem stands: (7) and (8) are right as printed, and none of the errata below overturns it. "
     "Four statements are false: part of Remark 3.2, (12), and for some activations Lemmas 5.3 and C.3. The "
@@ -26,7 +29,7 @@ UNCHECKED = {
 
 def audit() -> Audit:
     claims = [*estimators.claims(), *first_layer.claims(), *second_layer.claims(), *fisher.claims()]
-    entries = assembled(Path(__file__).parent, ("bounds", "potential", "identities", "gaussian"), claims)
+    entries = assembled(Path(__file__).parent, FIRST + PLACED, claims)
     return Audit(
         "Seroussi and Zeitouni: lower bounds on the generalization error", entries, PREFACE, UNCHECKED
     )

@@ -1,6 +1,5 @@
 """Statements that compare the bounds with the errors of estimators: Sections 1 to 3 and Appendix A."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,7 @@ from scipy.special import softmax
 from resolvent.claims.python import PythonClaim
 from resolvent.numerics import linear_estimator
 from resolvent.numerics.networks import Architecture
-from resolvent.numerics.van_trees import last_layer, layer_bound
+from resolvent.numerics.van_trees import layer_bound
 from resolvent.studies.assembly import drawn
 from resolvent.studies.seroussi_zeitouni import settings as s
 
@@ -38,25 +37,6 @@ def _ridge_regression(rng: Generator, d: int) -> tuple[float, float]:
     return float(np.mean(misses**2)), float(s.limits(s.TANH).bayes)
 
 
-def _random_features(rng: Generator) -> tuple[float, float]:
-    net, ridge = s.network(6, s.RELU), s.NOISE_VAR * s.ALPHA2
-    weights, x, y, test = _data(net, 5, rng)
-    train, fresh = (net.layer_input(weights[:1], inputs) for inputs in (x, test))
-    misses = fresh @ linear_estimator.coefficients(train, y, ridge) - net.output(weights, test)
-    return float(np.mean(misses**2)), s.NOISE_VAR * last_layer(train, fresh, ridge)
-
-
-def _best_ridge(rng: Generator, scale: float) -> tuple[float, float]:
-    net, seed = replace(s.network(8, s.LINEAR), sigma_x=2.0), rng.integers(2**62)
-    printed, other = (linear_estimator.risk(net, 8, 2.0, np.random.default_rng(seed), k) for k in (1, scale))
-    return printed, other
-
-
-def _least_squares(rng: Generator) -> tuple[float, float]:
-    x, noise = rng.standard_normal((20, 5)), s.NOISE_VAR**0.5 * rng.standard_normal(20)
-    return float(np.sum(np.linalg.lstsq(x, noise)[0] ** 2)), s.NOISE_VAR * 5 / 20
-
-
 def _posterior_mean(rng: Generator, layer: int) -> tuple[float, float]:
     """The bound, and the error of a mean over networks from the prior, weighted by their likelihood."""
     net = Architecture((2, 3, 3, 1), s.TANH, s.ALPHA, s.ALPHA2, s.SIGMA_X)
@@ -67,7 +47,7 @@ def _posterior_mean(rng: Generator, layer: int) -> tuple[float, float]:
     return layer_bound(net, layer, 3, s.NOISE_VAR, 16, rng)[0], float(np.mean(misses**2))
 
 
-def claims() -> list[PythonClaim]:
+def claims() -> list[PythonClaim | str]:
     return [
         PythonClaim(
             "eq-1",
@@ -85,29 +65,10 @@ def claims() -> list[PythonClaim]:
             draws=1500,
             note="That nothing does better is the proposal of Cui, Krzakala and Zdeborová: not checked.",
         ),
-        drawn(
-            "remark-3.5",
-            "With the teacher's own features, ridge regression attains (40).",
-            _random_features,
-            draws=4000,
-        ),
-        *(
-            drawn(
-                f"eq-9-{name}",
-                f"At sigma_x = 2, (9) errs less than it would with its prior variance {name} by sigma_x².",
-                partial(_best_ridge, scale=scale),
-                relation="<=",
-                draws=1000,
-            )
-            for name, scale in (("divided", 4), ("multiplied", 0.25))
-        ),
-        drawn(
-            "theorem-3.8",
-            "Least squares, which is unbiased, errs by at least noise_var·rank/M.",
-            _least_squares,
-            relation=">=",
-            draws=1000,
-        ),
+        "remark-3.5",
+        "eq-9-divided",
+        "eq-9-multiplied",
+        "theorem-3.8",
         *(
             drawn(
                 f"eq-71-layer-{layer + 1}",

@@ -1,6 +1,6 @@
 """The Fisher matrix and its rank: (13), Section 5.2 and Appendices B and C."""
 
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,14 +28,6 @@ def _eq_13(rng: Generator) -> tuple[float, float]:
     return float(np.mean(score**2)), float(4 / s.NOISE_VAR * np.mean(along**2))
 
 
-def _eq_63(gradients: Array) -> tuple[float, int]:
-    """The mean over the inputs of the largest quotient in (63), which is Jᵀ A⁺ J."""
-    inverse = np.linalg.pinv(gradients.T @ gradients / len(gradients), rtol=1e-11, hermitian=True)
-    return float(np.sum(gradients @ inverse * gradients) / len(gradients)), int(
-        np.linalg.matrix_rank(gradients)
-    )
-
-
 def _linear(rng: Generator) -> dict[str, Any]:
     widths = (*(int(n) for n in rng.integers(1, 5, rng.integers(1, 4))), 1)
     return {"widths": widths, "rank": int(rng.integers(1, widths[0] + 1)), "seed": int(rng.integers(1000))}
@@ -43,22 +35,6 @@ def _linear(rng: Generator) -> dict[str, Any]:
 
 def _linear_rank(widths: tuple[int, ...], rank: int, seed: int) -> int:
     return fisher_rank(Architecture(widths, s.LINEAR), np.random.default_rng(seed), rank).rank
-
-
-def _lemma_c_1(widths: tuple[int, ...], rank: int, seed: int, stray: bool) -> tuple[Array, Array]:
-    net, rng = Architecture(widths, s.LINEAR), np.random.default_rng(seed)
-    weights, root = net.weights(rng), s.SIGMA_X * rng.standard_normal((widths[0], rank))
-    # A mean of a quadratic form over x is its sum over the columns of a root of Σ.
-    gradients = net.gradients(weights, root.T)
-    blocks = [
-        np.kron(
-            reduce(np.matmul, weights[:layer:-1], np.eye(1)).T,
-            reduce(lambda product, w: w @ product, weights[:layer], root),
-        )
-        for layer in range(net.depth)
-    ]
-    j = np.vstack(blocks)
-    return gradients.T @ gradients, j @ j.T / np.prod(widths[:-1]) * (s.SIGMA_X**2 if stray else 1)
 
 
 def _rank(rng: Generator, d: int, depth: int, of_all: bool = False) -> tuple[float, float]:
@@ -111,7 +87,7 @@ def _eq_92(rng: Generator, d: int, corrected: bool) -> tuple[float, float]:
     return float(d * np.sum(error**2 * (1 - np.eye(d))) / (d * (d - 1))), 0
 
 
-def claims() -> list[PythonClaim]:
+def claims() -> list[PythonClaim | str]:
     linear = partial(PythonClaim, sample=_linear)
     trend: dict[str, Any] = {"sizes": (16, 48, 144), "draws": 600}
     return [
@@ -121,14 +97,7 @@ def claims() -> list[PythonClaim]:
             _eq_13,
             draws=2000,
         ),
-        PythonClaim(
-            "eq-63",
-            "(63), (64): with a singular Fisher matrix A, the mean of Jᵀ A⁺ J is the rank of A.",
-            sample=lambda rng: {
-                "gradients": rng.normal(size=(30, k := rng.integers(1, 4))) @ rng.normal(size=(k, 6))
-            },
-            sides=_eq_63,
-        ),
+        "eq-63",
         linear(
             "corollary-b.1",
             "The Fisher matrix of a linear network of any depth has the rank of the inputs' covariance.",
@@ -164,18 +133,8 @@ def claims() -> list[PythonClaim]:
             sizes=(3, 6, 12),
             draws=20,
         ),
-        linear(
-            "lemma-c.1",
-            "(82): the Fisher matrix of a linear network is a multiple of J Jᵀ.",
-            sides=partial(_lemma_c_1, stray=False),
-        ),
-        linear(
-            "eq-87",
-            "(87) has a further factor sigma_x².",
-            sides=partial(_lemma_c_1, stray=True),
-            expect="refuted",
-            note="lemma-c.1 is the correct form.",
-        ),
+        "lemma-c.1",
+        "eq-87",
         drawn(
             "lemma-c.3",
             "Beyond the rank of B, the share of eigenvalues of A_R - D ⊗ I above 0.1 in modulus tends to 0, "

@@ -10,7 +10,7 @@ from resolvent.claims.python import PythonClaim
 from resolvent.generated import log_determinant
 from resolvent.numerics import two_layer_simulation as finite
 from resolvent.numerics.networks import Array
-from resolvent.studies.assembly import drawn, erratum
+from resolvent.studies.assembly import drawn
 from resolvent.studies.seroussi_zeitouni import settings as s
 
 SOURCES: dict[str, Any] = {"t": 0.3 + 0.5j, "s1": 0.2, "s2": 0.4, "xi": 0.35, "nu": 0.15}
@@ -52,44 +52,6 @@ def _eq_61(rng: Generator, d: int) -> tuple[float, float]:
     return _norm((_covariances(rng, d) ** 2 - s.V**4 / d) * off), 0
 
 
-def _small(rng: Generator) -> dict[str, Any]:
-    d, hidden, samples = rng.integers(2, 7, 3)
-    alpha, alpha2, noise_var, xi, nu = np.exp(rng.normal(size=5)).round(2) + 0.01
-    w = rng.standard_normal((hidden, d)) / alpha**0.5
-    f = np.tanh(w @ rng.standard_normal((d, samples)) / d**0.5) / d**0.5
-    return {"w": w, "f": f, "alpha": alpha, "u": np.sqrt(noise_var * alpha2 * hidden / d), "xi": xi, "nu": nu}
-
-
-def _resolvent(f: Array, u: float) -> Array:
-    return np.asarray(np.linalg.inv(f @ f.T + u**2 * np.eye(len(f))))
-
-
-def _third_term(w: Array, f: Array, u: float, **_: Any) -> tuple[float, float]:
-    """Both sides times alpha2·d, where noise_var·alpha2 = u²·d/N."""
-    return abs(np.sum(_resolvent(f, u) * (1 - np.eye(len(f))))) * u**2 / len(w), 1
-
-
-def _eq_40(w: Array, f: Array, alpha: float, u: float, xi: float, nu: float) -> float:
-    """The value of (40) over noise_var, with (41) less its third term for Σ."""
-    d = w.shape[1]
-    return float(np.trace(_resolvent(f, u) @ (alpha * xi * w @ w.T / d + nu * np.eye(len(w)))) / d)
-
-
-def _t2(scaled: bool, **at: Any) -> tuple[float, float]:
-    w, r = at["w"], _resolvent(at["f"], at["u"])
-    t1, t2 = np.trace(r) / w.shape[1], np.trace(r @ w @ w.T) / w.shape[1] ** (1 + scaled)
-    return at["alpha"] * at["xi"] * t2 + at["nu"] * t1, _eq_40(**at)
-
-
-def _eq_43(**at: Any) -> tuple[complex, float]:
-    w, f, u = at["w"], at["f"], at["u"]
-    (hidden, d), samples = w.shape, f.shape[1]
-    block = np.block([[np.zeros((hidden, hidden)), f], [f.T, np.zeros((samples, samples))]])
-    corner = np.linalg.inv(block - 1j * u * np.eye(len(block)))[:hidden, :hidden]
-    slopes = np.trace(corner) / d, np.trace(corner @ (at["alpha"] * w @ w.T / d)) / d
-    return -1j / u * (at["xi"] * slopes[1] + at["nu"] * slopes[0]), _eq_40(**at)
-
-
 @cache
 def _limit() -> Any:
     return log_determinant.evaluate(**SOURCES)
@@ -110,8 +72,7 @@ def _eq_46(rng: Generator, d: int, name: str) -> tuple[float, float]:
     return finite.log_determinant(d, rng, **SOURCES)[name].imag, float(getattr(_limit(), name).imag)
 
 
-def claims() -> list[PythonClaim]:
-    small = partial(PythonClaim, sample=_small)
+def claims() -> list[PythonClaim | str]:
     relu = finite.Network(s.RELU.value, s.BETA1, s.GAMMA0, s.NOISE_VAR, s.ALPHA, s.ALPHA2, s.SIGMA_X)
     limit: dict[str, Any] = {"sizes": (16, 32, 64), "extrapolate": True}
     trend: dict[str, Any] = {"sizes": (24, 72, 216), "draws": 400}
@@ -148,17 +109,9 @@ def claims() -> list[PythonClaim]:
             **trend,
         ),
         drawn("eq-61", "The norm in (61) tends to 0.", _eq_61, **trend),
-        small(
-            "third-term",
-            "After (41), the third term adds at most 1/(alpha2·d).",
-            sides=_third_term,
-            relation="<=",
-        ),
-        *erratum(
-            small("t2", "With T1 and T2, the left side of (43) is (40).", sides=partial(_t2, scaled=False)),
-            "It is once T2 has W Wᵀ/d in place of W Wᵀ.",
-            sides=partial(_t2, scaled=True),
-        ),
+        "third-term",
+        "t2",
+        "t2-corrected",
         drawn(
             "a-matrix",
             "(46): with A(s) as printed, G_d tends to g.",
@@ -174,11 +127,7 @@ def claims() -> list[PythonClaim]:
             draws=400,
             **limit,
         ),
-        small(
-            "eq-43",
-            "With the corrected A(s), (40) is the sum of slopes in (43) and (47), with ξ for αξ.",
-            sides=_eq_43,
-        ),
+        "eq-43",
         *(
             drawn(
                 name,
