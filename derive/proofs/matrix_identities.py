@@ -1,9 +1,9 @@
 """Proofs of exact matrix identities, which claim equality where both sides are defined."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import sympy as sp
@@ -14,7 +14,7 @@ from resolvent.derive.calculus.matrices.determinants import (
     equal_products,
     is_mostly_invertible,
 )
-from resolvent.derive.calculus.matrices.exponents import is_at_least_zero
+from resolvent.derive.calculus.matrices.exponents import counted_from, is_at_least_zero
 from resolvent.derive.calculus.matrices.gradients.steps import with_steps
 from resolvent.derive.calculus.matrices.normal_form import ROUNDS, pinned_symbols, rewrite_to_zero
 from resolvent.derive.calculus.matrices.one_spectrum import equal_eigenvalues
@@ -32,7 +32,7 @@ from resolvent.derive.language.operators import Binder
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs.matrix_induction import by_induction
-from resolvent.derive.proofs.matrix_trials import GENERIC, MatrixTrials
+from resolvent.derive.proofs.matrix_trials import GENERIC, MatrixTrials, counters
 
 _SHORT_SEARCH, _MAX_INDUCTIONS = 4, 2
 _SCHUR = "Apply Schur's formula, the determinant lemma or exp(logdet) = det."
@@ -173,9 +173,18 @@ def _argument(stated: sp.Tuple, invertible: set[sp.Basic], depth: int = 0) -> tu
     raise BeyondMethod
 
 
-def deduce(lhs: sp.Basic | int, rhs: sp.Basic | int) -> Proof | None:
-    """The algebra of `prove_identity` alone, which does not ask whether the sides are defined anywhere."""
+def deduce(lhs: sp.Basic | int, rhs: sp.Basic | int, given: Sequence[sp.Rel] = ()) -> Proof | None:
+    """The algebra of `prove_identity` alone, which does not ask whether the sides are defined anywhere.
+
+    Of the conditions `given`, it uses the lower bounds on powers and on the ends of sums.
+    """
     stated = m.comparable(lhs, rhs)
+    if given and (counts := counted_from(given, {k for k in counters(stated) if not isinstance(k, m.Size)})):
+        moved = stated.xreplace(counts)
+        reason = "By the conditions, with each primed letter a whole number that is not negative:"
+        step = Step(reason, tuple(equal(*pair) for pair in counts.items()))
+        if proof := deduce(moved[0], moved[1]):
+            return replace(proof, steps=(step, *proof.steps))
     invertible = _inverted(stated)
     try:
         sides = differentiated(stated)

@@ -85,7 +85,7 @@ def _step(sides: sp.Tuple, k: sp.Symbol, shift: int) -> list[Step]:
     return [
         Step(f"Suppose that it holds at {text(k + shift)}:", (equal(*earlier),)),
         Step(f"At {text(k + shift + 1)} it reads:", (equal(*later),)),
-        *rewrite_to_zero(*later, pinned, STEP_ROUNDS, given=earlier),
+        *rewrite_to_zero(later[0], later[1], pinned, STEP_ROUNDS, given=earlier),
     ]
 
 

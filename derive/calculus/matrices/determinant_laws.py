@@ -37,11 +37,9 @@ def _law(node: m.Functional) -> sp.Expr | None:
     if formula == sp.exp(X) and positivity.is_real(inner):
         return m.Trace(inner)
     # The power 0 of a singular matrix has a logarithm, though the matrix has none.
-    return (
-        k * m.LogDeterminant(inner)
-        if is_real_power and (k.is_nonzero or positivity.is_invertible(inner))
-        else None
-    )
+    if k is not None and is_real_power and (k.is_nonzero or positivity.is_invertible(inner)):
+        return k * m.LogDeterminant(inner)
+    return None
 
 
 class DeterminantLaws(FunctionAlgebra):
@@ -82,10 +80,10 @@ class DeterminantLaws(FunctionAlgebra):
             return super()._spectral_atom(kind, p, size)
         if isinstance(leaf := node.matrix if isinstance(node, m.Transposed) else node, Orthogonal):
             self.facts[kind(leaf) ** 2] = sp.S.One
-            return self.field.atom((kind, leaf), kind(leaf), self.field.one.above)
+            return self.field.atom(kind(leaf), kind(leaf), self.field.one.above)
         if isinstance(node, m.SquareRoot) and (square := self._determinant(node.matrix)).below.is_one():
             self.facts[kind(node) ** 2] = kind(node.matrix)
-            return self.field.atom((kind, node), kind(node), square.above)
+            return self.field.atom(kind(node), kind(node), square.above)
         if (formula := self._shifted_projector(p, size)) is not None:
             self.facts[kind(node)] = formula
             return self.scalar(formula)

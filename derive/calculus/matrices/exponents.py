@@ -1,5 +1,7 @@
 """Whole exponents, and the ends of sums: what their signs are, and how they split."""
 
+from collections.abc import Sequence
+
 import sympy as sp
 
 from resolvent.derive.language import matrices as m
@@ -33,3 +35,16 @@ def natural_terms(exponent: sp.Expr) -> tuple[dict[sp.Expr, int], int] | None:
     split = whole_terms(exponent)
     is_natural = split and split[1] >= 0 and all(k > 0 and is_at_least_zero(t) for t, k in split[0].items())
     return split if is_natural else None
+
+
+def counted_from(given: Sequence[sp.Rel], counters: set[sp.Basic]) -> dict[sp.Basic, sp.Expr]:
+    """For each condition that bounds a whole parameter from below, that bound plus a new natural number."""
+    found: dict[sp.Basic, sp.Expr] = {}
+    for condition in (c for c in given if c.rel_op in ("<", "<=", ">", ">=")):
+        slack = sp.expand((condition.gts - condition.lts).xreplace(found)) - int("=" not in condition.rel_op)
+        for k in sp.ordered(slack.free_symbols & counters) if slack.is_integer else ():
+            if not (slack - k).has(k) and not is_at_least_zero(slack):
+                value = k - slack + sp.Dummy(f"{k.name}′", integer=True, nonnegative=True)
+                found = {x: old.xreplace({k: value}) for x, old in found.items()} | {k: value}
+                break
+    return found

@@ -22,21 +22,25 @@ from resolvent.derive.language.matrix_kinds import PositiveDefinite
 from resolvent.derive.language.matrix_operators import MatrixSeries, Power
 
 PENROSE = "Penrose's equations for the pseudoinverse, each solved for its longest product:"
-INTERTWINED = "If U @ M = N @ U, then U @ f(M) = f(N) @ U for a power or other function f. Hence:"
-EIGENVALUE = "If M @ U = c*U, then f(M) @ U = f(c)*U. Hence:"
-EXPONENTS = "Exponents add, for powers of one matrix and for exponentials of matrices that commute:"
-CANCELLED = "A real matrix M is 0 if M.T @ M is. Hence:"
-ONLY_PSEUDOINVERSE = "Only one matrix satisfies Penrose's four equations. Hence:"
-TELESCOPED = "A sum of consecutive powers of K, times I - K, telescopes:"
-ONLY_ROOT = "Only one square root is semidefinite. Hence:"
+_INTERTWINED = "If U @ M = N @ U, then U @ f(M) = f(N) @ U for a power or other function f. Hence:"
+_EIGENVALUE = "If M @ U = c*U, then f(M) @ U = f(c)*U. Hence:"
+_EXPONENTS = "Exponents add, for powers of one matrix and for exponentials of matrices that commute:"
+_CANCELLED = "A real matrix M is 0 if M.T @ M is. Hence:"
+_ONLY_PSEUDOINVERSE = "Only one matrix satisfies Penrose's four equations. Hence:"
+_ONLY_ROOT = "Only one square root is semidefinite. Hence:"
+_TELESCOPED = "A sum of consecutive powers of K, times I - K, telescopes:"
 
 
 class _Function(NamedTuple):
     letter: str
     node: m.Matrix
     argument: Polynomial
-    # None for a pseudoinverse.
-    formula: sp.Expr | None
+    # In X. For a pseudoinverse it is 1/X, and says nothing about the eigenvalue 0.
+    formula: sp.Expr
+
+    @property
+    def is_pseudoinverse(self) -> bool:
+        return isinstance(self.node, m.PseudoInverse)
 
 
 class _Rules:
@@ -47,9 +51,10 @@ class _Rules:
 
     def functions(self) -> list[_Function]:
         return [
-            _Function(name, letter.matrix, letter.argument, formula_of(letter.matrix))
+            _Function(name, letter.matrix, letter.argument, formula_of(letter.matrix) or 1 / X)
             for name, letter in self.algebra.letters.items()
-            if letter.argument is not None and not isinstance(letter.matrix, m.Inverse | m.Entrywise)
+            if letter.argument is not None
+            and isinstance(letter.matrix, m.PseudoInverse | m.SquareRoot | m.Spectral | Power)
         ]
 
     def reduced(self, *factors: Polynomial) -> Polynomial:
@@ -98,7 +103,7 @@ class _Rules:
         if not c + -self.field.one:
             return c
         sign, is_root = self.algebra.signed(c), isinstance(f.node, m.SquareRoot)
-        if f.formula is None:
+        if f.is_pseudoinverse:
             return c**-1 if sign.is_real and self.field.divides(c) else None
         return self._value(f, c) if isinstance(f.node, Power) or (is_root and sign.is_nonnegative) else None
 
@@ -116,15 +121,15 @@ class _Rules:
         algebra = self.algebra
         for u in map(algebra.word, self._links(f, g)):
             c = self.ratio([u, f.argument], [g.argument, u])
-            if c and f.formula is None:
+            if c and f.is_pseudoinverse:
                 turned = [algebra.transposed(h.argument) for h in (f, g)]
                 c = c if self.holds([u, turned[0]], [{"": c}, turned[1], u]) else None
             if c and (scale := self._scale(f, c)):
-                self.conclude(INTERTWINED, [u, algebra.word(f.letter)], [{g.letter: scale}, u])
+                self.conclude(_INTERTWINED, [u, algebra.word(f.letter)], [{g.letter: scale}, u])
 
     def commute(self, f: _Function) -> None:
         self.used, own = set(), self.algebra.word(f.letter)
-        self.conclude(INTERTWINED, [own, f.argument], [f.argument, own])
+        self.conclude(_INTERTWINED, [own, f.argument], [f.argument, own])
 
     def eigenvalues(self, f: _Function) -> None:
         """The spaces on which the argument is a number: all, a letter, a kernel or a projector's range."""
@@ -137,7 +142,7 @@ class _Rules:
         if (c := self.ratio([f.argument] * 2, [algebra.word("")])) and not c + -self.field.one:
             both += [minus(f.argument, {"": root}) for root in (c, -c)]
         for g in self.functions():
-            if g.formula is None:
+            if g.is_pseudoinverse:
                 pairs = ((g.argument, algebra.word(g.letter)), (algebra.word(g.letter), g.argument))
                 kernels = zip(pairs, g.node.shape[::-1], strict=True)
                 both += [minus(algebra.word(""), algebra.product(*pair)) for pair, n in kernels if n == size]
@@ -147,7 +152,7 @@ class _Rules:
                 step = -1 if side else 1
                 c = self.ratio([f.argument, u][::step], [u])
                 if c is not None and self.reduced(u) and (value := self._value(f, c)) is not None:
-                    self.conclude(EIGENVALUE, [own, u][::step], [{"": value}, u])
+                    self.conclude(_EIGENVALUE, [own, u][::step], [{"": value}, u])
 
     def zero_modes(self, f: _Function, g: _Function) -> None:
         """c·I + U·V and c·I + V·U have the same eigenvalues, but for c."""
@@ -179,7 +184,7 @@ class _Rules:
         if all(f.formula == sp.exp(X) for f in everyone):
             if (rest := self._excess(group, target)) is not None:
                 self.conclude(
-                    EXPONENTS, left, [{"": algebra.exponential(rest.get("", self.field.zero))}, *right]
+                    _EXPONENTS, left, [{"": algebra.exponential(rest.get("", self.field.zero))}, *right]
                 )
         elif all(f.formula.as_base_exp()[0] == X for f in everyone):
             total = sp.Add(*(f.formula.as_base_exp()[1] for f in group))
@@ -187,7 +192,7 @@ class _Rules:
             if k.is_Integer and all(self.holds([f.argument], [first.argument]) for f in everyone):
                 rest = algebra.repeated(first.argument, abs(int(k)), first.node.shape[0])
                 (left if k < 0 else right).append(rest)
-                self.conclude(EXPONENTS, left, right)
+                self.conclude(_EXPONENTS, left, right)
 
     def _stated(self, f: _Function) -> list[m.Matrix]:
         """The other parts of the statement that have its shape."""
@@ -202,7 +207,7 @@ class _Rules:
             if positivity.is_semidefinite(node):
                 c = self.ratio([f.argument], [algebra(node)] * 2)
                 if c and (scale := self._scale(f, c)):
-                    self.conclude(ONLY_ROOT, [algebra.word(f.letter)], [{"": scale}, algebra(node)])
+                    self.conclude(_ONLY_ROOT, [algebra.word(f.letter)], [{"": scale}, algebra(node)])
 
     def _penrose(self, a: Polynomial, x: Polynomial) -> Iterator[tuple[list[Polynomial], list[Polynomial]]]:
         yield from (([a, x, a], [a]), ([x, a, x], [x]))
@@ -229,13 +234,13 @@ class _Rules:
         factors = [self._gram_factor(*term) for term in f.argument.items()]
         # A sum of Gram matrices has only the kernel that they all share.
         for v in filter(None, factors if None not in factors else []):
-            self.conclude(CANCELLED, [v, own, f.argument], [v])
-            self.conclude(CANCELLED, [f.argument, own, turned := algebra.transposed(v)], [turned])
+            self.conclude(_CANCELLED, [v, own, f.argument], [v])
+            self.conclude(_CANCELLED, [f.argument, own, turned := algebra.transposed(v)], [turned])
         for node in self._stated(f):
             self.used = set()
             equations = self._penrose(f.argument, algebra(node))
             if positivity.is_real(node) and all(self.holds(*equation) for equation in equations):
-                self.conclude(ONLY_PSEUDOINVERSE, [own], [algebra(node)])
+                self.conclude(_ONLY_PSEUDOINVERSE, [own], [algebra(node)])
 
     def telescope(self, node: MatrixSeries) -> None:
         """For a geometric series with no negative power, whose ends cannot cross."""
@@ -246,10 +251,10 @@ class _Rules:
             own, gap = algebra(node), minus(algebra.word(""), algebra(term.matrix))
             ends = algebra(Power(low, term.matrix) - Power(high + 1, term.matrix))
             if is_symmetric(term.matrix):
-                self.conclude(TELESCOPED, [algebra.transposed(own)], [own])
+                self.conclude(_TELESCOPED, [algebra.transposed(own)], [own])
             for turn in (dict, algebra.transposed):
                 for pair in ((own, gap), (gap, own)):
-                    self.conclude(TELESCOPED, list(map(turn, pair)), [turn(ends)])
+                    self.conclude(_TELESCOPED, list(map(turn, pair)), [turn(ends)])
 
 
 def relate_functions(algebra: FunctionAlgebra) -> None:
@@ -259,19 +264,19 @@ def relate_functions(algebra: FunctionAlgebra) -> None:
         if isinstance(letter.matrix, MatrixSeries):
             rules.telescope(letter.matrix)
     for f in rules.functions():
-        if f.formula is None:
+        if f.is_pseudoinverse:
             rules.pseudoinvert(f)
     functions = rules.functions()
     for letter in list(algebra.letters.values()) if functions else ():
         if isinstance(letter.matrix, PositiveDefinite):
             algebra(m.Inverse(letter.matrix))
-    proper = [f for f in functions if f.formula is not None]
+    proper = [f for f in functions if not f.is_pseudoinverse]
     for f in proper:
         rules.eigenvalues(f)
         if isinstance(f.node, m.SquareRoot):
             rules.recognise_root(f)
     for f, g in product(functions, repeat=2):
-        if f.formula == g.formula:
+        if (f.formula, f.is_pseudoinverse) == (g.formula, g.is_pseudoinverse):
             rules.intertwine(f, g)
     for f in proper:
         rules.commute(f)

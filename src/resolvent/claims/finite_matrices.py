@@ -86,7 +86,7 @@ def _proof(
 ) -> tuple[Finding, bool] | None:
     """The proof, and whether it is of the real parts only."""
     if link.operator == "=":
-        proof = deduce(link.lhs, link.rhs)
+        proof = deduce(link.lhs, link.rhs, given)
         if not proof and (tied := _with_ratios(model, link.sides)) != link.sides:
             proof = deduce(*tied)
         if not proof:
@@ -227,7 +227,8 @@ def _by_trials(
     model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, proof_only: bool
 ) -> Finding:
     # A sum or a prox is evaluated in the engine's terms, unless those hold only under conditions.
-    if link.sides.has(Binder) and not with_needs(link.sides).has(Needs):
+    has_plain_binder = any(not node.has(m.Functional) for node in link.sides.atoms(Binder))
+    if has_plain_binder and not with_needs(link.sides).has(Needs):
         link = link.rewritten(with_needs)
     formulas = sp.Tuple(*link.sides, *given)
     conditioned, rest = with_conditions(model, given)

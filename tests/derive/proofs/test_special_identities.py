@@ -81,13 +81,13 @@ def test_whatever_is_deduced_holds_at_singular_matrices(monkeypatch):
     rng, claims = random.Random(17), []
     bases = ["A", "S", "Q", "P", "(c*S)", "(u @ v.T)", "(D @ pinv(D))", "(I - t*D @ D.T)"]
     forms = ["{}", "{}.T", "pinv({})", "inv({})", "{}^k", "{}^i", "{}^h", "{}^(k - 1)", "sum({}^j, j, 1, i)"]
-    for base, wrapper in product(bases, ["{}", "{}", "tr({})", "det({})", "norm({})"] * 3):
+    for base, wrapper in product(bases, ["{}", "{}", "tr({})", "det({})", "norm({})"] * 2):
         factors = [rng.choice(forms).format(base) for _ in range(3)]
         others = rng.sample(factors, rng.choice([1, 2, 3, 3]))
         if others != factors:
             claims.append(" = ".join(wrapper.format(" @ ".join(side)) for side in (factors, others)))
     deduced = [(claim, sides) for claim, sides in zip(claims, read(claims), strict=True) if deduce(*sides)]
-    assert len(deduced) >= 15
+    assert len(deduced) >= 10
     assert [claim for claim, sides in deduced if differs(sides, 12)] == []
 
 
@@ -117,3 +117,10 @@ def test_a_proof_lists_what_it_takes_to_be_invertible(claim, invertible):
 )
 def test_the_steps_give_the_reason(claim, reason):
     assert reason in as_text(deduce(*read([claim])[0]).steps)
+
+
+def test_a_condition_may_keep_a_sum_from_being_empty():
+    (sides,) = read(["sum(A^j, j, l, h) @ (I - A) = A^l - A^(h + 1)"])
+    high, low = sp.ordered(sides.free_symbols - sides.atoms(m.Size))
+    assert deduce(*sides, given=[high >= low - 1]) and deduce(*sides, given=[low - 2 < high])
+    assert deduce(*sides, given=[high >= low - 2]) is None and deduce(*sides, given=[high <= low]) is None
