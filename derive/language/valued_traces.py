@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
-from itertools import product
 from typing import Any
 
 import sympy as sp
 
+from resolvent.derive.language import form_words
 from resolvent.derive.language.covariances import CovarianceValue
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.expectation import Expectation, Local
@@ -20,7 +20,6 @@ from resolvent.derive.language.traces import (
     Letter,
     MeanTrace,
     Pseudo,
-    is_symmetric,
     letters,
     on_eigenvalues,
 )
@@ -128,7 +127,7 @@ class ValuedTrace(Operator):
         if len(word.values) > 1:
             factors = [factor.xreplace(known) for factor in word.factors]
             is_real = all(x.is_real for x in known.values()) and all(map(_is_real, factors))
-            return is_real, _has_nonnegative_trace(factors)
+            return is_real, form_words.has_nonnegative_trace(factors, _is_nonnegative)
         at = (
             word.term({word.values[0].name: x}, [*known.values()])
             for x in (sp.Dummy(positive=True), sp.S.Zero)
@@ -246,60 +245,12 @@ def _is_real(form: sp.Expr) -> bool:
     return _is_rational(form) or is_semidefinite(form)
 
 
+def _is_nonnegative(scalar: sp.Expr) -> bool:
+    return bool(scalar.xreplace({form_words.EIGENVALUE: sp.Dummy(positive=True)}).is_nonnegative)
+
+
 def is_semidefinite(form: sp.Expr) -> bool:
-    if len(found := letters(form)) < 2:
-        return bool(on_eigenvalues(form, dict.fromkeys(found, sp.Dummy(positive=True))).is_nonnegative)
-    if form.is_Add:
-        return all(map(is_semidefinite, form.args))
-    if form.is_Pow or isinstance(form, Pseudo):
-        return is_semidefinite(form.args[0])
-    scalars, factors = form.args_cnc() if form.is_Mul else ([sp.nan], [])
-    return bool(sp.Mul(*scalars).is_nonnegative) and _is_sandwich(factors)
-
-
-def _is_sandwich(factors: Sequence[sp.Expr]) -> bool:
-    """Whether the product is B·A·Bᵀ with A semidefinite."""
-    half = len(factors) // 2
-    is_mirrored = list(factors) == list(factors[::-1]) and all(map(is_symmetric, factors[:half]))
-    return is_mirrored and all(map(is_semidefinite, factors[half : len(factors) - half]))
-
-
-def _has_nonnegative_trace(factors: Sequence[sp.Expr]) -> bool:
-    """So has a product of two semidefinite matrices."""
-    turns = ([*factors[k:], *factors[:k]] for k in range(len(factors)))
-    return any(is_semidefinite(first) and _is_sandwich(rest) for first, *rest in turns)
-
-
-def _words(form: sp.Expr) -> list[tuple[sp.Expr, list[sp.Expr]]]:
-    """The form as a sum of scalars times products. A factor in several letters is a function of them."""
-    if not form.has(Letter):
-        return [(form, [])]
-    is_mixed = len(letters(form)) > 1
-    if form.is_Add and is_mixed:
-        return [word for term in form.args for word in _words(term)]
-    if form.is_Mul:
-        parts = form.args
-    elif is_mixed and form.is_Pow and form.exp.is_Integer and form.exp > 0:
-        parts = (form.base,) * int(form.exp)
-    else:
-        return [(sp.S.One, [form])]
-    return [
-        (sp.Mul(*(c for c, _ in choice)), [factor for _, factors in choice for factor in factors])
-        for choice in product(*map(_words, parts))
-    ]
-
-
-def _merged(factors: Sequence[sp.Expr]) -> list[sp.Expr]:
-    """With neighbours in the same letter as one factor. Under a trace the last is next to the first."""
-    runs: list[list[sp.Expr]] = []
-    for factor in factors:
-        if runs and len({*letters(factor), *letters(runs[-1][0])}) == 1:
-            runs[-1].append(factor)
-        else:
-            runs.append([factor])
-    if len(runs) > 1 and len({*letters(runs[0][0]), *letters(runs[-1][0])}) == 1:
-        runs[0] += runs.pop()
-    return [sp.Mul(*sorted(run, key=sp.default_sort_key)) for run in runs]
+    return form_words.is_semidefinite(form, _is_nonnegative)
 
 
 def _with_slots(node: sp.Basic, found: dict[sp.Expr, Slot], bound: tuple[Any, ...] = (Letter,)) -> Any:
@@ -319,13 +270,13 @@ def _with_slots(node: sp.Basic, found: dict[sp.Expr, Slot], bound: tuple[Any, ..
 
 
 def _of_word(factors: Sequence[sp.Expr], values: Values) -> sp.Expr:
-    if not (factors := [factor for factor in _merged(factors) if factor != 1]):
+    if not (factors := [factor for factor in form_words.merged(factors) if factor != 1]):
         return sp.S.One
     names, found = [letter.name for letter in letters(sp.Tuple(*factors))], dict[sp.Expr, Slot]()
     for name in (name for name in names if name not in values):
         raise InputError(f"{name} stands in a trace of covariances, but is not one.")
     letter = letters(factors[0])[0]
-    if factors == _merged([letter, Pseudo(letter)]):
+    if factors == form_words.merged([letter, Pseudo(letter)]):
         # A rank decides thresholds, so it is counted and not rounded.
         if (law := values[letter.name].law) is not None and not law.has(Empirical):
             return 1 - _mass_at_zero(law)
@@ -347,7 +298,7 @@ def with_covariances(formula: sp.Basic, values: Values) -> Any:
     """The formula with a ValuedTrace for each trace of covariances."""
 
     def valued(form: sp.Expr) -> sp.Expr:
-        return sp.Add(*(c * _of_word(factors, values) for c, factors in _words(form)))
+        return sp.Add(*(c * _of_word(factors, values) for c, factors in form_words.words(form)))
 
     def largest(letter: Letter) -> sp.Expr:
         value = values[letter.name]

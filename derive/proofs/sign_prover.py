@@ -12,14 +12,10 @@ from resolvent.derive.calculus.polynomials import factored
 from resolvent.derive.language import work
 from resolvent.derive.language.domains import NONNEGATIVE
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.form_words import EIGENVALUE, at_an_eigenvalue
 from resolvent.derive.language.steps import Step
 from resolvent.derive.language.traces import Applied, MeanTrace, Pseudo, letters
-from resolvent.derive.proofs.eigenvalues import (
-    EIGENVALUE,
-    at_an_eigenvalue,
-    has_plain_letters,
-    is_semidefinite,
-)
+from resolvent.derive.proofs.eigenvalues import has_plain_letters, is_semidefinite
 from resolvent.derive.proofs.sign_algebra import by_coefficients, by_roots
 from resolvent.derive.proofs.sign_boxes import boxes_needed
 from resolvent.derive.proofs.sign_rules import Region, allows, is_broken, requirements, signs

@@ -13,10 +13,11 @@ from resolvent.derive.language.calls import COSTLY
 from resolvent.derive.language.domains import NONNEGATIVE, REAL, Domain
 from resolvent.derive.language.errors import PrecisionError
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.form_words import EIGENVALUE
 from resolvent.derive.language.rigour import rigour
 from resolvent.derive.language.sums import Lattice
 from resolvent.derive.language.traces import Applied, MeanTrace, letters
-from resolvent.derive.proofs.eigenvalues import EIGENVALUE, has_nonnegative_trace, integrand
+from resolvent.derive.proofs.eigenvalues import has_nonnegative_trace, integrand
 
 Signs = frozenset[int]
 ANY, PLUS, NOT_MINUS = frozenset({-1, 0, 1}), frozenset({1}), frozenset({0, 1})

@@ -21,6 +21,7 @@ from resolvent.derive.calculus.matrices.positivity import is_semidefinite
 from resolvent.derive.calculus.matrices.self_consistency import OFFSET
 from resolvent.derive.calculus.matrices.sums import IrreducibleError
 from resolvent.derive.language import traces
+from resolvent.derive.language.form_words import is_mirrored, turns_into_two
 from resolvent.derive.language.traces import Letter, Pseudo
 
 MAX_WORDS = 400
@@ -112,12 +113,12 @@ def _is_positive_run(run: Run) -> bool:
     return all(atom.is_semidefinite or (atom.is_symmetric and power % 2 == 0) for atom, power in run)
 
 
-def _is_symmetric(word: Word) -> bool:
-    return word == word[::-1] and all(atom.is_symmetric for atom in atoms(word))
+def _is_symmetric_run(run: Run) -> bool:
+    return all(atom.is_symmetric for atom, _ in run)
 
 
 def _is_semidefinite(word: Word) -> bool:
-    return _is_symmetric(word) and (len(word) % 2 == 0 or _is_positive_run(word[len(word) // 2]))
+    return is_mirrored(word, _is_symmetric_run, lambda run: _is_symmetric_run(run) and _is_positive_run(run))
 
 
 def _rotations(word: Word) -> list[Word]:
@@ -268,8 +269,7 @@ class Algebra:
 
     def _sign(self, word: Word) -> Sign:
         """A trace of two semidefinite matrices is not negative, and with one nonzero letter positive."""
-        pairs = ((w[:k], w[k:]) for w in _rotations(word) for k in range(len(w)))
-        if any(_is_semidefinite(left) and _is_semidefinite(right) for left, right in pairs):
+        if turns_into_two(word, _is_semidefinite):
             letters = {atom.form for atom in atoms(word) if not atom.inverts}
             is_plain = all(isinstance(x, Letter) and not _may_vanish(x) for x in letters)
             return "positive" if len(letters) < 2 and is_plain else "nonnegative"
