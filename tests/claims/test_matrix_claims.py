@@ -59,7 +59,7 @@ def verdict(tmp_path, header, claim, given=(), **options):
         (FINITE, "tr(A)**2 <= 1000*tr(A.T @ A)", [], "undecided"),
         (FINITE, "min(a, 1000)*tr(A) = a*tr(A)", [], "refuted"),
         (FINITE, "A @ A - tr(A)*A + det(A)*I = 0", ["n = 2"], "confirmed"),
-        (FINITE, "t*tr(A.T @ A) <= tr(A.T @ A)", [], "confirmed"),
+        (FINITE, "t*tr(A.T @ A) <= tr(A.T @ A)", [], "proved"),
         (FINITE, "det(Y @ Y.T) = 0", ["n > d"], "confirmed"),
         (FINITE, "det(Y @ Y.T) = 0", ["n >= d"], "refuted"),
         (RANDOM, "tr(X @ X.T) = tr(X.T @ X)", [], "proved"),
