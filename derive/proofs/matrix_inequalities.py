@@ -126,7 +126,7 @@ def _without_radicals(gap: sp.Expr, strict: bool, premises: Premises) -> Reducti
         ):
             needs = [] if side in sides[:2] else [(side.xreplace(back), False)]
             yield (
-                "A nonnegative side is the greater if its square is.",
+                "The greater side is nonnegative, and the squares of the sides compare as claimed.",
                 [*needs, (square.xreplace(back), strict)],
             )
     yield from signs * has_roots
@@ -150,7 +150,7 @@ def _in_logarithms(gap: sp.Expr, strict: bool, premises: Premises) -> Reductions
         for high, low in ((a, -b) for a, b in (gap.args, gap.args[::-1])):
             if premises.is_nonnegative(high, True) and premises.is_nonnegative(low, True):
                 logged = sp.expand_mul(logarithm(high) - logarithm(low), False)
-                yield "Both sides are positive, so compare their logarithms.", [(logged, strict)]
+                yield "Both sides are positive, and their logarithms compare as claimed.", [(logged, strict)]
 
 
 def _at_definite_matrices(gap: sp.Expr, strict: bool, premises: Premises) -> Reductions:
@@ -170,7 +170,10 @@ def _at_definite_matrices(gap: sp.Expr, strict: bool, premises: Premises) -> Red
         and not strict
     ):
         definite = {x: PositiveDefinite(*x.args[:3]) for x in gap.atoms(Covariance)}
-        yield "By continuity it is enough to take definite covariances.", [(gap.xreplace(definite), False)]
+        yield (
+            "It holds for definite covariances, and so by continuity for all.",
+            [(gap.xreplace(definite), False)],
+        )
 
 
 _POLYNOMIAL = (m.Named, m.Identity, m.Scaled, m.Transposed, m.MatrixSum, m.MatrixProduct)

@@ -29,6 +29,10 @@ def _block_rows(sizes: list[sp.Expr]) -> list[Word]:
     return [(m.Stack(sp.Tuple(*row)),) if sizes[1:] else () for row in rows]
 
 
+def _spelt(word: Word, size: sp.Expr) -> m.Matrix:
+    return m.product(word or [m.Identity(size)])
+
+
 def transposed(word: Word) -> Word:
     return tuple(map(turned, reversed(word)))
 
@@ -55,6 +59,9 @@ def expanded(matrix: m.Matrix) -> tuple[tuple[sp.Expr, Word], ...]:
             found = [(sp.Mul(*(c for c, _ in own)), sum((word for _, word in own), ())) for own in choices]
         case m.Transposed() if isinstance(bare.matrix, m.Stack):
             found = [(c, transposed(word)) for c, word in expanded(bare.matrix)]
+        case tensors.Binary() if any(len(expanded(side)) > 1 for side in bare.args):
+            sides = ([(c, _spelt(word, side.shape[0])) for c, word in expanded(side)] for side in bare.args)
+            found = [(a * b, (bare.func(x, y),)) for (a, x), (b, y) in product(*sides)]
         case m.Stack():
             found = [
                 (c, transposed(left) + word + right)
@@ -79,7 +86,7 @@ def tidied(matrix: m.Matrix) -> m.Matrix:
     found: dict[Word, sp.Expr] = defaultdict(lambda: sp.S.Zero)
     for c, word in expanded(matrix):
         found[_cancelled(word)] += c
-    terms = [c * m.product(word or [m.Identity(matrix.shape[0])]) for word, c in found.items() if c != 0]
+    terms = [c * _spelt(word, matrix.shape[0]) for word, c in found.items() if c != 0]
     return min(matrix, m.total(terms or [matrix]), key=lambda x: len(text(x)))
 
 

@@ -42,6 +42,7 @@ from resolvent.derive.proofs.matrix_trials import GENERIC, MAX_SIZE, Counterexam
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
 from resolvent.derive.proofs.question import needed_part, with_conditions
 from resolvent.derive.proofs.special_points import rounded, zeros
+from resolvent.derive.proofs.squares.words import tidied
 
 TRIALS = {"=": 72, "inequality": 160}
 # Fewer trials than this at which both sides are defined confirm nothing.
@@ -95,7 +96,7 @@ def _proof(
         evidence = f"Matrix algebra reduces the difference to 0, for all sizes and matrices.{taken}"
         return Finding("proved", evidence, proof.steps), proof.real_part_only
     sides = sp.Tuple(trials.lhs, trials.rhs)
-    lhs, rhs = _with_ratios(model, sides) if sides.has(Covariance) and not given else sides
+    lhs, rhs = _with_ratios(model, sides) if sides.has(Covariance) else sides
     strict, domains = link.operator in ("<", ">", "!="), {p.symbol: p.domain for p in model.parameters}
     for operator in "<>" if link.operator == "!=" else link.operator[0]:
         if steps := prove_nonnegative(ordered_gap(lhs, operator, rhs), strict, domains, given):
@@ -214,7 +215,7 @@ def _points(part: Model, pinned: Point, seed: int, formulas: sp.Basic) -> list[P
 
 def _asymmetric(link: Link) -> Finding:
     def part(side: m.Matrix) -> m.Matrix:
-        return side if is_symmetric(side) else (side + turned(side)) / 2
+        return side if is_symmetric(side) else tidied((side + turned(side)) / 2)
 
     return Finding(
         "undecided",
