@@ -106,6 +106,24 @@ def test_a_gradient_and_a_hessian_at_given_matrices(cli):
     np.testing.assert_allclose(swept, [expected, expected + 1.8 * w], 1e-15)
 
 
+def test_a_loaded_model_takes_other_values_each_time():
+    model = resolvent.load(RISK)
+    for sigma in 1, 2:
+        assert "d" in resolvent.evaluate(model, n=12, sigma=sigma)["risk"]
+        assert resolvent.evaluate(model, n=12, d=1, sigma=sigma)["risk"] == pytest.approx(
+            sigma**2 / 10, rel=1e-15
+        )
+    model = resolvent.load(problem("E(tr(X.T @ X), X)", other="t*n"))
+    assert resolvent.evaluate(model, n=2, d=3)["value"] == 6
+    assert resolvent.evaluate(model, n=2, t=5)["other"] == 10
+
+
+def test_a_high_power_is_taken_in_float64():
+    source = problem("A^k @ x") | {"parameters": {"k": "positive integer"}}
+    found = resolvent.evaluate(source, A=[[1, 0.001], [0, 1]], x=[0, 1], k=5000)
+    np.testing.assert_allclose(found["value"], [5, 1], 1e-12)
+
+
 def test_a_sum_of_traces():
     source = problem("sum(tr(A^j), j, 1, k)") | {"parameters": {"k": "positive integer"}}
     assert resolvent.evaluate(source, A=[[2, 1], [0, 3]], k=[1, 3])["value"].tolist() == [5, 53]

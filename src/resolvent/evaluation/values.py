@@ -274,6 +274,7 @@ def evaluate(
         return _ordinary(limit, request, model, given)
     from resolvent.evaluation.exact.values import Request, exact_values
 
-    ordinary = partial(_ordinary, limit, request)
+    # Which outputs are ordinary depends on the values, so their derivation is not kept with the model.
+    ordinary = partial(_ordinary, limit, replace(request, loaded=None))
     own = Request(digits, timeout, request.check, request.fatal, limit or {}, seed or 0, ordinary)
     return exact_values(model, given, own)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from weakref import WeakSet
 
 import sympy as sp
 
@@ -20,6 +21,8 @@ from resolvent.reading.given_matrices import GivenMatrix
 
 # The work of sampling, for all the outputs together.
 WORK = 0.5
+# The closed forms that have passed, so that a later call on one is quick.
+_passed: WeakSet[Closed] = WeakSet()
 
 
 def closed_value(model: Model, closed: Closed, instance: Instance) -> object:
@@ -55,7 +58,7 @@ def signed(model: Model, outputs: Mapping[str, Closed], seed: int) -> dict[str, 
     """The outputs that the second route could not look at, and why. Raises if it disagrees."""
     changed = [x for x in outputs.values() if not x.is_sampled and x.formulas != sp.Tuple(x.stated)]
     budget, unsigned = WORK / max(1, sum(len(x.cases) for x in changed)), {}
-    for closed in changed:
+    for closed in (x for x in changed if x not in _passed):
         for check in checks_of(model, closed, partial(closed_value, model, closed), {}, 1, seed, budget):
             if check.failures:
                 raise DisagreementError(
@@ -64,4 +67,6 @@ def signed(model: Model, outputs: Mapping[str, Closed], seed: int) -> dict[str, 
                 )
             if not check.passed:
                 unsigned[closed.name] = check.detail.removeprefix("Nothing was compared: ").rstrip(".")
+        if closed.name not in unsigned:
+            _passed.add(closed)
     return unsigned

@@ -20,6 +20,7 @@ from resolvent.derive.language.errors import InputError, NoRuleError, PrecisionE
 from resolvent.derive.language.matrix_kinds import Deterministic, Orthogonal
 from resolvent.derive.language.matrix_operators import MatrixSeries, Mean
 from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.rigour import rigour
 from resolvent.derive.proofs.matrix_values import Evaluation, Instance, entries_of
 from resolvent.evaluation.exact.closing import Closed, free_matrices, written_out
 from resolvent.reading import limits
@@ -59,6 +60,8 @@ class Numbers:
     model: Model
     matrices: Mapping[str, GivenMatrix]
     notes: dict[str, None] = field(default_factory=dict)
+    # Whether every radius so far was proved.
+    is_certified: bool = True
     _rationals: dict[str, fmpq_mat] = field(default_factory=dict)
     _functions: dict[sp.Basic, Function | None] = field(default_factory=dict)
 
@@ -105,7 +108,7 @@ class Numbers:
         bits = needed + 64
         while True:
             is_last = bits >= needed + CANCELLED_BITS
-            with ctx.workprec(bits):
+            with ctx.workprec(bits), rigour() as record:
                 evaluation = self._evaluation(formula, point)
                 try:
                     balls = [acb(x) for x in entries_of(evaluation(formula))]
@@ -116,6 +119,7 @@ class Numbers:
                 vague = [x for x in balls if not (x.is_zero() or x.rel_accuracy_bits() >= needed)]
                 if not vague or (is_last and all(x.contains(0) and x.rad() < arb(2) ** -600 for x in vague)):
                     self._note_near_singular(evaluation)
+                    self.is_certified &= record.certified
                     return balls
             if is_last:
                 raise PrecisionError(
@@ -134,8 +138,10 @@ class Numbers:
         return self._functions[formula]
 
     @np.errstate(all="ignore")
-    def _in_float64(self, function: Function, point: Point) -> tuple[Array, float]:
+    def _in_float64(self, formula: sp.Basic, point: Point) -> tuple[Array, float]:
         """The value, and the share by which it moves when the entries move by their rounding."""
+        if not (function := self._function(formula)):
+            return np.zeros(0), np.inf
         rng, runs = np.random.default_rng(0), []
         for shake in (0, 2e-16, 2e-16):
             given = {
@@ -157,21 +163,22 @@ class Numbers:
         shapes = {x: shape_at(x, point) for x in formula.atoms(m.Matrix)}
         for x in (x for x in formula.atoms(m.Identity, m.Zero) if max(shapes[x]) > limits.DENSE_ORDER):
             raise InputError(f"{m.described(x)} is too large; the limit is the order {limits.DENSE_ORDER:,}.")
-        sides = (side for shape in shapes.values() for side in shape)
-        if max(sides, default=0) <= RATIONAL_SIDE or not (function := self._function(formula)):
-            return self._rounded(formula, point)
-        value, error = self._in_float64(function, point)
+        is_large = max((side for shape in shapes.values() for side in shape), default=0) > RATIONAL_SIDE
+        value, error = self._in_float64(formula, point) if is_large else (np.zeros(0), np.inf)
         if error <= STEADY:
             return value
         try:
             return self._rounded(formula, point)
-        except PrecisionError:
-            if error > UNSTEADY:
+        except PrecisionError as refusal:
+            if not is_large:
+                value, error = self._in_float64(formula, point)
+            if error > UNSTEADY and value.size:
                 raise PrecisionError(
-                    "float64 loses its digits, as near a singular matrix, and the matrices are too large for "
-                    "exact arithmetic."
+                    f"float64 loses its digits, and exact arithmetic fails: {refusal}"
                 ) from None
-        self.notes[f"In float64 the relative error is about {10 * error:.0e}."] = None
+            if error > UNSTEADY:
+                raise
+        self.notes[f"In float64 the relative error is about {10 * max(error, 1e-16):.0e}."] = None
         return value
 
     def _rounded(self, formula: sp.Basic, point: Point) -> Array:

@@ -258,7 +258,7 @@ class _Evaluating:
             found.swept,
             request.digits,
             {name: self.columns[name] for name in model.outputs if name in self.columns},
-            {**found.certified, **dict.fromkeys(own, True)} if request.digits else {},
+            {**found.certified, **dict.fromkeys(own, self.numbers.is_certified)} if request.digits else {},
             found.bounds,
             tuple(dict.fromkeys(notes)),
             {**found.unsigned, **unsigned} if request.digits else {},
