@@ -136,7 +136,8 @@ class _Normaliser(Walker[Normalised]):
                 *others, last = (label for label, kind in KINDS.items() if kind.has_limit)
                 raise InputError(
                     f"{part.name} is an arbitrary matrix, which has no limit. "
-                    f"Declare it as {', '.join(others)} or {last}."
+                    f"Declare it as {', '.join(others)} or {last}. For an exact value, take its sizes out of "
+                    "[sizes]."
                 )
             if not all(size.has(m.Size) for size in part.shape):
                 raise InputError(

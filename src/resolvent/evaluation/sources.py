@@ -15,6 +15,7 @@ from resolvent.derive.calculus.lowering import lower
 from resolvent.derive.kernel.stages import Kernel
 from resolvent.derive.language.errors import DivergenceError, InputError
 from resolvent.derive.language.expectation import Expectation
+from resolvent.derive.language.matrices import Matrix
 from resolvent.derive.language.model import Bindings, Model
 from resolvent.derive.language.steps import Step
 from resolvent.derive.language.time_limit import time_limit
@@ -107,6 +108,11 @@ def derived(model: Model, functions: Bindings, timeout: float | None) -> Derived
         if not model.outputs:
             raise InputError(
                 f'{model.origin}, [outputs]: there is nothing to compute. Add a line such as value = "...".'
+            )
+        if any(model.is_exact(x) and x.has(Matrix) for x in model.determining):
+            raise InputError(
+                f"{model.origin}: an exact matrix expression can stand in an output, but not in a system, a "
+                "recursion or an optimum. Write its closed form there, or for a limit declare its [sizes]."
             )
         for name in model.exact_outputs:
             raise InputError(

@@ -10,7 +10,7 @@ import sympy as sp
 from resolvent.checks.check import DERIVATION, Check
 from resolvent.checks.exact import Instance, Stated, check_exact, instances
 from resolvent.derive.language.errors import PrecisionError
-from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.model import Model, Parameter, Point
 from resolvent.derive.language.operators import BigO, Limit, Substitution
 from resolvent.derive.language.printing import text
 from resolvent.evaluation.exact.closing import Closed
@@ -25,9 +25,19 @@ WORK = 0.5
 _passed: WeakSet[Closed] = WeakSet()
 
 
+def _freed(model: Model) -> Model:
+    """With the unknowns as parameters, since a closed form holds at any value of them."""
+    free = (Parameter(unknown.symbol, unknown.domain) for unknown in model.unknowns)
+    bare = replace(model, unknowns=(), equations=(), potential=None, given=(), select="")
+    return replace(bare, parameters=(*model.parameters, *free))
+
+
 def closed_value(model: Model, closed: Closed, instance: Instance) -> object:
-    if closed.formulas.has(Limit, BigO, Substitution) or closed.formulas.free_symbols & model.determined:
-        raise PrecisionError("it holds a limit, a subs or an unknown")
+    if (
+        closed.formulas.has(Limit, BigO, Substitution)
+        or closed.formulas.free_symbols & _freed(model).determined
+    ):
+        raise PrecisionError("it holds a limit, a subs, a state or an optimum")
     numbers = Numbers(model, {name: GivenMatrix(x) for name, x in instance.matrices.items()})
     return numbers.floats(closed.case_at(instance.point).formula, instance.point)
 
@@ -43,7 +53,7 @@ def checks_of(
 ) -> Iterator[Check]:
     """One for each case."""
     try:
-        stated = Stated(model, closed.name)
+        stated = Stated(_freed(model), closed.name)
     except UnsupportedError as error:
         yield Check(f"{closed.name} as written", False, DERIVATION, f"Nothing was compared: {error}.")
         return
