@@ -10,6 +10,7 @@ Both results are then evaluated at the same matrices, and must agree.
 """
 
 import json
+import resource
 import subprocess
 import sys
 import time
@@ -20,7 +21,8 @@ import numpy as np
 
 SIZES = {"n": 3, "d": 2}
 SHAPES = {"A": "nn", "B": "nn", "X": "nn", "D": "nd", "G": "nd", "V": "dd", "u": "n", "y": "n", "a": "d"}
-SECONDS = 60
+# The CPU time of one process.
+SECONDS = 25
 
 
 def network(layers: int) -> str:
@@ -49,7 +51,7 @@ def values() -> dict[str, np.ndarray]:
     return {name: rng.integers(-8, 9, [SIZES[x] for x in shape]) / 8 for name, shape in SHAPES.items()}
 
 
-def by_resolvent(case: str) -> tuple[float, list[float]]:
+def by_resolvent(case: str) -> list[float]:
     import sympy as sp
     from flint import acb
 
@@ -59,6 +61,7 @@ def by_resolvent(case: str) -> tuple[float, list[float]]:
     from resolvent.derive.proofs.matrix_values import Instance, entries_of, evaluate_exactly
     from resolvent.reading.files import build_model
 
+    _ = sp.Symbol("x") + 1  # SymPy's first sum imports more of it.
     declared = {
         name: f"{'gaussian' if name == 'G' else 'matrix'}({', '.join((shape + '1')[:2])})"
         for name, shape in SHAPES.items()
@@ -66,19 +69,20 @@ def by_resolvent(case: str) -> tuple[float, list[float]]:
     stated = build_model({"matrices": declared, "definitions": {"f": CASES[case]}}, "case").matrices["f"]
     start = time.process_time()
     result = shortest(averaged(stated).formula if case.startswith("Mean") else differentiated(stated))
-    seconds = time.process_time() - start
+    print(time.process_time() - start, flush=True)
     matrices = {name: sp.ImmutableMatrix(x).applyfunc(sp.Rational) for name, x in values().items()}
     found = evaluate_exactly(result, Instance(SIZES, {}, matrices))
-    return seconds, [float(acb(x).real) for x in entries_of(found)]
+    return [float(acb(x).real) for x in entries_of(found)]
 
 
-def by_tensorgrad(case: str) -> tuple[float, list[float]]:
+def by_tensorgrad(case: str) -> list[float]:
     import sympy as sp
     import tensorgrad.functions as F
     import torch
     from tensorgrad import Delta, Derivative, Expectation, Variable
     from tensorgrad.extras.evaluate import evaluate
 
+    _ = sp.Symbol("x") + 1
     torch.set_default_dtype(torch.float64)
     sizes = {name: sp.Symbol(name) for name in SIZES}
     # A matrix has the edges i and j, and a column has i.
@@ -123,23 +127,23 @@ def by_tensorgrad(case: str) -> tuple[float, list[float]]:
     problem = dict(zip(CASES, stated, strict=True))[case]()
     start = time.process_time()
     result = problem.full_simplify(expand=False)
-    seconds = time.process_time() - start
+    print(time.process_time() - start, flush=True)
     given = {named[name]: torch.tensor(x, names=tuple("ij"[: x.ndim])) for name, x in values().items()}
     found = evaluate(result, given, {sizes[name]: size for name, size in SIZES.items()})
-    return seconds, found.align_to(*sorted(found.names)).rename(None).flatten().tolist()
+    return found.align_to(*sorted(found.names)).rename(None).flatten().tolist()
 
 
 def run(python: str, tool: str, case: str) -> tuple[str, list[float]]:
     # Without -O, tensorgrad spends time on checks of its own.
     command = [python, "-O", __file__, tool, case]
-    try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=SECONDS, check=False)
-    except subprocess.TimeoutExpired:
-        return f"stopped after {SECONDS} s", []
-    if done.returncode:
-        return f"failed: {done.stderr.splitlines()[-1][:80]}", []
-    seconds, entries = json.loads(done.stdout)
-    return f"{1000 * seconds:,.0f} ms", entries
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    if not lines:
+        return (
+            f"over {SECONDS} s" if done.returncode < 0 else f"failed: {done.stderr.splitlines()[-1][:80]}",
+            [],
+        )
+    return f"{1000 * lines[0]:,.0f} ms", lines[1] if lines[1:] else []
 
 
 def main(python: str) -> None:
@@ -147,11 +151,13 @@ def main(python: str) -> None:
     for case in CASES:
         (ours, x), (theirs, y) = run(sys.executable, "resolvent", case), run(python, "tensorgrad", case)
         gap = np.abs(np.subtract(x, y)).max() / np.abs(x).max() if x and y else np.nan
-        print(f"| {case} | {ours} | {theirs} | {gap:.0e}{' DISAGREE' * bool(gap > 1e-10)} |", flush=True)
+        compared = f"{gap:.0e}{' DISAGREE' * bool(gap > 1e-10)}" if x and y else "not compared"
+        print(f"| {case} | {ours} | {theirs} | {compared} |", flush=True)
 
 
 if __name__ == "__main__":
     if len(sys.argv) == 3:
+        resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
         print(json.dumps({"resolvent": by_resolvent, "tensorgrad": by_tensorgrad}[sys.argv[1]](sys.argv[2])))
     elif len(sys.argv) == 2:
         main(sys.argv[1])

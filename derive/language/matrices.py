@@ -6,6 +6,7 @@ matrix_operators.py. matrix_walker.py computes with expressions.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, ClassVar, NamedTuple, Self
@@ -319,7 +320,7 @@ class MatrixSum(Matrix):
 
     keeps_real = True
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         shape: Shape = self.args[0].shape
         return shape
@@ -334,7 +335,7 @@ class MatrixProduct(Matrix):
 
     keeps_real = True
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return self.args[0].shape[0], self.args[-1].shape[1]
 

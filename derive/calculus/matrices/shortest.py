@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 import sympy as sp
 
@@ -38,20 +39,20 @@ def _normal_forms(expression: sp.Basic) -> Iterator[sp.Basic]:
             yield algebra.field.shown(left.get("", algebra.field.zero))
 
 
+@lru_cache(maxsize=64)
 def shortest(expression: sp.Basic) -> sp.Basic:
     """An expression of the same value wherever this one is defined, which prints no longer.
 
     Some of its traces are those of language/spellings.py, which print as u.T @ v or as a norm.
     """
-    search = Search()
-    best = search(expression)
+    best = Search()(expression)
     if length(best) <= _LONGEST and best.has(*_RELATED):
         forms: list[sp.Basic] = []
         with suppress(BeyondMethod, WorkLimitError), work_limit(_WORK):
             forms.extend(_normal_forms(best))
         names = expression.atoms(m.Named)
         fitting = (x for x in forms if x.atoms(m.Named) <= names and length(x) <= 3 * length(best))
-        best = least([best, *map(search, fitting)])
+        best = least([best, *map(Search(), fitting)])
     if 2 * length(best) < length(expression) or len(text(best)) <= len(text(expression)):
         return best
     return expression

@@ -38,6 +38,7 @@ def _rules(body: sp.Basic, variable: sp.Basic) -> str:
 
 def _of_a_matrix(node: Derivative, result: m.Matrix) -> list[Step]:
     x, body = node.variable, differentiated(node.function)
+    node = node.func(shortest(body), x)
     if not body.has(x):
         return [Step(f"It does not depend on {x.name}.", (equal(node, result),))]
     taken = {leaf.name for leaf in (*node.atoms(m.Named), *node.free_symbols)}
@@ -46,17 +47,17 @@ def _of_a_matrix(node: Derivative, result: m.Matrix) -> list[Step]:
     with suppress(NoRuleError):
         variation = Variation({x: move})
         differential = variation.scalar(body) if isinstance(node, Gradient) else variation(body)
-        if length(differential) <= _LONGEST:
+        if max(length(differential), length(result)) <= _LONGEST:
             reason = f"The differential, as {x.name} moves by {name}{_rules(body, x)}."
             steps.append(Step(reason, (shortest(differential),)))
     if not isinstance(node, Gradient):
         reason = f"The Jacobian is the factor before {name}{'.T' * (x.shape[1] != 1)} in the differential."
         return [*steps, Step(reason, (equal(node, result),))]
     if steps and not isinstance(result, m.Zero):
-        front = result if x.is_symmetric or isinstance(result, m.Identity) else result.T
-        paired = b.times(front, move) if length(result) <= 3 else front @ move
-        collected = Form(paired) if x.shape[1] == 1 else m.Trace(paired)
-        steps.append(Step(f"By cyclic shifts and transposition, bring {name} to the end.", (collected,)))
+        paired = b.times(result if x.is_symmetric else shortest(result.T), move)
+        c, bare = m.unscaled(paired)
+        if (collected := c * (Form if x.shape[1] == 1 else m.Trace)(bare)) != steps[0].formulas[0]:
+            steps.append(Step(f"By cyclic shifts and transposition, bring {name} to the end.", (collected,)))
     reason = f"The gradient is the transpose of the factor before {name} in the differential."
     return [*steps, Step(conditions.convention(x) if x.is_symmetric else reason, (equal(node, result),))]
 

@@ -87,7 +87,7 @@ class Search:
                 return collected((tuple(map(turned, word[::-1])), c) for word, c in terms)
             case m.MatrixProduct():
                 factors = [self._factor(factor, opened) for factor in node.args]
-                if math.prod(map(len, factors)) > MOST_TERMS:
+                if math.prod(map(len, factors)) > (1 if self.words.is_late() else MOST_TERMS):
                     return self.terms(node, False)
                 return collected(
                     self.words.cancelled(

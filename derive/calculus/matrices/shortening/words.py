@@ -9,6 +9,7 @@ import sympy as sp
 from resolvent.derive.calculus.matrices import building as b
 from resolvent.derive.calculus.matrices.shortening.lengths import least, length
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language import work
 from resolvent.derive.language.matrix_kinds import Orthogonal
 from resolvent.derive.language.matrix_operators import Power
 from resolvent.derive.language.tensors import AsDiagonal
@@ -17,6 +18,8 @@ Word = tuple[m.Matrix, ...]
 Terms = dict[Word, sp.Expr]
 # Past so many terms, only the side that promises most is tried for a common factor.
 _BOTH_SIDES = 8
+# The work for each factor of a word, and that after which sums are left as they come.
+_FACTOR_WORK, _SEARCH_WORK = 1e-5, 0.4
 
 
 def as_term(matrix: m.Matrix) -> tuple[Word, sp.Expr]:
@@ -93,7 +96,14 @@ class Words:
         self.matrix, self.scalar = matrix, scalar
         # One order for the terms of each sum.
         self._spellings: dict[frozenset[object], m.Matrix] = {}
+        self._deadline, self._asked, self._is_late = work.done() + _SEARCH_WORK, 0, False
         self._sums: dict[tuple[object, ...], m.Matrix] = {}
+
+    def is_late(self) -> bool:
+        self._asked += 1
+        # Counting the work takes some.
+        self._is_late = self._is_late or (self._asked % 16 == 0 and work.done() > self._deadline)
+        return self._is_late
 
     def _joined(self, left: m.Matrix, right: m.Matrix) -> m.Matrix | None:
         """The product of two neighbours, if it is simpler."""
@@ -144,6 +154,7 @@ class Words:
 
     def cancelled(self, word: Word, c: sp.Expr) -> tuple[Word, sp.Expr]:
         """With inverses cancelled, and the 1 × 1 parts of the word moved into the coefficient."""
+        work.spend(_FACTOR_WORK * len(word))
         while c != 0 and (step := self._step(word)):
             word, c = step[0], c * step[1]
         return word, c
@@ -178,7 +189,7 @@ class Words:
         if not terms:
             return m.Zero(*shape)
         found = [self._plain(terms.items(), shape[0])]
-        if len(terms) == 1:
+        if len(terms) == 1 or self.is_late():
             return found[0]
         if (common := _common(list(terms.values()))) != 1:
             inside = self.summed({word: c / common for word, c in terms.items()}, shape)
@@ -199,6 +210,7 @@ class Words:
     def summed(self, terms: Terms, shape: m.Shape) -> m.Matrix:
         """The sum, with common scalars and common left and right factors taken out where that is shorter."""
         if (key := (shape, *terms.items())) not in self._sums:
+            work.spend(_FACTOR_WORK * sum(len(word) + 2 for word in terms))
             self._sums[key] = self._summed(terms, shape)
         return self._sums[key]
 
