@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from resolvent.derive.language import naming, printing
-from resolvent.derive.language.matrices import Matrix
+from resolvent.derive.language.matrices import ANY, Matrix
 from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.operators import BigO, Limit, Substitution, Total
 from resolvent.derive.language.sums import Series
@@ -56,8 +56,9 @@ def names_in(tree: Tree) -> set[str]:
 
 
 class _Notation:
-    def __init__(self, latex: bool) -> None:
-        self.latex = latex
+    def __init__(self, latex: bool, sized: bool = False) -> None:
+        # Under kron, vec or diag nothing else may tell the size of I.
+        self.latex, self.sized = latex, sized
 
     def __call__(self, tree: Tree, least: int = _SUM) -> str:
         text, level = self._printed(tree)
@@ -77,6 +78,11 @@ class _Notation:
     def _printed(self, tree: Tree) -> tuple[str, int]:
         parts, data = tree.parts, tree.data
         match tree.head:
+            case "kron" | "hadamard" | "vec" | "diag" if not self.sized:
+                return _Notation(self.latex, sized=True)._printed(tree)
+            case "identity" if self.sized and ANY not in tree.meaning.shape:
+                name, size = naming.constant("I", self.latex), self(parts[0])
+                return f"{name}_{{{size}}}" if self.latex else f"{name}({size})", _ATOM
             case "number" if isinstance(tree.meaning, Matrix):
                 return naming.constant("I", self.latex), _ATOM
             case "number":

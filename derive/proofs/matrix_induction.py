@@ -21,13 +21,14 @@ from resolvent.derive.language.matrix_operators import MatrixSeries, Power
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.sums import Series
+from resolvent.derive.language.tensors import TENSORS
 
 # The most first cases that are proved one by one, for sums that start empty, and the rounds for the step.
 MAX_CASES, STEP_ROUNDS = 3, 5
 # What has a value wherever its arguments have.
 _TOTAL = (
     *(sp.Add, sp.Mul, sp.Tuple, sp.Lambda, sp.exp, m.Trace, m.Determinant, m.Scaled, m.Transposed),
-    *(m.MatrixSum, m.MatrixProduct, m.Stack, m.PseudoInverse, MatrixSeries, Series),
+    *(m.MatrixSum, m.MatrixProduct, m.Stack, m.PseudoInverse, MatrixSeries, Series, *TENSORS),
 )
 
 

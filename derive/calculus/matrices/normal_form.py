@@ -67,8 +67,10 @@ def _steps(algebra: FunctionAlgebra, difference: sp.Basic, used: set[Rule], endi
     if algebra.facts:
         facts = tuple(equal(*fact) for fact in algebra.facts.items())
         blocks.append(Step("By the kinds of the matrices, and the eigenvalues of their functions:", facts))
+    # Rules have then been applied already, inside Kronecker or Hadamard products.
+    is_settled = difference == 0 or isinstance(difference, m.Zero)
     stages = [
-        Step("Expand the difference of the two sides.", (difference,)),
+        Step("Expand the difference of the two sides.", () if is_settled else (difference,)),
         Step(
             "By definition, each solved for its longest product:",
             tuple(shown(rule) for rule in rules if not rule.parents and not rule.reason),

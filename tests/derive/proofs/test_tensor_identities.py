@@ -1,10 +1,14 @@
 """Identities in kron, vec, hadamard and diag: true ones are proved, and the algebra proves no false one."""
 
+import random
+
 import pytest
-from random_tensors import agree, read, value
+import sympy as sp
+from random_tensors import agree, expression, read, value
 
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.steps import as_latex, as_text
+from resolvent.derive.language.tensors import Hadamard, Kronecker
 from resolvent.derive.proofs.matrix_identities import deduce
 
 ONES = "diag(I(n))"
@@ -136,6 +140,21 @@ TRUE = [
     "vec(stack([[u, X]])) = stack([[u], [vec(X)]])",
     "diag(stack([[u], [x]])) = stack([[diag(u), 0], [0, diag(x)]])",
     "kron(I(2), A) = stack([[A, 0], [0, A]])",
+    "tr(inv(kron(A, D) + c*I)) = tr(inv(kron(D, A) + c*I))",
+    "det(kron(A, D) + c*I) = det(kron(D, A) + c*I)",
+    "kron(sum(A^j, j, 0, p), D) = sum(kron(A^j, D), j, 0, p)",
+    "(I - kron(A, A)) @ sum(kron(A, A)^j, j, 0, p - 1) = I - kron(A^p, A^p)",
+    "kron(A, D) @ diag(z) @ kron(B, G) @ kron(C, G) = kron(A, D) @ diag(z) @ kron(B @ C, G @ G)",
+    "diag(u)^p = diag(entrywise(x^p, u))",
+    "expm(diag(u) + diag(v)) = expm(diag(u)) @ expm(diag(v))",
+    f"logdet(diag(u)) = {ONES}.T @ entrywise(log, u)",
+    "inv(diag(u) + c*I) = diag(entrywise(1/(x + c), u))",
+    "inv(hadamard(A, u @ v.T)) = hadamard(inv(A), entrywise(1/x, v @ u.T))",
+    f"diff({ONES}.T @ entrywise(log(1 + exp(x)), X @ y), y) = X.T @ entrywise(1/(1 + exp(-x)), X @ y)",
+    "entrywise(sin(x)^2, X) + entrywise(cos(x)^2, X) = diag(I(n)) @ diag(I(d)).T",
+    "A @ entrywise(tanh, -X) = -A @ entrywise(tanh, X)",
+    "entrywise(abs(x), kron(A, D)) = kron(entrywise(abs(x), A), entrywise(abs(x), D))",
+    f"entrywise(tanh, u @ {ONES}.T) = entrywise(tanh, u) @ {ONES}.T",
     "entrywise(x^2, X) = hadamard(X, X)",
     "entrywise((1 + x)^2, X) = diag(I(n)) @ diag(I(d)).T + 2*X + hadamard(X, X)",
     "entrywise(x^3, u @ v.T) = entrywise(x^3, u) @ entrywise(x^3, v).T",
@@ -161,7 +180,7 @@ FALSE = [
     "vec(X).T @ vec(Y) = tr(X @ Y)",
     "det(kron(A, D)) = det(A)^n*det(D)^d",
     "inv(kron(A, D) + c*I) = kron(inv(A + c*I), inv(D))",
-    "sqrt(kron(-P, -R)) = kron(sqrt(-P), sqrt(-R))",
+    "sqrt(kron((1j - 1)*P, (1j - 1)*R)) = kron(sqrt((1j - 1)*P), sqrt((1j - 1)*R))",
     "expm(kron(S, T)) = kron(expm(S), expm(T))",
     f"inv{SYLVESTER} @ vec(A @ X + X @ D.T) = vec(X)",
     "hadamard(A @ B, C) = A @ hadamard(B, C)",
@@ -171,6 +190,9 @@ FALSE = [
     "diag(diag(inv(A))) = inv(diag(diag(A)))",
     "entrywise(exp, diag(u)) = diag(entrywise(exp, u))",
     "entrywise(tanh, kron(A, D)) = kron(entrywise(tanh, A), entrywise(tanh, D))",
+    "tr(inv(kron(A, D) + kron(G, B))) = tr(inv(kron(D, A) + kron(G, B)))",
+    "entrywise(abs(x), X + Z) = entrywise(abs(x), X) + entrywise(abs(x), Z)",
+    "entrywise(abs(x), entrywise(exp, 1j*X)) = entrywise(exp, 1j*X)",
     "kron(A, I(2)) = stack([[A, 0], [0, A]])",
 ]
 
@@ -197,3 +219,41 @@ def test_a_false_identity_is_not_proved(claim):
 
 def test_the_logarithm_of_a_kronecker_product_is_known_only_in_its_real_part():
     assert deduce(*sides_of("logdet(kron(A, D)) = d*logdet(A) + n*logdet(D)")).real_part_only
+
+
+def test_the_steps_show_the_indices():
+    steps = as_text(deduce(*sides_of("kron(A, D) @ kron(B, G) = kron(A @ B, D @ G)")).steps)
+    assert "(kron(A, D) @ kron(B, G))[ij, kl] = A[i, a]*B[a, k]*D[j, b]*G[b, l]" in steps
+
+
+def respelt(node):
+    """The same value, with each Hadamard product, Kronecker product and trace written another way."""
+    if isinstance(node, m.Named) or not node.args:
+        return node
+    parts = list(map(respelt, node.args))
+    if isinstance(node, Hadamard):
+        return Hadamard(parts[1].T, parts[0].T).T
+    if isinstance(node, Kronecker):
+        a, b = parts
+        return Kronecker(a, m.Identity(b.shape[0])) @ Kronecker(m.Identity(a.shape[1]), b)
+    return m.Trace(parts[0].T) if isinstance(node, m.Trace) else node.func(*parts)
+
+
+@pytest.mark.slow
+def test_a_random_expression_equals_another_spelling_of_it():
+    cases = [drawn for seed in range(80) if value(drawn := expression(seed, 2), seed) is not None]
+    assert len(cases) > 60
+    assert [drawn for drawn in cases if not deduce(drawn, respelt(drawn))] == []
+
+
+@pytest.mark.slow
+def test_a_random_expression_with_two_factors_exchanged_is_not_proved_equal():
+    false = 0
+    for seed in range(30):
+        drawn = expression(seed, 1)
+        for node in random.Random(seed).sample([*sp.ordered(drawn.atoms(Kronecker))], drawn.has(Kronecker)):
+            slip = drawn.xreplace({node: Kronecker(node.right, node.left)})
+            if None not in (sides := [value(drawn, seed), value(slip, seed)]) and not agree(*sides):
+                false += 1
+                assert deduce(drawn, slip) is None
+    assert false >= 5

@@ -17,12 +17,14 @@ from resolvent.derive.calculus.matrices.rewriting import Polynomial, Rule, colle
 from resolvent.derive.calculus.matrices.tensors.contraction import contracted
 from resolvent.derive.calculus.matrices.tensors.diagonals import entrywise_product, is_diagonal
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.matrix_operators import Power
 from resolvent.derive.language.tensors import TENSORS, AsDiagonal, DiagonalOf, Hadamard, Kronecker, Vectorised
 
 # The most products that one proof contracts in search of rules.
 MAX_PRODUCTS = 300
 CONTRACTED = "Contract the indices of these products:"
 LIFTED = "A rule still holds inside a Kronecker product with I:"
+_FUNCTIONS = (m.Inverse, m.PseudoInverse, m.SquareRoot, m.Spectral, Power)
 
 
 class _Lift(NamedTuple):
@@ -110,6 +112,9 @@ class TensorAlgebra(DeterminantLaws):
         return super().transposed(p)
 
     def _expanded(self, node: m.Matrix) -> Polynomial:
+        is_function = isinstance(node, _FUNCTIONS) and node.has(Kronecker)
+        if is_function and isinstance(m.unscaled(apart := contracted(node))[1], Kronecker):
+            return self(apart)
         if not isinstance(node, TENSORS):
             return super()._expanded(node)
         if isinstance(node, Hadamard):
@@ -184,13 +189,13 @@ class TensorAlgebra(DeterminantLaws):
             self.rewriting.rules_for_scalars |= used
 
     def relate_tensors(self, difference: Polynomial) -> None:
-        """Add the rules that contraction gives for pairs of letters, for traces, and for what is left."""
+        """Add the rules that contraction gives for pairs of letters, for traces, and for these words."""
         if not any(letter.matrix.has(*TENSORS) for letter in self.letters.values()):
             return
         self._lift_rules()
         for pair in filter(self._may_contract, map("".join, product(self._paired(), repeat=2))):
             self._contract_word(pair)
-        for word in self.reduced(difference, set()):
+        for word in [*difference, *self.reduced(difference, set())]:
             self._contract_word(word)
         for word, atom in list(self.traces.items()):
             if self.spelt(word).has(*TENSORS):

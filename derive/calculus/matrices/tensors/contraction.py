@@ -76,15 +76,25 @@ class Contraction(Walker[list[Network]]):
     def _by_parts(self, node: sp.Basic) -> sp.Basic:
         if isinstance(node, m.Named) or not node.has(*self._opened):
             return node
+        if isinstance(node, m.MatrixProduct):
+            return m.product(self._by_runs(node.args))
         parts = [self.written(part) for part in node.args]
         match node:
             case m.Scaled():
                 return m.scaled(*parts)
             case m.MatrixSum():
                 return m.total(parts)
-            case m.MatrixProduct():
-                return m.product(parts)
         return node.func(*parts)
+
+    def _by_runs(self, factors: Sequence[m.Matrix]) -> list[m.Matrix]:
+        """The factors of a product, with each run of neighbours contracted while it has an expression."""
+        runs = [self.written(factors[0])]
+        for factor in factors[1:]:
+            try:
+                runs[-1] = self._whole(runs[-1] @ factor)
+            except BeyondMethod:
+                runs.append(self.written(factor))
+        return runs
 
     def _whole(self, node: sp.Basic) -> sp.Basic:
         match node:
@@ -144,8 +154,6 @@ class Contraction(Walker[list[Network]]):
         inside = self.written(node.matrix)
         if isinstance(node, m.Inverse) and (inverse := inverse_of_product(inside)) is not None:
             return inverse
-        if isinstance(node, m.Spectral) and isinstance(inside, AsDiagonal) and self.thorough:
-            return AsDiagonal(m.Entrywise(node.function, inside.matrix))
         return function_of_kronecker(node, self(node.matrix)) if node.matrix.has(*TENSORS) else None
 
 

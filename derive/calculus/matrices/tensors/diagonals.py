@@ -31,6 +31,12 @@ def ones_column(size: sp.Expr) -> m.Matrix:
     return DiagonalOf(m.Identity(size))
 
 
+def is_ones(matrix: m.Matrix) -> bool:
+    """Whether it is the column of ones, the row, or their product."""
+    column, row = ones_column(matrix.shape[0]), ones_column(matrix.shape[1]).T
+    return matrix in (column, row, m.MatrixProduct(column, row))
+
+
 def on_diagonal(column: m.Matrix) -> m.Matrix:
     """diag(column), which is M itself for the diagonal of a diagonal M."""
     if isinstance(column, DiagonalOf) and is_diagonal(column.matrix):

@@ -1,16 +1,32 @@
 """The contracted forms of a statement, with the steps that lead to them."""
 
+from contextlib import suppress
+
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.block_forms import MAX_BLOCKS
 from resolvent.derive.calculus.matrices.tensors.contraction import contracted
+from resolvent.derive.calculus.matrices.tensors.diagonals import spelling
+from resolvent.derive.calculus.matrices.tensors.entries import entry_by_entry, in_indices
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.errors import BeyondMethod
+from resolvent.derive.language.matrix_operators import Power
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.tensors import TENSORS, AsDiagonal, DiagonalOf, Hadamard, Kronecker, Vectorised
 
-_CONTRACT = "Write the products in indices, and contract them. kron and vec only group indices."
-_ENTRYWISE = "A sum or product under entrywise is a sum or Hadamard product of matrices."
+_INDICES = "Write out the entries, with a sum over each index that is not on the left."
+_GROUPS = " In a group of indices, the last runs fastest."
+_CONTRACT = "Multiply out, and contract the indices of each term."
+_FACTS: dict[tuple[type, ...], str] = {
+    (m.Entrywise,): "A sum or product under entrywise is a sum or Hadamard product of matrices.",
+    (m.Inverse, m.PseudoInverse, Power): "Inverses and powers go factor by factor, as products do.",
+    (m.Determinant, m.LogDeterminant, m.SquareRoot, m.Spectral): (
+        "The eigenvalues of a Kronecker product are the products of those of its factors."
+    ),
+}
+_ENTRY_BY_ENTRY = "Entry by entry, this is an identity between numbers."
+_EXCHANGE = "One permutation of the rows and columns exchanges the factors, and keeps the eigenvalues."
 _BLOCKS = "Take kron, vec, hadamard and diag block by block."
 
 
@@ -46,8 +62,47 @@ def _changes(reason: str, before: sp.Tuple, after: sp.Tuple) -> list[Step]:
 
 def _contraction(sides: sp.Tuple) -> tuple[sp.Tuple, list[Step]]:
     after = contracted(sides, thorough=True)
-    reasons = [_ENTRYWISE] * sides.has(m.Entrywise) + [_CONTRACT]
-    return after, _changes(" ".join(reasons), sides, after)
+    changed = [old for old, new in zip(sides, after, strict=True) if old != new]
+    entries = tuple(entry for side in changed if (entry := in_indices(side, sides)) is not None)
+    reasons = [reason for kinds, reason in _FACTS.items() if _meets(sp.Tuple(*changed), kinds)]
+    if len(entries) == len(changed):
+        reasons = ["Read these as products of matrices."]
+    elif not reasons or entries:
+        reasons.insert(0, _CONTRACT)
+    opening = Step(_INDICES + _GROUPS * sides.has(Kronecker, Vectorised), entries)
+    return after, [opening] * bool(entries) + _changes(" ".join(reasons), sides, after)
+
+
+def _meets(formula: sp.Basic, kinds: tuple[type, ...]) -> bool:
+    """Whether contraction takes a node of these kinds apart."""
+    return any(not isinstance(contracted(node, thorough=True), type(node)) for node in formula.atoms(*kinds))
+
+
+def _exchanged(node: m.Functional) -> sp.Expr:
+    """With the factors of its Kronecker products exchanged, if one permutation does that to them all."""
+    shapes = set()
+
+    def exchanged(matrix: m.Matrix) -> m.Matrix:
+        if isinstance(matrix, Kronecker):
+            shapes.add((matrix.left.shape, matrix.right.shape))
+            return Kronecker(matrix.right, matrix.left)
+        if isinstance(matrix, m.MatrixSum | m.MatrixProduct):
+            return matrix.func(*map(exchanged, matrix.args))
+        if isinstance(matrix, m.Scaled | m.Transposed | m.Inverse | m.SquareRoot | m.Spectral | Power):
+            return matrix.func(*matrix.args[:-1], exchanged(matrix.matrix))
+        if not isinstance(matrix, m.Identity):
+            raise BeyondMethod
+        return matrix
+
+    with suppress(BeyondMethod):
+        other = exchanged(node.matrix)
+        if len(shapes) == 1 and all(rows == columns for rows, columns in shapes.pop()):
+            return node.func(min(node.matrix, other, key=_factors))
+    return node
+
+
+def _factors(matrix: m.Matrix) -> list[tuple[int, str]]:
+    return sorted(map(spelling, matrix.atoms(Kronecker)))
 
 
 def _cleared(sides: sp.Tuple) -> tuple[sp.Tuple, list[Step]] | None:
@@ -71,10 +126,17 @@ def _cleared(sides: sp.Tuple) -> tuple[sp.Tuple, list[Step]] | None:
 def contracted_forms(sides: sp.Tuple) -> dict[sp.Tuple, list[Step]]:
     """Pairs of sides that equal these, in the order in which a proof should try them."""
     forms: dict[sp.Tuple, list[Step]] = {} if sides.has(*TENSORS) else {sides: []}
+    if sides.has(m.Entrywise) and (identity := entry_by_entry(*sides)) is not None:
+        return {sp.Tuple(sides[1], sides[1]): [Step(_ENTRY_BY_ENTRY, (identity,))]}
     after, steps = _contraction(sides)
-    if after[0] != after[1] and (cleared := _cleared(after)):
-        last, ending = _contraction(cleared[0])
-        forms[last] = steps + cleared[1] + ending
+    exchanged = after.xreplace({node: _exchanged(node) for node in after.atoms(m.Functional)})
+    if len(exchanged.atoms(m.Functional)) < len(after.atoms(m.Functional)):
+        forms[exchanged] = steps + _changes(_EXCHANGE, after, exchanged)
+    is_inverted = after[0] != after[1] and any(node.has(*TENSORS) for node in after.atoms(m.Inverse))
+    for start, opening in ((sides, []), (after, steps)) if is_inverted else ():
+        if cleared := _cleared(start):
+            last, ending = _contraction(cleared[0])
+            forms.setdefault(last, opening + cleared[1] + ending)
     forms.setdefault(after, steps)
     blocks = (
         sides.replace(lambda node: isinstance(node, TENSORS), _blockwise) if sides.has(m.Stack) else sides

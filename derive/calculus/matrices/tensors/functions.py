@@ -10,9 +10,9 @@ from functools import reduce
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.gradients.activations import in_partial_fractions
-from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum
+from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum, is_real
 from resolvent.derive.calculus.matrices.products import is_symmetric
-from resolvent.derive.calculus.matrices.tensors.diagonals import is_diagonal, ones_column
+from resolvent.derive.calculus.matrices.tensors.diagonals import is_diagonal, is_ones, ones_column
 from resolvent.derive.calculus.matrices.tensors.factorisation import kronecker_factors, kronecker_summands
 from resolvent.derive.calculus.matrices.tensors.networks import Network
 from resolvent.derive.language import matrices as m
@@ -78,6 +78,40 @@ def function_of_kronecker(node: m.Unary, terms: Sequence[Network]) -> m.Matrix |
     return Kronecker(*(p if _is_identity(p) else type(node)(*node.args[:-1], p) for p in pair))
 
 
+def _is_repeated(matrix: m.Matrix) -> bool:
+    """Whether it only repeats the entries of one of its two factors."""
+    return sum(map(is_ones, matrix.args)) == 1
+
+
+def _on_parts(function: sp.Lambda, matrix: m.Matrix) -> m.Matrix | None:
+    """The entrywise function of the matrix, in functions of its parts."""
+    (x,), body = function.variables, function.expr
+
+    def of(part: m.Matrix, argument: sp.Expr = x) -> m.Matrix:
+        return m.Entrywise(sp.Lambda(x, body.xreplace({x: argument})), part)
+
+    if isinstance(matrix, m.MatrixProduct):
+        cut = next((k for k, factor in enumerate(matrix.args) if k and factor.shape[0] == 1), 0)
+        matrix = Kronecker(m.product(matrix.args[:cut]), m.product(matrix.args[cut:])) if cut else matrix
+    is_multiplicative = body in (abs(x), sp.sign(x)) or (
+        body.is_Pow and body.base == x and body.exp.is_integer
+    )
+    match matrix:
+        case m.Transposed() | Vectorised() if 1 not in matrix.matrix.shape:
+            return type(matrix)(of(matrix.matrix))
+        case m.Scaled() if matrix.scalar.is_real and not matrix.scalar.has(m.Functional):
+            return of(matrix.matrix, matrix.scalar * x)
+        case m.Entrywise() if not matrix.function.has(m.Mapped) and matrix.function(x).is_real:
+            return of(matrix.matrix, matrix.function(x))
+        case m.MatrixSum() if _is_exponential(function):
+            return reduce(Hadamard, map(of, matrix.args))
+        case Kronecker() | Hadamard() if is_multiplicative or _is_repeated(matrix):
+            return type(matrix)(*(part if is_ones(part) else of(part) for part in matrix.args))
+    if matrix.shape[0] == 1 != matrix.shape[1]:
+        return of(matrix.T).T
+    return None
+
+
 def entrywise_parts(node: m.Entrywise) -> m.Matrix:
     """With the sums and products in its function as sums and Hadamard products of matrices."""
     (x,), body, matrix = node.function.variables, node.function.expr, node.matrix
@@ -88,8 +122,6 @@ def entrywise_parts(node: m.Entrywise) -> m.Matrix:
     if body.has(m.Mapped):
         # A trace in the formula binds the same variable again.
         return node
-    if isinstance(matrix, m.Scaled) and matrix.scalar.is_Rational and matrix.scalar < 0:
-        return of(body.xreplace({x: -x}), -matrix)
     body = in_partial_fractions(body, x)
     if not body.has(x):
         return m.scaled(body, ones_column(node.shape[0]) @ ones_column(node.shape[1]).T)
@@ -101,10 +133,14 @@ def entrywise_parts(node: m.Entrywise) -> m.Matrix:
         return reduce(Hadamard, map(of, body.args))
     if body.is_Pow and body.exp.is_Integer and 1 < abs(body.exp) <= MAX_ENTRYWISE_POWER:
         return reduce(Hadamard, [of(body.base ** sp.sign(body.exp))] * abs(int(body.exp)))
-    if isinstance(matrix, m.Transposed | Vectorised):
-        return type(matrix)(of(body, matrix.matrix))
-    if _is_exponential(node.function) and isinstance(matrix, m.MatrixSum):
-        return reduce(Hadamard, (of(body, term) for term in matrix.args))
-    if body == 1 / x and matrix.shape[1] == 1:
-        return DiagonalOf(m.Inverse(AsDiagonal(matrix)))
-    return of(body)
+    # The function's variable is real, and SymPy simplifies on that account.
+    if not is_real(matrix):
+        return of(body)
+    if (inner := _on_parts(sp.Lambda(x, body), matrix)) is not None:
+        return inner
+    if matrix.shape[1] != 1 or matrix.shape[0] == 1:
+        return of(body)
+    # As a function of a diagonal matrix, it obeys the laws of inverses, powers and exponentials.
+    if body.is_Pow and body.exp == -1:
+        return DiagonalOf(m.Inverse(AsDiagonal(of(body.base))))
+    return DiagonalOf(m.Spectral(sp.Lambda(x, body), AsDiagonal(matrix)))

@@ -74,7 +74,7 @@ def rules_of(matrix):
 @pytest.mark.slow
 def test_every_rule_of_the_tensor_letters_is_true():
     checked = 0
-    for seed, drawn, _ in defined(range(60), 2):
+    for seed, drawn, _ in defined(range(90), 2):
         for lhs, rhs in rules_of(drawn if isinstance(drawn, m.Matrix) else drawn.matrix):
             if None not in (sides := [value(lhs, seed), value(rhs, seed)]):
                 assert agree(*sides), (lhs, rhs)
