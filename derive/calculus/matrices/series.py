@@ -9,9 +9,10 @@ from resolvent.derive.calculus.matrices.exponents import is_at_least_zero
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.matrix_operators import MatrixSeries, Power
+from resolvent.derive.language.operators import Binder
 from resolvent.derive.language.sums import Series
 
-MAX_TERMS = 32
+MAX_TERMS, MAX_DEGREE = 32, 8
 
 
 def parts_of(node: MatrixSeries | Series) -> tuple[sp.Basic, sp.Symbol, sp.Expr, sp.Expr]:
@@ -65,6 +66,14 @@ def _spare(factor: m.Matrix, node: MatrixSeries) -> tuple[m.Matrix, list[m.Matri
     return factor, []
 
 
+def _of_scalars(term: sp.Expr, j: sp.Symbol, low: sp.Expr, high: sp.Expr) -> sp.Expr:
+    """In closed form, for a polynomial in j between ends that cannot cross."""
+    is_plain = not term.has(m.Functional, Binder) and term.is_polynomial(j)
+    if is_plain and sp.degree(term, j) <= MAX_DEGREE and is_at_least_zero(sp.expand(high - low + 1)):
+        return sp.factor(sp.summation(term, (j, low, high)))
+    return Series(sp.Lambda(j, term), low, high)
+
+
 def _linear(node: MatrixSeries) -> m.Matrix:
     """A sum for each product in the term, with the factors that do not vary outside it."""
     term, j, low, high = parts_of(node)
@@ -73,9 +82,7 @@ def _linear(node: MatrixSeries) -> m.Matrix:
         constant, c = c.as_independent(j, as_Add=False)
         places = [i for i, factor in enumerate(factors) if factor.has(j)]
         if not places:
-            count = high - low + 1
-            is_counted = c == 1 and is_at_least_zero(count)
-            sums.append(constant * (count if is_counted else _summed(c, j, low, high)) * m.product(factors))
+            sums.append(constant * _of_scalars(c, j, low, high) * m.product(factors))
             continue
         start, end = places[0], places[-1] + 1
         inside = factors[start:end]
@@ -94,7 +101,7 @@ def _written_out(node: MatrixSeries | Series) -> sp.Basic:
     if count.is_Integer and count <= MAX_TERMS:
         return _added([term.xreplace({j: low + i}) for i in range(count)], node)
     if not isinstance(node, MatrixSeries):
-        return node
+        return _of_scalars(term, j, low, high)
     term = flattened(term)
     backwards = term.xreplace({j: low + high - j})
     # Of two directions that are as simple, take the one in which the first power rises.
