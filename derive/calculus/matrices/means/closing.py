@@ -28,6 +28,8 @@ from resolvent.derive.language.steps import Step, equal
 
 # A longer expansion is left out of the steps.
 _SHOWN_TERMS = 12
+# A longer sum of networks has its like terms joined already, and is slow to factor.
+_COLLECTED_TERMS = 100
 
 
 @dataclass(frozen=True)
@@ -167,7 +169,8 @@ class _Closing:
         with suppress(BeyondMethod):
             return self._by_monomials(node, contracted(body))
         with suppress(BeyondMethod):
-            found = collected(paired_edges(body, variables))
+            found = paired_edges(body, variables)
+            found = collected(found) if len(m.terms(found)) <= _COLLECTED_TERMS else found
             self.steps.append(Step(" ".join(map(_pairing_reason, variables)), (equal(node, found),)))
             return found
         if isinstance(blocks := with_stacks_merged(body), m.Stack):

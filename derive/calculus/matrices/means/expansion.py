@@ -55,6 +55,8 @@ class Expansion(Walker[Sum]):
         # For each inverted Gaussian matrix, the letter T, itself or its transpose, that has no fewer rows.
         self.tall: dict[m.Named, str] = {}
         self._plain: dict[str, m.Named] = {}
+        # Beside a random stack, the fixed ones are taken apart too.
+        self._has_blocks = False
         for variable in self.alphabet.variables:
             letter = self.alphabet.letter(variable)
             self._plain |= {letter: variable, self.alphabet.turned[letter]: variable}
@@ -64,6 +66,7 @@ class Expansion(Walker[Sum]):
 
     def expanded(self, body: sp.Basic) -> Sum:
         """Each coefficient is read once more, since two roots in it may have made a whole power."""
+        self._has_blocks = any(map(self._is_random, body.atoms(m.Stack)))
         parts = (
             self.times(self(c), {monomial: ONE}) if self._is_random(c) else {monomial: c}
             for monomial, c in self(body).items()
@@ -246,7 +249,7 @@ class Expansion(Walker[Sum]):
                 return inverse or self._whole(flattened(node))
             case m.SquareRoot():
                 return self._root(node)
-            case m.Stack() if self.opens or self._is_random(node):
+            case m.Stack() if self.opens or self._has_blocks or self._is_random(node):
                 return self._stack(node)
             case Hadamard() if node.shape[1] == 1 and sum(map(self._is_random, node.args)) == 1:
                 fixed, moving = sorted(node.args, key=self._is_random)

@@ -19,6 +19,8 @@ from resolvent.derive.language.matrix_operators import Mean
 
 MAX_TERMS = 6000
 MAX_DEGREE = 24
+# The products that one mean may pass through on its way.
+MAX_PRODUCTS = 20_000
 
 Word = tuple[str, ...]
 # A letter, with its row and column indices. Each index stands twice, but for the two free ones.
@@ -78,6 +80,7 @@ class Alphabet:
         self._names: dict[m.Matrix, str] = {}
         self._closed: dict[Word, list[Word] | None] = {}
         self._shown: dict[Word, sp.Expr] = {}
+        self._products = 0.0
 
     def _named(self, matrix: m.Matrix) -> str:
         if matrix not in self._names:
@@ -203,9 +206,18 @@ class Alphabet:
             factors += [(letter, indices[i], indices[i + 1]) for i, letter in enumerate(word)]
         return factors
 
+    def spend(self, products: float) -> None:
+        work.spend(5e-5 * products)
+        self._products += products
+        if self._products > MAX_PRODUCTS:
+            raise TooLargeError(
+                f"this mean passes through more than {MAX_PRODUCTS} products, which is the limit for an exact "
+                "mean. Lower its degree, or put fewer different matrices between the random ones."
+            )
+
     def read(self, factors: Sequence[Factor]) -> Monomial | None:
         """The monomial with this wiring."""
-        work.spend(4e-6 * len(factors))
+        self.spend(1)
         at: dict[int, list[int]] = defaultdict(list)
         for place, (_, i, j) in enumerate(factors):
             at[i].append(place)

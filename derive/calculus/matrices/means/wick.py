@@ -16,8 +16,8 @@ from resolvent.derive.calculus.matrices.means.monomials import (
 )
 from resolvent.derive.language import matrices as m
 
-# The products that one mean may pass through.
-_MAX_PRODUCTS = 4 * MAX_TERMS
+# The cost of adding up one term, as a share of that of a new product.
+_PER_TERM = 0.02
 
 
 def check_degree(degree: int, variable: m.Named) -> None:
@@ -56,9 +56,10 @@ class _Pairings:
         if monomial not in self.known:
             found = Counter()
             for smaller, count in Counter(filter(None, self._paired(monomial))).items():
-                for x, k in self(smaller).items():
+                for x, k in (terms := self(smaller)).items():
                     found[x] += count * k
-                if len(found) > MAX_TERMS or len(self.known) > _MAX_PRODUCTS:
+                self.alphabet.spend(_PER_TERM * len(terms))
+                if len(found) > MAX_TERMS:
                     raise too_many_terms()
             self.known[monomial] = found
         return self.known[monomial]

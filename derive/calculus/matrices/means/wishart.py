@@ -18,6 +18,8 @@ from resolvent.derive.language.matrix_kinds import Arbitrary
 
 MAX_INVERSES = 4
 MAX_LOOSE = 6
+# The cost of factoring one coefficient, in products.
+_PER_FACTORING = 200
 
 Pairing = tuple[tuple[int, int], ...]
 _Z, _ROWS = sp.Dummy("z"), sp.Dummy("n")
@@ -84,6 +86,7 @@ class Wishart:
         self.rows, self.columns = alphabet.shapes[self.tall]
         self.delta = alphabet.identity(self.columns)
         self._known: dict[Monomial, Sum] = {}
+        self._symbols: dict[sp.Expr, sp.Dummy] = {}
         alphabet.relate({(self.wide, self.tall): (self.gram,)})
 
     def _exponent(self, letter: str) -> int:
@@ -121,6 +124,10 @@ class Wishart:
         if order and not any(map(sp.cancel, self.alphabet.collected(leading[order]).values())):
             raise BeyondMethod  # The leading terms cancel, so the mean may exist at more sizes.
         return order
+
+    def _named(self, weight: sp.Expr) -> sp.Dummy:
+        """A symbol for it, so that the coefficients stay polynomials until the end."""
+        return self._symbols.setdefault(weight, sp.Dummy())
 
     def _rotated(self, monomial: Monomial) -> Iterator[tuple[Monomial | None, sp.Expr]]:
         factors, own = self.alphabet.wiring(monomial), (self.tall, self.wide)
@@ -167,7 +174,7 @@ class Wishart:
                 f"and the limit for an exact mean is {MAX_INVERSES}."
             )
         at, scale = {_Z: self.columns + 1 - _ROWS}, (-self.variable.variance) ** -k
-        weights = {loops: scale * w.xreplace(at) for loops, w in _weights(k).items()}
+        weights = {loops: self._named(scale * w.xreplace(at)) for loops, w in _weights(k).items()}
         for pairing in (every := list(pairings(range(2 * k)))):
             joined = [(self.delta, ends[a], ends[b]) for a, b in pairing]
             yield self.alphabet.read(rest + joined), weights[_loops(every[0], pairing)]
@@ -182,18 +189,26 @@ class Wishart:
                 found = self._linear(self.alphabet.collected(lower))
             else:
                 found = self.alphabet.collected(self._of_inverses(factors))
-            self._known[monomial] = {x: sp.factor(c) for x, c in found.items()}
+            self._known[monomial] = found
         return self._known[monomial]
 
     def _linear(self, total: Sum) -> Sum:
-        return self.alphabet.collected(
-            (x, c * w) for y, c in total.items() for x, w in self._of_grams(y).items()
-        )
+        terms = []
+        for y, c in total.items():
+            found = self._of_grams(y)
+            self.alphabet.spend(len(found))
+            terms += [(x, c * part) for x, w in found.items() for part in sp.Add.make_args(w)]
+        return self.alphabet.collected(terms)
 
     def mean(self, total: Sum) -> Sum:
         """n is a symbol until the end, since a pole of one term may cancel in the sum."""
         rotated = self.alphabet.collected((x, c * w) for y, c in total.items() for x, w in self._rotated(y))
-        found = {x: sp.factor(c).xreplace({_ROWS: self.rows}) for x, c in self._linear(rotated).items()}
+        closed, weights = self._linear(rotated), {symbol: w for w, symbol in self._symbols.items()}
+        self.alphabet.spend(_PER_FACTORING * len(set(closed.values())))
+        values = {
+            c: sp.factor(c.xreplace(weights)).xreplace({_ROWS: self.rows}) for c in set(closed.values())
+        }
+        found = {x: values[c] for x, c in closed.items()}
         if any(c.has(sp.zoo, sp.nan) for c in found.values()):
             raise BeyondMethod
         return found

@@ -43,7 +43,10 @@ def _stacked(alphabet: Alphabet, terms: dict[Word, sp.Expr], shape: m.Shape) -> 
     """The sum as a stack, if each term lies in one block."""
     cells: dict[tuple[int, int], dict[Word, sp.Expr]] = defaultdict(dict)
     layouts = set()
+    whole = alphabet.identity(shape[0])
     for word, c in terms.items():
+        if word == (whole,):
+            continue
         heights, i = alphabet.columns.get(word[0], (shape[:1], 0))
         widths, j = alphabet.columns.get(alphabet.turned[word[-1]], (shape[1:], 0))
         inside = word[bool(heights[1:]) : len(word) - bool(widths[1:])]
@@ -51,6 +54,11 @@ def _stacked(alphabet: Alphabet, terms: dict[Word, sp.Expr], shape: m.Shape) -> 
         layouts.add((heights, widths))
     if len(layouts) != 1 or len(heights + widths) == 2:
         return None
+    if (whole,) in terms:
+        if heights != widths:
+            return None
+        for i, one in enumerate(map(alphabet.identity, heights)):
+            cells[i, i][(one,)] = cells[i, i].get((one,), 0) + terms[(whole,)]
     rows = (
         (_matrix(alphabet, cells[i, j], (h, w)) for j, w in enumerate(widths)) for i, h in enumerate(heights)
     )

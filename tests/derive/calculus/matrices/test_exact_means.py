@@ -121,6 +121,7 @@ def drawn(rng, arrays, rows, columns, depth, with_tensors):
     return f"({s} @ {t})", p @ q
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_tensors", [False, True])
 def test_random_polynomials_have_the_means_of_their_entries(with_tensors):
     rng, telling = random.Random(17), 0
@@ -168,6 +169,8 @@ def test_a_claim_of_degree_eight_is_compared_in_one_spelling():
         ("E((x.T @ A @ x)^2, x) - E(x.T @ A @ x, x)^2", "tr(A**2) + tr(A @ A.T)"),
         ("E(E(X @ Z @ Z.T @ X.T, Z), X)", "4*d**2*I"),
         ("E(diff(norm(X @ b - e)^2, b), [X, e])", "8*n*b"),
+        ("E(stack([[W, A], [A, W]]) + I, W)", "stack([[I, A], [A, I]])"),
+        ("E(stack([[W, x], [x.T, I(1)]]) @ stack([[A], [b.T]]), [W, x])", "stack([[0], [b.T]])"),
         ("E(det(U.T @ U), U)", "720"),
         ("E(entrywise(x^4, x), x)", "3*diag(I(d))"),
         ("E(inv(X.T @ X + a*I) @ (X.T @ X + a*I), X)", "I"),
@@ -297,6 +300,7 @@ def test_other_means_stay(source):
     [
         ("tr(W^26)", "degree 26 in W"),
         (" @ ".join(f"W @ A{k}" for k in range(12)), "6000 terms"),
+        (" @ ".join(f"{G} @ A{k} @ X.T @ X @ A{k + 4}" for k in range(4)), "20000 products"),
         (f"tr({G}^5)", "degree 5 in inv"),
         ("entrywise(x^6, W @ W)", "pairings"),
     ],
