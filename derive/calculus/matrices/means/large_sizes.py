@@ -156,8 +156,8 @@ class _Dropping:
         apart, bare = self.bare(formula, is_apart=True), self.bare(formula)
         if self._order(apart, formula) > 0:
             raise InputError(
-                f"{text(formula)} has terms that grow with the size, and a mean with no closed form, of which "
-                "only the leading order is known. If they cancel, as in a variance, what is left is not "
+                f"{text(formula)} has terms that grow with the size, and a mean with no closed form, of "
+                "which only the leading order is known. If they cancel, as in a variance, what is left is not "
                 f"derived. Otherwise divide by a size. {_AT_FINITE_SIZES}"
             )
         if holds_vectors(apart):

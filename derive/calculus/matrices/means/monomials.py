@@ -211,8 +211,8 @@ class Alphabet:
         self._products += products
         if self._products > MAX_PRODUCTS:
             raise TooLargeError(
-                f"this mean passes through more than {MAX_PRODUCTS} products, which is the limit for an exact "
-                "mean. Lower its degree, or put fewer different matrices between the random ones."
+                f"this mean passes through more than {MAX_PRODUCTS} products, which is the limit for an "
+                "exact mean. Lower its degree, or put fewer different matrices between the random ones."
             )
 
     def read(self, factors: Sequence[Factor]) -> Monomial | None:
