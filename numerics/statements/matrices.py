@@ -281,7 +281,7 @@ class Sample:
                 )
             case "spectral":
                 return self._spectral(node)
-            case "terms":
+            case "terms" | "series" if all(np.isfinite(self(end)) for end in node.parts[1:]):
                 low, high = map(self._count, node.parts[1:])
                 terms = (
                     node.parts[0].substituted({node.data[0][0]: as_node(k)}) for k in range(low, high + 1)

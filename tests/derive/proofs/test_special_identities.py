@@ -110,7 +110,7 @@ def test_a_proof_lists_what_it_takes_to_be_invertible(claim, invertible):
     ("claim", "reason"),
     [
         ("pinv(D.T @ D) = pinv(D) @ pinv(D).T", "Penrose"),
-        ("(I - A) @ sum(A^j, j, 0, k - 1) = I - A^k", "By induction on k"),
+        ("sum(A^j @ (A - B) @ B^(k - 1 - j), j, 0, k - 1) = A^k - B^k", "By induction on k"),
         ("det(Q @ Q) = 1", "det(Q)**2 = 1"),
         ("det(A + u @ v.T) + det(A - u @ v.T) = 2*det(A)", "dense set"),
     ],
