@@ -375,7 +375,7 @@ class MatrixTrials:
                 sizes = {**best.sizes, name: smaller}
                 shapes = {leaf: shape_at(leaf, sizes) for leaf in self.leaves}
                 for end in (False, True):
-                    corners = {x.name: corner(x, best.matrices[x.name], *s, end) for x, s in shapes.items()}
+                    corners = {x.name: corner(x, best.matrices[x.name], s, end) for x, s in shapes.items()}
                     yield Instance(sizes, best.scalars, corners)
         yield from rescaled(best, self.leaves)
         for symbol in self.choices:

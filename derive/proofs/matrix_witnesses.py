@@ -70,7 +70,8 @@ def simpler_values(leaf: m.Named, matrix: sp.ImmutableMatrix) -> Iterator[sp.Imm
                 yield changed
 
 
-def corner(leaf: m.Named, matrix: sp.ImmutableMatrix, rows: int, columns: int, last: bool) -> sp.Matrix:
+def corner(leaf: m.Named, matrix: sp.ImmutableMatrix, shape: Sequence[int], last: bool) -> sp.Matrix:
+    rows, columns = shape
     return leaf.example(matrix[-rows:, -columns:] if last else matrix[:rows, :columns])
 
 

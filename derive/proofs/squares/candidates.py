@@ -68,7 +68,7 @@ class Block:
             else [turned(bare) if isinstance(bare, m.Named) else bare.T, bare]
         )
         factors[1:1] = [self.g] * (not isinstance(self.g, m.Identity))
-        factors += [self.h] * (self.h is not None and not isinstance(self.h, m.Identity))
+        factors += [] if self.h is None or isinstance(self.h, m.Identity) else [self.h]
         matrix = m.product(factors or [bare])
         return scalar * c**2 * (matrix if self.h is None else m.Trace(matrix))
 
@@ -258,7 +258,7 @@ class Search:
                 if kept := [piece for piece, x in zip(pieces, own, strict=True) if self.fits(degrees + x)]:
                     yield Block(s, g, h, tuple(kept[:MAX_PIECES]), weights.get(g) or weights.get(h, ""))
 
-    def solved(self, blocks: Sequence[Block]) -> list[tuple[Block, Square]] | None:
+    def solved(self, blocks: Sequence[Block]) -> list[tuple[Block, Square]]:
         rng = np.random.default_rng(0)
         # A matrix is sampled by its quadratic form in a random direction.
         probes = [rng.standard_normal((b.count, b(self.gap).shape[1], 1)) for b in self.batches]
@@ -278,4 +278,4 @@ class Search:
             if own := [k for k in independent(sum(grams)) if np.abs(table[:, k, k]).max() > 1e-10]:
                 found.append((block, table, own))
         squares = as_squares(target, [x[1] for x in found], [x[2] for x in found]) if found else None
-        return squares and [(found[square.table][0], square) for square in squares if square.weight > 0]
+        return [(found[square.table][0], square) for square in squares or () if square.weight > 0]

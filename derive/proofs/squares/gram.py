@@ -79,7 +79,7 @@ def _longest_step(points: Sequence[Array], moves: Sequence[Array]) -> float:
 def _central(target: Array, tables: Sequence[Array]) -> list[Array] | None:
     """Semidefinite Q with Σ ⟨T, Q⟩ = target, of the greatest rank, by a primal-dual interior point method."""
     xs, zs = ([np.eye(t.shape[1]) for t in tables] for _ in range(2))
-    miss = np.inf
+    miss: Array = np.inf
     for _ in range(ITERATIONS):
         work.spend(2e-4 * len(tables) + 2e-10 * len(target) * sum(t.size for t in tables))
         try:

@@ -200,7 +200,11 @@ def _allowed(part: Model, pinned: Point, point: Point) -> bool:
 
 def _points(part: Model, pinned: Point, seed: int, formulas: sp.Basic) -> list[Point]:
     """The points to try: simple fractions first, then mixed with points of all magnitudes."""
-    simple = list(islice(moderate_points(part, pinned, seed), 2 * GENERIC))
+    if all(p.domain.kind == "integer" for p in part.parameters):
+        # There are few small whole numbers, and a search for many more would be long.
+        simple = list(sample_points(part.parameters, 2 * GENERIC, seed, pinned, decades=1))
+    else:
+        simple = list(islice(moderate_points(part, pinned, seed), 2 * GENERIC))
     wide = sample_points(part.parameters, 2 * GENERIC, seed, pinned, decades=6)[::-1]
     setters = {s.name for s in sp.Tuple(*part.sizes.values()).free_symbols}
     if setters and simple:
