@@ -5,6 +5,7 @@ Floating point only proposes matrices, which exact arithmetic then judges.
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ from resolvent.derive.proofs.matrix_values import BITS, Instance
 from resolvent.derive.proofs.squares.samples import Batch
 
 Array = Any
-STARTS, ITERATIONS, MAX_ENTRIES = 5, 60, 80
+# For each start, the random points that it is the tightest of.
+DRAWS = (200, 1, 200, 1, 20)
+ITERATIONS, MAX_ENTRIES, _UNDEFINED = 60, 80, 9.0
 # The step of a difference, the least failure that is not rounding, and the room left inside a condition.
 _STEP, _FAILURE, _ROOM = 1e-7, 1e-8, 1e-6
 
@@ -36,8 +39,8 @@ def _slack(batch: Batch, operator: str, sides: sp.Tuple) -> Array:
         for side in sides
         for x in (m.terms if isinstance(side, m.Matrix) else sp.Add.make_args)(side)
     ]
-    size = sum(np.abs(v.mT @ x @ v).ravel() + 1e-3 * np.abs(x).max(axis=(1, 2)) for x in terms)
-    return spectrum[:, 0] / (size + 1e-9)
+    size = sum((v.mT @ x @ v).ravel() ** 2 + 1e-6 * (x**2).max(axis=(1, 2)) for x in terms)
+    return spectrum[:, 0] / np.sqrt(size + 1e-18)
 
 
 class _Descent:
@@ -65,25 +68,27 @@ class _Descent:
             return np.where(x * one < 0, -1, one) @ (one - skew) @ np.linalg.inv(one + skew)
         return x @ x.mT if leaf.semidefinite_if is not None else x + x.mT if leaf.is_symmetric else x
 
+    def _at(self, points: Array) -> Array:
+        """A row of slacks for the claim, and one for each condition."""
+        values = {**self.scalars, **self.sizes}
+        known = {x: np.full((len(points), 1, 1), float(values[x.name])) for x in self.symbols}
+        batch = Batch(len(points), known | {leaf: self._value(leaf, x) for leaf, x in self._entries(points)})
+        claim = (self.trials.operator, sp.Tuple(self.trials.lhs, self.trials.rhs))
+        rows = np.array([_slack(batch, *pair) for pair in (claim, *self.conditions)])
+        return np.where(batch.is_regular & np.isfinite(rows), rows, _UNDEFINED)
+
     def _slacks(self, point: Array) -> Array:
-        """A row for the claim and one for each condition: the slack, and then its gradient."""
+        """In each row the slack, and then its gradient."""
         if self._last[0] != point.tobytes():
-            points = np.vstack([point, point + _STEP * np.eye(len(point))])
-            values = {**self.scalars, **self.sizes}
-            known = {x: np.full((len(points), 1, 1), float(values[x.name])) for x in self.symbols}
-            batch = Batch(
-                len(points), known | {leaf: self._value(leaf, x) for leaf, x in self._entries(points)}
-            )
-            claim = (self.trials.operator, sp.Tuple(self.trials.lhs, self.trials.rhs))
-            rows = np.array([_slack(batch, *pair) for pair in (claim, *self.conditions)])
-            rows = np.where(batch.is_regular & np.isfinite(rows), rows, 2.0)
+            rows = self._at(np.vstack([point, point + _STEP * np.eye(len(point))]))
             self._last = point.tobytes(), np.hstack([rows[:, :1], (rows[:, 1:] - rows[:, :1]) / _STEP])
         return self._last[1]
 
-    def least(self, rng: np.random.Generator) -> Array | None:
-        """A point at which the claim seems to fail."""
+    def least(self, rng: np.random.Generator, draws: int) -> Array | None:
+        """A point at which the claim seems to fail, sought from the tightest of so many random ones."""
         from scipy.optimize import minimize  # noqa: PLC0415  It is slow to import, and few claims need it.
 
+        starts = rng.standard_normal((draws, self.ends[-1]))
         inside = {
             "type": "ineq",
             "fun": lambda x: self._slacks(x)[1:, 0] - _ROOM,
@@ -91,7 +96,7 @@ class _Descent:
         }
         point = minimize(
             lambda x: (self._slacks(x)[0, 0], self._slacks(x)[0, 1:].copy()),
-            rng.standard_normal(self.ends[-1]),
+            starts[self._at(starts)[0].argmin()],
             jac=True,
             method="SLSQP",
             constraints=[inside] * bool(self.conditions),
@@ -131,10 +136,10 @@ def descend(trials: MatrixTrials, seed: int, deadline: float) -> Counterexample 
         ctx.workprec(BITS),
     ):
         for sizes in map(dict, choices):
-            for start in (trials.held * STARTS)[:STARTS]:
+            for start, draws in zip(cycle(trials.held), DRAWS):
                 descent = _Descent(trials, sizes, start.scalars if free else first.scalars)
                 is_cheap = descent.ends[-1] <= MAX_ENTRIES and work.done() < deadline
-                point = descent.least(rng) if is_cheap else None
+                point = descent.least(rng, draws) if is_cheap else None
                 for instance in () if point is None else descent.rounded(point):
                     with suppress(ResolventError):
                         if found := trials.compare(instance):

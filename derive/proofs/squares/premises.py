@@ -16,6 +16,8 @@ from resolvent.derive.proofs.sign_tactics import TACTICS, assuming
 
 Domains = Mapping[sp.Symbol, Domain]
 Steps = tuple[Step, ...]
+# A longer formula in traces is slow to factor, and seldom has a plain sign.
+MAX_OPERATIONS = 24
 
 
 def has_sign(gap: sp.Basic, strict: bool) -> sp.Rel:
@@ -101,6 +103,8 @@ class Premises:
             return True
         if scalar in self.margins and self.margins[scalar] >= strict:
             return True
+        if names and sp.count_ops(plain) > MAX_OPERATIONS:
+            return False
         for x in names.values():
             region = region.within(
                 x, POSITIVE if x.is_positive else NONNEGATIVE if x.is_nonnegative else REAL
