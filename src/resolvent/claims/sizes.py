@@ -79,10 +79,11 @@ def weakest(cases: Sequence[tuple[str, Finding]]) -> Finding:
     by_evidence: dict[str, list[str]] = {}
     for words, found in alike[:1] if verdict == "undecided" else cases:
         by_evidence.setdefault(found.evidence, []).append(words)
+    steps = tuple(step for words, found in cases for step in (Step(f"Let {words}."), *found.steps))
     return replace(
         first,
-        evidence=" ".join(f"For {'; '.join(places)}: {said}" for said, places in by_evidence.items()),
-        steps=tuple(dict.fromkeys(step for _, found in cases for step in found.steps)),
+        evidence=" ".join(f"For {' and for '.join(places)}: {said}" for said, places in by_evidence.items()),
+        steps=steps if len({found.steps for _, found in cases}) > 1 else first.steps,
         where=tuple(c for c in first.where if all(c in found.where for _, found in cases)),
         checkpoints=tuple(c for _, found in cases for c in found.checkpoints[: 1 if cases[1:] else None]),
     )
