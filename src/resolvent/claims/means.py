@@ -29,6 +29,7 @@ from resolvent.derive.proofs.means import prove_means
 
 # This far inside the sizes at which a mean exists, its draws have a variance and can be trusted.
 ROOM = 10
+MANY_TRACES = 60
 
 
 def _roomy(conditions: Sequence[sp.Rel]) -> list[sp.Rel]:
@@ -91,7 +92,10 @@ class _Claim:
 
     def _exactly(self, proof_only: bool) -> Finding:
         decide = partial(decide_on_sizes, self.model, self.link)
-        found = decide(self.given, self.effort.share(0.7), proof_only)
+        # Trials and rewriting would spend all the work on a closed form of high degree.
+        is_long = len(self.link.sides.atoms(m.Trace)) > MANY_TRACES and self._has_sizes()
+        found = self.effort.attempt(self._by_algebra, 0.3, 4) if is_long else None
+        found = found or decide(self.given, self.effort.share(0.7), proof_only)
         if found.verdict == "confirmed":
             proof = self.effort.attempt(self._by_algebra, 0.5, 4)
             found = proof or found

@@ -157,8 +157,8 @@ class _Dropping:
         if self._order(apart, formula) > 0:
             raise InputError(
                 f"{text(formula)} has terms that grow with the size, and a mean with no closed form, of "
-                "which only the leading order is known. If they cancel, as in a variance, what is left is not "
-                f"derived. Otherwise divide by a size. {_AT_FINITE_SIZES}"
+                "which only the leading order is known. If they cancel, as in a variance, what is left "
+                f"is not derived. Otherwise divide by a size. {_AT_FINITE_SIZES}"
             )
         if holds_vectors(apart):
             # This refuses a form that stays random, before it can cancel against its own mean.
