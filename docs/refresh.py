@@ -24,13 +24,21 @@ DOCS = Path(__file__).resolve().parent
 FIGURES = {"double_descent.png": "random-matrices.md"}
 
 
+def _typed(value: object) -> str:
+    """A number or a matrix of a witness. What a Python claim draws has no short form."""
+    if isinstance(value, list) and all(
+        isinstance(row, list) and all(isinstance(x, str) for x in row) for row in value
+    ):
+        return str(value).replace("'", "")
+    return value if isinstance(value, str) else ""
+
+
 def _witness(verdict: Verdict) -> str:
-    values = verdict.counterexample or {}
-    plain = ", ".join(f"{name} = {value}" for name, value in values.items() if isinstance(value, str))
+    values = {name: _typed(value) for name, value in (verdict.counterexample or {}).items()}
+    plain = ", ".join(f"{name} = {value}" for name, value in values.items()) if all(values.values()) else ""
     if verdict.convergence or not verdict.sides or max(map(len, verdict.sides)) > 30:
-        return verdict.evidence
-    shown = plain if len(values) == sum(isinstance(value, str) for value in values.values()) else ""
-    return f"{shown or verdict.evidence.rstrip('.')}: {verdict.sides[0]} against {verdict.sides[1]}"
+        return plain if "[[" in plain else verdict.evidence
+    return f"{plain or verdict.evidence.rstrip('.')}: {verdict.sides[0]} against {verdict.sides[1]}"
 
 
 def errata(result: Verdicts) -> str:
