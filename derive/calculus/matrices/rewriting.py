@@ -85,6 +85,9 @@ class Rewriting:
             raise BeyondMethod
 
     def _match(self, word: str) -> tuple[int, Rule] | None:
+        # A completion that never ends makes ever longer words, and then matching is most of the work.
+        if cost := len(word) * len(self._lengths) // 60:
+            self.spend(cost)
         for length in self._lengths:
             for start in range(len(word) - length + 1):
                 if rule := self.rules.get(word[start : start + length]):
