@@ -35,7 +35,7 @@ class SquaredNorm(m.Trace):
         return super().__new__(cls, matrix) if is_square else m.Trace(matrix)
 
     @staticmethod
-    def of(matrix: m.Matrix) -> "SquaredNorm":
+    def of(matrix: m.Matrix) -> sp.Expr:
         return SquaredNorm(m.Transposed(matrix) @ matrix)
 
     def raised(self, show: m.Notation, exponent: sp.Expr) -> str:
@@ -44,9 +44,8 @@ class SquaredNorm(m.Trace):
             return rf"\left\|{show(first.matrix)}\right\|" + f"^{{{show(power)}}}" * (power != 1)
         norm = f"norm({show(first.matrix)})"
         is_bare = power.is_Symbol or (power.is_Integer and power > 0)
-        return {1: norm, -1: f"1/{norm}"}.get(
-            power, f"{norm}**{show(power) if is_bare else f'({show(power)})'}"
-        )
+        short: dict[int, str] = {1: norm, -1: f"1/{norm}"}
+        return short.get(power, f"{norm}**{show(power) if is_bare else f'({show(power)})'}")
 
     def _sympystr(self, printer: Any) -> str:
         return self.raised(m.Notation(printer, is_latex=False), sp.S.One)

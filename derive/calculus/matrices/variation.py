@@ -112,7 +112,8 @@ class Variation(Walker[m.Matrix]):
             case m.Inverse():
                 return -(node @ self(node.matrix) @ node)
             case m.PseudoInverse():
-                a, rate = node.matrix, self(node.matrix)
+                a: m.Matrix = node.matrix
+                rate = self(a)
                 left, right = m.Identity(a.shape[0]) - a @ node, m.Identity(a.shape[1]) - node @ a
                 return node @ node.T @ rate.T @ left + right @ rate.T @ node.T @ node - node @ rate @ node
             case m.MatrixSum():

@@ -165,8 +165,8 @@ class Backward:
                 return self._function(node, weight)
             case m.Entrywise() | m.Spectral():
                 slopes = chain.partials(node.function.expr, [self.variable]).items()
-                inner = [self._through(scalar, chain.mapped(node, slope), weight) for scalar, slope in slopes]
-                return self._sum([self._function(node, weight), *inner])
+                rest = [self._through(scalar, chain.mapped(node, slope), weight) for scalar, slope in slopes]
+                return self._sum([self._function(node, weight), *rest])
             case tensors.Hadamard():
                 left, right = node.args
                 pairs = ((left, right), (right, left))

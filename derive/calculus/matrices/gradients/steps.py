@@ -19,7 +19,7 @@ from resolvent.derive.language.steps import Step, equal
 
 # A differential that is longer than this before it is shortened helps no reader.
 _LONGEST = 1500
-_RULES = {
+_RULES: dict[type | tuple[type, ...], str] = {
     m.Inverse: "d inv(M) = -inv(M) dM inv(M)",
     m.LogDeterminant: "d logdet(M) = tr(inv(M) dM)",
     m.Determinant: "d det(M) = det(M) tr(inv(M) dM)",

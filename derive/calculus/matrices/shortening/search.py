@@ -102,20 +102,20 @@ class Search:
         if c == 0:
             return m.Inverse(inside)
         if size == 1:
-            return m.Identity(1) / self.scalar(m.Trace(inside))
+            return m.scaled(1 / self.scalar(m.Trace(inside)), b.ONE)
         if len(word) != 1:
             found = [m.Inverse(spelt(word, size))] if word else []
             if all(factor.shape == inside.shape for factor in word):
                 found.append(self.matrix(spelt(tuple(map(m.Inverse, word[::-1])), size)))
-            return least(found) / c
+            return m.scaled(1 / c, least(found))
         match bare := word[0]:
             case m.Inverse():
                 return m.scaled(1 / c, bare.matrix)
             case m.Transposed():
                 return self.matrix(m.Inverse(bare.matrix).T / c)
             case Orthogonal():
-                return bare.T / c
-        return m.Inverse(bare) / c
+                return m.scaled(1 / c, bare.T)
+        return m.scaled(1 / c, m.Inverse(bare))
 
     def _hadamard(self, left: m.Matrix, right: m.Matrix) -> m.Matrix:
         c, whole = m.unscaled(b.hadamard(left, right))
