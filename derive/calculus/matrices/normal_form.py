@@ -122,6 +122,8 @@ def rewrite_to_zero(
 
     first = difference(lhs, rhs)
     for number, (overlaps, words) in enumerate(ROUNDS[:rounds]):
+        if algebra.is_exhausted():
+            break
         if given is not None:
             hypothesis = difference(*given)
             for relation in (hypothesis, algebra.transposed(hypothesis)):

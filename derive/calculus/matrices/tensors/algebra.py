@@ -22,6 +22,8 @@ from resolvent.derive.language.tensors import TENSORS, AsDiagonal, DiagonalOf, H
 
 # The most products that one proof contracts in search of rules.
 MAX_PRODUCTS = 300
+# Letters that commute breed rules without end, so past this many the search stops.
+MAX_RULES = 250
 CONTRACTED = "Contract the indices of these products:"
 LIFTED = "A rule still holds inside a Kronecker product with I:"
 _FUNCTIONS = (m.Inverse, m.PseudoInverse, m.SquareRoot, m.Spectral, Power)
@@ -174,12 +176,12 @@ class TensorAlgebra(DeterminantLaws):
         return bool(is_active) and (left.has(*TENSORS) or right.has(*TENSORS))
 
     def _contract_word(self, word: str) -> None:
-        if word not in self._contracted_words and len(self._contracted_words) < MAX_PRODUCTS:
+        is_due = word not in self._contracted_words and len(self._contracted_words) < MAX_PRODUCTS
+        if is_due and (matrix := self.spelt(word)).has(*TENSORS):
             self._contracted_words.add(word)
-            if (matrix := self.spelt(word)).has(*TENSORS):
-                relation = minus(self.word(word), self(contracted(matrix, thorough=True)))
-                for same in (relation, self.transposed(relation)):
-                    self.rewriting.add(same, reason=CONTRACTED)
+            relation = minus(self.word(word), self(contracted(matrix, thorough=True)))
+            for same in (relation, self.transposed(relation)):
+                self.rewriting.add(same, reason=CONTRACTED)
 
     def _contract_trace(self, word: str, atom: Ratio) -> None:
         used: set[Rule] = set()
@@ -187,6 +189,9 @@ class TensorAlgebra(DeterminantLaws):
         trace = m.Trace(self.shown(self.reduced(self.word(word), used), (size, size)))
         if self.field.learn(atom + -self.scalar(contracted(trace, thorough=True))):
             self.rewriting.rules_for_scalars |= used
+
+    def is_exhausted(self) -> bool:
+        return bool(self._contracted_words) and len(self.rewriting.rules) > MAX_RULES
 
     def relate_tensors(self, difference: Polynomial) -> None:
         """Add the rules that contraction gives for pairs of letters, for traces, and for these words."""
