@@ -65,11 +65,11 @@ def turned(matrix: m.Matrix) -> m.Matrix:
         case Kronecker() | Hadamard():
             left, right = sides = tuple(map(turned, matrix.args))
             is_swapped = isinstance(matrix, Hadamard) and (right, left) == matrix.args
-            return matrix if is_swapped else matrix.func(*sides)
+            return matrix if is_swapped else type(matrix)(*sides)
         case Mean() if matrix.is_scalar:
             return matrix
         case Mean() | MatrixSeries():
-            return matrix.func(turned(matrix.args[0]), *matrix.args[1:])
+            return type(matrix)(turned(matrix.args[0]), *matrix.args[1:])
     return matrix.T
 
 

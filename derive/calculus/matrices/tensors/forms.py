@@ -87,9 +87,9 @@ def _exchanged(node: m.Functional) -> sp.Expr:
             shapes.add((matrix.left.shape, matrix.right.shape))
             return Kronecker(matrix.right, matrix.left)
         if isinstance(matrix, m.MatrixSum | m.MatrixProduct):
-            return matrix.func(*map(exchanged, matrix.args))
+            return type(matrix)(*map(exchanged, matrix.args))
         if isinstance(matrix, m.Scaled | m.Transposed | m.Inverse | m.SquareRoot | m.Spectral | Power):
-            return matrix.func(*matrix.args[:-1], exchanged(matrix.matrix))
+            return type(matrix)(*matrix.args[:-1], exchanged(matrix.matrix))
         if not isinstance(matrix, m.Identity):
             raise BeyondMethod
         return matrix
@@ -107,9 +107,9 @@ def _factors(matrix: m.Matrix) -> list[tuple[int, str]]:
 
 def _cleared(sides: sp.Tuple) -> tuple[sp.Tuple, list[Step]] | None:
     """Both sides times M, if one of them begins or ends with the inverse of an M that holds tensors."""
-    for place, side in enumerate(sides):
-        scalar, bare = m.unscaled(side) if isinstance(side, m.Matrix) else (side, None)
-        for end in (0, -1) if bare is not None else ():
+    for place, side in enumerate(sides if isinstance(sides[0], m.Matrix) else ()):
+        scalar, bare = m.unscaled(side)
+        for end in (0, -1):
             rest = list(m.factors(bare))
             if isinstance(inverse := rest.pop(end), m.Inverse) and inverse.has(*TENSORS):
                 matrix, other = inverse.matrix, sides[1 - place]

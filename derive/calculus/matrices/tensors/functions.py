@@ -39,9 +39,9 @@ def inverse_of_product(matrix: m.Matrix) -> m.Matrix | None:
     scalar, bare = m.unscaled(matrix)
     factors = m.factors(bare)
     if _is_identity(bare):
-        return bare / scalar
+        return m.scaled(1 / scalar, bare)
     if factors[1:] and any(map(is_diagonal, factors)) and all(x.shape == bare.shape for x in factors):
-        return m.product([m.Inverse(factor) for factor in factors[::-1]]) / scalar
+        return m.scaled(1 / scalar, m.product([m.Inverse(factor) for factor in factors[::-1]]))
     return None if scalar == 1 else m.Inverse(bare) / scalar
 
 
@@ -114,7 +114,8 @@ def _on_parts(function: sp.Lambda, matrix: m.Matrix) -> m.Matrix | None:
 
 def entrywise_parts(node: m.Entrywise) -> m.Matrix:
     """With the sums and products in its function as sums and Hadamard products of matrices."""
-    (x,), body, matrix = node.function.variables, node.function.expr, node.matrix
+    (x,), body = node.function.variables, node.function.expr
+    matrix: m.Matrix = node.matrix
 
     def of(part: sp.Expr, argument: m.Matrix = matrix) -> m.Matrix:
         return m.Entrywise(sp.Lambda(x, part), argument)
