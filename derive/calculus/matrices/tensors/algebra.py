@@ -140,12 +140,13 @@ class TensorAlgebra(DeterminantLaws):
 
     def _lift_rules(self) -> None:
         contexts = dict.fromkeys((lift.before, lift.after) for lift in self._lifts.values())
-        for (before, after), rule in product(contexts, list(self.rewriting.rules.values())):
-            is_met = all(_Lift(before, letter, after) in self._names for letter in rule.lead)
+        rules = [*self.rewriting.rules.values(), *self.rewriting.spare.values()]
+        for (before, after), rule in product(contexts, rules):
+            relation = minus(self.word(rule.lead), rule.tail) if rule.lead else rule.tail
+            is_met = all(_Lift(before, x, after) in self._names for x in max(relation, key=order))
             if is_met and (before, after, rule) not in self._lifted_rules:
                 self._lifted_rules.add((before, after, rule))
-                relation = self._lifted(before, minus(self.word(rule.lead), rule.tail), after)
-                self.rewriting.add(relation, [rule], LIFTED)
+                self.rewriting.add(self._lifted(before, relation, after), [rule], LIFTED)
 
     def _paired(self) -> list[str]:
         """The letters whose products may help to undo an inverse or other function of tensors.
@@ -200,7 +201,8 @@ class TensorAlgebra(DeterminantLaws):
         self._lift_rules()
         for pair in filter(self._may_contract, map("".join, product(self._paired(), repeat=2))):
             self._contract_word(pair)
-        for word in [*difference, *self.reduced(difference, set())]:
+        scalars = [lead for lead in self.rewriting.rules if self.shape(lead) == (1, 1)]
+        for word in [*difference, *self.reduced(difference, set()), *scalars]:
             self._contract_word(word)
         for word, atom in list(self.traces.items()):
             if self.spelt(word).has(*TENSORS):
