@@ -133,13 +133,14 @@ class Rewriting:
                 self.spare.setdefault(content(p), Rule(next(self._numbers), "", p, frozenset(used), why))
 
     def with_spare(self, p: Polynomial, used: set[Rule]) -> Polynomial:
-        """p, after a single use of each spare relation: as a whole, or solved for a shorter word."""
+        """p, after a single use of each spare relation: between two words, or solved for a shorter word."""
         for relation in self.spare.values():
             zero = relation.tail
-            if p.keys() == zero.keys():
-                c = p[lead := max(p, key=order)] * zero[lead] ** -1
-                if c.below.is_constant() and not minus(p, times(c, zero)):
-                    used.add(relation)
+            if p and (lead := max(zero, key=order)) in (top := max(p, key=order)):
+                c, (left, _, right) = p[top] * zero[lead] ** -1, top.partition(lead)
+                rest = self.reduced(minus(p, times(c, zero, left, right)), behind := {relation})
+                if not rest and self.field.divides(Ratio(self.field, c.below)):
+                    used |= behind
                     return {}
             solvable = [word for word, c in zero.items() if word and self.field.is_nonzero(c)]
             if solvable and any((lead := max(solvable, key=order)) in word for word in p):

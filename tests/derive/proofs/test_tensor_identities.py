@@ -194,6 +194,7 @@ FALSE = [
     "entrywise(exp, diag(u)) = diag(entrywise(exp, u))",
     "entrywise(tanh, kron(A, D)) = kron(entrywise(tanh, A), entrywise(tanh, D))",
     "tr(inv(kron(A, D) + kron(G, B))) = tr(inv(kron(D, A) + kron(G, B)))",
+    "inv(I + kron(w @ w.T, A)) = I - kron(w @ w.T, A @ inv(I + norm(w)*A))",
     "entrywise(abs(x), X + Z) = entrywise(abs(x), X) + entrywise(abs(x), Z)",
     "entrywise(abs(x), entrywise(exp, 1j*X)) = entrywise(exp, 1j*X)",
     "kron(A, I(2)) = stack([[A, 0], [0, A]])",
