@@ -84,6 +84,8 @@ def by_tensorgrad(case: str) -> list[float]:
 
     _ = sp.Symbol("x") + 1
     torch.set_default_dtype(torch.float64)
+    # Its evaluator casts to torch.float before it divides, which would leave seven digits.
+    torch.float = torch.float64
     sizes = {name: sp.Symbol(name) for name in SIZES}
     # A matrix has the edges i and j, and a column has i.
     named = {
