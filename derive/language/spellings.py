@@ -45,7 +45,7 @@ class SquaredNorm(m.Trace):
         norm = f"norm({show(first.matrix)})"
         is_bare = power.is_Symbol or (power.is_Integer and power > 0)
         short: dict[int, str] = {1: norm, -1: f"1/{norm}"}
-        return short.get(power, f"{norm}**{show(power) if is_bare else f'({show(power)})'}")
+        return str(short.get(power, f"{norm}**{show(power) if is_bare else f'({show(power)})'}"))
 
     def _sympystr(self, printer: Any) -> str:
         return self.raised(m.Notation(printer, is_latex=False), sp.S.One)

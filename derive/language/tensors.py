@@ -14,7 +14,7 @@ class _SizedIdentity(m.Identity):
         return f"{name}_{{{size}}}" if show.is_latex else f"{name}({size})"
 
 
-def _sized(matrix: m.Matrix) -> m.Matrix:
+def with_size(matrix: m.Matrix) -> m.Matrix:
     """For printing: with I(n) for I, unless another matrix beside it tells the size."""
 
     def is_bare(part: m.Matrix) -> bool:
@@ -36,7 +36,7 @@ class Binary(m.Matrix):
     left, right = m.argument(0), m.argument(1)
 
     def printed(self, show: m.Notation) -> str:
-        parts = list(map(_sized, self.args))
+        parts = list(map(with_size, self.args))
         if not show.is_latex:
             return f"{self.label}({', '.join(map(show, parts))})"
         left, right = (show(part, m.MatrixSum, m.MatrixProduct, m.Scaled) for part in parts)
@@ -71,7 +71,7 @@ class Rearranged(m.Unary):
     keeps_real = True
 
     def printed(self, show: m.Notation) -> str:
-        inside = show(_sized(self.matrix))
+        inside = show(with_size(self.matrix))
         if show.is_latex:
             return rf"{operator_name(self.label)}\left({inside}\right)"
         return f"{self.label}({inside})"

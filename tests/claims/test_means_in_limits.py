@@ -85,3 +85,15 @@ def test_a_pseudoinverse_has_a_value_on_each_side_and_none_between():
         evaluated("E(tr(pinv(S))/n, X)", phi=1, a=1)
     with pytest.raises(InputError, match=r"exists only for n > d \+ 1"):
         evaluated("E(tr(inv(S))/n, X)", phi=2, a=1)
+
+
+def test_a_whole_power_of_a_symmetric_matrix_has_a_limit():
+    """At k = 2 and 3, the moments of the Marchenko-Pastur law give the answer."""
+    model = {
+        "parameters": {"phi": "positive", "k": "positive integer"},
+        "sizes": {"n": "1", "d": "phi"},
+        "matrices": {"X": "gaussian(n, d, variance=1/n)"},
+        "outputs": {"moment": "tr((I - X.T @ X)^k)/d"},
+    }
+    found = resolvent.evaluate(model, phi=0.5, k=[2, 3])["moment"]
+    assert found == pytest.approx([0.5, -(0.5**2)], rel=1e-12)

@@ -138,7 +138,7 @@ DOUBLING = "".join(f'd{i + 1} = "sin(d{i}) + cos(d{i})"\n' for i in range(60))
         (RIDGE.replace("[unknowns]", 'lambda_ = "real"\n[unknowns]'), "same name in Python"),
         (RIDGE.replace("[unknowns]", '"ϕ" = "real"\n[unknowns]'), "same name in Python"),
         (RIDGE.replace("[unknowns]", '"a\\nimport os" = "real"\n[unknowns]'), "cannot be a name"),
-        (RIDGE + '[matrices]\nX = "wigner(d)"', "unknown name"),
+        (RIDGE + '[matrices]\nX = "wigner(d, variance=v)"', "unknown name"),
         (SYSTEM + 'q = "real"\n[system]\nequations = ["m = q"]', "1 equation for 2 unknowns"),
         (SYSTEM + '[system]\nequations = ["m = m + a"]', "does not depend on any unknown"),
         (SYSTEM + '[system]\nequations = ["m < a"]', "number 1: an equation has one ="),

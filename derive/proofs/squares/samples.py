@@ -114,7 +114,7 @@ class Batch(Walker[Stacked]):
                 return reduce(np.add if isinstance(node, m.MatrixSum) else np.matmul, map(self, node.args))
             case m.Stack():
                 return np.block([list(map(self, row)) for row in node.args])
-        raise BeyondMethod
+        return super().rule(node)
 
 
 def _drawn(

@@ -54,7 +54,7 @@ def _orders(tree: syntax.Node, scope: Scope) -> tuple[sp.Rel, ...]:
     if {"=", "!="} & set(tree.operators):
         raise tree.place.error(
             "a condition compares matrices with = or !=",
-            "Only <, <=, > and >= can. Declare a kind such as orthogonal(n), or define one matrix by the others.",
+            "Only <, <=, > and >= can. Declare a kind such as orthogonal(n), or define one by the others.",
         )
     return tuple(sp.Rel(link.lhs, link.rhs, link.operator, evaluate=False) for link in _links(tree, scope))
 

@@ -140,7 +140,8 @@ def _scalar(tree: syntax.Node, scope: Scope) -> sp.Expr:
             raise tree.place.error(f"expected an expression, not a comparison with {tree.operators[0]},")
         case syntax.Product() if "@" in tree.operators:
             for child in tree.children:  # A factor that cannot be read is the cause.
-                scalar(child, scope)
+                is_turned = isinstance(child, syntax.Operation) and child.kind == "transpose"
+                scalar(child.children[0] if is_turned else child, scope)
             raise tree.place.error("@ is between scalars", "Multiply scalars with *.")
         case syntax.Operation(kind="transpose"):
             scalar(tree.operands[0], scope)

@@ -235,7 +235,7 @@ class MatrixReader:
             case syntax.Operation(kind="root"):
                 return _power(tree, self.value(tree.operands[0]), sp.S.Half)
             case syntax.Operation(kind="power", operands=(base, exponent)):
-                return _power(tree, self.value(base), self.scalar(exponent, self.scope))
+                return self._for_a_limit(_power(tree, self.value(base), self.scalar(exponent, self.scope)))
         raise tree.place.error(f"there is no rule for reading {type(tree).__name__} as a matrix")
 
     def _dimension(self, tree: syntax.Node) -> sp.Expr:
@@ -295,6 +295,15 @@ class MatrixReader:
                     return tree.place.run(m.inv, argument)
                 return _power(tree, argument, sp.S.NegativeOne)
         raise tree.place.error(f"there is no rule for reading {tree.name}")
+
+    def _for_a_limit(self, power: Value) -> Value:
+        """In `[sizes]`, a symbolic power of a symmetric matrix is a function of it, and so has a limit."""
+        if not isinstance(power, Power) or not (sizes := power.atoms(m.Size)):
+            return power
+        has_limit = sizes <= self.scope.proportional and all(x.has_limit for x in power.atoms(m.Named))
+        if has_limit and not power.exponent.atoms(sp.Dummy) and is_symmetric(power.matrix):
+            return m.Spectral(sp.Lambda(_ENTRY, _ENTRY**power.exponent), power.matrix)
+        return power
 
     def _within(self, tree: syntax.Node, scope: Scope) -> Value:
         result = replace(self, scope=scope).value(tree)

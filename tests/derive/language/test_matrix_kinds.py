@@ -11,9 +11,13 @@ import sympy as sp
 from flint import acb
 
 import resolvent.derive
+from resolvent.derive.backends.matrices.expressions import Code
+from resolvent.derive.backends.numpy.names import LocalNames
+from resolvent.derive.backends.numpy.source import Uses
 from resolvent.derive.calculus.matrices import (
     determinants,
     linearisation,
+    one_spectrum,
     positivity,
     products,
     ranks,
@@ -23,11 +27,17 @@ from resolvent.derive.calculus.matrices import (
 from resolvent.derive.calculus.matrices.functions.invariant import MixedError, Singular
 from resolvent.derive.calculus.matrices.letters import Algebra
 from resolvent.derive.calculus.matrices.limits import Limits
+from resolvent.derive.calculus.matrices.means.expansion import Expansion
+from resolvent.derive.calculus.matrices.means.integrability import Degree
+from resolvent.derive.calculus.matrices.means.tensor_pairings import _Opened
+from resolvent.derive.calculus.matrices.tensors.algebra import TensorAlgebra
+from resolvent.derive.calculus.matrices.tensors.contraction import Contraction
 from resolvent.derive.calculus.matrices.variation import Variation
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import InputError, NoRuleError
-from resolvent.derive.language.matrix_kinds import KINDS, Arbitrary, Gaussian, Independent
+from resolvent.derive.language.matrix_kinds import KINDS, Gaussian, Independent
+from resolvent.derive.language.matrix_operators import Mean, mean
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.printing import latex, text
 from resolvent.derive.language.written import tree_of_formula
@@ -35,6 +45,8 @@ from resolvent.derive.proofs import trace_algebra
 from resolvent.derive.proofs.matrix_identities import deduce
 from resolvent.derive.proofs.matrix_trials import MatrixTrials
 from resolvent.derive.proofs.matrix_values import Evaluation, Instance
+from resolvent.derive.proofs.squares.samples import Batch
+from resolvent.derive.proofs.squares.words import Degrees
 from resolvent.numerics import ensembles
 from resolvent.numerics.covariances import Given
 from resolvent.numerics.errors import UnsupportedError
@@ -53,7 +65,7 @@ def read(source, **matrices):
     return matrix_reader(Scope({"n": n, "t": t, **matrices})).declared("M", syntax.parse(source))
 
 
-X, D = Gaussian("X", n, n, 1), read("diagonal(n, [t, 2])")
+X, v, D = Gaussian("X", n, n, 1), Gaussian("v", n, 1, 1), read("diagonal(n, [t, 2])")
 # One square example of each kind and each operation. It holds t if it can.
 EXAMPLES = [
     read("matrix(n, n)"),
@@ -61,13 +73,17 @@ EXAMPLES = [
     read("wigner(n, variance=t/n)"),
     read("diagonal(n, [t, 2], [1/4, 3/4])"),
     read("blocks(n, [[t, 1], [0, 2]])"),
-    read("covariance(n)"),
+    *(read(f"{kind}(n)") for kind in ("covariance", "symmetric", "positive_definite", "orthogonal")),
     m.Zero(n, n),
     *(read(x, D=D, X=X) for x in ("I(n)", "t*D", "D.T", "inv(D)", "sqrt(D)", "D + D", "D @ D", "diff(D, t)")),
     read("pinv(D)", D=D),
     read("entrywise(t*x^2, X)", X=X),
     read("spectral(exp(-t*x), D)", D=D),
     read("stack([[D, 0], [0, D]])", D=D),
+    *(read(x, D=D, v=v) for x in ("kron(D, D)", "hadamard(D, D)", "vec(D)", "diag(D)", "diag(t*v)")),
+    *(read(x, D=D) for x in ("D^n", "sum(D^k, k, 1, n)")),
+    *(read(x, X=X, v=v) for x in ("diff(t*tr(X), X)", "diff(t*v, v.T)")),
+    mean(t * (X @ X), sp.Tuple(X)),
 ]
 
 
@@ -76,7 +92,7 @@ def leaves(node):
 
 
 def evaluated(node):
-    given = {leaf.name: sp.ImmutableMatrix.ones(4) for leaf in leaves(node)}
+    given = {leaf.name: sp.ImmutableMatrix.ones(*sp.Tuple(*leaf.shape).subs(n, 4)) for leaf in leaves(node)}
     return Evaluation(Instance({"n": 4}, {"t": sp.S(4)}, given))(node)
 
 
@@ -88,6 +104,17 @@ def drawn(node):
 def tried(node):
     trials = MatrixTrials(Link(node, "=", node), (), {}, [{"t": sp.S(4)}])
     assert not trials.hunt(0, 1, math.inf) and trials.held
+
+
+def in_a_batch(node):
+    given = {leaf: np.eye(*sp.Tuple(*leaf.shape).subs(n, 4))[None] for leaf in leaves(node)}
+    return Batch(1, given | dict.fromkeys((n, t), np.full((1, 1, 1), 4.0)))(node)
+
+
+def as_code(node):
+    names = {name: name for name in "ntMXv"}
+    free = node if isinstance(node, m.Named) else node.xreplace({D: read("symmetric(n)")})
+    return Code(names, LocalNames(names), Uses())(free)
 
 
 def in_singular_vectors(node):
@@ -107,18 +134,43 @@ WALKERS = {
     trace_algebra._Traces: lambda x: trace_algebra._Traces(sp.Tuple())(x),
     Variation: lambda x: Variation({t: sp.S.One})(x),
     Evaluation: evaluated,
+    TensorAlgebra: lambda x: TensorAlgebra(())(x),
+    _Opened: lambda x: Contraction(thorough=True)(x),
+    one_spectrum._Eigenvalue: lambda x: one_spectrum._Eigenvalue(D, sp.Symbol("x", positive=True))(x),
+    Expansion: lambda x: Expansion([X])(x),
+    Degree: lambda x: Degree([X])(x),
+    # It only narrows a search, so it refuses nothing. Batch has the same task, and its route is the one run.
+    Degrees: None,
+    Batch: in_a_batch,
+    Code: as_code,
 }
 ROUTES = {walker.task: route for walker, route in WALKERS.items()}
 ROUTES |= {"a written statement": tree_of_formula, "exact trials": tried, "text": text, "LaTeX": latex}
 # What has no rule, on purpose. A `diff` is carried out before exact algebra or arithmetic sees it, and a
 # proof about determinants first puts arbitrary matrices in place of `sqrt` and `entrywise`.
+FREE = {"Arbitrary", "Symmetric", "PositiveDefinite", "Orthogonal"}
+DIFFS = {"Slope", "Gradient", "Jacobian"}
+TENSORS = {"Kronecker", "Hadamard", "Vectorised", "DiagonalOf", "AsDiagonal"}
+EXACT = TENSORS | {"Power", "MatrixSeries", "Gradient", "Jacobian", "Mean"}
+FUNCTIONS = {"PseudoInverse", "SquareRoot", "Entrywise", "Spectral"}
 REFUSED = {
-    "a limit of large sizes": {"matrix"},
-    "a limit with terms of lower order": {"pinv", "matrix"},
-    "a proof about determinants": {"pinv", "sqrt", "entrywise", "spectral", "diff"},
-    "matrix algebra": {"pinv", "diff"},
-    "an exact derivative": {"pinv", "gaussian", "wigner", "blocks", "sqrt", "entrywise", "spectral", "diff"},
-    "exact arithmetic": {"diff"},
+    "a limit of large sizes": FREE | EXACT,
+    "a limit with terms of lower order": FREE | EXACT | {"PseudoInverse"},
+    "a limit with random vectors": EXACT,
+    "a mean over the law of the eigenvalues": EXACT,
+    "a bound on a rank": EXACT,
+    "a proof about determinants": FUNCTIONS | DIFFS | EXACT - {"Kronecker"},
+    "matrix algebra": DIFFS | {"Mean"},
+    "an exact derivative": DIFFS | {"Gaussian", "Wigner", "Blocks", "SquareRoot", "Spectral"},
+    "exact arithmetic": DIFFS | {"Mean"},
+    "exact trials": {"Mean"},
+    "a function of one matrix": {kind.__name__ for kind in KINDS.values()}
+    | DIFFS
+    | {"Entrywise", "Stack"}
+    | EXACT - {"Power"},
+    "the test that a mean exists": {"Gradient"},
+    "the search for a sum of squares": DIFFS | {"Mean"},
+    "a NumPy function": DIFFS | {"Diagonal", "Blocks", "Mean"},
 }
 
 
@@ -130,6 +182,8 @@ def final_classes(base):
 
     def below(cls):
         own = [each for each in cls.__subclasses__() if each.__module__.startswith("resolvent.")]
+        # A private node only prints, or is named, otherwise than the one it is made from.
+        own = [each for each in own if not (issubclass(each, m.Matrix) and each.__name__.startswith("_"))]
         return set().union(*map(below, own)) if own else {cls}
 
     return below(base)
@@ -145,8 +199,8 @@ def test_the_tables_are_complete():
 @pytest.mark.parametrize("task", ROUTES)
 @pytest.mark.parametrize("node", EXAMPLES, ids=lambda node: type(node).__name__)
 def test_each_node_has_a_rule_or_is_refused_by_name(node, task):
-    if node.label in REFUSED.get(task, ()):
-        with pytest.raises(InputError, match=node.label):
+    if type(node).__name__ in REFUSED.get(task, ()):
+        with pytest.raises(InputError, match=f"{node.label}|M is an arbitrary|v .* has a fixed size"):
             ROUTES[task](node)
     else:
         ROUTES[task](node)
@@ -154,8 +208,11 @@ def test_each_node_has_a_rule_or_is_refused_by_name(node, task):
 
 @pytest.mark.parametrize("node", EXAMPLES, ids=lambda node: type(node).__name__)
 def test_the_checkers_build_each_node(node):
-    if isinstance(node, Arbitrary):
+    if type(node).__name__ in FREE:
         with pytest.raises(UnsupportedError, match="M is an arbitrary matrix"):
+            drawn(node)
+    elif isinstance(node, Mean):
+        with pytest.raises(UnsupportedError, match="average"):
             drawn(node)
     elif m.is_random(node) or isinstance(node, m.Slope):
         assert drawn(node).shape == (4, 4)
@@ -194,10 +251,11 @@ class Signs(Independent):
     label, sides, is_symmetric = "signs", ("rows", "columns"), False
 
 
-@pytest.mark.parametrize("task", [task for task in ROUTES if task not in ("text", "LaTeX")])
+# A contraction keeps whatever it does not know as an edge of its network.
+@pytest.mark.parametrize("task", [task for task in ROUTES if task not in ("text", "LaTeX", Contraction.task)])
 def test_each_walker_refuses_an_unknown_operation_by_name(task):
     with pytest.raises(NoRuleError, match=r"no rule for toy\(\.\.\.\) in"):
-        ROUTES[task](Toy(D))
+        ROUTES[task](Toy(X if task in (Expansion.task, Degree.task) else D))
 
 
 @pytest.mark.parametrize("show", [text, latex])

@@ -12,27 +12,14 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language.display import positive_first, sign_inside, upwards
 from resolvent.derive.language.printing import latex, text
 from resolvent.derive.language.steps import equal
+from resolvent.derive.language.tensors import with_size
 from resolvent.evaluation.long_numbers import number
 from resolvent.evaluation.results import Values
 from resolvent.reports.tables import float_text, text_table, with_status
 
 
-class _Sized(m.Identity):
-    """An identity that has no neighbour to give it a size."""
-
-    def printed(self, show: m.Notation) -> str:
-        return super().printed(show) if show.is_latex else f"I({show(self.shape[0])})"
-
-
 def _readable(expression: sp.Basic) -> sp.Basic:
     return upwards(sign_inside(equal("value", expression)).rhs, positive_first)
-
-
-def _sized(formula: sp.Basic) -> sp.Basic:
-    terms = [*map(m.unscaled, m.terms(formula))] if isinstance(formula, m.Matrix) else []
-    if not terms or not all(isinstance(bare, m.Identity) for _, bare in terms):
-        return formula
-    return m.total([m.scaled(c, _Sized(*bare.args)) for c, bare in terms])
 
 
 class Formula(str):
@@ -44,7 +31,8 @@ class Formula(str):
     cases: tuple["Formula", ...] = ()
 
     def __new__(cls, expression: sp.Basic, conditions: tuple[sp.Basic, ...] = ()) -> "Formula":
-        formula = super().__new__(cls, text(_sized(_readable(expression))))
+        shown = _readable(expression)
+        formula = super().__new__(cls, text(with_size(shown) if isinstance(shown, m.Matrix) else shown))
         formula.expression, formula.conditions = expression, conditions
         return formula
 
