@@ -41,11 +41,11 @@ class SquaredNorm(m.Trace):
     def raised(self, show: m.Notation, exponent: sp.Expr) -> str:
         first, power = m.factors(self.matrix)[0], 2 * exponent
         if show.is_latex:
-            return rf"\left\|{show(first.matrix)}\right\|" + f"^{{{show(power)}}}" * (power != 1)
+            return rf"\left\|{show(first.matrix)}\right\|" + f"^{{{show(power)}}}" * bool(power != 1)
         norm = f"norm({show(first.matrix)})"
         is_bare = power.is_Symbol or (power.is_Integer and power > 0)
         short: dict[int, str] = {1: norm, -1: f"1/{norm}"}
-        return str(short.get(power, f"{norm}**{show(power) if is_bare else f'({show(power)})'}"))
+        return short.get(power, f"{norm}**{show(power) if is_bare else f'({show(power)})'}")
 
     def _sympystr(self, printer: Any) -> str:
         return self.raised(m.Notation(printer, is_latex=False), sp.S.One)

@@ -46,7 +46,7 @@ AMBIGUOUS = {
     "a definition of that name": averaged("E(f^2, u)", definitions={"u": "2*t", "f": "u*t"}),
     "a mean over a matrix": averaged("E(tanh(X)^2, X)", **WIGNER),
     "a mean over a defined matrix": averaged("E(Y^2, Y)", definitions={"Y": "X @ X"}, **WIGNER),
-    "a matrix through a definition": averaged("E(a^2, X)", definitions={"a": "tr(X)"}, **WIGNER),
+    "a scalar function of a random matrix": averaged("E(tanh(X)^2, X)", **WIGNER),
 }
 
 
@@ -54,6 +54,12 @@ AMBIGUOUS = {
 def test_two_readings_are_refused(document):
     with pytest.raises(resolvent.InputError, match="two readings"):
         resolvent.evaluate(document, t=1)
+
+
+def test_a_mean_over_a_random_matrix_reaches_it_through_a_definition():
+    """The trace of X is the sum of d entries of the variance 2/d."""
+    document = averaged("E(a^2, X)", definitions={"a": "tr(X)"}, **WIGNER)
+    assert resolvent.evaluate(document, t=1)["v"] == 2
 
 
 @pytest.mark.parametrize("command", [["eval", "t=1"], ["derive"], ["plot", "t=1:2:3", "--out", "v.png"]])

@@ -47,13 +47,12 @@ def refuse_idle_derivative(
             )
 
 
-def two_means(place: syntax.Place, variable: str) -> InputError:
-    """For a mean over a random matrix of what reads only as a formula in a number."""
+def two_means(place: syntax.Place, variable: str, advice: str) -> InputError:
+    """`advice` says how to write the mean over the matrix."""
     return place.error(
         f"the mean over {variable} has two readings, over the matrix {variable} or over one standard "
         "normal number of that name,",
-        "For the first, write a trace, with entrywise for a function of the entries. "
-        "For the second, give the variable a name of its own.",
+        f"For the first, {advice}. For the second, give the variable a name of its own.",
     )
 
 
@@ -64,10 +63,7 @@ def refuse_hidden_variable(body: syntax.Node, variables: list[str], scope: Scope
     for variable in filter(scope.names.__contains__, variables):
         holders = [x for x in used if x not in variables and variable in upstream([x], scope.uses)]
         if call == "E" and variable in scope.matrices and (holders or variable in used):
-            raise body.place.error(
-                f"{variable} is a matrix that is not declared as random, so there is no mean over it,",
-                "Name a gaussian or wigner matrix. For a standard normal number, use a name of its own.",
-            )
+            raise two_means(body.place, variable, "name a matrix that is declared as gaussian or wigner")
         for name in holders:
             raise body.place.error(
                 f"{name} holds the declared {variable}, so its {noun} over {variable} has two readings: "

@@ -59,7 +59,8 @@ def read_mean(tree: syntax.Call, scope: Scope, value: Reader, scalar: ScalarRead
         return mean(value(body), sp.Tuple(*map(value, listed)))
     except InputError:
         if _reads_as_number(body, names, scope, scalar):
-            raise two_means(body.place, names[0]) from None
+            advice = "write a trace, with entrywise for a function of the entries"
+            raise two_means(body.place, names[0], advice) from None
         raise
 
 

@@ -27,6 +27,7 @@ from resolvent.derive.calculus.matrices import (
 from resolvent.derive.calculus.matrices.functions.invariant import MixedError, Singular
 from resolvent.derive.calculus.matrices.letters import Algebra
 from resolvent.derive.calculus.matrices.limits import Limits
+from resolvent.derive.calculus.matrices.means.closing import averaged
 from resolvent.derive.calculus.matrices.means.expansion import Expansion
 from resolvent.derive.calculus.matrices.means.integrability import Degree
 from resolvent.derive.calculus.matrices.means.tensor_pairings import _Opened
@@ -251,11 +252,18 @@ class Signs(Independent):
     label, sides, is_symmetric = "signs", ("rows", "columns"), False
 
 
-# A contraction keeps whatever it does not know as an edge of its network.
-@pytest.mark.parametrize("task", [task for task in ROUTES if task not in ("text", "LaTeX", Contraction.task)])
+def test_a_mean_of_an_unknown_operation_stays_open():
+    assert averaged(stated := mean(Toy(X) @ X, sp.Tuple(X))).formula == stated
+
+
+# These keep whatever they do not know as a letter.
+OPAQUE = ("text", "LaTeX", Contraction.task, Expansion.task)
+
+
+@pytest.mark.parametrize("task", [task for task in ROUTES if task not in OPAQUE])
 def test_each_walker_refuses_an_unknown_operation_by_name(task):
     with pytest.raises(NoRuleError, match=r"no rule for toy\(\.\.\.\) in"):
-        ROUTES[task](Toy(X if task in (Expansion.task, Degree.task) else D))
+        ROUTES[task](Toy(X if task == Degree.task else D))
 
 
 @pytest.mark.parametrize("show", [text, latex])

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from places import ROOT
 
+import resolvent
 from resolvent.derive.calculus.matrices import rewriting
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link
@@ -23,9 +24,6 @@ from resolvent.derive.models import two_layer
 from resolvent.derive.proofs.matrix_identities import deduce, prove_identity
 from resolvent.derive.proofs.matrix_trials import MatrixTrials
 from resolvent.derive.proofs.matrix_values import Instance, evaluate_exactly
-from resolvent.reading import syntax
-from resolvent.reading.expressions import matrix_reader
-from resolvent.reading.scope import Scope
 
 n, d = m.Size("n"), m.Size("d")
 a, b = sp.symbols("a b", positive=True)
@@ -293,18 +291,13 @@ def test_textbook_identity_is_proved_and_its_mutant_refuted(name):
     assert refute_identity(lhs, mutant)
 
 
-def test_claims_of_the_manual():
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [1, 2])
+def test_claims_of_the_manual(number):
     page = (ROOT / "docs" / "identities.md").read_text(encoding="utf-8")
-    document = tomllib.loads(page.split("```toml")[1].split("```")[0])
-    values = {"n": n, "d": d, "a": a, "z": z}
-    for name, source in document["matrices"].items():
-        values[name] = matrix_reader(Scope(values)).declared(name, syntax.parse(source))
-    assert document["claims"]
-    for entry in document["claims"].values():
-        true = isinstance(entry, str)
-        sides = (entry if true else entry["claim"]).split("=")
-        lhs, rhs = (matrix_reader(Scope(values)).value(syntax.parse(side)) for side in sides)
-        assert prove_identity(lhs, rhs) if true else refute_identity(lhs, rhs)
+    found = resolvent.verify(tomllib.loads(page.split("```toml")[number].split("```")[0]))
+    assert len(found) > 4
+    assert all(x.verdict == ("refuted" if x.expect == "refuted" else "proved") for x in found.values())
 
 
 def test_a_trace_with_the_root_of_a_real_number_need_not_be_real():
