@@ -9,13 +9,13 @@ from functools import reduce
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.block_forms import with_declared_blocks, with_smaller_determinants
+from resolvent.derive.calculus.matrices.derivative_steps import with_steps
 from resolvent.derive.calculus.matrices.determinants import (
     equal_logarithms,
     equal_products,
     is_mostly_invertible,
 )
 from resolvent.derive.calculus.matrices.exponents import counted_from, is_at_least_zero
-from resolvent.derive.calculus.matrices.gradients.steps import with_steps
 from resolvent.derive.calculus.matrices.normal_form import ROUNDS, pinned_symbols, rewrite_to_zero
 from resolvent.derive.calculus.matrices.one_spectrum import equal_eigenvalues
 from resolvent.derive.calculus.matrices.positivity import is_invertible, is_nonnegative

@@ -153,7 +153,7 @@ class Limits:
         return partial(expression, parameter) + sum(partial(expression, s) * v for s, v in slopes.items())
 
     def leading(self, expression: sp.Expr) -> Growth:
-        from resolvent.derive.calculus.matrices.gradients.before_limits import without_gradients
+        from resolvent.derive.calculus.matrices.derivatives_in_limits import without_gradients
 
         expression = self._vectors.averaged(without_gradients(expression))
         start = len(self.jumps)

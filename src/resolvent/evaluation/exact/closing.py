@@ -8,8 +8,8 @@ from typing import NamedTuple
 import sympy as sp
 
 from resolvent.derive.calculus.derivation import bind_functions
+from resolvent.derive.calculus.matrices.derivative_steps import with_steps
 from resolvent.derive.calculus.matrices.gradients import conditions as gradients
-from resolvent.derive.calculus.matrices.gradients.steps import with_steps
 from resolvent.derive.calculus.matrices.means.closing import averaged
 from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
 from resolvent.derive.calculus.matrices.shortest import shortest

@@ -8,7 +8,7 @@ import sympy as sp
 from flint import acb, ctx
 from random_matrix_formulas import Formulas, instance, read
 
-from resolvent.derive.calculus.matrices.gradients.steps import with_steps
+from resolvent.derive.calculus.matrices.derivative_steps import with_steps
 from resolvent.derive.calculus.matrices.shortest import shortest
 from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
