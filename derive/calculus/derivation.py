@@ -285,6 +285,8 @@ def derive(model: Model) -> Derivation:
     steps, limits = work.steps, work.limits
     for name, value in model.outputs.items():
         with _naming(model, f"[outputs] {name}"):
+            for cancelled in model.cancelled_means(name):
+                work.carried(cancelled, work.differentiate)
             # Closed forms come after the derivatives, as they can hide a slope at a kink.
             outputs[name] = reduce_expectations(work.carried(value, work.differentiate), steps)
     firsts = model.recursion and replace(

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import sympy as sp
 
+from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.notation import RELATIONS, as_latex, as_text
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.written import Tree, tree_of_formula
@@ -79,6 +80,11 @@ class Claim:
     def latex(self) -> str:
         chain, given = self._shown(as_latex, RELATIONS)
         return chain + (r"\qquad \left(" + r",\ ".join(given) + r"\right)") * bool(given)
+
+
+def is_existence(condition: sp.Rel) -> bool:
+    """Whether it is E = E for a mean that cancelled on reading, and so says only that the mean exists."""
+    return bool(isinstance(condition, sp.Eq) and condition.lhs == condition.rhs and condition.has(Mean))
 
 
 def plainly(condition: sp.Rel) -> str:

@@ -16,7 +16,7 @@ from resolvent.derive.language.shared import with_values
 from resolvent.derive.language.steps import Step
 from resolvent.derive.language.traces import covariances
 from resolvent.derive.language.vectors import Vector
-from resolvent.derive.language.written import Tree, tree_of_formula
+from resolvent.derive.language.written import Tree, cancelled_means, tree_of_formula
 
 # Exact values of the parameters, by name: rationals, Gaussian rationals, constants such as pi, or ±oo.
 Point = Mapping[str, sp.Expr]
@@ -191,9 +191,16 @@ class Model:
             bool(self.matrices) and formula.has(Matrix, Size) and formula.atoms(Size).isdisjoint(self.sizes)
         )
 
+    def cancelled_means(self, name: str) -> list[sp.Expr]:
+        """Those of an output, which has a value only where they exist."""
+        tree, value = self.written.get(("outputs", name)), self.outputs[name]
+        if not (self.matrices and tree and tree.meaning == value):
+            return []
+        return [x for x in map(self.bound, cancelled_means(tree, value)) if not value.has(x)]
+
     @property
     def exact_outputs(self) -> list[str]:
-        return [name for name, value in self.outputs.items() if self.is_exact(value)]
+        return [x for x, f in self.outputs.items() if self.is_exact(sp.Tuple(f, *self.cancelled_means(x)))]
 
     @property
     def declared(self) -> dict[str, Named]:

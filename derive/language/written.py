@@ -80,6 +80,15 @@ class Tree:
                 pending += reversed(node.parts)
 
 
+def cancelled_means(tree: Tree, formula: sp.Basic) -> list[sp.Expr]:
+    """For each mean over matrices in the tree that the formula has lost, a scalar that exists with it."""
+    found = []
+    for node in (x.meaning for x in tree.walk() if x.head == "average"):
+        if not formula.has(node):
+            found.append(m.Trace(node if node.shape[0] == node.shape[1] else node.T @ node))
+    return list(dict.fromkeys(found))
+
+
 _Trees = dict[sp.Basic, Tree]
 
 

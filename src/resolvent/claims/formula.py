@@ -11,10 +11,9 @@ from resolvent.claims.posing import posed, used_part
 from resolvent.claims.scalar import decide_scalar
 from resolvent.claims.signing import refereed, signed
 from resolvent.claims.vectors import decide_for_vectors
-from resolvent.derive.language.claims import Claim, Comparison, plainly
+from resolvent.derive.language.claims import Claim, Comparison, is_existence, plainly
 from resolvent.derive.language.errors import InputError, ResolventError
 from resolvent.derive.language.matrices import Matrix, Size
-from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit, Substitution
 from resolvent.derive.language.printing import text
@@ -53,7 +52,8 @@ def _by_the_engine(model: Model, comparison: Comparison, effort: Effort) -> Find
         finding = decide_asymptotic(model, link, given, effort)
     else:
         finding = decide_scalar(model, link, given, effort)
-    where = (*map(plainly, given), *finding.where, *needed_inverses(model, formulas))
+    shown = (plainly(c) for c in given if not is_existence(c))
+    where = (*shown, *finding.where, *needed_inverses(model, formulas))
     return replace(finding, where=tuple(dict.fromkeys(where)))
 
 
@@ -90,7 +90,7 @@ def decide_link(model: Model, comparison: Comparison, effort: Effort) -> Finding
         from resolvent.claims.simulated import signed_by_simulation
 
         return signed_by_simulation(model, comparison, finding, effort)
-    if formulas.has(Mean):
+    if any(x.head == "average" for tree in (*comparison.sides, *comparison.given) for x in tree.walk()):
         from resolvent.claims.mean_signing import signed_by_sampling
 
         return signed_by_sampling(model, comparison, finding, effort)

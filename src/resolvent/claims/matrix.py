@@ -18,7 +18,7 @@ from resolvent.derive.calculus.matrices.scaling import LOG_SCALE, UnboundedError
 from resolvent.derive.calculus.matrices.two_scales import SMALL, in_two_steps, needs_two_steps
 from resolvent.derive.calculus.matrices.vectors import holds_vectors
 from resolvent.derive.language import matrices as m
-from resolvent.derive.language.claims import Link, plainly
+from resolvent.derive.language.claims import Link, is_existence, plainly
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.matrix_kinds import Covariance
 from resolvent.derive.language.model import Model
@@ -219,8 +219,9 @@ def decide_matrices(model: Model, link: Link, given: Sequence[sp.Rel], effort: E
         exact = effort.attempt(lambda: decide_exact(model, link, given, effort, proof_only=True), 0.2, 4)
         if exact and exact.verdict == "proved":
             return exact
+    cancelled, given = sp.sift(given, is_existence, binary=True)
     try:
-        sides = [without_means(side, model, given) for side in link.sides]
+        sides = [without_means(side, model, given) for side in (*link.sides, *(c.lhs for c in cancelled))]
     except InputError as error:
         return Finding("undecided", f"The limit was not derived: {error}")
     bare = Link(sides[0].formula, link.operator, sides[1].formula)

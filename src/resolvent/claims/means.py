@@ -14,13 +14,15 @@ from resolvent.claims.sampled import decide_by_sampling
 from resolvent.claims.signing import unsigned
 from resolvent.claims.sizes import decide_at_pins, decide_on_sizes, weakest
 from resolvent.derive.calculus.matrices.means.closing import Averaged, averaged, follows
+from resolvent.derive.calculus.matrices.means.integrability import Degree
 from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
 from resolvent.derive.language import matrices as m
-from resolvent.derive.language.claims import Link, plainly
+from resolvent.derive.language.claims import Link, is_existence, plainly
 from resolvent.derive.language.errors import ResolventError, UndefinedError
 from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit
+from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step
 from resolvent.derive.proofs.finding import Checkpoint, Finding
 from resolvent.derive.proofs.matrix_sizes import on_sizes
@@ -55,14 +57,18 @@ class _Claim:
         lhs, rhs, *sides = closed.formula
         self.link = Link(lhs, link.operator, rhs)
         self.needs = [c for c in closed.conditions if not follows(c, on_sizes(given))]
-        self.stated_given = [*given, *self.needs]
+        self.stated_given = [*(c for c in given if not is_existence(c)), *self.needs]
+        # The means that cancelled on reading, as they were written and as they are now.
+        self.cancelled = {c.lhs: pair[0] for c, pair in zip(given, sides, strict=True) if is_existence(c)}
         self.given = [
-            *(c.func(*pair, evaluate=False) for c, pair in zip(given, sides, strict=True)),
-            *self.needs,
-        ]
+            c.func(*pair, evaluate=False) if c.has(m.Matrix) else c
+            for c, pair in zip(given, sides, strict=True)
+            if not is_existence(c)
+        ] + self.needs
 
     def places(self, more: Sequence[sp.Rel] = ()) -> Places:
-        return Places(self.model, self.stated.sides, [*self.stated_given, *more], self.effort)
+        formulas = sp.Tuple(*self.stated.sides, *self.cancelled)
+        return Places(self.model, formulas, [*self.stated_given, *more], self.effort)
 
     def _has_sizes(self, more: Sequence[sp.Rel] = ()) -> bool:
         return any(self.places(more).instances(SMALL_SIZES))
@@ -146,8 +152,16 @@ class _Claim:
     def decided(self, proof_only: bool) -> Finding:
         if self.needs and not self._has_sizes():
             exists = " and ".join(map(plainly, self.needs))
-            said = f"Its means exist only for {exists}, and its conditions seem to allow no such sizes."
+            known = "are known to " * (self.closed.doubt != sp.false)
+            said = (
+                f"Its means {known}exist only for {exists}, and its conditions seem to allow no such sizes."
+            )
             return Finding("undecided", said, self.closed.steps, is_void=True)
+        upper = [p.symbol for p in self.model.parameters if p.domain.kind == "upper"]
+        for stated, left in self.cancelled.items():
+            if left.has(Mean) and not Degree((), upper, self.given).is_integrable(left):
+                said = f"{text(min(stated.atoms(Mean), key=str))} cancels, but is not known to exist."
+                return Finding("undecided", said, self.closed.steps)
         is_closed = not sp.Tuple(self.link.sides, *self.given).has(Mean)
         if found := self._exactly(proof_only) if is_closed else self._without_closed_form():
             is_final = found.verdict == "proved" or not (proof_only or found.verdict == "undecided")
@@ -203,7 +217,8 @@ def _with_means(
         found = _Claim(model, link, given, share, case).decided(proof_only)
         if found.verdict == "refuted" or not closed.cases:
             exists = " and ".join(map(plainly, closed.conditions)) * (not found.is_void)
-            said = f"It is defined only for {exists}. " * bool(exists)
+            defined = "It is defined only" if closed.doubt == sp.false else "Its means are known to exist"
+            said = f"{defined} for {exists}. " * bool(exists)
             return replace(found, evidence=said + found.evidence + limit)
         cases.append((" and ".join(map(plainly, case.conditions)), found))
     covered = [words for words, found in cases if not found.is_void]

@@ -8,8 +8,10 @@ from resolvent.derive.calculus.substitutions import rewritten
 from resolvent.derive.language import definedness
 from resolvent.derive.language.claims import Comparison, Link
 from resolvent.derive.language.matrices import Matrix, Size
+from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Bindings, Model
 from resolvent.derive.language.vectors import Entry
+from resolvent.derive.language.written import cancelled_means
 from resolvent.derive.proofs.question import needed_part
 
 
@@ -40,7 +42,12 @@ def posed(
     divisors = (
         x for t in trees for x in definedness.cancelled_divisors(t, bind(t.meaning), parameters, bind)
     )
-    given += [sp.Ne(x, 0, evaluate=False) for x in divisors if definedness.is_explicit(x, names)]
+    given += [
+        sp.Ne(x, 0, evaluate=False) for x in divisors if definedness.is_explicit(x, names) or x.has(Mean)
+    ]
+    read = sp.Tuple(*comparison.link.sides, *(tree.meaning for tree in comparison.given))
+    means = (bind(x) for tree in (*comparison.sides, *comparison.given) for x in cancelled_means(tree, read))
+    given += [sp.Eq(x, x, evaluate=False) for x in means]
     if not link.sides.has(Matrix, Size):
         lost = (definedness.cancelled_terms(t, bind(t.meaning), names, bind) for t in comparison.sides)
         link = link._replace(lhs=sp.Add(link.lhs, *lost))

@@ -11,6 +11,7 @@ from resolvent.derive.calculus.matrices.means.expansion import Expansion
 from resolvent.derive.calculus.matrices.means.integrability import Degree
 from resolvent.derive.calculus.matrices.means.monomials import Sum, TooLargeError, depends
 from resolvent.derive.calculus.matrices.means.pointwise import cancelled
+from resolvent.derive.calculus.matrices.means.reductions import by_moments, on_a_subspace
 from resolvent.derive.calculus.matrices.means.tensor_pairings import paired_edges
 from resolvent.derive.calculus.matrices.means.wick import paired
 from resolvent.derive.calculus.matrices.means.wishart import Wishart
@@ -21,6 +22,7 @@ from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import tensors
 from resolvent.derive.language.errors import BeyondMethod, UndefinedError
+from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.matrix_kinds import Gaussian, Wigner
 from resolvent.derive.language.matrix_operators import Mean, mean
 from resolvent.derive.language.printing import text
@@ -36,7 +38,8 @@ _COLLECTED_TERMS = 100
 class Averaged:
     """A formula with its means closed. Those that have no closed form are still in it.
 
-    `conditions` are on the sizes. The closed means exist just where they hold, for general fixed matrices.
+    `conditions` are on the sizes. The closed means exist where they hold. Where they fail, a mean does not
+    exist, unless `doubt` holds: it may for special fixed matrices, or where a size is 1.
 
     The mean of a pseudoinverse has one form for n ≥ d and another for n < d. If nothing says which holds,
     `formula` is left as it was and `cases` has one result for each, with the case among its conditions.
@@ -46,6 +49,7 @@ class Averaged:
     conditions: tuple[sp.Rel, ...] = ()
     steps: tuple[Step, ...] = ()
     cases: tuple["Averaged", ...] = ()
+    doubt: sp.Basic = sp.false
 
 
 class _Undecided(Exception):
@@ -111,6 +115,7 @@ class _Closing:
     def __init__(self, given: Sequence[sp.Rel], upper: Collection[sp.Symbol]) -> None:
         self.given, self.upper = given, upper
         self.conditions: list[sp.Rel] = []
+        self.doubts: dict[sp.Rel, sp.Basic] = {}
         self.steps: list[Step] = []
         self._known: dict[sp.Basic, sp.Basic] = {}
         self._larger: list[sp.Expr] = []
@@ -122,7 +127,7 @@ class _Closing:
         raise _Undecided(rows, columns)
 
     def _existence(self, node: Mean, wishart: Wishart, total: Sum) -> sp.Rel:
-        rows, columns, pole = wishart.rows, wishart.columns, wishart.pole(total)
+        rows, columns, (pole, doubt) = wishart.rows, wishart.columns, wishart.pole(total)
         condition = rows > columns + pole - 1 if pole else rows >= columns
         if condition == sp.false:
             longer, shorter = ("rows", "columns")[:: 1 if (rows, columns) == wishart.variable.shape else -1]
@@ -131,9 +136,11 @@ class _Closing:
                 if pole
                 else f"at least as many {longer} as"
             )
+            absent = "does not exist: it" if doubt == sp.false else "is not known to exist: its closed form"
             raise UndefinedError(
-                f"{text(node)} does not exist: it needs {needs} {shorter} in {m.described(wishart.variable)}."
+                f"{text(node)} {absent} needs {needs} {shorter} in {m.described(wishart.variable)}."
             )
+        self.doubts[condition] = doubt & self.doubts.get(condition, sp.true)
         return condition
 
     def _by_monomials(self, node: Mean, body: sp.Basic) -> sp.Basic:
@@ -216,6 +223,25 @@ class _Closing:
                     return self(mean(inside, sp.Tuple(*(other for other in node.variables if other != x))))
         raise BeyondMethod
 
+    def _on_a_subspace(self, node: Mean, body: sp.Basic) -> sp.Basic:
+        for x in node.variables:
+            with suppress(BeyondMethod):
+                (smaller, z, b, step), start = on_a_subspace(body, x, node.variables), len(self.steps)
+                if (has_rank := b.shape[0] >= b.shape[1]) == sp.false:
+                    continue
+                found = self._closed(Mean(smaller, node.variables.xreplace({x: z})))
+                self.steps.insert(start, step)
+                # The closed form may have lost the inverse of B.T @ B.
+                self.conditions.append(has_rank)
+                self.doubts[has_rank] = sp.true
+                return found
+        raise BeyondMethod
+
+    def _by_moments(self, node: Expectation) -> sp.Expr:
+        if (found := by_moments(node)) != node:
+            self.steps.append(Step("Multiply out, and put in the moments.", (equal(node, found),)))
+        return found
+
     def _refuse_a_wigner_inverse(self, node: Mean, body: sp.Basic) -> None:
         """An eigenvalue has a positive density at 0, so no power of the inverse has a mean."""
         inside = body.matrix if isinstance(body, m.Trace) else body
@@ -233,7 +259,8 @@ class _Closing:
             raise BeyondMethod
         body = differentiated(node.body)
         self._refuse_a_wigner_inverse(node, body)
-        for method in (self._by_monomials, self._by_tensors, self._by_cancelling, self._in_part):
+        methods = self._by_monomials, self._by_tensors, self._by_cancelling, self._in_part
+        for method in (*methods, self._on_a_subspace):
             if body != node.body:
                 self.steps.append(Step("Differentiate under the mean.", (equal(node.body, body),)))
             with suppress(BeyondMethod):
@@ -247,6 +274,8 @@ class _Closing:
             return scalar * (m.Trace(carrier) if isinstance(carrier, Mean) else 1)
         parts = tuple(map(self, node.args))
         rebuilt = node if parts == node.args else node.func(*parts)
+        if isinstance(rebuilt, Expectation):
+            return self._by_moments(rebuilt)
         if isinstance(rebuilt, Mean):
             with suppress(BeyondMethod):
                 found = self._closed(rebuilt)
@@ -257,7 +286,8 @@ class _Closing:
 
     def __call__(self, node: sp.Basic) -> sp.Basic:
         if node not in self._known:
-            self._known[node] = self._rule(node) if node.has(Mean) else node
+            is_open = node.has(Mean) or any(x.has(m.Matrix) for x in node.atoms(Expectation))
+            self._known[node] = self._rule(node) if is_open else node
         return self._known[node]
 
 
@@ -265,16 +295,26 @@ def averaged(formula: sp.Basic, given: Sequence[sp.Rel] = (), upper: Collection[
     """Close the means in a scalar, a matrix or a Tuple, innermost first. A `diff` outside them stays.
 
     `given` holds relations between the sizes, or values such as Eq(n, 12), and serves to pick a case.
+    A size that it sets to 1 is put in throughout, if a mean may then exist at more sizes.
     The symbols `upper` lie in the upper half-plane, which shows that a resolvent is bounded.
     Raises UndefinedError for a mean that exists at no sizes, and TooLargeError for one past the limits.
     """
     closing = _Closing(given, upper)
     try:
-        return Averaged(closing(formula), _strongest(closing.conditions), tuple(closing.steps))
+        closed, conditions = closing(formula), _strongest(closing.conditions)
     except _Undecided as undecided:
         rows, columns = undecided.args
+    else:
+        doubt = sp.Or(*(closing.doubts[c] for c in conditions if not follows(c, given)))
+        ones = {x: sp.S.One for x in formula.atoms(m.Size) - {m.ANY} if follows(sp.Le(x, 1), given)}
+        if doubt != sp.false and ones:
+            found = averaged(formula.xreplace(ones), given, upper)
+            step = Step("Put in the sizes that are 1.", tuple(equal(x, 1) for x in sp.ordered(ones)))
+            return replace(found, steps=(step, *found.steps))
+        doubt = sp.Or(*map(closing.doubts.get, conditions))
+        return Averaged(closed, conditions, tuple(closing.steps), doubt=doubt)
     cases: list[Averaged] = []
     for case in (rows >= columns, columns > rows):
         found = averaged(formula, (*given, case), upper)
         cases += [replace(x, conditions=_strongest([case, *x.conditions])) for x in found.cases or [found]]
-    return Averaged(formula, cases=tuple(cases))
+    return Averaged(formula, cases=tuple(cases), doubt=sp.Or(*(x.doubt for x in cases)))

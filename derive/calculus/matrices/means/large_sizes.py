@@ -5,6 +5,7 @@ averages, which says nothing of how that fluctuates.
 """
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -63,9 +64,26 @@ def _margin(condition: sp.Rel, model: Model) -> sp.Expr:
     return sp.factor(gap.xreplace(dict(model.sizes)))
 
 
-def _existence(condition: sp.Rel, model: Model) -> Condition:
-    breach = f"a mean exists only for {text(condition)}, which fails in these proportions"
+def _existence(condition: sp.Rel, model: Model, doubt: sp.Basic) -> Condition:
+    exists = "is known to exist" if doubt == sp.true else "exists"
+    breach = f"a mean {exists} only for {text(condition)}, which fails in these proportions"
     return Condition(_margin(condition, model), sp.Gt if isinstance(condition, sp.Gt) else sp.Ge, breach)
+
+
+def _fails(condition: Condition, model: Model, given: Sequence[sp.Rel]) -> bool:
+    """Whether it fails in all proportions, or in all that a domain or one given condition allows."""
+    known = [*given, *(c for p in model.parameters for c in p.conditions)]
+    for c in (c for c in known if isinstance(c, sp.Gt | sp.Ge | sp.Lt | sp.Le) and not c.has(m.Matrix)):
+        gap = c.gts - c.lts
+        if c.has(m.Size):
+            if not all(gap.diff(x).is_number and x in model.sizes for x in gap.free_symbols):
+                continue
+            gap = _margin(c, model)
+        is_strict = condition.relation is sp.Gt or (c.rel_op in ("<", ">") and not c.has(m.Size))
+        both = sp.expand(condition.margin + gap)
+        if both.is_nonpositive if is_strict else both.is_negative:
+            return True
+    return condition.decided() is False
 
 
 def _is_linear(matrix: m.Matrix) -> bool:
@@ -182,8 +200,13 @@ def _one_case(stated: sp.Expr, closed: Averaged, model: Model, dropping: _Droppi
         formula = shorter
     if formula.has(Mean):
         reason = "A bounded, normalised trace concentrates, so its mean has the same limit as it has."
-        steps.append(Step(reason, (dropped := dropping(formula),)))
-        formula = dropped
+        try:
+            formula = dropping(formula)
+        except InputError as error:
+            # The copies that keep the means apart go by the names of their matrices.
+            error.args = (re.sub(r"#\d+", "", str(error)),)
+            raise
+        steps.append(Step(reason, (formula,)))
     elif (
         formula.has(m.Size)
         and not formula.has(m.Functional)
@@ -193,7 +216,8 @@ def _one_case(stated: sp.Expr, closed: Averaged, model: Model, dropping: _Droppi
         if above.degree() <= below.degree():
             formula = sp.factor(above.nth(below.degree()) / below.LC())
             steps.append(Step("Let the sizes grow.", (formula,)))
-    return WithoutMeans(formula, tuple(_existence(c, model) for c in closed.conditions), tuple(steps))
+    conditions = tuple(_existence(c, model, closed.doubt) for c in closed.conditions)
+    return WithoutMeans(formula, conditions, tuple(steps))
 
 
 def without_means(formula: sp.Expr, model: Model, given: Sequence[sp.Rel] = ()) -> WithoutMeans:
@@ -207,9 +231,9 @@ def without_means(formula: sp.Expr, model: Model, given: Sequence[sp.Rel] = ()) 
     dropping = _Dropping(model)
     closed = averaged(formula, given, dropping.upper)
     cases = [_one_case(formula, case, model, dropping) for case in closed.cases or [closed]]
-    possible = [case for case in cases if all(c.decided() is not False for c in case.conditions)]
+    possible = [case for case in cases if not any(_fails(c, model, given) for c in case.conditions)]
     if not possible:
-        raise InputError(f"{next(c.breach for c in cases[0].conditions if c.decided() is False)}.")
+        raise InputError(f"{next(c.breach for c in cases[0].conditions if _fails(c, model, given))}.")
     cases = [
         case._replace(conditions=tuple(c for c in case.conditions if not c.decided())) for case in possible
     ]

@@ -108,11 +108,29 @@ class Wishart:
         self.alphabet.meetings |= {(self.alphabet.turned[x], x): () for x in (u, v)}
         return order, tuple(letter for part in parts for letter in part)
 
-    def pole(self, total: Sum) -> int:
-        """The p for which the sum grows like 1/s^p. The density of s is like s^(n - d), so n ≥ d + p."""
+    def _doubt(self, leading: Sum) -> sp.Basic:
+        """Where the leading terms may vanish, and the sum be tamer than they are."""
+        alphabet, (monomial, c) = self.alphabet, next(iter(leading.items()))
+        matrices = {
+            x.name: x for letter in monomial.letters for x in alphabet.matrices[letter].atoms(m.Named)
+        }
+        is_fixed = any(x not in alphabet.variables and x.name[0] != "(" for x in matrices.values())
+        if len(leading) > 1 or is_fixed or c.is_zero is not False:
+            return sp.true
+        # With one column, no other singular value keeps the other factors from 0. `pole` counts those.
+        return sp.Eq(self.columns, 1) if self.variable.name in matrices and self.columns != 1 else sp.false
+
+    def pole(self, total: Sum) -> tuple[int, sp.Basic]:
+        """The p for which the sum grows like 1/s^p, and where it may grow more slowly.
+
+        The density of s is like s^(n - d), so the mean needs n ≥ d + p.
+        """
         if self.columns == 1:
             own = {self.tall, self.wide}
-            return max([0, *(-sum(2 * self._exponent(x) + (x in own) for x in y.letters) for y in total)])
+            powers = {y: -sum(2 * self._exponent(x) + (x in own) for x in y.letters) for y in total}
+            order = max([0, *powers.values()])
+            top = {y: c for y, c in total.items() if powers[y] == order}
+            return order, self._doubt(top) if order else sp.false
         leading: dict[int, list[tuple[Monomial | None, sp.Expr]]] = {0: []}
         for monomial, c in total.items():
             words = (monomial.word, *monomial.traces)
@@ -120,10 +138,11 @@ class Wishart:
                 *(self._near_singular(w, i > 0) for i, w in enumerate(words)), strict=True
             )
             leading.setdefault(sum(orders), []).append((self.alphabet.monomial(word, traces), c))
-        order = max(leading)
-        if order and not any(map(sp.cancel, self.alphabet.collected(leading[order]).values())):
+        if not (order := max(leading)):
+            return 0, sp.false
+        if not any(map(sp.cancel, (top := self.alphabet.collected(leading[order])).values())):
             raise BeyondMethod  # The leading terms cancel, so the mean may exist at more sizes.
-        return order
+        return order, self._doubt(top)
 
     def _named(self, weight: sp.Expr) -> sp.Dummy:
         """A symbol for it, so that the coefficients stay polynomials until the end."""

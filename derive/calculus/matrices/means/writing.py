@@ -1,7 +1,7 @@
 """A sum of monomials as a formula, collected and with its coefficients factored."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import sympy as sp
 
@@ -22,6 +22,34 @@ def _factored(c: sp.Expr, larger: Collection[sp.Expr]) -> sp.Expr:
         is_turned = base.is_Add and k.is_Integer and next(slopes, sp.S.One).could_extract_minus_sign()
         parts += [(-base) ** k, sp.S.NegativeOne**k] if is_turned else [part]
     return sp.Mul(*parts)
+
+
+def with_positive_factors(formula: sp.Basic, is_negative: Callable[[sp.Expr], bool]) -> sp.Basic:
+    """With each factor turned that is a negative sum of sizes."""
+
+    def turned(node: sp.Expr) -> sp.Expr:
+        parts, sign = [], sp.S.One
+        for part in sp.Mul.make_args(node):
+            base, k = part.as_base_exp()
+            is_turned = base.is_Add and k.is_Integer and not base.has(m.Matrix) and is_negative(base)
+            parts.append((-base) ** k if is_turned else part)
+            sign *= (-1) ** (k % 2) if is_turned else 1
+        sums = [i for i, x in enumerate(parts) if x.is_Add and not is_negative(-x)]
+        if sign < 0 and sums and not node.could_extract_minus_sign():
+            parts[sums[0]], sign = -parts[sums[0]], sp.S.One
+        return sp.Mul(sign, *parts)
+
+    def rule(node: sp.Basic) -> sp.Basic:
+        if not isinstance(node, m.Scaled):
+            return turned(node)
+        scalar, terms = node.scalar, [*map(m.unscaled, m.terms(node.matrix))]
+        if scalar.could_extract_minus_sign() and any(
+            c.could_extract_minus_sign() or is_negative(c) for c, _ in terms
+        ):
+            return m.scaled(-scalar, m.total([m.scaled(-c, x) for c, x in terms]))
+        return m.scaled(*node.args)
+
+    return formula.replace(lambda node: isinstance(node, sp.Mul | sp.Pow | m.Scaled), rule)
 
 
 def _grouped(terms: list[tuple[sp.Expr, sp.Expr]]) -> sp.Expr:

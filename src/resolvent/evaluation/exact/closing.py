@@ -1,8 +1,8 @@
 """Each exact output with its derivatives and means carried out, in its shortest form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import sympy as sp
@@ -10,8 +10,10 @@ import sympy as sp
 from resolvent.derive.calculus.derivation import bind_functions
 from resolvent.derive.calculus.matrices.derivative_steps import with_steps
 from resolvent.derive.calculus.matrices.gradients import conditions as gradients
-from resolvent.derive.calculus.matrices.means.closing import averaged
+from resolvent.derive.calculus.matrices.means.closing import averaged, follows
+from resolvent.derive.calculus.matrices.means.integrability import Degree
 from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
+from resolvent.derive.calculus.matrices.means.writing import with_positive_factors
 from resolvent.derive.calculus.matrices.shortest import shortest
 from resolvent.derive.calculus.matrices.variation import DIFFS
 from resolvent.derive.calculus.substitutions import rewritten
@@ -46,6 +48,8 @@ class Closed:
     cases: tuple[Case, ...]
     steps: tuple[Step, ...]
     obstacle: str = ""
+    # Where it may exist outside its cases after all.
+    doubt: sp.Basic = sp.false
 
     @property
     def formulas(self) -> sp.Tuple:
@@ -78,8 +82,10 @@ class Closed:
 
     def absence(self, point: Point) -> UndefinedError:
         sizes = {name: x for name, x in point.items() if name in map(str, self.conditions.free_symbols)}
+        doubt = self.doubt.xreplace({x: point[x.name] for x in self.doubt.free_symbols if x.name in point})
+        absent, needs = ("does not", "mean") if doubt == sp.false else ("is not known to", "closed form")
         return UndefinedError(
-            f"{self.name} does not exist at {describe(sizes)}: its mean needs {self.where}."
+            f"{self.name} {absent} exist at {describe(sizes)}: its {needs} needs {self.where}."
         )
 
     @property
@@ -124,23 +130,32 @@ def written_out(formula: sp.Basic, point: Point) -> sp.Basic:
     return formula.replace(lambda node: isinstance(node, Series), terms)
 
 
+def _is_negative(conditions: Sequence[sp.Rel], x: sp.Expr) -> bool:
+    return bool(x.is_integer) and follows(x <= 0, conditions)
+
+
 @lru_cache(maxsize=256)
-def _closed(name: str, stated: sp.Basic, given: tuple[sp.Rel, ...]) -> Closed:
+def _closed(name: str, stated: sp.Basic, given: tuple[sp.Rel, ...], *cancelled: sp.Expr) -> Closed:
     try:
-        mean = averaged(written_out(stated, {}), given)
+        mean = averaged(written_out(sp.Tuple(stated, *cancelled), {}), given)
     except TooLargeError as error:
+        if cancelled:
+            raise
         return Closed(name, stated, (Case(stated, ()),), (), str(error))
     cases, steps = [], list[Step]()
     for case in mean.cases or [mean]:
         steps += case.steps
-        formula = case.formula
+        formula, *left = case.formula
+        for x in (x for x in left if x.has(Mean) and not Degree((), given=given).is_integrable(x)):
+            raise InputError(f"{text(min(x.atoms(Mean), key=str))} cancels, but is not known to exist.")
         if formula.has(m.Matrix) and not formula.has(Mean):
             formula, more = with_steps(formula) if formula.has(*DIFFS) else (formula, [])
             formula, steps = shortest(formula), steps + more
         if where := " and ".join(map(text, case.conditions)):
+            formula = with_positive_factors(formula, partial(_is_negative, case.conditions))
             steps.append(Step(f"So for {where}:", (equal(name, formula),)))
         cases.append(Case(formula, case.conditions))
-    return Closed(name, stated, tuple(cases), tuple(steps))
+    return Closed(name, stated, tuple(cases), tuple(steps), doubt=mean.doubt)
 
 
 def _refuse_moved_sizes(closed: Closed) -> None:
@@ -175,14 +190,20 @@ def bound(given: Given) -> Model:
     return bind_functions(model, functions) if model.functions or model.vectors else model
 
 
-def closed_outputs(model: Model, given: Given, timeout: float | None) -> dict[str, Closed]:
+def closed_outputs(
+    model: Model, given: Given, timeout: float | None, ones: Collection[str] = ()
+) -> dict[str, Closed]:
+    """The forms need only hold where the sizes named in `ones` are 1."""
     found = {}
     relations = (x for p in model.parameters for x in p.conditions if x.is_Relational)
     on_sizes = tuple(x for x in relations if x.free_symbols == x.atoms(m.Size))
+    on_sizes += tuple(sp.Eq(m.Size(name), 1) for name in ones)
     for name in model.exact_outputs:
         with time_limit(timeout, f"Deriving {name}"), located(f"{model.origin}, [outputs] {name}"):
             try:
-                found[name] = closed = _closed(name, model.outputs[name], on_sizes)
+                found[name] = closed = _closed(
+                    name, model.outputs[name], on_sizes, *model.cancelled_means(name)
+                )
             except NoRuleError:
                 raise
             except BeyondMethod:

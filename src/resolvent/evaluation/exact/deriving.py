@@ -82,6 +82,9 @@ class Exact:
     def ordinary(self) -> Model:
         """If every output `is_scalar`. A module then refuses the sizes at which a mean does not exist."""
         conditions = dict.fromkeys(x for y in self.closed.values() if not y.cases[1:] for x in y.conditions)
+        for cases in (y.cases for y in self.closed.values() if y.cases[1:]):
+            conditions[sp.Or(*(sp.And(*case.conditions) for case in cases))] = None
+        conditions.pop(sp.true, None)
         outputs, parameters = self.outputs, list[Parameter]()
         own = (x for p in self.model.parameters for x in (*p.conditions, p.default) if x is not None)
         used = sp.Tuple(*outputs.values(), *conditions, *self.model.determining).free_symbols

@@ -67,7 +67,10 @@ class _Evaluating:
         with time_limit(request.timeout, "Reading the problem"):
             self.given = given = read_given(model, values)
         self.model, self.sweep, self.request = bound(given), given.sweep, request
-        self.closed = closed_outputs(self.model, given, request.timeout)
+        moving = {*self.sweep.swept, *map(canonical, request.limit)}
+        sizes = {p.name for p in self.model.parameters if isinstance(p.symbol, m.Size)} - moving
+        ones = [name for name, x in self.sweep.point(0).items() if name in sizes and x == 1]
+        self.closed = closed_outputs(self.model, given, request.timeout, ones)
         self.numbers, self.notes = Numbers(self.model, given.matrices), dict[str, None]()
         for name, matrix in given.matrices.items():
             # The reader leaves out headers, labels and empty columns.
