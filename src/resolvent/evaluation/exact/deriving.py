@@ -1,6 +1,6 @@
 """What `derive` needs of a model with exact outputs: the steps, a module or an ordinary model, and checks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from types import ModuleType
@@ -37,6 +37,16 @@ INSTANCES, WORK = 3, 0.3
 
 def _called(function: Function, instance: Instance) -> object:
     return function(instance.point, instance.matrices)
+
+
+def _in_some(cases: Sequence[Case]) -> sp.Basic:
+    """That the sizes, which are whole, lie in one of the cases. A domain takes a relation, and no `or`."""
+    margins = [
+        sp.Min(*(c.gts - c.lts + int(c.rel_op in ("<=", ">=")) for c in case.conditions)) for case in cases
+    ]
+    if len(margins) == 2 and (middle := sum(margins) / 2).is_number:
+        return sp.Abs(margins[0] - middle) > -middle
+    return sp.Max(*margins) > 0
 
 
 @dataclass(frozen=True)
@@ -82,8 +92,7 @@ class Exact:
     def ordinary(self) -> Model:
         """If every output `is_scalar`. A module then refuses the sizes at which a mean does not exist."""
         conditions = dict.fromkeys(x for y in self.closed.values() if not y.cases[1:] for x in y.conditions)
-        for cases in (y.cases for y in self.closed.values() if y.cases[1:]):
-            conditions[sp.Or(*(sp.And(*case.conditions) for case in cases))] = None
+        conditions |= dict.fromkeys(_in_some(y.cases) for y in self.closed.values() if y.cases[1:])
         conditions.pop(sp.true, None)
         outputs, parameters = self.outputs, list[Parameter]()
         own = (x for p in self.model.parameters for x in (*p.conditions, p.default) if x is not None)
