@@ -126,14 +126,18 @@ class _Deriving:
         self.conditions: list[Condition] = []
         self.residuals: list[sp.Expr] = []
 
-    def _limit(self, formula: sp.Expr) -> sp.Expr:
+    def averaged(self, formula: sp.Expr) -> sp.Expr:
+        """With no mean over a matrix. Their conditions are noted."""
         if formula.has(Mean):
             from resolvent.derive.calculus.matrices.means.large_sizes import without_means
 
             formula, conditions, steps = without_means(formula, self.model)
             self.conditions += conditions
             self.steps += steps
-        if not formula.has(PseudoInverse):
+        return formula
+
+    def _limit(self, formula: sp.Expr) -> sp.Expr:
+        if not (formula := self.averaged(formula)).has(PseudoInverse):
             return self.limits.of(formula)
         from resolvent.derive.calculus.matrices.regimes import Regimes
 
@@ -286,7 +290,7 @@ def derive(model: Model) -> Derivation:
     for name, value in model.outputs.items():
         with _naming(model, f"[outputs] {name}"):
             for cancelled in model.cancelled_means(name):
-                work.carried(cancelled, work.differentiate)
+                work.averaged(cancelled)
             # Closed forms come after the derivatives, as they can hide a slope at a kink.
             outputs[name] = reduce_expectations(work.carried(value, work.differentiate), steps)
     firsts = model.recursion and replace(

@@ -4,7 +4,7 @@ A value that differs between the draws has them along a first axis. So a scalar 
 matrix has two or three. A 1 × 1 matrix that differs between them is held as a scalar.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -19,6 +19,8 @@ from resolvent.numerics.statements.nodes import Node
 
 # The work of one product of tiny matrices in a stack, and that of one entry in a factorisation.
 STACKED_WORK, FACTOR_WORK = 1e-7, 1.2e-8
+# The work of a mean over a number, for each draw.
+QUADRATURE_WORK = 1.5e-5
 
 
 def varies(value: Any) -> bool:
@@ -98,6 +100,12 @@ class Batch(Sample):
         if not any(varies(self(test)) for test in node.parts[1::2]):
             return super()._built(node)
         return Arrays().operation(node)(*(plain(self(part)) for part in node.parts))
+
+    def _supplied(self, node: Node, entries: Mapping[str, Array]) -> Any:
+        value = super()._supplied(node, entries)
+        if "integral" in node.heads:
+            self.work[2] += QUADRATURE_WORK * np.size(value)
+        return value
 
     def _built(self, node: Node) -> Any:
         match node.head:

@@ -19,7 +19,8 @@ from resolvent.reports.tables import float_text, text_table, with_status
 
 
 def _readable(expression: sp.Basic) -> sp.Basic:
-    return upwards(sign_inside(equal("value", expression)).rhs, positive_first)
+    shown = upwards(sign_inside(equal("value", expression)).rhs, positive_first)
+    return shown.replace(m.Scaled, lambda scalar, matrix: m.Scaled(upwards(scalar, positive_first), matrix))
 
 
 class Formula(str):
