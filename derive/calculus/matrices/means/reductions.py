@@ -19,6 +19,8 @@ from resolvent.derive.language.printing import text
 from resolvent.derive.language.steps import Step
 from resolvent.derive.language.validity import open_conditions
 
+_Rules = dict[tuple[m.Matrix, ...], tuple[m.Matrix, ...]]
+
 
 def by_moments(node: Expectation) -> sp.Expr:
     """A mean over numbers, taken if they enter as a polynomial whose coefficients may hold matrices."""
@@ -65,14 +67,14 @@ def on_a_subspace(
             continue
         z = Gaussian(f"{x.name}'", own.shape[0], b.shape[1], *x.args[3:])
         root = m.SquareRoot(gram)
-        rules = {(own, b): (z, root), (turned(b), turned(own)): (root, z.T)}
+        rules: _Rules = {(own, b): (z, root), (turned(b), turned(own)): (root, z.T)}
         if not (found := _with_pairs(flat, rules)).has(x):
             reason = f"{text(own @ b)} has the law of {text(z @ root)}, where {z.name} is Gaussian too."
             return found, z, b, Step(reason)
     raise BeyondMethod
 
 
-def _with_pairs(formula: sp.Basic, rules: dict[tuple[m.Matrix, ...], tuple[m.Matrix, ...]]) -> sp.Basic:
+def _with_pairs(formula: sp.Basic, rules: _Rules) -> sp.Basic:
     def product(*factors: m.Matrix) -> m.Matrix:
         found: list[m.Matrix] = []
         for factor in factors:

@@ -44,7 +44,7 @@ def _in_some(cases: Sequence[Case]) -> sp.Basic:
     margins = [
         sp.Min(*(c.gts - c.lts + int(c.rel_op in ("<=", ">=")) for c in case.conditions)) for case in cases
     ]
-    if len(margins) == 2 and (middle := sum(margins) / 2).is_number:
+    if len(margins) == 2 and (middle := sp.Add(*margins) / 2).is_number:
         return sp.Abs(margins[0] - middle) > -middle
     return sp.Max(*margins) > 0
 

@@ -265,12 +265,16 @@ def test_given_picks_the_case_of_a_pseudoinverse():
         "E(inv(U.T @ U), U)",
         "E(inv(U @ U.T), U)",
         "E(inv(Z) @ x, [Z, x])",
-        "E(inv(Z) - inv(Z).T, Z)",
     ],
 )
 def test_a_mean_that_does_not_exist_is_refused(source):
     with pytest.raises(UndefinedError, match="does not exist"):
         averaged(read(source))
+
+
+def test_a_mean_that_exists_at_the_size_one_is_not_said_never_to():
+    with pytest.raises(UndefinedError, match="is not known to exist"):
+        averaged(read("E(inv(Z) - inv(Z).T, Z)"))
 
 
 def test_a_mean_whose_terms_cancel_keeps_its_condition():
