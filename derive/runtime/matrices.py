@@ -1,12 +1,14 @@
 """The matrices that exact formulas are given, and the functions of a matrix that NumPy lacks."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from resolvent.derive.runtime.arrays import Value
 from resolvent.derive.runtime.blocks import _numbers
+from resolvent.derive.runtime.vast import _top, _Vast
 
 
 def _demand(holds: Any, sentence: str) -> None:
@@ -68,33 +70,143 @@ def _argument(name: str, value: Any, kind: str, sides: tuple[str, ...], sizes: d
     return array[0, 0] if sides == ("1", "1") else array.ravel() if "1" in sides else array
 
 
+class _Again(NamedTuple):
+    """An argument of a call that is redone in `_Vast` numbers."""
+
+    value: Any
+
+
+@np.errstate(all="ignore")
 def _arguments(declared: Mapping[str, tuple[str, ...]], **given: Any) -> list[Any]:
     """The values, checked against their declarations and one another. None is left as it is."""
     sizes: dict[str, Any] = {}
-    return [
-        x if x is None else _argument(name, x, declared[name][0], declared[name][1:], sizes)
-        for name, x in given.items()
-    ]
+
+    def read(name: str, x: Any) -> Any:
+        if isinstance(x, _Again):
+            return x if isinstance(x := read(name, x.value), int) else _Vast(x)
+        return x if x is None else _argument(name, x, declared[name][0], declared[name][1:], sizes)
+
+    return [read(name, x) for name, x in given.items()]
 
 
-def _valued(name: str, value: Any) -> Any:
-    _demand(np.isfinite(value).all(), f"{name} has no finite value here.")
-    return value
+def _output(name: str, function: Callable[..., Any]) -> Any:
+    """The function, which redoes a call that has left the range of float64, and raises if it has no value."""
+
+    def in_range(*given: Any, **named: Any) -> Any:
+        flags: list[str] = []
+        try:
+            with np.errstate(all="call", call=lambda flag, _: flags.append(flag)):
+                value = function(*given, **named)
+            if not flags and np.isfinite(value).all():
+                return value
+        except ValueError:
+            if not flags:
+                raise
+        with np.errstate(all="ignore", over="raise", under="raise"):
+            value = function(*map(_Again, given), **{key: _Again(x) for key, x in named.items()})
+        return _Vast(value).over()[()]
+
+    @wraps(function)
+    def valued(*given: Any, **named: Any) -> Any:
+        try:
+            value = in_range(*given, **named)
+        except np.linalg.LinAlgError as error:
+            raise ValueError(f"{name} has no value here: {str(error).lower().rstrip('.')}.") from None
+        except ArithmeticError:
+            value = np.nan
+        _demand(np.isfinite(value).all(), f"{name} has no finite value here in float64.")
+        return value
+
+    return valued
+
+
+def _is_singular(matrix: Value, terms: Sequence[Value] = ()) -> bool:
+    """Whether rounding its entries, or the `terms` that were summed to it, could make it singular.
+
+    Its rows and columns are scaled first, so that their units do not matter.
+    """
+    size = sum(map(abs, terms), abs(matrix))
+    if isinstance(size, _Vast):
+        unit = (rows := _top(size.e, 1)) + _top(size.e - rows, 0)
+        matrix, size = _Vast(matrix).over(unit), size.over(unit)
+    else:
+        # LAPACK reports no overflow or underflow, so these squares do.
+        np.square([size.max(0), size.max(1)])
+    with np.errstate(all="ignore"):
+        rows = size.max(1, keepdims=True)
+        unit = rows * (size / rows).max(0)
+        # On random vectors the inverse shows its norm.
+        probes = np.random.default_rng(0).standard_normal((len(matrix), 4))
+        try:
+            growth = np.linalg.norm(np.linalg.solve(matrix / unit, probes)) / 2
+        except np.linalg.LinAlgError:
+            return True
+        return not growth * np.linalg.norm(size / unit) < 2.0**47
+
+
+def _regular(matrix: Value, terms: Sequence[Value] = ()) -> Value:
+    """The matrix, if float64 can tell it from a singular one."""
+    if _is_singular(matrix, terms):
+        raise np.linalg.LinAlgError("a matrix that must be invertible is singular to float64")
+    return matrix
+
+
+def _in_one_unit(matrix: Value) -> tuple[Value, Any]:
+    """A matrix of floats, and the number that it is to be multiplied by."""
+    if not isinstance(matrix, _Vast):
+        return matrix, 1
+    return matrix.over(e := _top(matrix.e)), _Vast(1, e)
 
 
 def _matrix_function(function: Callable[[Value], Value], matrix: Value) -> Value:
-    """A function of a symmetric matrix. An eigenvalue that rounding has moved below 0 is 0."""
-    values, vectors = np.linalg.eigh(matrix)
-    values[(values < 0) & (values > -len(values) * 2.0**-50 * np.abs(values).max())] = 0
-    return (vectors * function(values)) @ vectors.T
+    """A function of a symmetric matrix. If that is singular, an eigenvalue within rounding of 0 is 0."""
+    plain, unit = _in_one_unit(matrix)
+    values, vectors = np.linalg.eigh(plain)
+    if (is_small := np.abs(values) < len(values) * 2.0**-50 * np.abs(values).max()).any():
+        values[is_small & ((values < 0) | _is_singular(matrix))] = 0
+    return (vectors * function(values * unit)) @ vectors.T
 
 
 def _logdet(matrix: Value) -> Value:
     """The sum of the principal logarithms of the eigenvalues: each negative one adds πi."""
-    angle = np.angle(np.linalg.eigvals(matrix)).sum()
+    angle = np.angle(np.linalg.eigvals(_in_one_unit(matrix)[0])).sum()
     return np.linalg.slogdet(matrix)[1] + (1j * angle if abs(angle) > 1e-9 else 0)
 
 
 def _pinv(matrix: Value) -> Value:
     """A singular value within the rounding of the largest counts as 0."""
-    return np.linalg.pinv(matrix, max(matrix.shape) * 2.0**-50)
+    plain, unit = _in_one_unit(matrix)
+    return np.linalg.pinv(plain, max(matrix.shape) * 2.0**-50) / unit
+
+
+def _adjugate(matrix: Value) -> Value:
+    """det(matrix)*inv(matrix), which is a polynomial, and so has a value at a singular matrix."""
+    if not _is_singular(matrix):
+        return np.linalg.det(matrix) * np.linalg.inv(matrix)
+    plain, unit = _in_one_unit(matrix)
+    u, values, v = np.linalg.svd(plain)
+    others = np.where(np.eye(len(values)), 1, values).prod(1)
+    return np.linalg.det(u @ v) * ((u * others) @ v).conj().T * unit ** (len(values) - 1)
+
+
+def _has_full_rank(matrix: Value) -> bool:
+    plain = _in_one_unit(matrix)[0]
+    return bool(np.linalg.matrix_rank(plain, rtol=max(plain.shape) * 2.0**-50) == min(plain.shape))
+
+
+def _matrix_power(matrix: Value, k: int) -> Value:
+    return np.linalg.matrix_power(_regular(matrix) if k < 0 else matrix, k)
+
+
+def _kron(a: Value, b: Value) -> Value:
+    """Up to 2**27 entries, which take 1 GB."""
+    if (rows := len(a) * len(b)) * (columns := a.shape[1] * b.shape[1]) > 2**27:
+        raise MemoryError(f"A Kronecker product is {rows:,} by {columns:,}; the limit is 2**27 entries.")
+    return np.kron(a, b)
+
+
+def _kron_times(a: Value, b: Value, matrix: Value) -> Value:
+    """kron(a, b) @ matrix, with no Kronecker product formed."""
+    for factor, rest in ((a, b.shape[1]), (b, len(a))):
+        matrix = (factor @ matrix.reshape(factor.shape[1], -1)).reshape(len(factor), rest, -1).swapaxes(0, 1)
+    return matrix.reshape(len(a) * len(b), -1)

@@ -1,11 +1,12 @@
 """An exact matrix expression as NumPy code. A vector has one axis, and a 1 × 1 matrix has none."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 
 import sympy as sp
 
 from resolvent.derive.backends.matrices.products import Product, axes, transposed
+from resolvent.derive.backends.matrices.reshaping import reshaped
 from resolvent.derive.backends.matrices.terms import Term, binding, term
 from resolvent.derive.backends.numpy.expressions import ExpressionPrinter
 from resolvent.derive.backends.numpy.names import LocalNames
@@ -16,7 +17,7 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language import tensors
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
-from resolvent.derive.language.matrix_kinds import Deterministic
+from resolvent.derive.language.matrix_kinds import Arbitrary, Deterministic
 from resolvent.derive.language.matrix_operators import MatrixSeries, Power
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.operators import Operator
@@ -45,10 +46,44 @@ class Code(Walker[Term]):
             return Term(self.variables[node.name])
         if isinstance(node, sp.log) and _is_determinant(inside := node.args[0]):
             matrix = (inside.args[0] if isinstance(inside, sp.Abs) else inside).matrix
-            both = term("np.linalg.slogdet({0})", self(matrix))
+            both = term("np.linalg.slogdet({0})", self.regular(matrix))
             is_plain = isinstance(inside, sp.Abs) or is_semidefinite(matrix)
             return term("{0}[1]", both) if is_plain else term("np.log({0}[0]) + {1}[1]", both, both)
         return self._scalar(node, {})
+
+    def regular(self, matrix: m.Matrix) -> Term:
+        """With two axes, and tested. Only what is larger than it says how large its rounding is."""
+        if isinstance(matrix, m.Transposed):
+            return term("{0}.T", self.regular(matrix.matrix))
+        value, terms = self._full(matrix), []
+        if isinstance(matrix, m.SquareRoot):
+            terms = [term("np.trace({0})", value)]
+        elif isinstance(matrix, m.MatrixSum) and not is_semidefinite(matrix):
+            terms = [self(x) for x in matrix.args[:-1]]
+        listed = ", ".join(f"{{{k + 1}}}" for k in range(len(terms)))
+        return term(f"{self.use('_regular')}({{0}}{f', terms=[{listed}]' * bool(terms)})", value, *terms)
+
+    def _divisors(self, node: sp.Expr) -> dict[sp.Basic, Term]:
+        """The determinants that it divides by, each of a matrix that is tested."""
+        bases = (x.base for x in node.atoms(sp.Pow) if x.exp.is_negative and not x.base.is_Add)
+        found = (x.args[0] if isinstance(x, sp.Abs) else x for x in bases if _is_determinant(x))
+        return {x: term("np.linalg.det({0})", self.regular(x.matrix)) for x in found}
+
+    def _stand_in(self, value: Term, shape: m.Shape) -> m.Matrix:
+        self.known[matrix := Arbitrary(f"#{len(self.known)}", *shape)] = value
+        return matrix
+
+    def adjugate(self, matrix: m.Matrix) -> m.Matrix:
+        return self._stand_in(term(self.use("_adjugate") + "({0})", self(matrix)), matrix.shape)
+
+    def _contracted(self, factors: Sequence[m.Matrix]) -> list[m.Matrix]:
+        """With a stand-in for each run of factors that is a reshape."""
+        for i in range(len(factors)):
+            if found := reshaped(factors[i:], self):
+                run = m.product(factors[i : i + found[0]])
+                stand_in = self._stand_in(found[1], run.shape)
+                return [*factors[:i], stand_in, *self._contracted(factors[i + found[0] :])]
+        return list(factors)
 
     def _scalar(self, node: sp.Expr, given: Mapping[sp.Basic, Term]) -> Term:
         logarithms = (x for x in node.atoms(sp.log) if _is_determinant(x.args[0]))
@@ -57,6 +92,7 @@ class Code(Walker[Term]):
         for operator in plain.atoms(Operator, Expectation):
             raise m.no_rule(operator, self.task)
         parts: list[Term] = []
+        given = {**given, **{hidden[x]: value for x, value in self._divisors(node).items()}}
 
         def name(symbol: sp.Symbol) -> str:
             parts.append(given.get(symbol) or self(meanings.get(symbol, symbol)))
@@ -73,14 +109,14 @@ class Code(Walker[Term]):
         if isinstance(node, m.Determinant):
             return self(matrix) if matrix.shape == (1, 1) else term("np.linalg.det({0})", self(matrix))
         if is_semidefinite(matrix):
-            return term("{0}[1]", term("np.linalg.slogdet({0})", self._full(matrix)))
-        return term(self.use("_logdet") + "({0})", self._full(matrix))
+            return term("{0}[1]", term("np.linalg.slogdet({0})", self.regular(matrix)))
+        return term(self.use("_logdet") + "({0})", self.regular(matrix))
 
     def _diagonal(self, matrix: m.Matrix, is_summed: bool) -> Term:
         if matrix.shape == (1, 1):
             return self(matrix)
         c, bare = factored(matrix)
-        factors = list(m.factors(bare))
+        factors = self._contracted(m.factors(bare))
         if isinstance(bare, m.MatrixSum):
             parts = (self._diagonal(x, is_summed) for x in bare.args)
             value = reduce(lambda a, b: term("{0} + {1}", a, b), parts)
@@ -100,7 +136,12 @@ class Code(Walker[Term]):
         above, below = sp.fraction(c)
         if above != 1:
             value = term("-{0}", value) if above == -1 else term("{0} * {1}", self(above), value)
-        return value if below == 1 else term("{0} / {1}", value, self(below))
+        if below == 1:
+            return value
+        is_tested = any(map(_is_determinant, (x.as_base_exp()[0] for x in sp.Mul.make_args(below))))
+        if is_tested:
+            return term("{0} * {1}", value, self(1 / below))
+        return term("{0} / {1}", value, self(below))
 
     def _full(self, node: m.Matrix) -> Term:
         """With two axes."""
@@ -127,7 +168,8 @@ class Code(Walker[Term]):
 
     def _series(self, node: MatrixSeries) -> Term:
         k, inner = self._bound(node.variable), Code(self.variables, self.local, self.use)
-        inner.known = {x: value for x, value in self.known.items() if value.bound} | {node.variable: k}
+        inner.known = {x: y for x, y in self.known.items() if y.bound or isinstance(x, m.Named)}
+        inner.known[node.variable] = k
         template = f"sum(({{0}} for {k.template} in range({{1}}, {{2}})), {{3}})"
         low, high = node.ends
         return binding(k, template, inner(node.term), self(low), self(high + 1), self(m.Zero(*node.shape)))
@@ -164,13 +206,18 @@ class Code(Walker[Term]):
                     if isinstance(factor, m.Transposed) and isinstance(factor.matrix, m.Inverse):
                         factor = m.Inverse(factor.matrix.matrix.T)
                     c, factors = c * scalar, factors + [factor] * (not isinstance(factor, m.Identity))
-                return self._scaled(c, Product(factors or [m.Identity(node.shape[0])], self).whole())
+                return self._scaled(
+                    c, Product(self._contracted(factors) or [m.Identity(node.shape[0])], self).whole()
+                )
             case m.Inverse():
-                return term("1 / {0}" if is_number else "np.linalg.inv({0})", self(node.matrix))
+                if is_number:
+                    return term("1 / {0}", self(node.matrix))
+                return term("np.linalg.inv({0})", self.regular(node.matrix))
             case m.PseudoInverse():
                 return self._reduced(term(self.use("_pinv") + "({0})", self._full(node.matrix)), node)
             case Power():
-                power = term("np.linalg.matrix_power({0}, {1})", self._full(node.matrix), self(node.exponent))
+                name = "np.linalg.matrix_power" if node.exponent.is_nonnegative else self.use("_matrix_power")
+                power = term(name + "({0}, {1})", self._full(node.matrix), self(node.exponent))
                 return self._reduced(power, node)
             case MatrixSeries():
                 return self._series(node)
@@ -188,7 +235,9 @@ class Code(Walker[Term]):
                 blocks = (self._full(block) for row in node.args for block in row)
                 return self._reduced(term(f"np.block([{', '.join(rows)}])", *blocks), node)
             case tensors.Kronecker():
-                return self._reduced(term("np.kron({0}, {1})", *map(self._full, node.args)), node)
+                return self._reduced(
+                    term(self.use("_kron") + "({0}, {1})", *map(self._full, node.args)), node
+                )
             case tensors.Hadamard():
                 return term("{0} * {1}", *map(self, node.args))
             case tensors.Vectorised():

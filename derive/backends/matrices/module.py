@@ -9,6 +9,7 @@ from typing import Any
 import sympy as sp
 
 from resolvent.derive.backends.matrices.expressions import Code
+from resolvent.derive.backends.matrices.gaps import without_gaps
 from resolvent.derive.backends.matrices.terms import Term, statements
 from resolvent.derive.backends.numpy.header import MARKER
 from resolvent.derive.backends.numpy.interface import literal, requirements_of
@@ -16,10 +17,13 @@ from resolvent.derive.backends.numpy.layout import bracketed, docstring, packed
 from resolvent.derive.backends.numpy.linking import linked
 from resolvent.derive.backends.numpy.names import LocalNames, python_name
 from resolvent.derive.backends.numpy.source import Uses
+from resolvent.derive.calculus.matrices.gradients.conditions import diffs
+from resolvent.derive.calculus.matrices.variation import DIFFS
 from resolvent.derive.kernel.stages import Kernel
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import NoRuleError
-from resolvent.derive.language.matrix_kinds import Deterministic
+from resolvent.derive.language.matrix_kinds import Deterministic, PositiveDefinite
+from resolvent.derive.language.matrix_operators import Mean
 from resolvent.derive.language.model import Model, Parameter, Point
 from resolvent.derive.language.notation import as_text
 from resolvent.derive.language.printing import text
@@ -27,8 +31,8 @@ from resolvent.derive.language.printing import text
 _USAGE = (
     "Each output has a function, and `evaluate` returns them all and also tests the parameters' domains. A "
     "vector may be given with one axis, and is returned with one. Sizes are read from the shapes. The "
-    "arithmetic is float64, so an ill-conditioned matrix loses digits. A shortened formula may have a "
-    "value where the statement has none, as inv(A) @ A has at a singular A."
+    "arithmetic is float64, so an ill-conditioned matrix loses digits, and inverting one that is singular "
+    "to float64 raises ValueError. A call that overflows or underflows is redone with a wider exponent."
 )
 # Of the parameters and the matrices, under the author's names.
 Function = Callable[[Point, Mapping[str, Any]], Any]
@@ -113,8 +117,23 @@ class _Module:
         names = {x.name for x in (*leaves, *plain.free_symbols)}
         return [x for x in self.matrices if x in names], [x for x in self.parameters if x in names]
 
+    def _cancelled(self, name: str) -> list[m.Matrix]:
+        """What the statement inverts and the formula does not, unless it takes a further matrix to tell."""
+        stated, formula, kinds = self.model.outputs[name], self.formulas[name], (m.Inverse, m.LogDeterminant)
+        if stated.has(Mean):
+            return []
+        leaves = formula.atoms(m.Named) or set(self.matrices.values())
+        gone = {x.matrix for x in stated.atoms(*kinds)} - {x.matrix for x in formula.atoms(*kinds)}
+        return [
+            x
+            for x in sp.ordered(gone)
+            if x.atoms(m.Named) <= leaves and x.free_symbols <= stated.free_symbols
+            if not x.has(*DIFFS, m.Mapped, m.SquareRoot) and not isinstance(x, PositiveDefinite)
+        ]
+
     def arguments(self, name: str) -> list[str]:
-        matrices, numbers = self._needs(sp.Tuple(self.formulas[name], *self.conditions[name]))
+        parts = sp.Tuple(self.formulas[name], *self.conditions[name], *self._cancelled(name))
+        matrices, numbers = self._needs(parts)
         return [*matrices, *(x for x in numbers if x not in self._shown_by(matrices))]
 
     def _names(self, code: Code) -> dict[Term, Callable[[], str]]:
@@ -126,19 +145,36 @@ class _Module:
             if value in code.known
         }
 
+    def _rank_tests(self, name: str, matrices: Sequence[str]) -> list[str]:
+        """pinv(X) has a derivative in X only at full rank."""
+        pairs = diffs(self.model.outputs[name])
+        moved = {x for body, x in pairs if any(y.matrix == x for y in body.atoms(m.PseudoInverse))}
+        lines = []
+        for x in (x for x in matrices if self.matrices[x] in moved):
+            matrix = self.variables[x]
+            matrix = f"np.atleast_2d({matrix})" if 1 in self.matrices[x].shape else matrix
+            sentence = literal(f"{name} is known only where {x} has full rank.")
+            test = f"{self.use('_has_full_rank')}({matrix})"
+            lines += packed(f"{self.use('_demand')}(", [test, sentence], ")")
+        return lines
+
     def function(self, name: str) -> str:
         formula, code, arguments = self.formulas[name], self._code(), self.arguments(name)
         try:
-            root = code(formula)
+            root = code(without_gaps(formula, self.model.outputs[name], code.adjugate))
+            guards = [code.regular(x) for x in self._cancelled(name)]
         except NoRuleError as error:
             raise NoRuleError(f"{self.model.origin}, [outputs] {name}: {error}") from None
         *lines, value = statements(root, self._names(code), code.local.temporary)
+        lines = [*(x for guard in guards for x in statements(guard, {}, code.local.temporary)), *lines]
         matrices, tests = [x for x in arguments if x in self.matrices], []
         symbols = {x.name for part in (*code.known, *self.conditions[name]) for x in part.atoms(sp.Symbol)}
         sizes = {x.name for x in code.known if x.is_Symbol}
         for condition in self.conditions[name]:
-            tests += self._demand(condition, f"{name} exists only where {text(condition)}.")
+            claim = "exists" if self.model.outputs[name].has(Mean) else "has a formula"
+            tests += self._demand(condition, f"{name} {claim} only where {text(condition)}.")
             sizes |= {x.name for x in condition.free_symbols}
+        tests += self._rank_tests(name, matrices)
         for matrix in matrices:
             for k, side in enumerate(shape := self.matrices[matrix].shape):
                 if not side.is_Atom and {x.name for x in side.free_symbols} <= symbols:
@@ -222,8 +258,7 @@ class _Module:
         for sentence, test in tests.items():
             body += self._demand(test, f"{sentence}.")
         calls = [
-            f"{self.use('_valued')}({literal(name)}, "
-            f"{function}({', '.join(self.variables[x] for x in self.arguments(name))}))"
+            f"{function}({', '.join(self.variables[x] for x in self.arguments(name))})"
             for name, function in self.functions.items()
         ]
         return "\n".join(
@@ -247,6 +282,13 @@ class _Module:
         symbols = defaults[name].free_symbols if name in defaults else ()
         return 1 + max((self._depth(x.name, defaults) for x in symbols), default=0)
 
+    def wrapped(self) -> str:
+        calls = (
+            packed(f"{function} = {self.use('_output')}(", [literal(name), function], ")", 0)
+            for name, function in self.functions.items()
+        )
+        return "\n".join(line for call in calls for line in call)
+
     def own_names(self) -> list[str]:
         pairs = [f"{literal(name)}: {literal(x)}" for name, x in self.variables.items() if name != x]
         opening = f"evaluate = {self.use('_with_own_names')}(evaluate, {{" if pairs else ""
@@ -255,9 +297,11 @@ class _Module:
     def header(self, remarks: Sequence[str]) -> str:
         model = self.model
         given = [f"{self.variables[name]}: {x.declaration(text)}" for name, x in self.matrices.items()]
+        taken = {x for name in self.formulas for x in self.arguments(name)}
         given += [
             f"{self.variables[name]}: {'a size' if self._is_any_size(name) else p.domain}"
             for name, p in self.parameters.items()
+            if name in taken or not self._is_any_size(name)
         ]
         stated = [f"{place[1]} = {as_text(x)}" for place, x in model.written.items() if place[0] == "outputs"]
         defined = [(place[1], tree) for place, tree in model.written.items() if place[0] == "definitions"]
@@ -276,6 +320,6 @@ def module_text(
     """`formulas` hold no diff and no mean. Each has a value only where its `conditions` hold."""
     module = _Module(model, formulas, conditions)
     first = [module.declarations(), *map(module.function, formulas), module.result(), module.evaluate()]
-    last = module.own_names()
+    last = [module.wrapped(), *module.own_names()]
     pieces = ([module.use.source(piece) for piece in part] for part in (first, last))
     return linked(*pieces, header=module.header(remarks), complex_valued=False)

@@ -1,11 +1,14 @@
 """A product of matrices in its cheapest order. A vector has one axis, and a 1 × 1 matrix has none."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
+from typing import Protocol
 
 import sympy as sp
 
 from resolvent.derive.backends.matrices.terms import Term, term
+from resolvent.derive.backends.numpy.source import Uses
+from resolvent.derive.calculus.matrices.chains import is_symmetric
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.tensors import AsDiagonal, Kronecker
 
@@ -25,21 +28,27 @@ def transposed(value: Term, shape: m.Shape) -> Term:
     return term("{0}.T", value) if axes(shape) == 2 else value
 
 
+class Printer(Protocol):
+    use: Uses
+
+    def __call__(self, node: sp.Basic) -> Term: ...
+
+    def regular(self, matrix: m.Matrix) -> Term: ...
+
+
 class Product:
     """An inverse is applied by `solve`, a diagonal by scaling, and a Kronecker product by reshaping."""
 
-    def __init__(self, factors: Sequence[m.Matrix], code: Callable[[sp.Basic], Term]) -> None:
+    def __init__(self, factors: Sequence[m.Matrix], code: Printer) -> None:
         self.factors, self.code = factors, code
         self.sides = [factors[0].shape[0], *(factor.shape[1] for factor in factors)]
         self.counts = list(map(_typical, self.sides))
         self.plan = cache(self._plan)
 
-    def _unformed(self, i: int, j: int, width: sp.Expr) -> m.Matrix | None:
-        """The factors from i up to j, if they are one that can act on so many vectors unformed."""
+    def _unformed(self, i: int, j: int) -> m.Matrix | None:
+        """The factors from i up to j, if they are one that can act unformed."""
         factor = self.factors[i]
-        is_kron = (
-            isinstance(factor, Kronecker) and width == 1 and all(axes(x.shape) == 2 for x in factor.args)
-        )
+        is_kron = isinstance(factor, Kronecker) and all(axes(x.shape) == 2 for x in factor.args)
         can_act = is_kron or isinstance(factor, m.Inverse | AsDiagonal)
         return factor if j == i + 1 and can_act and axes(factor.shape) == 2 else None
 
@@ -48,8 +57,8 @@ class Product:
         left, right = self.plan(i, k)[0], self.plan(k, j)[0]
         options = [(left + right + a * b * c, k, "")]
         for side, factor, rest, width in (
-            ("left", self._unformed(i, k, self.sides[j]), right, c),
-            ("right", self._unformed(k, j, self.sides[i]), left, a),
+            ("left", self._unformed(i, k), right, c),
+            ("right", self._unformed(k, j), left, a),
         ):
             if factor is not None:
                 own = b**3 / 3 + b * b * width if isinstance(factor, m.Inverse) else b * width
@@ -68,15 +77,20 @@ class Product:
         if isinstance(factor, Kronecker):
             template = "({0} @ {1}.reshape({2}, -1) @ {3}).ravel()"
             a, b = map(self.code, factor.args)
+            if not is_vector:
+                parts = (x if is_left else term("{0}.T", x) for x in (a, b, value))
+                product = term(self.code.use("_kron_times") + "({0}, {1}, {2})", *parts)
+                return product if is_left else term("{0}.T", product)
             a, b = (a, term("{0}.T", b)) if is_left else (term("{0}.T", a), b)
             return term(template, a, value, self.code(factor.left.shape[is_left]), b)
-        inside = self.code(factor.args[0])
         if isinstance(factor, AsDiagonal):
+            inside = self.code(factor.matrix)
             inside = term("{0}[:, None]", inside) if is_left and not is_vector else inside
             return term("{0} * {1}", *((inside, value) if is_left else (value, inside)))
+        inside = self.code.regular(factor.args[0])
         if is_left:
             return term("np.linalg.solve({0}, {1})", inside, value)
-        turned = self.code(factor.args[0].T)
+        turned = inside if is_symmetric(factor.args[0]) else term("{0}.T", inside)
         if is_vector:
             return term("np.linalg.solve({0}, {1})", turned, value)
         return term("{0}.T", term("np.linalg.solve({0}, {1})", turned, term("{0}.T", value)))

@@ -1,12 +1,14 @@
 """What the shapes alone require for a matrix to be invertible."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import sympy as sp
 
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.matrix_operators import Derivative, MatrixSeries, Mean, Power
 from resolvent.derive.language.matrix_walker import Walker
+from resolvent.derive.language.tensors import TENSORS
 
 # A sum with more bounds than this keeps only its shape.
 MOST_BOUNDS = 64
@@ -29,6 +31,8 @@ class _RankBounds(Walker[set[sp.Expr]]):
                 return {*node.shape, *(sp.Add(*choice) for choice in product(*map(self, node.args)))}
             case m.Named() | m.Identity() | m.Inverse() | m.Mapped() | m.Slope() | m.Stack() | m.MatrixSum():
                 return set(node.shape)
+            case _ if isinstance(node, (*TENSORS, Power, MatrixSeries, Derivative, Mean)):
+                return set(node.shape)
         return super().rule(node)
 
 
@@ -39,3 +43,18 @@ def needed_ranks(formula: sp.Basic) -> Iterator[tuple[m.Matrix, sp.Expr]]:
         for bound in sp.ordered(_RankBounds()(node.matrix)):
             if not (bound - order).is_nonnegative:
                 yield node.matrix, bound - order
+
+
+def needed_sizes(formula: sp.Basic, given: Sequence[sp.Rel]) -> list[sp.Rel]:
+    """The conditions on the sizes without which it has no value, less those that one of `given` implies."""
+    known = [c for c in given if not c.has(m.Matrix)]
+    margins = [c.gts - c.lts for c in known if c.rel_op[0] in "<>"]
+    margins += [sign * (c.lhs - c.rhs) for c in known if c.rel_op == "==" for sign in (1, -1)]
+    excesses = list(dict.fromkeys(excess for _, excess in needed_ranks(formula)))
+    found = []
+    for excess in excesses:
+        others = (*margins, *(x for x in excesses if x != excess))
+        if not any((excess - other).is_nonnegative for other in others):
+            relation = sp.Eq if excess.is_nonpositive else sp.Ge
+            found.append(relation(excess, 0, evaluate=False))
+    return found

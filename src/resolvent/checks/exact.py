@@ -97,6 +97,9 @@ def _points(stated: Stated, conditions: Sequence[sp.Rel], pinned: Point, seed: i
     for attempt in range(600):
         counts = rng.permutation(max(len(sizes), 3))[: len(sizes)] + 2
         counts += rng.integers(0, 2, len(sizes)) * (attempt >= 6) * (SLACK + 4 + attempt // 100 * 10)
+        if attempt >= 60 and attempt % 2:
+            # The conditions may leave only sizes that are equal, or 1.
+            counts = rng.integers(1 + (attempt < 300), 4, len(sizes))
         values = {size: sp.Integer(step * int(k)) for size, k in zip(sizes, counts, strict=True)}
         own = (x for p in model.parameters for x in p.conditions if x.free_symbols <= values.keys())
         if all(meets(x, values) for x in (*roomy, *own) if x.free_symbols <= values.keys()):

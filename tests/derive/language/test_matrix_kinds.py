@@ -159,7 +159,6 @@ REFUSED = {
     "a limit with terms of lower order": FREE | EXACT | {"PseudoInverse"},
     "a limit with random vectors": EXACT,
     "a mean over the law of the eigenvalues": EXACT,
-    "a bound on a rank": EXACT,
     "a proof about determinants": FUNCTIONS | DIFFS | EXACT - {"Kronecker"},
     "matrix algebra": DIFFS | {"Mean"},
     "an exact derivative": DIFFS | {"Gaussian", "Wigner", "Blocks", "SquareRoot", "Spectral"},

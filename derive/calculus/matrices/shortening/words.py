@@ -75,6 +75,24 @@ def _under(factor: m.Matrix, kind: type[m.Unary]) -> Word:
     return tuple(map(turned, word[::-1])) if is_turned else word
 
 
+def _by_penrose(word: Word, i: int) -> Word | None:
+    """The word made simpler by Penrose's equations for its factor i, if that is P = pinv(X)."""
+    if not (x := _under(word[i], m.PseudoInverse)):
+        return None
+    p, pt, xt = word[i : i + 1], (turned(word[i]),), tuple(map(turned, x[::-1]))
+    rules = [(p + x + p, p), (x + p + x, x)]
+    # These need X to be real, as what pinv takes always is.
+    rules += [(xt + x + p, xt), (p + x + xt, xt), (pt + p + x, pt), (x + p + pt, pt)]
+    if isinstance(word[i], m.Transposed) and not isinstance(pt[0], m.Transposed):
+        # The two projections are symmetric, and each is spelt in one way.
+        rules += [(p + x, xt + pt), (x + p, pt + xt)]
+    for old, new in rules:
+        for start in range(max(i + 1 - len(old), 0), i + 1):
+            if word[start : start + len(old)] == old:
+                return word[:start] + new + word[start + len(old) :]
+    return None
+
+
 def _as_power(factor: m.Matrix) -> tuple[m.Matrix, sp.Expr]:
     if isinstance(factor, Power | m.Inverse):
         return factor.matrix, factor.exponent if isinstance(factor, Power) else sp.S.NegativeOne
@@ -137,11 +155,8 @@ class Words:
                     ratios = list(map(_multiple, beside, base))
                     if start >= 0 and len(beside) == len(base) and None not in ratios:
                         return word[: min(start, i)] + word[max(start + len(base), i + 1) :], sp.Mul(*ratios)
-            if (base := _under(factor, m.PseudoInverse)) and word[i + 1 : (end := i + 1 + len(base))] == base:
-                if word[end : end + 1] == (factor,):
-                    return word[:i] + word[end:], sp.S.One
-                if i >= len(base) and word[i - len(base) : i] == base:
-                    return word[:i] + word[end:], sp.S.One
+            if simpler := _by_penrose(word, i):
+                return simpler, sp.S.One
             if word[i + 1 :] and (both := self._joined(factor, word[i + 1])):
                 middle, c = as_term(both)
                 return word[:i] + middle + word[i + 2 :], c

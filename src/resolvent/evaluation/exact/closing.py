@@ -1,6 +1,6 @@
 """Each exact output with its derivatives and means carried out, in its shortest form."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from resolvent.derive.calculus.matrices.means.closing import averaged, follows
 from resolvent.derive.calculus.matrices.means.integrability import Degree
 from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
 from resolvent.derive.calculus.matrices.means.writing import with_positive_factors
+from resolvent.derive.calculus.matrices.ranks import needed_sizes
 from resolvent.derive.calculus.matrices.shortest import shortest
 from resolvent.derive.calculus.matrices.variation import DIFFS
 from resolvent.derive.calculus.substitutions import rewritten
@@ -82,6 +83,11 @@ class Closed:
 
     def absence(self, point: Point) -> UndefinedError:
         sizes = {name: x for name, x in point.items() if name in map(str, self.conditions.free_symbols)}
+        if not self.stated.has(Mean) and needed_sizes(sp.Tuple(self.stated, *self.formulas), ()):
+            return UndefinedError(
+                f"{self.name} has no formula at {describe(sizes)}: a matrix that it inverts is singular "
+                f"unless {self.where}."
+            )
         doubt = self.doubt.xreplace({x: point[x.name] for x in self.doubt.free_symbols if x.name in point})
         absent, needs = ("does not", "mean") if doubt == sp.false else ("is not known to", "closed form")
         return UndefinedError(
@@ -134,6 +140,17 @@ def _is_negative(conditions: Sequence[sp.Rel], x: sp.Expr) -> bool:
     return bool(x.is_integer) and follows(x <= 0, conditions)
 
 
+def _for_inverses(formula: sp.Basic, known: Sequence[sp.Rel]) -> Iterator[sp.Rel]:
+    """The conditions on the sizes without which a matrix that it inverts is singular."""
+    for excess in (x.lhs for x in needed_sizes(formula, known)):
+        if excess.is_negative:
+            raise UndefinedError("a matrix that it inverts is singular, whatever its entries.")
+        excess = sp.expand(sp.Mul(*(x for x in sp.Mul.make_args(sp.factor(excess)) if not x.is_positive)))
+        more = sp.Add(*(x for x in sp.Add.make_args(excess) if not x.could_extract_minus_sign()))
+        if (relation := more >= more - excess) != sp.true:
+            yield relation.reversed if more.is_number else relation
+
+
 @lru_cache(maxsize=256)
 def _closed(name: str, stated: sp.Basic, given: tuple[sp.Rel, ...], *cancelled: sp.Expr) -> Closed:
     try:
@@ -154,7 +171,9 @@ def _closed(name: str, stated: sp.Basic, given: tuple[sp.Rel, ...], *cancelled: 
         if where := " and ".join(map(text, case.conditions)):
             formula = with_positive_factors(formula, partial(_is_negative, case.conditions))
             steps.append(Step(f"So for {where}:", (equal(name, formula),)))
-        cases.append(Case(formula, case.conditions))
+        # A mean has its own conditions for what is under it.
+        needed = _for_inverses(sp.Tuple(*(x for x in (stated, formula) if not x.has(Mean))), case.conditions)
+        cases.append(Case(formula, tuple(dict.fromkeys((*case.conditions, *needed)))))
     return Closed(name, stated, tuple(cases), tuple(steps), doubt=mean.doubt)
 
 
@@ -162,7 +181,7 @@ def _refuse_moved_sizes(closed: Closed) -> None:
     for node in closed.stated.atoms(Substitution, Limit, BigO):
         if node.args[1] in closed.conditions.free_symbols and not isinstance(node, Limit):
             raise InputError(
-                f"its mean needs {closed.where}, which subs and O cannot follow. Give {node.args[1]} a value."
+                f"it needs {closed.where}, which subs and O cannot follow. Give {node.args[1]} a value."
             )
         if not closed.is_scalar:
             raise InputError("subs, limit and O take no exact expression in which a matrix is left.")

@@ -150,8 +150,8 @@ class Numbers:
             }
             try:
                 runs.append(np.ravel(function(point, given)))
-            except MemoryError:
-                raise InputError("its matrices do not fit in memory.") from None
+            except MemoryError as error:
+                raise InputError(f"its matrices do not fit in memory. {error}") from None
             except ValueError:
                 return np.zeros(0), np.inf
         moved = np.abs(np.array(runs[1:]) - runs[0]).max()

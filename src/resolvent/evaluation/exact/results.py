@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from resolvent.derive.calculus.matrices import building as b
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.display import positive_first, sign_inside, upwards
 from resolvent.derive.language.printing import latex, text
@@ -33,6 +34,10 @@ class Formula(str):
 
     def __new__(cls, expression: sp.Basic, conditions: tuple[sp.Basic, ...] = ()) -> "Formula":
         shown = _readable(expression)
+        if isinstance(shown, m.Zero) and (shape := shown.shape) != (1, 1):
+            # A bare 0 would read back as a scalar.
+            ones = b.times(b.ones(shape[0]), b.transposed(b.ones(shape[1])))
+            shown = m.Scaled(sp.S.Zero, m.Identity(shape[0]) if shape[0] == shape[1] else ones)
         formula = super().__new__(cls, text(with_size(shown) if isinstance(shown, m.Matrix) else shown))
         formula.expression, formula.conditions = expression, conditions
         return formula

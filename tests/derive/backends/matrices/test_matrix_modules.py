@@ -85,6 +85,12 @@ FIXED = [
     "vec(C.T @ A).T @ kron(A, C.T)",
     "kron(x, r) + A",
     "kron(w, x)",
+    "kron(A, C) @ kron(C, w.T @ B @ B.T @ B @ w*B)",
+    "kron(x, B).T @ kron(A, C.T) @ kron(C, A)",
+    "kron(vec(I(d)).T, I(n)) @ kron(I(d), vec(C))",
+    "kron(I(n), vec(I(d)).T) @ (kron(kron(C, B), I(d)) - t*kron(kron(C, B.T), I(d))) @ kron(I(d), vec(I(d)))",
+    "kron(vec(I(d)).T, I(n)) @ kron(I(d), kron(B, C)) @ kron(vec(I(d)), I(d))",
+    "A^(-k)/det(A)^2 + entrywise(abs(x)^t + sqrt(1 + x^2) + min(x, 0) + sign(x) + erf(x) + sinh(x), A)",
     "kron(C, w.T)",
     "sqrt(P) @ x + expm(t*P) @ x",
     "stack([[A, x], [r, t*w.T @ w]])",
@@ -95,12 +101,15 @@ FIXED = [
 
 
 @pytest.mark.slow
-def test_random_expressions_agree_with_exact_arithmetic():
+@pytest.mark.parametrize("is_redone", [False, True])
+def test_random_expressions_agree_with_exact_arithmetic(is_redone):
     rng, compared = random.Random(17), 0
     formulas = [matrix(rng, rng.choice("nd1"), rng.choice("nd1"), 3) for _ in range(70)]
     formulas += [scalar(rng, 3) + "*tr(A)" for _ in range(30)] + FIXED
     model, text = printed({f"f{k}": formula for k, formula in enumerate(formulas)})
-    module = load_module(text, "exact")
+    # As if every call had overflowed.
+    module = load_module(text.replace("if not flags and", "if flags and") if is_redone else text, "exact")
+    assert "if not flags and" in text
     exact = {
         name: sp.ImmutableMatrix(SIZES[a], SIZES[b], lambda *_: sp.Rational(rng.randint(1, 19) - 9, 8) or 1)
         for name, (a, b) in LETTERS.items()
@@ -133,13 +142,13 @@ def test_random_expressions_agree_with_exact_arithmetic():
     ("formula", "code"),
     [
         ("A @ P @ x", "return A @ (P @ x)"),
-        ("inv(A) @ C @ w", "return np.linalg.solve(A, C @ w)"),
-        ("C.T @ inv(P)", "return np.linalg.solve(P, C).T"),
+        ("inv(A) @ C @ w", "return np.linalg.solve(_regular(A), C @ w)"),
+        ("C.T @ inv(P)", "return np.linalg.solve(_regular(P), C).T"),
         ("diag(x) @ C", "return x[:, None] * C"),
         ("A @ x @ w.T", "return np.outer(A @ x, w)"),
         ("tr(C.T @ C)", "return np.sum(C * C)"),
         ("tr(A @ x @ r)", "return r @ A @ x"),
-        ("logdet(P)", "return np.linalg.slogdet(P)[1]"),
+        ("logdet(P)", "return np.linalg.slogdet(_regular(P))[1]"),
         ("norm(C @ w - x)^2*(C @ w - x)", "t1 = C @ w - x\nreturn t1 @ t1 * t1"),
     ],
 )
