@@ -3,6 +3,7 @@
 Each outermost mean is sampled in groups of draws, and the jackknife over the groups gives the standard error
 of whatever is made of those means. A mean inside another is sampled afresh for each outer draw that it
 depends on. A function of such a mean is biased by c/draws, which is removed by comparing with half as many.
+Rounding does not average out, so its effect on a few draws is measured and counted in full.
 """
 
 from collections import defaultdict
@@ -35,6 +36,8 @@ INNER_DRAWS = 32
 OVERDRAFT = 10
 # The entries of one random matrix.
 MOST_ENTRIES = 1_000_000
+# Rounding is measured on so many draws, with errors of this share, and followed through in so many trials.
+ROUNDED_DRAWS, COARSENESS, ROUNDING_TRIALS = 64, 1e-15, 6
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Estimate:
     tail: Tail
     # What all the formulas that were sampled together took.
     work: float
+    # The part of the error that more draws would not lessen.
+    rounding: float = 0.0
 
     @property
     def has_error(self) -> bool:
@@ -125,10 +130,11 @@ class _Draws(Batch):
 
 @dataclass(frozen=True)
 class _Groups:
-    """One outermost mean: the mean of each group, and the bias that was taken out of it."""
+    """One outermost mean: the mean of each group, the bias that was taken out, and a draw's rounding."""
 
     means: Array
     bias: Array
+    rounding: Array
 
 
 class _Statement(_Draws):
@@ -141,13 +147,34 @@ class _Statement(_Draws):
         self.key, self.groups, self.count, self.jitter = (seed,), groups, count, 1e-14
         self.left_out: int | None = None
         self.is_biased = False
+        # Whether each mean is moved by what its groups cannot show: rounding, and very rare events.
+        self.is_moved = False
+        self.span: float | None = None
+        self.unseen: dict[Node, float] = {}
         self.deviations = defaultdict(Deviations)
         self.sampled: dict[tuple[Any, ...], _Groups] = {}
 
-    def _group(self, mean: Node, group: int, part: slice) -> Array:
+    def _group(self, mean: Node, group: int, part: slice, **changes: float) -> Array:
         plain_draws = _Draws.__new__(_Draws)
-        plain_draws.__dict__.update(self.__dict__, part=part)
-        return plain_draws.inside(mean, self.count, (*self.key, group)).draws(mean)
+        plain_draws.__dict__.update(self.__dict__, part=part, **changes)
+        return plain_draws.inside(mean, plain_draws.count, (*self.key, group)).draws(mean)
+
+    def _rounding(self, mean: Node) -> Array:
+        count, whole = min(self.count, ROUNDED_DRAWS), slice(None, None, 1)
+        fine, coarse = (
+            self._group(mean, 0, whole, count=count, jitter=0, coarseness=x) for x in (0, COARSENESS)
+        )
+        return np.asarray(np.abs(coarse - fine).mean(axis=0))
+
+    def _tail(self, mean: Node) -> Tail:
+        tail = self.deviations[mean].tail(is_polynomial(mean), _has_kinks(mean))
+        return tail if self.span is None else min(tail, Tail.NO_VARIANCE)
+
+    def _unseen(self, mean: Node) -> float:
+        """What events that no draw met may add to a bounded mean."""
+        if self.span is None or self.span == np.inf or self._tail(mean) == Tail.LIGHT:
+            return 0.0
+        return 3 * self.span / (self.groups * self.count)
 
     def _sampled(self, mean: Node, is_first: bool) -> _Groups:
         means, biases = [], []
@@ -161,7 +188,11 @@ class _Statement(_Draws):
                 halves = sum(self._group(mean, group, slice(k, None, 2)).mean(axis=0) for k in (0, 1)) / 2
             means.append(2 * whole - halves)
             biases.append(halves - whole)
-        return _Groups(np.array(means), np.mean(biases, axis=0))
+        return _Groups(
+            np.array(means),
+            np.mean(biases, axis=0),
+            self._rounding(mean) if self.groups > 1 else np.zeros(()),
+        )
 
     def _mean(self, mean: Node) -> Any:
         held = sorted(leaf.data[1] for leaf in free_matrices(mean) if leaf.data[1] in self.given)
@@ -169,6 +200,9 @@ class _Statement(_Draws):
         if key not in self.sampled:
             self.sampled[key] = self._sampled(mean, mean not in self.deviations)
         groups = self.sampled[key]
+        if self.is_moved:
+            share = self.rng.standard_normal() + self.rng.standard_normal(groups.rounding.shape)
+            return groups.means.mean(axis=0) + share * (groups.rounding + self.unseen[mean])
         if self.left_out is None:
             return groups.means.mean(axis=0) + self.is_biased * groups.bias
         return (groups.means.sum(axis=0) - groups.means[self.left_out]) / (self.groups - 1)
@@ -179,10 +213,19 @@ class _Statement(_Draws):
         self.left_out, self.is_biased, self._known = left_out, is_biased, {}
         return [self(formula) for formula in formulas]
 
+    def moved(self, formulas: Sequence[Node], values: Sequence[Any]) -> list[Array]:
+        """How far the values move with what the groups cannot show."""
+        self.is_moved, self.unseen = True, {mean: self._unseen(mean) for mean in self.deviations}
+        trials = [self.values(formulas) for _ in range(ROUNDING_TRIALS)]
+        self.is_moved = False
+        gaps = (np.abs(np.array(rest) - x) for x, *rest in zip(values, *trials, strict=True))
+        return [np.nan_to_num(np.sqrt(np.mean(gap**2, axis=0)), nan=np.inf) for gap in gaps]
+
     def tail(self, formula: Node) -> Tail:
+        if self.span is not None and self.span < np.inf:
+            return Tail.LIGHT
         means = (node for node in formula.walk() if node.head == "average" and node in self.deviations)
-        tails = (self.deviations[x].tail(is_polynomial(x), _has_kinks(x)) for x in means)
-        return max(tails, default=Tail.LIGHT)
+        return max(map(self._tail, means), default=Tail.LIGHT)
 
 
 def _written_out(node: Node, sample: Batch) -> Node:
@@ -219,12 +262,14 @@ def estimates(
     seed: int = 0,
     budget: float = 1.0,
     most_draws: int = MOST_DRAWS,
+    span: float | None = None,
 ) -> list[Estimate]:
     """The formulas at these sizes and fixed matrices, all from the same draws.
 
     `setting` is `Setting(statement, point, sizes, sum of the formulas)`. To compare two sides, add their
     difference as a formula: its error allows for what they share. `budget` is work, in units of about a
     second, and fixes the number of draws. A 1 × 1 matrix may come back as a scalar.
+    A `span` says that the means exist, and that the draws of each lie in an interval of that length.
 
     Raises UnsupportedError for what cannot be sampled or costs too much, and NoValueError if some draws have
     no value, as when a matrix to be inverted is singular.
@@ -234,6 +279,7 @@ def estimates(
     def started(groups: int, count: int) -> _Statement:
         statement = _Statement(setting, sizes, seed, groups, count)
         statement.given, statement.refuses_singular = given, groups == 1
+        statement.span = span
         return statement
 
     try:
@@ -244,13 +290,21 @@ def estimates(
             values = statement.values(formulas)
             biased = statement.values(formulas, is_biased=True)
             others = [statement.values(formulas, k) for k in range(statement.groups)]
+            moved = statement.moved(formulas, values)
             tails = [statement.tail(formula) for formula in formulas]
     except np.linalg.LinAlgError:
         raise NoValueError("a matrix is singular") from None
     draws, work = statement.groups * statement.count, float(statement.work.sum())
     return [
-        Estimate(np.asarray(value), _error(value, rest, shifted, tail, setting), draws, tail, work)
-        for value, shifted, tail, *rest in zip(values, biased, tails, *others, strict=True)
+        Estimate(
+            np.asarray(value),
+            np.asarray(_error(value, rest, shifted, tail, setting) + lost),
+            draws,
+            tail,
+            work,
+            0.0 if any(statement.unseen.values()) else float(lost.max()),
+        )
+        for value, shifted, tail, lost, *rest in zip(values, biased, tails, moved, *others, strict=True)
     ]
 
 

@@ -43,6 +43,16 @@ def _is_symmetric(stack: Array) -> bool:
 class Batch(Sample):
     """An operation that has no rule for a stack is left to `Sample`, one draw after another."""
 
+    # Each entry of each result errs by about this share, as if float64 were a little coarser.
+    coarseness = 0.0
+
+    def _rounded(self, value: Array) -> Array:
+        error = self.rng.standard_normal(value.shape)
+        if value.ndim > 1:
+            # A small multiple of I is rounded alike all along the diagonal.
+            error += np.eye(*value.shape[-2:]) / 4
+        return np.asarray(value * (1 + self.coarseness * error))
+
     def _shaken(self, value: Any) -> Any:
         return value * (1 + self.jitter * self.rng.standard_normal()) if self.jitter else value
 
@@ -118,6 +128,8 @@ class Batch(Sample):
                 value = self._piecewise(node)
             case _:
                 value = super()._built(node)
+        if self.coarseness and np.ndim(value) and node.head != "matrix" and value.dtype.kind in "fc":
+            value = self._rounded(value)
         return plain(value) if varies(value) else value
 
     def _one_by_one(self, node: Node, parts: Sequence[Any]) -> Array:

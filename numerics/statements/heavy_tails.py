@@ -40,7 +40,7 @@ class Tail(IntEnum):
             "",
             "a few large draws make up most of the variance",
             "too few draws differ from the rest",
-            "the draws have so heavy a tail that their variance may not exist",
+            "the draws have too heavy a tail for a standard error",
             "the draws have so heavy a tail that their mean may not exist",
         )[self]
 

@@ -60,9 +60,9 @@ class Stated:
         sizes = {name: int(point[name]) for name in names if name in point}
         return Setting(self.statement, point, sizes, self.node), sizes
 
-    def sampled(self, instance: Instance, seed: int, budget: float) -> Estimate:
+    def sampled(self, instance: Instance, seed: int, budget: float, span: float | None = None) -> Estimate:
         setting, sizes = self._setting(instance.point)
-        return estimates(setting, [self.node], sizes, instance.matrices, seed, budget)[0]
+        return estimates(setting, [self.node], sizes, instance.matrices, seed, budget, span=span)[0]
 
     def at(self, instance: Instance, seed: int, budget: float) -> tuple[Array, Array]:
         """The entries, row by row, and how far a right formula may be from each."""

@@ -84,6 +84,8 @@ class Sampler:
     rhs: Node
     given: Sequence[Node]
     effort: Effort
+    # If the means are shown to exist at the point, the length of an interval that holds their draws.
+    span: float | None = None
 
     def run(self, at: Checkpoint, index: int) -> Run:
         """It has no value unless the conditions on matrices are clearly met."""
@@ -95,7 +97,7 @@ class Sampler:
         setting.setters = at.sizes
         given = {name: np.array(matrix.tolist(), float) for name, matrix in at.matrices.items()}
         seed, budget = len(RUNS) * self.effort.seed + index, RUNS[index] * self.effort.scale
-        lhs, rhs, gap, *conditions = estimates(setting, formulas, {}, given, seed, budget)
+        lhs, rhs, gap, *conditions = estimates(setting, formulas, {}, given, seed, budget, span=self.span)
         work.spend(gap.work)
         for test, found in zip(tests, conditions, strict=True):
             may_be_level = test.data in ("==", "<=", ">=") and margin(found).max() < ROUNDING

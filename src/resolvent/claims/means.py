@@ -14,6 +14,7 @@ from resolvent.claims.sampled import decide_by_sampling
 from resolvent.claims.signing import unsigned
 from resolvent.claims.sizes import decide_at_pins, decide_on_sizes, weakest
 from resolvent.derive.calculus.matrices.means.closing import Averaged, averaged, follows
+from resolvent.derive.calculus.matrices.means.existence import variance_conditions
 from resolvent.derive.calculus.matrices.means.integrability import Degree
 from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
 from resolvent.derive.language import matrices as m
@@ -169,7 +170,13 @@ class _Claim:
         elif proof_only or not self.effort.samples:
             return Finding("undecided", "No proof was found.")
         else:
-            found = decide_by_sampling(self.model, self.stated, self.stated_given, self.effort)
+            found = decide_by_sampling(
+                self.model,
+                self.stated,
+                self.stated_given,
+                self.effort,
+                sp.Tuple(self.link.sides, *self.given),
+            )
             found = replace(found, evidence=f"No closed form and no proof were found. {found.evidence}")
         where = (*map(plainly, self.needs), *found.where)
         return replace(found, steps=(*self.closed.steps, *found.steps), where=where)
@@ -230,4 +237,7 @@ def decide_exact(
     model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort, proof_only: bool = False
 ) -> Finding:
     """Decide a link about finite matrices. With `proof_only`, only the verdict `proved` may be reported."""
-    return decide_at_pins(_with_means, model, link, given, effort, proof_only)
+    variances = [c for c in variance_conditions(sp.Tuple(link.sides, *given)) if c not in given]
+    variances = [c for c in variances if c.free_symbols <= sp.Tuple(link.sides, *given).free_symbols]
+    found = decide_at_pins(_with_means, model, link, (*given, *variances), effort, proof_only)
+    return replace(found, where=(*map(plainly, variances), *found.where))

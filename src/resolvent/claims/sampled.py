@@ -1,38 +1,54 @@
 """The verdict of sampling alone, on a claim whose means over matrices have no closed form."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import sympy as sp
 
 from resolvent.checks.statement import Written
 from resolvent.claims.effort import Effort
-from resolvent.claims.mean_draws import RUNS, UNSAMPLED, Run, Sampler, entry, excess, margin, with_error
-from resolvent.claims.mean_points import ROOMY_SIZES, SMALL_SIZES, Places, as_witness
+from resolvent.claims.mean_draws import (
+    ROUNDING,
+    RUNS,
+    UNSAMPLED,
+    Run,
+    Sampler,
+    entry,
+    excess,
+    margin,
+    with_error,
+)
+from resolvent.claims.mean_points import LOPSIDED_SIZES, ROOMY_SIZES, SMALL_SIZES, Places, as_witness
 from resolvent.claims.signing import place
 from resolvent.claims.sizes import as_scalars
 from resolvent.derive.backends.balls.digits import precise_outputs
 from resolvent.derive.calculus.derivation import derive
 from resolvent.derive.calculus.lowering import lower
 from resolvent.derive.calculus.matrices.gradients.conditions import diffs
+from resolvent.derive.calculus.matrices.means.existence import UnknownMeanError, require_existence
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link
+from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrix_operators import Mean
-from resolvent.derive.language.model import Model
+from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.points import pins_for
 from resolvent.derive.proofs.conclusions import pinned
 from resolvent.derive.proofs.finding import Checkpoint, Finding
+from resolvent.derive.proofs.matrix_trials import MAX_SIZE
+from resolvent.derive.proofs.matrix_values import Instance
 from resolvent.derive.proofs.question import with_conditions
-from resolvent.numerics.errors import UnsupportedError
+from resolvent.numerics.errors import NoValueError, UnsupportedError
+from resolvent.numerics.statements.heavy_tails import Tail
 
 # A confirmation takes so many points. At each it must have been able to see an error of this share of the
 # sides, and a term of order 1/n² with this coefficient.
 POINTS, SHARP, SECOND_ORDER = 3, 0.02, 0.25
 # This share is sharp enough even for sides that hardly vary between draws.
 FINEST = 1e-6
+OUT_OF_WORK = "The work ran out before sampling could settle it. Raise --timeout."
 
 
 def _with_root(part: Model, at: Checkpoint) -> Checkpoint:
@@ -48,14 +64,20 @@ def _with_root(part: Model, at: Checkpoint) -> Checkpoint:
 
 
 class _Survey:
-    def __init__(self, link: Link, places: Places, effort: Effort) -> None:
+    def __init__(
+        self, link: Link, places: Places, effort: Effort, stated: sp.Basic, unclosed: sp.Basic
+    ) -> None:
         self.link, self.places, self.effort = link, places, effort
+        self.stated, self.unclosed = stated, unclosed
         self.pins = pins_for(places.part.parameters, effort.pinned)
         # Each point that bears it out, with the relative error that would have shown there.
         self.passed: list[tuple[Checkpoint, float]] = []
         # What stands against a confirmation, and why other points say nothing.
         self.doubts: list[str] = []
         self.voids: list[str] = []
+        # The points where draws showed no failure, however coarsely, and those where it has no value.
+        self.tried: list[Checkpoint] = []
+        self.undefined: list[Checkpoint] = []
 
     def _distance(self, run: Run) -> float:
         return excess(run.gap, self.link.operator)
@@ -80,30 +102,76 @@ class _Survey:
             is_near and self.link.operator == "=" and len(self.passed) < POINTS
         )
 
-    def refutation(self, sampler: Sampler, at: Checkpoint) -> Finding | None:
-        """Any other outcome at this point is noted."""
+    def _span(self, at: Checkpoint) -> float:
+        roots = {name: sp.S(z if (z := complex(x)).imag else z.real) for name, x in at.root.items()}
+        point = {**at.point, **roots, **{name: sp.S(k) for name, k in at.sizes.items()}}
+        matrices = {name: np.array(x.tolist(), float) for name, x in at.matrices.items()}
+        return require_existence(self.stated, self.unclosed, point, matrices)
+
+    def refutation(self, sampler: Sampler, x: Instance, is_generic: bool = True) -> Finding | None:
+        """Any other outcome at this point is noted. Only a generic point counts towards a confirmation."""
+        at = Checkpoint(x.scalars, sizes=x.sizes, matrices=x.matrices)
         try:
             at = _with_root(self.places.part, at)
-            run, is_off = sampler.settled(at, self._distance, partial(self._needs_more, at))
+            run, is_off = replace(sampler, span=self._span(at)).settled(
+                at, self._distance, lambda run: is_generic and self._needs_more(at, run)
+            )
             if is_off:
                 return self._refuted(at, run)
-            if not run.gap.has_error:
+            is_level = run.gap.tail == Tail.RARE and np.abs(run.gap.value).max() <= ROUNDING * run.size
+            if is_level and not is_generic:
+                self.tried.append(at)
+            elif run.gap.rounding > max(SHARP * run.size, ROUNDING):
+                self.voids.append(f"The rounding of float64 swamps the draws{place(at)}.")
+            elif not run.gap.has_error:
                 self.voids.append(f"Sampling gives no standard error{place(at)}: {run.gap.tail.words}.")
             elif self._distance(run) > 1:
                 cause = f", since {run.gap.tail.words}." if run.gap.tail else ". Try --thorough."
                 self.doubts.append(f"It may fail{place(at)}, but that is not beyond doubt{cause}")
-            elif self._coarseness(at, run) <= 1:
-                self.passed.append((at, self._resolution(run)))
-        except UNSAMPLED as error:
-            self.voids.append(f"Sampling fails{place(at)}: {str(error).rstrip('.')}.")
+            else:
+                self.tried.append(at)
+                if is_generic and self._coarseness(at, run) <= 1:
+                    self.passed.append((at, self._resolution(run)))
+        except (*UNSAMPLED, UnknownMeanError) as error:
+            self.undefined += [at] * isinstance(error, NoValueError | UndefinedError)
+            cause = str(error).rstrip(".").replace("is singular", "is singular to float64")
+            self.voids.append(f"Sampling fails{place(at)}: {cause}.")
         return None
+
+    def _further(self) -> Iterator[tuple[Instance, bool]]:
+        """Special values and large sizes, each with whether a confirmation needs an answer there."""
+        at = max([at for at, _ in self.passed] or self.tried, key=lambda at: min([3, *at.sizes.values()]))
+        base, places = Instance(at.sizes, at.point, at.matrices), self.places
+        yield from places.special(base, self._pin(at))
+        for name, x in places.large(base):
+            if x:
+                yield x, True
+            if not x or (places.reach > MAX_SIZE <= x.sizes[name]):
+                self.doubts.append(
+                    f"It was not sampled with {name} as large as {places.reach}, and may fail there."
+                )
+
+    def far_refutation(self, sampler: Sampler) -> Finding | None:
+        for x, is_needed in self._further() if self.tried else ():
+            if self.effort.left < sum(RUNS[:2]) * self.effort.scale:
+                self.doubts.append(OUT_OF_WORK)
+                break
+            answered, voids = len(self.tried) + len(self.undefined), len(self.voids)
+            if found := self.refutation(sampler, x, is_generic=False):
+                return found
+            if is_needed and answered == len(self.tried) + len(self.undefined):
+                self.doubts += self.voids[voids:]
+            del self.voids[voids:]
+        return None
+
+    def _pin(self, at: Checkpoint) -> Point:
+        return next(pin for pin in self.pins if all(at.point[name] == x for name, x in pin.items()))
 
     def _refuted(self, at: Checkpoint, run: Run) -> Finding:
         gap, k = run.gap, int((np.abs(run.gap.value) / margin(run.gap)).argmax())
         told = (
             f"{entry(gap.value.shape, k)}left - right is {with_error(gap.value.flat[k], gap.error.flat[k])}"
         )
-        pin = next(pin for pin in self.pins if all(at.point[name] == x for name, x in pin.items()))
         return Finding(
             "refuted",
             f"By sampling{place(at)}, {told} (one standard error, from {gap.draws:,} draws). "
@@ -111,7 +179,7 @@ class _Survey:
             counterexample=as_witness(at),
             sides=(with_error(run.lhs.value, run.lhs.error), with_error(run.rhs.value, run.rhs.error)),
             # The seed fixes the points, so pinning more than the user did would change them.
-            pins={name: pinned(x) for name, x in pin.items()},
+            pins={name: pinned(x) for name, x in self._pin(at).items()},
         )
 
     def _has_kinks(self) -> bool:
@@ -135,7 +203,9 @@ class _Survey:
         places, is_equality = self.places, self.link.operator == "="
         if self.doubts or not self.passed:
             coarse = "Sampling shows no failure, but is too coarse to confirm it. Try --thorough."
-            return Finding("undecided", next(iter(self.doubts + self.voids), coarse))
+            return Finding(
+                "undecided", next(iter(self.doubts + [coarse] * bool(self.tried) + self.voids), coarse)
+            )
         if not places.is_one_point and (not is_equality or self._has_kinks()):
             doubt = (
                 f"A few points cannot confirm {'a formula with a kink' if is_equality else 'an inequality'}."
@@ -149,29 +219,36 @@ class _Survey:
         return Finding("undecided", f"{self._borne_out()} That is too few to confirm it. Try --thorough.")
 
 
-def decide_by_sampling(model: Model, link: Link, given: list[sp.Rel], effort: Effort) -> Finding:
-    """It refutes only beyond doubt, and confirms only where it could have seen a term of order 1/n²."""
+def decide_by_sampling(
+    model: Model, link: Link, given: list[sp.Rel], effort: Effort, unclosed: sp.Basic | None = None
+) -> Finding:
+    """It refutes only beyond doubt, and confirms only where it could have seen a term of order 1/n².
+
+    `unclosed` holds the means that `given` does not make exist, which by default are all.
+    """
     for body, symbol in diffs(sp.Tuple(*(mean.body for mean in link.sides.atoms(Mean)))):
         if moved := [x.name for x in sp.ordered(body.atoms(m.Named)) if x.is_random and x.has(symbol)]:
             why = f"Under E, a diff in {symbol} may or may not move {moved[0]}, whose variance it sets."
             return Finding("undecided", f"{why} Take the diff outside the mean.")
     places = Places(model, link.sides, given, effort)
-    survey = _Survey(link, places, effort)
+    stated = sp.Tuple(link.sides, *given)
+    survey = _Survey(link, places, effort, stated, stated if unclosed is None else unclosed)
     try:
         written = Written(replace(places.part, covariances={}))
         lhs, rhs, *conditions = map(written.formula, (*link.sides, *with_conditions(model, given)[1]))
     except UnsupportedError as error:
         return Finding("undecided", f"It cannot be sampled: {error}.")
     sampler, count = Sampler(written.statement, lhs, rhs, conditions, effort), 0
-    for count, x in enumerate(places.instances(SMALL_SIZES + ROOMY_SIZES[:2]), 1):
-        if count > max(len(survey.pins), len(SMALL_SIZES)) and len(survey.passed) >= POINTS:
+    for count, x in enumerate(places.instances(SMALL_SIZES + ROOMY_SIZES[:2] + LOPSIDED_SIZES), 1):
+        enough = survey.tried if count > len(SMALL_SIZES) + 2 else survey.passed
+        if count > max(len(survey.pins), len(SMALL_SIZES)) and len(enough) >= POINTS:
             break
         if effort.left < sum(RUNS[:2]) * effort.scale:
-            return Finding("undecided", "The work ran out before sampling could settle it. Raise --timeout.")
-        if found := survey.refutation(sampler, Checkpoint(x.scalars, sizes=x.sizes, matrices=x.matrices)):
+            return Finding("undecided", OUT_OF_WORK)
+        if found := survey.refutation(sampler, x):
             return found
     if not count:
         return Finding(
             "undecided", "No sizes and small explicit matrices were found that meet the conditions."
         )
-    return survey.summary()
+    return survey.far_refutation(sampler) or survey.summary()

@@ -11,6 +11,7 @@ from resolvent.derive.calculus.derivation import bind_functions
 from resolvent.derive.calculus.matrices.derivative_steps import with_steps
 from resolvent.derive.calculus.matrices.gradients import conditions as gradients
 from resolvent.derive.calculus.matrices.means.closing import averaged, follows
+from resolvent.derive.calculus.matrices.means.existence import variance_conditions
 from resolvent.derive.calculus.matrices.means.integrability import Degree
 from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
 from resolvent.derive.calculus.matrices.means.writing import with_positive_factors
@@ -153,12 +154,13 @@ def _for_inverses(formula: sp.Basic, known: Sequence[sp.Rel]) -> Iterator[sp.Rel
 
 @lru_cache(maxsize=256)
 def _closed(name: str, stated: sp.Basic, given: tuple[sp.Rel, ...], *cancelled: sp.Expr) -> Closed:
+    variances = tuple(x for x in variance_conditions(sp.Tuple(stated, *cancelled)) if not x.has(m.Matrix))
     try:
         mean = averaged(written_out(sp.Tuple(stated, *cancelled), {}), given)
     except TooLargeError as error:
         if cancelled:
             raise
-        return Closed(name, stated, (Case(stated, ()),), (), str(error))
+        return Closed(name, stated, (Case(stated, variances),), (), str(error))
     cases, steps = [], list[Step]()
     for case in mean.cases or [mean]:
         steps += case.steps
@@ -173,7 +175,7 @@ def _closed(name: str, stated: sp.Basic, given: tuple[sp.Rel, ...], *cancelled: 
             steps.append(Step(f"So for {where}:", (equal(name, formula),)))
         # A mean has its own conditions for what is under it.
         needed = _for_inverses(sp.Tuple(*(x for x in (stated, formula) if not x.has(Mean))), case.conditions)
-        cases.append(Case(formula, tuple(dict.fromkeys((*case.conditions, *needed)))))
+        cases.append(Case(formula, tuple(dict.fromkeys((*case.conditions, *needed, *variances)))))
     return Closed(name, stated, tuple(cases), tuple(steps), doubt=mean.doubt)
 
 

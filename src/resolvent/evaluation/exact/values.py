@@ -10,6 +10,7 @@ import sympy as sp
 
 from resolvent.checks.exact import Instance, Stated
 from resolvent.derive.backends.balls.digits import precise_outputs
+from resolvent.derive.calculus.matrices.means.existence import UnknownMeanError, require_existence
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
 from resolvent.derive.language.matrix_kinds import Deterministic
@@ -25,6 +26,7 @@ from resolvent.evaluation.exact.closing import (
     closed_outputs,
     free_matrices,
     scalar_model,
+    written_out,
 )
 from resolvent.evaluation.exact.formulas import formula_at
 from resolvent.evaluation.exact.numbers import Numbers, shape_at
@@ -43,6 +45,8 @@ MOST_POINTS = 2_000
 MOST_ENTRIES = 1_000_000
 # The work of sampling one output at one point, and the least that a point of a sweep gets.
 SAMPLING_WORK, LEAST_WORK = 1.0, 0.1
+# A sampled value that is 0 within so little rounding is still given, with its error.
+LEAST_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -144,11 +148,28 @@ class _Evaluating:
         data = {name: x.data for name, x in self.given.matrices.items()}
         budget = max(SAMPLING_WORK / len(self.sweep) ** 0.5, LEAST_WORK)
         try:
-            found = Stated(self.model, closed.name).sampled(Instance(point, data), self.request.seed, budget)
+            whole, unclosed = (written_out(x, point) for x in (closed.stated, closed.case_at(point).formula))
+            span = require_existence(whole, unclosed, point, data)
+            stated = Stated(self.model, closed.name)
+            found = stated.sampled(Instance(point, data), self.request.seed, budget, span)
+        except UnknownMeanError as error:
+            raise InputError(f"no closed form was found, and {error}.") from None
+        except UndefinedError as error:
+            raise UndefinedError(f"its mean does not exist: {error}.") from None
         except UnsupportedError as error:
             raise InputError(f"no closed form was found, and it cannot be sampled: {error}.") from None
         except NoValueError as error:
-            raise UndefinedError(f"its mean does not exist: {error}.") from None
+            cause = str(error).replace(
+                "a matrix is singular", "it cannot invert a matrix, which is singular or nearly so"
+            )
+            raise PrecisionError(
+                f"no closed form was found, and float64 cannot sample it: {cause}."
+            ) from None
+        if found.rounding > max(np.abs(found.value).max() / 10, found.error.max() / 10, LEAST_ROUNDING):
+            raise PrecisionError(
+                "no closed form was found, and the rounding of float64 swamps the sampled value: "
+                f"it may err by {found.rounding:.1g}."
+            )
         is_wild = found.tail > Tail.LIGHT and found.error.max() > np.abs(found.value).max() / 10
         if is_wild or not np.isfinite(found.error).all():
             raise PrecisionError(
