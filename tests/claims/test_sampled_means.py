@@ -63,7 +63,7 @@ def sampled(claim, *given, **pins):
     ("formula", "inside", "outside"),
     [
         ("E(1/norm(x + b)^2, x)", {"d": 3}, {"d": 2}),
-        ("E(norm((1 - (d - 2)/norm(x + b)^2)*(x + b) - b)^2, x)", {"d": 3}, {"d": 2}),
+        ("E(norm((1 - 1/norm(x + b)^2)*(x + b) - b)^2, x)", {"d": 3}, {"d": 2}),
         ("E(1/norm(x)^t, x)", {"t": "5/2"}, {"t": 3}),
         ("E(1/(x.T @ C @ x), x)", {"d": 4}, {"d": 3}),
         ("E(1/norm(X @ x)^2, [X, x])", {"n": 9, "d": 9}, {"n": 2, "d": 9}),

@@ -197,7 +197,8 @@ class _Survey:
             where += (
                 f", where a relative error of {max(share for _, share in self.passed):.1g} would have shown"
             )
-        return " ".join([f"Sampling bears it out{where}.", *self.voids[:1]])
+        further = ["No failure shows at special values or larger sizes."] * (not self.places.is_one_point)
+        return " ".join([f"Sampling bears it out{where}.", *further, *self.voids[:1]])
 
     def summary(self) -> Finding:
         places, is_equality = self.places, self.link.operator == "="

@@ -171,7 +171,7 @@ class _Bounds(Poles):
             case m.Mapped():
                 return self._mapped(node)
             case sp.Pow() if not self.moves(node.exp):
-                k = self.value(node.exp).real
+                k = float(self.value(node.exp).real)
                 return (self if k >= 0 else self.reciprocal)(node.base) ** abs(k)
             case sp.Pow() if not self.moves(node.base):
                 return self._exponential(node.exp * sp.log(node.base))
@@ -192,10 +192,10 @@ class _Bounds(Poles):
                 return low, high
             if node.is_Mul and np.isfinite(ends := [*map(self.extent, node.args)]).all():
                 return -(largest := float(np.abs(ends).max(axis=1).prod())), largest
-            if is_nonnegative(node):
+            if is_nonnegative(node) or (node.is_Pow and self.extent(node.base)[0] >= 0):
                 return 0, math.inf
-            if is_nonnegative(-node):
-                return -math.inf, 0
+            if node.is_Mul and all(low >= 0 or high <= 0 for low, high in ends):
+                return (-math.inf, 0) if sum(low < 0 for low, _ in ends) % 2 else (0, math.inf)
         return -math.inf, math.inf
 
 

@@ -48,7 +48,7 @@ class Valued(Walker[Any]):
                     [[self(node.block(i, j)) * np.eye(a, b) for j, b in blocks] for i, a in blocks]
                 )
             case m.Identity() | m.Zero():
-                return np.eye(*map(int, node.shape)) * isinstance(node, m.Identity)
+                return np.eye(int(node.shape[0]), int(node.shape[1])) * isinstance(node, m.Identity)
             case m.Scaled():
                 return self(node.scalar) * self(node.matrix)
             case m.MatrixSum() | m.MatrixProduct():
