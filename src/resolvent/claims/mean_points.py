@@ -133,7 +133,9 @@ class Places:
                 return None
             entries = sp.ImmutableMatrix(rows, columns, rng.choices((-2, -1, 1, 2, 3), k=rows * columns))
             # Under an exponential or a wave, only small entries leave a mean that can be seen.
-            entries /= 2 ** (seed % 3) * math.isqrt(max(rows, columns, 8) // 2) // 2
+            entries /= (
+                2 ** (seed % 3) if max(rows, columns) < LEAST_REACH else 2 * math.isqrt(max(rows, columns))
+            )
             value = _given_matrix(self.model, leaf, rows) if leaf in self.valued else leaf.example(entries)
             if value is None:
                 return None

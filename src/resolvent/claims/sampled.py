@@ -48,6 +48,8 @@ from resolvent.numerics.statements.heavy_tails import Tail
 POINTS, SHARP, SECOND_ORDER = 3, 0.02, 0.25
 # This share is sharp enough even for sides that hardly vary between draws.
 FINEST = 1e-6
+# At a large size it must have been able to see an error of this share.
+GROSS = 0.25
 OUT_OF_WORK = "The work ran out before sampling could settle it. Raise --timeout."
 
 
@@ -108,7 +110,9 @@ class _Survey:
         matrices = {name: np.array(x.tolist(), float) for name, x in at.matrices.items()}
         return require_existence(self.stated, self.unclosed, point, matrices)
 
-    def refutation(self, sampler: Sampler, x: Instance, is_generic: bool = True) -> Finding | None:
+    def refutation(
+        self, sampler: Sampler, x: Instance, is_generic: bool = True, sharpness: float = np.inf
+    ) -> Finding | None:
         """Any other outcome at this point is noted. Only a generic point counts towards a confirmation."""
         at = Checkpoint(x.scalars, sizes=x.sizes, matrices=x.matrices)
         try:
@@ -128,6 +132,8 @@ class _Survey:
             elif self._distance(run) > 1:
                 cause = f", since {run.gap.tail.words}." if run.gap.tail else ". Try --thorough."
                 self.doubts.append(f"It may fail{place(at)}, but that is not beyond doubt{cause}")
+            elif self._resolution(run) > sharpness:
+                self.voids.append(f"Sampling is too coarse to show a failure{place(at)}.")
             else:
                 self.tried.append(at)
                 if is_generic and self._coarseness(at, run) <= 1:
@@ -138,26 +144,26 @@ class _Survey:
             self.voids.append(f"Sampling fails{place(at)}: {cause}.")
         return None
 
-    def _further(self) -> Iterator[tuple[Instance, bool]]:
-        """Special values and large sizes, each with whether a confirmation needs an answer there."""
+    def _further(self) -> Iterator[tuple[Instance, bool, float]]:
+        """Special values and large sizes, each with whether a confirmation needs an answer, and how sharp."""
         at = max([at for at, _ in self.passed] or self.tried, key=lambda at: min([3, *at.sizes.values()]))
         base, places = Instance(at.sizes, at.point, at.matrices), self.places
-        yield from places.special(base, self._pin(at))
+        yield from ((x, is_needed, np.inf) for x, is_needed in places.special(base, self._pin(at)))
         for name, x in places.large(base):
             if x:
-                yield x, True
+                yield x, True, GROSS
             if not x or (places.reach > MAX_SIZE <= x.sizes[name]):
                 self.doubts.append(
                     f"It was not sampled with {name} as large as {places.reach}, and may fail there."
                 )
 
     def far_refutation(self, sampler: Sampler) -> Finding | None:
-        for x, is_needed in self._further() if self.tried else ():
+        for x, is_needed, sharpness in self._further() if self.tried else ():
             if self.effort.left < sum(RUNS[:2]) * self.effort.scale:
                 self.doubts.append(OUT_OF_WORK)
                 break
             answered, voids = len(self.tried) + len(self.undefined), len(self.voids)
-            if found := self.refutation(sampler, x, is_generic=False):
+            if found := self.refutation(sampler, x, False, sharpness):
                 return found
             if is_needed and answered == len(self.tried) + len(self.undefined):
                 self.doubts += self.voids[voids:]

@@ -40,6 +40,12 @@ class Case(NamedTuple):
     formula: sp.Basic
     conditions: tuple[sp.Rel, ...]
 
+    @property
+    def on_sizes(self) -> list[sp.Rel]:
+        """Those between whole numbers. Any other is on a variance, and all the cases share it."""
+        whole = (x for x in self.conditions if x.free_symbols == x.atoms(m.Size))
+        return [x for x in whole if (x.lhs - x.rhs).is_polynomial()]
+
 
 @dataclass(frozen=True)
 class Closed:

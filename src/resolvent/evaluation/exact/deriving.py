@@ -42,7 +42,7 @@ def _called(function: Function, instance: Instance) -> object:
 def _in_some(cases: Sequence[Case]) -> sp.Basic:
     """That the sizes, which are whole, lie in one of the cases. A domain takes a relation, and no `or`."""
     margins = [
-        sp.Min(*(c.gts - c.lts + int(c.rel_op in ("<=", ">=")) for c in case.conditions)) for case in cases
+        sp.Min(*(c.gts - c.lts + int(c.rel_op in ("<=", ">=")) for c in case.on_sizes)) for case in cases
     ]
     if len(margins) == 2 and (middle := sp.Add(*margins) / 2).is_number:
         return sp.Abs(margins[0] - middle) > -middle
@@ -93,6 +93,8 @@ class Exact:
         """If every output `is_scalar`. A module then refuses the sizes at which a mean does not exist."""
         conditions = dict.fromkeys(x for y in self.closed.values() if not y.cases[1:] for x in y.conditions)
         conditions |= dict.fromkeys(_in_some(y.cases) for y in self.closed.values() if y.cases[1:])
+        cases = (case for y in self.closed.values() for case in y.cases)
+        conditions |= dict.fromkeys(x for case in cases for x in case.conditions if x not in case.on_sizes)
         conditions.pop(sp.true, None)
         outputs, parameters = self.outputs, list[Parameter]()
         own = (x for p in self.model.parameters for x in (*p.conditions, p.default) if x is not None)

@@ -58,7 +58,7 @@ def formula_at(closed: Closed, point: Point) -> Formula:
     if not cases[1:]:
         return Formula(*cases[0])
     # The file syntax has no cases. Sizes are whole, so a step half-way between them picks each.
-    terms = [sp.Mul(*map(_step, case.conditions)) * case.formula for case in cases]
+    terms = [sp.Mul(*map(_step, case.on_sizes)) * case.formula for case in cases]
     whole = m.total(terms) if isinstance(terms[0], m.Matrix) else sp.Add(*terms)
     found = Formula(whole, (sp.Or(*(sp.And(*case.conditions) for case in cases)),))
     found.cases = tuple(Formula(*case) for case in cases)
