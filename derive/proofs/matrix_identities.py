@@ -10,6 +10,7 @@ import sympy as sp
 
 from resolvent.derive.calculus.matrices.block_forms import with_declared_blocks, with_smaller_determinants
 from resolvent.derive.calculus.matrices.derivative_steps import with_steps
+from resolvent.derive.calculus.matrices.chains import chain
 from resolvent.derive.calculus.matrices.determinants import (
     equal_logarithms,
     equal_products,
@@ -30,6 +31,7 @@ from resolvent.derive.language.matrix_kinds import Orthogonal, PositiveDefinite
 from resolvent.derive.language.matrix_operators import Mean, Power
 from resolvent.derive.language.operators import Binder
 from resolvent.derive.language.printing import text
+from resolvent.derive.language.spellings import Form
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs.matrix_induction import by_induction
 from resolvent.derive.proofs.matrix_trials import GENERIC, MatrixTrials, counters
@@ -43,9 +45,10 @@ class Proof:
     """With `real_part_only`, the sides are sums of logarithms whose imaginary parts may differ."""
 
     steps: tuple[Step, ...]
-    # What the statement itself inverts, divides by or takes the logarithm of.
+    # The matrices that the statement itself inverts. `nonzero` has its divisors, and what it takes the log of.
     invertible: tuple[str, ...]
     real_part_only: bool = False
+    nonzero: tuple[str, ...] = ()
 
 
 @dataclass
@@ -82,13 +85,38 @@ def _inverted(statement: sp.Basic) -> set[sp.Basic]:
 
 def _listed(statement: sp.Basic) -> tuple[str, ...]:
     """What the statement takes to be invertible, less what is so by its kind."""
-    found = {text(x) for x in _inverted(statement) if not _is_surely_invertible(x)}
+    matrices = (x for x in _inverted(statement) if isinstance(x, m.Matrix) and x.shape != (1, 1))
+    found = {text(x) for x in matrices if not _is_surely_invertible(x)}
     for power in statement.atoms(Power):
         sums = [node for node in finite_sums(statement) if node.has(power)]
         is_natural = is_at_least_zero(reduce(least_in, sums, power.exponent))
         if not (is_natural or text(power.matrix) in found or _is_surely_invertible(power.matrix)):
             found.add(f"{text(power.matrix)} (for a negative power)")
     return tuple(sorted(found))
+
+
+def _as_written(scalar: sp.Expr) -> sp.Expr:
+    """With no tr around a 1 × 1 product."""
+
+    def bare(matrix: m.Matrix) -> sp.Expr:
+        terms = (m.unscaled(chain([term])) for term in m.terms(matrix))
+        return sp.Add(
+            *(c * (bare(x) if m.terms(x)[1:] else 1 if isinstance(x, m.Identity) else Form(x)) for c, x in terms)
+        )
+
+    return scalar.replace(
+        lambda x: isinstance(x, m.Trace) and x.matrix.shape == (1, 1), lambda x: bare(x.matrix)
+    )
+
+
+def _divisors(statement: sp.Basic) -> tuple[str, ...]:
+    scalars = (
+        _as_written(m.Trace(x) if isinstance(x, m.Matrix) else x)
+        for x in _inverted(statement)
+        if not isinstance(x, m.Matrix) or x.shape == (1, 1)
+    )
+    factors = (factor for x in scalars for factor in sp.Mul.make_args(x) if factor.is_zero is not False)
+    return tuple(sorted({text(x.base if x.is_Pow and x.exp.is_number else x) for x in factors}))
 
 
 def _is_surely_invertible(node: sp.Basic) -> bool:
@@ -202,7 +230,7 @@ def deduce(lhs: sp.Basic | int, rhs: sp.Basic | int, given: Sequence[sp.Rel] = (
     steps += [_by_density(pivots.assumed)] if pivots.assumed else []
     if stated.has(*DIFFS):
         steps = [*with_steps(stated)[1], *steps]
-    return Proof(tuple(steps), _listed(stated), real_part_only)
+    return Proof(tuple(steps), _listed(stated), real_part_only, _divisors(stated))
 
 
 def prove_identity(lhs: sp.Basic | int, rhs: sp.Basic | int) -> Proof | None:

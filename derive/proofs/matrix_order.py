@@ -1,7 +1,7 @@
 """The semidefinite order between two matrices that have values, and a direction that shows it to fail."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -17,6 +17,10 @@ from resolvent.derive.proofs.matrix_values import Value
 Direction = tuple[int, ...]
 # A ball wider than this, beside the largest entry, tells nothing.
 _WIDEST = fmpq(1, 10**40)
+
+
+class NotRealError(UndefinedError):
+    """The sides have values, which no order compares."""
 
 
 def ordered_gap(lhs: sp.Basic, operator: str, rhs: sp.Basic) -> sp.Basic:
@@ -40,12 +44,18 @@ def quadratic_form(matrix: Value, direction: Direction) -> Value:
     return (v.transpose() * matrix * v)[0, 0]
 
 
+def require_real(values: Sequence[acb]) -> None:
+    if not all(x.is_finite() for x in values):
+        raise UndefinedError("A side may be undefined.")
+    if not all(x.imag.contains(0) for x in values):
+        raise NotRealError("A side is not real.")
+
+
 def _centre(gap: Value) -> tuple[fmpq_mat, fmpq]:
     """A rational symmetric matrix, and a bound on its distance from the symmetric part of the gap."""
     if isinstance(gap, fmpq_mat):
         return (gap + gap.transpose()) / 2, fmpq(0)
-    if not all(x.is_finite() and x.imag.contains(0) for x in gap.entries()):
-        raise UndefinedError("A side is not a real matrix.")
+    require_real(gap.entries())
     middle = fmpq_mat([[x.real.mid().fmpq() for x in row] for row in gap.tolist()])
     radius = gap.nrows() * max(x.real.rad().fmpq() for x in gap.entries())
     if radius > _WIDEST * (1 + max(map(abs, middle.entries()))):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
 import sympy as sp
 from flint import acb, acb_mat, arb, ctx, fmpq, fmpq_mat
 
@@ -15,19 +16,22 @@ from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records, tensors, work
 from resolvent.derive.language.claims import Link
-from resolvent.derive.language.errors import NoRuleError, PrecisionError, ResolventError, UndefinedError
+from resolvent.derive.language.errors import BeyondMethod, NoRuleError, PrecisionError, ResolventError, UndefinedError
 from resolvent.derive.language.matrix_kinds import Deterministic, Orthogonal, PositiveDefinite
 from resolvent.derive.language.matrix_operators import MatrixSeries, Power
 from resolvent.derive.language.model import Point
 from resolvent.derive.proofs.matrix_order import (
     Direction,
+    NotRealError,
     difference,
     failing_direction,
     is_asymmetric,
     ordered_gap,
     relative_slack,
+    require_real,
 )
 from resolvent.derive.proofs.matrix_sizes import meeting, on_sizes, size_units
+from resolvent.derive.proofs.matrix_slopes import Differences, as_polynomial, has_gaps, is_steady
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
 from resolvent.derive.proofs.matrix_witnesses import (
     corner,
@@ -45,11 +49,15 @@ MAX_SHRINKS = 300
 # The most rows or columns of a Kronecker product or a vec, and the most changes to meet the conditions.
 MAX_PRODUCT, MAX_MOVES = 36, 12
 MAX_SHRUNK_SIZE = 24
+# The trials at singular matrices, and the largest determinant that is multiplied out for its derivative.
+SINGULAR, MAX_OPENED = 24, 4
+# The work after which a witness is simple enough.
+SHRINKING_WORK = 1.5
 _SIMPLE = [sp.S(1), sp.S(2), sp.S(-1), sp.S(0), sp.I, sp.S.Half, sp.S(3)]
 _REALS = [sign * sp.Rational(p, q) for sign in (1, -1) for p in (1, 2, 3, 5, 7) for q in (1, 2, 3)]
 _SCALARS = [*_REALS, *(x + sp.I * y for x in (-1, 2) for y in (1, 3)), sp.I, 2 * sp.I, sp.S.Zero]
 # Patterns of entries.
-_DENSE, _IDENTITY, _RANK_ONE = 0, 1, 3
+_DENSE, _IDENTITY, _RANK_ONE, _ONE_ENTRY, _ZERO = 0, 1, 3, 8, 9
 _SIGNS = {"<": {1}, "<=": {0, 1}, ">": {-1}, ">=": {0, -1}, "==": {0}, "!=": {1, -1}}
 
 
@@ -75,8 +83,7 @@ def _sign(lhs: Value, rhs: Value) -> int | None:
     """The sign of rhs - lhs, or None if balls cannot tell it from 0."""
     if isinstance(lhs, fmpq) and isinstance(rhs, fmpq):
         return int(rhs > lhs) - int(rhs < lhs)
-    if not all(side.is_finite() and side.imag.contains(0) for side in (acb(lhs), acb(rhs))):
-        raise UndefinedError("A side is not a real number.")
+    require_real([acb(lhs), acb(rhs)])
     gap = (acb(rhs) - acb(lhs)).real
     return 1 if gap > 0 else -1 if gap < 0 else 0 if gap == 0 else None
 
@@ -145,9 +152,10 @@ class MatrixTrials:
         self.choices = {symbol: [x for x in _SCALARS if _admits(symbol, x)] for symbol in scalars}
         self.leaves = list(sp.ordered(stated.atoms(m.Named) - stated.atoms(Deterministic)))
         self.given = [(c.rel_op, differentiated(sp.Tuple(*c.args))) for c in given]
-        self.given += [
-            (need.test.rel_op, differentiated(sp.Tuple(*need.test.args))) for need in needs(stated)
-        ]
+        self.needs = {need: differentiated(sp.Tuple(*need.test.args)) for need in needs(stated)}
+        self.stated, self.conditions, self.has_gaps = link.sides, given, has_gaps(stated)
+        # Where it seems to fail by difference quotients, the chain rule being of no use there.
+        self.suspect: Instance | None = None
         self.proportions = {
             size.name: sizes[size] for size in sp.ordered(stated.atoms(m.Size)) if size in sizes
         }
@@ -212,10 +220,10 @@ class MatrixTrials:
                 instance = towards(instance, ordered_gap(lhs, operator, rhs), self.leaves, rng)
         return instance
 
-    def draw(self, generator: random.Random, trial: int) -> Instance | None:
+    def draw(self, generator: random.Random, trial: int, span: tuple[int, int] | None = None) -> Instance | None:
         generic, large = _is_generic(trial), trial > GENERIC and trial % 6 == 4
         point = self.points[trial % len(self.points)]
-        span = (self.reach // 2 + 1, self.reach) if large else (2, 4) if trial < GENERIC else (1, 5)
+        span = span or ((self.reach // 2 + 1, self.reach) if large else (2, 4) if trial < GENERIC else (1, 5))
         pattern = _DENSE if generic else _RANK_ONE if trial % 3 == 2 else None
         # Multiples of the identity stay cheap at any size.
         if is_huge := self.operator != "=" and trial % 24 == 22:
@@ -263,13 +271,32 @@ class MatrixTrials:
         free = {s.name: generator.choice(self.choices[s]) for s in self.choices if s.name not in point}
         return self._conditioned(Instance(sizes, {**point, **free}, matrices), generator)
 
+    def sides(self, evaluation: Evaluation) -> list[Value]:
+        try:
+            return [evaluation(self.lhs), evaluation(self.rhs)]
+        except UndefinedError:
+            point = {**evaluation.instance.scalars, **evaluation.instance.sizes}
+            if not self.has_gaps or (opened := as_polynomial(self.stated, point, MAX_OPENED)) == self.stated:
+                raise
+        return list(map(evaluation, differentiated(opened)))
+
+    def _is_in_proportion(self, instance: Instance) -> bool:
+        ratios = self._ratios(instance.scalars)
+        return len({instance.sizes[name] / ratio for name, ratio in ratios.items()}) < 2
+
     def compare(self, instance: Instance) -> Counterexample | None:
         """A counterexample if the comparison certainly fails at the instance."""
         evaluation = Evaluation(instance)
-        scales = {instance.sizes[name] / ratio for name, ratio in self._ratios(instance.scalars).items()}
-        if len(scales) > 1 or not all(_meets(op, sides, evaluation) for op, sides in self.given):
+        try:
+            is_met = self._is_in_proportion(instance) and all(_meets(*c, evaluation) for c in self.given)
+        except NotRealError:
+            is_met = False
+        if not is_met:
             raise UndefinedError("The conditions are not met.")
-        lhs, rhs = evaluation(self.lhs), evaluation(self.rhs)
+        for need, sides in self.needs.items():
+            if not (_meets(need.test.rel_op, sides, evaluation) or is_steady(need, evaluation)):
+                raise UndefinedError("The chain rule does not hold here.")
+        lhs, rhs = self.sides(evaluation)
         found = Counterexample(instance.sizes, instance.scalars, instance.matrices, lhs, rhs)
         if self.operator == "=":
             return found if self._differ(lhs, rhs, evaluation) else None
@@ -343,6 +370,57 @@ class MatrixTrials:
                 self.held.append(instance)
             except NoRuleError:
                 raise
+            except NotRealError:
+                self.outcomes["complex"] += 1
+            except ResolventError:
+                pass
+        return None
+
+    def _seems_to_fail(self, instance: Instance) -> bool:
+        quotients = Differences(instance)
+        with suppress(ResolventError, BeyondMethod), ctx.workprec(3 * BITS):
+            if not all(_meets(c.rel_op, sp.Tuple(*c.args), quotients) for c in self.conditions):
+                return False
+            lhs, rhs = (list(map(acb, entries_of(quotients(side)))) for side in self.stated)
+            if self.operator == "=":
+                return not all(map(acb.overlaps, lhs, rhs))
+            require_real([*lhs, *rhs])
+            gaps = [(a - b if self.operator[0] == ">" else b - a).real for a, b in zip(lhs, rhs, strict=True)]
+            if self.operator == "!=":
+                return all(gap.contains(0) for gap in gaps)
+            gap = np.array([float(x.mid()) for x in gaps]).reshape(math.isqrt(len(gaps)), -1)
+            least, error = np.linalg.eigvalsh(gap + gap.T)[0] / 2, sum(float(x.rad()) for x in gaps)
+            return bool(least <= error if self.operator in ("<", ">") else least < -error - 1e-12)
+        return False
+
+    def _singular(self, rng: random.Random) -> Iterator[Instance]:
+        """Small instances with matrices of low rank and scalars that are 0."""
+        for trial in range(SINGULAR):
+            if not (instance := self.draw(rng, trial % GENERIC, (1, 1 + trial % 3))):
+                continue
+            for leaf in self.leaves:
+                pattern = rng.choice((_ZERO, _ZERO, _RANK_ONE, _ONE_ENTRY, _DENSE, _DENSE))
+                entries = sp.ImmutableMatrix(_entries(rng, *instance.matrices[leaf.name].shape, pattern))
+                instance = with_matrix(instance, leaf, leaf.example(entries))
+            for symbol in self.choices:
+                moved = {**instance.scalars, symbol.name: sp.S.Zero}
+                if rng.random() < 0.4 and _admits(symbol, sp.S.Zero) and self.allows(moved):
+                    instance = replace(instance, scalars=moved)
+            if self._is_in_proportion(instance) and max(instance.sizes.values(), default=1) <= MAX_OPENED:
+                yield instance
+
+    def _in_the_gaps(self, seed: int, deadline: float) -> Counterexample | None:
+        """A derivative may exist where its formula fails, and the claim is about those points too."""
+        for instance in self._singular(random.Random(seed)):
+            if work.done() > deadline:
+                self.outcomes["late"] += 1
+                break
+            try:
+                if found := self.compare(instance):
+                    return found
+            except (UndefinedError, PrecisionError):
+                if not self.suspect and self._seems_to_fail(instance):
+                    self.suspect = instance
             except ResolventError:
                 pass
         return None
@@ -356,8 +434,12 @@ class MatrixTrials:
                 if found := self._tried(instance, deadline):
                     return found
                 self.outcomes["dense"] += _is_generic(trial) and self.held[-1:] == [instance]
+                self.outcomes["drawn"] += self.held[-1:] == [instance]
                 if instance and 0 < self.slack < math.inf and max(instance.sizes.values(), default=1) <= 6:
                     starts.append((self.slack, instance))
+            self.outcomes["drawn complex"] = self.outcomes["complex"]
+            if self.has_gaps and (found := self._in_the_gaps(seed + count, deadline)):
+                return found
             starts.sort(key=lambda start: start[0])
             # The tightest, and others spread over the rest.
             for slack, best in starts[:: max(1, len(starts) // 5)] if self.leaves and count > GENERIC else ():
@@ -368,15 +450,32 @@ class MatrixTrials:
                         slack, best = self.slack, moved
         return None
 
+    def _corner(self, instance: Instance, name: str, size: int, last: bool) -> Instance:
+        sizes = {**instance.sizes, name: size}
+        corners = {x.name: corner(x, instance.matrices[x.name], shape_at(x, sizes), last) for x in self.leaves}
+        return Instance(sizes, instance.scalars, corners)
+
+    def _failure(self, instance: Instance) -> Counterexample | None:
+        with suppress(ResolventError), ctx.workprec(BITS):
+            return self.compare(instance)
+        return None
+
+    def _bisected(self, best: Counterexample, deadline: float) -> Counterexample:
+        for name, unit in self.units.items():
+            low = 0
+            while (high := best.sizes[name] // unit) > max(low + 1, 4) and work.done() < deadline:
+                middle = (low + high) // 2
+                if smaller := self._failure(self._corner(best, name, middle * unit, False)):
+                    best = smaller
+                else:
+                    low = middle
+        return best
+
     def _simpler(self, best: Counterexample) -> Iterator[Instance]:
         for name, size in best.sizes.items():
             unit = self.units[name]
             for smaller in dict.fromkeys(k for k in (size - unit, unit, 2 * unit) if 0 < k < size):
-                sizes = {**best.sizes, name: smaller}
-                shapes = {leaf: shape_at(leaf, sizes) for leaf in self.leaves}
-                for end in (False, True):
-                    corners = {x.name: corner(x, best.matrices[x.name], s, end) for x, s in shapes.items()}
-                    yield Instance(sizes, best.scalars, corners)
+                yield from (self._corner(best, name, smaller, end) for end in (False, True))
         yield from rescaled(best, self.leaves)
         for symbol in self.choices:
             now, is_free = best.scalars[symbol.name], not any(symbol.name in point for point in self.points)
@@ -389,11 +488,12 @@ class MatrixTrials:
 
     def simplest(self, best: Counterexample) -> Counterexample:
         """A counterexample with smaller sizes and simpler numbers, found by one change at a time."""
+        deadline = work.done() + SHRINKING_WORK
+        best = self._bisected(best, deadline)
         candidates = self._simpler(best)
         for _ in range(MAX_SHRINKS if max(best.sizes.values(), default=1) <= MAX_SHRUNK_SIZE else 0):
-            if (candidate := next(candidates, None)) is None:
+            if (candidate := next(candidates, None)) is None or work.done() > deadline:
                 break
-            with suppress(ResolventError), ctx.workprec(BITS):
-                if smaller := self.compare(candidate):
-                    best, candidates = smaller, self._simpler(smaller)
+            if smaller := self._failure(candidate):
+                best, candidates = smaller, self._simpler(smaller)
         return best

@@ -18,6 +18,7 @@ from resolvent.claims.effort import Effort
 from resolvent.derive.calculus.expansion import with_needs
 from resolvent.derive.calculus.matrices.chains import is_symmetric, turned
 from resolvent.derive.calculus.matrices.gradients.conditions import diffs
+from resolvent.derive.calculus.matrices.ranks import needed_sizes
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link, plainly
@@ -49,6 +50,8 @@ TRIALS = {"=": 72, "inequality": 160}
 ENOUGH = 24
 # The exponents of matrices, and the ends of their sums, that are tried.
 _COUNTS = (2, 3, 1, 0, -1, 4, -2, 5, 6, -3, 9, 12)
+# Where the powers of a complex parameter are real, so that the sides of an inequality may be.
+_RAYS = (sp.I, 2 * sp.I, sp.I / 2, -sp.I, sp.S(-1), sp.S(2), 1 + sp.I, (sp.I - 1) / 2, 30 * sp.I, sp.I / 30)
 _BESIDE = (0, *(sp.Rational(side, 10**places) for places in (2, 12) for side in (1, -1)))
 
 
@@ -92,7 +95,9 @@ def _proof(
             proof = deduce(*tied)
         if not proof:
             return None
-        taken = f" It takes {', '.join(proof.invertible)} to be invertible." * bool(proof.invertible)
+        kinds = {"invertible": proof.invertible, "nonzero": proof.nonzero}
+        taken = ", and ".join(f"{', '.join(names)} to be {kind}" for kind, names in kinds.items() if names)
+        taken = f" It takes {taken}." * bool(taken)
         evidence = f"Matrix algebra reduces the difference to 0, for all sizes and matrices.{taken}"
         return Finding("proved", evidence, proof.steps), proof.real_part_only
     sides = sp.Tuple(trials.lhs, trials.rhs)
@@ -123,7 +128,7 @@ def _checkpoint(instance: Instance, *sides: Value) -> Checkpoint:
 
 def _checkpoints(trials: MatrixTrials) -> tuple[Checkpoint, ...]:
     with ctx.workprec(BITS):
-        return tuple(_checkpoint(x, *map(Evaluation(x), (trials.lhs, trials.rhs))) for x in trials.held[:3])
+        return tuple(_checkpoint(x, *trials.sides(Evaluation(x))) for x in trials.held[:3])
 
 
 def _along(found: Counterexample, taken: Container[str]) -> str:
@@ -157,6 +162,17 @@ def _refutation(found: Counterexample, pinned: Point) -> Finding:
     )
 
 
+def _suspicion(instance: Instance) -> Finding:
+    values = {**instance.sizes, **instance.scalars}
+    words = [f"{name} = {exactly(x)}" for name, x in values.items()]
+    words += [f"{name} = {x.tolist()}" for name, x in instance.matrices.items()]
+    return Finding(
+        "undecided",
+        f"By difference quotients it seems to fail at {', '.join(words)}, where the derivative exists but the "
+        "chain rule does not give it. Leave such points out with `given`.",
+    )
+
+
 def _hinted(seen: Finding, trials: MatrixTrials, pinned: Point) -> Finding:
     """The verdict of exact arithmetic where the scalar search saw a failure."""
     first, witness = trials.held[0], seen.checkpoints[0]
@@ -174,6 +190,8 @@ def _probes(part: Model, start: Point, pinned: Point, formulas: sp.Basic) -> lis
     free = [parameter.name for parameter in part.parameters if parameter.name not in pinned]
     whole = {parameter.name for parameter in part.parameters if parameter.domain.kind == "integer"}
     moves = [(name, sign * x) for name in free for x in values for sign in (1, -1) if name not in whole]
+    complexes = [p.name for p in part.parameters if p.name in free and not p.symbol.is_real]
+    moves += [(name, z) for name in complexes for z in _RAYS]
     at = {parameter.symbol: start[parameter.name] for parameter in part.parameters}
     kinks = (kink for node in sp.preorder_traversal(unfold(formulas)) for kink in records.switches(node))
     for kink in (kink for kink in dict.fromkeys(kinks) if is_explicit(kink, set(at))):
@@ -182,7 +200,9 @@ def _probes(part: Model, start: Point, pinned: Point, formulas: sp.Basic) -> lis
             steps = (0, 1, -1) if x.name in whole else _BESIDE
             near = (root if root.is_Rational else rounded(root, 15) for root in roots)
             moves += [(x.name, (r.round() if x.name in whole else r) + k) for r in near for k in steps]
-    return [point for name, x in moves if admits(part.parameters, point := {**start, name: x})]
+    points = [{**start, **dict.fromkeys(complexes, z)} for z in _RAYS if complexes[1:]]
+    points += [{**start, name: x} for name, x in moves]
+    return [point for point in points if admits(part.parameters, point)]
 
 
 def _with_small_counts(part: Model, point: Point, pinned: Point, formulas: sp.Basic, turn: int) -> Point:
@@ -263,6 +283,8 @@ def _by_trials(
                     names = ", ".join(unknowns)
                     return Finding("undecided", f"It is not an identity in {names}, whose value it may need.")
                 return _refutation(trials.simplest(found), pinned)
+            if trials.suspect:
+                return _suspicion(trials.suspect)
             if trials.outcomes["asymmetric"]:
                 continue
             if trials.held and not proof and (count == GENERIC or len(trials.held) < count // 2):
@@ -280,6 +302,13 @@ def _by_trials(
             doubt = seen if seen and seen.verdict == "undecided" else doubt
         if trials.has_threshold and (waves := unscanned_waves(formulas, pinned, seen is not None)):
             doubt = Finding("undecided", f"They are too few to find the crest of a wave in {waves[0]}.")
+        is_complex = formulas.has(sp.I) or not all(x.is_real for x in formulas.free_symbols)
+        if is_complex and 3 * trials.outcomes["drawn complex"] > trials.outcomes["drawn"]:
+            return Finding(
+                "undecided",
+                "Its sides are not real at many of the points that were tried, and no order compares complex "
+                "values. Declare the parameters real, or compare real parts or moduli.",
+            )
         # What holds only at special matrices may have a factor that vanishes there, and no value elsewhere.
         held.append(len(trials.held) if rest or trials.outcomes["dense"] else 0)
         largest = max([largest, *(size for instance in trials.held for size in instance.sizes.values())])
@@ -364,4 +393,7 @@ def decide_finite(
     if needs and found.verdict in ("proved", "confirmed"):
         advice = "Beside finite matrices a diff is not taken on a kink. Leave it out with `given`."
         return Finding("undecided", f"It holds where {' and '.join(map(plainly, needs))}. {advice}")
+    if found.verdict != "refuted" and (sizes := needed_sizes(link.sides, given)):
+        evidence = found.evidence.replace("all sizes", "all such sizes")
+        found = replace(found, evidence=evidence, where=(*found.where, *map(plainly, sizes)))
     return found

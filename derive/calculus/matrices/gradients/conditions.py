@@ -17,10 +17,15 @@ from resolvent.derive.language.tensors import AsDiagonal, DiagonalOf
 
 
 class Need(NamedTuple):
-    """A condition in words that follow "where", and as a relation that exact arithmetic can test."""
+    """A condition in words that follow "where", and as a relation that exact arithmetic can test.
+
+    Where the test fails, it is enough that `tally` stays as it is when the variables move.
+    """
 
     words: str
     test: sp.Rel
+    tally: sp.Expr
+    variables: tuple[sp.Basic, ...]
 
 
 def diffs(formulas: sp.Basic) -> list[tuple[sp.Basic, sp.Basic]]:
@@ -29,33 +34,41 @@ def diffs(formulas: sp.Basic) -> list[tuple[sp.Basic, sp.Basic]]:
     return [node.args[::-1] if isinstance(node, m.Slope) else node.args for node in nodes]
 
 
-def _off_the_kinks(node: m.Mapped, variable: sp.Basic) -> Iterator[Need]:
+def _off_the_kinks(node: m.Mapped, variables: tuple[sp.Basic, ...]) -> Iterator[Need]:
     (x,), matrix = node.function.variables, node.matrix
     parts = sp.preorder_traversal(unfold(node.function.expr))
     for switch in dict.fromkeys(switch for part in parts for switch in records.switches(part)):
-        if switch.has(x) and (matrix.has(variable) or switch.has(variable)):
+        if switch.has(x) and (matrix.has(*variables) or switch.has(*variables)):
             on_it = type(node)(sp.Lambda(x, 1 - sp.sign(switch) ** 2), matrix)
             one = "entry" if isinstance(node, m.Entrywise) else "eigenvalue"
             slope = switch.diff(x)
             place = f"is {text(sp.expand(x - switch / slope))}" if slope.is_number and slope else None
-            words = f"no {one} of {text(matrix)} {place or f'is a zero of {text(switch)}'}"
-            yield Need(words, sp.Eq(m.Trace(on_it.T @ on_it), 0, evaluate=False))
+            moving = " that moves" * (matrix not in variables and not switch.has(*variables))
+            words = f"no {one} of {text(matrix)}{moving} {place or f'is a zero of {text(switch)}'}"
+            tally = m.Trace(on_it.T @ on_it)
+            yield Need(words, sp.Eq(tally, 0, evaluate=False), tally, variables)
 
 
-def _full_rank(matrix: m.Matrix) -> Need:
+def _constant_rank(node: m.PseudoInverse, variables: tuple[sp.Basic, ...]) -> Need:
+    matrix = node.matrix
     grams = m.Determinant(matrix.T @ matrix) + m.Determinant(matrix @ matrix.T)
-    return Need(f"{text(matrix)} has full rank", sp.Ne(grams, 0, evaluate=False))
+    kept = f"keeps its rank under a small change of {' and '.join(map(text, variables))}"
+    words = f"{text(matrix)} {'has full rank' if matrix in variables else kept}"
+    return Need(words, sp.Ne(grams, 0, evaluate=False), m.Trace(node @ matrix), variables)
 
 
 def needs(formulas: sp.Basic) -> list[Need]:
     """What the derivatives need of entrywise maps, functions of a matrix and pseudoinverses."""
     found: list[Need] = []
+    moved: dict[m.Matrix, dict[sp.Basic, None]] = {}
     for body, variable in diffs(formulas):
-        for node in sp.ordered(body.atoms(m.Mapped, m.PseudoInverse)):
-            if isinstance(node, m.Mapped):
-                found += _off_the_kinks(node, variable)
-            elif node.has(variable):
-                found.append(_full_rank(node.matrix))
+        for node in sp.ordered(x for x in body.atoms(m.Mapped, m.PseudoInverse) if x.has(variable)):
+            moved.setdefault(node, {})[variable] = None
+    for node, variables in moved.items():
+        if isinstance(node, m.Mapped):
+            found += _off_the_kinks(node, tuple(variables))
+        else:
+            found.append(_constant_rank(node, tuple(variables)))
     counters = {series.variable for series in formulas.atoms(MatrixSeries)} - formulas.free_symbols
     if any(need.test.free_symbols & counters for need in found):
         raise NoRuleError(
