@@ -9,8 +9,8 @@ from functools import reduce
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.block_forms import with_declared_blocks, with_smaller_determinants
-from resolvent.derive.calculus.matrices.derivative_steps import with_steps
 from resolvent.derive.calculus.matrices.chains import chain
+from resolvent.derive.calculus.matrices.derivative_steps import with_steps
 from resolvent.derive.calculus.matrices.determinants import (
     equal_logarithms,
     equal_products,
@@ -101,7 +101,10 @@ def _as_written(scalar: sp.Expr) -> sp.Expr:
     def bare(matrix: m.Matrix) -> sp.Expr:
         terms = (m.unscaled(chain([term])) for term in m.terms(matrix))
         return sp.Add(
-            *(c * (bare(x) if m.terms(x)[1:] else 1 if isinstance(x, m.Identity) else Form(x)) for c, x in terms)
+            *(
+                c * (bare(x) if m.terms(x)[1:] else 1 if isinstance(x, m.Identity) else Form(x))
+                for c, x in terms
+            )
         )
 
     return scalar.replace(

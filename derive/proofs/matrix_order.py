@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 import sympy as sp
-from flint import acb, acb_mat, fmpq, fmpq_mat
+from flint import acb, acb_mat, arb, fmpq, fmpq_mat
 
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import work
@@ -17,6 +17,8 @@ from resolvent.derive.proofs.matrix_values import Value
 Direction = tuple[int, ...]
 # A ball wider than this, beside the largest entry, tells nothing.
 _WIDEST = fmpq(1, 10**40)
+# The largest entry that is compared, and the share of the largest below which an entry counts as an error.
+_RANGE, _NEGLIGIBLE = arb(2) ** 2000, arb(2) ** -400
 
 
 class NotRealError(UndefinedError):
@@ -56,8 +58,17 @@ def _centre(gap: Value) -> tuple[fmpq_mat, fmpq]:
     if isinstance(gap, fmpq_mat):
         return (gap + gap.transpose()) / 2, fmpq(0)
     require_real(gap.entries())
-    middle = fmpq_mat([[x.real.mid().fmpq() for x in row] for row in gap.tolist()])
-    radius = gap.nrows() * max(x.real.rad().fmpq() for x in gap.entries())
+    # As fractions, exp(10^9) and exp(-10^9) would have a billion digits.
+    if (largest := max(x.real.abs_upper() for x in gap.entries())) > _RANGE:
+        raise PrecisionError("The entries are too large to compare.")
+    least = (largest.max(1 / _RANGE) * _NEGLIGIBLE).upper()
+    kept = [
+        [x.real if x.real.mid().abs_upper() > least else arb(0, abs(x.real).upper()) for x in row]
+        for row in gap.tolist()
+    ]
+    middle = fmpq_mat([[x.mid().fmpq() for x in row] for row in kept])
+    widest = max(x.rad() for row in kept for x in row)
+    radius = gap.nrows() * (max(widest, least) if widest > 0 else widest).fmpq()
     if radius > _WIDEST * (1 + max(map(abs, middle.entries()))):
         raise PrecisionError("The balls are too wide to compare.")
     return (middle + middle.transpose()) / 2, radius
@@ -104,8 +115,9 @@ def failing_direction(gap: Value, strict: bool) -> Direction | None:
     """A whole vector v for which vᵀ·gap·v is certainly negative, or with `strict` not positive."""
     centre, radius = _centre(gap)
     n = gap.nrows()
-    work.spend(1e-4 + 2e-7 * n**3)
     raised = centre + radius * fmpq_mat([[int(i == j) for j in range(n)] for i in range(n)])
+    bits = max(x.height_bits() for x in raised.entries())
+    work.spend(1e-4 + 2e-7 * n**3 + 3e-10 * n**4 * bits)
     if is_semidefinite(raised) and (not strict or radius > 0 or raised.det() != 0):
         return None
     forms = ((v, quadratic_form(raised, v)) for v in _directions(raised))

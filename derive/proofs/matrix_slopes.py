@@ -3,8 +3,10 @@
 import math
 import random
 from collections.abc import Mapping
+from fractions import Fraction
 from functools import lru_cache
 
+import numpy as np
 import sympy as sp
 from flint import acb, acb_mat, arb, fmpq, fmpq_mat
 from sympy.utilities.iterables import partitions
@@ -13,8 +15,10 @@ from resolvent.derive.calculus.matrices import building as b
 from resolvent.derive.calculus.matrices.gradients.conditions import Need, diffs, needs
 from resolvent.derive.calculus.matrices.variation import DIFFS, differentiated
 from resolvent.derive.language import matrices as m
+from resolvent.derive.language.claims import Link
 from resolvent.derive.language.errors import PrecisionError, UndefinedError
 from resolvent.derive.language.matrix_operators import Gradient, Power
+from resolvent.derive.proofs.matrix_order import require_real
 from resolvent.derive.proofs.matrix_values import Evaluation, Value, entries_of
 
 # A move that is too small to reach another kink, the step of a difference, and the error allowed for one.
@@ -148,14 +152,29 @@ class Differences(Evaluation):
         value = self._along(body, variable, fmpq(1)) if variable.is_Symbol else self._in_a_matrix(node)
         if self.depth:
             return value
-        balls = [acb(x) + arb(0, _ERROR * (1 + abs(acb(x)).upper())) for x in entries_of(value)]
-        return acb_mat(value.nrows(), value.ncols(), balls) if isinstance(node, m.Matrix) else balls[0]
+        entries = [_simple(acb(x)) for x in entries_of(value)]
+        kind = fmpq_mat if all(isinstance(x, fmpq) for x in entries) else acb_mat
+        return kind(value.nrows(), value.ncols(), entries) if isinstance(node, m.Matrix) else entries[0]
 
     def _scalar(self, node: sp.Expr) -> Value:
         if not (slopes := {x: sp.Dummy() for x in node.atoms(*DIFFS) if _stands_bare(x, node)}):
             return super()._scalar(node)
         self.known |= {symbol: self(x) for x, symbol in slopes.items()}
         return self(node.xreplace(slopes))
+
+
+def _widened(value: Value) -> acb:
+    """By the error that is allowed for a difference quotient."""
+    return acb(value) + arb(0, _ERROR * (1 + abs(acb(value)).upper()))
+
+
+def _simple(quotient: acb) -> Value:
+    """The simple fraction that it seems to be, since no rank or sign can be told from a ball about 0."""
+    if abs(quotient) < 10**6:
+        near = fmpq(*Fraction(float(quotient.real)).limit_denominator(100).as_integer_ratio())
+        if abs(quotient - acb(near)) < _ERROR / 10**4:
+            return near
+    return _widened(quotient)
 
 
 def _stands_bare(part: sp.Basic, scalar: sp.Basic) -> bool:
@@ -167,3 +186,16 @@ def _stands_bare(part: sp.Basic, scalar: sp.Basic) -> bool:
 def _are_close(a: Value, other: Value) -> bool:
     pairs = zip(entries_of(a), entries_of(other), strict=True)
     return all(abs(acb(x) - acb(y)) < _ERROR / 100 * (1 + abs(acb(x))) for x, y in pairs)
+
+
+def seems_false(link: Link, quotients: Differences) -> bool:
+    lhs, rhs = (list(map(_widened, entries_of(quotients(side)))) for side in link.sides)
+    if link.operator in ("=", "!="):
+        return all(map(acb.overlaps, lhs, rhs)) == (link.operator == "!=")
+    require_real([*lhs, *rhs])
+    gaps = [(x - y if link.operator[0] == ">" else y - x).real for x, y in zip(lhs, rhs, strict=True)]
+    gap = np.array([float(x.mid()) for x in gaps]).reshape(math.isqrt(len(gaps)), -1)
+    if not np.isfinite(gap).all():
+        raise PrecisionError("A side is too large to compare.")
+    least, error = np.linalg.eigvalsh(gap + gap.T)[0] / 2, sum(float(x.rad()) for x in gaps)
+    return bool(least <= error if link.operator in ("<", ">") else least < -error)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import numpy as np
 import sympy as sp
 from flint import acb, acb_mat, arb, ctx, fmpq, fmpq_mat
 
@@ -16,7 +15,13 @@ from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records, tensors, work
 from resolvent.derive.language.claims import Link
-from resolvent.derive.language.errors import BeyondMethod, NoRuleError, PrecisionError, ResolventError, UndefinedError
+from resolvent.derive.language.errors import (
+    BeyondMethod,
+    NoRuleError,
+    PrecisionError,
+    ResolventError,
+    UndefinedError,
+)
 from resolvent.derive.language.matrix_kinds import Deterministic, Orthogonal, PositiveDefinite
 from resolvent.derive.language.matrix_operators import MatrixSeries, Power
 from resolvent.derive.language.model import Point
@@ -31,7 +36,7 @@ from resolvent.derive.proofs.matrix_order import (
     require_real,
 )
 from resolvent.derive.proofs.matrix_sizes import meeting, on_sizes, size_units
-from resolvent.derive.proofs.matrix_slopes import Differences, as_polynomial, has_gaps, is_steady
+from resolvent.derive.proofs.matrix_slopes import Differences, as_polynomial, has_gaps, is_steady, seems_false
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
 from resolvent.derive.proofs.matrix_witnesses import (
     corner,
@@ -153,7 +158,7 @@ class MatrixTrials:
         self.leaves = list(sp.ordered(stated.atoms(m.Named) - stated.atoms(Deterministic)))
         self.given = [(c.rel_op, differentiated(sp.Tuple(*c.args))) for c in given]
         self.needs = {need: differentiated(sp.Tuple(*need.test.args)) for need in needs(stated)}
-        self.stated, self.conditions, self.has_gaps = link.sides, given, has_gaps(stated)
+        self.link, self.conditions, self.has_gaps = link, given, has_gaps(stated)
         # Where it seems to fail by difference quotients, the chain rule being of no use there.
         self.suspect: Instance | None = None
         self.proportions = {
@@ -220,7 +225,9 @@ class MatrixTrials:
                 instance = towards(instance, ordered_gap(lhs, operator, rhs), self.leaves, rng)
         return instance
 
-    def draw(self, generator: random.Random, trial: int, span: tuple[int, int] | None = None) -> Instance | None:
+    def draw(
+        self, generator: random.Random, trial: int, span: tuple[int, int] | None = None
+    ) -> Instance | None:
         generic, large = _is_generic(trial), trial > GENERIC and trial % 6 == 4
         point = self.points[trial % len(self.points)]
         span = span or ((self.reach // 2 + 1, self.reach) if large else (2, 4) if trial < GENERIC else (1, 5))
@@ -276,7 +283,8 @@ class MatrixTrials:
             return [evaluation(self.lhs), evaluation(self.rhs)]
         except UndefinedError:
             point = {**evaluation.instance.scalars, **evaluation.instance.sizes}
-            if not self.has_gaps or (opened := as_polynomial(self.stated, point, MAX_OPENED)) == self.stated:
+            stated = self.link.sides
+            if not self.has_gaps or (opened := as_polynomial(stated, point, MAX_OPENED)) == stated:
                 raise
         return list(map(evaluation, differentiated(opened)))
 
@@ -381,16 +389,7 @@ class MatrixTrials:
         with suppress(ResolventError, BeyondMethod), ctx.workprec(3 * BITS):
             if not all(_meets(c.rel_op, sp.Tuple(*c.args), quotients) for c in self.conditions):
                 return False
-            lhs, rhs = (list(map(acb, entries_of(quotients(side)))) for side in self.stated)
-            if self.operator == "=":
-                return not all(map(acb.overlaps, lhs, rhs))
-            require_real([*lhs, *rhs])
-            gaps = [(a - b if self.operator[0] == ">" else b - a).real for a, b in zip(lhs, rhs, strict=True)]
-            if self.operator == "!=":
-                return all(gap.contains(0) for gap in gaps)
-            gap = np.array([float(x.mid()) for x in gaps]).reshape(math.isqrt(len(gaps)), -1)
-            least, error = np.linalg.eigvalsh(gap + gap.T)[0] / 2, sum(float(x.rad()) for x in gaps)
-            return bool(least <= error if self.operator in ("<", ">") else least < -error - 1e-12)
+            return seems_false(self.link, quotients)
         return False
 
     def _singular(self, rng: random.Random) -> Iterator[Instance]:
@@ -452,7 +451,9 @@ class MatrixTrials:
 
     def _corner(self, instance: Instance, name: str, size: int, last: bool) -> Instance:
         sizes = {**instance.sizes, name: size}
-        corners = {x.name: corner(x, instance.matrices[x.name], shape_at(x, sizes), last) for x in self.leaves}
+        corners = {
+            x.name: corner(x, instance.matrices[x.name], shape_at(x, sizes), last) for x in self.leaves
+        }
         return Instance(sizes, instance.scalars, corners)
 
     def _failure(self, instance: Instance) -> Counterexample | None:

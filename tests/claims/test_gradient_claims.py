@@ -95,6 +95,53 @@ def test_a_pseudoinverse_is_differentiated_at_full_rank():
     assert (found.verdict, found.where) == ("proved", ("D has full rank",))
 
 
+@pytest.mark.parametrize(
+    ("claim", "verdict"),
+    [
+        ("diff(det(A), A) = det(A)*pinv(A).T", "refuted"),
+        ("norm(diff(det(A), A)) > 0", "refuted"),
+        ("diff(tr(A^k), A) = k*(A^k @ pinv(A)).T", "refuted"),
+        ("A @ diff(pinv(t*A), t) = -I/t^2", "refuted"),
+        ("diff(pinv(t*A), t) = -pinv(A)/t^2", "proved"),
+        ("diff(tr(A @ pinv(A) @ A), A) = pinv(A) @ A", "undecided"),
+        ("diff(norm(u)^3, u, 2) @ pinv(diff(norm(u)^3, u, 2)) = I", "undecided"),
+        ("diff(norm(u)^3, u) = 3*norm(u)*u", "proved"),
+    ],
+)
+def test_a_claim_is_tried_where_the_derivative_exists_and_its_formula_fails(claim, verdict):
+    assert finding(claim).verdict == verdict
+
+
+def test_an_entry_that_rests_on_a_kink_is_no_obstacle():
+    penalty = "diff(one.T @ entrywise(abs, S - diag(diag(S))) @ one, S)"
+    assert finding(f"{penalty} = entrywise(sign, S - diag(diag(S)))").verdict == "proved"
+    assert finding(f"{penalty} = entrywise(sign, S)").verdict == "refuted"
+
+
+def test_a_proof_lists_the_sizes_and_the_divisors_that_the_statement_needs():
+    found = finding("diff(logdet(u @ u.T), u) = 2*u/(u.T @ u)")
+    assert (found.verdict, found.where) == ("proved", ("n = 1",))
+    assert "u @ u.T to be invertible, and u.T @ u to be nonzero" in found.evidence
+    assert finding("inv(D.T @ D) @ D.T = pinv(D)").where == ("n >= d",)
+    assert finding("inv(D.T @ D) @ D.T = pinv(D)", ["n > d"]).where == ("n > d",)
+
+
+@pytest.mark.parametrize(
+    ("output", "values", "expected"),
+    [
+        ("diff(det(A), A)", ["A=[[1,2],[2,4]]"], [[4, -2], [-2, 1]]),
+        ("diff(tr(A^k), A)", ["A=[[1,2],[2,4]]", "k=0"], [[0, 0], [0, 0]]),
+        ("diff(tr(entrywise(abs, A - A.T) @ A), A)", ["A=[[1,2],[3,4]]"], [[0, -4], [6, 0]]),
+        ("diff(tr(pinv(k*A @ diag(diag(A)))), A)", ["A=[[1,2],[2,4]]", "k=0"], [[0, 0], [0, 0]]),
+    ],
+)
+def test_a_gradient_has_its_value_at_a_singular_matrix(tmp_path, cli, output, values, expected):
+    source = '[parameters]\nk = "nonnegative integer"\n[matrices]\nA = "matrix(n, n)"\n[outputs]\n'
+    (path := tmp_path / "singular.toml").write_text(f'{source}g = "{output}"\n', encoding="utf-8")
+    rows = json.loads(cli("eval", path, *values, "--json").out)["outputs"]["g"]
+    assert [list(map(float, row)) for row in rows] == expected
+
+
 def test_a_slope_below_the_rounding_of_the_value_is_no_disagreement():
     assert finding("diff(tanh(30 + u.T @ u), u) = 2*(1 - tanh(30 + u.T @ u)^2)*u").verdict == "proved"
 

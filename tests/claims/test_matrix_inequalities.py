@@ -3,6 +3,7 @@
 import math
 import random
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -145,3 +146,42 @@ def test_whatever_is_proved_holds_in_exact_trials():
             trials = MatrixTrials(Link(gap, ">" if strict else ">=", zero), (), {}, [{}])
             assert not trials.hunt(0, 12, math.inf), gap
     assert 0 < proved < 24
+
+
+def with_declarations(claim):
+    document = {
+        "parameters": {"z": "complex", "w": "upper"},
+        "matrices": {"P": "positive_definite(n)", "A": "matrix(n, n)", "u": "matrix(n, 1)"},
+        "definitions": {"p": "entrywise(exp, u)/(diag(I(n)).T @ entrywise(exp, u))"},
+        "claims": {"c": claim},
+    }
+    return judge(entries_of(build_model(document, "inequalities"))[0], Effort(), 15, ())
+
+
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [
+        ("z^2*P >= 0*I", "refuted"),
+        ("tr((z*A).T @ (z*A)) >= 0", "refuted"),
+        ("inv(P + w^2*I) <= inv(P)", "refuted"),
+        # It fails where the argument of w is π/3, which no trial reaches.
+        ("w^3*P >= 0*I", "undecided"),
+        ("abs(z)^2*P >= 0*I", "proved"),
+    ],
+)
+def test_a_complex_parameter_is_not_taken_for_real(claim, expected):
+    assert with_declarations(claim).verdict == expected
+
+
+@pytest.mark.slow
+def test_entries_of_astronomical_size_do_not_hold_up_the_search():
+    assert with_declarations("diag(p) - p @ p.T >= 0*I").verdict in ("proved", "confirmed")
+
+
+@pytest.mark.slow
+def test_a_large_witness_is_shrunk_and_printed_briefly():
+    found = with_declarations("tr(P)^2 <= 20*tr(P @ P)")
+    assert found.facts["Witness"] == "n = 21, P = I(21)"
+    assert entries(found, "P") == sp.eye(21)
+    dense = replace(found, counterexample={"A": [[str(i + j) for j in range(30)] for i in range(20)]})
+    assert dense.facts["Witness"].endswith("[3, 4, 5, 6, ...], ...] (20 × 30, whole in the JSON)")

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from resolvent.derive.language.claims import Expected
 from resolvent.derive.proofs.finding import Convergence, Outcome
 from resolvent.reports.convergence import plot
-from resolvent.reports.markup import definitions, witness, written
+from resolvent.reports.markup import briefly, definitions, witness
 from resolvent.reports.mathml import formula
 
 
@@ -86,10 +86,10 @@ class Verdict:
     @property
     def facts(self) -> dict[str, str]:
         """Where a claim fails and what to do about it, by heading."""
-        left, right = self.sides or ("", "")
+        left, right = map(briefly, self.sides or ("", ""))
         found = {
             "Breaks at": f"link {self.link}" if self.link else "",
-            "Witness": ", ".join(f"{k} = {written(v)}" for k, v in (self.counterexample or {}).items()),
+            "Witness": ", ".join(f"{k} = {briefly(v)}" for k, v in (self.counterexample or {}).items()),
             "Left side": left,
             "Right side": right,
             "Difference": f"left - right = {self.difference}" * bool(self.difference),

@@ -1,10 +1,10 @@
 """The value of an exact formula at given matrices: in exact arithmetic or balls, or if large in float64."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import sympy as sp
@@ -21,7 +21,8 @@ from resolvent.derive.language.matrix_kinds import Deterministic, Orthogonal
 from resolvent.derive.language.matrix_operators import MatrixSeries, Mean
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.rigour import rigour
-from resolvent.derive.proofs.matrix_values import Evaluation, Instance, entries_of
+from resolvent.derive.proofs.matrix_slopes import as_polynomial, has_gaps, is_steady
+from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, entries_of
 from resolvent.evaluation.exact.closing import Closed, free_matrices, written_out
 from resolvent.reading import limits
 from resolvent.reading.axes import Array
@@ -36,6 +37,9 @@ STEADY = 1e-13
 UNSTEADY = 1e-5
 # So many bits may cancel before a value is called zero.
 CANCELLED_BITS = 1024
+# The largest determinant that is multiplied out, for its derivative at a singular matrix.
+MAX_OPENED = 12
+_T = TypeVar("_T")
 
 
 def shape_at(formula: sp.Basic, point: Point) -> tuple[int, ...]:
@@ -206,7 +210,8 @@ class Numbers:
         for inverse in sp.ordered(inverses - closed.formulas.atoms(m.Inverse)):
             if is_valued(inverse) and not inverse.has(Mean):
                 self.floats(differentiated(inverse), point)
-        needs = [(x.words, x.test) for x in gradients.needs(stated)]
+        steady = {x.test: x for x in gradients.needs(stated)}
+        needs = [(x.words, x.test) for x in steady.values()]
         needs += [(f"{x} is not 0", sp.Ne(x, 0, evaluate=False)) for x in gradients.scalar_kinks(stated)]
         for words, test in (x for x in needs if is_valued(x[1]) and not x[1].has(Mean)):
             side = differentiated(test.lhs)
@@ -216,8 +221,29 @@ class Numbers:
                 if side.has(m.Determinant)
                 else not self.floats(side, point)[0]
             )
-            if is_zero != isinstance(test, sp.Eq):
+            if is_zero != isinstance(test, sp.Eq) and not (
+                test in steady and self._is_steady(steady[test], point)
+            ):
                 raise UndefinedError(f"its derivative is known only where {words}.")
+
+    def _is_steady(self, need: gradients.Need, point: Point) -> bool:
+        with ctx.workprec(BITS):
+            evaluation = self._evaluation(need.tally, point)
+            evaluation.known |= {x: self._rationals[x.name] for x in evaluation.known}
+            return is_steady(need, evaluation)
+
+    def of_output(self, closed: Closed, point: Point, value_of: Callable[[sp.Basic], _T]) -> _T:
+        """The value of the output. Its formula may invert a matrix that the derivative does not need to."""
+        try:
+            return value_of(closed.case_at(point).formula)
+        except UndefinedError as error:
+            if closed.stated.has(Mean) or not has_gaps(closed.stated):
+                raise
+            if (opened := as_polynomial(closed.stated, point, MAX_OPENED)) != closed.stated:
+                return value_of(differentiated(opened))
+            raise UndefinedError(
+                f"the formula that the chain rule gives has no value here: {error}"
+            ) from None
 
     def require_digits(self, formula: sp.Basic) -> None:
         """The shortest form takes an orthogonal matrix at its word."""

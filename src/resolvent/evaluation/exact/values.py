@@ -195,8 +195,10 @@ class _Evaluating:
             cell, self.errors[closed.name][index] = self._sampled(closed, point)
             return cell
         if digits:
-            return _nested(self.numbers.texts(formula, point, digits), shape_at(formula, point))
-        texts = [*map(float_text, self.numbers.floats(formula, point).tolist())]
+            texts = self.numbers.of_output(closed, point, lambda x: self.numbers.texts(x, point, digits))
+        else:
+            floats = self.numbers.of_output(closed, point, lambda x: self.numbers.floats(x, point))
+            texts = [*map(float_text, floats.tolist())]
         return _nested(texts, shape_at(formula, point))
 
     def _refuse_options(self, closed: Closed, missing: list[str]) -> None:
