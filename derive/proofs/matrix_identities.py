@@ -45,7 +45,7 @@ class Proof:
     """With `real_part_only`, the sides are sums of logarithms whose imaginary parts may differ."""
 
     steps: tuple[Step, ...]
-    # The matrices that the statement itself inverts. `nonzero` has its divisors, and what it takes the log of.
+    # The matrices that the statement itself inverts. `nonzero` has the scalars that it needs to be so.
     invertible: tuple[str, ...]
     real_part_only: bool = False
     nonzero: tuple[str, ...] = ()

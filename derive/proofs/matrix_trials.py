@@ -399,7 +399,8 @@ class MatrixTrials:
                 continue
             for leaf in self.leaves:
                 pattern = rng.choice((_ZERO, _ZERO, _RANK_ONE, _ONE_ENTRY, _DENSE, _DENSE))
-                entries = sp.ImmutableMatrix(_entries(rng, *instance.matrices[leaf.name].shape, pattern))
+                rows, columns = shape_at(leaf, instance.sizes)
+                entries = sp.ImmutableMatrix(_entries(rng, rows, columns, pattern))
                 instance = with_matrix(instance, leaf, leaf.example(entries))
             for symbol in self.choices:
                 moved = {**instance.scalars, symbol.name: sp.S.Zero}

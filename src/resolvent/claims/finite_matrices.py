@@ -168,8 +168,8 @@ def _suspicion(instance: Instance) -> Finding:
     words += [f"{name} = {x.tolist()}" for name, x in instance.matrices.items()]
     return Finding(
         "undecided",
-        f"By difference quotients it seems to fail at {', '.join(words)}, where the derivative exists but the "
-        "chain rule does not give it. Leave such points out with `given`.",
+        f"By difference quotients it seems to fail at {', '.join(words)}, where the derivative exists but "
+        "the chain rule does not give it. Leave such points out with `given`.",
     )
 
 

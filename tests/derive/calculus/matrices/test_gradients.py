@@ -164,7 +164,7 @@ def test_steps_show_the_differential_the_convention_and_the_kinks():
     shown = " ".join(as_text(with_steps(read("diff(y.T @ entrywise(abs, S @ u), S)"))[1]).split())
     assert "as S moves by dS" in shown
     assert "the symmetric G for which df = tr(G @ dS)" in shown
-    assert "where no entry of S @ u is 0" in shown
+    assert "where no entry of S @ u that moves is 0" in shown
 
 
 @pytest.mark.parametrize(
