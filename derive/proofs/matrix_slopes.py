@@ -112,7 +112,7 @@ def is_steady(need: Need, at: Evaluation) -> bool:
 class Differences(Evaluation):
     """Takes each `diff` by difference quotients. Their errors are estimated, so a value is only a hint."""
 
-    depth = 0
+    task, depth = "difference quotients", 0
 
     def _along(self, body: sp.Basic, variable: sp.Basic, rate: Value) -> Value:
         # An inner quotient must be far more accurate than the step of the outer one.

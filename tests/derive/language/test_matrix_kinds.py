@@ -44,6 +44,7 @@ from resolvent.derive.language.printing import latex, text
 from resolvent.derive.language.written import tree_of_formula
 from resolvent.derive.proofs import trace_algebra
 from resolvent.derive.proofs.matrix_identities import deduce
+from resolvent.derive.proofs.matrix_slopes import Differences
 from resolvent.derive.proofs.matrix_trials import MatrixTrials
 from resolvent.derive.proofs.matrix_values import Evaluation, Instance
 from resolvent.derive.proofs.squares.samples import Batch
@@ -92,9 +93,9 @@ def leaves(node):
     return sorted(node.atoms(m.Named), key=str)
 
 
-def evaluated(node):
+def evaluated(node, kind=Evaluation):
     given = {leaf.name: sp.ImmutableMatrix.ones(*sp.Tuple(*leaf.shape).subs(n, 4)) for leaf in leaves(node)}
-    return Evaluation(Instance({"n": 4}, {"t": sp.S(4)}, given))(node)
+    return kind(Instance({"n": 4}, {"t": sp.S(4)}, given))(node)
 
 
 def drawn(node):
@@ -134,7 +135,7 @@ WALKERS = {
     vectors._Splitting: lambda x: vectors._Splitting()(x),
     trace_algebra._Traces: lambda x: trace_algebra._Traces(sp.Tuple())(x),
     Variation: lambda x: Variation({t: sp.S.One})(x),
-    Evaluation: evaluated,
+    Differences: lambda x: evaluated(x, Differences),
     TensorAlgebra: lambda x: TensorAlgebra(())(x),
     _Opened: lambda x: Contraction(thorough=True)(x),
     one_spectrum._Eigenvalue: lambda x: one_spectrum._Eigenvalue(D, sp.Symbol("x", positive=True))(x),
@@ -146,6 +147,7 @@ WALKERS = {
     Code: as_code,
 }
 ROUTES = {walker.task: route for walker, route in WALKERS.items()}
+ROUTES[Evaluation.task] = evaluated
 ROUTES |= {"a written statement": tree_of_formula, "exact trials": tried, "text": text, "LaTeX": latex}
 # What has no rule, on purpose. A `diff` is carried out before exact algebra or arithmetic sees it, and a
 # proof about determinants first puts arbitrary matrices in place of `sqrt` and `entrywise`.
@@ -163,6 +165,7 @@ REFUSED = {
     "matrix algebra": DIFFS | {"Mean"},
     "an exact derivative": DIFFS | {"Gaussian", "Wigner", "Blocks", "SquareRoot", "Spectral"},
     "exact arithmetic": DIFFS | {"Mean"},
+    "difference quotients": {"Mean"},
     "exact trials": {"Mean"},
     "a function of one matrix": {kind.__name__ for kind in KINDS.values()}
     | DIFFS
