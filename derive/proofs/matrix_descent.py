@@ -16,7 +16,8 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language import work
 from resolvent.derive.language.errors import BeyondMethod, ResolventError
 from resolvent.derive.language.matrix_kinds import Orthogonal
-from resolvent.derive.proofs.matrix_trials import Counterexample, MatrixTrials, shape_at
+from resolvent.derive.proofs.matrix_draws import shape_at
+from resolvent.derive.proofs.matrix_trials import Counterexample, MatrixTrials
 from resolvent.derive.proofs.matrix_values import BITS, Instance
 from resolvent.derive.proofs.squares.samples import Batch
 

@@ -33,8 +33,9 @@ from resolvent.derive.language.operators import Binder
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.spellings import Form
 from resolvent.derive.language.steps import Step, equal
+from resolvent.derive.proofs.matrix_draws import GENERIC, counters
 from resolvent.derive.proofs.matrix_induction import by_induction
-from resolvent.derive.proofs.matrix_trials import GENERIC, MatrixTrials, counters
+from resolvent.derive.proofs.matrix_trials import MatrixTrials
 
 _SHORT_SEARCH, _MAX_INDUCTIONS = 4, 2
 _SCHUR = "Apply Schur's formula, the determinant lemma or exp(logdet) = det."

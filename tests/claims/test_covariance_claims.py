@@ -228,7 +228,7 @@ def test_where_names_a_covariance_that_must_be_invertible(tmp_path):
         (KAPPA, "df2 < 1", {"Sigma": "1,4"}, "proved"),
         (EXACT, "A @ B = B @ A", {"A": "1,2", "B": "3,5"}, "proved"),
         (EXACT, "A @ B = B @ A", {"A": "1,2"}, "refuted"),
-        (EXACT, "tr(A)^2 <= 2*tr(A^2)", {"A": "[[2,1],[1,3]]"}, "confirmed"),
+        (EXACT, "tr(A)^2 <= 2*tr(A^2)", {"A": "[[2,1],[1,3]]"}, "proved"),
         (EXACT, "tr(A)^2 <= 2*tr(A^2)", {"A": "1,2,2"}, "refuted"),
         (EXACT, "tr(A)^2 <= 2*tr(A^2)", {"A": "uniform(1,3)"}, "undecided"),
     ],

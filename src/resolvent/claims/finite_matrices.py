@@ -1,58 +1,48 @@
 """The verdict on a claim about finite matrices, which is to hold exactly at every size."""
 
-from collections.abc import Container, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, zip_longest
-from typing import Any
 
 import numpy as np
 import sympy as sp
-from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 
-from resolvent.checks.simulation import moderate_points
 from resolvent.claims.beside_matrices import in_the_scalars, off_the_kinks, unscanned_waves
 from resolvent.claims.covariance_trials import MAX_DENSE
 from resolvent.claims.effort import Effort
+from resolvent.claims.matrix_findings import asymmetric, checkpoints_of, hinted, refutation, suspicion
+from resolvent.claims.matrix_points import is_allowed, trial_points
 from resolvent.derive.calculus.expansion import with_needs
-from resolvent.derive.calculus.matrices.chains import is_symmetric, turned
+from resolvent.derive.calculus.matrices.chains import is_symmetric
 from resolvent.derive.calculus.matrices.gradients.conditions import diffs
 from resolvent.derive.calculus.matrices.ranks import needed_sizes
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import records
 from resolvent.derive.language.claims import Link, plainly
 from resolvent.derive.language.covariances import CovarianceValue
-from resolvent.derive.language.definedness import is_explicit
-from resolvent.derive.language.errors import BeyondMethod, InputError, NoRuleError
+from resolvent.derive.language.errors import BeyondMethod, NoRuleError
 from resolvent.derive.language.expectation import Expectation
 from resolvent.derive.language.functions import unfold
 from resolvent.derive.language.matrix_kinds import Blocks, Covariance, Diagonal
-from resolvent.derive.language.model import Model, Point
+from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Binder, Limit, Total
-from resolvent.derive.language.points import admits, pins_for, sample_points
+from resolvent.derive.language.points import pins_for
 from resolvent.derive.language.printing import text
 from resolvent.derive.language.validity import Needs
-from resolvent.derive.proofs.conclusions import pinned as exactly
-from resolvent.derive.proofs.finding import Checkpoint, Finding
+from resolvent.derive.proofs.finding import Finding
 from resolvent.derive.proofs.matrix_descent import descend
+from resolvent.derive.proofs.matrix_draws import GENERIC, MAX_SIZE
 from resolvent.derive.proofs.matrix_identities import deduce
 from resolvent.derive.proofs.matrix_inequalities import prove_nonnegative
-from resolvent.derive.proofs.matrix_order import difference, is_asymmetric, ordered_gap, quadratic_form
-from resolvent.derive.proofs.matrix_trials import GENERIC, MAX_SIZE, Counterexample, MatrixTrials, counters
-from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, Value, entries_of
+from resolvent.derive.proofs.matrix_order import ordered_gap
+from resolvent.derive.proofs.matrix_shrinking import simplest
+from resolvent.derive.proofs.matrix_sizes import on_sizes
+from resolvent.derive.proofs.matrix_trials import MatrixTrials
 from resolvent.derive.proofs.question import needed_part, with_conditions
-from resolvent.derive.proofs.special_points import rounded, zeros
-from resolvent.derive.proofs.squares.words import tidied
 
 TRIALS = {"=": 72, "inequality": 160}
 # Fewer trials than this at which both sides are defined confirm nothing.
 ENOUGH = 24
-# The exponents of matrices, and the ends of their sums, that are tried.
-_COUNTS = (2, 3, 1, 0, -1, 4, -2, 5, 6, -3, 9, 12)
-# Where the powers of a complex parameter are real, so that the sides of an inequality may be.
-_RAYS = (sp.I, 2 * sp.I, sp.I / 2, -sp.I, sp.S(-1), sp.S(2), 1 + sp.I, (sp.I - 1) / 2, 30 * sp.I, sp.I / 30)
-_BESIDE = (0, *(sp.Rational(side, 10**places) for places in (2, 12) for side in (1, -1)))
 
 
 def _hidden_slope(model: Model, formulas: sp.Basic) -> bool:
@@ -107,145 +97,9 @@ def _proof(
         if steps := prove_nonnegative(ordered_gap(lhs, operator, rhs), strict, domains, given):
             inverted = sorted({text(node.matrix) for node in sides.atoms(m.Inverse)})
             taken = f" It takes {', '.join(inverted)} to be invertible." * bool(inverted)
-            return Finding("proved", f"{steps[0].reason} This holds at all sizes.{taken}", steps), False
+            reach = f"This holds at all {'such ' * bool(on_sizes(given))}sizes."
+            return Finding("proved", f"{steps[0].reason} {reach}{taken}", steps), False
     return None
-
-
-def _shown(value: Value) -> str:
-    if isinstance(value, fmpq_mat | acb_mat):
-        return "[" + ", ".join(f"[{', '.join(map(_shown, row))}]" for row in value.tolist()) + "]"
-    if isinstance(value, fmpq):
-        return str(value)
-    ball = acb(value)
-    return str((ball.real if ball.imag.contains(0) else ball).str(30, radius=False))
-
-
-def _checkpoint(instance: Instance, *sides: Value) -> Checkpoint:
-    with ctx.workprec(BITS):
-        values = tuple(acb(x) for side in sides for x in entries_of(side))
-    return Checkpoint(instance.scalars, values, sizes=instance.sizes, matrices=instance.matrices)
-
-
-def _checkpoints(trials: MatrixTrials) -> tuple[Checkpoint, ...]:
-    with ctx.workprec(BITS):
-        return tuple(_checkpoint(x, *trials.sides(Evaluation(x))) for x in trials.held[:3])
-
-
-def _along(found: Counterexample, taken: Container[str]) -> str:
-    """The direction in which the semidefinite order fails."""
-    if not found.direction:
-        return ""
-    v = next(name for k in range(999) if (name := "v" + "_" * k) not in taken)
-    with ctx.workprec(BITS):
-        left, right = (_shown(quadratic_form(side, found.direction)) for side in (found.lhs, found.rhs))
-        is_skew = is_asymmetric(difference(found.lhs, found.rhs))
-    return (
-        f" Along {v} = {list(found.direction)}, the form {v}.T @ M @ {v} is {left} on the left and {right} "
-        f"on the right.{' Nor is the difference of the sides symmetric.' * is_skew}"
-    )
-
-
-def _refutation(found: Counterexample, pinned: Point) -> Finding:
-    witness: dict[str, Any] = {name: exactly(x) for name, x in {**found.sizes, **found.scalars}.items()}
-    where = ", ".join(f"{name} = {value}" for name, value in witness.items())
-    witness |= {name: [list(map(str, row)) for row in x.tolist()] for name, x in found.matrices.items()}
-    exact = all(isinstance(side, fmpq | fmpq_mat) for side in (found.lhs, found.rhs))
-    return Finding(
-        "refuted",
-        f"It fails{' for explicit matrices' * bool(found.matrices)}{f' at {where}' * bool(where)}, "
-        f"in {'exact rational' if exact else 'ball'} arithmetic.{_along(found, witness)}",
-        counterexample=witness,
-        sides=(_shown(found.lhs), _shown(found.rhs)),
-        # The seed fixes the trials, so pinning more than the user did would change them.
-        pins={name: exactly(value) for name, value in pinned.items()},
-        checkpoints=(_checkpoint(found, found.lhs, found.rhs),),
-    )
-
-
-def _suspicion(instance: Instance) -> Finding:
-    values = {**instance.sizes, **instance.scalars}
-    words = [f"{name} = {exactly(x)}" for name, x in values.items()]
-    words += [f"{name} = {x.tolist()}" for name, x in instance.matrices.items()]
-    return Finding(
-        "undecided",
-        f"By difference quotients it seems to fail at {', '.join(words)}, where the derivative exists but "
-        "the chain rule does not give it. Leave such points out with `given`.",
-    )
-
-
-def _hinted(seen: Finding, trials: MatrixTrials, pinned: Point) -> Finding:
-    """The verdict of exact arithmetic where the scalar search saw a failure."""
-    first, witness = trials.held[0], seen.checkpoints[0]
-    with suppress(InputError), ctx.workprec(BITS):
-        if found := trials.compare(replace(first, scalars={**first.scalars, **witness.point})):
-            return _refutation(trials.simplest(found), pinned)
-    place = ", ".join(f"{name} = {value}" for name, value in (seen.counterexample or {}).items())
-    return Finding("undecided", f"It seems to fail at {place}.")
-
-
-def _probes(part: Model, start: Point, pinned: Point, formulas: sp.Basic) -> list[Point]:
-    """One parameter at a time: at the extremes, on either side of each constant, and on and beside kinks."""
-    constants = {abs(x) * k for x in formulas.atoms(sp.Rational) for k in (sp.S.Half, 2) if abs(x) != 1}
-    values = sorted({sp.Integer(10) ** 9, sp.Integer(10) ** -9, sp.S.Zero, *constants})
-    free = [parameter.name for parameter in part.parameters if parameter.name not in pinned]
-    whole = {parameter.name for parameter in part.parameters if parameter.domain.kind == "integer"}
-    moves = [(name, sign * x) for name in free for x in values for sign in (1, -1) if name not in whole]
-    complexes = [p.name for p in part.parameters if p.name in free and not p.symbol.is_real]
-    moves += [(name, z) for name in complexes for z in _RAYS]
-    at = {parameter.symbol: start[parameter.name] for parameter in part.parameters}
-    kinks = (kink for node in sp.preorder_traversal(unfold(formulas)) for kink in records.switches(node))
-    for kink in (kink for kink in dict.fromkeys(kinks) if is_explicit(kink, set(at))):
-        for x in sp.ordered(symbol for symbol in kink.free_symbols if symbol.name in free):
-            roots = zeros(kink.xreplace({y: value for y, value in at.items() if y != x}), x)[:4]
-            steps = (0, 1, -1) if x.name in whole else _BESIDE
-            near = (root if root.is_Rational else rounded(root, 15) for root in roots)
-            moves += [(x.name, (r.round() if x.name in whole else r) + k) for r in near for k in steps]
-    points = [{**start, **dict.fromkeys(complexes, z)} for z in _RAYS if complexes[1:]]
-    points += [{**start, name: x} for name, x in moves]
-    return [point for point in points if admits(part.parameters, point)]
-
-
-def _with_small_counts(part: Model, point: Point, pinned: Point, formulas: sp.Basic, turn: int) -> Point:
-    """Exact powers grow fast, so each exponent takes small values in turn, where its domain allows."""
-    for k, name in enumerate(sorted({x.name for x in counters(formulas)} & set(point) - set(pinned))):
-        start = (turn + k * (1 + turn // 3)) % len(_COUNTS)
-        moved = ({**point, name: sp.S(x)} for x in (*_COUNTS[start:], *_COUNTS[:start]))
-        point = next((other for other in moved if admits(part.parameters, other)), point)
-    return point
-
-
-def _allowed(part: Model, pinned: Point, point: Point) -> bool:
-    return all(point.get(name, x) == x for name, x in pinned.items()) and admits(part.parameters, point)
-
-
-def _points(part: Model, pinned: Point, seed: int, formulas: sp.Basic) -> list[Point]:
-    """The points to try: simple fractions first, then mixed with points of all magnitudes."""
-    if all(p.domain.kind == "integer" for p in part.parameters):
-        # There are few small whole numbers, and a search for many more would be long.
-        simple = list(sample_points(part.parameters, 2 * GENERIC, seed, pinned, decades=1))
-    else:
-        simple = list(islice(moderate_points(part, pinned, seed), 2 * GENERIC))
-    wide = sample_points(part.parameters, 2 * GENERIC, seed, pinned, decades=6)[::-1]
-    setters = {s.name for s in sp.Tuple(*part.sizes.values()).free_symbols}
-    if setters and simple:
-        kept = [{**pinned, **{k: x for k, x in point.items() if k in setters}} for point in simple]
-        wide = [p for i, k in enumerate(kept) for p in sample_points(part.parameters, 4, seed + i, k, 6)[-1:]]
-    wide += _probes(part, simple[0], pinned, formulas) if simple else []
-    mixed = [point for pair in zip_longest(simple[GENERIC:], wide) for point in pair if point is not None]
-    finite = (p for p in (*simple[:GENERIC], *mixed) if all(x.is_finite for x in p.values()))
-    small = (_with_small_counts(part, point, pinned, formulas, k) for k, point in enumerate(finite))
-    return list({tuple(point.items()): point for point in small}.values())
-
-
-def _asymmetric(link: Link) -> Finding:
-    def part(side: m.Matrix) -> m.Matrix:
-        return side if is_symmetric(side) else tidied((side + turned(side)) / 2)
-
-    return Finding(
-        "undecided",
-        "The difference of the sides is not symmetric, and the semidefinite order compares only matrices "
-        f"whose difference is. For their quadratic forms, claim {link.rewritten(part)}.",
-    )
 
 
 def _by_trials(
@@ -264,14 +118,14 @@ def _by_trials(
     full = TRIALS.get(link.operator, TRIALS["inequality"]) * effort.scale
     proof, doubt, held, largest, branch, late = None, None, [], 1, 0, 0
     for pinned in pins_for(part.parameters, effort.pinned):
-        if not (points := _points(part, pinned, effort.seed, formulas)):
+        if not (points := trial_points(part, pinned, effort.seed, formulas)):
             return Finding("undecided", "No point was found that meets the conditions and the pinned values.")
         first: MatrixTrials | None = None
         for count in (GENERIC,) if proof_only else (GENERIC, max(full, 3 * len(points))):
             try:
                 found = descend(first, effort.seed, effort.share(0.25).deadline) if first else None
                 first = trials = MatrixTrials(
-                    link, rest, model.sizes, points, partial(_allowed, part, pinned)
+                    link, rest, model.sizes, points, partial(is_allowed, part, pinned)
                 )
                 found = found or trials.hunt(effort.seed, count, effort.share(0.8).deadline)
             except NoRuleError as error:
@@ -282,23 +136,23 @@ def _by_trials(
                 if unknowns or proof_only:
                     names = ", ".join(unknowns)
                     return Finding("undecided", f"It is not an identity in {names}, whose value it may need.")
-                return _refutation(trials.simplest(found), pinned)
+                return refutation(simplest(trials, found), pinned)
             if trials.suspect:
-                return _suspicion(trials.suspect)
+                return suspicion(trials.suspect)
             if trials.outcomes["asymmetric"]:
                 continue
             if trials.held and not proof and (count == GENERIC or len(trials.held) < count // 2):
                 attempt = partial(_proof, model, link, given, trials)
                 proof = effort.attempt(attempt, 0.4, 3 if proof_only else 12)
             if proof and not proof[1]:
-                return replace(proof[0], checkpoints=_checkpoints(trials))
+                return replace(proof[0], checkpoints=checkpoints_of(trials))
         if trials.outcomes["asymmetric"]:
-            return _asymmetric(link)
+            return asymmetric(link)
         seen = None
         if trials.held and not (proof_only or unknowns or rest or formulas.has(Total)):
             job = partial(in_the_scalars, part, link, trials.held[0], pinned, effort.share(0.5))
             if (seen := effort.attempt(job, 0.7, 6)) and seen.verdict == "refuted":
-                return _hinted(seen, trials, pinned)
+                return hinted(seen, trials, pinned)
             doubt = seen if seen and seen.verdict == "undecided" else doubt
         if trials.has_threshold and (waves := unscanned_waves(formulas, pinned, seen is not None)):
             doubt = Finding("undecided", f"They are too few to find the crest of a wave in {waves[0]}.")
@@ -335,7 +189,7 @@ def _by_trials(
     if doubt:
         return Finding("undecided", f"{tried} {doubt.evidence}")
     tried += " It is proved up to a multiple of 2*pi*i." * bool(proof)
-    return Finding("confirmed", tried, steps, checkpoints=_checkpoints(trials))
+    return Finding("confirmed", tried, steps, checkpoints=checkpoints_of(trials))
 
 
 def _explicit(leaf: Covariance, value: CovarianceValue) -> m.Matrix | None:

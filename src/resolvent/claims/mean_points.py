@@ -20,8 +20,8 @@ from resolvent.derive.language.model import Model, Parameter, Point
 from resolvent.derive.language.points import admits, meets, pins_for
 from resolvent.derive.proofs.conclusions import pinned
 from resolvent.derive.proofs.finding import Checkpoint
+from resolvent.derive.proofs.matrix_draws import MAX_SIZE
 from resolvent.derive.proofs.matrix_sizes import fixed_sizes, meeting, on_sizes, size_units
-from resolvent.derive.proofs.matrix_trials import MAX_SIZE
 from resolvent.derive.proofs.matrix_values import Instance
 from resolvent.derive.proofs.question import needed_part, with_conditions
 

@@ -37,7 +37,7 @@ from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.points import pins_for
 from resolvent.derive.proofs.conclusions import pinned
 from resolvent.derive.proofs.finding import Checkpoint, Finding
-from resolvent.derive.proofs.matrix_trials import MAX_SIZE
+from resolvent.derive.proofs.matrix_draws import MAX_SIZE
 from resolvent.derive.proofs.matrix_values import Instance
 from resolvent.derive.proofs.question import with_conditions
 from resolvent.numerics.errors import NoValueError, UnsupportedError

@@ -19,8 +19,8 @@ from resolvent.derive.language.operators import BigO, Limit
 from resolvent.derive.language.points import meets
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.proofs.finding import Checkpoint, Finding, Outcome
+from resolvent.derive.proofs.matrix_draws import MAX_SIZE
 from resolvent.derive.proofs.matrix_sizes import fixed_sizes, on_sizes
-from resolvent.derive.proofs.matrix_trials import MAX_SIZE
 from resolvent.derive.proofs.question import as_margin, needed_part
 
 # From the model, the link, the conditions, the effort and `proof_only`, as for `decide_finite`.

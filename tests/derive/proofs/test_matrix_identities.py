@@ -22,6 +22,7 @@ from resolvent.derive.language.operators import Total
 from resolvent.derive.language.steps import as_latex, as_text
 from resolvent.derive.models import two_layer
 from resolvent.derive.proofs.matrix_identities import deduce, prove_identity
+from resolvent.derive.proofs.matrix_shrinking import simplest
 from resolvent.derive.proofs.matrix_trials import MatrixTrials
 from resolvent.derive.proofs.matrix_values import Instance, evaluate_exactly
 
@@ -49,7 +50,7 @@ def trials_of(lhs, rhs, points=({},)):
 def refute_identity(lhs, rhs, points=({},)):
     trials = trials_of(lhs, rhs, points)
     found = trials.hunt(0, 24, math.inf)
-    return found and trials.simplest(found)
+    return found and simplest(trials, found)
 
 
 def tanh(matrix):
