@@ -33,6 +33,14 @@ _WRITTEN_AS = {
     "trigamma": "Write polygamma(1, x).",
     "lgamma": "Write loggamma(x).",
     "gammaln": "Write loggamma(x).",
+    "eye": "Write I(n).",
+    "ones": "The column of ones is diag(I(n)).",
+    "outer": "For two columns write u @ v.T.",
+    "dot": "For two columns write u.T @ v.",
+    "transpose": "Write A.T.",
+    "rank": "The rank of A is tr(pinv(A) @ A).",
+    "grad": "Write diff(f, X).",
+    "Var": "Write E(f^2, X) - E(f, X)^2.",
 }
 
 
@@ -111,10 +119,10 @@ def matrix_reader(scope: Scope) -> matrices.MatrixReader:
     return matrices.MatrixReader(scope, scalar, _derivative_variables)
 
 
-def scalar(tree: syntax.Node, scope: Scope) -> sp.Expr:
-    """The scalar that a tree stands for."""
+def scalar(tree: syntax.Node, scope: Scope, advice: str = "") -> sp.Expr:
+    """The scalar that a tree stands for. `advice` is for a matrix that stands in its place."""
     if matrices.is_matrix(tree, scope):
-        return matrices.as_scalar(tree, matrix_reader(scope).value(tree))
+        return matrices.as_scalar(tree, matrix_reader(scope).value(tree), advice)
     scope.meanings[id(tree)] = value = _scalar(tree, scope)
     return value
 
@@ -142,10 +150,11 @@ def _scalar(tree: syntax.Node, scope: Scope) -> sp.Expr:
             for child in tree.children:  # A factor that cannot be read is the cause.
                 is_turned = isinstance(child, syntax.Operation) and child.kind == "transpose"
                 scalar(child.children[0] if is_turned else child, scope)
-            raise tree.place.error("@ is between scalars", "Multiply scalars with *.")
+            advice = f"{matrices.undeclared(tree, scope)} Multiply scalars with *."
+            raise tree.place.error("@ is between scalars", advice.strip())
         case syntax.Operation(kind="transpose"):
             scalar(tree.operands[0], scope)
-            raise tree.place.error("a scalar is transposed")
+            raise tree.place.error("a scalar is transposed", matrices.undeclared(tree, scope))
     operands = [scalar(child, scope) for child in tree.children]
     match tree:
         case syntax.Sum():
@@ -236,7 +245,9 @@ def _call(tree: syntax.Call, scope: Scope) -> sp.Expr:
     if not fewest <= count <= most:
         wanted = "1 argument" if most == 1 else f"{fewest}{f' to {most}' * (most > fewest)} arguments"
         raise tree.place.error(f"{name} takes {wanted}, but is given {count}")
-    return _guarded(tree, growth.apply, function, [scalar(operand, scope) for operand in tree.operands])
+    f = name if most == 1 else "f"
+    advice = f"Write entrywise({f}, A) for each entry, or spectral({f}, A) for each eigenvalue."
+    return _guarded(tree, growth.apply, function, [scalar(x, scope, advice) for x in tree.operands])
 
 
 def _derivative_variables(tree: syntax.Call, scope: Scope) -> list[sp.Symbol]:

@@ -61,12 +61,21 @@ def _size(node: sp.Basic, sizes: dict[sp.Basic, int]) -> int:
     return sizes[node]
 
 
-def as_scalar(tree: syntax.Node, result: Value) -> sp.Expr:
+def undeclared(tree: syntax.Node, scope: Scope) -> str:
+    """Advice for a scalar that stands as a matrix would, where no matrix is in sight."""
+    name = next(syntax.free_names(tree), "")
+    if not name or any(isinstance(value, m.Matrix) for value in scope.values.values()):
+        return ""
+    return f'If {name} is a matrix, declare it in the [matrices] of a file, as {name} = "matrix(n, d)".'
+
+
+def as_scalar(tree: syntax.Node, result: Value, advice: str = "") -> sp.Expr:
+    """`advice` is for a matrix that stands here."""
     if not isinstance(result, m.Matrix):
         return result
     if result.shape != (1, 1):
-        advice = "Take its tr or logdet." if result.shape[0] == result.shape[1] else "Take its norm."
-        advice = "The imaginary unit is 1j." if m.ANY in result.shape else advice
+        usual = "Take its tr or logdet." if result.shape[0] == result.shape[1] else "Take its norm."
+        advice = "The imaginary unit is 1j." if m.ANY in result.shape else advice or usual
         raise tree.place.error(f"expected a scalar, not the matrix {m.described(result)},", advice)
     return m.Trace(result)
 
@@ -84,7 +93,7 @@ def _sum(tree: syntax.Sum, terms: list[Value]) -> Value:
 
 def _times(tree: syntax.Node, left: Value, operator: str, right: Value) -> Value:
     if operator == "/":
-        divisor = as_scalar(tree, right)
+        divisor = as_scalar(tree, right, "To divide by a square matrix, multiply by its inv.")
         if divisor == 0:
             raise tree.place.error("found a division by zero")
         return left / divisor
@@ -170,9 +179,8 @@ class MatrixReader:
     def matrix(self, tree: syntax.Node) -> m.Matrix:
         result = self.value(tree)
         if not isinstance(result, m.Matrix):
-            raise tree.place.error(
-                "expected a matrix, not a scalar,", "For a multiple of the identity, multiply by I."
-            )
+            advice = "For a multiple of the identity, multiply by I."
+            raise tree.place.error("expected a matrix, not a scalar,", undeclared(tree, self.scope) or advice)
         return result
 
     def functional(self, tree: syntax.Call) -> sp.Expr:
