@@ -131,3 +131,11 @@ def mean(body: sp.Basic, variables: sp.Tuple) -> sp.Basic:
     """A matrix for a matrix, and a scalar for a scalar."""
     node = Mean(body, sp.Tuple(*sp.ordered(variables)))
     return m.Trace(node) if node.is_scalar else node
+
+
+def free_matrices(formula: sp.Basic) -> set[m.Named]:
+    """The declared matrices that stand somewhere under no mean over them."""
+    if isinstance(formula, m.Named):
+        return {formula}
+    inside = set().union(*(free_matrices(part) for part in formula.args if part.has(m.Named)))
+    return inside - set(formula.variables) if isinstance(formula, Mean) else inside

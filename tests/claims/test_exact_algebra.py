@@ -38,3 +38,9 @@ def test_a_sample_of_the_textbook():
     found = resolvent.verify(TEXTBOOK, claims=[*names, *(f"{name}-slip" for name in names)])
     assert [found[name].verdict for name in names] == ["proved"] * len(names)
     assert [found[f"{name}-slip"].verdict for name in names] == ["refuted"] * len(names)
+
+
+def test_a_draw_that_refutes_a_claim_on_undeclared_sizes_says_what_else_was_meant():
+    document = {"matrices": {"X": "gaussian(n, d, variance=1/n)"}, "claims": {"c": "tr(X.T @ X)/d = 1"}}
+    found = resolvent.verify(document)["c"]
+    assert found.verdict == "refuted" and "E(..., X)" in found.evidence and "[sizes]" in found.evidence

@@ -31,6 +31,7 @@ AMBIGUOUS = {
     "a size less one": sized("r", sizes={"r": "n - 1"}),
     "a dimension less one": sized("n - 1"),
     "a dimension plus one": sized("n + 1"),
+    "a count beside a proportion": sized("N"),
     "a product of sizes": sized("n*d"),
     "a dimension through a definition": sized("r", definitions={"r": "n + 1"}),
     "a size through a definition": sized("r", sizes={"r": "k"}, definitions={"k": "n - 1"}),

@@ -21,6 +21,7 @@ from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link, is_existence, plainly
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.matrix_kinds import Covariance
+from resolvent.derive.language.matrix_operators import Mean, free_matrices
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit
 from resolvent.derive.language.tensors import TENSORS
@@ -209,12 +210,25 @@ class _Readings:
         return found
 
 
+def _with_reading(found: Finding, model: Model, link: Link) -> Finding:
+    """A refutation at one draw may surprise an author who meant a mean or a limit."""
+    drawn = [x for x in sp.ordered(free_matrices(link.sides)) if x.is_random and not x.has(*model.sizes)]
+    if found.verdict != "refuted" or isinstance(link.lhs, m.Matrix) or link.sides.has(Mean) or not drawn:
+        return found
+    name = drawn[0].name
+    return _with_evidence(
+        found,
+        after=f"Here {name} stands for any matrix. For its mean write E(..., {name}), and for a limit "
+        "declare its sizes in [sizes].",
+    )
+
+
 def decide_matrices(model: Model, link: Link, given: Sequence[sp.Rel], effort: Effort) -> Finding:
     formulas = sp.Tuple(*link.sides, *given)
     sizes = formulas.atoms(m.Size)
     has_limit = sizes and sizes <= set(model.sizes) and all(x.has_limit for x in formulas.atoms(m.Named))
     if any(isinstance(x.lhs, m.Matrix) for x in (link, *given)) or not has_limit:
-        return decide_exact(model, link, given, effort)
+        return _with_reading(decide_exact(model, link, given, effort), model, link)
     if link.operator in ("=", "<=", ">=") and not formulas.has(Limit, BigO):
         exact = effort.attempt(lambda: decide_exact(model, link, given, effort, proof_only=True), 0.2, 4)
         if exact and exact.verdict == "proved":

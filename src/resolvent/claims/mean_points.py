@@ -15,7 +15,7 @@ from resolvent.checks.simulation import moderate_points
 from resolvent.claims.effort import Effort
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.matrix_kinds import Covariance, Deterministic
-from resolvent.derive.language.matrix_operators import Mean
+from resolvent.derive.language.matrix_operators import Mean, free_matrices
 from resolvent.derive.language.model import Model, Parameter, Point
 from resolvent.derive.language.points import admits, meets, pins_for
 from resolvent.derive.proofs.conclusions import pinned
@@ -33,14 +33,6 @@ ROOMY_SIZES = ((2, 14, 3), (14, 2, 3), (8, 9, 7), (24, 20, 22))
 LOPSIDED_SIZES = ((3, 2, 14), (2, 3, 14), (3, 14, 2), (14, 3, 2))
 # A confirmation tries each size at least this large.
 LEAST_REACH = 12
-
-
-def held_fixed(formula: sp.Basic) -> set[m.Named]:
-    """The matrices that stand somewhere under no mean over them."""
-    if isinstance(formula, m.Named):
-        return {formula}
-    inside = set().union(*(held_fixed(part) for part in formula.args if part.has(m.Named)))
-    return inside - set(formula.variables) if isinstance(formula, Mean) else inside
 
 
 def as_witness(at: Checkpoint) -> dict[str, Any]:
@@ -91,7 +83,7 @@ class Places:
         stated = sp.Tuple(stated, *needed_part(model, stated).determining)
         self.model, self.part = model, needed_part(with_conditions(model, given)[0], stated)
         self.effort, self.units = effort, size_units(stated)
-        self.leaves = [x for x in sp.ordered(held_fixed(stated)) if not isinstance(x, Deterministic)]
+        self.leaves = [x for x in sp.ordered(free_matrices(stated)) if not isinstance(x, Deterministic)]
         covariances = (x for x in self.leaves if isinstance(x, Covariance))
         self.valued = {x: value for x in covariances if (value := model.covariances[x.name]).is_given}
         shared = [size for size in model.sizes if stated.has(size)]

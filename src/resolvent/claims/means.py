@@ -9,7 +9,7 @@ import sympy as sp
 from flint import acb, ctx
 
 from resolvent.claims.effort import Effort
-from resolvent.claims.mean_points import ROOMY_SIZES, SMALL_SIZES, Places, as_witness, held_fixed
+from resolvent.claims.mean_points import ROOMY_SIZES, SMALL_SIZES, Places, as_witness
 from resolvent.claims.sampled import decide_by_sampling
 from resolvent.claims.signing import unsigned
 from resolvent.claims.sizes import decide_at_pins, decide_on_sizes, weakest
@@ -20,7 +20,7 @@ from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link, is_existence, plainly
 from resolvent.derive.language.errors import ResolventError, UndefinedError
-from resolvent.derive.language.matrix_operators import Mean
+from resolvent.derive.language.matrix_operators import Mean, free_matrices
 from resolvent.derive.language.model import Model
 from resolvent.derive.language.operators import BigO, Limit
 from resolvent.derive.language.printing import text
@@ -132,7 +132,7 @@ class _Claim:
         if self.link.operator == "!=" or not all(map(_is_linear, sides)):
             return None
         given = [c for c in self.given if not c.has(Mean)]
-        if held_fixed(sp.Tuple(sides, *given)) & variables:
+        if free_matrices(sp.Tuple(sides, *given)) & variables:
             return None
         bare = self.link.rewritten(_without_means)
         if (found := decide_on_sizes(self.model, bare, given, self.effort, True)).verdict != "proved":
@@ -188,7 +188,7 @@ def _is_linear(node: sp.Basic) -> bool:
     keeps = is_product or isinstance(node, sp.Add | m.MatrixSum | m.Trace | m.Transposed | Mean)
     # An inner mean over the same matrix would lose its independence.
     inner = {x for part in holders for mean in part.atoms(Mean) for x in mean.variables}
-    if isinstance(node, Mean) and held_fixed(node.body) & inner:
+    if isinstance(node, Mean) and free_matrices(node.body) & inner:
         return False
     return not holders or (keeps and all(map(_is_linear, holders)))
 

@@ -28,6 +28,16 @@ def refuse_finite_size(written: sp.Expr) -> None:
         )
 
 
+def refuse_mixed_sizes(sizes: set[sp.Symbol], proportional: Collection[sp.Symbol]) -> None:
+    """The sizes of a random matrix all grow, or are all counts."""
+    growing, counts = sp.sift(sp.ordered(sizes), proportional.__contains__, binary=True)
+    if growing and counts:
+        raise InputError(
+            f"{growing[0]} is in [sizes] and {counts[0]} is not, which has two readings. For a limit, give "
+            f"{counts[0]} a proportion in [sizes]. For finite sizes, take {growing[0]} out."
+        )
+
+
 def refuse_idle_derivative(
     stated: sp.Basic,
     unknowns: set[sp.Symbol],

@@ -15,7 +15,7 @@ from resolvent.derive.language.matrix_kinds import KINDS
 from resolvent.derive.language.matrix_operators import Power
 from resolvent.derive.language.operators import Total
 from resolvent.reading import binders, growth, matrix_operators, syntax
-from resolvent.reading.ambiguities import refuse_finite_size
+from resolvent.reading.ambiguities import refuse_finite_size, refuse_mixed_sizes
 from resolvent.reading.scope import ScalarReader, Scope
 
 OPERATIONS = frozenset(
@@ -211,6 +211,8 @@ class MatrixReader:
             if size.atoms(m.Size) <= self.scope.proportional:
                 refuse_finite_size(size)
         shape = list(map(self._dimension, sides))
+        if kind.is_random:
+            refuse_mixed_sizes(sp.Tuple(*shape).atoms(m.Size), self.scope.proportional)
         written = {a.name: self._nested(found[a.name], a.depth) for a in kind.arguments if a.name in found}
         try:
             return kind(name, *shape, *kind.checked(**written))

@@ -21,7 +21,7 @@ from resolvent.derive.calculus.matrices.variation import DIFFS
 from resolvent.derive.calculus.substitutions import rewritten
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod, InputError, NoRuleError, UndefinedError
-from resolvent.derive.language.matrix_operators import Derivative, Mean
+from resolvent.derive.language.matrix_operators import Derivative, Mean, free_matrices
 from resolvent.derive.language.model import Model, Parameter, Point
 from resolvent.derive.language.operators import BigO, Limit, Substitution
 from resolvent.derive.language.points import describe, meets
@@ -111,20 +111,6 @@ class Closed:
         where = [need.words for need in gradients.needs(self.stated)]
         where += [f"{text(shortest(kink))} is not 0" for kink in gradients.scalar_kinks(self.stated)]
         return [f"{self.name} holds where {' and '.join(where)}."] * bool(where and not self.is_sampled)
-
-
-def free_matrices(node: sp.Basic) -> set[m.Named]:
-    """The declared matrices that no mean is taken over."""
-    means = {mean: sp.Dummy() for mean in node.atoms(Mean)}
-    found, pending = set(), [node]
-    while pending:
-        if isinstance(part := pending.pop(), m.Named):
-            found.add(part)
-        elif part in means:
-            found |= free_matrices(part.body) - set(part.variables)
-        else:
-            pending += part.args
-    return found
 
 
 def written_out(formula: sp.Basic, point: Point) -> sp.Basic:

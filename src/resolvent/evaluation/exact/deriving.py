@@ -16,6 +16,7 @@ from resolvent.derive.calculus.presentation import readable
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError
 from resolvent.derive.language.matrix_kinds import Arbitrary, Deterministic
+from resolvent.derive.language.matrix_operators import free_matrices
 from resolvent.derive.language.model import Model, Parameter
 from resolvent.derive.language.steps import Step, equal
 from resolvent.derive.language.time_limit import time_limit
@@ -26,7 +27,6 @@ from resolvent.evaluation.exact.closing import (
     as_scalar,
     bound,
     closed_outputs,
-    free_matrices,
     scalar_model,
 )
 from resolvent.reading.given_matrices import Given, read_given

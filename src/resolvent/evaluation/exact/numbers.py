@@ -18,12 +18,12 @@ from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError, NoRuleError, PrecisionError, UndefinedError
 from resolvent.derive.language.matrix_kinds import Deterministic, Orthogonal
-from resolvent.derive.language.matrix_operators import MatrixSeries, Mean
+from resolvent.derive.language.matrix_operators import MatrixSeries, Mean, free_matrices
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.rigour import rigour
 from resolvent.derive.proofs.matrix_slopes import as_polynomial, has_gaps, is_steady
 from resolvent.derive.proofs.matrix_values import BITS, Evaluation, Instance, entries_of
-from resolvent.evaluation.exact.closing import Closed, free_matrices, written_out
+from resolvent.evaluation.exact.closing import Closed, written_out
 from resolvent.reading import limits
 from resolvent.reading.axes import Array
 from resolvent.reading.expressions import substituted

@@ -14,6 +14,7 @@ from resolvent.derive.calculus.matrices.means.existence import UnknownMeanError,
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import InputError, PrecisionError, UndefinedError
 from resolvent.derive.language.matrix_kinds import Deterministic
+from resolvent.derive.language.matrix_operators import free_matrices
 from resolvent.derive.language.model import Model, Point
 from resolvent.derive.language.operators import Limit
 from resolvent.derive.language.points import describe
@@ -24,7 +25,6 @@ from resolvent.evaluation.exact.closing import (
     as_scalar,
     bound,
     closed_outputs,
-    free_matrices,
     scalar_model,
     written_out,
 )
