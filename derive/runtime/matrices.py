@@ -179,6 +179,17 @@ def _pinv(matrix: Value) -> Value:
     return np.linalg.pinv(plain, max(matrix.shape) * 2.0**-50) / unit
 
 
+def _denoised(matrix: Value, terms: Sequence[Value]) -> Value:
+    """A sum without the rounding that its terms leave where they cancel, which _pinv would invert."""
+    plain, unit = _in_one_unit(matrix)
+    scale = sum(np.sqrt(np.sum(np.abs(x) ** 2)) for x in terms) / unit
+    u, values, v = np.linalg.svd(plain, full_matrices=False)
+    is_kept = values > 1e-8 * scale
+    if np.any(~is_kept & (values > 1e-13 * scale)):
+        raise np.linalg.LinAlgError("float64 cannot tell the rank of a sum under pinv")
+    return matrix if is_kept.all() else (u * (values * is_kept)) @ v * unit
+
+
 def _adjugate(matrix: Value) -> Value:
     """det(matrix)*inv(matrix), which is a polynomial, and so has a value at a singular matrix."""
     if not _is_singular(matrix):

@@ -44,3 +44,33 @@ def test_a_draw_that_refutes_a_claim_on_undeclared_sizes_says_what_else_was_mean
     document = {"matrices": {"X": "gaussian(n, d, variance=1/n)"}, "claims": {"c": "tr(X.T @ X)/d = 1"}}
     found = resolvent.verify(document)["c"]
     assert found.verdict == "refuted" and "E(..., X)" in found.evidence and "[sizes]" in found.evidence
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("singular", ["(P - 17*I)", "((t - 17/3)*P)", "((t - 17)*P)", "((n - 37)*P)"])
+def test_a_claim_that_fails_where_a_rank_drops_at_a_constant_is_not_confirmed(singular):
+    claim = f"pinv({singular}) @ {singular} = I"
+    document = {
+        "parameters": {"t": "real"},
+        "matrices": {"P": "positive_definite(n)"},
+        "claims": {"c": claim},
+    }
+    assert resolvent.verify(document)["c"].verdict in ("refuted", "undecided")
+
+
+def test_a_claim_at_a_numeric_size_is_signed():
+    found = resolvent.verify(
+        {"matrices": {"M": "matrix(2, 2)"}, "claims": {"c": "M^2 = tr(M)*M - det(M)*I"}}
+    )["c"]
+    assert found.passed and found.signed and "up to 1." not in found.evidence
+
+
+def test_a_mean_that_divides_by_its_matrix_has_no_value_at_the_variance_0():
+    document = {
+        "parameters": {"t": "real"},
+        "matrices": {"y": "gaussian(n, 1, variance=t^2)"},
+        "outputs": {"v": "E(tr(y @ y.T @ y @ y.T)/norm(y)^2, y)"},
+    }
+    assert resolvent.evaluate(document, t=2, n=3)["v"] == 12
+    with pytest.raises(resolvent.InputError, match="> 0"):
+        resolvent.evaluate(document, t=0, n=3)

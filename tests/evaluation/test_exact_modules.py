@@ -168,3 +168,28 @@ def test_a_gradient_through_kron_takes_the_memory_of_its_arguments(loss, variabl
 def test_a_kronecker_product_that_must_be_formed_has_a_limit():
     with pytest.raises(MemoryError, match="40,000 by 40,000"):
         derived("kron(A, A)")[1].g(np.eye(200))
+
+
+def function_of_a(formula):
+    document = {"matrices": {"A": "matrix(n, d)"}, "outputs": {"f": formula}}
+    return resolvent.derivation(document, check=False).evaluator.f
+
+
+@pytest.mark.parametrize("scale", [1, 1e-200])
+def test_pinv_does_not_invert_the_rounding_of_a_sum(scale):
+    f = function_of_a("pinv(I - A @ pinv(A))")
+    assert not f(scale * np.array([[1.0, 2], [3, 4]])).any()
+    null = np.array([1, -2, 1])
+    np.testing.assert_allclose(
+        f(scale * np.arange(1.0, 10).reshape(3, 3)), np.outer(null, null) / 6, rtol=1e-12
+    )
+
+
+def test_pinv_of_a_sum_whose_rank_is_in_doubt_raises():
+    with pytest.raises(ValueError, match="cannot tell the rank"):
+        function_of_a("pinv(A.T @ A - I)")(np.diag([1 + 1e-11, 2]))
+
+
+def test_pinv_of_a_gram_matrix_keeps_the_small_singular_values_of_its_factor():
+    a = np.array([[1, 1], [1e-9, 0], [0, 1e-9]])
+    assert np.trace(function_of_a("pinv(A.T @ A)")(a)) == pytest.approx(1e18, rel=1e-6)

@@ -11,7 +11,7 @@ from resolvent.derive.backends.matrices.terms import Term, binding, term
 from resolvent.derive.backends.numpy.expressions import ExpressionPrinter
 from resolvent.derive.backends.numpy.names import LocalNames
 from resolvent.derive.backends.numpy.source import Uses
-from resolvent.derive.calculus.matrices.chains import factored, is_symmetric
+from resolvent.derive.calculus.matrices.chains import factored, is_symmetric, turned
 from resolvent.derive.calculus.matrices.positivity import is_semidefinite
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import tensors
@@ -75,6 +75,33 @@ class Code(Walker[Term]):
 
     def adjugate(self, matrix: m.Matrix) -> m.Matrix:
         return self._stand_in(term(self.use("_adjugate") + "({0})", self(matrix)), matrix.shape)
+
+    def _denoised(self, matrix: m.Matrix) -> m.Matrix:
+        """With a stand-in for each sum whose terms may cancel."""
+        if not isinstance(matrix, m.MatrixSum | m.MatrixProduct | m.Scaled | m.Transposed):
+            return matrix
+        inner: m.Matrix = matrix.func(
+            *(self._denoised(x) if isinstance(x, m.Matrix) else x for x in matrix.args)
+        )
+        if not isinstance(matrix, m.MatrixSum) or all(map(is_semidefinite, matrix.args)):
+            return inner
+        listed = ", ".join(f"{{{k + 1}}}" for k in range(len(inner.args)))
+        value = term(f"{self.use('_denoised')}({{0}}, [{listed}])", self._full(inner), *map(self, inner.args))
+        return self._stand_in(self._reduced(value, matrix), matrix.shape)
+
+    def _pseudoinverse(self, node: m.PseudoInverse) -> Term:
+        """That of a Gram matrix comes from its factor, whose small singular values it has squared away."""
+        c, bare = factored(node.matrix)
+        word = m.factors(bare)
+        half, is_odd = divmod(len(word), 2)
+        if (
+            not is_odd
+            and c.is_zero is False
+            and turned(right := m.product(word[half:])) == m.product(word[:half])
+        ):
+            root = m.PseudoInverse(right)
+            return self(m.scaled(1 / c, root @ root.T))
+        return self._reduced(term(self.use("_pinv") + "({0})", self._full(self._denoised(node.matrix))), node)
 
     def _contracted(self, factors: Sequence[m.Matrix]) -> list[m.Matrix]:
         """With a stand-in for each run of factors that is a reshape."""
@@ -214,7 +241,7 @@ class Code(Walker[Term]):
                     return term("1 / {0}", self(node.matrix))
                 return term("np.linalg.inv({0})", self.regular(node.matrix))
             case m.PseudoInverse():
-                return self._reduced(term(self.use("_pinv") + "({0})", self._full(node.matrix)), node)
+                return self._pseudoinverse(node)
             case Power():
                 name = "np.linalg.matrix_power" if node.exponent.is_nonnegative else self.use("_matrix_power")
                 power = term(name + "({0}, {1})", self._full(node.matrix), self(node.exponent))

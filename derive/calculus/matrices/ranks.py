@@ -5,6 +5,7 @@ from itertools import product
 
 import sympy as sp
 
+from resolvent.derive.calculus.matrices.positivity import is_semidefinite, with_signs
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.matrix_operators import Derivative, MatrixSeries, Mean, Power
 from resolvent.derive.language.matrix_walker import Walker
@@ -58,3 +59,17 @@ def needed_sizes(formula: sp.Basic, given: Sequence[sp.Rel]) -> list[sp.Rel]:
             relation = sp.Eq if excess.is_nonpositive else sp.Ge
             found.append(relation(excess, 0, evaluate=False))
     return found
+
+
+def vanishing_factors(formula: sp.Basic) -> list[sp.Expr]:
+    """The formulas that multiply a matrix under pinv, and may be 0."""
+    inside = sp.Tuple(*formula.atoms(m.PseudoInverse))
+    factors = (x.as_base_exp()[0] for node in inside.atoms(m.Scaled) for x in sp.Mul.make_args(node.scalar))
+    return list(sp.ordered({x for x in factors if x.args and with_signs(x).is_zero is not False}))
+
+
+def hidden_drops(formula: sp.Basic) -> list[sp.Basic]:
+    """What may lower a rank under pinv at values that no draw of simple matrices and scalars meets."""
+    sums = sp.Tuple(*formula.atoms(m.PseudoInverse)).atoms(m.MatrixSum)
+    shifted = (x for x in sums if any(abs(m.unscaled(term)[0]) != 1 for term in x.args))
+    return [*vanishing_factors(formula), *(x for x in sp.ordered(shifted) if not is_semidefinite(x))]

@@ -165,7 +165,10 @@ def _by_trials(
             )
         # What holds only at special matrices may have a factor that vanishes there, and no value elsewhere.
         held.append(len(trials.held) if rest or trials.outcomes["dense"] else 0)
-        largest = max([largest, *(size for instance in trials.held for size in instance.sizes.values())])
+        counts = (
+            (*x.sizes.values(), *(y.rows for y in x.matrices.values() if not x.sizes)) for x in trials.held
+        )
+        largest = max([largest, *(size for sizes in counts for size in sizes)])
         branch, late = branch + trials.outcomes["branch"], late + trials.outcomes["late"]
     tried = (
         f"It holds in {sum(held)} exact trials, over many scales and structures and sizes up to {largest}."

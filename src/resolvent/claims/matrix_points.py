@@ -5,6 +5,7 @@ from itertools import islice, zip_longest
 import sympy as sp
 
 from resolvent.checks.simulation import moderate_points
+from resolvent.derive.calculus.matrices.ranks import vanishing_factors
 from resolvent.derive.language import records
 from resolvent.derive.language.definedness import is_explicit
 from resolvent.derive.language.functions import unfold
@@ -31,7 +32,9 @@ def _probes(part: Model, start: Point, pinned: Point, formulas: sp.Basic) -> lis
     moves += [(name, z) for name in complexes for z in _RAYS]
     at = {parameter.symbol: start[parameter.name] for parameter in part.parameters}
     kinks = (kink for node in sp.preorder_traversal(unfold(formulas)) for kink in records.switches(node))
-    for kink in (kink for kink in dict.fromkeys(kinks) if is_explicit(kink, set(at))):
+    for kink in (
+        kink for kink in dict.fromkeys([*kinks, *vanishing_factors(formulas)]) if is_explicit(kink, set(at))
+    ):
         for x in sp.ordered(symbol for symbol in kink.free_symbols if symbol.name in free):
             roots = zeros(kink.xreplace({y: value for y, value in at.items() if y != x}), x)[:4]
             steps = (0, 1, -1) if x.name in whole else _BESIDE

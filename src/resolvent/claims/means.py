@@ -17,6 +17,7 @@ from resolvent.derive.calculus.matrices.means.closing import Averaged, averaged,
 from resolvent.derive.calculus.matrices.means.existence import variance_conditions
 from resolvent.derive.calculus.matrices.means.integrability import Degree
 from resolvent.derive.calculus.matrices.means.monomials import TooLargeError
+from resolvent.derive.calculus.matrices.ranks import hidden_drops
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link, is_existence, plainly
 from resolvent.derive.language.errors import ResolventError, UndefinedError
@@ -240,4 +241,7 @@ def decide_exact(
     variances = [c for c in variance_conditions(sp.Tuple(link.sides, *given)) if c not in given]
     variances = [c for c in variances if c.free_symbols <= sp.Tuple(link.sides, *given).free_symbols]
     found = decide_at_pins(_with_means, model, link, (*given, *variances), effort, proof_only)
+    if found.verdict == "confirmed" and (drops := hidden_drops(link.sides)):
+        doubt = f"But pinv jumps where {text(drops[0])} lowers a rank, which the trials may have missed."
+        found = Finding("undecided", f"{found.evidence} {doubt}", where=found.where)
     return replace(found, where=(*map(plainly, variances), *found.where))

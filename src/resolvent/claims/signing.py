@@ -47,7 +47,7 @@ def _listed(values: Sequence[Ball]) -> str:
 def _as_written(model: Model, comparison: Comparison, checkpoint: Checkpoint, effort: Effort) -> AsWritten:
     """Finite matrices come with values of their own for the unknowns and the covariances."""
     functions = {**effort.functions, **checkpoint.functions}
-    if checkpoint.sizes:
+    if checkpoint.sizes or checkpoint.matrices:
         model = replace(model, unknowns=(), equations=(), potential=None, given=(), select="")
     return AsWritten(model, comparison, {k: x for k, x in functions.items() if k not in checkpoint.matrices})
 
@@ -74,7 +74,7 @@ def _gap(values: Sequence[acb]) -> arb | None:
 
 def _opinion(claim: AsWritten, checkpoint: Checkpoint, is_witness: bool, scale: int) -> Opinion:
     resolution = _gap(checkpoint.values) if is_witness else None
-    if checkpoint.sizes:
+    if checkpoint.sizes or checkpoint.matrices:
         return opinion(iter([_on_matrices(claim, checkpoint)]), checkpoint.values, resolution)
     sides = claim.sides(checkpoint)
     found = opinion(claim.looks(sides, checkpoint, POINT_WORK * scale), checkpoint.values, resolution)

@@ -25,6 +25,7 @@ from resolvent.derive.calculus.matrices.positivity import (
     is_nonnegative,
     is_real,
     is_semidefinite,
+    with_signs,
 )
 from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
@@ -244,8 +245,28 @@ def require_existence(
     return math.inf
 
 
+def _is_inverted(x: m.Named, formula: sp.Basic) -> bool:
+    """Whether x = 0 is a pole or a jump of something under a mean."""
+    powers = (power.base for power in formula.atoms(sp.Pow) if power.exp.is_negative)
+    matrices = (node.matrix for node in formula.atoms(m.Inverse, m.PseudoInverse, m.LogDeterminant))
+    return any(_vanishes_with(x, part) for part in (*powers, *matrices))
+
+
+def _vanishes_with(x: m.Named, node: sp.Basic) -> bool:
+    if isinstance(node, sp.Add | m.MatrixSum):
+        return all(_vanishes_with(x, part) for part in node.args)
+    is_product = isinstance(
+        node, sp.Mul | m.MatrixProduct | m.Scaled | m.Transposed | m.Trace | m.Determinant
+    )
+    return node == x or (is_product and any(_vanishes_with(x, part) for part in node.args))
+
+
 def variance_conditions(formula: sp.Basic) -> list[sp.Rel]:
-    """That the variances under its means are nonnegative, where their form does not show it."""
-    drawn = {x for mean in formula.atoms(Mean) for x in mean.variables if isinstance(x, Independent)}
-    unsigned = {x.variance for x in drawn if not is_nonnegative(x.variance) and not x.variance.has(*drawn)}
-    return [sp.Ge(variance, 0, evaluate=False) for variance in sp.ordered(unsigned)]
+    """That the variances under its means are nonnegative, or positive if their matrix is inverted."""
+    means = sp.Tuple(*formula.atoms(Mean))
+    drawn = {x for mean in means for x in mean.variables if isinstance(x, Independent)}
+    signed = [x for x in sp.ordered(drawn) if not x.variance.has(*drawn)]
+    strict = [x.variance for x in signed if not with_signs(x.variance).is_positive and _is_inverted(x, means)]
+    weak = [x.variance for x in signed if not is_nonnegative(x.variance) and x.variance not in strict]
+    pairs = (*((sp.Gt, v) for v in strict), *((sp.Ge, v) for v in weak))
+    return [relation(variance, 0, evaluate=False) for relation, variance in dict.fromkeys(pairs)]
