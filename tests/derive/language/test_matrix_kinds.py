@@ -28,15 +28,17 @@ from resolvent.derive.calculus.matrices.functions.invariant import MixedError, S
 from resolvent.derive.calculus.matrices.letters import Algebra
 from resolvent.derive.calculus.matrices.limits import Limits
 from resolvent.derive.calculus.matrices.means.closing import averaged
+from resolvent.derive.calculus.matrices.means.existence import _Bounds
 from resolvent.derive.calculus.matrices.means.expansion import Expansion
 from resolvent.derive.calculus.matrices.means.integrability import Degree
 from resolvent.derive.calculus.matrices.means.tensor_pairings import _Opened
+from resolvent.derive.calculus.matrices.means.valued import Valued
 from resolvent.derive.calculus.matrices.tensors.algebra import TensorAlgebra
 from resolvent.derive.calculus.matrices.tensors.contraction import Contraction
 from resolvent.derive.calculus.matrices.variation import Variation
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.claims import Link
-from resolvent.derive.language.errors import InputError, NoRuleError
+from resolvent.derive.language.errors import BeyondMethod, InputError, NoRuleError
 from resolvent.derive.language.matrix_kinds import KINDS, Gaussian, Independent
 from resolvent.derive.language.matrix_operators import Mean, mean
 from resolvent.derive.language.matrix_walker import Walker
@@ -140,6 +142,9 @@ WALKERS = {
     _Opened: lambda x: Contraction(thorough=True)(x),
     one_spectrum._Eigenvalue: lambda x: one_spectrum._Eigenvalue(D, sp.Symbol("x", positive=True))(x),
     Expansion: lambda x: Expansion([X])(x),
+    # These share the task of Degree, and decline in silence. They have a test of their own.
+    Valued: None,
+    _Bounds: None,
     Degree: lambda x: Degree([X])(x),
     # It only narrows a search, so it refuses nothing. Batch has the same task, and its route is the one run.
     Degrees: None,
@@ -252,6 +257,14 @@ class Signs(Independent):
     """Entries that are not normal."""
 
     label, sides, is_symmetric = "signs", ("rows", "columns"), False
+
+
+def test_an_unknown_operation_has_no_value_and_no_bound_in_the_test_that_a_mean_exists():
+    leaf = Gaussian("X", 2, 2, 1)
+    with pytest.raises(BeyondMethod):
+        Valued({"X": np.eye(2)})(Toy(leaf))
+    with pytest.raises(BeyondMethod):
+        _Bounds([leaf], Valued({}))(Toy(leaf))
 
 
 def test_a_mean_of_an_unknown_operation_stays_open():

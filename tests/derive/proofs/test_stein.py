@@ -10,6 +10,7 @@ import sympy as sp
 from resolvent.derive.calculus.matrices.means.closing import averaged
 from resolvent.derive.calculus.matrices.means.integrability import Degree
 from resolvent.derive.calculus.matrices.means.stein import Terms
+from resolvent.derive.language.errors import UndefinedError
 from resolvent.derive.language.printing import text
 from resolvent.derive.proofs.means import prove_means
 from resolvent.reading.files import build_model
@@ -86,7 +87,6 @@ def test_the_sign_of_a_shift_may_be_given():
     [
         "E(sign(b.T @ x)*x, x) = 0",
         "E(exp(norm(x)^2)*x, x) = 2*E(exp(norm(x)^2)*x, x)",
-        "E(x/(b.T @ x), x) = -b*E(1/(b.T @ x)^2, x)",
         "E(R, W) = R",
         "E(R @ W, W) = E(R, W) @ W",
         "E(tanh(x.T @ W @ x), W) = E(tanh(x.T @ W @ x), x)",
@@ -94,6 +94,13 @@ def test_the_sign_of_a_shift_may_be_given():
 )
 def test_jumps_poles_and_free_matrices_give_no_proof(claim):
     assert proof(claim) is None
+
+
+def test_a_pole_that_has_no_mean_is_refused_before_stein_is_tried():
+    claim = "E(x/(b.T @ x), x) = -b*E(1/(b.T @ x)^2, x)"
+    with pytest.raises(UndefinedError, match="not known to exist"):
+        proof(claim)
+    assert prove_means(*read(claim)[0].links[0].sides, [], ()) is None
 
 
 @pytest.mark.slow

@@ -229,7 +229,12 @@ class _Closing:
                 (smaller, z, b, step), start = on_a_subspace(body, x, node.variables), len(self.steps)
                 if (has_rank := b.shape[0] >= b.shape[1]) == sp.false:
                     continue
-                found = self._closed(Mean(smaller, node.variables.xreplace({x: z})))
+                try:
+                    found = self._closed(Mean(smaller, node.variables.xreplace({x: z})))
+                except UndefinedError:
+                    raise UndefinedError(
+                        f"{text(node)} is not known to exist: what it inverts is too often nearly singular."
+                    ) from None
                 self.steps.insert(start, step)
                 # The closed form may have lost the inverse of B.T @ B.
                 self.conditions.append(has_rank)
