@@ -182,10 +182,14 @@ def _pinv(matrix: Value) -> Value:
 def _denoised(matrix: Value, terms: Sequence[Value]) -> Value:
     """A sum without the rounding that its terms leave where they cancel, which _pinv would invert."""
     plain, unit = _in_one_unit(matrix)
-    scale = sum(np.sqrt(np.sum(np.abs(x) ** 2)) for x in terms) / unit
+    sizes = [_Vast(abs(x) / unit).over().reshape(plain.shape) for x in terms]
+    size, scale = sum(sizes), sum(map(np.linalg.norm, sizes))
     u, values, v = np.linalg.svd(plain, full_matrices=False)
     is_kept = values > 1e-8 * scale
-    if np.any(~is_kept & (values > 1e-13 * scale)):
+    # Large entries in other rows and columns are no reason to take a singular value for rounding.
+    own = np.maximum(abs(u.T) @ np.sum(size, 1), abs(v) @ np.sum(size, 0))
+    rounding = np.fmax(1e-13 * np.minimum(own, scale), max(plain.shape) * 2.0**-50 * values[0])
+    if np.any(~is_kept & (values > rounding)):
         raise np.linalg.LinAlgError("float64 cannot tell the rank of a sum under pinv")
     return matrix if is_kept.all() else (u * (values * is_kept)) @ v * unit
 

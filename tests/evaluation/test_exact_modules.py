@@ -190,6 +190,13 @@ def test_pinv_of_a_sum_whose_rank_is_in_doubt_raises():
         function_of_a("pinv(A.T @ A - I)")(np.diag([1 + 1e-11, 2]))
 
 
+@pytest.mark.parametrize(("formula", "a"), [("A.T @ A - I", [1e7, 2]), ("A - I", [1e14, 4])])
+def test_pinv_of_a_sum_does_not_drop_a_singular_value_for_large_entries_elsewhere(formula, a):
+    document = {"matrices": {"A": "matrix(n, n)"}, "outputs": {"f": f"pinv({formula})"}}
+    with pytest.raises(ValueError, match="cannot tell the rank"):
+        resolvent.derivation(document, check=False).evaluator.f(np.diag(a))
+
+
 def test_pinv_of_a_gram_matrix_keeps_the_small_singular_values_of_its_factor():
     a = np.array([[1, 1], [1e-9, 0], [0, 1e-9]])
     assert np.trace(function_of_a("pinv(A.T @ A)")(a)) == pytest.approx(1e18, rel=1e-6)
