@@ -10,7 +10,8 @@ import sympy as sp
 from flint import acb, acb_mat, ctx, fmpq, fmpq_mat
 
 from resolvent.derive.backends.balls.evaluation import compile_balls
-from resolvent.derive.calculus.matrices.variation import differentiated, with_stand_ins
+from resolvent.derive.calculus.matrices.gradients.chain_rule import with_stand_ins
+from resolvent.derive.calculus.matrices.variation import differentiated
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language import tensors, work
 from resolvent.derive.language.errors import PrecisionError, UndefinedError

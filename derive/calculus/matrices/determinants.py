@@ -11,10 +11,11 @@ from typing import NamedTuple
 import sympy as sp
 
 from resolvent.derive.calculus.matrices.coefficients import Ratio
+from resolvent.derive.calculus.matrices.gradients.chain_rule import with_stand_ins
 from resolvent.derive.calculus.matrices.letters import Algebra, is_whole
 from resolvent.derive.calculus.matrices.normal_form import continuity, rewrite_to_zero
 from resolvent.derive.calculus.matrices.positivity import has_nonnegative_spectrum, is_nonnegative
-from resolvent.derive.calculus.matrices.variation import Variation, with_stand_ins
+from resolvent.derive.calculus.matrices.variation import Variation
 from resolvent.derive.language import matrices as m
 from resolvent.derive.language.errors import BeyondMethod
 from resolvent.derive.language.matrix_kinds import (

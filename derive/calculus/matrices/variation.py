@@ -9,7 +9,6 @@ import sympy as sp
 from resolvent.derive.calculus.matrices import building as b
 from resolvent.derive.calculus.matrices.gradients import chain_rule as chain
 from resolvent.derive.calculus.matrices.gradients.backward import Backward, gradient
-from resolvent.derive.calculus.matrices.gradients.chain_rule import with_stand_ins
 from resolvent.derive.calculus.matrices.gradients.linear_maps import LinearMap
 from resolvent.derive.calculus.matrices.products import X, applied, on_base, value_at
 from resolvent.derive.language import matrices as m
@@ -21,8 +20,6 @@ from resolvent.derive.language.matrix_operators import Derivative, Gradient, Mat
 from resolvent.derive.language.matrix_walker import Walker
 from resolvent.derive.language.operators import Total
 from resolvent.derive.language.sums import Series
-
-__all__ = ["DIFFS", "Variation", "differentiated", "with_stand_ins"]
 
 DIFFS = (Total, m.Slope, Derivative)
 # The parts of a derivative when it is written out. Each order can square their number.
@@ -188,7 +185,7 @@ def differentiated(node: sp.Basic) -> sp.Basic:
     """The node with each `diff` carried out, innermost first.
 
     The derivative of det(M) holds inv(M). The result is right away from kinks, and where the ranks
-    under pinv are full.
+    under pinv are constant.
     """
     node = node.replace(_is_sum_of_traces, _as_matrix_series)
     # A trace that holds the variable of an expectation cannot be taken out of it as one number.
